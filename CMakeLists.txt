@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.25)
+project(space VERSION 0.1.0 LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 19)
+  message(FATAL_ERROR
+    "space needs clang 19 or newer: g++ 12 destroys temporaries twice inside co_await. "
+    "Configure with `cmake --preset release`.")
+endif()
+
+option(SPACE_TESTS "Build the unit tests" OFF)
+option(SPACE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+    CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Werror -Wshadow -Wimplicit-fallthrough
+  -Wno-missing-field-initializers -Wno-missing-designated-field-initializers
+  -fstack-protector-strong -fstack-clash-protection "SHELL:-Xclang -fno-pch-timestamp"
+  -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+add_compile_definitions(_GLIBCXX_ASSERTIONS BOOST_ASIO_SEPARATE_COMPILATION
+  SPACE_VERSION="${PROJECT_VERSION}")
+add_link_options(-fuse-ld=lld -Wl,-z,relro,-z,now,--as-needed,--gc-sections)
+if(SPACE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+    -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+include_directories(src ${CMAKE_BINARY_DIR}/generated)
+
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json url)
+find_package(OpenSSL 3 REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+if(SPACE_TESTS)
+  find_package(GTest REQUIRED)
+  find_library(RAPIDCHECK rapidcheck REQUIRED)
+endif()
+
+include(cmake/space.cmake)
+
+# A folder includes only folders that come before it.
+foreach(folder base wire io guest launcher http store vmm sandbox image api cli)
+  add_subdirectory(src/${folder})
+endforeach()
+add_subdirectory(tests)

@@ -1,0 +1,37 @@
+# space_library(NAME [ASYNC] [EXCLUDE files...] [LINK libraries...])
+# Makes the current folder one library, and adds its *_test.cc files to the unit tests.
+# ASYNC libraries share the precompiled Asio header.
+function(space_library name)
+  cmake_parse_arguments(arg "ASYNC" "" "EXCLUDE;LINK" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  foreach(excluded ${arg_EXCLUDE})
+    list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/${excluded})
+  endforeach()
+  set(tests ${sources})
+  list(FILTER tests INCLUDE REGEX "_test\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "_test\\.cc$")
+  set_property(GLOBAL APPEND PROPERTY SPACE_TEST_SOURCES ${tests})
+
+  add_library(space_${name} STATIC ${sources})
+  target_link_libraries(space_${name} PUBLIC ${arg_LINK})
+  if(arg_ASYNC)
+    target_precompile_headers(space_${name} REUSE_FROM space_pch)
+  endif()
+endfunction()
+
+# space_embed(FILE SYMBOL) makes FILE's text a constant in the header "embedded/FILE.h".
+function(space_embed file symbol)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/embedded/${file}.h @ONLY CONTENT
+    "#pragma once\ninline constexpr char @symbol@[] = R\"embedded(@text@)embedded\";\n")
+endfunction()
+
+file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/pch.cc CONTENT "")
+add_library(space_pch OBJECT ${CMAKE_BINARY_DIR}/generated/pch.cc)
+set(SPACE_COMMON_HEADERS
+  <algorithm> <chrono> <deque> <filesystem> <functional> <map> <memory> <optional> <set> <string>
+  <vector> <tl/expected.hpp> <boost/asio/awaitable.hpp> <boost/asio/use_awaitable.hpp>
+  <boost/asio/steady_timer.hpp> <boost/asio/posix/stream_descriptor.hpp> <boost/json/value.hpp>
+  <boost/pfr/core.hpp>)
+target_precompile_headers(space_pch PRIVATE ${SPACE_COMMON_HEADERS})

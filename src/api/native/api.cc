@@ -1,0 +1,174 @@
+#include "api/native/api.h"
+
+#include <algorithm>
+
+#include "api/native/errors.h"
+#include "api/path_pattern.h"
+#include "base/log.h"
+
+namespace space::api::native {
+namespace {
+
+constexpr std::string_view kJson = "application/json";
+
+// Gives the response its id: the client's own if it sent a usable one.
+std::string TagResponse(http::Exchange* exchange) {
+  std::string id(
+      exchange->Header("X-Request-Id").value_or(exchange->Header("X-Correlation-Id").value_or("")));
+  const auto visible = [](char c) { return c >= ' ' && c <= '~'; };
+  if (id.empty() || id.size() > 128 || !std::ranges::all_of(id, visible)) id = NewUuid();
+  exchange->AddHeader("X-Request-Id", id);
+  return id;
+}
+
+Task<> SendError(http::Exchange* exchange, Error error, json::object body) {
+  const ErrorClass spelling = Classify(error.kind);
+  if (spelling.retryable) exchange->AddHeader("Retry-After", "1");
+  if (error.kind == ErrorKind::kUnauthorized) exchange->AddHeader("WWW-Authenticate", "Bearer");
+  std::ignore = co_await exchange->Respond(spelling.status, kJson, ToJson(std::move(body)));
+}
+
+// A misspelt filter must not quietly select everything.
+Result<> CheckQuery(const Route& route, const http::Fields& query) {
+  for (const auto& [name, value] : query) {
+    if (name == "token" || name == "access_token" || name == "data_plane_token") {
+      return MakeError(ErrorKind::kInvalid,
+                       "a token must not be in the URL; send it as a bearer token");
+    }
+    if (std::ranges::count(route.query, name) == 0) {
+      return MakeError(ErrorKind::kInvalid, Quote(name), " is not a known query parameter");
+    }
+    if (value.find('\0') != std::string::npos) {
+      return MakeError(ErrorKind::kInvalid, name, ": must not contain a NUL character")
+          .With("field", name);
+    }
+  }
+  return Ok();
+}
+
+Async<json::object> ReadJson(http::Exchange* exchange, size_t limit) {
+  CO_TRY_ASSIGN(const std::string text, co_await exchange->ReadBody(limit));
+  if (text.empty()) co_return json::object();
+  const std::string type = ToLower(exchange->Header("Content-Type").value_or(""));
+  if (Trim(Split(type, ';').front()) != kJson) {
+    co_return MakeError(ErrorKind::kWrongMediaType,
+                        "the body must be sent as Content-Type: ", kJson);
+  }
+  co_return ParseJsonObject(text);
+}
+
+}  // namespace
+
+std::vector<Route> AllRoutes() {
+  std::vector<Route> all;
+  for (const auto& group : {HostRoutes(), SandboxRoutes(), SessionRoutes(), ProcessRoutes(),
+                            StreamRoutes(), FileRoutes(), TransferRoutes()}) {
+    all.insert(all.end(), group.begin(), group.end());
+  }
+  return all;
+}
+
+Task<> Api::Refuse(http::Exchange* exchange, Error error) {
+  co_await SendError(exchange, error, FlatError(error, TagResponse(exchange)));
+}
+
+Task<> Api::Handle(http::Exchange* exchange) {
+  const std::string request_id = TagResponse(exchange);
+  Call call{.services = &services_, .exchange = exchange};
+  const Result<const Route*> route = FindRoute(&call);
+  const Result<> served = route ? co_await Serve(*route, &call) : route.error();
+  if (served || exchange->responded()) co_return;
+
+  const Error& error = served.error();
+  if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest) {
+    LogWarning("request ", request_id, " for ", Join(call.parameters, " "), ": ", error.message);
+  }
+  const bool stream = route && (*route)->auth == Route::Auth::kStreamToken;
+  co_await SendError(
+      exchange, error,
+      stream ? json::object{{"error", StreamError(error)}} : FlatError(error, request_id));
+}
+
+Result<const Route*> Api::FindRoute(Call* call) const {
+  const http::Head& request = call->exchange->request();
+  TRY_ASSIGN(http::Target target, http::Target::Parse(request.target));
+  call->query = std::move(target.query);
+  std::vector<std::string>& segments = target.segments;
+  if (segments.size() > 1 && segments[0] == "api" && segments[1] == "v1")
+    segments.erase(segments.begin());
+
+  std::vector<std::string> allowed;
+  for (const Route& route : routes_) {
+    auto parameters = MatchPath(route.pattern, segments);
+    if (!parameters) continue;
+    if (route.method == request.method) {
+      call->parameters = std::move(*parameters);
+      return &route;
+    }
+    allowed.emplace_back(route.method);
+  }
+  const std::string path = Quote("/" + Join(segments, "/"));
+  if (allowed.empty())
+    return MakeError(ErrorKind::kNotFound, "no route ", path, "; see /openapi.json");
+  call->exchange->AddHeader("Allow", Join(allowed, ", "));
+  return MakeError(ErrorKind::kWrongMethod, path, " takes only ", Join(allowed, " or "));
+}
+
+Async<> Api::Authenticate(Call* call) {
+  const std::string key = BearerToken(*call->exchange);
+  if (key.empty()) {
+    co_return MakeError(ErrorKind::kUnauthorized,
+                        "send an API key as 'Authorization: Bearer KEY'; `space env` prints one");
+  }
+  CO_TRY_ASSIGN(const std::optional<OrgId> org, co_await services_.keys->FindOwner(key));
+  if (!org) co_return MakeError(ErrorKind::kUnauthorized, "the API key is not valid");
+  call->org = *org;
+  co_return Ok();
+}
+
+Async<> Api::Serve(const Route* route, Call* call) {
+  http::Exchange* exchange = call->exchange;
+  if (route->auth == Route::Auth::kApiKey) CO_TRY(co_await Authenticate(call));
+  CO_TRY(CheckQuery(*route, call->query));
+
+  Semaphore::Permit memory;
+  if (constexpr size_t kUsual = Route::kUsualBodyLimit;
+      route->body_limit > kUsual &&
+      exchange->request().content_length.value_or(SIZE_MAX) > kUsual) {
+    memory = co_await large_bodies_.Acquire(After(30s));
+    if (!memory) co_return MakeError(ErrorKind::kCapacity, "too many large requests at once");
+  }
+  if (route->method != "GET" && route->body_limit != Route::kStreamedBody) {
+    CO_TRY_ASSIGN(call->body, co_await ReadJson(exchange, route->body_limit));
+  }
+  CO_TRY_ASSIGN(Reply reply, co_await Run(route, call));
+  call->body = {};
+  if (reply.stream) co_return co_await reply.stream();
+  const std::string text = ToJson(std::move(reply.body));
+  co_return co_await exchange->Respond(reply.status, kJson, text);
+}
+
+Async<Reply> Api::Run(const Route* route, Call* call) {
+  const std::optional<std::string_view> key = call->exchange->Header("Idempotency-Key");
+  if (!key || route->retry == Route::Retry::kRunsAgain) co_return co_await route->handler(call);
+
+  Idempotency* idempotency = services_.idempotency;
+  CO_TRY_ASSIGN(const Idempotency::Attempt attempt,
+                co_await idempotency->Begin(call->org, StrCat(route->method, ' ', route->pattern),
+                                            std::string(*key),
+                                            Fingerprint(Join(call->parameters, "/"), call->body)));
+  if (!attempt.claim.reply.empty()) {
+    CO_TRY_ASSIGN(json::object body, ParseJsonObject(attempt.claim.reply));
+    co_return Reply{.body = std::move(body)};
+  }
+  call->request = attempt.claim.request;
+  Result<Reply> reply = co_await route->handler(call);
+  if (!reply) {
+    co_await idempotency->Failed(&attempt, reply.error());
+  } else if (route->retry == Route::Retry::kSameReply) {
+    LogIfFailed(co_await idempotency->SaveReply(&attempt, ToJson(reply->body)), "saving a reply");
+  }
+  co_return reply;
+}
+
+}  // namespace space::api::native

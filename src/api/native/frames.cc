@@ -1,0 +1,140 @@
+#include "api/native/frames.h"
+
+#include "api/native/errors.h"
+#include "base/crypto.h"
+#include "sandbox/process_io.h"
+
+namespace space::api::native {
+namespace {
+
+Frame Attached(std::string_view session) {
+  return MakeFrame(
+      "attached", {{"session_id", session}, {"route_generation", 1}, {"current_node_id", "local"}});
+}
+
+// Events up to and including `last_lost` are gone.
+Frame Gap(uint64_t last_lost) {
+  Frame frame = MakeFrame("resync_required", {{"reason", "cursor_out_of_window"}});
+  frame.id = last_lost;
+  return frame;
+}
+
+// Built by hand, because this is the one frame that carries gigabytes.
+Frame OutputFrame(const wire::OutputChunk& chunk, uint64_t number) {
+  const std::string type = chunk.stream == wire::OutputStream::kStderr ? "stderr" : "stdout";
+  return {type,
+          StrCat(R"({"type":")", type, R"(","seq":)", number, R"(,"data_base64":")",
+                 ToBase64(chunk.data), R"("})"),
+          number};
+}
+
+class ProcessSource final : public FrameSource {
+ public:
+  ProcessSource(sandbox::Guest guest, std::string id, uint64_t after, bool follow)
+      : reader_(std::move(guest), id, after), id_(std::move(id)), follow_(follow) {}
+
+  Async<std::vector<Frame>> Next() override {
+    const uint64_t expected = reader_.position() + 1;
+    CO_TRY_ASSIGN(const wire::Output output, co_await reader_.Next(started_ && follow_));
+    std::vector<Frame> frames;
+    if (!std::exchange(started_, true)) {
+      frames = {Attached(id_),
+                MakeFrame("process_started", {{"process_id", id_}, {"pid", output.pid}})};
+    }
+    if (output.first != expected) {
+      truncated_ = true;
+      frames.push_back(Gap(output.first - 1));
+    }
+    uint64_t number = output.first;
+    for (const wire::OutputChunk& chunk : output.chunks)
+      frames.push_back(OutputFrame(chunk, number++));
+    if (output.exit) frames.push_back(Exited(*output.exit));
+    ended_ = output.exit || (!follow_ && output.chunks.empty());
+    if (ended_) frames.push_back(ClosedFrame("backend_closed"));
+    co_return frames;
+  }
+
+ private:
+  Frame Exited(const wire::Exit& exit) const {
+    return MakeFrame("process_exited",
+                     {{"process_id", id_},
+                      {"exit_code", exit.code},
+                      {"status", ExitStatusName(exit.status)},
+                      {"signal", exit.signal != 0 ? json::value(exit.signal) : nullptr},
+                      {"oom_killed", exit.out_of_memory},
+                      {"output_truncated", truncated_}});
+  }
+
+  sandbox::OutputReader reader_;
+  std::string id_;
+  bool follow_;
+  bool started_ = false;
+  bool truncated_ = false;
+};
+
+class WatchSource final : public FrameSource {
+ public:
+  WatchSource(sandbox::Guest guest, std::string id, uint64_t after)
+      : guest_(std::move(guest)), request_{.id = std::move(id), .after = after} {}
+
+  Async<std::vector<Frame>> Next() override {
+    const bool first_call = request_.wait_ms == 0;
+    const Result<wire::FileEvents> reply = co_await guest_.Call(request_);
+    request_.wait_ms = sandbox::kPollMillis;
+    ended_ = !first_call && !reply && reply.error().kind == ErrorKind::kNotFound;
+    if (ended_) co_return std::vector{ClosedFrame("revoked")};
+    if (!reply) co_return reply.error();
+    CO_TRY(sandbox::CheckNumbering(request_.after, reply->first, reply->events.size()));
+
+    std::vector<Frame> frames;
+    if (first_call) frames.push_back(Attached(request_.id));
+    if (reply->first != request_.after + 1) frames.push_back(Gap(reply->first - 1));
+    request_.after = reply->first - 1;
+    for (const wire::FileEvent& event : reply->events) {
+      const uint64_t number = ++request_.after;
+      frames.push_back(
+          MakeFrame("file_event",
+                    {{"seq", number}, {"path", event.path}, {"kind", FileEventName(event.kind)}}));
+      frames.back().id = number;
+    }
+    co_return frames;
+  }
+
+ private:
+  sandbox::Guest guest_;
+  wire::ReadFileEvents request_;
+};
+
+}  // namespace
+
+Frame MakeFrame(std::string_view type, json::object fields) {
+  json::object frame = {{"type", type}};
+  frame.insert(fields.begin(), fields.end());
+  return {std::string(type), ToJson(std::move(frame)), std::nullopt};
+}
+
+Frame ClosedFrame(std::string_view reason) { return MakeFrame("closed", {{"reason", reason}}); }
+
+std::vector<Frame> FailureFrames(const Error& error) {
+  return {MakeFrame("error", StreamError(error)), ClosedFrame("error")};
+}
+
+std::string_view ExitStatusName(wire::ExitStatus status) {
+  return EnumNames<wire::ExitStatus, 3>{{"exited", "signaled", "timed_out"}}(status);
+}
+
+std::string_view FileEventName(wire::FileEventKind kind) {
+  return EnumNames<wire::FileEventKind, 5>{{"created", "modified", "removed", "renamed", "chmod"}}(
+      kind);
+}
+
+std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string id, uint64_t after,
+                                           bool follow) {
+  return std::make_shared<ProcessSource>(std::move(guest), std::move(id), after, follow);
+}
+
+std::shared_ptr<FrameSource> WatchFrames(sandbox::Guest guest, std::string id, uint64_t after) {
+  return std::make_shared<WatchSource>(std::move(guest), std::move(id), after);
+}
+
+}  // namespace space::api::native

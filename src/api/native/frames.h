@@ -1,0 +1,47 @@
+// The frames of a session's stream, which are the same over SSE and WebSocket.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "sandbox/guest.h"
+
+namespace space::api::native {
+
+struct Frame {
+  std::string type;
+  std::string json;
+  std::optional<uint64_t> id;  // What a client resumes after.
+};
+
+Frame MakeFrame(std::string_view type, json::object fields);
+Frame ClosedFrame(std::string_view reason);
+// The frames that end a stream with an error.
+std::vector<Frame> FailureFrames(const Error& error);
+
+// "exited", "signaled" or "timed_out".
+std::string_view ExitStatusName(wire::ExitStatus status);
+std::string_view FileEventName(wire::FileEventKind kind);
+
+class FrameSource {
+ public:
+  virtual ~FrameSource() = default;
+
+  // The first call does not wait. Later ones wait some seconds at most, and may return nothing.
+  virtual Async<std::vector<Frame>> Next() = 0;
+  // The "closed" frame has been returned.
+  bool ended() const { return ended_; }
+
+ protected:
+  bool ended_ = false;
+};
+
+// Without `follow`, the stream ends once it has caught up.
+std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string id, uint64_t after,
+                                           bool follow);
+std::shared_ptr<FrameSource> WatchFrames(sandbox::Guest guest, std::string id, uint64_t after);
+
+}  // namespace space::api::native

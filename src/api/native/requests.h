@@ -1,0 +1,28 @@
+// The native API's request bodies, as typed values.
+#pragma once
+
+#include "api/object_reader.h"
+#include "store/records.h"
+#include "wire/messages.h"
+
+namespace space::api::native {
+
+inline constexpr size_t kMaxPathBytes = 4096;
+inline constexpr size_t kMaxUserBytes = 256;
+
+struct CreateRequest {
+  SandboxSpec spec;
+  std::optional<std::string> runtime;
+};
+Result<CreateRequest> ParseCreate(const json::object& body, Shape default_shape);
+
+// For a command or a process session, and for a terminal session.
+Result<wire::Spawn> ParseCommand(const json::object& body, bool stdin_by_default);
+Result<wire::Spawn> ParseTerminal(const json::object& body);
+
+wire::TerminalSize ReadTerminalSize(ObjectReader fields);
+// A required path, and the optional user to act as.
+std::string ReadPath(ObjectReader& fields, std::string_view key = "path");
+std::string ReadUser(ObjectReader& fields);
+
+}  // namespace space::api::native

@@ -1,0 +1,71 @@
+#include "api/native/route.h"
+
+#include <algorithm>
+
+namespace space::api::native {
+
+std::optional<std::string> Call::Query(std::string_view name) const {
+  const auto found = std::ranges::find(query, name, &http::Fields::value_type::first);
+  return found == query.end() ? std::nullopt : std::optional(found->second);
+}
+
+Result<bool> Call::QueryFlag(std::string_view name, bool absent) const {
+  const std::optional<std::string> value = Query(name);
+  if (!value) return absent;
+  if (const std::string lower = ToLower(*value); lower == "true" || lower == "false")
+    return lower == "true";
+  return MakeError(ErrorKind::kInvalid, name, ": must be true or false")
+      .With("field", std::string(name));
+}
+
+Result<SandboxId> Call::Sandbox() const {
+  if (const auto id = SandboxId::Parse(parameters.front())) return *id;
+  return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(parameters.front()));
+}
+
+Async<sandbox::Guest> Call::OpenGuest() const {
+  CO_TRY_ASSIGN(const SandboxId id, Sandbox());
+  co_return co_await services->sandboxes->Open(org, id);
+}
+
+Deadline Call::PreferredDeadline() const {
+  constexpr uint64_t kLongestSeconds = 300;
+  constexpr std::string_view kWait = "wait=";
+  const std::string preferences = ToLower(exchange->Header("Prefer").value_or(""));
+  for (std::string_view preference : Split(preferences, ',')) {
+    preference = Trim(preference.substr(0, preference.find(';')));
+    if (!preference.starts_with(kWait)) continue;
+    const uint64_t seconds = ParseInt<uint64_t>(preference.substr(kWait.size())).value_or(0);
+    return After(std::chrono::seconds(std::min(seconds, kLongestSeconds)));
+  }
+  return {};
+}
+
+std::string BearerToken(const http::Exchange& exchange) {
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string_view header = exchange.Header("Authorization").value_or("");
+  if (ToLower(header.substr(0, kScheme.size())) != kScheme) return "";
+  return std::string(Trim(header.substr(kScheme.size())));
+}
+
+Result<Page> Page::From(const Call& call, std::string_view listing) {
+  constexpr size_t kLargest = 1000;
+  Page page{.scope = StrCat(call.org.str(), ' ', listing, ' ', Join(call.parameters, " "))};
+  const auto limit = ParseInt<size_t>(call.Query("limit").value_or("0"));
+  if (!limit)
+    return MakeError(ErrorKind::kInvalid, "limit: must be a whole number").With("field", "limit");
+  if (*limit > 0) page.limit = std::min(*limit, kLargest);
+  if (const std::string cursor = call.Query("cursor").value_or(""); !cursor.empty()) {
+    TRY_ASSIGN(page.after, call.services->signer->ReadCursor(page.scope, cursor));
+  }
+  return page;
+}
+
+Reply Page::Respond(const Call& call, json::array items,
+                    const std::optional<std::string>& last) const {
+  Reply reply{.body = {{"data", std::move(items)}, {"next_cursor", nullptr}}};
+  if (last) reply.body["next_cursor"] = call.services->signer->MakeCursor(scope, *last);
+  return reply;
+}
+
+}  // namespace space::api::native

@@ -1,0 +1,81 @@
+// A route of the native API, and one call of it.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "api/object_reader.h"
+#include "api/services.h"
+#include "http/exchange.h"
+
+namespace space::api::native {
+
+struct Call {
+  const Services* services = nullptr;
+  http::Exchange* exchange = nullptr;
+  OrgId org;
+  RequestId request = RequestId::New();
+  std::vector<std::string> parameters;  // From the path.
+  http::Fields query;
+  json::object body;
+
+  std::optional<std::string> Query(std::string_view name) const;
+  Result<bool> QueryFlag(std::string_view name, bool absent) const;
+  // From the first parameter.
+  Result<SandboxId> Sandbox() const;
+  Async<sandbox::Guest> OpenGuest() const;
+  // Until when `Prefer: wait=N` lets the reply be held.
+  Deadline PreferredDeadline() const;
+};
+
+struct Reply {
+  int status = 200;
+  json::object body;
+  // If set, this responds instead.
+  std::function<Async<>()> stream;
+};
+
+struct Route {
+  enum class Auth : uint8_t { kApiKey, kStreamToken, kNone };  // The handler checks a stream token.
+  enum class Retry : uint8_t {
+    kRunsAgain,    // An Idempotency-Key is ignored.
+    kSameRequest,  // A retry gets the first try's RequestId.
+    kSameReply,    // A retry gets the first try's reply.
+  };
+  static constexpr size_t kStreamedBody = 0;
+  static constexpr size_t kUsualBodyLimit = 2 * kMiB;
+
+  std::string_view method;
+  std::string_view pattern;
+  Async<Reply> (*handler)(Call*);
+  Retry retry = Retry::kRunsAgain;
+  std::vector<std::string_view> query;  // The parameters that it takes.
+  Auth auth = Auth::kApiKey;
+  size_t body_limit = kUsualBodyLimit;
+};
+
+std::vector<Route> HostRoutes();
+std::vector<Route> SandboxRoutes();
+std::vector<Route> SessionRoutes();
+std::vector<Route> ProcessRoutes();
+std::vector<Route> StreamRoutes();
+std::vector<Route> FileRoutes();
+std::vector<Route> TransferRoutes();
+
+// The token after "Bearer", or empty.
+std::string BearerToken(const http::Exchange& exchange);
+
+// ?limit= and ?cursor=.
+struct Page {
+  size_t limit = 100;
+  std::string after;  // The last position of the page before.
+  std::string scope;
+
+  static Result<Page> From(const Call& call, std::string_view listing);
+  // `last` is the position of the last item, if more follow.
+  Reply Respond(const Call& call, json::array items, const std::optional<std::string>& last) const;
+};
+
+inline Reply Acknowledged() { return {.body = {{"ok", true}}}; }
+
+}  // namespace space::api::native

@@ -1,0 +1,185 @@
+// Reading and writing the contents of files.
+#include "api/native/file_errors.h"
+#include "api/native/requests.h"
+#include "api/native/route.h"
+#include "sandbox/transfer.h"
+
+namespace space::api::native {
+namespace {
+
+constexpr size_t kMaxInlineBytes = 16 * kMiB;
+constexpr size_t kMaxBatchBytes = 3 * kMiB;
+
+// Room for `bytes` in base64, and for the rest of the body.
+constexpr size_t BodyLimitFor(size_t bytes) { return bytes / 3 * 4 + 2 * kMiB; }
+
+Async<> SendContents(http::Exchange* exchange, std::shared_ptr<sandbox::Download> download,
+                     int status, http::ByteRange range) {
+  download->Select(range.offset, range.length);
+  // The first chunk comes first, while a failure can still be told as an error.
+  CO_TRY_ASSIGN(std::string chunk, co_await download->Next());
+  CO_TRY(co_await exchange->Begin(status, "application/octet-stream", range.length));
+  while (!chunk.empty()) {
+    CO_TRY(co_await exchange->Write(chunk));
+    CO_TRY_ASSIGN(chunk, co_await download->Next());
+  }
+  co_return co_await exchange->End();
+}
+
+Reply Contents(Call* call, std::shared_ptr<sandbox::Download> download, int status,
+               http::ByteRange range) {
+  return {.stream = [=] { return SendContents(call->exchange, download, status, range); }};
+}
+
+Async<std::shared_ptr<sandbox::Download>> OpenDownload(Call* call, wire::OpenToRead request) {
+  CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(auto download,
+                AboutPath(co_await sandbox::Download::Open(std::move(guest), std::move(request))));
+  co_return std::move(download);
+}
+
+Async<Reply> ReadPart(Call* call) {
+  ObjectReader fields(call->body);
+  wire::OpenToRead request{ReadUser(fields), ReadPath(fields)};
+  uint64_t offset = fields.Int("offset", 0, INT64_MAX).value_or(0);
+  const uint64_t length = fields.Int(fields.Need("length"), 0, kMaxInlineBytes).value_or(0);
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const auto download, co_await OpenDownload(call, std::move(request)));
+  offset = std::min(offset, download->size());
+  co_return Contents(call, download, 200, {offset, std::min(length, download->size() - offset)});
+}
+
+Result<wire::OpenToRead> TargetInQuery(const Call& call) {
+  wire::OpenToRead target{call.Query("user").value_or(""), call.Query("path").value_or("")};
+  if (target.path.empty() || target.path.size() > kMaxPathBytes) {
+    return MakeError(ErrorKind::kInvalid, "path: must be 1 to ", kMaxPathBytes, " bytes")
+        .With("field", "path");
+  }
+  return target;
+}
+
+Async<Reply> GetFile(Call* call) {
+  CO_TRY_ASSIGN(wire::OpenToRead request, TargetInQuery(*call));
+  CO_TRY_ASSIGN(const auto download, co_await OpenDownload(call, std::move(request)));
+  http::Exchange* exchange = call->exchange;
+  const uint64_t size = download->size();
+  exchange->AddHeader("Accept-Ranges", "bytes");
+  const auto range = http::ParseRange(exchange->Header("Range").value_or(""), size);
+  // There is no validator that an If-Range could match.
+  if (!range || exchange->Header("If-Range")) co_return Contents(call, download, 200, {0, size});
+  if (range->length == 0) {
+    exchange->AddHeader("Content-Range", StrCat("bytes */", size));
+    co_return MakeError(ErrorKind::kOutOfRange, "the range lies outside the file's ", size,
+                        " bytes");
+  }
+  exchange->AddHeader("Content-Range", StrCat("bytes ", range->offset, '-',
+                                              range->offset + range->length - 1, '/', size));
+  co_return Contents(call, download, 206, *range);
+}
+
+Async<Reply> PutFile(Call* call) {
+  CO_TRY_ASSIGN(wire::OpenToRead target, TargetInQuery(*call));
+  wire::OpenToWrite request{std::move(target.user), std::move(target.path)};
+  CO_TRY_ASSIGN(request.parents, call->QueryFlag("parents", true));
+  if (const auto mode = call->Query("mode")) {
+    request.mode = ParseInt<uint32_t>(*mode, 8);
+    if (!request.mode || request.mode > 07777U) {
+      co_return MakeError(ErrorKind::kInvalid, "mode: must be octal, such as 644")
+          .With("field", "mode");
+    }
+  }
+  if (call->exchange->Header("Content-Range") || call->exchange->Header("Content-Encoding")) {
+    co_return MakeError(ErrorKind::kInvalid,
+                        "a PUT takes the whole file, with no Content-Range or Content-Encoding");
+  }
+  CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(const auto upload,
+                AboutPath(co_await sandbox::Upload::Open(std::move(guest), std::move(request))));
+  for (;;) {
+    CO_TRY_ASSIGN(const std::string_view piece, co_await call->exchange->ReadBodyPiece());
+    if (piece.empty()) break;
+    CO_TRY(co_await upload->Write(piece));
+  }
+  CO_TRY_ASSIGN(const uint64_t written, co_await upload->Commit());
+  co_return Reply{.body = {{"bytes_written", written}}};
+}
+
+struct InlineFile {
+  wire::OpenToWrite target;
+  std::string data;
+};
+
+// `shared` holds what all the files of a request have in common.
+InlineFile ReadInlineFile(ObjectReader& fields, ObjectReader& shared) {
+  return {{.user = ReadUser(shared),
+           .path = ReadPath(fields),
+           .parents = shared.Bool("parents").value_or(false),
+           .append = fields.Bool("append").value_or(false)},
+          fields.Base64(fields.Need("data_base64"), kMaxInlineBytes).value_or("")};
+}
+
+Async<Reply> WriteInline(Call* call) {
+  ObjectReader fields(call->body);
+  const InlineFile file = ReadInlineFile(fields, fields);
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY(AboutPath(co_await sandbox::Upload::WriteWhole(guest, file.target, file.data)));
+  co_return Reply{.body = {{"bytes_written", file.data.size()}}};
+}
+
+Async<Reply> WriteBatch(Call* call) {
+  ObjectReader fields(call->body);
+  ReadUser(fields);
+  fields.Bool("parents");
+  std::vector<InlineFile> files;
+  size_t total = 0;
+  for (ObjectReader& entry : fields.ObjectList(fields.Need("entries"), wire::kMaxListEntries)) {
+    total += files.emplace_back(ReadInlineFile(entry, fields)).data.size();
+  }
+  if (total > kMaxBatchBytes) {
+    fields.Reject("entries", StrCat("hold more than ", kMaxBatchBytes, " bytes"),
+                  ErrorKind::kTooLarge);
+  }
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenGuest());
+  for (size_t i = 0; i < files.size(); ++i) {
+    const Result<> written =
+        AboutPath(co_await sandbox::Upload::WriteWhole(guest, files[i].target, files[i].data));
+    if (!written) co_return written.error().With("files_written", StrCat(i));
+  }
+  co_return Reply{.body = {{"files_written", files.size()}}};
+}
+
+}  // namespace
+
+std::vector<Route> TransferRoutes() {
+  using enum Route::Retry;
+  using enum Route::Auth;
+  return {
+      {"GET", "/v1/sandboxes/{id}/files", GetFile, kRunsAgain, {"path", "user"}},
+      {"PUT",
+       "/v1/sandboxes/{id}/files",
+       PutFile,
+       kRunsAgain,
+       {"path", "user", "parents", "mode"},
+       kApiKey,
+       Route::kStreamedBody},
+      {"POST", "/v1/sandboxes/{id}/files:read", ReadPart},
+      {"POST",
+       "/v1/sandboxes/{id}/files:write",
+       WriteInline,
+       kSameReply,
+       {},
+       kApiKey,
+       BodyLimitFor(kMaxInlineBytes)},
+      {"POST",
+       "/v1/sandboxes/{id}/files:write_batch",
+       WriteBatch,
+       kSameReply,
+       {},
+       kApiKey,
+       BodyLimitFor(kMaxBatchBytes)},
+  };
+}
+
+}  // namespace space::api::native

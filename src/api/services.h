@@ -1,0 +1,20 @@
+// What every dialect of the API is built on.
+#pragma once
+
+#include "api/idempotency.h"
+#include "api/signer.h"
+#include "sandbox/sessions.h"
+#include "store/key_table.h"
+
+namespace space::api {
+
+struct Services {
+  store::KeyTable* keys = nullptr;
+  sandbox::Worker* worker = nullptr;
+  sandbox::Sandboxes* sandboxes = nullptr;
+  sandbox::Sessions* sessions = nullptr;
+  Idempotency* idempotency = nullptr;
+  const Signer* signer = nullptr;
+};
+
+}  // namespace space::api

@@ -1,0 +1,54 @@
+#include "api/signer.h"
+
+#include "base/crypto.h"
+
+namespace space::api {
+namespace {
+
+constexpr std::string_view kTokenPrefix = "dpt_";
+constexpr std::string_view kCursorPrefix = "pc1_";
+// A token is 64 hex digits: its expiry, and then its signature.
+constexpr size_t kExpiryDigits = 16;
+constexpr size_t kSignatureDigits = 48;
+
+}  // namespace
+
+std::string Signer::Sign(std::string_view purpose, std::string_view subject,
+                         std::string_view value) const {
+  const std::string text = StrCat(purpose, subject.size(), ':', subject, value);
+  return ToHex(HmacSha256(key_, text)).substr(0, kSignatureDigits);
+}
+
+std::string Signer::MakeStreamToken(std::string_view session, Timestamp expires_at) const {
+  std::string expiry = StrCat(ToMicros(expires_at) / 1000);
+  expiry.insert(0, kExpiryDigits - expiry.size(), '0');
+  return StrCat(kTokenPrefix, expiry, Sign(kTokenPrefix, session, expiry));
+}
+
+Result<> Signer::CheckStreamToken(std::string_view token, std::string_view session,
+                                  Timestamp now) const {
+  const std::string_view expiry =
+      token.substr(std::min(token.size(), kTokenPrefix.size()), kExpiryDigits);
+  if (!SecretsEqual(token, StrCat(kTokenPrefix, expiry, Sign(kTokenPrefix, session, expiry)))) {
+    return MakeError(ErrorKind::kUnauthorized, "a stream needs its own session's attach.token");
+  }
+  if (ParseInt<int64_t>(expiry) < ToMicros(now) / 1000) {
+    return MakeError(ErrorKind::kUnauthorized,
+                     "the token has expired; get the session for a new one");
+  }
+  return Ok();
+}
+
+std::string Signer::MakeCursor(std::string_view scope, std::string_view position) const {
+  return StrCat(kCursorPrefix, position, '.', Sign(kCursorPrefix, scope, position));
+}
+
+Result<std::string> Signer::ReadCursor(std::string_view scope, std::string_view cursor) const {
+  std::string_view position = cursor.substr(std::min(cursor.size(), kCursorPrefix.size()));
+  position = position.substr(0, position.rfind('.'));
+  if (SecretsEqual(cursor, MakeCursor(scope, position))) return std::string(position);
+  return MakeError(ErrorKind::kInvalid, "the cursor is not one that this listing gave out")
+      .With("field", "cursor");
+}
+
+}  // namespace space::api

@@ -1,0 +1,30 @@
+// Stream tokens and page cursors. Both are signed, so neither is stored, and any server with the
+// key honours them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/time.h"
+
+namespace space::api {
+
+class Signer {
+ public:
+  explicit Signer(std::string key) : key_(std::move(key)) {}
+
+  std::string MakeStreamToken(std::string_view session, Timestamp expires_at) const;
+  Result<> CheckStreamToken(std::string_view token, std::string_view session, Timestamp now) const;
+
+  // A cursor works only for the listing, named by `scope`, that it came from.
+  std::string MakeCursor(std::string_view scope, std::string_view position) const;
+  Result<std::string> ReadCursor(std::string_view scope, std::string_view cursor) const;
+
+ private:
+  std::string Sign(std::string_view purpose, std::string_view subject,
+                   std::string_view value) const;
+
+  std::string key_;
+};
+
+}  // namespace space::api

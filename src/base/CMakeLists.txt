@@ -1,0 +1,1 @@
+space_library(base LINK OpenSSL::Crypto spdlog::spdlog Boost::json)

@@ -1,0 +1,86 @@
+#include "base/strings.h"
+
+#include <algorithm>
+#include <boost/nowide/utf/convert.hpp>
+#include <cctype>
+
+namespace space {
+
+std::vector<std::string_view> Split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (;;) {
+    const size_t end = text.find(separator);
+    pieces.push_back(text.substr(0, end));
+    if (end == std::string_view::npos) return pieces;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::string Join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string out;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) out += separator;
+    out += part;
+  }
+  return out;
+}
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::string ToLower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+std::optional<int64_t> FindCounter(std::string_view lines, std::string_view key) {
+  const std::string prefix = StrCat(key, ' ');
+  for (const std::string_view line : Split(lines, '\n')) {
+    if (line.starts_with(prefix)) {
+      return ParseInt<int64_t>(Split(Trim(line.substr(prefix.size())), ' ').front());
+    }
+  }
+  return std::nullopt;
+}
+
+std::string ValidUtf8(std::string_view text) {
+  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return std::string(text);
+  return boost::nowide::utf::convert_string<char>(text.data(), text.data() + text.size());
+}
+
+std::string Printable(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string out;
+  for (const char c : ValidUtf8(text)) {
+    const auto byte = static_cast<unsigned char>(c);
+    // U+0080 to U+009F, encoded as C2 80 to C2 9F, are controls too.
+    const bool c1_control = out.ends_with('\xc2') && byte < 0xa0;
+    if (c1_control) out.pop_back();
+    if (c1_control || byte < 0x20 || byte == 0x7f) {
+      out += c == '\n' ? "\\n" : StrCat("\\x", kDigits[byte >> 4], kDigits[byte & 15]);
+    } else {
+      out += c;
+    }
+  }
+  return out;
+}
+
+std::string Quote(std::string_view text) {
+  constexpr size_t kLongest = 200;
+  return StrCat('\'', Printable(text.substr(0, kLongest)), text.size() > kLongest ? "...'" : "'");
+}
+
+std::vector<char*> CStrings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace space

@@ -1,0 +1,82 @@
+#include "base/subprocess.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/files.h"
+
+namespace space {
+namespace {
+
+Result<std::string> Canonical(const std::string& path) {
+  std::error_code error;
+  std::string canonical = std::filesystem::canonical(path, error);
+  if (error) return ErrnoError(error.value(), Quote(path));
+  return canonical;
+}
+
+}  // namespace
+
+Result<std::string> FindProgram(const std::string& name) {
+  if (name.find('/') != std::string::npos) return Canonical(name);
+  const char* path = std::getenv("PATH");
+  const std::string directories = StrCat(path != nullptr ? path : "/usr/bin", ":/usr/sbin:/sbin");
+  for (const std::string_view directory : Split(directories, ':')) {
+    const std::string candidate = JoinPath(directory, name);
+    if (access(candidate.c_str(), X_OK) == 0) return Canonical(candidate);
+  }
+  return MakeError(ErrorKind::kNotFound, Quote(name), " is not on PATH");
+}
+
+Result<std::string> OwnExecutable() { return Canonical("/proc/self/exe"); }
+
+Result<int> StartSubprocess(const std::vector<std::string>& argv, SubprocessOptions options) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, options.out, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, options.err, STDERR_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&actions, 3);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t all;
+  sigfillset(&all);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGDEF | (options.new_session ? POSIX_SPAWN_SETSID : 0));
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, argv.front().c_str(), &actions, &attributes,
+                                 CStrings(argv).data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return ErrnoError(error, StrCat("running ", Quote(argv.front())));
+  return pid;
+}
+
+Result<> WaitForSubprocess(int pid) {
+  int status = 0;
+  TRY(CheckSystem(TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)), "waiting for a program"));
+  if (status != 0) return MakeError(ErrorKind::kInternal, "it ", DescribeExit(status));
+  return Ok();
+}
+
+Result<std::string> CaptureOutput(const std::vector<std::string>& argv) {
+  TRY_ASSIGN(Pipe output, MakePipe());
+  TRY_ASSIGN(const int pid, StartSubprocess(argv, {.out = output.write.get()}));
+  output.write.Reset();
+  Result<std::string> text = ReadAll(output.read.get(), kMiB);
+  output.read.Reset();
+  if (auto ended = WaitForSubprocess(pid); !ended) return ended.error().In(Quote(argv.front()));
+  return text;
+}
+
+std::string DescribeExit(int status) {
+  return WIFSIGNALED(status) ? StrCat("was killed by signal ", WTERMSIG(status))
+                             : StrCat("exited with status ", WEXITSTATUS(status));
+}
+
+}  // namespace space

@@ -1,0 +1,161 @@
+#include "cli/api_client.h"
+
+#include <unistd.h>
+
+#include <boost/json/serialize.hpp>
+
+#include "base/id.h"
+
+namespace space::cli {
+namespace {
+
+constexpr Duration kReplyPatience = 6min;
+constexpr size_t kLargestReply = 256 * kMiB;
+
+Async<> RunCommand(Endpoint endpoint, const Arguments* arguments, ClientCommand command,
+                   int* exit_code) {
+  ApiClient client(endpoint);
+  CO_TRY_ASSIGN(*exit_code, co_await command(&client, arguments));
+  co_return Ok();
+}
+
+}  // namespace
+
+http::Fields ApiClient::Headers() const {
+  return {{"Authorization", "Bearer " + key_},
+          {"Content-Type", "application/json"},
+          {"Prefer", "wait=60"}};
+}
+
+Async<json::object> ApiClient::ReadJson() {
+  CO_TRY_ASSIGN(const std::string text,
+                co_await http_.body().ReadWholeBody(kLargestReply, After(kReplyPatience)));
+  Result<json::object> body = ParseJsonObject(text);
+  if (!body)
+    co_return MakeError(ErrorKind::kInternal, "the server's reply is not JSON: ", Quote(text));
+  co_return body;
+}
+
+Async<> ApiClient::ReadStatus() {
+  const Result<http::Head> head = co_await http_.ReadHead(After(kReplyPatience));
+  if (!head) co_return head.error().In("waiting for the server");
+  if (head->status / 100 == 2) co_return Ok();
+  CO_TRY_ASSIGN(const json::object body, co_await ReadJson());
+  co_return MakeError(head->status == 404 ? ErrorKind::kNotFound : ErrorKind::kInternal,
+                      Printable(StringAt(body, "message")));
+}
+
+Async<json::object> ApiClient::Call(std::string method, std::string target, json::object body) {
+  std::string text = body.empty() ? "" : json::serialize(body);
+  CO_TRY(co_await http_.Send(std::move(method), std::move(target), Headers(), std::move(text)));
+  CO_TRY(co_await ReadStatus());
+  co_return co_await ReadJson();
+}
+
+Async<json::array> ApiClient::ListAll(std::string path, http::Fields query) {
+  json::array items;
+  query.emplace_back("cursor", "");
+  do {
+    CO_TRY_ASSIGN(const json::object page, co_await Call("GET", path + http::FormatQuery(query)));
+    for (const json::value& item : ArrayAt(page, "data")) {
+      if (item.is_object()) items.push_back(item);
+    }
+    query.back().second = StringAt(page, "next_cursor");
+  } while (!query.back().second.empty());
+  co_return items;
+}
+
+Async<> ApiClient::Operate(std::string method, std::string target, json::object body,
+                           std::string* sandbox) {
+  CO_TRY_ASSIGN(const json::object accepted,
+                co_await Call(std::move(method), std::move(target), std::move(body)));
+  *sandbox = StringAt(accepted, "sandbox_id");
+  json::object operation = ObjectAt(accepted, "operation");
+  while (StringAt(operation, "completed_at").empty()) {
+    CO_TRY_ASSIGN(operation,
+                  co_await Call("GET", "/v1/operations/" + StringAt(accepted, "operation_id")));
+  }
+  if (StringAt(operation, "state") == "succeeded") co_return Ok();
+  co_return MakeError(ErrorKind::kInternal, StringAt(operation, "kind"), ' ',
+                      StringAt(operation, "state"), ": ", StringAt(operation, "terminal_error"));
+}
+
+Async<std::string> ApiClient::FindSandbox(std::string reference) {
+  constexpr size_t kShortestPart = 6;
+  if (SandboxId::Parse(reference)) co_return SandboxPath(reference);
+  CO_TRY_ASSIGN(const json::array all, co_await ListAll("/v1/sandboxes", {}));
+  std::vector<std::string> named;
+  std::vector<std::string> similar;
+  for (const json::value& sandbox : all) {
+    const std::string id = StringAt(sandbox.get_object(), "id");
+    if (!reference.empty() && StringAt(sandbox.get_object(), "name") == reference)
+      named.push_back(id);
+    if (reference.size() >= kShortestPart && (id.starts_with(reference) || id.ends_with(reference)))
+      similar.push_back(id);
+  }
+  const std::vector<std::string>& matches = named.empty() ? similar : named;
+  if (matches.size() == 1) co_return SandboxPath(matches.front());
+  if (matches.empty())
+    co_return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(reference), "; see `space ls`");
+  co_return MakeError(ErrorKind::kInvalid, Quote(reference), " could be ", Join(matches, " or "));
+}
+
+Async<> ApiClient::Upload(std::string target, int file) {
+  CO_TRY(co_await http_.Begin("PUT", std::move(target), {Headers().front()}));
+  std::string buffer(256 * kKiB, '\0');
+  for (ssize_t count = 1; count > 0;) {
+    count = read(file, buffer.data(), buffer.size());
+    CO_TRY(CheckSystem(count, "reading"));
+    // A server that refuses the file stops reading it, and its reply says why.
+    if (!co_await http_.WriteChunk(std::string_view(buffer.data(), count))) break;
+  }
+  CO_TRY(co_await ReadStatus());
+  CO_TRY(co_await ReadJson());
+  co_return Ok();
+}
+
+Async<> ApiClient::Download(std::string target, std::function<Result<>(std::string_view)> consume) {
+  CO_TRY(co_await http_.Send("GET", std::move(target), Headers(), ""));
+  CO_TRY(co_await ReadStatus());
+  for (;;) {
+    CO_TRY_ASSIGN(const std::string_view piece,
+                  co_await http_.body().ReadBody(After(kReplyPatience)));
+    if (piece.empty()) co_return Ok();
+    CO_TRY(consume(piece));
+  }
+}
+
+Async<> ApiClient::ReadEvents(std::string target,
+                              std::function<Result<>(const json::object&)> consume) {
+  return Download(std::move(target),
+                  [consume = std::move(consume),
+                   text = std::string()](std::string_view piece) mutable -> Result<> {
+                    constexpr std::string_view kData = "data: ";
+                    text += piece;
+                    const std::vector<std::string_view> lines = Split(text, '\n');
+                    for (const std::string_view line : std::span(lines).first(lines.size() - 1)) {
+                      if (!line.starts_with(kData)) continue;
+                      TRY_ASSIGN(const json::object event,
+                                 ParseJsonObject(line.substr(kData.size())));
+                      TRY(consume(event));
+                    }
+                    text.erase(0, text.size() - lines.back().size());
+                    return Ok();
+                  });
+}
+
+Async<std::shared_ptr<http::WebSocket>> ApiClient::Attach(json::object session) {
+  const json::object& attach = ObjectAt(session, "attach");
+  return http_.OpenWebSocket(StringAt(attach, "url"),
+                             {{"Authorization", "Bearer " + StringAt(attach, "token")}});
+}
+
+Result<int> WithServer(const Arguments& arguments, bool may_initialise, ClientCommand command) {
+  TRY_ASSIGN(const Endpoint endpoint, FindEndpoint(arguments.data_directory, may_initialise));
+  int exit_code = 0;
+  TRY(RunLoop(
+      [&](const Executor&) { return RunCommand(endpoint, &arguments, command, &exit_code); }));
+  return exit_code;
+}
+
+}  // namespace space::cli

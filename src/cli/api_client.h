@@ -1,0 +1,48 @@
+// The native API, as the command line uses it.
+#pragma once
+
+#include <functional>
+
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/local_server.h"
+#include "http/client.h"
+
+namespace space::cli {
+
+class ApiClient {
+ public:
+  explicit ApiClient(const Endpoint& endpoint) : http_(endpoint.address), key_(endpoint.key) {}
+
+  // An error reply becomes an Error with the server's message.
+  Async<json::object> Call(std::string method, std::string target, json::object body = {});
+  // Every item of a paged listing.
+  Async<json::array> ListAll(std::string path, http::Fields query);
+  // Calls a lifecycle route, and waits until its operation has succeeded. `sandbox` gets the
+  // sandbox's id as soon as that is known.
+  Async<> Operate(std::string method, std::string target, json::object body, std::string* sandbox);
+  // The path of the sandbox with this id or name, or whose id alone starts or ends like this.
+  Async<std::string> FindSandbox(std::string reference);
+
+  Async<> Upload(std::string target, int file);
+  Async<> Download(std::string target, std::function<Result<>(std::string_view)> consume);
+  // Gives the data of each server-sent event to `consume`.
+  Async<> ReadEvents(std::string target, std::function<Result<>(const json::object&)> consume);
+  Async<std::shared_ptr<http::WebSocket>> Attach(json::object session);
+
+ private:
+  http::Fields Headers() const;
+  Async<> ReadStatus();
+  Async<json::object> ReadJson();
+
+  http::Client http_;
+  std::string key_;
+};
+
+inline std::string SandboxPath(std::string_view id) { return StrCat("/v1/sandboxes/", id); }
+
+using ClientCommand = Async<int> (*)(ApiClient*, const Arguments*);
+// Runs `command` against the server. See FindEndpoint for `may_initialise`.
+Result<int> WithServer(const Arguments& arguments, bool may_initialise, ClientCommand command);
+
+}  // namespace space::cli

@@ -1,0 +1,67 @@
+// The subcommands. Each takes what was typed, and returns the program's exit code.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace space::cli {
+
+struct Arguments {
+  std::string data_directory;
+  std::string config;
+  std::string listen;
+  bool json = false;
+  bool quiet = false;
+  bool again = false;
+
+  // Which sandboxes.
+  std::string sandbox;
+  std::vector<std::string> sandboxes;
+  std::vector<std::string> labels;
+
+  // A new sandbox.
+  std::string template_name = "base";
+  std::string name;
+  int cpus = 0;
+  std::string memory;
+  std::string disk;
+  std::vector<std::string> copies;
+
+  // A command.
+  std::vector<std::string> command;
+  std::vector<std::string> env;
+  std::string timeout;
+  std::string user;
+  std::string workdir;
+  bool terminal = false;
+  bool detach = false;
+  bool keep = false;
+
+  std::string process;
+  bool follow = false;
+  std::string source;
+  std::string destination;
+};
+
+using Command = Result<int> (*)(const Arguments&);
+
+Result<int> Serve(const Arguments& arguments);
+Result<int> Shutdown(const Arguments& arguments);
+Result<int> PrintEnvironment(const Arguments& arguments);
+Result<int> Doctor(const Arguments& arguments);
+Result<int> SetUpBase(const Arguments& arguments);
+
+Result<int> Run(const Arguments& arguments);
+Result<int> Exec(const Arguments& arguments);
+Result<int> Shell(const Arguments& arguments);
+Result<int> Logs(const Arguments& arguments);
+Result<int> Copy(const Arguments& arguments);
+
+Result<int> Create(const Arguments& arguments);
+Result<int> List(const Arguments& arguments);
+Result<int> Inspect(const Arguments& arguments);
+Result<int> Remove(const Arguments& arguments);
+
+}  // namespace space::cli

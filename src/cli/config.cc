@@ -1,0 +1,122 @@
+#include "cli/config.h"
+
+#include <toml++/toml.h>
+#include <unistd.h>
+
+#include <functional>
+#include <map>
+
+#include "base/files.h"
+
+namespace space::cli {
+namespace {
+
+using Setter = std::function<Result<>(const toml::node&)>;
+
+template <typename T>
+Setter Number(T* out, int64_t min, int64_t max) {
+  return [=](const toml::node& node) -> Result<> {
+    const auto value = node.value_exact<int64_t>();
+    if (!value || *value < min || *value > max) {
+      return MakeError(ErrorKind::kInvalid, "must be a whole number from ", min, " to ", max);
+    }
+    *out = static_cast<T>(*value);
+    return Ok();
+  };
+}
+
+Setter Flag(bool* out) {
+  return [=](const toml::node& node) -> Result<> {
+    const auto value = node.value_exact<bool>();
+    if (!value) return MakeError(ErrorKind::kInvalid, "must be true or false, without quotes");
+    *out = *value;
+    return Ok();
+  };
+}
+
+template <typename T, typename Parse>
+Setter Text(T* out, Parse parse) {
+  return [=](const toml::node& node) -> Result<> {
+    const auto value = node.value_exact<std::string>();
+    if (!value) return MakeError(ErrorKind::kInvalid, "must be a string in quotes");
+    TRY_ASSIGN(*out, parse(*value));
+    return Ok();
+  };
+}
+
+Result<std::optional<vmm::Accelerator>> ParseAccelerator(std::string_view name) {
+  const auto accelerator = vmm::kAccelerators.Parse(name);
+  if (accelerator || name == "auto") return accelerator;
+  return MakeError(ErrorKind::kInvalid, Quote(name), " is not \"auto\", \"kvm\" or \"tcg\"");
+}
+
+std::map<std::string, Setter> Keys(Config& config) {
+  Shape& shape = config.worker.default_shape;
+  return {
+      {"listen", Text(&config.listen, HostPort::Parse)},
+      {"vm.accelerator", Text(&config.accelerator, ParseAccelerator)},
+      {"vm.qemu",
+       Text(&config.qemu, [](const std::string& path) { return Result<std::string>(path); })},
+      {"vm.substitute_runtime", Flag(&config.substitute_runtime)},
+      {"vm.uid_base", Number(&config.uid_base, 65536, 0x7f00'0000)},
+      {"vm.vcpu", Number(&shape.vcpu, kSmallestShape.vcpu, kLargestShape.vcpu)},
+      {"vm.memory_mib",
+       Number(&shape.memory_mib, kSmallestShape.memory_mib, kLargestShape.memory_mib)},
+      {"vm.disk_mib", Number(&shape.disk_mib, kSmallestShape.disk_mib, kLargestShape.disk_mib)},
+      {"pool.size", Number(&config.worker.pool_size, 0, 256)},
+      {"limits.sandboxes", Number(&config.capacity.sandboxes, 1, 4000)},
+      {"limits.memory_mib",
+       Number(&config.capacity.memory_mib, kSmallestShape.memory_mib, INT32_MAX)},
+      {"limits.connections", Number(&config.http.connections, 1, 100'000)},
+      {"limits.client_timeout", Text(&config.http.client_timeout, ParseDuration)},
+      {"limits.guest_timeout", Text(&config.worker.guest_timeout, ParseDuration)},
+  };
+}
+
+Result<> Apply(const toml::table& table, const std::string& prefix,
+               const std::map<std::string, Setter>& keys) {
+  for (const auto& [key, node] : table) {
+    const std::string name = StrCat(prefix, key.str());
+    const std::string place = StrCat("line ", key.source().begin.line, ": ", Printable(name));
+    const auto known = keys.lower_bound(name);
+    if (known != keys.end() && known->first == name) {
+      if (auto set = known->second(node); !set) return set.error().In(place);
+    } else if (known != keys.end() && known->first.starts_with(name + '.') && node.is_table()) {
+      TRY(Apply(*node.as_table(), name + '.', keys));
+    } else {
+      std::vector<std::string> names;
+      names.reserve(keys.size());
+      for (const auto& entry : keys) names.push_back(entry.first);
+      return MakeError(ErrorKind::kInvalid, place,
+                       " is not a setting. The settings are: ", Join(names, ", "));
+    }
+  }
+  return Ok();
+}
+
+}  // namespace
+
+Result<Config> ParseConfig(std::string_view text, std::string_view source) {
+  // Guests are given no more memory than the host has, unless the operator says so.
+  Config config{.capacity = {.sandboxes = 1000,
+                             .memory_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / kMiB}};
+  try {
+    if (auto applied = Apply(toml::parse(text), "", Keys(config)); !applied)
+      return applied.error().In(source);
+  } catch (const toml::parse_error& error) {
+    return MakeError(ErrorKind::kInvalid, source, ": line ", error.source().begin.line, ": ",
+                     Printable(error.description()));
+  }
+  return config;
+}
+
+Result<Config> LoadConfig(const std::string& path, const std::string& data_directory) {
+  const std::string source = path.empty() ? JoinPath(data_directory, "config.toml") : path;
+  if (path.empty() && !Exists(source)) return ParseConfig("", source);
+  TRY_ASSIGN(const Fd file, Open(source, O_RDONLY));
+  const Result<std::string> text = ReadAll(file.get(), kMiB);
+  if (!text) return text.error().In(source);
+  return ParseConfig(*text, source);
+}
+
+}  // namespace space::cli

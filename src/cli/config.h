@@ -1,0 +1,29 @@
+// The server's settings. docs/configuration.md lists the keys.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "http/server.h"
+#include "io/socket.h"
+#include "sandbox/sandboxes.h"
+
+namespace space::cli {
+
+struct Config {
+  std::optional<HostPort> listen;
+  std::optional<vmm::Accelerator> accelerator;  // None: find out.
+  std::string qemu = "qemu-system-x86_64";
+  bool substitute_runtime = false;
+  uid_t uid_base = 0x7000'0000;  // Above the ranges that systemd and useradd give out.
+  sandbox::WorkerOptions worker;
+  sandbox::Capacity capacity;
+  http::ServerLimits http;
+};
+
+// `source` names the file in errors.
+Result<Config> ParseConfig(std::string_view text, std::string_view source);
+// With no `path`, it reads config.toml in the data directory, if that exists.
+Result<Config> LoadConfig(const std::string& path, const std::string& data_directory);
+
+}  // namespace space::cli

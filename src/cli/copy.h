@@ -1,0 +1,24 @@
+// Copying files and folders between here and a sandbox, with Docker's rules: a destination that is
+// a folder or ends in a slash receives the source under its own name, and a source that ends in
+// "/." stands for its contents. Modes and symbolic links are kept.
+#pragma once
+
+#include "cli/api_client.h"
+
+namespace space::cli {
+
+struct Remote {
+  ApiClient* client = nullptr;
+  std::string sandbox;  // Its path in the API.
+  std::string user;
+};
+
+Async<> CopyIn(Remote remote, std::string source, std::string destination);
+// The sandbox is not trusted: nothing that it says can put a file outside `destination`.
+Async<> CopyOut(Remote remote, std::string source, std::string destination);
+
+// For each SRC:DST of --copy.
+Result<> CheckCopies(const std::vector<std::string>& copies);
+Async<> CopyAllIn(Remote remote, std::vector<std::string> copies);
+
+}  // namespace space::cli

@@ -1,0 +1,100 @@
+#include "cli/data_directory.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <thread>
+
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/time.h"
+#include "cli/console.h"
+
+namespace space::cli {
+namespace {
+
+constexpr std::string_view kLock = "server.lock";
+constexpr std::string_view kKey = "api-key";
+
+std::string UserDirectory(const char* variable, std::string_view under_home) {
+  std::string base = GetEnv(variable);
+  if (base.empty()) {
+    std::string home = GetEnv("HOME");
+    if (const passwd* account = getpwuid(geteuid()); home.empty() && account != nullptr)
+      home = account->pw_dir;
+    base = JoinPath(home, under_home);
+  }
+  return JoinPath(base, "space");
+}
+
+}  // namespace
+
+std::string CacheDirectory() { return UserDirectory("XDG_CACHE_HOME", ".cache"); }
+
+DataDirectory::DataDirectory(const std::string& path) {
+  std::string chosen = path.empty() ? GetEnv("SPACE_DATA_DIR") : path;
+  if (chosen.empty()) chosen = UserDirectory("XDG_DATA_HOME", ".local/share");
+  std::error_code error;
+  path_ = std::filesystem::weakly_canonical(std::filesystem::absolute(chosen, error), error);
+  if (error) path_ = chosen;
+  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
+}
+
+std::string DataDirectory::Path(std::string_view name) const { return JoinPath(path_, name); }
+
+std::string DataDirectory::InstanceName() const {
+  return "space-" + ToHex(Sha256(path_)).substr(0, 12);
+}
+
+Result<Fd> DataDirectory::Lock() const {
+  TRY(MakeDirectories(path_, 0700));
+  TRY_ASSIGN(Fd lock, Open(Path(kLock), O_RDWR | O_CREAT | O_NOFOLLOW));
+  // The launcher of a server that has just died holds the lock until its last request is done.
+  for (const Deadline deadline = After(2s);; std::this_thread::sleep_for(10ms)) {
+    struct flock whole_file{.l_type = F_WRLCK};
+    if (fcntl(lock.get(), F_OFD_SETLK, &whole_file) == 0) break;
+    if (Passed(deadline)) {
+      return MakeError(ErrorKind::kConflict, "another server is using ", path_,
+                       "; stop it with `space shutdown`, or choose another --data-dir");
+    }
+  }
+  TRY(Announce(lock, ""));
+  return lock;
+}
+
+Result<> DataDirectory::Announce(const Fd& lock, const std::string& url) {
+  TRY(CheckSystem(ftruncate(lock.get(), 0), "writing the lock file"));
+  return WriteAllAt(lock.get(), StrCat(getpid(), ' ', url), 0);
+}
+
+std::optional<RunningServer> DataDirectory::FindServer() const {
+  const Result<Fd> lock = Open(Path(kLock), O_RDONLY);
+  struct flock holder{.l_type = F_WRLCK};
+  if (!lock || fcntl(lock->get(), F_OFD_GETLK, &holder) < 0 || holder.l_type == F_UNLCK)
+    return std::nullopt;
+  const std::string text = ReadAll(lock->get(), kKiB).value_or("");
+  const std::vector<std::string_view> fields = Split(text, ' ');
+  if (fields.size() != 2) return RunningServer{};
+  return RunningServer{ParseInt<int>(fields[0]).value_or(0), std::string(fields[1])};
+}
+
+Result<std::string> DataDirectory::ReadKey() const {
+  constexpr size_t kShortestKey = 32;
+  TRY_ASSIGN(const std::string text, ReadFile(Path(kKey), kKiB));
+  const std::string key(Trim(text));
+  if (key.size() < kShortestKey || Printable(key) != key) {
+    return MakeError(ErrorKind::kInvalid, Path(kKey), " must hold one key of at least ",
+                     kShortestKey, " characters; remove the file to get a new key");
+  }
+  return key;
+}
+
+Result<std::string> DataDirectory::ReadOrMakeKey() const {
+  if (!Exists(Path(kKey)))
+    TRY(ReplaceFile(Path(kKey), StrCat("spk_", ToHex(RandomBytes(32)), '\n'), 0600));
+  return ReadKey();
+}
+
+}  // namespace space::cli

@@ -1,0 +1,177 @@
+#include "cli/foreground.h"
+
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/crypto.h"
+#include "cli/console.h"
+#include "cli/output.h"
+#include "io/thread_pool.h"
+
+namespace space::cli {
+namespace {
+
+constexpr size_t kInputChunk = 64 * kKiB;
+// Less than the server queues, so that it always reads on to a signal.
+constexpr int64_t kUnacknowledgedInputs = 8;
+
+json::object TerminalSize() {
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0) ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
+  return {{"cols", size.ws_col > 0 ? size.ws_col : 80},
+          {"rows", size.ws_row > 0 ? size.ws_row : 24}};
+}
+
+// While it lives, keys reach the sandbox's terminal untouched, Ctrl-C among them.
+class RawMode {
+ public:
+  RawMode() : active_(tcgetattr(STDIN_FILENO, &saved_) == 0) {
+    termios raw = saved_;
+    cfmakeraw(&raw);
+    if (active_) tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+  }
+  RawMode(const RawMode&) = delete;
+  RawMode& operator=(const RawMode&) = delete;
+  ~RawMode() {
+    if (active_) tcsetattr(STDIN_FILENO, TCSADRAIN, &saved_);
+  }
+
+ private:
+  termios saved_{};
+  bool active_;
+};
+
+// Stdin may be a file, and it is shared with the shell, so it cannot be made non-blocking. A thread
+// copies it to a socket. Nothing can interrupt that thread's read, so it ends with the program.
+Result<Fd> StdinAsSocket() {
+  TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_STREAM));
+  std::thread([sink = std::move(ends.second)] {
+    // In a background job, reading the terminal then fails instead of stopping the program.
+    std::ignore = CatchSignals({SIGTTIN});
+    std::string buffer(kInputChunk, '\0');
+    for (ssize_t count = 0; (count = read(STDIN_FILENO, buffer.data(), buffer.size())) > 0;) {
+      if (!WriteAll(sink.get(), std::string_view(buffer.data(), count))) return;
+    }
+  }).detach();
+  return std::move(ends.first);
+}
+
+class Foreground {
+ public:
+  Foreground(const Executor& executor, std::shared_ptr<http::WebSocket> socket, Fd input,
+             Fd signals, bool terminal)
+      : socket_(std::move(socket)),
+        input_(executor, std::move(input)),
+        signals_(executor, std::move(signals)),
+        terminal_(terminal),
+        helpers_(executor) {}
+
+  Async<> Run(Playback* playback) {
+    helpers_.Spawn(SendInput());
+    helpers_.Spawn(SendSignals());
+    const Result<> outcome = co_await Receive(playback);
+    if (!playback->exit_code() || playback->exit_code() == 128 + SIGPIPE) co_await Signal(SIGPIPE);
+    input_refused_ = true;
+    acknowledged_.NotifyAll();
+    input_.Close();
+    signals_.Close();
+    co_await socket_->Close();
+    co_await helpers_.Join();
+    co_return outcome;
+  }
+
+ private:
+  Task<> Send(json::object frame) {
+    std::ignore = co_await socket_->Write(ToJson(std::move(frame)));
+  }
+  Task<> Signal(int signal) { return Send({{"type", "signal"}, {"signal", signal}}); }
+
+  Async<> Receive(Playback* playback) {
+    while (!playback->closed()) {
+      const Result<std::string> message = co_await socket_->Read(kNever);
+      if (!message) co_return message.error().In("lost the server while the command was running");
+      CO_TRY_ASSIGN(const json::object frame, ParseJsonObject(*message));
+      const std::string type = StringAt(frame, "type");
+      if (type == "input_accepted") last_acknowledged_ = IntAt(frame, "seq");
+      if (type == "error") input_refused_ = true;
+      acknowledged_.NotifyAll();
+      // On a thread, so that signals still pass while stdout is blocked.
+      CO_TRY(co_await writer_.Run([&] { return playback->Play(frame); }));
+    }
+    co_return Ok();
+  }
+
+  Task<> SendInput() {
+    std::string buffer(kInputChunk, '\0');
+    for (int64_t sequence = 1; !input_refused_; ++sequence) {
+      const Result<size_t> count = co_await input_.ReadSome(buffer, kNever);
+      if (!count) co_return;
+      if (*count == 0) co_return co_await Send({{"type", "close_stdin"}, {"seq", sequence}});
+      co_await Send({{"type", "input"},
+                     {"seq", sequence},
+                     {"data_base64", ToBase64(std::string_view(buffer.data(), *count))}});
+      while (!input_refused_ && sequence - last_acknowledged_ >= kUnacknowledgedInputs)
+        co_await acknowledged_.Wait(kNever);
+    }
+  }
+
+  Task<> SendSignals() {
+    constexpr int kInterruptsBeforeKill = 3;
+    for (int interrupts = 0;;) {
+      const int signal = (co_await NextSignal(&signals_)).value_or(0);
+      if (signal == 0) co_return;
+      if (signal != SIGWINCH) {
+        co_await Signal(++interrupts >= kInterruptsBeforeKill ? SIGKILL : signal);
+      } else if (terminal_) {
+        json::object resize = TerminalSize();
+        resize["type"] = "resize";
+        co_await Send(std::move(resize));
+      }
+    }
+  }
+
+  std::shared_ptr<http::WebSocket> socket_;
+  SocketStream input_;
+  AsyncFd signals_;
+  bool terminal_;
+  int64_t last_acknowledged_ = 0;
+  bool input_refused_ = false;
+  Condition acknowledged_;
+  ThreadPool writer_{1};
+  TaskGroup helpers_;
+};
+
+}  // namespace
+
+Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object command,
+                           bool terminal) {
+  if (terminal) {
+    command["pty"] = TerminalSize();
+    if (const std::string type = GetEnv("TERM"); !type.empty())
+      command["env"].as_object().emplace("TERM", type);
+  }
+  // Before the command starts, so that no signal can end this program and leave the command behind.
+  CO_TRY_ASSIGN(Fd signals, CatchSignals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH}));
+  CO_TRY_ASSIGN(json::object session,
+                co_await client->Call("POST", sandbox + "/commands", std::move(command)));
+  CO_TRY_ASSIGN(auto socket, co_await client->Attach(std::move(session)));
+  Playback playback;
+  {
+    std::optional<RawMode> raw;
+    if (terminal) raw.emplace();
+    CO_TRY_ASSIGN(Fd input, StdinAsSocket());
+    Foreground foreground(co_await asio::this_coro::executor, std::move(socket), std::move(input),
+                          std::move(signals), terminal);
+    CO_TRY(co_await foreground.Run(&playback));
+  }
+  playback.Explain();
+  if (const std::optional<int> code = playback.exit_code()) co_return *code;
+  co_return MakeError(ErrorKind::kUnavailable, "the stream ended before the command did");
+}
+
+}  // namespace space::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/api_client.h"
+
+namespace space::cli {
+
+// Starts `command` in the sandbox at the path `sandbox`, joined to this program's stdin, stdout,
+// stderr and signals, and returns its exit code. With `terminal` it gets one, as large as ours.
+Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object command,
+                           bool terminal);
+
+}  // namespace space::cli

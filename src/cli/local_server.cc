@@ -1,0 +1,142 @@
+// The server of a data directory, from the outside: starting it, stopping it and saying where it
+// is.
+#include "cli/local_server.h"
+
+#include <sys/file.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/files.h"
+#include "base/subprocess.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/data_directory.h"
+#include "cli/host.h"
+#include "http/client.h"
+
+namespace space::cli {
+namespace {
+
+constexpr Duration kStartPatience = 10min;  // It may be building the image.
+
+Async<> AskHealth(std::string url) {
+  CO_TRY_ASSIGN(const HostPort address, http::Client::ParseOrigin(url));
+  http::Client client(address);
+  CO_TRY(co_await client.Send("GET", "/health", {}, ""));
+  CO_TRY(co_await client.ReadHead(After(kStartPatience)));
+  co_return Ok();
+}
+
+// The URL of the directory's server once it answers, or nothing if none runs.
+std::optional<std::string> AwaitServer(const DataDirectory& data) {
+  for (const Deadline deadline = After(kStartPatience); !Passed(deadline);
+       std::this_thread::sleep_for(10ms)) {
+    const std::optional<RunningServer> server = data.FindServer();
+    if (!server) break;
+    if (RunLoop([&](const Executor&) { return AskHealth(server->url); })) return server->url;
+  }
+  return std::nullopt;
+}
+
+Result<std::string> StartServer(const DataDirectory& data) {
+  if (auto root = RequireRoot(); !root) {
+    return MakeError(ErrorKind::kForbidden,
+                     "no server is running, and starting one needs root. Use sudo, "
+                     "or reach root's server with: eval \"$(sudo space env)\"");
+  }
+  TRY(MakeDirectories(data.path(), 0700));
+  TRY_ASSIGN(const Fd turn, Open(data.path(), O_RDONLY | O_DIRECTORY));
+  TRY(CheckSystem(flock(turn.get(), LOCK_EX), "waiting for another start"));
+  if (const auto url = AwaitServer(data)) return *url;
+
+  // The slow steps happen here, where their progress can be seen.
+  TRY_ASSIGN(const Config config, LoadConfig("", data.path()));
+  const image::BaseImage base(CacheDirectory());
+  TRY(base.Build(false));
+  TRY_ASSIGN(const AcceleratorChoice choice, ChooseAccelerator(config, base, false));
+  Notify(StrCat("starting a server for ", data.path(), " (QEMU, ",
+                choice.accelerator == vmm::Accelerator::kKvm ? "on KVM" : "emulated",
+                "); `space shutdown` stops it"));
+
+  const std::string log_path = data.Path("server.log");
+  TRY_ASSIGN(const Fd log, Open(log_path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW));
+  TRY_ASSIGN(const std::string self, OwnExecutable());
+  TRY_ASSIGN(const int pid, StartSubprocess({self, "serve", "--data-dir", data.path()},
+                                            {log.get(), log.get(), true}));
+  for (const Deadline deadline = After(kStartPatience);
+       !Passed(deadline) && waitpid(pid, nullptr, WNOHANG) == 0;
+       std::this_thread::sleep_for(10ms)) {
+    if (const auto url = AwaitServer(data)) return *url;
+  }
+  return MakeError(ErrorKind::kUnavailable, "the server did not start:\n",
+                   Trim(ReadFile(log_path).value_or("")));
+}
+
+Error NoServer(const DataDirectory& data) {
+  return MakeError(ErrorKind::kUnavailable, "no server is running for ", data.path(),
+                   "; start one with `space serve` or `space run`");
+}
+
+}  // namespace
+
+Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initialise) {
+  Endpoint endpoint;
+  if (const std::string url = GetEnv("SPACE_API_URL"); !url.empty() && data_directory.empty()) {
+    endpoint.key = Trim(GetEnv("SPACE_API_TOKEN"));
+    if (endpoint.key.empty()) {
+      return MakeError(ErrorKind::kInvalid,
+                       "SPACE_API_URL is set but SPACE_API_TOKEN is not; see `space env`");
+    }
+    const Result<HostPort> address = http::Client::ParseOrigin(url);
+    if (!address) return address.error().In("SPACE_API_URL");
+    endpoint.address = *address;
+    return endpoint;
+  }
+  const DataDirectory data(data_directory);
+  std::optional<std::string> url = AwaitServer(data);
+  if (!url) {
+    if (!may_initialise && !Exists(data.Path("state"))) return NoServer(data);
+    TRY_ASSIGN(url, StartServer(data));
+  }
+  TRY_ASSIGN(endpoint.address, http::Client::ParseOrigin(url.value_or("")));
+  TRY_ASSIGN(endpoint.key, data.ReadKey());
+  return endpoint;
+}
+
+Result<int> PrintEnvironment(const Arguments& arguments) {
+  const DataDirectory data(arguments.data_directory);
+  // It may have been started in the background a moment ago.
+  for (const Deadline deadline = After(1s); !data.FindServer() && !Passed(deadline);)
+    std::this_thread::sleep_for(20ms);
+  const std::optional<std::string> url = AwaitServer(data);
+  if (!url) return NoServer(data);
+  TRY_ASSIGN(const std::string key, data.ReadKey());
+  const json::object variables = {
+      {"SPACE_API_URL", *url}, {"SPACE_DATA_PLANE_URL", *url}, {"SPACE_API_TOKEN", key}};
+  if (arguments.json) {
+    PrintJson(variables);
+    return 0;
+  }
+  for (const auto& [name, value] : variables)
+    PrintLine(StrCat("export ", name, '=', ShellQuote(value.get_string())));
+  return 0;
+}
+
+Result<int> Shutdown(const Arguments& arguments) {
+  const DataDirectory data(arguments.data_directory);
+  const std::optional<RunningServer> server = data.FindServer();
+  if (!server || server->pid <= 0) {
+    Notify("no server is running for " + data.path());
+    return 0;
+  }
+  TRY(CheckSystem(kill(server->pid, SIGTERM), "stopping the server"));
+  for (const Deadline deadline = After(3min); !Passed(deadline);
+       std::this_thread::sleep_for(10ms)) {
+    if (!data.FindServer()) return 0;
+  }
+  return MakeError(ErrorKind::kTimeout, "the server (pid ", server->pid, ") does not stop");
+}
+
+}  // namespace space::cli

@@ -1,0 +1,112 @@
+// `space run`, `create`, `exec` and `shell`: making sandboxes and running commands in them.
+#include "cli/api_client.h"
+#include "cli/console.h"
+#include "cli/copy.h"
+#include "cli/foreground.h"
+#include "cli/request_bodies.h"
+
+namespace space::cli {
+namespace {
+
+// Removes a sandbox that was only for one command, should this program be killed.
+constexpr std::string_view kAbandonedAfter = "30s";
+
+Task<> Discard(ApiClient* client, std::string id) {
+  const Result<> deleted = co_await client->Operate("DELETE", SandboxPath(id), {}, &id);
+  if (!deleted && deleted.error().kind != ErrorKind::kNotFound)
+    Notify(deleted.error().In("removing the sandbox").message);
+}
+
+// Returns its id. If any step fails, no sandbox is left.
+Async<std::string> MakeSandbox(ApiClient* client, const Arguments* arguments, bool temporary) {
+  CO_TRY_ASSIGN(json::object body, SandboxBody(*arguments));
+  if (temporary) body.insert({{"idle_timeout", kAbandonedAfter}, {"idle_action", "delete"}});
+  std::string id;
+  Result<> made = co_await client->Operate("POST", "/v1/sandboxes", std::move(body), &id);
+  if (made)
+    made = co_await CopyAllIn({client, SandboxPath(id), arguments->user}, arguments->copies);
+  if (made) co_return id;
+  if (!id.empty()) co_await Discard(client, id);
+  co_return made.error();
+}
+
+// A detached command prints `handle`, the field of its session that names it for later.
+Async<int> RunCommand(ApiClient* client, const Arguments* arguments, std::string sandbox,
+                      std::string handle) {
+  CO_TRY_ASSIGN(json::object body, CommandBody(*arguments));
+  if (!arguments->detach)
+    co_return co_await RunInForeground(client, sandbox, std::move(body), arguments->terminal);
+  if (arguments->terminal) body["pty"] = json::object();
+  CO_TRY_ASSIGN(const json::object session,
+                co_await client->Call("POST", sandbox + "/commands", std::move(body)));
+  if (arguments->json) {
+    PrintJson({{"sandbox_id", StringAt(session, "sandbox_id")},
+               {"process_id", StringAt(session, "process_id")}});
+  } else {
+    PrintLine(Printable(StringAt(session, handle)));
+  }
+  co_return 0;
+}
+
+Async<int> RunInNew(ApiClient* client, const Arguments* arguments) {
+  const bool temporary = !arguments->keep && !arguments->detach;
+  CO_TRY_ASSIGN(const std::string id, co_await MakeSandbox(client, arguments, temporary));
+  Result<int> exit_code = co_await RunCommand(client, arguments, SandboxPath(id), "sandbox_id");
+  if (arguments->keep) {
+    Notify("kept the sandbox " + id);
+  } else if (temporary || !exit_code) {
+    co_await Discard(client, id);
+  }
+  co_return exit_code;
+}
+
+Async<int> RunInExisting(ApiClient* client, const Arguments* arguments) {
+  CO_TRY_ASSIGN(const std::string sandbox, co_await client->FindSandbox(arguments->sandbox));
+  co_return co_await RunCommand(client, arguments, sandbox, "process_id");
+}
+
+Async<int> CreateSandbox(ApiClient* client, const Arguments* arguments) {
+  CO_TRY_ASSIGN(const std::string id, co_await MakeSandbox(client, arguments, false));
+  if (arguments->json) {
+    CO_TRY_ASSIGN(const json::object sandbox, co_await client->Call("GET", SandboxPath(id)));
+    PrintJson(sandbox);
+  } else {
+    PrintLine(Printable(id));
+  }
+  co_return 0;
+}
+
+// Mistakes are reported before a server is started for them.
+Result<int> WithNewSandbox(const Arguments& arguments, ClientCommand command) {
+  TRY(SandboxBody(arguments));
+  TRY(CheckCopies(arguments.copies));
+  return WithServer(arguments, true, command);
+}
+
+}  // namespace
+
+Result<int> Create(const Arguments& arguments) { return WithNewSandbox(arguments, CreateSandbox); }
+
+Result<int> Run(const Arguments& arguments) {
+  TRY(CommandBody(arguments));
+  return WithNewSandbox(arguments, RunInNew);
+}
+
+Result<int> Exec(const Arguments& arguments) {
+  TRY(CommandBody(arguments));
+  return WithServer(arguments, false, RunInExisting);
+}
+
+Result<int> Shell(const Arguments& arguments) {
+  Arguments shell = arguments;
+  shell.command = {"bash", "-l"};
+  shell.terminal = true;
+  if (shell.sandbox.empty()) return Run(shell);
+  if (!shell.copies.empty() || shell.cpus > 0 || !shell.memory.empty() || !shell.disk.empty()) {
+    return MakeError(ErrorKind::kInvalid,
+                     "--copy, --cpus, --memory and --disk are for a new sandbox");
+  }
+  return Exec(shell);
+}
+
+}  // namespace space::cli

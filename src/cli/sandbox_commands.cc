@@ -1,0 +1,168 @@
+// `space ls`, `inspect`, `rm`, `cp` and `logs`: working with sandboxes that exist.
+#include <csignal>
+
+#include "base/id.h"
+#include "base/time.h"
+#include "cli/api_client.h"
+#include "cli/console.h"
+#include "cli/copy.h"
+#include "cli/output.h"
+#include "cli/request_bodies.h"
+
+namespace space::cli {
+namespace {
+
+std::string Age(const std::string& timestamp) {
+  const int64_t seconds = (Now() - ParseTimestamp(timestamp).value_or(Now())) / 1s;
+  for (const auto& [unit, length] : {std::pair('d', 86400), {'h', 3600}, {'m', 60}}) {
+    if (seconds >= 2L * length) return StrCat(seconds / length, unit, " ago");
+  }
+  return StrCat(std::max<int64_t>(seconds, 0), "s ago");
+}
+
+std::vector<std::string> TableRow(const json::object& sandbox) {
+  const json::object& resources = ObjectAt(sandbox, "resources");
+  std::vector<std::string> labels;
+  for (const auto& [name, value] : ObjectAt(sandbox, "metadata")) {
+    labels.push_back(
+        StrCat(name, '=', value.is_string() ? std::string(value.get_string()) : ToJson(value)));
+  }
+  return {StringAt(sandbox, "id"),
+          StringAt(sandbox, "name"),
+          StringAt(sandbox, "state"),
+          StringAt(sandbox, "template"),
+          StrCat(IntAt(resources, "vcpu")),
+          StrCat(IntAt(resources, "memory_mib"), " MiB"),
+          StrCat(StringAt(sandbox, "runtime"), '/', StringAt(sandbox, "accelerator")),
+          Age(StringAt(sandbox, "created_at")),
+          Join(labels, ",")};
+}
+
+Async<int> ListSandboxes(ApiClient* client, const Arguments* arguments) {
+  CO_TRY_ASSIGN(const json::array sandboxes,
+                co_await client->ListAll("/v1/sandboxes", LabelQuery(*arguments)));
+  if (arguments->json) {
+    PrintJson(sandboxes);
+    co_return 0;
+  }
+  std::vector<std::vector<std::string>> rows;
+  if (!arguments->quiet)
+    rows.push_back(
+        {"ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "RUNTIME", "CREATED", "LABELS"});
+  for (const json::value& sandbox : sandboxes) {
+    rows.push_back(TableRow(sandbox.get_object()));
+    if (arguments->quiet) rows.back().resize(1);
+  }
+  PrintTable(rows);
+  co_return 0;
+}
+
+Async<int> InspectSandbox(ApiClient* client, const Arguments* arguments) {
+  CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(arguments->sandbox));
+  CO_TRY_ASSIGN(const json::object sandbox, co_await client->Call("GET", path));
+  PrintJson(sandbox);
+  co_return 0;
+}
+
+// One that cannot be removed does not keep the others from it.
+Async<int> RemoveSandboxes(ApiClient* client, const Arguments* arguments) {
+  std::vector<std::string> references = arguments->sandboxes;
+  if (!arguments->labels.empty()) {
+    CO_TRY_ASSIGN(const json::array found,
+                  co_await client->ListAll("/v1/sandboxes", LabelQuery(*arguments)));
+    for (const json::value& sandbox : found)
+      references.push_back(StringAt(sandbox.get_object(), "id"));
+  }
+  json::array removed;
+  for (const std::string& reference : references) {
+    const Result<std::string> path = co_await client->FindSandbox(reference);
+    std::string id;
+    if (const Result<> done =
+            path ? co_await client->Operate("DELETE", *path, {}, &id) : path.error();
+        !done) {
+      Notify(done.error().message);
+      continue;
+    }
+    removed.emplace_back(id);
+    if (!arguments->json) PrintLine(Printable(id));
+  }
+  if (arguments->json) PrintJson(removed);
+  co_return removed.size() == references.size() ? 0 : 1;
+}
+
+// "SANDBOX:PATH". As in Docker, a local path with a colon starts with a slash or a dot.
+std::optional<std::pair<std::string, std::string>> SplitRemote(const std::string& text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string::npos || text.starts_with('/') || text.starts_with('.'))
+    return std::nullopt;
+  return std::pair(text.substr(0, colon), text.substr(colon + 1));
+}
+
+Async<int> CopyFiles(ApiClient* client, const Arguments* arguments) {
+  const auto from = SplitRemote(arguments->source);
+  const auto to = SplitRemote(arguments->destination);
+  if (from.has_value() == to.has_value()) {
+    co_return MakeError(
+        ErrorKind::kInvalid,
+        "exactly one side must be SANDBOX:PATH, as in: space cp data.csv mybox:/tmp/");
+  }
+  const auto [reference, path] = from.value_or(to.value_or(std::pair("", "")));
+  Remote remote{.client = client, .user = arguments->user};
+  CO_TRY_ASSIGN(remote.sandbox, co_await client->FindSandbox(reference));
+  CO_TRY(co_await (from ? CopyOut(remote, path, arguments->destination)
+                        : CopyIn(remote, arguments->source, path)));
+  co_return 0;
+}
+
+Async<int> ShowLogs(ApiClient* client, const Arguments* arguments) {
+  CO_TRY_ASSIGN(const std::string sandbox, co_await client->FindSandbox(arguments->sandbox));
+  CO_TRY_ASSIGN(json::array processes,
+                co_await client->ListAll(sandbox + "/processes", {{"all", "true"}}));
+  std::ranges::sort(processes, {}, [](const json::value& process) {
+    return StringAt(process.get_object(), "started_at");
+  });
+  bool shown = false;
+  for (const json::value& process : processes) {
+    const std::string id = StringAt(process.get_object(), "process_id");
+    if (!arguments->process.empty() && id != arguments->process) continue;
+    // The guest supplies the id, and it is about to become part of a path.
+    if (!IsUuid(id.substr(id.find('_') + 1)) ||
+        (!id.starts_with("proc_") && !id.starts_with("term_")))
+      continue;
+    shown = true;
+    Playback playback;
+    const std::string target =
+        StrCat(sandbox, "/processes/", id, "/output?follow=", arguments->follow ? "true" : "false");
+    CO_TRY(co_await client->ReadEvents(target, [&](const json::object& frame) -> Result<> {
+      if (!arguments->json) return playback.Play(frame);
+      PrintLine(ToJson(frame));
+      return Ok();
+    }));
+    playback.Explain();
+  }
+  if (shown || arguments->process.empty()) co_return 0;
+  co_return MakeError(ErrorKind::kNotFound, "no process ", Quote(arguments->process));
+}
+
+}  // namespace
+
+Result<int> List(const Arguments& arguments) { return WithServer(arguments, false, ListSandboxes); }
+Result<int> Inspect(const Arguments& arguments) {
+  return WithServer(arguments, false, InspectSandbox);
+}
+Result<int> Copy(const Arguments& arguments) { return WithServer(arguments, false, CopyFiles); }
+
+Result<int> Logs(const Arguments& arguments) {
+  // It has nothing to clean up, so it ends like any filter when its reader does.
+  std::signal(SIGPIPE, SIG_DFL);
+  return WithServer(arguments, false, ShowLogs);
+}
+
+Result<int> Remove(const Arguments& arguments) {
+  if (arguments.sandboxes.empty() && arguments.labels.empty()) {
+    return MakeError(ErrorKind::kInvalid, "name a sandbox to remove, or choose some with --label");
+  }
+  return WithServer(arguments, false, RemoveSandboxes);
+}
+
+}  // namespace space::cli

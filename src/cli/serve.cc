@@ -1,0 +1,180 @@
+// `space serve`: does what needs root, gives root up, and wires the server together.
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "api/native/api.h"
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/data_directory.h"
+#include "cli/host.h"
+#include "launcher/launcher.h"
+#include "store/migrations.h"
+#include "store/sqlite.h"
+#include "vmm/qemu.h"
+
+namespace space::cli {
+namespace {
+
+constexpr uint16_t kDefaultPort = 7878;
+constexpr Duration kHousekeepingInterval = 10min;
+// The state directory, as the confined server sees it.
+constexpr std::string_view kState = "/state";
+
+// What the server takes along from its time as root.
+struct Inheritance {
+  Config config;
+  std::string url;
+  std::string api_key;
+  AcceleratorChoice choice;
+  vmm::GuestImage image;
+  Fd listener;
+  Fd launcher;
+  Fd signals;
+};
+
+Result<Fd> Listen(const Config& config) {
+  if (config.listen) return ListenTcp(*config.listen);
+  // Several data directories can be served with no settings: `space env` tells where.
+  Result<Fd> listener = ListenTcp({"127.0.0.1", kDefaultPort});
+  return listener ? std::move(listener) : ListenTcp({"127.0.0.1", 0});
+}
+
+Result<std::string> UrlOf(const Fd& listener) {
+  TRY_ASSIGN(HostPort address, LocalAddress(listener.get()));
+  if (!address.host.starts_with("127.") && address.host != "::1") {
+    LogWarning("listening beyond loopback without TLS: keys cross the network in the clear");
+  }
+  if (address.host == "0.0.0.0") address.host = "127.0.0.1";
+  if (address.host == "::") address.host = "::1";
+  return "http://" + address.ToString();
+}
+
+// A directory that was restored from a backup, or served under another vm.uid_base, changes hands.
+Result<> HandOver(const std::string& directory, uid_t owner) {
+  TRY(MakeDirectories(directory, 0700));
+  struct stat status{};
+  TRY(CheckSystem(stat(directory.c_str(), &status), directory));
+  if (status.st_uid == owner) return Ok();
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator at(directory, error), end; !error && at != end;
+       at.increment(error)) {
+    TRY(CheckSystem(lchown(at->path().c_str(), owner, owner), "handing over ",
+                    at->path().native()));
+  }
+  return CheckSystem(chown(directory.c_str(), owner, owner), "handing over ", directory);
+}
+
+Result<> Confine(const std::string& state, uid_t uid) {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  umask(077);
+  TRY(HandOver(state, uid));
+  TRY(launcher::EnterRoot({{state, std::string(kState), launcher::Bind::Access::kWrite}}));
+  return launcher::DropPrivileges(uid);
+}
+
+// Apart from the database, so that a copy of the database grants nothing.
+Result<std::string> ReadOrMakeSigningKey() {
+  const std::string path = JoinPath(kState, "signing-key");
+  if (!Exists(path)) TRY(ReplaceFile(path, RandomBytes(32), 0600));
+  return ReadFile(path);
+}
+
+Task<> KeepHouse(api::Services services) {
+  for (;;) {
+    LogIfFailed(co_await services.idempotency->ForgetExpired(), "forgetting idempotency keys");
+    LogIfFailed(co_await services.sandboxes->ForgetOldOperations(), "forgetting operations");
+    LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
+    co_await Sleep(kHousekeepingInterval);
+  }
+}
+
+Async<> RunServer(Executor executor, Inheritance* from) {
+  const Config& config = from->config;
+  CO_TRY_ASSIGN(const auto database, store::OpenSqlite(JoinPath(kState, "space.db")));
+  CO_TRY(co_await store::Migrate(database.get()));
+  store::KeyTable keys(database.get());
+  CO_TRY(co_await keys.SetKey("default", "local", std::exchange(from->api_key, {})));
+  CO_TRY_ASSIGN(std::string signing_key, ReadOrMakeSigningKey());
+
+  vmm::Jails jails(executor, std::move(from->launcher), JoinPath(kState, "vms"));
+  CO_TRY_ASSIGN(const std::string version, co_await vmm::CheckQemu(&jails));
+  const auto qemu = vmm::MakeQemu(&jails, &from->image, version, from->choice.accelerator);
+  sandbox::Worker worker(&jails, qemu.get(), JoinPath(kState, "snapshots"), config.worker);
+  sandbox::Sandboxes sandboxes(executor, database.get(), &worker,
+                               {config.capacity, from->image.digest, config.substitute_runtime});
+  sandbox::Sessions sessions(database.get(), &sandboxes);
+  api::Idempotency idempotency(database.get());
+  const api::Signer signer(std::move(signing_key));
+  const api::Services services{&keys, &worker, &sandboxes, &sessions, &idempotency, &signer};
+  api::native::Api api(services);
+  http::Server server(executor, std::move(from->listener), &api, config.http);
+
+  Result<> outcome = co_await sandboxes.Recover();
+  TaskGroup housekeeping(executor);
+  if (outcome) {
+    housekeeping.Spawn(KeepHouse(services));
+    server.Start();
+    LogInfo("running QEMU ", version, " with ", vmm::kAccelerators(from->choice.accelerator), ": ",
+            from->choice.reason);
+    LogInfo("listening on ", from->url);
+    AsyncFd signals(executor, std::move(from->signals));
+    if ((co_await NextSignal(&signals)).value_or(0) == SIGCHLD) {
+      outcome = MakeError(ErrorKind::kInternal, "the launcher has exited; start the server again");
+    }
+    server.StopAccepting();
+    co_await worker.Close();
+    LogInfo("stopping, and leaving ", sandboxes.Used().sandboxes, " sandboxes for the next server");
+  }
+  // Stopping is a crash with an empty pool: what is under way is stored, and the next server
+  // finishes it. So there is one way down, and it is the one that recovery is tested for.
+  if (!outcome) Notify(outcome.error().message);
+  _exit(outcome ? 0 : 1);
+}
+
+}  // namespace
+
+Result<int> Serve(const Arguments& arguments) {
+  const DataDirectory data(arguments.data_directory);
+  Inheritance kept;
+  TRY_ASSIGN(kept.config, LoadConfig(arguments.config, data.path()));
+  if (!arguments.listen.empty()) {
+    TRY_ASSIGN(kept.config.listen, HostPort::Parse(arguments.listen));
+  }
+  TRY(RequireRoot());
+  TRY_ASSIGN(const Fd lock, data.Lock());
+  TRY_ASSIGN(kept.api_key, data.ReadOrMakeKey());
+  // Clients that come early wait in the listener's queue.
+  TRY_ASSIGN(kept.listener, Listen(kept.config));
+  TRY_ASSIGN(kept.url, UrlOf(kept.listener));
+  TRY(DataDirectory::Announce(lock, kept.url));
+
+  const image::BaseImage base(CacheDirectory());
+  TRY(base.Build(false));
+  TRY_ASSIGN(kept.image, OpenGuestImage(base));
+  TRY_ASSIGN(kept.choice, ChooseAccelerator(kept.config, base, false));
+  TRY_ASSIGN(const launcher::JailSettings jail,
+             JailSettingsFor(kept.config, kept.choice.accelerator));
+  // A launcher that is merely stopped has not exited.
+  const struct sigaction only_exits{.sa_flags = SA_NOCLDSTOP};
+  sigaction(SIGCHLD, &only_exits, nullptr);
+  TRY_ASSIGN(kept.signals, CatchSignals({SIGINT, SIGTERM, SIGCHLD}));
+  TRY_ASSIGN(launcher::Forked forked,
+             launcher::ForkLauncher(data.InstanceName(), jail, lock.get()));
+  kept.launcher = std::move(forked.socket);
+
+  TRY(Confine(data.Path("state"), kept.config.uid_base));
+  TRY(RunLoop([&](Executor executor) { return RunServer(std::move(executor), &kept); }));
+  return 0;
+}
+
+}  // namespace space::cli

@@ -1,0 +1,136 @@
+#include "guest/agent.h"
+
+#include <unistd.h>
+
+#include "guest/machine.h"
+
+namespace space::guest {
+namespace {
+
+Result<wire::Done> ToDone(const Result<>& result) {
+  if (!result) return result.error();
+  return wire::Done{};
+}
+
+}  // namespace
+
+template <typename Request, typename Handler>
+void Agent::On(Handler handler) {
+  using Reply = typename Request::Reply;
+  routes_[Request::kOp] = [this, handler](const wire::Frame& frame) {
+    Respond<Reply> respond = [this, call = frame.call,
+                              connection = connection_](const Result<Reply>& result) {
+      if (connection != connection_) return;
+      wire::Frame reply = wire::MakeReply(result);
+      reply.call = call;
+      port_.Send(wire::EncodeFrame(reply));
+    };
+    Result<Request> request = wire::Decode<Request>(frame.payload);
+    if (!request) return respond(request.error());
+    handler(std::move(*request), std::move(respond));
+  };
+}
+
+template <typename Request, typename Handler>
+void Agent::OnProcess(Handler handler) {
+  On<Request>([this, handler](Request request, auto respond) {
+    const Result<Process*> process = processes_.Find(request.id);
+    if (!process) return respond(process.error());
+    handler(**process, std::move(request), std::move(respond));
+  });
+}
+
+template <typename... Requests>
+void Agent::OnFiles() {
+  (On<Requests>([this](Requests request, auto respond) {
+     files_.Serve(std::move(request), std::move(respond));
+   }),
+   ...);
+}
+
+Agent::Agent(EventLoop* loop, Fd port)
+    : port_(loop, std::move(port), [this](wire::Frame frame) { Dispatch(std::move(frame)); }),
+      workers_(loop),
+      processes_(loop),
+      files_(loop, &workers_) {
+  AddMachineRoutes();
+  AddProcessRoutes();
+  OnFiles<wire::Stat, wire::List, wire::MakeDirectory, wire::Remove, wire::Move, wire::MakeSymlink,
+          wire::OpenToRead, wire::ReadChunk, wire::OpenToWrite, wire::WriteChunk, wire::CloseFile,
+          wire::StartWatch, wire::ReadFileEvents, wire::StopWatch, wire::TrackChanges,
+          wire::ListChanges>();
+}
+
+void Agent::AddMachineRoutes() {
+  On<wire::Hello>([this](const wire::Hello& hello, const auto& respond) {
+    port_.DropUnsent();
+    processes_.ForgetCalls();
+    files_.AbandonFiles();
+    port_.Send(hello.nonce);
+    respond(wire::Welcome{wire::kProtocolVersion});
+  });
+  On<wire::Identify>([this](const wire::Identify& identity, const auto& respond) {
+    const Result<> taken = TakeIdentity(identity);
+    processes_.Reset(identity.env);
+    respond(ToDone(taken));
+  });
+  On<wire::GetStats>([](wire::GetStats, const auto& respond) { respond(ReadStats()); });
+  On<wire::GetPresence>([this](const wire::GetPresence& request, const auto& respond) {
+    using enum wire::Presence;
+    const Process* process = processes_.Find(request.id).value_or(nullptr);
+    const bool live = process != nullptr ? !process->info().exit : files_.HasWatch(request.id);
+    respond(wire::PresenceReply{live ? kLive : process != nullptr ? kEnded : kGone});
+  });
+  On<wire::Sync>([this](wire::Sync, auto respond) {
+    workers_.Run<wire::Done>(
+        [] {
+          sync();
+          return wire::Done{};
+        },
+        std::move(respond));
+  });
+}
+
+void Agent::AddProcessRoutes() {
+  On<wire::Spawn>([this](wire::Spawn request, const auto& respond) {
+    respond(ToDone(processes_.Spawn(std::move(request))));
+  });
+  On<wire::ListProcesses>(
+      [this](const auto& request, const auto& respond) { respond(processes_.List(request)); });
+  OnProcess<wire::GetProcess>([](Process& process, const auto&, const auto& respond) {
+    respond(wire::ProcessReply{process.info()});
+  });
+  OnProcess<wire::ReadOutput>([](Process& process, const auto& request, auto respond) {
+    process.ReadOutput(request, std::move(respond));
+  });
+  OnProcess<wire::DetachReader>([](Process& process, const auto& request, const auto& respond) {
+    process.DetachReader(request.reader);
+    respond(wire::Done{});
+  });
+  OnProcess<wire::WriteInput>([](Process& process, auto request, auto respond) {
+    process.WriteInput(std::move(request), std::move(respond));
+  });
+  OnProcess<wire::CloseInput>([](Process& process, const auto&, const auto& respond) {
+    process.CloseInput();
+    respond(wire::Done{});
+  });
+  OnProcess<wire::Resize>([](Process& process, const auto& request, const auto& respond) {
+    respond(ToDone(process.Resize(request.size)));
+  });
+  OnProcess<wire::Signal>([](Process& process, const auto& request, const auto& respond) {
+    respond(ToDone(process.Signal(request.signal)));
+  });
+}
+
+void Agent::Dispatch(wire::Frame frame) {
+  if (frame.type == wire::Hello::kOp) ++connection_;
+  if (const auto route = routes_.find(frame.type); route != routes_.end()) {
+    return route->second(std::move(frame));
+  }
+  wire::Frame reply = wire::ErrorReply(
+      MakeError(ErrorKind::kUnsupported, "the sandbox's agent is too old for this request"));
+  reply.call = frame.call;
+  port_.Send(wire::EncodeFrame(reply));
+}
+
+}  // namespace space::guest

@@ -1,0 +1,37 @@
+// Routes the host's requests to what serves them.
+#pragma once
+
+#include <map>
+
+#include "guest/file_service.h"
+#include "guest/port.h"
+#include "guest/process_table.h"
+
+namespace space::guest {
+
+class Agent {
+ public:
+  Agent(EventLoop* loop, Fd port);
+
+  Result<> Init() { return processes_.Init(); }
+
+ private:
+  template <typename Request, typename Handler>
+  void On(Handler handler);
+  template <typename Request, typename Handler>
+  void OnProcess(Handler handler);
+  template <typename... Requests>
+  void OnFiles();
+  void AddMachineRoutes();
+  void AddProcessRoutes();
+  void Dispatch(wire::Frame frame);
+
+  Port port_;
+  Workers workers_;
+  ProcessTable processes_;
+  FileService files_;
+  std::map<uint8_t, std::function<void(wire::Frame)>> routes_;
+  uint64_t connection_ = 0;
+};
+
+}  // namespace space::guest

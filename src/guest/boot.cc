@@ -1,0 +1,145 @@
+#include "guest/boot.h"
+
+#include <arpa/inet.h>
+#include <linux/fs.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <thread>
+
+#include "base/files.h"
+#include "base/time.h"
+
+namespace space::guest {
+namespace {
+
+constexpr uint64_t kNoPrograms = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+Result<> Mount(const std::string& source, const std::string& target, const char* type,
+               uint64_t flags, const char* options = nullptr) {
+  TRY(MakeDirectories(target, 0755));
+  return CheckSystem(mount(source.c_str(), target.c_str(), type, flags, options), "mounting ",
+                     target);
+}
+
+Result<> LoadModules() {
+  TRY_ASSIGN(const std::vector<std::string> names, ListDirectory("/modules"));
+  for (const std::string& name : names) {
+    TRY_ASSIGN(const Fd module, Open(JoinPath("/modules", name), O_RDONLY));
+    // ENODEV: an accelerated checksum that this CPU lacks. The generic one is built in.
+    if (syscall(SYS_finit_module, module.get(), "", 0) < 0 && errno != ENODEV) {
+      return SystemError("loading ", name);
+    }
+  }
+  return Ok();
+}
+
+// The VMM decides the order of disks, so they are told apart by whether they can be written.
+Result<std::string> FindDisk(bool read_only) {
+  for (const char* name : {"vda", "vdb"}) {
+    TRY_ASSIGN(const std::string flag, ReadFile(StrCat("/sys/block/", name, "/ro")));
+    if (flag.starts_with('1') == read_only) return StrCat("/dev/", name);
+  }
+  return MakeError(ErrorKind::kNotFound, "no ", read_only ? "read-only" : "writable", " disk");
+}
+
+Result<> GrowToFill(const std::string& device, const std::string& mount_point) {
+  constexpr uint64_t kBlockBytes = 4096;
+  constexpr auto kExt4ResizeFs = _IOW('f', 16, uint64_t);
+  TRY_ASSIGN(const Fd disk, Open(device, O_RDONLY));
+  uint64_t bytes = 0;
+  TRY(CheckSystem(ioctl(disk.get(), BLKGETSIZE64, &bytes), "measuring ", device));
+  TRY_ASSIGN(const Fd root, Open(mount_point, O_RDONLY));
+  const uint64_t blocks = bytes / kBlockBytes;
+  TRY(CheckSystem(ioctl(root.get(), kExt4ResizeFs, &blocks), "growing ", device));
+  // The disk is sparse, so its inode tables are zero already. Zeroing them in the background would
+  // cost every clone time and space. Had this been set before growing, they would be zeroed at
+  // once.
+  return Mount(device, mount_point, nullptr, MS_REMOUNT | MS_NOATIME, "noinit_itable");
+}
+
+Result<> SwitchRoot() {
+  TRY_ASSIGN(const std::string image, FindDisk(true));
+  TRY_ASSIGN(const std::string disk, FindDisk(false));
+  TRY(Mount(image, "/image", "erofs", MS_RDONLY));
+  TRY(Mount(disk, "/disk", "ext4", MS_NOATIME, "no_prefetch_block_bitmaps"));
+  TRY(GrowToFill(disk, "/disk"));
+  TRY(MakeDirectories("/disk/upper", 0755));
+  TRY(MakeDirectories("/disk/work", 0700));
+  TRY(Mount("overlay", "/root", "overlay", MS_NOATIME,
+            "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"));
+  for (const char* kept : {"/dev", "/sys"})
+    TRY(Mount(kept, StrCat("/root", kept), nullptr, MS_MOVE));
+  TRY(RemoveTree("/modules"));
+  // pivot_root cannot leave an initramfs.
+  TRY(CheckSystem(chdir("/root"), "entering the root"));
+  TRY(Mount(".", "/", nullptr, MS_MOVE));
+  return CheckSystem(chroot("."), "changing the root");
+}
+
+Result<> MountKernelFileSystems() {
+  TRY(Mount("proc", "/proc", "proc", kNoPrograms));
+  TRY(Mount("cgroup2", "/sys/fs/cgroup", "cgroup2", kNoPrograms));
+  TRY(Mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"));
+  TRY(Mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"));
+  for (const auto& [link, target] : {std::pair("/dev/fd", "/proc/self/fd"),
+                                     {"/dev/stdin", "/proc/self/fd/0"},
+                                     {"/dev/stdout", "/proc/self/fd/1"},
+                                     {"/dev/stderr", "/proc/self/fd/2"}}) {
+    TRY(CheckSystem(symlink(target, link), "linking ", link));
+  }
+  return Ok();
+}
+
+// With no route beyond this link, a connection to the outside fails at once.
+Result<> BringUpNetwork() {
+  TRY_ASSIGN(const Fd control, OwnFd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
+  for (const auto& [call, text] :
+       {std::pair(SIOCSIFADDR, "169.254.0.21"), {SIOCSIFNETMASK, "255.255.255.252"}}) {
+    ifreq request{.ifr_ifrn = {"eth0"}};
+    const sockaddr_in address{.sin_family = AF_INET, .sin_addr = {inet_addr(text)}};
+    std::memcpy(&request.ifr_addr, &address, sizeof(address));
+    TRY(CheckSystem(ioctl(control.get(), call, &request), "addressing eth0"));
+  }
+  TRY(WriteFile("/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "1"));
+  for (ifreq request : {ifreq{.ifr_ifrn = {"lo"}}, ifreq{.ifr_ifrn = {"eth0"}}}) {
+    request.ifr_flags = IFF_UP;
+    TRY(CheckSystem(ioctl(control.get(), SIOCSIFFLAGS, &request), "raising ", request.ifr_name));
+  }
+  return Ok();
+}
+
+// The port's number depends on the order of devices, and it appears a moment after its driver.
+Result<Fd> OpenPort() {
+  for (const Deadline deadline = After(30s); !Passed(deadline); std::this_thread::sleep_for(5ms)) {
+    TRY_ASSIGN(const std::vector<std::string> names, ListDirectory("/dev"));
+    for (const std::string& name : names) {
+      if (name.starts_with("vport")) return Open(JoinPath("/dev", name), O_RDWR | O_NONBLOCK);
+    }
+  }
+  return MakeError(ErrorKind::kNotFound, "no port to the host appeared");
+}
+
+}  // namespace
+
+Result<Fd> Boot() {
+  umask(022);
+  TRY(Mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID));
+  TRY(Mount("sysfs", "/sys", "sysfs", kNoPrograms));
+  TRY(LoadModules());
+  TRY(SwitchRoot());
+  TRY(MountKernelFileSystems());
+  TRY(BringUpNetwork());
+  const rlimit descriptors{65536, 1048576};
+  TRY(CheckSystem(setrlimit(RLIMIT_NOFILE, &descriptors), "raising the descriptor limit"));
+  TRY(WriteFile("/proc/sys/fs/inotify/max_user_watches", "65536"));
+  return OpenPort();
+}
+
+}  // namespace space::guest

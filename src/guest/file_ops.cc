@@ -1,0 +1,127 @@
+#include "guest/file_ops.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/files.h"
+
+namespace space::guest {
+namespace {
+
+wire::FileType TypeOf(mode_t mode) {
+  if (S_ISREG(mode)) return wire::FileType::kFile;
+  if (S_ISDIR(mode)) return wire::FileType::kDirectory;
+  return S_ISLNK(mode) ? wire::FileType::kSymlink : wire::FileType::kOther;
+}
+
+Result<wire::FileEntry> Describe(const std::string& path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) < 0) return SystemError(Quote(path));
+  constexpr int64_t kLatestSecond = 1'000'000'000'000;
+  const int64_t seconds = std::clamp<int64_t>(status.st_mtim.tv_sec, 0, kLatestSecond);
+  wire::FileEntry entry{.path = path,
+                        .type = TypeOf(status.st_mode),
+                        .size = static_cast<uint64_t>(status.st_size),
+                        .mode = status.st_mode & 07777,
+                        .modified_micros = seconds * 1'000'000 + status.st_mtim.tv_nsec / 1000,
+                        .uid = status.st_uid,
+                        .gid = status.st_gid,
+                        .links = status.st_nlink};
+  if (std::error_code ignored; entry.type == wire::FileType::kSymlink) {
+    entry.symlink_target = std::filesystem::read_symlink(path, ignored);
+  }
+  return entry;
+}
+
+class Walk {
+ public:
+  explicit Walk(uint64_t skip) : skip_(skip) {}
+
+  Result<> Visit(const std::string& directory, uint32_t depth) {
+    TRY_ASSIGN(const std::vector<std::string> names, ListDirectory(directory));
+    for (const std::string& name : names) {
+      if (listing_.more) break;
+      if (skip_ > 0 && depth <= 1) {
+        --skip_;
+        continue;
+      }
+      const Result<wire::FileEntry> entry = Describe(JoinPath(directory, name));
+      if (!entry && entry.error().kind == ErrorKind::kNotFound) continue;  // Removed just now.
+      if (!entry) return entry.error();
+      Add(*entry);
+      // A directory that the user cannot read is listed, without its contents.
+      if (depth > 1 && entry->type == wire::FileType::kDirectory) {
+        std::ignore = Visit(entry->path, depth - 1);
+      }
+    }
+    return Ok();
+  }
+
+  wire::Listing Take() { return std::move(listing_); }
+
+ private:
+  void Add(const wire::FileEntry& entry) {
+    if (skip_ > 0) {
+      --skip_;
+    } else if (listing_.entries.size() == wire::kMaxListEntries || text_bytes_ > kMiB) {
+      listing_.more = true;
+    } else {
+      text_bytes_ += entry.path.size() + entry.symlink_target.size();
+      listing_.entries.push_back(entry);
+    }
+  }
+
+  uint64_t skip_;
+  size_t text_bytes_ = 0;
+  wire::Listing listing_;
+};
+
+}  // namespace
+
+Result<wire::FileReply> Perform(const wire::Stat& request) {
+  TRY_ASSIGN(wire::FileEntry entry, Describe(request.path));
+  return wire::FileReply{std::move(entry)};
+}
+
+Result<wire::Listing> Perform(const wire::List& request) {
+  Walk walk(request.skip);
+  TRY(walk.Visit(request.path, request.depth));
+  return walk.Take();
+}
+
+Result<wire::Done> Perform(const wire::MakeDirectory& request) {
+  if (request.parents) {
+    TRY(MakeDirectories(request.path, request.mode));
+  } else if (mkdir(request.path.c_str(), request.mode) < 0) {
+    return SystemError("making the directory ", Quote(request.path));
+  }
+  return wire::Done{};
+}
+
+Result<wire::Done> Perform(const wire::Remove& request) {
+  if (request.recursive) {
+    TRY(Describe(request.path));
+    TRY(RemoveTree(request.path));
+  } else if (std::remove(request.path.c_str()) < 0) {
+    return SystemError("removing ", Quote(request.path));
+  }
+  return wire::Done{};
+}
+
+Result<wire::Done> Perform(const wire::Move& request) {
+  TRY(Rename(request.path, request.new_path));
+  return wire::Done{};
+}
+
+Result<wire::Done> Perform(const wire::MakeSymlink& request) {
+  if (symlink(request.target.c_str(), request.path.c_str()) < 0) {
+    return SystemError("making the link ", Quote(request.path));
+  }
+  return wire::Done{};
+}
+
+}  // namespace space::guest

@@ -1,0 +1,29 @@
+// The latest events of one watch, numbered from 1, for the host to pull.
+#pragma once
+
+#include <deque>
+
+#include "guest/tree_watch.h"
+
+namespace space::guest {
+
+class FileWatch {
+ public:
+  FileWatch(EventLoop* loop, std::shared_ptr<TreeWatch> tree);
+  FileWatch(const FileWatch&) = delete;
+  FileWatch& operator=(const FileWatch&) = delete;
+  ~FileWatch() { readers_.Finish(); }
+
+  void Read(const wire::ReadFileEvents& request, Respond<wire::FileEvents> respond);
+  // Nobody has read from it for so long that it may be dropped.
+  bool IsAbandoned() const { return Passed(abandoned_at_); }
+
+ private:
+  std::shared_ptr<TreeWatch> tree_;
+  std::deque<wire::FileEvent> events_;
+  uint64_t first_ = 1;
+  Waiters readers_;
+  Deadline abandoned_at_;
+};
+
+}  // namespace space::guest

@@ -1,0 +1,42 @@
+// space-guest: the guest's init and its agent. It needs nothing from the guest's image.
+#include <malloc.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "guest/agent.h"
+#include "guest/boot.h"
+
+namespace space::guest {
+namespace {
+
+Result<> Run() {
+  if (getpid() != 1)
+    return MakeError(ErrorKind::kInvalid, "this program runs only as a guest's init");
+  // Before any thread starts. SIGCHLD is read from a signalfd.
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGCHLD);
+  sigaddset(&blocked, SIGPIPE);
+  sigprocmask(SIG_BLOCK, &blocked, nullptr);
+  // Mapping and unmapping memory for each chunk of a transfer would cost more than copying it.
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
+
+  TRY_ASSIGN(Fd port, Boot());
+  EventLoop loop;
+  Agent agent(&loop, std::move(port));
+  TRY(agent.Init());
+  loop.Run();
+}
+
+}  // namespace
+}  // namespace space::guest
+
+int main() {
+  const space::Result<> result = space::guest::Run();
+  std::fprintf(stderr, "space-guest: %s\n", result.error().message.c_str());
+  return 1;
+}

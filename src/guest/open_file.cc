@@ -1,0 +1,119 @@
+#include "guest/open_file.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/files.h"
+
+namespace space::guest {
+namespace {
+
+Result<> RequireRegular(const struct stat& status, const std::string& path) {
+  if (S_ISREG(status.st_mode)) return Ok();
+  return MakeError(ErrorKind::kInvalid, Quote(path),
+                   S_ISDIR(status.st_mode) ? " is a directory" : " is not a regular file");
+}
+
+// O_NONBLOCK: opening a FIFO must not wait for its other end.
+Result<Fd> OpenRegular(const std::string& path, int flags, mode_t mode, uint64_t* size) {
+  TRY_ASSIGN(Fd fd, Open(path, flags | O_NONBLOCK, mode));
+  struct stat status{};
+  TRY(CheckSystem(fstat(fd.get(), &status), "fstat"));
+  TRY(RequireRegular(status, path));
+  *size = status.st_size;
+  return fd;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<OpenFile>> OpenFile::ToRead(const std::string& path) {
+  auto file = std::make_shared<OpenFile>();
+  file->path_ = path;
+  TRY_ASSIGN(file->fd_, OpenRegular(path, O_RDONLY, 0, &file->size_));
+  // Files in /proc and /sys claim to hold nothing, or one page. Only reading them tells.
+  if (file->size_ == 0 || file->size_ == 4 * kKiB) {
+    TRY_ASSIGN(const std::string content, ReadAll(file->fd_.get(), 16 * kMiB));
+    TRY_ASSIGN(file->fd_, MakeMemoryFile("copy"));
+    TRY(WriteAll(file->fd_.get(), content));
+    file->size_ = content.size();
+  }
+  return file;
+}
+
+Result<std::shared_ptr<OpenFile>> OpenFile::ToWrite(const wire::OpenToWrite& request, User user) {
+  auto file = std::make_shared<OpenFile>();
+  file->path_ = request.path;
+  file->user_ = std::move(user);
+  if (request.path.ends_with('/')) {
+    return MakeError(ErrorKind::kInvalid, Quote(request.path), " names a directory, not a file");
+  }
+  if (request.parents) TRY(MakeDirectories(ParentPath(request.path), 0755));
+  mode_t mode = request.mode.value_or(0644);
+  if (request.append) {
+    TRY_ASSIGN(file->fd_, OpenRegular(request.path, O_WRONLY | O_CREAT, mode, &file->size_));
+    return file;
+  }
+
+  // Replacing should look like writing in place: it follows links, needs the right to write, and
+  // keeps the owner and mode.
+  struct stat old{};
+  const bool replacing = stat(request.path.c_str(), &old) == 0;
+  if (replacing) {
+    TRY(RequireRegular(old, request.path));
+    if (faccessat(AT_FDCWD, request.path.c_str(), W_OK, AT_EACCESS) < 0) {
+      return SystemError("writing ", Quote(request.path));
+    }
+    std::error_code error;
+    file->path_ = std::filesystem::canonical(request.path, error);
+    if (error) return ErrnoError(error.value(), Quote(request.path));
+    mode = request.mode.value_or(old.st_mode & 0777);
+  }
+  std::string temporary = JoinPath(ParentPath(file->path_), StrCat(kUploadPrefix, "XXXXXX"));
+  file->fd_.Reset(mkostemp(temporary.data(), O_CLOEXEC));
+  if (!file->fd_) return SystemError("writing ", Quote(request.path));
+  file->temporary_ = std::move(temporary);
+  if (replacing && file->user_.uid == 0) {
+    TRY(CheckSystem(fchown(file->fd_.get(), old.st_uid, old.st_gid), "keeping the owner"));
+  }
+  TRY(CheckSystem(fchmod(file->fd_.get(), mode), "setting the mode"));
+  return file;
+}
+
+wire::Done OpenFile::Abandon() {
+  if (!temporary_.empty()) unlink(std::exchange(temporary_, {}).c_str());
+  return {};
+}
+
+Result<wire::FileData> OpenFile::Read(uint64_t offset, uint32_t length) const {
+  std::string data(std::min<size_t>(length, wire::kChunkBytes), '\0');
+  size_t filled = 0;
+  while (filled < data.size()) {
+    const ssize_t count =
+        pread(fd_.get(), &data[filled], data.size() - filled, static_cast<off_t>(offset + filled));
+    if (count < 0) return SystemError("reading ", Quote(path_));
+    if (count == 0) break;
+    filled += count;
+  }
+  data.resize(filled);
+  return wire::FileData{std::move(data)};
+}
+
+Result<wire::Done> OpenFile::Write(uint64_t offset, std::string_view data) const {
+  if (auto written = WriteAllAt(fd_.get(), data, size_ + offset); !written) {
+    return written.error().In(Quote(path_));
+  }
+  return wire::Done{};
+}
+
+Result<wire::Done> OpenFile::Commit() {
+  if (temporary_.empty()) return wire::Done{};
+  const ActAs acting(user_);
+  TRY(Rename(temporary_, path_));
+  temporary_.clear();
+  return wire::Done{};
+}
+
+}  // namespace space::guest

@@ -1,0 +1,143 @@
+#include "guest/process_table.h"
+
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "guest/machine.h"
+
+namespace space::guest {
+namespace {
+
+constexpr size_t kMaxRunning = 512;
+constexpr Duration kRecordLifetime = 1h;
+constexpr size_t kRecordBudget = 32 * kMiB;
+
+size_t RecordCost(const wire::ProcessInfo& info) {
+  constexpr size_t kBookkeeping = 1024;
+  size_t bytes = sizeof(Process) + kBookkeeping + info.cwd.size() + info.tag.size();
+  for (const std::string& argument : info.argv) bytes += sizeof(std::string) + argument.size();
+  return bytes;
+}
+
+}  // namespace
+
+ProcessTable::ProcessTable(EventLoop* loop)
+    : context_{.loop = loop, .make_room = [this] { return MakeRoom(); }},
+      output_budget_(std::clamp(TotalMemory() / 8, 40 * kMiB, 256 * kMiB)) {}
+
+Result<> ProcessTable::Init() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  TRY_ASSIGN(child_signals_, OwnFd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
+  child_watch_ = context_.loop->Watch(child_signals_.get(), EPOLLIN, [this] { ReapChildren(); });
+  return context_.groups.Init();
+}
+
+void ProcessTable::Reset(std::vector<std::string> sandbox_env) {
+  sandbox_env_ = std::move(sandbox_env);
+  for (Ended& ended : ended_) ended.kept_until = {};
+  ForgetOld();
+}
+
+void ProcessTable::ForgetCalls() {
+  for (const auto& [id, process] : by_id_) process->ForgetCalls();
+}
+
+Result<> ProcessTable::Spawn(wire::Spawn request) {
+  if (by_id_.contains(request.id)) return Ok();
+  if (running_.size() >= kMaxRunning) {
+    return MakeError(ErrorKind::kExhausted, "the sandbox already runs ", kMaxRunning, " commands");
+  }
+  ForgetOld();
+  TRY_ASSIGN(const User user, FindUser(request.user));
+  TRY_ASSIGN(CommandGroup group, context_.groups.Acquire());
+  Result<Child> child = SpawnChild(request, user, sandbox_env_, group.directory());
+  if (!child) {
+    context_.groups.Release(std::move(group));
+    return child.error();
+  }
+  wire::ProcessInfo info{.id = request.id,
+                         .pid = child->pid,
+                         .argv = std::move(request.argv),
+                         .cwd = child->cwd,
+                         .user = user.name,
+                         .tag = std::move(request.tag),
+                         .terminal = request.terminal.has_value(),
+                         .started_micros = ToMicros(Now())};
+  record_memory_ += RecordCost(info);
+  auto process = std::make_unique<Process>(&context_, std::move(info), std::move(*child),
+                                           std::move(group), Duration(request.timeout_ms));
+  running_[process->info().pid] = process.get();
+  by_id_[request.id] = std::move(process);
+  return Ok();
+}
+
+Result<Process*> ProcessTable::Find(const std::string& id) {
+  const auto found = by_id_.find(id);
+  if (found == by_id_.end()) return MakeError(ErrorKind::kNotFound, "no process ", Quote(id));
+  return found->second.get();
+}
+
+wire::ProcessList ProcessTable::List(const wire::ListProcesses& request) const {
+  wire::ProcessList list;
+  size_t bytes = 0;
+  for (auto at = by_id_.upper_bound(request.after); at != by_id_.end(); ++at) {
+    const wire::ProcessInfo& info = at->second->info();
+    if (info.exit && !request.include_ended) continue;
+    list.more = list.processes.size() == request.limit || bytes > kMiB;
+    if (list.more) break;
+    list.processes.push_back(info);
+    bytes += RecordCost(info);
+  }
+  return list;
+}
+
+// As init, the agent also inherits and reaps every orphan.
+void ProcessTable::ReapChildren() {
+  signalfd_siginfo ignored{};
+  if (read(child_signals_.get(), &ignored, sizeof(ignored)) < 0) return;
+  int status = 0;
+  for (int pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (const auto ended = running_.extract(pid)) {
+      ended_.push_back({ended.mapped(), After(kRecordLifetime)});
+      ended.mapped()->OnExit(status);
+    }
+  }
+}
+
+// The output of ended commands goes first.
+bool ProcessTable::MakeRoom() {
+  const auto drain = [this](Process* process) {
+    while (context_.output_memory > output_budget_ && process->DropOldOutput()) {
+    }
+    return context_.output_memory <= output_budget_;
+  };
+  return context_.output_memory <= output_budget_ ||
+         std::ranges::any_of(ended_, drain, &Ended::process) ||
+         std::ranges::any_of(running_, [&](const auto& entry) { return drain(entry.second); });
+}
+
+void ProcessTable::ForgetOld() {
+  for (auto at = ended_.begin(); at != ended_.end();) {
+    if (!Passed(at->kept_until) && record_memory_ <= kRecordBudget) return;
+    if (at->process->IsFinished()) {
+      Forget(at->process);
+      at = ended_.erase(at);
+    } else {
+      ++at;
+    }
+  }
+}
+
+void ProcessTable::Forget(Process* process) {
+  record_memory_ -= RecordCost(process->info());
+  by_id_.erase(by_id_.find(process->info().id));
+}
+
+}  // namespace space::guest

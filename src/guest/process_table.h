@@ -1,0 +1,47 @@
+// The sandbox's commands, and the limits on what is remembered about them.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "guest/process.h"
+
+namespace space::guest {
+
+class ProcessTable {
+ public:
+  explicit ProcessTable(EventLoop* loop);
+
+  Result<> Init();
+  // Forgets finished commands, and sets the environment of those to come.
+  void Reset(std::vector<std::string> sandbox_env);
+  void ForgetCalls();
+
+  Result<> Spawn(wire::Spawn request);
+  Result<Process*> Find(const std::string& id);
+  wire::ProcessList List(const wire::ListProcesses& request) const;
+
+ private:
+  void ReapChildren();
+  bool MakeRoom();
+  void ForgetOld();
+  void Forget(Process* process);
+
+  ProcessContext context_;
+  size_t output_budget_;
+  std::vector<std::string> sandbox_env_;
+  Fd child_signals_;
+  Subscription child_watch_;
+
+  std::map<std::string, std::unique_ptr<Process>> by_id_;
+  std::map<int, Process*> running_;  // By pid.
+  struct Ended {
+    Process* process;
+    Deadline kept_until;
+  };
+  std::deque<Ended> ended_;  // Oldest first.
+  size_t record_memory_ = 0;
+};
+
+}  // namespace space::guest

@@ -1,0 +1,77 @@
+#include "guest/users.h"
+
+#include <sys/fsuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+
+namespace space::guest {
+namespace {
+
+constexpr std::string_view kDefaultUser = "user";
+
+std::vector<gid_t> GroupsOf(const User& user, std::string_view group) {
+  std::vector<gid_t> groups = {user.gid};
+  for (const std::string_view line : Split(group, '\n')) {
+    if (line.ends_with(':')) continue;
+    const std::vector<std::string_view> fields = Split(line, ':');
+    if (fields.size() != 4 || std::ranges::count(Split(fields[3], ','), user.name) == 0) continue;
+    if (const auto gid = ParseInt<gid_t>(fields[2])) groups.push_back(*gid);
+  }
+  return groups;
+}
+
+}  // namespace
+
+Result<User> ParseUser(std::string_view name, std::string_view passwd, std::string_view group) {
+  for (const std::string_view line : Split(passwd, '\n')) {
+    if (line.find(name) == std::string_view::npos) continue;
+    const std::vector<std::string_view> fields = Split(line, ':');
+    if (fields.size() != 7 || (fields[0] != name && fields[2] != name)) continue;
+    const auto uid = ParseInt<uid_t>(fields[2]);
+    const auto gid = ParseInt<gid_t>(fields[3]);
+    if (!uid || !gid) continue;
+    User user{.name = std::string(fields[0]),
+              .uid = *uid,
+              .gid = *gid,
+              .home = std::string(fields[5]),
+              .shell = std::string(fields[6])};
+    user.groups = GroupsOf(user, group);
+    return user;
+  }
+  return MakeError(ErrorKind::kInvalid, "the sandbox has no user ", Quote(name));
+}
+
+Result<User> FindUser(std::string_view name) {
+  if (name.empty()) name = kDefaultUser;
+  Result<User> user =
+      ParseUser(name, ReadFile("/etc/passwd").value_or(""), ReadFile("/etc/group").value_or(""));
+  // Root must work in a guest whose account files are broken, to repair them.
+  if (!user && name == "root") return User{.name = "root", .home = "/", .shell = "/bin/sh"};
+  return user;
+}
+
+std::string ResolvePath(const User& user, std::string_view path) {
+  if (path.starts_with('/')) return std::string(path);
+  if (path.empty() || path == "~" || path == ".") return user.home;
+  if (path.starts_with("~/") || path.starts_with("./")) path.remove_prefix(2);
+  return JoinPath(user.home, path);
+}
+
+// glibc's setgroups would change every thread.
+ActAs::ActAs(const User& user) {
+  syscall(SYS_setgroups, user.groups.size(), user.groups.data());
+  setfsgid(user.gid);
+  setfsuid(user.uid);
+}
+
+ActAs::~ActAs() {
+  setfsuid(0);
+  setfsgid(0);
+  syscall(SYS_setgroups, 0, nullptr);
+}
+
+}  // namespace space::guest

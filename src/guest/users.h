@@ -1,0 +1,39 @@
+// Accounts, read from /etc/passwd and /etc/group: a static program cannot use NSS.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace space::guest {
+
+struct User {
+  std::string name;
+  uid_t uid = 0;
+  gid_t gid = 0;
+  std::vector<gid_t> groups;
+  std::string home;
+  std::string shell;
+};
+
+// `name` is a name or a uid. Empty means the default account.
+Result<User> FindUser(std::string_view name);
+Result<User> ParseUser(std::string_view name, std::string_view passwd, std::string_view group);
+
+// An absolute path: one that is relative or starts with ~ is taken from the user's home.
+std::string ResolvePath(const User& user, std::string_view path);
+
+// While it lives, this thread alone accesses files with the user's rights.
+class ActAs {
+ public:
+  explicit ActAs(const User& user);
+  ActAs(const ActAs&) = delete;
+  ActAs& operator=(const ActAs&) = delete;
+  ~ActAs();
+};
+
+}  // namespace space::guest

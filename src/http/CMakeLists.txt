@@ -1,0 +1,1 @@
+space_library(http ASYNC LINK space_io Boost::url)

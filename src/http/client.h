@@ -1,0 +1,40 @@
+// One client connection, for one request at a time. It reconnects when it cannot be reused.
+#pragma once
+
+#include <memory>
+
+#include "http/reader.h"
+#include "http/websocket.h"
+#include "io/socket.h"
+
+namespace space::http {
+
+class Client {
+ public:
+  // "http://host:port", with no path.
+  static Result<HostPort> ParseOrigin(std::string_view url);
+
+  explicit Client(HostPort server) : server_(std::move(server)) {}
+
+  Async<> Send(std::string method, std::string target, Fields headers, std::string body);
+  // A request whose body follows in chunks. An empty one ends it.
+  Async<> Begin(std::string method, std::string target, Fields headers);
+  Async<> WriteChunk(std::string_view data);
+
+  Async<Head> ReadHead(Deadline deadline);
+  // For the body of the response whose head was read last.
+  ResponseReader& body() { return *reader_; }
+
+  // On a connection of its own.
+  Async<std::shared_ptr<WebSocket>> OpenWebSocket(std::string target, Fields headers);
+
+ private:
+  Async<> Start(std::string method, std::string target, Fields headers, std::string body);
+
+  HostPort server_;
+  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<ResponseReader> reader_;
+  Deadline reusable_until_;
+};
+
+}  // namespace space::http

@@ -1,0 +1,96 @@
+#include "http/exchange.h"
+
+namespace space::http {
+namespace {
+
+template <typename T>
+Result<T> ExplainTimeout(Result<T> result, Duration patience) {
+  if (result || result.error().kind != ErrorKind::kTimeout) return result;
+  return MakeError(ErrorKind::kTimeout, "the request's body did not arrive within ",
+                   FormatDuration(patience));
+}
+
+}  // namespace
+
+Exchange::Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request,
+                   Duration patience)
+    : stream_(std::move(stream)),
+      reader_(reader),
+      request_(std::move(request)),
+      patience_(patience) {}
+
+Async<> Exchange::AskForBody() {
+  if (std::exchange(asked_for_body_, true) ||
+      ToLower(Header("Expect").value_or("")) != "100-continue") {
+    co_return Ok();
+  }
+  co_return co_await stream_->Write("HTTP/1.1 100 Continue\r\n\r\n", patience_);
+}
+
+Async<std::string> Exchange::ReadBody(size_t limit) {
+  if (request_.content_length > limit) co_return BodyTooLarge(limit);
+  CO_TRY(co_await AskForBody());
+  co_return ExplainTimeout(co_await reader_->ReadWholeBody(limit, After(patience_)), patience_);
+}
+
+Async<std::string_view> Exchange::ReadBodyPiece() {
+  CO_TRY(co_await AskForBody());
+  co_return ExplainTimeout(co_await reader_->ReadBody(After(patience_)), patience_);
+}
+
+void Exchange::AddHeader(std::string name, std::string value) {
+  response_headers_.emplace_back(std::move(name), std::move(value));
+}
+
+Result<std::string> Exchange::StartResponse(int status, std::string_view content_type,
+                                            std::optional<uint64_t> length) {
+  responded_ = true;
+  chunked_ = !length && request_.http_1_1;
+  // With part of the body unread, the next request's start is unknown.
+  keep_alive_ = request_.keep_alive && request_.http_1_1 && reader_->body_done();
+  AddHeader("Content-Type", std::string(content_type));
+  AddHeader("X-Content-Type-Options", "nosniff");
+  if (length) AddHeader("Content-Length", StrCat(*length));
+  if (chunked_) AddHeader("Transfer-Encoding", "chunked");
+  if (!keep_alive_) AddHeader("Connection", "close");
+  return FormatResponseHead(status, response_headers_);
+}
+
+Async<> Exchange::Respond(int status, std::string_view content_type, std::string_view body) {
+  CO_TRY_ASSIGN(std::string bytes, StartResponse(status, content_type, body.size()));
+  if (request_.method != "HEAD") bytes += body;
+  CO_TRY(co_await stream_->Write(bytes, patience_));
+  co_return co_await End();
+}
+
+Async<> Exchange::Begin(int status, std::string_view content_type, std::optional<uint64_t> length) {
+  CO_TRY_ASSIGN(const std::string head, StartResponse(status, content_type, length));
+  co_return co_await stream_->Write(head, patience_);
+}
+
+Async<> Exchange::Write(std::string_view data) {
+  if (data.empty()) co_return Ok();
+  if (!chunked_) co_return co_await stream_->Write(data, kStalledReaderPatience);
+  co_return co_await stream_->Write(FormatChunk(data), kStalledReaderPatience);
+}
+
+Async<> Exchange::End() {
+  if (chunked_) CO_TRY(co_await stream_->Write(FormatChunk(""), kStalledReaderPatience));
+  complete_ = true;
+  co_return Ok();
+}
+
+bool Exchange::WantsWebSocket() const {
+  return ToLower(Header("Upgrade").value_or("")) == "websocket";
+}
+
+Async<std::shared_ptr<WebSocket>> Exchange::AcceptWebSocket(std::string protocol) {
+  if (!reader_->body_done() || !reader_->unread().empty()) {
+    co_return MakeError(ErrorKind::kInvalid, "data came before the WebSocket handshake's reply");
+  }
+  responded_ = true;
+  if (!protocol.empty()) AddHeader("Sec-WebSocket-Protocol", std::move(protocol));
+  co_return co_await WebSocket::Accept(stream_, request_, response_headers_);
+}
+
+}  // namespace space::http

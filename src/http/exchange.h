@@ -1,0 +1,58 @@
+// One request and its response, as a handler sees them. Nothing is buffered: a body is read when
+// the handler asks for it, and a write waits for the client.
+#pragma once
+
+#include <memory>
+
+#include "http/reader.h"
+#include "http/websocket.h"
+
+namespace space::http {
+
+class Exchange {
+ public:
+  // `patience` is how long the client may take over a whole small body, or pause in a large one.
+  Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request, Duration patience);
+
+  const Head& request() const { return request_; }
+  std::optional<std::string_view> Header(std::string_view name) const {
+    return FindHeader(request_.headers, name);
+  }
+
+  Async<std::string> ReadBody(size_t limit);
+  // Valid until the next call. Empty at the end of the body.
+  Async<std::string_view> ReadBodyPiece();
+
+  // For whatever response follows.
+  void AddHeader(std::string name, std::string value);
+  Async<> Respond(int status, std::string_view content_type, std::string_view body);
+
+  // A response in pieces. Without End, the connection is cut so that the client sees a failure.
+  Async<> Begin(int status, std::string_view content_type, std::optional<uint64_t> length);
+  Async<> Write(std::string_view data);
+  Async<> End();
+
+  bool WantsWebSocket() const;
+  Async<std::shared_ptr<WebSocket>> AcceptWebSocket(std::string protocol);
+
+  bool responded() const { return responded_; }
+  bool reusable() const { return complete_ && keep_alive_; }
+
+ private:
+  Async<> AskForBody();
+  Result<std::string> StartResponse(int status, std::string_view content_type,
+                                    std::optional<uint64_t> length);
+
+  std::shared_ptr<Stream> stream_;
+  RequestReader* reader_;
+  Head request_;
+  Duration patience_;
+  Fields response_headers_;
+  bool asked_for_body_ = false;
+  bool responded_ = false;
+  bool chunked_ = false;
+  bool complete_ = false;
+  bool keep_alive_ = false;
+};
+
+}  // namespace space::http

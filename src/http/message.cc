@@ -1,0 +1,95 @@
+#include "http/message.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/beast/core/string.hpp>
+#include <boost/beast/http/status.hpp>
+#include <boost/url/encode.hpp>
+#include <boost/url/parse.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
+
+namespace space::http {
+namespace {
+
+Result<std::string> FormatHead(std::string first_line, const Fields& headers) {
+  constexpr std::string_view kBreaks("\r\n\0", 3);
+  std::vector<std::string> lines = {std::move(first_line)};
+  for (const auto& [name, value] : headers) lines.push_back(StrCat(name, ": ", value));
+  if (std::ranges::any_of(
+          lines, [&](const auto& line) { return line.find_first_of(kBreaks) != line.npos; })) {
+    return MakeError(ErrorKind::kInvalid, "a header contains a line break");
+  }
+  return Join(lines, "\r\n") + "\r\n\r\n";
+}
+
+// In a query, as forms write it, a plus is a space.
+std::string DecodeQueryPart(std::string_view encoded) {
+  std::string spaced(encoded);
+  std::ranges::replace(spaced, '+', ' ');
+  return boost::urls::pct_string_view(spaced).decode();
+}
+
+}  // namespace
+
+std::optional<std::string_view> FindHeader(const Fields& headers, std::string_view name) {
+  for (const auto& [key, value] : headers) {
+    if (boost::beast::iequals(key, name)) return value;
+  }
+  return std::nullopt;
+}
+
+Result<std::string> FormatRequestHead(std::string_view method, std::string_view target,
+                                      const Fields& headers) {
+  return FormatHead(StrCat(method, ' ', target, " HTTP/1.1"), headers);
+}
+
+Result<std::string> FormatResponseHead(int status, const Fields& headers) {
+  namespace beast_http = boost::beast::http;
+  const std::string_view reason = beast_http::obsolete_reason(beast_http::int_to_status(status));
+  return FormatHead(StrCat("HTTP/1.1 ", status, ' ', reason), headers);
+}
+
+std::string FormatChunk(std::string_view data) {
+  std::array<char, 16> size{};
+  const char* end = std::to_chars(size.begin(), size.end(), data.size(), 16).ptr;
+  return StrCat(std::string_view(size.data(), end), "\r\n", data, "\r\n");
+}
+
+Result<Target> Target::Parse(std::string_view text) {
+  const auto url = boost::urls::parse_origin_form(text);
+  if (!url) return MakeError(ErrorKind::kInvalid, "the request's target is not a valid path");
+  Target target;
+  for (const auto& segment : url->encoded_segments()) target.segments.push_back(segment.decode());
+  for (const auto& parameter : url->encoded_params()) {
+    if (parameter.key.empty() && !parameter.has_value) continue;
+    target.query.emplace_back(DecodeQueryPart(parameter.key), DecodeQueryPart(parameter.value));
+  }
+  return target;
+}
+
+std::string FormatQuery(const Fields& query) {
+  std::string text;
+  for (const auto& [name, value] : query) {
+    text += StrCat(text.empty() ? '?' : '&', name, '=',
+                   boost::urls::encode(value, boost::urls::unreserved_chars));
+  }
+  return text;
+}
+
+std::optional<ByteRange> ParseRange(std::string_view header, uint64_t size) {
+  constexpr std::string_view kUnit = "bytes=";
+  if (!header.starts_with(kUnit)) return std::nullopt;
+  const std::vector<std::string_view> ends = Split(header.substr(kUnit.size()), '-');
+  if (ends.size() != 2) return std::nullopt;
+  const auto first = ParseInt<uint64_t>(ends[0]);
+  const auto last = ParseInt<uint64_t>(ends[1]);
+  if (ends[0].empty() && last) {
+    const uint64_t length = std::min(*last, size);
+    return ByteRange{size - length, length};
+  }
+  if (!first || (!ends[1].empty() && (!last || *last < *first))) return std::nullopt;
+  if (*first >= size) return ByteRange{};
+  return ByteRange{*first, std::min(last.value_or(size), size - 1) - *first + 1};
+}
+
+}  // namespace space::http

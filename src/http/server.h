@@ -1,0 +1,47 @@
+// Accepts connections and gives each request to a handler. A client that is slow or silent costs
+// one connection for a limited time, and gives way when connections run short.
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "http/exchange.h"
+
+namespace space::http {
+
+class Handler {
+ public:
+  virtual ~Handler() = default;
+
+  virtual Task<> Handle(Exchange* exchange) = 0;
+  // For what never became a request. The exchange's request is empty.
+  virtual Task<> Refuse(Exchange* exchange, Error error) = 0;
+};
+
+struct ServerLimits {
+  size_t connections = 4096;
+  Duration client_timeout = 30s;  // For headers, for a small body, and for a pause in a large one.
+};
+
+class Server {
+ public:
+  Server(const Executor& executor, Fd listener, Handler* handler, ServerLimits limits);
+
+  void Start();
+  void StopAccepting() { listener_.Close(); }
+
+ private:
+  Task<> AcceptAll();
+  Task<> Converse(std::shared_ptr<Stream> stream);
+  Async<std::optional<Head>> NextRequest(Stream* stream, RequestReader* reader,
+                                         Duration idle_limit);
+
+  AsyncFd listener_;
+  Handler* handler_;
+  ServerLimits limits_;
+  // Connections with no request in progress, longest waiting first.
+  std::list<Stream*> waiting_;
+  TaskGroup tasks_;
+};
+
+}  // namespace space::http

@@ -1,0 +1,40 @@
+// Text messages over a WebSocket. One task may read while any number write.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/units.h"
+#include "http/message.h"
+#include "io/stream.h"
+
+namespace space::http {
+
+inline constexpr size_t kMaxWebSocketMessage = kMiB;
+// How long the reader of a stream may take nothing, as when a pager holds it up.
+inline constexpr Duration kStalledReaderPatience = 1h;
+
+class WebSocket {
+ public:
+  static Async<std::shared_ptr<WebSocket>> Accept(std::shared_ptr<Stream> stream, Head request,
+                                                  Fields response_headers);
+  static Async<std::shared_ptr<WebSocket>> Connect(std::shared_ptr<Stream> stream, std::string host,
+                                                   std::string target, Fields headers);
+
+  WebSocket(const Executor& executor, std::shared_ptr<Stream> stream);
+  ~WebSocket();
+
+  // The peer closing is kUnavailable.
+  Async<std::string> Read(Deadline deadline);
+  Async<> Write(std::string message);
+  Async<> Ping();
+  // Says goodbye, waits a while for the peer's answer, and then ends a waiting Read.
+  Task<> Close();
+
+ private:
+  struct Beast;
+  std::unique_ptr<Beast> beast_;
+  Semaphore writing_{1};
+};
+
+}  // namespace space::http

@@ -1,0 +1,2 @@
+space_embed(build_base.sh kBuildBaseScript)
+space_library(image ASYNC LINK space_vmm LibArchive::LibArchive)

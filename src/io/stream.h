@@ -1,0 +1,71 @@
+// Byte streams. One task may read while another writes.
+#pragma once
+
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "base/fd.h"
+#include "io/task.h"
+
+namespace space {
+
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // Returns 0 at the end of the stream. A passed deadline is kTimeout, and a lost peer
+  // kUnavailable.
+  virtual Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) = 0;
+  // Writes it all. Fails if the peer takes nothing for as long as `patience`.
+  virtual Async<> Write(std::string_view data, Duration patience) = 0;
+  // The peer reads to the end, and can still send.
+  virtual void ShutdownWrite() = 0;
+  // Fails the reads and writes that are waiting, and all later ones.
+  virtual void Close() = 0;
+};
+
+// A descriptor that tasks can wait on.
+class AsyncFd {
+ public:
+  AsyncFd(const Executor& executor, Fd fd);
+
+  int get() { return descriptor_.native_handle(); }
+  Async<> WaitReadable(Deadline deadline);
+  Async<> WaitWritable(Deadline deadline);
+  void Close();
+
+ private:
+  struct Direction {
+    bool armed = false;
+    Condition ready;
+  };
+  Async<> Wait(asio::posix::descriptor_base::wait_type type, std::shared_ptr<Direction> direction,
+               Deadline deadline);
+
+  asio::posix::stream_descriptor descriptor_;
+  std::shared_ptr<Direction> reading_ = std::make_shared<Direction>();
+  std::shared_ptr<Direction> writing_ = std::make_shared<Direction>();
+};
+
+// A stream on a connected socket.
+class SocketStream final : public Stream {
+ public:
+  SocketStream(const Executor& executor, Fd socket) : fd_(executor, std::move(socket)) {}
+
+  Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) override;
+  Async<> Write(std::string_view data, Duration patience) override;
+  void ShutdownWrite() override;
+  void Close() override { fd_.Close(); }
+
+  AsyncFd& fd() { return fd_; }
+
+ private:
+  AsyncFd fd_;
+};
+
+// Reads until the end of the stream, and fails if there is more than `limit`.
+Async<std::string> ReadToEnd(Stream* stream, size_t limit, Deadline deadline);
+
+}  // namespace space

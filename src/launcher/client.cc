@@ -1,0 +1,22 @@
+#include "launcher/client.h"
+
+#include "wire/frame.h"
+
+namespace space::launcher {
+
+Async<std::string> Client::Exchange(std::string message, std::vector<int> fds, Fd* attachment) {
+  Result<SocketMessage> reply = co_await thread_.Run([&]() -> Result<SocketMessage> {
+    TRY(SendMessage(socket_.get(), message, fds));
+    return ReceiveMessage(socket_.get(), kMaxMessageBytes);
+  });
+  if (!reply) co_return reply.error().In("reaching the launcher").As(ErrorKind::kUnavailable);
+  if (reply->data.empty()) co_return MakeError(ErrorKind::kUnavailable, "the launcher has exited");
+  std::string payload = reply->data.substr(1);
+  if (static_cast<uint8_t>(reply->data.front()) != wire::kReplyOk) {
+    co_return wire::ParseErrorReply(payload);
+  }
+  if (attachment != nullptr && !reply->fds.empty()) *attachment = std::move(reply->fds.front());
+  co_return payload;
+}
+
+}  // namespace space::launcher

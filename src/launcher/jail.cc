@@ -1,0 +1,130 @@
+#include "launcher/jail.h"
+
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "base/files.h"
+#include "launcher/seccomp.h"
+
+namespace space::launcher {
+namespace {
+
+constexpr int kAboveTargets = 64;
+
+// The tap is the namespace's only link. It has no address and no route, so frames end there.
+Result<Fd> MakeTap() {
+  if (const std::string setting = "/proc/sys/net/ipv6/conf/default/disable_ipv6"; Exists(setting)) {
+    TRY(WriteFile(setting, "1"));
+  }
+  TRY_ASSIGN(Fd tap, Open("/dev/net/tun", O_RDWR | O_NONBLOCK));
+  ifreq request{.ifr_ifrn = {"tap0"}};
+  request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
+  TRY(CheckSystem(ioctl(tap.get(), TUNSETIFF, &request), "making the tap"));
+  TRY_ASSIGN(const Fd control, OwnFd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
+  request.ifr_flags = IFF_UP;
+  TRY(CheckSystem(ioctl(control.get(), SIOCSIFFLAGS, &request), "raising the tap"));
+  return tap;
+}
+
+// Leaves sources[i] at descriptor i, and nothing else open across exec.
+Result<> ArrangeDescriptors(std::vector<int> sources) {
+  // Out of the way first, so that none is overwritten before it is placed.
+  for (int& fd : sources) {
+    fd = fcntl(fd, F_DUPFD_CLOEXEC, kAboveTargets);
+    TRY(CheckSystem(fd, "moving a descriptor"));
+  }
+  TRY(CheckSystem(close_range(0, ~0U, CLOSE_RANGE_CLOEXEC), "closing descriptors"));
+  for (size_t i = 0; i < sources.size(); ++i) {
+    TRY(CheckSystem(dup2(sources[i], static_cast<int>(i)), "placing a descriptor"));
+  }
+  return Ok();
+}
+
+Result<> LimitResources(const Limits& limits) {
+  for (const auto& [resource, value] : {std::pair<int, rlim_t>(RLIMIT_CORE, 0),
+                                        {RLIMIT_NOFILE, 512},
+                                        {RLIMIT_FSIZE, limits.file_bytes}}) {
+    const rlimit limit{value, value};
+    TRY(CheckSystem(setrlimit(resource, &limit), "limiting resources"));
+  }
+  // If the host runs out of memory, a VM should go before the server or the host's own programs.
+  return WriteFile("/proc/self/oom_score_adj", "500");
+}
+
+// Runs in the child, and returns only on failure.
+Result<> BecomeVmm(const JailSettings& settings, const std::string& seccomp_filter,
+                   const Start& request, const std::vector<Fd>& fds) {
+  // The host's /proc is still mounted, and names this process by its pid on the host.
+  std::error_code ignored;
+  const auto host_pid =
+      ParseInt<uid_t>(std::filesystem::read_symlink("/proc/self", ignored).native());
+  if (!host_pid) return MakeError(ErrorKind::kInternal, "/proc does not show this process");
+  TRY(CheckSystem(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
+                  "making namespaces"));
+  TRY(CheckSystem(sethostname("vmm", 3), "hiding the host's name"));
+  TRY(CheckSystem(setsid(), "leaving the terminal"));
+  TRY_ASSIGN(Fd tap, MakeTap());
+  TRY_ASSIGN(Fd null, Open("/dev/null", O_RDONLY));
+  TRY(LimitResources(request.limits));
+
+  // QEMU looks for its firmware relative to its own path.
+  const std::string program = JoinPath("/usr/bin", BaseName(settings.program));
+  std::vector<Bind> binds = settings.extras;
+  binds.push_back({settings.program, program});
+  for (const char* libraries : {"/lib64", "/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu"}) {
+    binds.push_back({libraries, libraries});
+  }
+  TRY(EnterRoot(binds));
+
+  std::vector<int> sources = {null.Release(), fds[0].get(), fds[0].get(), tap.Release()};
+  for (size_t i = 1; i < fds.size(); ++i) sources.push_back(fds[i].get());
+  TRY(ArrangeDescriptors(std::move(sources)));
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+
+  std::vector<std::string> argv = request.arguments;
+  argv.insert(argv.begin(), program);
+  TRY(DropPrivileges(settings.uid_base + *host_pid));
+  TRY(InstallFilter(seccomp_filter));
+  execve(program.c_str(), CStrings(argv).data(), CStrings({}).data());
+  return SystemError("running ", settings.program);
+}
+
+}  // namespace
+
+Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
+                        const Cgroups& cgroups, const VmId& vm, const Start& request,
+                        const std::vector<Fd>& fds) {
+  if (fds.empty()) return MakeError(ErrorKind::kInvalid, "a VMM needs a descriptor for its log");
+  // The child says here what failed. A successful exec closes it with nothing said.
+  TRY_ASSIGN(Pipe report, MakePipe());
+  // fork, but as pid 1 of a new namespace. That is safe because the launcher has one thread.
+  const auto pid = static_cast<int>(syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0));
+  TRY(CheckSystem(pid, "making a pid namespace"));
+  if (pid == 0) {
+    const int out = fcntl(report.write.get(), F_DUPFD_CLOEXEC, kAboveTargets);
+    // The cgroup comes first, so that the next launcher finds this process whatever happens.
+    Result<> outcome = cgroups.Join(vm);
+    if (outcome) outcome = BecomeVmm(settings, seccomp_filter, request, fds);
+    std::ignore = WriteAll(out, outcome.error().message);
+    _exit(1);
+  }
+  report.write.Reset();
+  const std::string failure = ReadAll(report.read.get(), kMiB).value_or("unknown failure");
+  if (failure.empty()) return pid;
+  waitpid(pid, nullptr, 0);
+  return MakeError(ErrorKind::kInternal, "making the VMM's jail: ", failure);
+}
+
+}  // namespace space::launcher

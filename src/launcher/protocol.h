@@ -1,0 +1,82 @@
+// What the server can ask of the launcher. A request names a VM by its id and passes files as
+// descriptors, so not even a compromised server can make the launcher open a path.
+//
+// A message is one byte, the request's kOp or the reply's type, and then wire's encoding.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+
+namespace space::launcher {
+
+inline constexpr size_t kMaxMessageBytes = 192 * kKiB;
+
+// Where a VMM finds its descriptors.
+inline constexpr int kTapFd = 3;
+inline constexpr int kFirstPassedFd = 4;
+
+struct Limits {
+  uint32_t cpu_percent = 0;
+  uint64_t memory_bytes = 0;
+  uint32_t tasks = 0;
+  uint64_t file_bytes = 0;
+};
+
+struct Done {};
+
+// Starts the VMM in a new jail. The first descriptor becomes its stdout and stderr, and the others
+// follow from kFirstPassedFd. The reply carries a pidfd.
+struct Start {
+  static constexpr uint8_t kOp = 1;
+  using Reply = Done;
+  std::string vm;
+  std::vector<std::string> arguments;
+  Limits limits;
+  bool background = false;  // It gets the CPU time that other VMs leave.
+};
+
+struct MoveToForeground {
+  static constexpr uint8_t kOp = 2;
+  using Reply = Done;
+  std::string vm;
+};
+
+// The reply carries a pidfd for the VMM, which an earlier launcher may have started.
+struct Find {
+  static constexpr uint8_t kOp = 3;
+  using Reply = Done;
+  std::string vm;
+};
+
+struct Removal {
+  bool complete = false;
+  std::string how_it_ended;  // Empty if unknown.
+};
+// Kills the VMM and removes its jail. It never waits: ask again until it is complete.
+struct Remove {
+  static constexpr uint8_t kOp = 4;
+  using Reply = Removal;
+  std::string vm;
+};
+
+struct VmList {
+  std::vector<std::string> vms;
+};
+struct List {
+  static constexpr uint8_t kOp = 5;
+  using Reply = VmList;
+};
+
+struct Usage {
+  uint64_t cpu_micros = 0;
+  uint64_t memory_bytes = 0;
+};
+struct GetUsage {
+  static constexpr uint8_t kOp = 6;
+  using Reply = Usage;
+  std::string vm;
+};
+
+}  // namespace space::launcher

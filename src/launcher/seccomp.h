@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "base/result.h"
+
+namespace space::launcher {
+
+// The system calls that a VMM may make, compiled to BPF. All others fail with ENOSYS. The VMM adds
+// its own filter once it runs.
+Result<std::string> CompileVmmFilter();
+
+Result<> InstallFilter(const std::string& program);
+
+}  // namespace space::launcher

@@ -1,0 +1,47 @@
+// The way into one running sandbox. While any copy of it exists, the sandbox is not idle.
+#pragma once
+
+#include <memory>
+
+#include "sandbox/worker.h"
+
+namespace space::sandbox {
+
+// How long the guest holds a request that has nothing to report.
+inline constexpr uint32_t kPollMillis = 5000;
+
+class Guest {
+ public:
+  Guest() = default;
+  Guest(Worker* worker, VmId vm, std::shared_ptr<void> in_use)
+      : worker_(worker), vm_(std::move(vm)), in_use_(std::move(in_use)) {}
+
+  // `extra` is time on top of the guest timeout, for a request that is slow by nature.
+  template <typename Request>
+  Async<typename Request::Reply> Call(const Request& request, Duration extra = 0ms) const {
+    if constexpr (requires { request.wait_ms; }) extra += Duration(request.wait_ms);
+    return vmm::GuestChannel::Decoded<typename Request::Reply>(
+        worker_->Exchange(vm_, Request::kOp, wire::Encode(request), extra));
+  }
+
+  // Starts a call, to be awaited later.
+  template <typename Request>
+  Future<typename Request::Reply> Begin(const Request& request) const {
+    return Future<typename Request::Reply>(worker_->tasks(), Call(request));
+  }
+
+  // Frees something in the guest, without waiting. For destructors.
+  template <typename Request>
+  void Post(const Request& request) const {
+    worker_->Post(vm_, Request::kOp, wire::Encode(request));
+  }
+
+  Async<launcher::Usage> ReadUsage() const { return worker_->ReadUsage(vm_); }
+
+ private:
+  Worker* worker_ = nullptr;
+  VmId vm_;
+  std::shared_ptr<void> in_use_;
+};
+
+}  // namespace space::sandbox

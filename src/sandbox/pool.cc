@@ -1,0 +1,59 @@
+#include "sandbox/pool.h"
+
+#include "base/log.h"
+#include "sandbox/preparation.h"
+
+namespace space::sandbox {
+namespace {
+
+// The member just taken gets its first command done before its replacement competes for the CPU.
+constexpr Duration kRefillDelay = 100ms;
+constexpr Duration kRetryDelay = 30s;
+
+Async<> WarmAndPause(vmm::Vm* vm) {
+  CO_TRY(co_await WarmUp(&vm->guest()));
+  CO_TRY(co_await vm->Pause());
+  co_return co_await vm->jail().MoveToForeground();
+}
+
+}  // namespace
+
+void Pool::Start() { refiller_.Spawn(Refill()); }
+
+Task<> Pool::Stop() {
+  stopping_ = true;
+  changed_.NotifyAll();
+  co_await refiller_.Join();
+  for (const auto& vm : std::exchange(ready_, {})) co_await vm->Destroy();
+}
+
+std::shared_ptr<vmm::Vm> Pool::Take(Shape shape) {
+  if (shape != shape_ || ready_.empty()) return nullptr;
+  std::shared_ptr<vmm::Vm> vm = std::move(ready_.front());
+  ready_.pop_front();
+  changed_.NotifyAll();
+  return vm;
+}
+
+Task<> Pool::Refill() {
+  while (!stopping_) {
+    // Even with no pool, this has the template booted before the first create needs it.
+    const auto snapshot = co_await snapshots_->Get(shape_);
+    Result<> outcome = snapshot ? Ok() : snapshot.error();
+    while (outcome && !stopping_ && ready_.size() < size_) outcome = co_await AddMember(*snapshot);
+    LogIfFailed(outcome, "filling the pool");
+    if (stopping_) break;
+    co_await changed_.Wait(outcome ? kNever : After(kRetryDelay));
+    if (!stopping_) co_await Sleep(kRefillDelay);
+  }
+}
+
+Async<> Pool::AddMember(std::shared_ptr<const vmm::Snapshot> snapshot) {
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm_->Restore(std::move(snapshot), true));
+  if (auto warmed = co_await WarmAndPause(vm.get()); !warmed)
+    co_return co_await vm->Abandon(warmed.error());
+  ready_.push_back(std::move(vm));
+  co_return Ok();
+}
+
+}  // namespace space::sandbox

@@ -1,0 +1,42 @@
+#include "sandbox/process_io.h"
+
+#include "base/crypto.h"
+
+namespace space::sandbox {
+
+OutputReader::OutputReader(Guest guest, std::string process, uint64_t after)
+    : guest_(std::move(guest)),
+      request_{.id = std::move(process),
+               .reader = wire::Decoder(RandomBytes(sizeof(uint64_t))).Read<uint64_t>(),
+               .after = after} {}
+
+Async<wire::Output> OutputReader::Next(bool wait) {
+  request_.wait_ms = wait ? kPollMillis : 0;
+  CO_TRY_ASSIGN(wire::Output output, co_await guest_.Call(request_));
+  CO_TRY(CheckNumbering(request_.after, output.first, output.chunks.size()));
+  request_.after = output.first + output.chunks.size() - 1;
+  co_return output;
+}
+
+Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count) {
+  constexpr uint64_t kExactInJson = uint64_t{1} << 52;
+  if (first > after && first < kExactInJson && count <= wire::kMaxListEntries) return Ok();
+  return vmm::GuestChannel::Violation("events out of order");
+}
+
+Async<> WriteInput(Guest guest, std::string process, std::string data,
+                   std::function<bool()> keep_waiting) {
+  constexpr size_t kPipeBytes = 64 * kKiB;
+  for (size_t sent = 0; sent < data.size();) {
+    CO_TRY_ASSIGN(
+        const wire::InputAccepted accepted,
+        co_await guest.Call(wire::WriteInput{process, data.substr(sent, kPipeBytes), kPollMillis}));
+    sent += accepted.bytes;
+    if (accepted.bytes == 0 && !keep_waiting()) {
+      co_return MakeError(ErrorKind::kConflict, "the process does not read its stdin");
+    }
+  }
+  co_return Ok();
+}
+
+}  // namespace space::sandbox

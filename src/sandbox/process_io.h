@@ -1,0 +1,34 @@
+// A process's output and input.
+#pragma once
+
+#include "sandbox/guest.h"
+
+namespace space::sandbox {
+
+// While it exists, the process waits for it rather than lose output.
+class OutputReader {
+ public:
+  // Reads the chunks after the one numbered `after`.
+  OutputReader(Guest guest, std::string process, uint64_t after);
+  OutputReader(const OutputReader&) = delete;
+  OutputReader& operator=(const OutputReader&) = delete;
+  ~OutputReader() { guest_.Post(wire::DetachReader{request_.id, request_.reader}); }
+
+  uint64_t position() const { return request_.after; }
+  // With `wait`, it gives the process some seconds to print. The output may still be empty.
+  Async<wire::Output> Next(bool wait);
+
+ private:
+  Guest guest_;
+  wire::ReadOutput request_;
+};
+
+// Checks the numbers that a guest gave to `count` items which should follow the one numbered
+// `after`.
+Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count);
+
+// Writes to the process's stdin, waiting for it to read for as long as `keep_waiting` says.
+Async<> WriteInput(Guest guest, std::string process, std::string data,
+                   std::function<bool()> keep_waiting);
+
+}  // namespace space::sandbox

@@ -1,0 +1,118 @@
+#include "sandbox/sessions.h"
+
+#include <csignal>
+
+namespace space::sandbox {
+namespace {
+
+constexpr Duration kLifetime = 25h;  // Longer than an idempotency key's.
+constexpr Duration kTreeWalk = 60s;
+
+Session NewSession(SessionKind kind, const RequestId& request, OrgId org, SandboxId sandbox) {
+  constexpr EnumNames<SessionKind, 3> kPrefixes = {{"proc_", "term_", "watch_"}};
+  const Timestamp now = Now();
+  return {.id = StrCat(kPrefixes(kind), request.uuid()),
+          .org = std::move(org),
+          .sandbox = std::move(sandbox),
+          .kind = kind,
+          .created_at = now,
+          .expires_at = now + kLifetime};
+}
+
+Error NoSuchSession(std::string_view id) {
+  return MakeError(ErrorKind::kNotFound, "no session ", Quote(id));
+}
+
+// The guest has forgotten it, or the guest is gone.
+bool MeansEnded(const Error& error) {
+  return error.kind == ErrorKind::kNotFound || error.kind == ErrorKind::kConflict;
+}
+
+}  // namespace
+
+// The guest starts an id only once, so a retry after a crash between the two steps is harmless.
+template <typename Request>
+Async<Session> Sessions::Start(Session session, Request request, Duration extra) {
+  CO_TRY_ASSIGN(const Guest guest, co_await sandboxes_->Open(session.org, session.sandbox));
+  CO_TRY_ASSIGN(const std::optional<Session> earlier, co_await table_.Find(session.id));
+  if (earlier) co_return *earlier;
+  request.id = session.id;
+  CO_TRY(co_await guest.Call(request, extra));
+  CO_TRY(co_await table_.Save(session));
+  co_return session;
+}
+
+Async<Session> Sessions::StartProcess(OrgId org, RequestId request, SandboxId sandbox,
+                                      SessionKind kind, wire::Spawn spawn) {
+  Session session = NewSession(kind, request, std::move(org), std::move(sandbox));
+  session.terminal = spawn.terminal.has_value();
+  session.open_stdin = spawn.open_stdin;
+  return Start(std::move(session), std::move(spawn), 0ms);
+}
+
+Async<Session> Sessions::StartWatch(OrgId org, RequestId request, SandboxId sandbox,
+                                    wire::StartWatch watch) {
+  Session session =
+      NewSession(SessionKind::kFileWatch, request, std::move(org), std::move(sandbox));
+  session.path = watch.path;
+  return Start(std::move(session), std::move(watch), kTreeWalk);
+}
+
+Async<Session> Sessions::Find(std::string id) {
+  CO_TRY_ASSIGN(std::optional<Session> session, co_await table_.Find(id));
+  if (!session) co_return NoSuchSession(id);
+  co_return std::move(*session);
+}
+
+Async<Session> Sessions::Get(OrgId org, SandboxId sandbox, std::string id) {
+  CO_TRY(sandboxes_->Get(org, sandbox));
+  CO_TRY_ASSIGN(Session session, co_await Find(id));
+  if (session.sandbox != sandbox) co_return NoSuchSession(id);
+  co_return session;
+}
+
+Async<std::vector<Session>> Sessions::List(OrgId org, SandboxId sandbox, std::string after,
+                                           size_t limit) {
+  CO_TRY(sandboxes_->Get(org, sandbox));
+  co_return co_await table_.List(std::move(sandbox), std::move(after), limit);
+}
+
+Async<wire::Presence> Sessions::PresenceOf(Session session) {
+  if (session.revoked) co_return wire::Presence::kGone;
+  const Result<Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox, true);
+  if (!guest) co_return wire::Presence::kGone;
+  CO_TRY_ASSIGN(const auto reply, co_await guest->Call(wire::GetPresence{session.id}));
+  co_return reply.presence;
+}
+
+Async<Session> Sessions::Revoke(Session session) {
+  session.revoked = true;
+  CO_TRY(co_await table_.Save(session));
+  const Result<Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox);
+  if (!guest) co_return session;
+  const auto ended = co_await (session.kind == SessionKind::kFileWatch
+                                   ? guest->Call(wire::StopWatch{session.id})
+                                   : guest->Call(wire::Signal{session.id, SIGKILL}));
+  if (!ended && !MeansEnded(ended.error())) co_return ended.error();
+  co_return session;
+}
+
+Async<> Sessions::ForgetExpired() {
+  constexpr size_t kBatch = 1000;
+  std::set<SandboxId> silent;
+  for (size_t found = kBatch; found == kBatch;) {
+    CO_TRY_ASSIGN(std::vector<Session> due, co_await table_.Expired(Now(), kBatch));
+    found = due.size();
+    for (Session& session : due) {
+      Result<wire::Presence> presence = wire::Presence::kLive;
+      if (!silent.contains(session.sandbox)) presence = co_await PresenceOf(session);
+      if (!presence) silent.insert(session.sandbox);
+      session.expires_at = Now() + kLifetime;
+      CO_TRY(co_await (presence && *presence == wire::Presence::kGone ? table_.Remove(session.id)
+                                                                      : table_.Save(session)));
+    }
+  }
+  co_return Ok();
+}
+
+}  // namespace space::sandbox

@@ -1,0 +1,40 @@
+// Commands and file watches. The guest holds their state and output; a session only records whose
+// they are, so that streams can be found again by any server.
+#pragma once
+
+#include "sandbox/sandboxes.h"
+#include "store/session_table.h"
+
+namespace space::sandbox {
+
+class Sessions {
+ public:
+  Sessions(store::Database* database, Sandboxes* sandboxes)
+      : table_(database), sandboxes_(sandboxes) {}
+
+  // With a `request` that was seen before, these two return its session and start nothing.
+  Async<Session> StartProcess(OrgId org, RequestId request, SandboxId sandbox, SessionKind kind,
+                              wire::Spawn spawn);
+  Async<Session> StartWatch(OrgId org, RequestId request, SandboxId sandbox,
+                            wire::StartWatch watch);
+
+  // For a caller that has proved its right to this very session.
+  Async<Session> Find(std::string id);
+  Async<Session> Get(OrgId org, SandboxId sandbox, std::string id);
+  Async<std::vector<Session>> List(OrgId org, SandboxId sandbox, std::string after, size_t limit);
+  // What has become of its process or watch.
+  Async<wire::Presence> PresenceOf(Session session);
+  // Ends its process or watch, and its streams with them.
+  Async<Session> Revoke(Session session);
+  // A session lives on past its expiry for as long as the guest remembers it.
+  Async<> ForgetExpired();
+
+ private:
+  template <typename Request>
+  Async<Session> Start(Session session, Request request, Duration extra);
+
+  store::SessionTable table_;
+  Sandboxes* sandboxes_;
+};
+
+}  // namespace space::sandbox

@@ -1,0 +1,104 @@
+#include "sandbox/worker.h"
+
+#include <thread>
+
+#include "base/log.h"
+#include "sandbox/preparation.h"
+
+namespace space::sandbox {
+namespace {
+
+constexpr Duration kIdentifyPatience = 60s;
+
+Error Ended(std::string_view why) {
+  return MakeError(ErrorKind::kConflict, "the sandbox ", why).With("reason", "sandbox_not_running");
+}
+
+Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call); }
+
+}  // namespace
+
+Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, const std::string& snapshot_directory,
+               WorkerOptions options)
+    : jails_(jails),
+      vmm_(vmm),
+      options_(options),
+      snapshots_(vmm, &jails->threads(), snapshot_directory),
+      pool_(jails->executor(), vmm, &snapshots_, options.default_shape, options.pool_size),
+      // More at once would make every start slow instead of the last ones.
+      restoring_(2 * std::max<size_t>(1, std::thread::hardware_concurrency())),
+      tasks_(jails->executor()) {}
+
+Async<> Worker::Open(std::set<VmId> keep) {
+  CO_TRY(co_await jails_->Sweep(std::move(keep)));
+  pool_.Start();
+  co_return Ok();
+}
+
+Async<> Worker::Adopt(VmId id) {
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm_->Adopt(id));
+  vms_[id] = std::move(vm);
+  co_return Ok();
+}
+
+Async<VmId> Worker::Start(SandboxId sandbox, Shape shape, Environment env) {
+  if (std::shared_ptr<vmm::Vm> member = pool_.Take(shape)) {
+    Result<VmId> claimed = co_await Claim(std::move(member), true, sandbox, env);
+    if (claimed) co_return claimed;
+    LogIfFailed(claimed, "a member of the pool was unusable");
+  }
+  CO_TRY_ASSIGN(const auto snapshot, co_await snapshots_.Get(shape));
+  const Semaphore::Permit turn = co_await restoring_.Acquire(kNever);
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm_->Restore(snapshot, false));
+  co_return co_await Claim(std::move(vm), false, sandbox, std::move(env));
+}
+
+Async<VmId> Worker::Claim(std::shared_ptr<vmm::Vm> vm, bool paused, SandboxId sandbox,
+                          Environment env) {
+  Result<> ready = Ok();
+  if (paused) ready = co_await vm->Resume();
+  if (ready) ready = co_await Identify(&vm->guest(), sandbox, std::move(env), kIdentifyPatience);
+  if (!ready) co_return co_await vm->Abandon(ready.error());
+  vms_[vm->jail().id()] = vm;
+  co_return vm->jail().id();
+}
+
+Result<std::shared_ptr<vmm::Vm>> Worker::Find(const VmId& id) const {
+  const auto found = vms_.find(id);
+  if (found == vms_.end()) return Ended("is no longer running");
+  return found->second;
+}
+
+Task<std::string> Worker::WaitForEnd(VmId id) {
+  const std::shared_ptr<vmm::Vm> vm = Find(id).value_or(nullptr);
+  if (!vm) co_return "the VMM ended";
+  co_await vm->jail().WaitForExit(kNever);
+  std::string ending = co_await vm->Destroy(Ended("has stopped"));
+  vms_.erase(id);
+  co_return ending;
+}
+
+Task<> Worker::Destroy(VmId id) {
+  if (const std::shared_ptr<vmm::Vm> vm = Find(id).value_or(nullptr)) {
+    co_await vm->Destroy(Ended("was deleted"));
+    vms_.erase(id);
+  }
+}
+
+Async<std::string> Worker::Exchange(VmId id, uint8_t op, std::string payload, Duration extra) {
+  CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm, Find(id));
+  co_return co_await vm->guest().Exchange(op, std::move(payload), options_.guest_timeout + extra);
+}
+
+void Worker::Post(const VmId& id, uint8_t op, std::string payload) {
+  if (const auto vm = Find(id); vm && (*vm)->guest().connected()) {
+    tasks_.Spawn(Ignoring(Exchange(id, op, std::move(payload), 1min)));
+  }
+}
+
+Async<launcher::Usage> Worker::ReadUsage(VmId id) {
+  CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm, Find(id));
+  co_return co_await vm->jail().ReadUsage();
+}
+
+}  // namespace space::sandbox

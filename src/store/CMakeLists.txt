@@ -1,0 +1,1 @@
+space_library(store ASYNC LINK space_io SQLite::SQLite3)

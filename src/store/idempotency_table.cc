@@ -1,0 +1,44 @@
+#include "store/idempotency_table.h"
+
+namespace space::store {
+
+Async<Claim> IdempotencyTable::Acquire(Claim claim, Timestamp now, Duration lifetime) {
+  const std::string org = claim.org.str();
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Transact(
+          {{"DELETE FROM idempotency_keys WHERE org_id = $1 AND scope = $2 AND expires_at < $3",
+            {org, claim.scope, ToMicros(now)}},
+           {"INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4, '', $5) ON CONFLICT DO NOTHING",
+            {org, claim.scope, claim.fingerprint, claim.request.str(), ToMicros(now + lifetime)}},
+           {"SELECT fingerprint, request_id, reply FROM idempotency_keys WHERE org_id = $1 AND "
+            "scope = $2",
+            {org, claim.scope}}}));
+  Columns columns(rows.front());
+  claim.fingerprint = columns.Text();
+  claim.request = columns.As<RequestId>();
+  claim.reply = columns.Text();
+  co_return claim;
+}
+
+Async<> IdempotencyTable::SaveReply(Claim claim) {
+  CO_TRY(co_await database_->Run(
+      "UPDATE idempotency_keys SET reply = $4 WHERE org_id = $1 AND scope = $2 AND request_id = $3",
+      {claim.org.str(), claim.scope, claim.request.str(), claim.reply}));
+  co_return Ok();
+}
+
+Async<> IdempotencyTable::Release(Claim claim) {
+  CO_TRY(co_await database_->Run(
+      "DELETE FROM idempotency_keys WHERE org_id = $1 AND scope = $2 AND request_id = $3",
+      {claim.org.str(), claim.scope, claim.request.str()}));
+  co_return Ok();
+}
+
+Async<> IdempotencyTable::ForgetExpired(Timestamp now) {
+  CO_TRY(co_await database_->Run("DELETE FROM idempotency_keys WHERE expires_at < $1",
+                                 {ToMicros(now)}));
+  co_return Ok();
+}
+
+}  // namespace space::store

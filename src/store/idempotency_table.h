@@ -1,0 +1,32 @@
+// Idempotency keys. A key is bound to its first request before any work starts, so that a retry
+// after a crash at any point is recognised.
+#pragma once
+
+#include "base/id.h"
+#include "store/database.h"
+
+namespace space::store {
+
+struct Claim {
+  OrgId org;
+  std::string scope;        // A hash of the method, the route and the key.
+  std::string fingerprint;  // A hash of the request.
+  RequestId request;
+  std::string reply;  // Empty until one is saved.
+};
+
+class IdempotencyTable {
+ public:
+  explicit IdempotencyTable(Database* database) : database_(database) {}
+
+  // Returns the claim that holds the scope: this one, or an earlier one that has not expired.
+  Async<Claim> Acquire(Claim claim, Timestamp now, Duration lifetime);
+  Async<> SaveReply(Claim claim);
+  Async<> Release(Claim claim);
+  Async<> ForgetExpired(Timestamp now);
+
+ private:
+  Database* database_;
+};
+
+}  // namespace space::store

@@ -1,0 +1,115 @@
+#include "store/migrations.h"
+
+namespace space::store {
+namespace {
+
+// A released migration never changes: add another. Times are microseconds since 1970.
+constexpr Migration kFirst = R"sql(
+CREATE TABLE orgs (
+  id TEXT PRIMARY KEY,
+  name TEXT NOT NULL UNIQUE,
+  created_at BIGINT NOT NULL);
+
+CREATE TABLE api_keys (
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  name TEXT NOT NULL,
+  sha256 TEXT NOT NULL UNIQUE,
+  created_at BIGINT NOT NULL,
+  PRIMARY KEY (org_id, name));
+
+CREATE TABLE sandboxes (
+  id TEXT PRIMARY KEY,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  name TEXT NOT NULL,
+  template TEXT NOT NULL,
+  template_digest TEXT NOT NULL,
+  vcpu BIGINT NOT NULL,
+  memory_mib BIGINT NOT NULL,
+  disk_mib BIGINT NOT NULL,
+  env TEXT NOT NULL,
+  metadata TEXT NOT NULL,
+  idle_timeout_ms BIGINT NOT NULL,
+  idle_action TEXT NOT NULL,
+  runtime TEXT NOT NULL,
+  accelerator TEXT NOT NULL,
+  state TEXT NOT NULL,
+  vm_id TEXT NOT NULL,
+  failure TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  updated_at BIGINT NOT NULL);
+CREATE INDEX sandboxes_by_org ON sandboxes (org_id, id);
+
+CREATE TABLE sandbox_labels (
+  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  name TEXT NOT NULL,
+  value TEXT NOT NULL,
+  PRIMARY KEY (sandbox_id, name));
+
+CREATE TABLE operations (
+  id TEXT PRIMARY KEY,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  sandbox_id TEXT NOT NULL,
+  kind TEXT NOT NULL,
+  state TEXT NOT NULL,
+  error TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  completed_at BIGINT);
+CREATE INDEX operations_by_sandbox ON operations (sandbox_id);
+CREATE INDEX operations_by_age ON operations (completed_at);
+
+CREATE TABLE sessions (
+  id TEXT PRIMARY KEY,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+  kind TEXT NOT NULL,
+  terminal BIGINT NOT NULL,
+  open_stdin BIGINT NOT NULL,
+  path TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  expires_at BIGINT NOT NULL,
+  revoked BIGINT NOT NULL);
+CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, id);
+CREATE INDEX sessions_by_expiry ON sessions (expires_at);
+
+CREATE TABLE idempotency_keys (
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  scope TEXT NOT NULL,
+  fingerprint TEXT NOT NULL,
+  request_id TEXT NOT NULL,
+  reply TEXT NOT NULL,
+  expires_at BIGINT NOT NULL,
+  PRIMARY KEY (org_id, scope));
+CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires_at)
+)sql";
+
+}  // namespace
+
+const std::vector<Migration>& Migrations() {
+  static const std::vector<Migration> kAll = {kFirst};
+  return kAll;
+}
+
+Async<> Migrate(Database* database, std::vector<Migration> migrations) {
+  CO_TRY(
+      co_await database->Run("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)"));
+  CO_TRY_ASSIGN(const Rows applied, co_await database->Run("SELECT MAX(version) FROM migrations"));
+  const int64_t current = Columns(applied.front()).Int();
+  if (current > std::ssize(migrations)) {
+    co_return MakeError(ErrorKind::kUnsupported, "the database is at version ", current,
+                        " and this release knows only up to ", migrations.size(),
+                        "; run a newer release");
+  }
+  for (int64_t version = current + 1; version <= std::ssize(migrations); ++version) {
+    std::vector<Statement> statements = {{"INSERT INTO migrations VALUES ($1)", {version}}};
+    for (const std::string_view sql : Split(migrations[version - 1], ';')) {
+      statements.push_back({std::string(sql)});
+    }
+    if (auto done = co_await database->Transact(std::move(statements)); !done) {
+      co_return done.error().In(StrCat("migrating to version ", version));
+    }
+  }
+  co_return Ok();
+}
+
+}  // namespace space::store

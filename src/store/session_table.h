@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "store/database.h"
+#include "store/records.h"
+
+namespace space::store {
+
+class SessionTable {
+ public:
+  explicit SessionTable(Database* database) : database_(database) {}
+
+  // Adds it, or changes its expiry and whether it is revoked.
+  Async<> Save(Session session);
+  // In any organisation: the caller checks whose it is.
+  Async<std::optional<Session>> Find(std::string id);
+  // In the order of their ids.
+  Async<std::vector<Session>> List(SandboxId sandbox, std::string after, size_t limit);
+  Async<std::vector<Session>> Expired(Timestamp now, size_t limit);
+  Async<> Remove(std::string id);
+
+ private:
+  Async<std::vector<Session>> Select(std::string condition, std::vector<SqlValue> parameters);
+
+  Database* database_;
+};
+
+}  // namespace space::store

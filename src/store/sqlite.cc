@@ -1,0 +1,120 @@
+#include "store/sqlite.h"
+
+#include <sqlite3.h>
+
+#include <map>
+
+#include "io/thread_pool.h"
+
+namespace space::store {
+namespace {
+
+using Connection = std::unique_ptr<sqlite3, int (*)(sqlite3*)>;
+using Prepared = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+Error Failure(sqlite3* connection) {
+  const int code = sqlite3_errcode(connection);
+  const ErrorKind kind = code == SQLITE_CONSTRAINT ? ErrorKind::kConflict
+                         : code == SQLITE_FULL     ? ErrorKind::kUnavailable
+                                                   : ErrorKind::kInternal;
+  return MakeError(kind, "database: ", sqlite3_errmsg(connection));
+}
+
+void Bind(sqlite3_stmt* statement, int index, const SqlValue& value) {
+  if (const auto* number = std::get_if<int64_t>(&value)) {
+    sqlite3_bind_int64(statement, index, *number);
+  } else if (const auto* text = std::get_if<std::string>(&value)) {
+    sqlite3_bind_text64(statement, index, text->data(), text->size(), SQLITE_STATIC, SQLITE_UTF8);
+  }
+}
+
+SqlValue ReadColumn(sqlite3_stmt* statement, int column) {
+  switch (sqlite3_column_type(statement, column)) {
+    case SQLITE_NULL: return {};
+    case SQLITE_INTEGER: return int64_t{sqlite3_column_int64(statement, column)};
+    default:
+      const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
+      return std::string(text, sqlite3_column_bytes(statement, column));
+  }
+}
+
+class Sqlite final : public Database {
+ public:
+  explicit Sqlite(Connection connection) : connection_(std::move(connection)) {}
+
+  Async<Rows> Transact(std::vector<Statement> statements) override {
+    co_return co_await thread_.Run([&] {
+      if (statements.size() == 1) return Execute(statements.front());
+      Result<Rows> rows = ExecuteAll(statements);
+      if (!rows) std::ignore = Execute({"ROLLBACK"});
+      return rows;
+    });
+  }
+
+  Result<Rows> Execute(const Statement& statement) {
+    TRY_ASSIGN(sqlite3_stmt* const prepared, Prepare(statement.sql));
+    for (size_t i = 0; i < statement.parameters.size(); ++i) {
+      // SQLite takes $2 as a name, and numbers names in the order that they first appear.
+      const int index = sqlite3_bind_parameter_index(prepared, StrCat('$', i + 1).c_str());
+      Bind(prepared, index, statement.parameters[i]);
+    }
+    Rows rows;
+    int code = SQLITE_ROW;
+    while ((code = sqlite3_step(prepared)) == SQLITE_ROW) {
+      Row& row = rows.emplace_back();
+      for (int i = 0; i < sqlite3_column_count(prepared); ++i)
+        row.push_back(ReadColumn(prepared, i));
+    }
+    Result<Rows> result = std::move(rows);
+    if (code != SQLITE_DONE) result = Failure(connection_.get());
+    sqlite3_reset(prepared);
+    sqlite3_clear_bindings(prepared);
+    return result;
+  }
+
+ private:
+  Result<Rows> ExecuteAll(const std::vector<Statement>& statements) {
+    TRY(Execute({"BEGIN IMMEDIATE"}));
+    Rows last;
+    for (const Statement& statement : statements) {
+      TRY_ASSIGN(last, Execute(statement));
+    }
+    TRY(Execute({"COMMIT"}));
+    return last;
+  }
+
+  Result<sqlite3_stmt*> Prepare(const std::string& sql) {
+    if (const auto cached = prepared_.find(sql); cached != prepared_.end())
+      return cached->second.get();
+    constexpr size_t kMaxCached = 256;
+    if (prepared_.size() == kMaxCached) prepared_.clear();
+    sqlite3_stmt* statement = nullptr;
+    if (sqlite3_prepare_v2(connection_.get(), sql.c_str(), -1, &statement, nullptr) != SQLITE_OK) {
+      return Failure(connection_.get());
+    }
+    prepared_.emplace(sql, Prepared(statement, sqlite3_finalize));
+    return statement;
+  }
+
+  Connection connection_;
+  std::map<std::string, Prepared> prepared_;
+  ThreadPool thread_{1};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Database>> OpenSqlite(const std::string& path) {
+  sqlite3* opened = nullptr;
+  const int code = sqlite3_open(path.c_str(), &opened);
+  Connection connection(opened, sqlite3_close);
+  if (code != SQLITE_OK) return Failure(opened);
+  auto database = std::make_unique<Sqlite>(std::move(connection));
+  // With WAL and NORMAL, a commit survives the process at once, and a power cut soon after.
+  for (const char* setting : {"journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON",
+                              "temp_store = MEMORY", "busy_timeout = 5000"}) {
+    TRY(database->Execute({StrCat("PRAGMA ", setting)}));
+  }
+  return database;
+}
+
+}  // namespace space::store

@@ -1,0 +1,224 @@
+#include "vmm/guest_channel.h"
+
+#include "base/crypto.h"
+
+namespace space::vmm {
+namespace {
+
+constexpr size_t kMaxOpenCalls = 1024;
+// More than the socket and the virtual device can hold from an earlier connection.
+constexpr size_t kMaxStaleBytes = 8 * kMiB;
+
+Error Silent(Duration patience) {
+  return MakeError(ErrorKind::kGuest, "the sandbox's agent did not answer within ",
+                   FormatDuration(patience))
+      .With("reason", "guest_unresponsive");
+}
+
+Error Lost() {
+  return MakeError(ErrorKind::kUnavailable, "the connection to the sandbox was lost");
+}
+
+}  // namespace
+
+class GuestChannel::Connection {
+ public:
+  Connection(std::shared_ptr<Stream> stream, std::string nonce)
+      : stream_(std::move(stream)), nonce_(std::move(nonce)) {}
+
+  bool usable() const { return greeted_ && !failure_; }
+
+  Async<> Greet(std::string padding, Duration patience) {
+    const std::string hello = wire::Encode(wire::Hello{.nonce = nonce_});
+    CO_TRY_ASSIGN(const auto welcome, co_await Decoded<wire::Welcome>(Exchange(
+                                          wire::Hello::kOp, hello, patience, std::move(padding))));
+    if (welcome.version == 0 || welcome.version > wire::kProtocolVersion) {
+      co_return MakeError(ErrorKind::kGuest, "the sandbox's agent speaks protocol version ",
+                          welcome.version, ", which this server does not know");
+    }
+    greeted_ = true;
+    co_return Ok();
+  }
+
+  Async<std::string> Exchange(uint8_t op, std::string payload, Duration patience,
+                              std::string prefix = "") {
+    if (calls_.size() >= kMaxOpenCalls) {
+      co_return MakeError(ErrorKind::kExhausted, "the sandbox already has ", kMaxOpenCalls,
+                          " requests and streams open");
+    }
+    const Deadline deadline = After(patience);
+    const uint32_t id = ++last_call_;
+    const auto call = std::make_shared<OpenCall>();
+    calls_[id] = call;
+    std::string bytes = wire::EncodeFrame({op, id, std::move(payload)});
+    Queue(prefix.empty() ? std::move(bytes) : prefix + bytes);
+    while (!call->reply && !failure_) {
+      if (!co_await call->answered.Wait(deadline) && !call->reply) Fail(Silent(patience));
+    }
+    if (!call->reply) co_return failure_.value_or(Lost());
+    if (call->reply->type == wire::kReplyError) co_return GuestError(call->reply->payload);
+    co_return std::move(call->reply->payload);
+  }
+
+  void Fail(const Error& error) {
+    if (failure_) return;
+    failure_ = error;
+    stream_->Close();
+    outbox_.clear();
+    queued_.NotifyAll();
+    for (const auto& [id, call] : std::exchange(calls_, {})) call->answered.NotifyAll();
+  }
+
+  static Task<> ReadAll(std::shared_ptr<Connection> self) {
+    const Result<> ended = co_await self->ReadReplies();
+    self->Fail(ended ? Lost() : ended.error());
+  }
+
+  // Callers do not write by themselves, so a guest that reads slowly cannot outlast their
+  // deadlines.
+  static Task<> WriteAll(std::shared_ptr<Connection> self) {
+    while (!self->failure_) {
+      if (self->outbox_.empty()) {
+        co_await self->queued_.Wait(kNever);
+        continue;
+      }
+      const std::string bytes = std::move(self->outbox_.front());
+      self->outbox_.pop_front();
+      if (!co_await self->stream_->Write(bytes, 24h)) self->Fail(Lost());
+    }
+  }
+
+ private:
+  struct OpenCall {
+    std::optional<wire::Frame> reply;
+    Condition answered;
+  };
+
+  // A guest may say why a request failed, but not speak for the server or the API's client.
+  static Error GuestError(std::string_view payload) {
+    const Error error = wire::ParseErrorReply(payload);
+    switch (error.kind) {
+      case ErrorKind::kInvalid:
+      case ErrorKind::kForbidden:
+      case ErrorKind::kNotFound:
+      case ErrorKind::kConflict:
+      case ErrorKind::kUnsupported:
+      case ErrorKind::kNoSpace:
+      case ErrorKind::kExhausted:
+      case ErrorKind::kUnavailable: return error;
+      default: return error.As(ErrorKind::kGuest);
+    }
+  }
+
+  void Queue(std::string bytes) {
+    outbox_.push_back(std::move(bytes));
+    queued_.NotifyAll();
+  }
+
+  // Returns what followed the nonce.
+  Async<std::string> SkipStaleBytes(std::span<char> buffer) {
+    std::string window;
+    for (size_t skipped = 0; skipped <= kMaxStaleBytes;) {
+      const size_t count = (co_await stream_->ReadSome(buffer, kNever)).value_or(0);
+      if (count == 0) co_return Lost();
+      window.append(buffer.data(), count);
+      if (const size_t at = window.find(nonce_); at != std::string::npos) {
+        co_return window.substr(at + nonce_.size());
+      }
+      window.erase(0, window.size() - std::min(window.size(), nonce_.size()));
+      skipped += count;
+    }
+    co_return Violation("no answer to the handshake among its data");
+  }
+
+  Async<> ReadReplies() {
+    std::string buffer(64 * kKiB, '\0');
+    wire::FrameDecoder decoder(wire::kMaxReplyBytes);
+    CO_TRY_ASSIGN(const std::string first, co_await SkipStaleBytes(buffer));
+    decoder.Feed(first);
+    for (;;) {
+      CO_TRY(Deliver(decoder));
+      const size_t count = (co_await stream_->ReadSome(buffer, kNever)).value_or(0);
+      if (count == 0) co_return Ok();
+      decoder.Feed(std::string_view(buffer.data(), count));
+    }
+  }
+
+  Result<> Deliver(wire::FrameDecoder& decoder) {
+    for (;;) {
+      Result<std::optional<wire::Frame>> next = decoder.Next();
+      if (!next) return Violation(next.error().message);
+      std::optional<wire::Frame>& frame = *next;
+      if (!frame) return Ok();
+      const auto call = calls_.find(frame->call);
+      if (call == calls_.end() ||
+          (frame->type != wire::kReplyOk && frame->type != wire::kReplyError)) {
+        return Violation("a frame that answers no request");
+      }
+      call->second->reply = std::move(frame);
+      call->second->answered.NotifyAll();
+      calls_.erase(call);
+      // Otherwise a guest that answers without reading could make the outbox grow for ever.
+      if (outbox_.size() > calls_.size()) return Violation("an answer before its request");
+    }
+  }
+
+  std::shared_ptr<Stream> stream_;
+  std::string nonce_;
+  bool greeted_ = false;
+  std::optional<Error> failure_;
+  uint32_t last_call_ = 0;
+  std::map<uint32_t, std::shared_ptr<OpenCall>> calls_;
+  std::deque<std::string> outbox_;
+  Condition queued_;
+};
+
+GuestChannel::GuestChannel(const Executor& executor, Dial dial, bool untouched)
+    : dial_(std::move(dial)), untouched_(untouched), pumps_(executor) {}
+
+GuestChannel::~GuestChannel() { Close(Lost()); }
+
+Error GuestChannel::Violation(std::string_view what) {
+  return MakeError(ErrorKind::kGuest, "the sandbox broke the agent's protocol: ", what)
+      .With("reason", "guest_protocol_error");
+}
+
+bool GuestChannel::connected() const { return connection_ && connection_->usable(); }
+
+Async<> GuestChannel::Connect(Duration patience) {
+  const Deadline deadline = After(patience);
+  const Semaphore::Permit turn = co_await connecting_.Acquire(deadline);
+  if (closed_) co_return *closed_;
+  if (connected()) co_return Ok();
+  const auto left = floor<Duration>(deadline - std::chrono::steady_clock::now());
+  if (!turn || left < patience / 10) co_return Silent(patience);
+
+  const Result<std::shared_ptr<Stream>> stream = co_await dial_();
+  if (closed_) co_return *closed_;
+  if (!stream) co_return Lost();
+  const auto connection = std::make_shared<Connection>(*stream, RandomBytes(wire::kNonceBytes));
+  connection_ = connection;
+  pumps_.Spawn(Connection::ReadAll(connection));
+  pumps_.Spawn(Connection::WriteAll(connection));
+  std::string padding = std::exchange(untouched_, false) ? "" : wire::ResyncPadding();
+  Result<> greeted = co_await connection->Greet(
+      std::move(padding), std::min(patience, ceil<std::chrono::seconds>(left) + 0ms));
+  if (!greeted) connection->Fail(greeted.error());
+  co_return greeted;
+}
+
+Async<std::string> GuestChannel::Exchange(uint8_t op, std::string payload, Duration patience) {
+  if (payload.size() > wire::kMaxRequestBytes) {
+    co_return MakeError(ErrorKind::kTooLarge, "the request is too large to send to the sandbox");
+  }
+  if (!connected()) CO_TRY(co_await Connect(patience));
+  const std::shared_ptr<Connection> connection = connection_;
+  co_return co_await connection->Exchange(op, std::move(payload), patience);
+}
+
+void GuestChannel::Close(const Error& reason) {
+  if (!closed_) closed_ = reason;
+  if (connection_) connection_->Fail(reason);
+}
+
+}  // namespace space::vmm

@@ -1,0 +1,63 @@
+// The host's end of the channel to a guest agent. wire/frame.h describes the bytes.
+//
+// The guest is hostile. If it breaks the protocol or misses a deadline, the connection is dropped
+// and every open call fails with kGuest. The next call connects again, which is also how a new
+// server picks up a running sandbox.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "io/stream.h"
+#include "wire/frame.h"
+#include "wire/messages.h"
+
+namespace space::vmm {
+
+class GuestChannel {
+ public:
+  using Dial = std::function<Async<std::shared_ptr<Stream>>()>;
+
+  // `untouched`: no request has been cut short on this channel, so the first needs no padding.
+  GuestChannel(const Executor& executor, Dial dial, bool untouched);
+  GuestChannel(const GuestChannel&) = delete;
+  GuestChannel& operator=(const GuestChannel&) = delete;
+  ~GuestChannel();
+
+  // Calls connect by themselves. This lets the first wait for a guest that is still starting.
+  Async<> Connect(Duration patience);
+  bool connected() const;
+
+  template <typename Request>
+  Async<typename Request::Reply> Call(Request request, Duration patience) {
+    return Decoded<typename Request::Reply>(
+        Exchange(Request::kOp, wire::Encode(request), patience));
+  }
+  Async<std::string> Exchange(uint8_t op, std::string payload, Duration patience);
+
+  template <typename Reply>
+  static Async<Reply> Decoded(Async<std::string> exchange) {
+    CO_TRY_ASSIGN(const std::string payload, co_await std::move(exchange));
+    Result<Reply> reply = wire::Decode<Reply>(payload);
+    if (!reply) co_return Violation(reply.error().message);
+    co_return reply;
+  }
+
+  static Error Violation(std::string_view what);
+
+  // Fails every open and later call with `reason`.
+  void Close(const Error& reason);
+
+ private:
+  class Connection;
+
+  Dial dial_;
+  bool untouched_;
+  std::optional<Error> closed_;
+  std::shared_ptr<Connection> connection_;
+  Semaphore connecting_{1};
+  TaskGroup pumps_;
+};
+
+}  // namespace space::vmm

@@ -1,0 +1,120 @@
+#include "vmm/jails.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+
+namespace space::vmm {
+namespace {
+
+constexpr std::string_view kLog = "log";
+constexpr Duration kExitPatience = 60s;
+
+}  // namespace
+
+std::string Jail::Path(std::string_view name) const {
+  return StrCat(jails_->directory_, '/', id_.str(), '/', name);
+}
+
+// A FIFO is a log that is bounded, and that the next server can open again.
+Result<> Jail::OpenLog() {
+  TRY_ASSIGN(log_, Open(Path(kLog), O_RDWR | O_NONBLOCK));
+  return Ok();
+}
+
+Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
+                    launcher::Limits limits, bool background) {
+  CO_TRY(CheckSystem(mkfifo(Path(kLog).c_str(), 0600), "making the VMM's log"));
+  CO_TRY(OpenLog());
+  // Opened afresh, so that the VMM cannot make the server's reads block.
+  CO_TRY_ASSIGN(const Fd log, Open(Path(kLog), O_RDWR | O_NONBLOCK));
+  std::vector<int> passed = {log.get()};
+  for (const Fd& fd : fds) passed.push_back(fd.get());
+  Fd process;
+  CO_TRY(co_await jails_->launcher_.Call(
+      launcher::Start{id_.str(), std::move(arguments), limits, background}, std::move(passed),
+      &process));
+  process_.emplace(jails_->executor_, std::move(process));
+  // An unfinished coroutine keeps its parameters, and the VMM's sockets must close when it exits.
+  fds.clear();
+  co_return Ok();
+}
+
+Async<> Jail::Adopt() {
+  Fd process;
+  CO_TRY(co_await jails_->launcher_.Call(launcher::Find{id_.str()}, {}, &process));
+  process_.emplace(jails_->executor_, std::move(process));
+  co_return OpenLog();
+}
+
+Async<> Jail::MoveToForeground() {
+  CO_TRY(co_await jails_->launcher_.Call(launcher::MoveToForeground{id_.str()}));
+  co_return Ok();
+}
+
+Async<launcher::Usage> Jail::ReadUsage() {
+  return jails_->launcher_.Call(launcher::GetUsage{id_.str()});
+}
+
+Task<bool> Jail::WaitForExit(Deadline deadline) {
+  co_return !process_ || (co_await process_->WaitReadable(deadline)).has_value();
+}
+
+std::string Jail::TakeLog() {
+  std::string text(64 * kKiB, '\0');
+  text.resize(std::max<ssize_t>(read(log_.get(), text.data(), text.size()), 0));
+  return text;
+}
+
+std::string Jail::LastWords() {
+  constexpr size_t kLongest = 2 * kKiB;
+  const std::string log = TakeLog();
+  return Printable(Trim(std::string_view(log).substr(log.size() - std::min(log.size(), kLongest))));
+}
+
+Task<std::string> Jail::Destroy() {
+  const Semaphore::Permit turn = co_await destroying_.Acquire(kNever);
+  if (ending_) co_return *ending_;
+  std::string how = "ended";
+  for (const Deadline deadline = After(kExitPatience);;) {
+    const auto removal = co_await jails_->launcher_.Call(launcher::Remove{id_.str()});
+    if (removal && !removal->how_it_ended.empty()) how = removal->how_it_ended;
+    if (removal && removal->complete) break;
+    if (!removal || Passed(deadline)) {
+      LogWarning("could not remove ", id_.str(), ", which the next start will try again: ",
+                 removal ? "it does not exit" : removal.error().message);
+      break;
+    }
+    co_await WaitForExit(deadline);
+    co_await Sleep(2ms);
+  }
+  const std::string words = LastWords();
+  const std::string ending = StrCat("the VMM ", how, words.empty() ? "" : " after saying: ", words);
+  LogIfFailed(co_await jails_->threads_.Run([&] { return RemoveTree(Path("")); }), "cleaning up");
+  ending_ = ending;
+  co_return ending;
+}
+
+Result<std::shared_ptr<Jail>> Jails::Create() {
+  auto jail = std::make_shared<Jail>(this, VmId::New());
+  TRY(MakeDirectories(jail->Path(""), 0700));
+  return jail;
+}
+
+Async<> Jails::Sweep(std::set<VmId> keep) {
+  CO_TRY(MakeDirectories(directory_, 0700));
+  CO_TRY_ASSIGN(std::vector<std::string> names, ListDirectory(directory_));
+  CO_TRY_ASSIGN(const launcher::VmList running, co_await launcher_.Call(launcher::List{}));
+  names.insert(names.end(), running.vms.begin(), running.vms.end());
+  for (const std::string& name : names) {
+    const std::optional<VmId> id = VmId::Parse(name);
+    if (!id || !keep.insert(*id).second) continue;
+    Jail leftover(this, *id);
+    co_await leftover.Destroy();
+  }
+  co_return Ok();
+}
+
+}  // namespace space::vmm

@@ -1,0 +1,79 @@
+// VMM processes in their jails, whichever VMM it is. Each has a directory of its own, which the VMM
+// itself cannot see: it gets what it needs from there as descriptors.
+//
+// A jail outlives the server on purpose, so no destructor ends one. Destroy does, and Sweep removes
+// what a crash left.
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "base/id.h"
+#include "io/stream.h"
+#include "launcher/client.h"
+
+namespace space::vmm {
+
+class Jails;
+
+class Jail {
+ public:
+  Jail(Jails* jails, VmId id) : jails_(jails), id_(std::move(id)) {}
+
+  const VmId& id() const { return id_; }
+  std::string Path(std::string_view name) const;
+  bool started() const { return process_.has_value(); }
+
+  // `fds` appear in the VMM from launcher::kFirstPassedFd on.
+  Async<> Start(std::vector<std::string> arguments, std::vector<Fd> fds, launcher::Limits limits,
+                bool background);
+  // Attaches to the VMM that an earlier server started.
+  Async<> Adopt();
+  Async<> MoveToForeground();
+  Async<launcher::Usage> ReadUsage();
+
+  // False if the VMM still runs at the deadline.
+  Task<bool> WaitForExit(Deadline deadline);
+  // Ends the VMM and removes all that it had. Returns how it ended, with its last words.
+  Task<std::string> Destroy();
+  // What the VMM has printed and nobody has read. The kernel keeps 64 KiB and refuses more.
+  std::string TakeLog();
+  // The end of that, fit for a message.
+  std::string LastWords();
+
+ private:
+  Result<> OpenLog();
+
+  Jails* jails_;
+  VmId id_;
+  std::optional<AsyncFd> process_;
+  Fd log_;
+  Semaphore destroying_{1};
+  std::optional<std::string> ending_;
+};
+
+class Jails {
+ public:
+  Jails(Executor executor, Fd launcher, std::string directory)
+      : executor_(std::move(executor)),
+        launcher_(std::move(launcher)),
+        directory_(std::move(directory)) {}
+
+  const Executor& executor() const { return executor_; }
+  ThreadPool& threads() { return threads_; }
+
+  // With a directory, and no process yet.
+  Result<std::shared_ptr<Jail>> Create();
+  // Destroys every jail of this data directory but those in `keep`.
+  Async<> Sweep(std::set<VmId> keep);
+
+ private:
+  friend class Jail;
+
+  Executor executor_;
+  launcher::Client launcher_;
+  std::string directory_;
+  ThreadPool threads_{4};
+};
+
+}  // namespace space::vmm

@@ -1,0 +1,30 @@
+// QEMU's control protocol. What QEMU sends is bounded in size and time, as it may be compromised.
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "io/stream.h"
+
+namespace space::vmm {
+
+// One command at a time.
+class Qmp {
+ public:
+  Qmp(const Executor& executor, Fd socket) : stream_(executor, std::move(socket)) {}
+
+  Async<> Negotiate();
+  // `fd`, if there is one, is passed with the command.
+  Async<> Execute(std::string command, json::object arguments = {}, int fd = -1);
+  // Waits for the migration that was started last to complete.
+  Async<> AwaitMigration();
+
+ private:
+  Async<json::object> Receive(Deadline deadline);
+
+  SocketStream stream_;
+  std::string input_;
+  std::string migration_status_;
+};
+
+}  // namespace space::vmm

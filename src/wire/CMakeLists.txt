@@ -1,0 +1,1 @@
+space_library(wire LINK space_base)

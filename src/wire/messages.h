@@ -1,0 +1,381 @@
+// What the host can ask of the guest agent. Each request names its op and its reply.
+//
+// The guest never speaks unasked. Streams are pulled by position, so each has its own flow control
+// and can resume on a new connection. A request with `wait_ms` is answered as soon as there is
+// something to say, and otherwise with nothing once that time has passed.
+//
+// Agents live on inside running sandboxes and snapshots: never renumber or reorder anything here.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+
+namespace space::wire {
+
+inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr size_t kNonceBytes = 16;
+// The most file or output data in one request or reply.
+inline constexpr size_t kChunkBytes = 256 * kKiB;
+inline constexpr size_t kMaxListEntries = 10'000;
+
+struct Done {};
+
+// ---- The connection and the guest itself ----
+
+struct Welcome {
+  uint32_t version = 0;
+};
+// Starts a connection: earlier calls are never answered, and open files are abandoned.
+struct Hello {
+  static constexpr uint8_t kOp = 1;
+  using Reply = Welcome;
+  uint32_t version = kProtocolVersion;
+  std::string nonce;
+};
+
+// Makes a clone a machine of its own, and forgets the commands that warmed it.
+struct Identify {
+  static constexpr uint8_t kOp = 2;
+  using Reply = Done;
+  std::string entropy;
+  int64_t time_micros = 0;
+  std::string hostname;
+  std::string machine_id;
+  std::vector<std::string> env;  // NAME=value, for every command.
+};
+
+struct Stats {
+  uint64_t memory_total = 0;
+  uint64_t memory_used = 0;
+  uint64_t pids_max = 0;
+  uint64_t pids = 0;
+  uint64_t disk_total = 0;
+  uint64_t disk_used = 0;
+  uint64_t network_sent = 0;
+  uint64_t network_received = 0;
+};
+struct GetStats {
+  static constexpr uint8_t kOp = 3;
+  using Reply = Stats;
+};
+
+// Writes the guest's file systems out to its disk.
+struct Sync {
+  static constexpr uint8_t kOp = 4;
+  using Reply = Done;
+};
+
+enum class Presence : uint8_t { kGone, kEnded, kLive };
+struct PresenceReply {
+  Presence presence = Presence::kGone;
+};
+// Of a process or a watch.
+struct GetPresence {
+  static constexpr uint8_t kOp = 5;
+  using Reply = PresenceReply;
+  std::string id;
+};
+
+// ---- Processes ----
+
+struct TerminalSize {
+  uint16_t cols = 80;
+  uint16_t rows = 24;
+};
+
+enum class ExitStatus : uint8_t { kExited, kSignaled, kTimedOut };
+struct Exit {
+  ExitStatus status = ExitStatus::kExited;
+  int32_t code = 0;  // 128 plus the signal, if there was one.
+  int32_t signal = 0;
+  bool out_of_memory = false;  // The kernel killed the process or a descendant for memory.
+  int64_t time_micros = 0;
+};
+
+struct ProcessInfo {
+  std::string id;
+  int32_t pid = 0;
+  std::vector<std::string> argv;
+  std::string cwd;
+  std::string user;
+  std::string tag;
+  bool terminal = false;
+  int64_t started_micros = 0;
+  std::optional<Exit> exit;
+};
+struct ProcessReply {
+  ProcessInfo process;
+};
+
+// Repeating it with the same id starts nothing.
+struct Spawn {
+  static constexpr uint8_t kOp = 10;
+  using Reply = Done;
+  std::string id;
+  std::vector<std::string> argv;
+  std::vector<std::string> env;
+  std::string cwd;   // Empty for the user's home.
+  std::string user;  // Empty for the default user.
+  std::string tag;
+  bool open_stdin = false;
+  std::optional<TerminalSize> terminal;
+  uint64_t timeout_ms = 0;
+};
+
+enum class OutputStream : uint8_t { kStdout, kStderr };
+struct OutputChunk {
+  OutputStream stream = OutputStream::kStdout;
+  std::string data;
+};
+struct Output {
+  int32_t pid = 0;
+  // Chunks are numbered from 1. If this is past the chunk asked for, those between were dropped.
+  uint64_t first = 0;
+  std::vector<OutputChunk> chunks;
+  std::optional<Exit> exit;  // Set once no output is left.
+};
+// Until `reader` detaches, output that it has not read is kept, even if the process must wait.
+struct ReadOutput {
+  static constexpr uint8_t kOp = 11;
+  using Reply = Output;
+  std::string id;
+  uint64_t reader = 0;
+  uint64_t after = 0;
+  uint32_t wait_ms = 0;
+};
+struct DetachReader {
+  static constexpr uint8_t kOp = 12;
+  using Reply = Done;
+  std::string id;
+  uint64_t reader = 0;
+};
+
+struct InputAccepted {
+  uint32_t bytes = 0;
+};
+struct WriteInput {
+  static constexpr uint8_t kOp = 13;
+  using Reply = InputAccepted;
+  std::string id;
+  std::string data;
+  uint32_t wait_ms = 0;
+};
+struct CloseInput {
+  static constexpr uint8_t kOp = 14;
+  using Reply = Done;
+  std::string id;
+};
+struct Resize {
+  static constexpr uint8_t kOp = 15;
+  using Reply = Done;
+  std::string id;
+  TerminalSize size;
+};
+// Signals the process group. SIGKILL reaches every descendant, wherever it went.
+struct Signal {
+  static constexpr uint8_t kOp = 16;
+  using Reply = Done;
+  std::string id;
+  int32_t signal = 0;
+};
+struct GetProcess {
+  static constexpr uint8_t kOp = 17;
+  using Reply = ProcessReply;
+  std::string id;
+};
+struct ProcessList {
+  std::vector<ProcessInfo> processes;
+  bool more = false;
+};
+struct ListProcesses {
+  static constexpr uint8_t kOp = 18;
+  using Reply = ProcessList;
+  std::string after;
+  uint32_t limit = 0;
+  bool include_ended = false;
+};
+
+// ---- Files ----
+// Each acts with the rights of `user`. A relative path or ~ starts at that user's home.
+
+enum class FileType : uint8_t { kFile, kDirectory, kSymlink, kOther };
+struct FileEntry {
+  std::string path;
+  FileType type = FileType::kOther;
+  uint64_t size = 0;
+  uint32_t mode = 0;
+  int64_t modified_micros = 0;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  uint64_t links = 0;
+  std::string symlink_target;
+};
+struct FileReply {
+  FileEntry entry;
+};
+struct Stat {
+  static constexpr uint8_t kOp = 30;
+  using Reply = FileReply;
+  std::string user;
+  std::string path;
+};
+
+struct Listing {
+  std::vector<FileEntry> entries;
+  bool more = false;
+};
+// Depth first, in the order of names.
+struct List {
+  static constexpr uint8_t kOp = 31;
+  using Reply = Listing;
+  std::string user;
+  std::string path;
+  uint32_t depth = 1;
+  uint64_t skip = 0;
+};
+struct MakeDirectory {
+  static constexpr uint8_t kOp = 32;
+  using Reply = Done;
+  std::string user;
+  std::string path;
+  bool parents = true;
+  uint32_t mode = 0755;
+};
+struct Remove {
+  static constexpr uint8_t kOp = 33;
+  using Reply = Done;
+  std::string user;
+  std::string path;
+  bool recursive = false;
+};
+struct Move {
+  static constexpr uint8_t kOp = 34;
+  using Reply = Done;
+  std::string user;
+  std::string path;
+  std::string new_path;
+};
+struct MakeSymlink {
+  static constexpr uint8_t kOp = 35;
+  using Reply = Done;
+  std::string user;
+  std::string path;
+  std::string target;
+};
+
+struct OpenedFile {
+  uint64_t handle = 0;
+  uint64_t size = 0;
+};
+struct OpenToRead {
+  static constexpr uint8_t kOp = 36;
+  using Reply = OpenedFile;
+  std::string user;
+  std::string path;
+};
+struct FileData {
+  std::string data;  // Shorter than asked for only at the end of the file.
+};
+struct ReadChunk {
+  static constexpr uint8_t kOp = 37;
+  using Reply = FileData;
+  uint64_t handle = 0;
+  uint64_t offset = 0;
+  uint32_t length = 0;
+};
+// Unless it appends, the file at `path` is untouched until the handle is committed.
+struct OpenToWrite {
+  static constexpr uint8_t kOp = 38;
+  using Reply = OpenedFile;
+  std::string user;
+  std::string path;
+  bool parents = false;
+  bool append = false;
+  std::optional<uint32_t> mode;
+};
+struct WriteChunk {
+  static constexpr uint8_t kOp = 39;
+  using Reply = Done;
+  uint64_t handle = 0;
+  uint64_t offset = 0;
+  std::string data;
+};
+struct CloseFile {
+  static constexpr uint8_t kOp = 40;
+  using Reply = Done;
+  uint64_t handle = 0;
+  bool commit = false;
+};
+
+// ---- Watching files ----
+
+enum class FileEventKind : uint8_t { kCreated, kModified, kRemoved, kRenamed, kChmod };
+struct FileEvent {
+  FileEventKind kind = FileEventKind::kModified;
+  std::string path;
+};
+// Repeating it with the same id starts nothing.
+struct StartWatch {
+  static constexpr uint8_t kOp = 50;
+  using Reply = Done;
+  std::string user;
+  std::string path;
+  std::string id;
+  bool recursive = false;
+};
+struct FileEvents {
+  uint64_t first = 0;  // Numbered like Output's chunks.
+  std::vector<FileEvent> events;
+};
+struct ReadFileEvents {
+  static constexpr uint8_t kOp = 51;
+  using Reply = FileEvents;
+  std::string id;
+  uint64_t after = 0;
+  uint32_t wait_ms = 0;
+};
+struct StopWatch {
+  static constexpr uint8_t kOp = 52;
+  using Reply = Done;
+  std::string id;
+};
+
+struct Tracking {
+  bool enabled = false;
+  int64_t since_micros = 0;
+};
+// Starts afresh to remember which files under `roots` change, or stops.
+struct TrackChanges {
+  static constexpr uint8_t kOp = 53;
+  using Reply = Tracking;
+  std::string user;
+  bool enabled = true;
+  std::vector<std::string> roots;
+  std::vector<std::string> include_globs;
+  std::vector<std::string> exclude_globs;
+};
+struct ChangedFile {
+  std::string path;
+  std::string root;
+  int64_t time_micros = 0;
+  uint8_t kinds = 0;  // A bit for each FileEventKind.
+};
+struct Changes {
+  Tracking tracking;
+  std::vector<ChangedFile> files;
+  uint64_t cursor = 0;
+  int64_t retained_since_micros = 0;
+  bool overflowed = false;
+};
+struct ListChanges {
+  static constexpr uint8_t kOp = 54;
+  using Reply = Changes;
+  int64_t since_micros = 0;
+  uint64_t cursor = 0;
+};
+
+}  // namespace space::wire

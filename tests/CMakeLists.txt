@@ -1,0 +1,8 @@
+if(SPACE_TESTS)
+  get_property(sources GLOBAL PROPERTY SPACE_TEST_SOURCES)
+  file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+  add_executable(unit_tests ${sources} ${support})
+  target_include_directories(unit_tests PRIVATE .)
+  target_link_libraries(unit_tests PRIVATE space_cli space_guest GTest::gmock_main ${RAPIDCHECK})
+  target_precompile_headers(unit_tests PRIVATE ${SPACE_COMMON_HEADERS} <gmock/gmock.h>)
+endif()
