@@ -19,6 +19,18 @@ function(space_library name)
   endif()
 endfunction()
 
+# space_static_program(NAME SOURCE libraries...)
+# A program that runs in a guest or a jail. It can use only those parts of the libraries that need
+# no shared library, and cannot be linked with sanitizers.
+function(space_static_program name source)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  foreach(library ${ARGN})
+    target_link_libraries(${name} PRIVATE $<TARGET_FILE:${library}>)
+    add_dependencies(${name} ${library})
+  endforeach()
+  target_link_options(${name} PRIVATE -static -s)
+endfunction()
+
 # space_embed(FILE SYMBOL) makes FILE's text a constant in the header "embedded/FILE.h".
 function(space_embed file symbol)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})

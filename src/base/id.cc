@@ -4,11 +4,6 @@
 #include "base/time.h"
 
 namespace space {
-namespace {
-
-constexpr std::string_view kLayout = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
-
-}  // namespace
 
 std::string NewUuid() {
   // RFC 9562, with the 12 bits after the version refining the time (its "method 3").
@@ -19,19 +14,10 @@ std::string NewUuid() {
   bytes[8] = static_cast<char>((bytes[8] & 0x3f) | 0x80);
 
   std::string text = ToHex(bytes);
-  for (size_t i = 0; i < kLayout.size(); ++i) {
-    if (kLayout[i] == '-') text.insert(i, "-");
+  for (size_t i = 0; i < kUuidLayout.size(); ++i) {
+    if (kUuidLayout[i] == '-') text.insert(i, "-");
   }
   return text;
-}
-
-bool IsUuid(std::string_view text) {
-  if (text.size() != kLayout.size()) return false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const std::string_view allowed = kLayout[i] == '-' ? "-" : "0123456789abcdef";
-    if (allowed.find(text[i]) == std::string_view::npos) return false;
-  }
-  return true;
 }
 
 }  // namespace space

@@ -8,8 +8,18 @@
 
 namespace space {
 
+inline constexpr std::string_view kUuidLayout = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+
 std::string NewUuid();
-bool IsUuid(std::string_view text);
+
+constexpr bool IsUuid(std::string_view text) {
+  if (text.size() != kUuidLayout.size()) return false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string_view allowed = kUuidLayout[i] == '-' ? "-" : "0123456789abcdef";
+    if (allowed.find(text[i]) == std::string_view::npos) return false;
+  }
+  return true;
+}
 
 template <const std::string_view& kPrefix>
 class Id {

@@ -47,7 +47,10 @@ void ChangeTracker::Start(EventLoop* loop) {
   for (size_t i = 0; i < trees_.size(); ++i) {
     trees_[i]->Start(
         loop, [this, i](const wire::FileEvent& event) { Record(settings_.roots[i], event); },
-        [this] { retained_since_micros_ = ToMicros(Now()); });
+        [this] {
+          retained_since_micros_ = ToMicros(Now());
+          last_lost_ = ++sequence_;
+        });
   }
 }
 
@@ -64,7 +67,8 @@ void ChangeTracker::Record(const std::string& root, const wire::FileEvent& event
   by_sequence_.emplace(sequence, std::move(file));
   if (by_sequence_.size() > wire::kMaxListEntries) {
     const auto oldest = by_sequence_.extract(by_sequence_.begin());
-    retained_since_micros_ = oldest.mapped().time_micros;
+    retained_since_micros_ = std::max(retained_since_micros_, oldest.mapped().time_micros);
+    last_lost_ = std::max(last_lost_, oldest.key());
     sequence_by_path_.erase(oldest.mapped().path);
   }
 }
@@ -74,7 +78,7 @@ wire::Changes ChangeTracker::List(const wire::ListChanges& request) const {
       .tracking = tracking(),
       .cursor = request.cursor,
       .retained_since_micros = retained_since_micros_,
-      .overflowed = retained_since_micros_ > std::max(since_micros_, request.since_micros)};
+      .overflowed = request.cursor < last_lost_ && request.since_micros < retained_since_micros_};
   size_t bytes = 0;
   for (auto at = by_sequence_.upper_bound(request.cursor); at != by_sequence_.end() && bytes < kMiB;
        ++at) {
@@ -83,6 +87,7 @@ wire::Changes ChangeTracker::List(const wire::ListChanges& request) const {
     changes.files.push_back(at->second);
     bytes += at->second.path.size() + at->second.root.size();
   }
+  if (bytes < kMiB) changes.cursor = sequence_;
   return changes;
 }
 

@@ -30,6 +30,7 @@ class ChangeTracker {
   int64_t since_micros_ = 0;
   int64_t retained_since_micros_ = 0;
   uint64_t sequence_ = 0;
+  uint64_t last_lost_ = 0;  // A cursor before this has missed something.
   std::map<uint64_t, wire::ChangedFile> by_sequence_;
   std::map<std::string, uint64_t> sequence_by_path_;
 };

@@ -53,7 +53,8 @@ Result<std::shared_ptr<OpenFile>> OpenFile::ToWrite(const wire::OpenToWrite& req
   if (request.parents) TRY(MakeDirectories(ParentPath(request.path), 0755));
   mode_t mode = request.mode.value_or(0644);
   if (request.append) {
-    TRY_ASSIGN(file->fd_, OpenRegular(request.path, O_WRONLY | O_CREAT, mode, &file->size_));
+    TRY_ASSIGN(file->fd_,
+               OpenRegular(request.path, O_WRONLY | O_CREAT | O_APPEND, mode, &file->size_));
     return file;
   }
 
@@ -102,7 +103,7 @@ Result<wire::FileData> OpenFile::Read(uint64_t offset, uint32_t length) const {
 }
 
 Result<wire::Done> OpenFile::Write(uint64_t offset, std::string_view data) const {
-  if (auto written = WriteAllAt(fd_.get(), data, size_ + offset); !written) {
+  if (auto written = WriteAllAt(fd_.get(), data, offset); !written) {
     return written.error().In(Quote(path_));
   }
   return wire::Done{};

@@ -34,7 +34,7 @@ class OpenFile {
 
  private:
   Fd fd_;
-  uint64_t size_ = 0;  // When it was opened. Appending starts here.
+  uint64_t size_ = 0;  // When it was opened.
   std::string path_;
   std::string temporary_;
   User user_;

@@ -57,6 +57,7 @@ void Process::ReadOutput(const wire::ReadOutput& request, Respond<wire::Output> 
                          if (after == log_.last() && !info_.exit && !last) return false;
                          wire::Output output = log_.Read(after);
                          output.pid = info_.pid;
+                         output.latest = log_.last();
                          if (output.first + output.chunks.size() > log_.last())
                            output.exit = info_.exit;
                          respond(std::move(output));

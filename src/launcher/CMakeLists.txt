@@ -1,1 +1,1 @@
-space_library(launcher ASYNC LINK space_io space_wire PkgConfig::seccomp)
+space_library(launcher LINK space_io space_wire PkgConfig::seccomp)

@@ -13,7 +13,7 @@ constexpr Duration kCommitTime = 5min;
 
 Async<std::unique_ptr<Upload>> Upload::Open(Guest guest, wire::OpenToWrite request) {
   CO_TRY_ASSIGN(const wire::OpenedFile file, co_await guest.Call(request));
-  co_return std::make_unique<Upload>(std::move(guest), file.handle);
+  co_return std::make_unique<Upload>(std::move(guest), file.handle, request.append ? 1 : kWindow);
 }
 
 Async<> Upload::WriteWhole(Guest guest, wire::OpenToWrite request, std::string_view data) {
@@ -46,7 +46,7 @@ Async<> Upload::Write(std::string_view data) {
     data.remove_prefix(taken);
     if (next_.data.size() < wire::kChunkBytes) break;
     Send();
-    CO_TRY(co_await Settle(kWindow - 1));
+    CO_TRY(co_await Settle(window_ - 1));
   }
   co_return Ok();
 }

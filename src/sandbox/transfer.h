@@ -15,7 +15,8 @@ class Upload {
   // All of it in one step.
   static Async<> WriteWhole(Guest guest, wire::OpenToWrite request, std::string_view data);
 
-  Upload(Guest guest, uint64_t handle) : guest_(std::move(guest)), next_{.handle = handle} {}
+  Upload(Guest guest, uint64_t handle, size_t window)
+      : guest_(std::move(guest)), window_(window), next_{.handle = handle} {}
   Upload(const Upload&) = delete;
   Upload& operator=(const Upload&) = delete;
   ~Upload();
@@ -29,6 +30,7 @@ class Upload {
   Async<> Settle(size_t in_flight);
 
   Guest guest_;
+  size_t window_;
   wire::WriteChunk next_;
   std::deque<Future<wire::Done>> sent_;
   bool closed_ = false;

@@ -137,6 +137,7 @@ struct Output {
   uint64_t first = 0;
   std::vector<OutputChunk> chunks;
   std::optional<Exit> exit;  // Set once no output is left.
+  uint64_t latest = 0;       // The last chunk that exists so far.
 };
 // Until `reader` detaches, output that it has not read is kept, even if the process must wait.
 struct ReadOutput {
@@ -297,6 +298,7 @@ struct OpenToWrite {
   bool append = false;
   std::optional<uint32_t> mode;
 };
+// A file that is open to append ignores the offset, so its chunks must come one at a time.
 struct WriteChunk {
   static constexpr uint8_t kOp = 39;
   using Reply = Done;

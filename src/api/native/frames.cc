@@ -38,6 +38,7 @@ class ProcessSource final : public FrameSource {
     CO_TRY_ASSIGN(const wire::Output output, co_await reader_.Next(started_ && follow_));
     std::vector<Frame> frames;
     if (!std::exchange(started_, true)) {
+      latest_at_start_ = output.latest;
       frames = {Attached(id_),
                 MakeFrame("process_started", {{"process_id", id_}, {"pid", output.pid}})};
     }
@@ -49,7 +50,8 @@ class ProcessSource final : public FrameSource {
     for (const wire::OutputChunk& chunk : output.chunks)
       frames.push_back(OutputFrame(chunk, number++));
     if (output.exit) frames.push_back(Exited(*output.exit));
-    ended_ = output.exit || (!follow_ && output.chunks.empty());
+    ended_ = output.exit ||
+             (!follow_ && (output.chunks.empty() || reader_.position() >= latest_at_start_));
     if (ended_) frames.push_back(ClosedFrame("backend_closed"));
     co_return frames;
   }
@@ -69,6 +71,7 @@ class ProcessSource final : public FrameSource {
   std::string id_;
   bool follow_;
   bool started_ = false;
+  uint64_t latest_at_start_ = 0;
   bool truncated_ = false;
 };
 

@@ -39,7 +39,7 @@ class FrameSource {
   bool ended_ = false;
 };
 
-// Without `follow`, the stream ends once it has caught up.
+// Without `follow`, the stream ends with what had been printed when it began.
 std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string id, uint64_t after,
                                            bool follow);
 std::shared_ptr<FrameSource> WatchFrames(sandbox::Guest guest, std::string id, uint64_t after);

@@ -1,5 +1,6 @@
 // Starting commands, terminals and watches, and the sessions that stand for them.
 #include "api/native/event_stream.h"
+#include "api/native/file_errors.h"
 #include "api/native/requests.h"
 
 namespace space::api::native {
@@ -84,8 +85,9 @@ Async<Reply> StartWatch(Call* call) {
                          .recursive = fields.Bool("recursive").value_or(false)};
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(const Session session, co_await call->services->sessions->StartWatch(
-                                           call->org, call->request, id, std::move(watch)));
+  CO_TRY(call->services->sandboxes->Get(call->org, id));
+  CO_TRY_ASSIGN(const Session session, AboutPath(co_await call->services->sessions->StartWatch(
+                                           call->org, call->request, id, std::move(watch))));
   co_return Reply{201, Describe(*call, session, true)};
 }
 

@@ -1,0 +1,67 @@
+"""A real `space serve`, used through its HTTP API."""
+
+import http.client
+import json
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+SPACE = Path(__file__).resolve().parents[1] / "build/bin/space"
+
+
+class Product(ExitStack):
+    def __init__(self, pool_size: int) -> None:
+        super().__init__()
+        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        (self.directory / "config.toml").write_text(f"[pool]\nsize = {pool_size}\n")
+        where = ["--data-dir", str(self.directory)]
+        self.process = self.enter_context(subprocess.Popen([SPACE, "serve", *where]))
+        self.callback(self.process.terminate)
+        variables = json.loads(subprocess.check_output([SPACE, "env", "--json", *where]))
+        self.key = variables["SPACE_API_TOKEN"]
+        self.http = http.client.HTTPConnection(variables["SPACE_API_URL"].removeprefix("http://"))
+        self.callback(self.delete_all)
+
+    def send(self, method: str, path: str, body: object = None, token: str = "") -> bytes:
+        headers = {
+            "Authorization": f"Bearer {token or self.key}",
+            "Content-Type": "application/json",
+            "Prefer": "wait=120",
+        }
+        self.http.request(method, path, json.dumps(body).encode() if body else None, headers)
+        reply = self.http.getresponse()
+        if reply.status >= 300:
+            raise RuntimeError(f"{method} {path}: {reply.read()!r}")
+        return reply.read()
+
+    def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
+        reply: dict[str, Any] = json.loads(self.send(method, path, body))
+        return reply
+
+    def create_and_run(self, argv: list[str]) -> None:
+        sandbox = self.call("POST", "/v1/sandboxes", {"template": "base"})["sandbox_id"]
+        attach = self.call("POST", f"/v1/sandboxes/{sandbox}/commands", {"command": argv})["attach"]
+        events = self.send("GET", attach["events_url"], token=attach["token"])
+        if b'"exit_code":0,' not in events:
+            raise RuntimeError(f"{argv} failed: {events!r}")
+
+    def delete_all(self) -> None:
+        for sandbox in self.call("GET", "/v1/sandboxes")["data"]:
+            self.call("DELETE", f"/v1/sandboxes/{sandbox['id']}")
+
+    def settle(self) -> None:
+        self.delete_all()
+        while (pool := self.call("GET", "/v1/host")["pool"])["ready"] < pool["size"]:
+            time.sleep(0.05)
+
+    def a_vmm_pid(self) -> int:
+        pid = self.process.pid
+        for _ in ("its launcher", "a VMM"):
+            pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+        return pid
+
+    def snapshot(self) -> Path:
+        return next((self.directory / "state/snapshots").iterdir())

@@ -1,0 +1,46 @@
+# Shared by the scripts in this folder, which run from the repository's root.
+# shellcheck shell=bash
+
+step() { printf '\n==> %s\n' "$*"; }
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the named packages that are missing.
+install_packages() {
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  step "Installing ${missing[*]}"
+  as_root apt-get update -qq || echo "Some package lists could not be updated; carrying on." >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+install_build_packages() {
+  if ! command -v apt-get >/dev/null || [[ $(uname -m) != x86_64 ]]; then
+    echo "These scripts need Debian 12 or 13, or Ubuntu 24.04, on x86-64." >&2
+    exit 1
+  fi
+  # Debian 12's default Boost is older than its 1.81, which has JSON and URL.
+  local boost=
+  if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=1.81; fi
+  install_packages \
+    ccache clang-19 cmake lld-19 ninja-build pkgconf \
+    "libboost$boost-dev" "libboost-json$boost-dev" "libboost-url$boost-dev" \
+    libarchive-dev libcli11-dev libexpected-dev libseccomp-dev libspdlog-dev libsqlite3-dev \
+    libssl-dev libtomlplusplus-dev \
+    qemu-system-x86 \
+    debian-archive-keyring e2fsprogs erofs-utils mmdebstrap xz-utils zstd
+}
+
+# build PRESET [TARGET...]
+build() {
+  step "Building ($1)"
+  cmake --preset "$1" --log-level=WARNING >/dev/null
+  cmake --build --preset "$1" --target "${@:2}"
+}

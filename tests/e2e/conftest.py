@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.server import Server  # noqa: E402
+
+ROOMY = "[limits]\nmemory_mib = 100000\n"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "slow" in item.keywords and not config.getoption("--full"):
+            item.add_marker(pytest.mark.skip(reason="slow: run with --full"))
+
+
+def pytest_sessionstart():
+    if Path("/proc/net/route").read_text().splitlines()[1:]:
+        pytest.exit("these tests need a network namespace of their own: run scripts/e2e", 2)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One server for the tests that neither configure nor kill it."""
+    shared = Server(tmp_path_factory.mktemp("server"), ROOMY + "[pool]\nsize = 1\n").start()
+    shared.await_full_pool()
+    yield shared
+    shared.remove()
+
+
+@pytest.fixture
+def client(server):
+    yield server.client
+    server.client.delete_all()
+
+
+@pytest.fixture
+def box(client):
+    return client.create()
+
+
+@pytest.fixture
+def own_server(server, tmp_path_factory):
+    """Starts a server for this test alone, with no pool unless its config has one."""
+    made = []
+
+    def start(config=""):
+        if "[pool]" not in config:
+            config += "\n[pool]\nsize = 0\n"
+        made.append(Server(tmp_path_factory.mktemp("own"), config, server.state / "snapshots"))
+        return made[-1].start()
+
+    yield start
+    for each in made:
+        each.remove()

@@ -1,0 +1,130 @@
+"""A real `space serve`, and what the host can see of it."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from .client import Client
+
+BIN = Path(__file__).parents[3] / "build/bin"
+SPACE = str(BIN / "space")
+ENV = {name: value for name, value in os.environ.items() if not name.startswith("SPACE_")}
+
+
+def eventually(check, patience=120):
+    """Returns the first true result. The patience is only so that a failure ends."""
+    deadline = time.monotonic() + patience
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def process_status(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def open_file(pid, name):
+    """The /proc path of the descriptor for a file that has `name` in its own."""
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        if name in os.readlink(descriptor):
+            return descriptor
+    raise FileNotFoundError(name)
+
+
+def space(*arguments, **options):
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    options.setdefault("env", ENV)
+    return subprocess.run([SPACE, *map(str, arguments)], capture_output=True, **options)
+
+
+class Server:
+    def __init__(self, directory, config="", snapshots=None):
+        self.directory = directory
+        self.state = directory / "state"
+        self.log = directory / "test.log"
+        self.process = None
+        self.listen = "127.0.0.1:0"
+        directory.mkdir(exist_ok=True)
+        (directory / "config.toml").write_text(config)
+        if snapshots:  # Saves booting the template again.
+            self.state.mkdir(mode=0o700)
+            subprocess.run(["cp", "-r", "--sparse=always", snapshots, self.state], check=True)
+
+    def start(self):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [SPACE, "serve", "--data-dir", self.directory, "--listen", self.listen],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=ENV,
+            )
+
+        def variables():
+            assert self.process.poll() is None, self.log.read_text()
+            return space("env", "--json", "--data-dir", self.directory).stdout
+
+        self.variables = json.loads(eventually(variables))
+        self.client = Client(self.variables["SPACE_API_URL"], self.variables["SPACE_API_TOKEN"])
+        self.listen = "{}:{}".format(*self.client.address)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait() == 0, self.log.read_text()
+
+    def remove(self):
+        if self.process is None or self.process.poll() is not None:
+            self.start()
+        self.client.delete_all()
+        self.stop()
+        assert self.vms() == {}
+        shutil.rmtree(self.directory)
+
+    def cli(self, *arguments, **options):
+        return space(*arguments, env={**ENV, **self.variables}, **options)
+
+    def await_full_pool(self):
+        eventually(lambda: (p := self.client.get("/v1/host").ok()["pool"])["ready"] == p["size"])
+
+    def sql(self, statement, *parameters):
+        with closing(sqlite3.connect(self.state / "space.db")) as database, database:
+            return database.execute(statement, parameters).fetchall()
+
+    def vms(self):
+        """The pid of each VMM whose disk is in this data directory, by the VM's id."""
+        disks = {}
+        for disk in self.state.glob("vms/*/disk"):
+            with suppress(OSError):
+                disks[disk.stat().st_ino] = disk.parent.name
+        found = {}
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError, KeyError):
+                if (process / "comm").read_text().startswith("qemu"):
+                    found[disks[open_file(process.name, "/disk").stat().st_ino]] = int(process.name)
+        return found
+
+    def vm_of(self, sandbox):
+        return self.sql("SELECT vm_id FROM sandboxes WHERE id = ?", sandbox.id)[0][0]
+
+    def vmm_pid(self, sandbox):
+        return self.vms()[self.vm_of(sandbox)]
+
+    def reset_peak_memory(self):
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+        return self.peak_memory_mib()
+
+    def peak_memory_mib(self):
+        return int(process_status(self.process.pid)["VmHWM"].split()[0]) / 1024

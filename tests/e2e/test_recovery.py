@@ -1,0 +1,187 @@
+"""Servers and VMMs that die."""
+
+import hashlib
+import os
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from http.client import HTTPException
+from pathlib import Path
+
+import pytest
+from harness.client import WAIT, Run, Sandbox
+from harness.server import ENV, SPACE, eventually, space
+
+
+def test_a_new_server_adopts_running_sandboxes(own_server):
+    server = own_server("[pool]\nsize = 1")
+    server.await_full_pool()
+    box = server.client.create(name="survivor", env={"A": "1"})
+    box.put("/dev/shm/memory", b"in RAM").ok()
+    session = box.start("seq 5; until [ -e go ]; do sleep 0.1; done; seq 6 10; exit 7")
+    reply = server.client.events(session)
+    first = next(frame for frame in reply.frames() if frame["type"] == "stdout")
+    server.await_full_pool()
+    pid, before = server.vmm_pid(box), server.vms()
+
+    server.kill()
+    server.start()
+
+    assert (box.get().ok()["state"], server.vmm_pid(box)) == ("running", pid)
+    assert box.out("cat /dev/shm/memory; echo $A; touch go") == "in RAM1"
+    run = Run([first, *server.client.events(session, first["event_id"]).frames()])
+    assert (run.stdout.split(), run.exit["exit_code"]) == ([b"%d" % n for n in range(1, 11)], 7)
+    assert set(before) & set(server.vms()) == {server.vm_of(box)}  # The old pool is gone.
+    box.delete()
+    eventually(lambda: not Path(f"/proc/{pid}").exists())
+
+
+def test_a_kill_in_the_middle_of_transfers_cuts_the_channel_harmlessly(own_server):
+    server = own_server()
+    box = server.client.create()
+    box.put("dir/file", b"old").ok()
+    for _ in range(3):
+        flowing = threading.Event()
+
+        def endless(flowing=flowing):
+            for count in range(4000):
+                if count == 20:
+                    flowing.set()
+                yield b"\xf5" * (1 << 20)
+
+        def upload(endless=endless):
+            with suppress(OSError, HTTPException):
+                box.put("dir/file", endless())
+
+        session = box.start(["yes"])
+        reader = subprocess.Popen(
+            [SPACE, "logs", "--follow", box.id, session["process_id"]],
+            stdout=subprocess.DEVNULL,
+            env={**ENV, **server.variables},
+        )
+        uploader = threading.Thread(target=upload)
+        uploader.start()
+        assert flowing.wait(120)
+        server.kill()
+        uploader.join()
+        reader.wait()
+        server.start()
+        box.post(f"/processes/{session['process_id']}:kill").ok()
+        assert box.out("ls -A dir; cat dir/file") == "file\nold"
+
+
+def test_what_was_acknowledged_is_finished_by_the_next_server(own_server):
+    server = own_server()
+    client = server.client
+    doomed = client.create()
+    key = {"Idempotency-Key": "slow"}
+    body = {"template": "base", "resources": {"memory_mib": 300}}  # This shape must boot first.
+    creation = client.post("/v1/sandboxes", body, headers=key).ok()
+    deletion = client.request("DELETE", doomed.path).ok()
+    server.kill()
+    server.start()
+
+    for accepted in (creation, deletion):
+        path = f"/v1/operations/{accepted['operation_id']}"
+        assert client.request("GET", path, headers=WAIT).ok()["state"] == "succeeded"
+    assert (
+        client.post("/v1/sandboxes", body, headers=key).ok()["sandbox_id"] == creation["sandbox_id"]
+    )
+    assert client.sandbox_ids() == [creation["sandbox_id"]]
+    assert Sandbox(client, creation["sandbox_id"]).out("echo ok") == "ok"
+    assert len(server.vms()) == 1
+
+
+def test_a_clean_stop_leaves_sandboxes_and_nothing_else(own_server):
+    server = own_server("[pool]\nsize = 1")
+    box = server.client.create()
+    server.await_full_pool()
+    second = space("serve", "--data-dir", server.directory)
+    assert (second.returncode, b"another server is using" in second.stderr) == (1, True)
+    assert space("shutdown", "--data-dir", server.directory).returncode == 0
+    assert server.process.wait() == 0
+    assert list(server.vms()) == [server.vm_of(box)]
+    server.start()
+    assert box.out("echo ok") == "ok"
+
+
+@pytest.mark.parametrize("server_is_down", [False, True])
+def test_a_dead_vmm_gives_a_failed_sandbox(own_server, server_is_down):
+    server = own_server()
+    box, neighbour = server.client.create(), server.client.create()
+    pid = server.vmm_pid(box)
+    if server_is_down:
+        server.kill()
+    os.kill(pid, signal.SIGKILL)
+    if server_is_down:
+        server.start()
+    eventually(lambda: box.get().ok()["state"] == "failed")
+    described = box.get().ok()
+    assert described["failure_code"] == "runtime_failure"
+    assert "VMM" in described["conditions"][0]["message"]
+    refusal = box.post("/commands", {"command": ["true"]}).error(409)
+    assert refusal["details"] == {"reason": "sandbox_not_running", "state": "failed"}
+    assert [path.name for path in (server.state / "vms").iterdir()] == [server.vm_of(neighbour)]
+    assert server.client.get("/v1/host").ok()["used"]["sandboxes"] == 1
+    assert neighbour.out("echo ok") == "ok"
+    box.delete()
+
+
+def test_the_server_exits_if_its_launcher_does(own_server):
+    server = own_server()
+    pid = server.process.pid
+    os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGKILL)
+    assert server.process.wait() == 1
+    assert "the launcher has exited" in server.log.read_text()
+
+
+def footprint(server):
+    # The server may take a moment to notice that its last client has gone.
+    port = f":{server.client.address[1]:04X}"
+
+    def open_sockets():
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        return [row for row in rows if row[1].endswith(port) and row[9] != "0"]
+
+    eventually(lambda: len(open_sockets()) == 1)
+    pids = list(Path("/proc").glob("[0-9]*"))
+    instance = "space-" + hashlib.sha256(bytes(server.directory)).hexdigest()[:12]
+    assert list(Path("/sys/fs/cgroup").glob(f"**/{instance}"))
+    namespaces = set()
+    for link in (link for pid in pids for link in pid.glob("ns/*")):
+        with suppress(OSError):
+            namespaces.add(os.readlink(link))
+    return {
+        "processes": len(pids),
+        "descriptors": len(os.listdir(f"/proc/{server.process.pid}/fd")),
+        "namespaces": len(namespaces),
+        "mounts": Path("/proc/self/mountinfo").read_text(),
+        "cgroups": sorted(Path("/sys/fs/cgroup").glob(f"**/{instance}/vm_*")),
+        "files": sorted(server.state.rglob("*")),
+        "rows": server.sql(
+            "SELECT (SELECT COUNT(*) FROM sandboxes), (SELECT COUNT(*) FROM sessions)"
+        ),
+    }
+
+
+@pytest.mark.parametrize(
+    "cycles", [20, pytest.param(1000, marks=[pytest.mark.slow, pytest.mark.timeout(3600)])]
+)
+def test_cycles_with_a_crash_leak_nothing(server, own_server, cycles):
+    server.await_full_pool()
+    own = own_server()
+    client = own.client
+    client.create().delete()
+    start = footprint(own)
+    for cycle in range(cycles):
+        box = client.create()
+        box.out(["true"])
+        if cycle == cycles // 2:
+            client.post("/v1/sandboxes", {"template": "base"}).ok()
+            own.kill()
+            own.start()
+            client.delete_all()
+        else:
+            box.delete()
+    assert footprint(own) == start
