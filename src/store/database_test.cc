@@ -1,0 +1,96 @@
+// The contract of Database. Every implementation is listed at the end of this file.
+#include "store/database.h"
+
+#include "store/sqlite.h"
+#include "support/loop.h"
+#include "support/temp_dir.h"
+
+namespace space::store {
+namespace {
+
+struct Backend {
+  const char* name;
+  // Empty at first, and the same database each time that it is given the same directory.
+  Result<std::unique_ptr<Database>> (*open)(const TempDir& directory);
+};
+void PrintTo(const Backend& backend, std::ostream* out) { *out << backend.name; }
+
+class DatabaseContract : public testing::TestWithParam<Backend>, public Loop {
+ protected:
+  DatabaseContract() {
+    Do(database_->Run(
+        "CREATE TABLE t (id BIGINT PRIMARY KEY, name TEXT, parent BIGINT REFERENCES t (id))"));
+  }
+
+  static Statement Insert(int64_t id) { return {"INSERT INTO t (id) VALUES ($1)", {id}}; }
+  Rows Ids() { return Do(database_->Run("SELECT id FROM t ORDER BY id")); }
+
+  TempDir directory_;
+  std::unique_ptr<Database> database_ = Must(GetParam().open(directory_));
+};
+
+TEST_P(DatabaseContract, ValuesComeBackAsTheyWent) {
+  const Rows rows = {{INT64_MIN, ""}, {0, {}}, {1, "007"}, {INT64_MAX, "'; DROP TABLE t; -- é $1"}};
+  for (const Row& row : rows) Do(database_->Run("INSERT INTO t (id, name) VALUES ($1, $2)", row));
+  EXPECT_EQ(Do(database_->Run("SELECT id, name FROM t ORDER BY id")), rows);
+}
+
+TEST_P(DatabaseContract, ParametersMayRepeatAndComeInAnyOrder) {
+  EXPECT_EQ(Do(database_->Run("INSERT INTO t (name, id, parent) VALUES ($2, $1, $1) "
+                              "RETURNING id, name, parent",
+                              {7, "seven"})),
+            (Rows{{7, "seven", 7}}));
+}
+
+TEST_P(DatabaseContract, ReturnsTheRowsOfTheLastStatement) {
+  EXPECT_EQ(Do(database_->Transact(
+                {Insert(5), {"SELECT id FROM t"}, Insert(6), {"SELECT COUNT(*) FROM t"}})),
+            Rows{Row{2}});
+}
+
+TEST_P(DatabaseContract, AFailureUndoesTheWholeTransaction) {
+  const std::pair<Statement, ErrorKind> failures[] = {
+      {Insert(1), ErrorKind::kConflict},
+      {{"INSERT INTO t (id, parent) VALUES (2, 99)"}, ErrorKind::kConflict},
+      {{"SELECT missing FROM t"}, ErrorKind::kInternal}};
+  for (const auto& [statement, kind] : failures) {
+    EXPECT_THAT(Await(database_->Transact({Insert(1), statement, Insert(3)})), Fails(kind));
+    EXPECT_EQ(Ids(), Rows{});
+  }
+  Do(database_->Transact({Insert(1), Insert(2)}));
+  EXPECT_THAT(Await(database_->Transact({Insert(1)})), Fails(ErrorKind::kConflict));
+  EXPECT_EQ(Ids(), (Rows{Row{1}, Row{2}}));
+}
+
+TEST_P(DatabaseContract, TransactionsInFlightTogetherDoNotMix) {
+  std::vector<Pending<Result<Rows>>> pending;
+  for (int64_t id = 1; id <= 20; ++id) {
+    pending.push_back(Start(database_->Transact({Insert(id), Insert(0)})));
+  }
+  int winners = 0;
+  for (const auto& each : pending) winners += Await(each).has_value();
+  EXPECT_EQ(winners, 1);
+  EXPECT_EQ(Ids().size(), 2U);
+}
+
+TEST_P(DatabaseContract, ACommitIsSeenWithoutACleanShutdown) {
+  Do(database_->Transact({Insert(1), Insert(2)}));
+  const auto still_open = std::exchange(database_, Must(GetParam().open(directory_)));
+  EXPECT_EQ(Ids(), (Rows{Row{1}, Row{2}}));
+}
+
+TEST_P(DatabaseContract, TakesAnyNumberOfDifferentStatements) {
+  std::vector<Statement> statements;
+  for (int id = 0; id < 600; ++id)
+    statements.push_back({StrCat("INSERT INTO t (id) VALUES (", id, ")")});
+  Do(database_->Transact(statements));
+  EXPECT_EQ(Ids().size(), 600U);
+}
+
+const Backend kBackends[] = {
+    {"Sqlite", [](const TempDir& directory) { return OpenSqlite(directory / "state.db"); }}};
+INSTANTIATE_TEST_SUITE_P(Each, DatabaseContract, testing::ValuesIn(kBackends),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace space::store

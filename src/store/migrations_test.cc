@@ -1,0 +1,60 @@
+#include "store/migrations.h"
+
+#include "store/sqlite.h"
+#include "support/loop.h"
+#include "support/temp_dir.h"
+
+namespace space::store {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr Migration kOne = "CREATE TABLE a (x BIGINT)";
+constexpr Migration kTwo = "CREATE TABLE b (x BIGINT); CREATE TABLE c (x BIGINT)";
+
+class MigrationsTest : public testing::Test, public Loop {
+ protected:
+  std::vector<std::string> Tables(const std::string& condition = "TRUE") {
+    std::vector<std::string> names;
+    for (const Row& row :
+         Do(database_->Run("SELECT name FROM sqlite_schema s WHERE type = 'table' AND " +
+                           condition + " ORDER BY name"))) {
+      names.push_back(Columns(row).Text());
+    }
+    return names;
+  }
+
+  TempDir directory_;
+  std::unique_ptr<Database> database_ = Must(OpenSqlite(directory_ / "state.db"));
+};
+
+TEST_F(MigrationsTest, AppliesEachOnlyOnce) {
+  Do(Migrate(database_.get(), {kOne}));
+  Do(Migrate(database_.get(), {kOne, kTwo}));
+  Do(Migrate(database_.get(), {kOne, kTwo}));
+  EXPECT_THAT(Tables(), ElementsAre("a", "b", "c", "migrations"));
+}
+
+TEST_F(MigrationsTest, AFailingOneLeavesNothingAndCanBeTriedAgain) {
+  EXPECT_THAT(Await(Migrate(database_.get(), {kOne, "CREATE TABLE b (x BIGINT); nonsense"})),
+              Fails(ErrorKind::kInternal, "migrating to version 2"));
+  EXPECT_THAT(Tables(), ElementsAre("a", "migrations"));
+  Do(Migrate(database_.get(), {kOne, kTwo}));
+  EXPECT_THAT(Tables(), ElementsAre("a", "b", "c", "migrations"));
+}
+
+TEST_F(MigrationsTest, RefusesANewerDatabase) {
+  Do(Migrate(database_.get(), {kOne, kTwo}));
+  EXPECT_THAT(Await(Migrate(database_.get(), {kOne})),
+              Fails(ErrorKind::kUnsupported, "at version 2"));
+}
+
+TEST_F(MigrationsTest, EveryRecordBelongsToAnOrganisation) {
+  Do(Migrate(database_.get()));
+  EXPECT_THAT(Tables("NOT EXISTS (SELECT 1 FROM pragma_table_info(s.name) c "
+                     "WHERE c.name = 'org_id' AND c.\"notnull\")"),
+              ElementsAre("migrations", "orgs"));
+}
+
+}  // namespace
+}  // namespace space::store

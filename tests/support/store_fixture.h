@@ -1,0 +1,33 @@
+#pragma once
+
+#include "store/key_table.h"
+#include "store/migrations.h"
+#include "store/sqlite.h"
+#include "support/loop.h"
+#include "support/temp_dir.h"
+
+namespace space::store {
+
+// A migrated database with two organisations in it.
+class StoreFixture : public testing::Test, public Loop {
+ protected:
+  StoreFixture() {
+    Do(Migrate(database_.get()));
+    org_ = AddOrg("ours");
+    other_org_ = AddOrg("theirs");
+  }
+
+  TempDir directory_;
+  std::unique_ptr<Database> database_ = Must(OpenSqlite(directory_ / "state.db"));
+  OrgId org_;
+  OrgId other_org_;
+
+ private:
+  OrgId AddOrg(const std::string& name) {
+    KeyTable keys(database_.get());
+    Do(keys.SetKey(name, "default", "key of " + name));
+    return Do(keys.FindOwner("key of " + name)).value();
+  }
+};
+
+}  // namespace space::store
