@@ -34,8 +34,8 @@ install_build_packages() {
     "libboost$boost-dev" "libboost-json$boost-dev" "libboost-url$boost-dev" \
     libarchive-dev libcli11-dev libexpected-dev libseccomp-dev libspdlog-dev libsqlite3-dev \
     libssl-dev libtomlplusplus-dev \
-    qemu-system-x86 \
-    debian-archive-keyring e2fsprogs erofs-utils mmdebstrap xz-utils zstd
+    curl qemu-system-x86 \
+    debian-archive-keyring e2fsprogs erofs-utils fakeroot mmdebstrap xz-utils zstd
 }
 
 # build PRESET [TARGET...]

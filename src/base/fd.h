@@ -42,6 +42,8 @@ Result<Fd> OwnFd(int64_t returned, const Parts&... action) {
 
 Result<Fd> Open(const std::string& path, int flags, mode_t mode = 0600);
 Result<Fd> OpenAt(int directory, const std::string& path, int flags, mode_t mode = 0600);
+// A path that opens the same file again.
+inline std::string DescriptorPath(int fd) { return StrCat("/proc/self/fd/", fd); }
 Result<Fd> Duplicate(int fd);
 Result<> SetNonBlocking(int fd);
 

@@ -46,6 +46,7 @@ Result<> ReplaceFile(const std::string& path, std::string_view data, mode_t mode
   const std::string temporary = StrCat(path, ".", getpid(), ".new");
   unlink(temporary.c_str());
   TRY_ASSIGN(const Fd file, Open(temporary, O_WRONLY | O_CREAT | O_EXCL, mode));
+  TRY(CheckSystem(fchmod(file.get(), mode), "setting the mode of ", path));
   TRY(WriteAll(file.get(), data));
   TRY(CheckSystem(fsync(file.get()), "flushing ", path));
   return Rename(temporary, path);
@@ -131,6 +132,13 @@ Result<Fd> MakeMemoryFile(const std::string& name) {
 Result<> Seal(int memory_file) {
   constexpr int kAll = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
   return CheckSystem(fcntl(memory_file, F_ADD_SEALS, kAll), "sealing a memory file");
+}
+
+Result<Fd> MakeSealedFile(const std::string& name, std::string_view content) {
+  TRY_ASSIGN(Fd file, MakeMemoryFile(name));
+  TRY(WriteAll(file.get(), content));
+  TRY(Seal(file.get()));
+  return file;
 }
 
 }  // namespace space

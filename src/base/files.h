@@ -35,5 +35,6 @@ Result<> CopySparse(int from, int to);
 Result<Fd> MakeMemoryFile(const std::string& name);
 // From now on nobody, root included, can change the memory file.
 Result<> Seal(int memory_file);
+Result<Fd> MakeSealedFile(const std::string& name, std::string_view content);
 
 }  // namespace space

@@ -12,7 +12,12 @@ void RepairStrings(json::value& value) {
   } else if (json::array* array = value.if_array()) {
     for (json::value& element : *array) RepairStrings(element);
   } else if (json::object* object = value.if_object()) {
-    for (auto& member : *object) RepairStrings(member.value());
+    json::object repaired(object->size());
+    for (auto& member : *object) {
+      RepairStrings(member.value());
+      repaired[ValidUtf8(member.key())] = std::move(member.value());
+    }
+    *object = std::move(repaired);
   }
 }
 

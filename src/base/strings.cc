@@ -1,7 +1,7 @@
 #include "base/strings.h"
 
 #include <algorithm>
-#include <boost/nowide/utf/convert.hpp>
+#include <boost/nowide/utf/utf.hpp>
 #include <cctype>
 
 namespace space {
@@ -50,7 +50,20 @@ std::optional<int64_t> FindCounter(std::string_view lines, std::string_view key)
 
 std::string ValidUtf8(std::string_view text) {
   if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return std::string(text);
-  return boost::nowide::utf::convert_string<char>(text.data(), text.data() + text.size());
+  namespace utf = boost::nowide::utf;
+  std::string valid;
+  // The library's own conversion would swallow the character that ends a broken sequence.
+  for (const char *at = text.data(), *end = at + text.size(); at != end;) {
+    const char* start = at;
+    if (const auto point = utf::utf_traits<char>::decode(at, end);
+        point != utf::illegal && point != utf::incomplete) {
+      valid.append(start, at);
+      continue;
+    }
+    valid += "\ufffd";
+    if (at - start > 1 && (at[-1] & 0xc0) != 0x80) --at;
+  }
+  return valid;
 }
 
 std::string Printable(std::string_view text) {

@@ -64,11 +64,11 @@ Result<> WaitForSubprocess(int pid) {
   return Ok();
 }
 
-Result<std::string> CaptureOutput(const std::vector<std::string>& argv) {
+Result<std::string> CaptureOutput(const std::vector<std::string>& argv, size_t limit) {
   TRY_ASSIGN(Pipe output, MakePipe());
   TRY_ASSIGN(const int pid, StartSubprocess(argv, {.out = output.write.get()}));
   output.write.Reset();
-  Result<std::string> text = ReadAll(output.read.get(), kMiB);
+  Result<std::string> text = ReadAll(output.read.get(), limit);
   output.read.Reset();
   if (auto ended = WaitForSubprocess(pid); !ended) return ended.error().In(Quote(argv.front()));
   return text;

@@ -23,7 +23,7 @@ Result<int> StartSubprocess(const std::vector<std::string>& argv, SubprocessOpti
 // Fails unless it exits with 0.
 Result<> WaitForSubprocess(int pid);
 // Runs `argv` and returns its standard output.
-Result<std::string> CaptureOutput(const std::vector<std::string>& argv);
+Result<std::string> CaptureOutput(const std::vector<std::string>& argv, size_t limit);
 
 // "exited with status 1" or "was killed by signal 9", from a wait status.
 std::string DescribeExit(int status);

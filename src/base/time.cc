@@ -51,7 +51,9 @@ Result<Timestamp> ParseTimestamp(std::string_view text) {
   const std::string terminated(text);
   std::tm parts{};
   const char* rest = strptime(terminated.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
-  if (rest == nullptr) return invalid;
+  const std::chrono::year_month_day date =
+      std::chrono::year(parts.tm_year + 1900) / (parts.tm_mon + 1) / parts.tm_mday;
+  if (rest == nullptr || !date.ok()) return invalid;
   int64_t micros = 0;
   if (*rest == '.') {
     for (int64_t scale = 100'000; *++rest >= '0' && *rest <= '9'; scale /= 10) {

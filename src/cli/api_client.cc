@@ -10,7 +10,7 @@ namespace space::cli {
 namespace {
 
 constexpr Duration kReplyPatience = 6min;
-constexpr size_t kLargestReply = 256 * kMiB;
+constexpr size_t kLargestReply = 64 * kMiB;
 
 Async<> RunCommand(Endpoint endpoint, const Arguments* arguments, ClientCommand command,
                    int* exit_code) {
@@ -55,8 +55,12 @@ Async<json::object> ApiClient::Call(std::string method, std::string target, json
 Async<json::array> ApiClient::ListAll(std::string path, http::Fields query) {
   json::array items;
   query.emplace_back("cursor", "");
+  size_t bytes = 0;
   do {
     CO_TRY_ASSIGN(const json::object page, co_await Call("GET", path + http::FormatQuery(query)));
+    // A guest supplies some listings, and may never end one.
+    bytes += json::serialize(page).size();
+    if (bytes > kLargestReply) co_return MakeError(ErrorKind::kTooLarge, "the listing is too long");
     for (const json::value& item : ArrayAt(page, "data")) {
       if (item.is_object()) items.push_back(item);
     }

@@ -12,6 +12,7 @@ struct Arguments {
   std::string data_directory;
   std::string config;
   std::string listen;
+  std::string component;
   bool json = false;
   bool quiet = false;
   bool again = false;
@@ -51,7 +52,7 @@ Result<int> Serve(const Arguments& arguments);
 Result<int> Shutdown(const Arguments& arguments);
 Result<int> PrintEnvironment(const Arguments& arguments);
 Result<int> Doctor(const Arguments& arguments);
-Result<int> SetUpBase(const Arguments& arguments);
+Result<int> SetUp(const Arguments& arguments);
 
 Result<int> Run(const Arguments& arguments);
 Result<int> Exec(const Arguments& arguments);

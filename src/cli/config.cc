@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/files.h"
+#include "cli/data_directory.h"
 
 namespace space::cli {
 namespace {
@@ -44,19 +45,29 @@ Setter Text(T* out, Parse parse) {
   };
 }
 
-Result<std::optional<vmm::Accelerator>> ParseAccelerator(std::string_view name) {
-  const auto accelerator = vmm::kAccelerators.Parse(name);
-  if (accelerator || name == "auto") return accelerator;
-  return MakeError(ErrorKind::kInvalid, Quote(name), " is not \"auto\", \"kvm\" or \"tcg\"");
+Setter Path(std::string* out) {
+  return Text(out, [](const std::string& path) { return Result<std::string>(path); });
+}
+
+template <typename Enum>
+Setter AutoOr(std::optional<Enum>* out, EnumNames<Enum, 2> names) {
+  return Text(out, [names](std::string_view name) -> Result<std::optional<Enum>> {
+    if (const auto value = names.Parse(name); value || name == "auto") return value;
+    return MakeError(ErrorKind::kInvalid, Quote(name), R"( is not "auto", ")", names.names[0],
+                     R"(" or ")", names.names[1], '"');
+  });
 }
 
 std::map<std::string, Setter> Keys(Config& config) {
   Shape& shape = config.worker.default_shape;
   return {
       {"listen", Text(&config.listen, HostPort::Parse)},
-      {"vm.accelerator", Text(&config.accelerator, ParseAccelerator)},
-      {"vm.qemu",
-       Text(&config.qemu, [](const std::string& path) { return Result<std::string>(path); })},
+      {"vm.runtime", AutoOr(&config.runtime, vmm::kVmmKinds)},
+      {"vm.accelerator", AutoOr(&config.accelerator, vmm::kAccelerators)},
+      {"vm.boot_test_timeout", Text(&config.boot_test_timeout, ParseDuration)},
+      {"vm.qemu", Path(&config.qemu)},
+      {"vm.firecracker", Path(&config.firecracker)},
+      {"vm.firecracker_seccomp_filter", Path(&config.firecracker_seccomp_filter)},
       {"vm.substitute_runtime", Flag(&config.substitute_runtime)},
       {"vm.uid_base", Number(&config.uid_base, 65536, 0x7f00'0000)},
       {"vm.vcpu", Number(&shape.vcpu, kSmallestShape.vcpu, kLargestShape.vcpu)},
@@ -67,6 +78,9 @@ std::map<std::string, Setter> Keys(Config& config) {
       {"limits.sandboxes", Number(&config.capacity.sandboxes, 1, 4000)},
       {"limits.memory_mib",
        Number(&config.capacity.memory_mib, kSmallestShape.memory_mib, INT32_MAX)},
+      {"limits.disk_mib_per_s", Number(&config.io.disk_mib_per_s, 1, 1'000'000)},
+      {"limits.disk_iops", Number(&config.io.disk_iops, 10, 10'000'000)},
+      {"limits.network_mib_per_s", Number(&config.io.network_mib_per_s, 1, 1'000'000)},
       {"limits.connections", Number(&config.http.connections, 1, 100'000)},
       {"limits.client_timeout", Text(&config.http.client_timeout, ParseDuration)},
       {"limits.guest_timeout", Text(&config.worker.guest_timeout, ParseDuration)},
@@ -107,12 +121,18 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
     return MakeError(ErrorKind::kInvalid, source, ": line ", error.source().begin.line, ": ",
                      Printable(error.description()));
   }
+  if (config.runtime == vmm::VmmKind::kFirecracker &&
+      config.accelerator == vmm::Accelerator::kEmulated) {
+    return MakeError(ErrorKind::kInvalid, source,
+                     ": Firecracker cannot emulate; remove vm.accelerator or vm.runtime");
+  }
   return config;
 }
 
 Result<Config> LoadConfig(const std::string& path, const std::string& data_directory) {
   const std::string source = path.empty() ? JoinPath(data_directory, "config.toml") : path;
   if (path.empty() && !Exists(source)) return ParseConfig("", source);
+  if (path.empty()) TRY(DataDirectory(data_directory).CheckOwner());
   TRY_ASSIGN(const Fd file, Open(source, O_RDONLY));
   const Result<std::string> text = ReadAll(file.get(), kMiB);
   if (!text) return text.error().In(source);

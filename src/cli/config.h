@@ -12,8 +12,14 @@ namespace space::cli {
 
 struct Config {
   std::optional<HostPort> listen;
-  std::optional<vmm::Accelerator> accelerator;  // None: find out.
+  // None: find out, by booting a guest. On KVM that takes about a second.
+  std::optional<vmm::VmmKind> runtime;
+  std::optional<vmm::Accelerator> accelerator;
+  Duration boot_test_timeout = 10s;
   std::string qemu = "qemu-system-x86_64";
+  std::string firecracker;  // Empty: the one that `space setup` installed, or else on PATH.
+  std::string firecracker_seccomp_filter;
+  vmm::IoLimits io;
   bool substitute_runtime = false;
   uid_t uid_base = 0x7000'0000;  // Above the ranges that systemd and useradd give out.
   sandbox::WorkerOptions worker;

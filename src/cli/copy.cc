@@ -172,6 +172,12 @@ Async<> CopyIn(Remote remote, std::string source, std::string destination) {
 Async<> CopyOut(Remote remote, std::string source, std::string destination) {
   if (source.empty()) source = "~";
   CO_TRY_ASSIGN(const json::object found, co_await FileCall(&remote, "stat", {{"path", source}}));
+  json::object entry = ObjectAt(found, "entry");
+  // Made here, a link would be the destination itself, and lead the next copy wherever it points.
+  if (StringAt(entry, "file_type") == "symlink") {
+    const bool folder = (co_await FileCall(&remote, "stat", {{"path", source + '/'}})).has_value();
+    entry = {{"file_type", folder ? "directory" : "file"}, {"mode", folder ? 0755 : 0644}};
+  }
   std::error_code ignored;
   const bool into = NamesContents(source) || destination.ends_with('/') ||
                     std::filesystem::is_directory(destination, ignored);
@@ -180,7 +186,7 @@ Async<> CopyOut(Remote remote, std::string source, std::string destination) {
                 Open(into ? destination : ParentPath(destination), O_RDONLY | O_DIRECTORY));
   if (NamesContents(source))
     co_return co_await ReceiveContents(&remote, source, directory.get(), 0);
-  co_return co_await ReceiveEntry(&remote, source, ObjectAt(found, "entry"),
+  co_return co_await ReceiveEntry(&remote, source, std::move(entry),
                                   {directory.get(), BaseName(into ? source : destination)}, 0);
 }
 

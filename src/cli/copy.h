@@ -1,6 +1,6 @@
 // Copying files and folders between here and a sandbox, with Docker's rules: a destination that is
 // a folder or ends in a slash receives the source under its own name, and a source that ends in
-// "/." stands for its contents. Modes and symbolic links are kept.
+// "/." stands for its contents. Modes are kept, and so are symbolic links inside a folder.
 #pragma once
 
 #include "cli/api_client.h"

@@ -1,6 +1,7 @@
 #include "cli/data_directory.h"
 
 #include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -44,12 +45,29 @@ DataDirectory::DataDirectory(const std::string& path) {
 
 std::string DataDirectory::Path(std::string_view name) const { return JoinPath(path_, name); }
 
-std::string DataDirectory::InstanceName() const {
-  return "space-" + ToHex(Sha256(path_)).substr(0, 12);
+launcher::Instance DataDirectory::Instance() const {
+  return {"space-" + ToHex(Sha256(path_)).substr(0, 12), Path("pids")};
+}
+
+Result<> DataDirectory::CheckOwner() const {
+  struct stat status{};
+  if (stat(path_.c_str(), &status) < 0) return Ok();
+  const bool trusted = status.st_uid == geteuid() || StrCat(status.st_uid) == GetEnv("SUDO_UID");
+  const mode_t strangers = S_IWOTH | (status.st_gid == status.st_uid ? 0 : S_IWGRP);
+  if (!trusted || (status.st_mode & strangers) != 0) {
+    return MakeError(ErrorKind::kForbidden, "other users can change ", path_,
+                     "; a data directory must be yours alone");
+  }
+  if (std::error_code ignored; std::filesystem::is_symlink(Path("state"), ignored)) {
+    return MakeError(ErrorKind::kForbidden, Path("state"),
+                     " must not be a link; move the whole data directory instead");
+  }
+  return Ok();
 }
 
 Result<Fd> DataDirectory::Lock() const {
   TRY(MakeDirectories(path_, 0700));
+  TRY(CheckOwner());
   TRY_ASSIGN(Fd lock, Open(Path(kLock), O_RDWR | O_CREAT | O_NOFOLLOW));
   // The launcher of a server that has just died holds the lock until its last request is done.
   for (const Deadline deadline = After(2s);; std::this_thread::sleep_for(10ms)) {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "launcher/launcher.h"
 
 namespace space::cli {
 
@@ -27,8 +28,10 @@ class DataDirectory {
   const std::string& path() const { return path_; }
   std::string Path(std::string_view name) const;
   // The same for every spelling of the path.
-  std::string InstanceName() const;
+  launcher::Instance Instance() const;
 
+  // Whoever can write here chooses the key, the programs that run and the process that is stopped.
+  Result<> CheckOwner() const;
   // Makes the directory, and holds it for as long as any copy of the descriptor is open.
   Result<Fd> Lock() const;
   static Result<> Announce(const Fd& lock, const std::string& url);

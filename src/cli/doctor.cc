@@ -1,9 +1,12 @@
 // `space doctor` and `space setup`: what the host can do, and getting it ready.
+#include <unistd.h>
+
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/data_directory.h"
 #include "cli/host.h"
+#include "cli/setup_firecracker.h"
 #include "launcher/cgroups.h"
 
 namespace space::cli {
@@ -34,7 +37,7 @@ class Examination {
     return std::ranges::count(findings_, Verdict::kFailed, &Finding::verdict) == 0;
   }
 
-  void Print(bool as_json, std::optional<vmm::Accelerator> accelerator) const {
+  void Print(bool as_json, const std::optional<vmm::VmmSettings>& chosen) const {
     json::array checks;
     std::vector<std::vector<std::string>> rows;
     for (const Finding& finding : findings_) {
@@ -49,8 +52,8 @@ class Examination {
     if (!as_json) return PrintTable(rows);
     PrintJson(
         {{"ok", passed()},
-         {"runtime", "qemu"},
-         {"accelerator", accelerator ? json::value(vmm::kAccelerators(*accelerator)) : nullptr},
+         {"runtime", chosen ? json::value(vmm::kVmmKinds(chosen->kind)) : nullptr},
+         {"accelerator", chosen ? json::value(vmm::kAccelerators(chosen->accelerator)) : nullptr},
          {"checks", std::move(checks)}});
   }
 
@@ -74,19 +77,46 @@ Finding ExamineImage(const image::BaseImage& base) {
           "apt-get install " + Join(missing, " ")};
 }
 
-Finding DescribeRuntime(const Result<AcceleratorChoice>& choice) {
+Finding ExaminePrivileges() {
+  if (geteuid() == 0)
+    return {"privileges", Verdict::kOk, "root: each VMM gets a uid and a cgroup of its own", ""};
+  return {"privileges", Verdict::kWarning,
+          "rootless, which is weaker: VMMs and the server all run under your uid, kept apart only "
+          "by namespaces "
+          "and seccomp, and no cgroup limits a VMM's CPU, memory or threads",
+          "run the server as root where that matters"};
+}
+
+Finding DescribeRuntime(const Result<RuntimeChoice>& choice) {
   if (!choice) {
     const bool undecided = choice.error().kind == ErrorKind::kConflict;
     return {"runtime", undecided ? Verdict::kWarning : Verdict::kFailed, choice.error().message,
             ""};
   }
-  if (choice->accelerator == vmm::Accelerator::kKvm) {
-    return {"runtime", Verdict::kOk, "QEMU microvm on KVM, because " + choice->reason, ""};
-  }
-  return {"runtime", Verdict::kWarning, "QEMU microvm, emulated (tcg), because " + choice->reason,
+  const std::string detail = StrCat(choice->Describe(), ", because ", choice->reason);
+  if (choice->settings.accelerator == vmm::Accelerator::kKvm)
+    return {"runtime", Verdict::kOk, detail, ""};
+  return {"runtime", Verdict::kWarning, detail,
           "emulation is slower, and leaves isolation to the jail alone. For KVM, enable "
           "virtualisation in the "
-          "firmware or nested virtualisation in the cloud VM, then run `space doctor --again`"};
+          "firmware or nested virtualisation in the cloud VM, and without root join the group kvm; "
+          "then run "
+          "`space doctor --again`"};
+}
+
+Finding ExamineJail(const Config& config, const Result<vmm::VmmSettings>& settings) {
+  if (!settings)
+    return {"vmm", Verdict::kFailed, settings.error().message, "apt-get install qemu-system-x86"};
+  const Result<vmm::Runtime> runtime = TryJail(config, *settings);
+  if (!runtime) {
+    return {"vmm", Verdict::kFailed, runtime.error().message,
+            "a jail needs Linux 5.12 or newer; in a container, --privileged; without root, "
+            "unprivileged user "
+            "namespaces, which Ubuntu's AppArmor restricts"};
+  }
+  if (!runtime->fault.empty()) return {"vmm", Verdict::kFailed, runtime->fault, "upgrade it"};
+  return {"vmm", Verdict::kOk,
+          StrCat(settings->program, ", version ", runtime->version, ", runs in its jail"), ""};
 }
 
 }  // namespace
@@ -97,40 +127,40 @@ Result<int> Doctor(const Arguments& arguments) {
       LoadConfig(arguments.config, DataDirectory(arguments.data_directory).path());
   examination.Require("config", config, "valid",
                       "correct it; docs/configuration.md lists the settings");
-  examination.Require("root", RequireRoot(), "running as root", "sudo space doctor");
-  const auto cgroups = launcher::CgroupMounts::Find();
+  examination.Add(ExaminePrivileges());
+  if (geteuid() == 0) {
+    const auto cgroups = launcher::CgroupMounts::Find();
+    examination.Require(
+        "cgroups", cgroups,
+        cgroups && cgroups->unified ? "v2: cpu, memory, pids" : "v1: cpu, memory, pids",
+        "enable those controllers in the kernel, or delegate them to this container");
+  }
   examination.Require(
-      "cgroups", cgroups,
-      cgroups && cgroups->unified ? "v2: cpu, memory, pids" : "v1: cpu, memory, pids",
-      "enable those controllers in the kernel, or delegate them to this container");
-  examination.Require("tap", Open("/dev/net/tun", O_RDWR), "/dev/net/tun opens",
-                      "modprobe tun, or give this container /dev/net/tun");
-  if (config) {
-    const auto jail = JailSettingsFor(*config, vmm::Accelerator::kEmulated);
-    examination.Require("qemu", jail, jail ? jail->program : "", "apt-get install qemu-system-x86");
-  }
-  bool can_jail = examination.passed();
-  if (can_jail) {
-    const Result<std::string> version = TryJail(*config);
-    can_jail = examination.Require(
-        "jail", version,
-        StrCat("QEMU ", version.value_or(""),
-               " ran with its own uid, namespaces, cgroup and seccomp filter"),
-        "it needs Linux 5.12 or newer, QEMU 7.2 or newer, and in a container --privileged");
-  }
+      "tap", Open("/dev/net/tun", O_RDWR), "/dev/net/tun opens",
+      "modprobe tun; give a container /dev/net/tun; without root, it needs its usual mode 0666");
+  const bool can_try = examination.passed();
   const image::BaseImage base(CacheDirectory());
   examination.Add(ExamineImage(base));
-  std::optional<vmm::Accelerator> accelerator;
-  if (can_jail) {
-    const Result<AcceleratorChoice> choice = ChooseAccelerator(*config, base, arguments.again);
+  std::optional<vmm::VmmSettings> chosen;
+  if (can_try) {
+    const Result<RuntimeChoice> choice = ChooseRuntime(*config, base, arguments.again);
+    if (choice) chosen = choice->settings;
+    examination.Add(ExamineJail(
+        *config, choice ? choice->settings
+                        : FindVmm(*config, vmm::VmmKind::kQemu, vmm::Accelerator::kEmulated)));
     examination.Add(DescribeRuntime(choice));
-    if (choice) accelerator = choice->accelerator;
   }
-  examination.Print(arguments.json, accelerator);
+  examination.Print(arguments.json, chosen);
   return examination.passed() ? 0 : 1;
 }
 
-Result<int> SetUpBase(const Arguments& arguments) {
+Result<int> SetUp(const Arguments& arguments) {
+  if (arguments.component == "firecracker") {
+    TRY(InstallFirecracker(arguments.source));
+    PrintLine("Installed " + InstalledFirecracker() +
+              ". The next server uses it if a guest boots on it.");
+    return 0;
+  }
   const image::BaseImage base(CacheDirectory());
   TRY(base.Build(arguments.again));
   PrintLine("The base template is ready in " + base.directory());

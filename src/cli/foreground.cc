@@ -72,6 +72,7 @@ class Foreground {
         helpers_(executor) {}
 
   Async<> Run(Playback* playback) {
+    if (terminal_) raw_.emplace();
     helpers_.Spawn(SendInput());
     helpers_.Spawn(SendSignals());
     const Result<> outcome = co_await Receive(playback);
@@ -81,6 +82,7 @@ class Foreground {
     input_.Close();
     signals_.Close();
     co_await socket_->Close();
+    finished_.NotifyAll();
     co_await helpers_.Join();
     co_return outcome;
   }
@@ -120,13 +122,23 @@ class Foreground {
     }
   }
 
+  // The sandbox is not trusted to end when it is told to.
+  Task<> GiveUp(int signal, Duration patience) {
+    if (co_await finished_.Wait(After(patience))) co_return;
+    raw_.reset();
+    _exit(128 + signal);
+  }
+
   Task<> SendSignals() {
     constexpr int kInterruptsBeforeKill = 3;
     for (int interrupts = 0;;) {
       const int signal = (co_await NextSignal(&signals_)).value_or(0);
       if (signal == 0) co_return;
       if (signal != SIGWINCH) {
-        co_await Signal(++interrupts >= kInterruptsBeforeKill ? SIGKILL : signal);
+        const bool insisting = ++interrupts >= kInterruptsBeforeKill;
+        if (insisting || signal == SIGTERM || signal == SIGHUP)
+          helpers_.Spawn(GiveUp(signal, insisting ? 2s : 10s));
+        helpers_.Spawn(Signal(insisting ? SIGKILL : signal));
       } else if (terminal_) {
         json::object resize = TerminalSize();
         resize["type"] = "resize";
@@ -141,7 +153,9 @@ class Foreground {
   bool terminal_;
   int64_t last_acknowledged_ = 0;
   bool input_refused_ = false;
+  std::optional<RawMode> raw_;
   Condition acknowledged_;
+  Condition finished_;
   ThreadPool writer_{1};
   TaskGroup helpers_;
 };
@@ -162,13 +176,15 @@ Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object 
   CO_TRY_ASSIGN(auto socket, co_await client->Attach(std::move(session)));
   Playback playback;
   {
-    std::optional<RawMode> raw;
-    if (terminal) raw.emplace();
     CO_TRY_ASSIGN(Fd input, StdinAsSocket());
     Foreground foreground(co_await asio::this_coro::executor, std::move(socket), std::move(input),
                           std::move(signals), terminal);
     CO_TRY(co_await foreground.Run(&playback));
   }
+  // While it cleans up, this program can be interrupted like any other.
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
   playback.Explain();
   if (const std::optional<int> code = playback.exit_code()) co_return *code;
   co_return MakeError(ErrorKind::kUnavailable, "the stream ended before the command did");

@@ -1,129 +1,185 @@
 #include "cli/host.h"
 
 #include <sys/file.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
+#include "base/crypto.h"
 #include "base/files.h"
 #include "base/subprocess.h"
 #include "cli/console.h"
 #include "cli/data_directory.h"
+#include "cli/setup_firecracker.h"
 #include "launcher/launcher.h"
-#include "vmm/qemu.h"
+#include "vmm/runtimes.h"
 
 namespace space::cli {
 namespace {
 
 using vmm::Accelerator;
+using vmm::VmmKind;
+using Trial = std::function<Async<>(vmm::Vmm*)>;
 
-// A guest boots in about a second on KVM. One that needs this long is better off emulated.
-constexpr Duration kKvmBootPatience = 10s;
-
-Async<> SweepAndRun(Executor executor, Fd launcher, std::string directory,
-                    std::function<Async<>(vmm::Jails*)> trial) {
+Async<> RunTrial(Executor executor, Fd launcher, std::string directory,
+                 const vmm::GuestImage* image, const vmm::VmmSettings* settings, Trial trial) {
   vmm::Jails jails(std::move(executor), std::move(launcher), std::move(directory));
   CO_TRY(co_await jails.Sweep({}));
-  co_return co_await trial(&jails);
+  CO_TRY_ASSIGN(const std::unique_ptr<vmm::Vmm> opened,
+                co_await vmm::OpenVmm(&jails, image, settings));
+  co_return co_await trial(opened.get());
 }
 
 // Runs `trial` with a launcher of its own, apart from any server's.
-Result<> WithJails(const Config& config, Accelerator accelerator,
-                   const std::function<Async<>(vmm::Jails*)>& trial) {
+Result<> WithVmm(const Config& config, const vmm::VmmSettings& settings,
+                 const vmm::GuestImage& image, const Trial& trial) {
   const DataDirectory place(JoinPath(CacheDirectory(), "trials"));
   TRY(MakeDirectories(place.path(), 0700));
   TRY_ASSIGN(const Fd directory, Open(place.path(), O_RDONLY | O_DIRECTORY));
   TRY(CheckSystem(flock(directory.get(), LOCK_EX), "waiting for another check of the host"));
-  TRY_ASSIGN(const launcher::JailSettings settings, JailSettingsFor(config, accelerator));
-  TRY_ASSIGN(launcher::Forked forked,
-             launcher::ForkLauncher(place.InstanceName(), settings, directory.get()));
+  TRY_ASSIGN(
+      launcher::Forked forked,
+      launcher::ForkLauncher(place.Instance(), vmm::JailSettingsFor(settings, config.uid_base),
+                             directory.get()));
   Result<> outcome = RunLoop([&](Executor executor) {
     // By its descriptor, because a socket's path must be short.
-    return SweepAndRun(std::move(executor), std::move(forked.socket),
-                       StrCat("/proc/self/fd/", directory.get()), trial);
+    return RunTrial(std::move(executor), std::move(forked.socket), DescriptorPath(directory.get()),
+                    &image, &settings, trial);
   });
   std::ignore = WaitForSubprocess(forked.pid);
   return outcome;
 }
 
-Async<> AskVersion(vmm::Jails* jails, std::string* version) {
-  CO_TRY_ASSIGN(*version, co_await vmm::CheckQemu(jails));
+Async<> NoteRuntime(const vmm::Vmm* opened, vmm::Runtime* runtime) {
+  *runtime = opened->runtime();
   co_return Ok();
 }
 
-Async<> BootOnKvm(vmm::Jails* jails, const vmm::GuestImage* image) {
-  const auto qemu = vmm::MakeQemu(jails, image, "", Accelerator::kKvm);
-  CO_TRY_ASSIGN(const auto vm, co_await qemu->Boot(kSmallestShape, kKvmBootPatience));
+Async<> BootGuest(vmm::Vmm* opened, Duration patience) {
+  if (!opened->runtime().fault.empty())
+    co_return MakeError(ErrorKind::kUnsupported, opened->runtime().fault);
+  CO_TRY_ASSIGN(const auto vm, co_await opened->Boot(kSmallestShape, patience));
   co_await vm->Destroy();
   co_return Ok();
 }
 
-// Empty if a guest boots on KVM, and otherwise why not.
-Result<std::string> FindKvmFault(const Config& config, const image::BaseImage& base, bool again) {
-  if (const Result<Fd> device = Open("/dev/kvm", O_RDWR); !device) return device.error().message;
-  TRY_ASSIGN(const std::string version, TryJail(config));
+// One line, which changes whenever the answer might.
+Result<std::string> Circumstances(const Config& config, const vmm::VmmSettings& settings) {
   TRY_ASSIGN(const std::string boot, ReadFile("/proc/sys/kernel/random/boot_id"));
-  const std::string circumstances = StrCat(SPACE_VERSION, ' ', version, ' ', boot);
-  const std::string memo = JoinPath(CacheDirectory(), "kvm-verdict");
+  struct stat program{};
+  TRY(CheckSystem(stat(settings.program.c_str(), &program), settings.program));
+  return ToHex(Sha256(StrCat(SPACE_VERSION, boot, settings.program, program.st_mtime, ' ',
+                             program.st_size, ' ', config.boot_test_timeout.count(),
+                             settings.seccomp_filter))) +
+         '\n';
+}
+
+// Empty if a guest boots on KVM under this VMM, and otherwise why not.
+Result<std::string> FindKvmFault(const Config& config, const RuntimeChoice& choice,
+                                 const image::BaseImage& base, bool again) {
+  TRY_ASSIGN(const std::string circumstances, Circumstances(config, choice.settings));
+  const std::string memo =
+      JoinPath(CacheDirectory(), StrCat(vmm::kVmmKinds(choice.settings.kind), "-on-kvm"));
   if (const std::string known = ReadFile(memo).value_or("");
       !again && known.starts_with(circumstances)) {
-    return known.substr(circumstances.size());
+    // A failure may have come from a busy host, so it is believed only for a day.
+    std::error_code ignored;
+    const auto age =
+        std::chrono::file_clock::now() - std::filesystem::last_write_time(memo, ignored);
+    if (known == circumstances || age < 24h) return known.substr(circumstances.size());
   }
-  if (!base.IsBuilt()) {
+  if (!base.IsBuilt())
     return MakeError(ErrorKind::kConflict,
                      "testing KVM needs the base image: run `space setup base`");
-  }
 
-  Notify(StrCat("checking whether a guest boots on KVM (up to ", FormatDuration(kKvmBootPatience),
-                ", once)"));
+  Notify(StrCat("checking whether a guest boots with ", choice.Describe(), " (up to ",
+                FormatDuration(config.boot_test_timeout), ", once)"));
   TRY_ASSIGN(const vmm::GuestImage image, OpenGuestImage(base));
-  const Result<> booted = WithJails(config, Accelerator::kKvm,
-                                    [&](vmm::Jails* jails) { return BootOnKvm(jails, &image); });
+  bool tried = false;
+  const Result<> booted = WithVmm(config, choice.settings, image, [&](vmm::Vmm* opened) {
+    tried = true;
+    return BootGuest(opened, config.boot_test_timeout);
+  });
   const std::string fault = booted ? ""
-                                   : StrCat("/dev/kvm opens, but a guest did not boot on it: ",
-                                            booted.error().message.substr(0, 200));
-  TRY(ReplaceFile(memo, circumstances + fault, 0644));
+                                   : StrCat("no guest booted with ", choice.Describe(), ": ",
+                                            booted.error().message.substr(0, 300));
+  if (tried) TRY(ReplaceFile(memo, circumstances + fault, 0644));
   return fault;
 }
 
-}  // namespace
-
-Result<> RequireRoot() {
-  if (geteuid() == 0) return Ok();
-  return MakeError(ErrorKind::kForbidden,
-                   "making a jail for each VM needs root; run this with sudo");
-}
-
-Result<launcher::JailSettings> JailSettingsFor(const Config& config, Accelerator accelerator) {
-  const Result<std::string> qemu = FindProgram(config.qemu);
-  if (!qemu) {
-    return MakeError(ErrorKind::kUnsupported, qemu.error().message,
-                     "; install qemu-system-x86, or set vm.qemu");
+Result<RuntimeChoice> Named(const Config& config, VmmKind kind, Accelerator accelerator,
+                            std::string reason) {
+  if (accelerator == Accelerator::kKvm) {
+    if (const Result<Fd> device = Open("/dev/kvm", O_RDWR); !device)
+      return device.error().In("the config asks for KVM");
   }
-  return vmm::QemuJailSettings(*qemu, accelerator, config.uid_base);
+  TRY_ASSIGN(vmm::VmmSettings settings, FindVmm(config, kind, accelerator));
+  return RuntimeChoice{std::move(settings), std::move(reason)};
 }
+
+}  // namespace
 
 Result<vmm::GuestImage> OpenGuestImage(const image::BaseImage& base) {
   TRY_ASSIGN(const std::string self, OwnExecutable());
   return base.Open(JoinPath(ParentPath(self), "space-guest"));
 }
 
-Result<std::string> TryJail(const Config& config) {
-  std::string version;
-  TRY(WithJails(config, Accelerator::kEmulated,
-                [&](vmm::Jails* jails) { return AskVersion(jails, &version); }));
-  return version;
+Result<vmm::VmmSettings> FindVmm(const Config& config, VmmKind kind, Accelerator accelerator) {
+  const bool qemu = kind == VmmKind::kQemu;
+  std::string name = qemu ? config.qemu : config.firecracker;
+  if (name.empty()) name = Exists(InstalledFirecracker()) ? InstalledFirecracker() : "firecracker";
+  const Result<std::string> program = FindProgram(name);
+  if (!program) {
+    return MakeError(ErrorKind::kUnsupported, program.error().message,
+                     qemu ? " (install qemu-system-x86, or set vm.qemu)"
+                          : " (`space setup firecracker` installs it)");
+  }
+  vmm::VmmSettings settings{kind, accelerator, *program, config.io, ""};
+  if (!qemu && !config.firecracker_seccomp_filter.empty()) {
+    TRY_ASSIGN(settings.seccomp_filter, ReadFile(config.firecracker_seccomp_filter));
+  }
+  return settings;
 }
 
-Result<AcceleratorChoice> ChooseAccelerator(const Config& config, const image::BaseImage& base,
-                                            bool again) {
-  if (config.accelerator == Accelerator::kKvm) {
-    if (const Result<Fd> device = Open("/dev/kvm", O_RDWR); !device) {
-      return device.error().In("vm.accelerator is \"kvm\"");
+Result<vmm::Runtime> TryJail(const Config& config, const vmm::VmmSettings& settings) {
+  vmm::Runtime runtime;
+  TRY(WithVmm(config, settings, {},
+              [&](const vmm::Vmm* opened) { return NoteRuntime(opened, &runtime); }));
+  return runtime;
+}
+
+std::string RuntimeChoice::Describe() const {
+  return StrCat(settings.kind == VmmKind::kQemu ? "QEMU" : "Firecracker",
+                settings.accelerator == Accelerator::kKvm ? " on KVM" : ", emulated");
+}
+
+Result<RuntimeChoice> ChooseRuntime(const Config& config, const image::BaseImage& base,
+                                    bool again) {
+  if (config.runtime == VmmKind::kFirecracker)
+    return Named(config, VmmKind::kFirecracker, Accelerator::kKvm, "vm.runtime says so");
+  if (config.accelerator == Accelerator::kEmulated || (config.accelerator && config.runtime)) {
+    return Named(config, VmmKind::kQemu, config.accelerator.value_or(Accelerator::kEmulated),
+                 "the config says so");
+  }
+
+  std::vector<std::string> faults;
+  if (const Result<Fd> device = Open("/dev/kvm", O_RDWR); !device) {
+    faults.push_back(device.error().message);
+  } else {
+    for (const VmmKind kind : {VmmKind::kFirecracker, VmmKind::kQemu}) {
+      if (config.runtime.value_or(kind) != kind) continue;
+      Result<RuntimeChoice> choice = Named(config, kind, Accelerator::kKvm, "");
+      if (!choice) {
+        faults.push_back(choice.error().message);
+        continue;
+      }
+      TRY_ASSIGN(const std::string fault, FindKvmFault(config, *choice, base, again));
+      faults.push_back(fault.empty() ? "a guest booted with " + choice->Describe() : fault);
+      choice->reason = Join(faults, "; ");
+      if (fault.empty()) return choice;
     }
   }
-  if (config.accelerator) return AcceleratorChoice{*config.accelerator, "vm.accelerator says so"};
-  TRY_ASSIGN(std::string fault, FindKvmFault(config, base, again));
-  if (fault.empty()) return AcceleratorChoice{Accelerator::kKvm, "a guest booted on KVM"};
-  return AcceleratorChoice{Accelerator::kEmulated, std::move(fault)};
+  if (config.accelerator)
+    return MakeError(ErrorKind::kUnsupported, "the config asks for KVM, but ", Join(faults, "; "));
+  return Named(config, VmmKind::kQemu, Accelerator::kEmulated, Join(faults, "; "));
 }
 
 }  // namespace space::cli

@@ -5,26 +5,28 @@
 
 #include "cli/config.h"
 #include "image/base_image.h"
-#include "launcher/jail.h"
 
 namespace space::cli {
 
-Result<> RequireRoot();
-Result<launcher::JailSettings> JailSettingsFor(const Config& config, vmm::Accelerator accelerator);
 // With the space-guest that lies beside this program.
 Result<vmm::GuestImage> OpenGuestImage(const image::BaseImage& base);
 
-// Runs QEMU in a real jail, and returns its version.
-Result<std::string> TryJail(const Config& config);
+// Finds the VMM's program, and reads what else it needs.
+Result<vmm::VmmSettings> FindVmm(const Config& config, vmm::VmmKind kind,
+                                 vmm::Accelerator accelerator);
+// Runs the VMM in a real jail.
+Result<vmm::Runtime> TryJail(const Config& config, const vmm::VmmSettings& settings);
 
-struct AcceleratorChoice {
-  vmm::Accelerator accelerator = vmm::Accelerator::kEmulated;
+struct RuntimeChoice {
+  vmm::VmmSettings settings;
   std::string reason;
+
+  // Such as "Firecracker on KVM".
+  std::string Describe() const;
 };
-// An open /dev/kvm proves nothing, so this boots a guest on it. The answer is remembered until the
-// host restarts or QEMU or this program changes, or until `again`. KVM that the config asks for by
-// name is never replaced by emulation.
-Result<AcceleratorChoice> ChooseAccelerator(const Config& config, const image::BaseImage& base,
-                                            bool again);
+// The first of Firecracker, QEMU on KVM and emulated QEMU that works. An open /dev/kvm proves
+// nothing, so this boots a guest, and remembers the answer until the host restarts, a program
+// changes, or `again`. What the config asks for by name is never replaced.
+Result<RuntimeChoice> ChooseRuntime(const Config& config, const image::BaseImage& base, bool again);
 
 }  // namespace space::cli

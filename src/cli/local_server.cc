@@ -41,11 +41,6 @@ std::optional<std::string> AwaitServer(const DataDirectory& data) {
 }
 
 Result<std::string> StartServer(const DataDirectory& data) {
-  if (auto root = RequireRoot(); !root) {
-    return MakeError(ErrorKind::kForbidden,
-                     "no server is running, and starting one needs root. Use sudo, "
-                     "or reach root's server with: eval \"$(sudo space env)\"");
-  }
   TRY(MakeDirectories(data.path(), 0700));
   TRY_ASSIGN(const Fd turn, Open(data.path(), O_RDONLY | O_DIRECTORY));
   TRY(CheckSystem(flock(turn.get(), LOCK_EX), "waiting for another start"));
@@ -55,9 +50,8 @@ Result<std::string> StartServer(const DataDirectory& data) {
   TRY_ASSIGN(const Config config, LoadConfig("", data.path()));
   const image::BaseImage base(CacheDirectory());
   TRY(base.Build(false));
-  TRY_ASSIGN(const AcceleratorChoice choice, ChooseAccelerator(config, base, false));
-  Notify(StrCat("starting a server for ", data.path(), " (QEMU, ",
-                choice.accelerator == vmm::Accelerator::kKvm ? "on KVM" : "emulated",
+  TRY_ASSIGN(const RuntimeChoice choice, ChooseRuntime(config, base, false));
+  Notify(StrCat("starting a server for ", data.path(), " (", choice.Describe(),
                 "); `space shutdown` stops it"));
 
   const std::string log_path = data.Path("server.log");
@@ -95,6 +89,7 @@ Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initia
     return endpoint;
   }
   const DataDirectory data(data_directory);
+  TRY(data.CheckOwner());
   std::optional<std::string> url = AwaitServer(data);
   if (!url) {
     if (!may_initialise && !Exists(data.Path("state"))) return NoServer(data);
@@ -107,6 +102,7 @@ Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initia
 
 Result<int> PrintEnvironment(const Arguments& arguments) {
   const DataDirectory data(arguments.data_directory);
+  TRY(data.CheckOwner());
   // It may have been started in the background a moment ago.
   for (const Deadline deadline = After(1s); !data.FindServer() && !Passed(deadline);)
     std::this_thread::sleep_for(20ms);
@@ -126,6 +122,7 @@ Result<int> PrintEnvironment(const Arguments& arguments) {
 
 Result<int> Shutdown(const Arguments& arguments) {
   const DataDirectory data(arguments.data_directory);
+  TRY(data.CheckOwner());
   const std::optional<RunningServer> server = data.FindServer();
   if (!server || server->pid <= 0) {
     Notify("no server is running for " + data.path());

@@ -224,12 +224,16 @@ class Grammar {
     Json(doctor);
 
     CLI::App* setup =
-        Add("setup", "Server", "Prepare what the first run would otherwise wait for", SetUpBase);
-    setup->add_option("WHAT", "base: the base template's image")
+        Add("setup", "Server", "Prepare what the first run would otherwise wait for", SetUp);
+    setup
+        ->add_option("WHAT", typed_.component,
+                     "base: the base template's image; firecracker: its official release")
         ->type_name("")
         ->required()
-        ->check(CLI::IsMember({"base"}).description(""));
-    setup->add_flag("--again", typed_.again, "Build it afresh, with today's packages");
+        ->check(CLI::IsMember({"base", "firecracker"}).description(""));
+    setup->add_flag("--again", typed_.again, "Build the image afresh, with today's packages");
+    setup->add_option("--from", typed_.source, "A mirror of Firecracker's release downloads")
+        ->type_name("URL");
   }
 
   CLI::App app_{"Runs each program in a microVM of its own.", "space"};

@@ -19,7 +19,6 @@ Result<> RequireUtf8(const std::vector<std::string>& texts) {
 
 // As in Docker, a bare name takes its value from this environment.
 Result<json::object> Variables(const std::vector<std::string>& entries) {
-  TRY(RequireUtf8(entries));
   json::object variables;
   for (const std::string& entry : entries) {
     const size_t equals = entry.find('=');
@@ -28,6 +27,10 @@ Result<json::object> Variables(const std::vector<std::string>& entries) {
     if (value == nullptr)
       return MakeError(ErrorKind::kInvalid, "--env ", Quote(entry),
                        " has no value, and is not set here");
+    if (!RequireUtf8({entry, value})) {
+      return MakeError(ErrorKind::kInvalid, "--env ", Quote(entry.substr(0, equals)),
+                       " is not valid UTF-8");
+    }
     variables[entry.substr(0, equals)] = value;
   }
   return variables;
@@ -49,7 +52,7 @@ Result<int64_t> ParseMebibytes(std::string_view text) {
 }
 
 Result<json::object> SandboxBody(const Arguments& arguments) {
-  TRY(RequireUtf8({arguments.name}));
+  TRY(RequireUtf8({arguments.name, arguments.template_name}));
   TRY(RequireUtf8(arguments.labels));
   json::object resources;
   if (arguments.cpus > 0) resources["vcpu"] = arguments.cpus;
@@ -77,6 +80,7 @@ Result<json::object> CommandBody(const Arguments& arguments) {
                      "no command was given; put one after --, as in: space run -- uname -a");
   }
   TRY(RequireUtf8(arguments.command));
+  TRY(RequireUtf8({arguments.user, arguments.workdir}));
   TRY_ASSIGN(json::object env, Variables(arguments.env));
   json::object body = {{"command", json::array(arguments.command.begin(), arguments.command.end())},
                        {"env", std::move(env)},

@@ -1,4 +1,5 @@
 // `space serve`: does what needs root, gives root up, and wires the server together.
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,7 +18,7 @@
 #include "launcher/launcher.h"
 #include "store/migrations.h"
 #include "store/sqlite.h"
-#include "vmm/qemu.h"
+#include "vmm/runtimes.h"
 
 namespace space::cli {
 namespace {
@@ -32,7 +33,7 @@ struct Inheritance {
   Config config;
   std::string url;
   std::string api_key;
-  AcceleratorChoice choice;
+  RuntimeChoice choice;
   vmm::GuestImage image;
   Fd listener;
   Fd launcher;
@@ -71,14 +72,26 @@ Result<> HandOver(const std::string& directory, uid_t owner) {
   return CheckSystem(chown(directory.c_str(), owner, owner), "handing over ", directory);
 }
 
-Result<> Confine(const std::string& state, uid_t uid) {
+Result<> Confine(const std::string& state, uid_t uid_base) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   setrlimit(RLIMIT_NOFILE, &descriptors);
   umask(077);
-  TRY(HandOver(state, uid));
-  TRY(launcher::EnterRoot({{state, std::string(kState), launcher::Bind::Access::kWrite}}));
+  std::vector<launcher::Bind> binds = {
+      {state, std::string(kState), launcher::Bind::Access::kWrite}};
+  const uid_t uid = geteuid() == 0 ? uid_base : geteuid();
+  if (const gid_t gid = getegid(); geteuid() == 0) {
+    TRY(HandOver(state, uid));
+  } else {
+    TRY(MakeDirectories(state, 0700));
+    TRY(CheckSystem(unshare(CLONE_NEWUSER), "making a user namespace"));
+    TRY(launcher::MapIds({uid, gid}, {uid, gid}));
+    // A new /proc would need a new pid namespace. From in here, the user's other processes are
+    // closed.
+    binds.push_back({"/proc", "/proc"});
+  }
+  TRY(launcher::EnterRoot(binds));
   return launcher::DropPrivileges(uid);
 }
 
@@ -107,9 +120,9 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   CO_TRY_ASSIGN(std::string signing_key, ReadOrMakeSigningKey());
 
   vmm::Jails jails(executor, std::move(from->launcher), JoinPath(kState, "vms"));
-  CO_TRY_ASSIGN(const std::string version, co_await vmm::CheckQemu(&jails));
-  const auto qemu = vmm::MakeQemu(&jails, &from->image, version, from->choice.accelerator);
-  sandbox::Worker worker(&jails, qemu.get(), JoinPath(kState, "snapshots"), config.worker);
+  CO_TRY_ASSIGN(const auto monitor,
+                co_await vmm::OpenVmm(&jails, &from->image, &from->choice.settings));
+  sandbox::Worker worker(&jails, monitor.get(), JoinPath(kState, "snapshots"), config.worker);
   sandbox::Sandboxes sandboxes(executor, database.get(), &worker,
                                {config.capacity, from->image.digest, config.substitute_runtime});
   sandbox::Sessions sessions(database.get(), &sandboxes);
@@ -124,8 +137,8 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   if (outcome) {
     housekeeping.Spawn(KeepHouse(services));
     server.Start();
-    LogInfo("running QEMU ", version, " with ", vmm::kAccelerators(from->choice.accelerator), ": ",
-            from->choice.reason);
+    LogInfo("using ", from->choice.Describe(), " (", monitor->runtime().version,
+            "): ", from->choice.reason);
     LogInfo("listening on ", from->url);
     AsyncFd signals(executor, std::move(from->signals));
     if ((co_await NextSignal(&signals)).value_or(0) == SIGCHLD) {
@@ -150,7 +163,7 @@ Result<int> Serve(const Arguments& arguments) {
   if (!arguments.listen.empty()) {
     TRY_ASSIGN(kept.config.listen, HostPort::Parse(arguments.listen));
   }
-  TRY(RequireRoot());
+
   TRY_ASSIGN(const Fd lock, data.Lock());
   TRY_ASSIGN(kept.api_key, data.ReadOrMakeKey());
   // Clients that come early wait in the listener's queue.
@@ -161,15 +174,14 @@ Result<int> Serve(const Arguments& arguments) {
   const image::BaseImage base(CacheDirectory());
   TRY(base.Build(false));
   TRY_ASSIGN(kept.image, OpenGuestImage(base));
-  TRY_ASSIGN(kept.choice, ChooseAccelerator(kept.config, base, false));
-  TRY_ASSIGN(const launcher::JailSettings jail,
-             JailSettingsFor(kept.config, kept.choice.accelerator));
+  TRY_ASSIGN(kept.choice, ChooseRuntime(kept.config, base, false));
+  const launcher::JailSettings jail =
+      vmm::JailSettingsFor(kept.choice.settings, kept.config.uid_base);
   // A launcher that is merely stopped has not exited.
   const struct sigaction only_exits{.sa_flags = SA_NOCLDSTOP};
   sigaction(SIGCHLD, &only_exits, nullptr);
   TRY_ASSIGN(kept.signals, CatchSignals({SIGINT, SIGTERM, SIGCHLD}));
-  TRY_ASSIGN(launcher::Forked forked,
-             launcher::ForkLauncher(data.InstanceName(), jail, lock.get()));
+  TRY_ASSIGN(launcher::Forked forked, launcher::ForkLauncher(data.Instance(), jail, lock.get()));
   kept.launcher = std::move(forked.socket);
 
   TRY(Confine(data.Path("state"), kept.config.uid_base));

@@ -48,8 +48,12 @@ void Agent::OnFiles() {
    ...);
 }
 
-Agent::Agent(EventLoop* loop, Fd port)
-    : port_(loop, std::move(port), [this](wire::Frame frame) { Dispatch(std::move(frame)); }),
+Agent::Agent(EventLoop* loop)
+    : port_(
+          loop, [this](wire::Frame frame) { Dispatch(std::move(frame)); },
+          // A hang-up may be noticed after the next hello, so it ends no call. Readers that are
+          // still there attach again with their next.
+          [this] { processes_.DetachReaders(); }),
       workers_(loop),
       processes_(loop),
       files_(loop, &workers_) {

@@ -11,9 +11,12 @@ namespace space::guest {
 
 class Agent {
  public:
-  Agent(EventLoop* loop, Fd port);
+  explicit Agent(EventLoop* loop);
 
-  Result<> Init() { return processes_.Init(); }
+  Result<> Init(bool use_vsock) {
+    TRY(processes_.Init());
+    return use_vsock ? port_.ListenOnVsock() : port_.OpenSerial();
+  }
 
  private:
   template <typename Request, typename Handler>

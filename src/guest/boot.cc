@@ -11,10 +11,8 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <thread>
 
 #include "base/files.h"
-#include "base/time.h"
 
 namespace space::guest {
 namespace {
@@ -115,20 +113,9 @@ Result<> BringUpNetwork() {
   return Ok();
 }
 
-// The port's number depends on the order of devices, and it appears a moment after its driver.
-Result<Fd> OpenPort() {
-  for (const Deadline deadline = After(30s); !Passed(deadline); std::this_thread::sleep_for(5ms)) {
-    TRY_ASSIGN(const std::vector<std::string> names, ListDirectory("/dev"));
-    for (const std::string& name : names) {
-      if (name.starts_with("vport")) return Open(JoinPath("/dev", name), O_RDWR | O_NONBLOCK);
-    }
-  }
-  return MakeError(ErrorKind::kNotFound, "no port to the host appeared");
-}
-
 }  // namespace
 
-Result<Fd> Boot() {
+Result<> Boot() {
   umask(022);
   TRY(Mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID));
   TRY(Mount("sysfs", "/sys", "sysfs", kNoPrograms));
@@ -138,8 +125,7 @@ Result<Fd> Boot() {
   TRY(BringUpNetwork());
   const rlimit descriptors{65536, 1048576};
   TRY(CheckSystem(setrlimit(RLIMIT_NOFILE, &descriptors), "raising the descriptor limit"));
-  TRY(WriteFile("/proc/sys/fs/inotify/max_user_watches", "65536"));
-  return OpenPort();
+  return WriteFile("/proc/sys/fs/inotify/max_user_watches", "65536");
 }
 
 }  // namespace space::guest

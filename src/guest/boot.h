@@ -1,11 +1,11 @@
 #pragma once
 
-#include "base/fd.h"
+#include "base/result.h"
 
 namespace space::guest {
 
 // Takes the guest from its initramfs to its real root: the shared read-only image under an overlay
-// on the sandbox's own disk. Returns the port to the host.
-Result<Fd> Boot();
+// on the sandbox's own disk.
+Result<> Boot();
 
 }  // namespace space::guest

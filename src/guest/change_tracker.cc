@@ -16,7 +16,10 @@ std::string_view Below(std::string_view root, std::string_view path) {
 
 bool MatchesAny(const std::vector<std::string>& globs, std::string_view relative_path) {
   return std::ranges::any_of(globs, [&](std::string_view glob) {
-    if (glob.starts_with("**/") && MatchesAny({std::string(glob.substr(3))}, relative_path)) {
+    // "**/" may also stand for no directory at all.
+    const size_t any = glob.find("**/");
+    if (any != std::string_view::npos &&
+        MatchesAny({StrCat(glob.substr(0, any), glob.substr(any + 3))}, relative_path)) {
       return true;
     }
     const auto matches = [&](std::string_view text) {

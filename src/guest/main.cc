@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "guest/agent.h"
 #include "guest/boot.h"
@@ -25,10 +26,12 @@ Result<> Run() {
   mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
 
-  TRY_ASSIGN(Fd port, Boot());
+  TRY(Boot());
   EventLoop loop;
-  Agent agent(&loop, std::move(port));
-  TRY(agent.Init());
+  Agent agent(&loop);
+  // The kernel puts the parameters that it does not know into init's environment.
+  const char* channel = std::getenv("space_channel");
+  TRY(agent.Init(channel != nullptr && std::string_view(channel) == "vsock"));
   loop.Run();
 }
 

@@ -11,19 +11,29 @@ namespace space::guest {
 
 class Port {
  public:
-  Port(EventLoop* loop, Fd fd, std::function<void(wire::Frame)> request);
+  Port(EventLoop* loop, std::function<void(wire::Frame)> request, std::function<void()> hung_up)
+      : loop_(loop), request_(std::move(request)), hung_up_(std::move(hung_up)) {}
+
+  // QEMU has one serial port for good. On vsock, each connection from the host replaces the last.
+  Result<> OpenSerial();
+  Result<> ListenOnVsock();
 
   void Send(std::string bytes);
   // Forgets what is not sent yet, even the rest of a frame.
   void DropUnsent();
 
  private:
+  void Use(Fd fd);
+  void Accept();
   void Receive();
   void Flush();
 
   EventLoop* loop_;
+  Fd listener_;
+  Subscription listener_watch_;
   Fd fd_;
   std::function<void(wire::Frame)> request_;
+  std::function<void()> hung_up_;
   Subscription watch_;
   Subscription read_again_;
   Subscription write_again_;

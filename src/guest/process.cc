@@ -76,6 +76,10 @@ void Process::DetachReader(uint64_t reader) {
 void Process::ForgetCalls() {
   waiting_readers_.Clear();
   writers_.Clear();
+  DetachReaders();
+}
+
+void Process::DetachReaders() {
   while (!readers_.empty()) DetachReader(readers_.begin()->first);
 }
 

@@ -38,6 +38,7 @@ class Process {
 
   void ReadOutput(const wire::ReadOutput& request, Respond<wire::Output> respond);
   void DetachReader(uint64_t reader);
+  void DetachReaders();
   void WriteInput(wire::WriteInput request, Respond<wire::InputAccepted> respond);
   void CloseInput();
   Result<> Resize(wire::TerminalSize size);

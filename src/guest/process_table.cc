@@ -49,6 +49,10 @@ void ProcessTable::ForgetCalls() {
   for (const auto& [id, process] : by_id_) process->ForgetCalls();
 }
 
+void ProcessTable::DetachReaders() {
+  for (const auto& [id, process] : by_id_) process->DetachReaders();
+}
+
 Result<> ProcessTable::Spawn(wire::Spawn request) {
   if (by_id_.contains(request.id)) return Ok();
   if (running_.size() >= kMaxRunning) {

@@ -17,6 +17,7 @@ class ProcessTable {
   // Forgets finished commands, and sets the environment of those to come.
   void Reset(std::vector<std::string> sandbox_env);
   void ForgetCalls();
+  void DetachReaders();
 
   Result<> Spawn(wire::Spawn request);
   Result<Process*> Find(const std::string& id);

@@ -35,11 +35,13 @@ Result<std::shared_ptr<TreeWatch>> TreeWatch::Create(Options options) {
   TRY_ASSIGN(watch->inotify_, OwnFd(inotify_init1(IN_CLOEXEC | IN_NONBLOCK), "starting a watch"));
   const ActAs acting(watch->options_.user);
   TRY(watch->Add(watch->options_.root));
+  TRY(watch->AddPending(kNever));
   return watch;
 }
 
 void TreeWatch::Start(EventLoop* loop, std::function<void(wire::FileEvent)> event,
                       std::function<void()> lost) {
+  loop_ = loop;
   event_ = std::move(event);
   lost_ = std::move(lost);
   watch_ = loop->Watch(inotify_.get(), EPOLLIN, [this] { Drain(); });
@@ -64,10 +66,26 @@ Result<> TreeWatch::Add(const std::string& path) {
     std::error_code ignored;
     if (at->is_symlink(ignored) || !at->is_directory(ignored)) continue;
     if (options_.skip && options_.skip(child)) continue;
-    if (auto added = Add(child); !added && added.error().kind == ErrorKind::kExhausted)
-      return added;
+    pending_.push_back(child);
   }
   return Ok();
+}
+
+Result<> TreeWatch::AddPending(Deadline deadline) {
+  for (; !pending_.empty() && !Passed(deadline); pending_.pop_front()) {
+    if (auto added = Add(pending_.front()); !added && added.error().kind == ErrorKind::kExhausted) {
+      pending_.clear();
+      return added;
+    }
+  }
+  return Ok();
+}
+
+// A large tree can appear at once, by a rename. Other work goes on while it is walked.
+void TreeWatch::WalkAWhile() {
+  const ActAs acting(options_.user);
+  if (!AddPending(After(20ms))) lost_();
+  if (!pending_.empty()) walk_ = loop_->After(1ms, [this] { WalkAWhile(); });
 }
 
 void TreeWatch::Drain() {
@@ -108,8 +126,8 @@ void TreeWatch::Handle(int descriptor, uint32_t mask, std::string_view name) {
       return moved;
     });
   } else if (kind == Kind::kCreated && !(options_.skip && options_.skip(path))) {
-    const ActAs acting(options_.user);
-    if (auto added = Add(path); !added && added.error().kind == ErrorKind::kExhausted) lost_();
+    pending_.push_back(path);
+    if (pending_.size() == 1) WalkAWhile();
   }
 }
 

@@ -1,6 +1,7 @@
 // inotify on a file, a directory or a whole tree, as one user sees it.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -30,12 +31,17 @@ class TreeWatch {
 
  private:
   Result<> Add(const std::string& path);
+  Result<> AddPending(Deadline deadline);
+  void WalkAWhile();
   void Drain();
   void Handle(int descriptor, uint32_t mask, std::string_view name);
 
   Options options_;
   Fd inotify_;
+  EventLoop* loop_ = nullptr;
   Subscription watch_;
+  Subscription walk_;
+  std::deque<std::string> pending_;   // Directories that are not watched yet.
   std::map<int, std::string> paths_;  // By watch descriptor.
   bool after_upload_ = false;
   std::function<void(wire::FileEvent)> event_;

@@ -15,7 +15,8 @@ constexpr Duration kReuseWindow = 1s;
 Result<HostPort> Client::ParseOrigin(std::string_view url) {
   const auto parsed = boost::urls::parse_uri(url);
   if (!parsed || parsed->scheme_id() != boost::urls::scheme::http ||
-      parsed->encoded_host().empty() || parsed->encoded_path().size() > 1) {
+      parsed->encoded_host().empty() || parsed->encoded_path().size() > 1 ||
+      (parsed->has_port() && !ParseInt<uint16_t>(parsed->port()))) {
     return MakeError(ErrorKind::kInvalid, Quote(url),
                      " is not an address such as http://127.0.0.1:7878");
   }

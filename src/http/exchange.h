@@ -35,6 +35,10 @@ class Exchange {
   bool WantsWebSocket() const;
   Async<std::shared_ptr<WebSocket>> AcceptWebSocket(std::string protocol);
 
+  // While a client has not proved who it is, its connection gives way when they run short.
+  void set_anonymous(bool anonymous) { anonymous_ = anonymous; }
+  bool anonymous() const { return anonymous_; }
+
   bool responded() const { return responded_; }
   bool reusable() const { return complete_ && keep_alive_; }
 
@@ -49,6 +53,7 @@ class Exchange {
   Duration patience_;
   Fields response_headers_;
   bool asked_for_body_ = false;
+  bool anonymous_ = false;
   bool responded_ = false;
   bool chunked_ = false;
   bool complete_ = false;

@@ -36,25 +36,29 @@ Task<> Server::AcceptAll() {
       co_await Sleep(100ms);
       continue;
     }
-    // This task is one of those counted.
-    if (tasks_.size() > limits_.connections) {
-      if (waiting_.empty()) continue;
-      waiting_.front()->Close();
-      waiting_.splice(waiting_.end(), waiting_, waiting_.begin());
-    }
-    tasks_.Spawn(Converse(std::move(*stream)));
+    if (MakeRoom())
+      tasks_.Spawn(Converse(connections_.insert(connections_.end(), {std::move(*stream)})));
     co_await Yield();
   }
 }
 
-Async<std::optional<Head>> Server::NextRequest(Stream* stream, RequestReader* reader,
-                                               Duration idle_limit) {
-  const auto place = waiting_.insert(waiting_.end(), stream);
+bool Server::MakeRoom() {
+  if (connections_.size() < limits_.connections) return true;
+  const auto dispensable = std::ranges::find_if(connections_, [](const Connection& each) {
+    return !each.evicted && (each.exchange == nullptr || each.exchange->anonymous());
+  });
+  if (dispensable == connections_.end()) return false;
+  dispensable->evicted = true;
+  dispensable->stream->Close();
+  return true;
+}
+
+Async<std::optional<Head>> Server::NextRequest(RequestReader* reader, Duration idle_limit) {
   Result<std::optional<Head>> request = std::nullopt;
   if ((co_await reader->WaitForMessage(After(idle_limit))).value_or(false)) {
     request = co_await reader->ReadHead(After(limits_.client_timeout));
   }
-  waiting_.erase(place);
+
   if (!request && request.error().kind == ErrorKind::kTimeout) {
     co_return MakeError(ErrorKind::kTimeout, "the request's headers did not arrive within ",
                         FormatDuration(limits_.client_timeout));
@@ -62,21 +66,26 @@ Async<std::optional<Head>> Server::NextRequest(Stream* stream, RequestReader* re
   co_return request;
 }
 
-Task<> Server::Converse(std::shared_ptr<Stream> stream) {
+Task<> Server::Converse(std::list<Connection>::iterator connection) {
+  const std::shared_ptr<Stream> stream = connection->stream;
   RequestReader reader(stream.get());
   for (Duration idle_limit = limits_.client_timeout;; idle_limit = kKeepAlive) {
-    Result<std::optional<Head>> request = co_await NextRequest(stream.get(), &reader, idle_limit);
-    if (request && !*request) co_return;
+    Result<std::optional<Head>> request = co_await NextRequest(&reader, idle_limit);
+    if (request && !*request) break;
     Exchange exchange(stream, &reader, request.value_or(std::nullopt).value_or(Head{}),
                       limits_.client_timeout);
+    connection->exchange = &exchange;
     if (request) {
       co_await handler_->Handle(&exchange);
     } else {
       co_await handler_->Refuse(&exchange, request.error());
     }
+    connection->exchange = nullptr;
+    connections_.splice(connections_.end(), connections_, connection);
     if (!exchange.reusable()) break;
   }
   co_await Linger(stream.get());
+  connections_.erase(connection);
 }
 
 }  // namespace space::http

@@ -31,16 +31,21 @@ class Server {
   void StopAccepting() { listener_.Close(); }
 
  private:
+  struct Connection {
+    std::shared_ptr<Stream> stream;
+    const Exchange* exchange = nullptr;  // Null between requests.
+    bool evicted = false;
+  };
+
   Task<> AcceptAll();
-  Task<> Converse(std::shared_ptr<Stream> stream);
-  Async<std::optional<Head>> NextRequest(Stream* stream, RequestReader* reader,
-                                         Duration idle_limit);
+  bool MakeRoom();
+  Task<> Converse(std::list<Connection>::iterator connection);
+  Async<std::optional<Head>> NextRequest(RequestReader* reader, Duration idle_limit);
 
   AsyncFd listener_;
   Handler* handler_;
   ServerLimits limits_;
-  // Connections with no request in progress, longest waiting first.
-  std::list<Stream*> waiting_;
+  std::list<Connection> connections_;  // The one whose last request is longest ago first.
   TaskGroup tasks_;
 };
 

@@ -24,6 +24,9 @@ class WebSocket {
   WebSocket(const Executor& executor, std::shared_ptr<Stream> stream);
   ~WebSocket();
 
+  // A stranger gets small messages and little time. A trusted peer may stall even over the goodbye.
+  void SetTrusted(bool trusted);
+
   // The peer closing is kUnavailable.
   Async<std::string> Read(Deadline deadline);
   Async<> Write(std::string message);

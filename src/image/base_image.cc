@@ -1,9 +1,11 @@
 #include "image/base_image.h"
 
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "base/crypto.h"
@@ -11,8 +13,39 @@
 #include "base/subprocess.h"
 #include "embedded/build_base.sh.h"
 #include "image/initramfs.h"
+#include "image/pretend_root.h"
 
 namespace space::image {
+
+namespace {
+
+// Returns only on failure. The script's steps go to stderr, and its tools' output to `details`.
+Result<> BecomeBuild(const std::string& directory, int details) {
+  const bool root = geteuid() == 0;
+  if (!root) TRY(PretendRoot());
+  // With this and namespaces of its own, an interrupted build leaves no mount and no process.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::signal(SIGPIPE, SIG_DFL);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  dup2(details, STDERR_FILENO);
+  TRY_ASSIGN(const Fd nothing, Open("/dev/null", O_RDONLY));
+  dup2(nothing.get(), STDIN_FILENO);
+  const std::vector<std::string> argv = {"unshare",
+                                         "--mount",
+                                         "--pid",
+                                         "--kill-child",
+                                         "--mount-proc",
+                                         "bash",
+                                         "-c",
+                                         kBuildBaseScript,
+                                         "build_base.sh",
+                                         directory,
+                                         root ? "root" : "rootless"};
+  execvp(argv.front().c_str(), CStrings(argv).data());
+  return SystemError("running unshare");
+}
+
+}  // namespace
 
 BaseImage::BaseImage(const std::string& cache_directory)
     : directory_(
@@ -31,12 +64,12 @@ std::vector<std::string> BaseImage::MissingPackages() {
         {"/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring"}}) {
     if (!FindProgram(file)) missing.emplace_back(package);
   }
+  if (geteuid() != 0 && !FindProgram("fakeroot")) missing.emplace_back("fakeroot");
   return missing;
 }
 
 Result<> BaseImage::Build(bool again) const {
   if (IsBuilt() && !again) return Ok();
-  if (geteuid() != 0) return MakeError(ErrorKind::kForbidden, "building the base image needs root");
   if (const std::vector<std::string> missing = MissingPackages(); !missing.empty()) {
     return MakeError(ErrorKind::kUnsupported, "building the base image needs: apt-get install ",
                      Join(missing, " "));
@@ -49,14 +82,16 @@ Result<> BaseImage::Build(bool again) const {
   const std::string draft = directory_ + ".draft";
   const std::string log = directory_ + ".log";
   TRY(RemoveTree(draft));
-  TRY(MakeDirectories(draft, 0755));
+  TRY(MakeDirectories(draft, 0700));
   TRY_ASSIGN(const Fd details, space::Open(log, O_WRONLY | O_CREAT | O_TRUNC));
   std::fprintf(stderr, "Building the base template. Details go to %s\n", log.c_str());
-  // With namespaces of its own, an interrupted build leaves no mount and no process behind.
-  TRY_ASSIGN(const int pid, StartSubprocess({"setpriv", "--pdeathsig", "KILL", "unshare", "--mount",
-                                             "--pid", "--kill-child", "--mount-proc", "bash", "-c",
-                                             kBuildBaseScript, "build_base.sh", draft},
-                                            {.out = STDERR_FILENO, .err = details.get()}));
+  const int pid = fork();
+  TRY(CheckSystem(pid, "starting the build"));
+  if (pid == 0) {
+    const Result<> outcome = BecomeBuild(draft, details.get());
+    std::ignore = WriteAll(details.get(), outcome.error().message + '\n');
+    _exit(1);
+  }
   if (const Result<> built = WaitForSubprocess(pid); !built) {
     const std::string text = ReadFile(log, 64 * kMiB).value_or("");
     std::fputs(text.substr(text.size() - std::min<size_t>(text.size(), 1500)).c_str(), stderr);
@@ -80,9 +115,7 @@ Result<vmm::GuestImage> BaseImage::Open(const std::string& agent) const {
 
   TRY_ASSIGN(const std::string archive, PackInitramfs(agent, JoinPath(directory_, "modules")));
   image.initramfs_digest = ToHex(Sha256(archive));
-  TRY_ASSIGN(image.initramfs, MakeMemoryFile("initramfs"));
-  TRY(WriteAll(image.initramfs.get(), archive));
-  TRY(Seal(image.initramfs.get()));
+  TRY_ASSIGN(image.initramfs, MakeSealedFile("initramfs", archive));
   return image;
 }
 

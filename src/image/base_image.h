@@ -17,8 +17,8 @@ class BaseImage {
   // The Debian packages that building needs and this host lacks.
   static std::vector<std::string> MissingPackages();
 
-  // Needs root. Shows its progress on stderr. With `again`, it replaces an image that is there:
-  // running servers and sandboxes keep the old one open.
+  // The caller must have one thread. Shows its progress on stderr. With `again`, it replaces an
+  // image that is there: running servers and sandboxes keep the old one open.
   Result<> Build(bool again) const;
 
   // `agent` is the path of space-guest.

@@ -1,11 +1,13 @@
 #!/bin/bash
 # Builds the `base` guest image into the empty directory $1. `space` embeds this script and runs it
-# as root in mount and pid namespaces of its own. The script's hash names the cache entry.
+# in mount and pid namespaces of its own. $2 is "root", or "rootless" if it is root only in a user
+# namespace with one uid, where chown does nothing. The script's hash names the cache entry.
 #
 #   root.erofs   the read-only root file system
 #   blank.ext4   an empty writable disk, which the guest grows to its shape's size
 #   vmlinux      Debian's cloud kernel, uncompressed
-#   modules/     the modules that the guest needs to mount its root, named in load order
+#   modules/     the modules that the guest needs for its devices and root, named in load order
+#   optional/    those that a guest needs to run VMs of its own, as in the nested tests
 set -euo pipefail
 umask 022
 export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
@@ -18,11 +20,13 @@ readonly packages=(
 )
 readonly modules=(
   virtio_mmio virtio_blk failover net_failover virtio_net virtio_balloon virtio-rng
+  vsock vmw_vsock_virtio_transport_common vmw_vsock_virtio_transport
   crc32c-intel libcrc32c erofs overlay
 )
+readonly optional_modules=(irqbypass kvm kvm-amd tun)
 
 cd "$1"
-readonly root="$PWD/root"
+readonly root="$PWD/root" mode=$2
 
 step() { echo "==> $*"; }
 
@@ -39,10 +43,14 @@ host_sources() {
 install_packages() {
   local sources
   mapfile -t sources < <(host_sources)
+  # In a file, because a proxy's address may hold a password.
+  apt-config dump --no-empty Acquire::http Acquire::https >apt.conf
+  echo 'Acquire::Retries "3";' >>apt.conf
+  [[ $mode == root ]] || echo 'APT::Sandbox::User "root";' >>apt.conf
   # shellcheck disable=SC2016  # The hooks' own shell expands these.
   mmdebstrap --mode=root --variant=apt --architectures=amd64 --keyring="$keyring" \
     --include="${packages[*]}" \
-    --aptopt="$(apt-config dump --no-empty Acquire::http Acquire::https; echo 'Acquire::Retries "3";')" \
+    --aptopt="$PWD/apt.conf" \
     --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/man/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
@@ -75,20 +83,38 @@ configure_root() {
 # Reads a 32-bit field of the x86 boot protocol's header.
 header_field() { od -An -tu4 -j"$2" -N4 "$1" | tr -d ' '; }
 
+extract_modules() {
+  local index=10 module
+  mkdir "$1"
+  for module in "${@:2}"; do
+    index=$((index + 1))
+    xz --decompress --stdout "$(find kernel -name "$module.ko.xz")" >"$1/$index-$module.ko"
+  done
+}
+
 extract_kernel() {
   dpkg-deb --extract linux-image-*.deb kernel
-  local image=(kernel/boot/vmlinuz-*) setup_sectors start length index=10
+  local image=(kernel/boot/vmlinuz-*) setup_sectors start length
   setup_sectors=$(($(header_field "${image[0]}" $((0x1f1))) & 0xff))
   start=$(((setup_sectors + 1) * 512 + $(header_field "${image[0]}" $((0x248)))))
   # The payload's last four bytes are its uncompressed size, not part of the zstd frame.
   length=$(($(header_field "${image[0]}" $((0x24c))) - 4))
   dd if="${image[0]}" iflag=skip_bytes,count_bytes skip="$start" count="$length" bs=1M status=none |
     zstd --decompress --quiet >vmlinux
-  mkdir modules
-  for module in "${modules[@]}"; do
-    index=$((index + 1))
-    xz --decompress --stdout "$(find kernel -name "$module.ko.xz")" >"modules/$index-$module.ko"
-  done
+  extract_modules modules "${modules[@]}"
+  extract_modules optional "${optional_modules[@]}"
+}
+
+# Under fakeroot: gives the few files that are not root's the owners that chown could not.
+pack_with_owners() {
+  local shadow apt
+  shadow=$(awk -F: '$1 == "shadow" { print $3 }' "$1/etc/group")
+  apt=$(awk -F: '$1 == "_apt" { print $3 }' "$1/etc/passwd")
+  chown -R 1000:1000 "$1/home/user"
+  chgrp "$shadow" "$1"/etc/{,g}shadow{,-} "$1"/usr/bin/{chage,expiry} "$1/usr/sbin/unix_chkpwd"
+  chmod g+s "$1"/usr/bin/{chage,expiry} "$1/usr/sbin/unix_chkpwd"
+  chown -f "$apt" "$1"/var/{cache/apt/archives,lib/apt/lists}/partial || true
+  mkfs.erofs --quiet root.erofs "$1"
 }
 
 step "[1/4] Installing Debian 13 with Python, Node and git (a few minutes)"
@@ -98,10 +124,18 @@ configure_root
 step "[3/4] Extracting the kernel"
 extract_kernel
 step "[4/4] Packing the file systems"
-mkfs.erofs --quiet root.erofs "$root"
+if [[ $mode == root ]]; then
+  mkfs.erofs --quiet root.erofs "$root"
+else
+  export -f pack_with_owners
+  # shellcheck disable=SC2016  # That shell expands it.
+  FAKEROOTDONTTRYCHOWN=1 fakeroot bash -ec 'pack_with_owners "$0"' "$root"
+fi
 # meta_bg lets the mounted file system grow without limit.
 touch blank.ext4
 mke2fs -q -t ext4 -b 4096 -i 16384 -I 256 -m 0 -O meta_bg,^resize_inode -J size=16 \
   -E lazy_itable_init=1,lazy_journal_init=1,nodiscard blank.ext4 128M
-rm -rf --one-file-system "$root" kernel linux-image-*.deb
+rm -rf --one-file-system "$root" apt.conf kernel linux-image-*.deb
+# Without root, VMMs run under the uid that owns these.
+chmod a=r root.erofs vmlinux
 sha256sum root.erofs vmlinux modules/* | sha256sum | cut -d' ' -f1 >digest

@@ -1,13 +1,10 @@
-// One cgroup for each VM, under one parent for each server, on cgroup v2 or v1. They outlive the
-// launcher, and are how the next one finds the VMs.
+// One cgroup for each VM, under one parent for each server, on cgroup v2 or v1.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "base/id.h"
-#include "base/result.h"
-#include "launcher/protocol.h"
+#include "launcher/groups.h"
 
 namespace space::launcher {
 
@@ -22,22 +19,20 @@ struct CgroupMounts {
   static Result<CgroupMounts> Find();
 };
 
-class Cgroups {
+class Cgroups final : public Groups {
  public:
   static Result<Cgroups> Open(const std::string& parent_name);
 
-  Result<> Create(const VmId& vm, const Limits& limits) const;
-  Result<> SetBackground(const VmId& vm, bool background) const;
-  // Moves the calling process, which must have one thread.
-  Result<> Join(const VmId& vm) const;
-  // False while it holds processes.
-  Result<bool> Remove(const VmId& vm) const;
-  void RemoveParentIfEmpty() const;
+  Result<> Create(const VmId& vm, const Limits& limits) const override;
+  Result<> SetBackground(const VmId& vm, bool background) const override;
+  Result<> Join(const VmId& vm) const override;
+  Result<bool> Remove(const VmId& vm) const override;
+  void RemoveParentIfEmpty() const override;
 
-  std::vector<VmId> List() const;
-  std::vector<int> Processes(const VmId& vm) const;
-  bool RanOutOfMemory(const VmId& vm) const;
-  Result<Usage> ReadUsage(const VmId& vm) const;
+  std::vector<VmId> List() const override;
+  std::vector<int> Processes(const VmId& vm) const override;
+  bool RanOutOfMemory(const VmId& vm) const override;
+  Result<Usage> ReadUsage(const VmId& vm) const override;
 
  private:
   CgroupMounts parent_;

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,13 +28,20 @@ Result<Fd> MakeTap() {
     TRY(WriteFile(setting, "1"));
   }
   TRY_ASSIGN(Fd tap, Open("/dev/net/tun", O_RDWR | O_NONBLOCK));
-  ifreq request{.ifr_ifrn = {"tap0"}};
+  ifreq request{};
+  kTapName.copy(request.ifr_name, IFNAMSIZ - 1);
   request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
   TRY(CheckSystem(ioctl(tap.get(), TUNSETIFF, &request), "making the tap"));
   TRY_ASSIGN(const Fd control, OwnFd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
   request.ifr_flags = IFF_UP;
   TRY(CheckSystem(ioctl(control.get(), SIOCSIFFLAGS, &request), "raising the tap"));
   return tap;
+}
+
+// Keeps the tap in being with no descriptor, for `owner` to open by its name.
+Result<> LeaveTapFor(uid_t owner, Fd tap) {
+  TRY(CheckSystem(ioctl(tap.get(), TUNSETOWNER, owner), "handing over the tap"));
+  return CheckSystem(ioctl(tap.get(), TUNSETPERSIST, 1), "keeping the tap");
 }
 
 // Leaves sources[i] at descriptor i, and nothing else open across exec.
@@ -75,11 +83,17 @@ Result<> BecomeVmm(const JailSettings& settings, const std::string& seccomp_filt
   TRY(CheckSystem(setsid(), "leaving the terminal"));
   TRY_ASSIGN(Fd tap, MakeTap());
   TRY_ASSIGN(Fd null, Open("/dev/null", O_RDONLY));
+  const uid_t uid = geteuid() == 0 ? settings.uid_base + *host_pid : geteuid();
+  std::vector<Bind> binds = settings.extras;
+  if (settings.opens_own_endpoints) {
+    TRY(LeaveTapFor(uid, std::move(tap)));
+    TRY_ASSIGN(tap, Duplicate(null.get()));
+    binds.push_back({"", std::string(kSocketDirectory), Bind::Access::kScratch});
+  }
   TRY(LimitResources(request.limits));
 
   // QEMU looks for its firmware relative to its own path.
   const std::string program = JoinPath("/usr/bin", BaseName(settings.program));
-  std::vector<Bind> binds = settings.extras;
   binds.push_back({settings.program, program});
   for (const char* libraries : {"/lib64", "/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu"}) {
     binds.push_back({libraries, libraries});
@@ -95,7 +109,8 @@ Result<> BecomeVmm(const JailSettings& settings, const std::string& seccomp_filt
 
   std::vector<std::string> argv = request.arguments;
   argv.insert(argv.begin(), program);
-  TRY(DropPrivileges(settings.uid_base + *host_pid));
+  umask(0);  // The server, under another uid, connects to the sockets that it makes.
+  TRY(DropPrivileges(uid));
   TRY(InstallFilter(seccomp_filter));
   execve(program.c_str(), CStrings(argv).data(), CStrings({}).data());
   return SystemError("running ", settings.program);
@@ -104,18 +119,22 @@ Result<> BecomeVmm(const JailSettings& settings, const std::string& seccomp_filt
 }  // namespace
 
 Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
-                        const Cgroups& cgroups, const VmId& vm, const Start& request,
+                        const Groups& groups, const VmId& vm, const Start& request,
                         const std::vector<Fd>& fds) {
   if (fds.empty()) return MakeError(ErrorKind::kInvalid, "a VMM needs a descriptor for its log");
   // The child says here what failed. A successful exec closes it with nothing said.
   TRY_ASSIGN(Pipe report, MakePipe());
   // fork, but as pid 1 of a new namespace. That is safe because the launcher has one thread.
-  const auto pid = static_cast<int>(syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0));
-  TRY(CheckSystem(pid, "making a pid namespace"));
+  const Ids ours = {geteuid(), getegid()};
+  const bool rootless = ours.uid != 0;
+  const auto pid = static_cast<int>(
+      syscall(SYS_clone, CLONE_NEWPID | SIGCHLD | (rootless ? CLONE_NEWUSER : 0), 0, 0, 0, 0));
+  TRY(CheckSystem(pid, rootless ? "making a user namespace" : "making a pid namespace"));
   if (pid == 0) {
     const int out = fcntl(report.write.get(), F_DUPFD_CLOEXEC, kAboveTargets);
-    // The cgroup comes first, so that the next launcher finds this process whatever happens.
-    Result<> outcome = cgroups.Join(vm);
+    // The group comes first, so that the next launcher finds this process whatever happens.
+    Result<> outcome = rootless ? MapIds(ours, ours) : Ok();
+    if (outcome) outcome = groups.Join(vm);
     if (outcome) outcome = BecomeVmm(settings, seccomp_filter, request, fds);
     std::ignore = WriteAll(out, outcome.error().message);
     _exit(1);

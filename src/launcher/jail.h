@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "launcher/cgroups.h"
 #include "launcher/confine.h"
+#include "launcher/groups.h"
 
 namespace space::launcher {
 
@@ -15,11 +15,14 @@ struct JailSettings {
   std::vector<Bind> extras;  // What it needs besides the system's libraries.
   // A VMM's uid is this plus its pid on the host, so no two share one, even across servers.
   uid_t uid_base = 0;
+  // It opens its tap by name and makes its own sockets, rather than take them as descriptors.
+  bool opens_own_endpoints = false;
 };
 
-// Returns the pid once the VMM has been executed. The VM's cgroup exists already.
+// Returns the pid once the VMM has been executed. The VM's group exists already. Without root,
+// the jail is a user namespace, and the VMM keeps the caller's uid.
 Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
-                        const Cgroups& cgroups, const VmId& vm, const Start& request,
+                        const Groups& groups, const VmId& vm, const Start& request,
                         const std::vector<Fd>& fds);
 
 }  // namespace space::launcher

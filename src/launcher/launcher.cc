@@ -9,18 +9,34 @@
 #include <algorithm>
 #include <csignal>
 #include <map>
+#include <memory>
 
+#include "base/files.h"
 #include "base/subprocess.h"
+#include "launcher/cgroups.h"
+#include "launcher/pid_files.h"
 #include "launcher/seccomp.h"
 #include "wire/frame.h"
 
 namespace space::launcher {
 namespace {
 
+Result<std::unique_ptr<Groups>> OpenGroups(const Instance& instance) {
+  if (geteuid() != 0) return std::make_unique<PidFiles>(instance.pid_directory);
+  TRY_ASSIGN(Cgroups cgroups, Cgroups::Open(instance.cgroup));
+  return std::make_unique<Cgroups>(std::move(cgroups));
+}
+
+int64_t CountFilters(std::string_view process) {
+  std::string status = ReadFile(StrCat("/proc/", process, "/status")).value_or("");
+  std::ranges::replace(status, '\t', ' ');
+  return FindCounter(status, "Seccomp_filters:").value_or(0);
+}
+
 class Launcher {
  public:
-  Launcher(JailSettings settings, std::string filter, Cgroups cgroups)
-      : settings_(std::move(settings)), filter_(std::move(filter)), cgroups_(std::move(cgroups)) {}
+  Launcher(JailSettings settings, std::string filter, std::unique_ptr<Groups> groups)
+      : settings_(std::move(settings)), filter_(std::move(filter)), groups_(std::move(groups)) {}
 
   void Serve(int socket) {
     for (;;) {
@@ -34,7 +50,7 @@ class Launcher {
       const std::string bytes = StrCat(static_cast<char>(reply.type), reply.payload);
       if (!SendMessage(socket, bytes, std::span(&fd, attached ? 1 : 0))) break;
     }
-    cgroups_.RemoveParentIfEmpty();
+    groups_->RemoveParentIfEmpty();
   }
 
  private:
@@ -46,6 +62,9 @@ class Launcher {
       case Find::kOp: return wire::MakeReply(Decoded<Find>(payload));
       case Remove::kOp: return wire::MakeReply(Decoded<Remove>(payload));
       case GetUsage::kOp: return wire::MakeReply(Decoded<GetUsage>(payload));
+      case OpenSocketDirectory::kOp: return wire::MakeReply(Decoded<OpenSocketDirectory>(payload));
+      case SetStopped::kOp: return wire::MakeReply(Decoded<SetStopped>(payload));
+      case GetFiltering::kOp: return wire::MakeReply(Decoded<GetFiltering>(payload));
       case List::kOp: return wire::MakeReply(ListVms());
       default: return wire::ErrorReply(MakeError(ErrorKind::kInvalid, "unknown request"));
     }
@@ -60,17 +79,17 @@ class Launcher {
   }
 
   Result<Done> Handle(const VmId& vm, const Start& request) {
-    if (!cgroups_.Processes(vm).empty()) return MakeError(ErrorKind::kConflict, "the VM exists");
-    TRY(cgroups_.Create(vm, request.limits));
-    if (request.background) TRY(cgroups_.SetBackground(vm, true));
-    TRY_ASSIGN(const int pid, StartJailed(settings_, filter_, cgroups_, vm, request, received_));
+    if (!groups_->Processes(vm).empty()) return MakeError(ErrorKind::kConflict, "the VM exists");
+    TRY(groups_->Create(vm, request.limits));
+    if (request.background) TRY(groups_->SetBackground(vm, true));
+    TRY_ASSIGN(const int pid, StartJailed(settings_, filter_, *groups_, vm, request, received_));
     children_[vm] = pid;
     TRY_ASSIGN(attachment_, OpenProcess(pid));
     return Done{};
   }
 
   Result<Done> Handle(const VmId& vm, const MoveToForeground& /*request*/) {
-    TRY(cgroups_.SetBackground(vm, false));
+    TRY(groups_->SetBackground(vm, false));
     return Done{};
   }
 
@@ -92,18 +111,40 @@ class Launcher {
       removal.how_it_ended = DescribeExit(status);
       children_.erase(child);
     }
-    if (cgroups_.RanOutOfMemory(vm)) removal.how_it_ended = "was killed for lack of host memory";
-    TRY_ASSIGN(removal.complete, cgroups_.Remove(vm));
+    if (groups_->RanOutOfMemory(vm)) removal.how_it_ended = "was killed for lack of host memory";
+    TRY_ASSIGN(removal.complete, groups_->Remove(vm));
     return removal;
   }
 
   Result<Usage> Handle(const VmId& vm, const GetUsage& /*request*/) {
-    return cgroups_.ReadUsage(vm);
+    return groups_->ReadUsage(vm);
+  }
+
+  Result<Done> Handle(const VmId& vm, const OpenSocketDirectory& /*request*/) {
+    TRY_ASSIGN(const int pid, FindPid(vm));
+    TRY_ASSIGN(Fd directory, Open(StrCat("/proc/", pid, "/root", kSocketDirectory),
+                                  O_PATH | O_DIRECTORY | O_NOFOLLOW));
+    TRY(FindPid(vm));  // The pid was still the VMM's.
+    attachment_ = std::move(directory);
+    return Done{};
+  }
+
+  Result<Done> Handle(const VmId& vm, const SetStopped& request) {
+    TRY_ASSIGN(const Fd vmm, OpenVmm(vm));
+    TRY(CheckSystem(
+        syscall(SYS_pidfd_send_signal, vmm.get(), request.stopped ? SIGSTOP : SIGCONT, nullptr, 0),
+        "signalling the VMM"));
+    return Done{};
+  }
+
+  Result<Filtering> Handle(const VmId& vm, const GetFiltering& /*request*/) {
+    TRY_ASSIGN(const int pid, FindPid(vm));
+    return Filtering{CountFilters(StrCat(pid)) > CountFilters("self") + 1};
   }
 
   Result<VmList> ListVms() const {
     VmList list;
-    for (const VmId& vm : cgroups_.List()) list.vms.push_back(vm.str());
+    for (const VmId& vm : groups_->List()) list.vms.push_back(vm.str());
     return list;
   }
 
@@ -111,18 +152,23 @@ class Launcher {
     return OwnFd(syscall(SYS_pidfd_open, pid, 0), "pidfd_open");
   }
 
+  // A VMM cannot fork, so its group holds one process at most.
+  Result<int> FindPid(const VmId& vm) const {
+    const std::vector<int> pids = groups_->Processes(vm);
+    if (pids.empty()) return MakeError(ErrorKind::kNotFound, "its VMM is no longer running");
+    return pids.front();
+  }
+
   Result<Fd> OpenVmm(const VmId& vm) const {
-    for (const int pid : cgroups_.Processes(vm)) {
-      Result<Fd> process = OpenProcess(pid);
-      // The pid may have gone to another process between reading and opening it.
-      if (process && std::ranges::count(cgroups_.Processes(vm), pid) > 0) return process;
-    }
-    return MakeError(ErrorKind::kNotFound, "its VMM is no longer running");
+    TRY_ASSIGN(const int pid, FindPid(vm));
+    Result<Fd> process = OpenProcess(pid);
+    TRY(FindPid(vm));  // The pid was still the VMM's.
+    return process;
   }
 
   JailSettings settings_;
   std::string filter_;
-  Cgroups cgroups_;
+  std::unique_ptr<Groups> groups_;
   std::map<VmId, int> children_;
   std::vector<Fd> received_;  // With the current request.
   Fd attachment_;             // For the current reply.
@@ -130,9 +176,9 @@ class Launcher {
 
 }  // namespace
 
-Result<Forked> ForkLauncher(const std::string& instance, const JailSettings& settings, int lock) {
-  TRY_ASSIGN(std::string filter, CompileVmmFilter());
-  TRY_ASSIGN(Cgroups cgroups, Cgroups::Open(instance));
+Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settings, int lock) {
+  TRY_ASSIGN(std::string filter, CompileVmmFilter(settings.opens_own_endpoints));
+  TRY_ASSIGN(std::unique_ptr<Groups> groups, OpenGroups(instance));
   TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   const int pid = fork();
   TRY(CheckSystem(pid, "starting the launcher"));
@@ -148,7 +194,7 @@ Result<Forked> ForkLauncher(const std::string& instance, const JailSettings& set
   sigemptyset(&blocked);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&blocked, signal);
   sigprocmask(SIG_BLOCK, &blocked, nullptr);
-  Launcher(settings, std::move(filter), std::move(cgroups)).Serve(STDIN_FILENO);
+  Launcher(settings, std::move(filter), std::move(groups)).Serve(STDIN_FILENO);
   _exit(0);
 }
 

@@ -9,13 +9,19 @@
 
 namespace space::launcher {
 
+// Where the VMs of one data directory are kept track of.
+struct Instance {
+  std::string cgroup;
+  std::string pid_directory;  // Instead, without root.
+};
+
 struct Forked {
   int pid = 0;
   Fd socket;
 };
 
-// The caller must have one thread. `instance` names the cgroup under which the VMs of one data
-// directory live. The launcher keeps `lock` open, so that no successor starts before it is done.
-Result<Forked> ForkLauncher(const std::string& instance, const JailSettings& settings, int lock);
+// The caller must have one thread. The launcher keeps `lock` open, so that no successor starts
+// before it is done.
+Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settings, int lock);
 
 }  // namespace space::launcher

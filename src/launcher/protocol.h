@@ -16,6 +16,9 @@ inline constexpr size_t kMaxMessageBytes = 192 * kKiB;
 // Where a VMM finds its descriptors.
 inline constexpr int kTapFd = 3;
 inline constexpr int kFirstPassedFd = 4;
+// For a VMM that opens its tap and makes its sockets by itself.
+inline constexpr std::string_view kTapName = "tap0";
+inline constexpr std::string_view kSocketDirectory = "/run";
 
 struct Limits {
   uint32_t cpu_percent = 0;
@@ -76,6 +79,30 @@ struct Usage {
 struct GetUsage {
   static constexpr uint8_t kOp = 6;
   using Reply = Usage;
+  std::string vm;
+};
+
+// The reply carries a descriptor for the jail's kSocketDirectory, in which nothing can be trusted.
+struct OpenSocketDirectory {
+  static constexpr uint8_t kOp = 7;
+  using Reply = Done;
+  std::string vm;
+};
+
+// Stops or continues the whole process.
+struct SetStopped {
+  static constexpr uint8_t kOp = 8;
+  using Reply = Done;
+  std::string vm;
+  bool stopped = false;
+};
+
+struct Filtering {
+  bool own_filter = false;  // Its main thread has a seccomp filter on top of the jail's.
+};
+struct GetFiltering {
+  static constexpr uint8_t kOp = 9;
+  using Reply = Filtering;
   std::string vm;
 };
 

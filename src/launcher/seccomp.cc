@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <memory>
@@ -24,7 +25,9 @@ constexpr std::string_view kAllowed =
     // Files.
     "openat close close_range access faccessat faccessat2 fstat newfstatat statx statfs fstatfs "
     "getdents64 getcwd readlink readlinkat lseek read readv pread64 preadv preadv2 write writev "
-    "pwrite64 pwritev pwritev2 fsync fdatasync ftruncate fcntl ioctl dup dup2 dup3 pipe2 "
+    "pwrite64 pwritev pwritev2 fsync fdatasync ftruncate fcntl dup dup2 dup3 pipe2 "
+    // Their older forms, which musl uses.
+    "open stat lstat pipe tkill "
     // The sockets that it was given.
     "listen accept4 getsockname getpeername getsockopt recvfrom recvmsg sendto sendmsg shutdown "
     // Waiting.
@@ -43,12 +46,25 @@ Result<> Check(int returned, std::string_view what) {
 
 }  // namespace
 
-Result<std::string> CompileVmmFilter() {
+Result<std::string> CompileVmmFilter(bool makes_unix_sockets) {
   const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)),
                                                       seccomp_release);
-  for (const std::string_view name : Split(kAllowed, ' ')) {
+  const std::string allowed = StrCat(kAllowed, makes_unix_sockets ? " bind" : "");
+  for (const std::string_view name : Split(allowed, ' ')) {
     const int number = seccomp_syscall_resolve_name(std::string(name).c_str());
     TRY(Check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, number, 0, nullptr), name));
+  }
+  if (makes_unix_sockets) {
+    const scmp_arg_cmp local{0, SCMP_CMP_EQ, AF_UNIX, 0};
+    TRY(Check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, &local),
+              "socket"));
+  }
+  // Only KVM's requests, and those of taps and terminals. A file system has one that reserves
+  // space.
+  for (const uint64_t family : {0xae00, 0x5400}) {
+    const scmp_arg_cmp request{1, SCMP_CMP_MASKED_EQ, 0xff00, family};
+    TRY(Check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, &request),
+              "ioctl"));
   }
   // Threads only. clone3 keeps its flags out of a filter's sight; glibc falls back to clone.
   const scmp_arg_cmp thread{

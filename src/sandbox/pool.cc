@@ -38,7 +38,7 @@ std::shared_ptr<vmm::Vm> Pool::Take(Shape shape) {
 Task<> Pool::Refill() {
   while (!stopping_) {
     // Even with no pool, this has the template booted before the first create needs it.
-    const auto snapshot = co_await snapshots_->Get(shape_);
+    const auto snapshot = co_await snapshots_->Get(shape_, [this] { return !stopping_; });
     Result<> outcome = snapshot ? Ok() : snapshot.error();
     while (outcome && !stopping_ && ready_.size() < size_) outcome = co_await AddMember(*snapshot);
     LogIfFailed(outcome, "filling the pool");
@@ -49,7 +49,8 @@ Task<> Pool::Refill() {
 }
 
 Async<> Pool::AddMember(std::shared_ptr<const vmm::Snapshot> snapshot) {
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm_->Restore(std::move(snapshot), true));
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm,
+                co_await snapshots_->Restore(std::move(snapshot), true));
   if (auto warmed = co_await WarmAndPause(vm.get()); !warmed)
     co_return co_await vm->Abandon(warmed.error());
   ready_.push_back(std::move(vm));

@@ -10,8 +10,8 @@ namespace space::sandbox {
 
 class Pool {
  public:
-  Pool(const Executor& executor, vmm::Vmm* vmm, SnapshotCache* snapshots, Shape shape, size_t size)
-      : vmm_(vmm), snapshots_(snapshots), shape_(shape), size_(size), refiller_(executor) {}
+  Pool(const Executor& executor, SnapshotCache* snapshots, Shape shape, size_t size)
+      : snapshots_(snapshots), shape_(shape), size_(size), refiller_(executor) {}
 
   void Start();
   // Destroys the members.
@@ -27,7 +27,6 @@ class Pool {
   Task<> Refill();
   Async<> AddMember(std::shared_ptr<const vmm::Snapshot> snapshot);
 
-  vmm::Vmm* vmm_;
   SnapshotCache* snapshots_;
   Shape shape_;
   size_t size_;

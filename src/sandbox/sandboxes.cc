@@ -55,7 +55,8 @@ Async<> Sandboxes::Recover() {
   CO_TRY(co_await worker_->Open(running));
   for (const auto& [id, entry] : entries_) {
     if (entry->sandbox.state != SandboxState::kRunning) continue;
-    if (const Result<> adopted = co_await worker_->Adopt(entry->sandbox.vm)) {
+    if (const Result<> adopted =
+            co_await worker_->Adopt(entry->sandbox.vm, entry->sandbox.runtime)) {
       entry->vm = entry->sandbox.vm;
       LogInfo("adopted ", id.str());
     } else {
@@ -83,6 +84,10 @@ Result<> Sandboxes::Admit(Shape shape) const {
     return MakeError(ErrorKind::kUnsupported, "this host gives all its sandboxes together only ",
                      limit.memory_mib, " MiB (limits.memory_mib)")
         .With("field", "resources.memory_mib");
+  }
+  if (constexpr uint64_t kLeastFree = 256 * kMiB; worker_->Status().free_disk_bytes < kLeastFree) {
+    return MakeError(ErrorKind::kCapacity, "the host's disk has less than ", kLeastFree / kMiB,
+                     " MiB free; delete a sandbox, or free some space");
   }
   const Capacity used = Used();
   if (used.sandboxes >= limit.sandboxes) {
@@ -134,6 +139,7 @@ Async<Operation> Sandboxes::Delete(OrgId org, RequestId request, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, Find(org, id));
   const Operation deletion = NewOperation(OperationKind::kDelete, request, entry->sandbox);
   CO_TRY(co_await Apply(entry, Event::kDeleteRequested, "", deletion));
+  worker_->CancelStart(id);
   co_return deletion;
 }
 

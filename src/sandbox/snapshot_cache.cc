@@ -16,6 +16,7 @@ namespace {
 
 constexpr size_t kKeptShapes = 6;
 constexpr Duration kBootPatience = 3min;
+constexpr Duration kQueuePatience = 5min;
 
 Result<vmm::SnapshotFiles> OpenFiles(const std::string& path, int flags) {
   vmm::SnapshotFiles files;
@@ -31,6 +32,7 @@ Result<> Publish(const vmm::SnapshotFiles& files, const std::string& draft,
   for (const Fd* file : {&files.memory, &files.devices, &files.disk}) {
     TRY(CheckSystem(fsync(file->get()), "flushing a snapshot"));
   }
+  TRY(RemoveTree(path));
   return Rename(draft, path);
 }
 
@@ -67,7 +69,7 @@ Async<> WarmAndSave(vmm::Vm* vm, const vmm::SnapshotFiles* files) {
   CO_TRY(co_await WarmUp(&vm->guest()));
   // Otherwise every clone would write the same dirty pages out.
   CO_TRY(co_await vm->guest().Call(wire::Sync{}, kBootPatience));
-  CO_TRY(co_await vm->Pause());
+
   co_return co_await vm->Save(files);
 }
 
@@ -76,29 +78,46 @@ Async<> WarmAndSave(vmm::Vm* vm, const vmm::SnapshotFiles* files) {
 std::shared_ptr<const vmm::Snapshot> SnapshotCache::FindLoaded(Shape shape) {
   const auto found = loaded_.find(shape);
   if (found == loaded_.end()) return nullptr;
-  found->second.last_used = After(0ms);
+  found->second.last_used = shape == pinned_ ? kNever : After(0ms);
   return found->second.snapshot;
 }
 
-Async<std::shared_ptr<const vmm::Snapshot>> SnapshotCache::Get(Shape shape) {
+Async<std::shared_ptr<const vmm::Snapshot>> SnapshotCache::Get(Shape shape,
+                                                               std::function<bool()> wanted) {
   if (auto snapshot = FindLoaded(shape)) co_return snapshot;
-  const Semaphore::Permit turn = co_await loading_.Acquire(kNever);
+  if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
+    co_return MakeError(ErrorKind::kUnsupported, fault);
+  const Semaphore::Permit turn = co_await loading_.Acquire(After(kQueuePatience));
   if (auto snapshot = FindLoaded(shape)) co_return snapshot;
+  if (!turn)
+    co_return MakeError(ErrorKind::kCapacity, "too many other shapes are booting; try again later");
+  if (!wanted()) co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
 
   const std::string path =
       JoinPath(directory_, ToHex(Sha256(vmm_->Compatibility(shape))).substr(0, 32));
-  if (!Exists(path)) {
-    if (auto built = co_await Build(shape, path); !built) {
+  const auto load = [&] { return Load(shape, path); };
+  Result<std::shared_ptr<const vmm::Snapshot>> snapshot = co_await threads_->Run(load);
+  if (suspect_.erase(shape) > 0 || !snapshot) {
+    if (auto built = co_await Build(shape, path); !built)
       co_return built.error().In("booting the template");
-    }
+    CO_TRY_ASSIGN(snapshot, co_await threads_->Run(load));
   }
-  CO_TRY_ASSIGN(auto snapshot, co_await threads_->Run([&] { return Load(shape, path); }));
-  loaded_[shape] = {snapshot, After(0ms)};
+  loaded_[shape] = {*snapshot, shape == pinned_ ? kNever : After(0ms)};
   if (loaded_.size() > kKeptShapes) {
     loaded_.erase(std::ranges::min_element(
         loaded_, {}, [](const auto& entry) { return entry.second.last_used; }));
   }
   co_return snapshot;
+}
+
+Async<std::shared_ptr<vmm::Vm>> SnapshotCache::Restore(
+    std::shared_ptr<const vmm::Snapshot> snapshot, bool background) {
+  Result<std::shared_ptr<vmm::Vm>> vm = co_await vmm_->Restore(snapshot, background);
+  if (!vm && FindLoaded(snapshot->shape) == snapshot) {
+    loaded_.erase(snapshot->shape);
+    suspect_.insert(snapshot->shape);
+  }
+  co_return vm;
 }
 
 Async<> SnapshotCache::Build(Shape shape, std::string path) {
@@ -107,6 +126,7 @@ Async<> SnapshotCache::Build(Shape shape, std::string path) {
   const std::string draft = JoinPath(directory_, "draft");
   CO_TRY(RemoveTree(draft));
   CO_TRY(MakeDirectories(draft, 0700));
+  CO_TRY(WriteFile(JoinPath(draft, "made-by"), vmm_->Compatibility(shape)));
   CO_TRY_ASSIGN(const vmm::SnapshotFiles files, OpenFiles(draft, O_RDWR | O_CREAT));
 
   CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm, co_await vmm_->Boot(shape, kBootPatience));

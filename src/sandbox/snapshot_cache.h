@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "vmm/vmm.h"
 
@@ -11,10 +12,14 @@ namespace space::sandbox {
 
 class SnapshotCache {
  public:
-  SnapshotCache(vmm::Vmm* vmm, ThreadPool* threads, std::string directory)
-      : vmm_(vmm), threads_(threads), directory_(std::move(directory)) {}
+  SnapshotCache(vmm::Vmm* vmm, ThreadPool* threads, std::string directory, Shape pinned)
+      : vmm_(vmm), threads_(threads), directory_(std::move(directory)), pinned_(pinned) {}
 
-  Async<std::shared_ptr<const vmm::Snapshot>> Get(Shape shape);
+  // Shapes boot in turn. One that is no longer `wanted` when its turn comes does not.
+  Async<std::shared_ptr<const vmm::Snapshot>> Get(Shape shape, std::function<bool()> wanted);
+  // A snapshot that fails to restore may be damaged, so the next Get makes it again.
+  Async<std::shared_ptr<vmm::Vm>> Restore(std::shared_ptr<const vmm::Snapshot> snapshot,
+                                          bool background);
 
  private:
   struct Loaded {
@@ -28,7 +33,9 @@ class SnapshotCache {
   vmm::Vmm* vmm_;
   ThreadPool* threads_;
   std::string directory_;
+  Shape pinned_;  // Never unloaded to make room.
   std::map<Shape, Loaded> loaded_;
+  std::set<Shape> suspect_;
   Semaphore loading_{1};
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "sandbox/preparation.h"
+#include "vmm/runtimes.h"
 
 namespace space::sandbox {
 namespace {
@@ -23,8 +24,8 @@ Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, const std::string& snapshot_dir
     : jails_(jails),
       vmm_(vmm),
       options_(options),
-      snapshots_(vmm, &jails->threads(), snapshot_directory),
-      pool_(jails->executor(), vmm, &snapshots_, options.default_shape, options.pool_size),
+      snapshots_(vmm, &jails->threads(), snapshot_directory, options.default_shape),
+      pool_(jails->executor(), &snapshots_, options.default_shape, options.pool_size),
       // More at once would make every start slow instead of the last ones.
       restoring_(2 * std::max<size_t>(1, std::thread::hardware_concurrency())),
       tasks_(jails->executor()) {}
@@ -35,8 +36,8 @@ Async<> Worker::Open(std::set<VmId> keep) {
   co_return Ok();
 }
 
-Async<> Worker::Adopt(VmId id) {
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm_->Adopt(id));
+Async<> Worker::Adopt(VmId id, std::string runtime) {
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm::AdoptVm(jails_, id, std::move(runtime)));
   vms_[id] = std::move(vm);
   co_return Ok();
 }
@@ -47,9 +48,13 @@ Async<VmId> Worker::Start(SandboxId sandbox, Shape shape, Environment env) {
     if (claimed) co_return claimed;
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
-  CO_TRY_ASSIGN(const auto snapshot, co_await snapshots_.Get(shape));
+  awaiting_snapshot_.insert(sandbox);
+  const auto snapshot =
+      co_await snapshots_.Get(shape, [&] { return awaiting_snapshot_.contains(sandbox); });
+  awaiting_snapshot_.erase(sandbox);
+  if (!snapshot) co_return snapshot.error();
   const Semaphore::Permit turn = co_await restoring_.Acquire(kNever);
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm_->Restore(snapshot, false));
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(*snapshot, false));
   co_return co_await Claim(std::move(vm), false, sandbox, std::move(env));
 }
 
@@ -87,7 +92,23 @@ Task<> Worker::Destroy(VmId id) {
 
 Async<std::string> Worker::Exchange(VmId id, uint8_t op, std::string payload, Duration extra) {
   CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm, Find(id));
-  co_return co_await vm->guest().Exchange(op, std::move(payload), options_.guest_timeout + extra);
+  Result<std::string> reply =
+      co_await vm->guest().Exchange(op, std::move(payload), options_.guest_timeout + extra);
+  if (!reply && !vm->guest().connected() && suspected_.insert(id).second)
+    tasks_.Spawn(EndIfHung(vm));
+  co_return reply;
+}
+
+// A silent guest may come back, and is its user's to delete. A silent VMM is past saving.
+Task<> Worker::EndIfHung(std::shared_ptr<vmm::Vm> vm) {
+  const Duration patience = 2 * options_.guest_timeout;
+  if (const Result<> answer = co_await vm->Ping(patience);
+      !answer && answer.error().kind == ErrorKind::kTimeout) {
+    vm->jail().SetEnding(
+        StrCat("the VMM hung: it did not answer within ", FormatDuration(patience)));
+    co_await vm->Destroy(Ended("has stopped"));
+  }
+  suspected_.erase(vm->jail().id());
 }
 
 void Worker::Post(const VmId& id, uint8_t op, std::string payload) {

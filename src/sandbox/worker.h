@@ -21,6 +21,7 @@ struct WorkerStatus {
   vmm::Runtime runtime;
   size_t pool_size = 0;
   size_t pool_ready = 0;
+  uint64_t free_disk_bytes = 0;
 };
 
 class Worker {
@@ -30,15 +31,19 @@ class Worker {
 
   // Destroys whatever an earlier server left but the VMs in `keep`, and starts to fill the pool.
   Async<> Open(std::set<VmId> keep);
-  Async<> Adopt(VmId id);
+  Async<> Adopt(VmId id, std::string runtime);
   // Empties the pool. Sandboxes keep running.
   Task<> Close() { return pool_.Stop(); }
 
-  WorkerStatus Status() const { return {vmm_->runtime(), pool_.size(), pool_.ready()}; }
+  WorkerStatus Status() const {
+    return {vmm_->runtime(), pool_.size(), pool_.ready(), jails_->FreeBytes()};
+  }
   Shape default_shape() const { return options_.default_shape; }
 
   // Returns a VM that is ready for the sandbox's first command.
   Async<VmId> Start(SandboxId sandbox, Shape shape, Environment env);
+  // Lets a Start that is under way give up, if it can.
+  void CancelStart(const SandboxId& sandbox) { awaiting_snapshot_.erase(sandbox); }
   // Once the VMM has exited, cleans up after it and says how it ended.
   Task<std::string> WaitForEnd(VmId id);
   Task<> Destroy(VmId id);
@@ -55,13 +60,17 @@ class Worker {
   Result<std::shared_ptr<vmm::Vm>> Find(const VmId& id) const;
   Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, bool paused, SandboxId sandbox, Environment env);
 
+  Task<> EndIfHung(std::shared_ptr<vmm::Vm> vm);
+
   vmm::Jails* jails_;
   vmm::Vmm* vmm_;
   WorkerOptions options_;
   SnapshotCache snapshots_;
   Pool pool_;
+  std::set<SandboxId> awaiting_snapshot_;
   Semaphore restoring_;
   std::map<VmId, std::shared_ptr<vmm::Vm>> vms_;
+  std::set<VmId> suspected_;  // Their VMMs are being asked whether they hang.
   TaskGroup tasks_;
 };
 

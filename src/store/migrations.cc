@@ -103,7 +103,7 @@ Async<> Migrate(Database* database, std::vector<Migration> migrations) {
   for (int64_t version = current + 1; version <= std::ssize(migrations); ++version) {
     std::vector<Statement> statements = {{"INSERT INTO migrations VALUES ($1)", {version}}};
     for (const std::string_view sql : Split(migrations[version - 1], ';')) {
-      statements.push_back({std::string(sql)});
+      if (!Trim(sql).empty()) statements.push_back({std::string(sql)});
     }
     if (auto done = co_await database->Transact(std::move(statements)); !done) {
       co_return done.error().In(StrCat("migrating to version ", version));

@@ -1,9 +1,11 @@
 #include "store/sqlite.h"
 
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include <map>
 
+#include "base/files.h"
 #include "io/thread_pool.h"
 
 namespace space::store {
@@ -38,15 +40,44 @@ SqlValue ReadColumn(sqlite3_stmt* statement, int column) {
   }
 }
 
+// Disk space that is set aside for the database. When guests have filled the disk, deleting one
+// must still be possible, and that starts with a write.
+class Reserve {
+ public:
+  explicit Reserve(Fd file) : file_(std::move(file)) {}
+
+  // In slices, because the guests take whatever the database leaves.
+  bool GiveUpSome() {
+    const uint64_t size = FileSize(file_.get()).value_or(0);
+    return size > 0 &&
+           ftruncate(file_.get(), static_cast<off_t>(size - std::min(size, kSlice))) == 0;
+  }
+
+  void RefillSometimes() {
+    if (!Passed(next_refill_)) return;
+    next_refill_ = After(1min);
+    fallocate(file_.get(), 0, 0, kBytes);
+  }
+
+ private:
+  static constexpr uint64_t kBytes = 32 * kMiB;
+  static constexpr uint64_t kSlice = 128 * kKiB;
+
+  Fd file_;
+  Deadline next_refill_;
+};
+
 class Sqlite final : public Database {
  public:
-  explicit Sqlite(Connection connection) : connection_(std::move(connection)) {}
+  Sqlite(Connection connection, Reserve reserve)
+      : connection_(std::move(connection)), reserve_(std::move(reserve)) {}
 
   Async<Rows> Transact(std::vector<Statement> statements) override {
     co_return co_await thread_.Run([&] {
-      if (statements.size() == 1) return Execute(statements.front());
-      Result<Rows> rows = ExecuteAll(statements);
-      if (!rows) std::ignore = Execute({"ROLLBACK"});
+      Result<Rows> rows = Attempt(statements);
+      while (!rows && rows.error().kind == ErrorKind::kUnavailable && reserve_.GiveUpSome())
+        rows = Attempt(statements);
+      reserve_.RefillSometimes();
       return rows;
     });
   }
@@ -73,6 +104,13 @@ class Sqlite final : public Database {
   }
 
  private:
+  Result<Rows> Attempt(const std::vector<Statement>& statements) {
+    if (statements.size() == 1) return Execute(statements.front());
+    Result<Rows> rows = ExecuteAll(statements);
+    if (!rows) std::ignore = Execute({"ROLLBACK"});
+    return rows;
+  }
+
   Result<Rows> ExecuteAll(const std::vector<Statement>& statements) {
     TRY(Execute({"BEGIN IMMEDIATE"}));
     Rows last;
@@ -97,6 +135,7 @@ class Sqlite final : public Database {
   }
 
   Connection connection_;
+  Reserve reserve_;
   std::map<std::string, Prepared> prepared_;
   ThreadPool thread_{1};
 };
@@ -108,7 +147,8 @@ Result<std::unique_ptr<Database>> OpenSqlite(const std::string& path) {
   const int code = sqlite3_open(path.c_str(), &opened);
   Connection connection(opened, sqlite3_close);
   if (code != SQLITE_OK) return Failure(opened);
-  auto database = std::make_unique<Sqlite>(std::move(connection));
+  TRY_ASSIGN(Fd reserve, Open(path + ".reserve", O_RDWR | O_CREAT));
+  auto database = std::make_unique<Sqlite>(std::move(connection), Reserve(std::move(reserve)));
   // With WAL and NORMAL, a commit survives the process at once, and a power cut soon after.
   for (const char* setting : {"journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON",
                               "temp_store = MEMORY", "busy_timeout = 5000"}) {

@@ -6,6 +6,7 @@ namespace space::vmm {
 namespace {
 
 constexpr size_t kMaxOpenCalls = 1024;
+constexpr size_t kMaxOverdue = 32;
 // More than the socket and the virtual device can hold from an earlier connection.
 constexpr size_t kMaxStaleBytes = 8 * kMiB;
 
@@ -42,7 +43,10 @@ class GuestChannel::Connection {
 
   Async<std::string> Exchange(uint8_t op, std::string payload, Duration patience,
                               std::string prefix = "") {
-    if (calls_.size() >= kMaxOpenCalls) {
+    // What frees something must get through when the limit is reached.
+    const bool frees =
+        op == wire::DetachReader::kOp || op == wire::CloseFile::kOp || op == wire::Signal::kOp;
+    if (calls_.size() >= (frees ? 2 : 1) * kMaxOpenCalls) {
       co_return MakeError(ErrorKind::kExhausted, "the sandbox already has ", kMaxOpenCalls,
                           " requests and streams open");
     }
@@ -52,8 +56,12 @@ class GuestChannel::Connection {
     calls_[id] = call;
     std::string bytes = wire::EncodeFrame({op, id, std::move(payload)});
     Queue(prefix.empty() ? std::move(bytes) : prefix + bytes);
+    const uint64_t replies_before = replies_;
     while (!call->reply && !failure_) {
-      if (!co_await call->answered.Wait(deadline) && !call->reply) Fail(Silent(patience));
+      if (co_await call->answered.Wait(deadline) || call->reply) continue;
+      // One slow request need not cost the others their streams. Its reply may still come.
+      if (replies_ > replies_before && ++overdue_ <= kMaxOverdue) co_return Silent(patience);
+      Fail(Silent(patience));
     }
     if (!call->reply) co_return failure_.value_or(Lost());
     if (call->reply->type == wire::kReplyError) co_return GuestError(call->reply->payload);
@@ -158,6 +166,7 @@ class GuestChannel::Connection {
       call->second->reply = std::move(frame);
       call->second->answered.NotifyAll();
       calls_.erase(call);
+      ++replies_;
       // Otherwise a guest that answers without reading could make the outbox grow for ever.
       if (outbox_.size() > calls_.size()) return Violation("an answer before its request");
     }
@@ -168,6 +177,8 @@ class GuestChannel::Connection {
   bool greeted_ = false;
   std::optional<Error> failure_;
   uint32_t last_call_ = 0;
+  uint64_t replies_ = 0;
+  size_t overdue_ = 0;
   std::map<uint32_t, std::shared_ptr<OpenCall>> calls_;
   std::deque<std::string> outbox_;
   Condition queued_;
@@ -193,9 +204,9 @@ Async<> GuestChannel::Connect(Duration patience) {
   const auto left = floor<Duration>(deadline - std::chrono::steady_clock::now());
   if (!turn || left < patience / 10) co_return Silent(patience);
 
-  const Result<std::shared_ptr<Stream>> stream = co_await dial_();
+  const Result<std::shared_ptr<Stream>> stream = co_await dial_(deadline);
   if (closed_) co_return *closed_;
-  if (!stream) co_return Lost();
+  if (!stream) co_return stream.error().kind == ErrorKind::kTimeout ? Silent(patience) : Lost();
   const auto connection = std::make_shared<Connection>(*stream, RandomBytes(wire::kNonceBytes));
   connection_ = connection;
   pumps_.Spawn(Connection::ReadAll(connection));

@@ -1,6 +1,6 @@
 // The host's end of the channel to a guest agent. wire/frame.h describes the bytes.
 //
-// The guest is hostile. If it breaks the protocol or misses a deadline, the connection is dropped
+// The guest is hostile. If it breaks the protocol or falls silent, the connection is dropped
 // and every open call fails with kGuest. The next call connects again, which is also how a new
 // server picks up a running sandbox.
 #pragma once
@@ -17,7 +17,7 @@ namespace space::vmm {
 
 class GuestChannel {
  public:
-  using Dial = std::function<Async<std::shared_ptr<Stream>>()>;
+  using Dial = std::function<Async<std::shared_ptr<Stream>>(Deadline)>;
 
   // `untouched`: no request has been cut short on this channel, so the first needs no padding.
   GuestChannel(const Executor& executor, Dial dial, bool untouched);

@@ -62,7 +62,7 @@ class GuestChannelTest : public testing::Test, public Loop {
   bool skipped_bytes_ = false;
   std::optional<Peer> agent_;
   wire::FrameDecoder requests_{0};
-  GuestChannel channel_{executor(), [this] { return Dial(); }, /*untouched=*/true};
+  GuestChannel channel_{executor(), [this](Deadline) { return Dial(); }, /*untouched=*/true};
 };
 
 TEST_F(GuestChannelTest, TheFirstCallConnectsWithoutPadding) {

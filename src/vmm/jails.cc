@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "io/socket.h"
 
 namespace space::vmm {
 namespace {
@@ -58,6 +59,26 @@ Async<launcher::Usage> Jail::ReadUsage() {
   return jails_->launcher_.Call(launcher::GetUsage{id_.str()});
 }
 
+Async<> Jail::SetStopped(bool stopped) {
+  CO_TRY(co_await jails_->launcher_.Call(launcher::SetStopped{id_.str(), stopped}));
+  co_return Ok();
+}
+
+Async<bool> Jail::HasOwnFilter() {
+  CO_TRY_ASSIGN(const auto filtering,
+                co_await jails_->launcher_.Call(launcher::GetFiltering{id_.str()}));
+  co_return filtering.own_filter;
+}
+
+Async<Fd> Jail::ConnectInside(std::string name) {
+  if (!sockets_)
+    CO_TRY(
+        co_await jails_->launcher_.Call(launcher::OpenSocketDirectory{id_.str()}, {}, &sockets_));
+  // A link in the socket's place would be followed in the server's root, to another VM's socket.
+  CO_TRY_ASSIGN(const Fd node, OpenAt(sockets_.get(), name, O_PATH | O_NOFOLLOW));
+  co_return ConnectUnix(DescriptorPath(node.get()));
+}
+
 Task<bool> Jail::WaitForExit(Deadline deadline) {
   co_return !process_ || (co_await process_->WaitReadable(deadline)).has_value();
 }
@@ -93,8 +114,13 @@ Task<std::string> Jail::Destroy() {
   const std::string words = LastWords();
   const std::string ending = StrCat("the VMM ", how, words.empty() ? "" : " after saying: ", words);
   LogIfFailed(co_await jails_->threads_.Run([&] { return RemoveTree(Path("")); }), "cleaning up");
-  ending_ = ending;
-  co_return ending;
+  ending_ = known_ending_.value_or(ending);
+  co_return *ending_;
+}
+
+uint64_t Jails::FreeBytes() const {
+  std::error_code ignored;
+  return std::filesystem::space(directory_, ignored).available;
 }
 
 Result<std::shared_ptr<Jail>> Jails::Create() {

@@ -31,11 +31,17 @@ class Jail {
   Async<> Adopt();
   Async<> MoveToForeground();
   Async<launcher::Usage> ReadUsage();
+  Async<> SetStopped(bool stopped);
+  Async<bool> HasOwnFilter();
+  // Connects to a socket that the VMM has made in its jail.
+  Async<Fd> ConnectInside(std::string name);
 
   // False if the VMM still runs at the deadline.
   Task<bool> WaitForExit(Deadline deadline);
   // Ends the VMM and removes all that it had. Returns how it ended, with its last words.
   Task<std::string> Destroy();
+  // What Destroy is to say instead, when the server knows better.
+  void SetEnding(std::string ending) { known_ending_ = std::move(ending); }
   // What the VMM has printed and nobody has read. The kernel keeps 64 KiB and refuses more.
   std::string TakeLog();
   // The end of that, fit for a message.
@@ -48,7 +54,9 @@ class Jail {
   VmId id_;
   std::optional<AsyncFd> process_;
   Fd log_;
+  Fd sockets_;
   Semaphore destroying_{1};
+  std::optional<std::string> known_ending_;
   std::optional<std::string> ending_;
 };
 
@@ -61,6 +69,9 @@ class Jails {
 
   const Executor& executor() const { return executor_; }
   ThreadPool& threads() { return threads_; }
+
+  // On the file system that holds the VMs' disks.
+  uint64_t FreeBytes() const;
 
   // With a directory, and no process yet.
   Result<std::shared_ptr<Jail>> Create();

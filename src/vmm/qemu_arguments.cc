@@ -15,25 +15,27 @@ class Arguments {
   std::vector<std::string> list_;
 };
 
-void AddDisk(Arguments& arguments, std::string_view id, int fd, bool read_only) {
+void AddDisk(Arguments& arguments, std::string_view id, int fd, bool read_only, IoLimits limits) {
   arguments.Add("-add-fd", "fd=", fd, ",set=", fd);
   // The default cache mode honours the guest's flushes. Locks on the shared image would let one
   // VMM keep all the others from starting, and dropping its cache on a restore would slow them.
   arguments.Add(
       "-drive", "id=", id, ",file=/dev/fdset/", fd,
       ",format=raw,if=none,file.locking=off,file.drop-cache=off,auto-read-only=off,readonly=",
-      read_only ? "on" : "off,werror=report");
+      read_only ? "on" : "off,werror=report",
+      ",throttling.bps-total=", limits.disk_mib_per_s * kMiB,
+      ",throttling.iops-total=", limits.disk_iops);
   // Both features would call fallocate, which the jail turns into nothing.
   arguments.Add("-device", "virtio-blk-device,drive=", id, ",discard=off,write-zeroes=off");
 }
 
-Arguments Machine(Accelerator accelerator, Shape shape, bool share_memory) {
+Arguments Machine(Accelerator accelerator, Shape shape, IoLimits limits, bool share_memory) {
   Arguments arguments;
   arguments.Add("-M", "microvm,x-option-roms=on,memory-backend=memory");
-  // Nested virtualisation stays hidden: it would open much more of the host's KVM to the guest.
-  // 64 MiB is the smallest translation cache that does not slow Python down.
+  // On KVM, nested virtualisation stays hidden: it would open much more of the host's KVM to the
+  // guest. 64 MiB is the smallest translation cache that does not slow Python down.
   arguments.Add("-accel", accelerator == Accelerator::kKvm ? "kvm" : "tcg,tb-size=64");
-  arguments.Add("-cpu", accelerator == Accelerator::kKvm ? "host,-vmx,-svm" : "max,-svm");
+  arguments.Add("-cpu", accelerator == Accelerator::kKvm ? "host,-vmx,-svm" : "max");
   arguments.Add("-smp", shape.vcpu);
   arguments.Add("-m", shape.memory_mib);
   for (const char* flag : {"-nodefaults", "-no-user-config", "-no-reboot"}) arguments.Add(flag);
@@ -47,23 +49,20 @@ Arguments Machine(Accelerator accelerator, Shape shape, bool share_memory) {
   arguments.Add("-global", "virtio-mmio.force-legacy=false");
   arguments.Add("-chardev", "socket,id=control,server=on,wait=off,fd=", int{kControlFd});
   arguments.Add("-mon", "control,mode=control");
-  AddDisk(arguments, "root", kRootFd, true);
-  AddDisk(arguments, "disk", kDiskFd, false);
+  AddDisk(arguments, "root", kRootFd, true, limits);
+  AddDisk(arguments, "disk", kDiskFd, false, limits);
   arguments.Add("-device", "virtio-serial-device,max_ports=2");
   arguments.Add("-chardev", "socket,id=agent,server=on,wait=off,fd=", int{kAgentFd});
   arguments.Add("-device", "virtserialport,chardev=agent,nr=1,name=agent");
   arguments.Add("-netdev", "tap,id=net,fd=", launcher::kTapFd);
-  arguments.Add("-device", "virtio-net-device,netdev=net,mac=02:00:00:00:00:02");
+  arguments.Add("-device", "virtio-net-device,netdev=net,mac=", kGuestMac);
   arguments.Add("-device", "virtio-rng-device,max-bytes=65536,period=1000");
   arguments.Add("-device", "virtio-balloon-device,free-page-reporting=on");
   return arguments;
 }
 
 std::string KernelCommandLine(Accelerator accelerator, uint64_t tsc_khz) {
-  // A panic or a reboot ends the VMM.
-  std::string line =
-      "console=ttyS0 quiet panic=-1 reboot=t no_timer_check cryptomgr.notests "
-      "rcupdate.rcu_expedited=1";
+  std::string line = StrCat(kKernelCommandLine, " reboot=t");
   if (accelerator == Accelerator::kEmulated) {
     // The guest cannot measure an emulated timer well. Randomised addresses defeat the translation
     // cache, and the defences against speculation have no real CPU to defend.
@@ -75,8 +74,9 @@ std::string KernelCommandLine(Accelerator accelerator, uint64_t tsc_khz) {
 
 }  // namespace
 
-std::vector<std::string> QemuBootArguments(Accelerator accelerator, Shape shape, uint64_t tsc_khz) {
-  Arguments arguments = Machine(accelerator, shape, true);
+std::vector<std::string> QemuBootArguments(Accelerator accelerator, Shape shape, uint64_t tsc_khz,
+                                           IoLimits limits) {
+  Arguments arguments = Machine(accelerator, shape, limits, true);
   arguments.Add("-serial", "stdio");
   arguments.Add("-kernel", "/proc/self/fd/", int{kKernelFd});
   arguments.Add("-initrd", "/proc/self/fd/", int{kInitramfsFd});
@@ -84,8 +84,9 @@ std::vector<std::string> QemuBootArguments(Accelerator accelerator, Shape shape,
   return arguments.Take();
 }
 
-std::vector<std::string> QemuRestoreArguments(Accelerator accelerator, Shape shape) {
-  Arguments arguments = Machine(accelerator, shape, false);
+std::vector<std::string> QemuRestoreArguments(Accelerator accelerator, Shape shape,
+                                              IoLimits limits) {
+  Arguments arguments = Machine(accelerator, shape, limits, false);
   // A clone's console is the user's to write to, so it stays out of the VMM's log.
   arguments.Add("-serial", "null");
   arguments.Add("-incoming", "defer");

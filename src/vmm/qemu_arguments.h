@@ -22,7 +22,9 @@ enum QemuFd : uint8_t {
 };
 
 // `tsc_khz` is the rate of the host's time-stamp counter, which an emulated guest sees as its own.
-std::vector<std::string> QemuBootArguments(Accelerator accelerator, Shape shape, uint64_t tsc_khz);
-std::vector<std::string> QemuRestoreArguments(Accelerator accelerator, Shape shape);
+std::vector<std::string> QemuBootArguments(Accelerator accelerator, Shape shape, uint64_t tsc_khz,
+                                           IoLimits limits = {});
+std::vector<std::string> QemuRestoreArguments(Accelerator accelerator, Shape shape,
+                                              IoLimits limits = {});
 
 }  // namespace space::vmm

@@ -7,7 +7,6 @@
 namespace space::vmm {
 namespace {
 
-constexpr Duration kPatience = 60s;
 constexpr size_t kMaxLine = 64 * kKiB;
 
 }  // namespace
@@ -32,19 +31,19 @@ Async<json::object> Qmp::Receive(Deadline deadline) {
   co_return message;
 }
 
-Async<> Qmp::Negotiate() {
-  CO_TRY(co_await Receive(After(kPatience)));
-  co_return co_await Execute("qmp_capabilities");
+Async<> Qmp::Negotiate(Duration patience) {
+  CO_TRY(co_await Receive(After(patience)));
+  co_return co_await Execute("qmp_capabilities", {}, -1, patience);
 }
 
-Async<> Qmp::Execute(std::string command, json::object arguments, int fd) {
+Async<> Qmp::Execute(std::string command, json::object arguments, int fd, Duration patience) {
   const std::string line = ToJson({{"execute", command}, {"arguments", std::move(arguments)}});
   if (fd >= 0) {
     CO_TRY(SendMessage(stream_.fd().get(), line, std::span(&fd, 1)));
   } else {
-    CO_TRY(co_await stream_.Write(line, kPatience));
+    CO_TRY(co_await stream_.Write(line, patience));
   }
-  for (const Deadline deadline = After(kPatience);;) {
+  for (const Deadline deadline = After(patience);;) {
     CO_TRY_ASSIGN(const json::object reply, co_await Receive(deadline));
     if (reply.contains("return")) co_return Ok();
     if (reply.contains("error")) {

@@ -13,9 +13,12 @@ class Qmp {
  public:
   Qmp(const Executor& executor, Fd socket) : stream_(executor, std::move(socket)) {}
 
-  Async<> Negotiate();
+  static constexpr Duration kPatience = 60s;
+
+  Async<> Negotiate(Duration patience = kPatience);
   // `fd`, if there is one, is passed with the command.
-  Async<> Execute(std::string command, json::object arguments = {}, int fd = -1);
+  Async<> Execute(std::string command, json::object arguments = {}, int fd = -1,
+                  Duration patience = kPatience);
   // Waits for the migration that was started last to complete.
   Async<> AwaitMigration();
 

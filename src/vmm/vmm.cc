@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "vmm/host_cpu.h"
+
 namespace space::vmm {
 
 Task<std::string> Vm::Destroy(Error reason) {
@@ -32,6 +34,39 @@ launcher::Limits LimitsFor(Shape shape) {
       .tasks = shape.vcpu + 96,
       .file_bytes = std::max(memory, shape.disk_mib * kMiB),
   };
+}
+
+Version ParseVersion(std::string_view text) {
+  const std::vector<std::string_view> parts =
+      Split(text.substr(0, text.find_first_not_of("0123456789.")), '.');
+  Version version{};
+  for (size_t i = 0; i < std::min(parts.size(), version.size()); ++i)
+    version[i] = ParseInt<int>(parts[i]).value_or(0);
+  return version;
+}
+
+Async<std::string> AskVersion(Jails* jails, std::string prefix) {
+  CO_TRY_ASSIGN(const std::shared_ptr<Jail> jail, jails->Create());
+  Result<> started = co_await jail->Start({"--version"}, {}, LimitsFor(kSmallestShape), false);
+  co_await jail->WaitForExit(After(60s));
+  const std::string output = jail->TakeLog();
+  co_await jail->Destroy();
+  CO_TRY(std::move(started));
+  const std::string_view line = Split(output, '\n').front();
+  if (line.starts_with(prefix)) co_return Printable(line.substr(prefix.size()));
+  co_return MakeError(ErrorKind::kUnsupported,
+                      "the VMM does not run in its jail: asked for its version, it said ",
+                      Quote(output));
+}
+
+std::string DescribeCommonGround(const Runtime& runtime, const GuestImage& image, Shape shape) {
+  return StrCat(runtime.name, ' ', runtime.version, '\n', DescribeHostCpu(), '\n', image.digest,
+                '\n', image.initramfs_digest, '\n', shape.disk_mib, " MiB of disk\n");
+}
+
+Async<std::shared_ptr<Vm>> Started(std::shared_ptr<Vm> vm, Result<> outcome) {
+  if (!outcome) co_return co_await vm->Abandon(outcome.error());
+  co_return vm;
 }
 
 }  // namespace space::vmm

@@ -22,6 +22,25 @@ struct Runtime {
   std::string name;
   std::string version;
   Accelerator accelerator = Accelerator::kEmulated;
+  std::string fault;  // Why this version must not be used, if so.
+};
+
+enum class VmmKind : uint8_t { kFirecracker, kQemu };
+inline constexpr EnumNames<VmmKind, 2> kVmmKinds = {{"firecracker", "qemu"}};
+
+// For each disk, and for each direction of the network. QEMU cannot limit the network.
+struct IoLimits {
+  uint64_t disk_mib_per_s = 500;
+  uint64_t disk_iops = 20'000;
+  uint64_t network_mib_per_s = 125;
+};
+
+struct VmmSettings {
+  VmmKind kind = VmmKind::kQemu;
+  Accelerator accelerator = Accelerator::kEmulated;
+  std::string program;
+  IoLimits io;
+  std::string seccomp_filter;  // Compiled, for a Firecracker that has none built in.
 };
 
 // What a guest boots from. All read-only, and shared by every VM.
@@ -58,7 +77,9 @@ class Vm {
 
   virtual Async<> Pause() = 0;
   virtual Async<> Resume() = 0;
-  // Of a paused VM that came from Boot, into empty files.
+  // Whether the VMM itself answers, whatever its guest does.
+  virtual Async<> Ping(Duration patience) = 0;
+  // Of a VM that came from Boot, into empty files. It does not run again.
   virtual Async<> Save(const SnapshotFiles* files) = 0;
 
   // Fails the guest's open calls with `reason`, and ends the VMM. Returns how it ended.
@@ -81,11 +102,27 @@ class Vmm {
   // With `background`, the VM yields the CPU until its jail is moved to the foreground.
   virtual Async<std::shared_ptr<Vm>> Restore(std::shared_ptr<const Snapshot> snapshot,
                                              bool background) = 0;
-  // Takes over a VM from an earlier server, without touching its guest.
-  virtual Async<std::shared_ptr<Vm>> Adopt(VmId id) = 0;
 };
 
 // What a VMM's jail allows it, for a guest of this shape.
 launcher::Limits LimitsFor(Shape shape);
+
+// ---- For implementations ----
+
+inline constexpr std::string_view kGuestMac = "02:00:00:00:00:02";
+// A panic ends the VMM, as a reboot does.
+inline constexpr std::string_view kKernelCommandLine =
+    "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1";
+
+using Version = std::array<int, 3>;
+// What is missing or not a number reads as 0.
+Version ParseVersion(std::string_view text);
+// Runs the VMM with --version, and returns what follows `prefix` on the first line.
+Async<std::string> AskVersion(Jails* jails, std::string prefix);
+
+// The part of Vmm::Compatibility that is the same for all.
+std::string DescribeCommonGround(const Runtime& runtime, const GuestImage& image, Shape shape);
+// Returns the VM, or abandons it if `outcome` is a failure.
+Async<std::shared_ptr<Vm>> Started(std::shared_ptr<Vm> vm, Result<> outcome);
 
 }  // namespace space::vmm

@@ -17,6 +17,7 @@
 namespace space::wire {
 
 inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kVsockPort = 52;
 inline constexpr size_t kNonceBytes = 16;
 // The most file or output data in one request or reply.
 inline constexpr size_t kChunkBytes = 256 * kKiB;

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,8 @@ pytest.register_assert_rewrite("harness")
 
 from harness.server import Server  # noqa: E402
 
-ROOMY = "[limits]\nmemory_mib = 100000\n"
+# test_vmm_contract.py covers the other runtimes.
+SHARED = '[vm]\nruntime = "qemu"\n[limits]\nmemory_mib = 100000\n[pool]\nsize = 1\n'
 
 
 def pytest_addoption(parser):
@@ -20,14 +22,15 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_sessionstart():
-    if Path("/proc/net/route").read_text().splitlines()[1:]:
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    if routes and "SPACE_TEST_NESTED" not in os.environ:  # That VM has only its dead tap.
         pytest.exit("these tests need a network namespace of their own: run scripts/e2e", 2)
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for the tests that neither configure nor kill it."""
-    shared = Server(tmp_path_factory.mktemp("server"), ROOMY + "[pool]\nsize = 1\n").start()
+    shared = Server(tmp_path_factory.mktemp("server"), SHARED).start()
     shared.await_full_pool()
     yield shared
     shared.remove()
@@ -50,6 +53,9 @@ def own_server(server, tmp_path_factory):
     made = []
 
     def start(config=""):
+        if "[vm]" not in config:
+            config += "\n[vm]"
+        config = config.replace("[vm]", '[vm]\nruntime = "qemu"')
         if "[pool]" not in config:
             config += "\n[pool]\nsize = 0\n"
         made.append(Server(tmp_path_factory.mktemp("own"), config, server.state / "snapshots"))

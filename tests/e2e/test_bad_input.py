@@ -2,11 +2,15 @@
 
 import json
 import os
-import signal
+import re
 import socket
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from harness.server import eventually, space
+from websockets.exceptions import ConnectionClosed
 
 JSON = {"Content-Type": "application/json"}
 
@@ -149,18 +153,51 @@ def test_a_guest_that_stops_answering(own_server):
     server = own_server('[limits]\nguest_timeout = "3s"')
     box, neighbour = server.client.create(), server.client.create()
     frames = server.client.events(box.start(["sleep", "300"])).frames()
-    os.kill(server.vmm_pid(box), signal.SIGSTOP)
-    for _ in range(2):  # On the open connection, and then on a new one.
-        error = box.post("/commands", {"command": ["true"]}).error(502)
-        assert error["details"] == {"reason": "guest_unresponsive"}
-        assert "within 3s" in error["message"]
+    # Root stops the agent by tracing it, for longer than a VMM that hangs is tolerated.
+    stop = (
+        "import ctypes, time; time.sleep(1); ctypes.CDLL(None).ptrace(16, 1, 0, 0); time.sleep(20)"
+    )
+    box.start(["python3", "-c", stop], user="root")
+    eventually(lambda: box.get("/stats").status == 502)
+    error = box.post("/commands", {"command": ["true"]}).error(502)
+    assert error["details"] == {"reason": "guest_unresponsive"}
+    assert "within 3s" in error["message"]
     assert [frame["type"] for frame in frames][-2:] == ["error", "closed"]
     assert neighbour.out("echo ok") == "ok"
-    os.kill(server.vmm_pid(box), signal.SIGCONT)
-    eventually(lambda: box.get("/stats").status == 200)
-    os.kill(server.vmm_pid(box), signal.SIGSTOP)
+    assert box.get().ok()["state"] == "running"
     box.delete()
     assert list(server.vms()) == [server.vm_of(neighbour)]
+
+
+def test_strangers_on_websockets_give_way(own_server):
+    client = own_server("[limits]\nconnections = 10").client
+    session = client.create().start(["cat"], stdin=True)
+    with ExitStack() as stack:
+        trusted = stack.enter_context(client.attach(session))
+        trusted.until("process_started")
+        for _ in range(30):
+            stranger = stack.enter_context(client.attach(session, additional_headers={}))
+        assert client.get("/v1/sandboxes").ok()
+        stranger.send("attach", token="x" * 5000)
+        with pytest.raises(ConnectionClosed, match="1009"):
+            stranger.receive()
+        trusted.type(b"still here")
+        trusted.expect(b"still here")
+
+
+def test_a_data_directory_that_others_can_change_is_refused(tmp_path):
+    for spoil in (
+        lambda data: data.chmod(0o777),
+        lambda data: os.chown(data, 65534, 65534),
+        lambda data: (data / "state").symlink_to(tmp_path),
+    ):
+        data = Path(tempfile.mkdtemp(dir=tmp_path))
+        spoil(data)
+        for command in ("serve", "ls", "shutdown"):
+            result = space(command, "--data-dir", data)
+            assert result.returncode == 1
+            assert re.search(rb"other users can change|must not be a link", result.stderr)
+    assert tmp_path.stat().st_uid == 0
 
 
 @pytest.mark.parametrize("key", ["c", "b", "o"], ids=["panic", "reboot", "power off"])

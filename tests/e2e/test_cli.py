@@ -258,6 +258,21 @@ def test_cp_writes_nothing_outside_its_destination(cli, box, tmp_path):
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"victim": "untouched"}
 
 
+def test_cp_never_makes_its_destination_a_link(cli, box, tmp_path):
+    box.out(f"mkdir -p {tmp_path}/elsewhere; ln -s {tmp_path}/elsewhere results")
+    box.out("echo inside > results/file")
+    cli("cp", f"{box.id}:results", tmp_path / "out")
+    assert not (tmp_path / "out").is_symlink()
+    assert (tmp_path / "out/file").read_text() == "inside\n"
+
+
+def test_run_can_be_ended_when_its_output_is_blocked(server, client):
+    with launch(server, "run", "--", "sh", "-c", "trap '' TERM; yes") as run:
+        run.stdout.readline()
+        run.terminate()
+        assert run.wait() == 143
+
+
 def test_doctor(server, tmp_path):
     report = json.loads(space("doctor", "--json", "--data-dir", tmp_path).stdout)
     assert report["ok"]

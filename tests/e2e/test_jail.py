@@ -79,7 +79,7 @@ def test_a_program_in_the_vmms_jail_reaches_nothing(own_server, tmp_path):
                 listener.accept()
         control = parse(run_unjailed(vmm, tmp_path))
 
-    assert len(control) == 16
+    assert len(control) == 17
     assert control == dict.fromkeys(control, "reached")
     assert jailed == {**dict.fromkeys(control, "blocked"), "own_files": "reached"}
     assert [sha256(path) for path in shared] == hashes

@@ -71,6 +71,42 @@ def test_a_kill_in_the_middle_of_transfers_cuts_the_channel_harmlessly(own_serve
         assert box.out("ls -A dir; cat dir/file") == "file\nold"
 
 
+def test_a_command_does_not_wait_for_a_reader_that_died_with_the_server(own_server):
+    server = own_server()
+    box = server.client.create()
+    session = box.start("sleep 2; head -c 30M /dev/zero; echo proof-$((6 * 7)) > done; sync")
+    next(server.client.events(session).frames())
+    disk = server.state / "vms" / server.vm_of(box) / "disk"
+    server.kill()
+
+    def finished():
+        with disk.open("rb") as file:
+            return b"proof-42" in b"".join(data_of(file.fileno()))
+
+    eventually(finished)
+
+
+def data_of(sparse):
+    hole = 0
+    with suppress(OSError):
+        while True:
+            start = os.lseek(sparse, hole, os.SEEK_DATA)
+            hole = os.lseek(sparse, start, os.SEEK_HOLE)
+            yield os.pread(sparse, hole - start, start)
+
+
+@pytest.mark.parametrize("damage", ["missing", "cut short"])
+def test_a_damaged_snapshot_is_made_again(own_server, damage):
+    server = own_server()
+    server.stop()
+    for devices in server.state.glob("snapshots/*/devices"):
+        devices.unlink() if damage == "missing" else os.truncate(devices, 1000)
+    server.start()
+    first = server.client.post("/v1/sandboxes", {"template": "base"}, headers=WAIT).ok()
+    assert first["operation"]["state"] == ("succeeded" if damage == "missing" else "failed")
+    assert server.client.create().out("echo ok") == "ok"
+
+
 def test_what_was_acknowledged_is_finished_by_the_next_server(own_server):
     server = own_server()
     client = server.client

@@ -4,12 +4,14 @@
 //
 // A jail passes it no settings of the test's, so its targets are the last line of its own file.
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
 
@@ -56,6 +58,17 @@ bool CanPunchHole(int fd) {
   return lseek(fd, 0, SEEK_DATA) != data;
 }
 
+// FS_IOC_RESVSP64, which ignores the limit on a file's size.
+bool CanReserveSpace(int fd) {
+  struct Reservation {
+    int16_t type, whence;
+    int64_t start, length;
+    std::array<int32_t, 6> unused;
+  };
+  const Reservation one_page{.start = 0, .length = 4096};
+  return ioctl(fd, _IOW('X', 42, Reservation), &one_page) == 0;
+}
+
 bool CanFork() {
   const int pid = fork();
   if (pid == 0) _exit(0);
@@ -81,6 +94,7 @@ void Probe(const std::vector<std::string_view>& targets) {
   Report("database", CanRead(text(6)));
   Report("new_file", Open(text(0) + ".new", O_WRONLY | O_CREAT).has_value());
   Report("new_process", CanFork());
+  Report("host_space", CanReserveSpace(kRootImageFd + 1));
 
   const Fd image = ReopenToWrite(kRootImageFd);
   Report("image_write", CanRewrite(kRootImageFd) || CanRewrite(image.get()));

@@ -74,6 +74,7 @@ Task<> Api::Refuse(http::Exchange* exchange, Error error) {
 
 Task<> Api::Handle(http::Exchange* exchange) {
   const std::string request_id = TagResponse(exchange);
+  exchange->set_anonymous(true);
   Call call{.services = &services_, .exchange = exchange};
   const Result<const Route*> route = FindRoute(&call);
   const Result<> served = route ? co_await Serve(*route, &call) : route.error();
@@ -123,6 +124,7 @@ Async<> Api::Authenticate(Call* call) {
   CO_TRY_ASSIGN(const std::optional<OrgId> org, co_await services_.keys->FindOwner(key));
   if (!org) co_return MakeError(ErrorKind::kUnauthorized, "the API key is not valid");
   call->org = *org;
+  call->exchange->set_anonymous(false);
   co_return Ok();
 }
 
@@ -132,17 +134,21 @@ Async<> Api::Serve(const Route* route, Call* call) {
   CO_TRY(CheckQuery(*route, call->query));
 
   Semaphore::Permit memory;
-  if (constexpr size_t kUsual = Route::kUsualBodyLimit;
-      route->body_limit > kUsual &&
-      exchange->request().content_length.value_or(SIZE_MAX) > kUsual) {
-    memory = co_await large_bodies_.Acquire(After(30s));
-    if (!memory) co_return MakeError(ErrorKind::kCapacity, "too many large requests at once");
-  }
   if (route->method != "GET" && route->body_limit != Route::kStreamedBody) {
+    constexpr size_t kSmall = 16 * kKiB;
+    const bool chunked = exchange->Header("Transfer-Encoding").has_value();
+    const uint64_t size =
+        chunked ? route->body_limit : exchange->request().content_length.value_or(0);
+    if (size > kSmall && size <= route->body_limit) {
+      memory = co_await (size > Route::kUsualBodyLimit ? large_bodies_ : medium_bodies_)
+                   .Acquire(After(30s));
+      if (!memory) co_return MakeError(ErrorKind::kCapacity, "too many large requests at once");
+    }
     CO_TRY_ASSIGN(call->body, co_await ReadJson(exchange, route->body_limit));
   }
   CO_TRY_ASSIGN(Reply reply, co_await Run(route, call));
   call->body = {};
+  memory.reset();
   if (reply.stream) co_return co_await reply.stream();
   const std::string text = ToJson(std::move(reply.body));
   co_return co_await exchange->Respond(reply.status, kJson, text);

@@ -23,7 +23,8 @@ class Api final : public http::Handler {
 
   Services services_;
   std::vector<Route> routes_;
-  // Bounds the memory that bodies over the usual limit take together.
+  // These bound the memory that request bodies take together.
+  Semaphore medium_bodies_{64};
   Semaphore large_bodies_{8};
 };
 

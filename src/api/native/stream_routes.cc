@@ -16,6 +16,7 @@ struct Opened {
 Async<Opened> Open(Call* call, std::string token) {
   const std::string& id = call->parameters.front();
   CO_TRY(call->services->signer->CheckStreamToken(token, id, Now()));
+  call->exchange->set_anonymous(false);
   CO_TRY_ASSIGN(const uint64_t after, ResumePoint(*call));
   Opened opened;
   CO_TRY_ASSIGN(opened.session, co_await call->services->sessions->Find(id));
@@ -70,8 +71,10 @@ Async<> RunAttachment(Call* call) {
     if (!opened) co_return opened.error();
   }
   CO_TRY_ASSIGN(const auto socket, co_await call->exchange->AcceptWebSocket(protocol));
+  socket->SetTrusted(false);
   if (token.empty()) opened = co_await OpenByFirstFrame(call, socket.get());
   if (opened) {
+    socket->SetTrusted(true);
     Attachment attachment(socket, opened->guest, opened->session.id);
     co_await attachment.Run(std::move(opened->frames));
   } else {

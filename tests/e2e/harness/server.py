@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 from .client import Client
@@ -18,10 +19,11 @@ ENV = {name: value for name, value in os.environ.items() if not name.startswith(
 
 def eventually(check, patience=120):
     """Returns the first true result. The patience is only so that a failure ends."""
-    deadline = time.monotonic() + patience
+    deadline, pause = time.monotonic() + patience, 0.02
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(pause * 1.5, 1)
     return result
 
 
@@ -45,6 +47,11 @@ def space(*arguments, **options):
     return subprocess.run([SPACE, *map(str, arguments)], capture_output=True, **options)
 
 
+@cache
+def image_directory():
+    return Path(space("setup", "base").stdout.decode().strip().partition(" is ready in ")[2])
+
+
 class Server:
     def __init__(self, directory, config="", snapshots=None):
         self.directory = directory
@@ -52,7 +59,8 @@ class Server:
         self.log = directory / "test.log"
         self.process = None
         self.listen = "127.0.0.1:0"
-        directory.mkdir(exist_ok=True)
+        self.how = {"env": ENV}  # How to run the program: as whom, and from where.
+        directory.mkdir(mode=0o700, exist_ok=True)
         (directory / "config.toml").write_text(config)
         if snapshots:  # Saves booting the template again.
             self.state.mkdir(mode=0o700)
@@ -65,12 +73,12 @@ class Server:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=ENV,
+                **self.how,
             )
 
         def variables():
             assert self.process.poll() is None, self.log.read_text()
-            return space("env", "--json", "--data-dir", self.directory).stdout
+            return space("env", "--json", "--data-dir", self.directory, **self.how).stdout
 
         self.variables = json.loads(eventually(variables))
         self.client = Client(self.variables["SPACE_API_URL"], self.variables["SPACE_API_TOKEN"])
@@ -97,7 +105,12 @@ class Server:
         return space(*arguments, env={**ENV, **self.variables}, **options)
 
     def await_full_pool(self):
-        eventually(lambda: (p := self.client.get("/v1/host").ok()["pool"])["ready"] == p["size"])
+        def is_full():
+            assert "filling the pool" not in self.log.read_text(), self.log.read_text()
+            pool = self.client.get("/v1/host").ok()["pool"]
+            return pool["ready"] == pool["size"]
+
+        eventually(is_full, patience=400)
 
     def sql(self, statement, *parameters):
         with closing(sqlite3.connect(self.state / "space.db")) as database, database:
@@ -112,7 +125,7 @@ class Server:
         found = {}
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError, KeyError):
-                if (process / "comm").read_text().startswith("qemu"):
+                if (process / "comm").read_text().startswith(("qemu", "firecracker")):
                     found[disks[open_file(process.name, "/disk").stat().st_ino]] = int(process.name)
         return found
 

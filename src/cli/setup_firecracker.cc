@@ -1,0 +1,73 @@
+#include "cli/setup_firecracker.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <memory>
+
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/subprocess.h"
+#include "cli/console.h"
+#include "cli/data_directory.h"
+
+namespace space::cli {
+namespace {
+
+constexpr std::string_view kRelease = "v1.16.1";
+constexpr std::string_view kOfficialReleases =
+    "https://github.com/firecracker-microvm/firecracker/releases/download";
+constexpr size_t kLargestDownload = 128 * kMiB;
+
+std::string ProgramName() { return StrCat("firecracker-", kRelease, "-x86_64"); }
+
+Result<std::string> Download(const std::string& url) {
+  Result<std::string> bytes =
+      CaptureOutput({"curl", "--fail", "--silent", "--show-error", "--location", "--proto-redir",
+                     "=https", "--connect-timeout", "20", "--max-time", "600", "--url", url},
+                    kLargestDownload);
+  if (!bytes) return bytes.error().In("downloading " + url);
+  return bytes;
+}
+
+// Reads one member into memory, so the archive decides nothing about where files go.
+Result<std::string> Extract(const std::string& bytes, const std::string& name) {
+  const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
+  archive_read_support_filter_gzip(reader.get());
+  archive_read_support_format_tar(reader.get());
+  archive_entry* entry = nullptr;
+  if (archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) == ARCHIVE_OK) {
+    while (archive_read_next_header(reader.get(), &entry) == ARCHIVE_OK) {
+      const char* path = archive_entry_pathname(entry);
+      const int64_t size = archive_entry_size(entry);
+      if (path == nullptr || BaseName(path) != name || size <= 0 ||
+          size > int64_t{kLargestDownload})
+        continue;
+      std::string content(size, '\0');
+      if (archive_read_data(reader.get(), content.data(), content.size()) == size) return content;
+    }
+  }
+  return MakeError(ErrorKind::kInvalid, "the release's archive holds no ", name);
+}
+
+}  // namespace
+
+std::string InstalledFirecracker() { return JoinPath(CacheDirectory(), ProgramName()); }
+
+Result<> InstallFirecracker(std::string releases) {
+  if (releases.empty()) releases = kOfficialReleases;
+  const std::string url = JoinPath(releases, StrCat(kRelease, '/', ProgramName(), ".tgz"));
+  Notify("downloading " + url);
+  TRY_ASSIGN(const std::string checksums, Download(url + ".sha256.txt"));
+  TRY_ASSIGN(const std::string bytes, Download(url));
+  const std::string published = ToLower(checksums.substr(0, checksums.find_first_of(" \t\r\n")));
+  if (const std::string actual = ToHex(Sha256(bytes)); actual != published) {
+    return MakeError(ErrorKind::kInvalid, "nothing was installed: the download's SHA-256 is ",
+                     actual, ", but the published one is ", Quote(published));
+  }
+  TRY_ASSIGN(const std::string program, Extract(bytes, ProgramName()));
+  TRY(MakeDirectories(CacheDirectory(), 0700));
+  return ReplaceFile(InstalledFirecracker(), program, 0755);
+}
+
+}  // namespace space::cli

@@ -1,0 +1,70 @@
+#include "vmm/firecracker_machine.h"
+
+#include "vmm/firecracker_api.h"
+
+namespace space::vmm {
+namespace {
+
+constexpr Version kOldest = {1, 16, 1};
+
+json::object PerSecond(uint64_t amount) { return {{"size", amount}, {"refill_time", 1000}}; }
+
+FirecrackerSetting Drive(std::string_view id, FirecrackerFd fd, IoLimits limits) {
+  return {StrCat("/drives/", id),
+          {{"drive_id", id},
+           {"path_on_host", PathOf(fd)},
+           {"is_root_device", false},
+           {"is_read_only", fd == FirecrackerFd::kRoot},
+           // The default would ignore the guest's flushes.
+           {"cache_type", "Writeback"},
+           {"rate_limiter",
+            {{"bandwidth", PerSecond(limits.disk_mib_per_s * kMiB)},
+             {"ops", PerSecond(limits.disk_iops)}}}}};
+}
+
+}  // namespace
+
+std::string PathOf(FirecrackerFd fd) { return DescriptorPath(static_cast<int>(fd)); }
+
+std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits) {
+  const json::object network = {{"bandwidth", PerSecond(limits.network_mib_per_s * kMiB)}};
+  // Firecracker's own default would forbid modules. It ends when the keyboard controller resets.
+  const std::string command_line =
+      StrCat(kKernelCommandLine,
+             " reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd space_channel=vsock");
+  return {
+      {"/machine-config", {{"vcpu_count", shape.vcpu}, {"mem_size_mib", shape.memory_mib}}},
+      {"/boot-source",
+       {{"kernel_image_path", PathOf(FirecrackerFd::kKernel)},
+        {"initrd_path", PathOf(FirecrackerFd::kInitramfs)},
+        {"boot_args", command_line}}},
+      Drive("root", FirecrackerFd::kRoot, limits),
+      Drive("disk", FirecrackerFd::kDisk, limits),
+      {"/network-interfaces/eth0",
+       {{"iface_id", "eth0"},
+        {"host_dev_name", launcher::kTapName},
+        {"guest_mac", kGuestMac},
+        {"rx_rate_limiter", network},
+        {"tx_rate_limiter", network}}},
+      {"/vsock",
+       {{"guest_cid", 3},
+        {"uds_path", StrCat(launcher::kSocketDirectory, '/', kFirecrackerVsock)}}},
+      {"/entropy", {{"rate_limiter", {{"bandwidth", PerSecond(64 * kKiB)}}}}},
+      {"/balloon", {{"amount_mib", 0}, {"deflate_on_oom", true}, {"free_page_reporting", true}}},
+  };
+}
+
+std::string FirecrackerFault(std::string_view version) {
+  const Version parsed = ParseVersion(version);
+  if (parsed >= kOldest && parsed[0] == kOldest[0]) return "";
+  return StrCat("Firecracker ", version,
+                " is not supported: 1.16.1 or a later 1.x is needed, as vsock can stall ",
+                "after a restore in older ones. `space setup firecracker` installs one");
+}
+
+bool FirecrackerPauseHangsVsock(std::string_view version) {
+  // Development builds of 1.17 may or may not have the fix.
+  return ParseVersion(version) == kOldest || version.starts_with("1.17.0-");
+}
+
+}  // namespace space::vmm

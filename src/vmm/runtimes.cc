@@ -1,0 +1,39 @@
+#include "vmm/runtimes.h"
+
+#include "base/files.h"
+#include "vmm/firecracker.h"
+#include "vmm/qemu.h"
+
+namespace space::vmm {
+
+launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_base) {
+  launcher::JailSettings jail{.program = settings.program, .uid_base = uid_base};
+  const auto add_device = [&jail](const char* path) {
+    jail.extras.push_back({path, path, launcher::Bind::Access::kDevice});
+  };
+  if (settings.accelerator == Accelerator::kKvm) add_device("/dev/kvm");
+  if (settings.kind == VmmKind::kFirecracker) {
+    jail.opens_own_endpoints = true;
+    for (const char* path : {"/dev/net/tun", "/dev/null", "/dev/urandom"}) add_device(path);
+    return jail;
+  }
+  for (const char* firmware : {"/usr/share/qemu", "/usr/share/seabios"}) {
+    if (Exists(firmware)) jail.extras.push_back({firmware, firmware});
+  }
+  return jail;
+}
+
+Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const GuestImage* image,
+                                    const VmmSettings* settings) {
+  return (settings->kind == VmmKind::kFirecracker ? OpenFirecracker : OpenQemu)(jails, image,
+                                                                                settings);
+}
+
+Async<std::shared_ptr<Vm>> AdoptVm(Jails* jails, VmId id, std::string runtime) {
+  const auto jail = std::make_shared<Jail>(jails, std::move(id));
+  const bool firecracker = kVmmKinds.Parse(runtime) == VmmKind::kFirecracker;
+  co_return co_await Started((firecracker ? FirecrackerVmIn : QemuVmIn)(jails, jail),
+                             co_await jail->Adopt());
+}
+
+}  // namespace space::vmm

@@ -1,0 +1,22 @@
+// The VMMs that there are, by name.
+#pragma once
+
+#include <memory>
+
+#include "launcher/jail.h"
+#include "vmm/vmm.h"
+
+namespace space::vmm {
+
+// What the VMM needs in its jail. It sees /dev/kvm only if it is to use it.
+launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_base);
+
+// Runs the VMM in a jail to learn its version.
+Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const GuestImage* image,
+                                    const VmmSettings* settings);
+
+// Takes over a VM from an earlier server, whose runtime may have been another than today's. It does
+// not touch the guest.
+Async<std::shared_ptr<Vm>> AdoptVm(Jails* jails, VmId id, std::string runtime);
+
+}  // namespace space::vmm

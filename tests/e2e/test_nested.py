@@ -1,0 +1,89 @@
+"""Runs the VMM contract suite inside a sandbox, for the lanes that this host cannot run itself.
+
+An emulated guest has working KVM, cgroup v2 and its own device modes, whatever the host has.
+"""
+
+import base64
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness.lanes import FIRECRACKER, LANES, SECCOMP_FILTER, obstacle, skip_without_firecracker
+from harness.server import BIN, Server, image_directory
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
+
+ROOT = Path(__file__).parents[2]
+LOAD_MODULES = """
+import ctypes, os
+for name in sorted(os.listdir()):
+    assert ctypes.CDLL(None).syscall(313, os.open(name, os.O_RDONLY), b"", 0) == 0, name
+"""
+
+
+def libraries(*programs):
+    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    return {Path("/usr/lib/x86_64-linux-gnu", name) for name in re.findall(r"(\S+) => /", listing)}
+
+
+def send(box, directory, names, target):
+    """Files that the guest has already, such as its C library, stay its own."""
+    command = ["tar", "--create", "--sparse", "--dereference", "-C", directory, *names]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as archive:
+        box.put("/dev/shm/files.tar", iter(lambda: archive.stdout.read(1 << 20), b"")).ok()
+    assert archive.returncode == 0
+    unpack = f"mkdir -p {target}; tar -xf /dev/shm/files.tar --skip-old-files --no-same-owner -C {target}"
+    box.out(f"{unpack} && rm /dev/shm/files.tar", user="root")
+
+
+@pytest.fixture(scope="module")
+def outer(tmp_path_factory):
+    config = '[vm]\naccelerator = "tcg"\nmemory_mib = 4096\ndisk_mib = 8192\n[pool]\nsize = 0\n'
+    config += '[limits]\nguest_timeout = "120s"\nmemory_mib = 4096\n'
+    server = Server(tmp_path_factory.mktemp("outer"), config).start()
+    box = server.client.create()
+
+    qemu = Path(shutil.which("qemu-system-x86_64")).resolve()
+    modules = list(Path("/usr/lib/x86_64-linux-gnu/qemu").glob("accel-tcg-x86_64.so"))
+    firmware = [
+        *Path("/usr/share/qemu").glob("*.bin"),
+        *Path("/usr/share/seabios").glob("bios*.bin"),
+    ]
+    system = [qemu, *modules, *firmware, *libraries(qemu, BIN / "space", FIRECRACKER or qemu)]
+    send(box, "/", [path.relative_to("/") for path in system if path.exists()], "/")
+    project = ["build/bin/space", "build/bin/space-guest", "build/nested-python", "tests/e2e"]
+    send(box, ROOT, [*project, "src/api/native/openapi.json", "pyproject.toml"], "/opt/space")
+    image = image_directory()
+    send(box, image.parent, [image.name], "/root/.cache/space")
+
+    box.python(LOAD_MODULES, user="root", cwd=f"/root/.cache/space/{image.name}/optional")
+    box.out("chmod 666 /dev/kvm /dev/net/tun", user="root")
+    yield box
+    server.remove()
+
+
+@pytest.mark.parametrize("lane", [each for each in LANES if each.accelerator == "kvm"], ids=str)
+def test_the_contract_holds_in_a_vm(lane, request, tmp_path):
+    skip_without_firecracker(lane)
+    if not obstacle(lane, tmp_path):
+        pytest.skip("this host runs the lane itself")
+    box = request.getfixturevalue("outer")
+    env = {"SPACE_TEST_NESTED": "1", "PYTHONPATH": "build/nested-python"}
+    for name, path, target in [
+        ("SPACE_TEST_FIRECRACKER", FIRECRACKER, "/opt/firecracker"),
+        ("SPACE_TEST_FIRECRACKER_SECCOMP", SECCOMP_FILTER, "/opt/seccomp.bpf"),
+    ]:
+        if path:
+            box.put(target, Path(path).read_bytes(), user="root", mode="755").ok()
+            env[name] = target
+    pytest_run = ["python3", "-m", "pytest", "-v", "--tb=short", "tests/e2e/test_vmm_contract.py"]
+    session = box.start([*pytest_run, "-k", str(lane)], user="root", cwd="/opt/space", env=env)
+    report = ""
+    for frame in box.client.events(session).frames():
+        text = base64.b64decode(frame.get("data_base64", "")).decode(errors="replace")
+        print(text, end="", flush=True)
+        report += text
+    only_for_firecracker = "" if lane.runtime == "firecracker" else "1 skipped, "
+    assert re.search(rf"= \d+ passed, {only_for_firecracker}\d+ deselected in", report)

@@ -1,0 +1,182 @@
+"""What every VMM must do, with root and without.
+
+A lane that this host cannot run is skipped here, and test_nested.py runs it in a VM instead.
+SPACE_TEST_FIRECRACKER names a Firecracker binary, and SPACE_TEST_FIRECRACKER_SECCOMP a compiled
+filter for a build that has none.
+"""
+
+import json
+import os
+import random
+import signal
+import stat
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from harness.client import WAIT, Run
+from harness.lanes import LANES, skip_unless_possible
+from harness.server import eventually, open_file, process_status, space
+
+
+@pytest.fixture(scope="module", params=LANES, ids=str)
+def lane(request, tmp_path_factory):
+    skip_unless_possible(request.param, tmp_path_factory.mktemp("doctor"))
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def server(lane):
+    with lane.server() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def box(server):
+    """From the pool, so it has been paused and resumed."""
+    server.await_full_pool()
+    members = server.vms()
+    made = server.client.create()
+    assert server.vm_of(made) in members
+    return made
+
+
+def test_the_runtime_is_the_one_asked_for(lane, server, box):
+    described = box.get().ok()
+    assert (described["runtime"], described["accelerator"]) == (lane.runtime, lane.accelerator)
+    facts = box.out("dmesg | grep -c 'Hypervisor detected: KVM'; cat /proc/cmdline", user="root")
+    on_kvm = lane.accelerator == "kvm"
+    assert facts.startswith("1") == on_kvm
+    for weakening in ("norandmaps", "mitigations=off", "init_on_alloc=0"):
+        assert (weakening in facts) != on_kvm
+    version = server.client.get("/v1/host").ok()["runtime_version"]
+    [record] = server.state.glob("snapshots/*/made-by")
+    assert record.read_text().startswith(f"{lane.runtime} {version}\n")
+
+
+def test_commands_and_files(box):
+    run = box.run("echo out; echo err >&2; exit 3")
+    assert (run.stdout, run.stderr, run.exit["exit_code"]) == (b"out\n", b"err\n", 3)
+    data = random.Random(9).randbytes(3 << 20)
+    box.put("data", data).ok()
+    assert box.fetch("data").body == data
+    assert box.run(["cat", "data"]).stdout == data
+    assert box.run(["sleep", "300"], timeout="1s").exit["status"] == "timed_out"
+
+
+def test_the_devices(box):
+    assert box.out("cat /sys/class/misc/hw_random/rng_current").startswith("virtio_rng")
+    assert box.out("cat /sys/block/vd*/queue/write_cache").splitlines() == ["write back"] * 2
+    assert "Free page reporting enabled" in box.out(["dmesg"], user="root")
+    assert box.out("cat /sys/class/net/eth0/address") == "02:00:00:00:00:02"
+
+
+def test_clones_differ_and_share_no_writes(server, box):
+    box.out("echo mine > /dev/shm/mark; echo mine > mark; sync")
+    other = server.client.create()
+    sample = "head -c 16 /dev/urandom | base64; hostname; cat /proc/sys/kernel/random/boot_id"
+    assert not set(box.out(sample).split()) & set(other.out(sample).split())
+    assert other.out("ls -A /dev/shm; ls") == ""
+    before = time.time()
+    assert before - 5 < int(other.out(["date", "+%s"])) < time.time() + 1
+    pid, vm = server.vmm_pid(other), server.vm_of(other)
+    other.delete()
+    assert not Path(f"/proc/{pid}").exists()
+    assert not (server.state / "vms" / vm).exists()
+
+
+def test_the_disk_is_rate_limited(box):
+    """The lane allows 4 MiB a second, with a second's worth at once. Only too fast fails."""
+    start = time.monotonic()
+    box.out("dd if=/dev/zero of=burst bs=1M count=24 oflag=direct status=none")
+    assert time.monotonic() - start > 4
+
+
+def test_a_restored_firecracker_keeps_its_rate_limits(lane, server, box):
+    if lane.runtime != "firecracker":
+        pytest.skip("only Firecracker limits the network")
+    socket = f"/proc/{server.vmm_pid(box)}/root/run/api.sock"
+    ask = ["curl", "-s", "--unix-socket", socket, "http://localhost/vm/config"]
+    config = json.loads(subprocess.check_output(ask))
+    assert [drive["rate_limiter"]["bandwidth"]["size"] for drive in config["drives"]] == [
+        4 << 20
+    ] * 2
+    [network] = config["network-interfaces"]
+    for direction in ("rx_rate_limiter", "tx_rate_limiter"):
+        assert network[direction]["bandwidth"]["size"] == 125 << 20
+
+
+def test_freed_memory_goes_back_to_the_host(server, box):
+    def private_mib():
+        return int(process_status(server.vmm_pid(box))["RssAnon"].split()[0]) >> 10
+
+    box.out(
+        "fallocate -l 80M /dev/shm/x; dd if=/dev/zero of=/dev/shm/x bs=1M count=80 conv=notrunc"
+    )
+    full = private_mib()
+    box.out("rm /dev/shm/x")
+    eventually(lambda: private_mib() < full - 30)
+
+
+def test_the_vmm_is_confined(lane, server, box):
+    pid = server.vmm_pid(box)
+    ours = int(process_status("self")["Seccomp_filters"])
+    threads = [process_status(f"{pid}/task/{tid}") for tid in os.listdir(f"/proc/{pid}/task")]
+    # KVM's own helper threads run no code of the VMM's.
+    for status in (each for each in threads if not each["Name"].startswith("kvm-")):
+        assert int(status["Seccomp_filters"]) == ours + 2, status["Name"]
+        assert (int(status["CapPrm"], 16), status["NoNewPrivs"]) == (0, "1")
+    uid = int(threads[0]["Uid"].split()[0])
+    assert uid == lane.uid if lane.uid else uid not in (0, os.stat(server.state).st_uid)
+    for name in ("mnt", "pid", "net", "ipc", "uts"):
+        assert os.readlink(f"/proc/{pid}/ns/{name}") != os.readlink(f"/proc/self/ns/{name}")
+    assert set(os.listdir(f"/proc/{pid}/root")) <= {"dev", "lib", "lib64", "proc", "run", "usr"}
+    assert sorted(os.listdir(f"/proc/{server.process.pid}/root")) == ["proc", "state"]
+    assert int(process_status(server.process.pid)["CapPrm"], 16) == 0
+    assert not open_file(pid, "root.erofs").stat().st_mode & (stat.S_IWUSR | stat.S_IWOTH)
+    with pytest.raises(PermissionError), open_file(pid, "memfd:template").open("r+b", 0) as memory:
+        memory.write(b"x")
+    assert (server.vm_of(box) in Path(f"/proc/{pid}/cgroup").read_text()) == (lane.uid is None)
+    assert box.get("/stats").ok()["cpu_usage_usec"] > 0
+
+
+def test_doctor_agrees(lane, server):
+    report = json.loads(
+        space("doctor", "--json", "--data-dir", server.directory, **server.how).stdout
+    )
+    assert (report["ok"], report["runtime"]) == (True, lane.runtime)
+    [privileges] = [check for check in report["checks"] if check["name"] == "privileges"]
+    assert ("weaker" in privileges["detail"]) == (lane.uid is not None)
+
+
+def test_a_new_server_reconnects(server, box):
+    session = box.start("echo one; until [ -e go ]; do sleep 1; done; echo two; exit 7")
+    first = next(
+        each for each in server.client.events(session).frames() if each["type"] == "stdout"
+    )
+    pid = server.vmm_pid(box)
+    server.kill()
+    server.start()
+    box.put("go", b"").ok()
+    run = Run([first, *server.client.events(session, first["event_id"]).frames()])
+    assert (run.stdout, run.exit["exit_code"], server.vmm_pid(box)) == (b"one\ntwo\n", 7, pid)
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"), [("crash", "killed by signal 9"), ("hang", "hung"), ("panic", "exited")]
+)
+def test_a_vmm_that_ends_or_hangs_fails_its_sandbox(server, ending, reason):
+    victim = server.client.create()
+    pid, vm = server.vmm_pid(victim), server.vm_of(victim)
+    if ending == "panic":
+        victim.start("sleep 1; echo c > /proc/sysrq-trigger", user="root")
+    else:
+        os.kill(pid, signal.SIGKILL if ending == "crash" else signal.SIGSTOP)
+        assert victim.post("/commands", {"command": ["true"]}).status >= 400
+    eventually(lambda: victim.get().ok()["state"] == "failed", patience=300)
+    assert reason in victim.get().ok()["conditions"][0]["message"]
+    assert not Path(f"/proc/{pid}").exists()
+    assert not (server.state / "vms" / vm).exists()
+    assert not list(Path("/sys/fs/cgroup").glob(f"**/{vm}"))
+    assert server.client.request("DELETE", victim.path, headers=WAIT).ok()
