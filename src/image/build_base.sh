@@ -41,15 +41,23 @@ host_sources() {
 }
 
 install_packages() {
-  local sources
+  local sources rootless=()
   mapfile -t sources < <(host_sources)
   # In a file, because a proxy's address may hold a password.
   apt-config dump --no-empty Acquire::http Acquire::https >apt.conf
   echo 'Acquire::Retries "3";' >>apt.conf
-  [[ $mode == root ]] || echo 'APT::Sandbox::User "root";' >>apt.conf
+  if [[ $mode == rootless ]]; then
+    echo 'APT::Sandbox::User "root";' >>apt.conf
+    # mmdebstrap's own /dev needs a second uid.
+    # shellcheck disable=SC2016  # The hooks' own shell expands these.
+    rootless=(--skip=chroot/mount/dev
+      --setup-hook='mkdir -p "$1/dev"; for name in null zero random urandom; do
+        touch "$1/dev/$name"; mount --bind "/dev/$name" "$1/dev/$name"; done'
+      --customize-hook='for name in null zero random urandom; do umount "$1/dev/$name"; done')
+  fi
   # shellcheck disable=SC2016  # The hooks' own shell expands these.
   mmdebstrap --mode=root --variant=apt --architectures=amd64 --keyring="$keyring" \
-    --include="${packages[*]}" \
+    --include="${packages[*]}" "${rootless[@]}" \
     --aptopt="$PWD/apt.conf" \
     --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/man/*' \
@@ -106,14 +114,14 @@ extract_kernel() {
 }
 
 # Under fakeroot: gives the few files that are not root's the owners that chown could not.
+# Debian fixes these ids: shadow and _apt are 42, utmp is 43 and mail is 8.
 pack_with_owners() {
-  local shadow apt
-  shadow=$(awk -F: '$1 == "shadow" { print $3 }' "$1/etc/group")
-  apt=$(awk -F: '$1 == "_apt" { print $3 }' "$1/etc/passwd")
   chown -R 1000:1000 "$1/home/user"
-  chgrp "$shadow" "$1"/etc/{,g}shadow{,-} "$1"/usr/bin/{chage,expiry} "$1/usr/sbin/unix_chkpwd"
+  chgrp 42 "$1"/etc/{,g}shadow{,-} "$1"/usr/bin/{chage,expiry} "$1/usr/sbin/unix_chkpwd"
   chmod g+s "$1"/usr/bin/{chage,expiry} "$1/usr/sbin/unix_chkpwd"
-  chown -f "$apt" "$1"/var/{cache/apt/archives,lib/apt/lists}/partial || true
+  chown 42 "$1"/var/{cache/apt/archives,lib/apt/lists}/partial
+  chgrp 43 "$1"/var/log/{lastlog,btmp,wtmp}
+  chgrp 8 "$1/var/mail"
   mkfs.erofs --quiet root.erofs "$1"
 }
 
@@ -127,9 +135,7 @@ step "[4/4] Packing the file systems"
 if [[ $mode == root ]]; then
   mkfs.erofs --quiet root.erofs "$root"
 else
-  export -f pack_with_owners
-  # shellcheck disable=SC2016  # That shell expands it.
-  FAKEROOTDONTTRYCHOWN=1 fakeroot bash -ec 'pack_with_owners "$0"' "$root"
+  FAKEROOTDONTTRYCHOWN=1 fakeroot bash -ec "$(declare -f pack_with_owners); pack_with_owners root"
 fi
 # meta_bg lets the mounted file system grow without limit.
 touch blank.ext4

@@ -9,6 +9,15 @@ constexpr Version kOldest = {1, 16, 1};
 
 json::object PerSecond(uint64_t amount) { return {{"size", amount}, {"refill_time", 1000}}; }
 
+// Clears one bit of what CPUID returns in ECX.
+json::object HideFeature(std::string_view leaf, size_t bit) {
+  std::string bitmap(32, 'x');
+  bitmap[31 - bit] = '0';
+  const json::object modifier = {{"register", "ecx"}, {"bitmap", "0b" + bitmap}};
+  return {
+      {"leaf", leaf}, {"subleaf", "0x0"}, {"flags", 0}, {"modifiers", json::array(1, modifier)}};
+}
+
 FirecrackerSetting Drive(std::string_view id, FirecrackerFd fd, IoLimits limits) {
   return {StrCat("/drives/", id),
           {{"drive_id", id},
@@ -34,6 +43,9 @@ std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits)
              " reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd space_channel=vsock");
   return {
       {"/machine-config", {{"vcpu_count", shape.vcpu}, {"mem_size_mib", shape.memory_mib}}},
+      // VMX and SVM: nested virtualisation would open much more of the host's KVM to the guest.
+      {"/cpu-config",
+       {{"cpuid_modifiers", json::array{HideFeature("0x1", 5), HideFeature("0x80000001", 2)}}}},
       {"/boot-source",
        {{"kernel_image_path", PathOf(FirecrackerFd::kKernel)},
         {"initrd_path", PathOf(FirecrackerFd::kInitramfs)},

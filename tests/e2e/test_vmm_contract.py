@@ -8,10 +8,12 @@ filter for a build that has none.
 import json
 import os
 import random
+import re
 import signal
 import stat
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -50,6 +52,7 @@ def test_the_runtime_is_the_one_asked_for(lane, server, box):
     assert facts.startswith("1") == on_kvm
     for weakening in ("norandmaps", "mitigations=off", "init_on_alloc=0"):
         assert (weakening in facts) != on_kvm
+    assert on_kvm != bool({"vmx", "svm"} & set(box.fetch("/proc/cpuinfo").body.decode().split()))
     version = server.client.get("/v1/host").ok()["runtime_version"]
     [record] = server.state.glob("snapshots/*/made-by")
     assert record.read_text().startswith(f"{lane.runtime} {version}\n")
@@ -141,26 +144,38 @@ def test_the_vmm_is_confined(lane, server, box):
     assert box.get("/stats").ok()["cpu_usage_usec"] > 0
 
 
-def test_doctor_agrees(lane, server):
-    report = json.loads(
-        space("doctor", "--json", "--data-dir", server.directory, **server.how).stdout
-    )
-    assert (report["ok"], report["runtime"]) == (True, lane.runtime)
+def test_it_is_the_default_when_nothing_better_works(lane, server):
+    """Firecracker comes first, and then KVM. Without KVM, the config must name emulation."""
+    config = server.directory / "auto.toml"
+    settings = re.sub(r"(runtime|accelerator) = .(firecracker|qemu|kvm).\n", "", lane.config())
+    if lane.runtime == "qemu":
+        settings = re.sub(r"firecracker = .*\n", "", settings) + 'firecracker = "/missing"\n'
+    config.write_text(settings + 'boot_test_timeout = "3m"\n')
+    report = json.loads(space("doctor", "--json", "--config", config, **server.how).stdout)
+    assert report["ok"], report
+    assert (report["runtime"], report["accelerator"]) == (lane.runtime, lane.accelerator)
     [privileges] = [check for check in report["checks"] if check["name"] == "privileges"]
     assert ("weaker" in privileges["detail"]) == (lane.uid is not None)
 
 
-def test_a_new_server_reconnects(server, box):
+def test_a_new_server_reconnects_whatever_its_own_runtime(lane, server, box):
     session = box.start("echo one; until [ -e go ]; do sleep 1; done; echo two; exit 7")
     first = next(
         each for each in server.client.events(session).frames() if each["type"] == "stdout"
     )
     pid = server.vmm_pid(box)
     server.kill()
+    (server.directory / "config.toml").write_text(
+        replace(lane, runtime="qemu", accelerator="tcg").config()
+    )
     server.start()
     box.put("go", b"").ok()
     run = Run([first, *server.client.events(session, first["event_id"]).frames()])
     assert (run.stdout, run.exit["exit_code"], server.vmm_pid(box)) == (b"one\ntwo\n", 7, pid)
+    assert box.get().ok()["runtime"] == lane.runtime
+    server.kill()
+    (server.directory / "config.toml").write_text(lane.config())
+    server.start()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,55 @@
+#include "vmm/firecracker_machine.h"
+
+#include <gmock/gmock.h>
+
+namespace space::vmm {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+json::object Setting(std::string_view path, IoLimits limits = {}) {
+  for (const FirecrackerSetting& setting : FirecrackerMachine(Shape{}, limits)) {
+    if (setting.path == path) return setting.body;
+  }
+  return {};
+}
+
+TEST(FirecrackerMachine, KeepsTheGuestHardenedAndItsFlushesHonoured) {
+  const std::string command_line = StringAt(Setting("/boot-source"), "boot_args");
+  EXPECT_THAT(command_line, HasSubstr("space_channel=vsock"));
+  for (const char* word : {"norandmaps", "mitigations=off", "init_on_alloc=0", "nomodule"}) {
+    EXPECT_THAT(command_line, Not(HasSubstr(word)));
+  }
+  EXPECT_EQ(StringAt(Setting("/drives/disk"), "cache_type"), "Writeback");
+  EXPECT_TRUE(BoolAt(Setting("/drives/root"), "is_read_only"));
+  EXPECT_FALSE(BoolAt(Setting("/drives/disk"), "is_read_only"));
+}
+
+TEST(FirecrackerMachine, LimitsAreForEachSecond) {
+  const json::object limiter = ObjectAt(Setting("/drives/disk", {2, 30, 4}), "rate_limiter");
+  EXPECT_EQ(ToJson(limiter), R"({"bandwidth":{"size":2097152,"refill_time":1000},)"
+                             R"("ops":{"size":30,"refill_time":1000}})");
+}
+
+TEST(FirecrackerVersions, AreRefusedOrWorkedRoundWhereFaultsAreKnown) {
+  struct Case {
+    std::string_view version;
+    bool refused;
+    bool pause_hangs;
+  };
+  for (const Case& each : {Case{"1.9.1", true, false},
+                           {"1.16.0", true, false},
+                           {"1.16.1", false, true},
+                           {"1.17.0-dev", false, true},
+                           {"1.17.0", false, false},
+                           {"1.100.0", false, false},
+                           {"2.0.0", true, false},
+                           {"", true, false}}) {
+    EXPECT_EQ(!FirecrackerFault(each.version).empty(), each.refused) << each.version;
+    EXPECT_EQ(FirecrackerPauseHangsVsock(each.version), each.pause_hangs) << each.version;
+  }
+}
+
+}  // namespace
+}  // namespace space::vmm
