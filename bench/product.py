@@ -16,7 +16,8 @@ class Product(ExitStack):
     def __init__(self, pool_size: int) -> None:
         super().__init__()
         self.directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        (self.directory / "config.toml").write_text(f"[pool]\nsize = {pool_size}\n")
+        config = f'[vm]\nruntime = "qemu"\n[pool]\nsize = {pool_size}\n'
+        (self.directory / "config.toml").write_text(config)
         where = ["--data-dir", str(self.directory)]
         self.process = self.enter_context(subprocess.Popen([SPACE, "serve", *where]))
         self.callback(self.process.terminate)

@@ -58,6 +58,12 @@ Result<> DataDirectory::CheckOwner() const {
     return MakeError(ErrorKind::kForbidden, "other users can change ", path_,
                      "; a data directory must be yours alone");
   }
+  // Root's launcher would not find that user's VMMs, and its server would take the files over.
+  if (geteuid() == 0 && stat(Path("state").c_str(), &status) == 0 && status.st_uid != 0 &&
+      StrCat(status.st_uid) == GetEnv("SUDO_UID")) {
+    return MakeError(ErrorKind::kForbidden, path_,
+                     " is served without root; leave out sudo, or use another --data-dir");
+  }
   if (std::error_code ignored; std::filesystem::is_symlink(Path("state"), ignored)) {
     return MakeError(ErrorKind::kForbidden, Path("state"),
                      " must not be a link; move the whole data directory instead");

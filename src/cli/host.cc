@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/crypto.h"
+#include "base/elf.h"
 #include "base/files.h"
 #include "base/subprocess.h"
 #include "cli/console.h"
@@ -132,7 +133,8 @@ Result<vmm::VmmSettings> FindVmm(const Config& config, VmmKind kind, Accelerator
                      qemu ? " (install qemu-system-x86, or set vm.qemu)"
                           : " (`space setup firecracker` installs it)");
   }
-  vmm::VmmSettings settings{kind, accelerator, *program, config.io, ""};
+  vmm::VmmSettings settings{kind, accelerator, *program, config.io};
+  TRY_ASSIGN(settings.dynamically_linked, IsDynamicallyLinked(*program));
   if (!qemu && !config.firecracker_seccomp_filter.empty()) {
     TRY_ASSIGN(settings.seccomp_filter, ReadFile(config.firecracker_seccomp_filter));
   }

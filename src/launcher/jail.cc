@@ -95,9 +95,6 @@ Result<> BecomeVmm(const JailSettings& settings, const std::string& seccomp_filt
   // QEMU looks for its firmware relative to its own path.
   const std::string program = JoinPath("/usr/bin", BaseName(settings.program));
   binds.push_back({settings.program, program});
-  for (const char* libraries : {"/lib64", "/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu"}) {
-    binds.push_back({libraries, libraries});
-  }
   TRY(EnterRoot(binds));
 
   std::vector<int> sources = {null.Release(), fds[0].get(), fds[0].get(), tap.Release()};

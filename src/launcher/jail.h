@@ -12,7 +12,7 @@ namespace space::launcher {
 
 struct JailSettings {
   std::string program;       // The VMM on the host.
-  std::vector<Bind> extras;  // What it needs besides the system's libraries.
+  std::vector<Bind> extras;  // What else it needs to see.
   // A VMM's uid is this plus its pid on the host, so no two share one, even across servers.
   uid_t uid_base = 0;
   // It opens its tap by name and makes its own sockets, rather than take them as descriptors.

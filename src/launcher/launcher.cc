@@ -27,12 +27,6 @@ Result<std::unique_ptr<Groups>> OpenGroups(const Instance& instance) {
   return std::make_unique<Cgroups>(std::move(cgroups));
 }
 
-int64_t CountFilters(std::string_view process) {
-  std::string status = ReadFile(StrCat("/proc/", process, "/status")).value_or("");
-  std::ranges::replace(status, '\t', ' ');
-  return FindCounter(status, "Seccomp_filters:").value_or(0);
-}
-
 class Launcher {
  public:
   Launcher(JailSettings settings, std::string filter, std::unique_ptr<Groups> groups)
@@ -64,7 +58,7 @@ class Launcher {
       case GetUsage::kOp: return wire::MakeReply(Decoded<GetUsage>(payload));
       case OpenSocketDirectory::kOp: return wire::MakeReply(Decoded<OpenSocketDirectory>(payload));
       case SetStopped::kOp: return wire::MakeReply(Decoded<SetStopped>(payload));
-      case GetFiltering::kOp: return wire::MakeReply(Decoded<GetFiltering>(payload));
+      case GetDiskWait::kOp: return wire::MakeReply(Decoded<GetDiskWait>(payload));
       case List::kOp: return wire::MakeReply(ListVms());
       default: return wire::ErrorReply(MakeError(ErrorKind::kInvalid, "unknown request"));
     }
@@ -137,9 +131,10 @@ class Launcher {
     return Done{};
   }
 
-  Result<Filtering> Handle(const VmId& vm, const GetFiltering& /*request*/) {
+  Result<DiskWait> Handle(const VmId& vm, const GetDiskWait& /*request*/) {
     TRY_ASSIGN(const int pid, FindPid(vm));
-    return Filtering{CountFilters(StrCat(pid)) > CountFilters("self") + 1};
+    TRY_ASSIGN(const std::string status, ReadFile(StrCat("/proc/", pid, "/status")));
+    return DiskWait{status.find("\nState:\tD") != std::string::npos};
   }
 
   Result<VmList> ListVms() const {

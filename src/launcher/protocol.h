@@ -97,12 +97,12 @@ struct SetStopped {
   bool stopped = false;
 };
 
-struct Filtering {
-  bool own_filter = false;  // Its main thread has a seccomp filter on top of the jail's.
+struct DiskWait {
+  bool waiting = false;  // Its main thread is in the kernel, waiting for the host's disk.
 };
-struct GetFiltering {
+struct GetDiskWait {
   static constexpr uint8_t kOp = 9;
-  using Reply = Filtering;
+  using Reply = DiskWait;
   std::string vm;
 };
 

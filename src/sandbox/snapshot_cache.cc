@@ -98,9 +98,10 @@ Async<std::shared_ptr<const vmm::Snapshot>> SnapshotCache::Get(Shape shape,
   const auto load = [&] { return Load(shape, path); };
   Result<std::shared_ptr<const vmm::Snapshot>> snapshot = co_await threads_->Run(load);
   if (suspect_.erase(shape) > 0 || !snapshot) {
-    if (auto built = co_await Build(shape, path); !built)
-      co_return built.error().In("booting the template");
-    CO_TRY_ASSIGN(snapshot, co_await threads_->Run(load));
+    const Result<> built = co_await Build(shape, path);
+    LogIfFailed(RemoveTree(JoinPath(directory_, "draft")), "cleaning up");
+    if (built) snapshot = co_await threads_->Run(load);
+    if (!snapshot) co_return built ? snapshot.error() : built.error().In("booting the template");
   }
   loaded_[shape] = {*snapshot, shape == pinned_ ? kNever : After(0ms)};
   if (loaded_.size() > kKeptShapes) {
@@ -113,7 +114,10 @@ Async<std::shared_ptr<const vmm::Snapshot>> SnapshotCache::Get(Shape shape,
 Async<std::shared_ptr<vmm::Vm>> SnapshotCache::Restore(
     std::shared_ptr<const vmm::Snapshot> snapshot, bool background) {
   Result<std::shared_ptr<vmm::Vm>> vm = co_await vmm_->Restore(snapshot, background);
-  if (!vm && FindLoaded(snapshot->shape) == snapshot) {
+  // A lack of disk or descriptors says nothing about the snapshot.
+  const bool rejected =
+      !vm && (vm.error().kind == ErrorKind::kInternal || vm.error().kind == ErrorKind::kGuest);
+  if (rejected && FindLoaded(snapshot->shape) == snapshot) {
     loaded_.erase(snapshot->shape);
     suspect_.insert(snapshot->shape);
   }

@@ -77,7 +77,8 @@ Result<std::shared_ptr<vmm::Vm>> Worker::Find(const VmId& id) const {
 Task<std::string> Worker::WaitForEnd(VmId id) {
   const std::shared_ptr<vmm::Vm> vm = Find(id).value_or(nullptr);
   if (!vm) co_return "the VMM ended";
-  co_await vm->jail().WaitForExit(kNever);
+  while (!co_await vm->jail().WaitForExit(After(4 * options_.guest_timeout)))
+    co_await EndIfHung(vm);
   std::string ending = co_await vm->Destroy(Ended("has stopped"));
   vms_.erase(id);
   co_return ending;
@@ -94,16 +95,18 @@ Async<std::string> Worker::Exchange(VmId id, uint8_t op, std::string payload, Du
   CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm, Find(id));
   Result<std::string> reply =
       co_await vm->guest().Exchange(op, std::move(payload), options_.guest_timeout + extra);
-  if (!reply && !vm->guest().connected() && suspected_.insert(id).second)
-    tasks_.Spawn(EndIfHung(vm));
+  if (!reply && reply.error().kind == ErrorKind::kGuest) tasks_.Spawn(EndIfHung(vm));
   co_return reply;
 }
 
 // A silent guest may come back, and is its user's to delete. A silent VMM is past saving.
 Task<> Worker::EndIfHung(std::shared_ptr<vmm::Vm> vm) {
+  if (!suspected_.insert(vm->jail().id()).second) co_return;
   const Duration patience = 2 * options_.guest_timeout;
-  if (const Result<> answer = co_await vm->Ping(patience);
-      !answer && answer.error().kind == ErrorKind::kTimeout) {
+  const Result<> answer = co_await vm->Ping(patience);
+  // Firecracker answers on the thread that also flushes its disk, and a busy disk is no hang.
+  if (!answer && answer.error().kind == ErrorKind::kTimeout &&
+      !(co_await vm->jail().IsWaitingForDisk()).value_or(true)) {
     vm->jail().SetEnding(
         StrCat("the VMM hung: it did not answer within ", FormatDuration(patience)));
     co_await vm->Destroy(Ended("has stopped"));

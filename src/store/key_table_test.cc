@@ -15,7 +15,7 @@ TEST_F(KeyTableTest, OnlyAHashReachesTheDisk) {
   Do(keys_.SetKey("ours", "ci", "very-secret"));
   std::string disk;
   for (const std::string& name : Must(ListDirectory(directory_.path()))) {
-    disk += Must(ReadFile(directory_ / name));
+    disk += Must(ReadFile(directory_ / name, 64 * kMiB));
   }
   const std::string hash = ToHex(Sha256("very-secret"));
   EXPECT_NE(disk.find(hash), std::string::npos);

@@ -26,9 +26,8 @@ class FirecrackerVm final : public Vm {
   Async<> Ping(Duration patience) override { return Call("GET", "/", {}, patience); }
 
   Async<> Pause() override {
-    CO_TRY_ASSIGN(const json::object about,
-                  co_await CallFirecracker(jail_.get(), "GET", "/", {}, After(kPatience)));
-    stopped_ = FirecrackerPauseHangsVsock(StringAt(about, "vmm_version"));
+    CO_TRY_ASSIGN(const std::string version, co_await AskRunningVersion());
+    stopped_ = FirecrackerPauseHangsVsock(version);
     co_return co_await (stopped_ ? jail_->SetStopped(true) : SetState("Paused"));
   }
 
@@ -36,25 +35,27 @@ class FirecrackerVm final : public Vm {
     return std::exchange(stopped_, false) ? jail_->SetStopped(false) : SetState("Resumed");
   }
 
-  Async<> Boot(const GuestImage* image, const VmmSettings* settings, Shape shape,
-               Duration patience) {
+  Async<> Boot(const GuestImage* image, const VmmSettings* settings, std::string version,
+               Shape shape, Duration patience) {
     CO_TRY_ASSIGN(devices_, MakeMemoryFile("devices"));
-    CO_TRY_ASSIGN(memory_, MakeMemoryFile("boot"));
+    // On disk, because Firecracker saves every byte of memory, zeros too.
+    CO_TRY_ASSIGN(memory_, MakeOwnFile(*jail_, "memory"));
+    memory_bytes_ = shape.memory_mib * kMiB;
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(image, settings, &memory_, &image->blank_disk, shape));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->initramfs, O_RDONLY));
     CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), LimitsFor(shape), false));
+    CO_TRY(co_await RequireVersion(std::move(version)));
     for (FirecrackerSetting& setting : FirecrackerMachine(shape, settings->io)) {
       CO_TRY(co_await Call("PUT", std::move(setting.path), std::move(setting.body)));
     }
     CO_TRY(co_await Call("PUT", "/actions", {{"action_type", "InstanceStart"}}));
-    CO_TRY(co_await RequireOwnFilters());
     co_return co_await guest_.Connect(patience);
   }
 
-  Async<> Restore(const GuestImage* image, const VmmSettings* settings, const Snapshot* snapshot,
-                  bool background) {
+  Async<> Restore(const GuestImage* image, const VmmSettings* settings, std::string version,
+                  const Snapshot* snapshot, bool background) {
     const Shape shape = snapshot->shape;
     CO_TRY_ASSIGN(devices_, MakeSealedFile("devices", snapshot->devices));
     CO_TRY_ASSIGN(std::vector<Fd> fds, co_await PrepareFiles(image, settings, &snapshot->memory,
@@ -62,6 +63,7 @@ class FirecrackerVm final : public Vm {
     devices_.Reset();
     CO_TRY(
         co_await jail_->Start(Arguments(*settings), std::move(fds), LimitsFor(shape), background));
+    CO_TRY(co_await RequireVersion(std::move(version)));
     // A clone's console is the user's to write to, so it stays out of the VMM's log.
     CO_TRY(co_await Call("PUT", "/serial", {{"serial_out_path", "/dev/null"}}));
     CO_TRY(co_await Call(
@@ -70,11 +72,14 @@ class FirecrackerVm final : public Vm {
          {"mem_backend",
           {{"backend_type", "File"}, {"backend_path", PathOf(FirecrackerFd::kMemory)}}},
          {"resume_vm", true}}));
-    CO_TRY(co_await RequireOwnFilters());
     co_return co_await guest_.Connect(kPatience);
   }
 
   Async<> Save(const SnapshotFiles* files) override {
+    if (jails_->FreeBytes() < memory_bytes_ + 512 * kMiB) {
+      co_return MakeError(ErrorKind::kNoSpace, "saving the VM needs ", memory_bytes_ / kMiB + 512,
+                          " MiB of free disk for a moment");
+    }
     CO_TRY(co_await SetState("Paused"));
     CO_TRY(co_await Call("PUT", "/snapshot/create",
                          {{"snapshot_path", PathOf(FirecrackerFd::kDevices)},
@@ -113,13 +118,18 @@ class FirecrackerVm final : public Vm {
     });
   }
 
-  Async<> RequireOwnFilters() {
-    CO_TRY_ASSIGN(const bool filtered, co_await jail_->HasOwnFilter());
-    if (filtered) co_return Ok();
-    co_return MakeError(ErrorKind::kUnsupported,
-                        "this Firecracker has no seccomp filter of its own, as glibc and debug "
-                        "builds do not; use an "
-                        "official release, or set vm.firecracker_seccomp_filter");
+  Async<std::string> AskRunningVersion() {
+    CO_TRY_ASSIGN(const json::object about,
+                  co_await CallFirecracker(jail_.get(), "GET", "/", {}, After(kPatience)));
+    co_return StringAt(about, "vmm_version");
+  }
+
+  // The program can be replaced on disk after it was checked.
+  Async<> RequireVersion(std::string checked) {
+    CO_TRY_ASSIGN(const std::string running, co_await AskRunningVersion());
+    if (running == checked) co_return Ok();
+    co_return MakeError(ErrorKind::kUnsupported, "Firecracker has changed from ", checked, " to ",
+                        Quote(running), "; restart the server");
   }
 
   Async<> Call(std::string method, std::string path, json::object body,
@@ -135,6 +145,7 @@ class FirecrackerVm final : public Vm {
   // After Boot, what Firecracker saves into.
   Fd devices_;
   Fd memory_;
+  uint64_t memory_bytes_ = 0;
   bool stopped_ = false;  // Paused by stopping the process.
   GuestChannel guest_;
 };
@@ -156,15 +167,16 @@ class Firecracker final : public Vmm {
   Async<std::shared_ptr<Vm>> Boot(Shape shape, Duration patience) override {
     CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
     const auto vm = std::make_shared<FirecrackerVm>(jails_, std::move(jail));
-    co_return co_await Started(vm, co_await vm->Boot(image_, settings_, shape, patience));
+    co_return co_await Started(
+        vm, co_await vm->Boot(image_, settings_, runtime_.version, shape, patience));
   }
 
   Async<std::shared_ptr<Vm>> Restore(std::shared_ptr<const Snapshot> snapshot,
                                      bool background) override {
     CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
     const auto vm = std::make_shared<FirecrackerVm>(jails_, std::move(jail));
-    co_return co_await Started(vm,
-                               co_await vm->Restore(image_, settings_, snapshot.get(), background));
+    co_return co_await Started(
+        vm, co_await vm->Restore(image_, settings_, runtime_.version, snapshot.get(), background));
   }
 
  private:
@@ -179,9 +191,15 @@ class Firecracker final : public Vmm {
 Async<std::unique_ptr<Vmm>> OpenFirecracker(Jails* jails, const GuestImage* image,
                                             const VmmSettings* settings) {
   CO_TRY_ASSIGN(const std::string version, co_await AskVersion(jails, "Firecracker v"));
+  std::string fault = FirecrackerFault(version);
+  // Such a build installs a filter that allows everything, so a running one would look filtered.
+  if (fault.empty() && settings->dynamically_linked && settings->seccomp_filter.empty()) {
+    fault =
+        "this Firecracker is a glibc build, with no seccomp filter of its own; use an official "
+        "release, or set vm.firecracker_seccomp_filter";
+  }
   co_return std::make_unique<Firecracker>(
-      jails, image, settings,
-      Runtime{"firecracker", version, Accelerator::kKvm, FirecrackerFault(version)});
+      jails, image, settings, Runtime{"firecracker", version, Accelerator::kKvm, std::move(fault)});
 }
 
 std::shared_ptr<Vm> FirecrackerVmIn(Jails* jails, std::shared_ptr<Jail> jail) {

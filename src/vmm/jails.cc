@@ -64,10 +64,10 @@ Async<> Jail::SetStopped(bool stopped) {
   co_return Ok();
 }
 
-Async<bool> Jail::HasOwnFilter() {
-  CO_TRY_ASSIGN(const auto filtering,
-                co_await jails_->launcher_.Call(launcher::GetFiltering{id_.str()}));
-  co_return filtering.own_filter;
+Async<bool> Jail::IsWaitingForDisk() {
+  CO_TRY_ASSIGN(const auto state,
+                co_await jails_->launcher_.Call(launcher::GetDiskWait{id_.str()}));
+  co_return state.waiting;
 }
 
 Async<Fd> Jail::ConnectInside(std::string name) {

@@ -32,7 +32,7 @@ class Jail {
   Async<> MoveToForeground();
   Async<launcher::Usage> ReadUsage();
   Async<> SetStopped(bool stopped);
-  Async<bool> HasOwnFilter();
+  Async<bool> IsWaitingForDisk();
   // Connects to a socket that the VMM has made in its jail.
   Async<Fd> ConnectInside(std::string name);
 

@@ -11,6 +11,9 @@ launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_ba
   const auto add_device = [&jail](const char* path) {
     jail.extras.push_back({path, path, launcher::Bind::Access::kDevice});
   };
+  for (const char* libraries : {"/lib64", "/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu"}) {
+    if (settings.dynamically_linked) jail.extras.push_back({libraries, libraries});
+  }
   if (settings.accelerator == Accelerator::kKvm) add_device("/dev/kvm");
   if (settings.kind == VmmKind::kFirecracker) {
     jail.opens_own_endpoints = true;

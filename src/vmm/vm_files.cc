@@ -14,13 +14,18 @@ constexpr std::string_view kDisk = "disk";
 
 Result<Fd> Reopen(const Fd& file, int flags) { return Open(DescriptorPath(file.get()), flags); }
 
+Result<Fd> MakeOwnFile(const Jail& jail, std::string_view name) {
+  TRY_ASSIGN(Fd file, Open(jail.Path(name), O_RDWR | O_CREAT | O_EXCL));
+  // The VMM has another uid. The directory keeps everyone else out.
+  TRY(CheckSystem(fchmod(file.get(), 0666), "opening up ", name));
+  return file;
+}
+
 Result<Fd> MakeDisk(const Jail& jail, const Fd& from, Shape shape) {
-  TRY_ASSIGN(Fd disk, Open(jail.Path(kDisk), O_RDWR | O_CREAT | O_EXCL));
+  TRY_ASSIGN(Fd disk, MakeOwnFile(jail, kDisk));
   TRY(CopySparse(from.get(), disk.get()));
   TRY(CheckSystem(ftruncate(disk.get(), static_cast<off_t>(shape.disk_mib * kMiB)),
                   "sizing the disk"));
-  // A VMM may open its descriptor again, under its own uid. The directory keeps everyone else out.
-  TRY(CheckSystem(fchmod(disk.get(), 0666), "opening up the disk"));
   return disk;
 }
 

@@ -40,6 +40,7 @@ struct VmmSettings {
   Accelerator accelerator = Accelerator::kEmulated;
   std::string program;
   IoLimits io;
+  bool dynamically_linked = true;
   std::string seccomp_filter;  // Compiled, for a Firecracker that has none built in.
 };
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from harness.server import eventually, space
+from harness.server import ENV, eventually, space
 from websockets.exceptions import ConnectionClosed
 
 JSON = {"Content-Type": "application/json"}
@@ -185,6 +185,14 @@ def test_strangers_on_websockets_give_way(own_server):
         trusted.expect(b"still here")
 
 
+def test_root_does_not_take_over_a_users_own_data_directory(tmp_path):
+    (tmp_path / "state").mkdir()
+    for path in (tmp_path, tmp_path / "state"):
+        os.chown(path, 65534, 65534)
+    result = space("serve", "--data-dir", tmp_path, env={**ENV, "SUDO_UID": "65534"})
+    assert (result.returncode, b"is served without root" in result.stderr) == (1, True)
+
+
 def test_a_data_directory_that_others_can_change_is_refused(tmp_path):
     for spoil in (
         lambda data: data.chmod(0o777),
@@ -213,7 +221,7 @@ def test_a_guest_that_ends_itself_is_failed(box, key):
         ("[pool]\nsise = 2\n", "line 2: pool.sise is not a setting"),
         ('[pool]\nsize = "2"\n', "line 2: pool.size: must be a whole number"),
         ("listen = 127.0.0.1\n", "line 1: "),
-        ('[vm]\nqemu = "/missing/qemu"\n', "/missing/qemu"),
+        ('[vm]\nruntime = "qemu"\nqemu = "/missing/qemu"\n', "/missing/qemu"),
     ],
 )
 def test_a_bad_config_stops_the_server_with_its_cause(tmp_path, text, cause):

@@ -34,8 +34,8 @@ def send(box, directory, names, target):
     with subprocess.Popen(command, stdout=subprocess.PIPE) as archive:
         box.put("/dev/shm/files.tar", iter(lambda: archive.stdout.read(1 << 20), b"")).ok()
     assert archive.returncode == 0
-    unpack = f"mkdir -p {target}; tar -xf /dev/shm/files.tar --skip-old-files --no-same-owner -C {target}"
-    box.out(f"{unpack} && rm /dev/shm/files.tar", user="root")
+    unpack = f"tar -xf /dev/shm/files.tar --skip-old-files --no-same-owner -C {target}"
+    box.out(f"mkdir -p {target} && {unpack} && rm /dev/shm/files.tar", user="root")
 
 
 @pytest.fixture(scope="module")

@@ -164,6 +164,14 @@ def test_a_dead_vmm_gives_a_failed_sandbox(own_server, server_is_down):
     box.delete()
 
 
+def test_a_vmm_that_hangs_is_noticed_with_nobody_asking(own_server):
+    server = own_server('[limits]\nguest_timeout = "2s"')
+    box = server.client.create()
+    os.kill(server.vmm_pid(box), signal.SIGSTOP)
+    eventually(lambda: box.get().ok()["state"] == "failed")
+    assert server.vms() == {}
+
+
 def test_the_server_exits_if_its_launcher_does(own_server):
     server = own_server()
     pid = server.process.pid

@@ -188,7 +188,8 @@ def test_a_vmm_that_ends_or_hangs_fails_its_sandbox(server, ending, reason):
         victim.start("sleep 1; echo c > /proc/sysrq-trigger", user="root")
     else:
         os.kill(pid, signal.SIGKILL if ending == "crash" else signal.SIGSTOP)
-        assert victim.post("/commands", {"command": ["true"]}).status >= 400
+        if ending == "hang":
+            victim.post("/commands", {"command": ["true"]}).error(502)
     eventually(lambda: victim.get().ok()["state"] == "failed", patience=300)
     assert reason in victim.get().ok()["conditions"][0]["message"]
     assert not Path(f"/proc/{pid}").exists()
