@@ -26,8 +26,8 @@ install_build_packages() {
     echo "These scripts need Debian 12 or 13, or Ubuntu 24.04, on x86-64." >&2
     exit 1
   fi
-  # Debian 12's default Boost is older than its 1.81, which has JSON and URL.
-  local boost=
+  # Debian 12's default Boost is older than its 1.81, the first with URL.
+  local boost=1.83
   if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=1.81; fi
   install_packages \
     ccache clang-19 cmake lld-19 ninja-build pkgconf \

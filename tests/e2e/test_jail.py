@@ -148,11 +148,10 @@ def test_the_guests_tap_leads_nowhere(box, server):
 
 def test_a_vmm_is_in_cgroups_with_limits(box, server):
     def setting(*names):
-        found = [
-            path
-            for name in names
-            for path in Path("/sys/fs/cgroup").glob(f"**/{server.vm_of(box)}/{name}")
+        places = [
+            parent / server.vm_of(box) / name for parent in server.cgroups() for name in names
         ]
+        found = [path for path in places if path.exists()]
         assert str(server.vmm_pid(box)) in (found[0].parent / "cgroup.procs").read_text().split()
         return int(found[0].read_text().split()[0])
 

@@ -1,6 +1,5 @@
 """Servers and VMMs that die."""
 
-import hashlib
 import os
 import signal
 import subprocess
@@ -190,8 +189,7 @@ def footprint(server):
 
     eventually(lambda: len(open_sockets()) == 1)
     pids = list(Path("/proc").glob("[0-9]*"))
-    instance = "space-" + hashlib.sha256(bytes(server.directory)).hexdigest()[:12]
-    assert list(Path("/sys/fs/cgroup").glob(f"**/{instance}"))
+    assert server.cgroups()
     namespaces = set()
     for link in (link for pid in pids for link in pid.glob("ns/*")):
         with suppress(OSError):
@@ -201,7 +199,7 @@ def footprint(server):
         "descriptors": len(os.listdir(f"/proc/{server.process.pid}/fd")),
         "namespaces": len(namespaces),
         "mounts": Path("/proc/self/mountinfo").read_text(),
-        "cgroups": sorted(Path("/sys/fs/cgroup").glob(f"**/{instance}/vm_*")),
+        "cgroups": [vm for parent in server.cgroups() for vm in parent.glob("vm_*")],
         "files": sorted(server.state.rglob("*")),
         "rows": server.sql(
             "SELECT (SELECT COUNT(*) FROM sandboxes), (SELECT COUNT(*) FROM sessions)"

@@ -194,5 +194,5 @@ def test_a_vmm_that_ends_or_hangs_fails_its_sandbox(server, ending, reason):
     assert reason in victim.get().ok()["conditions"][0]["message"]
     assert not Path(f"/proc/{pid}").exists()
     assert not (server.state / "vms" / vm).exists()
-    assert not list(Path("/sys/fs/cgroup").glob(f"**/{vm}"))
+    assert not any((parent / vm).exists() for parent in server.cgroups())
     assert server.client.request("DELETE", victim.path, headers=WAIT).ok()

@@ -1,5 +1,6 @@
 """A real `space serve`, and what the host can see of it."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -134,6 +135,12 @@ class Server:
 
     def vmm_pid(self, sandbox):
         return self.vms()[self.vm_of(sandbox)]
+
+    def cgroups(self):
+        """The server's parent cgroup in each hierarchy."""
+        name = "space-" + hashlib.sha256(bytes(self.directory)).hexdigest()[:12]
+        root = Path("/sys/fs/cgroup")
+        return [place / name for place in [root, *root.iterdir()] if (place / name).exists()]
 
     def reset_peak_memory(self):
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
