@@ -66,6 +66,7 @@ class QemuVm final : public Vm {
     CO_TRY_ASSIGN(const std::unique_ptr<Stream> devices,
                   co_await StartMigration("migrate-incoming"));
     CO_TRY(co_await devices->Write(snapshot->devices, kPatience));
+    devices->ShutdownWrite();  // QEMU would wait for the rest of a state that was cut short.
     CO_TRY(co_await control_->AwaitMigration());
     CO_TRY(co_await Resume());
     co_return co_await guest_.Connect(kPatience);
