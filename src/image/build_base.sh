@@ -7,7 +7,7 @@
 #   blank.ext4   an empty writable disk, which the guest grows to its shape's size
 #   vmlinux      Debian's cloud kernel, uncompressed
 #   modules/     the modules that the guest needs for its devices and root, named in load order
-#   optional/    those that a guest needs to run VMs of its own, as in the nested tests
+#   optional/    those that a guest needs to run sandboxes of its own, as in the nested tests
 set -euo pipefail
 umask 022
 export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
@@ -23,7 +23,10 @@ readonly modules=(
   vsock vmw_vsock_virtio_transport_common vmw_vsock_virtio_transport
   crc32c-intel libcrc32c erofs overlay
 )
-readonly optional_modules=(irqbypass kvm kvm-amd tun)
+readonly optional_modules=(
+  irqbypass kvm kvm-amd tun veth
+  nfnetlink nf_tables nf_defrag_ipv4 nf_defrag_ipv6 nf_tproxy_ipv4 nf_tproxy_ipv6 nft_tproxy
+)
 
 cd "$1"
 readonly root="$PWD/root" mode=$2

@@ -1,7 +1,7 @@
 // The native API's request bodies, as typed values.
 #pragma once
 
-#include "api/object_reader.h"
+#include "base/object_reader.h"
 #include "store/records.h"
 #include "wire/messages.h"
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
-#include "api/object_reader.h"
 #include "api/services.h"
+#include "base/object_reader.h"
 #include "http/exchange.h"
 
 namespace space::api::native {

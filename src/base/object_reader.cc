@@ -1,8 +1,8 @@
-#include "api/object_reader.h"
+#include "base/object_reader.h"
 
 #include "base/crypto.h"
 
-namespace space::api {
+namespace space {
 namespace {
 
 Error FieldError(ErrorKind kind, std::string_view prefix, std::string_view key,
@@ -158,4 +158,4 @@ Result<> ObjectReader::Finish() const {
   return Ok();
 }
 
-}  // namespace space::api
+}  // namespace space

@@ -1,4 +1,4 @@
-// Turns a request's JSON object into typed values. It remembers the first problem, so a caller
+// Turns a JSON object into typed values. It remembers the first problem, so a caller
 // reads all its fields and then asks Finish once. A null member counts as absent.
 #pragma once
 
@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "base/time.h"
 
-namespace space::api {
+namespace space {
 
 class ObjectReader {
  public:
@@ -60,4 +60,4 @@ class ObjectReader {
   size_t index_;
 };
 
-}  // namespace space::api
+}  // namespace space

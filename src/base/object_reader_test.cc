@@ -1,8 +1,8 @@
-#include "api/object_reader.h"
+#include "base/object_reader.h"
 
 #include "support/results.h"
 
-namespace space::api {
+namespace space {
 namespace {
 
 // Reads one optional field of each type.
@@ -68,4 +68,4 @@ TEST(ObjectReader, NamesTheFirstWrongField) {
 }
 
 }  // namespace
-}  // namespace space::api
+}  // namespace space
