@@ -13,7 +13,8 @@ from pathlib import Path
 
 from .client import Client
 
-BIN = Path(__file__).parents[3] / "build/bin"
+BIN = Path(os.environ.get("SPACE_TEST_BIN") or Path(__file__).parents[3] / "build/bin")
+PROGRAMS = ("space", "space-guest", "space-net")
 SPACE = str(BIN / "space")
 ENV = {name: value for name, value in os.environ.items() if not name.startswith("SPACE_")}
 
@@ -65,7 +66,10 @@ class Server:
         (directory / "config.toml").write_text(config)
         if snapshots:  # Saves booting the template again.
             self.state.mkdir(mode=0o700)
-            subprocess.run(["cp", "-r", "--sparse=always", snapshots, self.state], check=True)
+            # A snapshot trusts one root, and is of no use to a server with another.
+            root = snapshots.parent.glob("interception-root.pem")
+            copy = ["cp", "-r", "--sparse=always", snapshots, *root, self.state]
+            subprocess.run(copy, check=True)
 
     def start(self):
         with self.log.open("a") as log:
