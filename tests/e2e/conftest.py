@@ -1,10 +1,14 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.client import WAIT  # noqa: E402
+from harness.internet import Internet  # noqa: E402
+from harness.network import SECRET, NetworkServer  # noqa: E402
 from harness.server import Server  # noqa: E402
 
 # test_vmm_contract.py covers the other runtimes.
@@ -64,3 +68,76 @@ def own_server(server, tmp_path_factory):
     yield start
     for each in made:
         each.remove()
+
+
+@pytest.fixture(scope="session")
+def running_internet():
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)  # A server without root reads the certificate in it.
+        made = Internet(Path(name))
+        yield made
+        made.close()
+
+
+@pytest.fixture
+def internet(running_internet):
+    running_internet.forget()
+    return running_internet
+
+
+@pytest.fixture(scope="session")
+def net(server, running_internet, tmp_path_factory):
+    """One server for the tests that need `internet`. They leave it running, as they found it."""
+    made = NetworkServer(
+        tmp_path_factory.mktemp("net"), running_internet, server.state / "snapshots"
+    )
+    yield made.start()
+    made.remove()
+
+
+@pytest.fixture(scope="session")
+def running_guest(net):
+    made = net.guest()
+    yield made
+    made.detach()
+
+
+@pytest.fixture
+def guest(running_guest, internet):
+    """A sandbox with no network yet. The tests share it."""
+    running_guest.reset()
+    internet.forget()
+    return running_guest
+
+
+@pytest.fixture(scope="session")
+def running_holder(net):
+    net.renew_secret()
+    made = net.guest(secrets=[{"name": SECRET}])
+    made.placeholder = made.call("os.getenv", SECRET)
+    yield made
+    made.detach()
+
+
+@pytest.fixture
+def holder(running_holder, internet, net):
+    """Like `guest`, with the `placeholder` of a secret, which has a new `value` for each test."""
+    running_holder.reset()
+    running_holder.value = net.renew_secret()
+    internet.forget()
+    return running_holder
+
+
+@pytest.fixture
+def new_guest(net, internet):
+    """Makes a sandbox for this test alone."""
+    made = []
+
+    def create(**fields):
+        made.append(net.guest(**fields))
+        return made[-1]
+
+    yield create
+    for each in made:
+        each.detach()
+        net.client.request("DELETE", each.box.path, headers=WAIT).close()
