@@ -40,10 +40,10 @@ void Agent::OnProcess(Handler handler) {
   });
 }
 
-template <typename... Requests>
-void Agent::OnFiles() {
-  (On<Requests>([this](Requests request, auto respond) {
-     files_.Serve(std::move(request), std::move(respond));
+template <typename... Requests, typename Service>
+void Agent::Delegate(Service* service) {
+  (On<Requests>([service](Requests request, auto respond) {
+     service->Serve(std::move(request), std::move(respond));
    }),
    ...);
 }
@@ -56,13 +56,16 @@ Agent::Agent(EventLoop* loop)
           [this] { processes_.DetachReaders(); }),
       workers_(loop),
       processes_(loop),
-      files_(loop, &workers_) {
+      files_(loop, &workers_),
+      sockets_(loop) {
   AddMachineRoutes();
   AddProcessRoutes();
-  OnFiles<wire::Stat, wire::List, wire::MakeDirectory, wire::Remove, wire::Move, wire::MakeSymlink,
-          wire::OpenToRead, wire::ReadChunk, wire::OpenToWrite, wire::WriteChunk, wire::CloseFile,
-          wire::StartWatch, wire::ReadFileEvents, wire::StopWatch, wire::TrackChanges,
-          wire::ListChanges>();
+  Delegate<wire::Stat, wire::List, wire::MakeDirectory, wire::Remove, wire::Move, wire::MakeSymlink,
+           wire::OpenToRead, wire::ReadChunk, wire::OpenToWrite, wire::WriteChunk, wire::CloseFile,
+           wire::StartWatch, wire::ReadFileEvents, wire::StopWatch, wire::TrackChanges,
+           wire::ListChanges>(&files_);
+  Delegate<wire::OpenSocket, wire::ReadSocket, wire::WriteSocket, wire::ShutdownSocket,
+           wire::CloseSocket>(&sockets_);
 }
 
 void Agent::AddMachineRoutes() {
@@ -70,6 +73,7 @@ void Agent::AddMachineRoutes() {
     port_.DropUnsent();
     processes_.ForgetCalls();
     files_.AbandonFiles();
+    sockets_.CloseAll();
     port_.Send(hello.nonce);
     respond(wire::Welcome{wire::kProtocolVersion});
   });

@@ -6,6 +6,7 @@
 #include "guest/file_service.h"
 #include "guest/port.h"
 #include "guest/process_table.h"
+#include "guest/socket_table.h"
 
 namespace space::guest {
 
@@ -23,8 +24,8 @@ class Agent {
   void On(Handler handler);
   template <typename Request, typename Handler>
   void OnProcess(Handler handler);
-  template <typename... Requests>
-  void OnFiles();
+  template <typename... Requests, typename Service>
+  void Delegate(Service* service);
   void AddMachineRoutes();
   void AddProcessRoutes();
   void Dispatch(wire::Frame frame);
@@ -33,6 +34,7 @@ class Agent {
   Workers workers_;
   ProcessTable processes_;
   FileService files_;
+  SocketTable sockets_;
   std::map<uint8_t, std::function<void(wire::Frame)>> routes_;
   uint64_t connection_ = 0;
 };

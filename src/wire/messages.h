@@ -381,4 +381,54 @@ struct ListChanges {
   uint64_t cursor = 0;
 };
 
+// ---- Connections to the guest's own TCP ports ----
+// Bytes are handed over once, not kept by position, so a Hello closes every socket.
+
+// The most data in one request or reply.
+inline constexpr size_t kSocketChunkBytes = 64 * kKiB;
+
+struct SocketOpened {
+  bool accepted = false;  // False if nothing listens.
+};
+// Tries 127.0.0.1, ::1 and then the guest's own address. The host chooses the number `socket`, so
+// that it can close what it never heard back about. It must close it whatever the reply.
+struct OpenSocket {
+  static constexpr uint8_t kOp = 60;
+  using Reply = SocketOpened;
+  uint64_t socket = 0;
+  uint16_t port = 0;
+  uint32_t wait_ms = 0;
+};
+struct SocketData {
+  std::string data;
+  bool ended = false;
+};
+struct ReadSocket {
+  static constexpr uint8_t kOp = 61;
+  using Reply = SocketData;
+  uint64_t socket = 0;
+  uint32_t length = 0;
+  uint32_t wait_ms = 0;
+};
+// Answered once all of it is written, or after `wait_ms` with how much was.
+struct WriteSocket {
+  static constexpr uint8_t kOp = 62;
+  using Reply = InputAccepted;
+  uint64_t socket = 0;
+  std::string data;
+  uint32_t wait_ms = 0;
+};
+// The program reads to the end, and can still send.
+struct ShutdownSocket {
+  static constexpr uint8_t kOp = 63;
+  using Reply = Done;
+  uint64_t socket = 0;
+};
+// Also fails the calls that wait on it.
+struct CloseSocket {
+  static constexpr uint8_t kOp = 64;
+  using Reply = Done;
+  uint64_t socket = 0;
+};
+
 }  // namespace space::wire

@@ -1,0 +1,164 @@
+#include "guest/socket_table.h"
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+#include <deque>
+
+namespace space::guest {
+namespace {
+
+// A backstop: the host's own limit is lower.
+constexpr size_t kMaxSockets = 1024;
+
+union Address {
+  sockaddr any;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+};
+
+std::deque<Address> OwnAddresses(uint16_t port) {
+  std::deque<Address> addresses = {
+      {.v4 = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}},
+      {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = in6addr_loopback}}};
+  const Fd control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (ifreq link{.ifr_ifrn = {"eth0"}}; ioctl(control.get(), SIOCGIFADDR, &link) == 0) {
+    Address& own = addresses.emplace_back();
+    std::memcpy(&own, &link.ifr_addr, sizeof(own.v4));
+    own.v4.sin_port = htons(port);
+  }
+  return addresses;
+}
+
+Error Broken(std::string_view action) { return SystemError(action).As(ErrorKind::kUnavailable); }
+
+}  // namespace
+
+struct SocketTable::Socket {
+  enum class Progress : uint8_t { kPending, kConnected, kRefused };
+
+  Socket(EventLoop* events, uint16_t port)
+      : loop(events), untried(OwnAddresses(port)), waiters(events) {}
+
+  // Asked again, the kernel says how a connection that was in progress has turned out.
+  Progress Connect() {
+    for (; !untried.empty(); untried.pop_front()) {
+      const Address& address = untried.front();
+      if (!fd) Make(address.any.sa_family);
+      if (connect(fd.get(), &address.any, sizeof(address)) == 0 || errno == EISCONN) {
+        return Progress::kConnected;
+      }
+      if (errno == EINPROGRESS || errno == EALREADY) return Progress::kPending;
+      Drop();
+    }
+    return Progress::kRefused;
+  }
+
+  void Make(int family) {
+    fd.Reset(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const int on = 1;
+    setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    watch = loop->Watch(fd.get(), EPOLLIN | EPOLLOUT | EPOLLET, [this] { waiters.Wake(); });
+  }
+
+  void Drop() {
+    watch.reset();
+    fd.Reset();
+  }
+
+  EventLoop* loop;
+  std::deque<Address> untried;
+  Fd fd;
+  Subscription watch;
+  Waiters waiters;
+};
+
+SocketTable::SocketTable(EventLoop* loop) : loop_(loop) {}
+SocketTable::~SocketTable() = default;
+
+Result<SocketTable::Socket*> SocketTable::Find(uint64_t number) const {
+  const auto found = sockets_.find(number);
+  if (found != sockets_.end()) return found->second.get();
+  return MakeError(ErrorKind::kUnavailable, "the connection to the port was lost");
+}
+
+void SocketTable::Serve(wire::OpenSocket request, Respond<wire::SocketOpened> respond) {
+  if (sockets_.size() >= kMaxSockets) {
+    return respond(MakeError(ErrorKind::kExhausted, "too many connections to ports"));
+  }
+  std::unique_ptr<Socket>& socket = sockets_[request.socket];
+  socket = std::make_unique<Socket>(loop_, request.port);
+  socket->waiters.Add(Duration(request.wait_ms), [socket = socket.get(), respond](bool last) {
+    const Socket::Progress progress = socket->Connect();
+    if (progress != Socket::Progress::kPending) {
+      respond(wire::SocketOpened{progress == Socket::Progress::kConnected});
+    } else if (last) {
+      respond(MakeError(ErrorKind::kUnavailable, "the port did not accept the connection in time"));
+    }
+    return last || progress != Socket::Progress::kPending;
+  });
+}
+
+void SocketTable::Serve(wire::ReadSocket request, Respond<wire::SocketData> respond) {
+  const Result<Socket*> found = Find(request.socket);
+  if (!found) return respond(found.error());
+  (*found)->waiters.Add(Duration(request.wait_ms), [socket = *found, request, respond](bool last) {
+    static std::array<char, wire::kSocketChunkBytes> buffer;
+    const ssize_t count =
+        recv(socket->fd.get(), buffer.data(), std::min<size_t>(request.length, buffer.size()), 0);
+    if (count >= 0) {
+      respond(wire::SocketData{std::string(buffer.data(), count), count == 0});
+    } else if (errno != EAGAIN) {
+      respond(Broken("reading from the port"));
+    } else if (last) {
+      respond(wire::SocketData{});
+    } else {
+      return false;
+    }
+    return true;
+  });
+}
+
+void SocketTable::Serve(wire::WriteSocket request, Respond<wire::InputAccepted> respond) {
+  const Result<Socket*> found = Find(request.socket);
+  if (!found) return respond(found.error());
+  auto attempt = [socket = *found, data = std::move(request.data), written = uint32_t{0},
+                  respond](bool last) mutable {
+    const ssize_t count =
+        send(socket->fd.get(), data.data() + written, data.size() - written, MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN) {
+      respond(Broken("writing to the port"));
+      return true;
+    }
+    written += std::max<ssize_t>(count, 0);
+    if (written < data.size() && !last) return false;
+    respond(wire::InputAccepted{written});
+    return true;
+  };
+  (*found)->waiters.Add(Duration(request.wait_ms), std::move(attempt));
+}
+
+void SocketTable::Serve(wire::ShutdownSocket request, const Respond<wire::Done>& respond) {
+  if (const Result<Socket*> found = Find(request.socket)) shutdown((*found)->fd.get(), SHUT_WR);
+  respond(wire::Done{});
+}
+
+void SocketTable::Serve(wire::CloseSocket request, const Respond<wire::Done>& respond) {
+  if (const auto node = sockets_.extract(request.socket)) {
+    Socket& socket = *node.mapped();
+    socket.untried.clear();
+    socket.Drop();
+    socket.waiters.Finish();
+  }
+  respond(wire::Done{});
+}
+
+void SocketTable::CloseAll() { sockets_.clear(); }
+
+}  // namespace space::guest
