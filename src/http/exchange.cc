@@ -42,29 +42,38 @@ void Exchange::AddHeader(std::string name, std::string value) {
   response_headers_.emplace_back(std::move(name), std::move(value));
 }
 
-Result<std::string> Exchange::StartResponse(int status, std::string_view content_type,
-                                            std::optional<uint64_t> length) {
-  responded_ = true;
-  chunked_ = !length && request_.http_1_1;
-  // With part of the body unread, the next request's start is unknown.
-  keep_alive_ = request_.keep_alive && request_.http_1_1 && reader_->body_done();
+void Exchange::SetContentType(std::string_view content_type) {
   AddHeader("Content-Type", std::string(content_type));
   AddHeader("X-Content-Type-Options", "nosniff");
-  if (length) AddHeader("Content-Length", StrCat(*length));
+}
+
+Result<std::string> Exchange::StartResponse(int status, std::optional<uint64_t> length) {
+  responded_ = true;
+  const bool bodiless = request_.method == "HEAD" || status == 204 || status == 304;
+  chunked_ = !length && !bodiless && request_.http_1_1;
+  // With part of the body unread, the next request's start is unknown.
+  keep_alive_ = request_.keep_alive && request_.http_1_1 && reader_->body_done();
+  if (length && status != 204) AddHeader("Content-Length", StrCat(*length));
   if (chunked_) AddHeader("Transfer-Encoding", "chunked");
   if (!keep_alive_) AddHeader("Connection", "close");
   return FormatResponseHead(status, response_headers_);
 }
 
 Async<> Exchange::Respond(int status, std::string_view content_type, std::string_view body) {
-  CO_TRY_ASSIGN(std::string bytes, StartResponse(status, content_type, body.size()));
+  SetContentType(content_type);
+  CO_TRY_ASSIGN(std::string bytes, StartResponse(status, body.size()));
   if (request_.method != "HEAD") bytes += body;
   CO_TRY(co_await stream_->Write(bytes, patience_));
   co_return co_await End();
 }
 
 Async<> Exchange::Begin(int status, std::string_view content_type, std::optional<uint64_t> length) {
-  CO_TRY_ASSIGN(const std::string head, StartResponse(status, content_type, length));
+  SetContentType(content_type);
+  return Begin(status, length);
+}
+
+Async<> Exchange::Begin(int status, std::optional<uint64_t> length) {
+  CO_TRY_ASSIGN(const std::string head, StartResponse(status, length));
   co_return co_await stream_->Write(head, patience_);
 }
 
@@ -84,13 +93,29 @@ bool Exchange::WantsWebSocket() const {
   return ToLower(Header("Upgrade").value_or("")) == "websocket";
 }
 
+Result<> Exchange::CheckNothingUnread() const {
+  if (reader_->body_done() && reader_->unread().empty()) return Ok();
+  return MakeError(ErrorKind::kInvalid, "data came before the WebSocket handshake's reply");
+}
+
 Async<std::shared_ptr<WebSocket>> Exchange::AcceptWebSocket(std::string protocol) {
-  if (!reader_->body_done() || !reader_->unread().empty()) {
-    co_return MakeError(ErrorKind::kInvalid, "data came before the WebSocket handshake's reply");
-  }
+  CO_TRY(CheckNothingUnread());
   responded_ = true;
   if (!protocol.empty()) AddHeader("Sec-WebSocket-Protocol", std::move(protocol));
   co_return co_await WebSocket::Accept(stream_, request_, response_headers_);
+}
+
+Async<std::shared_ptr<Stream>> Exchange::SwitchProtocols() {
+  responded_ = true;
+  CO_TRY(CheckNothingUnread());
+  CO_TRY_ASSIGN(const std::string head, FormatResponseHead(101, response_headers_));
+  CO_TRY(co_await stream_->Write(head, patience_));
+  co_return stream_;
+}
+
+Task<bool> Exchange::ClientLeft() {
+  const Result<bool> more = co_await reader_->WaitForMessage(After(10ms));
+  co_return more ? !*more : more.error().kind != ErrorKind::kTimeout;
 }
 
 }  // namespace space::http

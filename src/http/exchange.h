@@ -29,11 +29,18 @@ class Exchange {
 
   // A response in pieces. Without End, the connection is cut so that the client sees a failure.
   Async<> Begin(int status, std::string_view content_type, std::optional<uint64_t> length);
+  // The same with only the headers that were added, and those of framing.
+  Async<> Begin(int status, std::optional<uint64_t> length);
   Async<> Write(std::string_view data);
   Async<> End();
 
   bool WantsWebSocket() const;
   Async<std::shared_ptr<WebSocket>> AcceptWebSocket(std::string protocol);
+  // Answers 101, and gives the bare connection to the handler.
+  Async<std::shared_ptr<Stream>> SwitchProtocols();
+
+  // Whether the client has hung up. Not while the request's body is being read or used.
+  Task<bool> ClientLeft();
 
   // While a client has not proved who it is, its connection gives way when they run short.
   void set_anonymous(bool anonymous) { anonymous_ = anonymous; }
@@ -44,8 +51,9 @@ class Exchange {
 
  private:
   Async<> AskForBody();
-  Result<std::string> StartResponse(int status, std::string_view content_type,
-                                    std::optional<uint64_t> length);
+  void SetContentType(std::string_view content_type);
+  Result<std::string> StartResponse(int status, std::optional<uint64_t> length);
+  Result<> CheckNothingUnread() const;
 
   std::shared_ptr<Stream> stream_;
   RequestReader* reader_;

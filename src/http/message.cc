@@ -38,6 +38,11 @@ std::optional<std::string_view> FindHeader(const Fields& headers, std::string_vi
   return std::nullopt;
 }
 
+void EraseHeader(Fields& headers, std::string_view name) {
+  std::erase_if(headers,
+                [&](const auto& field) { return boost::beast::iequals(field.first, name); });
+}
+
 Result<std::string> FormatRequestHead(std::string_view method, std::string_view target,
                                       const Fields& headers) {
   return FormatHead(StrCat(method, ' ', target, " HTTP/1.1"), headers);

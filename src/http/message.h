@@ -15,6 +15,7 @@ using Fields = std::vector<std::pair<std::string, std::string>>;
 
 // The first value of a header, whatever the case of its name.
 std::optional<std::string_view> FindHeader(const Fields& headers, std::string_view name);
+void EraseHeader(Fields& headers, std::string_view name);
 
 // What comes before the body.
 struct Head {

@@ -56,8 +56,9 @@ Async<bool> Reader<kIsRequest>::WaitForMessage(Deadline deadline) {
 }
 
 template <bool kIsRequest>
-Async<Head> Reader<kIsRequest>::ReadHead(Deadline deadline) {
+Async<Head> Reader<kIsRequest>::ReadHead(Deadline deadline, bool bodiless) {
   parser_ = std::make_unique<Parser>();
+  parser_->skip(bodiless);
   parser_->header_limit(kMaxHeadBytes);
   parser_->body_limit(std::numeric_limits<uint64_t>::max());
   for (size_t taken = 0; !parser_->is_header_done();) {
@@ -104,7 +105,11 @@ Async<std::string_view> Reader<kIsRequest>::ReadBody(Deadline deadline) {
       body.data = piece_.data();
       body.size = piece_.size();
       parser_->eager(true);
-      begin_ += parser_->put(asio::buffer(unread()), error);
+      try {
+        begin_ += parser_->put(asio::buffer(unread()), error);
+      } catch (const std::length_error&) {  // Beast's limit on headers does not cover trailers.
+        error = beast_http::error::header_limit;
+      }
       if (error && error != beast_http::error::need_more) co_return Malformed(error.message());
       if (const size_t count = piece_.size() - body.size)
         co_return std::string_view(piece_.data(), count);

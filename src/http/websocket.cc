@@ -124,6 +124,8 @@ void WebSocket::SetTrusted(bool trusted) {
   beast_->set_option(Timeout::timeout{patience, Timeout::none(), false});
 }
 
+void WebSocket::SendBinary() { beast_->binary(true); }
+
 Async<std::shared_ptr<WebSocket>> WebSocket::Accept(std::shared_ptr<Stream> stream, Head request,
                                                     Fields response_headers) {
   auto socket = std::make_shared<WebSocket>(co_await asio::this_coro::executor, std::move(stream));
@@ -148,7 +150,9 @@ Async<std::shared_ptr<WebSocket>> WebSocket::Connect(std::shared_ptr<Stream> str
   co_await socket->beast_->async_handshake(response, host, target, Into(error));
   if (error == beast::websocket::error::upgrade_declined) {
     co_return MakeError(ErrorKind::kConflict,
-                        "the server refused the WebSocket: ", Printable(response.body()));
+                        "the server refused the WebSocket: ", Printable(response.body()))
+        .With("status", StrCat(response.result_int()))
+        .With("body", response.body());
   }
   CO_TRY(Check(error));
   co_return socket;

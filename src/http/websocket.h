@@ -1,4 +1,4 @@
-// Text messages over a WebSocket. One task may read while any number write.
+// Messages over a WebSocket. One task may read while any number write.
 #pragma once
 
 #include <memory>
@@ -18,6 +18,7 @@ class WebSocket {
  public:
   static Async<std::shared_ptr<WebSocket>> Accept(std::shared_ptr<Stream> stream, Head request,
                                                   Fields response_headers);
+  // A refusal is kConflict, with the response's `status` and `body` as details.
   static Async<std::shared_ptr<WebSocket>> Connect(std::shared_ptr<Stream> stream, std::string host,
                                                    std::string target, Fields headers);
 
@@ -26,6 +27,8 @@ class WebSocket {
 
   // A stranger gets small messages and little time. A trusted peer may stall even over the goodbye.
   void SetTrusted(bool trusted);
+  // Messages are sent as text until this is called.
+  void SendBinary();
 
   // The peer closing is kUnavailable.
   Async<std::string> Read(Deadline deadline);

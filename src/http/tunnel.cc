@@ -1,0 +1,55 @@
+#include "http/tunnel.h"
+
+namespace space::http {
+namespace {
+
+struct Tunnel {
+  Async<> Send() {
+    std::string buffer(64 * kKiB, '\0');
+    for (size_t count = 1; count > 0;) {
+      CO_TRY_ASSIGN(count, co_await stream->ReadSome(buffer, kNever));
+      CO_TRY(co_await socket->Write(buffer.substr(0, count)));
+    }
+    co_return Ok();
+  }
+
+  Task<> SendThenFinish() {
+    const Result<> sent = co_await Send();
+    sending = false;
+    if (!sent || !receiving) co_await socket->Close();
+  }
+
+  // It reads on after its own direction has ended, to notice the peer going away.
+  Task<> Receive() {
+    while (sending || receiving) {
+      const Result<std::string> message = co_await socket->Read(kNever);
+      if (!message) co_return;
+      if (!receiving) continue;
+      // A program that stops reading may still have something to say, so a failure ends only this
+      // direction.
+      receiving = !message->empty() && co_await stream->Write(*message, kStalledReaderPatience);
+      if (!receiving) stream->ShutdownWrite();
+    }
+  }
+
+  std::shared_ptr<WebSocket> socket;
+  std::shared_ptr<Stream> stream;
+  bool sending = true;
+  bool receiving = true;
+};
+
+}  // namespace
+
+Task<> RunTunnel(std::shared_ptr<WebSocket> socket, std::shared_ptr<Stream> stream) {
+  socket->SendBinary();
+  socket->SetTrusted(true);
+  Tunnel tunnel{socket, stream};
+  TaskGroup sender(co_await asio::this_coro::executor);
+  sender.Spawn(tunnel.SendThenFinish());
+  co_await tunnel.Receive();
+  stream->Close();
+  co_await socket->Close();
+  co_await sender.Join();
+}
+
+}  // namespace space::http
