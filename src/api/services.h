@@ -2,7 +2,9 @@
 #pragma once
 
 #include "api/idempotency.h"
+#include "api/preview/hosts.h"
 #include "api/signer.h"
+#include "sandbox/ports.h"
 #include "sandbox/sessions.h"
 #include "store/key_table.h"
 
@@ -15,6 +17,8 @@ struct Services {
   sandbox::Sessions* sessions = nullptr;
   Idempotency* idempotency = nullptr;
   const Signer* signer = nullptr;
+  sandbox::Ports* ports = nullptr;
+  const preview::Hosts* preview_hosts = nullptr;
 };
 
 }  // namespace space::api

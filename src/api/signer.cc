@@ -6,6 +6,7 @@ namespace space::api {
 namespace {
 
 constexpr std::string_view kTokenPrefix = "dpt_";
+constexpr std::string_view kPreviewPrefix = "pvt_";
 constexpr std::string_view kCursorPrefix = "pc1_";
 // A token is 64 hex digits: its expiry, and then its signature.
 constexpr size_t kExpiryDigits = 16;
@@ -37,6 +38,10 @@ Result<> Signer::CheckStreamToken(std::string_view token, std::string_view sessi
                      "the token has expired; get the session for a new one");
   }
   return Ok();
+}
+
+std::string Signer::MakePreviewToken(std::string_view grant) const {
+  return StrCat(kPreviewPrefix, Sign(kPreviewPrefix, grant, ""));
 }
 
 std::string Signer::MakeCursor(std::string_view scope, std::string_view position) const {

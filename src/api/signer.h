@@ -1,5 +1,5 @@
-// Stream tokens and page cursors. Both are signed, so neither is stored, and any server with the
-// key honours them.
+// Tokens and page cursors. They are signed, so none is stored, and any server with the key honours
+// them.
 #pragma once
 
 #include <string>
@@ -15,6 +15,8 @@ class Signer {
 
   std::string MakeStreamToken(std::string_view session, Timestamp expires_at) const;
   Result<> CheckStreamToken(std::string_view token, std::string_view session, Timestamp now) const;
+
+  std::string MakePreviewToken(std::string_view grant) const;
 
   // A cursor works only for the listing, named by `scope`, that it came from.
   std::string MakeCursor(std::string_view scope, std::string_view position) const;

@@ -19,6 +19,11 @@ Async<> RunCommand(Endpoint endpoint, const Arguments* arguments, ClientCommand 
   co_return Ok();
 }
 
+Error Refusal(int status, const json::object& body) {
+  return MakeError(status == 404 ? ErrorKind::kNotFound : ErrorKind::kInternal,
+                   Printable(StringAt(body, "message")));
+}
+
 }  // namespace
 
 http::Fields ApiClient::Headers() const {
@@ -41,8 +46,7 @@ Async<> ApiClient::ReadStatus() {
   if (!head) co_return head.error().In("waiting for the server");
   if (head->status / 100 == 2) co_return Ok();
   CO_TRY_ASSIGN(const json::object body, co_await ReadJson());
-  co_return MakeError(head->status == 404 ? ErrorKind::kNotFound : ErrorKind::kInternal,
-                      Printable(StringAt(body, "message")));
+  co_return Refusal(head->status, body);
 }
 
 Async<json::object> ApiClient::Call(std::string method, std::string target, json::object body) {
@@ -152,6 +156,15 @@ Async<std::shared_ptr<http::WebSocket>> ApiClient::Attach(json::object session) 
   const json::object& attach = ObjectAt(session, "attach");
   return http_.OpenWebSocket(StringAt(attach, "url"),
                              {{"Authorization", "Bearer " + StringAt(attach, "token")}});
+}
+
+Async<std::shared_ptr<http::WebSocket>> ApiClient::OpenWebSocket(std::string target) {
+  auto socket = co_await http_.OpenWebSocket(std::move(target), {Headers().front()});
+  if (socket) co_return socket;
+  std::map<std::string, std::string> response;
+  for (const ErrorDetail& detail : socket.error().details) response[detail.key] = detail.value;
+  const Result<json::object> body = ParseJsonObject(response["body"]);
+  co_return body ? Refusal(ParseInt<int>(response["status"]).value_or(0), *body) : socket.error();
 }
 
 Result<int> WithServer(const Arguments& arguments, bool may_initialise, ClientCommand command) {

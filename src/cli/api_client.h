@@ -29,6 +29,8 @@ class ApiClient {
   // Gives the data of each server-sent event to `consume`.
   Async<> ReadEvents(std::string target, std::function<Result<>(const json::object&)> consume);
   Async<std::shared_ptr<http::WebSocket>> Attach(json::object session);
+  // With the API key, on a connection of its own.
+  Async<std::shared_ptr<http::WebSocket>> OpenWebSocket(std::string target);
 
  private:
   http::Fields Headers() const;

@@ -44,6 +44,11 @@ struct Arguments {
   bool follow = false;
   std::string source;
   std::string destination;
+
+  // A sandbox's port.
+  std::string port;
+  bool make_public = false;
+  bool close = false;
 };
 
 using Command = Result<int> (*)(const Arguments&);
@@ -64,5 +69,8 @@ Result<int> Create(const Arguments& arguments);
 Result<int> List(const Arguments& arguments);
 Result<int> Inspect(const Arguments& arguments);
 Result<int> Remove(const Arguments& arguments);
+
+Result<int> Preview(const Arguments& arguments);
+Result<int> PortForward(const Arguments& arguments);
 
 }  // namespace space::cli

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 
+#include "api/preview/hosts.h"
 #include "base/files.h"
 #include "cli/data_directory.h"
 
@@ -75,6 +76,7 @@ std::map<std::string, Setter> Keys(Config& config) {
        Number(&shape.memory_mib, kSmallestShape.memory_mib, kLargestShape.memory_mib)},
       {"vm.disk_mib", Number(&shape.disk_mib, kSmallestShape.disk_mib, kLargestShape.disk_mib)},
       {"pool.size", Number(&config.worker.pool_size, 0, 256)},
+      {"preview.domain", Text(&config.preview_domain, api::preview::ParseDomain)},
       {"limits.sandboxes", Number(&config.capacity.sandboxes, 1, 4000)},
       {"limits.memory_mib",
        Number(&config.capacity.memory_mib, kSmallestShape.memory_mib, INT32_MAX)},

@@ -25,6 +25,7 @@ struct Config {
   sandbox::WorkerOptions worker;
   sandbox::Capacity capacity;
   http::ServerLimits http;
+  std::string preview_domain = "localhost";
 };
 
 // `source` names the file in errors.

@@ -16,6 +16,8 @@ const std::vector<std::string> kEveryKey = {"listen = '[::1]:9'",
                                             "disk_mib = 400",
                                             "[pool]",
                                             "size = 0",
+                                            "[preview]",
+                                            "domain = 'Preview.Example.com.'",
                                             "[limits]",
                                             "sandboxes = 5",
                                             "memory_mib = 600",
@@ -34,6 +36,7 @@ TEST(Config, ReadsEveryKeyWhateverTheEditor) {
     EXPECT_EQ(config.uid_base, 100000U);
     EXPECT_EQ(config.worker.default_shape, (Shape{3, 300, 400}));
     EXPECT_EQ(config.worker.pool_size, 0U);
+    EXPECT_EQ(config.preview_domain, "preview.example.com");
     EXPECT_EQ(config.capacity.sandboxes, 5U);
     EXPECT_EQ(config.capacity.memory_mib, 600U);
     EXPECT_EQ(config.http.connections, 7U);

@@ -22,6 +22,7 @@ class Grammar {
         "Start with:  space run -- python3 -c 'print(6 * 7)'\nMore on each:  space COMMAND --help");
     AddRunCommands();
     AddSandboxCommands();
+    AddPortCommands();
     AddServerCommands();
   }
 
@@ -199,6 +200,29 @@ class Grammar {
     remove->add_flag("-f,--force")
         ->description("Has no effect: running sandboxes are always removed");
     Json(remove);
+  }
+
+  void AddPortCommands() {
+    CLI::App* preview =
+        Add("preview", "Network", "Print a URL for a web server in a sandbox", Preview);
+    Target(preview)->required();
+    preview->add_option("PORT", typed_.port, "The port that it listens on")
+        ->type_name("")
+        ->required();
+    preview->add_flag("--public", typed_.make_public, "Need no token: anyone with the URL gets in")
+        ->excludes(
+            preview->add_flag("--close", typed_.close, "Void the URL, and cut its connections"));
+    Json(preview);
+
+    CLI::App* forward =
+        Add("port-forward", "Network", "Forward a local TCP port into a sandbox", PortForward);
+    Target(forward)->required();
+    forward->add_option("PORTS", typed_.port, "[LOCAL:]GUEST; a LOCAL of 0 takes a free port")
+        ->type_name("")
+        ->required();
+    forward->footer(
+        "It prints where it listens, and runs until it is interrupted:\n  space port-forward mybox "
+        "15432:5432");
   }
 
   void AddServerCommands() {

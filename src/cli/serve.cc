@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "api/native/api.h"
+#include "api/preview/front.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -128,9 +129,14 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   sandbox::Sessions sessions(database.get(), &sandboxes);
   api::Idempotency idempotency(database.get());
   const api::Signer signer(std::move(signing_key));
-  const api::Services services{&keys, &worker, &sandboxes, &sessions, &idempotency, &signer};
+  sandbox::Ports ports(database.get(), &sandboxes);
+  CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
+  const api::preview::Hosts preview_hosts(config.preview_domain, address.port);
+  const api::Services services{&keys,        &worker, &sandboxes, &sessions,
+                               &idempotency, &signer, &ports,     &preview_hosts};
   api::native::Api api(services);
-  http::Server server(executor, std::move(from->listener), &api, config.http);
+  api::preview::Front front(services, &api);
+  http::Server server(executor, std::move(from->listener), &front, config.http);
 
   Result<> outcome = co_await sandboxes.Recover();
   TaskGroup housekeeping(executor);

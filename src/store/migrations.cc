@@ -72,6 +72,16 @@ CREATE TABLE sessions (
 CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, id);
 CREATE INDEX sessions_by_expiry ON sessions (expires_at);
 
+CREATE TABLE exposures (
+  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+  port BIGINT NOT NULL,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  visibility TEXT NOT NULL,
+  grant_id TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  updated_at BIGINT NOT NULL,
+  PRIMARY KEY (sandbox_id, port));
+
 CREATE TABLE idempotency_keys (
   org_id TEXT NOT NULL REFERENCES orgs (id),
   scope TEXT NOT NULL,

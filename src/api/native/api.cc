@@ -62,7 +62,7 @@ Async<json::object> ReadJson(http::Exchange* exchange, size_t limit) {
 std::vector<Route> AllRoutes() {
   std::vector<Route> all;
   for (const auto& group : {HostRoutes(), SandboxRoutes(), SessionRoutes(), ProcessRoutes(),
-                            StreamRoutes(), FileRoutes(), TransferRoutes()}) {
+                            StreamRoutes(), FileRoutes(), TransferRoutes(), PortRoutes()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

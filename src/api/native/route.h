@@ -61,6 +61,7 @@ std::vector<Route> ProcessRoutes();
 std::vector<Route> StreamRoutes();
 std::vector<Route> FileRoutes();
 std::vector<Route> TransferRoutes();
+std::vector<Route> PortRoutes();
 
 // The token after "Bearer", or empty.
 std::string BearerToken(const http::Exchange& exchange);

@@ -1,0 +1,56 @@
+#include "api/preview/hosts.h"
+
+#include <algorithm>
+
+#include "sandbox/ports.h"
+
+namespace space::api::preview {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+
+std::string Canonical(std::string_view name) {
+  if (name.ends_with('.')) name.remove_suffix(1);
+  return ToLower(name);
+}
+
+bool IsMadeOf(std::string_view text, std::string_view allowed) {
+  return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
+}
+
+bool IsLabel(std::string_view label) {
+  return label.size() <= 63 && IsMadeOf(label, "abcdefghijklmnopqrstuvwxyz0123456789-");
+}
+
+}  // namespace
+
+Result<std::string> ParseDomain(std::string_view text) {
+  constexpr size_t kLongest = 253 - std::string_view("65535-.").size() - kUuidLayout.size();
+  const std::string domain = Canonical(text);
+  const std::vector<std::string_view> labels = Split(domain, '.');
+  if (domain.size() <= kLongest && std::ranges::all_of(labels, IsLabel) &&
+      !IsMadeOf(labels.back(), kDigits)) {
+    return domain;
+  }
+  return MakeError(ErrorKind::kInvalid, Quote(text),
+                   " is not a domain such as preview.example.com, with no scheme, port or *");
+}
+
+std::string Hosts::Url(const Address& address) const {
+  return StrCat("http://", address.port, '-', address.sandbox.uuid(), '.', domain_, ':', api_port_,
+                '/');
+}
+
+std::optional<Address> Hosts::Match(std::string_view host) const {
+  const std::string name = Canonical(host.substr(0, host.find(':')));
+  const size_t dash = name.find('-');
+  const size_t dot = name.find('.');
+  if (dot == std::string::npos || dash > dot || name.substr(dot + 1) != domain_)
+    return std::nullopt;
+  const std::string port = name.substr(0, dash);
+  const auto id = SandboxId::FromUuid(name.substr(dash + 1, dot - dash - 1));
+  if (!id || !IsMadeOf(port, kDigits)) return std::nullopt;
+  return Address{*id, sandbox::ParsePort(port).value_or(0)};
+}
+
+}  // namespace space::api::preview

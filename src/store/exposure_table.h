@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "store/database.h"
+#include "store/records.h"
+
+namespace space {
+
+enum class Visibility : uint8_t { kPrivate, kPublic };
+inline constexpr EnumNames<Visibility, 2> kVisibilities = {{"private", "public"}};
+
+// A sandbox's port that is open for previews.
+struct Exposure {
+  SandboxId sandbox;
+  uint16_t port = 0;
+  OrgId org;
+  Visibility visibility = Visibility::kPrivate;
+  // Names this opening of the port. Tokens and connections last only as long as it does.
+  std::string grant;
+  Timestamp created_at;
+  Timestamp updated_at;
+};
+
+namespace store {
+
+// In any organisation: the caller checks whose the sandbox is.
+class ExposureTable {
+ public:
+  explicit ExposureTable(Database* database) : database_(database) {}
+
+  // Adds it, or changes its visibility and grant.
+  Async<> Save(Exposure exposure);
+  Async<std::optional<Exposure>> Find(SandboxId sandbox, uint16_t port);
+  // In the order of their ports.
+  Async<std::vector<Exposure>> List(SandboxId sandbox);
+  Async<> Remove(SandboxId sandbox, uint16_t port);
+
+ private:
+  Async<std::vector<Exposure>> Select(std::string condition, std::vector<SqlValue> parameters);
+
+  Database* database_;
+};
+
+}  // namespace store
+}  // namespace space
