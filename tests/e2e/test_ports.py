@@ -197,6 +197,7 @@ def test_a_private_preview_takes_only_its_token_and_shows_the_guest_no_credentia
     cookies = {"Cookie": f"a=1; space_preview={preview.token}"}
     reply = preview.request("/v1/sandboxes", {**preview.proof, **key, **cookies})
     assert reply.headers.get_all("Set-Cookie") == ["app=1; Path=/"]
+    assert (reply.headers["Cache-Control"], reply.headers["Vary"]) == ("private", "Sec-Fetch-Site")
     seen = json.load(reply)
     assert seen["path"] == "/v1/sandboxes"
     assert seen["headers"] == {

@@ -104,6 +104,9 @@ Async<> Front::Serve(http::Exchange* exchange, Address address) {
     if (!offered.url.empty() && request.method == "GET" && !exchange->WantsWebSocket()) {
       co_return co_await SwapTokenForCookie(exchange, request.target, token);
     }
+    // Otherwise a cache could answer a stranger, or another page, without asking here.
+    exchange->AddHeader("Cache-Control", "private");
+    exchange->AddHeader("Vary", "Sec-Fetch-Site");
   }
   CO_TRY_ASSIGN(std::shared_ptr<Stream> guest, co_await services_.ports->Connect(exposure));
   co_return co_await http::Forward(exchange, std::move(request), std::move(guest), ConfineResponse);
