@@ -1,4 +1,6 @@
-space_library(cli ASYNC EXCLUDE main.cc LINK space_api space_image)
+# Only these include CLI11, which is slow to compile.
+set(command_line main.cc grammar.cc network_grammar.cc)
+space_library(cli ASYNC EXCLUDE ${command_line} LINK space_api space_image space_policy)
 
-add_executable(space main.cc)
+add_executable(space ${command_line})
 target_link_libraries(space PRIVATE space_cli)

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <boost/json/serialize.hpp>
+#include <map>
+#include <set>
 
 #include "base/id.h"
 
@@ -88,24 +90,33 @@ Async<> ApiClient::Operate(std::string method, std::string target, json::object 
                       StringAt(operation, "state"), ": ", StringAt(operation, "terminal_error"));
 }
 
-Async<std::string> ApiClient::FindSandbox(std::string reference) {
+Async<std::string> ApiClient::FindSandbox(std::string reference, bool or_its_log) {
   constexpr size_t kShortestPart = 6;
   if (SandboxId::Parse(reference)) co_return SandboxPath(reference);
-  CO_TRY_ASSIGN(const json::array all, co_await ListAll("/v1/sandboxes", {}));
-  std::vector<std::string> named;
-  std::vector<std::string> similar;
+  CO_TRY_ASSIGN(json::array all, co_await ListAll("/v1/sandboxes", {}));
+  if (or_its_log) {
+    CO_TRY_ASSIGN(const json::array logs, co_await ListAll("/v1/network-logs", {}));
+    for (const json::value& log : logs)
+      all.push_back(json::object{{"id", StringAt(log.get_object(), "sandbox_id")}});
+  }
+  std::set<std::string> named;
+  std::set<std::string> similar;
   for (const json::value& sandbox : all) {
     const std::string id = StringAt(sandbox.get_object(), "id");
-    if (!reference.empty() && StringAt(sandbox.get_object(), "name") == reference)
-      named.push_back(id);
+    if (!reference.empty() && StringAt(sandbox.get_object(), "name") == reference) named.insert(id);
     if (reference.size() >= kShortestPart && (id.starts_with(reference) || id.ends_with(reference)))
-      similar.push_back(id);
+      similar.insert(id);
   }
-  const std::vector<std::string>& matches = named.empty() ? similar : named;
+  const std::set<std::string>& found = named.empty() ? similar : named;
+  const std::vector<std::string> matches(found.begin(), found.end());
   if (matches.size() == 1) co_return SandboxPath(matches.front());
   if (matches.empty())
     co_return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(reference), "; see `space ls`");
   co_return MakeError(ErrorKind::kInvalid, Quote(reference), " could be ", Join(matches, " or "));
+}
+
+Async<json::array> ApiClient::ListNetworkLog(std::string sandbox) {
+  return ListAll(sandbox + "/network-log", {{"limit", "1000"}});
 }
 
 Async<> ApiClient::Upload(std::string target, int file) {
@@ -122,8 +133,11 @@ Async<> ApiClient::Upload(std::string target, int file) {
   co_return Ok();
 }
 
-Async<> ApiClient::Download(std::string target, std::function<Result<>(std::string_view)> consume) {
-  CO_TRY(co_await http_.Send("GET", std::move(target), Headers(), ""));
+Async<> ApiClient::Download(std::string target, std::function<Result<>(std::string_view)> consume,
+                            std::string accept) {
+  http::Fields headers = Headers();
+  headers.emplace_back("Accept", std::move(accept));
+  CO_TRY(co_await http_.Send("GET", std::move(target), std::move(headers), ""));
   CO_TRY(co_await ReadStatus());
   for (;;) {
     CO_TRY_ASSIGN(const std::string_view piece,
@@ -135,21 +149,20 @@ Async<> ApiClient::Download(std::string target, std::function<Result<>(std::stri
 
 Async<> ApiClient::ReadEvents(std::string target,
                               std::function<Result<>(const json::object&)> consume) {
-  return Download(std::move(target),
-                  [consume = std::move(consume),
-                   text = std::string()](std::string_view piece) mutable -> Result<> {
-                    constexpr std::string_view kData = "data: ";
-                    text += piece;
-                    const std::vector<std::string_view> lines = Split(text, '\n');
-                    for (const std::string_view line : std::span(lines).first(lines.size() - 1)) {
-                      if (!line.starts_with(kData)) continue;
-                      TRY_ASSIGN(const json::object event,
-                                 ParseJsonObject(line.substr(kData.size())));
-                      TRY(consume(event));
-                    }
-                    text.erase(0, text.size() - lines.back().size());
-                    return Ok();
-                  });
+  auto parse = [consume = std::move(consume),
+                text = std::string()](std::string_view piece) mutable -> Result<> {
+    constexpr std::string_view kData = "data: ";
+    text += piece;
+    const std::vector<std::string_view> lines = Split(text, '\n');
+    for (const std::string_view line : std::span(lines).first(lines.size() - 1)) {
+      if (!line.starts_with(kData)) continue;
+      TRY_ASSIGN(const json::object event, ParseJsonObject(line.substr(kData.size())));
+      TRY(consume(event));
+    }
+    text.erase(0, text.size() - lines.back().size());
+    return Ok();
+  };
+  return Download(std::move(target), std::move(parse), "text/event-stream");
 }
 
 Async<std::shared_ptr<http::WebSocket>> ApiClient::Attach(json::object session) {

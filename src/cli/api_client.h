@@ -22,10 +22,13 @@ class ApiClient {
   // sandbox's id as soon as that is known.
   Async<> Operate(std::string method, std::string target, json::object body, std::string* sandbox);
   // The path of the sandbox with this id or name, or whose id alone starts or ends like this.
-  Async<std::string> FindSandbox(std::string reference);
+  // With `or_its_log`, also of one that was deleted and has left a network log.
+  Async<std::string> FindSandbox(std::string reference, bool or_its_log = false);
+  Async<json::array> ListNetworkLog(std::string sandbox);
 
   Async<> Upload(std::string target, int file);
-  Async<> Download(std::string target, std::function<Result<>(std::string_view)> consume);
+  Async<> Download(std::string target, std::function<Result<>(std::string_view)> consume,
+                   std::string accept = "*/*");
   // Gives the data of each server-sent event to `consume`.
   Async<> ReadEvents(std::string target, std::function<Result<>(const json::object&)> consume);
   Async<std::shared_ptr<http::WebSocket>> Attach(json::object session);

@@ -8,6 +8,26 @@
 
 namespace space::cli {
 
+struct NetworkArguments {
+  std::vector<std::string> allow;
+  std::vector<std::string> deny;
+  std::vector<std::string> networks;
+  std::string policy;       // A file's path.
+  std::string policy_text;  // Its content, once WithPolicyFile has read it.
+  std::vector<std::string> secrets;
+  bool allowed_only = false;
+};
+
+struct SecretArguments {
+  std::string name;
+  std::vector<std::string> hosts;
+  std::vector<std::string> headers;
+  std::string source;
+  bool keep_value = false;
+  std::vector<std::string> strays;  // Words that `set` has no use for.
+  std::vector<std::string> names;   // To remove.
+};
+
 struct Arguments {
   std::string data_directory;
   std::string config;
@@ -49,6 +69,9 @@ struct Arguments {
   std::string port;
   bool make_public = false;
   bool close = false;
+
+  NetworkArguments network;
+  SecretArguments secret;
 };
 
 using Command = Result<int> (*)(const Arguments&);
@@ -70,6 +93,12 @@ Result<int> List(const Arguments& arguments);
 Result<int> Inspect(const Arguments& arguments);
 Result<int> Remove(const Arguments& arguments);
 
+Result<int> NetworkLog(const Arguments& arguments);
+Result<int> SuggestPolicy(const Arguments& arguments);
+Result<int> NetworkPolicy(const Arguments& arguments);
+Result<int> SetSecret(const Arguments& arguments);
+Result<int> ListSecrets(const Arguments& arguments);
+Result<int> RemoveSecrets(const Arguments& arguments);
 Result<int> Preview(const Arguments& arguments);
 Result<int> PortForward(const Arguments& arguments);
 

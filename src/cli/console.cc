@@ -13,7 +13,7 @@ namespace space::cli {
 namespace {
 
 // JSON leaves DEL and the C1 controls as they are, and a terminal would act on them.
-std::string ScalarToJson(const json::value& value) {
+std::string CompactJson(const json::value& value) {
   std::string out;
   for (const char c : ToJson(value)) {
     const auto byte = static_cast<unsigned char>(c);
@@ -33,11 +33,11 @@ std::string Pretty(const json::value& value, const std::string& indent) {
   std::vector<std::string> lines;
   if (const json::object* object = value.if_object()) {
     for (const auto& [key, member] : *object)
-      lines.push_back(StrCat(inner, ScalarToJson(key), ": ", Pretty(member, inner)));
+      lines.push_back(StrCat(inner, CompactJson(key), ": ", Pretty(member, inner)));
   } else if (const json::array* array = value.if_array()) {
     for (const json::value& element : *array) lines.push_back(inner + Pretty(element, inner));
   }
-  if (lines.empty()) return ScalarToJson(value);
+  if (lines.empty()) return CompactJson(value);
   const bool braces = value.is_object();
   return StrCat(braces ? "{\n" : "[\n", Join(lines, ",\n"), '\n', indent, braces ? '}' : ']');
 }
@@ -62,6 +62,8 @@ void Notify(std::string_view message) {
 }
 
 void PrintJson(const json::value& value) { PrintLine(Pretty(value, "")); }
+
+void PrintJsonLine(const json::value& value) { PrintLine(CompactJson(value)); }
 
 void PrintTable(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths;

@@ -18,6 +18,7 @@ void PrintLine(std::string_view line);
 // A line on stderr, in the program's name.
 void Notify(std::string_view message);
 void PrintJson(const json::value& value);
+void PrintJsonLine(const json::value& value);
 // Aligned columns. Control characters in cells are escaped.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
 std::string ShellQuote(std::string_view text);

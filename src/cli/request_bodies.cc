@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/time.h"
+#include "cli/network_options.h"
 
 namespace space::cli {
 namespace {
@@ -67,11 +68,20 @@ Result<json::object> SandboxBody(const Arguments& arguments) {
     metadata[label.substr(0, equals)] = equals == std::string::npos ? "" : label.substr(equals + 1);
   }
   TRY_ASSIGN(json::object env, Variables(arguments.env));
-  return json::object{{"template", arguments.template_name},
-                      {"name", arguments.name},
-                      {"resources", std::move(resources)},
-                      {"metadata", std::move(metadata)},
-                      {"env", std::move(env)}};
+  json::object body = {{"template", arguments.template_name},
+                       {"name", arguments.name},
+                       {"resources", std::move(resources)},
+                       {"metadata", std::move(metadata)},
+                       {"env", std::move(env)}};
+  if (HasPolicy(arguments.network)) {
+    TRY_ASSIGN(body["network_policy"], PolicyBody(arguments.network));
+  }
+  json::array secrets;
+  for (const std::string& secret : arguments.network.secrets) {
+    TRY_ASSIGN(secrets.emplace_back(nullptr), SecretUse(secret));
+  }
+  if (!secrets.empty()) body["secrets"] = std::move(secrets);
+  return body;
 }
 
 Result<json::object> CommandBody(const Arguments& arguments) {

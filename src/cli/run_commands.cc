@@ -3,6 +3,8 @@
 #include "cli/console.h"
 #include "cli/copy.h"
 #include "cli/foreground.h"
+#include "cli/network_options.h"
+#include "cli/network_report.h"
 #include "cli/request_bodies.h"
 
 namespace space::cli {
@@ -48,6 +50,13 @@ Async<int> RunCommand(ApiClient* client, const Arguments* arguments, std::string
   co_return 0;
 }
 
+// A program that finds no network rarely says why.
+Task<> MentionDenials(ApiClient* client, std::string id) {
+  const Result<json::array> entries = co_await client->ListNetworkLog(SandboxPath(id));
+  if (const std::string line = entries ? DescribeDenials(*entries) : ""; !line.empty())
+    Notify(line);
+}
+
 Async<int> RunInNew(ApiClient* client, const Arguments* arguments) {
   const bool temporary = !arguments->keep && !arguments->detach;
   CO_TRY_ASSIGN(const std::string id, co_await MakeSandbox(client, arguments, temporary));
@@ -57,6 +66,7 @@ Async<int> RunInNew(ApiClient* client, const Arguments* arguments) {
   } else if (temporary || !exit_code) {
     co_await Discard(client, id);
   }
+  if (exit_code.value_or(0) != 0) co_await MentionDenials(client, id);
   co_return exit_code;
 }
 
@@ -78,9 +88,10 @@ Async<int> CreateSandbox(ApiClient* client, const Arguments* arguments) {
 
 // Mistakes are reported before a server is started for them.
 Result<int> WithNewSandbox(const Arguments& arguments, ClientCommand command) {
-  TRY(SandboxBody(arguments));
-  TRY(CheckCopies(arguments.copies));
-  return WithServer(arguments, true, command);
+  TRY_ASSIGN(const Arguments loaded, WithPolicyFile(arguments));
+  TRY(SandboxBody(loaded));
+  TRY(CheckCopies(loaded.copies));
+  return WithServer(loaded, true, command);
 }
 
 }  // namespace
@@ -105,6 +116,11 @@ Result<int> Shell(const Arguments& arguments) {
   if (!shell.copies.empty() || shell.cpus > 0 || !shell.memory.empty() || !shell.disk.empty()) {
     return MakeError(ErrorKind::kInvalid,
                      "--copy, --cpus, --memory and --disk are for a new sandbox");
+  }
+  if (HasPolicy(shell.network) || !shell.network.secrets.empty()) {
+    return MakeError(ErrorKind::kInvalid,
+                     "--allow, --deny, --net, --policy and --secret are for a new sandbox; "
+                     "`space net policy` changes the policy of one that exists");
   }
   return Exec(shell);
 }

@@ -1,0 +1,201 @@
+#include "cli/grammar.h"
+
+namespace space::cli {
+
+Grammar::Grammar(CLI::App* app, Arguments* typed) : app_(*app), typed_(*typed) {
+  app_.set_version_flag("--version", "space " SPACE_VERSION);
+  app_.require_subcommand(0, 1);
+  app_.get_formatter()->column_width(34);
+  app_.footer(
+      "Start with:  space run -- python3 -c 'print(6 * 7)'\nMore on each:  space COMMAND --help");
+  AddRunCommands();
+  AddSandboxCommands();
+  AddNetCommands();
+  AddSecretCommands();
+  AddPortCommands();
+  AddServerCommands();
+}
+
+Command Grammar::CommandOf(const CLI::App* subcommand) const {
+  const auto found = commands_.find(subcommand);
+  return found == commands_.end() ? nullptr : found->second;
+}
+
+CLI::App* Grammar::Add(const std::string& name, const std::string& group,
+                       const std::string& summary, Command command) {
+  return AddUnder(&app_, name, summary, command)->group(group);
+}
+
+CLI::App* Grammar::AddUnder(CLI::App* parent, const std::string& name, const std::string& summary,
+                            Command command) {
+  CLI::App* sub = parent->add_subcommand(name, summary)->group("Commands")->footer("");
+  sub->add_option("--data-dir", typed_.data_directory,
+                  "The server's data directory [$SPACE_DATA_DIR, ~/.local/share/space]")
+      ->type_name("DIR");
+  commands_[sub] = command;
+  return sub;
+}
+
+void Grammar::Repeated(CLI::App* sub, const std::string& names, std::vector<std::string>& into,
+                       const std::string& type, const std::string& help) {
+  sub->add_option(names, into, help)->type_name(type)->allow_extra_args(false);
+}
+
+void Grammar::Json(CLI::App* sub) { sub->add_flag("--json", typed_.json, "Print JSON"); }
+
+CLI::Option* Grammar::Target(CLI::App* sub) {
+  return sub
+      ->add_option("SANDBOX", typed_.sandbox, "Its name, its id, or the start or end of its id")
+      ->type_name("");
+}
+
+void Grammar::User(CLI::App* sub) {
+  sub->add_option("-u,--user", typed_.user, "Act as this account [user]")->type_name("NAME");
+}
+
+void Grammar::Env(CLI::App* sub) {
+  Repeated(sub, "-e,--env", typed_.env, "NAME[=VALUE]",
+           "Set a variable; a bare NAME takes its value from here");
+}
+
+void Grammar::ConfigFile(CLI::App* sub) {
+  sub->add_option("--config", typed_.config, "Settings [config.toml in the data directory]")
+      ->type_name("FILE.toml");
+}
+
+void Grammar::SandboxOptions(CLI::App* sub) {
+  sub->add_option("--template", typed_.template_name, "What the sandbox starts from [base]")
+      ->type_name("NAME");
+  sub->add_option("--name", typed_.name, "A name to call it by")->type_name("NAME");
+  sub->add_option("--cpus", typed_.cpus, "Virtual CPUs [1]")
+      ->type_name("N")
+      ->check(CLI::Range(1, 32).description(""));
+  sub->add_option("-m,--memory", typed_.memory, "Memory, such as 512m or 2g [512m]")
+      ->type_name("SIZE");
+  sub->add_option("--disk", typed_.disk, "Writable disk [4g]")->type_name("SIZE");
+  Repeated(sub, "-l,--label", typed_.labels, "NAME=VALUE", "Label it");
+  Repeated(sub, "--copy", typed_.copies, "SRC:DST", "Copy a local file or folder in first");
+  PolicyOptions(sub);
+  Repeated(sub, "--secret", typed_.network.secrets, "[ENV=]NAME[@HOSTS]",
+           "Let it use a secret, which it never sees");
+}
+
+void Grammar::CommandOptions(CLI::App* sub) {
+  sub->prefix_command();
+  Env(sub);
+  User(sub);
+  sub->add_option("-w,--workdir", typed_.workdir, "Start in this folder [the user's home]")
+      ->type_name("DIR");
+  sub->add_option("--timeout", typed_.timeout, "End it and its descendants after 30s, 5m, ...")
+      ->type_name("TIME");
+  sub->add_flag("-t,--tty", typed_.terminal, "Give it a terminal");
+  sub->add_flag("-i,--interactive")->description("Has no effect: stdin is always passed");
+  CLI::Option* detach = sub->add_flag("-d,--detach", typed_.detach,
+                                      "Leave it running and print an id; see `space logs`");
+  sub->add_flag("--json", typed_.json, "Print the ids as JSON")->needs(detach);
+}
+
+void Grammar::AddRunCommands() {
+  const std::string exit_codes =
+      "\nIt exits as the command does, or with 124 after a timeout, or 125 if space itself "
+      "failed.";
+  CLI::App* run =
+      Add("run", "Running", "Run a command in a new sandbox, then remove the sandbox", Run);
+  SandboxOptions(run);
+  CommandOptions(run);
+  run->add_flag("--keep", typed_.keep, "Keep the sandbox afterwards")
+      ->excludes(run->add_flag("--rm")->description("Remove it afterwards (the default)"));
+  run->footer(
+      "The command follows --:\n  space run --copy sales.csv:/home/user/ -- python3 report.py" +
+      exit_codes);
+
+  CLI::App* exec = Add("exec", "Running", "Run a command in a sandbox", Exec);
+  Target(exec)->required();
+  CommandOptions(exec);
+  exec->footer("The command follows --:\n  space exec mybox -- ls -l" + exit_codes);
+
+  CLI::App* shell = Add("shell", "Running",
+                        "Open a terminal in a sandbox, or in a new one that ends with it", Shell);
+  Target(shell);
+  SandboxOptions(shell);
+  Env(shell);
+  User(shell);
+
+  CLI::App* logs =
+      Add("logs", "Running", "Print the output of a sandbox's commands, oldest first", Logs);
+  Target(logs)->required();
+  logs->add_option("PROCESS", typed_.process, "Only this one")->type_name("");
+  logs->add_flag("-f,--follow", typed_.follow, "Follow each command until it ends");
+  Json(logs);
+}
+
+void Grammar::AddSandboxCommands() {
+  CLI::App* create = Add("create", "Sandboxes", "Make a sandbox and print its id", Create);
+  SandboxOptions(create);
+  Env(create);
+  Json(create);
+
+  CLI::App* list = Add("ls", "Sandboxes", "List sandboxes, newest first", List)->alias("ps");
+  Repeated(list, "-l,--label", typed_.labels, "NAME[=VALUE]", "Only those with this label");
+  list->add_flag("-q,--quiet", typed_.quiet, "Print only ids");
+  Json(list);
+
+  CLI::App* inspect = Add("inspect", "Sandboxes", "Print all about a sandbox, as JSON", Inspect);
+  Target(inspect)->required();
+  Json(inspect);
+
+  CLI::App* copy = Add("cp", "Sandboxes", "Copy files or folders into or out of a sandbox", Copy);
+  copy->add_option("SOURCE", typed_.source,
+                   "PATH or SANDBOX:PATH; end it with /. for a folder's contents")
+      ->type_name("")
+      ->required();
+  copy->add_option("DESTINATION", typed_.destination, "SANDBOX:PATH or PATH")
+      ->type_name("")
+      ->required();
+  User(copy);
+  copy->footer("Examples:\n  space cp ./project mybox:/home/user/\n  space cp mybox:results ./out");
+
+  CLI::App* remove = Add("rm", "Sandboxes", "Remove sandboxes, with all that runs in them", Remove);
+  remove->add_option("SANDBOX", typed_.sandboxes, "Names or ids")->type_name("");
+  Repeated(remove, "-l,--label", typed_.labels, "NAME[=VALUE]", "All those with this label");
+  remove->add_flag("-f,--force")
+      ->description("Has no effect: running sandboxes are always removed");
+  Json(remove);
+}
+
+void Grammar::AddServerCommands() {
+  CLI::App* serve = Add("serve", "Server", "Run the server in the foreground", Serve);
+  serve
+      ->add_option("--listen", typed_.listen,
+                   "Where [127.0.0.1:7878, or a free port if that is taken]")
+      ->type_name("HOST:PORT");
+  ConfigFile(serve);
+
+  Add("shutdown", "Server", "Stop the server. Sandboxes keep running for the next one", Shutdown);
+
+  CLI::App* env = Add("env", "Server", "Print the variables that point clients at the server",
+                      PrintEnvironment);
+  Json(env);
+  env->footer("Example:\n  eval \"$(space env)\"");
+
+  CLI::App* doctor =
+      Add("doctor", "Server", "Say what this host can do, and how to fix what it cannot", Doctor);
+  ConfigFile(doctor);
+  doctor->add_flag("--again", typed_.again,
+                   "Test KVM again instead of using the remembered answer");
+  Json(doctor);
+
+  CLI::App* setup =
+      Add("setup", "Server", "Prepare what the first run would otherwise wait for", SetUp);
+  setup
+      ->add_option("WHAT", typed_.component,
+                   "base: the base template's image; firecracker: its official release")
+      ->type_name("")
+      ->required()
+      ->check(CLI::IsMember({"base", "firecracker"}).description(""));
+  setup->add_flag("--again", typed_.again, "Build the image afresh, with today's packages");
+  setup->add_option("--from", typed_.source, "A mirror of Firecracker's release downloads")
+      ->type_name("URL");
+}
+
+}  // namespace space::cli

@@ -1,0 +1,49 @@
+// The command line's grammar: its subcommands, and where each option's value goes.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <map>
+
+#include "cli/commands.h"
+
+namespace space::cli {
+
+class Grammar {
+ public:
+  // Declares it all on `app`, whose parse then fills in `typed`.
+  Grammar(CLI::App* app, Arguments* typed);
+
+  // Null for a subcommand that only groups others.
+  Command CommandOf(const CLI::App* subcommand) const;
+
+ private:
+  // In grammar.cc.
+  CLI::App* Add(const std::string& name, const std::string& group, const std::string& summary,
+                Command command);
+  CLI::App* AddUnder(CLI::App* parent, const std::string& name, const std::string& summary,
+                     Command command);
+  static void Repeated(CLI::App* sub, const std::string& names, std::vector<std::string>& into,
+                       const std::string& type, const std::string& help);
+  void Json(CLI::App* sub);
+  CLI::Option* Target(CLI::App* sub);
+  void User(CLI::App* sub);
+  void Env(CLI::App* sub);
+  void ConfigFile(CLI::App* sub);
+  void SandboxOptions(CLI::App* sub);
+  void CommandOptions(CLI::App* sub);
+  void AddRunCommands();
+  void AddSandboxCommands();
+  void AddServerCommands();
+
+  // In network_grammar.cc.
+  void PolicyOptions(CLI::App* sub);
+  void AddNetCommands();
+  void AddSecretCommands();
+  void AddPortCommands();
+
+  CLI::App& app_;
+  Arguments& typed_;
+  std::map<const CLI::App*, Command> commands_;
+};
+
+}  // namespace space::cli
