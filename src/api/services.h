@@ -19,6 +19,9 @@ struct Services {
   const Signer* signer = nullptr;
   sandbox::Ports* ports = nullptr;
   const preview::Hosts* preview_hosts = nullptr;
+  egress::Secrets* secrets = nullptr;
+  egress::Networks* networks = nullptr;
+  egress::NetworkLogs* network_logs = nullptr;
 };
 
 }  // namespace space::api

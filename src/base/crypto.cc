@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <boost/algorithm/hex.hpp>
 #include <cstdlib>
+#include <memory>
 
 namespace space {
 namespace {
@@ -21,6 +22,30 @@ unsigned char* Buffer(std::string& data) { return reinterpret_cast<unsigned char
 // Carrying on with an empty key or hash would be worse than stopping.
 void Require(bool succeeded) {
   if (!succeeded) std::abort();
+}
+
+constexpr size_t kNonceBytes = 12;
+constexpr size_t kTagBytes = 16;
+
+// Replaces `text`, and either makes or checks `tag`.
+bool RunGcm(bool encrypt, std::string_view key, std::string_view nonce, std::string_view context,
+            std::string& text, std::string& tag) {
+  const std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)> owner(EVP_CIPHER_CTX_new(),
+                                                                         EVP_CIPHER_CTX_free);
+  EVP_CIPHER_CTX* cipher = owner.get();
+  int size = 0;
+  return key.size() == 32 &&
+         EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), nullptr, Bytes(key), Bytes(nonce), encrypt) ==
+             1 &&
+         EVP_CipherUpdate(cipher, nullptr, &size, Bytes(context),
+                          static_cast<int>(context.size())) == 1 &&
+         EVP_CipherUpdate(cipher, Buffer(text), &size, Bytes(text),
+                          static_cast<int>(text.size())) == 1 &&
+         (encrypt ||
+          EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, kTagBytes, tag.data()) == 1) &&
+         EVP_CipherFinal_ex(cipher, Buffer(text), &size) == 1 &&
+         (!encrypt ||
+          EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, kTagBytes, tag.data()) == 1);
 }
 
 }  // namespace
@@ -46,6 +71,23 @@ std::string HmacSha256(std::string_view key, std::string_view data) {
 
 bool SecretsEqual(std::string_view a, std::string_view b) {
   return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+std::string Encrypt(std::string_view key, std::string_view plain, std::string_view context) {
+  const std::string nonce = RandomBytes(kNonceBytes);
+  std::string text(plain);
+  std::string tag(kTagBytes, '\0');
+  Require(RunGcm(true, key, nonce, context, text, tag));
+  return nonce + tag + text;
+}
+
+std::optional<std::string> Decrypt(std::string_view key, std::string_view sealed,
+                                   std::string_view context) {
+  if (sealed.size() < kNonceBytes + kTagBytes) return std::nullopt;
+  std::string tag(sealed.substr(kNonceBytes, kTagBytes));
+  std::string text(sealed.substr(kNonceBytes + kTagBytes));
+  if (!RunGcm(false, key, sealed.substr(0, kNonceBytes), context, text, tag)) return std::nullopt;
+  return text;
 }
 
 std::string ToHex(std::string_view data) {

@@ -98,7 +98,10 @@ Result<> SendMessage(int socket, std::string_view data, std::span<const int> fds
     std::memcpy(control.bytes.data(), &header, sizeof(header));
     std::memcpy(control.bytes.data() + CMSG_LEN(0), fds.data(), fds.size_bytes());
   }
-  const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
+  // A gateway's jail forbids sendmsg, which could name a destination.
+  const ssize_t sent =
+      TEMP_FAILURE_RETRY(fds.empty() ? send(socket, data.data(), data.size(), MSG_NOSIGNAL)
+                                     : sendmsg(socket, &message, MSG_NOSIGNAL));
   TRY(CheckSystem(sent, "sending a message"));
   if (static_cast<size_t>(sent) != data.size()) {
     return MakeError(ErrorKind::kUnavailable, "the peer took only part of a message");

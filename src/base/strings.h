@@ -1,5 +1,7 @@
 #pragma once
 
+#include <strings.h>
+
 #include <charconv>
 #include <concepts>
 #include <optional>
@@ -27,6 +29,10 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 std::string_view Trim(std::string_view text);
 std::string ToLower(std::string_view text);
+// Of ASCII letters.
+inline bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
+  return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
+}
 
 // Accepts only a whole number that fits, with nothing around it.
 template <std::integral T>

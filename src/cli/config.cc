@@ -1,54 +1,14 @@
 #include "cli/config.h"
 
-#include <toml++/toml.h>
 #include <unistd.h>
-
-#include <functional>
-#include <map>
 
 #include "api/preview/hosts.h"
 #include "base/files.h"
+#include "cli/config_keys.h"
 #include "cli/data_directory.h"
 
 namespace space::cli {
 namespace {
-
-using Setter = std::function<Result<>(const toml::node&)>;
-
-template <typename T>
-Setter Number(T* out, int64_t min, int64_t max) {
-  return [=](const toml::node& node) -> Result<> {
-    const auto value = node.value_exact<int64_t>();
-    if (!value || *value < min || *value > max) {
-      return MakeError(ErrorKind::kInvalid, "must be a whole number from ", min, " to ", max);
-    }
-    *out = static_cast<T>(*value);
-    return Ok();
-  };
-}
-
-Setter Flag(bool* out) {
-  return [=](const toml::node& node) -> Result<> {
-    const auto value = node.value_exact<bool>();
-    if (!value) return MakeError(ErrorKind::kInvalid, "must be true or false, without quotes");
-    *out = *value;
-    return Ok();
-  };
-}
-
-template <typename T, typename Parse>
-Setter Text(T* out, Parse parse) {
-  return [=](const toml::node& node) -> Result<> {
-    const auto value = node.value_exact<std::string>();
-    if (!value) return MakeError(ErrorKind::kInvalid, "must be a string in quotes");
-    TRY_ASSIGN(*out, parse(*value));
-    return Ok();
-  };
-}
-
-Setter Path(std::string* out) {
-  return Text(out, [](const std::string& path) { return Result<std::string>(path); });
-}
 
 template <typename Enum>
 Setter AutoOr(std::optional<Enum>* out, EnumNames<Enum, 2> names) {
@@ -59,7 +19,7 @@ Setter AutoOr(std::optional<Enum>* out, EnumNames<Enum, 2> names) {
   });
 }
 
-std::map<std::string, Setter> Keys(Config& config) {
+Keys FixedKeys(Config& config) {
   Shape& shape = config.worker.default_shape;
   return {
       {"listen", Text(&config.listen, HostPort::Parse)},
@@ -89,15 +49,14 @@ std::map<std::string, Setter> Keys(Config& config) {
   };
 }
 
-Result<> Apply(const toml::table& table, const std::string& prefix,
-               const std::map<std::string, Setter>& keys) {
+Result<> Apply(const toml::table& table, const std::string& prefix, const Keys& keys) {
   for (const auto& [key, node] : table) {
     const std::string name = StrCat(prefix, key.str());
     const std::string place = StrCat("line ", key.source().begin.line, ": ", Printable(name));
-    const auto known = keys.lower_bound(name);
-    if (known != keys.end() && known->first == name) {
+    const auto inner = keys.lower_bound(name + '.');
+    if (const auto known = keys.find(name); known != keys.end()) {
       if (auto set = known->second(node); !set) return set.error().In(place);
-    } else if (known != keys.end() && known->first.starts_with(name + '.') && node.is_table()) {
+    } else if (inner != keys.end() && inner->first.starts_with(name + '.') && node.is_table()) {
       TRY(Apply(*node.as_table(), name + '.', keys));
     } else {
       std::vector<std::string> names;
@@ -117,8 +76,12 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
   Config config{.capacity = {.sandboxes = 1000,
                              .memory_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / kMiB}};
   try {
-    if (auto applied = Apply(toml::parse(text), "", Keys(config)); !applied)
-      return applied.error().In(source);
+    const toml::table document = toml::parse(text);
+    Keys keys = FixedKeys(config);
+    keys.merge(EgressKeys(document, &config.egress));
+    Result<> applied = Apply(document, "", keys);
+    if (applied) applied = CheckEgress(config.egress);
+    if (!applied) return applied.error().In(source);
   } catch (const toml::parse_error& error) {
     return MakeError(ErrorKind::kInvalid, source, ": line ", error.source().begin.line, ": ",
                      Printable(error.description()));

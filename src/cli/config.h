@@ -10,6 +10,14 @@
 
 namespace space::cli {
 
+struct EgressConfig {
+  dialer::Settings dialer;
+  std::string extra_roots;  // As tls/trust.h indexes them.
+  Duration log_retention = 7 * 24h;
+  policy::Profiles profiles;
+  egress::SourceMap sources;
+};
+
 struct Config {
   std::optional<HostPort> listen;
   // None: find out, by booting a guest. On KVM that takes about a second.
@@ -26,6 +34,7 @@ struct Config {
   sandbox::Capacity capacity;
   http::ServerLimits http;
   std::string preview_domain = "localhost";
+  EgressConfig egress;
 };
 
 // `source` names the file in errors.

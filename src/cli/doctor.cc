@@ -8,6 +8,7 @@
 #include "cli/host.h"
 #include "cli/setup_firecracker.h"
 #include "launcher/cgroups.h"
+#include "launcher/network.h"
 
 namespace space::cli {
 namespace {
@@ -75,6 +76,14 @@ Finding ExamineImage(const image::BaseImage& base) {
             "space setup base"};
   return {"image", Verdict::kFailed, "not built, and the tools to build it are missing",
           "apt-get install " + Join(missing, " ")};
+}
+
+Finding ExamineNetwork() {
+  const Result<> tried = launcher::TryNetwork();
+  if (tried)
+    return {"network", Verdict::kOk, "nftables can hand a guest's traffic to its gateway", ""};
+  return {"network", Verdict::kWarning, "sandboxes can have no network: " + tried.error().message,
+          "modprobe nft_tproxy"};
 }
 
 Finding ExaminePrivileges() {
@@ -149,6 +158,7 @@ Result<int> Doctor(const Arguments& arguments) {
         *config, choice ? choice->settings
                         : FindVmm(*config, vmm::VmmKind::kQemu, vmm::Accelerator::kEmulated)));
     examination.Add(DescribeRuntime(choice));
+    examination.Add(ExamineNetwork());
   }
   examination.Print(arguments.json, chosen);
   return examination.passed() ? 0 : 1;

@@ -36,10 +36,9 @@ Result<> WithVmm(const Config& config, const vmm::VmmSettings& settings,
   TRY(MakeDirectories(place.path(), 0700));
   TRY_ASSIGN(const Fd directory, Open(place.path(), O_RDONLY | O_DIRECTORY));
   TRY(CheckSystem(flock(directory.get(), LOCK_EX), "waiting for another check of the host"));
-  TRY_ASSIGN(
-      launcher::Forked forked,
-      launcher::ForkLauncher(place.Instance(), vmm::JailSettingsFor(settings, config.uid_base),
-                             directory.get()));
+  TRY_ASSIGN(const launcher::JailSettings jails, JailsFor(config, settings));
+  TRY_ASSIGN(launcher::Forked forked,
+             launcher::ForkLauncher(place.Instance(), jails, directory.get()));
   Result<> outcome = RunLoop([&](Executor executor) {
     // By its descriptor, because a socket's path must be short.
     return RunTrial(std::move(executor), std::move(forked.socket), DescriptorPath(directory.get()),
@@ -139,6 +138,17 @@ Result<vmm::VmmSettings> FindVmm(const Config& config, VmmKind kind, Accelerator
     TRY_ASSIGN(settings.seccomp_filter, ReadFile(config.firecracker_seccomp_filter));
   }
   return settings;
+}
+
+Result<launcher::JailSettings> JailsFor(const Config& config, const vmm::VmmSettings& settings) {
+  TRY_ASSIGN(const std::string self, OwnExecutable());
+  const std::string program = JoinPath(ParentPath(self), "space-net");
+  if (!Exists(program))
+    return MakeError(ErrorKind::kNotFound, program, " is missing; keep it beside space");
+  launcher::JailSettings jails = vmm::JailSettingsFor(settings, config.uid_base);
+  launcher::AddNetworkPrograms(program, &jails);
+  jails.secret_places = egress::PlacesOf(config.egress.sources);
+  return jails;
 }
 
 Result<vmm::Runtime> TryJail(const Config& config, const vmm::VmmSettings& settings) {

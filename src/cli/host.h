@@ -5,6 +5,7 @@
 
 #include "cli/config.h"
 #include "image/base_image.h"
+#include "launcher/jail.h"
 
 namespace space::cli {
 
@@ -14,6 +15,8 @@ Result<vmm::GuestImage> OpenGuestImage(const image::BaseImage& base);
 // Finds the VMM's program, and reads what else it needs.
 Result<vmm::VmmSettings> FindVmm(const Config& config, vmm::VmmKind kind,
                                  vmm::Accelerator accelerator);
+// With the space-net that lies beside this program.
+Result<launcher::JailSettings> JailsFor(const Config& config, const vmm::VmmSettings& settings);
 // Runs the VMM in a real jail.
 Result<vmm::Runtime> TryJail(const Config& config, const vmm::VmmSettings& settings);
 

@@ -36,6 +36,7 @@ struct Inheritance {
   std::string api_key;
   RuntimeChoice choice;
   vmm::GuestImage image;
+  std::string system_roots;
   Fd listener;
   Fd launcher;
   Fd signals;
@@ -97,10 +98,13 @@ Result<> Confine(const std::string& state, uid_t uid_base) {
 }
 
 // Apart from the database, so that a copy of the database grants nothing.
-Result<std::string> ReadOrMakeSigningKey() {
-  const std::string path = JoinPath(kState, "signing-key");
+Result<std::string> ReadOrMakeKey(std::string_view name) {
+  const std::string path = JoinPath(kState, name);
   if (!Exists(path)) TRY(ReplaceFile(path, RandomBytes(32), 0600));
-  return ReadFile(path);
+  TRY_ASSIGN(std::string key, ReadFile(path));
+  if (key.size() != 32)
+    return MakeError(ErrorKind::kInvalid, "state/", name, " is damaged; restore it from a backup");
+  return key;
 }
 
 Task<> KeepHouse(api::Services services) {
@@ -108,6 +112,7 @@ Task<> KeepHouse(api::Services services) {
     LogIfFailed(co_await services.idempotency->ForgetExpired(), "forgetting idempotency keys");
     LogIfFailed(co_await services.sandboxes->ForgetOldOperations(), "forgetting operations");
     LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
+    LogIfFailed(co_await services.network_logs->table().ForgetOld(), "forgetting network logs");
     co_await Sleep(kHousekeepingInterval);
   }
 }
@@ -118,22 +123,38 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   CO_TRY(co_await store::Migrate(database.get()));
   store::KeyTable keys(database.get());
   CO_TRY(co_await keys.SetKey("default", "local", std::exchange(from->api_key, {})));
-  CO_TRY_ASSIGN(std::string signing_key, ReadOrMakeSigningKey());
+  CO_TRY_ASSIGN(std::string signing_key, ReadOrMakeKey("signing-key"));
+  CO_TRY_ASSIGN(std::string secrets_key, ReadOrMakeKey("secrets-key"));
+  CO_TRY_ASSIGN(tls::Authority root,
+                egress::ReadOrMakeInterceptionRoot(JoinPath(kState, "interception-root.pem")));
+  CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
 
   vmm::Jails jails(executor, std::move(from->launcher), JoinPath(kState, "vms"));
   CO_TRY_ASSIGN(const auto monitor,
                 co_await vmm::OpenVmm(&jails, &from->image, &from->choice.settings));
-  sandbox::Worker worker(&jails, monitor.get(), JoinPath(kState, "snapshots"), config.worker);
-  sandbox::Sandboxes sandboxes(executor, database.get(), &worker,
+  dialer::Settings dialling = config.egress.dialer;
+  dialling.api_port = address.port;
+  egress::DialerKeeper dialer(&jails, std::move(dialling));
+  egress::UpstreamRoots roots(&jails.threads(), std::move(from->system_roots),
+                              config.egress.extra_roots);
+  egress::Gateways gateways(&jails, &dialer, &roots, std::move(root));
+  egress::SecretSources sources(config.egress.sources, &jails, &dialer, &roots);
+  egress::Secrets secrets(database.get(), std::move(secrets_key), &sources);
+  egress::NetworkLogs network_logs(executor, database.get(), &gateways,
+                                   config.egress.log_retention);
+  egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles);
+
+  sandbox::Worker worker(&jails, monitor.get(), &gateways, JoinPath(kState, "snapshots"),
+                         config.worker);
+  sandbox::Sandboxes sandboxes(executor, database.get(), &worker, &networks,
                                {config.capacity, from->image.digest, config.substitute_runtime});
   sandbox::Sessions sessions(database.get(), &sandboxes);
   api::Idempotency idempotency(database.get());
   const api::Signer signer(std::move(signing_key));
   sandbox::Ports ports(database.get(), &sandboxes);
-  CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
   const api::preview::Hosts preview_hosts(config.preview_domain, address.port);
-  const api::Services services{&keys,        &worker, &sandboxes, &sessions,
-                               &idempotency, &signer, &ports,     &preview_hosts};
+  const api::Services services{&keys,  &worker,        &sandboxes, &sessions, &idempotency, &signer,
+                               &ports, &preview_hosts, &secrets,   &networks, &network_logs};
   api::native::Api api(services);
   api::preview::Front front(services, &api);
   http::Server server(executor, std::move(from->listener), &front, config.http);
@@ -181,8 +202,8 @@ Result<int> Serve(const Arguments& arguments) {
   TRY(base.Build(false));
   TRY_ASSIGN(kept.image, OpenGuestImage(base));
   TRY_ASSIGN(kept.choice, ChooseRuntime(kept.config, base, false));
-  const launcher::JailSettings jail =
-      vmm::JailSettingsFor(kept.choice.settings, kept.config.uid_base);
+  TRY_ASSIGN(const launcher::JailSettings jail, JailsFor(kept.config, kept.choice.settings));
+  kept.system_roots = ReadFile("/etc/ssl/certs/ca-certificates.crt").value_or("");
   // A launcher that is merely stopped has not exited.
   const struct sigaction only_exits{.sa_flags = SA_NOCLDSTOP};
   sigaction(SIGCHLD, &only_exits, nullptr);

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <linux/fs.h>
 #include <net/if.h>
+#include <net/route.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
@@ -10,9 +11,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cstring>
+#include <bit>
 
 #include "base/files.h"
+#include "base/guest_link.h"
 
 namespace space::guest {
 namespace {
@@ -95,14 +97,15 @@ Result<> MountKernelFileSystems() {
   return Ok();
 }
 
-// With no route beyond this link, a connection to the outside fails at once.
+sockaddr AddressOf(uint32_t number) {
+  return std::bit_cast<sockaddr>(sockaddr_in{AF_INET, 0, {htonl(number)}, {}});
+}
+
 Result<> BringUpNetwork() {
   TRY_ASSIGN(const Fd control, OwnFd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
-  for (const auto& [call, text] :
-       {std::pair(SIOCSIFADDR, "169.254.0.21"), {SIOCSIFNETMASK, "255.255.255.252"}}) {
-    ifreq request{.ifr_ifrn = {"eth0"}};
-    const sockaddr_in address{.sin_family = AF_INET, .sin_addr = {inet_addr(text)}};
-    std::memcpy(&request.ifr_addr, &address, sizeof(address));
+  for (const auto& [call, number] :
+       {std::pair(SIOCSIFADDR, kGuestAddress), {SIOCSIFNETMASK, kGuestNetmask}}) {
+    ifreq request{{"eth0"}, {AddressOf(number)}};
     TRY(CheckSystem(ioctl(control.get(), call, &request), "addressing eth0"));
   }
   TRY(WriteFile("/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "1"));
@@ -110,7 +113,13 @@ Result<> BringUpNetwork() {
     request.ifr_flags = IFF_UP;
     TRY(CheckSystem(ioctl(control.get(), SIOCSIFFLAGS, &request), "raising ", request.ifr_name));
   }
-  return Ok();
+  rtentry route{.rt_dst = AddressOf(0),
+                .rt_gateway = AddressOf(kGatewayAddress),
+                .rt_genmask = AddressOf(0),
+                .rt_flags = RTF_UP | RTF_GATEWAY};
+  TRY(CheckSystem(ioctl(control.get(), SIOCADDRT, &route), "adding the default route"));
+  return WriteFile("/etc/resolv.conf",
+                   StrCat("nameserver ", inet_ntoa({htonl(kGatewayAddress)}), '\n'));
 }
 
 }  // namespace

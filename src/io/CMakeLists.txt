@@ -1,2 +1,2 @@
-space_library(io ASYNC EXCLUDE asio.cc LINK space_base space_asio)
+space_library(io ASYNC EXCLUDE asio.cc LINK space_wire space_asio)
 add_library(space_asio STATIC asio.cc)

@@ -26,31 +26,13 @@ Result<Addresses> Resolve(const HostPort& address) {
   return Addresses(found, freeaddrinfo);
 }
 
-void Enable(int socket, int level, int option) {
-  const int on = 1;
-  setsockopt(socket, level, option, &on, sizeof(on));
-}
-
-Async<std::unique_ptr<Stream>> ConnectTo(const addrinfo* address, Deadline deadline) {
-  CO_TRY_ASSIGN(Fd fd, OwnFd(socket(address->ai_family, kStream, 0), "making a socket"));
-  Enable(fd.get(), IPPROTO_TCP, TCP_NODELAY);
-  if (connect(fd.get(), address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS) {
-    co_return SystemError("connecting");
-  }
-  auto stream = std::make_unique<SocketStream>(co_await asio::this_coro::executor, std::move(fd));
-  CO_TRY(co_await stream->fd().WaitWritable(deadline));
-  int error = 0;
-  socklen_t size = sizeof(error);
-  getsockopt(stream->fd().get(), SOL_SOCKET, SO_ERROR, &error, &size);
-  if (error != 0) co_return ErrnoError(error, "connecting");
-  co_return std::move(stream);
-}
-
-Result<Fd> UnixSocket(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t)) {
+Result<Fd> UnixSocket(const std::string& path, int type,
+                      int (*attach)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (path.size() >= sizeof(address.sun_path)) return ErrnoError(ENAMETOOLONG, Quote(path));
   path.copy(address.sun_path, path.size());
-  TRY_ASSIGN(Fd fd, OwnFd(socket(AF_UNIX, kStream, 0), "making a socket"));
+  TRY_ASSIGN(Fd fd,
+             OwnFd(socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "making a socket"));
   TRY(CheckSystem(attach(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
                   path));
   return fd;
@@ -75,13 +57,34 @@ std::string HostPort::ToString() const {
                                              : StrCat('[', host, "]:", port);
 }
 
+void EnableOption(int socket, int level, int option) {
+  const int on = 1;
+  setsockopt(socket, level, option, &on, sizeof(on));
+}
+
+Async<std::unique_ptr<SocketStream>> ConnectTo(const sockaddr* address, socklen_t size,
+                                               Deadline deadline) {
+  CO_TRY_ASSIGN(Fd fd, OwnFd(socket(address->sa_family, kStream, 0), "making a socket"));
+  EnableOption(fd.get(), IPPROTO_TCP, TCP_NODELAY);
+  if (connect(fd.get(), address, size) < 0 && errno != EINPROGRESS) {
+    co_return SystemError("connecting");
+  }
+  auto stream = std::make_unique<SocketStream>(co_await asio::this_coro::executor, std::move(fd));
+  CO_TRY(co_await stream->fd().WaitWritable(deadline));
+  int error = 0;
+  size = sizeof(error);
+  getsockopt(stream->fd().get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  if (error != 0) co_return ErrnoError(error, "connecting");
+  co_return std::move(stream);
+}
+
 Result<Fd> ListenTcp(const HostPort& address) {
   TRY_ASSIGN(const Addresses found, Resolve(address));
   TRY_ASSIGN(Fd fd, OwnFd(socket(found->ai_family, kStream, 0), "making a socket"));
-  Enable(fd.get(), SOL_SOCKET, SO_REUSEADDR);
+  EnableOption(fd.get(), SOL_SOCKET, SO_REUSEADDR);
   // Accepted sockets inherit these.
-  Enable(fd.get(), IPPROTO_TCP, TCP_NODELAY);
-  Enable(fd.get(), SOL_SOCKET, SO_KEEPALIVE);
+  EnableOption(fd.get(), IPPROTO_TCP, TCP_NODELAY);
+  EnableOption(fd.get(), SOL_SOCKET, SO_KEEPALIVE);
   const std::string action = StrCat("listening on ", address.ToString());
   TRY(CheckSystem(bind(fd.get(), found->ai_addr, found->ai_addrlen), action));
   TRY(CheckSystem(listen(fd.get(), SOMAXCONN), action));
@@ -91,8 +94,8 @@ Result<Fd> ListenTcp(const HostPort& address) {
 Async<std::unique_ptr<Stream>> ConnectTcp(HostPort address, Deadline deadline) {
   CO_TRY_ASSIGN(const Addresses found, Resolve(address));
   for (const addrinfo* at = found.get();; at = at->ai_next) {
-    auto stream = co_await ConnectTo(at, deadline);
-    if (stream) co_return stream;
+    auto stream = co_await ConnectTo(at->ai_addr, at->ai_addrlen, deadline);
+    if (stream) co_return std::move(*stream);
     if (at->ai_next == nullptr) {
       co_return stream.error().In(address.ToString()).As(ErrorKind::kUnavailable);
     }
@@ -112,21 +115,27 @@ Result<HostPort> LocalAddress(int socket) {
 }
 
 Async<std::unique_ptr<Stream>> Accept(AsyncFd* listener) {
-  const Executor executor = co_await asio::this_coro::executor;
+  CO_TRY_ASSIGN(Fd socket, co_await AcceptSocket(listener));
+  co_return std::make_unique<SocketStream>(co_await asio::this_coro::executor, std::move(socket));
+}
+
+Async<Fd> AcceptSocket(AsyncFd* listener) {
   for (;;) {
     const int fd = accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC);
-    if (fd >= 0) co_return std::make_unique<SocketStream>(executor, Fd(fd));
+    if (fd >= 0) co_return Fd(fd);
     if (errno != EAGAIN) co_return SystemError("accepting a connection");
     CO_TRY(co_await listener->WaitReadable(kNever));
   }
 }
 
-Result<Fd> ListenUnix(const std::string& path) {
-  TRY_ASSIGN(Fd fd, UnixSocket(path, bind));
+Result<Fd> ListenUnix(const std::string& path, int type) {
+  TRY_ASSIGN(Fd fd, UnixSocket(path, type, bind));
   TRY(CheckSystem(listen(fd.get(), 8), "listening on ", path));
   return fd;
 }
 
-Result<Fd> ConnectUnix(const std::string& path) { return UnixSocket(path, connect); }
+Result<Fd> ConnectUnix(const std::string& path, int type) {
+  return UnixSocket(path, type, connect);
+}
 
 }  // namespace space

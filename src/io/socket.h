@@ -1,6 +1,8 @@
 // Making sockets.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <memory>
 #include <string>
 
@@ -22,9 +24,14 @@ Result<Fd> ListenTcp(const HostPort& address);
 Async<std::unique_ptr<Stream>> ConnectTcp(HostPort address, Deadline deadline);
 Result<HostPort> LocalAddress(int socket);
 Async<std::unique_ptr<Stream>> Accept(AsyncFd* listener);
+Async<Fd> AcceptSocket(AsyncFd* listener);
+// With TCP_NODELAY.
+Async<std::unique_ptr<SocketStream>> ConnectTo(const sockaddr* address, socklen_t size,
+                                               Deadline deadline);
+void EnableOption(int socket, int level, int option);
 
-Result<Fd> ListenUnix(const std::string& path);
+Result<Fd> ListenUnix(const std::string& path, int type = SOCK_STREAM);
 // Does not wait for the listener to accept.
-Result<Fd> ConnectUnix(const std::string& path);
+Result<Fd> ConnectUnix(const std::string& path, int type = SOCK_STREAM);
 
 }  // namespace space

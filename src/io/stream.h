@@ -35,6 +35,8 @@ class AsyncFd {
   Async<> WaitReadable(Deadline deadline);
   Async<> WaitWritable(Deadline deadline);
   void Close();
+  // Hands the descriptor back. Nothing may be waiting.
+  Fd Release() { return Fd(descriptor_.release()); }
 
  private:
   struct Direction {

@@ -1,1 +1,2 @@
-space_library(launcher LINK space_io space_wire PkgConfig::seccomp)
+space_library(launcher LINK space_io space_wire PkgConfig::libseccomp PkgConfig::libnftables
+  PkgConfig::libmnl)

@@ -16,8 +16,8 @@ bool HasWord(std::string_view list, char separator, std::string_view word) {
   return std::ranges::count(Split(Trim(list), separator), word) > 0;
 }
 
-std::string PathOf(const std::string& parent, const VmId& vm, std::string_view file = "") {
-  return StrCat(parent, '/', vm.str(), '/', file);
+std::string PathOf(const std::string& parent, const JailId& id, std::string_view file = "") {
+  return StrCat(parent, '/', id.str(), '/', file);
 }
 
 // Swap limits exist only where the kernel accounts for swap.
@@ -79,40 +79,40 @@ Result<Cgroups> Cgroups::Open(const std::string& parent_name) {
   return cgroups;
 }
 
-Result<> Cgroups::Create(const VmId& vm, const Limits& limits) const {
-  for (const std::string& parent : hierarchies_) TRY(MakeDirectories(PathOf(parent, vm), 0755));
+Result<> Cgroups::Create(const JailId& id, const Limits& limits) const {
+  for (const std::string& parent : hierarchies_) TRY(MakeDirectories(PathOf(parent, id), 0755));
   const uint64_t quota = kPeriodMicros * limits.cpu_percent / 100;
   const std::string memory = StrCat(limits.memory_bytes);
   if (parent_.unified) {
-    TRY(WriteFile(PathOf(parent_.cpu, vm, "cpu.max"), StrCat(quota, ' ', kPeriodMicros)));
-    TRY(WriteFile(PathOf(parent_.memory, vm, "memory.max"), memory));
-    TRY(WriteIfPresent(PathOf(parent_.memory, vm, "memory.swap.max"), "0"));
+    TRY(WriteFile(PathOf(parent_.cpu, id, "cpu.max"), StrCat(quota, ' ', kPeriodMicros)));
+    TRY(WriteFile(PathOf(parent_.memory, id, "memory.max"), memory));
+    TRY(WriteIfPresent(PathOf(parent_.memory, id, "memory.swap.max"), "0"));
   } else {
-    TRY(WriteFile(PathOf(parent_.cpu, vm, "cpu.cfs_period_us"), StrCat(kPeriodMicros)));
-    TRY(WriteFile(PathOf(parent_.cpu, vm, "cpu.cfs_quota_us"), StrCat(quota)));
-    TRY(WriteFile(PathOf(parent_.memory, vm, "memory.limit_in_bytes"), memory));
-    TRY(WriteIfPresent(PathOf(parent_.memory, vm, "memory.memsw.limit_in_bytes"), memory));
+    TRY(WriteFile(PathOf(parent_.cpu, id, "cpu.cfs_period_us"), StrCat(kPeriodMicros)));
+    TRY(WriteFile(PathOf(parent_.cpu, id, "cpu.cfs_quota_us"), StrCat(quota)));
+    TRY(WriteFile(PathOf(parent_.memory, id, "memory.limit_in_bytes"), memory));
+    TRY(WriteIfPresent(PathOf(parent_.memory, id, "memory.memsw.limit_in_bytes"), memory));
   }
-  return WriteFile(PathOf(parent_.pids, vm, "pids.max"), StrCat(limits.tasks));
+  return WriteFile(PathOf(parent_.pids, id, "pids.max"), StrCat(limits.tasks));
 }
 
-Result<> Cgroups::SetBackground(const VmId& vm, bool background) const {
+Result<> Cgroups::SetBackground(const JailId& id, bool background) const {
   // A tenth of the usual weight: little, but enough to finish before any deadline.
   return parent_.unified
-             ? WriteFile(PathOf(parent_.cpu, vm, "cpu.weight"), background ? "10" : "100")
-             : WriteFile(PathOf(parent_.cpu, vm, "cpu.shares"), background ? "102" : "1024");
+             ? WriteFile(PathOf(parent_.cpu, id, "cpu.weight"), background ? "10" : "100")
+             : WriteFile(PathOf(parent_.cpu, id, "cpu.shares"), background ? "102" : "1024");
 }
 
-Result<> Cgroups::Join(const VmId& vm) const {
+Result<> Cgroups::Join(const JailId& id) const {
   // On v1, a thread that moves only itself does not wait for an RCU grace period.
   const char* members = parent_.unified ? "cgroup.procs" : "tasks";
-  for (const std::string& parent : hierarchies_) TRY(WriteFile(PathOf(parent, vm, members), "0"));
+  for (const std::string& parent : hierarchies_) TRY(WriteFile(PathOf(parent, id, members), "0"));
   return Ok();
 }
 
-Result<bool> Cgroups::Remove(const VmId& vm) const {
+Result<bool> Cgroups::Remove(const JailId& id) const {
   for (const std::string& parent : hierarchies_) {
-    const std::string path = PathOf(parent, vm);
+    const std::string path = PathOf(parent, id);
     if (rmdir(path.c_str()) == 0 || errno == ENOENT) continue;
     if (errno == EBUSY) return false;
     return SystemError("removing ", path);
@@ -124,19 +124,19 @@ void Cgroups::RemoveParentIfEmpty() const {
   for (const std::string& parent : hierarchies_) rmdir(parent.c_str());
 }
 
-std::vector<VmId> Cgroups::List() const {
-  std::set<VmId> vms;
+std::vector<JailId> Cgroups::List() const {
+  std::set<JailId> ids;
   for (const std::string& parent : hierarchies_) {
     for (const std::string& name : ListDirectory(parent).value_or(std::vector<std::string>())) {
-      if (const auto vm = VmId::Parse(name)) vms.insert(*vm);
+      if (const auto id = JailId::Parse(name)) ids.insert(*id);
     }
   }
-  return {vms.begin(), vms.end()};
+  return {ids.begin(), ids.end()};
 }
 
-std::vector<int> Cgroups::Processes(const VmId& vm) const {
+std::vector<int> Cgroups::Processes(const JailId& id) const {
   // Join enters the first hierarchy first.
-  const std::string lines = ReadFile(PathOf(hierarchies_.front(), vm, "cgroup.procs")).value_or("");
+  const std::string lines = ReadFile(PathOf(hierarchies_.front(), id, "cgroup.procs")).value_or("");
   std::vector<int> pids;
   for (const std::string_view line : Split(lines, '\n')) {
     if (const int pid = ParseInt<int>(line).value_or(0); pid > 0) pids.push_back(pid);
@@ -144,22 +144,22 @@ std::vector<int> Cgroups::Processes(const VmId& vm) const {
   return pids;
 }
 
-bool Cgroups::RanOutOfMemory(const VmId& vm) const {
+bool Cgroups::RanOutOfMemory(const JailId& id) const {
   const char* file = parent_.unified ? "memory.events" : "memory.oom_control";
-  return FindCounter(ReadFile(PathOf(parent_.memory, vm, file)).value_or(""), "oom_kill") > 0;
+  return FindCounter(ReadFile(PathOf(parent_.memory, id, file)).value_or(""), "oom_kill") > 0;
 }
 
-Result<Usage> Cgroups::ReadUsage(const VmId& vm) const {
+Result<Usage> Cgroups::ReadUsage(const JailId& id) const {
   Usage usage;
   if (parent_.unified) {
-    TRY_ASSIGN(const std::string stat, ReadFile(PathOf(parent_.cpu, vm, "cpu.stat")));
+    TRY_ASSIGN(const std::string stat, ReadFile(PathOf(parent_.cpu, id, "cpu.stat")));
     usage.cpu_micros = FindCounter(stat, "usage_usec").value_or(0);
-    TRY_ASSIGN(usage.memory_bytes, ReadNumber(PathOf(parent_.memory, vm, "memory.current")));
+    TRY_ASSIGN(usage.memory_bytes, ReadNumber(PathOf(parent_.memory, id, "memory.current")));
   } else {
     TRY_ASSIGN(const uint64_t nanos,
-               ReadNumber(PathOf(parent_.cpu_accounting, vm, "cpuacct.usage")));
+               ReadNumber(PathOf(parent_.cpu_accounting, id, "cpuacct.usage")));
     usage.cpu_micros = nanos / 1000;
-    TRY_ASSIGN(usage.memory_bytes, ReadNumber(PathOf(parent_.memory, vm, "memory.usage_in_bytes")));
+    TRY_ASSIGN(usage.memory_bytes, ReadNumber(PathOf(parent_.memory, id, "memory.usage_in_bytes")));
   }
   return usage;
 }

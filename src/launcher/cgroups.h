@@ -1,4 +1,4 @@
-// One cgroup for each VM, under one parent for each server, on cgroup v2 or v1.
+// One cgroup for each jail, under one parent for each server, on cgroup v2 or v1.
 #pragma once
 
 #include <string>
@@ -23,16 +23,16 @@ class Cgroups final : public Groups {
  public:
   static Result<Cgroups> Open(const std::string& parent_name);
 
-  Result<> Create(const VmId& vm, const Limits& limits) const override;
-  Result<> SetBackground(const VmId& vm, bool background) const override;
-  Result<> Join(const VmId& vm) const override;
-  Result<bool> Remove(const VmId& vm) const override;
+  Result<> Create(const JailId& id, const Limits& limits) const override;
+  Result<> SetBackground(const JailId& id, bool background) const override;
+  Result<> Join(const JailId& id) const override;
+  Result<bool> Remove(const JailId& id) const override;
   void RemoveParentIfEmpty() const override;
 
-  std::vector<VmId> List() const override;
-  std::vector<int> Processes(const VmId& vm) const override;
-  bool RanOutOfMemory(const VmId& vm) const override;
-  Result<Usage> ReadUsage(const VmId& vm) const override;
+  std::vector<JailId> List() const override;
+  std::vector<int> Processes(const JailId& id) const override;
+  bool RanOutOfMemory(const JailId& id) const override;
+  Result<Usage> ReadUsage(const JailId& id) const override;
 
  private:
   CgroupMounts parent_;

@@ -4,7 +4,8 @@
 
 namespace space::launcher {
 
-Async<std::string> Client::Exchange(std::string message, std::vector<int> fds, Fd* attachment) {
+Async<std::string> Client::Exchange(std::string message, std::vector<int> fds,
+                                    std::vector<Fd*> attachments) {
   Result<SocketMessage> reply = co_await thread_.Run([&]() -> Result<SocketMessage> {
     TRY(SendMessage(socket_.get(), message, fds));
     return ReceiveMessage(socket_.get(), kMaxMessageBytes);
@@ -15,7 +16,8 @@ Async<std::string> Client::Exchange(std::string message, std::vector<int> fds, F
   if (static_cast<uint8_t>(reply->data.front()) != wire::kReplyOk) {
     co_return wire::ParseErrorReply(payload);
   }
-  if (attachment != nullptr && !reply->fds.empty()) *attachment = std::move(reply->fds.front());
+  for (size_t i = 0; i < std::min(attachments.size(), reply->fds.size()); ++i)
+    *attachments[i] = std::move(reply->fds[i]);
   co_return payload;
 }
 

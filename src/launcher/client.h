@@ -14,18 +14,19 @@ class Client {
  public:
   explicit Client(Fd socket) : socket_(std::move(socket)) {}
 
-  // `attachment` receives the descriptor that comes with the reply.
+  // `attachments` receive the descriptors that come with the reply.
   template <typename Request>
   Async<typename Request::Reply> Call(Request request, std::vector<int> fds = {},
-                                      Fd* attachment = nullptr) {
+                                      std::vector<Fd*> attachments = {}) {
     std::string message = StrCat(static_cast<char>(Request::kOp), wire::Encode(request));
     CO_TRY_ASSIGN(const std::string reply,
-                  co_await Exchange(std::move(message), std::move(fds), attachment));
+                  co_await Exchange(std::move(message), std::move(fds), std::move(attachments)));
     co_return wire::Decode<typename Request::Reply>(reply);
   }
 
  private:
-  Async<std::string> Exchange(std::string message, std::vector<int> fds, Fd* attachment);
+  Async<std::string> Exchange(std::string message, std::vector<int> fds,
+                              std::vector<Fd*> attachments);
 
   Fd socket_;
   ThreadPool thread_{1};

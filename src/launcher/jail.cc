@@ -1,11 +1,9 @@
 #include "launcher/jail.h"
 
 #include <linux/if_tun.h>
-#include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -15,28 +13,13 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "launcher/network.h"
 #include "launcher/seccomp.h"
 
 namespace space::launcher {
 namespace {
 
 constexpr int kAboveTargets = 64;
-
-// The tap is the namespace's only link. It has no address and no route, so frames end there.
-Result<Fd> MakeTap() {
-  if (const std::string setting = "/proc/sys/net/ipv6/conf/default/disable_ipv6"; Exists(setting)) {
-    TRY(WriteFile(setting, "1"));
-  }
-  TRY_ASSIGN(Fd tap, Open("/dev/net/tun", O_RDWR | O_NONBLOCK));
-  ifreq request{};
-  kTapName.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
-  TRY(CheckSystem(ioctl(tap.get(), TUNSETIFF, &request), "making the tap"));
-  TRY_ASSIGN(const Fd control, OwnFd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
-  request.ifr_flags = IFF_UP;
-  TRY(CheckSystem(ioctl(control.get(), SIOCSIFFLAGS, &request), "raising the tap"));
-  return tap;
-}
 
 // Keeps the tap in being with no descriptor, for `owner` to open by its name.
 Result<> LeaveTapFor(uid_t owner, Fd tap) {
@@ -58,43 +41,56 @@ Result<> ArrangeDescriptors(std::vector<int> sources) {
   return Ok();
 }
 
-Result<> LimitResources(const Limits& limits) {
-  for (const auto& [resource, value] : {std::pair<int, rlim_t>(RLIMIT_CORE, 0),
-                                        {RLIMIT_NOFILE, 512},
-                                        {RLIMIT_FSIZE, limits.file_bytes}}) {
+Result<> LimitResources(Role role, const Limits& limits) {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  for (const auto& [resource, value] :
+       {std::pair<int, rlim_t>(RLIMIT_CORE, 0),
+        {RLIMIT_NOFILE, std::min<rlim_t>(limits.descriptors, descriptors.rlim_max)},
+        {RLIMIT_FSIZE, limits.file_bytes}}) {
     const rlimit limit{value, value};
     TRY(CheckSystem(setrlimit(resource, &limit), "limiting resources"));
   }
+  if (role != Role::kVmm) {
+    // Without root there is no cgroup to do this.
+    const rlimit memory{limits.memory_bytes, limits.memory_bytes};
+    TRY(CheckSystem(setrlimit(RLIMIT_DATA, &memory), "limiting memory"));
+  }
+  if (role == Role::kDialer) return Ok();
   // If the host runs out of memory, a VM should go before the server or the host's own programs.
   return WriteFile("/proc/self/oom_score_adj", "500");
 }
 
 // Runs in the child, and returns only on failure.
-Result<> BecomeVmm(const JailSettings& settings, const std::string& seccomp_filter,
-                   const Start& request, const std::vector<Fd>& fds) {
+Result<> Become(Role role, const JailSettings& settings, const std::string& seccomp_filter,
+                const Start& request, const std::vector<Fd>& fds) {
   // The host's /proc is still mounted, and names this process by its pid on the host.
   std::error_code ignored;
   const auto host_pid =
       ParseInt<uid_t>(std::filesystem::read_symlink("/proc/self", ignored).native());
   if (!host_pid) return MakeError(ErrorKind::kInternal, "/proc does not show this process");
-  TRY(CheckSystem(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
+  const int network = role == Role::kDialer ? 0 : CLONE_NEWNET;
+  TRY(CheckSystem(unshare(network | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
                   "making namespaces"));
-  TRY(CheckSystem(sethostname("vmm", 3), "hiding the host's name"));
+  TRY(CheckSystem(sethostname("jail", 4), "hiding the host's name"));
   TRY(CheckSystem(setsid(), "leaving the terminal"));
-  TRY_ASSIGN(Fd tap, MakeTap());
   TRY_ASSIGN(Fd null, Open("/dev/null", O_RDONLY));
+  TRY_ASSIGN(Fd tap, role == Role::kVmm ? MakeTap() : Duplicate(null.get()));
   const uid_t uid = geteuid() == 0 ? settings.uid_base + *host_pid : geteuid();
-  std::vector<Bind> binds = settings.extras;
-  if (settings.opens_own_endpoints) {
+  const Program& source = role == Role::kVmm       ? settings.vmm
+                          : role == Role::kGateway ? settings.gateway
+                                                   : settings.dialer;
+  std::vector<Bind> binds = source.extras;
+  if (role == Role::kVmm && settings.opens_own_endpoints) {
     TRY(LeaveTapFor(uid, std::move(tap)));
     TRY_ASSIGN(tap, Duplicate(null.get()));
     binds.push_back({"", std::string(kSocketDirectory), Bind::Access::kScratch});
   }
-  TRY(LimitResources(request.limits));
+  TRY(LimitResources(role, request.limits));
 
   // QEMU looks for its firmware relative to its own path.
-  const std::string program = JoinPath("/usr/bin", BaseName(settings.program));
-  binds.push_back({settings.program, program});
+  const std::string program = JoinPath("/usr/bin", BaseName(source.path));
+  binds.push_back({source.path, program});
   TRY(EnterRoot(binds));
 
   std::vector<int> sources = {null.Release(), fds[0].get(), fds[0].get(), tap.Release()};
@@ -110,15 +106,32 @@ Result<> BecomeVmm(const JailSettings& settings, const std::string& seccomp_filt
   TRY(DropPrivileges(uid));
   TRY(InstallFilter(seccomp_filter));
   execve(program.c_str(), CStrings(argv).data(), CStrings({}).data());
-  return SystemError("running ", settings.program);
+  return SystemError("running ", source.path);
 }
 
 }  // namespace
 
+std::vector<Bind> SharedLibraries() {
+  std::vector<Bind> binds;
+  for (const char* path : {"/lib64", "/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu"})
+    binds.push_back({path, path});
+  return binds;
+}
+
+void AddNetworkPrograms(const std::string& program, JailSettings* settings) {
+  settings->gateway = settings->dialer = {program, SharedLibraries()};
+  std::vector<Bind>& extras = settings->dialer.extras;
+  for (const char* path : {"/etc/resolv.conf", "/etc/hosts"}) {
+    if (Exists(path)) extras.push_back({path, path});
+  }
+  // Older c-ares seeds its query ids from here.
+  extras.push_back({"/dev/urandom", "/dev/urandom", Bind::Access::kDevice});
+}
+
 Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
-                        const Groups& groups, const VmId& vm, const Start& request,
+                        const Groups& groups, const JailId& id, const Start& request,
                         const std::vector<Fd>& fds) {
-  if (fds.empty()) return MakeError(ErrorKind::kInvalid, "a VMM needs a descriptor for its log");
+  if (fds.empty()) return MakeError(ErrorKind::kInvalid, "a jail needs a descriptor for its log");
   // The child says here what failed. A successful exec closes it with nothing said.
   TRY_ASSIGN(Pipe report, MakePipe());
   // fork, but as pid 1 of a new namespace. That is safe because the launcher has one thread.
@@ -131,8 +144,8 @@ Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp
     const int out = fcntl(report.write.get(), F_DUPFD_CLOEXEC, kAboveTargets);
     // The group comes first, so that the next launcher finds this process whatever happens.
     Result<> outcome = rootless ? MapIds(ours, ours) : Ok();
-    if (outcome) outcome = groups.Join(vm);
-    if (outcome) outcome = BecomeVmm(settings, seccomp_filter, request, fds);
+    if (outcome) outcome = groups.Join(id);
+    if (outcome) outcome = Become(id.role, settings, seccomp_filter, request, fds);
     std::ignore = WriteAll(out, outcome.error().message);
     _exit(1);
   }
@@ -140,7 +153,7 @@ Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp
   const std::string failure = ReadAll(report.read.get(), kMiB).value_or("unknown failure");
   if (failure.empty()) return pid;
   waitpid(pid, nullptr, 0);
-  return MakeError(ErrorKind::kInternal, "making the VMM's jail: ", failure);
+  return MakeError(ErrorKind::kInternal, "making the ", id.noun(), "'s jail: ", failure);
 }
 
 }  // namespace space::launcher

@@ -1,4 +1,4 @@
-// Starting a VMM in its jail.
+// Starting a process in its jail.
 #pragma once
 
 #include <string>
@@ -7,22 +7,36 @@
 #include "base/fd.h"
 #include "launcher/confine.h"
 #include "launcher/groups.h"
+#include "launcher/secret_files.h"
 
 namespace space::launcher {
 
-struct JailSettings {
-  std::string program;       // The VMM on the host.
+struct Program {
+  std::string path;          // On the host.
   std::vector<Bind> extras;  // What else it needs to see.
-  // A VMM's uid is this plus its pid on the host, so no two share one, even across servers.
-  uid_t uid_base = 0;
-  // It opens its tap by name and makes its own sockets, rather than take them as descriptors.
-  bool opens_own_endpoints = false;
 };
 
-// Returns the pid once the VMM has been executed. The VM's group exists already. Without root,
-// the jail is a user namespace, and the VMM keeps the caller's uid.
+// For the extras of a program that is dynamically linked.
+std::vector<Bind> SharedLibraries();
+
+struct JailSettings {
+  Program vmm;
+  // It opens its tap by name and makes its own sockets, rather than take them as descriptors.
+  bool opens_own_endpoints = false;
+  Program gateway;
+  Program dialer;
+  // A process's uid is this plus its pid on the host, so no two share one, even across servers.
+  uid_t uid_base = 0;
+  std::vector<SecretPlace> secret_places;
+};
+
+// Fills in the gateway and the dialer, which are both `program`.
+void AddNetworkPrograms(const std::string& program, JailSettings* settings);
+
+// Returns the pid once the program has been executed. Its group exists already. Without root, the
+// jail is a user namespace, and the process keeps the caller's uid.
 Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
-                        const Groups& groups, const VmId& vm, const Start& request,
+                        const Groups& groups, const JailId& id, const Start& request,
                         const std::vector<Fd>& fds);
 
 }  // namespace space::launcher

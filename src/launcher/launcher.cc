@@ -14,6 +14,7 @@
 #include "base/files.h"
 #include "base/subprocess.h"
 #include "launcher/cgroups.h"
+#include "launcher/network.h"
 #include "launcher/pid_files.h"
 #include "launcher/seccomp.h"
 #include "wire/frame.h"
@@ -27,10 +28,12 @@ Result<std::unique_ptr<Groups>> OpenGroups(const Instance& instance) {
   return std::make_unique<Cgroups>(std::move(cgroups));
 }
 
+using Filters = std::map<Role, std::string>;
+
 class Launcher {
  public:
-  Launcher(JailSettings settings, std::string filter, std::unique_ptr<Groups> groups)
-      : settings_(std::move(settings)), filter_(std::move(filter)), groups_(std::move(groups)) {}
+  Launcher(JailSettings settings, Filters filters, std::unique_ptr<Groups> groups)
+      : settings_(std::move(settings)), filters_(std::move(filters)), groups_(std::move(groups)) {}
 
   void Serve(int socket) {
     for (;;) {
@@ -39,10 +42,11 @@ class Launcher {
       received_ = std::move(message->fds);
       const wire::Frame reply = Dispatch(message->data);
       received_.clear();
-      const Fd attached = std::move(attachment_);
-      const int fd = attached.get();
+      const std::vector<Fd> attached = std::exchange(attachments_, {});
+      std::vector<int> fds;
+      for (const Fd& fd : attached) fds.push_back(fd.get());
       const std::string bytes = StrCat(static_cast<char>(reply.type), reply.payload);
-      if (!SendMessage(socket, bytes, std::span(&fd, attached ? 1 : 0))) break;
+      if (!SendMessage(socket, bytes, fds)) break;
     }
     groups_->RemoveParentIfEmpty();
   }
@@ -59,7 +63,9 @@ class Launcher {
       case OpenSocketDirectory::kOp: return wire::MakeReply(Decoded<OpenSocketDirectory>(payload));
       case SetStopped::kOp: return wire::MakeReply(Decoded<SetStopped>(payload));
       case GetDiskWait::kOp: return wire::MakeReply(Decoded<GetDiskWait>(payload));
-      case List::kOp: return wire::MakeReply(ListVms());
+      case OpenNetwork::kOp: return wire::MakeReply(Decoded<OpenNetwork>(payload));
+      case OpenSecret::kOp: return wire::MakeReply(OpenSecretFile(payload));
+      case List::kOp: return wire::MakeReply(ListJails());
       default: return wire::ErrorReply(MakeError(ErrorKind::kInvalid, "unknown request"));
     }
   }
@@ -67,79 +73,97 @@ class Launcher {
   template <typename Request>
   Result<typename Request::Reply> Decoded(std::string_view payload) {
     TRY_ASSIGN(const Request request, wire::Decode<Request>(payload));
-    const std::optional<VmId> vm = VmId::Parse(request.vm);
-    if (!vm) return MakeError(ErrorKind::kInvalid, Quote(request.vm), " is not a VM's id");
-    return Handle(*vm, request);
+    const std::optional<JailId> id = JailId::Parse(request.id);
+    if (!id) return MakeError(ErrorKind::kInvalid, Quote(request.id), " is not a jail's id");
+    return Handle(*id, request);
   }
 
-  Result<Done> Handle(const VmId& vm, const Start& request) {
-    if (!groups_->Processes(vm).empty()) return MakeError(ErrorKind::kConflict, "the VM exists");
-    TRY(groups_->Create(vm, request.limits));
-    if (request.background) TRY(groups_->SetBackground(vm, true));
-    TRY_ASSIGN(const int pid, StartJailed(settings_, filter_, *groups_, vm, request, received_));
-    children_[vm] = pid;
-    TRY_ASSIGN(attachment_, OpenProcess(pid));
+  Result<Done> Handle(const JailId& id, const Start& request) {
+    if (!groups_->Processes(id).empty()) return MakeError(ErrorKind::kConflict, "the jail exists");
+    TRY(groups_->Create(id, request.limits));
+    if (request.background) TRY(groups_->SetBackground(id, true));
+    TRY_ASSIGN(const int pid,
+               StartJailed(settings_, filters_[id.role], *groups_, id, request, received_));
+    children_[id] = pid;
+    TRY_ASSIGN(attachments_.emplace_back(), OpenProcess(pid));
     return Done{};
   }
 
-  Result<Done> Handle(const VmId& vm, const MoveToForeground& /*request*/) {
-    TRY(groups_->SetBackground(vm, false));
+  Result<Done> Handle(const JailId& id, const MoveToForeground& /*request*/) {
+    TRY(groups_->SetBackground(id, false));
     return Done{};
   }
 
-  Result<Done> Handle(const VmId& vm, const Find& /*request*/) {
-    TRY_ASSIGN(attachment_, OpenVmm(vm));
+  Result<Done> Handle(const JailId& id, const Find& /*request*/) {
+    TRY_ASSIGN(attachments_.emplace_back(), OpenJailed(id));
     return Done{};
   }
 
-  Result<Removal> Handle(const VmId& vm, const Remove& /*request*/) {
-    if (const Result<Fd> vmm = OpenVmm(vm)) {
+  Result<Removal> Handle(const JailId& id, const Remove& /*request*/) {
+    if (const Result<Fd> vmm = OpenJailed(id)) {
       // It is pid 1 of its namespace, so everything else in there dies with it.
       syscall(SYS_pidfd_send_signal, vmm->get(), SIGKILL, nullptr, 0);
       return Removal{};
     }
     Removal removal;
-    if (const auto child = children_.find(vm); child != children_.end()) {
+    if (const auto child = children_.find(id); child != children_.end()) {
       int status = 0;
       if (waitpid(child->second, &status, WNOHANG) == 0) return Removal{};
       removal.how_it_ended = DescribeExit(status);
       children_.erase(child);
     }
-    if (groups_->RanOutOfMemory(vm)) removal.how_it_ended = "was killed for lack of host memory";
-    TRY_ASSIGN(removal.complete, groups_->Remove(vm));
+    if (groups_->RanOutOfMemory(id)) removal.how_it_ended = "was killed for lack of host memory";
+    TRY_ASSIGN(removal.complete, groups_->Remove(id));
     return removal;
   }
 
-  Result<Usage> Handle(const VmId& vm, const GetUsage& /*request*/) {
-    return groups_->ReadUsage(vm);
+  Result<Usage> Handle(const JailId& id, const GetUsage& /*request*/) {
+    return groups_->ReadUsage(id);
   }
 
-  Result<Done> Handle(const VmId& vm, const OpenSocketDirectory& /*request*/) {
-    TRY_ASSIGN(const int pid, FindPid(vm));
+  Result<Done> Handle(const JailId& id, const OpenSocketDirectory& /*request*/) {
+    TRY_ASSIGN(const int pid, FindPid(id));
     TRY_ASSIGN(Fd directory, Open(StrCat("/proc/", pid, "/root", kSocketDirectory),
                                   O_PATH | O_DIRECTORY | O_NOFOLLOW));
-    TRY(FindPid(vm));  // The pid was still the VMM's.
-    attachment_ = std::move(directory);
+    TRY(FindPid(id));  // The pid was still the VMM's.
+    attachments_.push_back(std::move(directory));
     return Done{};
   }
 
-  Result<Done> Handle(const VmId& vm, const SetStopped& request) {
-    TRY_ASSIGN(const Fd vmm, OpenVmm(vm));
+  Result<Done> Handle(const JailId& id, const SetStopped& request) {
+    TRY_ASSIGN(const Fd vmm, OpenJailed(id));
     TRY(CheckSystem(
         syscall(SYS_pidfd_send_signal, vmm.get(), request.stopped ? SIGSTOP : SIGCONT, nullptr, 0),
         "signalling the VMM"));
     return Done{};
   }
 
-  Result<DiskWait> Handle(const VmId& vm, const GetDiskWait& /*request*/) {
-    TRY_ASSIGN(const int pid, FindPid(vm));
+  Result<DiskWait> Handle(const JailId& id, const GetDiskWait& /*request*/) {
+    TRY_ASSIGN(const int pid, FindPid(id));
     TRY_ASSIGN(const std::string status, ReadFile(StrCat("/proc/", pid, "/status")));
     return DiskWait{status.find("\nState:\tD") != std::string::npos};
   }
 
-  Result<VmList> ListVms() const {
-    VmList list;
-    for (const VmId& vm : groups_->List()) list.vms.push_back(vm.str());
+  Result<Done> Handle(const JailId& id, const OpenNetwork& request) {
+    // The dialer's network is the host's, and must never be set up as a guest's.
+    if (id.role != Role::kVmm) return MakeError(ErrorKind::kInvalid, "only a VMM has a guest");
+    TRY_ASSIGN(const Fd vmm, OpenJailed(id));
+    TRY_ASSIGN(attachments_, request.streams ? OpenStreamSocket(vmm) : OpenDatagramSockets(vmm));
+    return Done{};
+  }
+
+  Result<Done> OpenSecretFile(std::string_view payload) {
+    TRY_ASSIGN(const auto request, wire::Decode<OpenSecret>(payload));
+    if (request.place >= settings_.secret_places.size())
+      return MakeError(ErrorKind::kInvalid, "no such place");
+    TRY_ASSIGN(attachments_.emplace_back(),
+               OpenSecretIn(settings_.secret_places[request.place], request.name));
+    return Done{};
+  }
+
+  Result<JailList> ListJails() const {
+    JailList list;
+    for (const JailId& id : groups_->List()) list.ids.push_back(id.str());
     return list;
   }
 
@@ -147,32 +171,36 @@ class Launcher {
     return OwnFd(syscall(SYS_pidfd_open, pid, 0), "pidfd_open");
   }
 
-  // A VMM cannot fork, so its group holds one process at most.
-  Result<int> FindPid(const VmId& vm) const {
-    const std::vector<int> pids = groups_->Processes(vm);
-    if (pids.empty()) return MakeError(ErrorKind::kNotFound, "its VMM is no longer running");
+  // Nothing in a jail can fork, so its group holds one process at most.
+  Result<int> FindPid(const JailId& id) const {
+    const std::vector<int> pids = groups_->Processes(id);
+    if (pids.empty())
+      return MakeError(ErrorKind::kNotFound, "its ", id.noun(), " is no longer running");
     return pids.front();
   }
 
-  Result<Fd> OpenVmm(const VmId& vm) const {
-    TRY_ASSIGN(const int pid, FindPid(vm));
+  Result<Fd> OpenJailed(const JailId& id) const {
+    TRY_ASSIGN(const int pid, FindPid(id));
     Result<Fd> process = OpenProcess(pid);
-    TRY(FindPid(vm));  // The pid was still the VMM's.
+    TRY(FindPid(id));  // The pid was still the VMM's.
     return process;
   }
 
   JailSettings settings_;
-  std::string filter_;
+  Filters filters_;
   std::unique_ptr<Groups> groups_;
-  std::map<VmId, int> children_;
-  std::vector<Fd> received_;  // With the current request.
-  Fd attachment_;             // For the current reply.
+  std::map<JailId, int> children_;
+  std::vector<Fd> received_;     // With the current request.
+  std::vector<Fd> attachments_;  // For the current reply.
 };
 
 }  // namespace
 
 Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settings, int lock) {
-  TRY_ASSIGN(std::string filter, CompileVmmFilter(settings.opens_own_endpoints));
+  Filters filters;
+  TRY_ASSIGN(filters[Role::kVmm], CompileVmmFilter(settings.opens_own_endpoints));
+  TRY_ASSIGN(filters[Role::kGateway], CompileGatewayFilter());
+  TRY_ASSIGN(filters[Role::kDialer], CompileDialerFilter());
   TRY_ASSIGN(std::unique_ptr<Groups> groups, OpenGroups(instance));
   TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   const int pid = fork();
@@ -189,7 +217,7 @@ Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settin
   sigemptyset(&blocked);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&blocked, signal);
   sigprocmask(SIG_BLOCK, &blocked, nullptr);
-  Launcher(settings, std::move(filter), std::move(groups)).Serve(STDIN_FILENO);
+  Launcher(settings, std::move(filters), std::move(groups)).Serve(STDIN_FILENO);
   _exit(0);
 }
 

@@ -1,5 +1,5 @@
 // The launcher is the only process that keeps root. It has one thread, reads nothing that a guest
-// or an API client wrote, and exits when the server does. The VMMs that it started live on.
+// wrote, and exits when the server does. The processes that it started live on.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 
 namespace space::launcher {
 
-// Where the VMs of one data directory are kept track of.
+// Where the jails of one data directory are kept track of.
 struct Instance {
   std::string cgroup;
   std::string pid_directory;  // Instead, without root.

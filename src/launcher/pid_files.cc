@@ -31,40 +31,40 @@ Result<ProcessFacts> Examine(std::string_view process) {
 
 }  // namespace
 
-Result<> PidFiles::Create(const VmId& /*vm*/, const Limits& /*limits*/) const {
+Result<> PidFiles::Create(const JailId& /*id*/, const Limits& /*limits*/) const {
   return MakeDirectories(directory_, 0700);
 }
 
-Result<> PidFiles::Join(const VmId& vm) const {
+Result<> PidFiles::Join(const JailId& id) const {
   TRY_ASSIGN(const ProcessFacts self, Examine("self"));
-  return WriteFile(JoinPath(directory_, vm.str()), self.identity, 0600);
+  return WriteFile(JoinPath(directory_, id.str()), self.identity, 0600);
 }
 
-Result<bool> PidFiles::Remove(const VmId& vm) const {
-  if (!Processes(vm).empty()) return false;
-  TRY(RemoveTree(JoinPath(directory_, vm.str())));
+Result<bool> PidFiles::Remove(const JailId& id) const {
+  if (!Processes(id).empty()) return false;
+  TRY(RemoveTree(JoinPath(directory_, id.str())));
   return true;
 }
 
 void PidFiles::RemoveParentIfEmpty() const { rmdir(directory_.c_str()); }
 
-std::vector<VmId> PidFiles::List() const {
-  std::vector<VmId> vms;
+std::vector<JailId> PidFiles::List() const {
+  std::vector<JailId> ids;
   for (const std::string& name : ListDirectory(directory_).value_or(std::vector<std::string>())) {
-    if (const auto vm = VmId::Parse(name)) vms.push_back(*vm);
+    if (const auto id = JailId::Parse(name)) ids.push_back(*id);
   }
-  return vms;
+  return ids;
 }
 
-std::vector<int> PidFiles::Processes(const VmId& vm) const {
-  const std::string identity = ReadFile(JoinPath(directory_, vm.str())).value_or("");
+std::vector<int> PidFiles::Processes(const JailId& id) const {
+  const std::string identity = ReadFile(JoinPath(directory_, id.str())).value_or("");
   const int pid = ParseInt<int>(Split(identity, ' ').front()).value_or(0);
   const Result<ProcessFacts> now = Examine(StrCat(pid));
   return now && now->identity == identity && !now->zombie ? std::vector{pid} : std::vector<int>();
 }
 
-Result<Usage> PidFiles::ReadUsage(const VmId& vm) const {
-  const std::vector<int> pids = Processes(vm);
+Result<Usage> PidFiles::ReadUsage(const JailId& id) const {
+  const std::vector<int> pids = Processes(id);
   TRY_ASSIGN(const ProcessFacts facts, Examine(StrCat(pids.empty() ? 0 : pids.front())));
   return facts.usage;
 }

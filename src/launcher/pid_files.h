@@ -1,5 +1,5 @@
-// Groups for a user who cannot make cgroups: a file for each VM names its process. No limit on CPU,
-// memory or threads is enforced.
+// Groups for a user who cannot make cgroups: a file for each jail names its process. No limit on
+// CPU, memory or threads is enforced.
 #pragma once
 
 #include <string>
@@ -12,16 +12,16 @@ class PidFiles final : public Groups {
  public:
   explicit PidFiles(std::string directory) : directory_(std::move(directory)) {}
 
-  Result<> Create(const VmId& vm, const Limits& limits) const override;
-  Result<> SetBackground(const VmId& /*vm*/, bool /*background*/) const override { return Ok(); }
-  Result<> Join(const VmId& vm) const override;
-  Result<bool> Remove(const VmId& vm) const override;
+  Result<> Create(const JailId& id, const Limits& limits) const override;
+  Result<> SetBackground(const JailId& /*id*/, bool /*background*/) const override { return Ok(); }
+  Result<> Join(const JailId& id) const override;
+  Result<bool> Remove(const JailId& id) const override;
   void RemoveParentIfEmpty() const override;
 
-  std::vector<VmId> List() const override;
-  std::vector<int> Processes(const VmId& vm) const override;
-  bool RanOutOfMemory(const VmId& /*vm*/) const override { return false; }
-  Result<Usage> ReadUsage(const VmId& vm) const override;
+  std::vector<JailId> List() const override;
+  std::vector<int> Processes(const JailId& id) const override;
+  bool RanOutOfMemory(const JailId& /*id*/) const override { return false; }
+  Result<Usage> ReadUsage(const JailId& id) const override;
 
  private:
   std::string directory_;

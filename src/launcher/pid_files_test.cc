@@ -15,7 +15,7 @@ using testing::IsEmpty;
 TEST(PidFiles, FindsItsProcessButNotAnotherWithTheSamePid) {
   const TempDir directory;
   const PidFiles groups(directory.path());
-  const VmId vm = VmId::New();
+  const JailId vm = {Role::kVmm, VmId::New()};
   ASSERT_TRUE(groups.Join(vm));
   EXPECT_THAT(groups.List(), ElementsAre(vm));
   EXPECT_THAT(groups.Processes(vm), ElementsAre(getpid()));

@@ -1,4 +1,4 @@
-// What the server can ask of the launcher. A request names a VM by its id and passes files as
+// What the server can ask of the launcher. A request names a jail by its id and passes files as
 // descriptors, so not even a compromised server can make the launcher open a path.
 //
 // A message is one byte, the request's kOp or the reply's type, and then wire's encoding.
@@ -13,7 +13,7 @@ namespace space::launcher {
 
 inline constexpr size_t kMaxMessageBytes = 192 * kKiB;
 
-// Where a VMM finds its descriptors.
+// Where a jailed process finds its descriptors. Only a VMM has a tap.
 inline constexpr int kTapFd = 3;
 inline constexpr int kFirstPassedFd = 4;
 // For a VMM that opens its tap and makes its sockets by itself.
@@ -25,16 +25,17 @@ struct Limits {
   uint64_t memory_bytes = 0;
   uint32_t tasks = 0;
   uint64_t file_bytes = 0;
+  uint32_t descriptors = 512;
 };
 
 struct Done {};
 
-// Starts the VMM in a new jail. The first descriptor becomes its stdout and stderr, and the others
-// follow from kFirstPassedFd. The reply carries a pidfd.
+// Starts a VMM, a gateway or the dialer in a new jail. The first descriptor becomes its stdout and
+// stderr, and the others follow from kFirstPassedFd. The reply carries a pidfd.
 struct Start {
   static constexpr uint8_t kOp = 1;
   using Reply = Done;
-  std::string vm;
+  std::string id;
   std::vector<std::string> arguments;
   Limits limits;
   bool background = false;  // It gets the CPU time that other VMs leave.
@@ -43,14 +44,14 @@ struct Start {
 struct MoveToForeground {
   static constexpr uint8_t kOp = 2;
   using Reply = Done;
-  std::string vm;
+  std::string id;
 };
 
 // The reply carries a pidfd for the VMM, which an earlier launcher may have started.
 struct Find {
   static constexpr uint8_t kOp = 3;
   using Reply = Done;
-  std::string vm;
+  std::string id;
 };
 
 struct Removal {
@@ -61,15 +62,15 @@ struct Removal {
 struct Remove {
   static constexpr uint8_t kOp = 4;
   using Reply = Removal;
-  std::string vm;
+  std::string id;
 };
 
-struct VmList {
-  std::vector<std::string> vms;
+struct JailList {
+  std::vector<std::string> ids;
 };
 struct List {
   static constexpr uint8_t kOp = 5;
-  using Reply = VmList;
+  using Reply = JailList;
 };
 
 struct Usage {
@@ -79,21 +80,21 @@ struct Usage {
 struct GetUsage {
   static constexpr uint8_t kOp = 6;
   using Reply = Usage;
-  std::string vm;
+  std::string id;
 };
 
 // The reply carries a descriptor for the jail's kSocketDirectory, in which nothing can be trusted.
 struct OpenSocketDirectory {
   static constexpr uint8_t kOp = 7;
   using Reply = Done;
-  std::string vm;
+  std::string id;
 };
 
 // Stops or continues the whole process.
 struct SetStopped {
   static constexpr uint8_t kOp = 8;
   using Reply = Done;
-  std::string vm;
+  std::string id;
   bool stopped = false;
 };
 
@@ -103,7 +104,23 @@ struct DiskWait {
 struct GetDiskWait {
   static constexpr uint8_t kOp = 9;
   using Reply = DiskWait;
-  std::string vm;
+  std::string id;
+};
+
+// For a VMM. The reply carries what network.h returns.
+struct OpenNetwork {
+  static constexpr uint8_t kOp = 10;
+  using Reply = Done;
+  std::string id;
+  bool streams = false;  // Otherwise datagrams.
+};
+
+// The reply carries the file, from one of the places in the launcher's settings.
+struct OpenSecret {
+  static constexpr uint8_t kOp = 11;
+  using Reply = Done;
+  uint32_t place = 0;
+  std::string name;
 };
 
 }  // namespace space::launcher

@@ -1,9 +1,11 @@
 #include "launcher/seccomp.h"
 
 #include <linux/filter.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,7 +18,7 @@ namespace space::launcher {
 namespace {
 
 // Nothing here makes a socket, a process, a namespace or a file-system entry's name or mode.
-constexpr std::string_view kAllowed =
+constexpr std::string_view kVmm =
     // Starting and ending.
     "execve exit exit_group arch_prctl set_tid_address set_robust_list rseq prctl seccomp "
     "prlimit64 "
@@ -39,50 +41,121 @@ constexpr std::string_view kAllowed =
     "getpid gettid getuid geteuid getgid getegid getrandom getrusage sched_getaffinity sysinfo "
     "uname clock_gettime clock_getres gettimeofday";
 
-Result<> Check(int returned, std::string_view what) {
-  if (returned < 0) return ErrnoError(-returned, StrCat("building the seccomp filter at ", what));
-  return Ok();
+constexpr std::string_view kNamingFiles = "execve openat access newfstatat";
+// What a gateway and the dialer have in common. Neither has threads.
+constexpr std::string_view kNetworkProcess =
+    "exit exit_group arch_prctl set_tid_address set_robust_list rseq prlimit64 "
+    "brk mmap mprotect mremap munmap madvise "
+    "close fstat lseek read pread64 write writev recvfrom recvmsg shutdown getsockname "
+    "futex poll epoll_create1 epoll_ctl epoll_wait eventfd2 timerfd_create timerfd_settime "
+    "restart_syscall rt_sigaction rt_sigprocmask rt_sigreturn tgkill "
+    "getpid gettid getuid geteuid getgid getegid getrandom sysinfo uname clock_gettime "
+    "gettimeofday";
+
+class Filter {
+ public:
+  explicit Filter(uint32_t otherwise = SCMP_ACT_ERRNO(ENOSYS))
+      : context_(seccomp_init(otherwise), seccomp_release) {}
+
+  // For each of the calls, separated by spaces, whose arguments meet all the conditions.
+  void Add(uint32_t action, std::string_view calls,
+           std::initializer_list<scmp_arg_cmp> conditions = {}) {
+    for (const std::string_view name : Split(calls, ' ')) {
+      const int number = seccomp_syscall_resolve_name(std::string(name).c_str());
+      Check(seccomp_rule_add_array(context_.get(), action, number, conditions.size(),
+                                   conditions.begin()),
+            name);
+    }
+  }
+  void Allow(std::string_view calls, std::initializer_list<scmp_arg_cmp> conditions = {}) {
+    Add(SCMP_ACT_ALLOW, calls, conditions);
+  }
+
+  Result<std::string> Compile() {
+    TRY_ASSIGN(const Fd program, MakeMemoryFile("seccomp"));
+    Check(seccomp_export_bpf(context_.get(), program.get()), "the end");
+    TRY(outcome_);
+    lseek(program.get(), 0, SEEK_SET);
+    return ReadAll(program.get(), kMiB);
+  }
+
+  Result<> Install() {
+    if (outcome_) Check(seccomp_load(context_.get()), "loading it");
+    return outcome_;
+  }
+
+ private:
+  void Check(int returned, std::string_view what) {
+    if (returned < 0 && outcome_)
+      outcome_ = ErrnoError(-returned, StrCat("building the seccomp filter at ", what));
+  }
+
+  std::unique_ptr<void, void (*)(void*)> context_;
+  Result<> outcome_;
+};
+
+scmp_arg_cmp Is(unsigned argument, uint64_t value) { return {argument, SCMP_CMP_EQ, value, 0}; }
+
+Filter ForNetworkProcess() {
+  Filter filter;
+  filter.Allow(kNetworkProcess);
+  filter.Allow(kNamingFiles);
+  filter.Allow("ioctl", {Is(1, FIONBIO)});
+  // Not F_SETOWN or O_ASYNC's signals.
+  for (const int command : {F_GETFL, F_SETFL, F_SETFD}) filter.Allow("fcntl", {Is(1, command)});
+  for (const int option : {PR_SET_NAME, PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP})
+    filter.Allow("prctl", {Is(0, option)});
+  filter.Allow("seccomp");
+  return filter;
 }
 
 }  // namespace
 
 Result<std::string> CompileVmmFilter(bool makes_unix_sockets) {
-  const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)),
-                                                      seccomp_release);
-  const std::string allowed = StrCat(kAllowed, makes_unix_sockets ? " bind" : "");
-  for (const std::string_view name : Split(allowed, ' ')) {
-    const int number = seccomp_syscall_resolve_name(std::string(name).c_str());
-    TRY(Check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, number, 0, nullptr), name));
-  }
+  Filter filter;
+  filter.Allow(kVmm);
   if (makes_unix_sockets) {
-    const scmp_arg_cmp local{0, SCMP_CMP_EQ, AF_UNIX, 0};
-    TRY(Check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, &local),
-              "socket"));
+    filter.Allow("bind");
+    filter.Allow("socket", {Is(0, AF_UNIX)});
   }
   // Only KVM's requests, and those of taps and terminals. A file system has one that reserves
   // space.
-  for (const uint64_t family : {0xae00, 0x5400}) {
-    const scmp_arg_cmp request{1, SCMP_CMP_MASKED_EQ, 0xff00, family};
-    TRY(Check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, &request),
-              "ioctl"));
-  }
+  for (const uint64_t family : {0xae00, 0x5400})
+    filter.Allow("ioctl", {{1, SCMP_CMP_MASKED_EQ, 0xff00, family}});
   // Threads only. clone3 keeps its flags out of a filter's sight; glibc falls back to clone.
-  const scmp_arg_cmp thread{
-      0, SCMP_CMP_MASKED_EQ,
-      CLONE_THREAD | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUSER | CLONE_NEWIPC, CLONE_THREAD};
-  TRY(Check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(clone), 1, &thread),
-            "clone"));
+  filter.Allow("clone", {{0, SCMP_CMP_MASKED_EQ,
+                          CLONE_THREAD | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUSER | CLONE_NEWIPC,
+                          CLONE_THREAD}});
   // To free a page that the guest reports as unused, QEMU first punches a hole in the shared memory
   // file, and gives up if the seal refuses. Told that it worked, it drops its private copy. Disks
   // are set up so that nothing else calls this.
-  TRY(Check(
-      seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(0), SCMP_SYS(fallocate), 0, nullptr),
-      "fallocate"));
+  filter.Add(SCMP_ACT_ERRNO(0), "fallocate");
+  return filter.Compile();
+}
 
-  TRY_ASSIGN(const Fd program, MakeMemoryFile("seccomp"));
-  TRY(Check(seccomp_export_bpf(filter.get(), program.get()), "the end"));
-  lseek(program.get(), 0, SEEK_SET);
-  return ReadAll(program.get(), kMiB);
+// The dialer's sockets belong to the host's network. So that none can be aimed elsewhere, there is
+// no connect, bind, listen or sendmsg, no sendto with an address, and no option for routes.
+Result<std::string> CompileGatewayFilter() {
+  Filter filter = ForNetworkProcess();
+  filter.Allow("accept4");
+  filter.Allow("sendto", {Is(4, 0)});
+  filter.Allow("setsockopt", {Is(1, SOL_SOCKET), Is(2, SO_LINGER)});
+  return filter.Compile();
+}
+
+// It shares the host's network, where abstract Unix sockets live too.
+Result<std::string> CompileDialerFilter() {
+  Filter filter = ForNetworkProcess();
+  filter.Allow("connect sendto sendmsg getsockopt setsockopt");
+  for (const int family : {AF_INET, AF_INET6}) filter.Allow("socket", {Is(0, family)});
+  filter.Allow("socket", {Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)});
+  return filter.Compile();
+}
+
+Result<> GiveUpFiles() {
+  Filter filter(SCMP_ACT_ALLOW);
+  filter.Add(SCMP_ACT_ERRNO(ENOSYS), kNamingFiles);
+  return filter.Install();
 }
 
 Result<> InstallFilter(const std::string& program) {

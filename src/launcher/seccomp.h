@@ -1,3 +1,4 @@
+// The system calls that each kind of jailed process may make. All others fail with ENOSYS.
 #pragma once
 
 #include <string>
@@ -6,10 +7,15 @@
 
 namespace space::launcher {
 
-// The system calls that a VMM may make, compiled to BPF. All others fail with ENOSYS. The VMM adds
-// its own filter once it runs.
+// Each is compiled to BPF. A VMM adds its own filter once it runs.
 Result<std::string> CompileVmmFilter(bool makes_unix_sockets);
+Result<std::string> CompileGatewayFilter();
+Result<std::string> CompileDialerFilter();
 
 Result<> InstallFilter(const std::string& program);
+
+// For a gateway to call first: gives up what only loading its libraries needed, which is every way
+// to name a file.
+Result<> GiveUpFiles();
 
 }  // namespace space::launcher

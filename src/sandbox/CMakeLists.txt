@@ -1,1 +1,1 @@
-space_library(sandbox ASYNC LINK space_vmm space_store)
+space_library(sandbox ASYNC LINK space_egress)

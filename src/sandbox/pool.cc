@@ -24,7 +24,10 @@ Task<> Pool::Stop() {
   stopping_ = true;
   changed_.NotifyAll();
   co_await refiller_.Join();
-  for (const auto& vm : std::exchange(ready_, {})) co_await vm->Destroy();
+  for (const auto& vm : std::exchange(ready_, {})) {
+    co_await gateways_->Remove(vm->jail().vm());
+    co_await vm->Destroy();
+  }
 }
 
 std::shared_ptr<vmm::Vm> Pool::Take(Shape shape) {
@@ -53,6 +56,7 @@ Async<> Pool::AddMember(std::shared_ptr<const vmm::Snapshot> snapshot) {
                 co_await snapshots_->Restore(std::move(snapshot), true));
   if (auto warmed = co_await WarmAndPause(vm.get()); !warmed)
     co_return co_await vm->Abandon(warmed.error());
+  co_await gateways_->Prepare(vm->jail().vm());
   ready_.push_back(std::move(vm));
   co_return Ok();
 }

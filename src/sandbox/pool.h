@@ -1,17 +1,24 @@
-// Clones of one shape, restored and warmed ahead of need, and paused. Each is handed out once.
+// Clones of one shape, restored and warmed ahead of need, and paused. Each has its gateway, and
+// is handed out once.
 #pragma once
 
 #include <deque>
 #include <memory>
 
+#include "egress/gateways.h"
 #include "sandbox/snapshot_cache.h"
 
 namespace space::sandbox {
 
 class Pool {
  public:
-  Pool(const Executor& executor, SnapshotCache* snapshots, Shape shape, size_t size)
-      : snapshots_(snapshots), shape_(shape), size_(size), refiller_(executor) {}
+  Pool(const Executor& executor, SnapshotCache* snapshots, egress::Gateways* gateways, Shape shape,
+       size_t size)
+      : snapshots_(snapshots),
+        gateways_(gateways),
+        shape_(shape),
+        size_(size),
+        refiller_(executor) {}
 
   void Start();
   // Destroys the members.
@@ -28,6 +35,7 @@ class Pool {
   Async<> AddMember(std::shared_ptr<const vmm::Snapshot> snapshot);
 
   SnapshotCache* snapshots_;
+  egress::Gateways* gateways_;
   Shape shape_;
   size_t size_;
   std::deque<std::shared_ptr<vmm::Vm>> ready_;

@@ -7,6 +7,10 @@ namespace {
 
 constexpr Duration kWarmUpPatience = 2min;
 
+constexpr std::string_view kBundle = "/etc/ssl/certs/ca-certificates.crt";
+// From where update-ca-certificates puts it in the bundle again.
+constexpr std::string_view kRoot = "/usr/local/share/ca-certificates/space-interception.crt";
+
 Async<> RunToEnd(vmm::GuestChannel* guest, std::vector<std::string> argv) {
   const std::string id = NewUuid();
   CO_TRY(co_await guest->Call(wire::Spawn{.id = id, .argv = std::move(argv)}, kWarmUpPatience));
@@ -23,6 +27,19 @@ Async<> RunToEnd(vmm::GuestChannel* guest, std::vector<std::string> argv) {
 
 }  // namespace
 
+Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root) {
+  const std::string hashed = "/etc/ssl/certs/" + root.HashedFileName();
+  for (const std::string_view path : {kBundle, kRoot, std::string_view(hashed)}) {
+    const wire::OpenToWrite open{
+        .user = "root", .path = std::string(path), .parents = true, .append = true};
+    CO_TRY_ASSIGN(const wire::OpenedFile file, co_await guest->Call(open, kWarmUpPatience));
+    CO_TRY(co_await guest->Call(wire::WriteChunk{file.handle, 0, root.CertificatePem()},
+                                kWarmUpPatience));
+    CO_TRY(co_await guest->Call(wire::CloseFile{file.handle, true}, kWarmUpPatience));
+  }
+  co_return Ok();
+}
+
 Async<> WarmUp(vmm::GuestChannel* guest) {
   // A made-up identity, so that taking the real one is warm too.
   CO_TRY(co_await Identify(guest, SandboxId::New(), {}, kWarmUpPatience));
@@ -37,6 +54,10 @@ Async<> Identify(vmm::GuestChannel* guest, SandboxId id, Environment env, Durati
                           .hostname = StrCat("sbx-", id.uuid().substr(id.uuid().rfind('-') + 1)),
                           .machine_id = ToHex(RandomBytes(16))};
   env["SPACE_SANDBOX_ID"] = id.str();
+  // For clients that bring a bundle of their own.
+  env.try_emplace("SSL_CERT_FILE", kBundle);
+  env.try_emplace("REQUESTS_CA_BUNDLE", kBundle);
+  env.try_emplace("NODE_EXTRA_CA_CERTS", kRoot);
   for (const auto& [name, value] : env) identity.env.push_back(StrCat(name, '=', value));
   // The guest's clock lags by as long as the request took to reach it. On a busy host, try again.
   constexpr Duration kTolerance = 250ms;

@@ -2,9 +2,13 @@
 #pragma once
 
 #include "store/records.h"
+#include "tls/authority.h"
 #include "vmm/vmm.h"
 
 namespace space::sandbox {
+
+// Has the guest trust the root that its gateway's certificates come from.
+Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root);
 
 // Runs the programs that users most often start first. Before a snapshot, that puts their files in
 // the memory that all clones share. In an emulated clone, it has their code translated.

@@ -55,9 +55,7 @@ Async<> Sandboxes::Recover() {
   CO_TRY(co_await worker_->Open(running));
   for (const auto& [id, entry] : entries_) {
     if (entry->sandbox.state != SandboxState::kRunning) continue;
-    if (const Result<> adopted =
-            co_await worker_->Adopt(entry->sandbox.vm, entry->sandbox.runtime)) {
-      entry->vm = entry->sandbox.vm;
+    if (const Result<> adopted = co_await Adopt(entry)) {
       LogInfo("adopted ", id.str());
     } else {
       CO_TRY(co_await Apply(entry, Event::kFailed,
@@ -65,6 +63,19 @@ Async<> Sandboxes::Recover() {
     }
   }
   for (const auto& [id, entry] : entries_) drivers_.Spawn(Drive(entry));
+  co_return Ok();
+}
+
+Async<> Sandboxes::Adopt(EntryPtr entry) {
+  const Sandbox& sandbox = entry->sandbox;
+  if (const Result<> adopted = co_await worker_->Adopt(sandbox.vm, sandbox.runtime); !adopted) {
+    co_await networks_->Disconnect(sandbox.id, sandbox.vm);
+    co_return adopted;
+  }
+  entry->vm = sandbox.vm;
+  LogIfFailed(
+      co_await networks_->Connect(sandbox.org, sandbox.id, sandbox.vm, sandbox.spec.network),
+      sandbox.id.str());
   co_return Ok();
 }
 
@@ -109,6 +120,8 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, SandboxSpec spe
   const vmm::Runtime host = worker_->Status().runtime;
   CO_TRY(CheckTemplate(spec.template_reference, options_.base_digest));
   if (runtime) CO_TRY(CheckRuntime(*runtime, host.name, options_.substitute_runtime));
+  CO_TRY(co_await networks_->BindPlaceholders(org, &spec.network.placeholders));
+  CO_TRY(co_await networks_->Check(org, spec.network));
   CO_TRY(Admit(spec.shape));
 
   const auto entry = std::make_shared<Entry>();
@@ -187,6 +200,27 @@ Async<Sandbox> Sandboxes::SetIdleTimeout(OrgId org, SandboxId id, Duration timeo
   co_return next;
 }
 
+Async<Operation> Sandboxes::SetPolicy(OrgId org, RequestId request, SandboxId id,
+                                      policy::Document document, Precondition precondition) {
+  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindRunning(org, id));
+  const Semaphore::Permit turn = co_await entry->changing.Acquire(kNever);
+  Sandbox& sandbox = entry->sandbox;
+  CO_TRY_ASSIGN(std::optional<Operation> update,
+                co_await table_.FindOperation(org, NamedAfter<OperationId>(request)));
+  if (!update) {
+    if (precondition) CO_TRY(precondition(sandbox.spec.network.policy));
+    CO_TRY(co_await networks_->Check(org, {document, sandbox.spec.network.placeholders}));
+    update = NewOperation(OperationKind::kUpdate, request, sandbox);
+    update->state = OperationState::kSucceeded;
+    update->completed_at = update->created_at;
+    CO_TRY(co_await table_.SetPolicy(id, document, *update));
+    sandbox.spec.network.policy = std::move(document);
+    sandbox.updated_at = update->created_at;
+  }
+  CO_TRY(co_await networks_->Change(id, sandbox.spec.network));
+  co_return *update;
+}
+
 std::optional<Timestamp> Sandboxes::ExpiryOf(const SandboxId& id) const {
   const auto found = entries_.find(id);
   const Deadline expiry = found == entries_.end() ? kNever : found->second->Expiry();
@@ -194,7 +228,7 @@ std::optional<Timestamp> Sandboxes::ExpiryOf(const SandboxId& id) const {
   return Now() + floor<Duration>(expiry - After(0ms));
 }
 
-Async<Guest> Sandboxes::Open(OrgId org, SandboxId id, bool quietly) {
+Async<Sandboxes::EntryPtr> Sandboxes::FindRunning(OrgId org, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, Find(org, id));
   const Deadline deadline = After(kCreationPatience);
   while (entry->sandbox.state == SandboxState::kCreating &&
@@ -208,6 +242,11 @@ Async<Guest> Sandboxes::Open(OrgId org, SandboxId id, bool quietly) {
         .With("reason", "sandbox_not_running")
         .With("state", state);
   }
+  co_return entry;
+}
+
+Async<Guest> Sandboxes::Open(OrgId org, SandboxId id, bool quietly) {
+  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindRunning(std::move(org), std::move(id)));
   if (quietly) co_return Guest(worker_, entry->vm, nullptr);
   ++entry->users;
   co_return Guest(worker_, entry->vm, std::shared_ptr<void>(nullptr, [entry](void*) {
@@ -252,14 +291,30 @@ Task<> Sandboxes::ApplyUntilStored(EntryPtr entry, Event event, std::string fail
   }
 }
 
+Async<> Sandboxes::Start(EntryPtr entry) {
+  const Sandbox& sandbox = entry->sandbox;
+  Environment env = sandbox.spec.env;
+  for (const policy::Placeholder& each : sandbox.spec.network.placeholders)
+    env[each.env] = each.text;
+  CO_TRY_ASSIGN(const VmId vm,
+                co_await worker_->Start(sandbox.id, sandbox.spec.shape, std::move(env)));
+  const Result<> connected =
+      co_await networks_->Connect(sandbox.org, sandbox.id, vm, sandbox.spec.network);
+  if (connected) {
+    entry->vm = vm;
+  } else {
+    co_await networks_->Disconnect(sandbox.id, vm);
+    co_await worker_->Destroy(vm);
+  }
+  co_return connected;
+}
+
 Task<> Sandboxes::Drive(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
   if (sandbox.state == SandboxState::kCreating) {
-    const Result<VmId> vm =
-        co_await worker_->Start(sandbox.id, sandbox.spec.shape, sandbox.spec.env);
-    entry->vm = vm.value_or(VmId());
-    co_await ApplyUntilStored(entry, vm ? Event::kStarted : Event::kFailed,
-                              vm ? "" : vm.error().message);
+    const Result<> started = co_await Start(entry);
+    co_await ApplyUntilStored(entry, started ? Event::kStarted : Event::kFailed,
+                              started ? "" : started.error().message);
   }
   if (sandbox.state == SandboxState::kRunning) drivers_.Spawn(WatchVm(entry));
   while (sandbox.state != SandboxState::kDeleting) {
@@ -270,11 +325,13 @@ Task<> Sandboxes::Drive(EntryPtr entry) {
     }
   }
   co_await worker_->Destroy(entry->vm);
+  co_await networks_->Disconnect(sandbox.id, entry->vm);
   co_await ApplyUntilStored(entry, Event::kReleased);
 }
 
 Task<> Sandboxes::WatchVm(EntryPtr entry) {
   std::string ending = co_await worker_->WaitForEnd(entry->vm);
+  co_await networks_->Disconnect(entry->sandbox.id, entry->vm);
   co_await ApplyUntilStored(entry, Event::kFailed, std::move(ending));
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 
+#include "egress/networks.h"
 #include "sandbox/guest.h"
 #include "sandbox/lifecycle.h"
 
@@ -26,8 +27,12 @@ struct SandboxesOptions {
 class Sandboxes {
  public:
   Sandboxes(const Executor& executor, store::Database* database, Worker* worker,
-            SandboxesOptions options)
-      : table_(database), worker_(worker), options_(std::move(options)), drivers_(executor) {}
+            egress::Networks* networks, SandboxesOptions options)
+      : table_(database),
+        worker_(worker),
+        networks_(networks),
+        options_(std::move(options)),
+        drivers_(executor) {}
 
   // Takes over from the last server. Call it once, first.
   Async<> Recover();
@@ -43,6 +48,10 @@ class Sandboxes {
   Result<Sandbox> Get(const OrgId& org, const SandboxId& id) const;
   Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query);
   Async<Sandbox> SetIdleTimeout(OrgId org, SandboxId id, Duration timeout);
+  // Returns once it is enforced. `precondition` is given the policy that it would replace.
+  using Precondition = std::function<Result<>(const policy::Document&)>;
+  Async<Operation> SetPolicy(OrgId org, RequestId request, SandboxId id, policy::Document document,
+                             Precondition precondition = nullptr);
   // When it will be deleted, unless it is used before.
   std::optional<Timestamp> ExpiryOf(const SandboxId& id) const;
 
@@ -58,6 +67,9 @@ class Sandboxes {
 
   Result<EntryPtr> Find(const OrgId& org, const SandboxId& id) const;
   Result<> Admit(Shape shape) const;
+  Async<EntryPtr> FindRunning(OrgId org, SandboxId id);
+  Async<> Start(EntryPtr entry);
+  Async<> Adopt(EntryPtr entry);
   Async<> Apply(EntryPtr entry, Event event, std::string failure = "",
                 std::optional<Operation> started = {});
   Task<> ApplyUntilStored(EntryPtr entry, Event event, std::string failure = "");
@@ -66,6 +78,7 @@ class Sandboxes {
 
   store::SandboxTable table_;
   Worker* worker_;
+  egress::Networks* networks_;
   SandboxesOptions options_;
   std::map<SandboxId, EntryPtr> entries_;
   TaskGroup drivers_;

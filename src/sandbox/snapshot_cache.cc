@@ -65,7 +65,8 @@ Result<> RemoveOldest(const std::string& directory) {
   return Ok();
 }
 
-Async<> WarmAndSave(vmm::Vm* vm, const vmm::SnapshotFiles* files) {
+Async<> WarmAndSave(vmm::Vm* vm, tls::Authority root, const vmm::SnapshotFiles* files) {
+  CO_TRY(co_await InstallRoot(&vm->guest(), std::move(root)));
   CO_TRY(co_await WarmUp(&vm->guest()));
   // Otherwise every clone would write the same dirty pages out.
   CO_TRY(co_await vm->guest().Call(wire::Sync{}, kBootPatience));
@@ -93,8 +94,8 @@ Async<std::shared_ptr<const vmm::Snapshot>> SnapshotCache::Get(Shape shape,
     co_return MakeError(ErrorKind::kCapacity, "too many other shapes are booting; try again later");
   if (!wanted()) co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
 
-  const std::string path =
-      JoinPath(directory_, ToHex(Sha256(vmm_->Compatibility(shape))).substr(0, 32));
+  const std::string path = JoinPath(
+      directory_, ToHex(Sha256(vmm_->Compatibility(shape) + root_.CertificatePem())).substr(0, 32));
   const auto load = [&] { return Load(shape, path); };
   Result<std::shared_ptr<const vmm::Snapshot>> snapshot = co_await threads_->Run(load);
   if (suspect_.erase(shape) > 0 || !snapshot) {
@@ -134,7 +135,7 @@ Async<> SnapshotCache::Build(Shape shape, std::string path) {
   CO_TRY_ASSIGN(const vmm::SnapshotFiles files, OpenFiles(draft, O_RDWR | O_CREAT));
 
   CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm, co_await vmm_->Boot(shape, kBootPatience));
-  if (auto saved = co_await WarmAndSave(vm.get(), &files); !saved) {
+  if (auto saved = co_await WarmAndSave(vm.get(), root_, &files); !saved) {
     co_return co_await vm->Abandon(saved.error());
   }
   co_await vm->Destroy();

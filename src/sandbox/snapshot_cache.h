@@ -6,14 +6,20 @@
 #include <memory>
 #include <set>
 
+#include "tls/authority.h"
 #include "vmm/vmm.h"
 
 namespace space::sandbox {
 
 class SnapshotCache {
  public:
-  SnapshotCache(vmm::Vmm* vmm, ThreadPool* threads, std::string directory, Shape pinned)
-      : vmm_(vmm), threads_(threads), directory_(std::move(directory)), pinned_(pinned) {}
+  SnapshotCache(vmm::Vmm* vmm, ThreadPool* threads, std::string directory, Shape pinned,
+                tls::Authority root)
+      : vmm_(vmm),
+        threads_(threads),
+        directory_(std::move(directory)),
+        pinned_(pinned),
+        root_(std::move(root)) {}
 
   // Shapes boot in turn. One that is no longer `wanted` when its turn comes does not.
   Async<std::shared_ptr<const vmm::Snapshot>> Get(Shape shape, std::function<bool()> wanted);
@@ -33,7 +39,8 @@ class SnapshotCache {
   vmm::Vmm* vmm_;
   ThreadPool* threads_;
   std::string directory_;
-  Shape pinned_;  // Never unloaded to make room.
+  Shape pinned_;         // Never unloaded to make room.
+  tls::Authority root_;  // Guests trust it.
   std::map<Shape, Loaded> loaded_;
   std::set<Shape> suspect_;
   Semaphore loading_{1};

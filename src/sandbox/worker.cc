@@ -19,13 +19,15 @@ Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call
 
 }  // namespace
 
-Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, const std::string& snapshot_directory,
-               WorkerOptions options)
+Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, egress::Gateways* gateways,
+               const std::string& snapshot_directory, WorkerOptions options)
     : jails_(jails),
       vmm_(vmm),
+      gateways_(gateways),
       options_(options),
-      snapshots_(vmm, &jails->threads(), snapshot_directory, options.default_shape),
-      pool_(jails->executor(), &snapshots_, options.default_shape, options.pool_size),
+      snapshots_(vmm, &jails->threads(), snapshot_directory, options.default_shape,
+                 gateways->interception_root()),
+      pool_(jails->executor(), &snapshots_, gateways, options.default_shape, options.pool_size),
       // More at once would make every start slow instead of the last ones.
       restoring_(2 * std::max<size_t>(1, std::thread::hardware_concurrency())),
       tasks_(jails->executor()) {}
@@ -36,7 +38,13 @@ Async<> Worker::Open(std::set<VmId> keep) {
   co_return Ok();
 }
 
+Task<> Worker::Close() {
+  co_await pool_.Stop();
+  co_await gateways_->Close();
+}
+
 Async<> Worker::Adopt(VmId id, std::string runtime) {
+  co_await gateways_->Adopt(id);
   CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm::AdoptVm(jails_, id, std::move(runtime)));
   vms_[id] = std::move(vm);
   co_return Ok();
@@ -60,12 +68,18 @@ Async<VmId> Worker::Start(SandboxId sandbox, Shape shape, Environment env) {
 
 Async<VmId> Worker::Claim(std::shared_ptr<vmm::Vm> vm, bool paused, SandboxId sandbox,
                           Environment env) {
+  TaskGroup meanwhile(jails_->executor());
+  meanwhile.Spawn(gateways_->Prepare(vm->jail().vm()));
   Result<> ready = Ok();
   if (paused) ready = co_await vm->Resume();
   if (ready) ready = co_await Identify(&vm->guest(), sandbox, std::move(env), kIdentifyPatience);
-  if (!ready) co_return co_await vm->Abandon(ready.error());
-  vms_[vm->jail().id()] = vm;
-  co_return vm->jail().id();
+  co_await meanwhile.Join();
+  if (!ready) {
+    co_await gateways_->Remove(vm->jail().vm());
+    co_return co_await vm->Abandon(ready.error());
+  }
+  vms_[vm->jail().vm()] = vm;
+  co_return vm->jail().vm();
 }
 
 Result<std::shared_ptr<vmm::Vm>> Worker::Find(const VmId& id) const {
@@ -101,7 +115,7 @@ Async<std::string> Worker::Exchange(VmId id, uint8_t op, std::string payload, Du
 
 // A silent guest may come back, and is its user's to delete. A silent VMM is past saving.
 Task<> Worker::EndIfHung(std::shared_ptr<vmm::Vm> vm) {
-  if (!suspected_.insert(vm->jail().id()).second) co_return;
+  if (!suspected_.insert(vm->jail().vm()).second) co_return;
   const Duration patience = 2 * options_.guest_timeout;
   const Result<> answer = co_await vm->Ping(patience);
   // Firecracker answers on the thread that also flushes its disk, and a busy disk is no hang.
@@ -111,7 +125,7 @@ Task<> Worker::EndIfHung(std::shared_ptr<vmm::Vm> vm) {
         StrCat("the VMM hung: it did not answer within ", FormatDuration(patience)));
     co_await vm->Destroy(Ended("has stopped"));
   }
-  suspected_.erase(vm->jail().id());
+  suspected_.erase(vm->jail().vm());
 }
 
 void Worker::Post(const VmId& id, uint8_t op, std::string payload) {

@@ -26,21 +26,22 @@ struct WorkerStatus {
 
 class Worker {
  public:
-  Worker(vmm::Jails* jails, vmm::Vmm* vmm, const std::string& snapshot_directory,
-         WorkerOptions options);
+  Worker(vmm::Jails* jails, vmm::Vmm* vmm, egress::Gateways* gateways,
+         const std::string& snapshot_directory, WorkerOptions options);
 
   // Destroys whatever an earlier server left but the VMs in `keep`, and starts to fill the pool.
   Async<> Open(std::set<VmId> keep);
   Async<> Adopt(VmId id, std::string runtime);
   // Empties the pool. Sandboxes keep running.
-  Task<> Close() { return pool_.Stop(); }
+  Task<> Close();
 
   WorkerStatus Status() const {
     return {vmm_->runtime(), pool_.size(), pool_.ready(), jails_->FreeBytes()};
   }
   Shape default_shape() const { return options_.default_shape; }
 
-  // Returns a VM that is ready for the sandbox's first command.
+  // Returns a VM that is ready for the sandbox's first command. Its gateway allows nothing, and is
+  // the caller's to remove.
   Async<VmId> Start(SandboxId sandbox, Shape shape, Environment env);
   // Lets a Start that is under way give up, if it can.
   void CancelStart(const SandboxId& sandbox) { awaiting_snapshot_.erase(sandbox); }
@@ -64,6 +65,7 @@ class Worker {
 
   vmm::Jails* jails_;
   vmm::Vmm* vmm_;
+  egress::Gateways* gateways_;
   WorkerOptions options_;
   SnapshotCache snapshots_;
   Pool pool_;

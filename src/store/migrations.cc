@@ -36,7 +36,9 @@ CREATE TABLE sandboxes (
   vm_id TEXT NOT NULL,
   failure TEXT NOT NULL,
   created_at BIGINT NOT NULL,
-  updated_at BIGINT NOT NULL);
+  updated_at BIGINT NOT NULL,
+  network_policy TEXT NOT NULL,
+  placeholders TEXT NOT NULL);
 CREATE INDEX sandboxes_by_org ON sandboxes (org_id, id);
 
 CREATE TABLE sandbox_labels (
@@ -81,6 +83,41 @@ CREATE TABLE exposures (
   created_at BIGINT NOT NULL,
   updated_at BIGINT NOT NULL,
   PRIMARY KEY (sandbox_id, port));
+
+CREATE TABLE secrets (
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  name TEXT NOT NULL,
+  scope TEXT NOT NULL,
+  sealed_value TEXT NOT NULL,
+  source TEXT NOT NULL,
+  source_path TEXT NOT NULL,
+  source_field TEXT NOT NULL,
+  version BIGINT NOT NULL,
+  created_at BIGINT NOT NULL,
+  updated_at BIGINT NOT NULL,
+  PRIMARY KEY (org_id, name));
+
+CREATE TABLE network_log (
+  sandbox_id TEXT NOT NULL,
+  id BIGINT NOT NULL,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  decided_at BIGINT NOT NULL,
+  protocol TEXT NOT NULL,
+  host TEXT NOT NULL,
+  port BIGINT NOT NULL,
+  address TEXT NOT NULL,
+  method TEXT NOT NULL,
+  path TEXT NOT NULL,
+  status BIGINT NOT NULL,
+  allowed BIGINT NOT NULL,
+  rule TEXT NOT NULL,
+  secrets TEXT NOT NULL,
+  error TEXT NOT NULL,
+  times BIGINT NOT NULL,
+  bytes_sent BIGINT NOT NULL,
+  bytes_received BIGINT NOT NULL,
+  PRIMARY KEY (sandbox_id, id));
+CREATE INDEX network_log_by_age ON network_log (decided_at);
 
 CREATE TABLE idempotency_keys (
   org_id TEXT NOT NULL REFERENCES orgs (id),

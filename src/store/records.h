@@ -10,6 +10,7 @@
 #include "base/id.h"
 #include "base/shape.h"
 #include "base/time.h"
+#include "policy/document.h"
 
 namespace space {
 
@@ -24,6 +25,11 @@ using Environment = std::map<std::string, std::string>;
 using MetadataValue = std::variant<std::string, int64_t, bool>;
 using Metadata = std::map<std::string, MetadataValue>;
 
+struct NetworkSpec {
+  policy::Document policy;
+  std::vector<policy::Placeholder> placeholders;
+};
+
 // What the client asked for.
 struct SandboxSpec {
   std::string name;
@@ -33,6 +39,7 @@ struct SandboxSpec {
   Metadata metadata;
   Duration idle_timeout = 6h;
   IdleAction idle_action = IdleAction::kSuspend;
+  NetworkSpec network;
 };
 
 struct Sandbox {
@@ -49,9 +56,9 @@ struct Sandbox {
   Timestamp updated_at;
 };
 
-enum class OperationKind : uint8_t { kCreate, kDelete };
-inline constexpr EnumNames<OperationKind, 2> kOperationKinds = {
-    {"create_sandbox", "delete_sandbox"}};
+enum class OperationKind : uint8_t { kCreate, kDelete, kUpdate };
+inline constexpr EnumNames<OperationKind, 3> kOperationKinds = {
+    {"create_sandbox", "delete_sandbox", "update_sandbox"}};
 
 enum class OperationState : uint8_t { kRunning, kSucceeded, kFailed, kCanceled };
 inline constexpr EnumNames<OperationState, 4> kOperationStates = {

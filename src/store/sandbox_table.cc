@@ -1,16 +1,46 @@
 #include "store/sandbox_table.h"
 
 #include "base/json.h"
+#include "base/units.h"
 
 namespace space::store {
 namespace {
 
-// `env` is that column, or something to stand in for it.
-std::string SelectSandboxes(std::string_view env) {
+// Without `whole`, the environment and the policy read as empty.
+std::string SelectSandboxes(bool whole) {
   return StrCat("SELECT id, org_id, name, template, template_digest, vcpu, memory_mib, disk_mib, ",
-                env,
+                whole ? "env" : "'{}'",
                 ", metadata, idle_timeout_ms, idle_action, runtime, accelerator, state, vm_id, "
-                "failure, created_at, updated_at FROM sandboxes");
+                "failure, created_at, updated_at, placeholders, ",
+                whole ? "network_policy" : "'{}'", " FROM sandboxes");
+}
+
+std::string PlaceholdersToText(const std::vector<policy::Placeholder>& placeholders) {
+  json::array items;
+  for (const policy::Placeholder& each : placeholders) {
+    json::object item = policy::ScopeToJson(each.scope);
+    item.insert({{"secret", each.secret}, {"env", each.env}, {"text", each.text}});
+    items.push_back(std::move(item));
+  }
+  return ToJson(json::object{{"items", std::move(items)}});
+}
+
+Result<NetworkSpec> ReadNetwork(Columns& columns) {
+  NetworkSpec network;
+  TRY_ASSIGN(const json::object placeholders, ParseJsonObject(columns.Text()));
+  ObjectReader list(placeholders);
+  for (ObjectReader& item : list.ObjectList("items", policy::kMaxSecrets)) {
+    const auto text = [&item](std::string_view key) { return item.Text(key, kKiB).value_or(""); };
+    network.placeholders.push_back(
+        {text("secret"), text("env"), text("text"), policy::ReadScope(item)});
+  }
+  TRY(list.Finish());
+  TRY_ASSIGN(const json::object document, ParseJsonObject(columns.Text()));
+  if (document.empty()) return network;
+  const ObjectReader fields(document);
+  network.policy = policy::ReadDocument(fields);
+  TRY(fields.Finish());
+  return network;
 }
 
 std::string EnvironmentToText(const Environment& env) {
@@ -46,6 +76,7 @@ Result<Sandbox> ReadSandbox(const Row& row) {
   sandbox.failure = columns.Text();
   sandbox.created_at = columns.Time();
   sandbox.updated_at = columns.Time();
+  TRY_ASSIGN(spec.network, ReadNetwork(columns));
   return sandbox;
 }
 
@@ -59,9 +90,11 @@ Async<std::vector<Sandbox>> ReadSandboxes(Async<Rows> query) {
 }
 
 Statement InsertOperation(const Operation& operation) {
-  return {"INSERT INTO operations VALUES ($1, $2, $3, $4, 'running', '', $5, NULL)",
+  return {"INSERT INTO operations VALUES ($1, $2, $3, $4, $6, '', $5, $7)",
           {operation.id.str(), operation.org.str(), operation.sandbox.str(),
-           std::string(kOperationKinds(operation.kind)), ToMicros(operation.created_at)}};
+           std::string(kOperationKinds(operation.kind)), ToMicros(operation.created_at),
+           std::string(kOperationStates(operation.state)),
+           operation.completed_at ? SqlValue(ToMicros(*operation.completed_at)) : SqlValue()}};
 }
 
 }  // namespace
@@ -79,12 +112,14 @@ Async<> SandboxTable::Insert(Sandbox sandbox, Operation creation) {
   const json::object metadata = MetadataToJson(spec.metadata);
   std::vector<Statement> statements = {
       {"INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, "
-       "$15, '', '', $16, $16)",
+       "$15, '', '', $16, $16, $17, $18)",
        {sandbox.id.str(), sandbox.org.str(), spec.name, spec.template_reference,
         sandbox.template_digest, spec.shape.vcpu, spec.shape.memory_mib, spec.shape.disk_mib,
         EnvironmentToText(spec.env), ToJson(metadata), spec.idle_timeout.count(),
         std::string(kIdleActions(spec.idle_action)), sandbox.runtime, sandbox.accelerator,
-        std::string(kSandboxStates(sandbox.state)), ToMicros(sandbox.created_at)}},
+        std::string(kSandboxStates(sandbox.state)), ToMicros(sandbox.created_at),
+        ToJson(policy::DocumentToJson(spec.network.policy)),
+        PlaceholdersToText(spec.network.placeholders)}},
       InsertOperation(creation)};
   for (const auto& [name, value] : metadata) {
     statements.push_back({"INSERT INTO sandbox_labels VALUES ($1, $2, $3, $4)",
@@ -123,12 +158,20 @@ Async<> SandboxTable::Update(Sandbox sandbox, std::optional<Outcome> ended,
   co_return Ok();
 }
 
+Async<> SandboxTable::SetPolicy(SandboxId id, policy::Document document, Operation update) {
+  CO_TRY(co_await database_->Transact(
+      {{"UPDATE sandboxes SET network_policy = $2, updated_at = $3 WHERE id = $1",
+        {id.str(), ToJson(policy::DocumentToJson(document)), ToMicros(update.created_at)}},
+       InsertOperation(update)}));
+  co_return Ok();
+}
+
 Async<std::vector<Sandbox>> SandboxTable::All() {
-  return ReadSandboxes(database_->Run(SelectSandboxes("env")));
+  return ReadSandboxes(database_->Run(SelectSandboxes(true)));
 }
 
 Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
-  Statement select{SelectSandboxes("'{}'")};
+  Statement select{SelectSandboxes(false)};
   const auto add = [&select](std::string_view sql, SqlValue value) {
     select.parameters.push_back(std::move(value));
     select.sql += StrCat(sql, '$', select.parameters.size());

@@ -38,9 +38,10 @@ class SandboxTable {
   Async<> Insert(Sandbox sandbox, Operation creation);
   // A sandbox that has reached kDeleted is removed, with its sessions.
   Async<> Update(Sandbox sandbox, std::optional<Outcome> ended, std::optional<Operation> started);
+  Async<> SetPolicy(SandboxId id, policy::Document document, Operation update);
   // Of every organisation.
   Async<std::vector<Sandbox>> All();
-  // Newest first, and without their environments.
+  // Newest first, and without their environments and policies.
   Async<std::vector<Sandbox>> List(OrgId org, SandboxQuery query);
 
   Async<std::optional<Operation>> FindOperation(OrgId org, OperationId id);

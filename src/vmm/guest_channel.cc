@@ -44,8 +44,8 @@ class GuestChannel::Connection {
   Async<std::string> Exchange(uint8_t op, std::string payload, Duration patience,
                               std::string prefix = "") {
     // What frees something must get through when the limit is reached.
-    const bool frees =
-        op == wire::DetachReader::kOp || op == wire::CloseFile::kOp || op == wire::Signal::kOp;
+    const bool frees = op == wire::DetachReader::kOp || op == wire::CloseSocket::kOp ||
+                       op == wire::CloseFile::kOp || op == wire::Signal::kOp;
     if (calls_.size() >= (frees ? 2 : 1) * kMaxOpenCalls) {
       co_return MakeError(ErrorKind::kExhausted, "the sandbox already has ", kMaxOpenCalls,
                           " requests and streams open");

@@ -36,7 +36,7 @@ Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
   Fd process;
   CO_TRY(co_await jails_->launcher_.Call(
       launcher::Start{id_.str(), std::move(arguments), limits, background}, std::move(passed),
-      &process));
+      {&process}));
   process_.emplace(jails_->executor_, std::move(process));
   // An unfinished coroutine keeps its parameters, and the VMM's sockets must close when it exits.
   fds.clear();
@@ -45,7 +45,7 @@ Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
 
 Async<> Jail::Adopt() {
   Fd process;
-  CO_TRY(co_await jails_->launcher_.Call(launcher::Find{id_.str()}, {}, &process));
+  CO_TRY(co_await jails_->launcher_.Call(launcher::Find{id_.str()}, {}, {&process}));
   process_.emplace(jails_->executor_, std::move(process));
   co_return OpenLog();
 }
@@ -73,7 +73,7 @@ Async<bool> Jail::IsWaitingForDisk() {
 Async<Fd> Jail::ConnectInside(std::string name) {
   if (!sockets_)
     CO_TRY(
-        co_await jails_->launcher_.Call(launcher::OpenSocketDirectory{id_.str()}, {}, &sockets_));
+        co_await jails_->launcher_.Call(launcher::OpenSocketDirectory{id_.str()}, {}, {&sockets_}));
   // A link in the socket's place would be followed in the server's root, to another VM's socket.
   CO_TRY_ASSIGN(const Fd node, OpenAt(sockets_.get(), name, O_PATH | O_NOFOLLOW));
   co_return ConnectUnix(DescriptorPath(node.get()));
@@ -112,7 +112,8 @@ Task<std::string> Jail::Destroy() {
     co_await Sleep(2ms);
   }
   const std::string words = LastWords();
-  const std::string ending = StrCat("the VMM ", how, words.empty() ? "" : " after saying: ", words);
+  const std::string ending =
+      StrCat("the ", id_.noun(), ' ', how, words.empty() ? "" : " after saying: ", words);
   LogIfFailed(co_await jails_->threads_.Run([&] { return RemoveTree(Path("")); }), "cleaning up");
   ending_ = known_ending_.value_or(ending);
   co_return *ending_;
@@ -123,8 +124,8 @@ uint64_t Jails::FreeBytes() const {
   return std::filesystem::space(directory_, ignored).available;
 }
 
-Result<std::shared_ptr<Jail>> Jails::Create() {
-  auto jail = std::make_shared<Jail>(this, VmId::New());
+Result<std::shared_ptr<Jail>> Jails::Create(launcher::JailId id) {
+  auto jail = std::make_shared<Jail>(this, std::move(id));
   TRY(MakeDirectories(jail->Path(""), 0700));
   return jail;
 }
@@ -132,15 +133,28 @@ Result<std::shared_ptr<Jail>> Jails::Create() {
 Async<> Jails::Sweep(std::set<VmId> keep) {
   CO_TRY(MakeDirectories(directory_, 0700));
   CO_TRY_ASSIGN(std::vector<std::string> names, ListDirectory(directory_));
-  CO_TRY_ASSIGN(const launcher::VmList running, co_await launcher_.Call(launcher::List{}));
-  names.insert(names.end(), running.vms.begin(), running.vms.end());
-  for (const std::string& name : names) {
-    const std::optional<VmId> id = VmId::Parse(name);
-    if (!id || !keep.insert(*id).second) continue;
+  CO_TRY_ASSIGN(const launcher::JailList running, co_await launcher_.Call(launcher::List{}));
+  names.insert(names.end(), running.ids.begin(), running.ids.end());
+  for (const std::string& name : std::set(names.begin(), names.end())) {
+    const std::optional<launcher::JailId> id = launcher::JailId::Parse(name);
+    if (!id || keep.contains(id->vm)) continue;
     Jail leftover(this, *id);
     co_await leftover.Destroy();
   }
   co_return Ok();
+}
+
+Async<std::vector<Fd>> Jails::OpenNetwork(VmId vm, bool streams) {
+  std::vector<Fd> sockets(2);
+  CO_TRY(co_await launcher_.Call(launcher::OpenNetwork{vm.str(), streams}, {},
+                                 {&sockets[0], &sockets[1]}));
+  co_return sockets;
+}
+
+Async<Fd> Jails::OpenSecret(uint32_t place, std::string name) {
+  Fd file;
+  CO_TRY(co_await launcher_.Call(launcher::OpenSecret{place, std::move(name)}, {}, {&file}));
+  co_return file;
 }
 
 }  // namespace space::vmm

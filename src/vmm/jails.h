@@ -1,5 +1,5 @@
-// VMM processes in their jails, whichever VMM it is. Each has a directory of its own, which the VMM
-// itself cannot see: it gets what it needs from there as descriptors.
+// Processes in their jails: VMMs, gateways and the dialer. Each has a directory of its own, which
+// it cannot itself see: it gets what it needs from there as descriptors.
 //
 // A jail outlives the server on purpose, so no destructor ends one. Destroy does, and Sweep removes
 // what a crash left.
@@ -8,9 +8,10 @@
 #include <memory>
 #include <set>
 
-#include "base/id.h"
 #include "io/stream.h"
 #include "launcher/client.h"
+#include "launcher/jail_id.h"
+#include "launcher/secret_files.h"
 
 namespace space::vmm {
 
@@ -18,9 +19,9 @@ class Jails;
 
 class Jail {
  public:
-  Jail(Jails* jails, VmId id) : jails_(jails), id_(std::move(id)) {}
+  Jail(Jails* jails, launcher::JailId id) : jails_(jails), id_(std::move(id)) {}
 
-  const VmId& id() const { return id_; }
+  const VmId& vm() const { return id_.vm; }
   std::string Path(std::string_view name) const;
   bool started() const { return process_.has_value(); }
 
@@ -51,7 +52,7 @@ class Jail {
   Result<> OpenLog();
 
   Jails* jails_;
-  VmId id_;
+  launcher::JailId id_;
   std::optional<AsyncFd> process_;
   Fd log_;
   Fd sockets_;
@@ -74,9 +75,13 @@ class Jails {
   uint64_t FreeBytes() const;
 
   // With a directory, and no process yet.
-  Result<std::shared_ptr<Jail>> Create();
-  // Destroys every jail of this data directory but those in `keep`.
+  Result<std::shared_ptr<Jail>> Create(launcher::JailId id = {launcher::Role::kVmm, VmId::New()});
+  // Destroys every jail of this data directory but the VMMs and gateways of `keep`.
   Async<> Sweep(std::set<VmId> keep);
+
+  // See launcher/protocol.h.
+  Async<std::vector<Fd>> OpenNetwork(VmId vm, bool streams);
+  Async<Fd> OpenSecret(uint32_t place, std::string name);
 
  private:
   friend class Jail;

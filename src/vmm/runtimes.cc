@@ -7,13 +7,11 @@
 namespace space::vmm {
 
 launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_base) {
-  launcher::JailSettings jail{.program = settings.program, .uid_base = uid_base};
+  launcher::JailSettings jail{.vmm = {settings.program}, .uid_base = uid_base};
   const auto add_device = [&jail](const char* path) {
-    jail.extras.push_back({path, path, launcher::Bind::Access::kDevice});
+    jail.vmm.extras.push_back({path, path, launcher::Bind::Access::kDevice});
   };
-  for (const char* libraries : {"/lib64", "/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu"}) {
-    if (settings.dynamically_linked) jail.extras.push_back({libraries, libraries});
-  }
+  if (settings.dynamically_linked) jail.vmm.extras = launcher::SharedLibraries();
   if (settings.accelerator == Accelerator::kKvm) add_device("/dev/kvm");
   if (settings.kind == VmmKind::kFirecracker) {
     jail.opens_own_endpoints = true;
@@ -21,7 +19,7 @@ launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_ba
     return jail;
   }
   for (const char* firmware : {"/usr/share/qemu", "/usr/share/seabios"}) {
-    if (Exists(firmware)) jail.extras.push_back({firmware, firmware});
+    if (Exists(firmware)) jail.vmm.extras.push_back({firmware, firmware});
   }
   return jail;
 }
@@ -33,7 +31,8 @@ Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const GuestImage* image,
 }
 
 Async<std::shared_ptr<Vm>> AdoptVm(Jails* jails, VmId id, std::string runtime) {
-  const auto jail = std::make_shared<Jail>(jails, std::move(id));
+  const auto jail =
+      std::make_shared<Jail>(jails, launcher::JailId{launcher::Role::kVmm, std::move(id)});
   const bool firecracker = kVmmKinds.Parse(runtime) == VmmKind::kFirecracker;
   co_return co_await Started((firecracker ? FirecrackerVmIn : QemuVmIn)(jails, jail),
                              co_await jail->Adopt());

@@ -40,7 +40,7 @@ int Hoard() {
 }
 
 // Returns the wait status.
-int RunInside(const Cgroups& cgroups, const VmId& vm, int (*work)()) {
+int RunInside(const Cgroups& cgroups, const JailId& vm, int (*work)()) {
   const int pid = fork();
   if (pid == 0)
     _exit(cgroups.Join(vm) && cgroups.Processes(vm) == std::vector{getpid()} ? work() : 99);
@@ -55,7 +55,7 @@ Result<> Trial() {
   TRY_ASSIGN(const CgroupMounts mounts, CgroupMounts::Find());
   Report("version", mounts.unified ? 2 : 1);
   TRY_ASSIGN(const Cgroups cgroups, Cgroups::Open(StrCat("space-trial-", getpid())));
-  const VmId vm = VmId::Parse("vm_00000000-0000-7000-8000-000000000000").value_or(VmId());
+  const JailId vm = JailId::Parse("vm_00000000-0000-7000-8000-000000000000").value_or(JailId());
   TRY(cgroups.Create(vm, kLimits));
   TRY(cgroups.SetBackground(vm, true));
   TRY(cgroups.SetBackground(vm, false));

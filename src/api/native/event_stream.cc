@@ -33,6 +33,11 @@ Async<> Send(http::Exchange* exchange, int status, std::shared_ptr<FrameSource> 
 
 }  // namespace
 
+bool WantsEvents(const Call& call) {
+  return call.exchange->Header("Accept").value_or("").find("text/event-stream") !=
+         std::string::npos;
+}
+
 Result<uint64_t> ResumePoint(const Call& call) {
   const std::string text(
       call.exchange->Header("Last-Event-ID").value_or(call.Query("last_event_id").value_or("")));

@@ -6,6 +6,9 @@
 
 namespace space::api::native {
 
+// By its Accept header.
+bool WantsEvents(const Call& call);
+
 // From Last-Event-ID, or ?last_event_id= for a client that cannot set headers. 0 if neither is
 // there.
 Result<uint64_t> ResumePoint(const Call& call);

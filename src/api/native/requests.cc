@@ -92,17 +92,21 @@ void ReadIdlePolicy(ObjectReader& fields, SandboxSpec& spec) {
   }
 }
 
-// Sandboxes have no network, so the only policy that is kept is one that allows nothing.
-void CheckNetworkPolicy(ObjectReader& fields) {
-  const json::value* policy = fields.Raw("network_policy");
-  if (policy == nullptr) return;
-  if (const json::object* document = policy->if_object()) {
-    const json::object& egress = ObjectAt(*document, "egress");
-    if (StringAt(egress, "default_action") == "deny" && ArrayAt(egress, "allow").empty()) return;
+void ReadNetwork(ObjectReader& fields, SandboxSpec& spec) {
+  if (fields.Has("network_policy"))
+    spec.network.policy = policy::ReadDocument(fields.Object("network_policy"));
+  std::set<std::string> variables;
+  for (ObjectReader& each : fields.ObjectList("secrets", policy::kMaxSecrets)) {
+    const std::string name = each.Text(each.Need("name"), kMaxNameBytes).value_or("");
+    const std::string variable = each.Text("env", kMaxNameBytes).value_or(name);
+    if (const Result<> valid = policy::CheckSecretName(name); !valid)
+      each.Reject("name", valid.error().message);
+    if (!IsVariableName(variable))
+      each.Reject("env", StrCat(Quote(variable), " is not a variable's name; give one"));
+    if (spec.env.contains(variable) || !variables.insert(variable).second)
+      each.Reject("env", StrCat(variable, " is set twice"));
+    spec.network.placeholders.push_back({name, variable, "", policy::ReadScope(each)});
   }
-  fields.Reject("network_policy",
-                "sandboxes have no network, so only a policy that denies everything is accepted",
-                ErrorKind::kUnsupported);
 }
 
 wire::Spawn ReadSpawn(ObjectReader& fields) {
@@ -132,9 +136,27 @@ Result<CreateRequest> ParseCreate(const json::object& body, Shape default_shape)
                .metadata = ReadMetadata(fields)},
       .runtime = fields.Text("runtime", kMaxNameBytes)};
   ReadIdlePolicy(fields, request.spec);
-  CheckNetworkPolicy(fields);
+  ReadNetwork(fields, request.spec);
   TRY(fields.Finish());
   return request;
+}
+
+Result<policy::Document> ParseUpdate(const json::object& body) {
+  ObjectReader fields(body);
+  for (const char* key : {"metadata", "resources", "auto_lifecycle"}) {
+    if (fields.Raw(key) != nullptr)
+      fields.Reject(key, "cannot be changed", ErrorKind::kUnsupported);
+  }
+  ObjectReader change = fields.Object(fields.Need("network_policy"));
+  policy::Document document;
+  const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
+  if (mode == "set") {
+    document = policy::ReadDocument(change.Object(change.Need("policy")));
+  } else if (mode != "inherit_template_default") {
+    change.Reject("mode", "must be 'set' or 'inherit_template_default'");
+  }
+  TRY(fields.Finish());
+  return document;
 }
 
 Result<wire::Spawn> ParseCommand(const json::object& body, bool stdin_by_default) {

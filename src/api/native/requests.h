@@ -16,6 +16,9 @@ struct CreateRequest {
 };
 Result<CreateRequest> ParseCreate(const json::object& body, Shape default_shape);
 
+// Of PATCH, which can change only the policy.
+Result<policy::Document> ParseUpdate(const json::object& body);
+
 // For a command or a process session, and for a terminal session.
 Result<wire::Spawn> ParseCommand(const json::object& body, bool stdin_by_default);
 Result<wire::Spawn> ParseTerminal(const json::object& body);

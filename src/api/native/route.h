@@ -62,6 +62,8 @@ std::vector<Route> StreamRoutes();
 std::vector<Route> FileRoutes();
 std::vector<Route> TransferRoutes();
 std::vector<Route> PortRoutes();
+std::vector<Route> NetworkRoutes();
+std::vector<Route> SecretRoutes();
 
 // The token after "Bearer", or empty.
 std::string BearerToken(const http::Exchange& exchange);
@@ -75,6 +77,18 @@ struct Page {
   static Result<Page> From(const Call& call, std::string_view listing);
   // `last` is the position of the last item, if more follow.
   Reply Respond(const Call& call, json::array items, const std::optional<std::string>& last) const;
+  // `found` was asked for one more than the limit.
+  template <typename T>
+  Reply Respond(const Call& call, std::vector<T> found, auto describe, auto position_of) const {
+    std::optional<std::string> last;
+    if (found.size() > limit) {
+      found.resize(limit);
+      last = position_of(found.back());
+    }
+    json::array items;
+    for (const T& each : found) items.push_back(describe(each));
+    return Respond(call, std::move(items), last);
+  }
 };
 
 inline Reply Acknowledged() { return {.body = {{"ok", true}}}; }

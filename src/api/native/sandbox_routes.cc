@@ -1,13 +1,10 @@
 // Sandboxes and their operations.
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/native/views.h"
 
 namespace space::api::native {
 namespace {
-
-json::value TextOrNull(const std::string& text) {
-  return text.empty() ? json::value() : json::value(text);
-}
 
 json::value TimeOrNull(std::optional<Timestamp> time) {
   return TextOrNull(time ? FormatTimestamp(*time) : "");
@@ -21,6 +18,12 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
       {"status", sandbox.state == SandboxState::kRunning ? "true" : "false"},
       {"reason", kSandboxStates(sandbox.state)},
       {"message", sandbox.failure}};
+  json::array secrets;
+  for (const policy::Placeholder& each : spec.network.placeholders) {
+    json::object secret = policy::ScopeToJson(each.scope);
+    secret.insert({{"name", each.secret}, {"env", each.env}});
+    secrets.push_back(std::move(secret));
+  }
   return {{"id", sandbox.id.str()},
           {"name", TextOrNull(spec.name)},
           {"state", kSandboxStates(sandbox.state)},
@@ -35,6 +38,7 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
             {"memory_mib", spec.shape.memory_mib},
             {"disk_mib", spec.shape.disk_mib}}},
           {"metadata", store::MetadataToJson(spec.metadata)},
+          {"secrets", std::move(secrets)},
           {"expires_at", TimeOrNull(call.services->sandboxes->ExpiryOf(sandbox.id))},
           {"idle_timeout", FormatDuration(spec.idle_timeout)},
           {"idle_action", kIdleActions(spec.idle_action)},
@@ -43,13 +47,14 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
 }
 
 json::object Describe(const Operation& operation) {
-  const bool creation = operation.kind == OperationKind::kCreate;
+  constexpr EnumNames<OperationKind, 3> kActions = {{"create", "delete", "update"}};
+  const bool deletion = operation.kind == OperationKind::kDelete;
   json::value result;
   if (operation.state == OperationState::kSucceeded) {
     result = {{"type", "sandbox"},
               {"sandbox_id", operation.sandbox.str()},
-              {"state", kSandboxStates(creation ? SandboxState::kRunning : SandboxState::kDeleted)},
-              {"action", creation ? "create" : "delete"}};
+              {"state", kSandboxStates(deletion ? SandboxState::kDeleted : SandboxState::kRunning)},
+              {"action", kActions(operation.kind)}};
   }
   return {{"id", operation.id.str()},
           {"kind", kOperationKinds(operation.kind)},
@@ -93,6 +98,14 @@ Async<Reply> DeleteSandbox(Call* call) {
   co_return co_await Accepted(call, std::move(operation));
 }
 
+Async<Reply> UpdateSandbox(Call* call) {
+  CO_TRY_ASSIGN(policy::Document document, ParseUpdate(call->body));
+  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
+  CO_TRY_ASSIGN(Operation operation, co_await call->services->sandboxes->SetPolicy(
+                                         call->org, call->request, id, std::move(document)));
+  co_return co_await Accepted(call, std::move(operation));
+}
+
 Async<Reply> GetSandbox(Call* call) {
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));
@@ -129,14 +142,9 @@ Async<Reply> ListSandboxes(Call* call) {
   query.limit = page.limit + 1;
   CO_TRY_ASSIGN(std::vector<Sandbox> found,
                 co_await call->services->sandboxes->List(call->org, std::move(query)));
-  std::optional<std::string> last;
-  if (found.size() > page.limit) {
-    found.pop_back();
-    last = found.back().id.str();
-  }
-  json::array items;
-  for (const Sandbox& sandbox : found) items.push_back(Describe(*call, sandbox));
-  co_return page.Respond(*call, std::move(items), last);
+  co_return page.Respond(
+      *call, std::move(found), [call](const Sandbox& sandbox) { return Describe(*call, sandbox); },
+      [](const Sandbox& sandbox) { return sandbox.id.str(); });
 }
 
 Async<Reply> SetTimeout(Call* call) {
@@ -157,6 +165,8 @@ Async<Reply> GetStats(Call* call) {
                 co_await call->services->sandboxes->Open(call->org, id, true));
   CO_TRY_ASSIGN(const wire::Stats inside, co_await guest.Call(wire::GetStats{}));
   CO_TRY_ASSIGN(const launcher::Usage outside, co_await guest.ReadUsage());
+  const std::optional<gateway::Counters> read = co_await call->services->networks->ReadCounters(id);
+  const gateway::Counters counters = read.value_or(gateway::Counters());
   CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));
   co_return Reply{.body = {{"sandbox_id", id.str()},
                            {"cpu_max", StrCat(vmm::LimitsFor(sandbox.spec.shape).cpu_percent * 1000,
@@ -171,13 +181,12 @@ Async<Reply> GetStats(Call* call) {
                            {"disk_current", inside.disk_used},
                            {"network_tx_bytes", inside.network_sent},
                            {"network_rx_bytes", inside.network_received},
-                           // There is no gateway, so nothing has gone through one.
-                           {"net_gateway_reachable", false},
-                           {"tcp_active_connections", 0},
-                           {"tcp_total_connections", 0},
-                           {"tcp_denied_connections", 0},
-                           {"udp_active_mappings", 0},
-                           {"bytes_forwarded", 0}}};
+                           {"net_gateway_reachable", read.has_value()},
+                           {"tcp_active_connections", counters.tcp_active},
+                           {"tcp_total_connections", counters.tcp_total},
+                           {"tcp_denied_connections", counters.tcp_denied},
+                           {"udp_active_mappings", counters.udp_active},
+                           {"bytes_forwarded", counters.bytes_forwarded}}};
 }
 
 Async<Reply> GetOperation(Call* call) {
@@ -197,6 +206,7 @@ std::vector<Route> SandboxRoutes() {
       {"POST", "/v1/sandboxes", CreateSandbox, kSameRequest},
       {"GET", "/v1/sandboxes", ListSandboxes, kRunsAgain, {"limit", "cursor", "label", "state"}},
       {"GET", "/v1/sandboxes/{id}", GetSandbox},
+      {"PATCH", "/v1/sandboxes/{id}", UpdateSandbox, kSameRequest},
       {"DELETE", "/v1/sandboxes/{id}", DeleteSandbox, kSameRequest},
       {"POST", "/v1/sandboxes/{id}:set_timeout", SetTimeout, kSameReply},
       {"GET", "/v1/sandboxes/{id}/stats", GetStats},

@@ -47,8 +47,7 @@ Async<json::object> DescribeNow(const Call* call, Session session) {
 
 Async<Reply> Start(Call* call, SessionKind kind, Result<wire::Spawn> spawn) {
   if (!spawn) co_return spawn.error();
-  const bool streaming =
-      call->exchange->Header("Accept").value_or("").find("text/event-stream") != std::string::npos;
+  const bool streaming = WantsEvents(*call);
   if (streaming && spawn->terminal) {
     co_return MakeError(ErrorKind::kInvalid,
                         "a terminal cannot be streamed as events; use its WebSocket")

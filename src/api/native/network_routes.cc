@@ -1,0 +1,167 @@
+// A sandbox's network policy and log.
+#include "api/native/event_stream.h"
+#include "api/native/views.h"
+#include "base/crypto.h"
+
+namespace space::api::native {
+namespace {
+
+constexpr size_t kFramesAtOnce = 500;
+
+std::string TagOf(const policy::Document& document) {
+  return StrCat('"', ToHex(Sha256(ToJson(policy::DocumentToJson(document)))).substr(0, 32), '"');
+}
+
+Reply PolicyReply(Call* call, const policy::Document& document) {
+  call->exchange->AddHeader("ETag", TagOf(document));
+  return {.body = policy::DocumentToJson(document)};
+}
+
+Async<Reply> GetPolicy(Call* call) {
+  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));
+  co_return PolicyReply(call, sandbox.spec.network.policy);
+}
+
+Async<Reply> PutPolicy(Call* call) {
+  const ObjectReader fields(call->body);
+  const policy::Document document = policy::ReadDocument(fields);
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
+  const std::string_view expected = call->exchange->Header("If-Match").value_or("*");
+  const auto matches = [expected](const policy::Document& current) -> Result<> {
+    if (expected == "*" || expected.find(TagOf(current)) != std::string_view::npos) return Ok();
+    return MakeError(ErrorKind::kUnsupported, "the policy has changed since that ETag was read");
+  };
+  CO_TRY(co_await call->services->sandboxes->SetPolicy(call->org, call->request, id, document,
+                                                       matches));
+  co_return PolicyReply(call, document);
+}
+
+json::value NumberOrNull(uint16_t number) {
+  return number == 0 ? json::value() : json::value(number);
+}
+
+json::object Describe(const policy::LogEntry& entry) {
+  const policy::Decision& made = entry.decision;
+  return {{"id", entry.id},
+          {"time", FormatTimestamp(FromMicros(entry.time_micros))},
+          {"protocol", policy::kProtocols(made.protocol)},
+          {"host", made.host},
+          {"port", NumberOrNull(made.port)},
+          {"address", TextOrNull(made.address)},
+          {"method", TextOrNull(made.method)},
+          {"path", TextOrNull(made.path)},
+          {"status", NumberOrNull(made.status)},
+          {"action", made.allow ? "allow" : "deny"},
+          {"rule", made.rule},
+          {"secrets", json::array(made.secrets.begin(), made.secrets.end())},
+          {"bytes_sent", entry.tally.bytes_sent},
+          {"bytes_received", entry.tally.bytes_received},
+          {"error", TextOrNull(made.error)},
+          {"count", entry.tally.count}};
+}
+
+class LogFrames final : public FrameSource {
+ public:
+  LogFrames(const Call* call, SandboxId id, int64_t after)
+      : call_(call), id_(std::move(id)), after_(after) {}
+
+  Async<std::vector<Frame>> Next() override {
+    const bool first = !std::exchange(begun_, true);
+    CO_TRY_ASSIGN(std::vector<Frame> frames, co_await Read());
+    if (!frames.empty() || first) co_return frames;
+    co_await call_->services->network_logs->AwaitMore(id_, 5s);
+    co_return co_await Read();
+  }
+
+ private:
+  Async<std::vector<Frame>> Read() {
+    // Before reading: a sandbox's last entries are stored before it goes.
+    const bool gone = !call_->services->sandboxes->Get(call_->org, id_);
+    CO_TRY_ASSIGN(const auto entries, co_await call_->services->network_logs->table().List(
+                                          call_->org, id_, after_, kFramesAtOnce));
+    std::vector<Frame> frames;
+    for (const policy::LogEntry& entry : entries)
+      frames.emplace_back(MakeFrame("network", {{"entry", Describe(entry)}})).id = after_ =
+          entry.id;
+    ended_ = gone && entries.size() < kFramesAtOnce;
+    if (ended_) frames.push_back(ClosedFrame("sandbox_deleted"));
+    co_return frames;
+  }
+
+  const Call* call_;
+  SandboxId id_;
+  int64_t after_;
+  bool begun_ = false;
+};
+
+// The sandbox, whose log is now up to date. One that is deleted is known by its log.
+Async<SandboxId> OpenLog(const Call* call) {
+  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
+  egress::NetworkLogs* logs = call->services->network_logs;
+  if (const Result<Sandbox> sandbox = call->services->sandboxes->Get(call->org, id)) {
+    co_await logs->CatchUp(id);
+  } else {
+    CO_TRY_ASSIGN(const auto first, co_await logs->table().List(call->org, id, 0, 1));
+    if (first.empty()) co_return sandbox.error();
+  }
+  co_return id;
+}
+
+Async<Reply> GetLog(Call* call) {
+  CO_TRY_ASSIGN(const Page page, Page::From(*call, "network-log"));
+  CO_TRY_ASSIGN(const uint64_t resumed, ResumePoint(*call));
+  const int64_t after = ParseInt<int64_t>(page.after).value_or(resumed);
+  CO_TRY_ASSIGN(const SandboxId id, co_await OpenLog(call));
+  if (WantsEvents(*call))
+    co_return EventStream(call, 200, std::make_shared<LogFrames>(call, id, after));
+  CO_TRY_ASSIGN(auto entries, co_await call->services->network_logs->table().List(
+                                  call->org, id, after, page.limit + 1));
+  co_return page.Respond(*call, std::move(entries), Describe,
+                         [](const policy::LogEntry& entry) { return StrCat(entry.id); });
+}
+
+Async<Reply> ListLogs(Call* call) {
+  CO_TRY_ASSIGN(const Page page, Page::From(*call, "network-logs"));
+  CO_TRY_ASSIGN(auto logs, co_await call->services->network_logs->table().Summarise(
+                               call->org, page.after, page.limit + 1));
+  const auto describe = [](const store::LogSummary& log) -> json::object {
+    return {{"sandbox_id", log.sandbox.str()},
+            {"entries", log.entries},
+            {"last_time", FormatTimestamp(log.last_time)}};
+  };
+  co_return page.Respond(*call, std::move(logs), describe,
+                         [](const store::LogSummary& log) { return log.sandbox.str(); });
+}
+
+Async<Reply> Suggest(Call* call) {
+  CO_TRY_ASSIGN(const bool allowed_only, call->QueryFlag("allowed_only", false));
+  CO_TRY_ASSIGN(const SandboxId id, co_await OpenLog(call));
+  CO_TRY_ASSIGN(const policy::Document document,
+                co_await call->services->network_logs->Suggest(call->org, id, allowed_only));
+  co_return Reply{.body = policy::DocumentToJson(document)};
+}
+
+}  // namespace
+
+std::vector<Route> NetworkRoutes() {
+  using enum Route::Retry;
+  return {
+      {"GET", "/v1/sandboxes/{id}/network-policy", GetPolicy},
+      {"PUT", "/v1/sandboxes/{id}/network-policy", PutPolicy},
+      {"GET",
+       "/v1/sandboxes/{id}/network-policy/suggestion",
+       Suggest,
+       kRunsAgain,
+       {"allowed_only"}},
+      {"GET",
+       "/v1/sandboxes/{id}/network-log",
+       GetLog,
+       kRunsAgain,
+       {"limit", "cursor", "last_event_id"}},
+      {"GET", "/v1/network-logs", ListLogs, kRunsAgain, {"limit", "cursor"}},
+  };
+}
+
+}  // namespace space::api::native

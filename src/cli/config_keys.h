@@ -1,0 +1,68 @@
+// What config.cc and egress_config.cc describe their keys with.
+#pragma once
+
+#include <toml++/toml.h>
+
+#include <functional>
+#include <map>
+
+#include "base/result.h"
+
+namespace space::cli {
+
+using Setter = std::function<Result<>(const toml::node&)>;
+
+template <typename T>
+Setter Number(T* out, int64_t min, int64_t max) {
+  return [=](const toml::node& node) -> Result<> {
+    const auto value = node.value_exact<int64_t>();
+    if (!value || *value < min || *value > max) {
+      return MakeError(ErrorKind::kInvalid, "must be a whole number from ", min, " to ", max);
+    }
+    *out = static_cast<T>(*value);
+    return Ok();
+  };
+}
+
+inline Setter Flag(bool* out) {
+  return [=](const toml::node& node) -> Result<> {
+    const auto value = node.value_exact<bool>();
+    if (!value) return MakeError(ErrorKind::kInvalid, "must be true or false, without quotes");
+    *out = *value;
+    return Ok();
+  };
+}
+
+template <typename T, typename Parse>
+Setter Text(T* out, Parse parse) {
+  return [=](const toml::node& node) -> Result<> {
+    const auto value = node.value_exact<std::string>();
+    if (!value) return MakeError(ErrorKind::kInvalid, "must be a string in quotes");
+    TRY_ASSIGN(*out, parse(*value));
+    return Ok();
+  };
+}
+
+inline Setter Path(std::string* out) {
+  return Text(out, [](const std::string& path) { return Result<std::string>(path); });
+}
+
+template <typename T, typename Parse>
+Setter TextList(std::vector<T>* out, Parse parse) {
+  return [=](const toml::node& node) -> Result<> {
+    if (!node.is_array())
+      return MakeError(ErrorKind::kInvalid, R"(must be a list, as in ["a", "b"])");
+    for (const toml::node& item : *node.as_array()) TRY(Text(&out->emplace_back(), parse)(item));
+    return Ok();
+  };
+}
+
+using Keys = std::map<std::string, Setter>;
+
+struct EgressConfig;
+// Some keys hold a name that the operator chose, so they are made for what `document` has.
+Keys EgressKeys(const toml::table& document, EgressConfig* config);
+// What no single key can get wrong.
+Result<> CheckEgress(const EgressConfig& config);
+
+}  // namespace space::cli

@@ -1,0 +1,1 @@
+space_library(dialer ASYNC LINK space_http space_policy PkgConfig::libcares PkgConfig::libmnl)

@@ -1,0 +1,20 @@
+// Making one connection for a sandbox. This is the check that holds even if a guest has taken over
+// its gateway.
+#pragma once
+
+#include "dialer/protocol.h"
+#include "io/stream.h"
+
+namespace space::dialer {
+
+struct Connection {
+  Dialled outcome;
+  Fd socket;
+};
+
+// A name that the policy denies is not looked up. `policy` may change meanwhile, and the latest
+// counts.
+Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy, Dial request);
+Async<Fd> DialUnchecked(std::string host, uint16_t port);
+
+}  // namespace space::dialer

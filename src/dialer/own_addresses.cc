@@ -1,0 +1,38 @@
+#include "dialer/own_addresses.h"
+
+#include <libmnl/libmnl.h>
+#include <linux/rtnetlink.h>
+
+#include <array>
+
+#include "base/fd.h"
+
+namespace space::dialer {
+
+bool IsOwnAddress(policy::Address address) {
+  alignas(nlmsghdr) std::array<char, 4096> buffer{};
+  nlmsghdr* message = mnl_nlmsg_put_header(buffer.data());
+  message->nlmsg_type = RTM_GETROUTE;
+  message->nlmsg_flags = NLM_F_REQUEST;
+  auto* route = static_cast<rtmsg*>(mnl_nlmsg_put_extra_header(message, sizeof(rtmsg)));
+  route->rtm_family = address.is_v4() ? AF_INET : AF_INET6;
+  route->rtm_dst_len = address.is_v4() ? 32 : 128;
+  if (address.is_v4()) {
+    mnl_attr_put_u32(message, RTA_DST, htobe32(address.v4()));
+  } else {
+    const std::array bytes = {htobe64(address.high), htobe64(address.low)};
+    mnl_attr_put(message, RTA_DST, sizeof(bytes), bytes.data());
+  }
+  const Fd kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK, NETLINK_ROUTE));
+  if (!WriteAll(kernel.get(), {buffer.data(), message->nlmsg_len}) ||
+      read(kernel.get(), buffer.data(), buffer.size()) <= 0) {
+    return true;
+  }
+  if (message->nlmsg_type == RTM_NEWROUTE) return route->rtm_type != RTN_UNICAST;
+  // With no route it is not the host's, though a proxy may have one. A kernel with no IPv6 has
+  // none.
+  const int error = -static_cast<const nlmsgerr*>(mnl_nlmsg_get_payload(message))->error;
+  return error != ENETUNREACH && error != EHOSTUNREACH && error != EOPNOTSUPP;
+}
+
+}  // namespace space::dialer

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "policy/address.h"
+
+namespace space::dialer {
+
+// Whether a packet to it would stay on this host, or go to more than one. The kernel's routes
+// decide, so this is right for addresses that come and go. When in doubt, it would.
+bool IsOwnAddress(policy::Address address);
+
+}  // namespace space::dialer

@@ -1,0 +1,64 @@
+// What the server and the gateways can ask of the dialer, over io/link.h.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "policy/policy.h"
+
+namespace space::dialer {
+
+struct Done {};
+
+// ---- From the server ----
+
+struct Proxy {
+  std::string host;
+  uint16_t port = 0;
+  std::string credentials;  // "user:password", or empty.
+};
+
+// Comes first.
+struct Settings {
+  static constexpr uint8_t kOp = 1;
+  using Reply = Done;
+  std::vector<policy::Range> reachable_private;
+  std::vector<policy::Endpoint> resolvers;  // None: the host's.
+  std::optional<Proxy> proxy;
+  bool proxy_resolves = false;
+  uint16_t api_port = 0;
+};
+
+// Sets a sandbox's policy, which is the first descriptor. A second is the link to its gateway, and
+// replaces any earlier one. The dialer forgets the sandbox when that link closes.
+struct Admit {
+  static constexpr uint8_t kOp = 2;
+  using Reply = Done;
+  std::string vm;
+};
+
+// Connects to one of the operator's own services, with no checks. The reply carries the socket.
+struct DialForServer {
+  static constexpr uint8_t kOp = 3;
+  using Reply = Done;
+  std::string host;
+  uint16_t port = 0;
+};
+
+// ---- From a gateway ----
+
+struct Dialled {
+  std::string refused_by;                  // A rule. If empty, the reply carries the socket.
+  std::optional<policy::Address> address;  // Unknown if a proxy resolved the name.
+};
+struct Dial {
+  static constexpr uint8_t kOp = 4;
+  using Reply = Dialled;
+  std::string name;
+  policy::Address address;  // If there is no name.
+  uint16_t port = 0;
+  bool udp = false;
+};
+
+}  // namespace space::dialer

@@ -1,0 +1,66 @@
+#include "egress/dialer_keeper.h"
+
+#include <sys/socket.h>
+
+#include "base/files.h"
+#include "base/log.h"
+
+namespace space::egress {
+namespace {
+
+constexpr Duration kPatience = 30s;
+constexpr launcher::Limits kLimits = {
+    .cpu_percent = 200, .memory_bytes = kGiB, .tasks = 1, .descriptors = 65536};
+
+}  // namespace
+
+Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
+  const Semaphore::Permit turn = co_await starting_.Acquire(kNever);
+  if (control_ && !control_->broken()) co_return control_;
+  co_await Stop();
+  CO_TRY_ASSIGN(jail_, jails_->Create({launcher::Role::kDialer}));
+  CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
+  std::vector<Fd> fds;
+  fds.push_back(std::move(ends.second));
+  CO_TRY(co_await jail_->Start({"dialer"}, std::move(fds), kLimits, false));
+  const auto control = std::make_shared<Caller>(jails_->executor(), std::move(ends.first));
+  if (const auto set = co_await control->Call(settings_, After(kPatience)); !set)
+    co_return MakeError(ErrorKind::kInternal, "starting the dialer: ", co_await jail_->Destroy());
+  watchers_.Spawn(Watch(jail_));
+  co_return control_ = control;
+}
+
+Task<> DialerKeeper::Watch(std::shared_ptr<vmm::Jail> jail) {
+  co_await jail->WaitForExit(kNever);
+  if (!on_loss) co_return;
+  LogWarning(co_await jail->Destroy());
+  on_loss();
+}
+
+Task<> DialerKeeper::Stop() {
+  control_.reset();
+  if (const std::shared_ptr<vmm::Jail> jail = jail_) co_await jail->Destroy();
+}
+
+Async<Fd> DialerKeeper::Admit(VmId vm, policy::Policy policy, bool relink) {
+  CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
+  CO_TRY_ASSIGN(const Fd file, MakeSealedFile("policy", wire::Encode(policy)));
+  const dialer::Admit request{vm.str()};
+  if (!relink && co_await control->Call(request, After(kPatience), {file.get()})) co_return Fd();
+  CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
+  const auto admitted =
+      co_await control->Call(request, After(kPatience), {file.get(), ends.second.get()});
+  // One that hangs must not go on with an older policy.
+  if (!admitted && control == control_) co_await Stop();
+  if (!admitted) co_return admitted.error().In("the dialer");
+  co_return std::move(ends.first);
+}
+
+Async<Fd> DialerKeeper::Connect(std::string host, uint16_t port) {
+  CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
+  Fd socket;
+  CO_TRY(co_await control->Call(dialer::DialForServer{host, port}, After(kPatience), {}, &socket));
+  co_return socket;
+}
+
+}  // namespace space::egress

@@ -1,0 +1,40 @@
+// Keeps the host's dialer running.
+#pragma once
+
+#include "dialer/protocol.h"
+#include "io/link.h"
+#include "vmm/jails.h"
+
+namespace space::egress {
+
+class DialerKeeper {
+ public:
+  DialerKeeper(vmm::Jails* jails, dialer::Settings settings)
+      : jails_(jails), settings_(std::move(settings)), watchers_(jails->executor()) {}
+
+  // Each starts a dialer if none runs.
+
+  // Sets a sandbox's policy. Returns the gateway's end of a new link, if `relink` or if the dialer
+  // has none.
+  Async<Fd> Admit(VmId vm, policy::Policy policy, bool relink);
+  // To one of the operator's own services.
+  Async<Fd> Connect(std::string host, uint16_t port);
+
+  Task<> Stop();
+
+  // Called when a dialer has ended by itself. The next knows no sandbox.
+  std::function<void()> on_loss;
+
+ private:
+  Async<std::shared_ptr<Caller>> Running();
+  Task<> Watch(std::shared_ptr<vmm::Jail> jail);
+
+  vmm::Jails* jails_;
+  dialer::Settings settings_;
+  std::shared_ptr<vmm::Jail> jail_;
+  std::shared_ptr<Caller> control_;
+  Semaphore starting_{1};
+  TaskGroup watchers_;
+};
+
+}  // namespace space::egress

@@ -1,0 +1,153 @@
+#include "egress/networks.h"
+
+#include <algorithm>
+
+#include "base/crypto.h"
+#include "base/log.h"
+
+namespace space::egress {
+namespace {
+
+std::set<std::string> SecretsOf(const NetworkSpec& spec) {
+  std::set<std::string> names;
+  for (const policy::Placeholder& placeholder : spec.placeholders) names.insert(placeholder.secret);
+  for (const policy::HeaderRule& rule : spec.policy.header_rules) {
+    for (const policy::HeaderBinding& binding : rule.bindings) names.insert(binding.secret);
+  }
+  return names;
+}
+
+// The secret, if it exists and may go wherever `use` says.
+Async<Secret> Covering(Secrets* secrets, OrgId org, std::string name, policy::Scope use,
+                       std::string field) {
+  Result<Secret> secret = co_await secrets->Get(std::move(org), name);
+  if (!secret && secret.error().kind != ErrorKind::kNotFound) co_return secret;
+  const Result<> covered =
+      secret ? secret->scope.CheckCovers(use) : MakeError(ErrorKind::kNotFound, "does not exist");
+  if (covered) co_return secret;
+  co_return MakeError(ErrorKind::kSchema, field, ": the secret ", name, ' ',
+                      covered.error().message)
+      .With("field", field);
+}
+
+Task<> Logging(Async<> task) { LogIfFailed(co_await std::move(task), "updating a gateway"); }
+
+}  // namespace
+
+Async<> Networks::BindPlaceholders(OrgId org, std::vector<policy::Placeholder>* placeholders) {
+  for (size_t index = 0; policy::Placeholder & placeholder : *placeholders) {
+    policy::Scope& scope = placeholder.scope;
+    CO_TRY_ASSIGN(const Secret secret, co_await Covering(secrets_, org, placeholder.secret, scope,
+                                                         StrCat("secrets[", index++, ']')));
+    if (scope.hosts.empty()) scope.hosts = secret.scope.hosts;
+    if (scope.headers.empty()) scope.headers = secret.scope.headers;
+    placeholder.text = StrCat(policy::kPlaceholderPrefix, ToHex(RandomBytes(16)));
+  }
+  co_return Ok();
+}
+
+Async<> Networks::Check(OrgId org, NetworkSpec spec) {
+  CO_TRY(policy::Compile(spec.policy, profiles_, !spec.placeholders.empty()));
+  if (SecretsOf(spec).size() > policy::kMaxSecrets)
+    co_return MakeError(ErrorKind::kSchema, "a sandbox can use at most ", policy::kMaxSecrets,
+                        " secrets");
+  for (size_t index = 0; const policy::HeaderRule& rule : spec.policy.header_rules) {
+    const std::string field = StrCat("network_credential_rules[", index++, ']');
+    for (const policy::HeaderBinding& binding : rule.bindings)
+      CO_TRY(
+          co_await Covering(secrets_, org, binding.secret, {{rule.to}, {binding.header}}, field));
+  }
+  co_return Ok();
+}
+
+Async<gateway::Settings> Networks::SettingsFor(OrgId org, NetworkSpec spec) {
+  gateway::Settings settings{{}, spec.placeholders, spec.policy.header_rules};
+  CO_TRY_ASSIGN(settings.policy,
+                policy::Compile(spec.policy, profiles_, !spec.placeholders.empty()));
+  for (const std::string& name : SecretsOf(spec)) {
+    CO_TRY_ASSIGN(std::optional<gateway::Secret> secret, co_await secrets_->ForGateway(org, name));
+    if (secret) settings.secrets.push_back(std::move(*secret));
+  }
+  co_return settings;
+}
+
+// It reads the policy and the secrets in its turn, so the last to finish has the latest of both.
+Async<> Networks::Apply(ConnectedPtr connected) {
+  const Semaphore::Permit turn = co_await connected->applying.Acquire(kNever);
+  if (connected->ended) co_return Ok();
+  Result<gateway::Settings> settings = co_await SettingsFor(connected->org, connected->spec);
+  if (!settings) {
+    std::ignore = co_await gateways_->Configure(connected->vm, {});
+    // A profile that the config has lost stays lost, and a database may recover.
+    if (settings.error().kind != ErrorKind::kSchema) tasks_.Spawn(ApplyLater(connected));
+    co_return settings.error().In("the sandbox has no network");
+  }
+  connected->open = settings->policy.AllowsAnything();
+  const auto is_reference = [](const gateway::Secret& secret) { return secret.value.empty(); };
+  if (std::ranges::any_of(settings->secrets, is_reference) &&
+      !std::exchange(connected->supplying, true))
+    tasks_.Spawn(SupplySecrets(connected));
+  co_return co_await gateways_->Configure(connected->vm, std::move(*settings));
+}
+
+Task<> Networks::ApplyLater(ConnectedPtr connected) {
+  co_await Sleep(5s);
+  co_await Logging(Apply(std::move(connected)));
+}
+
+Async<> Networks::Connect(OrgId org, SandboxId sandbox, VmId vm, NetworkSpec spec) {
+  logs_->Begin(org, sandbox, vm);
+  return Apply(connected_[sandbox] =
+                   ConnectedPtr(new Connected{std::move(org), std::move(vm), std::move(spec)}));
+}
+
+Async<> Networks::Change(SandboxId sandbox, NetworkSpec spec) {
+  const auto found = connected_.find(sandbox);
+  if (found == connected_.end()) co_return Ok();
+  found->second->spec = std::move(spec);
+  co_return co_await Apply(found->second);
+}
+
+Task<> Networks::SecretChanged(OrgId org, std::string name) {
+  TaskGroup applying(co_await asio::this_coro::executor);
+  for (const auto& [sandbox, connected] : connected_) {
+    if (connected->org == org && SecretsOf(connected->spec).contains(name))
+      applying.Spawn(Logging(Apply(connected)));
+  }
+  co_await applying.Join();
+}
+
+Task<> Networks::SupplySecrets(ConnectedPtr connected) {
+  while (!connected->ended) {
+    const auto news = co_await gateways_->Call(connected->vm, gateway::AwaitNews{}, kNever);
+    // A gateway gets only its own sandbox's secrets, whatever it asks for.
+    for (const std::string& name : SecretsOf(connected->spec)) {
+      if (!news || std::ranges::count(news->wanted_secrets, name) == 0) continue;
+      gateway::SupplySecret supply = co_await secrets_->Fetch(connected->org, name);
+      std::ignore = co_await gateways_->Call(connected->vm, std::move(supply), After(5s));
+    }
+    co_await Sleep(news ? 10ms : 500ms);
+  }
+}
+
+Task<> Networks::Disconnect(SandboxId sandbox, VmId vm) {
+  if (const auto found = connected_.find(sandbox); found != connected_.end()) {
+    const ConnectedPtr connected = found->second;
+    const Semaphore::Permit turn = co_await connected->applying.Acquire(kNever);
+    // This ends its connections, which puts their last bytes in the log.
+    if (!std::exchange(connected->ended, true) && connected->open)
+      std::ignore = co_await gateways_->Configure(vm, {});
+    co_await logs_->End(sandbox);
+    connected_.erase(sandbox);
+  }
+  co_await gateways_->Remove(std::move(vm));
+}
+
+Task<std::optional<gateway::Counters>> Networks::ReadCounters(SandboxId sandbox) {
+  const auto found = connected_.find(sandbox);
+  if (found == connected_.end()) co_return std::nullopt;
+  const auto status = co_await gateways_->Call(found->second->vm, gateway::GetStatus{}, After(5s));
+  co_return status ? std::optional(status->counters) : std::nullopt;
+}
+
+}  // namespace space::egress

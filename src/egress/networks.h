@@ -1,0 +1,62 @@
+// Turns a sandbox's stored policy and its organisation's secrets into its gateway's settings, and
+// keeps them so while either changes.
+#pragma once
+
+#include "egress/network_logs.h"
+#include "egress/secrets.h"
+#include "store/records.h"
+
+namespace space::egress {
+
+class Networks {
+ public:
+  Networks(const Executor& executor, Gateways* gateways, Secrets* secrets, NetworkLogs* logs,
+           policy::Profiles profiles)
+      : gateways_(gateways),
+        secrets_(secrets),
+        logs_(logs),
+        profiles_(std::move(profiles)),
+        tasks_(executor) {}
+
+  // For a new sandbox: gives each placeholder its text, and the scope that was left to the secret.
+  Async<> BindPlaceholders(OrgId org, std::vector<policy::Placeholder>* placeholders);
+  // Says what is wrong with it, before it is stored.
+  Async<> Check(OrgId org, NetworkSpec spec);
+
+  // Each of these returns once the gateway enforces it. After a failure, nothing is allowed.
+  Async<> Connect(OrgId org, SandboxId sandbox, VmId vm, NetworkSpec spec);
+  Async<> Change(SandboxId sandbox, NetworkSpec spec);
+  // For every sandbox that uses it.
+  Task<> SecretChanged(OrgId org, std::string name);
+
+  // Once its VM has ended.
+  Task<> Disconnect(SandboxId sandbox, VmId vm);
+  // Nothing if its gateway does not answer.
+  Task<std::optional<gateway::Counters>> ReadCounters(SandboxId sandbox);
+
+ private:
+  struct Connected {
+    OrgId org;
+    VmId vm;
+    NetworkSpec spec;
+    bool open = false;
+    bool supplying = false;
+    bool ended = false;
+    Semaphore applying{1};
+  };
+  using ConnectedPtr = std::shared_ptr<Connected>;
+
+  Async<gateway::Settings> SettingsFor(OrgId org, NetworkSpec spec);
+  Async<> Apply(ConnectedPtr connected);
+  Task<> ApplyLater(ConnectedPtr connected);
+  Task<> SupplySecrets(ConnectedPtr connected);
+
+  Gateways* gateways_;
+  Secrets* secrets_;
+  NetworkLogs* logs_;
+  policy::Profiles profiles_;
+  std::map<SandboxId, ConnectedPtr> connected_;
+  TaskGroup tasks_;
+};
+
+}  // namespace space::egress

@@ -1,0 +1,55 @@
+// The user's own stores of secrets. Only the operator's config defines them.
+#pragma once
+
+#include <map>
+
+#include "egress/dialer_keeper.h"
+#include "egress/trust.h"
+#include "io/socket.h"
+#include "store/secret_table.h"
+
+namespace space::egress {
+
+struct VaultAddress {
+  HostPort server;
+  bool tls = true;
+
+  // "https://vault.example.com:8200".
+  static Result<VaultAddress> Parse(std::string_view url);
+};
+
+struct SecretSource {
+  std::string org;
+  std::vector<policy::Destination> hosts;  // Where its secrets may ever go.
+  Duration refresh = 60s;
+  std::string folder;
+  std::optional<VaultAddress> vault;
+  std::string mount = "secret";
+  std::string token_file;
+};
+using SourceMap = std::map<std::string, SecretSource>;
+
+// What the launcher must be able to open for them, in their order.
+std::vector<launcher::SecretPlace> PlacesOf(const SourceMap& sources);
+
+class SecretSources {
+ public:
+  SecretSources(SourceMap sources, vmm::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots)
+      : sources_(std::move(sources)), jails_(jails), dialer_(dialer), roots_(roots) {}
+
+  // The source, if the organisation may use it so.
+  Result<const SecretSource*> Check(std::string_view org_name, const Secret& secret) const;
+  // Of a secret that has passed Check.
+  Async<std::string> Fetch(SecretReference reference);
+
+ private:
+  Async<std::string> ReadPlace(std::string source, std::string name);
+  Async<std::string> AskVault(const SecretSource* source, SecretReference reference);
+
+  SourceMap sources_;
+  vmm::Jails* jails_;
+  DialerKeeper* dialer_;
+  UpstreamRoots* roots_;
+};
+
+}  // namespace space::egress

@@ -1,0 +1,45 @@
+// Storing secrets. Their values leave only for gateways.
+#pragma once
+
+#include "egress/secret_sources.h"
+#include "gateway/protocol.h"
+
+namespace space::egress {
+
+struct SecretChange {
+  std::optional<std::string> value;
+  std::optional<SecretReference> reference;
+  policy::Scope scope;  // What is empty stays as it is, or takes its default.
+};
+
+class Secrets {
+ public:
+  // `key` has 32 bytes.
+  Secrets(store::Database* database, std::string key, SecretSources* sources)
+      : table_(database), key_(std::move(key)), sources_(sources) {}
+
+  // With neither a value nor a reference, it can only narrow the scope.
+  Async<Secret> Put(OrgId org, std::string name, SecretChange change);
+  Async<Secret> Get(OrgId org, std::string name);
+  Async<std::vector<Secret>> List(OrgId org, std::string after, size_t limit) {
+    return table_.List(std::move(org), std::move(after), limit);
+  }
+  Async<> Delete(OrgId org, std::string name);
+
+  // Nothing if it is deleted, or cannot be decrypted.
+  Async<std::optional<gateway::Secret>> ForGateway(OrgId org, std::string name);
+  // Of a reference.
+  Task<gateway::SupplySecret> Fetch(OrgId org, std::string name);
+
+ private:
+  Result<std::string> Open(const Secret& secret) const;
+  Async<const SecretSource*> SourceOf(Secret secret);
+  Async<> FetchInto(OrgId org, gateway::SupplySecret* supply);
+
+  store::SecretTable table_;
+  std::string key_;
+  SecretSources* sources_;
+  Semaphore changing_{1};
+};
+
+}  // namespace space::egress

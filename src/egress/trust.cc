@@ -1,0 +1,33 @@
+#include "egress/trust.h"
+
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "tls/trust.h"
+
+namespace space::egress {
+
+Result<tls::Authority> ReadOrMakeInterceptionRoot(const std::string& path) {
+  if (!Exists(path)) {
+    TRY_ASSIGN(const tls::Authority root,
+               tls::Authority::MakeRoot("space interception root " + ToHex(RandomBytes(4))));
+    TRY(ReplaceFile(path, root.ToPem(), 0600));
+  }
+  TRY_ASSIGN(const std::string pem, ReadFile(path));
+  Result<tls::Authority> root = tls::Authority::FromPem(pem);
+  if (!root) return root.error().In(path);
+  return root;
+}
+
+Async<const Fd*> UpstreamRoots::File() {
+  const Semaphore::Permit turn = co_await making_.Acquire(kNever);
+  if (file_) co_return &file_;
+  const Result<std::string> system =
+      co_await threads_->Run([this] { return tls::IndexRoots(system_pem_); });
+  LogIfFailed(system, "the host's bundle of CA certificates");
+  CO_TRY_ASSIGN(file_, MakeSealedFile("roots", system.value_or("") + extra_));
+  std::string().swap(system_pem_);
+  co_return &file_;
+}
+
+}  // namespace space::egress

@@ -1,0 +1,31 @@
+// The certificates on both sides of the gateways.
+#pragma once
+
+#include "base/fd.h"
+#include "io/thread_pool.h"
+#include "tls/authority.h"
+
+namespace space::egress {
+
+// It signs nothing but the authorities of gateways, and only guests trust it.
+Result<tls::Authority> ReadOrMakeInterceptionRoot(const std::string& path);
+
+// The roots that upstreams are verified against.
+class UpstreamRoots {
+ public:
+  // `extra` is already an index of tls/trust.h's.
+  UpstreamRoots(ThreadPool* threads, std::string system_pem, std::string extra)
+      : threads_(threads), system_pem_(std::move(system_pem)), extra_(std::move(extra)) {}
+
+  // A sealed file for tls::MakeClientContext. The first call makes it.
+  Async<const Fd*> File();
+
+ private:
+  ThreadPool* threads_;
+  std::string system_pem_;
+  std::string extra_;
+  Fd file_;
+  Semaphore making_{1};
+};
+
+}  // namespace space::egress

@@ -1,0 +1,5 @@
+space_library(gateway ASYNC EXCLUDE main.cc
+  LINK space_http space_policy space_tls PkgConfig::libnghttp2 PkgConfig::ldns)
+
+add_executable(space-net main.cc)
+target_link_libraries(space-net PRIVATE space_gateway space_dialer space_launcher)

@@ -1,0 +1,216 @@
+#include "gateway/connection.h"
+
+#include "gateway/exchange.h"
+#include "gateway/http1_leg.h"
+#include "gateway/refusal.h"
+#include "gateway/sniff.h"
+#include "gateway/tunnel.h"
+
+namespace space::gateway {
+namespace {
+
+using policy::Protocol;
+using policy::Traffic;
+
+// A guest that says nothing for this long may be waiting for the server to speak first.
+constexpr Duration kSilence = 50ms;
+// How long a connection that can only be refused is kept, in case it is HTTP and can be told why.
+constexpr Duration kExplainPatience = 5s;
+
+Task<> Dispatch(Client* client);
+
+Task<Opening> Sniff(Client* client, Duration patience) {
+  Input& input = client->line.input();
+  for (const Deadline deadline = After(patience);;) {
+    const Opening opening = Classify(input.view());
+    // TLS inside TLS is just another protocol.
+    if (opening == Opening::kTls && client->line.has_tls()) co_return Opening::kOther;
+    if (opening != Opening::kUndecided || input.ended() || !co_await input.Fill(deadline))
+      co_return opening;
+  }
+}
+
+bool IsReadable(Opening opening) {
+  return opening != Opening::kUndecided && opening != Opening::kOther;
+}
+
+void Refuse(Client* client, Protocol protocol, const Error& error) {
+  Log::Flow(&client->gateway->log, client->Describe(protocol)).Fail(error);
+  client->Cut();
+}
+
+// Closing with input unread would reset the connection, and the guest might lose the response.
+Task<> Linger(Line* line) {
+  co_await line->Finish();
+  Input& input = line->input();
+  for (const Deadline deadline = After(2s); !input.ended();) {
+    input.Consume(input.view().size());
+    if (!co_await input.Fill(deadline)) break;
+  }
+}
+
+Task<> ServeHttp1(Client* client) {
+  for (bool reusable = true; reusable;) {
+    Http1GuestLeg leg(&client->line);
+    co_await ServeRequest(client, &leg, false);
+    reusable = leg.reusable();
+    // Requests that were sent ahead and are all refused would never wait.
+    if (!client->line.input().view().empty()) co_await Yield();
+  }
+  co_await Linger(&client->line);
+}
+
+Task<> ServeStream(Client* client, std::unique_ptr<Leg> leg) {
+  co_await ServeRequest(client, leg.get(), true);
+  leg.reset();  // Before its session, which a parameter could outlive.
+}
+
+Task<> ServeHttp2(Client* client) {
+  TaskGroup streams(client->gateway->executor);
+  Http2Session session(&client->line, [&](std::unique_ptr<Leg> leg) {
+    streams.Spawn(ServeStream(client, std::move(leg)));
+  });
+  co_await session.Run();
+  co_await streams.Join();
+}
+
+Task<> ServeDns(Client* client) {
+  for (Input& input = client->line.input();;) {
+    const std::string_view bytes = input.view();
+    const size_t size =
+        bytes.size() < 2 ? 0 : static_cast<uint8_t>(bytes[0]) << 8 | static_cast<uint8_t>(bytes[1]);
+    if (bytes.size() < 2 + size) {
+      if (input.ended() || !co_await input.Fill(After(kOpeningPatience))) break;
+      continue;
+    }
+    input.Consume(2 + size);
+    const std::optional<std::string> reply = client->gateway->AnswerDns(bytes.substr(2, size));
+    if (!reply) break;
+    const std::string framed =
+        StrCat(static_cast<char>(reply->size() >> 8), static_cast<char>(reply->size()), *reply);
+    if (!co_await client->line.Write(framed)) break;
+  }
+}
+
+// Passes the connection on unread. If the guest has been silent and then turns out to speak HTTP or
+// TLS, this gives way and says which.
+Task<Opening> PassOn(Client* client, Traffic traffic, Opening opening) {
+  Gateway* gateway = client->gateway;
+  const Protocol protocol =
+      traffic == Traffic::kOther && !client->line.has_tls() ? Protocol::kTcp : Protocol::kTls;
+  policy::Attempt asked = client->Ask(traffic);
+  const policy::Verdict verdict = gateway->policy().Route(asked);
+  if (!verdict.allow) {
+    Refuse(client, protocol, DeniedBy(verdict.rule));
+    co_return Opening::kOther;
+  }
+  Log::Flow flow(&gateway->log, client->Describe(protocol));
+  Grant grant(gateway, std::move(asked), verdict.by_name, client->Cutter());
+  grant.flow = &flow;
+  const Result<std::shared_ptr<Upstream>> upstream = co_await client->Dial(verdict.by_name, {});
+  if (upstream) grant.dialled = (*upstream)->grant->dialled;
+  if (const Result<> checked = upstream ? grant.Check() : upstream.error(); !checked) {
+    if (opening == Opening::kUndecided && IsReadable(opening = co_await Sniff(client, 1s)))
+      co_return opening;
+    flow.Allow(verdict.rule);
+    flow.Fail(checked.error());
+    client->Cut();
+    co_return Opening::kOther;
+  }
+  if (grant.dialled) flow.decision.address = grant.dialled->ToString();
+  flow.Allow(verdict.rule);
+
+  Tunnel tunnel(client, &(*upstream)->line, &flow);
+  if (Input& input = client->line.input(); opening == Opening::kUndecided) {
+    if (input.view().empty() && !input.ended()) std::ignore = co_await input.Fill(kNever);
+    if (!tunnel.upstream_spoke()) opening = co_await Sniff(client, kSilence);
+    if (tunnel.upstream_spoke()) opening = Opening::kOther;
+    if (IsReadable(opening)) {
+      flow.Forget();
+      co_await tunnel.Abandon();
+      co_return opening;
+    }
+  }
+  co_await tunnel.Run(opening == Opening::kUndecided);
+  co_return Opening::kOther;
+}
+
+// Leaves the hello unread. With no name in it, the site stays empty.
+Async<> LearnServerName(Client* client) {
+  Input& input = client->line.input();
+  for (const Deadline deadline = After(kOpeningPatience);;) {
+    CO_TRY_ASSIGN(const std::optional<std::string> name, ReadServerName(input.view()));
+    if (name && !name->empty()) {
+      CO_TRY_ASSIGN(client->site, Site::Parse(*name));
+    }
+    if (name) co_return Ok();
+    if (input.ended() || !co_await input.Fill(deadline))
+      co_return Malformed("the TLS hello is cut short");
+  }
+}
+
+Async<> Terminate(Client* client) {
+  Certificates& certificates = client->gateway->certificates;
+  CO_TRY_ASSIGN(tls::Context context, certificates.ForGuest());
+  CO_TRY_ASSIGN(tls::Identity identity, certificates.IdentityFor(client->site.host));
+  co_return co_await client->line.StartTls().Accept(std::move(context), std::move(identity),
+                                                    After(kOpeningPatience));
+}
+
+Task<> ServeTls(Client* client) {
+  if (const Result<> named = co_await LearnServerName(client); !named)
+    co_return Refuse(client, Protocol::kTls, named.error());
+  const policy::Policy& policy = client->gateway->policy();
+  const policy::Attempt asked = client->Ask(Traffic::kUnreadTls);
+  if (!client->site.is_name) {
+    // An upstream that hosts many sites would pick one by the Host inside.
+    if (const auto verdict = policy.Route(asked);
+        verdict.allow && verdict.by_name && verdict.rule != "default")
+      co_return Refuse(client, Protocol::kTls, DeniedBy("no-sni"));
+  }
+  if (!client->site.is_name || !policy.Terminates(asked)) {
+    co_await PassOn(client, Traffic::kUnreadTls, Opening::kTls);
+    co_return;
+  }
+  if (const Result<> accepted = co_await Terminate(client); !accepted) {
+    // Most often a client that pins certificates.
+    const policy::Verdict verdict = policy.Route(client->Ask(Traffic::kUndecided));
+    Log::Flow flow(&client->gateway->log, client->Describe(Protocol::kTls));
+    flow.Allow(verdict.rule);
+    flow.Fail(verdict.allow ? accepted.error().In("the guest's client") : DeniedBy(verdict.rule));
+    co_return;
+  }
+  const std::string_view agreed = client->line.protocol();
+  co_await (agreed.empty()   ? Dispatch(client)
+            : agreed == "h2" ? ServeHttp2(client)
+                             : ServeHttp1(client));
+}
+
+Task<> Dispatch(Client* client) {
+  Opening opening = co_await Sniff(client, kSilence);
+  if (opening == Opening::kUndecided) {
+    const policy::Policy& policy = client->gateway->policy();
+    const bool web = client->to.port == 80 || client->to.port == 443;
+    const bool other_allowed = policy.Route(client->Ask(Traffic::kOther)).allow;
+    const bool promising = policy.Route(client->Ask(Traffic::kUndecided)).allow;
+    if (!other_allowed || web) {
+      opening = co_await Sniff(
+          client, !other_allowed && (web || promising) ? kOpeningPatience : kExplainPatience);
+    }
+    // A connection made ahead of need, or only to see whether it can be made.
+    if (promising && !other_allowed && client->line.input().view().empty()) co_return;
+  }
+  if (!IsReadable(opening)) opening = co_await PassOn(client, Traffic::kOther, opening);
+  if (opening == Opening::kTls) co_await ServeTls(client);
+  if (opening == Opening::kHttp1) co_await ServeHttp1(client);
+  if (opening == Opening::kHttp2) co_await ServeHttp2(client);
+}
+
+}  // namespace
+
+Task<> ServeConnection(Client* client) {
+  co_await (client->to.port == 53 ? ServeDns(client) : Dispatch(client));
+  co_await client->Close();
+}
+
+}  // namespace space::gateway

@@ -1,0 +1,302 @@
+#include "gateway/exchange.h"
+
+#include <algorithm>
+
+#include "gateway/http1_leg.h"
+#include "gateway/refusal.h"
+#include "gateway/tunnel.h"
+
+namespace space::gateway {
+namespace {
+
+// How long the body of a request may go on after its response has ended.
+constexpr Duration kUploadGrace = 5s;
+
+int StatusFor(const Error& error) {
+  if (RuleOf(error).empty()) return error.kind == ErrorKind::kTimeout ? 504 : 502;
+  switch (error.kind) {
+    case ErrorKind::kInvalid: return 400;
+    case ErrorKind::kTooLarge: return 431;
+    case ErrorKind::kUnavailable: return 503;
+    default: return 403;
+  }
+}
+
+class Exchange {
+ public:
+  Exchange(Client* client, Leg* guest, bool http2)
+      : client_(client),
+        gateway_(client->gateway),
+        guest_(guest),
+        http2_(http2),
+        flow_(&gateway_->log, {}) {}
+
+  Task<> Run(Result<Head> head) {
+    if (head) request_ = std::move(*head);
+    const Result<Screened> screened = head
+                                          ? ScreenRequest(request_, client_->site, client_->to.port,
+                                                          gateway_->policy().ReadsRequests())
+                                          : head.error();
+    flow_.decision = client_->Describe(client_->line.has_tls() ? policy::Protocol::kHttps
+                                                               : policy::Protocol::kHttp);
+    flow_.decision.method = request_.method;
+    flow_.decision.path = request_.path();
+    const Result<> outcome = screened ? co_await Forward(*screened) : screened.error();
+    guest_->on_cancel = nullptr;
+    client_->unwatched = false;
+    if (outcome) co_return;
+    flow_.Fail(outcome.error());
+    if (flow_.decision.status == 0) {
+      co_await Explain(outcome.error(), !screened);
+    } else {
+      guest_->Abort();
+    }
+  }
+
+ private:
+  Async<> Forward(Screened screened) {
+    policy::Attempt asked = client_->Ask(policy::Traffic::kRequest);
+    asked.method = request_.method;
+    asked.path = request_.path();
+    const policy::Verdict verdict = gateway_->policy().Route(asked);
+    if (!verdict.allow) co_return DeniedBy(verdict.rule);
+    flow_.Allow(verdict.rule);
+    Grant grant(gateway_, std::move(asked), verdict.by_name, client_->Cutter());
+    grant.flow = &flow_;
+    client_->unwatched = !http2_ && !request_.has_body && !screened.websocket;
+    guest_->on_cancel = [this] {
+      cancelled_ = true;
+      if (upstream_leg_ != nullptr) upstream_leg_->Abort();
+    };
+
+    Keyring& keyring = gateway_->keyring;
+    const std::string& host = client_->site.host;
+    std::vector<SecretUse> uses;
+    if (client_->line.has_tls() && verdict.by_name) {
+      CO_TRY_ASSIGN(uses, keyring.FindUses(request_, host, client_->to.port));
+      if (!uses.empty()) CO_TRY(co_await keyring.Obtain(uses));
+    }
+    CO_TRY_ASSIGN(const std::shared_ptr<Upstream> upstream,
+                  co_await client_->Borrow(verdict.by_name, http2_));
+    if (cancelled_) co_return MakeError(ErrorKind::kUnavailable, "the guest cancelled it");
+
+    // Nothing waits between here and writing the head, so these checks are of today's settings.
+    grant.dialled = upstream->grant->dialled;
+    CO_TRY(grant.Check());
+    if (grant.dialled) flow_.decision.address = grant.dialled->ToString();
+    CO_TRY(keyring.Inject(uses, host, client_->to.port, &request_));
+    NoteSecrets(uses);
+    grant.secrets = std::move(uses);
+    redactor_ = keyring.RedactorFor(host);
+    if (redactor_.active()) AskForNoCompression();
+
+    if (upstream->http2) {
+      const std::unique_ptr<Leg> leg = upstream->http2->Open();
+      co_return co_await Relay(leg.get(), &upstream->line, screened);
+    }
+    Http1UpstreamLeg leg(&upstream->line);
+    CO_TRY(co_await Relay(&leg, &upstream->line, screened));
+    if (leg.reusable()) client_->GiveBack(upstream);
+    co_return Ok();
+  }
+
+  void NoteSecrets(const std::vector<SecretUse>& uses) {
+    std::vector<std::string>& names = flow_.decision.secrets;
+    for (const SecretUse& use : uses) {
+      if (std::ranges::count(names, use.secret) == 0) names.push_back(use.secret);
+    }
+  }
+
+  void AskForNoCompression() {
+    request_.Set("Accept-Encoding", "identity");
+    request_.Remove("Sec-WebSocket-Extensions");
+    if (!request_.Get("grpc-accept-encoding").empty())
+      request_.Set("grpc-accept-encoding", "identity");
+  }
+
+  // The request's body goes up while the response comes down.
+  Async<> Relay(Leg* upstream, Line* upstream_line, Screened screened) {
+    upstream_leg_ = upstream;
+    upstream->WriteHead(request_);
+    std::optional<TaskGroup> uploading;
+    Result<> outcome = Ok();
+    if (!request_.has_body) {
+      outcome = co_await upstream->Flush();
+    } else {
+      if (screened.expects_continue) {
+        guest_->WriteHead({.status = 100});
+        std::ignore = co_await guest_->Flush();
+      }
+      uploading.emplace(gateway_->executor).Spawn(Upload());
+    }
+    if (outcome) outcome = co_await Download(upstream_line, screened);
+    if (uploading) {
+      if (outcome && !http2_ && !uploaded_) co_await upload_ended_.Wait(After(kUploadGrace));
+      if (!uploaded_) co_await StopUpload(&outcome);
+      co_await uploading->Join();
+    }
+    upstream_leg_ = nullptr;
+    co_return guest_fault_ ? *guest_fault_ : outcome;
+  }
+
+  // The upload may be waiting for the guest, and only aborting the guest's leg ends that.
+  Task<> StopUpload(const Result<>* outcome) {
+    upstream_leg_->Abort();
+    if (!*outcome && flow_.decision.status == 0) co_await Explain(outcome->error(), true);
+    if (!http2_ && !uploaded_) co_await upload_ended_.Wait(After(kUploadGrace));
+    if (!uploaded_) guest_->Abort();
+  }
+
+  Task<> Upload() {
+    for (;;) {
+      Result<std::optional<std::string_view>> piece = guest_->ReadBody();
+      if (piece && !*piece) {
+        // An upstream that takes no more may still have answered.
+        if (!co_await upstream_leg_->Flush()) break;
+        const Result<> more = co_await guest_->AwaitBody();
+        if (more) continue;
+        piece = more.error();
+      }
+      if (!piece) {
+        if (flow_.decision.status == 0) guest_fault_ = piece.error();
+        upstream_leg_->Abort();
+        break;
+      }
+      if (const std::string_view bytes = **piece; !bytes.empty()) {
+        flow_.tally.bytes_sent += bytes.size();
+        client_->last_active = After(0ms);
+        upstream_leg_->WriteBody(bytes);
+        continue;
+      }
+      // A request's trailers are dropped: some servers take them for headers.
+      upstream_leg_->WriteEnd({});
+      std::ignore = co_await upstream_leg_->Flush();
+      client_->unwatched = !http2_;
+      break;
+    }
+    uploaded_ = true;
+    upload_ended_.NotifyAll();
+  }
+
+  Async<> Download(Line* upstream_line, Screened screened) {
+    Result<Head> response = co_await upstream_leg_->ReadHead();
+    if (!response) co_return UpstreamFault(response.error());
+    const bool upgraded = response->status == 101;
+    CO_TRY(CheckResponse(*response, screened));
+    ScreenResponse(*response);
+    if (upgraded)
+      response->headers.insert(response->headers.end(),
+                               {{"Connection", "Upgrade"}, {"Upgrade", "websocket"}});
+    Mask(response->headers);
+    flow_.decision.status = response->status;
+    guest_->WriteHead(*response);
+    if (upgraded) {
+      CO_TRY(co_await guest_->Flush());
+      redactor_.set_framing(Redactor::Framing::kWebSocket);
+      co_await Tunnel(client_, upstream_line, &flow_, std::move(redactor_)).Run();
+      co_return Ok();
+    }
+    if (response->Get("Content-Type").starts_with("application/grpc"))
+      redactor_.set_framing(Redactor::Framing::kGrpc);
+
+    while (response->has_body) {
+      const Result<std::optional<std::string_view>> piece = upstream_leg_->ReadBody();
+      if (!piece) co_return UpstreamFault(piece.error());
+      if (!*piece) {
+        CO_TRY(co_await guest_->Flush());
+        client_->last_active = After(0ms);
+        CO_TRY(co_await upstream_leg_->AwaitBody());
+      } else if (!(*piece)->empty()) {
+        flow_.tally.bytes_received += (*piece)->size();
+        guest_->WriteBody(redactor_.Feed(**piece));
+      } else {
+        http::Fields trailers = upstream_leg_->TakeTrailers();
+        Mask(trailers);
+        guest_->WriteBody(redactor_.Finish());
+        guest_->WriteEnd(trailers);
+        break;
+      }
+    }
+    co_return co_await guest_->Flush();
+  }
+
+  // What is malformed from an upstream is a failure, not a denial.
+  static Error UpstreamFault(const Error& error) {
+    return MakeError(ErrorKind::kUnavailable, "the upstream's response: ", error.message);
+  }
+
+  Result<> CheckResponse(const Head& response, Screened screened) const {
+    if (response.status < 100 ||
+        (response.status == 101 &&
+         !(screened.websocket && EqualsIgnoringCase(response.Get("Upgrade"), "websocket")))) {
+      return MakeError(ErrorKind::kUnavailable, "the upstream switched to another protocol");
+    }
+    const auto compresses = [](const auto& header) {
+      return EqualsIgnoringCase(header.first, "Content-Encoding") &&
+             !EqualsIgnoringCase(header.second, "identity");
+    };
+    if (!flow_.decision.secrets.empty() && response.has_body &&
+        std::ranges::any_of(response.headers, compresses)) {
+      return MakeError(ErrorKind::kUnavailable,
+                       "the upstream compressed its response, which could hide an echoed secret");
+    }
+    return Ok();
+  }
+
+  void Mask(http::Fields& fields) const {
+    if (!redactor_.active()) return;
+    for (auto& [name, value] : fields) {
+      redactor_.Mask(name);
+      redactor_.Mask(value);
+    }
+  }
+
+  Task<> Explain(Error error, bool last) {
+    const std::string rule = RuleOf(error);
+    const std::string place = StrCat(flow_.decision.host, ':', flow_.decision.port);
+    const std::string text =
+        Printable(rule.empty()
+                      ? StrCat("space: cannot reach ", place, ": ", error.message)
+                      : StrCat("space: blocked ", place, " by rule ", rule, ": ", error.message)) +
+        '\n';
+    Head response{
+        .status = StatusFor(error),
+        .headers = {{"Content-Type", "text/plain; charset=utf-8"}, {"Cache-Control", "no-store"}},
+        .length = text.size(),
+        .has_body = request_.method != "HEAD",
+        .last = last};
+    if (!rule.empty()) response.headers.emplace_back("X-Space-Rule", rule);
+    flow_.decision.status = response.status;
+    guest_->WriteHead(response);
+    if (response.has_body) {
+      guest_->WriteBody(text);
+      guest_->WriteEnd({});
+    }
+    std::ignore = co_await guest_->Flush();
+  }
+
+  Client* client_;
+  Gateway* gateway_;
+  Leg* guest_;
+  bool http2_;
+  Log::Flow flow_;
+  Head request_;
+  Redactor redactor_;
+  Leg* upstream_leg_ = nullptr;
+  bool cancelled_ = false;
+  std::optional<Error> guest_fault_;
+  bool uploaded_ = false;
+  Condition upload_ended_;
+};
+
+}  // namespace
+
+Task<> ServeRequest(Client* client, Leg* guest, bool http2) {
+  Result<Head> head = co_await guest->ReadHead();
+  if (!head && RuleOf(head.error()).empty()) co_return;  // The guest has left.
+  client->last_active = After(0ms);
+  Exchange exchange(client, guest, http2);
+  co_await exchange.Run(std::move(head));
+}
+
+}  // namespace space::gateway

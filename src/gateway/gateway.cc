@@ -1,0 +1,102 @@
+#include "gateway/gateway.h"
+
+#include "gateway/dns.h"
+#include "gateway/refusal.h"
+#include "policy/reserved.h"
+
+namespace space::gateway {
+namespace {
+
+constexpr Duration kDialPatience = 60s;
+// The server replaces a dialer in much less.
+constexpr Duration kRelinkPatience = 5s;
+
+}  // namespace
+
+Grant::Grant(Gateway* gateway, policy::Attempt attempt, bool by_name, std::function<void()> cut)
+    : asked(std::move(attempt)),
+      gateway_(gateway),
+      by_name_(by_name),
+      cut_(std::move(cut)),
+      place_(gateway->grants_.insert(gateway->grants_.end(), this)) {}
+
+Grant::~Grant() { gateway_->grants_.erase(place_); }
+
+Result<> Grant::Check() const {
+  const policy::Policy& policy = gateway_->policy();
+  // For UDP a name need only be one that may be looked up. Its address decides.
+  policy::Verdict verdict = by_name_ && asked.traffic == policy::Traffic::kUdp
+                                ? policy.Decide({.name = asked.name})
+                                : policy.Route(asked);
+  if (!verdict.allow || verdict.by_name != by_name_) return DeniedBy(verdict.rule);
+  if (by_name_ && dialled) {
+    policy::Attempt found = asked;
+    found.address = dialled;
+    if (verdict = policy.Decide(found); !verdict.allow) return DeniedBy(verdict.rule);
+  }
+  for (const SecretUse& use : secrets) {
+    if (!gateway_->keyring.MayGo(use, asked.name, asked.port)) return DeniedBy("secret");
+  }
+  return Ok();
+}
+
+void Gateway::Configure(Settings settings) {
+  policy_ = std::move(settings.policy);
+  keyring.Configure(settings);
+  // A guest may remember their stand-ins from an earlier gateway.
+  for (const policy::Rule& rule : policy_.rules) {
+    if (rule.allow && rule.to.kind == policy::Destination::Kind::kName)
+      stand_ins_.For(rule.to.name);
+  }
+  for (Grant* grant : grants_) {
+    if (grant->Check()) continue;
+    if (grant->flow != nullptr)
+      grant->flow->decision.error = "cut by a change of policy or secrets";
+    grant->cut_();
+  }
+}
+
+std::optional<std::string> Gateway::AnswerDns(std::string_view query) {
+  return AnswerQuery(query, [this](const std::string& name) -> std::optional<policy::Address> {
+    policy::Verdict verdict = policy_.Decide({.name = name});
+    log.Record({.protocol = policy::Protocol::kDns,
+                .host = name,
+                .allow = verdict.allow,
+                .rule = std::move(verdict.rule)},
+               {.count = 1});
+    // A denied name resolves too, so that its request can be told why it is blocked.
+    return policy_.AllowsAnything() ? std::optional(stand_ins_.For(name)) : std::nullopt;
+  });
+}
+
+policy::Attempt Gateway::AttemptAt(policy::Endpoint to, policy::Traffic traffic) const {
+  if (policy::kStandIns.Contains(to.address))
+    return {stand_ins_.NameOf(to.address), std::nullopt, to.port, traffic};
+  return {"", to.address, to.port, traffic};
+}
+
+void Gateway::LinkToDialer(Fd socket) {
+  dialer_.emplace(executor, std::move(socket));
+  dialer_linked_.NotifyAll();
+}
+
+Async<Gateway::Dialled> Gateway::Dial(policy::Attempt asked, bool by_name) {
+  if (!by_name && !asked.address)
+    co_return Denied("host-mismatch", "it names no host, and its address stands for none");
+  const dialer::Dial request{by_name ? asked.name : "", asked.address.value_or(policy::Address()),
+                             asked.port, asked.traffic == policy::Traffic::kUdp};
+  for (const Deadline relinked_by = After(kRelinkPatience);;) {
+    if (dialer_ && !dialer_->broken()) {
+      Dialled dialled;
+      const auto reply = co_await dialer_->Call(request, After(kDialPatience), {}, &dialled.socket);
+      if (reply && !reply->refused_by.empty()) co_return DeniedBy(reply->refused_by);
+      if (reply) co_return Dialled{std::move(dialled.socket), reply->address};
+      if (!Caller::MeansGone(reply.error())) co_return reply.error();
+    }
+    if (Passed(relinked_by))
+      co_return MakeError(ErrorKind::kUnavailable, "the host's dialer is not running");
+    co_await dialer_linked_.Wait(After(100ms));
+  }
+}
+
+}  // namespace space::gateway

@@ -1,0 +1,39 @@
+// One request and its response, between the gateway and one peer, in either version of HTTP. An
+// exchange has two: the guest's and the upstream's.
+//
+// Reading takes only what has come, and writing only gathers. So all that arrived together leaves
+// together, and no more is read until it has left.
+#pragma once
+
+#include <functional>
+
+#include "gateway/head.h"
+#include "io/task.h"
+
+namespace space::gateway {
+
+class Leg {
+ public:
+  virtual ~Leg() = default;
+
+  // Skips informational responses other than 101.
+  virtual Async<Head> ReadHead() = 0;
+  // Valid until the next call. Empty at the end of the body, and nothing if no more has come.
+  virtual Result<std::optional<std::string_view>> ReadBody() = 0;
+  virtual Async<> AwaitBody() = 0;
+  virtual http::Fields TakeTrailers() = 0;
+
+  // A head with no body, unless it is informational, ends the message.
+  virtual void WriteHead(const Head& head) = 0;
+  virtual void WriteBody(std::string_view piece) = 0;
+  virtual void WriteEnd(const http::Fields& trailers) = 0;
+  virtual Async<> Flush() = 0;
+
+  // Fails all that waits. The peer can tell that an unfinished message was cut short.
+  virtual void Abort() = 0;
+
+  // Called if the peer gives up, where the protocol can say so.
+  std::function<void()> on_cancel;
+};
+
+}  // namespace space::gateway

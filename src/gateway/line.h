@@ -1,0 +1,49 @@
+// A TCP connection, to the guest or to an upstream, which may have TLS on top.
+#pragma once
+
+#include "io/input.h"
+#include "tls/stream.h"
+
+namespace space::gateway {
+
+// How long a peer may take nothing of what is sent to it.
+inline constexpr Duration kStallPatience = 1h;
+// For a handshake, or for the rest of a head that has begun.
+inline constexpr Duration kOpeningPatience = 60s;
+
+class Line {
+ public:
+  Line(const Executor& executor, Fd socket);
+  Line(const Line&) = delete;
+  Line& operator=(const Line&) = delete;
+
+  // These are above TLS, once that has been started.
+  Input& input() { return plain_ ? *plain_ : raw_; }
+  Async<> Write(std::string_view data) { return input().stream()->Write(data, kStallPatience); }
+  // The peer reads to the end, and can still send.
+  Task<> Finish();
+
+  // The caller does the handshake.
+  tls::TlsStream& StartTls();
+  bool has_tls() const { return tls_.has_value(); }
+  // As agreed by ALPN, or empty.
+  std::string_view protocol() const { return tls_ ? tls_->protocol() : ""; }
+
+  // Each fails all that waits. A reset also discards what the kernel has not yet sent.
+  void Close() { socket_.Close(); }
+  void Reset();
+
+  // Nothing has come from the peer, not even its close.
+  bool IsQuiet();
+  bool PeerHasClosed();
+
+ private:
+  bool HasEvents(int16_t events);
+
+  SocketStream socket_;
+  Input raw_;
+  std::optional<tls::TlsStream> tls_;
+  std::optional<Input> plain_;
+};
+
+}  // namespace space::gateway

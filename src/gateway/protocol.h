@@ -1,0 +1,100 @@
+// What the server can ask of a gateway, over io/link.h. A gateway starts with a policy that allows
+// nothing, and outlives the server: the next one connects to the same socket.
+#pragma once
+
+#include "policy/credentials.h"
+#include "policy/log_entry.h"
+#include "policy/policy.h"
+
+namespace space::gateway {
+
+// Changes with any message here or in dialer/protocol.h, and with any struct inside one. A server
+// replaces a gateway of another version.
+inline constexpr uint32_t kProtocolVersion = 1;
+
+struct Done {};
+
+struct Counters {
+  uint64_t tcp_active = 0;
+  uint64_t tcp_total = 0;
+  uint64_t tcp_denied = 0;
+  uint64_t udp_active = 0;
+  uint64_t bytes_forwarded = 0;
+};
+struct Status {
+  uint32_t version = 0;
+  bool has_datagrams = false;
+  bool has_listener = false;
+  Counters counters;
+};
+struct GetStatus {
+  static constexpr uint8_t kOp = 1;
+  using Reply = Status;
+};
+
+// Hands over descriptors.
+struct Attach {
+  static constexpr uint8_t kOp = 2;
+  using Reply = Done;
+  enum class What : uint8_t {
+    kDatagrams,  // The two of launcher::OpenDatagramSockets.
+    kListener,
+    kDialer,
+    kTrust,  // The roots for upstreams, as tls/trust.h indexes them.
+  };
+  What what = What::kDatagrams;
+  std::string authority_pem;  // With kTrust: this sandbox's own.
+};
+
+struct Secret {
+  std::string name;
+  int64_t version = 0;
+  policy::Scope scope;
+  std::string value;  // Empty if it must be asked for.
+};
+struct Settings {
+  policy::Policy policy;
+  std::vector<policy::Placeholder> placeholders;
+  std::vector<policy::HeaderRule> header_rules;
+  std::vector<Secret> secrets;
+};
+// The descriptor holds Settings. The reply comes once nothing that they forbid is open.
+struct Configure {
+  static constexpr uint8_t kOp = 3;
+  using Reply = Done;
+};
+
+struct News {
+  bool log = false;
+  std::vector<std::string> wanted_secrets;
+};
+// Answered once there is any.
+struct AwaitNews {
+  static constexpr uint8_t kOp = 4;
+  using Reply = News;
+  bool log = false;  // Of the log, or else of wanted secrets.
+};
+
+struct LogBatch {
+  std::vector<policy::LogEntry> entries;
+  bool more = false;
+};
+// Entries are sent again until `after` says that they are stored.
+struct TakeLog {
+  static constexpr uint8_t kOp = 5;
+  using Reply = LogBatch;
+  int64_t after = 0;
+  bool up_to_now = false;  // Also what has only just begun.
+};
+
+struct SupplySecret {
+  static constexpr uint8_t kOp = 6;
+  using Reply = Done;
+  std::string name;
+  int64_t version = 0;
+  std::string value;
+  std::string failure;  // Instead of a value.
+  int64_t lifetime_ms = 0;
+};
+
+}  // namespace space::gateway

@@ -1,0 +1,126 @@
+#include "gateway/redactor.h"
+
+#include <algorithm>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
+#include <cstring>
+#include <optional>
+#include <set>
+
+#include "base/crypto.h"
+#include "base/json.h"
+
+namespace space::gateway {
+namespace {
+
+constexpr size_t kShortestPattern = 8;
+
+void AddSpellings(const std::string& text, std::set<std::string>& into) {
+  into.insert(text);
+  into.insert(boost::urls::encode(text, boost::urls::unreserved_chars));
+  const std::string quoted = ToJson(json::value(text));
+  std::string slashes_escaped;
+  for (const char c : *into.insert(quoted.substr(1, quoted.size() - 2)).first)
+    slashes_escaped += c == '/' ? "\\/" : std::string(1, c);
+  into.insert(slashes_escaped);
+  // Wherever it starts in what was encoded: the digits that depend on it alone.
+  for (size_t before = 0; before < 3; ++before) {
+    const size_t first = (before * 8 + 5) / 6;
+    const size_t end = (before + text.size()) * 8 / 6;
+    std::string digits = ToBase64(std::string(before, ' ') + text).substr(first, end - first);
+    into.insert(digits);
+    std::ranges::replace(digits, '+', '-');
+    std::ranges::replace(digits, '/', '_');
+    into.insert(digits);
+  }
+}
+
+uint64_t BigEndian(std::string_view bytes) {
+  uint64_t number = 0;
+  for (const unsigned char byte : bytes) number = number << 8 | byte;
+  return number;
+}
+
+// The size of a frame's payload, once its header is whole.
+std::optional<uint64_t> PayloadSize(Redactor::Framing framing, std::string_view header) {
+  if (framing == Redactor::Framing::kGrpc)
+    return header.size() == 5 ? std::optional(BigEndian(header.substr(1))) : std::nullopt;
+  if (header.size() < 2) return std::nullopt;
+  const uint64_t size = header[1] & 0x7f;
+  if (size < 126) return size;
+  if (header.size() < (size == 126 ? 4U : 10U)) return std::nullopt;
+  return BigEndian(header.substr(2));
+}
+
+}  // namespace
+
+Patterns EchoesOf(std::string_view secret) {
+  std::set<std::string> spellings;
+  AddSpellings(std::string(secret), spellings);
+  // The token of "Bearer TOKEN".
+  if (const std::string token(Split(secret, ' ').back()); token.size() >= kShortestPattern)
+    AddSpellings(token, spellings);
+  return {spellings.begin(), spellings.end()};
+}
+
+void Redactor::Add(std::shared_ptr<const Patterns> patterns) {
+  for (const std::string& pattern : *patterns) longest_ = std::max(longest_, pattern.size());
+  patterns_.push_back(std::move(patterns));
+}
+
+void Redactor::Mask(std::string& text) const {
+  // All are found first, because masking one could hide another that overlaps it.
+  std::vector<std::pair<char*, size_t>> found;
+  char* const end = text.data() + text.size();
+  for (const auto& patterns : patterns_) {
+    for (const std::string& pattern : *patterns) {
+      for (char* at = text.data();
+           (at = static_cast<char*>(memmem(at, end - at, pattern.data(), pattern.size())));
+           at += pattern.size()) {
+        found.emplace_back(at, pattern.size());
+      }
+    }
+  }
+  for (const auto& [at, size] : found) std::memset(at, '*', size);
+}
+
+void Redactor::Follow(std::string_view piece) {
+  while (!piece.empty()) {
+    size_t step = std::min<uint64_t>(frame_left_, piece.size());
+    if (frame_left_ > 0) {
+      frame_left_ -= step;
+    } else {
+      step = 1;
+      frame_header_ += piece.front();
+      if (const std::optional<uint64_t> size = PayloadSize(framing_, frame_header_)) {
+        frame_left_ = *size;
+        frame_header_.clear();
+      }
+    }
+    piece.remove_prefix(step);
+    since_boundary_ = frame_left_ == 0 && frame_header_.empty() ? 0 : since_boundary_ + step;
+  }
+}
+
+std::string_view Redactor::Feed(std::string_view piece) {
+  if (!active()) return piece;
+  buffer_.erase(0, released_);
+  buffer_ += piece;
+  Mask(buffer_);
+  size_t limit = std::min(longest_ - 1, buffer_.size());
+  if (framing_ != Framing::kNone) {
+    Follow(piece);
+    limit = std::min<uint64_t>(limit, since_boundary_);
+  }
+  size_t held = 0;
+  while (held < limit && static_cast<unsigned char>(buffer_[buffer_.size() - 1 - held]) >= ' ')
+    ++held;
+  released_ = buffer_.size() - held;
+  return std::string_view(buffer_).substr(0, released_);
+}
+
+std::string_view Redactor::Finish() {
+  return std::string_view(buffer_).substr(std::exchange(released_, buffer_.size()));
+}
+
+}  // namespace space::gateway

@@ -1,0 +1,45 @@
+// Overwriting secrets that an upstream echoes. Lengths do not change, so neither does framing.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace space::gateway {
+
+using Patterns = std::vector<std::string>;
+
+// The ways that a server may write `secret` back. None holds a control character.
+Patterns EchoesOf(std::string_view secret);
+
+class Redactor {
+ public:
+  // Where messages end in a stream that has no lines. A secret never spans two.
+  enum class Framing : uint8_t { kNone, kGrpc, kWebSocket };
+
+  void Add(std::shared_ptr<const Patterns> patterns);
+  bool active() const { return longest_ > 0; }
+  void set_framing(Framing framing) { framing_ = framing; }
+
+  void Mask(std::string& text) const;
+
+  // Returns what may be passed on, valid until the next call. The end of an unfinished line is held
+  // back whatever it says: were that to depend on the secret, a guest could guess it byte by byte.
+  std::string_view Feed(std::string_view piece);
+  std::string_view Finish();
+
+ private:
+  void Follow(std::string_view piece);
+
+  std::vector<std::shared_ptr<const Patterns>> patterns_;
+  size_t longest_ = 0;
+  std::string buffer_;
+  size_t released_ = 0;
+
+  Framing framing_ = Framing::kNone;
+  std::string frame_header_;
+  uint64_t frame_left_ = 0;
+  uint64_t since_boundary_ = 0;
+};
+
+}  // namespace space::gateway

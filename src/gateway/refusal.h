@@ -1,0 +1,28 @@
+// Why something did not go through. An Error with a rule was denied; one without was allowed, and
+// failed.
+#pragma once
+
+#include "base/result.h"
+
+namespace space::gateway {
+
+inline Error Denied(std::string rule, std::string reason, ErrorKind kind = ErrorKind::kForbidden) {
+  return Error{kind, std::move(reason), {{"rule", std::move(rule)}}};
+}
+
+inline Error Malformed(std::string reason) {
+  return Denied("malformed", std::move(reason), ErrorKind::kInvalid);
+}
+
+// By a rule of the policy's or of the dialer's.
+inline Error DeniedBy(const std::string& rule) {
+  return Denied(rule, rule == "private"   ? "its address is private or the host's own"
+                      : rule == "default" ? "no rule of the sandbox's network policy allows it"
+                                          : "the sandbox's network policy forbids it");
+}
+
+inline std::string RuleOf(const Error& error) {
+  return error.details.empty() ? "" : error.details.front().value;
+}
+
+}  // namespace space::gateway

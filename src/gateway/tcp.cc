@@ -1,0 +1,74 @@
+#include "gateway/tcp.h"
+
+#include "gateway/connection.h"
+#include "gateway/refusal.h"
+#include "io/socket.h"
+
+namespace space::gateway {
+namespace {
+
+constexpr size_t kMaxConnections = 512;
+constexpr Duration kSweepInterval = 1s;
+// A guest that has only closed its sending side looks the same as one that has left.
+constexpr int kSweepsForHalfClosed = 5;
+
+}  // namespace
+
+void TcpService::Listen(Fd listener) {
+  StopListening();
+  listener_ = std::make_shared<AsyncFd>(gateway_->executor, std::move(listener));
+  tasks_.Spawn(AcceptAll(listener_));
+}
+
+void TcpService::StopListening() {
+  if (listener_) std::exchange(listener_, nullptr)->Close();
+}
+
+Task<> TcpService::AcceptAll(std::shared_ptr<AsyncFd> listener) {
+  while (listener->get() >= 0) {
+    Result<Fd> socket = co_await AcceptSocket(listener.get());
+    sockaddr_storage storage{};
+    auto* address = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof(storage);
+    if (!socket || getsockname(socket->get(), address, &size) < 0) {
+      co_await Sleep(100ms);
+      continue;
+    }
+    ++gateway_->counters.tcp_total;
+    Client& client =
+        entries_.emplace_back(gateway_, std::move(*socket), policy::Endpoint::From(address)).client;
+    if (entries_.size() > kMaxConnections) {
+      Log::Flow(&gateway_->log, client.Describe(policy::Protocol::kTcp)).Fail(DeniedBy("limit"));
+      client.Cut();
+      entries_.pop_back();
+    } else {
+      tasks_.Spawn(Serve(std::prev(entries_.end())));
+      if (!std::exchange(sweeping_, true)) tasks_.Spawn(Sweep());
+    }
+    co_await Yield();
+  }
+}
+
+Task<> TcpService::Serve(std::list<Entry>::iterator entry) {
+  ++gateway_->counters.tcp_active;
+  co_await ServeConnection(&entry->client);
+  --gateway_->counters.tcp_active;
+  entries_.erase(entry);
+}
+
+// One timer for all, so that no read or write needs its own.
+Task<> TcpService::Sweep() {
+  while (!entries_.empty()) {
+    co_await Sleep(kSweepInterval);
+    for (auto& [client, sweeps_since_leaving] : entries_) {
+      const bool left = client.unwatched && client.line.PeerHasClosed();
+      sweeps_since_leaving = left ? sweeps_since_leaving + 1 : 0;
+      if (sweeps_since_leaving > kSweepsForHalfClosed ||
+          Passed(client.last_active + kStallPatience))
+        client.Cut();
+    }
+  }
+  sweeping_ = false;
+}
+
+}  // namespace space::gateway

@@ -1,0 +1,200 @@
+#include "launcher/network.h"
+
+#include <arpa/inet.h>
+#include <libmnl/libmnl.h>
+#include <linux/if_tun.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <netinet/tcp.h>
+#include <nftables/libnftables.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include "base/files.h"
+#include "base/guest_link.h"
+#include "launcher/protocol.h"
+
+namespace space::launcher {
+namespace {
+
+constexpr uint16_t kPort = 15001;
+
+sockaddr_in AddressOf(uint32_t address, uint16_t port = 0) {
+  return {AF_INET, htons(port), {htonl(address)}, {}};
+}
+
+Result<Fd> MakeSocket(int type, int protocol = 0) {
+  return OwnFd(socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol), "making a socket");
+}
+
+Result<> Configure(std::string_view link, uint64_t call, ifreq request) {
+  TRY_ASSIGN(const Fd control, MakeSocket(SOCK_DGRAM));
+  link.copy(request.ifr_name, IFNAMSIZ - 1);
+  return CheckSystem(ioctl(control.get(), call, &request), "setting up ", link);
+}
+
+Result<> Raise(std::string_view link) {
+  return Configure(link, SIOCSIFFLAGS, {.ifr_ifru = {.ifru_flags = IFF_UP}});
+}
+
+// With no socket to hand a packet to, the first rule does not match. The second then lets the
+// kernel refuse it: nothing else in the namespace listens.
+Result<> LoadRules() {
+  const std::string from_guest = StrCat("iifname ", kTapName, " ip saddr ", kGuestAddress);
+  std::string rules =
+      "table ip space { chain guest { type filter hook prerouting priority mangle; policy drop;\n";
+  for (const char* protocol : {"tcp", "udp"}) {
+    rules += StrCat(from_guest, " meta l4proto ", protocol, " tproxy to :", kPort, " accept\n",
+                    from_guest, " meta l4proto ", protocol, " accept\n");
+  }
+  rules += "}\n}\n";
+  const std::unique_ptr<nft_ctx, void (*)(nft_ctx*)> nft(nft_ctx_new(NFT_CTX_DEFAULT),
+                                                         nft_ctx_free);
+  nft_ctx_buffer_error(nft.get());
+  if (nft_run_cmd_from_buffer(nft.get(), rules.c_str()) == 0) return Ok();
+  return MakeError(ErrorKind::kUnsupported, "the host's kernel needs nf_tables and nft_tproxy: ",
+                   Split(nft_ctx_get_error_buffer(nft.get()), '\n').front());
+}
+
+// `ip route add local default dev lo table main`: every address but the guest's is this host's.
+Result<> ClaimEveryAddress() {
+  alignas(nlmsghdr) std::array<char, 1024> buffer{};
+  nlmsghdr* request = mnl_nlmsg_put_header(buffer.data());
+  request->nlmsg_type = RTM_NEWROUTE;
+  request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE;
+  *static_cast<rtmsg*>(mnl_nlmsg_put_extra_header(request, sizeof(rtmsg))) = {
+      .rtm_family = AF_INET,
+      .rtm_table = RT_TABLE_MAIN,
+      .rtm_protocol = RTPROT_STATIC,
+      .rtm_scope = RT_SCOPE_HOST,
+      .rtm_type = RTN_LOCAL};
+  mnl_attr_put_u32(request, RTA_OIF, if_nametoindex("lo"));
+  TRY_ASSIGN(const Fd kernel, OwnFd(socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE), "netlink"));
+  TRY(WriteAll(kernel.get(), {buffer.data(), request->nlmsg_len}));
+  const ssize_t size = read(kernel.get(), buffer.data(), buffer.size());
+  return CheckSystem(size < 0 ? size : mnl_cb_run(buffer.data(), size, 0, 0, nullptr, nullptr),
+                     "adding a route");
+}
+
+// The address comes last, so a tap that has one is behind the rules.
+Result<> SetUp() {
+  if (Configure(kTapName, SIOCGIFADDR, {})) return Ok();
+  TRY(LoadRules());
+  TRY(Raise("lo"));
+  TRY(ClaimEveryAddress());
+  for (const auto& [call, number] :
+       {std::pair(SIOCSIFADDR, kGatewayAddress), {SIOCSIFNETMASK, kGuestNetmask}}) {
+    TRY(Configure(kTapName, call, {.ifr_ifru = {std::bit_cast<sockaddr>(AddressOf(number))}}));
+  }
+  return Ok();
+}
+
+Result<Fd> Bound(int type, std::initializer_list<std::pair<int, int>> options) {
+  TRY_ASSIGN(Fd fd, MakeSocket(type));
+  const int on = 1;
+  TRY(CheckSystem(setsockopt(fd.get(), SOL_IP, IP_TRANSPARENT, &on, sizeof(on)), "IP_TRANSPARENT"));
+  for (const auto& [level, option] : options)
+    TRY(CheckSystem(setsockopt(fd.get(), level, option, &on, sizeof(on)), "setsockopt"));
+  const auto any = std::bit_cast<sockaddr>(AddressOf(INADDR_ANY, kPort));
+  TRY(CheckSystem(bind(fd.get(), &any, sizeof(any)), "binding the gateway's socket"));
+  return fd;
+}
+
+Result<> MakeDatagramSockets(std::vector<Fd>* made) {
+  TRY(SetUp());
+  TRY_ASSIGN(made->emplace_back(), Bound(SOCK_DGRAM, {{SOL_IP, IP_RECVORIGDSTADDR}}));
+  TRY_ASSIGN(made->emplace_back(), MakeSocket(SOCK_RAW, IPPROTO_RAW));
+  const auto guest = std::bit_cast<sockaddr>(AddressOf(kGuestAddress));
+  return CheckSystem(connect(made->back().get(), &guest, sizeof(guest)), "reaching the guest");
+}
+
+Result<> MakeStreamSocket(std::vector<Fd>* made) {
+  // Accepted sockets inherit these.
+  TRY_ASSIGN(made->emplace_back(), Bound(SOCK_STREAM, {{SOL_SOCKET, SO_REUSEADDR},
+                                                       {SOL_SOCKET, SO_KEEPALIVE},
+                                                       {IPPROTO_TCP, TCP_NODELAY}}));
+  return CheckSystem(listen(made->back().get(), 512), "listening for the guest");
+}
+
+Result<> Enter(const Fd& vmm) {
+  const auto current = [] {
+    std::error_code ignored;
+    return std::filesystem::read_symlink("/proc/self/ns/net", ignored);
+  };
+  const std::filesystem::path hosts = current();
+  TRY(CheckSystem(setns(vmm.get(), CLONE_NEWNET | (geteuid() == 0 ? 0 : CLONE_NEWUSER)),
+                  "entering the VM's network"));
+  // Those rules would cut the host off.
+  if (current() == hosts)
+    return MakeError(ErrorKind::kConflict, "the VM has no network of its own");
+  return Ok();
+}
+
+// In a child, because without root there is no way back from the VMM's user namespace.
+Result<std::vector<Fd>> InChild(const std::function<Result<>()>& enter,
+                                Result<> (*make)(std::vector<Fd>*)) {
+  TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
+  const int pid = fork();
+  TRY(CheckSystem(pid, "fork"));
+  if (pid == 0) {
+    std::vector<Fd> made;
+    Result<> outcome = enter();
+    if (outcome) outcome = make(&made);
+    std::vector<int> fds;
+    for (size_t i = 0; outcome && i < made.size(); ++i) fds.push_back(made[i].get());
+    _exit(SendMessage(ends.second.get(), outcome ? "done" : outcome.error().message, fds) ? 0 : 1);
+  }
+  ends.second.Reset();
+  Result<SocketMessage> report = ReceiveMessage(ends.first.get(), 4 * kKiB);
+  waitpid(pid, nullptr, 0);
+  if (report && !report->fds.empty()) return std::move(report->fds);
+  return MakeError(ErrorKind::kInternal,
+                   "setting up the VM's network: ", report ? report->data : report.error().message);
+}
+
+}  // namespace
+
+Result<std::vector<Fd>> OpenDatagramSockets(const Fd& vmm) {
+  return InChild([&] { return Enter(vmm); }, MakeDatagramSockets);
+}
+
+Result<std::vector<Fd>> OpenStreamSocket(const Fd& vmm) {
+  return InChild([&] { return Enter(vmm); }, MakeStreamSocket);
+}
+
+Result<> TryNetwork() {
+  Fd tap;
+  const auto enter_new = [&tap]() -> Result<> {
+    TRY(CheckSystem(unshare(CLONE_NEWNET | (geteuid() == 0 ? 0 : CLONE_NEWUSER)),
+                    "making a namespace"));
+    TRY_ASSIGN(tap, MakeTap());
+    return Ok();
+  };
+  TRY(InChild(enter_new, MakeDatagramSockets));
+  return Ok();
+}
+
+Result<Fd> MakeTap() {
+  if (const std::string setting = "/proc/sys/net/ipv6/conf/default/disable_ipv6"; Exists(setting)) {
+    TRY(WriteFile(setting, "1"));
+  }
+  TRY_ASSIGN(Fd tap, Open("/dev/net/tun", O_RDWR | O_NONBLOCK));
+  ifreq request{};
+  kTapName.copy(request.ifr_name, IFNAMSIZ - 1);
+  request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
+  TRY(CheckSystem(ioctl(tap.get(), TUNSETIFF, &request), "making the tap"));
+  // The same everywhere, so that a snapshot's ARP cache stays right.
+  TRY(Configure(kTapName, SIOCSIFHWADDR, {.ifr_ifru = {{ARPHRD_ETHER, {2, 0, 0, 0, 0, 1}}}}));
+  TRY(Raise(kTapName));
+  return tap;
+}
+
+}  // namespace space::launcher

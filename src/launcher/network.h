@@ -1,0 +1,27 @@
+// The network namespace of a VM. It has no uplink: its only link is the guest's tap, and nftables
+// hands what comes from the guest's own address to sockets that a gateway holds. All else is
+// dropped. Where no gateway holds them, the kernel refuses the guest's connections.
+#pragma once
+
+#include <vector>
+
+#include "base/fd.h"
+
+namespace space::launcher {
+
+// These two take the VMM's pidfd. The caller must have one thread.
+
+// Sets the namespace up, unless it is already. Returns a socket that receives all of the guest's
+// UDP, and a raw one, connected to the guest, that takes whole IP packets.
+Result<std::vector<Fd>> OpenDatagramSockets(const Fd& vmm);
+// Returns a socket that accepts all of the guest's TCP. Its connections' local address is the one
+// that the guest asked for.
+Result<std::vector<Fd>> OpenStreamSocket(const Fd& vmm);
+
+// Sets up a namespace and throws it away, to see whether this host can.
+Result<> TryNetwork();
+
+// In the caller's own, new namespace. Until the above, frames end at the tap.
+Result<Fd> MakeTap();
+
+}  // namespace space::launcher

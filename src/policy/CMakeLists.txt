@@ -1,0 +1,1 @@
+space_library(policy LINK space_base)

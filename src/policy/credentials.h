@@ -1,0 +1,49 @@
+// Where secrets may go, and how a sandbox uses them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "policy/destination.h"
+
+namespace space::policy {
+
+inline constexpr std::string_view kPlaceholderPrefix = "space_secret_";
+
+// The hosts and headers that a secret may be sent to.
+struct Scope {
+  std::vector<Destination> hosts;
+  std::vector<std::string> headers;
+
+  bool HasHeader(std::string_view header) const;
+  // Says which host or header of `narrower` is not one of these.
+  Result<> CheckCovers(const Scope& narrower) const;
+};
+
+// A variable in the guest whose value stands for a secret.
+struct Placeholder {
+  std::string secret;
+  std::string env;
+  std::string text;
+  Scope scope;  // The secret's own scope applies as well.
+};
+
+struct HeaderBinding {
+  std::string header;
+  std::string secret;
+  std::string prefix;
+};
+
+// Sets headers on the requests that match.
+struct HeaderRule {
+  std::string id;
+  Destination to;  // One name and one port.
+  std::vector<HeaderBinding> bindings;
+};
+
+Result<> CheckSecretName(std::string_view name);
+Result<> CheckSecretValue(std::string_view value);
+// Not one that frames or routes a request.
+Result<> CheckSecretHeader(std::string_view name);
+
+}  // namespace space::policy

@@ -1,0 +1,45 @@
+// The native API's policy document, which is also what the database holds.
+#pragma once
+
+#include <map>
+
+#include "base/object_reader.h"
+#include "policy/credentials.h"
+#include "policy/policy.h"
+
+namespace space::policy {
+
+inline constexpr size_t kMaxDestinations = 1000;
+inline constexpr size_t kMaxPorts = 64;
+inline constexpr size_t kMaxMethods = 16;
+inline constexpr size_t kMaxSecrets = 64;
+
+struct Lists {
+  std::vector<Destination> allow;
+  std::vector<Destination> deny;
+};
+// The operator's, by name.
+using Profiles = std::map<std::string, Lists>;
+
+// As it is made, it allows nothing.
+struct Document {
+  bool default_allow = false;
+  Lists egress;
+  std::vector<std::string> profiles;
+  std::optional<bool> tls_interception;
+  std::vector<Destination> exemptions;
+  std::vector<HeaderRule> header_rules;
+};
+
+// Problems go to the reader.
+Document ReadDocument(ObjectReader fields);
+json::object DocumentToJson(const Document& document);
+
+// From the members "hosts" and "headers". Either may be empty.
+Scope ReadScope(ObjectReader& fields);
+json::object ScopeToJson(const Scope& scope);
+
+// Puts every deny before every allow.
+Result<Policy> Compile(const Document& document, const Profiles& profiles, bool has_placeholders);
+
+}  // namespace space::policy

@@ -1,0 +1,68 @@
+// A sandbox's rules, in the one form that every API dialect compiles to: the first that matches
+// decides. The gateway and the dialer each hold a copy.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "policy/destination.h"
+
+namespace space::policy {
+
+// What is known of the traffic.
+enum class Traffic : uint8_t {
+  kRequest,    // One HTTP request, with its method and path.
+  kUnreadTls,  // TLS that is not terminated.
+  kOther,      // TCP that is not HTTP.
+  kUdp,
+  kUndecided,  // Anything over TCP that may yet be allowed. With port 0, on any port.
+};
+
+struct Attempt {
+  std::string name;
+  std::optional<Address> address;
+  uint16_t port = 0;
+  Traffic traffic = Traffic::kUndecided;
+  std::string method;
+  std::string path;
+};
+
+struct Verdict {
+  bool allow = false;
+  std::string rule;
+  bool by_name = false;  // The host looks the name up. Otherwise it dials the guest's address.
+};
+
+struct Rule {
+  std::string id;
+  bool allow = false;
+  Destination to;
+};
+
+enum class Interception : uint8_t {
+  kNever,
+  kToExplain,  // Only TLS that is denied, so that the client learns why.
+  kAlways,
+};
+
+struct Policy {
+  std::vector<Rule> rules;
+  bool default_allow = false;
+  Interception interception = Interception::kNever;
+  std::vector<Destination> exemptions;
+
+  bool AllowsAnything() const;
+  bool ReadsRequests() const;
+  bool IsExempt(const Attempt& attempt) const;
+  // Whether TLS with this server name is terminated.
+  bool Terminates(const Attempt& asked) const;
+
+  // For what the guest asks. Its address counts only where no name is given or an address rule
+  // allows it. An allowed name must pass Decide as well, with the address that the host finds.
+  Verdict Route(const Attempt& asked) const;
+  // Rules for a name or an address that the attempt lacks are skipped.
+  Verdict Decide(const Attempt& attempt) const;
+};
+
+}  // namespace space::policy

@@ -1,0 +1,37 @@
+#include "policy/reserved.h"
+
+#include <algorithm>
+
+namespace space::policy {
+namespace {
+
+std::vector<Range> Ranges(std::string_view list) {
+  std::vector<Range> ranges;
+  for (const std::string_view text : Split(list, ' ')) ranges.push_back(*Range::Parse(text));
+  return ranges;
+}
+
+bool InAny(const std::vector<Range>& ranges, Address address) {
+  return std::ranges::any_of(ranges, [&](const Range& range) { return range.Contains(address); });
+}
+
+}  // namespace
+
+Reach ReachOf(Address address, const std::vector<Range>& listed) {
+  // The kernel takes the unspecified addresses for loopback, and the others name no one host.
+  static const std::vector<Range> kNever = Ranges("0.0.0.0/8 224.0.0.0/3 ::/128 ff00::/8");
+  // 100.64/10 and 192.0.0/24 hold metadata services, and 168.63.129.16 is Azure's. 2001::/23 holds
+  // Teredo, whose addresses wrap IPv4 ones.
+  static const std::vector<Range> kPrivate = Ranges(
+      "10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16 169.254.0.0/16 172.16.0.0/12 "
+      "192.0.0.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 2001::/23");
+  static const Range kGlobalV6 = *Range::Parse("2000::/3");
+
+  const Address inner = address.Unwrapped();
+  if (InAny(kNever, inner)) return Reach::kPrivate;
+  if (InAny(listed, inner)) return Reach::kListed;
+  const bool global = inner.is_v4() || kGlobalV6.Contains(inner);
+  return global && !InAny(kPrivate, inner) ? Reach::kPublic : Reach::kPrivate;
+}
+
+}  // namespace space::policy

@@ -1,0 +1,78 @@
+#include "store/secret_table.h"
+
+#include "base/crypto.h"
+#include "policy/document.h"
+
+namespace space::store {
+namespace {
+
+constexpr std::string_view kSelect =
+    "SELECT org_id, name, scope, sealed_value, source, source_path, source_field, version, "
+    "created_at, updated_at FROM secrets WHERE org_id = $1 AND ";
+
+Async<std::vector<Secret>> ReadSecrets(Async<Rows> query) {
+  CO_TRY_ASSIGN(const Rows rows, co_await std::move(query));
+  std::vector<Secret> secrets;
+  for (const Row& row : rows) {
+    Columns columns(row);
+    Secret& secret = secrets.emplace_back(Secret{columns.As<OrgId>(), columns.Text()});
+    CO_TRY_ASSIGN(const json::object scope, ParseJsonObject(columns.Text()));
+    ObjectReader fields(scope);
+    secret.scope = policy::ReadScope(fields);
+    CO_TRY(fields.Finish());
+    secret.sealed_value = FromBase64(columns.Text()).value_or("");
+    secret.reference = {columns.Text(), columns.Text(), columns.Text()};
+    secret.version = columns.Int();
+    secret.created_at = columns.Time();
+    secret.updated_at = columns.Time();
+  }
+  co_return secrets;
+}
+
+}  // namespace
+
+Async<> SecretTable::Save(Secret secret) {
+  const SecretReference& reference = secret.reference;
+  CO_TRY(co_await database_->Run(
+      "INSERT INTO secrets VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) "
+      "ON CONFLICT (org_id, name) DO UPDATE SET scope = $3, sealed_value = $4, source = $5, "
+      "source_path = $6, source_field = $7, version = $8, updated_at = $10",
+      {secret.org.str(), secret.name, ToJson(policy::ScopeToJson(secret.scope)),
+       ToBase64(secret.sealed_value), reference.source, reference.path, reference.field,
+       secret.version, ToMicros(secret.created_at), ToMicros(secret.updated_at)}));
+  co_return Ok();
+}
+
+Async<std::optional<Secret>> SecretTable::Find(OrgId org, std::string name) {
+  CO_TRY_ASSIGN(std::vector<Secret> found, co_await ReadSecrets(database_->Run(
+                                               StrCat(kSelect, "name = $2"), {org.str(), name})));
+  co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+Async<std::vector<Secret>> SecretTable::List(OrgId org, std::string after, size_t limit) {
+  return ReadSecrets(database_->Run(StrCat(kSelect, "name > $2 ORDER BY name LIMIT $3"),
+                                    {org.str(), after, static_cast<int64_t>(limit)}));
+}
+
+Async<bool> SecretTable::Remove(OrgId org, std::string name) {
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run("DELETE FROM secrets WHERE org_id = $1 AND name = $2 RETURNING name",
+                              {org.str(), name}));
+  co_return !rows.empty();
+}
+
+Async<int64_t> SecretTable::Count(OrgId org) {
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run("SELECT COUNT(*) FROM secrets WHERE org_id = $1", {org.str()}));
+  co_return Columns(rows.front()).Int();
+}
+
+Async<std::string> SecretTable::NameOf(OrgId org) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run("SELECT name FROM orgs WHERE id = $1", {org.str()}));
+  co_return rows.empty() ? "" : Columns(rows.front()).Text();
+}
+
+}  // namespace space::store

@@ -1,0 +1,1 @@
+space_library(tls ASYNC LINK space_io OpenSSL::SSL)
