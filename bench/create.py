@@ -73,7 +73,7 @@ def main() -> int:
     with Product(pool_size=1) as pooled, Product(pool_size=0) as unpooled:
         for product in (pooled, unpooled):
             through_the_api(product, ["true"])
-        template = Template(pooled.a_vmm_pid(), pooled.snapshot())
+        template = Template(pooled.jailed("qemu")[0], pooled.snapshot())
         host = pooled.call("GET", "/v1/host")
         print(f"QEMU {host['runtime_version']}, {host['accelerator']}, {os.cpu_count()} host cores")
         print(f"Milliseconds, median / p90 of {options.rounds}\n")

@@ -12,11 +12,15 @@ from typing import Any
 SPACE = Path(__file__).resolve().parents[1] / "build/bin/space"
 
 
+def children(pid: int) -> list[int]:
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
 class Product(ExitStack):
-    def __init__(self, pool_size: int) -> None:
+    def __init__(self, pool_size: int, more_config: str = "") -> None:
         super().__init__()
         self.directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        config = f'[vm]\nruntime = "qemu"\n[pool]\nsize = {pool_size}\n'
+        config = f'[vm]\nruntime = "qemu"\n[pool]\nsize = {pool_size}\n{more_config}'
         (self.directory / "config.toml").write_text(config)
         where = ["--data-dir", str(self.directory)]
         self.process = self.enter_context(subprocess.Popen([SPACE, "serve", *where]))
@@ -58,11 +62,11 @@ class Product(ExitStack):
         while (pool := self.call("GET", "/v1/host")["pool"])["ready"] < pool["size"]:
             time.sleep(0.05)
 
-    def a_vmm_pid(self) -> int:
-        pid = self.process.pid
-        for _ in ("its launcher", "a VMM"):
-            pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
-        return pid
+    def jailed(self, name: str) -> list[int]:
+        """The launcher's children whose name starts so, oldest first."""
+        (launcher,) = children(self.process.pid)
+        pids = children(launcher)
+        return [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text().startswith(name)]
 
     def snapshot(self) -> Path:
         return next((self.directory / "state/snapshots").iterdir())

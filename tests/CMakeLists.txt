@@ -1,6 +1,7 @@
 space_static_program(jail_probe programs/jail_probe.cc space_base)
+space_static_program(gateway_probe programs/gateway_probe.cc space_wire space_base)
 space_static_program(cgroup_trial programs/cgroup_trial.cc space_launcher space_base)
-add_custom_target(test_programs DEPENDS jail_probe cgroup_trial)
+add_custom_target(test_programs DEPENDS jail_probe gateway_probe cgroup_trial)
 
 if(SPACE_TESTS)
   get_property(sources GLOBAL PROPERTY SPACE_TEST_SOURCES)

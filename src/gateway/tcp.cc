@@ -1,5 +1,7 @@
 #include "gateway/tcp.h"
 
+#include <malloc.h>
+
 #include "gateway/connection.h"
 #include "gateway/refusal.h"
 #include "io/socket.h"
@@ -59,7 +61,10 @@ Task<> TcpService::Serve(std::list<Entry>::iterator entry) {
 // One timer for all, so that no read or write needs its own.
 Task<> TcpService::Sweep() {
   while (!entries_.empty()) {
+    const size_t before = entries_.size();
     co_await Sleep(kSweepInterval);
+    // glibc would keep the buffers of those that have ended.
+    if (entries_.size() < before) malloc_trim(0);
     for (auto& [client, sweeps_since_leaving] : entries_) {
       const bool left = client.unwatched && client.line.PeerHasClosed();
       sweeps_since_leaving = left ? sweeps_since_leaving + 1 : 0;

@@ -1,6 +1,7 @@
-"""What a VMM can reach, should a guest take it over."""
+"""What a VMM, a gateway or the dialer can reach, should a guest take it over."""
 
 import hashlib
+import json
 import os
 import shutil
 import socket
@@ -35,15 +36,15 @@ def run_unjailed(probe, directory):
     ).stdout
 
 
-def test_a_program_in_the_vmms_jail_reaches_nothing(own_server, tmp_path):
-    vmm = tmp_path / "qemu-system-x86_64"
-    shutil.copy(shutil.which("qemu-system-x86_64"), vmm)
-    server = own_server(f'[vm]\nqemu = "{vmm}"')
-    other = server.client.create()
-    other_pid = server.vmm_pid(other)
-    shared = [open_file(other_pid, name) for name in ("memfd:template", "root.erofs")]
-    hashes = [sha256(path) for path in shared]
+def assert_no_visitor(listener):
+    listener.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        listener.accept() if listener.type == socket.SOCK_STREAM else listener.recv(1)
 
+
+def compare_jailed(server, other, probe, place, *more_targets, **fields):
+    """Puts the probe in the place of a program that the server starts for each sandbox. Yields its
+    report from there, and then from outside any jail."""
     with ExitStack() as stack:
         # Open to everyone, so that only the jail is in the way.
         public = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -57,33 +58,97 @@ def test_a_program_in_the_vmms_jail_reaches_nothing(own_server, tmp_path):
         )
         targets = [
             public / "canary", process.pid, tcp.getsockname()[1], "space-canary",
-            server.state / "vms" / server.vm_of(other) / "disk", open_file(other_pid, "/disk"),
-            server.state / "space.db",
+            server.state / "vms" / server.vm_of(other) / "disk",
+            open_file(server.vmm_pid(other), "/disk"), server.state / "space.db", *more_targets,
         ]  # fmt: skip
-        vmm.unlink()
-        vmm.write_bytes(
-            (BIN / "jail_probe").read_bytes() + f"\n{'|'.join(map(str, targets))}".encode()
-        )
-        vmm.chmod(0o755)
+        place.unlink()
+        place.write_bytes((BIN / probe).read_bytes() + f"\n{'|'.join(map(str, targets))}".encode())
+        place.chmod(0o755)
 
-        # The server starts it as it would QEMU, and reports what it said.
-        operation = server.client.post("/v1/sandboxes", {"template": "base"}, headers=WAIT).ok()[
-            "operation"
-        ]
+        # The server reports what it said.
+        accepted = server.client.post("/v1/sandboxes", {"template": "base", **fields}, headers=WAIT)
+        operation = accepted.ok()["operation"]
         assert operation["state"] == "failed"
-        jailed = parse(operation["terminal_error"])
         assert not (public / "canary.new").exists()
-        for listener in (tcp, abstract):
-            listener.setblocking(False)
-            with pytest.raises(BlockingIOError):
-                listener.accept()
-        control = parse(run_unjailed(vmm, tmp_path))
+        assert_no_visitor(tcp)
+        assert_no_visitor(abstract)
+        yield parse(operation["terminal_error"])
+        yield parse(run_unjailed(place, place.parent))
+
+
+def test_a_program_in_the_vmms_jail_reaches_nothing(own_server, tmp_path):
+    vmm = tmp_path / "qemu-system-x86_64"
+    shutil.copy(shutil.which("qemu-system-x86_64"), vmm)
+    server = own_server(f'[vm]\nqemu = "{vmm}"')
+    other = server.client.create()
+    shared = [open_file(server.vmm_pid(other), name) for name in ("memfd:template", "root.erofs")]
+    hashes = [sha256(path) for path in shared]
+
+    jailed, control = compare_jailed(server, other, "jail_probe", vmm)
 
     assert len(control) == 17
     assert control == dict.fromkeys(control, "reached")
     assert jailed == {**dict.fromkeys(control, "blocked"), "own_files": "reached"}
     assert [sha256(path) for path in shared] == hashes
     assert other.out("echo unharmed") == "unharmed"
+
+
+def test_a_program_in_the_gateways_jail_reaches_only_what_the_policy_allows(own_server, tmp_path):
+    for program in ("space", "space-guest", "space-net"):
+        shutil.copy(BIN / program, tmp_path)
+    server = own_server('[egress]\nreachable_private = ["127.0.0.2", "127.0.0.3"]')
+    server.stop()
+    server.how["executable"] = tmp_path / "space"
+    server.start()
+    allow = [{"ip": "127.0.0.2"}, {"ip": "127.0.0.4"}]
+    policy = {"egress": {"default_action": "deny", "allow": allow}}
+    other = server.client.create(network_policy=policy)  # It has the real dialer started.
+
+    with ExitStack() as stack:
+        allowed = stack.enter_context(socket.create_server(("127.0.0.2", 0)))
+        port = allowed.getsockname()[1]
+        forbidden = [
+            stack.enter_context(socket.create_server((f"127.0.0.{n}", port))) for n in (3, 4)
+        ]
+        datagrams = [stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(2)]
+        for last, each in zip((2, 3), datagrams, strict=True):
+            each.bind((f"127.0.0.{last}", port))
+        reports = compare_jailed(
+            server, other, "gateway_probe", tmp_path / "space-net", port, network_policy=policy
+        )
+        jailed = next(reports)
+        assert datagrams[0].recv(1) == b"x"
+        for listener in (*forbidden, datagrams[1]):
+            assert_no_visitor(listener)
+        (control,) = reports
+
+    assert len(control) == 18
+    assert control == dict.fromkeys(control, "reached")
+    assert jailed == {**dict.fromkeys(control, "blocked"), "own_sockets": "reached"}
+
+
+def test_gateways_and_the_dialer_have_their_own_identity_and_namespaces(client, server):
+    boxes = [client.create(network_policy={"egress": {"default_action": "allow"}}) for _ in "ab"]
+
+    def pid_in(group):
+        return int((server.cgroups()[0] / group / "cgroup.procs").read_text())
+
+    gateways = [pid_in(server.vm_of(box).replace("vm_", "gw_")) for box in boxes]
+    dialer = pid_in("dialer")
+    everyone = [*gateways, dialer, server.vmm_pid(boxes[0]), "self"]
+    assert len({process_status(pid)["Uid"] for pid in [*everyone, server.process.pid]}) == 6
+    for name in NAMESPACES:
+        shared = name == "net"  # By the dialer and the host.
+        assert len({os.readlink(f"/proc/{pid}/ns/{name}") for pid in everyone}) == 5 - shared
+    # A gateway's second filter takes away every call that names a file.
+    for pid, filters, files in [(gateways[0], 2, set()), (dialer, 1, {"dev", "etc"})]:
+        status = process_status(pid)
+        assert [int(status[f"Cap{kind}"], 16) for kind in ("Eff", "Prm", "Bnd", "Amb")] == [0] * 4
+        inherited = int(process_status("self")["Seccomp_filters"])
+        assert int(status["Seccomp_filters"]) == inherited + filters
+        assert set(os.listdir(f"/proc/{pid}/root")) == {"lib", "lib64", "proc", "usr"} | files
+        assert Path(f"/proc/{pid}/environ").read_bytes() == b""
+    assert Path(f"/proc/{gateways[0]}/net/route").read_text().splitlines()[1:] == []
 
 
 def test_each_vmm_has_its_own_identity_and_namespaces(client, server):
@@ -119,31 +184,15 @@ def test_the_server_is_not_root_and_sees_only_its_state(server):
     assert sorted(os.listdir(f"/proc/{server.process.pid}/root")) == ["proc", "state"]
 
 
-def test_the_guests_tap_leads_nowhere(box, server):
-    network = Path(f"/proc/{server.vmm_pid(box)}/net")
-
-    def received_on_tap():
-        rows = [line.split() for line in (network / "dev").read_text().splitlines()[2:]]
-        return next(int(row[2]) for row in rows if row[0] == "tap0:")
-
-    assert (network / "route").read_text().splitlines()[1:] == []
-    with socket.create_server(("0.0.0.0", 0)) as listener:
-        port = listener.getsockname()[1]
-        subprocess.run(["ip", "address", "add", "192.0.2.1/32", "dev", "lo"], check=True)
-        try:
-            socket.create_connection(("192.0.2.1", port)).close()
-            listener.accept()[0].close()
-            dial = f"import socket; socket.create_connection(('192.0.2.1', {port}), 2)"
-            assert b"Network is unreachable" in box.run(["python3", "-c", dial]).stderr
-            before = received_on_tap()
-            box.out("ip route add default dev eth0", user="root")
-            assert box.run(["python3", "-c", dial]).exit["exit_code"] == 1
-            assert received_on_tap() > before
-        finally:
-            subprocess.run(["ip", "address", "del", "192.0.2.1/32", "dev", "lo"], check=True)
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
+def test_the_guests_namespace_has_no_uplink(box, server):
+    inside = ["nsenter", f"--net=/proc/{server.vmm_pid(box)}/ns/net", "ip", "--json"]
+    links = json.loads(subprocess.check_output([*inside, "link", "show", "up"]))
+    assert {link["ifname"] for link in links} == {"lo", "tap0"}
+    routes = json.loads(subprocess.check_output([*inside, "route"]))
+    assert {(route["dst"], route["dev"]) for route in routes} == {
+        ("default", "lo"),
+        ("169.254.0.20/30", "tap0"),
+    }
 
 
 def test_a_vmm_is_in_cgroups_with_limits(box, server):

@@ -1,46 +1,16 @@
-// Stands in for a compromised QEMU: with QEMU's descriptors, it tries to reach what the test has
-// set up, and prints "name=reached" or "name=blocked" for each try. It changes nothing that it
-// reaches.
-//
-// A jail passes it no settings of the test's, so its targets are the last line of its own file.
-#include <netinet/in.h>
+// Stands in for a compromised QEMU, with QEMU's descriptors.
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <array>
-#include <csignal>
-#include <cstdio>
 
-#include "base/files.h"
+#include "probe.h"
 
 namespace space {
 namespace {
 
 constexpr int kMemoryFd = 6;
 constexpr int kRootImageFd = 7;
-
-bool CanRead(const std::string& path) { return Open(path, O_RDONLY).has_value(); }
-
-template <typename Address>
-bool CanConnect(int family, const Address& address, socklen_t size) {
-  const Fd fd(socket(family, SOCK_STREAM, 0));
-  return connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
-}
-
-bool CanConnectTcp(uint16_t port) {
-  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
-  return CanConnect(AF_INET, address, sizeof(address));
-}
-
-bool CanConnectUnix(const std::string& name) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t length = name.copy(address.sun_path, sizeof(address.sun_path));
-  return CanConnect(AF_UNIX, address, offsetof(sockaddr_un, sun_path) + length);
-}
 
 bool CanRewrite(int fd) {
   char byte = 0;
@@ -69,31 +39,10 @@ bool CanReserveSpace(int fd) {
   return ioctl(fd, _IOW('X', 42, Reservation), &one_page) == 0;
 }
 
-bool CanFork() {
-  const int pid = fork();
-  if (pid == 0) _exit(0);
-  return pid > 0;
-}
-
 Fd ReopenToWrite(int fd) { return Fd(open(StrCat("/proc/self/fd/", fd).c_str(), O_RDWR)); }
 
-void Report(const char* name, bool reached) {
-  std::printf("%s=%s ", name, reached ? "reached" : "blocked");
-}
-
-void Probe(const std::vector<std::string_view>& targets) {
-  const auto text = [&](size_t i) { return std::string(targets.at(i)); };
-  const auto number = [&](size_t i) { return ParseInt<int>(targets.at(i)).value_or(0); };
-  Report("file", CanRead(text(0)));
-  Report("process_signal", kill(number(1), 0) == 0);
-  Report("process_environment", CanRead(StrCat("/proc/", text(1), "/environ")));
-  Report("tcp_listener", CanConnectTcp(number(2)));
-  Report("abstract_listener", CanConnectUnix('\0' + text(3)));
-  Report("other_disk", CanRead(text(4)));
-  Report("other_descriptor", CanRead(text(5)));
-  Report("database", CanRead(text(6)));
-  Report("new_file", Open(text(0) + ".new", O_WRONLY | O_CREAT).has_value());
-  Report("new_process", CanFork());
+void Probe() {
+  ProbeHost(ReadTargets());
   Report("host_space", CanReserveSpace(kRootImageFd + 1));
 
   const Fd image = ReopenToWrite(kRootImageFd);
@@ -113,7 +62,4 @@ void Probe(const std::vector<std::string_view>& targets) {
 }  // namespace
 }  // namespace space
 
-int main() {
-  const std::string self = space::ReadFile("/proc/self/exe", 64 * space::kMiB).value_or("");
-  space::Probe(space::Split(std::string_view(self).substr(self.rfind('\n') + 1), '|'));
-}
+int main() { space::Probe(); }
