@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness.lanes import FIRECRACKER, LANES, SECCOMP_FILTER, obstacle, skip_without_firecracker
-from harness.server import BIN, Server, image_directory
+from harness.server import BIN, PROGRAMS, Server, image_directory
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
@@ -51,9 +51,11 @@ def outer(tmp_path_factory):
         *Path("/usr/share/qemu").glob("*.bin"),
         *Path("/usr/share/seabios").glob("bios*.bin"),
     ]
-    system = [qemu, *modules, *firmware, *libraries(qemu, BIN / "space", FIRECRACKER or qemu)]
+    linked = libraries(qemu, BIN / "space", BIN / "space-net", FIRECRACKER or qemu)
+    system = [qemu, *modules, *firmware, *linked]
     send(box, "/", [path.relative_to("/") for path in system if path.exists()], "/")
-    project = ["build/bin/space", "build/bin/space-guest", "build/nested-python", "tests/e2e"]
+    send(box, BIN, PROGRAMS, "/opt/space/build/bin")
+    project = ["build/nested-python", "tests/e2e"]
     send(box, ROOT, [*project, "src/api/native/openapi.json", "pyproject.toml"], "/opt/space")
     image = image_directory()
     send(box, image.parent, [image.name], "/root/.cache/space")

@@ -18,7 +18,10 @@ from pathlib import Path
 
 import pytest
 from harness.client import WAIT, Run
+from harness.guest import policy
+from harness.internet import FORBIDDEN
 from harness.lanes import LANES, skip_unless_possible
+from harness.network import dummy_value
 from harness.server import eventually, open_file, process_status, space
 
 
@@ -29,8 +32,8 @@ def lane(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(lane):
-    with lane.server() as running:
+def server(lane, running_internet):
+    with lane.server(running_internet.config()) as running:
         yield running
 
 
@@ -87,6 +90,20 @@ def test_clones_differ_and_share_no_writes(server, box):
     other.delete()
     assert not Path(f"/proc/{pid}").exists()
     assert not (server.state / "vms" / vm).exists()
+
+
+def test_the_network_goes_through_the_gateway(server, internet):
+    value = dummy_value()
+    secret = {"value": value, "hosts": ["allowed.test"]}
+    server.client.request("PUT", "/v1/secrets/TOKEN", secret).ok()
+    box = server.client.create(network_policy=policy("allowed.test"), secrets=[{"name": "TOKEN"}])
+    urls = f"https://allowed.test http://forbidden.test http://{FORBIDDEN}"
+    curl = "curl -sS --http1.1 -w '%{stderr}%{response_code} '"
+    run = box.run(f'{curl} -H "X-API-Key: $TOKEN" {urls}')
+    assert run.stderr == b"200 403 403 " and run.stdout.startswith(b"hello from allowed.test")
+    assert [each.headers["x-api-key"] for each in internet.requests] == [value]
+    assert not internet.seen_at(FORBIDDEN)
+    box.delete()
 
 
 def test_the_disk_is_rate_limited(box):
@@ -165,16 +182,16 @@ def test_a_new_server_reconnects_whatever_its_own_runtime(lane, server, box):
     )
     pid = server.vmm_pid(box)
     server.kill()
-    (server.directory / "config.toml").write_text(
-        replace(lane, runtime="qemu", accelerator="tcg").config()
-    )
+    config = server.directory / "config.toml"
+    original = config.read_text()
+    config.write_text(replace(lane, runtime="qemu", accelerator="tcg").config())
     server.start()
     box.put("go", b"").ok()
     run = Run([first, *server.client.events(session, first["event_id"]).frames()])
     assert (run.stdout, run.exit["exit_code"], server.vmm_pid(box)) == (b"one\ntwo\n", 7, pid)
     assert box.get().ok()["runtime"] == lane.runtime
     server.kill()
-    (server.directory / "config.toml").write_text(lane.config())
+    config.write_text(original)
     server.start()
 
 

@@ -234,6 +234,12 @@ class Guest:
     def get(self, host, target="/", **options):
         return self.tls(host).ask(target, **options)
 
+    def get_plain(self, host, port, target="/", method="GET", headers=None, body=b""):
+        """In one step: after a pause, the gateway takes a named port's protocol for another."""
+        made, request = self.socket(), message(f"{host}:{port}", target, method, headers, body)
+        self.call("connect_and_send", made.number, (host, port), request)
+        return made.response(method)
+
     def echo(self, host, port, line=b"ping\n"):
         """What another protocol gets back, which is nothing if it is refused."""
         try:

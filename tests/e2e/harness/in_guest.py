@@ -1,5 +1,6 @@
 """Runs in a guest, as root: evaluates each line of its input, and prints the result."""
 
+import ctypes
 import os  # noqa: F401
 import socket
 import ssl
@@ -14,6 +15,11 @@ sockets = {}
 def make(number, *kind):
     sockets[number] = socket.socket(socket.AF_INET, *kind)
     sockets[number].settimeout(PATIENCE)
+
+
+def connect_and_send(number, address, data):
+    sockets[number].connect(address)
+    sockets[number].sendall(data)
 
 
 @cache
@@ -78,4 +84,6 @@ if __name__ == "__main__":
             result = (None, eval(line))
         except OSError as error:
             result = (type(error).__name__, str(error))
+            # Python leaves a failed write's error there, and then blames the next TLS socket.
+            ctypes.CDLL("libcrypto.so.3").ERR_clear_error()
         print(ascii(result), flush=True)

@@ -319,7 +319,12 @@ reachable_private = {json.dumps(reachable)}
         [address] = {**self.zone, "proxy-only.test": [OTHER]}.get(host, [host.strip("[]")])
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         socket.inet_pton(family, address)  # No other name is looked up.
-        far_reader, far_writer = await asyncio.open_connection(address, int(port))
+        try:
+            far_reader, far_writer = await asyncio.open_connection(address, int(port))
+        except ConnectionRefusedError:
+            writer.write(b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n")
+            writer.close()
+            return
         writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         await asyncio.gather(
             copy(reader, far_writer), copy(far_reader, writer), return_exceptions=True

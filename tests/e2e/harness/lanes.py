@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from .server import BIN, ENV, Server, image_directory, space
+from .server import BIN, ENV, PROGRAMS, Server, image_directory, space
 
 FIRECRACKER = os.environ.get("SPACE_TEST_FIRECRACKER")
 SECCOMP_FILTER = os.environ.get("SPACE_TEST_FIRECRACKER_SECCOMP")
@@ -49,16 +49,16 @@ memory_mib = 256
         return text
 
     @contextmanager
-    def server(self):
+    def server(self, more_config=""):
         with tempfile.TemporaryDirectory() as name:
             home = Path(name)
-            server = Server(home / "data", self.config())
+            server = Server(home / "data", self.config() + more_config)
             if self.uid:
                 # All that it uses is its own, as if it had built the program and the image itself.
                 (home / "cache/space").mkdir(parents=True)
                 copy = ["cp", "-r", "--sparse=always", image_directory(), home / "cache/space"]
                 subprocess.run(copy, check=True)
-                for program in ("space", "space-guest"):
+                for program in PROGRAMS:
                     shutil.copy(BIN / program, home)
                 for path in [home, *home.rglob("*")]:
                     os.chown(path, self.uid, self.uid)

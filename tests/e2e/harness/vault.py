@@ -3,9 +3,10 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
 from contextlib import suppress
-from http.client import HTTPConnection
+from http.client import HTTPSConnection
 from pathlib import Path
 
 from .server import eventually
@@ -14,17 +15,23 @@ PROGRAM = Path(__file__).parents[3] / "build/vault/bin/vault"
 
 
 class Vault:
-    def __init__(self, directory):
+    def __init__(self, directory, authority):
         self.directory = directory
         self.audit = directory / "audit.log"
         self.token_file = directory / "token"
         self.root_token = ""
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.trust = ssl.create_default_context(cafile=authority.root)
+        listener = {
+            "address": f"127.0.0.1:{self.port}",
+            "tls_cert_file": str(authority.issue("127.0.0.1")),
+            "tls_key_file": str(authority.key),
+        }
         config = {
             "storage": {"inmem": {}},
-            "listener": {"tcp": {"address": f"127.0.0.1:{self.port}", "tls_disable": True}},
+            "listener": {"tcp": listener},
             "disable_mlock": True,
             "disable_clustering": True,
             "api_addr": self.url,
@@ -53,7 +60,7 @@ class Vault:
         self.renew_token()
 
     def post(self, path, **body):
-        connection = HTTPConnection("127.0.0.1", self.port)
+        connection = HTTPSConnection("127.0.0.1", self.port, context=self.trust)
         try:
             headers = {"X-Vault-Token": self.root_token}
             connection.request("POST", f"/v1/{path}", json.dumps(body), headers)
