@@ -100,6 +100,11 @@ Keys EgressKeys(const toml::table& document, EgressConfig* config) {
   }
   for (const std::string& name : NamesUnder(document, "secret_sources"))
     AddSourceKeys(StrCat("secret_sources.", name, '.'), &config->sources[name], &keys);
+  for (const char* path : {"egress.profiles", "secret_sources"}) {
+    // So that the table may be empty, and the list of settings shows how to fill it.
+    if (NamesUnder(document, path).empty())
+      keys[StrCat(path, ".NAME.*")] = [](const toml::node&) { return Ok(); };
+  }
   return keys;
 }
 

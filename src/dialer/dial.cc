@@ -91,11 +91,6 @@ std::string RefusalOf(const Settings& settings, const policy::Policy& policy, co
   return own ? "private" : "";
 }
 
-bool DeniesAddresses(const policy::Policy& policy) {
-  return std::ranges::any_of(policy.rules,
-                             [](const auto& rule) { return !rule.allow && !rule.to.is_name(); });
-}
-
 // IPv4 first, which more hosts can reach.
 std::vector<Address> FirstOfEachFamily(const std::vector<Address>& addresses) {
   std::vector<Address> few;
@@ -120,7 +115,7 @@ Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy
                                   .port = request.udp ? uint16_t{0} : request.port};
     if (const auto verdict = policy->Decide(by_name); !verdict.allow)
       co_return Connection{{verdict.rule}};
-    if (proxy && settings->proxy_resolves && !request.udp && !DeniesAddresses(*policy)) {
+    if (proxy && settings->proxy_resolves && !request.udp && !policy->DeniesAddresses()) {
       CO_TRY_ASSIGN(Fd socket,
                     co_await ConnectByProxy(&*proxy, StrCat(request.name, ':', request.port)));
       co_return Connection{.socket = std::move(socket)};

@@ -39,6 +39,7 @@ class Dialer {
   Result<Done> Apply(Link::Message& request) {
     if (request.frame.type == Settings::kOp) {
       TRY_ASSIGN(settings_, wire::Decode<Settings>(request.frame.payload));
+      TRY(CheckVersion(settings_.version));
       return Done{};
     }
     TRY_ASSIGN(const Admit admit, wire::Decode<Admit>(request.frame.payload));

@@ -9,6 +9,15 @@
 
 namespace space::dialer {
 
+// Changes with any message here or in gateway/protocol.h, and with any struct inside one.
+inline constexpr uint32_t kProtocolVersion = 1;
+
+// The program can be replaced on disk under a running server, and must not misread a policy.
+inline Result<> CheckVersion(uint32_t version) {
+  if (version == kProtocolVersion) return Ok();
+  return MakeError(ErrorKind::kUnsupported, "space-net is of another release; restart the server");
+}
+
 struct Done {};
 
 // ---- From the server ----
@@ -23,6 +32,7 @@ struct Proxy {
 struct Settings {
   static constexpr uint8_t kOp = 1;
   using Reply = Done;
+  uint32_t version = kProtocolVersion;
   std::vector<policy::Range> reachable_private;
   std::vector<policy::Endpoint> resolvers;  // None: the host's.
   std::optional<Proxy> proxy;

@@ -25,7 +25,8 @@ Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
   CO_TRY(co_await jail_->Start({"dialer"}, std::move(fds), kLimits, false));
   const auto control = std::make_shared<Caller>(jails_->executor(), std::move(ends.first));
   if (const auto set = co_await control->Call(settings_, After(kPatience)); !set)
-    co_return MakeError(ErrorKind::kInternal, "starting the dialer: ", co_await jail_->Destroy());
+    co_return MakeError(ErrorKind::kInternal, "starting the dialer: ", set.error().message, "; ",
+                        co_await jail_->Destroy());
   watchers_.Spawn(Watch(jail_));
   co_return control_ = control;
 }

@@ -15,7 +15,7 @@ constexpr std::string_view kControlSocket = "control.sock";
 constexpr Duration kPatience = 30s;
 constexpr Duration kLongestPause = 60s;
 constexpr launcher::Limits kLimits = {
-    .cpu_percent = 110, .memory_bytes = 512 * kMiB, .tasks = 1, .descriptors = 4096};
+    .cpu_percent = 110, .memory_bytes = kGiB, .tasks = 1, .descriptors = 4096};
 
 Async<> Attach(Caller* control, gateway::Attach request, std::vector<int> fds) {
   CO_TRY(co_await control->Call(request, After(kPatience), std::move(fds)));

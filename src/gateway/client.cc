@@ -1,5 +1,7 @@
 #include "gateway/client.h"
 
+#include "gateway/refusal.h"
+
 namespace space::gateway {
 namespace {
 
@@ -24,14 +26,18 @@ policy::Decision Client::Describe(policy::Protocol protocol) const {
 
 Async<std::shared_ptr<Upstream>> Client::Dial(bool by_name, std::vector<std::string> protocols) {
   if (cut_) co_return WasCut();
+  Quota::Place place = gateway->upstreams.Take();
+  if (!place) co_return DeniedBy("limit");
   policy::Attempt asked = Ask(policy::Traffic::kUndecided);
   CO_TRY_ASSIGN(Gateway::Dialled dialled, co_await gateway->Dial(asked, by_name));
   if (cut_) co_return WasCut();
   const auto upstream = std::make_shared<Upstream>(gateway->executor, std::move(dialled.socket));
+  upstream->place = std::move(place);
   upstream->by_name = by_name;
   if (!by_name) asked.name.clear();
   Grant& grant = upstream->grant.emplace(gateway, std::move(asked), by_name, Cutter());
   grant.dialled = dialled.address;
+  grant.dialled_unknown = !dialled.address;
   CO_TRY(grant.Check());
   std::erase_if(all_, [](const auto& each) { return each.expired(); });
   all_.push_back(upstream);
@@ -50,6 +56,7 @@ std::shared_ptr<Upstream> Client::TakeKept(bool by_name) {
     if (upstream->by_name != by_name) continue;
     if (upstream->http2 && upstream->http2->CanOpen()) return upstream;
     kept_.erase(kept_.begin() + static_cast<ptrdiff_t>(i));
+    upstream->reused = true;
     if (!upstream->http2 && upstream->line.IsQuiet()) return upstream;
   }
   return nullptr;
@@ -57,6 +64,7 @@ std::shared_ptr<Upstream> Client::TakeKept(bool by_name) {
 
 Async<std::shared_ptr<Upstream>> Client::Borrow(bool by_name, bool guest_speaks_http2) {
   // Requests that come together wait to learn whether one connection can carry them all.
+  const std::shared_ptr<Error> earlier_failure = last_failure_;
   Semaphore::Permit turn;
   if (guest_speaks_http2 && !upstream_lacks_http2_) turn = co_await negotiating_.Acquire(kNever);
   if (std::shared_ptr<Upstream> kept = TakeKept(by_name)) co_return kept;
@@ -64,10 +72,13 @@ Async<std::shared_ptr<Upstream>> Client::Borrow(bool by_name, bool guest_speaks_
     turn.reset();
     co_return co_await Dial(by_name, {"http/1.1"});
   }
-  CO_TRY_ASSIGN(std::shared_ptr<Upstream> upstream, co_await Dial(by_name, {"h2", "http/1.1"}));
+  if (last_failure_ != earlier_failure) co_return *last_failure_;
+  const Result<std::shared_ptr<Upstream>> dialled = co_await Dial(by_name, {"h2", "http/1.1"});
+  if (!dialled) co_return *(last_failure_ = std::make_shared<Error>(dialled.error()));
+  const std::shared_ptr<Upstream>& upstream = *dialled;
   upstream_lacks_http2_ = line.has_tls() && upstream->line.protocol() != "h2";
   if (!upstream_lacks_http2_) {
-    upstream->http2.emplace(&upstream->line, nullptr);
+    upstream->http2.emplace(&upstream->line, nullptr, &gateway->wide_windows);
     sessions_.Spawn(RunSession(upstream));
     kept_.push_back(upstream);
   }

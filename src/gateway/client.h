@@ -12,7 +12,9 @@ struct Upstream {
   Upstream(const Executor& executor, Fd socket) : line(executor, std::move(socket)) {}
 
   Line line;
+  Quota::Place place;
   bool by_name = false;
+  bool reused = false;
   std::optional<Grant> grant;
   std::optional<Http2Session> http2;
 };
@@ -47,7 +49,7 @@ class Client {
   Line line;
   const policy::Endpoint to;
   Site site;
-  Deadline last_active = After(0ms);
+
   // Nobody is reading the line, so nobody would notice the guest leave.
   bool unwatched = false;
 
@@ -60,6 +62,7 @@ class Client {
   std::vector<std::shared_ptr<Upstream>> kept_;
   bool upstream_lacks_http2_ = false;
   Semaphore negotiating_{1};
+  std::shared_ptr<Error> last_failure_;  // Of negotiating.
   TaskGroup sessions_;
 };
 

@@ -60,15 +60,19 @@ Task<> ServeHttp1(Client* client) {
   co_await Linger(&client->line);
 }
 
-Task<> ServeStream(Client* client, std::unique_ptr<Leg> leg) {
+Task<> ServeStream(Client* client, std::unique_ptr<Leg> leg, Quota::Place place) {
   co_await ServeRequest(client, leg.get(), true);
   leg.reset();  // Before its session, which a parameter could outlive.
+  place.reset();
 }
 
 Task<> ServeHttp2(Client* client) {
   TaskGroup streams(client->gateway->executor);
   Http2Session session(&client->line, [&](std::unique_ptr<Leg> leg) {
-    streams.Spawn(ServeStream(client, std::move(leg)));
+    if (Quota::Place place = client->gateway->streams.Take())
+      return streams.Spawn(ServeStream(client, std::move(leg), std::move(place)));
+    Log::Flow(&client->gateway->log, client->Describe(Protocol::kTcp)).Fail(DeniedBy("limit"));
+    leg->Abort(Leg::Because::kUnprocessed);
   });
   co_await session.Run();
   co_await streams.Join();
@@ -164,8 +168,10 @@ Task<> ServeTls(Client* client) {
   const policy::Attempt asked = client->Ask(Traffic::kUnreadTls);
   if (!client->site.is_name) {
     // An upstream that hosts many sites would pick one by the Host inside.
-    if (const auto verdict = policy.Route(asked);
-        verdict.allow && verdict.by_name && verdict.rule != "default")
+    const policy::Verdict verdict = policy.Route(asked);
+    if (verdict.rule == "default"
+            ? !verdict.allow && policy.interception == policy::Interception::kAlways
+            : verdict.allow && verdict.by_name && !policy.Route(client->Ask(Traffic::kOther)).allow)
       co_return Refuse(client, Protocol::kTls, DeniedBy("no-sni"));
   }
   if (!client->site.is_name || !policy.Terminates(asked)) {

@@ -95,7 +95,8 @@ class Control {
     return {};
   }
 
-  Result<Done> Handle(Configure /*request*/, Link::Message& message) {
+  Result<Done> Handle(Configure request, Link::Message& message) {
+    TRY(dialer::CheckVersion(request.version));
     TRY_ASSIGN(const std::string encoded, ReadAttached(message));
     TRY_ASSIGN(Settings settings, wire::Decode<Settings>(encoded));
     gateway_.Configure(std::move(settings));

@@ -9,6 +9,8 @@
 namespace space::gateway {
 namespace {
 
+using Because = Leg::Because;
+
 // How long the body of a request may go on after its response has ended.
 constexpr Duration kUploadGrace = 5s;
 
@@ -33,10 +35,9 @@ class Exchange {
 
   Task<> Run(Result<Head> head) {
     if (head) request_ = std::move(*head);
-    const Result<Screened> screened = head
-                                          ? ScreenRequest(request_, client_->site, client_->to.port,
-                                                          gateway_->policy().ReadsRequests())
-                                          : head.error();
+    const Result<Screened> screened =
+        head ? ScreenRequest(request_, client_->site, client_->to.port, gateway_->reads_requests())
+             : head.error();
     flow_.decision = client_->Describe(client_->line.has_tls() ? policy::Protocol::kHttps
                                                                : policy::Protocol::kHttp);
     flow_.decision.method = request_.method;
@@ -49,7 +50,7 @@ class Exchange {
     if (flow_.decision.status == 0) {
       co_await Explain(outcome.error(), !screened);
     } else {
-      guest_->Abort();
+      guest_->Abort(Because::kBroken);
     }
   }
 
@@ -63,10 +64,11 @@ class Exchange {
     flow_.Allow(verdict.rule);
     Grant grant(gateway_, std::move(asked), verdict.by_name, client_->Cutter());
     grant.flow = &flow_;
+    grant.overrides = screened.overrides;
     client_->unwatched = !http2_ && !request_.has_body && !screened.websocket;
     guest_->on_cancel = [this] {
       cancelled_ = true;
-      if (upstream_leg_ != nullptr) upstream_leg_->Abort();
+      if (upstream_leg_ != nullptr) upstream_leg_->Abort(Because::kUnwanted);
     };
 
     Keyring& keyring = gateway_->keyring;
@@ -92,10 +94,10 @@ class Exchange {
 
     if (upstream->http2) {
       const std::unique_ptr<Leg> leg = upstream->http2->Open();
-      co_return co_await Relay(leg.get(), &upstream->line, screened);
+      co_return co_await Relay(leg.get(), upstream.get(), screened);
     }
     Http1UpstreamLeg leg(&upstream->line);
-    CO_TRY(co_await Relay(&leg, &upstream->line, screened));
+    CO_TRY(co_await Relay(&leg, upstream.get(), screened));
     if (leg.reusable()) client_->GiveBack(upstream);
     co_return Ok();
   }
@@ -115,13 +117,14 @@ class Exchange {
   }
 
   // The request's body goes up while the response comes down.
-  Async<> Relay(Leg* upstream, Line* upstream_line, Screened screened) {
-    upstream_leg_ = upstream;
-    upstream->WriteHead(request_);
+  Async<> Relay(Leg* leg, Upstream* upstream, Screened screened) {
+    upstream_leg_ = leg;
+    const uint64_t read_before = upstream->line.input().total();
+    leg->WriteHead(request_);
     std::optional<TaskGroup> uploading;
     Result<> outcome = Ok();
     if (!request_.has_body) {
-      outcome = co_await upstream->Flush();
+      outcome = co_await leg->Flush();
     } else {
       if (screened.expects_continue) {
         guest_->WriteHead({.status = 100});
@@ -129,7 +132,12 @@ class Exchange {
       }
       uploading.emplace(gateway_->executor).Spawn(Upload());
     }
-    if (outcome) outcome = co_await Download(upstream_line, screened);
+    if (outcome) outcome = co_await Download(&upstream->line, screened);
+    // A server may close an idle connection at any time. The guest's client knows what to do then,
+    // but over HTTP/2 it would take that as leave to send anything again.
+    const bool was_stale = upstream->reused && upstream->line.input().total() == read_before;
+    may_retry_ = !outcome && !guest_fault_ &&
+                 (leg->unprocessed() || (was_stale && (!http2_ || request_.method == "GET")));
     if (uploading) {
       if (outcome && !http2_ && !uploaded_) co_await upload_ended_.Wait(After(kUploadGrace));
       if (!uploaded_) co_await StopUpload(&outcome);
@@ -141,10 +149,10 @@ class Exchange {
 
   // The upload may be waiting for the guest, and only aborting the guest's leg ends that.
   Task<> StopUpload(const Result<>* outcome) {
-    upstream_leg_->Abort();
+    upstream_leg_->Abort(Because::kUnwanted);
     if (!*outcome && flow_.decision.status == 0) co_await Explain(outcome->error(), true);
     if (!http2_ && !uploaded_) co_await upload_ended_.Wait(After(kUploadGrace));
-    if (!uploaded_) guest_->Abort();
+    if (!uploaded_) guest_->Abort(Because::kBroken);
   }
 
   Task<> Upload() {
@@ -159,12 +167,11 @@ class Exchange {
       }
       if (!piece) {
         if (flow_.decision.status == 0) guest_fault_ = piece.error();
-        upstream_leg_->Abort();
+        upstream_leg_->Abort(Because::kUnwanted);
         break;
       }
       if (const std::string_view bytes = **piece; !bytes.empty()) {
         flow_.tally.bytes_sent += bytes.size();
-        client_->last_active = After(0ms);
         upstream_leg_->WriteBody(bytes);
         continue;
       }
@@ -196,15 +203,22 @@ class Exchange {
       co_await Tunnel(client_, upstream_line, &flow_, std::move(redactor_)).Run();
       co_return Ok();
     }
-    if (response->Get("Content-Type").starts_with("application/grpc"))
-      redactor_.set_framing(Redactor::Framing::kGrpc);
+    const std::string_view type = response->Get("Content-Type");
+    const bool grpc =
+        type.starts_with("application/grpc") && !type.starts_with("application/grpc-web");
+    if (grpc) redactor_.set_framing(Redactor::Framing::kGrpc);
 
     while (response->has_body) {
       const Result<std::optional<std::string_view>> piece = upstream_leg_->ReadBody();
+      if (!piece && grpc && http2_) {
+        // UNAVAILABLE, on which clients reconnect.
+        flow_.Fail(UpstreamFault(piece.error()));
+        guest_->WriteEnd({{"grpc-status", "14"}, {"grpc-message", "the upstream was lost"}});
+        break;
+      }
       if (!piece) co_return UpstreamFault(piece.error());
       if (!*piece) {
         CO_TRY(co_await guest_->Flush());
-        client_->last_active = After(0ms);
         CO_TRY(co_await upstream_leg_->AwaitBody());
       } else if (!(*piece)->empty()) {
         flow_.tally.bytes_received += (*piece)->size();
@@ -252,6 +266,7 @@ class Exchange {
   }
 
   Task<> Explain(Error error, bool last) {
+    if (may_retry_) co_return guest_->Abort(Because::kUnprocessed);
     const std::string rule = RuleOf(error);
     const std::string place = StrCat(flow_.decision.host, ':', flow_.decision.port);
     const std::string text =
@@ -284,6 +299,7 @@ class Exchange {
   Redactor redactor_;
   Leg* upstream_leg_ = nullptr;
   bool cancelled_ = false;
+  bool may_retry_ = false;
   std::optional<Error> guest_fault_;
   bool uploaded_ = false;
   Condition upload_ended_;
@@ -294,7 +310,6 @@ class Exchange {
 Task<> ServeRequest(Client* client, Leg* guest, bool http2) {
   Result<Head> head = co_await guest->ReadHead();
   if (!head && RuleOf(head.error()).empty()) co_return;  // The guest has left.
-  client->last_active = After(0ms);
   Exchange exchange(client, guest, http2);
   co_await exchange.Run(std::move(head));
 }

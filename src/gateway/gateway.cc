@@ -1,5 +1,7 @@
 #include "gateway/gateway.h"
 
+#include <algorithm>
+
 #include "gateway/dns.h"
 #include "gateway/refusal.h"
 #include "policy/reserved.h"
@@ -34,6 +36,8 @@ Result<> Grant::Check() const {
     found.address = dialled;
     if (verdict = policy.Decide(found); !verdict.allow) return DeniedBy(verdict.rule);
   }
+  if ((dialled_unknown && policy.DeniesAddresses()) || (overrides && gateway_->reads_requests()))
+    return DeniedBy("default");
   for (const SecretUse& use : secrets) {
     if (!gateway_->keyring.MayGo(use, asked.name, asked.port)) return DeniedBy("secret");
   }
@@ -42,6 +46,9 @@ Result<> Grant::Check() const {
 
 void Gateway::Configure(Settings settings) {
   policy_ = std::move(settings.policy);
+  reads_requests_ = policy_.ReadsRequests() ||
+                    std::ranges::any_of(settings.header_rules,
+                                        [](const auto& rule) { return rule.to.reads_requests(); });
   keyring.Configure(settings);
   // A guest may remember their stand-ins from an earlier gateway.
   for (const policy::Rule& rule : policy_.rules) {

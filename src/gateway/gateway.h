@@ -10,6 +10,7 @@
 #include "gateway/certificates.h"
 #include "gateway/keyring.h"
 #include "gateway/log.h"
+#include "gateway/quota.h"
 #include "gateway/stand_ins.h"
 #include "io/link.h"
 
@@ -31,6 +32,8 @@ class Grant {
 
   const policy::Attempt asked;
   std::optional<policy::Address> dialled;
+  bool dialled_unknown = false;  // A proxy resolved the name.
+  bool overrides = false;        // The request has a header that may stand for its method or path.
   std::vector<SecretUse> secrets;
   Log::Flow* flow = nullptr;  // Is told of a cut.
 
@@ -54,6 +57,8 @@ class Gateway {
 
   void Configure(Settings settings);
   const policy::Policy& policy() const { return policy_; }
+  // Whether any rule, for traffic or for a secret, depends on methods or paths.
+  bool reads_requests() const { return reads_requests_; }
 
   // The reply to a DNS query, if it is one.
   std::optional<std::string> AnswerDns(std::string_view query);
@@ -70,11 +75,16 @@ class Gateway {
   Keyring keyring{&wants};
   Certificates certificates;
   Counters counters;
+  // With the limit on connections, these keep all buffers together within the jail's memory.
+  Quota streams{512};
+  Quota upstreams{1024};
+  Quota wide_windows{16};
 
  private:
   friend class Grant;
 
   policy::Policy policy_;
+  bool reads_requests_ = false;
   StandIns stand_ins_;
   std::list<Grant*> grants_;
   std::optional<Caller> dialer_;

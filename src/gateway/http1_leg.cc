@@ -111,7 +111,7 @@ Async<> Http1Leg<kReadsRequests>::Flush() {
 }
 
 template <bool kReadsRequests>
-void Http1Leg<kReadsRequests>::Abort() {
+void Http1Leg<kReadsRequests>::Abort(Because /*because*/) {
   closing_ = true;
   // A client must be able to read a whole reply. To one of HTTP/1.0, a close would end any.
   if (kReadsRequests && (sent_all() || parser_->is_1_1())) {

@@ -21,7 +21,7 @@ class Http1Leg final : public Leg {
   void WriteBody(std::string_view piece) override;
   void WriteEnd(const http::Fields& trailers) override;
   Async<> Flush() override;
-  void Abort() override;
+  void Abort(Because because) override;
 
   bool read_all() const { return has_head_ && parser_->done(); }
   // Whether the line can carry another exchange.

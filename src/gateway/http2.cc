@@ -8,9 +8,9 @@ namespace space::gateway {
 namespace {
 
 constexpr uint32_t kMaxStreams = 100;
-// The guest is near, and upstreams may be far.
-constexpr uint32_t kGuestWindow = 128 * kKiB;
-constexpr uint32_t kUpstreamWindow = kMiB;
+// Streams keep HTTP/2's first window of 64 KiB, but for a few that carry much.
+constexpr int32_t kWideWindow = kMiB;
+constexpr int32_t kConnectionWindow = 16 * kWideWindow;
 constexpr size_t kSendBatch = 64 * kKiB;
 // A peer that asks for more replies than this without reading them is dropped.
 constexpr size_t kMaxQueuedFrames = 2000;
@@ -43,7 +43,7 @@ class Http2Session::StreamLeg final : public Leg {
     if (id_ > 0) owner_->legs_[id_] = this;
   }
   ~StreamLeg() override {
-    Abort();
+    Abort(Because::kUnwanted);
     owner_->legs_.erase(id_);
   }
 
@@ -64,6 +64,10 @@ class Http2Session::StreamLeg final : public Leg {
   }
 
   Async<> AwaitBody() override {
+    if (!wide_ && !failure_ && owner_->wide_windows_ != nullptr &&
+        (total_ += passed_on_) >= 128 * kKiB && (wide_ = owner_->wide_windows_->Take())) {
+      nghttp2_session_set_local_window_size(session(), 0, id_, kWideWindow);
+    }
     nghttp2_session_consume_stream(session(), id_, std::exchange(passed_on_, 0));
     owner_->WakeSender();
     while (received_.empty() && !read_ended_ && !failure_) co_await readable_.Wait(kNever);
@@ -116,11 +120,17 @@ class Http2Session::StreamLeg final : public Leg {
     co_return Ok();
   }
 
-  void Abort() override {
+  bool unprocessed() const override { return unprocessed_; }
+
+  void Abort(Because because) override {
     if (!failure_ && id_ > 0) {
       // A server that has answered in full may tell the client to stop sending.
       const bool answered = end_sent_ && owner_->on_request_;
-      nghttp2_submit_rst_stream(session(), 0, id_, answered ? NGHTTP2_NO_ERROR : NGHTTP2_CANCEL);
+      nghttp2_submit_rst_stream(session(), 0, id_,
+                                answered                           ? NGHTTP2_NO_ERROR
+                                : because == Because::kUnprocessed ? NGHTTP2_REFUSED_STREAM
+                                : because == Because::kBroken      ? NGHTTP2_INTERNAL_ERROR
+                                                                   : NGHTTP2_CANCEL);
       owner_->WakeSender();
     }
     Fail("the stream was cancelled");
@@ -171,13 +181,12 @@ class Http2Session::StreamLeg final : public Leg {
     writable_.NotifyAll();
   }
 
-  void OnClosed(std::string_view why) {
+  void OnClosed(std::string_view why, bool unprocessed = false) {
+    unprocessed_ |= unprocessed;
     const bool cut_short = !failure_ && !end_sent_;
     Fail(why);
     if (cut_short && on_cancel) on_cancel();
   }
-
-  int32_t id() const { return id_; }
 
  private:
   nghttp2_session* session() const { return owner_->session_; }
@@ -210,6 +219,7 @@ class Http2Session::StreamLeg final : public Leg {
   Http2Session* owner_;
   int32_t id_;                    // 0 until a request has been written.
   std::optional<Error> failure_;  // The stream is closed.
+  bool unprocessed_ = false;
 
   Head head_;
   size_t head_bytes_ = 0;
@@ -219,6 +229,8 @@ class Http2Session::StreamLeg final : public Leg {
   std::string received_;
   std::string piece_;
   size_t passed_on_ = 0;
+  uint64_t total_ = 0;
+  Quota::Place wide_;
   http::Fields trailers_in_;
   bool read_ended_ = false;
   Condition readable_;
@@ -278,22 +290,27 @@ struct Http2Callbacks {
     return 0;
   }
 
-  static int NotSent(nghttp2_session* /*session*/, const nghttp2_frame* frame, int /*error*/,
+  static int NotSent(nghttp2_session* /*session*/, const nghttp2_frame* frame, int error,
                      void* owner) {
     auto* leg = Of(owner).Find(frame->hd.stream_id);
-    if (leg != nullptr && frame->hd.type == NGHTTP2_HEADERS) leg->Abort();
+    if (leg == nullptr || frame->hd.type != NGHTTP2_HEADERS) return 0;
+    // After a GOAWAY, no new stream may start.
+    if (error == NGHTTP2_ERR_START_STREAM_NOT_ALLOWED)
+      leg->OnClosed("the connection is closing", true);
+    leg->Abort(Leg::Because::kBroken);
     return 0;
   }
 
   static int Closed(nghttp2_session* /*session*/, int32_t id, uint32_t code, void* owner) {
     if (auto* leg = Of(owner).Find(id))
-      leg->OnClosed(StrCat("the stream was reset with ", nghttp2_http2_strerror(code)));
+      leg->OnClosed(StrCat("the stream was reset with ", nghttp2_http2_strerror(code)),
+                    code == NGHTTP2_REFUSED_STREAM);
     return 0;
   }
 };
 
-Http2Session::Http2Session(Line* line, OnRequest on_request)
-    : line_(line), on_request_(std::move(on_request)) {
+Http2Session::Http2Session(Line* line, OnRequest on_request, Quota* wide_windows)
+    : line_(line), on_request_(std::move(on_request)), wide_windows_(wide_windows) {
   nghttp2_session_callbacks* callbacks = nullptr;
   nghttp2_option* options = nullptr;
   // As with `new`, a lack of memory ends the process.
@@ -314,13 +331,10 @@ Http2Session::Http2Session(Line* line, OnRequest on_request)
   nghttp2_option_del(options);
   nghttp2_session_callbacks_del(callbacks);
 
-  const uint32_t window = on_request_ ? kGuestWindow : kUpstreamWindow;
-  const std::array<nghttp2_settings_entry, 3> settings = {
-      {{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMaxStreams},
-       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, window},
-       {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}}};
-  nghttp2_submit_settings(session_, 0, settings.data(), on_request_ ? 2 : 3);
-  nghttp2_session_set_local_window_size(session_, 0, 0, static_cast<int32_t>(8 * window));
+  const std::array<nghttp2_settings_entry, 2> settings = {
+      {{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMaxStreams}, {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}}};
+  nghttp2_submit_settings(session_, 0, settings.data(), on_request_ ? 1 : 2);
+  nghttp2_session_set_local_window_size(session_, 0, 0, kConnectionWindow);
 }
 
 Http2Session::~Http2Session() {

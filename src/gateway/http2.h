@@ -6,6 +6,7 @@
 
 #include "gateway/leg.h"
 #include "gateway/line.h"
+#include "gateway/quota.h"
 
 struct nghttp2_session;
 
@@ -17,8 +18,9 @@ class Http2Session {
   // Is given each request of a guest's, once its head has come.
   using OnRequest = std::function<void(std::unique_ptr<Leg>)>;
 
-  // With no `on_request`, it is the client of an upstream.
-  Http2Session(Line* line, OnRequest on_request);
+  // With no `on_request`, it is the client of an upstream. That may be far away, so a long download
+  // gets a wide window if `wide_windows` has a place.
+  Http2Session(Line* line, OnRequest on_request, Quota* wide_windows = nullptr);
   Http2Session(const Http2Session&) = delete;
   Http2Session& operator=(const Http2Session&) = delete;
   ~Http2Session();
@@ -39,6 +41,7 @@ class Http2Session {
 
   Line* line_;
   OnRequest on_request_;
+  Quota* wide_windows_;
   nghttp2_session* session_ = nullptr;
   std::map<int32_t, StreamLeg*> legs_;
   std::unique_ptr<StreamLeg> arriving_;  // A request whose head is still being read.

@@ -29,12 +29,12 @@ void Swap(std::string& value, const std::string& placeholder, const std::string&
   if (credentials) value = StrCat(kBasic, ToBase64(*credentials));
 }
 
-bool Matches(const policy::HeaderRule& rule, const Head& request, const std::string& host,
-             uint16_t port) {
+bool Matches(const policy::HeaderRule& rule, const std::string& host, uint16_t port,
+             std::string_view method, std::string_view path) {
   const policy::Destination& to = rule.to;
   return to.HasName(host) && to.HasPort(port) &&
-         (to.methods.empty() || std::ranges::count(to.methods, request.method) > 0) &&
-         policy::IsSurelyUnder(request.path(), to.path_prefix);
+         (to.methods.empty() || std::ranges::count(to.methods, method) > 0) &&
+         policy::IsSurelyUnder(path, to.path_prefix);
 }
 
 Error Unusable(const SecretUse& use) {
@@ -71,8 +71,10 @@ bool Keyring::MayGo(const SecretUse& use, const std::string& host, uint16_t port
   if (found == held_.end()) return false;
   const policy::Scope& scope = found->second.secret.scope;
   const auto binds = [&](const policy::HeaderRule& rule) {
-    return rule.to.HasName(host) &&
-           std::ranges::count(rule.bindings, use.secret, &policy::HeaderBinding::secret) > 0;
+    return Matches(rule, host, port, use.method, use.path) &&
+           std::ranges::any_of(rule.bindings, [&](const policy::HeaderBinding& binding) {
+             return binding.secret == use.secret && EqualsIgnoringCase(binding.header, use.header);
+           });
   };
   return policy::AnyHas(scope.hosts, host, port) && scope.HasHeader(use.header) &&
          (!use.placeholder.empty() || std::ranges::any_of(rules_, binds));
@@ -87,10 +89,11 @@ Result<std::vector<SecretUse>> Keyring::FindUses(const Head& request, const std:
     });
   };
   for (const policy::HeaderRule& rule : rules_) {
-    if (!Matches(rule, request, host, port)) continue;
+    if (!Matches(rule, host, port, request.method, request.path())) continue;
     for (const policy::HeaderBinding& binding : rule.bindings) {
       if (set_by_rule(binding.header)) continue;
-      uses.push_back({binding.secret, binding.header, "", binding.prefix});
+      uses.push_back({binding.secret, binding.header, "", binding.prefix, request.method,
+                      std::string(request.path())});
       if (!MayGo(uses.back(), host, port)) return Unusable(uses.back());
     }
   }

@@ -17,6 +17,9 @@ struct SecretUse {
   std::string header;
   std::string placeholder;  // What it replaces. If empty, a rule sets the header.
   std::string prefix;
+  // Of the request, if a rule sets the header.
+  std::string method;
+  std::string path;
 
   bool operator==(const SecretUse&) const = default;
 };

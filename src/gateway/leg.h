@@ -30,7 +30,10 @@ class Leg {
   virtual Async<> Flush() = 0;
 
   // Fails all that waits. The peer can tell that an unfinished message was cut short.
-  virtual void Abort() = 0;
+  enum class Because : uint8_t { kUnwanted, kBroken, kUnprocessed };
+  virtual void Abort(Because because) = 0;
+  // Of an upstream with no response: it said that it has not acted on the request.
+  virtual bool unprocessed() const { return false; }
 
   // Called if the peer gives up, where the protocol can say so.
   std::function<void()> on_cancel;

@@ -19,7 +19,10 @@ class Line {
 
   // These are above TLS, once that has been started.
   Input& input() { return plain_ ? *plain_ : raw_; }
-  Async<> Write(std::string_view data) { return input().stream()->Write(data, kStallPatience); }
+  Async<> Write(std::string_view data) {
+    written_ += data.size();
+    return input().stream()->Write(data, kStallPatience);
+  }
   // The peer reads to the end, and can still send.
   Task<> Finish();
 
@@ -36,6 +39,8 @@ class Line {
   // Nothing has come from the peer, not even its close.
   bool IsQuiet();
   bool PeerHasClosed();
+  // It grows whenever bytes pass.
+  uint64_t activity() const { return raw_.total() + written_; }
 
  private:
   bool HasEvents(int16_t events);
@@ -44,6 +49,7 @@ class Line {
   Input raw_;
   std::optional<tls::TlsStream> tls_;
   std::optional<Input> plain_;
+  uint64_t written_ = 0;
 };
 
 }  // namespace space::gateway

@@ -2,15 +2,15 @@
 // nothing, and outlives the server: the next one connects to the same socket.
 #pragma once
 
+#include "dialer/protocol.h"
 #include "policy/credentials.h"
 #include "policy/log_entry.h"
 #include "policy/policy.h"
 
 namespace space::gateway {
 
-// Changes with any message here or in dialer/protocol.h, and with any struct inside one. A server
-// replaces a gateway of another version.
-inline constexpr uint32_t kProtocolVersion = 1;
+// A server replaces a gateway of another version.
+using dialer::kProtocolVersion;
 
 struct Done {};
 
@@ -62,6 +62,7 @@ struct Settings {
 struct Configure {
   static constexpr uint8_t kOp = 3;
   using Reply = Done;
+  uint32_t version = kProtocolVersion;
 };
 
 struct News {

@@ -17,6 +17,7 @@ inline Error Malformed(std::string reason) {
 // By a rule of the policy's or of the dialer's.
 inline Error DeniedBy(const std::string& rule) {
   return Denied(rule, rule == "private"   ? "its address is private or the host's own"
+                      : rule == "limit"   ? "the sandbox has too many connections or requests open"
                       : rule == "default" ? "no rule of the sandbox's network policy allows it"
                                           : "the sandbox's network policy forbids it");
 }

@@ -123,6 +123,10 @@ Result<Screened> ScreenRequest(Head& request, Site& site, uint16_t port, bool ru
   if (screened.websocket)
     request.headers.insert(request.headers.end(),
                            {{"Connection", "Upgrade"}, {"Upgrade", "websocket"}});
+  screened.overrides =
+      !rules_read_requests && std::ranges::any_of(request.headers, [](const auto& header) {
+        return Reroutes(header.first, true);
+      });
   // gRPC servers insist on it.
   if (takes_trailers) request.headers.emplace_back("TE", "trailers");
   return screened;

@@ -16,6 +16,7 @@ struct Site {
 struct Screened {
   bool websocket = false;
   bool expects_continue = false;
+  bool overrides = false;  // It keeps a header that may stand for its method or path.
 };
 
 // Refuses the request, or rewrites it to be passed on. An empty `site` is filled in.

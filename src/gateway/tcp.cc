@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMaxConnections = 512;
 constexpr Duration kSweepInterval = 1s;
 // A guest that has only closed its sending side looks the same as one that has left.
-constexpr int kSweepsForHalfClosed = 5;
+constexpr Duration kHalfClosedPatience = 15s;
 
 }  // namespace
 
@@ -65,12 +65,14 @@ Task<> TcpService::Sweep() {
     co_await Sleep(kSweepInterval);
     // glibc would keep the buffers of those that have ended.
     if (entries_.size() < before) malloc_trim(0);
-    for (auto& [client, sweeps_since_leaving] : entries_) {
-      const bool left = client.unwatched && client.line.PeerHasClosed();
-      sweeps_since_leaving = left ? sweeps_since_leaving + 1 : 0;
-      if (sweeps_since_leaving > kSweepsForHalfClosed ||
-          Passed(client.last_active + kStallPatience))
+    for (auto& [client, activity, quiet_since] : entries_) {
+      if (std::exchange(activity, client.line.activity()) != client.line.activity())
+        quiet_since = After(0ms);
+      if (Passed(quiet_since + kStallPatience) ||
+          (client.unwatched && Passed(quiet_since + kHalfClosedPatience) &&
+           client.line.PeerHasClosed())) {
         client.Cut();
+      }
     }
   }
   sweeping_ = false;

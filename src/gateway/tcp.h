@@ -22,7 +22,8 @@ class TcpService {
         : client(gateway, std::move(socket), to) {}
 
     Client client;
-    int sweeps_since_leaving = 0;
+    uint64_t activity = 0;
+    Deadline quiet_since = After(0ms);
   };
 
   Task<> AcceptAll(std::shared_ptr<AsyncFd> listener);

@@ -45,7 +45,6 @@ Async<> Tunnel::Send(bool unclassified) {
     }
     input.Consume(bytes.size());
     flow_->tally.bytes_sent += bytes.size();
-    client_->last_active = After(0ms);
     CO_TRY(co_await upstream_->Write(bytes));
     if (input.ended()) break;
     CO_TRY(co_await input.Fill(kNever));
@@ -60,7 +59,6 @@ Async<> Tunnel::Receive() {
     input.Consume(bytes.size());
     upstream_spoke_ |= !bytes.empty() || input.ended();
     flow_->tally.bytes_received += bytes.size();
-    client_->last_active = After(0ms);
     CO_TRY(co_await client_->line.Write(redactor_.Feed(bytes)));
     if (input.ended()) break;
     CO_TRY(co_await input.Fill(kNever));

@@ -12,6 +12,7 @@ Async<> Input::Fill(Deadline deadline) {
   CO_TRY_ASSIGN(const size_t count,
                 co_await stream_->ReadSome({bytes_.get() + end_, capacity_ - end_}, deadline));
   end_ += count;
+  total_ += count;
   ended_ = count == 0;
   co_return Ok();
 }

@@ -20,6 +20,8 @@ class Input {
   std::string_view view() const { return {bytes_.get() + begin_, end_ - begin_}; }
   void Consume(size_t count) { begin_ += count; }
   bool ended() const { return ended_; }
+  // Of all that was ever read.
+  uint64_t total() const { return total_; }
 
   // Reads more, or notes the end of the stream. With no room left, it fails with kTooLarge.
   Async<> Fill(Deadline deadline);
@@ -30,6 +32,7 @@ class Input {
   size_t capacity_;
   size_t begin_ = 0;
   size_t end_ = 0;
+  uint64_t total_ = 0;
   bool ended_ = false;
 };
 

@@ -32,6 +32,11 @@ std::optional<std::string> Loosest(std::string_view path) {
       decoded.find("%u") != std::string::npos || DecodeOnce(decoded) != decoded) {
     return std::nullopt;
   }
+  // Some servers drop parameters before they decode, and some after.
+  for (const std::string_view segment : Split(path, '/')) {
+    const std::string_view parameters = segment.substr(std::min(segment.find(';'), segment.size()));
+    if (DecodeOnce(DecodeOnce(parameters)).find('/') != std::string::npos) return std::nullopt;
+  }
   std::string loosest;
   for (std::string_view segment : Split(decoded, '/')) {
     segment = Trim(segment.substr(0, segment.find_first_of(";?#")));

@@ -74,6 +74,11 @@ bool Policy::AllowsAnything() const {
   return default_allow || std::ranges::any_of(rules, &Rule::allow);
 }
 
+bool Policy::DeniesAddresses() const {
+  return std::ranges::any_of(rules,
+                             [](const Rule& rule) { return !rule.allow && !rule.to.is_name(); });
+}
+
 bool Policy::ReadsRequests() const {
   return std::ranges::any_of(rules, [](const Rule& rule) { return rule.to.reads_requests(); });
 }

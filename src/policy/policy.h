@@ -53,6 +53,7 @@ struct Policy {
   std::vector<Destination> exemptions;
 
   bool AllowsAnything() const;
+  bool DeniesAddresses() const;
   bool ReadsRequests() const;
   bool IsExempt(const Attempt& attempt) const;
   // Whether TLS with this server name is terminated.

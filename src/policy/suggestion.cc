@@ -39,6 +39,10 @@ void Suggestion::Add(const Decision& decision) {
   Use& use = ports[decision.port];
   if (!IsPlainMethod(decision.method)) {
     use.unread = true;
+    // Only for what was allowed: a guest must not talk its way into a weaker promise.
+    use.needs_exemption |= !is_address && decision.allow && decision.error.empty() &&
+                           decision.protocol == Protocol::kTcp &&
+                           (decision.port == 80 || decision.port == 443);
   } else {
     use.methods.insert(decision.method);
     use.common_path = Shorten(use.common_path.value_or(decision.path), decision.path);
@@ -55,6 +59,8 @@ Document Suggestion::Build() const {
     for (const auto& [port, use] : ports) {
       Destination& to = allow.emplace_back(Destination::Parse(host).value_or(Destination()));
       to.ports = {port};
+      if (use.needs_exemption && document.exemptions.size() < kMaxDestinations)
+        document.exemptions.push_back(to);
       if (use.unread) continue;
       if (use.methods.size() <= kMaxMethods) to.methods = {use.methods.begin(), use.methods.end()};
       to.path_prefix = use.common_path.value_or("");

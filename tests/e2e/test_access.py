@@ -11,6 +11,7 @@ ORG = "org_01890000-0000-7000-8000-000000000000"
 BODIES = {
     "command": ["true"], "path": "/tmp/f", "length": 1, "data_base64": "", "entries": [],
     "old_path": "a", "new_path": "b", "target": "t", "signal": 1, "timeout": "1h",
+    "network_policy": {"mode": "inherit_template_default"}, "egress": {"default_action": "deny"},
 }  # fmt: skip
 
 
@@ -35,6 +36,8 @@ def every_call(server, box):
             .get("application/json")
         )
         required = contract.resolve(body["schema"]).get("required", []) if body else []
+        if template.endswith("/network-policy"):
+            required = ["egress"]
         yield (
             template,
             {
@@ -69,11 +72,19 @@ def test_another_organisation_sees_nothing(box, client, server):
     )
     other = Client(client.url, key)
     box.put("/tmp/f", b"secret").ok()
+    client.request("PUT", "/v1/secrets/base", {"value": "a dummy value", "hosts": ["a.test"]}).ok()
+    box.run("getent hosts a.test")
+    assert box.get("/network-log").ok()["data"]
     for template, call in every_call(server, box):
-        if "{" in template and "templates" not in template:
+        if "secrets/" in template and call["method"] == "PUT":
+            assert "no secret base" in other.request(**call).error(422)["message"]
+        elif "{" in template and "templates" not in template:
             error = other.request(**call).error(404, "not_found")
-            assert re.match("no (sandbox|operation) ", error["message"]), template
-    assert other.sandbox_ids() == []
+            assert re.match("no (sandbox|operation|secret) ", error["message"]), template
+    other.post("/v1/sandboxes", {"template": "base", "secrets": [{"name": "base"}]}).error(422)
+    for listing in ("sandboxes", "secrets", "network-logs"):
+        assert other.get(f"/v1/{listing}").ok()["data"] == []
+    client.request("DELETE", "/v1/secrets/base").ok()
     assert box.fetch("/tmp/f").body == b"secret"
 
     same = {"headers": {"Idempotency-Key": "shared"}, "body": {"template": "base"}}

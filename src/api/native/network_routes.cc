@@ -86,7 +86,7 @@ class LogFrames final : public FrameSource {
       frames.emplace_back(MakeFrame("network", {{"entry", Describe(entry)}})).id = after_ =
           entry.id;
     ended_ = gone && entries.size() < kFramesAtOnce;
-    if (ended_) frames.push_back(ClosedFrame("sandbox_deleted"));
+    if (ended_) frames.push_back(ClosedFrame("backend_closed"));
     co_return frames;
   }
 
