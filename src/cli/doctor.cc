@@ -157,8 +157,8 @@ Result<int> Doctor(const Arguments& arguments) {
     examination.Add(ExamineJail(
         *config, choice ? choice->settings
                         : FindVmm(*config, vmm::VmmKind::kQemu, vmm::Accelerator::kEmulated)));
-    examination.Add(DescribeRuntime(choice));
     examination.Add(ExamineNetwork());
+    examination.Add(DescribeRuntime(choice));
   }
   examination.Print(arguments.json, chosen);
   return examination.passed() ? 0 : 1;

@@ -29,7 +29,10 @@ Result<std::string> ReadUnseenLine(const termios& usual, std::string_view name) 
   tcsetattr(STDIN_FILENO, TCSAFLUSH, &usual);
   std::ignore = WriteAll(STDERR_FILENO, "\n");
   TRY(outcome);
-  if (count > 0 && line[count - 1] == static_cast<char>(usual.c_cc[VINTR])) raise(SIGINT);
+  if (count > 0 && line[count - 1] == static_cast<char>(usual.c_cc[VINTR])) {
+    std::signal(SIGINT, SIG_DFL);
+    raise(SIGINT);
+  }
   if (count == std::ssize(line)) {
     return MakeError(ErrorKind::kInvalid, "the value is too long for a terminal; pipe it in");
   }

@@ -28,7 +28,9 @@ def test_a_terminal_has_a_size_and_job_control(box, client):
         terminal.type(b"stty size; tty\n")
         terminal.expect(b"30 100\r\n/dev/pts/")
         terminal.send("resize", cols=132, rows=43)
-        terminal.type(b"stty size; python3 -c 'print(6 * 7); input()'\n")
+        # Not one long wait: Python misses a signal that comes just before it blocks.
+        waits = b"import time; print(6 * 7); [time.sleep(0.1) for _ in range(9999)]"
+        terminal.type(b"stty size; python3 -c '%s'\n" % waits)
         terminal.expect(b"43 132\r\n42")
         terminal.type(b"\x03")
         terminal.expect(b"KeyboardInterrupt")

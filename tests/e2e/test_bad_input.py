@@ -53,9 +53,9 @@ def raw_exchange(client, data):
         (b'{"template": "base", "idle_timeout": 5}', 422, "not a duration"),
         (b'{"template": "base", "runtime": "docker"}', 422, "runtime"),
         (
-            b'{"template": "base", "network_policy": {"egress": {"default_action": "allow"}}}',
-            412,
-            "no network",
+            b'{"template": "base", "network_policy": {"egress": {"default_action": "open"}}}',
+            422,
+            "network_policy.egress.default_action",
         ),
         (b'{"name": "' + b"x" * (2 << 20) + b'"}', 413, "2097152 bytes"),
     ],

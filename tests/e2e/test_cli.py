@@ -278,6 +278,7 @@ def test_doctor(server, tmp_path):
     assert report["ok"]
     assert report["accelerator"] == server.client.get("/v1/host").ok()["accelerator"]
     assert "because" in report["checks"][-1]["detail"]
+    assert "can hand a guest's traffic" in report["checks"][-2]["detail"]
     (tmp_path / "config.toml").write_text('[vm]\nruntime = "qemu"\nqemu = "/missing/qemu"\n')
     broken = space("doctor", "--data-dir", tmp_path)
     assert (broken.returncode, b"fix: apt-get install qemu-system-x86" in broken.stdout) == (

@@ -157,7 +157,8 @@ def test_a_dead_vmm_gives_a_failed_sandbox(own_server, server_is_down):
     assert "VMM" in described["conditions"][0]["message"]
     refusal = box.post("/commands", {"command": ["true"]}).error(409)
     assert refusal["details"] == {"reason": "sandbox_not_running", "state": "failed"}
-    assert [path.name for path in (server.state / "vms").iterdir()] == [server.vm_of(neighbour)]
+    vm = server.vm_of(neighbour)
+    assert set(os.listdir(server.state / "vms")) == {vm, vm.replace("vm_", "gw_")}
     assert server.client.get("/v1/host").ok()["used"]["sandboxes"] == 1
     assert neighbour.out("echo ok") == "ok"
     box.delete()
@@ -199,7 +200,7 @@ def footprint(server):
         "descriptors": len(os.listdir(f"/proc/{server.process.pid}/fd")),
         "namespaces": len(namespaces),
         "mounts": Path("/proc/self/mountinfo").read_text(),
-        "cgroups": [vm for parent in server.cgroups() for vm in parent.glob("vm_*")],
+        "cgroups": [jail for parent in server.cgroups() for jail in parent.glob("*/")],
         "files": sorted(server.state.rglob("*")),
         "rows": server.sql(
             "SELECT (SELECT COUNT(*) FROM sandboxes), (SELECT COUNT(*) FROM sessions)"
@@ -214,10 +215,11 @@ def test_cycles_with_a_crash_leak_nothing(server, own_server, cycles):
     server.await_full_pool()
     own = own_server()
     client = own.client
-    client.create().delete()
+    policies = [{"egress": {"default_action": action}} for action in ("allow", "deny")]
+    client.create(network_policy=policies[0]).delete()
     start = footprint(own)
     for cycle in range(cycles):
-        box = client.create()
+        box = client.create(network_policy=policies[cycle % 2])
         box.out(["true"])
         if cycle == cycles // 2:
             client.post("/v1/sandboxes", {"template": "base"}).ok()

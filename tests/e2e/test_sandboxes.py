@@ -59,7 +59,7 @@ def test_the_base_template(box):
     box.out("type bash ps pgrep python python3 pip node npm git curl")
     box.python("import ensurepip, venv, ssl; assert ssl.create_default_context().get_ca_certs()")
     assert box.out("node -p '6 * 7'") == "42"
-    assert box.out("cat /etc/resolv.conf") == ""
+    assert box.out("cat /etc/resolv.conf") == "nameserver 169.254.0.22"
     assert box.out("cd /etc/apt; find . -type f -not -path './trusted*' | sort").split() == [
         "./apt.conf.d/01autoremove", "./apt.conf.d/70debconf", "./sources.list.d/debian.sources",
     ]  # fmt: skip
