@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <boost/json/stream_parser.hpp>
 
@@ -37,8 +38,8 @@ Result<json::object> ParseJsonObject(std::string_view text) {
   const size_t consumed = parser.write(text, error);
   if (!error) parser.finish(error);
   if (error) {
-    return MakeError(ErrorKind::kInvalid, "malformed JSON at byte ", consumed, ": ",
-                     error.message());
+    return MakeError(ErrorKind::kInvalid, "malformed JSON at byte ", consumed, ", on line ",
+                     1 + std::ranges::count(text.substr(0, consumed), '\n'), ": ", error.message());
   }
   json::value value = parser.release();
   if (!value.is_object()) return MakeError(ErrorKind::kSchema, "the JSON must be an object");

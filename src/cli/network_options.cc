@@ -180,8 +180,7 @@ Result<json::object> SecretBody(const SecretArguments& secret) {
 }
 
 Result<std::string> SecretValue(std::string_view input) {
-  input = WithoutByteOrderMark(input);
-  if (input.ends_with('\n')) input.remove_suffix(input.ends_with("\r\n") ? 2 : 1);
+  input = Trim(WithoutByteOrderMark(input));
   if (input.empty()) {
     return MakeError(ErrorKind::kInvalid,
                      "no value came on stdin; --keep-value changes a secret without one");

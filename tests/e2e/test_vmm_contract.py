@@ -5,6 +5,7 @@ SPACE_TEST_FIRECRACKER names a Firecracker binary, and SPACE_TEST_FIRECRACKER_SE
 filter for a build that has none.
 """
 
+import http.client
 import json
 import os
 import random
@@ -13,8 +14,10 @@ import signal
 import stat
 import subprocess
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from harness.client import WAIT, Run
@@ -104,6 +107,20 @@ def test_the_network_goes_through_the_gateway(server, internet):
     assert [each.headers["x-api-key"] for each in internet.requests] == [value]
     assert not internet.seen_at(FORBIDDEN)
     box.delete()
+
+
+def test_a_preview_reaches_the_guests_loopback(box):
+    page = os.urandom(300_000)
+    box.put("page", page).ok()
+    box.start(["python3", "-m", "http.server", "--bind", "127.0.0.1", "8000"])
+    url = box.post("/ports/8000/open", {"visibility": "public"}).ok()["exposure"]["url"]
+
+    def fetch():
+        with closing(http.client.HTTPConnection(*box.client.address)) as connection:
+            connection.request("GET", "/page", headers={"Host": urlsplit(url).netloc})
+            return connection.getresponse().read()
+
+    eventually(lambda: fetch() == page)
 
 
 def test_the_disk_is_rate_limited(box):
