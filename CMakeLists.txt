@@ -9,6 +9,7 @@ endif()
 
 option(SPACE_TESTS "Build the unit tests" OFF)
 option(SPACE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(SPACE_FUZZ "Build the fuzzers, and instrument everything for libFuzzer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -38,6 +39,12 @@ if(SPACE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 else()
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+if(SPACE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  # Asio would reuse a coroutine's frame, and so hide a use after its end from ASan.
+  add_compile_definitions(BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING
+    BOOST_ASIO_DISABLE_SMALL_BLOCK_RECYCLING)
 endif()
 include_directories(src ${CMAKE_BINARY_DIR}/generated)
 

@@ -3,11 +3,22 @@ space_static_program(gateway_probe programs/gateway_probe.cc space_wire space_ba
 space_static_program(cgroup_trial programs/cgroup_trial.cc space_launcher space_base)
 add_custom_target(test_programs DEPENDS jail_probe gateway_probe cgroup_trial)
 
+if(SPACE_TESTS OR SPACE_FUZZ)
+  add_library(space_stopped_clock STATIC support/clock.cc)
+  target_include_directories(space_stopped_clock PUBLIC .)
+  target_precompile_headers(space_stopped_clock REUSE_FROM space_pch)
+  target_link_options(space_stopped_clock INTERFACE
+    -Wl,--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
+  add_subdirectory(fuzz)
+endif()
+
 if(SPACE_TESTS)
   get_property(sources GLOBAL PROPERTY SPACE_TEST_SOURCES)
-  file(GLOB support CONFIGURE_DEPENDS support/*.cc)
-  add_executable(unit_tests ${sources} ${support})
+  add_executable(unit_tests ${sources} fuzz/corpus_test.cc support/loop.cc support/property.cc)
+  set_source_files_properties(fuzz/corpus_test.cc PROPERTIES
+    COMPILE_DEFINITIONS SPACE_FUZZ_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
   target_include_directories(unit_tests PRIVATE .)
-  target_link_libraries(unit_tests PRIVATE space_cli space_guest GTest::gmock_main ${RAPIDCHECK})
+  target_link_libraries(unit_tests PRIVATE space_cli space_dialer space_fuzz space_guest
+    GTest::gmock_main ${RAPIDCHECK})
   target_precompile_headers(unit_tests PRIVATE ${SPACE_COMMON_HEADERS} <gmock/gmock.h>)
 endif()
