@@ -21,6 +21,20 @@ TEST(Crypto, SecretsAreEqualOnlyInFull) {
   EXPECT_FALSE(SecretsEqual("", secret));
 }
 
+RC_GTEST_PROP(Crypto, DecryptsOnlyWhatIsUnchanged, ()) {
+  const std::string key = Sha256("key");
+  const std::string plain = AnyBytes();
+  const std::string context = AnyBytes();
+  std::string sealed = Encrypt(key, plain, context);
+  RC_ASSERT(Decrypt(key, sealed, context).value() == plain);
+  RC_ASSERT(Encrypt(key, plain, context) != sealed);
+  RC_ASSERT(!Decrypt(Sha256("another"), sealed, context));
+  RC_ASSERT(!Decrypt(key, sealed, context + 'x'));
+  RC_ASSERT(!Decrypt(key, sealed.substr(0, AnyBelow(sealed.size())), context));
+  sealed[AnyBelow(sealed.size())] ^= static_cast<char>(1 + AnyBelow(255));
+  RC_ASSERT(!Decrypt(key, sealed, context));
+}
+
 RC_GTEST_PROP(Base64, RoundTrips, ()) {
   const std::string data = AnyBytes();
   RC_ASSERT(FromBase64(ToBase64(data)).value() == data);

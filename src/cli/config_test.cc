@@ -1,6 +1,7 @@
 #include "cli/config.h"
 
 #include "support/temp_dir.h"
+#include "tls/trust.h"
 
 namespace space::cli {
 namespace {
@@ -80,6 +81,105 @@ TEST(Config, OnlyANamedFileHasToExist) {
   EXPECT_EQ(Must(LoadConfig("", data.path())).worker.pool_size, 9U);
   EXPECT_THAT(LoadConfig(data / "other.toml", data.path()),
               Fails(ErrorKind::kNotFound, "other.toml"));
+}
+
+const std::vector<std::string> kEgressKeys = {
+    "[egress]",
+    "reachable_private = ['10.1.2.3/24', 'FD00::1']",
+    "resolvers = ['192.0.2.1', '192.0.2.2:5353', '2001:db8::1', '[2001:db8::2]:54']",
+    "proxy = 'HTTP://me:p%40ss@proxy.test:3128/'",
+    "proxy_resolves = true",
+    "log_retention = '2d'",
+    "[egress.profiles.python]",
+    "allow = ['PyPI.org.', '*.Files.test:8443', '203.0.113.0/24']",
+    "deny = ['upload.pypi.org']",
+    "[secret_sources.vault]",
+    "org = 'default'",
+    "hosts = ['*.GitHub.com.']",
+    "vault = 'https://vault.test'",
+    "mount = 'team/kv'",
+    "token_file = '/token'",
+    "refresh = '5s'"};
+
+template <typename T>
+std::string Spelt(const std::vector<T>& list) {
+  std::vector<std::string> texts;
+  for (const T& each : list) texts.push_back(each.ToString());
+  return Join(texts, " ");
+}
+
+TEST(EgressConfig, ReadsEveryKeyWhateverTheEditor) {
+  for (const std::string& text :
+       {Join(kEgressKeys, "\n"), "\xef\xbb\xbf" + Join(kEgressKeys, "\r\n") + "\r\n"}) {
+    const EgressConfig config = Must(ParseConfig(text, "f")).egress;
+    EXPECT_EQ(Spelt(config.dialer.reachable_private), "10.1.2.0/24 fd00::1/128");
+    EXPECT_EQ(Spelt(config.dialer.resolvers),
+              "192.0.2.1:53 192.0.2.2:5353 [2001:db8::1]:53 [2001:db8::2]:54");
+    const auto [host, port, credentials] = config.dialer.proxy.value();
+    EXPECT_EQ(StrCat(credentials, ' ', host, ' ', port), "me:p@ss proxy.test 3128");
+    EXPECT_TRUE(config.dialer.proxy_resolves);
+    EXPECT_EQ(config.log_retention, 48h);
+    EXPECT_EQ(Spelt(config.profiles.at("python").allow),
+              "pypi.org *.files.test:8443 203.0.113.0/24");
+    EXPECT_EQ(Spelt(config.profiles.at("python").deny), "upload.pypi.org");
+    const egress::SecretSource& source = config.sources.at("vault");
+    EXPECT_EQ(Spelt(source.hosts), "*.github.com");
+    EXPECT_EQ(source.vault.value().server.ToString(), "vault.test:443");
+    EXPECT_EQ(StrCat(source.org, ' ', source.mount, ' ', source.token_file),
+              "default team/kv /token");
+    EXPECT_EQ(source.refresh, 5s);
+  }
+}
+
+TEST(EgressConfig, ATableMayBeEmpty) {
+  for (const char* text :
+       {"[egress]", "[egress.profiles]", "[egress.profiles.a]", "[secret_sources]"})
+    EXPECT_THAT(ParseConfig(text, "f"), IsOk()) << text;
+}
+
+TEST(EgressConfig, EachRefusalSaysWhatToWrite) {
+  const std::string source = "[secret_sources.s]\norg = 'o'\nhosts = ['a.test']\n";
+  const std::pair<std::string, std::string> cases[] = {
+      {"egress.reachable_private = '10.0.0.0/8'", "must be a list"},
+      {"egress.reachable_private = ['db.internal']", "not an address or a range"},
+      {"egress.resolvers = ['dns.test']", "not an address such as"},
+      {"egress.resolvers = ['192.0.2.0/24']", "not an address such as"},
+      {"egress.resolvers = ['udp://192.0.2.1']", "not an address such as"},
+      {"egress.proxy = 'proxy.test:3128'", "must be like http://"},
+      {"egress.proxy = 'https://proxy.test'", "must be like http://"},
+      {"egress.proxy = 'http://proxy.test:99999'", "must be like http://"},
+      {"egress.proxy_resolves = true", "needs egress.proxy"},
+      {"egress.Proxy = 'http://proxy.test'", "is not a setting"},
+      {"egress.log_retention = 7", "in quotes"},
+      {"egress.profiles.p.allow = ['https://pypi.org/simple']", "no scheme or path"},
+      {"egress.profiles.p.allow = ['a.test, b.test']", "only letters"},
+      {"egress.profiles.p.alow = []", "is not a setting"},
+      {"egress.profiles.public.allow = []", "its own meaning"},
+      {"secret_sources.s.folder = '/a'", "needs an org"},
+      {"secret_sources.s.org = 'o'", "needs hosts"},
+      {"secret_sources.s.hosts = ['https://a.test']", "no scheme or path"},
+      {"secret_sources.s.hosts = ['192.0.2.1']", "a name is needed"},
+      {source, "either a folder or a vault"},
+      {source + "folder = '~/secrets'", "not an absolute path"},
+      {source + "vault = 'vault.test:8200'", "such as https://"},
+      {source + "vault = 'https://vault.test/v1/secret'", "such as https://"},
+      {source + "vault = 'https://vault.test'", "needs a token_file"},
+      {source + "mount = '../sys'", "mount"}};
+  for (const auto& [text, advice] : cases)
+    EXPECT_THAT(ParseConfig(text, "f"), Fails(ErrorKind::kInvalid, advice)) << text;
+  EXPECT_THAT(ParseConfig("egress.proxy = 'http://me:hunter 2@p.test'", "f").error().message,
+              testing::Not(testing::HasSubstr("hunter")));
+}
+
+TEST(EgressConfig, ReadsTheExtraRootsAtOnce) {
+  const TempDir directory;
+  const std::string text = StrCat("egress.extra_ca_file = '", directory / "ca.pem", '\'');
+  EXPECT_THAT(ParseConfig(text, "f"), Fails(ErrorKind::kNotFound, "ca.pem"));
+  Must(WriteFile(directory / "ca.pem", "not PEM"));
+  EXPECT_THAT(ParseConfig(text, "f"), Fails(ErrorKind::kInvalid, "no PEM certificate"));
+  const std::string pem = Must(tls::Authority::MakeRoot("root")).CertificatePem();
+  Must(WriteFile(directory / "ca.pem", pem));
+  EXPECT_EQ(Must(ParseConfig(text, "f")).egress.extra_roots, Must(tls::IndexRoots(pem)));
 }
 
 }  // namespace

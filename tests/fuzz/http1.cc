@@ -117,6 +117,7 @@ Result<> PassOn(Head& request, gateway::Site& site, gateway::Settings settings) 
   if (!verdict.allow) return gateway::DeniedBy(verdict.rule);
   Require(site.host != kDeniedHost, "a denied name is never allowed");
 
+  const policy::Scope scope = settings.placeholders.front().scope;
   Condition wants;
   gateway::Keyring keyring(&wants);
   keyring.Configure(settings);
@@ -126,8 +127,7 @@ Result<> PassOn(Head& request, gateway::Site& site, gateway::Settings settings) 
   TRY(keyring.Inject(uses, site.host, 443, &request));
   CheckFields(request.headers);
   for (const auto& field : request.headers) {
-    Require(std::ranges::count(before, field) > 0 ||
-                settings.placeholders[0].scope.HasHeader(field.first),
+    Require(std::ranges::count(before, field) > 0 || scope.HasHeader(field.first),
             "a secret goes only in its headers");
   }
   return Ok();

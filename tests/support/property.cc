@@ -19,6 +19,10 @@ std::string AnyBytes() {
       rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<char>()));
 }
 
+std::string AnyOneOf(const std::vector<std::string>& choices) {
+  return choices[AnyBelow(choices.size())];
+}
+
 std::string AnyMixOf(const std::vector<std::string>& fragments) {
   std::string text;
   for (uint64_t left = AnyBelow(24); left > 0; --left) {

@@ -16,6 +16,8 @@ namespace space {
 uint64_t AnyBelow(uint64_t limit);
 // Any bytes, NUL included.
 std::string AnyBytes();
+// One of them.
+std::string AnyOneOf(const std::vector<std::string>& choices);
 // Mostly `fragments` in any order, with some other bytes between them.
 std::string AnyMixOf(const std::vector<std::string>& fragments);
 // `bytes`, cut into pieces that are not empty.
