@@ -163,6 +163,7 @@ TEST(EgressConfig, EachRefusalSaysWhatToWrite) {
       {source + "folder = '~/secrets'", "not an absolute path"},
       {source + "vault = 'vault.test:8200'", "such as https://"},
       {source + "vault = 'https://vault.test/v1/secret'", "such as https://"},
+      {source + "vault = 'https://vault.test:99999'", "such as https://"},
       {source + "vault = 'https://vault.test'", "needs a token_file"},
       {source + "mount = '../sys'", "mount"}};
   for (const auto& [text, advice] : cases)

@@ -170,6 +170,13 @@ TEST(Suggestion, IsTight) {
   EXPECT_EQ(policy.rules[1].to, Destination{.name = "only-looked-up.test"});
 }
 
+TEST(Suggestion, ExemptsOnlyWhatWasAllowedToGoUnread) {
+  Decision ssh = Logged(Protocol::kTcp, "a.test", 443);
+  EXPECT_TRUE(Suggest({ssh}).exemptions.empty());
+  ssh.allow = true;
+  EXPECT_TRUE(Suggest({ssh}).Route({"a.test", std::nullopt, 443, Traffic::kOther}).allow);
+}
+
 RC_GTEST_PROP(Suggestion, AllowsWhatWasLogged, ()) {
   std::vector<Decision> log;
   std::vector<Attempt> attempts;

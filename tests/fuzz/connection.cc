@@ -39,6 +39,7 @@ struct Pki {
     const tls::Authority root = tls::Authority::MakeRoot("fuzz").value();
     const std::string index = tls::IndexRoots(root.CertificatePem()).value();
     gateways = gateway::Certificates(root.ToPem(), MakeSealedFile("roots", index).value());
+    guest = gateways.ForUpstream().value();
     const tls::Key key = tls::MakeKey().value();
     upstream = {root.Certify("*.site.test", key).value(), key, root.certificate()};
   }
@@ -46,7 +47,8 @@ struct Pki {
   gateway::Certificates gateways;
   tls::Identity upstream;
   tls::Context with_alpn = tls::MakeServerContext().value();
-  tls::Context plain = tls::MakeContext().value();  // As a client, it verifies nothing.
+  tls::Context plain = tls::MakeContext().value();
+  tls::Context guest;
 };
 
 char Number(char c) { return c >= '0' && c <= '9' ? static_cast<char>(c - '0') : c; }
@@ -133,7 +135,7 @@ class Play {
     Actor* guest = guests_.emplace_back(&stage_.AddActor());
     guest_has_tls_ = tls;
     stage_.tasks().Spawn(
-        guest->Run(tls ? guest->line.StartTls().Connect(pki_->plain, host,
+        guest->Run(tls ? guest->line.StartTls().Connect(pki_->guest, host,
                                                         {words.begin() + 1, words.end()}, kNever)
                        : NoHandshake()));
     stage_.tasks().Spawn(
