@@ -25,7 +25,7 @@ Result<dialer::Proxy> ParseProxy(std::string_view url) {
   const auto parsed = boost::urls::parse_uri(url);
   if (!parsed || parsed->scheme_id() != boost::urls::scheme::http ||
       parsed->encoded_host().empty() || parsed->encoded_path().size() > 1 ||
-      (parsed->has_port() && parsed->port_number() == 0)) {
+      (parsed->has_port() && ParseInt<uint16_t>(parsed->port()).value_or(0) == 0)) {
     return MakeError(
         ErrorKind::kInvalid,
         "must be like http://proxy.example.com:3128, with any user and password percent-encoded");

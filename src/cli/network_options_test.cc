@@ -104,13 +104,13 @@ TEST(SecretBody, NeitherTakesNorRepeatsAValueAmongTheArguments) {
   }
 }
 
-TEST(SecretValue, LosesOneLineEndingAndNoMore) {
-  for (const char* input : {"12345678", "12345678\n", "12345678\r\n",
+TEST(SecretValue, LosesTheSpaceAroundIt) {
+  for (const char* input : {"12345678", "12345678\n", "12345678\r\n", " 12345678\n\n",
                             "\xef\xbb\xbf"
                             "12345678"}) {
     EXPECT_EQ(Must(SecretValue(input)), "12345678");
   }
-  EXPECT_THAT(SecretValue("12345678\n\n"), Fails(kInvalid, "line break"));
+  EXPECT_THAT(SecretValue("1234\n5678\n"), Fails(kInvalid, "line break"));
   EXPECT_THAT(SecretValue("\n"), Fails(kInvalid, "no value"));
   EXPECT_THAT(SecretValue("12345678\xff"), Fails(kInvalid, "UTF-8"));
 }

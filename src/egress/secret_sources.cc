@@ -22,7 +22,7 @@ Result<VaultAddress> VaultAddress::Parse(std::string_view url) {
   const bool tls = parsed && parsed->scheme_id() == boost::urls::scheme::https;
   if (!parsed || (!tls && parsed->scheme_id() != boost::urls::scheme::http) ||
       parsed->encoded_host().empty() || parsed->encoded_path().size() > 1 ||
-      (parsed->has_port() && parsed->port_number() == 0)) {
+      (parsed->has_port() && ParseInt<uint16_t>(parsed->port()).value_or(0) == 0)) {
     return MakeError(ErrorKind::kInvalid, Quote(url),
                      " is not an address such as https://vault.example.com:8200");
   }

@@ -92,25 +92,26 @@ TEST_F(KeyringTest, RotationAndDeletionApplyAtOnce) {
 
 TEST_F(KeyringTest, FetchesAReferenceOnceForAllWhoWait) {
   secret().value = "";
+  secret().version = 2;
   Apply();
   const auto first = Start(keyring_.Obtain({use_}));
   EXPECT_THAT(keyring_.TakeWants(), testing::ElementsAre("T"));
   const auto second = Start(keyring_.Obtain({use_}));
   EXPECT_THAT(keyring_.TakeWants(), testing::IsEmpty());
-  keyring_.Supply({"T", 0, "of an older version", "", 3'600'000});
+  keyring_.Supply({"T", 1, "of an older version", "", 3'600'000});
   Settle();
   EXPECT_FALSE(first->has_value());
-  keyring_.Supply({"T", 1, kValue, "", 3'600'000});
+  keyring_.Supply({"T", 2, kValue, "", 3'600'000});
   Must(Await(first));
   Must(Await(second));
   Apply();
   Do(keyring_.Obtain({use_}));
   EXPECT_EQ(Must(Send({{"Authorization", kStandIn}}))[0].second, kValue);
 
-  secret().version = 2;
+  secret().version = 3;
   Apply();
   const auto failed = Start(keyring_.Obtain({use_}));
-  keyring_.Supply({"T", 2, "", "sealed", 0});
+  keyring_.Supply({"T", 3, "", "sealed", 0});
   EXPECT_THAT(Await(failed), Fails(kUnavailable, "sealed"));
   const auto deleted = Start(keyring_.Obtain({use_}));
   settings_.secrets.clear();

@@ -119,9 +119,10 @@ TEST(ParseCreate, NamesAWrongField) {
       {R"("idle_action": "delete")", "idle_action"},
       {R"("idle_timeout": "1h", "idle_action": "nap")", "idle_action"},
       {R"("auto_lifecycle": {})", "auto_lifecycle"},
-      {R"("network_policy": {"egress": {"default_action": "allow"}})", "network_policy"},
+      {R"("network_policy": {"egress": {"default_action": "ask"}})",
+       "network_policy.egress.default_action"},
       {R"("network_policy": {"egress": {"default_action": "deny", "allow": [{}]}})",
-       "network_policy"}};
+       "network_policy.egress.allow[0].domain"}};
   for (const auto& [members, field] : cases) EXPECT_EQ(DetailOf(Create(members), "field"), field);
 }
 
