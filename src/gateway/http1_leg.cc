@@ -7,6 +7,9 @@ namespace {
 
 namespace beast_http = boost::beast::http;
 
+constexpr size_t kHeadRoom = 512;
+constexpr uint64_t kShortBody = 16 * kKiB;
+
 void Append(std::string& out, const auto&... parts) { (internal::Append(out, parts), ...); }
 
 // Both parsers have refused line breaks in them.
@@ -53,7 +56,8 @@ void Http1Leg<kReadsRequests>::WriteHead(const Head& head) {
   // HTTP/1.0 knows neither those nor chunks.
   const bool is_1_1 = !kReadsRequests || !has_head_ || parser_->is_1_1();
   if (informational && !is_1_1) return;
-  out_.reserve(kKiB);
+  // A short body leaves with its head.
+  out_.reserve(kHeadRoom + std::min(head.length.value_or(0), kShortBody));
   if constexpr (kReadsRequests) {
     Append(out_, "HTTP/1.1 ", head.status, ' ',
            std::string_view(beast_http::obsolete_reason(beast_http::int_to_status(head.status))),

@@ -1,5 +1,6 @@
 // space-net: a sandbox's gateway, or the host's dialer. Only the launcher starts it. It is apart
 // from `space` so that each of its many processes loads few libraries.
+#include <malloc.h>
 #include <sys/prctl.h>
 
 #include <csignal>
@@ -20,6 +21,8 @@ Result<> Run(std::string_view role) {
   // Without root, the user's other processes could read its memory.
   prctl(PR_SET_DUMPABLE, 0);
   std::signal(SIGPIPE, SIG_IGN);
+  // glibc would empty its fast bins for each large block, such as a coroutine's frame.
+  mallopt(M_MXFAST, 0);
   if (role == "gateway") TRY(launcher::GiveUpFiles());
   const auto run = role == "gateway" ? gateway::RunGateway : dialer::RunDialer;
   return RunLoop(
