@@ -246,26 +246,66 @@ def test_a_deleted_secret_is_refused(holder, internet, net, way):
     assert len(internet.served()) == 1
 
 
-@pytest.mark.parametrize("change", ["deleting", "narrowing"])
-def test_revocation_cuts_the_streams_that_used_the_secret(holder, internet, net, change):
-    go_on = asyncio.Event()
+@pytest.fixture
+def go_on(internet):
+    """Each reply stops after its first line until this is called."""
+    released = asyncio.Event()
 
-    @internet.route("/")
     async def slow(request):
         await request.start()
         await request.write(b"first\n")
-        await go_on.wait()
+        await released.wait()
         await request.write(b"second\n")
         await request.end()
 
+    for path in ("/", "/kept"):
+        internet.route(path)(slow)
+    return lambda: internet.loop.call_soon_threadsafe(released.set)
+
+
+@pytest.mark.parametrize("change", ["deleting", "narrowing"])
+def test_revocation_cuts_the_streams_that_used_the_secret(holder, net, go_on, change):
     holder.allow("allowed.test", "other.test")
     doomed, spared = Http2(holder, "allowed.test"), Http2(holder, "other.test")
     for connection in (doomed, spared):
         connection.until(connection.open(headers=bearer(holder.placeholder)), b"first\n")
     (net.delete_secret() if change == "deleting" else net.put_secret(hosts=["h1.test"])).ok()
-    internet.loop.call_soon_threadsafe(go_on.set)
+    go_on()
     assert spared.until(1).body == b"first\nsecond\n"
     assert (doomed.until(1).body, doomed.ended[1]) == (b"first\n", False)
+
+
+NARROW_RULES = {
+    "path": {"destination": {"path_prefix": "/kept"}},
+    "methods": {"supported_http_methods": ["GET"]},
+}
+
+
+@pytest.mark.parametrize("by", NARROW_RULES)
+def test_narrowing_a_header_rule_cuts_a_request_in_flight(guest, internet, net, go_on, by):
+    value, wide = net.renew_secret(), header_rule()
+    guest.allow("allowed.test", network_credential_rules=[wide])
+    doomed, spared = Http2(guest, "allowed.test"), Http2(guest, "allowed.test")
+    doomed.until(doomed.open("/", method="DELETE"), b"first\n")
+    spared.until(spared.open("/kept"), b"first\n")
+    assert internet.saw(stem(value))
+    narrow = {**header_rule(**NARROW_RULES[by]), "rule_id": wide["rule_id"]}
+    guest.allow("allowed.test", network_credential_rules=[narrow])
+    go_on()
+    assert spared.until(1).body == b"first\nsecond\n"
+    assert (doomed.until(1).body, doomed.ended[1]) == (b"first\n", False)
+
+
+@each_tls_protocol
+@pytest.mark.parametrize("by", NARROW_RULES)
+def test_a_narrow_header_rule_removes_what_could_override_it(guest, internet, net, protocol, by):
+    value = net.renew_secret()
+    overrides = {"x-http-method-override": "DELETE", "x-original-url": "/private"}
+    for narrowing, kept in [({}, overrides), (NARROW_RULES[by], {})]:
+        guest.allow("allowed.test", network_credential_rules=[header_rule(**narrowing)])
+        got = delivered(internet, dial(guest, protocol, "allowed.test"), overrides, target="/kept")
+        assert got["authorization"] == value
+        assert {name: got[name] for name in overrides if name in got} == kept
 
 
 def memory_has(pid, *texts):
