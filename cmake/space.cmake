@@ -1,6 +1,6 @@
 # space_library(NAME [ASYNC] [EXCLUDE files...] [LINK libraries...])
 # Makes the current folder one library, and adds its *_test.cc files to the unit tests.
-# ASYNC libraries share the precompiled Asio header.
+# ASYNC libraries share a precompiled header that has Asio, and the others one that does not.
 function(space_library name)
   cmake_parse_arguments(arg "ASYNC" "" "EXCLUDE;LINK" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
@@ -16,6 +16,8 @@ function(space_library name)
   target_link_libraries(space_${name} PUBLIC ${arg_LINK})
   if(arg_ASYNC)
     target_precompile_headers(space_${name} REUSE_FROM space_pch)
+  else()
+    target_precompile_headers(space_${name} REUSE_FROM space_plain_pch)
   endif()
 endfunction()
 
@@ -47,3 +49,8 @@ set(SPACE_COMMON_HEADERS
   <boost/asio/steady_timer.hpp> <boost/asio/posix/stream_descriptor.hpp> <boost/json/value.hpp>
   <boost/pfr/core.hpp>)
 target_precompile_headers(space_pch PRIVATE ${SPACE_COMMON_HEADERS})
+
+set(plain_headers ${SPACE_COMMON_HEADERS})
+list(FILTER plain_headers EXCLUDE REGEX asio)
+add_library(space_plain_pch OBJECT ${CMAKE_BINARY_DIR}/generated/pch.cc)
+target_precompile_headers(space_plain_pch PRIVATE ${plain_headers})

@@ -43,5 +43,6 @@ install_build_packages() {
 build() {
   step "Building ($1)"
   cmake --preset "$1" --log-level=WARNING >/dev/null
-  cmake --build --preset "$1" --target "${@:2}"
+  # Otherwise ccache preprocesses each file that it lacks, precompiled headers and all.
+  CCACHE_DEPEND=1 cmake --build --preset "$1" --target "${@:2}"
 }
