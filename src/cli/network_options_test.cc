@@ -105,9 +105,8 @@ TEST(SecretBody, NeitherTakesNorRepeatsAValueAmongTheArguments) {
 }
 
 TEST(SecretValue, LosesTheSpaceAroundIt) {
-  for (const char* input : {"12345678", "12345678\n", "12345678\r\n", " 12345678\n\n",
-                            "\xef\xbb\xbf"
-                            "12345678"}) {
+  for (const char* input :
+       {"12345678", "12345678\n", "12345678\r\n", " 12345678\n\n", "\uFEFF12345678"}) {
     EXPECT_EQ(Must(SecretValue(input)), "12345678");
   }
   EXPECT_THAT(SecretValue("1234\n5678\n"), Fails(kInvalid, "line break"));
