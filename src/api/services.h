@@ -22,6 +22,7 @@ struct Services {
   egress::Secrets* secrets = nullptr;
   egress::Networks* networks = nullptr;
   egress::NetworkLogs* network_logs = nullptr;
+  keys::DataKeys* data_keys = nullptr;
 };
 
 }  // namespace space::api

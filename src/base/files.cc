@@ -49,7 +49,9 @@ Result<> ReplaceFile(const std::string& path, std::string_view data, mode_t mode
   TRY(CheckSystem(fchmod(file.get(), mode), "setting the mode of ", path));
   TRY(WriteAll(file.get(), data));
   TRY(CheckSystem(fsync(file.get()), "flushing ", path));
-  return Rename(temporary, path);
+  TRY(Rename(temporary, path));
+  TRY_ASSIGN(const Fd directory, Open(ParentPath(path), O_RDONLY | O_DIRECTORY));
+  return CheckSystem(fsync(directory.get()), "flushing the directory of ", path);
 }
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }

@@ -12,6 +12,8 @@ namespace space::cli {
 namespace {
 
 constexpr Duration kReplyPatience = 6min;
+constexpr Duration kRestartPatience = 30s;
+constexpr Duration kRetryPause = 200ms;
 constexpr size_t kLargestReply = 64 * kMiB;
 
 Async<> RunCommand(Endpoint endpoint, const Arguments* arguments, ClientCommand command,
@@ -22,11 +24,43 @@ Async<> RunCommand(Endpoint endpoint, const Arguments* arguments, ClientCommand 
 }
 
 Error Refusal(int status, const json::object& body) {
+  // A session's own routes wrap their errors.
+  const json::object& error = body.contains("error") ? ObjectAt(body, "error") : body;
   return MakeError(status == 404 ? ErrorKind::kNotFound : ErrorKind::kInternal,
-                   Printable(StringAt(body, "message")));
+                   Printable(StringAt(error, "message")))
+      .With("status", StrCat(status));
+}
+
+// For a WebSocket that could not be opened.
+Error Explained(const Error& error) {
+  std::map<std::string, std::string> response;
+  for (const ErrorDetail& detail : error.details) response[detail.key] = detail.value;
+  const Result<json::object> body = ParseJsonObject(response["body"]);
+  return body ? Refusal(ParseInt<int>(response["status"]).value_or(0), *body) : error;
+}
+
+// There was no answer, or one from a server or proxy that is not ready.
+bool MayPass(const Error& error) {
+  for (const ErrorDetail& detail : error.details) {
+    if (detail.key == "status") return detail.value == "502" || detail.value == "503";
+  }
+  return true;
 }
 
 }  // namespace
+
+Result<> OutcomeOf(const json::object& operation) {
+  if (StringAt(operation, "state") == "succeeded") return Ok();
+  const bool can_boot = StringAt(operation, "terminal_error_code") == "memory_incompatible";
+  return MakeError(ErrorKind::kInternal, StringAt(operation, "kind"), ' ',
+                   StringAt(operation, "state"), ": ", StringAt(operation, "terminal_error"),
+                   std::string_view(can_boot ? " (here, that is --boot-from-disk)" : ""));
+}
+
+int64_t EventIdOf(const json::object& frame, int64_t otherwise) {
+  const std::string type = StringAt(frame, "type");
+  return type == "stdout" || type == "stderr" ? IntAt(frame, "seq") : otherwise;
+}
 
 http::Fields ApiClient::Headers() const {
   return {{"Authorization", "Bearer " + key_},
@@ -75,8 +109,8 @@ Async<json::array> ApiClient::ListAll(std::string path, http::Fields query) {
   co_return items;
 }
 
-Async<> ApiClient::Operate(std::string method, std::string target, json::object body,
-                           std::string* sandbox) {
+Async<json::object> ApiClient::AwaitOperation(std::string method, std::string target,
+                                              json::object body, std::string* sandbox) {
   CO_TRY_ASSIGN(const json::object accepted,
                 co_await Call(std::move(method), std::move(target), std::move(body)));
   *sandbox = StringAt(accepted, "sandbox_id");
@@ -85,9 +119,15 @@ Async<> ApiClient::Operate(std::string method, std::string target, json::object 
     CO_TRY_ASSIGN(operation,
                   co_await Call("GET", "/v1/operations/" + StringAt(accepted, "operation_id")));
   }
-  if (StringAt(operation, "state") == "succeeded") co_return Ok();
-  co_return MakeError(ErrorKind::kInternal, StringAt(operation, "kind"), ' ',
-                      StringAt(operation, "state"), ": ", StringAt(operation, "terminal_error"));
+  co_return operation;
+}
+
+Async<> ApiClient::Operate(std::string method, std::string target, json::object body,
+                           std::string* sandbox) {
+  CO_TRY_ASSIGN(
+      const json::object operation,
+      co_await AwaitOperation(std::move(method), std::move(target), std::move(body), sandbox));
+  co_return OutcomeOf(operation);
 }
 
 Async<std::string> ApiClient::FindSandbox(std::string reference, bool or_its_log) {
@@ -165,19 +205,56 @@ Async<> ApiClient::ReadEvents(std::string target,
   return Download(std::move(target), std::move(parse), "text/event-stream");
 }
 
-Async<std::shared_ptr<http::WebSocket>> ApiClient::Attach(json::object session) {
+Async<> ApiClient::ReadOutput(std::string target,
+                              std::function<Result<>(const json::object&)> consume) {
+  int64_t last_event = 0;
+  bool heard = false;
+  bool ended = false;
+  const auto watch = [&](const json::object& frame) -> Result<> {
+    last_event = EventIdOf(frame, last_event);
+    heard = true;
+    Result<> consumed = consume(frame);
+    ended = !consumed || StringAt(frame, "type") == "closed";
+    return consumed;
+  };
+  // A stream that never began is not waited for.
+  for (Deadline deadline = After(0ms);;) {
+    const std::string resume = last_event > 0 ? StrCat("&last_event_id=", last_event) : "";
+    const Result<> outcome = co_await ReadEvents(target + resume, watch);
+    if (ended) co_return outcome;
+    const Error lost =
+        outcome ? MakeError(ErrorKind::kUnavailable, "the stream was cut") : outcome.error();
+    if (std::exchange(heard, false)) deadline = After(kRestartPatience);
+    if (!MayPass(lost) || Passed(deadline)) co_return lost;
+    co_await Sleep(kRetryPause);
+  }
+}
+
+Async<std::shared_ptr<http::WebSocket>> ApiClient::Attach(json::object session,
+                                                          int64_t last_event) {
   const json::object& attach = ObjectAt(session, "attach");
-  return http_.OpenWebSocket(StringAt(attach, "url"),
-                             {{"Authorization", "Bearer " + StringAt(attach, "token")}});
+  std::string target = StringAt(attach, "url");
+  if (last_event > 0) target += StrCat("?last_event_id=", last_event);
+  http::Fields headers;
+  headers.emplace_back("Authorization", "Bearer " + StringAt(attach, "token"));
+  auto socket = co_await http_.OpenWebSocket(std::move(target), std::move(headers));
+  if (socket) co_return socket;
+  co_return Explained(socket.error());
+}
+
+Async<std::shared_ptr<http::WebSocket>> ApiClient::Reattach(json::object session,
+                                                            int64_t last_event) {
+  for (const Deadline deadline = After(kRestartPatience);;) {
+    co_await Sleep(kRetryPause);
+    auto socket = co_await Attach(session, last_event);
+    if (socket || !MayPass(socket.error()) || Passed(deadline)) co_return socket;
+  }
 }
 
 Async<std::shared_ptr<http::WebSocket>> ApiClient::OpenWebSocket(std::string target) {
   auto socket = co_await http_.OpenWebSocket(std::move(target), {Headers().front()});
   if (socket) co_return socket;
-  std::map<std::string, std::string> response;
-  for (const ErrorDetail& detail : socket.error().details) response[detail.key] = detail.value;
-  const Result<json::object> body = ParseJsonObject(response["body"]);
-  co_return body ? Refusal(ParseInt<int>(response["status"]).value_or(0), *body) : socket.error();
+  co_return Explained(socket.error());
 }
 
 Result<int> WithServer(const Arguments& arguments, bool may_initialise, ClientCommand command) {

@@ -21,6 +21,9 @@ class ApiClient {
   // Calls a lifecycle route, and waits until its operation has succeeded. `sandbox` gets the
   // sandbox's id as soon as that is known.
   Async<> Operate(std::string method, std::string target, json::object body, std::string* sandbox);
+  // The same, but returns the finished operation whatever its outcome.
+  Async<json::object> AwaitOperation(std::string method, std::string target, json::object body,
+                                     std::string* sandbox);
   // The path of the sandbox with this id or name, or whose id alone starts or ends like this.
   // With `or_its_log`, also of one that was deleted and has left a network log.
   Async<std::string> FindSandbox(std::string reference, bool or_its_log = false);
@@ -31,7 +34,13 @@ class ApiClient {
                    std::string accept = "*/*");
   // Gives the data of each server-sent event to `consume`.
   Async<> ReadEvents(std::string target, std::function<Result<>(const json::object&)> consume);
-  Async<std::shared_ptr<http::WebSocket>> Attach(json::object session);
+  // The same for a process's output. If the server is lost and soon comes back, it carries on.
+  // `target` has a query.
+  Async<> ReadOutput(std::string target, std::function<Result<>(const json::object&)> consume);
+  // The stream starts after the event with this id.
+  Async<std::shared_ptr<http::WebSocket>> Attach(json::object session, int64_t last_event = 0);
+  // The same, but gives a server that was lost some time to come back.
+  Async<std::shared_ptr<http::WebSocket>> Reattach(json::object session, int64_t last_event);
   // With the API key, on a connection of its own.
   Async<std::shared_ptr<http::WebSocket>> OpenWebSocket(std::string target);
 
@@ -43,6 +52,11 @@ class ApiClient {
   http::Client http_;
   std::string key_;
 };
+
+// Whether a finished operation succeeded.
+Result<> OutcomeOf(const json::object& operation);
+// The id of a frame of output, or else `otherwise`.
+int64_t EventIdOf(const json::object& frame, int64_t otherwise);
 
 inline std::string SandboxPath(std::string_view id) { return StrCat("/v1/sandboxes/", id); }
 

@@ -28,6 +28,19 @@ struct SecretArguments {
   std::vector<std::string> names;   // To remove.
 };
 
+struct LifecycleArguments {
+  std::string checkpoint;  // Its name or id.
+  std::string from;        // The id of a checkpoint that a new sandbox starts from.
+  bool boot_from_disk = false;
+  int count = 1;
+  std::string idle_timeout;
+
+  // Rolling checkpoints.
+  std::string every;
+  std::string keep_for;
+  bool off = false;
+};
+
 struct Arguments {
   std::string data_directory;
   std::string config;
@@ -70,6 +83,7 @@ struct Arguments {
   bool make_public = false;
   bool close = false;
 
+  LifecycleArguments lifecycle;
   NetworkArguments network;
   SecretArguments secret;
 };
@@ -92,6 +106,16 @@ Result<int> Create(const Arguments& arguments);
 Result<int> List(const Arguments& arguments);
 Result<int> Inspect(const Arguments& arguments);
 Result<int> Remove(const Arguments& arguments);
+
+Result<int> Pause(const Arguments& arguments);
+Result<int> Suspend(const Arguments& arguments);
+Result<int> Wake(const Arguments& arguments);
+Result<int> Fork(const Arguments& arguments);
+Result<int> Checkpoint(const Arguments& arguments);
+Result<int> Checkpoints(const Arguments& arguments);
+Result<int> RollBack(const Arguments& arguments);
+Result<int> KeyStatus(const Arguments& arguments);
+Result<int> RewrapKey(const Arguments& arguments);
 
 Result<int> NetworkLog(const Arguments& arguments);
 Result<int> SuggestPolicy(const Arguments& arguments);

@@ -36,6 +36,9 @@ Keys FixedKeys(Config& config) {
        Number(&shape.memory_mib, kSmallestShape.memory_mib, kLargestShape.memory_mib)},
       {"vm.disk_mib", Number(&shape.disk_mib, kSmallestShape.disk_mib, kLargestShape.disk_mib)},
       {"pool.size", Number(&config.worker.pool_size, 0, 256)},
+      {"checkpoints.interval", Text(&config.checkpoints.rolling.interval, ParseDuration)},
+      {"checkpoints.retention", Text(&config.checkpoints.rolling.retention, ParseDuration)},
+      {"checkpoints.shortest_interval", Text(&config.checkpoints.shortest_interval, ParseDuration)},
       {"preview.domain", Text(&config.preview_domain, api::preview::ParseDomain)},
       {"limits.sandboxes", Number(&config.capacity.sandboxes, 1, 4000)},
       {"limits.memory_mib",
@@ -47,6 +50,16 @@ Keys FixedKeys(Config& config) {
       {"limits.client_timeout", Text(&config.http.client_timeout, ParseDuration)},
       {"limits.guest_timeout", Text(&config.worker.guest_timeout, ParseDuration)},
   };
+}
+
+// A rolling checkpoint is named after its second.
+Result<> CheckCheckpoints(const sandbox::CheckpointOptions& options) {
+  if (options.shortest_interval < 1s)
+    return MakeError(ErrorKind::kInvalid, "checkpoints.shortest_interval must be at least 1s");
+  if (options.rolling.interval > 0ms && options.rolling.interval < options.shortest_interval)
+    return MakeError(ErrorKind::kInvalid,
+                     "checkpoints.interval is below checkpoints.shortest_interval");
+  return Ok();
 }
 
 Result<> Apply(const toml::table& table, const std::string& prefix, const Keys& keys) {
@@ -79,8 +92,11 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
     const toml::table document = toml::parse(text);
     Keys keys = FixedKeys(config);
     keys.merge(EgressKeys(document, &config.egress));
+    keys.merge(KeySourceKeys(document, &config.keys));
     Result<> applied = Apply(document, "", keys);
     if (applied) applied = CheckEgress(config.egress);
+    if (applied) applied = CheckKeySources(config.keys);
+    if (applied) applied = CheckCheckpoints(config.checkpoints);
     if (!applied) return applied.error().In(source);
   } catch (const toml::parse_error& error) {
     return MakeError(ErrorKind::kInvalid, source, ": line ", error.source().begin.line, ": ",

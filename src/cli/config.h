@@ -35,6 +35,8 @@ struct Config {
   http::ServerLimits http;
   std::string preview_domain = "localhost";
   EgressConfig egress;
+  sandbox::CheckpointOptions checkpoints;
+  keys::KeySources keys;
 };
 
 // `source` names the file in errors.

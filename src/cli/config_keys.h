@@ -1,4 +1,4 @@
-// What config.cc and egress_config.cc describe their keys with.
+// What the config's keys are described with.
 #pragma once
 
 #include <toml++/toml.h>
@@ -6,7 +6,7 @@
 #include <functional>
 #include <map>
 
-#include "base/result.h"
+#include "keys/data_keys.h"
 
 namespace space::cli {
 
@@ -59,10 +59,21 @@ Setter TextList(std::vector<T>* out, Parse parse) {
 
 using Keys = std::map<std::string, Setter>;
 
+Result<std::string> RequireAbsolute(const std::string& path);
+// Where in Vault an engine is.
+Result<std::string> ParseMount(const std::string& mount);
+// Of the tables under `path`.
+std::vector<std::string> NamesUnder(const toml::table& document, std::string_view path);
+// So that such a table may be empty, and the list of settings shows how to fill it.
+void AllowEmpty(const toml::table& document, std::string_view path, Keys* keys);
+
 struct EgressConfig;
 // Some keys hold a name that the operator chose, so they are made for what `document` has.
 Keys EgressKeys(const toml::table& document, EgressConfig* config);
 // What no single key can get wrong.
 Result<> CheckEgress(const EgressConfig& config);
+
+Keys KeySourceKeys(const toml::table& document, keys::KeySources* sources);
+Result<> CheckKeySources(const keys::KeySources& sources);
 
 }  // namespace space::cli

@@ -172,6 +172,26 @@ TEST(EgressConfig, EachRefusalSaysWhatToWrite) {
               testing::Not(testing::HasSubstr("hunter")));
 }
 
+TEST(Config, ReadsCheckpointsAndKeys) {
+  const Config config = Must(ParseConfig(
+      "[checkpoints]\ninterval = '5m'\nretention = '1d'\n[keys.default]\nfile = '/k'\n"
+      "vault = 'https://vault.test'\ntoken_file = '/t'\nname = 'space'",
+      "f"));
+  EXPECT_EQ(config.checkpoints.rolling.interval, 5min);
+  EXPECT_EQ(config.checkpoints.rolling.retention, 24h);
+  const keys::KeySource& source = config.keys.at("default");
+  EXPECT_EQ(std::tie(source.file, source.token_file, source.mount, source.name),
+            std::tuple("/k", "/t", "transit", "space"));
+  for (const auto& [text, advice] :
+       {std::pair("checkpoints.interval = '30s'", "below checkpoints.shortest_interval"),
+        {"checkpoints.shortest_interval = '0.5s'", "at least 1s"},
+        {"[keys.default]", "needs a file or a vault"},
+        {"keys.default.file = 'key'", "not an absolute path"},
+        {"keys.default.vault = 'https://vault.test'", "needs a token_file"},
+        {"keys.default.name = '../x'", "name"}})
+    EXPECT_THAT(ParseConfig(text, "f"), Fails(ErrorKind::kInvalid, advice)) << text;
+}
+
 TEST(EgressConfig, ReadsTheExtraRootsAtOnce) {
   const TempDir directory;
   const std::string text = StrCat("egress.extra_ca_file = '", directory / "ca.pem", '\'');

@@ -42,26 +42,6 @@ Result<std::string> ReadRoots(const std::string& path) {
   return roots;
 }
 
-// The server may be started from anywhere.
-Result<std::string> RequireAbsolute(const std::string& path) {
-  if (path.starts_with('/')) return path;
-  return MakeError(ErrorKind::kInvalid, Quote(path), " is not an absolute path");
-}
-
-Result<std::string> ParseMount(const std::string& mount) {
-  for (const std::string_view segment : Split(mount, '/')) TRY(policy::CheckSecretName(segment));
-  return mount;
-}
-
-// Of the tables under `path`.
-std::vector<std::string> NamesUnder(const toml::table& document, std::string_view path) {
-  std::vector<std::string> names;
-  if (const toml::table* table = document.at_path(path).as_table()) {
-    for (const auto& entry : *table) names.emplace_back(entry.first.str());
-  }
-  return names;
-}
-
 void AddSourceKeys(const std::string& prefix, egress::SecretSource* source, Keys* keys) {
   keys->merge(Keys{{prefix + "org", Path(&source->org)},
                    {prefix + "hosts", TextList(&source->hosts, Destination::ParseHost)},
@@ -100,11 +80,7 @@ Keys EgressKeys(const toml::table& document, EgressConfig* config) {
   }
   for (const std::string& name : NamesUnder(document, "secret_sources"))
     AddSourceKeys(StrCat("secret_sources.", name, '.'), &config->sources[name], &keys);
-  for (const char* path : {"egress.profiles", "secret_sources"}) {
-    // So that the table may be empty, and the list of settings shows how to fill it.
-    if (NamesUnder(document, path).empty())
-      keys[StrCat(path, ".NAME.*")] = [](const toml::node&) { return Ok(); };
-  }
+  for (const char* path : {"egress.profiles", "secret_sources"}) AllowEmpty(document, path, &keys);
   return keys;
 }
 

@@ -63,9 +63,11 @@ Result<Fd> StdinAsSocket() {
 
 class Foreground {
  public:
-  Foreground(const Executor& executor, std::shared_ptr<http::WebSocket> socket, Fd input,
-             Fd signals, bool terminal)
-      : socket_(std::move(socket)),
+  Foreground(const Executor& executor, ApiClient* client, json::object session,
+             std::shared_ptr<http::WebSocket> socket, Fd input, Fd signals, bool terminal)
+      : client_(client),
+        session_(std::move(session)),
+        socket_(std::move(socket)),
         input_(executor, std::move(input)),
         signals_(executor, std::move(signals)),
         terminal_(terminal),
@@ -89,17 +91,47 @@ class Foreground {
 
  private:
   Task<> Send(json::object frame) {
-    std::ignore = co_await socket_->Write(ToJson(std::move(frame)));
+    while (reconnecting_) co_await acknowledged_.Wait(kNever);
+    const std::string type = StringAt(frame, "type");
+    if (type == "input") last_sent_ = IntAt(frame, "seq");
+    if (type == "close_stdin") unconfirmed_close_ = IntAt(frame, "seq");
+    const std::shared_ptr<http::WebSocket> socket = socket_;
+    std::ignore = co_await socket->Write(ToJson(std::move(frame)));
   }
+  Task<> CloseInput(int64_t sequence) { return Send({{"type", "close_stdin"}, {"seq", sequence}}); }
   Task<> Signal(int signal) { return Send({{"type", "signal"}, {"signal", signal}}); }
+
+  Async<> Reconnect() {
+    reconnecting_ = true;
+    auto socket = co_await client_->Reattach(session_, last_event_);
+    reconnecting_ = false;
+    acknowledged_.NotifyAll();
+    if (!socket) co_return socket.error();
+    socket_ = std::move(*socket);
+    // It may or may not have arrived. A person at a terminal can see which, and a pipe cannot.
+    if (last_sent_ > last_acknowledged_ && !input_refused_ && !terminal_) {
+      co_return MakeError(ErrorKind::kUnavailable, "some of its input may not have arrived");
+    }
+    last_acknowledged_ = last_sent_;
+    if (unconfirmed_close_ > 0) helpers_.Spawn(CloseInput(unconfirmed_close_));
+    co_return Ok();
+  }
 
   Async<> Receive(Playback* playback) {
     while (!playback->closed()) {
       const Result<std::string> message = co_await socket_->Read(kNever);
-      if (!message) co_return message.error().In("lost the server while the command was running");
+      if (!message) {
+        if (playback->exit_code()) break;
+        const Result<> resumed = co_await Reconnect();
+        if (!resumed) co_return resumed.error().In("lost the server while the command was running");
+        continue;
+      }
       CO_TRY_ASSIGN(const json::object frame, ParseJsonObject(*message));
       const std::string type = StringAt(frame, "type");
       if (type == "input_accepted") last_acknowledged_ = IntAt(frame, "seq");
+      if (type == "control_accepted" && IntAt(frame, "seq") == unconfirmed_close_)
+        unconfirmed_close_ = 0;
+      last_event_ = EventIdOf(frame, last_event_);
       if (type == "error") input_refused_ = true;
       acknowledged_.NotifyAll();
       // On a thread, so that signals still pass while stdout is blocked.
@@ -113,7 +145,7 @@ class Foreground {
     for (int64_t sequence = 1; !input_refused_; ++sequence) {
       const Result<size_t> count = co_await input_.ReadSome(buffer, kNever);
       if (!count) co_return;
-      if (*count == 0) co_return co_await Send({{"type", "close_stdin"}, {"seq", sequence}});
+      if (*count == 0) co_return co_await CloseInput(sequence);
       co_await Send({{"type", "input"},
                      {"seq", sequence},
                      {"data_base64", ToBase64(std::string_view(buffer.data(), *count))}});
@@ -147,11 +179,17 @@ class Foreground {
     }
   }
 
+  ApiClient* client_;
+  json::object session_;
   std::shared_ptr<http::WebSocket> socket_;
   SocketStream input_;
   AsyncFd signals_;
   bool terminal_;
+  bool reconnecting_ = false;
+  int64_t last_event_ = 0;
+  int64_t last_sent_ = 0;
   int64_t last_acknowledged_ = 0;
+  int64_t unconfirmed_close_ = 0;
   bool input_refused_ = false;
   std::optional<RawMode> raw_;
   Condition acknowledged_;
@@ -173,12 +211,12 @@ Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object 
   CO_TRY_ASSIGN(Fd signals, CatchSignals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH}));
   CO_TRY_ASSIGN(json::object session,
                 co_await client->Call("POST", sandbox + "/commands", std::move(command)));
-  CO_TRY_ASSIGN(auto socket, co_await client->Attach(std::move(session)));
+  CO_TRY_ASSIGN(auto socket, co_await client->Attach(session));
   Playback playback;
   {
     CO_TRY_ASSIGN(Fd input, StdinAsSocket());
-    Foreground foreground(co_await asio::this_coro::executor, std::move(socket), std::move(input),
-                          std::move(signals), terminal);
+    Foreground foreground(co_await asio::this_coro::executor, client, std::move(session),
+                          std::move(socket), std::move(input), std::move(signals), terminal);
     CO_TRY(co_await foreground.Run(&playback));
   }
   // While it cleans up, this program can be interrupted like any other.

@@ -10,6 +10,9 @@ Grammar::Grammar(CLI::App* app, Arguments* typed) : app_(*app), typed_(*typed) {
       "Start with:  space run -- python3 -c 'print(6 * 7)'\nMore on each:  space COMMAND --help");
   AddRunCommands();
   AddSandboxCommands();
+  AddStateCommands();
+  AddCheckpointCommands();
+  AddKeyCommands();
   AddNetCommands();
   AddSecretCommands();
   AddPortCommands();
@@ -49,6 +52,11 @@ CLI::Option* Grammar::Target(CLI::App* sub) {
       ->type_name("");
 }
 
+void Grammar::Targets(CLI::App* sub) {
+  sub->add_option("SANDBOX", typed_.sandboxes, "Names or ids")->type_name("");
+  Repeated(sub, "-l,--label", typed_.labels, "NAME[=VALUE]", "All those with this label");
+}
+
 void Grammar::User(CLI::App* sub) {
   sub->add_option("-u,--user", typed_.user, "Act as this account [user]")->type_name("NAME");
 }
@@ -75,6 +83,7 @@ void Grammar::SandboxOptions(CLI::App* sub) {
   sub->add_option("--disk", typed_.disk, "Writable disk [4g]")->type_name("SIZE");
   Repeated(sub, "-l,--label", typed_.labels, "NAME=VALUE", "Label it");
   Repeated(sub, "--copy", typed_.copies, "SRC:DST", "Copy a local file or folder in first");
+  LifecycleOptions(sub);
   PolicyOptions(sub);
   Repeated(sub, "--secret", typed_.network.secrets, "[ENV=]NAME[@HOSTS]",
            "Let it use a secret, which it never sees");
@@ -156,8 +165,7 @@ void Grammar::AddSandboxCommands() {
   copy->footer("Examples:\n  space cp ./project mybox:/home/user/\n  space cp mybox:results ./out");
 
   CLI::App* remove = Add("rm", "Sandboxes", "Remove sandboxes, with all that runs in them", Remove);
-  remove->add_option("SANDBOX", typed_.sandboxes, "Names or ids")->type_name("");
-  Repeated(remove, "-l,--label", typed_.labels, "NAME[=VALUE]", "All those with this label");
+  Targets(remove);
   remove->add_flag("-f,--force")
       ->description("Has no effect: running sandboxes are always removed");
   Json(remove);

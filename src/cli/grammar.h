@@ -26,6 +26,7 @@ class Grammar {
                        const std::string& type, const std::string& help);
   void Json(CLI::App* sub);
   CLI::Option* Target(CLI::App* sub);
+  void Targets(CLI::App* sub);
   void User(CLI::App* sub);
   void Env(CLI::App* sub);
   void ConfigFile(CLI::App* sub);
@@ -34,6 +35,13 @@ class Grammar {
   void AddRunCommands();
   void AddSandboxCommands();
   void AddServerCommands();
+
+  // In lifecycle_grammar.cc.
+  void BootFromDisk(CLI::App* sub);
+  void LifecycleOptions(CLI::App* sub);
+  void AddStateCommands();
+  void AddCheckpointCommands();
+  void AddKeyCommands();
 
   // In network_grammar.cc.
   void PolicyOptions(CLI::App* sub);

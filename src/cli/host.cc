@@ -18,20 +18,18 @@ namespace {
 
 using vmm::Accelerator;
 using vmm::VmmKind;
-using Trial = std::function<Async<>(vmm::Vmm*)>;
+using Trial = std::function<Async<>(vmm::Jails*, vmm::Vmm*)>;
 
 Async<> RunTrial(Executor executor, Fd launcher, std::string directory,
-                 const vmm::GuestImage* image, const vmm::VmmSettings* settings, Trial trial) {
+                 const vmm::VmmSettings* settings, Trial trial) {
   vmm::Jails jails(std::move(executor), std::move(launcher), std::move(directory));
   CO_TRY(co_await jails.Sweep({}));
-  CO_TRY_ASSIGN(const std::unique_ptr<vmm::Vmm> opened,
-                co_await vmm::OpenVmm(&jails, image, settings));
-  co_return co_await trial(opened.get());
+  CO_TRY_ASSIGN(const std::unique_ptr<vmm::Vmm> opened, co_await vmm::OpenVmm(&jails, settings));
+  co_return co_await trial(&jails, opened.get());
 }
 
 // Runs `trial` with a launcher of its own, apart from any server's.
-Result<> WithVmm(const Config& config, const vmm::VmmSettings& settings,
-                 const vmm::GuestImage& image, const Trial& trial) {
+Result<> WithVmm(const Config& config, const vmm::VmmSettings& settings, const Trial& trial) {
   const DataDirectory place(JoinPath(CacheDirectory(), "trials"));
   TRY(MakeDirectories(place.path(), 0700));
   TRY_ASSIGN(const Fd directory, Open(place.path(), O_RDONLY | O_DIRECTORY));
@@ -42,7 +40,7 @@ Result<> WithVmm(const Config& config, const vmm::VmmSettings& settings,
   Result<> outcome = RunLoop([&](Executor executor) {
     // By its descriptor, because a socket's path must be short.
     return RunTrial(std::move(executor), std::move(forked.socket), DescriptorPath(directory.get()),
-                    &image, &settings, trial);
+                    &settings, trial);
   });
   std::ignore = WaitForSubprocess(forked.pid);
   return outcome;
@@ -53,10 +51,13 @@ Async<> NoteRuntime(const vmm::Vmm* opened, vmm::Runtime* runtime) {
   co_return Ok();
 }
 
-Async<> BootGuest(vmm::Vmm* opened, Duration patience) {
+Async<> BootGuest(vmm::Jails* jails, vmm::Vmm* opened, const vmm::GuestImage* image,
+                  Duration patience) {
   if (!opened->runtime().fault.empty())
     co_return MakeError(ErrorKind::kUnsupported, opened->runtime().fault);
-  CO_TRY_ASSIGN(const auto vm, co_await opened->Boot(kSmallestShape, patience));
+  CO_TRY_ASSIGN(const auto vm,
+                co_await opened->Boot(image, kSmallestShape,
+                                      vmm::CopyOf(&jails->threads(), image->blank_disk), patience));
   co_await vm->Destroy();
   co_return Ok();
 }
@@ -94,10 +95,11 @@ Result<std::string> FindKvmFault(const Config& config, const RuntimeChoice& choi
                 FormatDuration(config.boot_test_timeout), ", once)"));
   TRY_ASSIGN(const vmm::GuestImage image, OpenGuestImage(base));
   bool tried = false;
-  const Result<> booted = WithVmm(config, choice.settings, image, [&](vmm::Vmm* opened) {
-    tried = true;
-    return BootGuest(opened, config.boot_test_timeout);
-  });
+  const Result<> booted =
+      WithVmm(config, choice.settings, [&](vmm::Jails* jails, vmm::Vmm* opened) {
+        tried = true;
+        return BootGuest(jails, opened, &image, config.boot_test_timeout);
+      });
   const std::string fault = booted ? ""
                                    : StrCat("no guest booted with ", choice.Describe(), ": ",
                                             booted.error().message.substr(0, 300));
@@ -147,14 +149,14 @@ Result<launcher::JailSettings> JailsFor(const Config& config, const vmm::VmmSett
     return MakeError(ErrorKind::kNotFound, program, " is missing; keep it beside space");
   launcher::JailSettings jails = vmm::JailSettingsFor(settings, config.uid_base);
   launcher::AddNetworkPrograms(program, &jails);
-  jails.secret_places = egress::PlacesOf(config.egress.sources);
+  jails.secret_places = keys::AddPlaces(egress::PlacesOf(config.egress.sources), config.keys);
   return jails;
 }
 
 Result<vmm::Runtime> TryJail(const Config& config, const vmm::VmmSettings& settings) {
   vmm::Runtime runtime;
-  TRY(WithVmm(config, settings, {},
-              [&](const vmm::Vmm* opened) { return NoteRuntime(opened, &runtime); }));
+  TRY(WithVmm(config, settings,
+              [&](vmm::Jails*, const vmm::Vmm* opened) { return NoteRuntime(opened, &runtime); }));
   return runtime;
 }
 

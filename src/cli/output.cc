@@ -21,7 +21,10 @@ Result<> Playback::Play(const json::object& frame) {
     exit_code_ = 128 + SIGPIPE;
     closed_ = true;
   } else if (type == "resync_required") {
-    remarks_.emplace_back("some output is missing: only the last of it is kept while nobody reads");
+    remarks_.emplace_back(
+        StringAt(frame, "reason") == "process_stream_reconnected"
+            ? "the sandbox went back to a checkpoint, so its output began again"
+            : "some output is missing: only the last of it is kept while nobody reads");
   } else if (type == "process_exited") {
     // A guest chooses this number. Only zero may read as success.
     const int64_t code = IntAt(frame, "exit_code");

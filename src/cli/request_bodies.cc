@@ -37,6 +37,27 @@ Result<json::object> Variables(const std::vector<std::string>& entries) {
   return variables;
 }
 
+Result<json::object> Labels(const std::vector<std::string>& labels) {
+  TRY(RequireUtf8(labels));
+  json::object metadata;
+  for (const std::string& label : labels) {
+    const size_t equals = label.find('=');
+    metadata[label.substr(0, equals)] = equals == std::string::npos ? "" : label.substr(equals + 1);
+  }
+  return metadata;
+}
+
+// Sets `field` if `option` was given. A bare number is in seconds.
+Result<> SetDuration(json::object& body, std::string_view field, std::string_view option,
+                     const std::string& text) {
+  if (text.empty()) return Ok();
+  const bool bare_seconds = text.find_first_not_of("0123456789.") == std::string::npos;
+  const Result<Duration> duration = ParseDuration(bare_seconds ? text + 's' : text);
+  if (!duration) return duration.error().In(option);
+  body[field] = FormatDuration(*duration);
+  return Ok();
+}
+
 }  // namespace
 
 Result<int64_t> ParseMebibytes(std::string_view text) {
@@ -53,8 +74,8 @@ Result<int64_t> ParseMebibytes(std::string_view text) {
 }
 
 Result<json::object> SandboxBody(const Arguments& arguments) {
+  const LifecycleArguments& lifecycle = arguments.lifecycle;
   TRY(RequireUtf8({arguments.name, arguments.template_name}));
-  TRY(RequireUtf8(arguments.labels));
   json::object resources;
   if (arguments.cpus > 0) resources["vcpu"] = arguments.cpus;
   for (const auto& [field, text] :
@@ -62,17 +83,27 @@ Result<json::object> SandboxBody(const Arguments& arguments) {
     if (text.empty()) continue;
     TRY_ASSIGN(resources[field], ParseMebibytes(text));
   }
-  json::object metadata;
-  for (const std::string& label : arguments.labels) {
-    const size_t equals = label.find('=');
-    metadata[label.substr(0, equals)] = equals == std::string::npos ? "" : label.substr(equals + 1);
-  }
+  TRY_ASSIGN(json::object metadata, Labels(arguments.labels));
   TRY_ASSIGN(json::object env, Variables(arguments.env));
-  json::object body = {{"template", arguments.template_name},
-                       {"name", arguments.name},
-                       {"resources", std::move(resources)},
-                       {"metadata", std::move(metadata)},
-                       {"env", std::move(env)}};
+  json::object body = {
+      {"name", arguments.name}, {"metadata", std::move(metadata)}, {"env", std::move(env)}};
+  if (lifecycle.from.empty()) {
+    body["template"] = arguments.template_name;
+    body["resources"] = std::move(resources);
+  } else if (!resources.empty()) {
+    return MakeError(ErrorKind::kInvalid,
+                     "--cpus, --memory and --disk cannot change the size of a checkpoint");
+  } else if (!lifecycle.from.starts_with("snap_")) {
+    return MakeError(ErrorKind::kInvalid, "--from ", Quote(lifecycle.from),
+                     " is not a checkpoint's id; see `space checkpoints SANDBOX`");
+  } else {
+    body["snapshot"] = lifecycle.from;
+    if (lifecycle.boot_from_disk) body["boot_from_disk"] = true;
+  }
+  TRY(SetDuration(body, "idle_timeout", "--idle-timeout", lifecycle.idle_timeout));
+  json::object schedule;
+  TRY(SetDuration(schedule, "interval", "--checkpoint-every", lifecycle.every));
+  if (!schedule.empty()) body["checkpoints"] = std::move(schedule);
   if (HasPolicy(arguments.network)) {
     TRY_ASSIGN(body["network_policy"], PolicyBody(arguments.network));
   }
@@ -81,6 +112,20 @@ Result<json::object> SandboxBody(const Arguments& arguments) {
     TRY_ASSIGN(secrets.emplace_back(nullptr), SecretUse(secret));
   }
   if (!secrets.empty()) body["secrets"] = std::move(secrets);
+  return body;
+}
+
+Result<json::object> ForkBody(const Arguments& arguments) {
+  json::object body;
+  body["count"] = arguments.lifecycle.count;
+  TRY_ASSIGN(body["metadata"], Labels(arguments.labels));
+  return body;
+}
+
+Result<json::object> ScheduleBody(const Arguments& arguments) {
+  json::object body;
+  TRY(SetDuration(body, "interval", "--every", arguments.lifecycle.every));
+  TRY(SetDuration(body, "retention", "--keep-for", arguments.lifecycle.keep_for));
   return body;
 }
 
@@ -97,12 +142,7 @@ Result<json::object> CommandBody(const Arguments& arguments) {
                        {"user", arguments.user},
                        {"cwd", arguments.workdir},
                        {"stdin", !arguments.detach}};
-  if (const std::string& timeout = arguments.timeout; !timeout.empty()) {
-    const bool bare_seconds = timeout.find_first_not_of("0123456789.") == std::string::npos;
-    const Result<Duration> duration = ParseDuration(bare_seconds ? timeout + 's' : timeout);
-    if (!duration) return duration.error().In("--timeout");
-    body["timeout"] = FormatDuration(*duration);
-  }
+  TRY(SetDuration(body, "timeout", "--timeout", arguments.timeout));
   return body;
 }
 

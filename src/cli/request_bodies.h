@@ -11,6 +11,9 @@ namespace space::cli {
 Result<int64_t> ParseMebibytes(std::string_view text);
 
 Result<json::object> SandboxBody(const Arguments& arguments);
+Result<json::object> ForkBody(const Arguments& arguments);
+// For rolling checkpoints.
+Result<json::object> ScheduleBody(const Arguments& arguments);
 Result<json::object> CommandBody(const Arguments& arguments);
 http::Fields LabelQuery(const Arguments& arguments);
 

@@ -22,6 +22,7 @@ Task<> Discard(ApiClient* client, std::string id) {
 // Returns its id. If any step fails, no sandbox is left.
 Async<std::string> MakeSandbox(ApiClient* client, const Arguments* arguments, bool temporary) {
   CO_TRY_ASSIGN(json::object body, SandboxBody(*arguments));
+  // This leaves an --idle-timeout as it is.
   if (temporary) body.insert({{"idle_timeout", kAbandonedAfter}, {"idle_action", "delete"}});
   std::string id;
   Result<> made = co_await client->Operate("POST", "/v1/sandboxes", std::move(body), &id);
@@ -116,6 +117,11 @@ Result<int> Shell(const Arguments& arguments) {
   if (!shell.copies.empty() || shell.cpus > 0 || !shell.memory.empty() || !shell.disk.empty()) {
     return MakeError(ErrorKind::kInvalid,
                      "--copy, --cpus, --memory and --disk are for a new sandbox");
+  }
+  if (const LifecycleArguments& lifecycle = shell.lifecycle;
+      !lifecycle.from.empty() || !lifecycle.idle_timeout.empty() || !lifecycle.every.empty()) {
+    return MakeError(ErrorKind::kInvalid,
+                     "--from, --idle-timeout and --checkpoint-every are for a new sandbox");
   }
   if (HasPolicy(shell.network) || !shell.network.secrets.empty()) {
     return MakeError(ErrorKind::kInvalid,

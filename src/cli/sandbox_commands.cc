@@ -8,6 +8,7 @@
 #include "cli/copy.h"
 #include "cli/output.h"
 #include "cli/request_bodies.h"
+#include "cli/selection.h"
 
 namespace space::cli {
 namespace {
@@ -64,30 +65,8 @@ Async<int> InspectSandbox(ApiClient* client, const Arguments* arguments) {
   co_return 0;
 }
 
-// One that cannot be removed does not keep the others from it.
 Async<int> RemoveSandboxes(ApiClient* client, const Arguments* arguments) {
-  std::vector<std::string> references = arguments->sandboxes;
-  if (!arguments->labels.empty()) {
-    CO_TRY_ASSIGN(const json::array found,
-                  co_await client->ListAll("/v1/sandboxes", LabelQuery(*arguments)));
-    for (const json::value& sandbox : found)
-      references.push_back(StringAt(sandbox.get_object(), "id"));
-  }
-  json::array removed;
-  for (const std::string& reference : references) {
-    const Result<std::string> path = co_await client->FindSandbox(reference);
-    std::string id;
-    if (const Result<> done =
-            path ? co_await client->Operate("DELETE", *path, {}, &id) : path.error();
-        !done) {
-      Notify(done.error().message);
-      continue;
-    }
-    removed.emplace_back(id);
-    if (!arguments->json) PrintLine(Printable(id));
-  }
-  if (arguments->json) PrintJson(removed);
-  co_return removed.size() == references.size() ? 0 : 1;
+  return OperateOnEach(client, arguments, "DELETE", "", {});
 }
 
 // "SANDBOX:PATH". As in Docker, a local path with a colon starts with a slash or a dot.
@@ -133,7 +112,7 @@ Async<int> ShowLogs(ApiClient* client, const Arguments* arguments) {
     Playback playback;
     const std::string target =
         StrCat(sandbox, "/processes/", id, "/output?follow=", arguments->follow ? "true" : "false");
-    CO_TRY(co_await client->ReadEvents(target, [&](const json::object& frame) -> Result<> {
+    CO_TRY(co_await client->ReadOutput(target, [&](const json::object& frame) -> Result<> {
       if (!arguments->json) return playback.Play(frame);
       PrintLine(ToJson(frame));
       return Ok();
@@ -159,9 +138,7 @@ Result<int> Logs(const Arguments& arguments) {
 }
 
 Result<int> Remove(const Arguments& arguments) {
-  if (arguments.sandboxes.empty() && arguments.labels.empty()) {
-    return MakeError(ErrorKind::kInvalid, "name a sandbox to remove, or choose some with --label");
-  }
+  TRY(RequireSelection(arguments, "remove"));
   return WithServer(arguments, false, RemoveSandboxes);
 }
 

@@ -35,7 +35,7 @@ struct Inheritance {
   std::string url;
   std::string api_key;
   RuntimeChoice choice;
-  vmm::GuestImage image;
+  std::shared_ptr<const vmm::GuestImage> image;
   std::string system_roots;
   Fd listener;
   Fd launcher;
@@ -68,13 +68,15 @@ Result<> HandOver(const std::string& directory, uid_t owner) {
   std::error_code error;
   for (std::filesystem::recursive_directory_iterator at(directory, error), end; !error && at != end;
        at.increment(error)) {
+    // The files in there may be the cache's own, and anyone can read them.
+    if (at.depth() == 0 && at->path().filename() == "images") at.disable_recursion_pending();
     TRY(CheckSystem(lchown(at->path().c_str(), owner, owner), "handing over ",
                     at->path().native()));
   }
   return CheckSystem(chown(directory.c_str(), owner, owner), "handing over ", directory);
 }
 
-Result<> Confine(const std::string& state, uid_t uid_base) {
+Result<> Confine(const std::string& state, uid_t uid_base, const vmm::GuestImage& image) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
@@ -83,10 +85,9 @@ Result<> Confine(const std::string& state, uid_t uid_base) {
   std::vector<launcher::Bind> binds = {
       {state, std::string(kState), launcher::Bind::Access::kWrite}};
   const uid_t uid = geteuid() == 0 ? uid_base : geteuid();
-  if (const gid_t gid = getegid(); geteuid() == 0) {
-    TRY(HandOver(state, uid));
-  } else {
-    TRY(MakeDirectories(state, 0700));
+  TRY(geteuid() == 0 ? HandOver(state, uid) : MakeDirectories(state, 0700));
+  sandbox::TemplateFiles::LinkImage(state, image);
+  if (const gid_t gid = getegid(); geteuid() != 0) {
     TRY(CheckSystem(unshare(CLONE_NEWUSER), "making a user namespace"));
     TRY(launcher::MapIds({uid, gid}, {uid, gid}));
     // A new /proc would need a new pid namespace. From in here, the user's other processes are
@@ -111,6 +112,7 @@ Task<> KeepHouse(api::Services services) {
   for (;;) {
     LogIfFailed(co_await services.idempotency->ForgetExpired(), "forgetting idempotency keys");
     LogIfFailed(co_await services.sandboxes->ForgetOldOperations(), "forgetting operations");
+    LogIfFailed(co_await services.sandboxes->checkpoints().ThinAll(), "thinning checkpoints");
     LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
     LogIfFailed(co_await services.network_logs->table().ForgetOld(), "forgetting network logs");
     co_await Sleep(kHousekeepingInterval);
@@ -121,8 +123,8 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   const Config& config = from->config;
   CO_TRY_ASSIGN(const auto database, store::OpenSqlite(JoinPath(kState, "space.db")));
   CO_TRY(co_await store::Migrate(database.get()));
-  store::KeyTable keys(database.get());
-  CO_TRY(co_await keys.SetKey("default", "local", std::exchange(from->api_key, {})));
+  store::KeyTable api_keys(database.get());
+  CO_TRY(co_await api_keys.SetKey("default", "local", std::exchange(from->api_key, {})));
   CO_TRY_ASSIGN(std::string signing_key, ReadOrMakeKey("signing-key"));
   CO_TRY_ASSIGN(std::string secrets_key, ReadOrMakeKey("secrets-key"));
   CO_TRY_ASSIGN(tls::Authority root,
@@ -130,8 +132,7 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
 
   vmm::Jails jails(executor, std::move(from->launcher), JoinPath(kState, "vms"));
-  CO_TRY_ASSIGN(const auto monitor,
-                co_await vmm::OpenVmm(&jails, &from->image, &from->choice.settings));
+  CO_TRY_ASSIGN(const auto monitor, co_await vmm::OpenVmm(&jails, &from->choice.settings));
   dialer::Settings dialling = config.egress.dialer;
   dialling.api_port = address.port;
   egress::DialerKeeper dialer(&jails, std::move(dialling));
@@ -144,17 +145,24 @@ Async<> RunServer(Executor executor, Inheritance* from) {
                                    config.egress.log_retention);
   egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles);
 
-  sandbox::Worker worker(&jails, monitor.get(), &gateways, JoinPath(kState, "snapshots"),
-                         config.worker);
-  sandbox::Sandboxes sandboxes(executor, database.get(), &worker, &networks,
-                               {config.capacity, from->image.digest, config.substitute_runtime});
+  keys::DataKeys data_keys(
+      database.get(), &jails, {&dialer, &roots},
+      {config.keys, static_cast<uint32_t>(config.egress.sources.size()), JoinPath(kState, "keys")});
+  CO_TRY(co_await data_keys.Open());
+  CO_TRY_ASSIGN(const auto chunks, snapshot::OpenDirectoryStore(JoinPath(kState, "chunks")));
+  sandbox::Worker worker(&jails, monitor.get(), from->image, &gateways, chunks.get(),
+                         std::string(kState), config.worker);
+  sandbox::Sandboxes sandboxes(
+      executor, database.get(), &worker, &networks, &data_keys,
+      {config.capacity, from->image->digest, config.substitute_runtime, config.checkpoints});
   sandbox::Sessions sessions(database.get(), &sandboxes);
   api::Idempotency idempotency(database.get());
   const api::Signer signer(std::move(signing_key));
   sandbox::Ports ports(database.get(), &sandboxes);
   const api::preview::Hosts preview_hosts(config.preview_domain, address.port);
-  const api::Services services{&keys,  &worker,        &sandboxes, &sessions, &idempotency, &signer,
-                               &ports, &preview_hosts, &secrets,   &networks, &network_logs};
+  const api::Services services{&api_keys,    &worker,   &sandboxes,    &sessions,
+                               &idempotency, &signer,   &ports,        &preview_hosts,
+                               &secrets,     &networks, &network_logs, &data_keys};
   api::native::Api api(services);
   api::preview::Front front(services, &api);
   http::Server server(executor, std::move(from->listener), &front, config.http);
@@ -200,7 +208,8 @@ Result<int> Serve(const Arguments& arguments) {
 
   const image::BaseImage base(CacheDirectory());
   TRY(base.Build(false));
-  TRY_ASSIGN(kept.image, OpenGuestImage(base));
+  TRY_ASSIGN(vmm::GuestImage image, OpenGuestImage(base));
+  kept.image = std::make_shared<const vmm::GuestImage>(std::move(image));
   TRY_ASSIGN(kept.choice, ChooseRuntime(kept.config, base, false));
   TRY_ASSIGN(const launcher::JailSettings jail, JailsFor(kept.config, kept.choice.settings));
   kept.system_roots = ReadFile("/etc/ssl/certs/ca-certificates.crt").value_or("");
@@ -211,7 +220,7 @@ Result<int> Serve(const Arguments& arguments) {
   TRY_ASSIGN(launcher::Forked forked, launcher::ForkLauncher(data.Instance(), jail, lock.get()));
   kept.launcher = std::move(forked.socket);
 
-  TRY(Confine(data.Path("state"), kept.config.uid_base));
+  TRY(Confine(data.Path("state"), kept.config.uid_base, *kept.image));
   TRY(RunLoop([&](Executor executor) { return RunServer(std::move(executor), &kept); }));
   return 0;
 }

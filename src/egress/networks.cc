@@ -131,14 +131,16 @@ Task<> Networks::SupplySecrets(ConnectedPtr connected) {
 }
 
 Task<> Networks::Disconnect(SandboxId sandbox, VmId vm) {
-  if (const auto found = connected_.find(sandbox); found != connected_.end()) {
+  const auto found = connected_.find(sandbox);
+  if (found != connected_.end() && found->second->vm == vm) {
     const ConnectedPtr connected = found->second;
     const Semaphore::Permit turn = co_await connected->applying.Acquire(kNever);
-    // This ends its connections, which puts their last bytes in the log.
-    if (!std::exchange(connected->ended, true) && connected->open)
-      std::ignore = co_await gateways_->Configure(vm, {});
-    co_await logs_->End(sandbox);
-    connected_.erase(sandbox);
+    if (!std::exchange(connected->ended, true)) {
+      // This ends its connections, which puts their last bytes in the log.
+      if (connected->open) std::ignore = co_await gateways_->Configure(vm, {});
+      co_await logs_->End(sandbox);
+      connected_.erase(sandbox);
+    }
   }
   co_await gateways_->Remove(std::move(vm));
 }

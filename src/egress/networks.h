@@ -29,7 +29,7 @@ class Networks {
   // For every sandbox that uses it.
   Task<> SecretChanged(OrgId org, std::string name);
 
-  // Once its VM has ended.
+  // Once its VM has ended, and before it is connected to another.
   Task<> Disconnect(SandboxId sandbox, VmId vm);
   // Nothing if its gateway does not answer.
   Task<std::optional<gateway::Counters>> ReadCounters(SandboxId sandbox);

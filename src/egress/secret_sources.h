@@ -3,20 +3,10 @@
 
 #include <map>
 
-#include "egress/dialer_keeper.h"
-#include "egress/trust.h"
-#include "io/socket.h"
+#include "egress/vault_client.h"
 #include "store/secret_table.h"
 
 namespace space::egress {
-
-struct VaultAddress {
-  HostPort server;
-  bool tls = true;
-
-  // "https://vault.example.com:8200".
-  static Result<VaultAddress> Parse(std::string_view url);
-};
 
 struct SecretSource {
   std::string org;
@@ -32,10 +22,13 @@ using SourceMap = std::map<std::string, SecretSource>;
 // What the launcher must be able to open for them, in their order.
 std::vector<launcher::SecretPlace> PlacesOf(const SourceMap& sources);
 
+// The text of a file in one of the launcher's places.
+Async<std::string> ReadOperatorFile(vmm::Jails* jails, uint32_t place, std::string name = "");
+
 class SecretSources {
  public:
   SecretSources(SourceMap sources, vmm::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots)
-      : sources_(std::move(sources)), jails_(jails), dialer_(dialer), roots_(roots) {}
+      : sources_(std::move(sources)), jails_(jails), vault_(dialer, roots) {}
 
   // The source, if the organisation may use it so.
   Result<const SecretSource*> Check(std::string_view org_name, const Secret& secret) const;
@@ -48,8 +41,7 @@ class SecretSources {
 
   SourceMap sources_;
   vmm::Jails* jails_;
-  DialerKeeper* dialer_;
-  UpstreamRoots* roots_;
+  VaultClient vault_;
 };
 
 }  // namespace space::egress

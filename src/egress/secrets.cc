@@ -37,7 +37,7 @@ Result<std::string> Secrets::Open(const Secret& secret) const {
 }
 
 Async<const SecretSource*> Secrets::SourceOf(Secret secret) {
-  CO_TRY_ASSIGN(const std::string org_name, co_await table_.NameOf(secret.org));
+  CO_TRY_ASSIGN(const std::string org_name, co_await orgs_.NameOf(secret.org));
   co_return sources_->Check(org_name, secret);
 }
 

@@ -3,6 +3,7 @@
 
 #include "egress/secret_sources.h"
 #include "gateway/protocol.h"
+#include "store/key_table.h"
 
 namespace space::egress {
 
@@ -16,7 +17,7 @@ class Secrets {
  public:
   // `key` has 32 bytes.
   Secrets(store::Database* database, std::string key, SecretSources* sources)
-      : table_(database), key_(std::move(key)), sources_(sources) {}
+      : table_(database), orgs_(database), key_(std::move(key)), sources_(sources) {}
 
   // With neither a value nor a reference, it can only narrow the scope.
   Async<Secret> Put(OrgId org, std::string name, SecretChange change);
@@ -37,6 +38,7 @@ class Secrets {
   Async<> FetchInto(OrgId org, gateway::SupplySecret* supply);
 
   store::SecretTable table_;
+  store::KeyTable orgs_;
   std::string key_;
   SecretSources* sources_;
   Semaphore changing_{1};

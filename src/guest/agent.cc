@@ -23,6 +23,7 @@ void Agent::On(Handler handler) {
       if (connection != connection_) return;
       wire::Frame reply = wire::MakeReply(result);
       reply.call = call;
+      if (held_) return held_->push_back(wire::EncodeFrame(reply));
       port_.Send(wire::EncodeFrame(reply));
     };
     Result<Request> request = wire::Decode<Request>(frame.payload);
@@ -53,7 +54,9 @@ Agent::Agent(EventLoop* loop)
           loop, [this](wire::Frame frame) { Dispatch(std::move(frame)); },
           // A hang-up may be noticed after the next hello, so it ends no call. Readers that are
           // still there attach again with their next.
-          [this] { processes_.DetachReaders(); }),
+          [this] {
+            if (!held_) processes_.DetachReaders();
+          }),
       workers_(loop),
       processes_(loop),
       files_(loop, &workers_),
@@ -71,6 +74,7 @@ Agent::Agent(EventLoop* loop)
 void Agent::AddMachineRoutes() {
   On<wire::Hello>([this](const wire::Hello& hello, const auto& respond) {
     port_.DropUnsent();
+    held_.reset();
     processes_.ForgetCalls();
     files_.AbandonFiles();
     sockets_.CloseAll();
@@ -78,9 +82,26 @@ void Agent::AddMachineRoutes() {
     respond(wire::Welcome{wire::kProtocolVersion});
   });
   On<wire::Identify>([this](const wire::Identify& identity, const auto& respond) {
-    const Result<> taken = TakeIdentity(identity);
-    processes_.Reset(identity.env);
+    const bool renamed = std::exchange(machine_id_, identity.machine_id) != identity.machine_id;
+    Result<> taken = Refresh(identity);
+    if (taken && renamed) taken = TakeName(identity);
+    processes_.SetEnvironment(identity.env);
+    if (!identity.resumed) processes_.ForgetFinished();
     respond(ToDone(taken));
+  });
+  On<wire::Freeze>([this](wire::Freeze, const auto& respond) {
+    const Result<> frozen = processes_.SetFrozen(true);
+    respond(ToDone(frozen));
+    if (frozen && !held_) held_.emplace();
+  });
+  On<wire::Thaw>([this](wire::Thaw request, const auto& respond) {
+    CatchUpClock(request.time_micros);
+    const Result<> thawed = processes_.SetFrozen(false);
+    if (held_) {
+      for (std::string& reply : *held_) port_.Send(std::move(reply));
+      held_.reset();
+    }
+    respond(ToDone(thawed));
   });
   On<wire::GetStats>([](wire::GetStats, const auto& respond) { respond(ReadStats()); });
   On<wire::GetPresence>([this](const wire::GetPresence& request, const auto& respond) {

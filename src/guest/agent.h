@@ -37,6 +37,8 @@ class Agent {
   SocketTable sockets_;
   std::map<uint8_t, std::function<void(wire::Frame)>> routes_;
   uint64_t connection_ = 0;
+  std::optional<std::vector<std::string>> held_;  // The replies since a Freeze.
+  std::string machine_id_;
 };
 
 }  // namespace space::guest

@@ -34,7 +34,14 @@ Result<> CommandGroups::Init() {
   constexpr std::string_view kControllers = "+cpu +memory +pids";
   TRY(WriteFile("/sys/fs/cgroup/cgroup.subtree_control", kControllers));
   TRY(MakeDirectories(std::string(kParent), 0755));
+  TRY_ASSIGN(freezer_, Open(JoinPath(kParent, "cgroup.freeze"), O_WRONLY));
   return WriteFile(JoinPath(kParent, "cgroup.subtree_control"), kControllers);
+}
+
+Result<> CommandGroups::SetFrozen(bool frozen) {
+  if (frozen != frozen_) TRY(WriteAllAt(freezer_.get(), frozen ? "1" : "0", 0));
+  frozen_ = frozen;
+  return Ok();
 }
 
 Result<CommandGroup> CommandGroups::Acquire() {

@@ -36,8 +36,12 @@ class CommandGroups {
   Result<CommandGroup> Acquire();
   // Takes back an empty group.
   void Release(CommandGroup group);
+  // No frozen process runs another instruction of its own.
+  Result<> SetFrozen(bool frozen);
 
  private:
+  Fd freezer_;
+  bool frozen_ = false;
   uint64_t made_ = 0;
   // Making a cgroup takes longer than starting a small program, so unmarked ones are used again.
   std::vector<CommandGroup> spare_;

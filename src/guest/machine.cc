@@ -6,9 +6,11 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <ctime>
 
 #include "base/files.h"
+#include "base/time.h"
 #include "wire/codec.h"
 
 namespace space::guest {
@@ -41,18 +43,42 @@ uint64_t ReadNumber(const std::string& path) {
   return ParseInt<uint64_t>(Trim(ReadFile(path).value_or(""))).value_or(0);
 }
 
+Result<> SetClock(int64_t micros) {
+  const timespec now{micros / 1'000'000, micros % 1'000'000 * 1000};
+  return CheckSystem(clock_settime(CLOCK_REALTIME, &now), "setting the clock");
+}
+
+Result<> WriteName(const wire::Identify& identity) {
+  const std::string& name = identity.hostname;
+  std::string hosts = StrCat("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 ", name, '\n');
+  if (identity.resumed) {
+    TRY_ASSIGN(hosts, ReadFile("/etc/hosts"));
+    const std::string old_name(Trim(ReadFile("/etc/hostname").value_or("")));
+    if (old_name.starts_with("sbx-")) boost::replace_all(hosts, old_name, name);
+  }
+  TRY(Overwrite("/etc/hostname", StrCat(name, '\n')));
+  TRY(Overwrite("/etc/hosts", hosts));
+  return Overwrite("/etc/machine-id", StrCat(identity.machine_id, '\n'));
+}
+
 }  // namespace
 
-Result<> TakeIdentity(const wire::Identify& identity) {
-  const timespec now{identity.time_micros / 1'000'000, identity.time_micros % 1'000'000 * 1000};
-  TRY(CheckSystem(clock_settime(CLOCK_REALTIME, &now), "setting the clock"));
-  TRY(Reseed(identity.entropy));
+Result<> Refresh(const wire::Identify& identity) {
+  TRY(SetClock(identity.time_micros));
+  return Reseed(identity.entropy);
+}
+
+Result<> TakeName(const wire::Identify& identity) {
   const std::string& name = identity.hostname;
   TRY(CheckSystem(sethostname(name.data(), name.size()), "setting the host name"));
-  TRY(Overwrite("/etc/hostname", StrCat(name, '\n')));
-  TRY(Overwrite("/etc/hosts",
-                StrCat("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 ", name, '\n')));
-  return Overwrite("/etc/machine-id", StrCat(identity.machine_id, '\n'));
+  const Result<> written = WriteName(identity);
+  // What a user has done to these files must not keep the sandbox from starting.
+  return identity.resumed ? Ok() : written;
+}
+
+void CatchUpClock(int64_t time_micros) {
+  const auto ahead = Now() - FromMicros(time_micros);
+  if (ahead < 0s || ahead > 1s) std::ignore = SetClock(time_micros);
 }
 
 Result<wire::Stats> ReadStats() {

@@ -6,8 +6,11 @@
 
 namespace space::guest {
 
-// Reseeds the kernel's generator, sets the clock, and names the machine.
-Result<> TakeIdentity(const wire::Identify& identity);
+// Reseeds the kernel's generator, and sets the clock.
+Result<> Refresh(const wire::Identify& identity);
+Result<> TakeName(const wire::Identify& identity);
+// The request took a moment to arrive, so a clock that is only a little ahead of it is right.
+void CatchUpClock(int64_t time_micros);
 
 Result<wire::Stats> ReadStats();
 

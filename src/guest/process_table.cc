@@ -39,8 +39,7 @@ Result<> ProcessTable::Init() {
   return context_.groups.Init();
 }
 
-void ProcessTable::Reset(std::vector<std::string> sandbox_env) {
-  sandbox_env_ = std::move(sandbox_env);
+void ProcessTable::ForgetFinished() {
   for (Ended& ended : ended_) ended.kept_until = {};
   ForgetOld();
 }
@@ -59,6 +58,9 @@ Result<> ProcessTable::Spawn(wire::Spawn request) {
     return MakeError(ErrorKind::kExhausted, "the sandbox already runs ", kMaxRunning, " commands");
   }
   ForgetOld();
+  // The agent waits for its child to exec, which a frozen one never would. The host sends commands
+  // only to a guest that it means to run, so its Thaw is merely late.
+  TRY(SetFrozen(false));
   TRY_ASSIGN(const User user, FindUser(request.user));
   TRY_ASSIGN(CommandGroup group, context_.groups.Acquire());
   Result<Child> child = SpawnChild(request, user, sandbox_env_, group.directory());

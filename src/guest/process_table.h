@@ -14,8 +14,11 @@ class ProcessTable {
   explicit ProcessTable(EventLoop* loop);
 
   Result<> Init();
-  // Forgets finished commands, and sets the environment of those to come.
-  void Reset(std::vector<std::string> sandbox_env);
+  void SetEnvironment(std::vector<std::string> sandbox_env) {
+    sandbox_env_ = std::move(sandbox_env);
+  }
+  Result<> SetFrozen(bool frozen) { return context_.groups.SetFrozen(frozen); }
+  void ForgetFinished();
   void ForgetCalls();
   void DetachReaders();
 

@@ -111,7 +111,8 @@ Result<vmm::GuestImage> BaseImage::Open(const std::string& agent) const {
   image.digest = StrCat("sha256:", Trim(digest));
   TRY_ASSIGN(image.kernel, space::Open(JoinPath(directory_, "vmlinux"), O_RDONLY));
   TRY_ASSIGN(image.root, space::Open(JoinPath(directory_, "root.erofs"), O_RDONLY));
-  TRY_ASSIGN(image.blank_disk, space::Open(JoinPath(directory_, "blank.ext4"), O_RDONLY));
+  TRY_ASSIGN(Fd blank, space::Open(JoinPath(directory_, "blank.ext4"), O_RDONLY));
+  image.blank_disk = std::make_shared<Fd>(std::move(blank));
 
   TRY_ASSIGN(const std::string archive, PackInitramfs(agent, JoinPath(directory_, "modules")));
   image.initramfs_digest = ToHex(Sha256(archive));

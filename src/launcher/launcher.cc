@@ -64,6 +64,8 @@ class Launcher {
       case SetStopped::kOp: return wire::MakeReply(Decoded<SetStopped>(payload));
       case GetDiskWait::kOp: return wire::MakeReply(Decoded<GetDiskWait>(payload));
       case OpenNetwork::kOp: return wire::MakeReply(Decoded<OpenNetwork>(payload));
+      case OpenMemory::kOp: return wire::MakeReply(Decoded<OpenMemory>(payload));
+      case BorrowMemoryFile::kOp: return wire::MakeReply(Decoded<BorrowMemoryFile>(payload));
       case OpenSecret::kOp: return wire::MakeReply(OpenSecretFile(payload));
       case List::kOp: return wire::MakeReply(ListJails());
       default: return wire::ErrorReply(MakeError(ErrorKind::kInvalid, "unknown request"));
@@ -146,10 +148,38 @@ class Launcher {
 
   Result<Done> Handle(const JailId& id, const OpenNetwork& request) {
     // The dialer's network is the host's, and must never be set up as a guest's.
-    if (id.role != Role::kVmm) return MakeError(ErrorKind::kInvalid, "only a VMM has a guest");
+    TRY(RequireVmm(id));
     TRY_ASSIGN(const Fd vmm, OpenJailed(id));
     TRY_ASSIGN(attachments_, request.streams ? OpenStreamSocket(vmm) : OpenDatagramSockets(vmm));
     return Done{};
+  }
+
+  Result<Done> Handle(const JailId& id, const OpenMemory& /*request*/) {
+    TRY(RequireVmm(id));
+    TRY_ASSIGN(const int pid, FindPid(id));
+    std::vector<Fd> files;
+    for (const auto& [name, flags] :
+         {std::pair("maps", O_RDONLY), {"pagemap", O_RDONLY}, {"mem", O_RDWR}}) {
+      TRY_ASSIGN(files.emplace_back(), Open(StrCat("/proc/", pid, '/', name), flags));
+    }
+    TRY(FindPid(id));  // The pid was still the VMM's.
+    attachments_ = std::move(files);
+    return Done{};
+  }
+
+  Result<Done> Handle(const JailId& id, const BorrowMemoryFile& request) {
+    TRY(RequireVmm(id));
+    TRY_ASSIGN(const Fd vmm, OpenJailed(id));
+    TRY_ASSIGN(Fd file, OwnFd(syscall(SYS_pidfd_getfd, vmm.get(), request.fd, 0),
+                              "borrowing a file from the VMM"));
+    TRY(CheckSystem(fcntl(file.get(), F_GET_SEALS), "the VMM has replaced its file"));
+    attachments_.push_back(std::move(file));
+    return Done{};
+  }
+
+  static Result<> RequireVmm(const JailId& id) {
+    if (id.role == Role::kVmm) return Ok();
+    return MakeError(ErrorKind::kInvalid, "only a VMM has a guest");
   }
 
   Result<Done> OpenSecretFile(std::string_view payload) {

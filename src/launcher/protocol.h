@@ -123,4 +123,20 @@ struct OpenSecret {
   std::string name;
 };
 
+// The reply carries a VMM's maps, pagemap and mem from /proc.
+struct OpenMemory {
+  static constexpr uint8_t kOp = 12;
+  using Reply = Done;
+  std::string id;
+};
+
+// The reply carries a copy of one of a VMM's descriptors, if that is of a memory file. It allows no
+// more than the VMM's own does.
+struct BorrowMemoryFile {
+  static constexpr uint8_t kOp = 13;
+  using Reply = Done;
+  std::string id;
+  int32_t fd = 0;
+};
+
 }  // namespace space::launcher

@@ -127,8 +127,8 @@ Result<std::string> CompileVmmFilter(bool makes_unix_sockets) {
                           CLONE_THREAD | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUSER | CLONE_NEWIPC,
                           CLONE_THREAD}});
   // To free a page that the guest reports as unused, QEMU first punches a hole in the shared memory
-  // file, and gives up if the seal refuses. Told that it worked, it drops its private copy. Disks
-  // are set up so that nothing else calls this.
+  // file, and gives up if the seal refuses. Told that it worked, it drops its private copy. Its
+  // only other use is to zero parts of a disk's new copy, which are holes already.
   filter.Add(SCMP_ACT_ERRNO(0), "fallocate");
   return filter.Compile();
 }

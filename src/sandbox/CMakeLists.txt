@@ -1,1 +1,1 @@
-space_library(sandbox ASYNC LINK space_egress)
+space_library(sandbox ASYNC LINK space_keys space_snapshot)

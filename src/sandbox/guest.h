@@ -13,8 +13,11 @@ inline constexpr uint32_t kPollMillis = 5000;
 class Guest {
  public:
   Guest() = default;
-  Guest(Worker* worker, VmId vm, std::shared_ptr<void> in_use)
-      : worker_(worker), vm_(std::move(vm)), in_use_(std::move(in_use)) {}
+  Guest(Worker* worker, VmId vm, int64_t epoch, std::shared_ptr<void> in_use)
+      : worker_(worker), vm_(std::move(vm)), epoch_(epoch), in_use_(std::move(in_use)) {}
+
+  // A position in a stream means nothing in another epoch.
+  int64_t epoch() const { return epoch_; }
 
   // `extra` is time on top of the guest timeout, for a request that is slow by nature.
   template <typename Request>
@@ -41,6 +44,7 @@ class Guest {
  private:
   Worker* worker_ = nullptr;
   VmId vm_;
+  int64_t epoch_ = 0;
   std::shared_ptr<void> in_use_;
 };
 

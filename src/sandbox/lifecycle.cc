@@ -2,31 +2,36 @@
 
 namespace space::sandbox {
 
-std::optional<Transition> Next(SandboxState state, Event event) {
+std::optional<SandboxState> Next(SandboxState state, Event event) {
   using enum SandboxState;
-  const auto ending_creation = [state](OperationState outcome) {
-    return state == kCreating ? std::optional(store::Outcome{OperationKind::kCreate, outcome})
-                              : std::nullopt;
+  const auto to = [](SandboxState next, bool possible) {
+    return possible ? std::optional(next) : std::nullopt;
   };
+  const bool has_lived = HasVm(state) || state == kSuspended || state == kFailed;
   switch (event) {
-    case Event::kStarted:
-      if (state != kCreating) break;
-      return Transition{kRunning, ending_creation(OperationState::kSucceeded)};
-    case Event::kFailed:
-      if (state != kCreating && state != kRunning) break;
-      return Transition{kFailed, ending_creation(OperationState::kFailed)};
-    case Event::kDeleteRequested:
-      if (state == kDeleted) break;
-      return Transition{kDeleting, ending_creation(OperationState::kCanceled)};
-    case Event::kReleased:
-      if (state != kDeleting) break;
-      return Transition{kDeleted, {{OperationKind::kDelete, OperationState::kSucceeded}}};
+    case Event::kUpdated: return to(state, has_lived || state == kCreating);
+    case Event::kStarted: return to(kRunning, state == kCreating);
+    case Event::kPaused: return to(kPaused, state == kRunning);
+    case Event::kResumed: return to(kRunning, state == kPaused);
+    case Event::kSuspended: return to(kSuspended, has_lived);
+    case Event::kRestored: return to(kRunning, has_lived);
+    case Event::kFailed: return to(kFailed, HasVm(state) || state == kCreating);
+    case Event::kDeleteRequested: return to(kDeleting, state != kDeleted);
+    case Event::kReleased: return to(kDeleted, state == kDeleting);
   }
   return std::nullopt;
 }
 
 bool HoldsCapacity(SandboxState state) {
-  return state != SandboxState::kFailed && state != SandboxState::kDeleted;
+  return HasVm(state) || state == SandboxState::kCreating || state == SandboxState::kDeleting;
+}
+
+Error NotRunning(const Sandbox& sandbox) {
+  const std::string state(kSandboxStates(sandbox.state));
+  return MakeError(ErrorKind::kConflict, "the sandbox is not running: its state is ", state,
+                   sandbox.state == SandboxState::kFailed ? ", because " + sandbox.failure : "")
+      .With("reason", "sandbox_not_running")
+      .With("state", state);
 }
 
 }  // namespace space::sandbox

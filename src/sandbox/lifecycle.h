@@ -1,34 +1,43 @@
 // The states of a sandbox, and what moves it between them.
 //
-//   creating --> running --> failed
-//       |  \________|_________^ |
-//       v           v           v
-//       +-----> deleting <------+     deleting --> deleted
+//   creating --> running <--> paused
+//       |        ^  |  ^        |
+//       |        |  |  +--> suspended <-+      any --> deleting --> deleted
+//       v        |  v                   |
+//       +-----> failed -----------------+      Only a rollback leaves failed.
 #pragma once
 
 #include <optional>
 
 #include "store/records.h"
-#include "store/sandbox_table.h"
 
 namespace space::sandbox {
 
 enum class Event : uint8_t {
-  kStarted,  // Its VM is ready for commands.
-  kFailed,   // Its VM could not start, or has ended by itself.
+  kUpdated,  // Its settings or its snapshot have changed.
+  kStarted,  // Its first VM is ready for commands.
+  kPaused,
+  kResumed,
+  kSuspended,  // All of it is in a snapshot.
+  kRestored,   // It has a new VM, from a snapshot.
+  kFailed,     // Its VM could not start, or has ended by itself.
   kDeleteRequested,
   kReleased,  // Nothing of it is left on the host.
 };
 
-struct Transition {
-  SandboxState state = SandboxState::kCreating;
-  std::optional<store::Outcome> ends;  // The operations that it completes.
-};
-
 // Nothing if the event has no effect in this state, as when a start ends after a delete began.
-std::optional<Transition> Next(SandboxState state, Event event);
+std::optional<SandboxState> Next(SandboxState state, Event event);
 
+inline bool HasVm(SandboxState state) {
+  return state == SandboxState::kRunning || state == SandboxState::kPaused;
+}
+inline bool IsAsleep(SandboxState state) {
+  return state == SandboxState::kPaused || state == SandboxState::kSuspended;
+}
 // Whether a sandbox in this state counts against the host's capacity.
 bool HoldsCapacity(SandboxState state);
+
+// Says what state it is in instead, and why.
+Error NotRunning(const Sandbox& sandbox);
 
 }  // namespace space::sandbox

@@ -7,49 +7,41 @@ namespace {
 
 using enum SandboxState;
 
-std::string Describe(const std::optional<Transition>& transition) {
-  if (!transition) return "-";
-  std::string text(kSandboxStates(transition->state));
-  if (const auto& ends = transition->ends) {
-    text += StrCat(", ", kOperationKinds(ends->kind), ' ', kOperationStates(ends->state));
-  }
-  return text;
-}
+constexpr size_t kEvents = static_cast<size_t>(Event::kReleased) + 1;
 
 TEST(Lifecycle, EveryStateAndEvent) {
-  // After: started, failed, delete requested, released.
-  const std::map<SandboxState, std::array<std::string, 4>> table = {
-      {kCreating,
-       {"running, create_sandbox succeeded", "failed, create_sandbox failed",
-        "deleting, create_sandbox canceled", "-"}},
-      {kRunning, {"-", "failed", "deleting", "-"}},
-      {kFailed, {"-", "-", "deleting", "-"}},
-      {kDeleting, {"-", "-", "deleting", "deleted, delete_sandbox succeeded"}},
-      {kDeleted, {"-", "-", "-", "-"}}};
+  // After: updated, started, paused, resumed, suspended, restored, failed, delete requested,
+  // released.
+  const std::map<SandboxState, std::string> table = {
+      {kCreating, "creating running - - - - failed deleting -"},
+      {kRunning, "running - paused - suspended running failed deleting -"},
+      {kPaused, "paused - - running suspended running failed deleting -"},
+      {kSuspended, "suspended - - - suspended running - deleting -"},
+      {kFailed, "failed - - - suspended running - deleting -"},
+      {kDeleting, "- - - - - - - deleting deleted"},
+      {kDeleted, "- - - - - - - - -"}};
   ASSERT_EQ(table.size(), kSandboxStates.names.size());
   for (const auto& [state, row] : table) {
-    for (size_t event = 0; event < row.size(); ++event) {
-      EXPECT_EQ(Describe(Next(state, static_cast<Event>(event))), row[event])
-          << kSandboxStates(state) << ", event " << event;
+    std::vector<std::string> reached;
+    for (size_t event = 0; event < kEvents; ++event) {
+      const std::optional<SandboxState> next = Next(state, static_cast<Event>(event));
+      reached.emplace_back(next ? kSandboxStates(*next) : "-");
     }
-    EXPECT_EQ(HoldsCapacity(state), state == kCreating || state == kRunning || state == kDeleting);
+    EXPECT_EQ(Join(reached, " "), row) << kSandboxStates(state);
+    EXPECT_EQ(HoldsCapacity(state), state != kSuspended && state != kFailed && state != kDeleted);
   }
 }
 
-RC_GTEST_PROP(Lifecycle, AnyHistoryEndsEachOperationExactlyOnce, ()) {
+RC_GTEST_PROP(Lifecycle, NothingComesBackFromADelete, ()) {
   SandboxState state = kCreating;
-  std::map<OperationKind, int> ended;
-  const auto apply = [&](Event event) {
-    const std::optional<Transition> next = Next(state, event);
-    if (next) state = next->state;
-    if (next && next->ends) ++ended[next->ends->kind];
-    RC_ASSERT(ended[OperationKind::kCreate] == (state == kCreating ? 0 : 1));
-    RC_ASSERT(ended[OperationKind::kDelete] == (state == kDeleted ? 1 : 0));
+  const auto wander = [&] {
+    for (uint64_t left = AnyBelow(10); left > 0; --left)
+      state = Next(state, static_cast<Event>(AnyBelow(kEvents))).value_or(state);
   };
-  for (uint64_t left = AnyBelow(10); left > 0; --left) apply(static_cast<Event>(AnyBelow(4)));
-  apply(Event::kDeleteRequested);
-  apply(Event::kReleased);
-  RC_ASSERT(kSandboxStates(state) == "deleted");
+  wander();
+  state = Next(state, Event::kDeleteRequested).value_or(state);
+  wander();
+  RC_ASSERT(kSandboxStates(Next(state, Event::kReleased).value_or(state)) == "deleted");
 }
 
 }  // namespace

@@ -24,18 +24,18 @@ Task<> Pool::Stop() {
   stopping_ = true;
   changed_.NotifyAll();
   co_await refiller_.Join();
-  for (const auto& vm : std::exchange(ready_, {})) {
+  for (const auto& [vm, base] : std::exchange(ready_, {})) {
     co_await gateways_->Remove(vm->jail().vm());
     co_await vm->Destroy();
   }
 }
 
-std::shared_ptr<vmm::Vm> Pool::Take(Shape shape) {
-  if (shape != shape_ || ready_.empty()) return nullptr;
-  std::shared_ptr<vmm::Vm> vm = std::move(ready_.front());
+Pool::Member Pool::Take(Shape shape) {
+  if (shape != shape_ || ready_.empty()) return {};
+  Member member = std::move(ready_.front());
   ready_.pop_front();
   changed_.NotifyAll();
-  return vm;
+  return member;
 }
 
 Task<> Pool::Refill() {
@@ -51,13 +51,12 @@ Task<> Pool::Refill() {
   }
 }
 
-Async<> Pool::AddMember(std::shared_ptr<const vmm::Snapshot> snapshot) {
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm,
-                co_await snapshots_->Restore(std::move(snapshot), true));
+Async<> Pool::AddMember(TemplatePtr from) {
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_->Restore(from, true));
   if (auto warmed = co_await WarmAndPause(vm.get()); !warmed)
     co_return co_await vm->Abandon(warmed.error());
   co_await gateways_->Prepare(vm->jail().vm());
-  ready_.push_back(std::move(vm));
+  ready_.push_back({std::move(vm), from->id});
   co_return Ok();
 }
 

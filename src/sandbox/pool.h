@@ -24,21 +24,26 @@ class Pool {
   // Destroys the members.
   Task<> Stop();
 
-  // A paused VM, or null if there is none of this shape.
-  std::shared_ptr<vmm::Vm> Take(Shape shape);
+  struct Member {
+    std::shared_ptr<vmm::Vm> vm;  // Paused.
+    std::string base;             // The id of its template.
+  };
+  // With no VM if there is none of this shape.
+  Member Take(Shape shape);
 
   size_t size() const { return size_; }
   size_t ready() const { return ready_.size(); }
+  const std::deque<Member>& members() const { return ready_; }
 
  private:
   Task<> Refill();
-  Async<> AddMember(std::shared_ptr<const vmm::Snapshot> snapshot);
+  Async<> AddMember(TemplatePtr from);
 
   SnapshotCache* snapshots_;
   egress::Gateways* gateways_;
   Shape shape_;
   size_t size_;
-  std::deque<std::shared_ptr<vmm::Vm>> ready_;
+  std::deque<Member> ready_;
   bool stopping_ = false;
   Condition changed_;
   TaskGroup refiller_;

@@ -42,17 +42,19 @@ Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root) {
 
 Async<> WarmUp(vmm::GuestChannel* guest) {
   // A made-up identity, so that taking the real one is warm too.
-  CO_TRY(co_await Identify(guest, SandboxId::New(), {}, kWarmUpPatience));
+  CO_TRY(co_await Identify(guest, SandboxId::New(), {}, false, kWarmUpPatience));
   CO_TRY(co_await RunToEnd(guest, {"python3", "-c", "pass"}));
   CO_TRY(co_await RunToEnd(guest, {"bash", "-l", "-c", "echo"}));
   CO_TRY(co_await RunToEnd(guest, {"sh", "-c", "echo"}));
   co_return co_await RunToEnd(guest, {"true"});
 }
 
-Async<> Identify(vmm::GuestChannel* guest, SandboxId id, Environment env, Duration patience) {
+Async<> Identify(vmm::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
+                 Duration patience) {
   wire::Identify identity{.entropy = RandomBytes(64),
                           .hostname = StrCat("sbx-", id.uuid().substr(id.uuid().rfind('-') + 1)),
-                          .machine_id = ToHex(RandomBytes(16))};
+                          .machine_id = ToHex(Sha256(id.str()).substr(0, 16)),
+                          .resumed = resumed};
   env["SPACE_SANDBOX_ID"] = id.str();
   // For clients that bring a bundle of their own.
   env.try_emplace("SSL_CERT_FILE", kBundle);

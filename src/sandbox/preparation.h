@@ -7,6 +7,8 @@
 
 namespace space::sandbox {
 
+inline constexpr Duration kBootPatience = 3min;
+
 // Has the guest trust the root that its gateway's certificates come from.
 Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root);
 
@@ -14,7 +16,9 @@ Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root);
 // the memory that all clones share. In an emulated clone, it has their code translated.
 Async<> WarmUp(vmm::GuestChannel* guest);
 
-// Gives a clone fresh entropy, the host's time and the sandbox's name and environment.
-Async<> Identify(vmm::GuestChannel* guest, SandboxId id, Environment env, Duration patience);
+// Gives a clone fresh entropy, the host's time and the sandbox's name and environment. One that
+// is `resumed` was a user's already.
+Async<> Identify(vmm::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
+                 Duration patience);
 
 }  // namespace space::sandbox

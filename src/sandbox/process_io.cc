@@ -19,8 +19,8 @@ Async<wire::Output> OutputReader::Next(bool wait) {
 }
 
 Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count) {
-  constexpr uint64_t kExactInJson = uint64_t{1} << 52;
-  if (first > after && first < kExactInJson && count <= wire::kMaxListEntries) return Ok();
+  if (first > after && count <= wire::kMaxListEntries && first < kEventsPerEpoch - count)
+    return Ok();
   return vmm::GuestChannel::Violation("events out of order");
 }
 

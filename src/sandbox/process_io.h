@@ -23,6 +23,8 @@ class OutputReader {
   wire::ReadOutput request_;
 };
 
+inline constexpr uint64_t kEventsPerEpoch = uint64_t{1} << 40;
+
 // Checks the numbers that a guest gave to `count` items which should follow the one numbered
 // `after`.
 Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count);

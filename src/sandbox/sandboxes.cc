@@ -1,13 +1,13 @@
 #include "sandbox/sandboxes.h"
 
-#include "base/log.h"
+#include "sandbox/limits.h"
 #include "sandbox/templates.h"
 
 namespace space::sandbox {
 namespace {
 
-constexpr Duration kOperationLifetime = 48h;  // Longer than an idempotency key's.
 constexpr Duration kCreationPatience = 60s;
+constexpr Duration kWakePatience = 5min;
 
 // What a request makes is named after it.
 template <typename Id>
@@ -15,324 +15,272 @@ Id NamedAfter(const RequestId& request) {
   return Id::FromUuid(request.uuid()).value_or(Id());
 }
 
-Error NoSuchSandbox(const SandboxId& id) {
-  return MakeError(ErrorKind::kNotFound, "no sandbox ", id.str());
+JobPtr NewJob(OperationKind kind, const RequestId& request, const Sandbox& sandbox,
+              OperationArguments arguments = {}) {
+  return std::make_shared<Job>(Job{{.id = NamedAfter<OperationId>(request),
+                                    .org = sandbox.org,
+                                    .sandbox = sandbox.id,
+                                    .kind = kind,
+                                    .created_at = Now(),
+                                    .arguments = std::move(arguments)}});
 }
 
-Operation NewOperation(OperationKind kind, const RequestId& request, const Sandbox& sandbox) {
-  return {.id = NamedAfter<OperationId>(request),
-          .org = sandbox.org,
-          .sandbox = sandbox.id,
-          .kind = kind,
-          .created_at = Now()};
+bool Disrupts(const JobPtr& job) {
+  return job->kind() != OperationKind::kCheckpoint && job->kind() != OperationKind::kFork &&
+         job->kind() != OperationKind::kDelete;
+}
+
+Error StillBusy() {
+  return MakeError(ErrorKind::kUnavailable,
+                   "the sandbox is still busy with its operations; try again");
 }
 
 }  // namespace
 
-struct Sandboxes::Entry {
-  Sandbox sandbox;
-  VmId vm;                // The VM that the worker holds for it, which may not be stored yet.
-  Semaphore changing{1};  // Held from reading the state until the next is stored.
-  Condition changed;
-  size_t users = 0;
-  Deadline last_used = After(0ms);
+Result<> Sandboxes::CheckRolling(Rolling rolling) const {
+  const Duration shortest = options_.checkpoints.shortest_interval;
+  if (rolling.interval == 0ms || rolling.interval >= shortest) return Ok();
+  return MakeError(ErrorKind::kSchema, "interval: must be at least ", FormatDuration(shortest),
+                   " on this server (checkpoints.shortest_interval)")
+      .With("field", "interval");
+}
 
-  Deadline Expiry() const {
-    if (sandbox.spec.idle_action != IdleAction::kDelete) return kNever;
-    return (users > 0 ? After(0ms) : last_used) + sandbox.spec.idle_timeout;
-  }
-};
+// The checkpoint stays while the result is held.
+Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sandbox) {
+  CO_TRY_ASSIGN(const Checkpoint from, co_await checkpoints_.Get(sandbox->org, checkpoint));
+  CO_TRY(co_await keys_->Check(sandbox->org));
+  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(sandbox->org, from.sandbox));
+  Semaphore::Permit borrowed = co_await entry->borrowing.Acquire(kNever);
+  CO_TRY(co_await checkpoints_.Get(sandbox->org, checkpoint));
 
-Async<> Sandboxes::Recover() {
-  CO_TRY_ASSIGN(std::vector<Sandbox> stored, co_await table_.All());
-  std::set<VmId> running;
-  for (Sandbox& sandbox : stored) {
-    if (sandbox.state == SandboxState::kRunning) running.insert(sandbox.vm);
-    const auto entry = std::make_shared<Entry>();
-    entry->sandbox = std::move(sandbox);
-    entries_[entry->sandbox.id] = entry;
-  }
-  CO_TRY(co_await worker_->Open(running));
-  for (const auto& [id, entry] : entries_) {
-    if (entry->sandbox.state != SandboxState::kRunning) continue;
-    if (const Result<> adopted = co_await Adopt(entry)) {
-      LogInfo("adopted ", id.str());
-    } else {
-      CO_TRY(co_await Apply(entry, Event::kFailed,
-                            "it did not outlast the server: " + adopted.error().message));
+  const Sandbox& source = entry->sandbox;
+  SandboxSpec& spec = sandbox->spec;
+  spec.template_reference = source.spec.template_reference;
+  spec.shape = source.spec.shape;
+  spec.env.insert(source.spec.env.begin(), source.spec.env.end());
+  CO_TRY(CheckEnvironmentSize(spec.env));
+  // Programs that run in it hold the old texts.
+  for (policy::Placeholder& ours : spec.network.placeholders) {
+    for (const policy::Placeholder& theirs : source.spec.network.placeholders) {
+      if (ours.secret == theirs.secret && ours.env == theirs.env) ours.text = theirs.text;
     }
   }
-  for (const auto& [id, entry] : entries_) drivers_.Spawn(Drive(entry));
-  co_return Ok();
+  sandbox->template_digest = source.template_digest;
+  sandbox->base = source.base;
+  sandbox->manifest = from.manifest;
+  sandbox->saved_at = from.created_at;
+  sandbox->epoch = source.epoch + 1;
+  sandbox->forked_from = source.id;
+  co_return borrowed;
 }
 
-Async<> Sandboxes::Adopt(EntryPtr entry) {
-  const Sandbox& sandbox = entry->sandbox;
-  if (const Result<> adopted = co_await worker_->Adopt(sandbox.vm, sandbox.runtime); !adopted) {
-    co_await networks_->Disconnect(sandbox.id, sandbox.vm);
-    co_return adopted;
-  }
-  entry->vm = sandbox.vm;
-  LogIfFailed(
-      co_await networks_->Connect(sandbox.org, sandbox.id, sandbox.vm, sandbox.spec.network),
-      sandbox.id.str());
-  co_return Ok();
-}
-
-Capacity Sandboxes::Used() const {
-  Capacity used;
-  for (const auto& [id, entry] : entries_) {
-    if (!HoldsCapacity(entry->sandbox.state)) continue;
-    used.sandboxes += 1;
-    used.memory_mib += entry->sandbox.spec.shape.memory_mib;
-  }
-  return used;
-}
-
-Result<> Sandboxes::Admit(Shape shape) const {
-  const Capacity& limit = options_.capacity;
-  if (shape.memory_mib > limit.memory_mib) {
-    return MakeError(ErrorKind::kUnsupported, "this host gives all its sandboxes together only ",
-                     limit.memory_mib, " MiB (limits.memory_mib)")
-        .With("field", "resources.memory_mib");
-  }
-  if (constexpr uint64_t kLeastFree = 256 * kMiB; worker_->Status().free_disk_bytes < kLeastFree) {
-    return MakeError(ErrorKind::kCapacity, "the host's disk has less than ", kLeastFree / kMiB,
-                     " MiB free; delete a sandbox, or free some space");
-  }
-  const Capacity used = Used();
-  if (used.sandboxes >= limit.sandboxes) {
-    return MakeError(ErrorKind::kCapacity, "the host runs its limit of ", limit.sandboxes,
-                     " sandboxes (limits.sandboxes); delete one, or try again later");
-  }
-  if (used.memory_mib + shape.memory_mib > limit.memory_mib) {
-    return MakeError(ErrorKind::kCapacity, "sandboxes hold ", used.memory_mib, " of the host's ",
-                     limit.memory_mib, " MiB (limits.memory_mib); delete one, or try again later");
-  }
-  return Ok();
-}
-
-Async<Operation> Sandboxes::Create(OrgId org, RequestId request, SandboxSpec spec,
-                                   std::optional<std::string> runtime) {
+Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creation) {
   CO_TRY_ASSIGN(const auto earlier,
-                co_await table_.FindOperation(org, NamedAfter<OperationId>(request)));
+                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
   if (earlier) co_return *earlier;
   const vmm::Runtime host = worker_->Status().runtime;
-  CO_TRY(CheckTemplate(spec.template_reference, options_.base_digest));
-  if (runtime) CO_TRY(CheckRuntime(*runtime, host.name, options_.substitute_runtime));
+  const Timestamp now = Now();
+  Sandbox sandbox{.id = NamedAfter<SandboxId>(request),
+                  .org = org,
+                  .spec = std::move(creation.spec),
+                  .template_digest = options_.base_digest,
+                  .runtime = host.name,
+                  .accelerator = std::string(vmm::kAccelerators(host.accelerator)),
+                  .created_at = now,
+                  .updated_at = now};
+  SandboxSpec& spec = sandbox.spec;
+  if (!creation.checkpoint) CO_TRY(CheckTemplate(spec.template_reference, options_.base_digest));
+  if (creation.runtime)
+    CO_TRY(CheckRuntime(*creation.runtime, host.name, options_.substitute_runtime));
+  CO_TRY(CheckRolling(spec.rolling));
   CO_TRY(co_await networks_->BindPlaceholders(org, &spec.network.placeholders));
   CO_TRY(co_await networks_->Check(org, spec.network));
-  CO_TRY(Admit(spec.shape));
-
-  const auto entry = std::make_shared<Entry>();
-  const Timestamp now = Now();
-  entry->sandbox = {.id = NamedAfter<SandboxId>(request),
-                    .org = org,
-                    .spec = std::move(spec),
-                    .template_digest = options_.base_digest,
-                    .runtime = host.name,
-                    .accelerator = std::string(vmm::kAccelerators(host.accelerator)),
-                    .created_at = now,
-                    .updated_at = now};
-  const Operation creation = NewOperation(OperationKind::kCreate, request, entry->sandbox);
-  // Listed before the first wait, so that it holds its capacity against concurrent creates.
-  entries_[entry->sandbox.id] = entry;
-  if (const Result<> stored = co_await table_.Insert(entry->sandbox, creation); !stored) {
-    entries_.erase(entry->sandbox.id);
-    co_return stored.error();
+  Semaphore::Permit borrowed;
+  if (creation.checkpoint) {
+    CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox));
   }
-  drivers_.Spawn(Drive(entry));
-  co_return creation;
+  CO_TRY_ASSIGN(std::shared_ptr<void> room, transitions_.Reserve(spec.shape, 1));
+  const Operation operation =
+      NewJob(OperationKind::kCreate, request, sandbox, {.boot_from_disk = creation.boot_from_disk})
+          ->operation;
+  CO_TRY_ASSIGN(const EntryPtr entry, co_await registry_.Add(std::move(sandbox), operation));
+  room.reset();
+  driver_.Start(entry);
+  co_return operation;
 }
 
 Async<Operation> Sandboxes::Delete(OrgId org, RequestId request, SandboxId id) {
   CO_TRY_ASSIGN(const auto earlier,
-                co_await table_.FindOperation(org, NamedAfter<OperationId>(request)));
+                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
   if (earlier) co_return *earlier;
-  CO_TRY_ASSIGN(const EntryPtr entry, Find(org, id));
-  const Operation deletion = NewOperation(OperationKind::kDelete, request, entry->sandbox);
-  CO_TRY(co_await Apply(entry, Event::kDeleteRequested, "", deletion));
-  worker_->CancelStart(id);
-  co_return deletion;
+  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
+  const JobPtr job = NewJob(OperationKind::kDelete, request, entry->sandbox);
+  CO_TRY(co_await registry_.Commit(entry, {.event = Event::kDeleteRequested, .begins = job}));
+  driver_.Interrupt(*entry);
+  co_return job->operation;
+}
+
+// Refuses at once what is bound to fail. The job checks again in its turn.
+Async<> Sandboxes::CheckSubmission(EntryPtr entry, const Operation* operation) {
+  using enum OperationKind;
+  const Sandbox& sandbox = entry->sandbox;
+  const OperationArguments& arguments = operation->arguments;
+  const auto awaits = [&](OperationKind kind) {
+    return std::ranges::any_of(entry->jobs, [&](const JobPtr& job) {
+      return job->kind() == kind &&
+             (kind == kRollback || job->operation.arguments.checkpoint == arguments.checkpoint);
+    });
+  };
+  if (operation->kind == kRollback) {
+    if (!awaits(kCheckpoint))
+      CO_TRY(co_await checkpoints_.GetIn(sandbox.org, sandbox.id, arguments.checkpoint));
+    co_return Ok();
+  }
+  if (sandbox.state == SandboxState::kFailed && !awaits(kRollback)) co_return NotRunning(sandbox);
+  if (operation->kind == kCheckpoint)
+    co_return co_await checkpoints_.CheckRoomFor(sandbox.id, arguments.checkpoint);
+  if (operation->kind == kFork) {
+    Metadata labels = arguments.metadata;
+    labels.insert(sandbox.spec.metadata.begin(), sandbox.spec.metadata.end());
+    CO_TRY(CheckMetadataSize(labels));
+    CO_TRY(transitions_.Reserve(sandbox.spec.shape, arguments.count));
+  }
+  if (operation->kind == kWake && sandbox.state == SandboxState::kSuspended && entry->jobs.empty())
+    CO_TRY(transitions_.Reserve(sandbox.spec.shape, 1));
+  co_return Ok();
+}
+
+Async<Operation> Sandboxes::Submit(OrgId org, RequestId request, SandboxId id, OperationKind kind,
+                                   OperationArguments arguments) {
+  CO_TRY_ASSIGN(const auto earlier,
+                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
+  if (earlier) co_return *earlier;
+  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
+  if (kind == OperationKind::kCheckpoint && arguments.checkpoint.empty())
+    arguments.checkpoint = StrCat("manual-", request.uuid());
+  const JobPtr job = NewJob(kind, request, entry->sandbox, std::move(arguments));
+  const Operation accepted = job->operation;
+  CO_TRY(co_await CheckSubmission(entry, &accepted));
+  CO_TRY(co_await registry_.Commit(entry, {.begins = job}));
+  co_return accepted;
 }
 
 Async<Operation> Sandboxes::GetOperation(OrgId org, OperationId id, Deadline deadline) {
-  for (;;) {
-    CO_TRY_ASSIGN(const auto operation, co_await table_.FindOperation(org, id));
-    if (!operation) co_return MakeError(ErrorKind::kNotFound, "no operation ", id.str());
-    if (operation->state != OperationState::kRunning || Passed(deadline)) co_return *operation;
-    const SandboxState during = operation->kind == OperationKind::kCreate ? SandboxState::kCreating
-                                                                          : SandboxState::kDeleting;
-    const EntryPtr entry = Find(org, operation->sandbox).value_or(nullptr);
-    if (entry && entry->sandbox.state == during) co_await entry->changed.Wait(deadline);
-  }
-}
-
-Async<> Sandboxes::ForgetOldOperations() {
-  return table_.ForgetOperations(Now() - kOperationLifetime);
-}
-
-Result<Sandboxes::EntryPtr> Sandboxes::Find(const OrgId& org, const SandboxId& id) const {
-  const auto found = entries_.find(id);
-  if (found == entries_.end() || found->second->sandbox.org != org) return NoSuchSandbox(id);
-  return found->second;
+  CO_TRY_ASSIGN(const auto operation,
+                co_await registry_.FindOperation(std::move(org), id, deadline));
+  if (!operation) co_return MakeError(ErrorKind::kNotFound, "no operation ", id.str());
+  co_return *operation;
 }
 
 Result<Sandbox> Sandboxes::Get(const OrgId& org, const SandboxId& id) const {
-  TRY_ASSIGN(const EntryPtr entry, Find(org, id));
+  TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   return entry->sandbox;
 }
 
-Async<std::vector<Sandbox>> Sandboxes::List(OrgId org, store::SandboxQuery query) {
-  return table_.List(std::move(org), std::move(query));
+std::string_view Sandboxes::PhaseOf(const Sandbox& sandbox) const {
+  const EntryPtr entry = registry_.Find(sandbox.org, sandbox.id).value_or(nullptr);
+  const bool changing = entry && !entry->phase.empty() && sandbox.state != SandboxState::kDeleting;
+  return changing ? entry->phase : kSandboxStates(sandbox.state);
 }
 
-Async<Sandbox> Sandboxes::SetIdleTimeout(OrgId org, SandboxId id, Duration timeout) {
-  CO_TRY_ASSIGN(const EntryPtr entry, Find(org, id));
-  const Semaphore::Permit turn = co_await entry->changing.Acquire(kNever);
-  Sandbox next = entry->sandbox;
-  next.spec.idle_timeout = timeout;
-  next.updated_at = Now();
-  CO_TRY(co_await table_.Update(next, std::nullopt, std::nullopt));
-  entry->sandbox = next;
-  entry->last_used = After(0ms);
-  entry->changed.NotifyAll();
-  co_return next;
+std::optional<Timestamp> Sandboxes::ExpiryOf(const SandboxId& id) const {
+  const auto found = registry_.entries().find(id);
+  if (found == registry_.entries().end() ||
+      found->second->sandbox.spec.idle_action != IdleAction::kDelete)
+    return std::nullopt;
+  return Now() + floor<Duration>(found->second->IdleAt() - After(0ms));
+}
+
+Async<> Sandboxes::SetIdleTimeout(OrgId org, SandboxId id, Duration timeout) {
+  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
+  const auto edit = [&](Sandbox& next) {
+    next.spec.idle_timeout = timeout;
+    entry->last_used = After(0ms);
+    return Ok();
+  };
+  co_return co_await registry_.Commit(entry, {.edit = edit});
+}
+
+Async<Operation> Sandboxes::SetRolling(OrgId org, RequestId request, SandboxId id,
+                                       std::optional<Rolling> rolling) {
+  CO_TRY_ASSIGN(const auto earlier,
+                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
+  if (earlier) co_return *earlier;
+  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
+  if (rolling) CO_TRY(CheckRolling(*rolling));
+  const JobPtr job =
+      NewJob(rolling ? OperationKind::kEnableRolling : OperationKind::kDisableRolling, request,
+             entry->sandbox);
+  const auto edit = [&](Sandbox& next) {
+    next.spec.rolling = rolling.value_or(Rolling{0ms, next.spec.rolling.retention});
+    return next.state == SandboxState::kFailed ? NotRunning(next) : Ok();
+  };
+  CO_TRY(co_await registry_.Commit(entry, {.edit = edit, .ends = job}));
+  co_return job->operation;
 }
 
 Async<Operation> Sandboxes::SetPolicy(OrgId org, RequestId request, SandboxId id,
                                       policy::Document document, Precondition precondition) {
-  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindRunning(org, id));
-  const Semaphore::Permit turn = co_await entry->changing.Acquire(kNever);
-  Sandbox& sandbox = entry->sandbox;
+  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(org, id));
+  const Sandbox& sandbox = entry->sandbox;
   CO_TRY_ASSIGN(std::optional<Operation> update,
-                co_await table_.FindOperation(org, NamedAfter<OperationId>(request)));
+                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
   if (!update) {
-    if (precondition) CO_TRY(precondition(sandbox.spec.network.policy));
     CO_TRY(co_await networks_->Check(org, {document, sandbox.spec.network.placeholders}));
-    update = NewOperation(OperationKind::kUpdate, request, sandbox);
-    update->state = OperationState::kSucceeded;
-    update->completed_at = update->created_at;
-    CO_TRY(co_await table_.SetPolicy(id, document, *update));
-    sandbox.spec.network.policy = std::move(document);
-    sandbox.updated_at = update->created_at;
+    const JobPtr job = NewJob(OperationKind::kUpdate, request, sandbox);
+    const auto edit = [&](const Sandbox& next) {
+      if (!HasVm(next.state) && !IsAsleep(next.state)) return Result<>(NotRunning(next));
+      return precondition ? precondition(next.spec.network.policy) : Ok();
+    };
+    CO_TRY(co_await registry_.Commit(
+        entry, {.edit = edit, .ends = job, .more = {.policy = std::move(document)}}));
+    update = job->operation;
   }
   CO_TRY(co_await networks_->Change(id, sandbox.spec.network));
   co_return *update;
 }
 
-std::optional<Timestamp> Sandboxes::ExpiryOf(const SandboxId& id) const {
-  const auto found = entries_.find(id);
-  const Deadline expiry = found == entries_.end() ? kNever : found->second->Expiry();
-  if (expiry == kNever) return std::nullopt;
-  return Now() + floor<Duration>(expiry - After(0ms));
-}
-
-Async<Sandboxes::EntryPtr> Sandboxes::FindRunning(OrgId org, SandboxId id) {
-  CO_TRY_ASSIGN(const EntryPtr entry, Find(org, id));
+Async<EntryPtr> Sandboxes::FindCreated(OrgId org, SandboxId id) {
+  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   const Deadline deadline = After(kCreationPatience);
   while (entry->sandbox.state == SandboxState::kCreating &&
          co_await entry->changed.Wait(deadline)) {
   }
-  const Sandbox& sandbox = entry->sandbox;
-  if (sandbox.state != SandboxState::kRunning) {
-    const std::string state(kSandboxStates(sandbox.state));
-    co_return MakeError(ErrorKind::kConflict, "the sandbox is not running: its state is ", state,
-                        sandbox.failure.empty() ? "" : ", because ", sandbox.failure)
-        .With("reason", "sandbox_not_running")
-        .With("state", state);
-  }
   co_return entry;
 }
 
-Async<Guest> Sandboxes::Open(OrgId org, SandboxId id, bool quietly) {
-  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindRunning(std::move(org), std::move(id)));
-  if (quietly) co_return Guest(worker_, entry->vm, nullptr);
+Async<Guest> Sandboxes::OpenQuietly(OrgId org, SandboxId id) {
+  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(std::move(org), std::move(id)));
+  const Sandbox& sandbox = entry->sandbox;
+  if (sandbox.state != SandboxState::kRunning) co_return NotRunning(sandbox);
+  if (!entry->phase.empty())
+    co_return NotRunning(StrCat("is ", entry->phase)).With("state", std::string(entry->phase));
+  co_return Guest(worker_, sandbox.vm, sandbox.epoch, nullptr);
+}
+
+Async<Guest> Sandboxes::Open(OrgId org, SandboxId id) {
+  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(std::move(org), std::move(id)));
+  const Sandbox& sandbox = entry->sandbox;
   ++entry->users;
-  co_return Guest(worker_, entry->vm, std::shared_ptr<void>(nullptr, [entry](void*) {
-                    --entry->users;
-                    entry->last_used = After(0ms);
-                  }));
-}
-
-Async<> Sandboxes::Apply(EntryPtr entry, Event event, std::string failure,
-                         std::optional<Operation> started) {
-  const Semaphore::Permit turn = co_await entry->changing.Acquire(kNever);
-  const std::optional<Transition> transition = Next(entry->sandbox.state, event);
-  if (!transition) co_return started ? NoSuchSandbox(entry->sandbox.id) : Ok();
-  Sandbox next = entry->sandbox;
-  next.state = transition->state;
-  next.vm = entry->vm;
-  next.updated_at = Now();
-  if (event == Event::kFailed) {
-    LogWarning(next.id.str(), " failed: ", failure);
-    next.failure = std::move(failure);
-  } else if (event == Event::kStarted) {
-    // A create that an earlier server began runs on this one's runtime.
-    const vmm::Runtime host = worker_->Status().runtime;
-    next.runtime = host.name;
-    next.accelerator = vmm::kAccelerators(host.accelerator);
+  const std::shared_ptr<void> in_use(nullptr, [entry](void*) {
+    --entry->users;
     entry->last_used = After(0ms);
-  }
-  CO_TRY(co_await table_.Update(next, transition->ends, std::move(started)));
-  entry->sandbox = std::move(next);
-  if (entry->sandbox.state == SandboxState::kDeleted) entries_.erase(entry->sandbox.id);
-  entry->changed.NotifyAll();
-  co_return Ok();
-}
-
-// What has happened to a VM cannot be refused, so a database that fails is waited out.
-Task<> Sandboxes::ApplyUntilStored(EntryPtr entry, Event event, std::string failure) {
-  for (;;) {
-    const Result<> stored = co_await Apply(entry, event, failure);
-    if (stored) co_return;
-    LogIfFailed(stored, "storing the state of ", entry->sandbox.id.str());
-    co_await Sleep(2s);
-  }
-}
-
-Async<> Sandboxes::Start(EntryPtr entry) {
-  const Sandbox& sandbox = entry->sandbox;
-  Environment env = sandbox.spec.env;
-  for (const policy::Placeholder& each : sandbox.spec.network.placeholders)
-    env[each.env] = each.text;
-  CO_TRY_ASSIGN(const VmId vm,
-                co_await worker_->Start(sandbox.id, sandbox.spec.shape, std::move(env)));
-  const Result<> connected =
-      co_await networks_->Connect(sandbox.org, sandbox.id, vm, sandbox.spec.network);
-  if (connected) {
-    entry->vm = vm;
-  } else {
-    co_await networks_->Disconnect(sandbox.id, vm);
-    co_await worker_->Destroy(vm);
-  }
-  co_return connected;
-}
-
-Task<> Sandboxes::Drive(EntryPtr entry) {
-  const Sandbox& sandbox = entry->sandbox;
-  if (sandbox.state == SandboxState::kCreating) {
-    const Result<> started = co_await Start(entry);
-    co_await ApplyUntilStored(entry, started ? Event::kStarted : Event::kFailed,
-                              started ? "" : started.error().message);
-  }
-  if (sandbox.state == SandboxState::kRunning) drivers_.Spawn(WatchVm(entry));
-  while (sandbox.state != SandboxState::kDeleting) {
-    if (entry->users == 0 && Passed(entry->Expiry())) {
-      co_await ApplyUntilStored(entry, Event::kDeleteRequested);
-    } else {
-      co_await entry->changed.Wait(entry->Expiry());
+  });
+  const Deadline deadline = After(kWakePatience);
+  while (sandbox.state != SandboxState::kCreating && sandbox.state != SandboxState::kDeleting) {
+    const auto disruption = std::find_if(entry->jobs.rbegin(), entry->jobs.rend(), Disrupts);
+    if (disruption == entry->jobs.rend() && !IsAsleep(sandbox.state)) break;
+    const JobPtr job = disruption != entry->jobs.rend()
+                           ? *disruption
+                           : Registry::Enqueue(entry.get(), OperationKind::kWake);
+    while (std::ranges::count(entry->jobs, job) > 0) {
+      if (!co_await entry->changed.Wait(deadline)) co_return StillBusy();
     }
+    // All who came meanwhile share one attempt.
+    if (job->is_own() && job->kind() == OperationKind::kWake) CO_TRY(job->outcome.value_or(Ok()));
   }
-  co_await worker_->Destroy(entry->vm);
-  co_await networks_->Disconnect(sandbox.id, entry->vm);
-  co_await ApplyUntilStored(entry, Event::kReleased);
-}
-
-Task<> Sandboxes::WatchVm(EntryPtr entry) {
-  std::string ending = co_await worker_->WaitForEnd(entry->vm);
-  co_await networks_->Disconnect(entry->sandbox.id, entry->vm);
-  co_await ApplyUntilStored(entry, Event::kFailed, std::move(ending));
+  if (sandbox.state != SandboxState::kRunning) co_return NotRunning(sandbox);
+  co_return Guest(worker_, sandbox.vm, sandbox.epoch, in_use);
 }
 
 }  // namespace space::sandbox

@@ -1,87 +1,104 @@
 // The lifecycle of sandboxes, for every API dialect.
 //
-// A change is stored before it is acknowledged or acted on. One task for each sandbox then works
-// towards the stored state, so a new server finishes whatever a dead one had begun.
+// An operation is stored before it is acknowledged or acted on. A sandbox's operations run in the
+// order that they were accepted, and a new server finishes whatever a dead one had begun. With a
+// `request` that was seen before, a call returns that request's operation and does nothing.
 #pragma once
 
-#include <map>
-#include <memory>
-
-#include "egress/networks.h"
+#include "sandbox/driver.h"
 #include "sandbox/guest.h"
-#include "sandbox/lifecycle.h"
 
 namespace space::sandbox {
 
-struct Capacity {
-  size_t sandboxes = 0;
-  uint64_t memory_mib = 0;
+struct CheckpointOptions {
+  Rolling rolling;  // For a sandbox that does not say.
+  Duration shortest_interval = 1min;
 };
 
 struct SandboxesOptions {
   Capacity capacity;
   std::string base_digest;
   bool substitute_runtime = false;
+  CheckpointOptions checkpoints;
+};
+
+struct Creation {
+  SandboxSpec spec;
+  std::optional<std::string> runtime;
+  // If set, it starts from there, and the spec's template and shape are left out.
+  std::optional<SnapshotId> checkpoint;
+  bool boot_from_disk = false;
 };
 
 class Sandboxes {
  public:
+  static constexpr int64_t kMaxForks = 100;
+
   Sandboxes(const Executor& executor, store::Database* database, Worker* worker,
-            egress::Networks* networks, SandboxesOptions options)
-      : table_(database),
-        worker_(worker),
+            egress::Networks* networks, keys::DataKeys* keys, SandboxesOptions options)
+      : worker_(worker),
         networks_(networks),
+        keys_(keys),
         options_(std::move(options)),
-        drivers_(executor) {}
+        registry_(database, options_.capacity),
+        checkpoints_(executor, database, &registry_, worker),
+        transitions_(&registry_, worker, networks, keys, &checkpoints_),
+        driver_(executor, &registry_, worker, networks, &transitions_, &checkpoints_) {}
 
   // Takes over from the last server. Call it once, first.
-  Async<> Recover();
+  Async<> Recover() { return driver_.Recover(); }
 
-  // With a `request` that was seen before, these two return its operation and do nothing.
-  Async<Operation> Create(OrgId org, RequestId request, SandboxSpec spec,
-                          std::optional<std::string> runtime);
+  Async<Operation> Create(OrgId org, RequestId request, Creation creation);
   Async<Operation> Delete(OrgId org, RequestId request, SandboxId id);
+  // A pause, suspend, wake, checkpoint, rollback or fork.
+  Async<Operation> Submit(OrgId org, RequestId request, SandboxId id, OperationKind kind,
+                          OperationArguments arguments);
   // Waits until the deadline for the operation to finish.
   Async<Operation> GetOperation(OrgId org, OperationId id, Deadline deadline);
-  Async<> ForgetOldOperations();
+  Async<> ForgetOldOperations() { return registry_.ForgetOldOperations(); }
 
   Result<Sandbox> Get(const OrgId& org, const SandboxId& id) const;
-  Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query);
-  Async<Sandbox> SetIdleTimeout(OrgId org, SandboxId id, Duration timeout);
+  Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query) {
+    return registry_.List(std::move(org), std::move(query));
+  }
+  // Its state, or what it is doing to leave that, such as "suspending".
+  std::string_view PhaseOf(const Sandbox& sandbox) const;
+  // When it will be deleted, unless it is used before.
+  std::optional<Timestamp> ExpiryOf(const SandboxId& id) const;
+
+  // None of these wakes it.
+  Async<> SetIdleTimeout(OrgId org, SandboxId id, Duration timeout);
+  // With none, it stops taking them, and keeps those that it has until their time.
+  Async<Operation> SetRolling(OrgId org, RequestId request, SandboxId id,
+                              std::optional<Rolling> rolling);
   // Returns once it is enforced. `precondition` is given the policy that it would replace.
   using Precondition = std::function<Result<>(const policy::Document&)>;
   Async<Operation> SetPolicy(OrgId org, RequestId request, SandboxId id, policy::Document document,
                              Precondition precondition = nullptr);
-  // When it will be deleted, unless it is used before.
-  std::optional<Timestamp> ExpiryOf(const SandboxId& id) const;
 
-  // Waits for a sandbox that is still being created. Opening it counts as use, unless `quietly`.
-  Async<Guest> Open(OrgId org, SandboxId id, bool quietly = false);
+  // Waits for the operations that would cut it off, and wakes it. That counts as use.
+  Async<Guest> Open(OrgId org, SandboxId id);
+  // Only if it runs, and without counting as use.
+  Async<Guest> OpenQuietly(OrgId org, SandboxId id);
 
+  Checkpoints& checkpoints() { return checkpoints_; }
   const SandboxesOptions& options() const { return options_; }
-  Capacity Used() const;
+  Capacity Used() const { return registry_.Used(); }
 
  private:
-  struct Entry;
-  using EntryPtr = std::shared_ptr<Entry>;
+  Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox);
+  Result<> CheckRolling(Rolling rolling) const;
+  Async<> CheckSubmission(EntryPtr entry, const Operation* operation);
+  Async<EntryPtr> FindCreated(OrgId org, SandboxId id);
 
-  Result<EntryPtr> Find(const OrgId& org, const SandboxId& id) const;
-  Result<> Admit(Shape shape) const;
-  Async<EntryPtr> FindRunning(OrgId org, SandboxId id);
-  Async<> Start(EntryPtr entry);
-  Async<> Adopt(EntryPtr entry);
-  Async<> Apply(EntryPtr entry, Event event, std::string failure = "",
-                std::optional<Operation> started = {});
-  Task<> ApplyUntilStored(EntryPtr entry, Event event, std::string failure = "");
-  Task<> Drive(EntryPtr entry);
-  Task<> WatchVm(EntryPtr entry);
-
-  store::SandboxTable table_;
   Worker* worker_;
   egress::Networks* networks_;
+  keys::DataKeys* keys_;
   SandboxesOptions options_;
-  std::map<SandboxId, EntryPtr> entries_;
-  TaskGroup drivers_;
+  Registry registry_;
+  Checkpoints checkpoints_;
+  Transitions transitions_;
+  Driver driver_;
 };
 
 }  // namespace space::sandbox

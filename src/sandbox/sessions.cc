@@ -11,7 +11,9 @@ constexpr Duration kTreeWalk = 60s;
 Session NewSession(SessionKind kind, const RequestId& request, OrgId org, SandboxId sandbox) {
   constexpr EnumNames<SessionKind, 3> kPrefixes = {{"proc_", "term_", "watch_"}};
   const Timestamp now = Now();
-  return {.id = StrCat(kPrefixes(kind), request.uuid()),
+  const std::string id = StrCat(kPrefixes(kind), request.uuid());
+  return {.id = id,
+          .target = id,
           .org = std::move(org),
           .sandbox = std::move(sandbox),
           .kind = kind,
@@ -58,6 +60,19 @@ Async<Session> Sessions::StartWatch(OrgId org, RequestId request, SandboxId sand
   return Start(std::move(session), std::move(watch), kTreeWalk);
 }
 
+Async<Session> Sessions::Join(OrgId org, RequestId request, SandboxId sandbox,
+                              std::string process) {
+  CO_TRY_ASSIGN(const Guest guest, co_await sandboxes_->Open(org, sandbox));
+  CO_TRY_ASSIGN(const wire::ProcessReply reply, co_await guest.Call(wire::GetProcess{process}));
+  const bool terminal = reply.process.terminal;
+  Session session = NewSession(terminal ? SessionKind::kTerminal : SessionKind::kProcess, request,
+                               std::move(org), std::move(sandbox));
+  session.target = std::move(process);
+  session.terminal = terminal;
+  CO_TRY(co_await table_.Save(session));
+  co_return co_await Find(session.id);
+}
+
 Async<Session> Sessions::Find(std::string id) {
   CO_TRY_ASSIGN(std::optional<Session> session, co_await table_.Find(id));
   if (!session) co_return NoSuchSession(id);
@@ -79,10 +94,15 @@ Async<std::vector<Session>> Sessions::List(OrgId org, SandboxId sandbox, std::st
 
 Async<wire::Presence> Sessions::PresenceOf(Session session) {
   if (session.revoked) co_return wire::Presence::kGone;
-  const Result<Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox, true);
-  if (!guest) co_return wire::Presence::kGone;
-  CO_TRY_ASSIGN(const auto reply, co_await guest->Call(wire::GetPresence{session.id}));
-  co_return reply.presence;
+  const Result<Guest> guest = co_await sandboxes_->OpenQuietly(session.org, session.sandbox);
+  const auto reply =
+      guest ? co_await guest->Call(wire::GetPresence{session.target}) : guest.error();
+  if (reply) co_return reply->presence;
+  if (!MeansEnded(reply.error())) co_return reply.error();
+  // Asking is no reason to wake it.
+  const Result<Sandbox> sandbox = sandboxes_->Get(session.org, session.sandbox);
+  const bool lives = sandbox && (HasVm(sandbox->state) || IsAsleep(sandbox->state));
+  co_return lives ? wire::Presence::kLive : wire::Presence::kGone;
 }
 
 Async<Session> Sessions::Revoke(Session session) {
@@ -91,8 +111,8 @@ Async<Session> Sessions::Revoke(Session session) {
   const Result<Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox);
   if (!guest) co_return session;
   const auto ended = co_await (session.kind == SessionKind::kFileWatch
-                                   ? guest->Call(wire::StopWatch{session.id})
-                                   : guest->Call(wire::Signal{session.id, SIGKILL}));
+                                   ? guest->Call(wire::StopWatch{session.target})
+                                   : guest->Call(wire::Signal{session.target, SIGKILL}));
   if (!ended && !MeansEnded(ended.error())) co_return ended.error();
   co_return session;
 }

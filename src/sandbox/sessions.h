@@ -18,6 +18,9 @@ class Sessions {
   Async<Session> StartWatch(OrgId org, RequestId request, SandboxId sandbox,
                             wire::StartWatch watch);
 
+  // Another session for a process that exists, such as one that a fork inherited.
+  Async<Session> Join(OrgId org, RequestId request, SandboxId sandbox, std::string process);
+
   // For a caller that has proved its right to this very session.
   Async<Session> Find(std::string id);
   Async<Session> Get(OrgId org, SandboxId sandbox, std::string id);

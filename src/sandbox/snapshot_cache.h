@@ -1,49 +1,72 @@
 // The template's snapshot for each shape. The first request for a shape boots a guest and saves it.
-// Only the shapes used most recently are kept: any can be made again.
+// Apart from those that sandboxes stand on, only the shapes used most recently are kept.
 #pragma once
 
 #include <map>
 #include <memory>
-#include <set>
 
+#include "sandbox/template_files.h"
 #include "tls/authority.h"
-#include "vmm/vmm.h"
 
 namespace space::sandbox {
 
+struct Template {
+  std::string id;
+  vmm::Snapshot snapshot;
+};
+using TemplatePtr = std::shared_ptr<const Template>;
+
 class SnapshotCache {
  public:
-  SnapshotCache(vmm::Vmm* vmm, ThreadPool* threads, std::string directory, Shape pinned,
-                tls::Authority root)
-      : vmm_(vmm),
-        threads_(threads),
-        directory_(std::move(directory)),
+  // The ids of the templates that sandboxes stand on.
+  using InUse = std::function<std::set<std::string>()>;
+
+  SnapshotCache(vmm::Jails* jails, vmm::Vmm* vmm, std::shared_ptr<const vmm::GuestImage> image,
+                const std::string& state, Shape pinned, tls::Authority root)
+      : jails_(jails),
+        vmm_(vmm),
+        image_(std::move(image)),
+        files_(state),
         pinned_(pinned),
         root_(std::move(root)) {}
 
+  // Once, first.
+  Async<> Open(InUse in_use);
+
   // Shapes boot in turn. One that is no longer `wanted` when its turn comes does not.
-  Async<std::shared_ptr<const vmm::Snapshot>> Get(Shape shape, std::function<bool()> wanted);
-  // A snapshot that fails to restore may be damaged, so the next Get makes it again.
-  Async<std::shared_ptr<vmm::Vm>> Restore(std::shared_ptr<const vmm::Snapshot> snapshot,
-                                          bool background);
+  Async<TemplatePtr> Get(Shape shape, std::function<bool()> wanted);
+  // A snapshot that fails to restore may be damaged, so the next Get makes another.
+  Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, bool background);
+
+  // Of any template that is in use, also one that an earlier release made.
+  Async<std::shared_ptr<const Fd>> MemoryOf(std::string id);
+  Async<std::shared_ptr<const vmm::GuestImage>> ImageOf(std::string id);
+
+  // Removes the templates and images that are of no more use.
+  Async<> Trim();
 
  private:
   struct Loaded {
-    std::shared_ptr<const vmm::Snapshot> snapshot;
+    TemplatePtr loaded;
     Deadline last_used;
   };
 
-  std::shared_ptr<const vmm::Snapshot> FindLoaded(Shape shape);
-  Async<> Build(Shape shape, std::string path);
+  TemplatePtr FindLoaded(Shape shape);
+  Async<TemplatePtr> Load(Shape shape, std::string compatibility);
+  Async<> Build(Shape shape, std::string compatibility);
+  Async<> TrimInTurn();
 
+  vmm::Jails* jails_;
   vmm::Vmm* vmm_;
-  ThreadPool* threads_;
-  std::string directory_;
+  std::shared_ptr<const vmm::GuestImage> image_;
+  TemplateFiles files_;
   Shape pinned_;         // Never unloaded to make room.
   tls::Authority root_;  // Guests trust it.
+  InUse in_use_;
   std::map<Shape, Loaded> loaded_;
-  std::set<Shape> suspect_;
-  Semaphore loading_{1};
+  std::list<std::pair<std::string, std::shared_ptr<const Fd>>> memories_;  // The last used first.
+  Semaphore building_{1};
+  Semaphore loading_memory_{1};
 };
 
 }  // namespace space::sandbox

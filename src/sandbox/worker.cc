@@ -11,29 +11,34 @@ namespace {
 
 constexpr Duration kIdentifyPatience = 60s;
 
-Error Ended(std::string_view why) {
-  return MakeError(ErrorKind::kConflict, "the sandbox ", why).With("reason", "sandbox_not_running");
-}
-
 Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call); }
+Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
 
 }  // namespace
 
-Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, egress::Gateways* gateways,
-               const std::string& snapshot_directory, WorkerOptions options)
+Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, std::shared_ptr<const vmm::GuestImage> image,
+               egress::Gateways* gateways, snapshot::BlobStore* store, const std::string& state,
+               WorkerOptions options)
     : jails_(jails),
       vmm_(vmm),
       gateways_(gateways),
       options_(options),
-      snapshots_(vmm, &jails->threads(), snapshot_directory, options.default_shape,
+      machine_(vmm->Machine()),
+      snapshots_(jails, vmm, std::move(image), state, options.default_shape,
                  gateways->interception_root()),
+      archive_(store, jails, vmm, &snapshots_),
       pool_(jails->executor(), &snapshots_, gateways, options.default_shape, options.pool_size),
       // More at once would make every start slow instead of the last ones.
       restoring_(2 * std::max<size_t>(1, std::thread::hardware_concurrency())),
       tasks_(jails->executor()) {}
 
-Async<> Worker::Open(std::set<VmId> keep) {
+Async<> Worker::Open(std::set<VmId> keep, SnapshotCache::InUse in_use) {
   CO_TRY(co_await jails_->Sweep(std::move(keep)));
+  CO_TRY(co_await snapshots_.Open([this, in_use] {
+    std::set<std::string> bases = in_use();
+    for (const Pool::Member& member : pool_.members()) bases.insert(member.base);
+    return bases;
+  }));
   pool_.Start();
   co_return Ok();
 }
@@ -43,100 +48,147 @@ Task<> Worker::Close() {
   co_await gateways_->Close();
 }
 
-Async<> Worker::Adopt(VmId id, std::string runtime) {
+Async<> Worker::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
   co_await gateways_->Adopt(id);
   CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm::AdoptVm(jails_, id, std::move(runtime)));
-  vms_[id] = std::move(vm);
+  vms_[id] = std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout);
+  if (paused) vms_[id]->NotePaused();
   co_return Ok();
 }
 
-Async<VmId> Worker::Start(SandboxId sandbox, Shape shape, Environment env) {
-  if (std::shared_ptr<vmm::Vm> member = pool_.Take(shape)) {
-    Result<VmId> claimed = co_await Claim(std::move(member), true, sandbox, env);
-    if (claimed) co_return claimed;
+Async<Worker::Started> Worker::Start(SandboxId sandbox, Shape shape, Environment env) {
+  if (Pool::Member member = pool_.Take(shape); member.vm) {
+    const Result<VmId> claimed =
+        co_await Claim(std::move(member.vm), Origin::kPool, shape, sandbox, env);
+    if (claimed) co_return Started{*claimed, std::move(member.base)};
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
   awaiting_snapshot_.insert(sandbox);
-  const auto snapshot =
+  const Result<TemplatePtr> from =
       co_await snapshots_.Get(shape, [&] { return awaiting_snapshot_.contains(sandbox); });
   awaiting_snapshot_.erase(sandbox);
-  if (!snapshot) co_return snapshot.error();
+  if (!from) co_return from.error();
   const Semaphore::Permit turn = co_await restoring_.Acquire(kNever);
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(*snapshot, false));
-  co_return co_await Claim(std::move(vm), false, sandbox, std::move(env));
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(*from, false));
+  CO_TRY_ASSIGN(const VmId id,
+                co_await Claim(std::move(vm), Origin::kTemplate, shape, sandbox, std::move(env)));
+  co_return Started{id, (*from)->id};
 }
 
-Async<VmId> Worker::Claim(std::shared_ptr<vmm::Vm> vm, bool paused, SandboxId sandbox,
-                          Environment env) {
+Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env) {
+  if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
+    co_return MakeError(ErrorKind::kUnsupported, fault);
+  const Semaphore::Permit turn = co_await restoring_.Acquire(kNever);
+  CO_TRY_ASSIGN(const Archive::SnapshotPtr snapshot,
+                co_await archive_.Open(std::move(from), false));
+  const auto vm = co_await vmm_->Restore(snapshot.get(), false);
+  if (vm)
+    co_return co_await Claim(*vm, Origin::kSnapshot, snapshot->shape, sandbox, std::move(env));
+  Error error = vm.error();
+  if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest)
+    error.message += ". If this persists, boot_from_disk keeps its files and loses its processes";
+  co_return error;
+}
+
+Async<VmId> Worker::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, Shape shape,
+                          SandboxId sandbox, Environment env) {
+  const VmId id = vm->jail().vm();
   TaskGroup meanwhile(jails_->executor());
-  meanwhile.Spawn(gateways_->Prepare(vm->jail().vm()));
+  meanwhile.Spawn(gateways_->Prepare(id));
   Result<> ready = Ok();
-  if (paused) ready = co_await vm->Resume();
-  if (ready) ready = co_await Identify(&vm->guest(), sandbox, std::move(env), kIdentifyPatience);
+  if (origin == Origin::kPool) ready = co_await vm->Resume();
+  if (ready) {
+    ready = co_await Identify(&vm->guest(), sandbox, std::move(env), origin == Origin::kSnapshot,
+                              kIdentifyPatience);
+  }
   co_await meanwhile.Join();
   if (!ready) {
-    co_await gateways_->Remove(vm->jail().vm());
+    co_await gateways_->Remove(id);
     co_return co_await vm->Abandon(ready.error());
   }
-  vms_[vm->jail().vm()] = vm;
-  co_return vm->jail().vm();
+  vms_[id] = std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout);
+  co_return id;
 }
 
-Result<std::shared_ptr<vmm::Vm>> Worker::Find(const VmId& id) const {
+Result<Worker::LivePtr> Worker::Find(const VmId& id) const {
   const auto found = vms_.find(id);
-  if (found == vms_.end()) return Ended("is no longer running");
+  if (found == vms_.end()) return NotRunning("is no longer running");
   return found->second;
 }
 
 Task<std::string> Worker::WaitForEnd(VmId id) {
-  const std::shared_ptr<vmm::Vm> vm = Find(id).value_or(nullptr);
-  if (!vm) co_return "the VMM ended";
-  while (!co_await vm->jail().WaitForExit(After(4 * options_.guest_timeout)))
-    co_await EndIfHung(vm);
-  std::string ending = co_await vm->Destroy(Ended("has stopped"));
+  const LivePtr live = Find(id).value_or(nullptr);
+  if (!live) co_return "the VMM ended";
+  while (!co_await live->vm().jail().WaitForExit(After(4 * options_.guest_timeout)))
+    co_await live->EndIfHung();
+  std::string ending = co_await live->vm().Destroy(NotRunning("has stopped"));
   vms_.erase(id);
   co_return ending;
 }
 
-Task<> Worker::Destroy(VmId id) {
-  if (const std::shared_ptr<vmm::Vm> vm = Find(id).value_or(nullptr)) {
-    co_await vm->Destroy(Ended("was deleted"));
+Task<> Worker::Destroy(VmId id, std::string why) {
+  if (const LivePtr live = Find(id).value_or(nullptr)) {
+    co_await live->vm().Destroy(NotRunning(why));
     vms_.erase(id);
   }
 }
 
-Async<std::string> Worker::Exchange(VmId id, uint8_t op, std::string payload, Duration extra) {
-  CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm, Find(id));
-  Result<std::string> reply =
-      co_await vm->guest().Exchange(op, std::move(payload), options_.guest_timeout + extra);
-  if (!reply && reply.error().kind == ErrorKind::kGuest) tasks_.Spawn(EndIfHung(vm));
-  co_return reply;
+// A guest that falls silent may be a sign of a VMM that hangs.
+template <typename T>
+Result<T> Worker::Noticing(const LivePtr& live, Result<T> outcome) {
+  if (!outcome && outcome.error().kind == ErrorKind::kGuest) tasks_.Spawn(EndIfHung(live));
+  return outcome;
 }
 
-// A silent guest may come back, and is its user's to delete. A silent VMM is past saving.
-Task<> Worker::EndIfHung(std::shared_ptr<vmm::Vm> vm) {
-  if (!suspected_.insert(vm->jail().vm()).second) co_return;
-  const Duration patience = 2 * options_.guest_timeout;
-  const Result<> answer = co_await vm->Ping(patience);
-  // Firecracker answers on the thread that also flushes its disk, and a busy disk is no hang.
-  if (!answer && answer.error().kind == ErrorKind::kTimeout &&
-      !(co_await vm->jail().IsWaitingForDisk()).value_or(true)) {
-    vm->jail().SetEnding(
-        StrCat("the VMM hung: it did not answer within ", FormatDuration(patience)));
-    co_await vm->Destroy(Ended("has stopped"));
+Async<> Worker::Pause(VmId id) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return co_await live->Pause();
+}
+
+Async<> Worker::Resume(VmId id) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return Noticing(live, co_await live->Resume());
+}
+
+Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description description,
+                          bool last) {
+  const Semaphore::Permit turn = co_await saving_.Acquire(kNever);
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const bool was_paused = live->paused();
+  auto captured = std::make_unique<Result<LiveVm::Captured>>(
+      co_await (last || was_paused ? live->CaptureAndStop() : live->CaptureAndRunOn()));
+  Result<Saved> saved = *captured ? Saved() : Result<Saved>(captured->error());
+  if (saved) {
+    description.quiet = (*captured)->quiet;
+    saved = co_await archive_.Store(std::move(previous), &(*captured)->capture,
+                                    std::move(description), last);
+    if (saved) saved->pause = (*captured)->pause;
   }
-  suspected_.erase(vm->jail().vm());
+  // Freeing gigabytes takes a while.
+  co_await jails_->threads().Run([&] { return std::exchange(captured, nullptr) != nullptr; });
+  if (was_paused && !(last && saved)) LogIfFailed(co_await live->Pause(), "pausing ", id.str());
+  co_return saved;
+}
+
+Async<> Worker::MarkSaved(VmId id) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return co_await live->MarkSaved();
+}
+
+Async<std::string> Worker::Exchange(VmId id, uint8_t op, std::string payload, Duration extra) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return Noticing(live, co_await live->Exchange(op, std::move(payload), extra));
 }
 
 void Worker::Post(const VmId& id, uint8_t op, std::string payload) {
-  if (const auto vm = Find(id); vm && (*vm)->guest().connected()) {
+  if (const auto live = Find(id); live && (*live)->vm().guest().connected()) {
     tasks_.Spawn(Ignoring(Exchange(id, op, std::move(payload), 1min)));
   }
 }
 
 Async<launcher::Usage> Worker::ReadUsage(VmId id) {
-  CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm, Find(id));
-  co_return co_await vm->jail().ReadUsage();
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return co_await live->vm().jail().ReadUsage();
 }
 
 }  // namespace space::sandbox

@@ -6,6 +6,8 @@
 #include <memory>
 #include <set>
 
+#include "sandbox/archive.h"
+#include "sandbox/live_vm.h"
 #include "sandbox/pool.h"
 #include "store/records.h"
 
@@ -26,12 +28,14 @@ struct WorkerStatus {
 
 class Worker {
  public:
-  Worker(vmm::Jails* jails, vmm::Vmm* vmm, egress::Gateways* gateways,
-         const std::string& snapshot_directory, WorkerOptions options);
+  Worker(vmm::Jails* jails, vmm::Vmm* vmm, std::shared_ptr<const vmm::GuestImage> image,
+         egress::Gateways* gateways, snapshot::BlobStore* store, const std::string& state,
+         WorkerOptions options);
 
   // Destroys whatever an earlier server left but the VMs in `keep`, and starts to fill the pool.
-  Async<> Open(std::set<VmId> keep);
-  Async<> Adopt(VmId id, std::string runtime);
+  Async<> Open(std::set<VmId> keep, SnapshotCache::InUse in_use);
+  // One that is not `paused` may be in any state, and needs a Resume.
+  Async<> Adopt(VmId id, std::string runtime, Shape shape, bool paused);
   // Empties the pool. Sandboxes keep running.
   Task<> Close();
 
@@ -39,15 +43,36 @@ class Worker {
     return {vmm_->runtime(), pool_.size(), pool_.ready(), jails_->FreeBytes()};
   }
   Shape default_shape() const { return options_.default_shape; }
+  // Of the VMs that it starts.
+  const std::string& machine() const { return machine_; }
 
+  struct Started {
+    VmId vm;
+    std::string base;  // The id of its template.
+  };
   // Returns a VM that is ready for the sandbox's first command. Its gateway allows nothing, and is
   // the caller's to remove.
-  Async<VmId> Start(SandboxId sandbox, Shape shape, Environment env);
+  Async<Started> Start(SandboxId sandbox, Shape shape, Environment env);
   // Lets a Start that is under way give up, if it can.
   void CancelStart(const SandboxId& sandbox) { awaiting_snapshot_.erase(sandbox); }
+  // The same from a user's snapshot, whose commands stay frozen until Resume.
+  Async<VmId> Restore(SandboxId sandbox, SnapshotRef from, Environment env);
   // Once the VMM has exited, cleans up after it and says how it ended.
   Task<std::string> WaitForEnd(VmId id);
-  Task<> Destroy(VmId id);
+  // Open calls fail with "the sandbox `why`".
+  Task<> Destroy(VmId id, std::string why);
+
+  // See LiveVm.
+  Async<> Pause(VmId id);
+  Async<> Resume(VmId id);
+
+  // The VM carries on as it was. With `last`, it is left stopped instead, and all that the snapshot
+  // needs is checked. After a failure, one that was running needs a Resume.
+  Async<Saved> Save(VmId id, SnapshotRef previous, snapshot::Description description, bool last);
+  // What it saved last is now the `previous` of its next.
+  Async<> MarkSaved(VmId id);
+  Archive& archive() { return archive_; }
+  Async<> TrimTemplates() { return snapshots_.Trim(); }
 
   // One of wire's requests. It may take `extra` on top of the guest timeout.
   Async<std::string> Exchange(VmId id, uint8_t op, std::string payload, Duration extra);
@@ -58,21 +83,27 @@ class Worker {
   TaskGroup* tasks() { return &tasks_; }
 
  private:
-  Result<std::shared_ptr<vmm::Vm>> Find(const VmId& id) const;
-  Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, bool paused, SandboxId sandbox, Environment env);
+  using LivePtr = std::shared_ptr<LiveVm>;
+  enum class Origin : uint8_t { kPool, kTemplate, kSnapshot };
 
-  Task<> EndIfHung(std::shared_ptr<vmm::Vm> vm);
+  Result<LivePtr> Find(const VmId& id) const;
+  Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, Shape shape, SandboxId sandbox,
+                    Environment env);
+  template <typename T>
+  Result<T> Noticing(const LivePtr& live, Result<T> outcome);
 
   vmm::Jails* jails_;
   vmm::Vmm* vmm_;
   egress::Gateways* gateways_;
   WorkerOptions options_;
+  std::string machine_;
   SnapshotCache snapshots_;
+  Archive archive_;
   Pool pool_;
   std::set<SandboxId> awaiting_snapshot_;
   Semaphore restoring_;
-  std::map<VmId, std::shared_ptr<vmm::Vm>> vms_;
-  std::set<VmId> suspected_;  // Their VMMs are being asked whether they hang.
+  Semaphore saving_{2};  // Each may hold a copy of its guest's memory.
+  std::map<VmId, LivePtr> vms_;
   TaskGroup tasks_;
 };
 

@@ -17,6 +17,10 @@ struct Statement {
   std::vector<SqlValue> parameters;
 };
 
+inline SqlValue TimeOrNull(std::optional<Timestamp> time) {
+  return time ? SqlValue(ToMicros(*time)) : SqlValue();
+}
+
 using Row = std::vector<SqlValue>;
 using Rows = std::vector<Row>;
 
@@ -27,6 +31,9 @@ class Database {
   // Runs all the statements or none, and returns the rows of the last. What it has done survives
   // the death of this process. A violated constraint is kConflict.
   virtual Async<Rows> Transact(std::vector<Statement> statements) = 0;
+
+  // What has been done so far also survives a power cut.
+  virtual Async<> Persist() = 0;
 
   Async<Rows> Run(std::string sql, std::vector<SqlValue> parameters = {}) {
     return Transact({{std::move(sql), std::move(parameters)}});
@@ -41,6 +48,11 @@ class Columns {
   std::string Text() { return Next<std::string>(); }
   int64_t Int() { return Next<int64_t>(); }
   Timestamp Time() { return FromMicros(Int()); }
+  std::optional<Timestamp> TimeOrNull() {
+    const bool is_null = row_[next_].index() == 0;
+    const Timestamp time = Time();
+    return is_null ? std::nullopt : std::optional(time);
+  }
   template <typename Id>
   Id As() {
     return Id::Parse(Text()).value_or(Id());

@@ -24,4 +24,16 @@ Async<std::optional<OrgId>> KeyTable::FindOwner(std::string key) {
   co_return Columns(rows.front()).As<OrgId>();
 }
 
+Async<std::string> KeyTable::NameOf(OrgId org) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run("SELECT name FROM orgs WHERE id = $1", {org.str()}));
+  co_return rows.empty() ? "" : Columns(rows.front()).Text();
+}
+
+Async<bool> KeyTable::HasOrg(std::string name) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run("SELECT 1 FROM orgs WHERE name = $1", {name}));
+  co_return !rows.empty();
+}
+
 }  // namespace space::store

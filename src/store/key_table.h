@@ -16,6 +16,8 @@ class KeyTable {
   // Makes the organisation if there is none, and replaces its key of that name.
   Async<> SetKey(std::string org_name, std::string key_name, std::string key);
   Async<std::optional<OrgId>> FindOwner(std::string key);
+  Async<std::string> NameOf(OrgId org);
+  Async<bool> HasOrg(std::string name);
 
  private:
   Database* database_;

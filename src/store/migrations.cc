@@ -38,7 +38,16 @@ CREATE TABLE sandboxes (
   created_at BIGINT NOT NULL,
   updated_at BIGINT NOT NULL,
   network_policy TEXT NOT NULL,
-  placeholders TEXT NOT NULL);
+  placeholders TEXT NOT NULL,
+  rolling_interval_ms BIGINT NOT NULL,
+  rolling_retention_ms BIGINT NOT NULL,
+  base TEXT NOT NULL,
+  machine TEXT NOT NULL,
+  manifest TEXT NOT NULL,
+  saved_at BIGINT,
+  epoch BIGINT NOT NULL,
+  forked_from TEXT NOT NULL,
+  recovery TEXT NOT NULL);
 CREATE INDEX sandboxes_by_org ON sandboxes (org_id, id);
 
 CREATE TABLE sandbox_labels (
@@ -56,9 +65,25 @@ CREATE TABLE operations (
   state TEXT NOT NULL,
   error TEXT NOT NULL,
   created_at BIGINT NOT NULL,
-  completed_at BIGINT);
-CREATE INDEX operations_by_sandbox ON operations (sandbox_id);
+  completed_at BIGINT,
+  details TEXT NOT NULL);
 CREATE INDEX operations_by_age ON operations (completed_at);
+
+CREATE TABLE snapshots (
+  id TEXT PRIMARY KEY,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+  name TEXT NOT NULL,
+  rolling BIGINT NOT NULL,
+  manifest TEXT NOT NULL,
+  stored_bytes BIGINT NOT NULL,
+  created_at BIGINT NOT NULL,
+  UNIQUE (sandbox_id, name));
+
+CREATE TABLE data_keys (
+  org_id TEXT PRIMARY KEY REFERENCES orgs (id),
+  wrapped TEXT NOT NULL,
+  updated_at BIGINT NOT NULL);
 
 CREATE TABLE sessions (
   id TEXT PRIMARY KEY,
@@ -70,7 +95,8 @@ CREATE TABLE sessions (
   path TEXT NOT NULL,
   created_at BIGINT NOT NULL,
   expires_at BIGINT NOT NULL,
-  revoked BIGINT NOT NULL);
+  revoked BIGINT NOT NULL,
+  target TEXT NOT NULL);
 CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, id);
 CREATE INDEX sessions_by_expiry ON sessions (expires_at);
 

@@ -2,6 +2,9 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "store/checkpoint_table.h"
+#include "store/metadata.h"
+#include "store/operation_table.h"
 
 namespace space::store {
 namespace {
@@ -11,7 +14,8 @@ std::string SelectSandboxes(bool whole) {
   return StrCat("SELECT id, org_id, name, template, template_digest, vcpu, memory_mib, disk_mib, ",
                 whole ? "env" : "'{}'",
                 ", metadata, idle_timeout_ms, idle_action, runtime, accelerator, state, vm_id, "
-                "failure, created_at, updated_at, placeholders, ",
+                "failure, created_at, updated_at, rolling_interval_ms, rolling_retention_ms, base, "
+                "machine, manifest, saved_at, epoch, forked_from, recovery, placeholders, ",
                 whole ? "network_policy" : "'{}'", " FROM sandboxes");
 }
 
@@ -62,11 +66,7 @@ Result<Sandbox> ReadSandbox(const Row& row) {
   TRY_ASSIGN(const json::object env, ParseJsonObject(columns.Text()));
   for (const auto& entry : env) spec.env.emplace(entry.key(), StringAt(env, entry.key()));
   TRY_ASSIGN(const json::object metadata, ParseJsonObject(columns.Text()));
-  for (const auto& [name, value] : metadata) {
-    spec.metadata.emplace(name, value.is_bool()    ? MetadataValue(value.get_bool())
-                                : value.is_int64() ? MetadataValue(value.get_int64())
-                                                   : MetadataValue(StringAt(metadata, name)));
-  }
+  spec.metadata = MetadataFromJson(metadata);
   spec.idle_timeout = Duration(columns.Int());
   spec.idle_action = kIdleActions.Parse(columns.Text()).value_or(IdleAction::kSuspend);
   sandbox.runtime = columns.Text();
@@ -76,6 +76,14 @@ Result<Sandbox> ReadSandbox(const Row& row) {
   sandbox.failure = columns.Text();
   sandbox.created_at = columns.Time();
   sandbox.updated_at = columns.Time();
+  spec.rolling = {Duration(columns.Int()), Duration(columns.Int())};
+  sandbox.base = columns.Text();
+  sandbox.machine = columns.Text();
+  sandbox.manifest = columns.Text();
+  sandbox.saved_at = columns.TimeOrNull();
+  sandbox.epoch = columns.Int();
+  sandbox.forked_from = columns.As<SandboxId>();
+  sandbox.recovery = columns.Text();
   TRY_ASSIGN(spec.network, ReadNetwork(columns));
   return sandbox;
 }
@@ -89,80 +97,80 @@ Async<std::vector<Sandbox>> ReadSandboxes(Async<Rows> query) {
   co_return sandboxes;
 }
 
-Statement InsertOperation(const Operation& operation) {
-  return {"INSERT INTO operations VALUES ($1, $2, $3, $4, $6, '', $5, $7)",
-          {operation.id.str(), operation.org.str(), operation.sandbox.str(),
-           std::string(kOperationKinds(operation.kind)), ToMicros(operation.created_at),
-           std::string(kOperationStates(operation.state)),
-           operation.completed_at ? SqlValue(ToMicros(*operation.completed_at)) : SqlValue()}};
+// The id, and then what can change.
+std::vector<SqlValue> ChangingColumns(const Sandbox& sandbox) {
+  const SandboxSpec& spec = sandbox.spec;
+  return {sandbox.id.str(),
+          std::string(kSandboxStates(sandbox.state)),
+          sandbox.vm.str(),
+          sandbox.failure,
+          sandbox.runtime,
+          sandbox.accelerator,
+          spec.idle_timeout.count(),
+          ToMicros(sandbox.updated_at),
+          spec.rolling.interval.count(),
+          spec.rolling.retention.count(),
+          sandbox.base,
+          sandbox.machine,
+          sandbox.manifest,
+          TimeOrNull(sandbox.saved_at),
+          sandbox.epoch,
+          sandbox.recovery};
+}
+
+Statement Update(const Sandbox& sandbox) {
+  if (sandbox.state == SandboxState::kDeleted)
+    return {"DELETE FROM sandboxes WHERE id = $1", {sandbox.id.str()}};
+  return {
+      "UPDATE sandboxes SET state = $2, vm_id = $3, failure = $4, runtime = $5, "
+      "accelerator = $6, idle_timeout_ms = $7, updated_at = $8, rolling_interval_ms = $9, "
+      "rolling_retention_ms = $10, base = $11, machine = $12, manifest = $13, saved_at = $14, "
+      "epoch = $15, recovery = $16 WHERE id = $1",
+      ChangingColumns(sandbox)};
+}
+
+void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
+  const SandboxSpec& spec = sandbox.spec;
+  const json::object metadata = MetadataToJson(spec.metadata);
+  std::vector<SqlValue> values = ChangingColumns(sandbox);
+  values.insert(
+      values.end(),
+      {sandbox.org.str(), spec.name, spec.template_reference, sandbox.template_digest,
+       spec.shape.vcpu, spec.shape.memory_mib, spec.shape.disk_mib, EnvironmentToText(spec.env),
+       ToJson(metadata), std::string(kIdleActions(spec.idle_action)), ToMicros(sandbox.created_at),
+       ToJson(policy::DocumentToJson(spec.network.policy)),
+       PlaceholdersToText(spec.network.placeholders), sandbox.forked_from.str()});
+  statements->push_back(
+      {"INSERT INTO sandboxes (id, state, vm_id, failure, runtime, accelerator, idle_timeout_ms, "
+       "updated_at, rolling_interval_ms, rolling_retention_ms, base, machine, manifest, saved_at, "
+       "epoch, recovery, org_id, name, template, template_digest, vcpu, memory_mib, disk_mib, env, "
+       "metadata, idle_action, created_at, network_policy, placeholders, forked_from) VALUES ($1, "
+       "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, "
+       "$21, "
+       "$22, $23, $24, $25, $26, $27, $28, $29, $30)",
+       std::move(values)});
+  for (const auto& [name, value] : metadata) {
+    statements->push_back({"INSERT INTO sandbox_labels VALUES ($1, $2, $3, $4)",
+                           {sandbox.id.str(), sandbox.org.str(), std::string(name),
+                            value.is_string() ? std::string(value.get_string()) : ToJson(value)}});
+  }
 }
 
 }  // namespace
 
-json::object MetadataToJson(const Metadata& metadata) {
-  json::object object;
-  for (const auto& [name, value] : metadata) {
-    std::visit([&](const auto& held) { object[name] = held; }, value);
-  }
-  return object;
-}
-
-Async<> SandboxTable::Insert(Sandbox sandbox, Operation creation) {
-  const SandboxSpec& spec = sandbox.spec;
-  const json::object metadata = MetadataToJson(spec.metadata);
-  std::vector<Statement> statements = {
-      {"INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, "
-       "$15, '', '', $16, $16, $17, $18)",
-       {sandbox.id.str(), sandbox.org.str(), spec.name, spec.template_reference,
-        sandbox.template_digest, spec.shape.vcpu, spec.shape.memory_mib, spec.shape.disk_mib,
-        EnvironmentToText(spec.env), ToJson(metadata), spec.idle_timeout.count(),
-        std::string(kIdleActions(spec.idle_action)), sandbox.runtime, sandbox.accelerator,
-        std::string(kSandboxStates(sandbox.state)), ToMicros(sandbox.created_at),
-        ToJson(policy::DocumentToJson(spec.network.policy)),
-        PlaceholdersToText(spec.network.placeholders)}},
-      InsertOperation(creation)};
-  for (const auto& [name, value] : metadata) {
-    statements.push_back({"INSERT INTO sandbox_labels VALUES ($1, $2, $3, $4)",
-                          {sandbox.id.str(), sandbox.org.str(), std::string(name),
-                           value.is_string() ? std::string(value.get_string()) : ToJson(value)}});
-  }
-  CO_TRY(co_await database_->Transact(std::move(statements)));
-  co_return Ok();
-}
-
-Async<> SandboxTable::Update(Sandbox sandbox, std::optional<Outcome> ended,
-                             std::optional<Operation> started) {
+Async<> SandboxTable::Apply(const Change* change) {
   std::vector<Statement> statements;
-  if (sandbox.state == SandboxState::kDeleted) {
-    statements.push_back({"DELETE FROM sandboxes WHERE id = $1", {sandbox.id.str()}});
-  } else {
-    statements.push_back(
-        {"UPDATE sandboxes SET state = $2, vm_id = $3, failure = $4, runtime = $5, accelerator = "
-         "$6, "
-         "idle_timeout_ms = $7, updated_at = $8 WHERE id = $1",
-         {sandbox.id.str(), std::string(kSandboxStates(sandbox.state)), sandbox.vm.str(),
-          sandbox.failure, sandbox.runtime, sandbox.accelerator, sandbox.spec.idle_timeout.count(),
-          ToMicros(sandbox.updated_at)}});
+  if (const std::optional<Sandbox>& sandbox = change->sandbox) {
+    statements.push_back(Update(*sandbox));
+    if (change->policy) {
+      statements.push_back({"UPDATE sandboxes SET network_policy = $2 WHERE id = $1",
+                            {sandbox->id.str(), ToJson(policy::DocumentToJson(*change->policy))}});
+    }
   }
-  if (ended) {
-    statements.push_back(
-        {"UPDATE operations SET state = $3, error = $4, completed_at = $5 "
-         "WHERE sandbox_id = $1 AND kind = $2 AND state = 'running'",
-         {sandbox.id.str(), std::string(kOperationKinds(ended->kind)),
-          std::string(kOperationStates(ended->state)),
-          ended->state == OperationState::kFailed ? sandbox.failure : "",
-          ToMicros(sandbox.updated_at)}});
-  }
-  if (started) statements.push_back(InsertOperation(*started));
-  CO_TRY(co_await database_->Transact(std::move(statements)));
-  co_return Ok();
-}
-
-Async<> SandboxTable::SetPolicy(SandboxId id, policy::Document document, Operation update) {
-  CO_TRY(co_await database_->Transact(
-      {{"UPDATE sandboxes SET network_policy = $2, updated_at = $3 WHERE id = $1",
-        {id.str(), ToJson(policy::DocumentToJson(document)), ToMicros(update.created_at)}},
-       InsertOperation(update)}));
+  for (const Sandbox& sandbox : change->created) AddInsert(sandbox, &statements);
+  for (const Operation& each : change->operations) statements.push_back(OperationTable::Save(each));
+  if (change->checkpoint) statements.push_back(CheckpointTable::Insert(*change->checkpoint));
+  if (!statements.empty()) CO_TRY(co_await database_->Transact(std::move(statements)));
   co_return Ok();
 }
 
@@ -187,32 +195,6 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
   }
   add(" ORDER BY id DESC LIMIT ", static_cast<int64_t>(query.limit));
   return ReadSandboxes(database_->Transact({std::move(select)}));
-}
-
-Async<std::optional<Operation>> SandboxTable::FindOperation(OrgId org, OperationId id) {
-  CO_TRY_ASSIGN(
-      const Rows rows,
-      co_await database_->Run("SELECT sandbox_id, kind, state, error, created_at, completed_at "
-                              "FROM operations WHERE org_id = $1 AND id = $2",
-                              {org.str(), id.str()}));
-  if (rows.empty()) co_return std::nullopt;
-  Columns columns(rows.front());
-  Operation operation{
-      .id = id,
-      .org = org,
-      .sandbox = columns.As<SandboxId>(),
-      .kind = kOperationKinds.Parse(columns.Text()).value_or(OperationKind::kCreate),
-      .state = kOperationStates.Parse(columns.Text()).value_or(OperationState::kFailed),
-      .error = columns.Text(),
-      .created_at = columns.Time()};
-  if (operation.state != OperationState::kRunning) operation.completed_at = columns.Time();
-  co_return operation;
-}
-
-Async<> SandboxTable::ForgetOperations(Timestamp completed_before) {
-  CO_TRY(co_await database_->Run("DELETE FROM operations WHERE completed_at < $1",
-                                 {ToMicros(completed_before)}));
-  co_return Ok();
 }
 
 }  // namespace space::store

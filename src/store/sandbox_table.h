@@ -1,8 +1,6 @@
-// Sandboxes and their operations. A change of state and the operation that it starts or ends are
-// stored together or not at all.
+// Sandboxes.
 #pragma once
 
-#include <boost/json/object.hpp>
 #include <optional>
 #include <vector>
 
@@ -23,29 +21,26 @@ struct SandboxQuery {
   size_t limit = 100;
 };
 
-// Ends the sandbox's running operations of one kind.
-struct Outcome {
-  OperationKind kind = OperationKind::kCreate;
-  OperationState state = OperationState::kSucceeded;
+// Stored together or not at all.
+struct Change {
+  // Only its state, settings and snapshot can change. One that has reached kDeleted is removed,
+  // with its sessions and checkpoints.
+  std::optional<Sandbox> sandbox;
+  std::optional<policy::Document> policy;  // Of that sandbox.
+  std::vector<Sandbox> created;
+  std::vector<Operation> operations;  // New or changed.
+  std::optional<Checkpoint> checkpoint;
 };
-
-boost::json::object MetadataToJson(const Metadata& metadata);
 
 class SandboxTable {
  public:
   explicit SandboxTable(Database* database) : database_(database) {}
 
-  Async<> Insert(Sandbox sandbox, Operation creation);
-  // A sandbox that has reached kDeleted is removed, with its sessions.
-  Async<> Update(Sandbox sandbox, std::optional<Outcome> ended, std::optional<Operation> started);
-  Async<> SetPolicy(SandboxId id, policy::Document document, Operation update);
+  Async<> Apply(const Change* change);
   // Of every organisation.
   Async<std::vector<Sandbox>> All();
   // Newest first, and without their environments and policies.
   Async<std::vector<Sandbox>> List(OrgId org, SandboxQuery query);
-
-  Async<std::optional<Operation>> FindOperation(OrgId org, OperationId id);
-  Async<> ForgetOperations(Timestamp completed_before);
 
  private:
   Database* database_;

@@ -1,5 +1,7 @@
 #include "store/sandbox_table.h"
 
+#include "store/checkpoint_table.h"
+#include "store/operation_table.h"
 #include "support/store_fixture.h"
 
 namespace space::store {
@@ -16,9 +18,10 @@ class SandboxTableTest : public StoreFixture {
   static Operation Begin(const Sandbox& sandbox, OperationKind kind = OperationKind::kCreate) {
     return {.id = OperationId::New(), .org = sandbox.org, .sandbox = sandbox.id, .kind = kind};
   }
+  Result<> Apply(const Change& change) { return Await(table_.Apply(&change)); }
   Sandbox Add(std::string name, Metadata metadata = {}) {
     Sandbox sandbox = Make(std::move(name), std::move(metadata));
-    Do(table_.Insert(sandbox, Begin(sandbox)));
+    Must(Apply({.created = {sandbox}}));
     return sandbox;
   }
   std::string Names(SandboxQuery query) {
@@ -27,11 +30,13 @@ class SandboxTableTest : public StoreFixture {
     return names;
   }
   std::optional<Operation> Find(const Operation& operation) {
-    return Do(table_.FindOperation(org_, operation.id));
+    return Do(operations_.Find(org_, operation.id));
   }
 
   int made_ = 0;
   SandboxTable table_{database_.get()};
+  OperationTable operations_{database_.get()};
+  CheckpointTable checkpoints_{database_.get()};
 };
 
 TEST_F(SandboxTableTest, KeepsEveryField) {
@@ -42,7 +47,16 @@ TEST_F(SandboxTableTest, KeepsEveryField) {
   sent.spec.idle_action = IdleAction::kDelete;
   sent.template_digest = "sha256:00";
   sent.created_at = FromMicros(1);
-  Do(table_.Insert(sent, Begin(sent)));
+  sent.forked_from = SandboxId::New();
+  Must(Apply({.created = {sent}}));
+  EXPECT_FALSE(Do(table_.All()).at(0).saved_at);
+  sent.spec.rolling = {1min, 2h};
+  sent.base = "base";
+  sent.machine = "machine";
+  sent.manifest = "manifest";
+  sent.saved_at = FromMicros(3);
+  sent.epoch = 4;
+  sent.recovery = "it came back";
   sent.spec.idle_timeout = 1234ms;
   sent.runtime = "qemu";
   sent.accelerator = "kvm";
@@ -50,13 +64,16 @@ TEST_F(SandboxTableTest, KeepsEveryField) {
   sent.vm = VmId::New();
   sent.failure = "it fell over";
   sent.updated_at = FromMicros(2);
-  Do(table_.Update(sent, {}, {}));
+  Must(Apply({sent}));
 
   const auto fields = [](const Sandbox& s) {
     return std::tuple(s.id.str(), s.org.str(), s.spec.name, s.spec.template_reference, s.spec.shape,
                       s.spec.env, s.spec.metadata, s.spec.idle_timeout.count(), s.spec.idle_action,
                       s.template_digest, s.runtime, s.accelerator, s.state, s.vm.str(), s.failure,
-                      ToMicros(s.created_at), ToMicros(s.updated_at));
+                      ToMicros(s.created_at), ToMicros(s.updated_at),
+                      s.spec.rolling.interval.count(), s.spec.rolling.retention.count(), s.base,
+                      s.machine, s.manifest, ToMicros(s.saved_at.value()), s.epoch,
+                      s.forked_from.str(), s.recovery);
   };
   EXPECT_EQ(fields(Do(table_.All()).at(0)), fields(sent));
   sent.spec.env.clear();
@@ -88,52 +105,94 @@ TEST_F(SandboxTableTest, PagesNewestFirst) {
   EXPECT_EQ(Names({.before = c.id.str(), .limit = 2}), "ba");
   EXPECT_EQ(Names({.before = a.id.str()}), "");
   c.state = SandboxState::kRunning;
-  Do(table_.Update(c, {}, {}));
+  Must(Apply({c}));
   EXPECT_EQ(Names({.state = SandboxState::kRunning}), "c");
 }
 
 TEST_F(SandboxTableTest, AnotherOrganisationSeesNothing) {
   const Sandbox sandbox = Make("a", {{"team", "red"}});
   const Operation creation = Begin(sandbox);
-  Do(table_.Insert(sandbox, creation));
+  Must(Apply({.created = {sandbox}, .operations = {creation}}));
   EXPECT_EQ(Names({}), "a");
   EXPECT_TRUE(Find(creation));
   EXPECT_TRUE(Do(table_.List(other_org_, {})).empty());
   EXPECT_TRUE(Do(table_.List(other_org_, {.labels = {{"team"}}})).empty());
-  EXPECT_FALSE(Do(table_.FindOperation(other_org_, creation.id)));
+  EXPECT_FALSE(Do(operations_.Find(other_org_, creation.id)));
 }
 
-TEST_F(SandboxTableTest, AStateAndItsOperationAreStoredTogetherOrNotAtAll) {
-  Sandbox sandbox = Make("a");
-  const Operation creation = Begin(sandbox);
-  Do(table_.Insert(sandbox, creation));
-  EXPECT_THAT(Await(table_.Insert(Make("b"), creation)), Fails(ErrorKind::kConflict));
+TEST_F(SandboxTableTest, AChangeIsStoredWholeOrNotAtAll) {
+  Sandbox sandbox = Add("a");
+  const Operation fork = Begin(sandbox, OperationKind::kFork);
   sandbox.state = SandboxState::kRunning;
-  EXPECT_THAT(Await(table_.Update(sandbox, Outcome{}, creation)), Fails(ErrorKind::kConflict));
+  EXPECT_THAT(Apply({.sandbox = sandbox, .created = {Make("b"), sandbox}, .operations = {fork}}),
+              Fails(ErrorKind::kConflict));
   EXPECT_EQ(Names({.state = SandboxState::kCreating}), "a");
-  EXPECT_EQ(Find(creation).value().state, OperationState::kRunning);
+  EXPECT_FALSE(Find(fork));
 }
 
 TEST_F(SandboxTableTest, OperationsEndOnceAndOutliveTheirSandbox) {
-  Sandbox sandbox = Make("a", {{"team", "red"}});
-  const Operation creation = Begin(sandbox);
+  Sandbox sandbox = Add("a", {{"team", "red"}});
+  Operation creation = Begin(sandbox);
   const Operation deletion = Begin(sandbox, OperationKind::kDelete);
-  Do(table_.Insert(sandbox, creation));
-  sandbox.failure = "no memory";
-  sandbox.updated_at = FromMicros(10);
-  Do(table_.Update(sandbox, Outcome{.state = OperationState::kFailed}, deletion));
+  Must(Apply({.operations = {creation, deletion}}));
+  creation.state = OperationState::kFailed;
+  creation.error = "no memory";
+  creation.completed_at = FromMicros(10);
+  Must(Apply({.operations = {creation}}));
   sandbox.state = SandboxState::kDeleted;
-  Do(table_.Update(sandbox, Outcome{.state = OperationState::kCanceled}, {}));
+  creation.state = OperationState::kCanceled;
+  Must(Apply({.sandbox = sandbox, .operations = {creation}}));
   EXPECT_EQ(Names({}), "");
 
-  Do(table_.ForgetOperations(FromMicros(10)));
+  Do(operations_.Forget(FromMicros(10)));
   const Operation ended = Find(creation).value();
   EXPECT_EQ(ended.state, OperationState::kFailed);
   EXPECT_EQ(ended.error, "no memory");
   EXPECT_EQ(ToMicros(ended.completed_at.value()), 10);
-  Do(table_.ForgetOperations(FromMicros(11)));
+  Do(operations_.Forget(FromMicros(11)));
   EXPECT_FALSE(Find(creation));
   EXPECT_EQ(Find(deletion).value().state, OperationState::kRunning);
+}
+
+TEST_F(SandboxTableTest, UnfinishedOperationsComeBackInOrderWithTheirArguments) {
+  const Sandbox sandbox = Add("a");
+  Operation later = Begin(sandbox, OperationKind::kRollback);
+  later.created_at = FromMicros(2);
+  later.arguments = {"before", true, true};
+  Operation earlier = Begin(sandbox, OperationKind::kFork);
+  earlier.created_at = FromMicros(1);
+  earlier.arguments = {.count = 7, .metadata = {{"run", 3}}};
+  earlier.children = {{SandboxId::New(), SandboxState::kFailed, "no room"}};
+  Must(Apply({.operations = {later, earlier}}));
+
+  const std::vector<Operation> found = Do(operations_.Unfinished());
+  ASSERT_EQ(found.size(), 2);
+  EXPECT_EQ(std::tie(found[0].arguments.count, found[0].arguments.metadata),
+            std::tie(earlier.arguments.count, earlier.arguments.metadata));
+  const Child& child = found[0].children.at(0);
+  EXPECT_EQ(std::tuple(child.id.str(), child.state, child.error),
+            std::tuple(earlier.children[0].id.str(), SandboxState::kFailed, "no room"));
+  const OperationArguments& arguments = found[1].arguments;
+  EXPECT_EQ(std::tie(arguments.checkpoint, arguments.boot_from_disk, arguments.stay_suspended),
+            std::tuple("before", true, true));
+}
+
+TEST_F(SandboxTableTest, RootsAreWhatSandboxesAndTheirCheckpointsName) {
+  Sandbox sandbox = Add("a");
+  Add("never saved");
+  const Checkpoint checkpoint{SnapshotId::New(), org_, sandbox.id, "first", false, "old"};
+  sandbox.manifest = "new";
+  Must(Apply({.sandbox = sandbox, .checkpoint = checkpoint}));
+  Do(database_->Persist());
+  EXPECT_THAT(Do(checkpoints_.Roots(org_)), testing::UnorderedElementsAre("old", "new"));
+  EXPECT_EQ(Do(checkpoints_.FindIn(sandbox.id, "first")).value().id.str(), checkpoint.id.str());
+  EXPECT_EQ(Do(checkpoints_.FindIn(sandbox.id, checkpoint.id.str())).value().name, "first");
+  EXPECT_FALSE(Do(checkpoints_.Find(other_org_, checkpoint.id)));
+  EXPECT_TRUE(Do(checkpoints_.Roots(other_org_)).empty());
+
+  sandbox.state = SandboxState::kDeleted;
+  Must(Apply({sandbox}));
+  EXPECT_TRUE(Do(checkpoints_.Roots(org_)).empty());
 }
 
 }  // namespace

@@ -69,10 +69,4 @@ Async<int64_t> SecretTable::Count(OrgId org) {
   co_return Columns(rows.front()).Int();
 }
 
-Async<std::string> SecretTable::NameOf(OrgId org) {
-  CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run("SELECT name FROM orgs WHERE id = $1", {org.str()}));
-  co_return rows.empty() ? "" : Columns(rows.front()).Text();
-}
-
 }  // namespace space::store

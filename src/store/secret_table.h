@@ -43,7 +43,6 @@ class SecretTable {
   // False if there was none.
   Async<bool> Remove(OrgId org, std::string name);
   Async<int64_t> Count(OrgId org);
-  Async<std::string> NameOf(OrgId org);
 
  private:
   Database* database_;

@@ -4,27 +4,29 @@ namespace space::store {
 
 Async<> SessionTable::Save(Session session) {
   CO_TRY(co_await database_->Run(
-      "INSERT INTO sessions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (id) "
+      "INSERT INTO sessions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (id) "
       "DO UPDATE SET expires_at = $9, revoked = CASE WHEN $10 = 1 THEN 1 ELSE sessions.revoked END",
       {session.id, session.org.str(), session.sandbox.str(),
        std::string(kSessionKinds(session.kind)), int64_t{session.terminal},
        int64_t{session.open_stdin}, session.path, ToMicros(session.created_at),
-       ToMicros(session.expires_at), int64_t{session.revoked}}));
+       ToMicros(session.expires_at), int64_t{session.revoked}, session.target}));
   co_return Ok();
 }
 
 Async<std::vector<Session>> SessionTable::Select(std::string condition,
                                                  std::vector<SqlValue> parameters) {
-  CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run(
-                    "SELECT id, org_id, sandbox_id, kind, terminal, open_stdin, path, created_at, "
-                    "expires_at, revoked FROM sessions WHERE " +
-                        condition,
-                    std::move(parameters)));
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run(
+          "SELECT id, target, org_id, sandbox_id, kind, terminal, open_stdin, path, created_at, "
+          "expires_at, revoked FROM sessions WHERE " +
+              condition,
+          std::move(parameters)));
   std::vector<Session> sessions;
   for (const Row& row : rows) {
     Columns columns(row);
     sessions.push_back({.id = columns.Text(),
+                        .target = columns.Text(),
                         .org = columns.As<OrgId>(),
                         .sandbox = columns.As<SandboxId>(),
                         .kind = kSessionKinds.Parse(columns.Text()).value_or(SessionKind::kProcess),

@@ -82,6 +82,17 @@ class Sqlite final : public Database {
     });
   }
 
+  Async<> Persist() override {
+    co_return co_await thread_.Run([&]() -> Result<> {
+      sqlite3_file* log = nullptr;
+      sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+      if (log != nullptr && log->pMethods != nullptr &&
+          log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK)
+        return Ok();
+      return MakeError(ErrorKind::kInternal, "database: its log could not be flushed");
+    });
+  }
+
   Result<Rows> Execute(const Statement& statement) {
     TRY_ASSIGN(sqlite3_stmt* const prepared, Prepare(statement.sql));
     for (size_t i = 0; i < statement.parameters.size(); ++i) {

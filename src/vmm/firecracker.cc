@@ -1,5 +1,7 @@
 #include "vmm/firecracker.h"
 
+#include <unistd.h>
+
 #include "base/files.h"
 #include "vmm/firecracker_api.h"
 #include "vmm/firecracker_machine.h"
@@ -9,14 +11,36 @@ namespace space::vmm {
 namespace {
 
 constexpr Duration kPatience = 60s;
-constexpr Duration kSavePatience = 10min;  // It writes all of the guest's memory.
+constexpr Duration kSavePatience = 10min;  // It may write all of the guest's memory.
+
+// Firecracker saves only the pages that changed, and leaves holes for the others. Where memory
+// files get huge pages, the neighbours of a changed page would read as having changed to zero.
+bool MemoryFilesKeepHoles() {
+  const Result<Fd> file = MakeMemoryFile("probe");
+  return file && ftruncate(file->get(), 8 * kMiB) == 0 && WriteAllAt(file->get(), "x", 0) &&
+         lseek(file->get(), 0, SEEK_HOLE) == kPageBytes;
+}
+
+launcher::Limits FirecrackerLimits(Shape shape) {
+  launcher::Limits limits = LimitsFor(shape);
+  limits.memory_bytes += shape.memory_mib * kMiB;  // What it has saved, until that is stored.
+  return limits;
+}
 
 class FirecrackerVm final : public Vm {
  public:
+  enum class State : uint8_t {
+    kRunning,
+    kStopped,  // As a process.
+    kPaused,   // By its API, in a way that is safe to resume.
+    kUnknown,
+  };
+
   // Each vsock connection is a new stream, so none starts in the middle of a request.
-  FirecrackerVm(Jails* jails, std::shared_ptr<Jail> jail)
+  FirecrackerVm(Jails* jails, std::shared_ptr<Jail> jail, State state)
       : jails_(jails),
         jail_(std::move(jail)),
+        state_(state),
         guest_(
             jails->executor(),
             [this](Deadline deadline) { return DialVsock(jail_.get(), deadline); }, true) {}
@@ -26,26 +50,45 @@ class FirecrackerVm final : public Vm {
   Async<> Ping(Duration patience) override { return Call("GET", "/", {}, patience); }
 
   Async<> Pause() override {
+    if (state_ == State::kUnknown) CO_TRY(co_await Resume());
+    if (state_ != State::kRunning) co_return Ok();
     CO_TRY_ASSIGN(const std::string version, co_await AskRunningVersion());
-    stopped_ = FirecrackerPauseHangsVsock(version);
-    co_return co_await (stopped_ ? jail_->SetStopped(true) : SetState("Paused"));
+    const bool stop = FirecrackerPauseHangsVsock(version);
+    state_ = State::kUnknown;
+    CO_TRY(co_await (stop ? jail_->SetStopped(true) : SetState("Paused")));
+    state_ = stop ? State::kStopped : State::kPaused;
+    co_return Ok();
   }
 
   Async<> Resume() override {
-    return std::exchange(stopped_, false) ? jail_->SetStopped(false) : SetState("Resumed");
+    State from = std::exchange(state_, State::kUnknown);
+    if (from == State::kStopped || from == State::kUnknown)
+      CO_TRY(co_await jail_->SetStopped(false));
+    if (from == State::kUnknown) {
+      CO_TRY_ASSIGN(const json::object about,
+                    co_await CallFirecracker(jail_.get(), "GET", "/", {}, After(kSavePatience)));
+      // It may have been paused for a snapshot that never came. One more loses nothing.
+      if (StringAt(about, "state") == "Paused") {
+        guest_.Detach();
+        CO_TRY(co_await CreateSnapshot());
+        from = State::kPaused;
+      }
+    }
+    if (from == State::kPaused) CO_TRY(co_await SetState("Resumed"));
+    state_ = State::kRunning;
+    co_return Ok();
   }
 
   Async<> Boot(const GuestImage* image, const VmmSettings* settings, std::string version,
-               Shape shape, Duration patience) {
-    CO_TRY_ASSIGN(devices_, MakeMemoryFile("devices"));
-    // On disk, because Firecracker saves every byte of memory, zeros too.
-    CO_TRY_ASSIGN(memory_, MakeOwnFile(*jail_, "memory"));
-    memory_bytes_ = shape.memory_mib * kMiB;
-    CO_TRY_ASSIGN(std::vector<Fd> fds,
-                  co_await PrepareFiles(image, settings, &memory_, &image->blank_disk, shape));
+               Shape shape, Fill fill_disk, Duration patience) {
+    booted_ = true;
+    CO_TRY_ASSIGN(const Fd nothing, MakeSealedFile("nothing", ""));
+    CO_TRY_ASSIGN(std::vector<Fd> fds, co_await PrepareFiles(image, settings, "", &nothing,
+                                                             std::move(fill_disk), shape));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->initramfs, O_RDONLY));
-    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), LimitsFor(shape), false));
+    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), FirecrackerLimits(shape),
+                                 false));
     CO_TRY(co_await RequireVersion(std::move(version)));
     for (FirecrackerSetting& setting : FirecrackerMachine(shape, settings->io)) {
       CO_TRY(co_await Call("PUT", std::move(setting.path), std::move(setting.body)));
@@ -54,15 +97,14 @@ class FirecrackerVm final : public Vm {
     co_return co_await guest_.Connect(patience);
   }
 
-  Async<> Restore(const GuestImage* image, const VmmSettings* settings, std::string version,
-                  const Snapshot* snapshot, bool background) {
+  Async<> Restore(const VmmSettings* settings, std::string version, const Snapshot* snapshot,
+                  bool background) {
     const Shape shape = snapshot->shape;
-    CO_TRY_ASSIGN(devices_, MakeSealedFile("devices", snapshot->devices));
-    CO_TRY_ASSIGN(std::vector<Fd> fds, co_await PrepareFiles(image, settings, &snapshot->memory,
-                                                             &snapshot->disk, shape));
-    devices_.Reset();
-    CO_TRY(
-        co_await jail_->Start(Arguments(*settings), std::move(fds), LimitsFor(shape), background));
+    CO_TRY_ASSIGN(std::vector<Fd> fds,
+                  co_await PrepareFiles(snapshot->image.get(), settings, snapshot->devices,
+                                        snapshot->memory.get(), snapshot->fill_disk, shape));
+    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), FirecrackerLimits(shape),
+                                 background));
     CO_TRY(co_await RequireVersion(std::move(version)));
     // A clone's console is the user's to write to, so it stays out of the VMM's log.
     CO_TRY(co_await Call("PUT", "/serial", {{"serial_out_path", "/dev/null"}}));
@@ -71,25 +113,37 @@ class FirecrackerVm final : public Vm {
         {{"snapshot_path", PathOf(FirecrackerFd::kDevices)},
          {"mem_backend",
           {{"backend_type", "File"}, {"backend_path", PathOf(FirecrackerFd::kMemory)}}},
+         {"track_dirty_pages", true},
          {"resume_vm", true}}));
     co_return co_await guest_.Connect(kPatience);
   }
 
-  Async<> Save(const SnapshotFiles* files) override {
-    if (jails_->FreeBytes() < memory_bytes_ + 512 * kMiB) {
-      co_return MakeError(ErrorKind::kNoSpace, "saving the VM needs ", memory_bytes_ / kMiB + 512,
-                          " MiB of free disk for a moment");
-    }
+  Async<> PrepareCapture(Shape shape, bool /*in_place*/) override {
+    memory_bytes_ = shape.memory_mib * kMiB;
+    co_return Ok();
+  }
+
+  Async<Capture> PauseAndCapture() override {
+    guest_.Detach();  // A snapshot resets every vsock connection.
+    state_ = State::kUnknown;
     CO_TRY(co_await SetState("Paused"));
-    CO_TRY(co_await Call("PUT", "/snapshot/create",
-                         {{"snapshot_path", PathOf(FirecrackerFd::kDevices)},
-                          {"mem_file_path", PathOf(FirecrackerFd::kMemory)}},
-                         kSavePatience));
-    co_return co_await jails_->threads().Run([&]() -> Result<> {
-      TRY(CopySparse(devices_.get(), files->devices.get()));
-      TRY(CopySparse(memory_.get(), files->memory.get()));
-      return CopyDisk(*jail_, files->disk);
+    CO_TRY(co_await CreateSnapshot());
+    state_ = State::kPaused;
+    CO_TRY_ASSIGN(const Fd devices, co_await Borrow(FirecrackerFd::kSavedDevices));
+    CO_TRY_ASSIGN(Fd memory, co_await Borrow(FirecrackerFd::kSavedMemory));
+    co_return co_await jails_->threads().Run([&]() -> Result<Capture> {
+      Capture capture{.rest = booted_ ? Capture::Rest::kZero : Capture::Rest::kSaved};
+      TRY_ASSIGN(capture.devices, ReadDevices(devices));
+      TRY_ASSIGN(capture.memory, DataPages(std::move(memory), memory_bytes_));
+      return capture;
     });
+  }
+
+  // Until this, each snapshot is merged into the last. So one that was never stored loses nothing.
+  Async<> ForgetChanges() override {
+    CO_TRY_ASSIGN(const Fd memory, co_await Borrow(FirecrackerFd::kSavedMemory));
+    co_return co_await jails_->threads().Run(
+        [&] { return CheckSystem(ftruncate(memory.get(), 0), "freeing saved memory"); });
   }
 
  private:
@@ -104,19 +158,30 @@ class FirecrackerVm final : public Vm {
     return arguments;
   }
 
-  // The descriptors from kSeccompFilter to kDisk.
+  // The descriptors from kSeccompFilter to kSavedMemory.
   Async<std::vector<Fd>> PrepareFiles(const GuestImage* image, const VmmSettings* settings,
-                                      const Fd* memory, const Fd* disk, Shape shape) {
-    co_return co_await jails_->threads().Run([&]() -> Result<std::vector<Fd>> {
-      std::vector<Fd> fds;
-      TRY_ASSIGN(fds.emplace_back(), MakeSealedFile("seccomp", settings->seccomp_filter));
-      for (const Fd* file : std::initializer_list<const Fd*>{&devices_, memory, &image->root}) {
-        TRY_ASSIGN(fds.emplace_back(), Reopen(*file, O_RDONLY));
-      }
-      TRY_ASSIGN(fds.emplace_back(), MakeDisk(*jail_, *disk, shape));
-      return fds;
-    });
+                                      std::string_view devices, const Fd* memory, Fill fill_disk,
+                                      Shape shape) {
+    CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill_disk), shape));
+    std::vector<Fd> fds;
+    CO_TRY_ASSIGN(fds.emplace_back(), MakeSealedFile("seccomp", settings->seccomp_filter));
+    CO_TRY_ASSIGN(fds.emplace_back(), MakeSealedFile("devices", devices));
+    CO_TRY_ASSIGN(fds.emplace_back(), Reopen(*memory, O_RDONLY));
+    CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->root, O_RDONLY));
+    fds.push_back(std::move(disk));
+    CO_TRY_ASSIGN(fds.emplace_back(), MakeMemoryFile("saved-devices"));
+    CO_TRY_ASSIGN(fds.emplace_back(), MakeMemoryFile("saved-memory"));
+    co_return fds;
   }
+
+  Async<> CreateSnapshot() {
+    return Call("PUT", "/snapshot/create",
+                {{"snapshot_type", MemoryFilesKeepHoles() ? "Diff" : "Full"},
+                 {"snapshot_path", PathOf(FirecrackerFd::kSavedDevices)},
+                 {"mem_file_path", PathOf(FirecrackerFd::kSavedMemory)}},
+                kSavePatience);
+  }
+  Async<Fd> Borrow(FirecrackerFd fd) { return jail_->BorrowMemoryFile(static_cast<int>(fd)); }
 
   Async<std::string> AskRunningVersion() {
     CO_TRY_ASSIGN(const json::object about,
@@ -142,54 +207,55 @@ class FirecrackerVm final : public Vm {
 
   Jails* jails_;
   std::shared_ptr<Jail> jail_;
-  // After Boot, what Firecracker saves into.
-  Fd devices_;
-  Fd memory_;
+  State state_;
+  bool booted_ = false;
   uint64_t memory_bytes_ = 0;
-  bool stopped_ = false;  // Paused by stopping the process.
   GuestChannel guest_;
 };
 
 class Firecracker final : public Vmm {
  public:
-  Firecracker(Jails* jails, const GuestImage* image, const VmmSettings* settings, Runtime runtime)
-      : jails_(jails), image_(image), settings_(settings), runtime_(std::move(runtime)) {}
+  Firecracker(Jails* jails, const VmmSettings* settings, Runtime runtime)
+      : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
 
   const Runtime& runtime() const override { return runtime_; }
+  // It maps the memory and has the devices read it in one step.
+  bool can_patch_memory() const override { return false; }
 
-  std::string Compatibility(Shape shape) const override {
-    std::string text = DescribeCommonGround(runtime_, *image_, shape);
+  std::string DescribeSettings(Shape shape) const override {
+    std::string text;
     for (const FirecrackerSetting& setting : FirecrackerMachine(shape, settings_->io))
       text += ToJson(setting.body) + '\n';
     return text;
   }
 
-  Async<std::shared_ptr<Vm>> Boot(Shape shape, Duration patience) override {
-    CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
-    const auto vm = std::make_shared<FirecrackerVm>(jails_, std::move(jail));
-    co_return co_await Started(
-        vm, co_await vm->Boot(image_, settings_, runtime_.version, shape, patience));
+  Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+                                  Duration patience) override {
+    CO_TRY_ASSIGN(const std::shared_ptr<FirecrackerVm> vm, NewVm());
+    co_return co_await Started(vm, co_await vm->Boot(image, settings_, runtime_.version, shape,
+                                                     std::move(fill_disk), patience));
   }
 
-  Async<std::shared_ptr<Vm>> Restore(std::shared_ptr<const Snapshot> snapshot,
-                                     bool background) override {
-    CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
-    const auto vm = std::make_shared<FirecrackerVm>(jails_, std::move(jail));
+  Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) override {
+    CO_TRY_ASSIGN(const std::shared_ptr<FirecrackerVm> vm, NewVm());
     co_return co_await Started(
-        vm, co_await vm->Restore(image_, settings_, runtime_.version, snapshot.get(), background));
+        vm, co_await vm->Restore(settings_, runtime_.version, snapshot, background));
   }
 
  private:
+  Result<std::shared_ptr<FirecrackerVm>> NewVm() {
+    TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
+    return std::make_shared<FirecrackerVm>(jails_, std::move(jail), FirecrackerVm::State::kRunning);
+  }
+
   Jails* jails_;
-  const GuestImage* image_;
   const VmmSettings* settings_;
   Runtime runtime_;
 };
 
 }  // namespace
 
-Async<std::unique_ptr<Vmm>> OpenFirecracker(Jails* jails, const GuestImage* image,
-                                            const VmmSettings* settings) {
+Async<std::unique_ptr<Vmm>> OpenFirecracker(Jails* jails, const VmmSettings* settings) {
   CO_TRY_ASSIGN(const std::string version, co_await AskVersion(jails, "Firecracker v"));
   std::string fault = FirecrackerFault(version);
   // Such a build installs a filter that allows everything, so a running one would look filtered.
@@ -199,11 +265,11 @@ Async<std::unique_ptr<Vmm>> OpenFirecracker(Jails* jails, const GuestImage* imag
         "release, or set vm.firecracker_seccomp_filter";
   }
   co_return std::make_unique<Firecracker>(
-      jails, image, settings, Runtime{"firecracker", version, Accelerator::kKvm, std::move(fault)});
+      jails, settings, Runtime{"firecracker", version, Accelerator::kKvm, std::move(fault)});
 }
 
 std::shared_ptr<Vm> FirecrackerVmIn(Jails* jails, std::shared_ptr<Jail> jail) {
-  return std::make_shared<FirecrackerVm>(jails, std::move(jail));
+  return std::make_shared<FirecrackerVm>(jails, std::move(jail), FirecrackerVm::State::kUnknown);
 }
 
 }  // namespace space::vmm

@@ -42,7 +42,10 @@ std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits)
       StrCat(kKernelCommandLine,
              " reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd space_channel=vsock");
   return {
-      {"/machine-config", {{"vcpu_count", shape.vcpu}, {"mem_size_mib", shape.memory_mib}}},
+      {"/machine-config",
+       {{"vcpu_count", shape.vcpu},
+        {"mem_size_mib", shape.memory_mib},
+        {"track_dirty_pages", true}}},
       // VMX and SVM: nested virtualisation would open much more of the host's KVM to the guest.
       {"/cpu-config",
        {{"cpuid_modifiers", json::array{HideFeature("0x1", 5), HideFeature("0x80000001", 2)}}}},

@@ -17,6 +17,9 @@ enum class FirecrackerFd : uint8_t {
   kMemory,
   kRoot,
   kDisk,
+  // What it saves into.
+  kSavedDevices,
+  kSavedMemory,
   kKernel,
   kInitramfs,
 };

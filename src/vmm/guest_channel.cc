@@ -28,6 +28,13 @@ class GuestChannel::Connection {
       : stream_(std::move(stream)), nonce_(std::move(nonce)) {}
 
   bool usable() const { return greeted_ && !failure_; }
+  bool held() const { return held_ && !failure_; }
+  bool detached() const { return !stream_ && !failure_; }
+
+  void Detach() {
+    if (held() && stream_) std::exchange(stream_, nullptr)->Close();
+  }
+  void Attach(std::shared_ptr<Stream> stream) { stream_ = std::move(stream); }
 
   Async<> Greet(std::string padding, Duration patience) {
     const std::string hello = wire::Encode(wire::Hello{.nonce = nonce_});
@@ -45,41 +52,50 @@ class GuestChannel::Connection {
                               std::string prefix = "") {
     // What frees something must get through when the limit is reached.
     const bool frees = op == wire::DetachReader::kOp || op == wire::CloseSocket::kOp ||
-                       op == wire::CloseFile::kOp || op == wire::Signal::kOp;
+                       op == wire::CloseFile::kOp || op == wire::Signal::kOp ||
+                       op == wire::Freeze::kOp || op == wire::Thaw::kOp;
     if (calls_.size() >= (frees ? 2 : 1) * kMaxOpenCalls) {
       co_return MakeError(ErrorKind::kExhausted, "the sandbox already has ", kMaxOpenCalls,
                           " requests and streams open");
     }
-    const Deadline deadline = After(patience);
+    Deadline deadline = After(patience);
     const uint32_t id = ++last_call_;
     const auto call = std::make_shared<OpenCall>();
     calls_[id] = call;
     std::string bytes = wire::EncodeFrame({op, id, std::move(payload)});
-    Queue(prefix.empty() ? std::move(bytes) : prefix + bytes);
+    Queue(op, prefix.empty() ? std::move(bytes) : prefix + bytes);
     const uint64_t replies_before = replies_;
-    while (!call->reply && !failure_) {
+    for (uint64_t thaws_before = thaws_; !call->reply && !failure_;) {
       if (co_await call->answered.Wait(deadline) || call->reply) continue;
+      // The time that the host held the guest does not count against it.
+      if (std::exchange(thaws_before, thaws_) != thaws_ || held_) {
+        deadline = After(patience);
+        continue;
+      }
       // One slow request need not cost the others their streams. Its reply may still come.
       if (replies_ > replies_before && ++overdue_ <= kMaxOverdue) co_return Silent(patience);
       Fail(Silent(patience));
     }
     if (!call->reply) co_return failure_.value_or(Lost());
     if (call->reply->type == wire::kReplyError) co_return GuestError(call->reply->payload);
+    if (op == wire::Freeze::kOp) held_ = true;
     co_return std::move(call->reply->payload);
   }
 
   void Fail(const Error& error) {
     if (failure_) return;
     failure_ = error;
-    stream_->Close();
+    if (stream_) stream_->Close();
     outbox_.clear();
+    parked_.reset();
     queued_.NotifyAll();
     for (const auto& [id, call] : std::exchange(calls_, {})) call->answered.NotifyAll();
   }
 
   static Task<> ReadAll(std::shared_ptr<Connection> self) {
-    const Result<> ended = co_await self->ReadReplies();
-    self->Fail(ended ? Lost() : ended.error());
+    const std::shared_ptr<Stream> stream = self->stream_;
+    const Result<> ended = co_await self->ReadReplies(stream.get());
+    if (stream == self->stream_) self->Fail(ended ? Lost() : ended.error());
   }
 
   // Callers do not write by themselves, so a guest that reads slowly cannot outlast their
@@ -92,7 +108,8 @@ class GuestChannel::Connection {
       }
       const std::string bytes = std::move(self->outbox_.front());
       self->outbox_.pop_front();
-      if (!co_await self->stream_->Write(bytes, 24h)) self->Fail(Lost());
+      const std::shared_ptr<Stream> stream = self->stream_;
+      if (!stream || !co_await stream->Write(bytes, 24h)) self->Fail(Lost());
     }
   }
 
@@ -118,16 +135,25 @@ class GuestChannel::Connection {
     }
   }
 
-  void Queue(std::string bytes) {
+  // Nothing is sent between a Freeze and its Thaw.
+  void Queue(uint8_t op, std::string bytes) {
+    if (parked_ && op != wire::Thaw::kOp) return parked_->push_back(std::move(bytes));
     outbox_.push_back(std::move(bytes));
+    if (op == wire::Freeze::kOp) parked_.emplace();
+    if (op == wire::Thaw::kOp && parked_) {
+      std::ranges::move(*parked_, std::back_inserter(outbox_));
+      parked_.reset();
+      held_ = false;
+      ++thaws_;
+    }
     queued_.NotifyAll();
   }
 
   // Returns what followed the nonce.
-  Async<std::string> SkipStaleBytes(std::span<char> buffer) {
+  Async<std::string> SkipStaleBytes(Stream* stream, std::span<char> buffer) {
     std::string window;
     for (size_t skipped = 0; skipped <= kMaxStaleBytes;) {
-      const size_t count = (co_await stream_->ReadSome(buffer, kNever)).value_or(0);
+      const size_t count = (co_await stream->ReadSome(buffer, kNever)).value_or(0);
       if (count == 0) co_return Lost();
       window.append(buffer.data(), count);
       if (const size_t at = window.find(nonce_); at != std::string::npos) {
@@ -139,14 +165,16 @@ class GuestChannel::Connection {
     co_return Violation("no answer to the handshake among its data");
   }
 
-  Async<> ReadReplies() {
+  Async<> ReadReplies(Stream* stream) {
     std::string buffer(64 * kKiB, '\0');
     wire::FrameDecoder decoder(wire::kMaxReplyBytes);
-    CO_TRY_ASSIGN(const std::string first, co_await SkipStaleBytes(buffer));
-    decoder.Feed(first);
+    if (!greeted_) {
+      CO_TRY_ASSIGN(const std::string first, co_await SkipStaleBytes(stream, buffer));
+      decoder.Feed(first);
+    }
     for (;;) {
       CO_TRY(Deliver(decoder));
-      const size_t count = (co_await stream_->ReadSome(buffer, kNever)).value_or(0);
+      const size_t count = (co_await stream->ReadSome(buffer, kNever)).value_or(0);
       if (count == 0) co_return Ok();
       decoder.Feed(std::string_view(buffer.data(), count));
     }
@@ -181,6 +209,9 @@ class GuestChannel::Connection {
   size_t overdue_ = 0;
   std::map<uint32_t, std::shared_ptr<OpenCall>> calls_;
   std::deque<std::string> outbox_;
+  std::optional<std::vector<std::string>> parked_;
+  bool held_ = false;  // The guest has answered a Freeze.
+  uint64_t thaws_ = 0;
   Condition queued_;
 };
 
@@ -225,6 +256,38 @@ Async<std::string> GuestChannel::Exchange(uint8_t op, std::string payload, Durat
   if (!connected()) CO_TRY(co_await Connect(patience));
   const std::shared_ptr<Connection> connection = connection_;
   co_return co_await connection->Exchange(op, std::move(payload), patience);
+}
+
+Async<> GuestChannel::Hold(Duration patience) {
+  if (connection_ && connection_->held()) co_return Ok();
+  const Result<wire::Done> frozen = co_await Call(wire::Freeze{}, patience);
+  if (!frozen) Interrupt(frozen.error());
+  co_return frozen ? Ok() : frozen.error();
+}
+
+void GuestChannel::Detach() {
+  if (connection_) connection_->Detach();
+}
+
+Async<> GuestChannel::Release(Duration patience) {
+  if (const std::shared_ptr<Connection> connection = connection_;
+      connection && connection->detached()) {
+    const Result<std::shared_ptr<Stream>> stream = co_await dial_(After(patience));
+    if (!stream) connection->Fail(Lost());
+    if (connection->detached()) {
+      connection->Attach(*stream);
+      pumps_.Spawn(Connection::ReadAll(connection));
+    }
+  }
+  if (!connected()) CO_TRY(co_await Connect(patience));
+  CO_TRY(co_await Call(wire::Thaw{ToMicros(Now())}, patience));
+  co_return Ok();
+}
+
+void GuestChannel::Interrupt(const Error& reason) {
+  if (!connection_) return;
+  if (connection_->held()) untouched_ = true;
+  connection_->Fail(reason);
 }
 
 void GuestChannel::Close(const Error& reason) {

@@ -46,7 +46,17 @@ class GuestChannel {
 
   static Error Violation(std::string_view what);
 
-  // Fails every open and later call with `reason`.
+  // Freezes the guest's commands and empties the channel. Until Release, calls wait for as long as
+  // it takes. If the guest does not answer, the connection is dropped.
+  Async<> Hold(Duration patience);
+  // While it is held, gives the stream up. Release dials another, and the calls carry on there.
+  void Detach();
+  // Thaws the guest, whoever froze it.
+  Async<> Release(Duration patience);
+
+  // Fails every open call with `reason`.
+  void Interrupt(const Error& reason);
+  // And every later one.
   void Close(const Error& reason);
 
  private:

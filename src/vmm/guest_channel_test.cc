@@ -65,6 +65,42 @@ class GuestChannelTest : public testing::Test, public Loop {
   GuestChannel channel_{executor(), [this](Deadline) { return Dial(); }, /*untouched=*/true};
 };
 
+TEST_F(GuestChannelTest, CallsOutlastAHoldAndCarryOnOverANewStream) {
+  Connect();
+  const auto before = StartCall();
+  const wire::Frame first = NextRequest();
+  const auto held = Start(channel_.Hold(kLongEnough));
+  const auto during = StartCall();
+  const wire::Frame freeze = NextRequest();
+  EXPECT_EQ(freeze.type, wire::Freeze::kOp);
+  Answer(freeze, wire::MakeReply<wire::Done>(wire::Done{}));
+  Must(Await(held));
+  channel_.Detach();
+  EXPECT_EQ(agent_->ReceiveToEnd(), "");
+
+  const auto released = Start(channel_.Release(kLongEnough));
+  const wire::Frame thaw = NextRequest();
+  EXPECT_EQ(thaw.type, wire::Thaw::kOp);
+  Answer(first, Data("first"));
+  Answer(thaw, wire::MakeReply<wire::Done>(wire::Done{}));
+  Answer(NextRequest(), Data("second"));
+  Must(Await(released));
+  EXPECT_EQ(Must(Await(before)).data + Must(Await(during)).data, "firstsecond");
+  EXPECT_EQ(dials_, 2);
+}
+
+TEST_F(GuestChannelTest, AnInterruptedHoldEndsTheCallsAndNeedsNoPadding) {
+  Connect();
+  const auto held = Start(channel_.Hold(kLongEnough));
+  Answer(NextRequest(), wire::MakeReply<wire::Done>(wire::Done{}));
+  Must(Await(held));
+  const auto call = StartCall();
+  channel_.Interrupt(MakeError(kConflict, "paused"));
+  EXPECT_THAT(Await(call), Fails(kConflict, "paused"));
+  Connect();
+  EXPECT_FALSE(skipped_bytes_);
+}
+
 TEST_F(GuestChannelTest, TheFirstCallConnectsWithoutPadding) {
   const auto call = StartCall();
   AnswerHello();

@@ -79,6 +79,19 @@ Async<Fd> Jail::ConnectInside(std::string name) {
   co_return ConnectUnix(DescriptorPath(node.get()));
 }
 
+Async<std::vector<Fd>> Jail::OpenMemory() {
+  std::vector<Fd> files(3);
+  CO_TRY(co_await jails_->launcher_.Call(launcher::OpenMemory{id_.str()}, {},
+                                         {&files[0], &files[1], &files[2]}));
+  co_return files;
+}
+
+Async<Fd> Jail::BorrowMemoryFile(int fd) {
+  Fd file;
+  CO_TRY(co_await jails_->launcher_.Call(launcher::BorrowMemoryFile{id_.str(), fd}, {}, {&file}));
+  co_return file;
+}
+
 Task<bool> Jail::WaitForExit(Deadline deadline) {
   co_return !process_ || (co_await process_->WaitReadable(deadline)).has_value();
 }

@@ -37,6 +37,10 @@ class Jail {
   // Connects to a socket that the VMM has made in its jail.
   Async<Fd> ConnectInside(std::string name);
 
+  // See launcher/protocol.h.
+  Async<std::vector<Fd>> OpenMemory();
+  Async<Fd> BorrowMemoryFile(int fd);
+
   // False if the VMM still runs at the deadline.
   Task<bool> WaitForExit(Deadline deadline);
   // Ends the VMM and removes all that it had. Returns how it ended, with its last words.
@@ -73,6 +77,8 @@ class Jails {
 
   // On the file system that holds the VMs' disks.
   uint64_t FreeBytes() const;
+  // There too, and with no name, so that not even a crash leaves it behind.
+  Result<Fd> MakeTemporaryFile() const { return Open(directory_, O_RDWR | O_TMPFILE); }
 
   // With a directory, and no process yet.
   Result<std::shared_ptr<Jail>> Create(launcher::JailId id = {launcher::Role::kVmm, VmId::New()});

@@ -1,13 +1,13 @@
 #include "vmm/qemu.h"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "io/socket.h"
 #include "vmm/host_cpu.h"
+#include "vmm/mapped_memory.h"
 #include "vmm/qemu_arguments.h"
-#include "vmm/qmp.h"
+#include "vmm/qemu_monitor.h"
 #include "vmm/vm_files.h"
 
 namespace space::vmm {
@@ -16,36 +16,39 @@ namespace {
 constexpr std::string_view kControlSocket = "control.sock";
 constexpr std::string_view kAgentSocket = "agent.sock";
 
-constexpr size_t kMaxDeviceStateBytes = 16 * kMiB;
 constexpr Duration kPatience = 60s;
-
-Async<std::shared_ptr<Stream>> DialSocket(std::string path) {
-  CO_TRY_ASSIGN(Fd socket, ConnectUnix(path));
-  co_return std::make_shared<SocketStream>(co_await asio::this_coro::executor, std::move(socket));
-}
 
 class QemuVm final : public Vm {
  public:
-  QemuVm(Jails* jails, std::shared_ptr<Jail> jail, bool adopted)
+  // `untouched`: no request is cut short on the guest channel.
+  QemuVm(Jails* jails, std::shared_ptr<Jail> jail, bool adopted, bool untouched)
       : jails_(jails),
         jail_(std::move(jail)),
-        guest_(jails->executor(), [this](Deadline) { return DialAgent(); }, !adopted) {}
+        monitor_(jails->executor(), jail_->Path(kControlSocket)),
+        may_be_copying_(adopted),
+        guest_(jails->executor(), [this](Deadline) { return DialAgent(); }, untouched) {}
 
   Jail& jail() override { return *jail_; }
   GuestChannel& guest() override { return guest_; }
-  Async<> Pause() override { return Command("stop"); }
-  Async<> Resume() override { return Command("cont"); }
+  Async<> Pause() override { return monitor_.Command("stop"); }
+  Async<> Ping(Duration patience) override {
+    return monitor_.Command("query-status", {}, -1, patience);
+  }
 
-  Async<> Ping(Duration patience) override { return Command("query-status", {}, -1, patience); }
+  Async<> Resume() override {
+    CO_TRY(co_await monitor_.Command("cont"));
+    if (std::exchange(may_be_copying_, false)) co_await monitor_.DropDiskCopy();
+    co_return Ok();
+  }
 
-  Async<> Boot(const GuestImage* image, const VmmSettings* settings, Shape shape,
+  Async<> Boot(const GuestImage* image, const VmmSettings* settings, Shape shape, Fill fill_disk,
                Duration patience) {
     const uint64_t tsc_khz = co_await jails_->threads().Run(MeasureTscKhz);
-    CO_TRY_ASSIGN(memory_, MakeMemoryFile("boot"));
-    CO_TRY(CheckSystem(ftruncate(memory_.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
+    CO_TRY_ASSIGN(shared_memory_, MakeMemoryFile("boot"));
+    CO_TRY(CheckSystem(ftruncate(shared_memory_.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
                        "sizing memory"));
     CO_TRY_ASSIGN(std::vector<Fd> fds,
-                  co_await PrepareFiles(image, &memory_, &image->blank_disk, shape));
+                  co_await PrepareFiles(image, &shared_memory_, std::move(fill_disk), shape));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->initramfs, O_RDONLY));
     CO_TRY(co_await jail_->Start(
@@ -54,142 +57,166 @@ class QemuVm final : public Vm {
     co_return co_await guest_.Connect(patience);
   }
 
-  Async<> Restore(const GuestImage* image, const VmmSettings* settings, const Snapshot* snapshot,
-                  bool background) {
+  Async<> Restore(const VmmSettings* settings, const Snapshot* snapshot, bool background) {
     const Shape shape = snapshot->shape;
     CO_TRY_ASSIGN(std::vector<Fd> fds,
-                  co_await PrepareFiles(image, &snapshot->memory, &snapshot->disk, shape));
+                  co_await PrepareFiles(snapshot->image.get(), snapshot->memory.get(),
+                                        snapshot->fill_disk, shape));
     // The guest was saved with its host connected. Connecting before QEMU starts keeps it so.
     CO_TRY_ASSIGN(first_agent_stream_, co_await DialAgent());
     CO_TRY(co_await jail_->Start(QemuRestoreArguments(settings->accelerator, shape, settings->io),
                                  std::move(fds), LimitsFor(shape), background));
-    CO_TRY_ASSIGN(const std::unique_ptr<Stream> devices,
-                  co_await StartMigration("migrate-incoming"));
-    CO_TRY(co_await devices->Write(snapshot->devices, kPatience));
-    devices->ShutdownWrite();  // QEMU would wait for the rest of a state that was cut short.
-    CO_TRY(co_await control_->AwaitMigration());
+    // Once this is answered, QEMU has mapped the memory, and the devices have not yet read it.
+    CO_TRY(co_await monitor_.ExpectDevices());
+    if (snapshot->patch_memory) {
+      CO_TRY_ASSIGN(const MappedMemory memory, co_await FindMemory(shape));
+      CO_TRY(co_await snapshot->patch_memory(memory.mem.get(), memory.address));
+    }
+    CO_TRY(co_await monitor_.LoadDevices(snapshot->devices));
     CO_TRY(co_await Resume());
     co_return co_await guest_.Connect(kPatience);
   }
 
-  Async<> Save(const SnapshotFiles* files) override {
-    CO_TRY(co_await Pause());
-    CO_TRY_ASSIGN(const std::unique_ptr<Stream> stream, co_await StartMigration("migrate"));
-    CO_TRY_ASSIGN(const std::string devices,
-                  co_await ReadToEnd(stream.get(), kMaxDeviceStateBytes, After(kPatience)));
-    CO_TRY(co_await control_->AwaitMigration());
+  Async<> PrepareCapture(Shape shape, bool in_place) override {
+    capturing_ = {.memory_bytes = shape.memory_mib * kMiB};
+    CO_TRY_ASSIGN(capturing_.devices, co_await monitor_.AddDevicesFile());
+    if (shared_memory_) co_return Ok();
+    CO_TRY_ASSIGN(capturing_.memory, co_await FindMemory(shape));
+    if (in_place) co_return Ok();
     co_return co_await jails_->threads().Run([&]() -> Result<> {
-      TRY(WriteAll(files->devices.get(), devices));
-      TRY(CopySparse(memory_.get(), files->memory.get()));
-      return CopyDisk(*jail_, files->disk);
+      TRY_ASSIGN(const Pages so_far, capturing_.memory.WrittenPages());
+      TRY_ASSIGN(capturing_.buffer,
+                 PageBuffer::Make(capturing_.memory_bytes, so_far.Bytes() + kMiB));
+      return Ok();
     });
   }
 
- private:
-  // The descriptors from kControlFd to kDiskFd.
-  Async<std::vector<Fd>> PrepareFiles(const GuestImage* image, const Fd* memory, const Fd* disk,
-                                      Shape shape) {
-    co_return co_await jails_->threads().Run([&]() -> Result<std::vector<Fd>> {
-      std::vector<Fd> fds;
-      TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kControlSocket)));
-      TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kAgentSocket)));
-      TRY_ASSIGN(fds.emplace_back(), Reopen(*memory, O_RDONLY));
-      TRY_ASSIGN(fds.emplace_back(), Reopen(image->root, O_RDONLY));
-      TRY_ASSIGN(fds.emplace_back(), MakeDisk(*jail_, *disk, shape));
-      return fds;
+  // QEMU's own migration would read all of a private mapping, and so fill every hole in its file.
+  Async<Capture> PauseAndCapture() override {
+    CO_TRY(co_await Pause());
+    CO_TRY(co_await monitor_.SaveDevices());
+    co_return co_await jails_->threads().Run([&]() -> Result<Capture> {
+      Capture capture;
+      TRY_ASSIGN(capture.devices, ReadDevices(capturing_.devices));
+      if (shared_memory_) {
+        TRY_ASSIGN(Fd memory, Duplicate(shared_memory_.get()));
+        TRY_ASSIGN(capture.memory, DataPages(std::move(memory), capturing_.memory_bytes));
+        return capture;
+      }
+      capture.rest =
+          capturing_.memory.is_template ? Capture::Rest::kTemplate : Capture::Rest::kSaved;
+      TRY_ASSIGN(capture.memory, capturing_.memory.WrittenPages());
+      if (capturing_.buffer) {
+        TRY_ASSIGN(capture.memory, capturing_.buffer->Copy(capture.memory));
+      }
+      return capture;
     });
+  }
+
+  Async<bool> BeginDiskCopy(const Fd* to) override {
+    capturing_.copies_disk = true;
+    CO_TRY(co_await monitor_.BeginDiskCopy(to));
+    co_return true;
+  }
+
+  Async<> FinishCapture() override {
+    const Capturing ended = std::exchange(capturing_, {});
+    co_await monitor_.RemoveDevicesFile();
+    if (!ended.copies_disk) co_return Ok();
+    const Result<> copied = co_await monitor_.AwaitDiskCopy();
+    co_await monitor_.DropDiskCopy();
+    co_return copied;
+  }
+
+ private:
+  struct Capturing {
+    uint64_t memory_bytes = 0;
+    Fd devices;
+    MappedMemory memory;
+    std::optional<PageBuffer> buffer;
+    bool copies_disk = false;
+  };
+
+  // The descriptors from kControlFd to kDiskFd.
+  Async<std::vector<Fd>> PrepareFiles(const GuestImage* image, const Fd* memory, Fill fill_disk,
+                                      Shape shape) {
+    std::vector<Fd> fds;
+    CO_TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kControlSocket)));
+    CO_TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kAgentSocket)));
+    CO_TRY_ASSIGN(fds.emplace_back(), Reopen(*memory, O_RDONLY));
+    CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->root, O_RDONLY));
+    CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill_disk), shape));
+    fds.push_back(std::move(disk));
+    co_return fds;
+  }
+
+  Async<MappedMemory> FindMemory(Shape shape) {
+    CO_TRY_ASSIGN(std::vector<Fd> proc, co_await jail_->OpenMemory());
+    co_return co_await jails_->threads().Run(
+        [&] { return MappedMemory::Find(std::move(proc), shape.memory_mib * kMiB); });
   }
 
   Async<std::shared_ptr<Stream>> DialAgent() {
     if (first_agent_stream_) co_return std::exchange(first_agent_stream_, nullptr);
-    co_return co_await DialSocket(jail_->Path(kAgentSocket));
-  }
-
-  Async<> Command(std::string name, json::object arguments = {}, int fd = -1,
-                  Duration patience = kPatience) {
-    Result<> outcome = Ok();
-    if (!control_) {
-      CO_TRY_ASSIGN(Fd socket, ConnectUnix(jail_->Path(kControlSocket)));
-      control_ = std::make_unique<Qmp>(jails_->executor(), std::move(socket));
-      outcome = co_await control_->Negotiate(patience);
-    }
-    if (outcome)
-      outcome = co_await control_->Execute(std::move(name), std::move(arguments), fd, patience);
-    // A late reply must not be taken for the next command's.
-    if (!outcome) control_.reset();
-    co_return outcome;
-  }
-
-  // Device state travels over a socket, so that QEMU never holds a snapshot's file. Memory is left
-  // out of it: that is the file which the VM maps.
-  Async<std::unique_ptr<Stream>> StartMigration(std::string command) {
-    json::array capabilities;
-    for (const char* name : {"x-ignore-shared", "events"}) {
-      capabilities.push_back({{"capability", name}, {"state", true}});
-    }
-    CO_TRY(
-        co_await Command("migrate-set-capabilities", {{"capabilities", std::move(capabilities)}}));
-    CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_STREAM));
-    CO_TRY(co_await Command("getfd", {{"fdname", "devices"}}, ends.second.get()));
-    CO_TRY(co_await Command(std::move(command), {{"uri", "fd:devices"}}));
-    co_return std::make_unique<SocketStream>(jails_->executor(), std::move(ends.first));
+    CO_TRY_ASSIGN(Fd socket, ConnectUnix(jail_->Path(kAgentSocket)));
+    co_return std::make_shared<SocketStream>(jails_->executor(), std::move(socket));
   }
 
   Jails* jails_;
   std::shared_ptr<Jail> jail_;
-  Fd memory_;  // Only after Boot.
-  std::unique_ptr<Qmp> control_;
+  QemuMonitor monitor_;
+  bool may_be_copying_;  // For a server that died.
+  Fd shared_memory_;     // Only after Boot.
+  Capturing capturing_;
   std::shared_ptr<Stream> first_agent_stream_;
   GuestChannel guest_;
 };
 
 class Qemu final : public Vmm {
  public:
-  Qemu(Jails* jails, const GuestImage* image, const VmmSettings* settings, Runtime runtime)
-      : jails_(jails), image_(image), settings_(settings), runtime_(std::move(runtime)) {}
+  Qemu(Jails* jails, const VmmSettings* settings, Runtime runtime)
+      : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
 
   const Runtime& runtime() const override { return runtime_; }
+  bool can_patch_memory() const override { return true; }
 
-  std::string Compatibility(Shape shape) const override {
-    return DescribeCommonGround(runtime_, *image_, shape) +
-           Join(QemuBootArguments(runtime_.accelerator, shape, 0, settings_->io), " ");
+  std::string DescribeSettings(Shape shape) const override {
+    return Join(QemuBootArguments(runtime_.accelerator, shape, 0, settings_->io), " ");
   }
 
-  Async<std::shared_ptr<Vm>> Boot(Shape shape, Duration patience) override {
+  Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+                                  Duration patience) override {
     CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
-    const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false);
-    co_return co_await Started(vm, co_await vm->Boot(image_, settings_, shape, patience));
+    const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, true);
+    co_return co_await Started(
+        vm, co_await vm->Boot(image, settings_, shape, std::move(fill_disk), patience));
   }
 
-  Async<std::shared_ptr<Vm>> Restore(std::shared_ptr<const Snapshot> snapshot,
-                                     bool background) override {
+  Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) override {
     CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
-    const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false);
-    co_return co_await Started(vm,
-                               co_await vm->Restore(image_, settings_, snapshot.get(), background));
+    const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, snapshot->quiet);
+    co_return co_await Started(vm, co_await vm->Restore(settings_, snapshot, background));
   }
 
  private:
   Jails* jails_;
-  const GuestImage* image_;
   const VmmSettings* settings_;
   Runtime runtime_;
 };
 
 }  // namespace
 
-Async<std::unique_ptr<Vmm>> OpenQemu(Jails* jails, const GuestImage* image,
-                                     const VmmSettings* settings) {
+Async<std::unique_ptr<Vmm>> OpenQemu(Jails* jails, const VmmSettings* settings) {
   CO_TRY_ASSIGN(const std::string version, co_await AskVersion(jails, "QEMU emulator version "));
   const bool too_old = ParseVersion(version) < Version{7, 2, 0};
   const std::string fault =
       too_old ? StrCat("QEMU ", version, " is not supported: 7.2 or newer is needed") : "";
-  co_return std::make_unique<Qemu>(jails, image, settings,
+  co_return std::make_unique<Qemu>(jails, settings,
                                    Runtime{"qemu", version, settings->accelerator, fault});
 }
 
 std::shared_ptr<Vm> QemuVmIn(Jails* jails, std::shared_ptr<Jail> jail) {
-  return std::make_shared<QemuVm>(jails, std::move(jail), true);
+  return std::make_shared<QemuVm>(jails, std::move(jail), true, false);
 }
 
 }  // namespace space::vmm

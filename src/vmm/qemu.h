@@ -7,8 +7,7 @@
 
 namespace space::vmm {
 
-Async<std::unique_ptr<Vmm>> OpenQemu(Jails* jails, const GuestImage* image,
-                                     const VmmSettings* settings);
+Async<std::unique_ptr<Vmm>> OpenQemu(Jails* jails, const VmmSettings* settings);
 std::shared_ptr<Vm> QemuVmIn(Jails* jails, std::shared_ptr<Jail> jail);
 
 }  // namespace space::vmm

@@ -31,7 +31,7 @@ void AddDisk(Arguments& arguments, std::string_view id, int fd, bool read_only, 
 
 Arguments Machine(Accelerator accelerator, Shape shape, IoLimits limits, bool share_memory) {
   Arguments arguments;
-  arguments.Add("-M", "microvm,x-option-roms=on,memory-backend=memory");
+  arguments.Add("-M", "microvm,x-option-roms=on,suppress-vmdesc=on,memory-backend=memory");
   // On KVM, nested virtualisation stays hidden: it would open much more of the host's KVM to the
   // guest. 64 MiB is the smallest translation cache that does not slow Python down.
   arguments.Add("-accel", accelerator == Accelerator::kKvm ? "kvm" : "tcg,tb-size=64");
@@ -47,6 +47,8 @@ Arguments Machine(Accelerator accelerator, Shape shape, IoLimits limits, bool sh
                 "M,mem-path=/proc/self/fd/", int{kMemoryFd},
                 ",share=", share_memory ? "on" : "off");
   arguments.Add("-global", "virtio-mmio.force-legacy=false");
+  // The state of the devices alone starts with no such section.
+  arguments.Add("-global", "migration.send-configuration=off");
   arguments.Add("-chardev", "socket,id=control,server=on,wait=off,fd=", int{kControlFd});
   arguments.Add("-mon", "control,mode=control");
   AddDisk(arguments, "root", kRootFd, true, limits);

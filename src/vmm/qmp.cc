@@ -33,10 +33,12 @@ Async<json::object> Qmp::Receive(Deadline deadline) {
 
 Async<> Qmp::Negotiate(Duration patience) {
   CO_TRY(co_await Receive(After(patience)));
-  co_return co_await Execute("qmp_capabilities", {}, -1, patience);
+  CO_TRY(co_await Execute("qmp_capabilities", {}, -1, patience));
+  co_return Ok();
 }
 
-Async<> Qmp::Execute(std::string command, json::object arguments, int fd, Duration patience) {
+Async<json::value> Qmp::Execute(std::string command, json::object arguments, int fd,
+                                Duration patience) {
   const std::string line = ToJson({{"execute", command}, {"arguments", std::move(arguments)}});
   if (fd >= 0) {
     CO_TRY(SendMessage(stream_.fd().get(), line, std::span(&fd, 1)));
@@ -45,7 +47,7 @@ Async<> Qmp::Execute(std::string command, json::object arguments, int fd, Durati
   }
   for (const Deadline deadline = After(patience);;) {
     CO_TRY_ASSIGN(const json::object reply, co_await Receive(deadline));
-    if (reply.contains("return")) co_return Ok();
+    if (const json::value* returned = reply.if_contains("return")) co_return *returned;
     if (reply.contains("error")) {
       co_return MakeError(ErrorKind::kInternal, "QEMU refused ", command, ": ",
                           Quote(StringAt(ObjectAt(reply, "error"), "desc")));

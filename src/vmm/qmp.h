@@ -17,8 +17,8 @@ class Qmp {
 
   Async<> Negotiate(Duration patience = kPatience);
   // `fd`, if there is one, is passed with the command.
-  Async<> Execute(std::string command, json::object arguments = {}, int fd = -1,
-                  Duration patience = kPatience);
+  Async<json::value> Execute(std::string command, json::object arguments = {}, int fd = -1,
+                             Duration patience = kPatience);
   // Waits for the migration that was started last to complete.
   Async<> AwaitMigration();
 

@@ -24,10 +24,8 @@ launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_ba
   return jail;
 }
 
-Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const GuestImage* image,
-                                    const VmmSettings* settings) {
-  return (settings->kind == VmmKind::kFirecracker ? OpenFirecracker : OpenQemu)(jails, image,
-                                                                                settings);
+Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const VmmSettings* settings) {
+  return (settings->kind == VmmKind::kFirecracker ? OpenFirecracker : OpenQemu)(jails, settings);
 }
 
 Async<std::shared_ptr<Vm>> AdoptVm(Jails* jails, VmId id, std::string runtime) {

@@ -12,8 +12,7 @@ namespace space::vmm {
 launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_base);
 
 // Runs the VMM in a jail to learn its version.
-Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const GuestImage* image,
-                                    const VmmSettings* settings);
+Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const VmmSettings* settings);
 
 // Takes over a VM from an earlier server, whose runtime may have been another than today's. It does
 // not touch the guest.

@@ -1,20 +1,20 @@
-// The files that every VMM is given. These block.
+// The files that every VMM is given.
 #pragma once
 
 #include <string>
 
-#include "base/shape.h"
-#include "vmm/jails.h"
+#include "vmm/vmm.h"
 
 namespace space::vmm {
 
 // A copy of a descriptor shares its offset and flags, so one VMM could disturb the others.
 Result<Fd> Reopen(const Fd& file, int flags);
 
-// An empty file in the VM's directory, which its VMM can open again by the descriptor.
-Result<Fd> MakeOwnFile(const Jail& jail, std::string_view name);
-// The VM's own disk: a copy of `from`, grown to the shape's size.
-Result<Fd> MakeDisk(const Jail& jail, const Fd& from, Shape shape);
-Result<> CopyDisk(const Jail& jail, const Fd& to);
+// The VM's own disk, of the shape's size.
+Async<Fd> MakeDisk(const Jail* jail, Fill fill, Shape shape);
+Result<Fd> OpenDisk(const Jail& jail);
+
+// What a VMM has saved into a memory file.
+Result<std::string> ReadDevices(const Fd& file);
 
 }  // namespace space::vmm

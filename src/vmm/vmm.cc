@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "vmm/host_cpu.h"
 
 namespace space::vmm {
@@ -27,8 +28,7 @@ launcher::Limits LimitsFor(Shape shape) {
       // Half a core for the VMM's own I/O.
       .cpu_percent = shape.vcpu * 100 + 50,
       // The first clone to write a page that the template never touched is charged for it twice:
-      // for
-      // the page that appears in the shared memory file, and for its own copy.
+      // for the page that appears in the shared memory file, and for its own copy.
       .memory_bytes = 2 * memory + 256 * kMiB,
       // QEMU starts up to 64 threads for disk I/O.
       .tasks = shape.vcpu + 96,
@@ -59,9 +59,23 @@ Async<std::string> AskVersion(Jails* jails, std::string prefix) {
                       Quote(output));
 }
 
-std::string DescribeCommonGround(const Runtime& runtime, const GuestImage& image, Shape shape) {
-  return StrCat(runtime.name, ' ', runtime.version, '\n', DescribeHostCpu(), '\n', image.digest,
-                '\n', image.initramfs_digest, '\n', shape.disk_mib, " MiB of disk\n");
+std::string Vmm::Machine() const {
+  const Version version = ParseVersion(runtime().version);
+  return StrCat(runtime().name, ' ', version[0], '.', version[1], " (",
+                kAccelerators(runtime().accelerator), ", device set ", kDeviceSet, ") on ",
+                DescribeHostCpu());
+}
+
+std::string Vmm::Compatibility(const GuestImage& image, Shape shape) const {
+  return StrCat(runtime().name, ' ', runtime().version, '\n', DescribeHostCpu(), '\n', image.digest,
+                '\n', image.initramfs_digest, '\n', shape.disk_mib, " MiB of disk\n",
+                DescribeSettings(shape));
+}
+
+Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from) {
+  return [threads, from = std::move(from)](int file, uint64_t /*at*/) {
+    return threads->Run([from, file] { return CopySparse(from->get(), file); });
+  };
 }
 
 Async<std::shared_ptr<Vm>> Started(std::shared_ptr<Vm> vm, Result<> outcome) {

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/enum_names.h"
+#include "base/pages.h"
 #include "base/shape.h"
 #include "vmm/guest_channel.h"
 #include "vmm/jails.h"
@@ -49,24 +50,43 @@ struct GuestImage {
   std::string digest;  // Of the root image and the kernel.
   Fd kernel;
   Fd root;
-  Fd blank_disk;
+  std::shared_ptr<const Fd> blank_disk;
   Fd initramfs;
   std::string initramfs_digest;
 };
 
-// The files that a VM is saved to.
-struct SnapshotFiles {
-  Fd memory;
-  Fd devices;
-  Fd disk;
-};
+// Writes pages into a file, each at its own offset plus `at`.
+using Fill = std::function<Async<>(int file, uint64_t at)>;
+// For a disk: a reflink of `from`, or a sparse copy.
+Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from);
+
+inline constexpr size_t kMaxDevicesBytes = 16 * kMiB;
 
 // A saved VM, ready to be cloned any number of times.
 struct Snapshot {
   Shape shape;
-  Fd memory;  // A sealed memory file, which clones map privately.
+  std::shared_ptr<const GuestImage> image;
+  std::shared_ptr<const Fd> memory;  // A sealed memory file, which clones map privately.
   std::string devices;
-  Fd disk;
+  Fill fill_disk;
+  // If set, what each clone's memory gets on top. Only where Vmm::can_patch_memory().
+  Fill patch_memory;
+  bool quiet = true;  // The guest channel was between frames.
+};
+
+// A VM at one instant.
+struct Capture {
+  // What the memory holds apart from the captured pages.
+  enum class Rest : uint8_t {
+    kZero,
+    kTemplate,
+    kSaved,  // What it did when it was last marked as saved, or else when it was restored.
+  };
+
+  std::string devices;
+  Pages memory;
+  Rest rest = Rest::kZero;
+  Pages disk;  // With no file if it is as it was when last marked as saved.
 };
 
 class Vm {
@@ -76,12 +96,19 @@ class Vm {
   virtual Jail& jail() = 0;
   virtual GuestChannel& guest() = 0;
 
+  // Either may be repeated, and works in whatever state a dead server left the VM.
   virtual Async<> Pause() = 0;
   virtual Async<> Resume() = 0;
-  // Whether the VMM itself answers, whatever its guest does.
+  // Whether the VMM itself answers, whatever its guest does. Not while it is paused.
   virtual Async<> Ping(Duration patience) = 0;
-  // Of a VM that came from Boot, into empty files. It does not run again.
-  virtual Async<> Save(const SnapshotFiles* files) = 0;
+
+  // The steps of vmm/capturer.h that differ between VMMs.
+  virtual Async<> PrepareCapture(Shape shape, bool in_place) = 0;
+  virtual Async<Capture> PauseAndCapture() = 0;  // Without the disk.
+  // False if this VMM cannot copy its disk while the guest runs.
+  virtual Async<bool> BeginDiskCopy(const Fd* /*to*/) { co_return false; }
+  virtual Async<> FinishCapture() { co_return Ok(); }
+  virtual Async<> ForgetChanges() { co_return Ok(); }
 
   // Fails the guest's open calls with `reason`, and ends the VMM. Returns how it ended.
   Task<std::string> Destroy(Error reason = MakeError(ErrorKind::kConflict, "the VM has ended"));
@@ -94,15 +121,20 @@ class Vmm {
   virtual ~Vmm() = default;
 
   virtual const Runtime& runtime() const = 0;
-  // A snapshot can be restored only where this is the same: the VMM, the CPU, the devices, the
-  // image.
-  virtual std::string Compatibility(Shape shape) const = 0;
+  virtual bool can_patch_memory() const = 0;
+  // Saved memory loads only where this is the same: the VMM's release series, its devices, the CPU.
+  std::string Machine() const;
+  // All that a template of this shape depends on. With any change, a new one is booted.
+  std::string Compatibility(const GuestImage& image, Shape shape) const;
 
   // Each returns once the guest's agent answers, and leaves nothing behind if it fails.
-  virtual Async<std::shared_ptr<Vm>> Boot(Shape shape, Duration patience) = 0;
+  virtual Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+                                          Duration patience) = 0;
   // With `background`, the VM yields the CPU until its jail is moved to the foreground.
-  virtual Async<std::shared_ptr<Vm>> Restore(std::shared_ptr<const Snapshot> snapshot,
-                                             bool background) = 0;
+  virtual Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) = 0;
+
+ private:
+  virtual std::string DescribeSettings(Shape shape) const = 0;
 };
 
 // What a VMM's jail allows it, for a guest of this shape.
@@ -110,6 +142,9 @@ launcher::Limits LimitsFor(Shape shape);
 
 // ---- For implementations ----
 
+// Users' snapshots hold these devices. Another set needs another number, and this one must then
+// still be restored for them.
+inline constexpr int kDeviceSet = 1;
 inline constexpr std::string_view kGuestMac = "02:00:00:00:00:02";
 // A panic ends the VMM, as a reboot does.
 inline constexpr std::string_view kKernelCommandLine =
@@ -121,8 +156,6 @@ Version ParseVersion(std::string_view text);
 // Runs the VMM with --version, and returns what follows `prefix` on the first line.
 Async<std::string> AskVersion(Jails* jails, std::string prefix);
 
-// The part of Vmm::Compatibility that is the same for all.
-std::string DescribeCommonGround(const Runtime& runtime, const GuestImage& image, Shape shape);
 // Returns the VM, or abandons it if `outcome` is a failure.
 Async<std::shared_ptr<Vm>> Started(std::shared_ptr<Vm> vm, Result<> outcome);
 

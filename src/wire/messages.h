@@ -38,7 +38,7 @@ struct Hello {
   std::string nonce;
 };
 
-// Makes a clone a machine of its own, and forgets the commands that warmed it.
+// Makes a clone a machine of its own.
 struct Identify {
   static constexpr uint8_t kOp = 2;
   using Reply = Done;
@@ -47,6 +47,8 @@ struct Identify {
   std::string hostname;
   std::string machine_id;
   std::vector<std::string> env;  // NAME=value, for every command.
+  // It was a user's already. Otherwise its commands only warmed it, and are forgotten.
+  bool resumed = false;
 };
 
 struct Stats {
@@ -79,6 +81,20 @@ struct GetPresence {
   static constexpr uint8_t kOp = 5;
   using Reply = PresenceReply;
   std::string id;
+};
+
+// Stops all commands, and holds every later reply back until a Thaw. So once this is answered the
+// channel is empty, and can be saved, or replaced by another that carries on with no Hello. A Hello
+// drops the held replies, and leaves the commands stopped.
+struct Freeze {
+  static constexpr uint8_t kOp = 6;
+  using Reply = Done;
+};
+// Also brings the clock up to date. It is harmless in a guest that is not frozen.
+struct Thaw {
+  static constexpr uint8_t kOp = 7;
+  using Reply = Done;
+  int64_t time_micros = 0;
 };
 
 // ---- Processes ----

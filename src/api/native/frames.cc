@@ -12,6 +12,25 @@ Frame Attached(std::string_view session) {
       "attached", {{"session_id", session}, {"route_generation", 1}, {"current_node_id", "local"}});
 }
 
+// An event's id is its number in the guest, plus a multiple of the sandbox's epoch.
+struct Cursor {
+  static constexpr int64_t kEpochsInAnId = 4096;  // An id stays exact in JavaScript.
+
+  Cursor(int64_t epoch, uint64_t last_id)
+      : base(epoch % kEpochsInAnId * sandbox::kEventsPerEpoch),
+        restarted(last_id != 0 && last_id - last_id % sandbox::kEventsPerEpoch != base),
+        after(restarted ? 0 : last_id % sandbox::kEventsPerEpoch) {}
+
+  void NoteRestart(std::string_view reason, std::vector<Frame>* frames) const {
+    if (restarted)
+      frames->emplace_back(MakeFrame("resync_required", {{"reason", reason}})).id = base;
+  }
+
+  uint64_t base;
+  bool restarted;  // The client's last id is of another history.
+  uint64_t after;
+};
+
 // Events up to and including `last_lost` are gone.
 Frame Gap(uint64_t last_lost) {
   Frame frame = MakeFrame("resync_required", {{"reason", "cursor_out_of_window"}});
@@ -30,8 +49,13 @@ Frame OutputFrame(const wire::OutputChunk& chunk, uint64_t number) {
 
 class ProcessSource final : public FrameSource {
  public:
-  ProcessSource(sandbox::Guest guest, std::string id, uint64_t after, bool follow)
-      : reader_(std::move(guest), id, after), id_(std::move(id)), follow_(follow) {}
+  ProcessSource(sandbox::Guest guest, std::string session, std::string id, uint64_t after,
+                bool follow)
+      : cursor_(guest.epoch(), after),
+        reader_(std::move(guest), id, cursor_.after),
+        session_(std::move(session)),
+        id_(std::move(id)),
+        follow_(follow) {}
 
   Async<std::vector<Frame>> Next() override {
     const uint64_t expected = reader_.position() + 1;
@@ -39,14 +63,15 @@ class ProcessSource final : public FrameSource {
     std::vector<Frame> frames;
     if (!std::exchange(started_, true)) {
       latest_at_start_ = output.latest;
-      frames = {Attached(id_),
+      frames = {Attached(session_),
                 MakeFrame("process_started", {{"process_id", id_}, {"pid", output.pid}})};
+      cursor_.NoteRestart("process_stream_reconnected", &frames);
     }
     if (output.first != expected) {
       truncated_ = true;
-      frames.push_back(Gap(output.first - 1));
+      frames.push_back(Gap(cursor_.base + output.first - 1));
     }
-    uint64_t number = output.first;
+    uint64_t number = cursor_.base + output.first;
     for (const wire::OutputChunk& chunk : output.chunks)
       frames.push_back(OutputFrame(chunk, number++));
     if (output.exit) frames.push_back(Exited(*output.exit));
@@ -67,7 +92,9 @@ class ProcessSource final : public FrameSource {
                       {"output_truncated", truncated_}});
   }
 
+  Cursor cursor_;
   sandbox::OutputReader reader_;
+  std::string session_;
   std::string id_;
   bool follow_;
   bool started_ = false;
@@ -78,7 +105,9 @@ class ProcessSource final : public FrameSource {
 class WatchSource final : public FrameSource {
  public:
   WatchSource(sandbox::Guest guest, std::string id, uint64_t after)
-      : guest_(std::move(guest)), request_{.id = std::move(id), .after = after} {}
+      : guest_(std::move(guest)),
+        cursor_(guest_.epoch(), after),
+        request_{.id = std::move(id), .after = cursor_.after} {}
 
   Async<std::vector<Frame>> Next() override {
     const bool first_call = request_.wait_ms == 0;
@@ -90,11 +119,14 @@ class WatchSource final : public FrameSource {
     CO_TRY(sandbox::CheckNumbering(request_.after, reply->first, reply->events.size()));
 
     std::vector<Frame> frames;
-    if (first_call) frames.push_back(Attached(request_.id));
-    if (reply->first != request_.after + 1) frames.push_back(Gap(reply->first - 1));
+    if (first_call) {
+      frames.push_back(Attached(request_.id));
+      cursor_.NoteRestart("file_watch_restarted", &frames);
+    }
+    if (reply->first != request_.after + 1) frames.push_back(Gap(cursor_.base + reply->first - 1));
     request_.after = reply->first - 1;
     for (const wire::FileEvent& event : reply->events) {
-      const uint64_t number = ++request_.after;
+      const uint64_t number = cursor_.base + ++request_.after;
       frames.push_back(
           MakeFrame("file_event",
                     {{"seq", number}, {"path", event.path}, {"kind", FileEventName(event.kind)}}));
@@ -105,6 +137,7 @@ class WatchSource final : public FrameSource {
 
  private:
   sandbox::Guest guest_;
+  Cursor cursor_;
   wire::ReadFileEvents request_;
 };
 
@@ -131,9 +164,10 @@ std::string_view FileEventName(wire::FileEventKind kind) {
       kind);
 }
 
-std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string id, uint64_t after,
-                                           bool follow) {
-  return std::make_shared<ProcessSource>(std::move(guest), std::move(id), after, follow);
+std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string session,
+                                           std::string process, uint64_t after, bool follow) {
+  return std::make_shared<ProcessSource>(std::move(guest), std::move(session), std::move(process),
+                                         after, follow);
 }
 
 std::shared_ptr<FrameSource> WatchFrames(sandbox::Guest guest, std::string id, uint64_t after) {

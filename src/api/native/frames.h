@@ -39,9 +39,10 @@ class FrameSource {
   bool ended_ = false;
 };
 
-// Without `follow`, the stream ends with what had been printed when it began.
-std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string id, uint64_t after,
-                                           bool follow);
+// `after` is the id of a frame, or 0. An id holds the sandbox's epoch, and one from another epoch
+// starts the stream over. Without `follow`, it ends with what had been printed when it began.
+std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string session,
+                                           std::string process, uint64_t after, bool follow);
 std::shared_ptr<FrameSource> WatchFrames(sandbox::Guest guest, std::string id, uint64_t after);
 
 }  // namespace space::api::native

@@ -1,5 +1,6 @@
 // The server itself, and its templates.
 #include "api/native/route.h"
+#include "api/native/views.h"
 #include "embedded/native/openapi.json.h"
 #include "sandbox/templates.h"
 
@@ -31,13 +32,11 @@ Async<Reply> GetHost(Call* call) {
 json::object DescribeBase(const Services& services) {
   const std::string& digest = services.sandboxes->options().base_digest;
   const Shape shape = services.worker->default_shape();
-  const json::object variant = {
-      {"reference", StrCat(sandbox::kBaseTemplate, '@', digest)},
-      {"content_hash", digest},
-      {"runtime", services.worker->Status().runtime.name},
-      {"arch", "x86_64"},
-      {"resources",
-       {{"vcpu", shape.vcpu}, {"memory_mib", shape.memory_mib}, {"disk_mib", shape.disk_mib}}}};
+  const json::object variant = {{"reference", StrCat(sandbox::kBaseTemplate, '@', digest)},
+                                {"content_hash", digest},
+                                {"runtime", services.worker->Status().runtime.name},
+                                {"arch", "x86_64"},
+                                {"resources", ShapeToJson(shape)}};
   return {{"name", sandbox::kBaseTemplate},
           {"description", "Debian 13 with Python, Node and git"},
           {"variants", json::array(1, variant)}};

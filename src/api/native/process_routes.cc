@@ -52,8 +52,8 @@ Async<Reply> StreamOutput(Call* call) {
   CO_TRY_ASSIGN(const bool follow, call->QueryFlag("follow", false));
   CO_TRY_ASSIGN(const uint64_t after, ResumePoint(*call));
   CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
-  co_return EventStream(call, 200,
-                        ProcessFrames(std::move(guest), call->parameters.back(), after, follow));
+  const std::string& id = call->parameters.back();
+  co_return EventStream(call, 200, ProcessFrames(std::move(guest), id, id, after, follow));
 }
 
 Async<Reply> Send(Call* call, int signal) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sandbox/limits.h"
+
 namespace space::api::native {
 namespace {
 
@@ -13,57 +15,45 @@ bool IsVariableName(std::string_view name) {
          std::isdigit(static_cast<unsigned char>(name.front())) == 0;
 }
 
+// `checked` names the field itself.
+void Require(ObjectReader& fields, std::string_view key, const Result<>& checked) {
+  if (!checked) fields.Reject(key, checked.error().message.substr(key.size() + 2));
+}
+
 Environment ReadEnvironment(ObjectReader& parent) {
-  constexpr size_t kMaxEntries = 256;
-  constexpr size_t kMaxTotalBytes = 64 * kKiB;
   ObjectReader fields = parent.Object("env");
   Environment env;
-  size_t total = 0;
   for (const std::string& name : fields.Keys()) {
     if (!IsVariableName(name)) {
       fields.Reject(
           name, "a name is up to 128 letters, digits and underscores, and starts with no digit");
     }
-    if (auto value = fields.Text(name, 8 * kKiB)) {
-      total += name.size() + value->size();
-      env[name] = std::move(*value);
-    }
+    if (auto value = fields.Text(name, 8 * kKiB)) env[name] = std::move(*value);
   }
-  if (env.size() > kMaxEntries || total > kMaxTotalBytes) {
-    parent.Reject("env",
-                  StrCat("is limited to ", kMaxEntries, " entries and ", kMaxTotalBytes, " bytes"));
-  }
+  Require(parent, "env", sandbox::CheckEnvironmentSize(env));
   return env;
 }
 
 Metadata ReadMetadata(ObjectReader& parent) {
-  constexpr size_t kMaxEntries = 64;
-  constexpr size_t kMaxTotalBytes = 16 * kKiB;
   ObjectReader fields = parent.Object("metadata");
   Metadata metadata;
-  size_t total = 0;
   for (const std::string& name : fields.Keys()) {
     if (name.empty() || name.size() > kMaxNameBytes || name.find('\0') != std::string::npos) {
       fields.Reject(name, "a name is 1 to 128 bytes, with no NUL");
     }
     const json::value* value = fields.Raw(name);
     if (value == nullptr) continue;
-    total += name.size();
     if (value->is_bool()) {
       metadata[name] = value->get_bool();
     } else if (value->is_int64()) {
       metadata[name] = value->get_int64();
     } else if (value->is_string()) {
       metadata[name] = fields.Text(name, kKiB).value_or("");
-      total += value->get_string().size();
     } else {
       fields.Reject(name, "must be a string, a 64-bit integer or a boolean");
     }
   }
-  if (metadata.size() > kMaxEntries || total > kMaxTotalBytes) {
-    parent.Reject("metadata",
-                  StrCat("is limited to ", kMaxEntries, " entries and ", kMaxTotalBytes, " bytes"));
-  }
+  Require(parent, "metadata", sandbox::CheckMetadataSize(metadata));
   return metadata;
 }
 
@@ -124,21 +114,90 @@ wire::Spawn ReadSpawn(ObjectReader& fields) {
   return spawn;
 }
 
+void ReadOrigin(ObjectReader& fields, sandbox::Creation& creation) {
+  creation.boot_from_disk = fields.Bool("boot_from_disk").value_or(false);
+  const std::optional<std::string> snapshot = fields.Text("snapshot", kMaxNameBytes);
+  if (!snapshot) {
+    creation.spec.template_reference = fields.Text(fields.Need("template"), 512).value_or("");
+    if (creation.boot_from_disk) fields.Reject("boot_from_disk", "needs a snapshot");
+    return;
+  }
+  for (const char* key : {"template", "resources"}) {
+    if (fields.Raw(key) != nullptr) fields.Reject(key, "is fixed by the snapshot; leave it out");
+  }
+  creation.checkpoint = SnapshotId::Parse(*snapshot);
+  if (!creation.checkpoint)
+    fields.Reject("snapshot",
+                  StrCat(Quote(*snapshot), " is not a checkpoint's id, which starts with snap_"));
+}
+
+std::string ReadNewName(ObjectReader& fields) {
+  const std::optional<std::string> name = fields.Text("name", kMaxNameBytes);
+  if (name &&
+      (!IsCheckpointName(*name) || name->starts_with(sandbox::Checkpoints::kRollingPrefix) ||
+       name->starts_with(id_prefix::kSnapshot))) {
+    fields.Reject("name",
+                  "is up to 128 letters, digits, '.', '_' and '-', not all of them dots, and "
+                  "starts with neither 'auto-' nor 'snap_'");
+  }
+  return name.value_or("");
+}
+
 }  // namespace
 
-Result<CreateRequest> ParseCreate(const json::object& body, Shape default_shape) {
+bool IsCheckpointName(std::string_view name) {
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '.' || c == '_' || c == '-';
+  };
+  // A name is a part of a path.
+  return std::ranges::all_of(name, allowed) &&
+         name.find_first_not_of('.') != std::string_view::npos;
+}
+
+Rolling ReadRolling(ObjectReader fields, Rolling defaults) {
+  return {fields.Span("interval").value_or(defaults.interval > 0ms ? defaults.interval : 1min),
+          fields.Span("retention").value_or(defaults.retention)};
+}
+
+Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_shape,
+                                      Rolling default_rolling) {
   ObjectReader fields(body);
-  CreateRequest request{
-      .spec = {.name = fields.Text("name", 256).value_or(""),
-               .template_reference = fields.Text(fields.Need("template"), 512).value_or(""),
-               .shape = ReadShape(fields.Object("resources"), default_shape),
-               .env = ReadEnvironment(fields),
-               .metadata = ReadMetadata(fields)},
-      .runtime = fields.Text("runtime", kMaxNameBytes)};
-  ReadIdlePolicy(fields, request.spec);
-  ReadNetwork(fields, request.spec);
+  sandbox::Creation creation;
+  ReadOrigin(fields, creation);
+  SandboxSpec& spec = creation.spec;
+  spec.name = fields.Text("name", 256).value_or("");
+  spec.shape = ReadShape(fields.Object("resources"), default_shape);
+  spec.env = ReadEnvironment(fields);
+  spec.metadata = ReadMetadata(fields);
+  const bool rolling = fields.Raw("checkpoints") != nullptr;
+  spec.rolling =
+      rolling ? ReadRolling(fields.Object("checkpoints"), default_rolling) : default_rolling;
+  creation.runtime = fields.Text("runtime", kMaxNameBytes);
+  ReadIdlePolicy(fields, spec);
+  ReadNetwork(fields, spec);
   TRY(fields.Finish());
-  return request;
+  return creation;
+}
+
+Result<OperationArguments> ParseOperation(OperationKind kind, const json::object& body) {
+  using enum OperationKind;
+  ObjectReader fields(body);
+  OperationArguments arguments;
+  if (kind == kWake || kind == kRollback)
+    arguments.boot_from_disk = fields.Bool("boot_from_disk").value_or(false);
+  if (kind == kCheckpoint) arguments.checkpoint = ReadNewName(fields);
+  if (kind == kRollback) {
+    arguments.checkpoint = fields.Text(fields.Need("snapshot_name"), kMaxNameBytes).value_or("");
+    arguments.stay_suspended = !fields.Bool("auto_restart").value_or(true);
+    if (arguments.stay_suspended && arguments.boot_from_disk)
+      fields.Reject("boot_from_disk", "needs auto_restart");
+  }
+  if (kind == kFork) {
+    arguments.count = fields.Int("count", 1, sandbox::Sandboxes::kMaxForks).value_or(1);
+    arguments.metadata = ReadMetadata(fields);
+  }
+  TRY(fields.Finish());
+  return arguments;
 }
 
 Result<policy::Document> ParseUpdate(const json::object& body) {

@@ -2,19 +2,21 @@
 #pragma once
 
 #include "base/object_reader.h"
-#include "store/records.h"
-#include "wire/messages.h"
+#include "sandbox/sandboxes.h"
 
 namespace space::api::native {
 
 inline constexpr size_t kMaxPathBytes = 4096;
 inline constexpr size_t kMaxUserBytes = 256;
 
-struct CreateRequest {
-  SandboxSpec spec;
-  std::optional<std::string> runtime;
-};
-Result<CreateRequest> ParseCreate(const json::object& body, Shape default_shape);
+Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_shape,
+                                      Rolling default_rolling = {});
+// Of what Sandboxes::Submit takes.
+Result<OperationArguments> ParseOperation(OperationKind kind, const json::object& body);
+// Turns them on. What it leaves out is the server's default.
+Rolling ReadRolling(ObjectReader fields, Rolling defaults);
+// Or id.
+bool IsCheckpointName(std::string_view name);
 
 // Of PATCH, which can change only the policy.
 Result<policy::Document> ParseUpdate(const json::object& body);

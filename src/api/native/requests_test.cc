@@ -12,7 +12,7 @@ json::object Object(std::string_view members) {
 }
 
 // Each adds what is required, unless `members` has it.
-Result<CreateRequest> Create(std::string_view members) {
+Result<sandbox::Creation> Create(std::string_view members) {
   json::object body = Object(members);
   body.emplace("template", "base");
   return ParseCreate(body, {2, 1024, 2048});
@@ -63,7 +63,7 @@ void ExpectLimits(auto parse, const std::vector<Limit>& limits) {
 }
 
 TEST(ParseCreate, FillsInDefaults) {
-  const CreateRequest request = Must(Create(""));
+  const sandbox::Creation request = Must(Create(""));
   EXPECT_EQ(request.spec.shape, (Shape{2, 1024, 2048}));
   EXPECT_EQ(request.spec.idle_timeout, 6h);
   EXPECT_EQ(request.runtime, std::nullopt);

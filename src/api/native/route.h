@@ -56,6 +56,8 @@ struct Route {
 
 std::vector<Route> HostRoutes();
 std::vector<Route> SandboxRoutes();
+std::vector<Route> LifecycleRoutes();
+std::vector<Route> KeyRoutes();
 std::vector<Route> SessionRoutes();
 std::vector<Route> ProcessRoutes();
 std::vector<Route> StreamRoutes();

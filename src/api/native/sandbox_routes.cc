@@ -1,23 +1,35 @@
-// Sandboxes and their operations.
+// Making, finding, changing and deleting sandboxes.
+#include "api/native/operations.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
 #include "api/native/views.h"
+#include "store/metadata.h"
 
 namespace space::api::native {
 namespace {
 
-json::value TimeOrNull(std::optional<Timestamp> time) {
-  return TextOrNull(time ? FormatTimestamp(*time) : "");
+json::array ConditionsOf(const Sandbox& sandbox, std::string_view phase) {
+  json::array conditions;
+  conditions.push_back({{"condition_type", "ready"},
+                        {"status", phase == "running" ? "true" : "false"},
+                        {"reason", phase},
+                        {"message", sandbox.failure}});
+  if (sandbox.recovery.empty()) return conditions;
+  conditions.push_back({{"condition_type", "recovered"},
+                        {"status", "true"},
+                        {"reason", "vm_lost"},
+                        {"message", sandbox.recovery}});
+  return conditions;
 }
 
 json::object Describe(const Call& call, const Sandbox& sandbox) {
   const SandboxSpec& spec = sandbox.spec;
-  const bool failed = sandbox.state == SandboxState::kFailed;
-  const json::object ready = {
-      {"condition_type", "ready"},
-      {"status", sandbox.state == SandboxState::kRunning ? "true" : "false"},
-      {"reason", kSandboxStates(sandbox.state)},
-      {"message", sandbox.failure}};
+  const std::string_view phase = call.services->sandboxes->PhaseOf(sandbox);
+  json::value rolling;
+  if (spec.rolling.interval > 0ms) {
+    rolling = {{"interval", FormatDuration(spec.rolling.interval)},
+               {"retention", FormatDuration(spec.rolling.retention)}};
+  }
   json::array secrets;
   for (const policy::Placeholder& each : spec.network.placeholders) {
     json::object secret = policy::ScopeToJson(each.scope);
@@ -26,84 +38,47 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
   }
   return {{"id", sandbox.id.str()},
           {"name", TextOrNull(spec.name)},
-          {"state", kSandboxStates(sandbox.state)},
-          {"failure_code", TextOrNull(failed ? "runtime_failure" : "")},
-          {"conditions", json::array(1, ready)},
+          {"state", phase},
+          {"failure_code", TextOrNull(phase == "failed" ? "runtime_failure" : "")},
+          {"conditions", ConditionsOf(sandbox, phase)},
           {"template", spec.template_reference},
           {"template_digest", sandbox.template_digest},
           {"runtime", sandbox.runtime},
           {"accelerator", sandbox.accelerator},
-          {"resources",
-           {{"vcpu", spec.shape.vcpu},
-            {"memory_mib", spec.shape.memory_mib},
-            {"disk_mib", spec.shape.disk_mib}}},
+          {"resources", ShapeToJson(spec.shape)},
           {"metadata", store::MetadataToJson(spec.metadata)},
           {"secrets", std::move(secrets)},
           {"expires_at", TimeOrNull(call.services->sandboxes->ExpiryOf(sandbox.id))},
           {"idle_timeout", FormatDuration(spec.idle_timeout)},
           {"idle_action", kIdleActions(spec.idle_action)},
+          {"checkpoints", std::move(rolling)},
+          {"saved_at", TimeOrNull(sandbox.saved_at)},
+          {"epoch", sandbox.epoch},
+          {"forked_from", TextOrNull(sandbox.forked_from.str())},
           {"created_at", FormatTimestamp(sandbox.created_at)},
           {"updated_at", FormatTimestamp(sandbox.updated_at)}};
 }
 
-json::object Describe(const Operation& operation) {
-  constexpr EnumNames<OperationKind, 3> kActions = {{"create", "delete", "update"}};
-  const bool deletion = operation.kind == OperationKind::kDelete;
-  json::value result;
-  if (operation.state == OperationState::kSucceeded) {
-    result = {{"type", "sandbox"},
-              {"sandbox_id", operation.sandbox.str()},
-              {"state", kSandboxStates(deletion ? SandboxState::kDeleted : SandboxState::kRunning)},
-              {"action", kActions(operation.kind)}};
-  }
-  return {{"id", operation.id.str()},
-          {"kind", kOperationKinds(operation.kind)},
-          {"state", kOperationStates(operation.state)},
-          {"target_type", "sandbox"},
-          {"target_id", operation.sandbox.str()},
-          {"progress_message", nullptr},
-          {"terminal_error_code",
-           TextOrNull(operation.state == OperationState::kFailed ? "operation_failed" : "")},
-          {"terminal_error", TextOrNull(operation.error)},
-          {"result", std::move(result)},
-          {"created_at", FormatTimestamp(operation.created_at)},
-          {"started_at", FormatTimestamp(operation.created_at)},
-          {"completed_at", TimeOrNull(operation.completed_at)},
-          {"updated_at", FormatTimestamp(operation.completed_at.value_or(operation.created_at))}};
-}
-
-Async<Reply> Accepted(Call* call, Operation operation) {
-  if (const Deadline deadline = call->PreferredDeadline(); !Passed(deadline)) {
-    CO_TRY_ASSIGN(operation, co_await call->services->sandboxes->GetOperation(
-                                 call->org, operation.id, deadline));
-  }
-  Reply reply{202, {{"operation_id", operation.id.str()}, {"sandbox_id", operation.sandbox.str()}}};
-  if (operation.state != OperationState::kRunning) reply.body["operation"] = Describe(operation);
-  co_return reply;
-}
-
 Async<Reply> CreateSandbox(Call* call) {
-  CO_TRY_ASSIGN(CreateRequest request,
-                ParseCreate(call->body, call->services->worker->default_shape()));
-  CO_TRY_ASSIGN(Operation operation,
-                co_await call->services->sandboxes->Create(
-                    call->org, call->request, std::move(request.spec), request.runtime));
-  co_return co_await Accepted(call, std::move(operation));
+  sandbox::Sandboxes* sandboxes = call->services->sandboxes;
+  CO_TRY_ASSIGN(sandbox::Creation creation,
+                ParseCreate(call->body, call->services->worker->default_shape(),
+                            sandboxes->options().checkpoints.rolling));
+  co_return co_await Accepted(call,
+                              sandboxes->Create(call->org, call->request, std::move(creation)));
 }
 
 Async<Reply> DeleteSandbox(Call* call) {
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(Operation operation,
-                co_await call->services->sandboxes->Delete(call->org, call->request, id));
-  co_return co_await Accepted(call, std::move(operation));
+  co_return co_await Accepted(call,
+                              call->services->sandboxes->Delete(call->org, call->request, id));
 }
 
 Async<Reply> UpdateSandbox(Call* call) {
   CO_TRY_ASSIGN(policy::Document document, ParseUpdate(call->body));
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(Operation operation, co_await call->services->sandboxes->SetPolicy(
-                                         call->org, call->request, id, std::move(document)));
-  co_return co_await Accepted(call, std::move(operation));
+  co_return co_await Accepted(call, call->services->sandboxes->SetPolicy(call->org, call->request,
+                                                                         id, std::move(document)));
 }
 
 Async<Reply> GetSandbox(Call* call) {
@@ -129,7 +104,8 @@ Result<store::SandboxQuery> ReadFilters(const Call& call) {
   }
   if (const auto state = call.Query("state");
       state && !(query.state = kSandboxStates.Parse(*state))) {
-    return MakeError(ErrorKind::kInvalid, "state: ", Quote(*state), " is not a state")
+    return MakeError(ErrorKind::kInvalid, "state: ", Quote(*state),
+                     " is not a state that a sandbox stays in")
         .With("field", "state");
   }
   return query;
@@ -162,7 +138,7 @@ Async<Reply> GetStats(Call* call) {
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   // Watching a sandbox does not keep it from going idle.
   CO_TRY_ASSIGN(const sandbox::Guest guest,
-                co_await call->services->sandboxes->Open(call->org, id, true));
+                co_await call->services->sandboxes->OpenQuietly(call->org, id));
   CO_TRY_ASSIGN(const wire::Stats inside, co_await guest.Call(wire::GetStats{}));
   CO_TRY_ASSIGN(const launcher::Usage outside, co_await guest.ReadUsage());
   const std::optional<gateway::Counters> read = co_await call->services->networks->ReadCounters(id);
@@ -187,15 +163,6 @@ Async<Reply> GetStats(Call* call) {
                            {"tcp_denied_connections", counters.tcp_denied},
                            {"udp_active_mappings", counters.udp_active},
                            {"bytes_forwarded", counters.bytes_forwarded}}};
-}
-
-Async<Reply> GetOperation(Call* call) {
-  const std::optional<OperationId> id = OperationId::Parse(call->parameters.front());
-  if (!id)
-    co_return MakeError(ErrorKind::kNotFound, "no operation ", Quote(call->parameters.front()));
-  CO_TRY_ASSIGN(const Operation operation, co_await call->services->sandboxes->GetOperation(
-                                               call->org, *id, call->PreferredDeadline()));
-  co_return Reply{.body = Describe(operation)};
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ json::object Describe(const Call& call, const Session& session, bool live) {
   if (session.kind == SessionKind::kFileWatch) {
     view["target_path"] = session.path;
   } else {
-    view["process_id"] = session.id;
+    view["process_id"] = session.target;
   }
   if (session.revoked) view["attach"] = nullptr;
   return view;
@@ -61,7 +61,8 @@ Async<Reply> Start(Call* call, SessionKind kind, Result<wire::Spawn> spawn) {
   json::object view = Describe(*call, session, true);
   if (!streaming) co_return Reply{201, std::move(view)};
   CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
-  co_return EventStream(call, 201, ProcessFrames(std::move(guest), session.id, after, true),
+  co_return EventStream(call, 201,
+                        ProcessFrames(std::move(guest), session.id, session.target, after, true),
                         {MakeFrame("command", {{"command", std::move(view)}})});
 }
 
@@ -88,6 +89,15 @@ Async<Reply> StartWatch(Call* call) {
   CO_TRY_ASSIGN(const Session session, AboutPath(co_await call->services->sessions->StartWatch(
                                            call->org, call->request, id, std::move(watch))));
   co_return Reply{201, Describe(*call, session, true)};
+}
+
+Async<Reply> JoinProcess(Call* call) {
+  CO_TRY(ObjectReader(call->body).Finish());
+  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
+  CO_TRY_ASSIGN(Session session, co_await call->services->sessions->Join(
+                                     call->org, call->request, id, call->parameters.back()));
+  CO_TRY_ASSIGN(json::object view, co_await DescribeNow(call, std::move(session)));
+  co_return Reply{201, std::move(view)};
 }
 
 Async<Session> FindSession(const Call* call) {
@@ -133,6 +143,7 @@ std::vector<Route> SessionRoutes() {
       {"POST", "/v1/sandboxes/{id}/process-sessions", StartProcess, kSameRequest},
       {"POST", "/v1/sandboxes/{id}/terminal-sessions", StartTerminal, kSameRequest},
       {"POST", "/v1/sandboxes/{id}/file-watch-sessions", StartWatch, kSameRequest},
+      {"POST", "/v1/sandboxes/{id}/processes/{process_id}:attach", JoinProcess, kSameRequest},
       {"GET", "/v1/sandboxes/{id}/sessions", ListSessions, kRunsAgain, {"limit", "cursor"}},
       {"GET", "/v1/sandboxes/{id}/sessions/{session_id}", GetSession},
       {"DELETE", "/v1/sandboxes/{id}/sessions/{session_id}", DeleteSession},

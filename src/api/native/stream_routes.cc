@@ -28,7 +28,7 @@ Async<Opened> Open(Call* call, std::string token) {
                                                                        opened.session.sandbox));
   opened.frames = opened.session.kind == SessionKind::kFileWatch
                       ? WatchFrames(opened.guest, id, after)
-                      : ProcessFrames(opened.guest, id, after, true);
+                      : ProcessFrames(opened.guest, id, opened.session.target, after, true);
   co_return opened;
 }
 
@@ -40,7 +40,7 @@ Async<Reply> StreamEvents(Call* call) {
   }
   // Events carry nothing in, so a process that waits for input would wait for ever.
   if (opened.session.open_stdin)
-    CO_TRY(co_await opened.guest.Call(wire::CloseInput{opened.session.id}));
+    CO_TRY(co_await opened.guest.Call(wire::CloseInput{opened.session.target}));
   co_return EventStream(call, 200, std::move(opened.frames));
 }
 
@@ -75,7 +75,7 @@ Async<> RunAttachment(Call* call) {
   if (token.empty()) opened = co_await OpenByFirstFrame(call, socket.get());
   if (opened) {
     socket->SetTrusted(true);
-    Attachment attachment(socket, opened->guest, opened->session.id);
+    Attachment attachment(socket, opened->guest, opened->session.target);
     co_await attachment.Run(std::move(opened->frames));
   } else {
     for (Frame& frame : FailureFrames(opened.error()))

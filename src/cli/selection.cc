@@ -1,0 +1,40 @@
+#include "cli/selection.h"
+
+#include "cli/console.h"
+#include "cli/request_bodies.h"
+
+namespace space::cli {
+
+Result<> RequireSelection(const Arguments& arguments, std::string_view verb) {
+  if (!arguments.sandboxes.empty() || !arguments.labels.empty()) return Ok();
+  return MakeError(ErrorKind::kInvalid, "name a sandbox to ", verb,
+                   ", or choose some with --label");
+}
+
+Async<int> OperateOnEach(ApiClient* client, const Arguments* arguments, std::string method,
+                         std::string suffix, json::object body) {
+  std::vector<std::string> references = arguments->sandboxes;
+  if (!arguments->labels.empty()) {
+    CO_TRY_ASSIGN(const json::array found,
+                  co_await client->ListAll("/v1/sandboxes", LabelQuery(*arguments)));
+    for (const json::value& sandbox : found)
+      references.push_back(StringAt(sandbox.get_object(), "id"));
+  }
+  json::array succeeded;
+  for (const std::string& reference : references) {
+    const Result<std::string> path = co_await client->FindSandbox(reference);
+    std::string id;
+    if (const Result<> done =
+            path ? co_await client->Operate(method, *path + suffix, body, &id) : path.error();
+        !done) {
+      Notify((id.empty() ? done.error() : done.error().In(id)).message);
+      continue;
+    }
+    succeeded.emplace_back(id);
+    if (!arguments->json) PrintLine(Printable(id));
+  }
+  if (arguments->json) PrintJson(succeeded);
+  co_return succeeded.size() == references.size() ? 0 : 1;
+}
+
+}  // namespace space::cli

@@ -1,0 +1,16 @@
+// Commands that take any number of sandboxes, by name or by label.
+#pragma once
+
+#include "cli/api_client.h"
+
+namespace space::cli {
+
+// Fails if none was chosen. `verb` says what for.
+Result<> RequireSelection(const Arguments& arguments, std::string_view verb);
+
+// Runs the operation at `suffix` of each chosen sandbox's path, prints the ids of those for which
+// it succeeded, and returns the exit code. One that fails does not keep the others from it.
+Async<int> OperateOnEach(ApiClient* client, const Arguments* arguments, std::string method,
+                         std::string suffix, json::object body);
+
+}  // namespace space::cli

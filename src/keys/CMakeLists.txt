@@ -1,0 +1,1 @@
+space_library(keys ASYNC LINK space_egress)

@@ -1,0 +1,139 @@
+#include "keys/data_keys.h"
+
+#include "base/crypto.h"
+#include "base/files.h"
+#include "egress/secret_sources.h"
+
+namespace space::keys {
+namespace {
+
+constexpr size_t kKeyBytes = 32;
+constexpr uint32_t kPlacesPerSource = 2;
+
+Error Unavailable(const Error& cause) {
+  return MakeError(ErrorKind::kForbidden,
+                   "the organisation's key is revoked or out of reach: ", cause.message)
+      .With("reason", "key_unavailable");
+}
+
+}  // namespace
+
+std::vector<launcher::SecretPlace> AddPlaces(std::vector<launcher::SecretPlace> places,
+                                             const KeySources& sources) {
+  for (const auto& [org, source] : sources)
+    places.insert(places.end(), {{source.file}, {source.token_file}});
+  return places;
+}
+
+Async<> DataKeys::Open() {
+  for (const auto& [name, source] : options_.sources) {
+    CO_TRY_ASSIGN(const bool exists, co_await orgs_.HasOrg(name));
+    if (!exists) {
+      co_return MakeError(ErrorKind::kInvalid, "the config has keys.", Printable(name),
+                          ", but there is no such organisation; the first is called default");
+    }
+  }
+  co_return Ok();
+}
+
+std::string DataKeys::OwnFileOf(const OrgId& org) const {
+  return JoinPath(options_.directory, org.str() + ".key");
+}
+
+Async<DataKeys::Providers> DataKeys::ProvidersOf(OrgId org) {
+  Providers providers;
+  providers.own_file = MakeKeyFile([jails = jails_, path = OwnFileOf(org)] {
+    return jails->threads().Run([path] { return ReadFile(path, 16 * kKiB); });
+  });
+  CO_TRY_ASSIGN(const std::string name, co_await orgs_.NameOf(org));
+  const auto found = options_.sources.find(name);
+  if (found == options_.sources.end()) co_return providers;
+  const KeySource& source = found->second;
+  const uint32_t first =
+      options_.first_place + kPlacesPerSource * std::distance(options_.sources.begin(), found);
+  const auto reader = [jails = jails_](uint32_t place) -> ReadText {
+    return [jails, place] { return egress::ReadOperatorFile(jails, place); };
+  };
+  if (!source.file.empty()) providers.file = MakeKeyFile(reader(first));
+  if (source.vault)
+    providers.vault =
+        MakeVaultTransit(&vault_, {*source.vault, source.mount, source.name}, reader(first + 1));
+  co_return providers;
+}
+
+// The organisation's id is wrapped with the key, so that one Vault key can serve several.
+Async<std::string> DataKeys::Unwrap(OrgId org, std::string wrapped) {
+  CO_TRY_ASSIGN(const Providers providers, co_await ProvidersOf(org));
+  Result<std::string> plain =
+      MakeError(ErrorKind::kNotFound, "it is in a Vault that the config does not name");
+  if (wrapped.starts_with("vault:")) {
+    if (providers.vault) plain = co_await providers.vault->Unwrap(wrapped);
+  } else {
+    if (providers.file) plain = co_await providers.file->Unwrap(wrapped);
+    // It may not have been wrapped anew since the config got a source.
+    if (!plain) {
+      Result<std::string> earlier = co_await providers.own_file->Unwrap(wrapped);
+      if (earlier || !providers.file) plain = std::move(earlier);
+    }
+  }
+  if (!plain) co_return Unavailable(plain.error());
+  if (plain->size() != kKeyBytes + org.str().size() || !plain->ends_with(org.str()))
+    co_return Unavailable(
+        MakeError(ErrorKind::kInvalid, "it unwraps no data key of this organisation"));
+  co_return plain->substr(0, kKeyBytes);
+}
+
+Async<> DataKeys::WrapAndSave(OrgId org, std::string key) {
+  CO_TRY_ASSIGN(const Providers providers, co_await ProvidersOf(org));
+  KeyProvider* provider = providers.vault ? providers.vault.get() : providers.file.get();
+  if (provider == nullptr) {
+    provider = providers.own_file.get();
+    // A key that was in use is never replaced like this: without it, there is no `key`.
+    CO_TRY(co_await jails_->threads().Run([&]() -> Result<> {
+      if (Exists(OwnFileOf(org))) return Ok();
+      TRY(MakeDirectories(options_.directory, 0700));
+      return ReplaceFile(OwnFileOf(org), ToBase64(RandomBytes(kKeyBytes)) + '\n', 0600);
+    }));
+  }
+  const Result<std::string> wrapped = co_await provider->Wrap(key + org.str());
+  if (!wrapped) co_return Unavailable(wrapped.error());
+  // A token that may encrypt and not decrypt must not lock the data away.
+  CO_TRY(co_await Unwrap(org, *wrapped));
+  co_return co_await table_.Save(org, {*wrapped, Now()});
+}
+
+Async<std::string> DataKeys::Get(OrgId org) {
+  CO_TRY_ASSIGN(std::optional<store::WrappedKey> wrapped, co_await table_.Find(org));
+  if (!wrapped) {
+    const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+    CO_TRY_ASSIGN(wrapped, co_await table_.Find(org));
+    if (!wrapped) {
+      std::string key = RandomBytes(kKeyBytes);
+      CO_TRY(co_await WrapAndSave(org, key));
+      co_return key;
+    }
+  }
+  co_return co_await Unwrap(std::move(org), wrapped->text);
+}
+
+Async<> DataKeys::Check(OrgId org) {
+  CO_TRY_ASSIGN(const std::optional<store::WrappedKey> wrapped, co_await table_.Find(org));
+  if (wrapped) CO_TRY(co_await Unwrap(std::move(org), wrapped->text));
+  co_return Ok();
+}
+
+Async<> DataKeys::Rewrap(OrgId org) {
+  CO_TRY_ASSIGN(std::string key, co_await Get(org));
+  const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+  co_return co_await WrapAndSave(std::move(org), std::move(key));
+}
+
+Async<KeyStatus> DataKeys::Status(OrgId org) {
+  CO_TRY_ASSIGN(const Providers providers, co_await ProvidersOf(org));
+  KeyStatus status{providers.vault ? "vault" : "file"};
+  CO_TRY_ASSIGN(status.wrapped, co_await table_.Find(org));
+  if (const Result<> usable = co_await Check(org); !usable) status.fault = usable.error().message;
+  co_return status;
+}
+
+}  // namespace space::keys

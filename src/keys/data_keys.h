@@ -1,0 +1,81 @@
+// The keys that organisations' snapshots are encrypted with. One is stored only wrapped, and is in
+// memory only while an operation uses it.
+#pragma once
+
+#include <map>
+
+#include "keys/key_provider.h"
+#include "store/data_key_table.h"
+#include "store/key_table.h"
+
+namespace space::keys {
+
+// From the operator's config. With both, Vault wraps, and the file only unwraps what it wrapped.
+struct KeySource {
+  std::string file;
+  std::optional<egress::VaultAddress> vault;
+  std::string token_file;
+  std::string mount = "transit";
+  std::string name;
+};
+// By the organisation's name.
+using KeySources = std::map<std::string, KeySource>;
+
+// Appends what the launcher must be able to open for them.
+std::vector<launcher::SecretPlace> AddPlaces(std::vector<launcher::SecretPlace> places,
+                                             const KeySources& sources);
+
+struct KeyStatus {
+  std::string provider;
+  std::optional<store::WrappedKey> wrapped;  // None until it is first needed.
+  std::string fault;                         // Why it cannot be unwrapped now, if so.
+};
+
+// Any failure of an organisation's own key is kForbidden, with the reason "key_unavailable".
+class DataKeys {
+ public:
+  struct Options {
+    KeySources sources;
+    uint32_t first_place = 0;  // Where AddPlaces began.
+    std::string directory;     // For the key files of organisations with no source.
+  };
+
+  DataKeys(store::Database* database, vmm::Jails* jails, egress::VaultClient vault, Options options)
+      : table_(database),
+        orgs_(database),
+        jails_(jails),
+        vault_(vault),
+        options_(std::move(options)) {}
+
+  // Once, first. A source for an organisation that does not exist would protect nothing.
+  Async<> Open();
+
+  // Makes it on first use.
+  Async<std::string> Get(OrgId org);
+  // Whether Get would succeed for an organisation that has one.
+  Async<> Check(OrgId org);
+  // Wraps it anew with the provider's current key. The data stays as it is.
+  Async<> Rewrap(OrgId org);
+  Async<KeyStatus> Status(OrgId org);
+
+ private:
+  struct Providers {
+    std::unique_ptr<KeyProvider> vault;
+    std::unique_ptr<KeyProvider> file;
+    std::unique_ptr<KeyProvider> own_file;
+  };
+
+  Async<Providers> ProvidersOf(OrgId org);
+  std::string OwnFileOf(const OrgId& org) const;
+  Async<std::string> Unwrap(OrgId org, std::string wrapped);
+  Async<> WrapAndSave(OrgId org, std::string key);
+
+  store::DataKeyTable table_;
+  store::KeyTable orgs_;
+  vmm::Jails* jails_;
+  egress::VaultClient vault_;
+  Options options_;
+  Semaphore changing_{1};
+};
+
+}  // namespace space::keys

@@ -1,0 +1,139 @@
+#include "sandbox/archive.h"
+
+#include <unistd.h>
+
+#include "base/files.h"
+#include "sandbox/preparation.h"
+#include "snapshot/reader.h"
+#include "vmm/capturer.h"
+#include "vmm/mapped_memory.h"
+
+namespace space::sandbox {
+namespace {
+
+using snapshot::BlobId;
+using snapshot::Manifest;
+
+Result<BlobId> ParseManifest(const std::string& text) {
+  if (const auto id = BlobId::Parse(text)) return *id;
+  return MakeError(ErrorKind::kInternal, Quote(text), " is not the name of a manifest");
+}
+
+}  // namespace
+
+Async<Saved> Archive::Store(SnapshotRef previous, const vmm::Capture* capture,
+                            snapshot::Description description, bool verify) {
+  using Rest = vmm::Capture::Rest;
+  description.over_base = capture->rest != Rest::kZero;
+  if (verify) {
+    CO_TRY(co_await templates_->ImageOf(description.base));
+    if (capture->rest == Rest::kTemplate) CO_TRY(co_await templates_->MemoryOf(description.base));
+  }
+  snapshot::Draft draft{.description = std::move(description),
+                        .devices = capture->devices,
+                        .memory = {&capture->memory, capture->rest == Rest::kSaved},
+                        .disk = {&capture->disk, !capture->disk.file},
+                        .verify = verify};
+  if (!previous.manifest.empty()) {
+    CO_TRY_ASSIGN(draft.previous, ParseManifest(previous.manifest));
+  }
+  const auto deposit = std::make_shared<snapshot::Deposit>(ShelfOf(previous), &collector_);
+  CO_TRY_ASSIGN(const BlobId id,
+                co_await writers_.Run([&] { return WriteSnapshot(deposit.get(), draft); }));
+  co_return Saved{id.str(), deposit->stored_bytes(), deposit};
+}
+
+Async<Archive::ManifestPtr> Archive::Load(SnapshotRef ref) {
+  CO_TRY_ASSIGN(const BlobId id, ParseManifest(ref.manifest));
+  CO_TRY_ASSIGN(Manifest manifest,
+                co_await readers_.Run([&] { return LoadManifest(ShelfOf(ref), id); }));
+  co_return std::make_shared<const Manifest>(std::move(manifest));
+}
+
+Async<> Archive::Verify(SnapshotRef ref) {
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
+  co_return co_await readers_.Run([&] { return snapshot::Verify(ShelfOf(ref), *manifest); });
+}
+
+vmm::Fill Archive::FillFrom(const SnapshotRef& ref, ManifestPtr manifest,
+                            snapshot::PageMap Manifest::* map) {
+  return [this, shelf = ShelfOf(ref), manifest = std::move(manifest), map](int file, uint64_t at) {
+    return readers_.Run([=] { return ReadPages(shelf, *manifest, *manifest.*map, file, at); });
+  };
+}
+
+Async<std::shared_ptr<const Fd>> Archive::Merge(std::shared_ptr<const Fd> base, vmm::Fill fill,
+                                                Shape shape) {
+  CO_TRY_ASSIGN(Fd memory, MakeMemoryFile(std::string(vmm::kSnapshotMemory)));
+  if (base) CO_TRY(co_await vmm::CopyOf(&readers_, std::move(base))(memory.get(), 0));
+  CO_TRY(CheckSystem(ftruncate(memory.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
+                     "sizing memory"));
+  CO_TRY(co_await fill(memory.get(), 0));
+  CO_TRY(Seal(memory.get()));
+  co_return std::make_shared<const Fd>(std::move(memory));
+}
+
+Async<Archive::SnapshotPtr> Archive::Open(SnapshotRef ref, bool shared) {
+  std::erase_if(shared_, [](const auto& each) { return each.second.expired(); });
+  if (const auto found = shared_.find(ref.manifest); found != shared_.end())
+    co_return found->second.lock();
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
+  const snapshot::Description& description = manifest->description;
+  if (const std::string here = vmm_->Machine(); description.machine != here) {
+    co_return MakeError(ErrorKind::kConflict, "its memory was saved by ", description.machine,
+                        ", and cannot be loaded by ", here,
+                        ". With boot_from_disk it keeps its files and loses its processes")
+        .With("reason", "memory_incompatible");
+  }
+
+  const auto opened = std::make_shared<vmm::Snapshot>(
+      vmm::Snapshot{.shape = description.shape,
+                    .fill_disk = FillFrom(ref, manifest, &Manifest::disk),
+                    .quiet = description.quiet});
+  CO_TRY_ASSIGN(opened->image, co_await templates_->ImageOf(description.base));
+  CO_TRY_ASSIGN(snapshot::Blob devices,
+                co_await readers_.Run([&] { return ShelfOf(ref).Get(manifest->devices); }));
+  opened->devices = std::move(devices.body);
+  if (description.over_base) {
+    CO_TRY_ASSIGN(opened->memory, co_await templates_->MemoryOf(description.base));
+  }
+  vmm::Fill fill_memory = FillFrom(ref, manifest, &Manifest::memory);
+  if (!shared && opened->memory && vmm_->can_patch_memory()) {
+    opened->patch_memory = std::move(fill_memory);
+    co_return opened;
+  }
+  CO_TRY_ASSIGN(opened->memory, co_await Merge(opened->memory, fill_memory, description.shape));
+  if (!shared) co_return opened;
+  CO_TRY_ASSIGN(Fd disk, jails_->MakeTemporaryFile());
+  CO_TRY(co_await opened->fill_disk(disk.get(), 0));
+  opened->fill_disk = vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk)));
+  shared_[ref.manifest] = opened;
+  co_return opened;
+}
+
+Async<Saved> Archive::Reboot(SnapshotRef ref) {
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
+  const Shape shape = manifest->description.shape;
+  const std::string& base = manifest->description.base;
+  CO_TRY_ASSIGN(const auto image, co_await templates_->ImageOf(base));
+  CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm,
+                co_await vmm_->Boot(image.get(), shape, FillFrom(ref, manifest, &Manifest::disk),
+                                    kBootPatience));
+  const Result<vmm::Capture> capture = co_await vmm::CaptureInPlace(jails_, vm.get(), shape);
+  if (!capture) co_return co_await vm->Abandon(capture.error());
+  Result<Saved> saved = co_await Store(ref, &*capture, {shape, vmm_->Machine(), base}, true);
+  co_await vm->Destroy();
+  co_return saved;
+}
+
+Async<> Archive::Collect(std::string folder, ReadRoots read_roots) {
+  snapshot::Collector::Round round(&collector_);
+  CO_TRY_ASSIGN(const std::vector<std::string> manifests, co_await read_roots());
+  std::vector<BlobId> roots;
+  for (const std::string& manifest : manifests) {
+    CO_TRY_ASSIGN(roots.emplace_back(), ParseManifest(manifest));
+  }
+  co_return co_await writers_.Run([&] { return round.Sweep(store_, folder, roots); });
+}
+
+}  // namespace space::sandbox

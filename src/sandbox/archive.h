@@ -1,0 +1,67 @@
+// Users' snapshots, between VMs and the store.
+#pragma once
+
+#include "sandbox/snapshot_cache.h"
+#include "snapshot/writer.h"
+
+namespace space::sandbox {
+
+// All that is needed to read one.
+struct SnapshotRef {
+  std::string folder;
+  std::string key;
+  std::string manifest;  // Empty for a sandbox that was never saved.
+};
+
+struct Saved {
+  std::string manifest;
+  uint64_t stored_bytes = 0;
+  std::shared_ptr<void> lease;        // Keep it until the manifest is a root.
+  std::chrono::microseconds pause{};  // For how long a guest that ran on was held.
+};
+
+class Archive {
+ public:
+  using SnapshotPtr = std::shared_ptr<const vmm::Snapshot>;
+  using ReadRoots = std::function<Async<std::vector<std::string>>()>;
+
+  Archive(snapshot::BlobStore* store, vmm::Jails* jails, vmm::Vmm* vmm, SnapshotCache* templates)
+      : store_(store), jails_(jails), vmm_(vmm), templates_(templates) {}
+
+  // With `verify`, it also makes sure of all that the snapshot shares with others.
+  Async<Saved> Store(SnapshotRef previous, const vmm::Capture* capture,
+                     snapshot::Description description, bool verify);
+  Async<> Verify(SnapshotRef ref);
+
+  // Memory that this host cannot load has the reason "memory_incompatible". With `shared`, all is
+  // read now, and while the result lives every Open of this snapshot gives the same. Otherwise
+  // pages go straight into the VM, where its VMM allows.
+  Async<SnapshotPtr> Open(SnapshotRef ref, bool shared);
+  // Boots the snapshot's own kernel from its disk, and saves that as another snapshot.
+  Async<Saved> Reboot(SnapshotRef ref);
+
+  // One at a time.
+  Async<> Collect(std::string folder, ReadRoots read_roots);
+
+ private:
+  using ManifestPtr = std::shared_ptr<const snapshot::Manifest>;
+
+  snapshot::Shelf ShelfOf(const SnapshotRef& ref) const { return {store_, ref.folder, ref.key}; }
+  Async<ManifestPtr> Load(SnapshotRef ref);
+  vmm::Fill FillFrom(const SnapshotRef& ref, ManifestPtr manifest,
+                     snapshot::PageMap snapshot::Manifest::* map);
+  Async<std::shared_ptr<const Fd>> Merge(std::shared_ptr<const Fd> base, vmm::Fill fill,
+                                         Shape shape);
+
+  snapshot::BlobStore* store_;
+  vmm::Jails* jails_;
+  vmm::Vmm* vmm_;
+  SnapshotCache* templates_;
+  snapshot::Collector collector_;
+  std::map<std::string, std::weak_ptr<const vmm::Snapshot>> shared_;  // By manifest.
+  // Apart, so that no wake waits behind checkpoints.
+  ThreadPool writers_{3};
+  ThreadPool readers_{4};
+};
+
+}  // namespace space::sandbox

@@ -1,0 +1,194 @@
+#include "sandbox/driver.h"
+
+#include "base/log.h"
+
+namespace space::sandbox {
+namespace {
+
+using enum SandboxState;
+
+constexpr Duration kSettleAgain = 5s;
+
+Deadline IdleActionAt(const Entry& entry) {
+  const Sandbox& sandbox = entry.sandbox;
+  return sandbox.spec.idle_action == IdleAction::kDelete || HasVm(sandbox.state) ? entry.IdleAt()
+                                                                                 : kNever;
+}
+
+Deadline CheckpointAt(const Entry& entry) {
+  const Duration interval = entry.sandbox.spec.rolling.interval;
+  return entry.sandbox.state == kRunning && interval > 0ms ? entry.last_saved + interval : kNever;
+}
+
+}  // namespace
+
+Async<> Driver::Recover() {
+  CO_TRY_ASSIGN(const std::vector<JobPtr> forks, co_await registry_->Load());
+  std::set<VmId> alive;
+  for (const auto& [id, entry] : registry_->entries()) {
+    if (HasVm(entry->sandbox.state)) alive.insert(entry->sandbox.vm);
+  }
+  CO_TRY(co_await worker_->Open(std::move(alive), [registry = registry_] {
+    std::set<std::string> bases;
+    for (const auto& [id, entry] : registry->entries()) bases.insert(entry->sandbox.base);
+    return bases;
+  }));
+  for (const auto& [id, entry] : registry_->entries()) {
+    if (HasVm(entry->sandbox.state)) CO_TRY(co_await Adopt(entry));
+  }
+  for (const auto& [id, entry] : std::map(registry_->entries())) Start(entry);
+  for (const JobPtr& fork : forks) tasks_.Spawn(AwaitChildren(fork));
+  co_return co_await checkpoints_->Open();
+}
+
+Async<> Driver::Adopt(EntryPtr entry) {
+  const Sandbox& sandbox = entry->sandbox;
+  const bool running = sandbox.state == kRunning;
+  const Result<> adopted =
+      co_await worker_->Adopt(sandbox.vm, sandbox.runtime, sandbox.spec.shape, !running);
+  if (adopted) {
+    LogInfo("adopted ", sandbox.id.str());
+    LogIfFailed(
+        co_await networks_->Connect(sandbox.org, sandbox.id, sandbox.vm, sandbox.spec.network),
+        sandbox.id.str());
+    entry->unsettled = running;
+    co_return Ok();
+  }
+  co_await networks_->Disconnect(sandbox.id, sandbox.vm);
+  const std::string loss = "it did not outlast the server: " + adopted.error().message;
+  const auto edit = [&](Sandbox& next) {
+    if (next.saved_at) {
+      next.vm = {};
+      ++next.epoch;
+      next.recovery = StrCat(loss, ". It has returned from its checkpoint of ",
+                             FormatTimestamp(*next.saved_at), ", and what it did since is lost");
+    } else {
+      next.failure = loss;
+    }
+    LogWarning(next.id.str(), ": ", next.saved_at ? next.recovery : loss);
+    return Ok();
+  };
+  CO_TRY(co_await registry_->Commit(entry,
+                                    {sandbox.saved_at ? Event::kSuspended : Event::kFailed, edit}));
+  if (running && sandbox.state == kSuspended) {
+    // What was accepted earlier, such as a pause, still has the last word.
+    Registry::Enqueue(entry.get(), OperationKind::kWake, true);
+  }
+  co_return Ok();
+}
+
+void Driver::Start(const EntryPtr& entry) {
+  const bool has_creation =
+      !entry->jobs.empty() && entry->jobs.front()->kind() == OperationKind::kCreate;
+  // A fork's children have no operation of their own.
+  if (entry->sandbox.state == kCreating && !has_creation)
+    Registry::Enqueue(entry.get(), OperationKind::kCreate, true);
+  tasks_.Spawn(Drive(entry));
+}
+
+void Driver::Interrupt(const Entry& entry) {
+  worker_->CancelStart(entry.sandbox.id);
+  tasks_.Spawn(worker_->Destroy(entry.sandbox.vm, "was deleted"));
+}
+
+Task<> Driver::Drive(EntryPtr entry) {
+  const Sandbox& sandbox = entry->sandbox;
+  VmId watched;
+  Deadline settle_at;
+  Deadline suspend_again_at;
+  while (sandbox.state != kDeleting) {
+    if (HasVm(sandbox.state) && std::exchange(watched, sandbox.vm) != sandbox.vm)
+      tasks_.Spawn(WatchVm(entry, sandbox.vm));
+    const Deadline unsettled_at =
+        entry->unsettled && sandbox.state == kRunning ? settle_at : kNever;
+    const Deadline idle_at = std::max(IdleActionAt(*entry), suspend_again_at);
+    if (Passed(unsettled_at)) {
+      co_await transitions_->Settle(entry);
+      settle_at = After(kSettleAgain);
+    } else if (!entry->jobs.empty()) {
+      co_await DoJob(entry, entry->jobs.front());
+    } else if (entry->users == 0 && Passed(idle_at)) {
+      if (sandbox.spec.idle_action == IdleAction::kDelete) {
+        std::ignore = co_await registry_->Insist(entry, {Event::kDeleteRequested});
+        continue;
+      }
+      co_await DoJob(entry, Registry::Enqueue(entry.get(), OperationKind::kSuspend));
+      if (HasVm(sandbox.state))
+        suspend_again_at = After(std::clamp<Duration>(sandbox.spec.idle_timeout, 5s, 10min));
+    } else if (Passed(CheckpointAt(*entry))) {
+      Registry::Enqueue(entry.get(), OperationKind::kCheckpoint);
+    } else {
+      co_await entry->changed.Wait(std::min({unsettled_at, idle_at, CheckpointAt(*entry)}));
+    }
+  }
+  co_await Release(entry);
+}
+
+Task<> Driver::DoJob(EntryPtr entry, JobPtr job) {
+  const Result<> outcome = co_await transitions_->Perform(entry, job);
+  entry->room.reset();
+  // Nobody may be waiting to hear of it.
+  if (!outcome && job->is_own() && job->kind() != OperationKind::kCreate) {
+    const auto note = [&](Sandbox& next) -> Result<> {
+      if (next.state == kFailed) return NotRunning(next);
+      next.failure = StrCat("it could not ", kActions(job->kind()), ": ", outcome.error().message);
+      LogWarning(next.id.str(), ": ", next.failure);
+      return Ok();
+    };
+    std::ignore = co_await registry_->Commit(entry, {.edit = note});
+  }
+  entry->phase = {};
+  if (job->operation.children.empty()) {
+    co_await registry_->End(job, outcome, entry->sandbox.state);
+  } else {
+    for (const Child& child : job->operation.children) Start(registry_->entries().at(child.id));
+    tasks_.Spawn(AwaitChildren(job));
+  }
+  std::erase(entry->jobs, job);
+  entry->changed.NotifyAll();
+}
+
+Task<> Driver::Release(EntryPtr entry) {
+  const Sandbox& sandbox = entry->sandbox;
+  co_await transitions_->Retire(sandbox.id, sandbox.vm, "was deleted");
+  const Semaphore::Permit turn = co_await entry->borrowing.Acquire(kNever);
+  LogIfFailed(co_await registry_->Insist(entry, {Event::kReleased}), "releasing ",
+              sandbox.id.str());
+  if (!sandbox.manifest.empty()) checkpoints_->CollectSoon(sandbox.org);
+}
+
+Task<> Driver::WatchVm(EntryPtr entry, VmId vm) {
+  const std::string ending = co_await worker_->WaitForEnd(vm);
+  if (entry->sandbox.vm != vm) co_return;
+  co_await networks_->Disconnect(entry->sandbox.id, vm);
+  const auto edit = [&](Sandbox& next) -> Result<> {
+    if (next.vm != vm) return NotRunning("has another VM by now");
+    LogWarning(next.id.str(), " failed: ", next.failure = ending);
+    return Ok();
+  };
+  std::ignore = co_await registry_->Insist(entry, {Event::kFailed, edit});
+}
+
+Task<> Driver::AwaitChildren(JobPtr fork) {
+  size_t unstarted = 0;
+  for (Child& child : fork->operation.children) {
+    const EntryPtr entry = registry_->Find(fork->operation.org, child.id).value_or(nullptr);
+    while (entry && !entry->jobs.empty() && entry->jobs.front()->kind() == OperationKind::kCreate)
+      co_await entry->changed.Wait(kNever);
+    const SandboxState state = entry ? entry->sandbox.state : kDeleted;
+    child.state = state == kFailed                          ? kFailed
+                  : state == kDeleting || state == kDeleted ? kDeleted
+                                                            : kRunning;
+    if (child.state == kFailed) child.error = entry->sandbox.failure;
+    if (child.state != kRunning) ++unstarted;
+  }
+  fork->shared_snapshot.reset();
+  const Result<> outcome =
+      unstarted == 0
+          ? Ok()
+          : MakeError(ErrorKind::kInternal, unstarted, " of ", fork->operation.children.size(),
+                      " children did not start; see result.results");
+  co_await registry_->End(fork, outcome, kRunning);
+}
+
+}  // namespace space::sandbox

@@ -1,0 +1,42 @@
+// One task for each sandbox, which does its jobs in order, and in between what has fallen due: an
+// idle timeout, a rolling checkpoint. At a delete it releases the sandbox, and ends.
+#pragma once
+
+#include "sandbox/transitions.h"
+
+namespace space::sandbox {
+
+class Driver {
+ public:
+  Driver(const Executor& executor, Registry* registry, Worker* worker, egress::Networks* networks,
+         Transitions* transitions, Checkpoints* checkpoints)
+      : registry_(registry),
+        worker_(worker),
+        networks_(networks),
+        transitions_(transitions),
+        checkpoints_(checkpoints),
+        tasks_(executor) {}
+
+  // Takes over from the last server. Once, first.
+  Async<> Recover();
+  void Start(const EntryPtr& entry);
+  // For a sandbox that is to be deleted: has the job under way fail soon.
+  void Interrupt(const Entry& entry);
+
+ private:
+  Async<> Adopt(EntryPtr entry);
+  Task<> Drive(EntryPtr entry);
+  Task<> DoJob(EntryPtr entry, JobPtr job);
+  Task<> Release(EntryPtr entry);
+  Task<> WatchVm(EntryPtr entry, VmId vm);
+  Task<> AwaitChildren(JobPtr fork);
+
+  Registry* registry_;
+  Worker* worker_;
+  egress::Networks* networks_;
+  Transitions* transitions_;
+  Checkpoints* checkpoints_;
+  TaskGroup tasks_;
+};
+
+}  // namespace space::sandbox

@@ -1,0 +1,47 @@
+// What the server has in memory about one sandbox.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "io/task.h"
+#include "store/records.h"
+
+namespace space::sandbox {
+
+struct Job {
+  // As it is stored. With no id it is the server's own, and the next server decides afresh.
+  Operation operation;
+  // Set once all of it is done, which is a moment after the operation is stored as ended.
+  std::optional<Result<>> outcome;
+  Condition ended;
+  std::shared_ptr<const void> shared_snapshot;  // Of a fork, while its children start.
+
+  OperationKind kind() const { return operation.kind; }
+  bool is_own() const { return operation.id.empty(); }
+};
+using JobPtr = std::shared_ptr<Job>;
+
+struct Entry {
+  Sandbox sandbox;             // As it is stored.
+  std::deque<JobPtr> jobs;     // The first is under way.
+  std::string_view phase;      // Such as "suspending", while a job changes its state.
+  bool unsettled = false;      // Its VM should be running, and may be stopped or frozen.
+  std::shared_ptr<void> room;  // For the VMs that the job under way is starting.
+  Condition changed;
+
+  Semaphore changing{1};   // Held from reading the state until the next is stored.
+  Semaphore borrowing{1};  // Held while one of its checkpoints must not be removed.
+
+  size_t users = 0;
+  Deadline last_used = After(0ms);
+  Deadline last_saved = After(0ms);
+
+  // When it will have been unused for its idle timeout.
+  Deadline IdleAt() const {
+    return (users > 0 ? After(0ms) : last_used) + sandbox.spec.idle_timeout;
+  }
+};
+using EntryPtr = std::shared_ptr<Entry>;
+
+}  // namespace space::sandbox

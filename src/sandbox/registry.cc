@@ -1,0 +1,223 @@
+#include "sandbox/registry.h"
+
+#include "base/log.h"
+
+namespace space::sandbox {
+namespace {
+
+constexpr Duration kOperationLifetime = 48h;  // Longer than an idempotency key's.
+constexpr Duration kRetryPause = 2s;
+
+std::string CodeOf(const Error& error) {
+  if (error.kind == ErrorKind::kCapacity) return "capacity_unavailable";
+  if (error.kind == ErrorKind::kNoSpace) return "no_space";
+  for (const auto& [key, value] : error.details) {
+    if (key == "reason" && (value == "key_unavailable" || value == "snapshot_damaged" ||
+                            value == "memory_incompatible"))
+      return value;
+  }
+  return "operation_failed";
+}
+
+Operation Ended(Operation operation, const Result<>& outcome, SandboxState reached) {
+  operation.state = outcome ? OperationState::kSucceeded : OperationState::kFailed;
+  operation.completed_at = Now();
+  operation.reached = reached;
+  if (!outcome) {
+    operation.error = outcome.error().message;
+    operation.error_code = CodeOf(outcome.error());
+  }
+  return operation;
+}
+
+// A delete cancels what waits, and its own end is the end of all that is left.
+std::vector<std::pair<JobPtr, Operation>> Overtaken(const Entry& entry, Event event) {
+  std::vector<std::pair<JobPtr, Operation>> ended;
+  for (const JobPtr& job : entry.jobs) {
+    const bool deletes = job->kind() == OperationKind::kDelete;
+    if (event != (deletes ? Event::kReleased : Event::kDeleteRequested)) continue;
+    if (job->operation.completed_at || !job->operation.children.empty()) continue;
+    ended.emplace_back(job, Ended(job->operation, Ok(), SandboxState::kDeleted));
+    if (!deletes) ended.back().second.state = OperationState::kCanceled;
+  }
+  return ended;
+}
+
+}  // namespace
+
+EntryPtr Registry::Enter(Sandbox sandbox) {
+  const auto entry = std::make_shared<Entry>();
+  entry->sandbox = std::move(sandbox);
+  return entries_[entry->sandbox.id] = entry;
+}
+
+Async<std::vector<JobPtr>> Registry::Load() {
+  CO_TRY_ASSIGN(std::vector<Sandbox> sandboxes, co_await sandboxes_.All());
+  for (Sandbox& sandbox : sandboxes) Enter(std::move(sandbox));
+  CO_TRY_ASSIGN(std::vector<Operation> operations, co_await operations_.Unfinished());
+  std::vector<JobPtr> forks;
+  for (Operation& operation : operations) {
+    const auto job = std::make_shared<Job>(Job{std::move(operation)});
+    Track(job);
+    if (!job->operation.children.empty()) {
+      forks.push_back(job);
+    } else if (const auto owner = entries_.find(job->operation.sandbox); owner != entries_.end()) {
+      owner->second->jobs.push_back(job);
+    }
+  }
+  co_return forks;
+}
+
+Result<EntryPtr> Registry::Find(const OrgId& org, const SandboxId& id) const {
+  const auto found = entries_.find(id);
+  if (found != entries_.end() && found->second->sandbox.org == org) return found->second;
+  return MakeError(ErrorKind::kNotFound, "no sandbox ", id.str());
+}
+
+Capacity Registry::Used() const {
+  Capacity used = reserved_;
+  for (const auto& [id, entry] : entries_) {
+    if (!HoldsCapacity(entry->sandbox.state)) continue;
+    used.sandboxes += 1;
+    used.memory_mib += entry->sandbox.spec.shape.memory_mib;
+  }
+  return used;
+}
+
+Result<std::shared_ptr<void>> Registry::Reserve(Shape shape, size_t count) {
+  if (shape.memory_mib > limit_.memory_mib) {
+    return MakeError(ErrorKind::kUnsupported, "this host gives all its sandboxes together only ",
+                     limit_.memory_mib, " MiB (limits.memory_mib)")
+        .With("field", "resources.memory_mib");
+  }
+  const Capacity used = Used();
+  const uint64_t memory_mib = count * shape.memory_mib;
+  if (used.sandboxes + count > limit_.sandboxes) {
+    return MakeError(ErrorKind::kCapacity, "the host runs ", used.sandboxes, " of its limit of ",
+                     limit_.sandboxes,
+                     " sandboxes (limits.sandboxes); suspend or delete some, or try again later");
+  }
+  if (used.memory_mib + memory_mib > limit_.memory_mib) {
+    return MakeError(ErrorKind::kCapacity, "sandboxes hold ", used.memory_mib, " of the host's ",
+                     limit_.memory_mib,
+                     " MiB (limits.memory_mib); suspend or delete some, or try again later");
+  }
+  reserved_.sandboxes += count;
+  reserved_.memory_mib += memory_mib;
+  return std::shared_ptr<void>(nullptr, [this, count, memory_mib](void*) {
+    reserved_.sandboxes -= count;
+    reserved_.memory_mib -= memory_mib;
+  });
+}
+
+Async<EntryPtr> Registry::Add(Sandbox sandbox, Operation creation) {
+  const store::Change change{.created = {sandbox}, .operations = {creation}};
+  CO_TRY(co_await sandboxes_.Apply(&change));
+  const EntryPtr entry = Enter(std::move(sandbox));
+  Track(entry->jobs.emplace_back(std::make_shared<Job>(Job{std::move(creation)})));
+  co_return entry;
+}
+
+Async<> Registry::Commit(EntryPtr entry, Step step) {
+  const Semaphore::Permit turn = co_await entry->changing.Acquire(kNever);
+  if (entry->sandbox.state == SandboxState::kDeleted)
+    co_return MakeError(ErrorKind::kNotFound, "no sandbox ", entry->sandbox.id.str());
+  const std::optional<SandboxState> state = Next(entry->sandbox.state, step.event);
+  if (!state) co_return NotRunning(entry->sandbox);
+  store::Change& change = step.more;
+  Sandbox& next = change.sandbox.emplace(entry->sandbox);
+  next.state = *state;
+  next.updated_at = Now();
+  if (step.edit) CO_TRY(step.edit(next));
+  if (change.policy) next.spec.network.policy = *change.policy;
+
+  const auto overtaken = Overtaken(*entry, step.event);
+  std::vector<std::pair<JobPtr, Operation>> ended = overtaken;
+  if (step.ends) ended.emplace_back(step.ends, Ended(step.ends->operation, step.outcome, *state));
+  for (const auto& [job, operation] : ended) {
+    if (!job->is_own()) change.operations.push_back(operation);
+  }
+  if (step.begins) {
+    if (entry->jobs.size() >= (step.event == Event::kDeleteRequested ? 2 : 1) * kMaxJobs)
+      co_return MakeError(ErrorKind::kExhausted, "the sandbox has ", kMaxJobs,
+                          " operations waiting");
+    step.begins->operation.created_at = next.updated_at;  // Their order is the queue's.
+    change.operations.push_back(step.begins->operation);
+  }
+  CO_TRY(co_await sandboxes_.Apply(&change));
+
+  entry->sandbox = std::move(next);
+  for (auto& [job, operation] : ended) job->operation = std::move(operation);
+  for (const auto& [job, operation] : overtaken) {
+    Conclude(job, job->kind() == OperationKind::kDelete ? Ok() : NotRunning(entry->sandbox));
+    std::erase(entry->jobs, job);
+  }
+  if (step.begins) Track(entry->jobs.emplace_back(step.begins));
+  for (Sandbox& child : change.created) Enter(std::move(child));
+  if (step.then) step.then();
+  if (*state == SandboxState::kDeleted) entries_.erase(entry->sandbox.id);
+  entry->changed.NotifyAll();
+  co_return Ok();
+}
+
+Async<> Registry::Insist(EntryPtr entry, Step step) {
+  for (;;) {
+    Result<> stored = co_await Commit(entry, step);
+    if (stored || stored.error().kind == ErrorKind::kConflict ||
+        stored.error().kind == ErrorKind::kNotFound)
+      co_return stored;
+    LogIfFailed(stored, "storing the state of ", entry->sandbox.id.str());
+    co_await Sleep(kRetryPause);
+  }
+}
+
+Task<> Registry::Persist() {
+  for (Result<> flushed; !(flushed = co_await database_->Persist()); co_await Sleep(kRetryPause))
+    LogIfFailed(flushed, "flushing the database");
+}
+
+JobPtr Registry::Enqueue(Entry* entry, OperationKind kind, bool first) {
+  const auto job = std::make_shared<Job>();
+  job->operation.kind = kind;
+  entry->jobs.insert(first ? entry->jobs.begin() : entry->jobs.end(), job);
+  entry->changed.NotifyAll();
+  return job;
+}
+
+Task<> Registry::End(JobPtr job, Result<> outcome, SandboxState reached) {
+  if (!job->is_own() && !job->operation.completed_at) {
+    const store::Change change{.operations = {Ended(job->operation, outcome, reached)}};
+    for (Result<> stored; !(stored = co_await sandboxes_.Apply(&change));
+         co_await Sleep(kRetryPause))
+      LogIfFailed(stored, "storing the end of ", job->operation.id.str());
+  }
+  Conclude(job, std::move(outcome));
+}
+
+void Registry::Conclude(const JobPtr& job, Result<> outcome) {
+  if (!job->outcome) job->outcome = std::move(outcome);
+  unfinished_.erase(job->operation.id);
+  job->ended.NotifyAll();
+}
+
+Async<std::optional<Operation>> Registry::FindOperation(OrgId org, OperationId id,
+                                                        Deadline deadline) {
+  if (const auto found = unfinished_.find(id);
+      found != unfinished_.end() && found->second->operation.org == org) {
+    const JobPtr job = found->second;
+    while (!job->outcome && !Passed(deadline)) co_await job->ended.Wait(deadline);
+    if (!job->outcome) {
+      const Operation& so_far = job->operation;
+      co_return Operation{.id = id,
+                          .org = org,
+                          .sandbox = so_far.sandbox,
+                          .kind = so_far.kind,
+                          .created_at = so_far.created_at};
+    }
+  }
+  co_return co_await operations_.Find(std::move(org), std::move(id));
+}
+
+Async<> Registry::ForgetOldOperations() { return operations_.Forget(Now() - kOperationLifetime); }
+
+}  // namespace space::sandbox

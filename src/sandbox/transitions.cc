@@ -1,0 +1,326 @@
+#include "sandbox/transitions.h"
+
+#include "base/log.h"
+
+namespace space::sandbox {
+namespace {
+
+using enum SandboxState;
+
+Environment EnvironmentOf(const Sandbox& sandbox) {
+  Environment env = sandbox.spec.env;
+  for (const policy::Placeholder& each : sandbox.spec.network.placeholders)
+    env[each.env] = each.text;
+  return env;
+}
+
+// Such as "auto-20261225T120000Z".
+std::string RollingName() {
+  std::string time = FormatTimestamp(Now()).substr(0, 19);
+  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
+  return StrCat(Checkpoints::kRollingPrefix, time, 'Z');
+}
+
+Sandbox ChildOf(const Sandbox& parent, const Metadata& labels) {
+  Sandbox child = parent;
+  child.id = SandboxId::New();
+  child.spec.name.clear();
+  for (const auto& [name, value] : labels) child.spec.metadata[name] = value;
+  child.state = kCreating;
+  child.vm = {};
+  child.failure = child.recovery = "";
+  child.created_at = child.updated_at = Now();
+  child.epoch = parent.epoch + 1;
+  child.forked_from = parent.id;
+  return child;
+}
+
+}  // namespace
+
+Async<> Transitions::Perform(EntryPtr entry, JobPtr job) {
+  using enum OperationKind;
+  if (job->kind() == kCreate) co_return co_await Create(entry, job);
+  if (job->kind() == kRollback) co_return co_await Rollback(entry, job);
+  if (entry->sandbox.state == kFailed) co_return NotRunning(entry->sandbox);
+  switch (job->kind()) {
+    case kPause: co_return co_await Pause(entry, job);
+    case kSuspend: co_return co_await Suspend(entry, job);
+    case kWake: co_return co_await Wake(entry, job);
+    case kCheckpoint: co_return co_await TakeCheckpoint(entry, job);
+    case kFork: co_return co_await Fork(entry, job);
+    default:
+      co_return MakeError(ErrorKind::kUnsupported, "this release does not know the operation");
+  }
+}
+
+Task<> Transitions::Settle(EntryPtr entry) {
+  const Result<> resumed = co_await worker_->Resume(entry->sandbox.vm);
+  entry->unsettled = !resumed;
+  if (entry->sandbox.state == kRunning) LogIfFailed(resumed, "resuming ", entry->sandbox.id.str());
+}
+
+Task<> Transitions::Retire(SandboxId sandbox, VmId vm, std::string why) {
+  co_await worker_->Destroy(vm, std::move(why));
+  co_await networks_->Disconnect(std::move(sandbox), std::move(vm));
+}
+
+Result<std::shared_ptr<void>> Transitions::Reserve(Shape shape, size_t count) {
+  TRY_ASSIGN(std::shared_ptr<void> room, registry_->Reserve(shape, count));
+  if (constexpr uint64_t kLeastFree = 256 * kMiB; worker_->Status().free_disk_bytes < kLeastFree) {
+    return MakeError(ErrorKind::kCapacity, "the host's disk has less than ", kLeastFree / kMiB,
+                     " MiB free; delete a sandbox, or free some space");
+  }
+  return room;
+}
+
+// A job that an earlier server began runs on this one's runtime.
+void Transitions::NoteVm(const VmId& vm, Sandbox* sandbox) const {
+  const vmm::Runtime host = worker_->Status().runtime;
+  sandbox->vm = vm;
+  sandbox->runtime = host.name;
+  sandbox->accelerator = vmm::kAccelerators(host.accelerator);
+  sandbox->machine = worker_->machine();
+}
+
+Async<Transitions::Snapshot> Transitions::Open(OrgId org, std::string manifest, Timestamp time) {
+  CO_TRY_ASSIGN(std::string key, co_await keys_->Get(org));
+  co_return Snapshot{{org.str(), std::move(key), std::move(manifest)}, time};
+}
+
+Async<Transitions::Snapshot> Transitions::Save(EntryPtr entry, bool last) {
+  const Sandbox& sandbox = entry->sandbox;
+  entry->last_saved = After(0ms);
+  CO_TRY_ASSIGN(Snapshot snapshot,
+                co_await Open(sandbox.org, sandbox.manifest, sandbox.saved_at.value_or(Now())));
+  if (sandbox.state == kSuspended) co_return snapshot;
+  Result<Saved> saved = co_await worker_->Save(
+      sandbox.vm, snapshot.ref, {sandbox.spec.shape, sandbox.machine, sandbox.base}, last);
+  if (!saved) {
+    checkpoints_->CollectSoon(sandbox.org);
+    if (sandbox.state == kRunning) co_await Settle(entry);
+    co_return saved.error();
+  }
+  const int64_t tenths = saved->pause.count() / 100;
+  LogInfo("saved ", sandbox.id.str(), ": paused ", tenths / 10, '.', tenths % 10, " ms, ",
+          saved->stored_bytes, " bytes stored");
+  snapshot.ref.manifest = saved->manifest;
+  snapshot.time = Now();
+  snapshot.saved = std::move(*saved);
+  co_return snapshot;
+}
+
+Async<> Transitions::Keep(EntryPtr entry, const Snapshot* snapshot, Step step) {
+  const bool replaces = entry->sandbox.manifest != snapshot->ref.manifest;
+  const bool has_data = !snapshot->saved.manifest.empty();
+  step.edit = [snapshot, edit = std::move(step.edit)](Sandbox& next) {
+    next.manifest = snapshot->ref.manifest;
+    next.saved_at = snapshot->time;
+    if (next.state != kFailed) next.failure.clear();
+    return edit ? edit(next) : Ok();
+  };
+  const bool runs_on = step.event == Event::kUpdated;
+  const bool matters = has_data || replaces || runs_on;
+  const Result<> stored = co_await registry_->Insist(entry, std::move(step));
+  if (replaces) checkpoints_->CollectSoon(entry->sandbox.org);
+  CO_TRY(stored);
+  if (matters) co_await registry_->Persist();
+  if (has_data && runs_on)
+    LogIfFailed(co_await worker_->MarkSaved(entry->sandbox.vm), "after saving ",
+                entry->sandbox.id.str());
+  co_return Ok();
+}
+
+// The new VM's commands are frozen until it is stored as the sandbox's, so none ever runs twice.
+Async<> Transitions::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event) {
+  const Sandbox& sandbox = entry->sandbox;
+  const bool reboots = job->operation.arguments.boot_from_disk;
+  if (reboots) {
+    CO_TRY_ASSIGN(from.saved, co_await worker_->archive().Reboot(from.ref));
+    from.ref.manifest = from.saved.manifest;
+  }
+  CO_TRY_ASSIGN(const VmId vm,
+                co_await worker_->Restore(sandbox.id, from.ref, EnvironmentOf(sandbox)));
+  const VmId old = sandbox.vm;
+  const auto edit = [&](Sandbox& next) {
+    NoteVm(vm, &next);
+    if (job->kind() == OperationKind::kRollback || (reboots && job->kind() == OperationKind::kWake))
+      ++next.epoch;
+    return Ok();
+  };
+  const Result<> stored = co_await Keep(
+      entry, &from,
+      {.event = event, .edit = edit, .ends = job, .then = [&] { entry->room.reset(); }});
+  co_await Retire(sandbox.id, stored ? old : vm, "was rolled back");
+  CO_TRY(stored);
+  LogIfFailed(co_await networks_->Connect(sandbox.org, sandbox.id, vm, sandbox.spec.network),
+              sandbox.id.str());
+  entry->last_used = entry->last_saved = After(0ms);
+  co_await Settle(entry);
+  co_return Ok();
+}
+
+Async<> Transitions::StartFromTemplate(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  CO_TRY_ASSIGN(const Worker::Started started,
+                co_await worker_->Start(sandbox.id, sandbox.spec.shape, EnvironmentOf(sandbox)));
+  Result<> outcome =
+      co_await networks_->Connect(sandbox.org, sandbox.id, started.vm, sandbox.spec.network);
+  const auto edit = [&](Sandbox& next) {
+    NoteVm(started.vm, &next);
+    next.base = started.base;
+    return Ok();
+  };
+  if (outcome)
+    outcome =
+        co_await registry_->Insist(entry, {.event = Event::kStarted, .edit = edit, .ends = job});
+  if (!outcome) co_await Retire(sandbox.id, started.vm, "was deleted");
+  entry->last_used = entry->last_saved = After(0ms);
+  co_return outcome;
+}
+
+Async<> Transitions::Create(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  Result<> started;
+  if (sandbox.manifest.empty()) {
+    started = co_await StartFromTemplate(entry, job);
+  } else {
+    Result<Snapshot> from =
+        co_await Open(sandbox.org, sandbox.manifest, sandbox.saved_at.value_or(Now()));
+    started = from ? co_await Restore(entry, job, std::move(*from), Event::kStarted) : from.error();
+  }
+  if (started) co_return started;
+  const auto edit = [&](Sandbox& next) {
+    LogWarning(next.id.str(), " failed: ", next.failure = started.error().message);
+    return Ok();
+  };
+  CO_TRY(co_await registry_->Insist(
+      entry, {.event = Event::kFailed, .edit = edit, .ends = job, .outcome = started}));
+  co_return started;
+}
+
+Async<> Transitions::Pause(EntryPtr entry, JobPtr job) {
+  if (entry->sandbox.state != kRunning) co_return Ok();
+  entry->phase = "pausing";
+  const Result<> paused = co_await worker_->Pause(entry->sandbox.vm);
+  if (paused) co_return co_await registry_->Insist(entry, {.event = Event::kPaused, .ends = job});
+  co_await Settle(entry);
+  co_return paused;
+}
+
+Async<> Transitions::Suspend(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  if (sandbox.state == kSuspended) co_return Ok();
+  if (job->is_own() && sandbox.machine != worker_->machine()) {
+    co_return MakeError(ErrorKind::kConflict, "it runs on ", sandbox.machine,
+                        ", so this server could not load its memory again");
+  }
+  entry->phase = "suspending";
+  const VmId vm = sandbox.vm;
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, true));
+  const auto edit = [](Sandbox& next) {
+    next.vm = {};
+    return Ok();
+  };
+  CO_TRY(co_await Keep(entry, &snapshot, {.event = Event::kSuspended, .edit = edit, .ends = job}));
+  co_await Retire(sandbox.id, vm, "was suspended");
+  co_return Ok();
+}
+
+Async<> Transitions::Wake(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  if (sandbox.state == kSuspended) {
+    entry->phase = "restoring";
+    CO_TRY_ASSIGN(entry->room, Reserve(sandbox.spec.shape, 1));
+    CO_TRY_ASSIGN(Snapshot from,
+                  co_await Open(sandbox.org, sandbox.manifest, sandbox.saved_at.value_or(Now())));
+    co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
+  }
+  entry->last_used = After(0ms);
+  if (sandbox.state != kPaused) co_return Ok();
+  entry->phase = "resuming";
+  CO_TRY(co_await keys_->Check(sandbox.org));
+  const auto edit = [](Sandbox& next) {
+    next.failure.clear();
+    return Ok();
+  };
+  CO_TRY(co_await registry_->Insist(entry, {.event = Event::kResumed, .edit = edit, .ends = job}));
+  co_await Settle(entry);
+  co_return Ok();
+}
+
+Async<> Transitions::Rollback(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  const OperationArguments& arguments = job->operation.arguments;
+  entry->phase = "restoring";
+  const Semaphore::Permit borrowed = co_await entry->borrowing.Acquire(kNever);
+  CO_TRY_ASSIGN(const Checkpoint checkpoint,
+                co_await checkpoints_->GetIn(sandbox.org, sandbox.id, arguments.checkpoint));
+  CO_TRY_ASSIGN(Snapshot from,
+                co_await Open(sandbox.org, checkpoint.manifest, checkpoint.created_at));
+  if (!arguments.stay_suspended) {
+    if (!HasVm(sandbox.state)) {
+      CO_TRY_ASSIGN(entry->room, Reserve(sandbox.spec.shape, 1));
+    }
+    co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
+  }
+  CO_TRY(co_await worker_->archive().Verify(from.ref));
+  const VmId old = sandbox.vm;
+  const auto edit = [](Sandbox& next) {
+    next.vm = {};
+    ++next.epoch;
+    return Ok();
+  };
+  CO_TRY(co_await Keep(entry, &from, {.event = Event::kSuspended, .edit = edit, .ends = job}));
+  co_await Retire(sandbox.id, old, "was rolled back");
+  co_return Ok();
+}
+
+Async<> Transitions::TakeCheckpoint(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  const bool rolling = job->is_own();
+  const std::string name = rolling ? RollingName() : job->operation.arguments.checkpoint;
+  if (!rolling) CO_TRY(co_await checkpoints_->CheckRoomFor(sandbox.id, name));
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
+  const Checkpoint checkpoint{rolling ? SnapshotId::New() : CheckpointIdOf(job->operation),
+                              sandbox.org,
+                              sandbox.id,
+                              name,
+                              rolling,
+                              snapshot.ref.manifest,
+                              snapshot.saved.stored_bytes,
+                              Now()};
+  CO_TRY(co_await Keep(entry, &snapshot, {.ends = job, .more = {.checkpoint = checkpoint}}));
+  co_return rolling ? co_await checkpoints_->Thin(entry) : Ok();
+}
+
+Async<> Transitions::Fork(EntryPtr entry, JobPtr job) {
+  const Sandbox& parent = entry->sandbox;
+  const OperationArguments& arguments = job->operation.arguments;
+  CO_TRY_ASSIGN(entry->room, Reserve(parent.spec.shape, arguments.count));
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
+  // A snapshot that cannot be loaded fails the fork, and not each child.
+  const auto opened = co_await worker_->archive().Open(snapshot.ref, arguments.count > 1);
+  if (!opened) {
+    checkpoints_->CollectSoon(parent.org);
+    co_return opened.error();
+  }
+  Operation forked = job->operation;
+  Step step;
+  for (int64_t i = 0; i < arguments.count; ++i) {
+    Sandbox& child = step.more.created.emplace_back(ChildOf(parent, arguments.metadata));
+    child.manifest = snapshot.ref.manifest;
+    child.saved_at = snapshot.time;
+    forked.children.push_back({child.id});
+  }
+  step.more.operations = {forked};
+  // From the moment that this is stored, a delete of the parent must not cancel it.
+  step.then = [&] {
+    job->operation.children = forked.children;
+    entry->room.reset();
+  };
+  CO_TRY(co_await Keep(entry, &snapshot, std::move(step)));
+  if (arguments.count > 1) job->shared_snapshot = *opened;
+  co_return Ok();
+}
+
+}  // namespace space::sandbox

@@ -1,0 +1,62 @@
+// How each kind of job is done.
+//
+// Each has one step that is stored. Before it the sandbox is as it was, so a failure or a crash
+// loses nothing and the job can start over. After it, the next server needs only the stored state.
+#pragma once
+
+#include "egress/networks.h"
+#include "keys/data_keys.h"
+#include "sandbox/checkpoints.h"
+
+namespace space::sandbox {
+
+class Transitions {
+ public:
+  Transitions(Registry* registry, Worker* worker, egress::Networks* networks, keys::DataKeys* keys,
+              Checkpoints* checkpoints)
+      : registry_(registry),
+        worker_(worker),
+        networks_(networks),
+        keys_(keys),
+        checkpoints_(checkpoints) {}
+
+  // One at a time for each sandbox. A fork returns once its children exist, before they start.
+  Async<> Perform(EntryPtr entry, JobPtr job);
+  // Has an unsettled VM run.
+  Task<> Settle(EntryPtr entry);
+  // Ends a VM and its network.
+  Task<> Retire(SandboxId sandbox, VmId vm, std::string why);
+  // Room for VMs, on the host's disk too.
+  Result<std::shared_ptr<void>> Reserve(Shape shape, size_t count);
+
+ private:
+  Async<> Create(EntryPtr entry, JobPtr job);
+  Async<> StartFromTemplate(EntryPtr entry, JobPtr job);
+  Async<> Pause(EntryPtr entry, JobPtr job);
+  Async<> Suspend(EntryPtr entry, JobPtr job);
+  Async<> Wake(EntryPtr entry, JobPtr job);
+  Async<> Rollback(EntryPtr entry, JobPtr job);
+  Async<> TakeCheckpoint(EntryPtr entry, JobPtr job);
+  Async<> Fork(EntryPtr entry, JobPtr job);
+
+  struct Snapshot {
+    SnapshotRef ref;
+    Timestamp time;
+    Saved saved;  // Empty unless it was only just made.
+  };
+  Async<Snapshot> Open(OrgId org, std::string manifest, Timestamp time);
+  // The sandbox as it is now.
+  Async<Snapshot> Save(EntryPtr entry, bool last);
+  // Stores `step`, with `snapshot` as the sandbox's latest.
+  Async<> Keep(EntryPtr entry, const Snapshot* snapshot, Step step);
+  Async<> Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event);
+  void NoteVm(const VmId& vm, Sandbox* sandbox) const;
+
+  Registry* registry_;
+  Worker* worker_;
+  egress::Networks* networks_;
+  keys::DataKeys* keys_;
+  Checkpoints* checkpoints_;
+};
+
+}  // namespace space::sandbox

@@ -1,0 +1,144 @@
+#include "snapshot/manifest.h"
+
+#include "base/pages.h"
+#include "wire/codec.h"
+
+namespace space::snapshot {
+namespace {
+
+constexpr uint32_t kFormat = 1;
+constexpr uint16_t kZeroLink = UINT16_MAX;
+
+// Its links are the devices, and then a map for each segment.
+struct StoredManifest {
+  uint32_t format = kFormat;
+  std::vector<uint32_t> memory_segments;
+  std::vector<uint32_t> disk_segments;
+  Description description;
+};
+
+// Pages that follow each other both in the segment and in one chunk.
+struct Run {
+  uint16_t gap = 0;  // Absent pages before it.
+  uint16_t count = 0;
+  uint16_t link = 0;
+  uint16_t slot = 0;
+};
+
+// Its links are chunks.
+struct StoredMap {
+  std::vector<uint16_t> chunk_pages;
+  std::vector<Run> runs;
+};
+
+Blob EncodeSegment(const PageMap::Segment& segment, const std::vector<Chunk>& chunks) {
+  Blob blob;
+  StoredMap map;
+  std::map<uint32_t, uint16_t> links = {{Place::kZero, kZeroLink}};
+  uint16_t gap = 0;
+  for (const Place place : segment) {
+    if (place.chunk == Place::kAbsent) {
+      ++gap;
+      continue;
+    }
+    const auto [link, is_new] = links.try_emplace(place.chunk, blob.links.size());
+    if (is_new) {
+      blob.links.push_back(chunks[place.chunk].id);
+      map.chunk_pages.push_back(chunks[place.chunk].pages);
+    }
+    Run* last = map.runs.empty() || gap > 0 ? nullptr : &map.runs.back();
+    if (last != nullptr && last->link == link->second &&
+        (!place.is_stored() || last->slot + last->count == place.slot)) {
+      ++last->count;
+    } else {
+      map.runs.push_back({std::exchange(gap, 0), 1, link->second, place.slot});
+    }
+  }
+  if (!map.runs.empty()) blob.body = wire::Encode(map);
+  return blob;
+}
+
+class Loader {
+ public:
+  Loader(const Shelf* shelf, std::vector<Chunk>* chunks) : shelf_(shelf), chunks_(chunks) {}
+
+  Result<> AddSegment(BlobId id, uint32_t number, uint64_t size_mib, PageMap* into) {
+    TRY_ASSIGN(const Blob blob, shelf_->Get(id));
+    const Result<StoredMap> map = wire::Decode<StoredMap>(blob.body);
+    if (!map || map->chunk_pages.size() != blob.links.size()) return Malformed(id);
+    uint64_t page = uint64_t{number} * PageMap::kSegmentPages;
+    const uint64_t end = std::min(page + PageMap::kSegmentPages, size_mib * kMiB / kPageBytes);
+    for (const Run& run : map->runs) {
+      page += run.gap;
+      if (page + run.count > end) return Malformed(id);
+      Place place{Place::kZero};
+      if (run.link != kZeroLink) {
+        if (run.link >= blob.links.size()) return Malformed(id);
+        place = {IndexOf({blob.links[run.link], map->chunk_pages[run.link]}), run.slot};
+        if (run.slot + run.count > (*chunks_)[place.chunk].pages) return Malformed(id);
+      }
+      for (size_t i = 0; i < run.count; ++i, place.slot += place.is_stored())
+        into->Set(page++, place);
+    }
+    return Ok();
+  }
+
+ private:
+  uint32_t IndexOf(Chunk chunk) {
+    const auto [entry, is_new] = indexes_.try_emplace(chunk.id, chunks_->size());
+    if (is_new) chunks_->push_back(chunk);
+    return entry->second;
+  }
+  Error Malformed(BlobId id) const { return shelf_->Damaged(id, "it is not a map of pages"); }
+
+  const Shelf* shelf_;
+  std::vector<Chunk>* chunks_;
+  std::map<BlobId, uint32_t> indexes_;
+};
+
+}  // namespace
+
+void PageMap::Set(uint64_t page, Place place) {
+  const uint32_t number = page / kSegmentPages;
+  if (place.chunk == Place::kAbsent && !segments_.contains(number)) return;
+  segments_.try_emplace(number, kSegmentPages).first->second[page % kSegmentPages] = place;
+}
+
+Result<Manifest> LoadManifest(const Shelf& shelf, BlobId id) {
+  TRY_ASSIGN(const Blob blob, shelf.Get(id));
+  if (wire::Decoder(blob.body).Read<uint32_t>() > kFormat)
+    return MakeError(ErrorKind::kUnsupported,
+                     "the snapshot is of a newer format; run a newer release");
+  const Result<StoredManifest> stored = wire::Decode<StoredManifest>(blob.body);
+  if (!stored ||
+      blob.links.size() != 1 + stored->memory_segments.size() + stored->disk_segments.size())
+    return shelf.Damaged(id, "it is not a manifest");
+
+  auto link = blob.links.begin();
+  Manifest manifest{stored->description, *link++};
+  const Shape shape = manifest.description.shape;
+  Loader loader(&shelf, &manifest.chunks);
+  for (const uint32_t number : stored->memory_segments)
+    TRY(loader.AddSegment(*link++, number, shape.memory_mib, &manifest.memory));
+  for (const uint32_t number : stored->disk_segments)
+    TRY(loader.AddSegment(*link++, number, shape.disk_mib, &manifest.disk));
+  return manifest;
+}
+
+Result<BlobId> StoreManifest(Deposit* deposit, const Manifest& manifest) {
+  StoredManifest stored{.description = manifest.description};
+  Blob blob{.links = {manifest.devices}};
+  for (const auto& [map, numbers] : {std::pair(&manifest.memory, &stored.memory_segments),
+                                     {&manifest.disk, &stored.disk_segments}}) {
+    for (const auto& [number, segment] : map->segments()) {
+      const Blob encoded = EncodeSegment(segment, manifest.chunks);
+      if (encoded.body.empty()) continue;
+      TRY_ASSIGN(blob.links.emplace_back(), deposit->Put(encoded));
+      numbers->push_back(number);
+    }
+  }
+  blob.body = wire::Encode(stored);
+  return deposit->Put(blob);
+}
+
+}  // namespace space::snapshot

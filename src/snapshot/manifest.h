@@ -1,0 +1,71 @@
+// Where each page of one snapshot is. A manifest is whole in itself, never a change to another.
+//
+// It is stored as a blob for each 32 MiB of memory or disk that holds anything, under one that
+// links them. So two snapshots share the maps of all that did not change between them.
+#pragma once
+
+#include <map>
+
+#include "base/shape.h"
+#include "snapshot/shelf.h"
+
+namespace space::snapshot {
+
+// Part of the stored format.
+struct Description {
+  Shape shape;
+  std::string machine;    // What can load its memory.
+  std::string base;       // The template that has its kernel and root image.
+  bool over_base = true;  // Memory that it lacks is that template's, and not zero.
+  bool quiet = true;      // The guest channel was between frames.
+};
+
+struct Chunk {
+  BlobId id;
+  uint16_t pages = 0;
+};
+
+struct Place {
+  static constexpr uint32_t kAbsent = UINT32_MAX;
+  static constexpr uint32_t kZero = UINT32_MAX - 1;
+
+  uint32_t chunk = kAbsent;  // An index into Manifest::chunks, or one of the above.
+  uint16_t slot = 0;
+
+  bool is_stored() const { return chunk < kZero; }
+};
+
+class PageMap {
+ public:
+  static constexpr uint32_t kSegmentPages = 8192;
+  using Segment = std::vector<Place>;
+
+  void Set(uint64_t page, Place place);
+  // Calls visit(page, place) for those that are not absent, in order.
+  void ForEach(auto visit) const {
+    for (const auto& [number, segment] : segments_) {
+      for (uint64_t page = uint64_t{number} * kSegmentPages; const Place place : segment) {
+        if (place.chunk != Place::kAbsent) visit(page, place);
+        ++page;
+      }
+    }
+  }
+  const std::map<uint32_t, Segment>& segments() const { return segments_; }
+
+ private:
+  std::map<uint32_t, Segment> segments_;
+};
+
+struct Manifest {
+  Description description;
+  BlobId devices;
+  std::vector<Chunk> chunks;
+  PageMap memory;
+  PageMap disk;
+};
+
+Result<Manifest> LoadManifest(const Shelf& shelf, BlobId id);
+// Chunks that hold none of its pages are left out.
+Result<BlobId> StoreManifest(Deposit* deposit, const Manifest& manifest);
+
+}  // namespace space::snapshot

@@ -1,0 +1,84 @@
+#include "snapshot/reader.h"
+
+#include <atomic>
+#include <thread>
+
+#include "base/pages.h"
+
+namespace space::snapshot {
+namespace {
+
+// Pages that follow each other both in their chunk and where they go.
+struct Copy {
+  uint64_t page = 0;
+  uint32_t slot = 0;
+  uint32_t count = 0;
+};
+
+// Somebody is waiting for a wake, so this takes several cores. Returns the first error.
+Result<> InParallel(size_t count, const std::function<Result<>(size_t)>& work) {
+  constexpr size_t kMostThreads = 8;
+  std::atomic<size_t> next = 0;
+  std::vector<Result<>> outcomes(std::clamp<size_t>(
+      std::min<size_t>(count, std::thread::hardware_concurrency()), 1, kMostThreads));
+  const auto run = [&](Result<>* outcome) {
+    for (size_t i = 0; *outcome && (i = next++) < count;) *outcome = work(i);
+    next = count;
+  };
+  {
+    std::vector<std::jthread> threads;
+    for (size_t i = 1; i < outcomes.size(); ++i) threads.emplace_back(run, &outcomes[i]);
+    run(outcomes.data());
+  }
+  for (const Result<>& outcome : outcomes) TRY(outcome);
+  return Ok();
+}
+
+}  // namespace
+
+Result<Blob> ReadChunk(const Shelf& shelf, Chunk chunk) {
+  TRY_ASSIGN(Blob blob, shelf.Get(chunk.id));
+  if (blob.body.size() != chunk.pages * kPageBytes || blob.index.size() != chunk.pages * kHashBytes)
+    return shelf.Damaged(chunk.id, "it is not a chunk of pages");
+  return blob;
+}
+
+Result<> ReadPages(const Shelf& shelf, const Manifest& manifest, const PageMap& map, int file,
+                   uint64_t at) {
+  std::vector<std::vector<Copy>> copies(manifest.chunks.size());
+  const std::string zeros(kPageBytes, '\0');
+  Result<> zeroed = Ok();
+  map.ForEach([&](uint64_t page, Place place) {
+    if (!place.is_stored()) {
+      if (zeroed) zeroed = WriteAllAt(file, zeros, at + page * kPageBytes);
+      return;
+    }
+    std::vector<Copy>& list = copies[place.chunk];
+    if (!list.empty() && list.back().page + list.back().count == page &&
+        list.back().slot + list.back().count == place.slot) {
+      ++list.back().count;
+    } else {
+      list.push_back({page, place.slot, 1});
+    }
+  });
+  TRY(zeroed);
+  return InParallel(copies.size(), [&](size_t index) -> Result<> {
+    if (copies[index].empty()) return Ok();
+    TRY_ASSIGN(const Blob chunk, ReadChunk(shelf, manifest.chunks[index]));
+    for (const Copy& copy : copies[index]) {
+      TRY(WriteAllAt(
+          file,
+          std::string_view(chunk.body).substr(copy.slot * kPageBytes, copy.count * kPageBytes),
+          at + copy.page * kPageBytes));
+    }
+    return Ok();
+  });
+}
+
+Result<> Verify(const Shelf& shelf, const Manifest& manifest) {
+  TRY(shelf.Get(manifest.devices));
+  for (const Chunk chunk : manifest.chunks) TRY(ReadChunk(shelf, chunk));
+  return Ok();
+}
+
+}  // namespace space::snapshot

@@ -1,0 +1,167 @@
+#include "snapshot/writer.h"
+
+#include <bit>
+#include <bitset>
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "snapshot/reader.h"
+
+namespace space::snapshot {
+namespace {
+
+constexpr size_t kFewestPages = 16;
+constexpr size_t kMostPages = 256;
+// After the fewest, one page in this many ends its chunk.
+constexpr uint8_t kBoundaryOdds = 64;
+// What is left of a chunk is stored again once it is down to this share. That bounds what a wake
+// reads in vain, and adds at most a seventh to what is written.
+constexpr size_t kSparseShare = 8;
+
+struct FirstWord {
+  size_t operator()(const Hash& hash) const {
+    return std::bit_cast<std::array<size_t, 2>>(hash)[0];
+  }
+};
+
+Hash FingerprintAt(std::string_view index, size_t slot) {
+  Hash hash;
+  index.copy(hash.data(), kHashBytes, slot * kHashBytes);
+  return hash;
+}
+
+class Writer {
+ public:
+  Writer(Deposit* deposit, Manifest* manifest)
+      : deposit_(deposit),
+        manifest_(manifest),
+        inherited_(manifest->chunks.size()),
+        fingerprint_(deposit->shelf().key) {}
+
+  // A damaged chunk's pages stay unknown, and so are stored again if the VM still has them.
+  void LearnInherited(bool verify) {
+    for (uint32_t number = 0; number < inherited_; ++number) {
+      const Chunk chunk = manifest_->chunks[number];
+      const Result<std::string> index = ReadIndex(chunk, verify);
+      if (!index) damaged_.emplace(number, index.error());
+      for (uint16_t slot = 0; index && slot < index->size() / kHashBytes; ++slot)
+        known_.try_emplace(FingerprintAt(*index, slot), Place{number, slot});
+    }
+  }
+
+  Result<> Apply(Changes changes, Place zero, PageMap* map) {
+    if (!changes.keeps_rest) *map = {};
+    return changes.pages->ForEach([&](uint64_t offset, std::string_view page) -> Result<> {
+      Place place = zero;
+      if (!IsZero(page)) {
+        const Hash hash = fingerprint_(page);
+        const auto [entry, is_new] = known_.try_emplace(hash);
+        if (is_new) {
+          TRY_ASSIGN(entry->second, Append(hash, page));
+        }
+        place = entry->second;
+      }
+      map->Set(offset / kPageBytes, place);
+      return Ok();
+    });
+  }
+
+  Result<> Finish() {
+    std::vector<std::bitset<kMostPages>> used(inherited_);
+    for (const PageMap* map : {&manifest_->memory, &manifest_->disk}) {
+      map->ForEach([&](uint64_t, Place place) {
+        if (place.chunk < inherited_) used[place.chunk].set(place.slot % kMostPages);
+      });
+    }
+    std::map<uint32_t, std::vector<Place>> moved;
+    for (uint32_t number = 0; number < inherited_; ++number) {
+      if (used[number].none()) continue;
+      if (const auto damage = damaged_.find(number); damage != damaged_.end())
+        return damage->second;
+      if (used[number].count() * kSparseShare > manifest_->chunks[number].pages) continue;
+      TRY_ASSIGN(moved[number], StoreAgain(manifest_->chunks[number], used[number]));
+    }
+    for (PageMap* map : {&manifest_->memory, &manifest_->disk}) {
+      map->ForEach([&](uint64_t page, Place place) {
+        if (const auto to = moved.find(place.chunk); to != moved.end())
+          map->Set(page, to->second[place.slot]);
+      });
+    }
+    return CloseChunk();
+  }
+
+ private:
+  Result<std::string> ReadIndex(Chunk chunk, bool verify) const {
+    if (!verify) return deposit_->shelf().GetIndex(chunk.id);
+    TRY_ASSIGN(Blob blob, ReadChunk(deposit_->shelf(), chunk));
+    return std::move(blob.index);
+  }
+
+  // Returns the new place of each slot that is used.
+  Result<std::vector<Place>> StoreAgain(Chunk chunk, const std::bitset<kMostPages>& used) {
+    TRY_ASSIGN(const Blob blob, ReadChunk(deposit_->shelf(), chunk));
+    std::vector<Place> places(chunk.pages);
+    for (size_t slot = 0; slot < places.size(); ++slot) {
+      if (!used[slot % kMostPages]) continue;
+      TRY_ASSIGN(places[slot],
+                 Append(FingerprintAt(blob.index, slot),
+                        std::string_view(blob.body).substr(slot * kPageBytes, kPageBytes)));
+    }
+    return places;
+  }
+
+  Result<Place> Append(const Hash& hash, std::string_view page) {
+    const Place place{static_cast<uint32_t>(manifest_->chunks.size()), OpenPages()};
+    open_.index.append(hash.data(), hash.size());
+    open_.body += page;
+    const bool boundary = static_cast<uint8_t>(hash.back()) % kBoundaryOdds == 0;
+    if (OpenPages() >= (boundary ? kFewestPages : kMostPages)) TRY(CloseChunk());
+    return place;
+  }
+
+  uint16_t OpenPages() const { return open_.index.size() / kHashBytes; }
+
+  Result<> CloseChunk() {
+    if (OpenPages() == 0) return Ok();
+    TRY_ASSIGN(const BlobId id, deposit_->Put(open_));
+    manifest_->chunks.push_back({id, OpenPages()});
+    open_.index.clear();
+    open_.body.clear();
+    return Ok();
+  }
+
+  Deposit* deposit_;
+  Manifest* manifest_;
+  size_t inherited_;  // The chunks before this are the previous snapshot's.
+  Fingerprinter fingerprint_;
+  boost::unordered_flat_map<Hash, Place, FirstWord> known_;
+  std::map<uint32_t, Error> damaged_;
+  Blob open_;
+};
+
+}  // namespace
+
+Result<BlobId> WriteSnapshot(Deposit* deposit, const Draft& draft) {
+  Manifest manifest;
+  Description description = draft.description;
+  if (draft.previous) {
+    Result<Manifest> previous = LoadManifest(deposit->shelf(), *draft.previous);
+    if (!previous && (draft.memory.keeps_rest || draft.disk.keeps_rest)) return previous.error();
+    if (previous) manifest = std::move(*previous);
+    if (draft.memory.keeps_rest) description.over_base = manifest.description.over_base;
+  }
+  manifest.description = description;
+
+  Writer writer(deposit, &manifest);
+  writer.LearnInherited(draft.verify);
+  // The disk first: there a file's pages are in order, and in the page cache they are not.
+  TRY(writer.Apply(draft.disk, {}, &manifest.disk));
+  TRY(writer.Apply(draft.memory, {description.over_base ? Place::kZero : Place::kAbsent},
+                   &manifest.memory));
+  TRY(writer.Finish());
+  TRY_ASSIGN(manifest.devices, deposit->Put({.body = std::string(draft.devices)}));
+  TRY_ASSIGN(const BlobId id, StoreManifest(deposit, manifest));
+  TRY(deposit->Persist());
+  return id;
+}
+
+}  // namespace space::snapshot

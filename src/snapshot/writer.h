@@ -1,0 +1,32 @@
+// Stores a snapshot. It blocks.
+//
+// A page is stored only if neither this snapshot nor the previous one has its content anywhere, in
+// memory or on disk. New pages are packed into chunks that end where their content says, so other
+// sandboxes that write the same data make the same chunks, and those are stored once.
+#pragma once
+
+#include "base/pages.h"
+#include "snapshot/manifest.h"
+
+namespace space::snapshot {
+
+struct Changes {
+  const Pages* pages = nullptr;
+  bool keeps_rest = false;  // The other pages are as in the previous snapshot, and not absent.
+};
+
+struct Draft {
+  Description description;
+  std::string_view devices;
+  Changes memory;
+  Changes disk;
+  // It must stay a root until this one is. With memory.keeps_rest, its `over_base` holds.
+  std::optional<BlobId> previous;
+  // Reads all that it takes over, rather than only the indexes. For when the VM is about to go.
+  bool verify = false;
+};
+
+// Returns the manifest's name, once all of the snapshot would survive a power cut.
+Result<BlobId> WriteSnapshot(Deposit* deposit, const Draft& draft);
+
+}  // namespace space::snapshot

@@ -1,0 +1,13 @@
+// A sandbox's labels as JSON.
+#pragma once
+
+#include "base/json.h"
+#include "store/records.h"
+
+namespace space::store {
+
+json::object MetadataToJson(const Metadata& metadata);
+// Of what the above made.
+Metadata MetadataFromJson(const json::object& object);
+
+}  // namespace space::store

@@ -1,0 +1,89 @@
+#include "vmm/capturer.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "vmm/vm_files.h"
+
+namespace space::vmm {
+namespace {
+
+// Less than this is copied sooner than a VMM walks the holes of a whole disk.
+constexpr uint64_t kSmallDisk = 32 * kMiB;
+// A copy must not be what makes guests' writes fail.
+constexpr uint64_t kLeftFree = 64 * kMiB;
+// A file's time is that of the last clock tick, so a write could follow unseen within one.
+constexpr Duration kSettled = 100ms;
+
+}  // namespace
+
+Async<> Capturer::Prepare(bool in_place) {
+  in_place_ = in_place;
+  // A VMM flushes its disk as it pauses, and so does a reflink.
+  CO_TRY(co_await jails_->threads().Run([&]() -> Result<> {
+    TRY_ASSIGN(const Fd disk, OpenDisk(vm_->jail()));
+    return CheckSystem(fdatasync(disk.get()), "flushing the disk");
+  }));
+  co_return co_await vm_->PrepareCapture(shape_, in_place);
+}
+
+Async<Capture> Capturer::Take() {
+  CO_TRY_ASSIGN(Capture capture, co_await vm_->PauseAndCapture());
+  CO_TRY_ASSIGN(Fd disk, OpenDisk(vm_->jail()));
+  struct stat status{};
+  CO_TRY(CheckSystem(fstat(disk.get(), &status), "examining the disk"));
+  const Timestamp written =
+      FromMicros(status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000);
+  captured_disk_ = Now() - written > kSettled ? std::optional(written) : std::nullopt;
+  if (in_place_) {
+    capture.disk.file = std::move(disk);
+  } else if (written != saved_disk_) {
+    CO_TRY_ASSIGN(capture.disk.file, co_await CopyDisk(&disk, status.st_blocks * S_BLKSIZE));
+  }
+  co_return capture;
+}
+
+Async<Fd> Capturer::CopyDisk(const Fd* disk, uint64_t allocated_bytes) {
+  CO_TRY_ASSIGN(Fd copy, jails_->MakeTemporaryFile());
+  ThreadPool& threads = jails_->threads();
+  if (co_await threads.Run([&] { return ioctl(copy.get(), FICLONE, disk->get()) == 0; }))
+    co_return copy;
+  if (jails_->FreeBytes() < allocated_bytes + kLeftFree) {
+    co_return MakeError(ErrorKind::kNoSpace, "copying the sandbox's disk needs ",
+                        (allocated_bytes + kLeftFree) / kMiB, " MiB free on the host's");
+  }
+  if (allocated_bytes > kSmallDisk) {
+    CO_TRY(CheckSystem(ftruncate(copy.get(), static_cast<off_t>(shape_.disk_mib * kMiB)),
+                       "sizing a copy"));
+    CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy));
+    if (begun) co_return copy;
+  }
+  CO_TRY(co_await threads.Run([&] { return CopySparse(disk->get(), copy.get()); }));
+  co_return copy;
+}
+
+Async<Capture> Capturer::Finish(Result<Capture> taken) {
+  const Result<> finished = co_await vm_->FinishCapture();
+  if (taken && !finished) co_return finished.error();
+  if (!taken || !taken->disk.file) co_return taken;
+  CO_TRY_ASSIGN(taken->disk, co_await jails_->threads().Run([&] {
+    return DataPages(std::move(taken->disk.file), shape_.disk_mib * kMiB);
+  }));
+  co_return taken;
+}
+
+Async<> Capturer::MarkSaved() {
+  saved_disk_ = captured_disk_;
+  return vm_->ForgetChanges();
+}
+
+Async<Capture> CaptureInPlace(Jails* jails, Vm* vm, Shape shape) {
+  Capturer capturer(jails, vm, shape);
+  CO_TRY(co_await capturer.Prepare(true));
+  co_return co_await capturer.Finish(co_await capturer.Take());
+}
+
+}  // namespace space::vmm

@@ -1,0 +1,41 @@
+// A guest's memory inside a VMM that maps a sealed file privately. The pages that the guest has
+// written are the ones that no longer belong to the file. The functions block.
+#pragma once
+
+#include <memory>
+
+#include "base/pages.h"
+
+namespace space::vmm {
+
+// The names of the sealed files: a template's memory, and one that has a user's changes too.
+inline constexpr std::string_view kTemplateMemory = "template";
+inline constexpr std::string_view kSnapshotMemory = "snapshot";
+
+struct MappedMemory {
+  // `proc` is the VMM's maps, pagemap and mem.
+  static Result<MappedMemory> Find(std::vector<Fd> proc, uint64_t bytes);
+
+  // They lie in the VMM, so they hold still only while its guest is paused.
+  Result<Pages> WrittenPages() const;
+
+  Fd pagemap;
+  Fd mem;
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  bool is_template = false;
+};
+
+// Room for a copy of some pages. Allocating takes longer than copying, so it is done beforehand.
+class PageBuffer {
+ public:
+  static Result<PageBuffer> Make(uint64_t most_bytes, uint64_t expected_bytes);
+  // Once.
+  Result<Pages> Copy(const Pages& from);
+
+ private:
+  Fd file_;
+  std::shared_ptr<char> mapping_;
+};
+
+}  // namespace space::vmm

@@ -1,0 +1,117 @@
+#include "vmm/qemu_monitor.h"
+
+#include "base/files.h"
+#include "io/socket.h"
+#include "vmm/vm_files.h"
+
+namespace space::vmm {
+namespace {
+
+// Above those of the command line.
+constexpr int kDevicesSet = 100;
+constexpr int kCopySet = 101;
+// Of both the job and its target.
+constexpr std::string_view kCopy = "copy";
+// For the largest disk, at 10 MiB a second.
+constexpr Duration kCopyPatience = 4h;
+
+std::string PathOfSet(int set) { return StrCat("/dev/fdset/", set); }
+
+}  // namespace
+
+Async<json::value> QemuMonitor::Query(std::string name, json::object arguments, int fd,
+                                      Duration patience) {
+  const Semaphore::Permit turn = co_await talking_.Acquire(kNever);
+  Result<json::value> outcome;
+  if (!qmp_) {
+    CO_TRY_ASSIGN(Fd socket, ConnectUnix(socket_path_));
+    qmp_ = std::make_unique<Qmp>(executor_, std::move(socket));
+    if (const Result<> ready = co_await qmp_->Negotiate(patience); !ready) outcome = ready.error();
+  }
+  if (outcome)
+    outcome = co_await qmp_->Execute(std::move(name), std::move(arguments), fd, patience);
+  // A late reply must not be taken for the next command's.
+  if (!outcome) qmp_.reset();
+  co_return outcome;
+}
+
+Async<> QemuMonitor::Command(std::string name, json::object arguments, int fd, Duration patience) {
+  CO_TRY(co_await Query(std::move(name), std::move(arguments), fd, patience));
+  co_return Ok();
+}
+
+Task<> QemuMonitor::Attempt(std::string name, json::object arguments) {
+  std::ignore = co_await Command(std::move(name), std::move(arguments));
+}
+
+Async<> QemuMonitor::ExpectDevices() {
+  const json::object events = {{"capability", "events"}, {"state", true}};
+  return Command("migrate-set-capabilities", {{"capabilities", json::array(1, events)}});
+}
+
+// Over a socket, so that QEMU never holds a snapshot's file.
+Async<> QemuMonitor::LoadDevices(std::string_view state) {
+  CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_STREAM));
+  CO_TRY(co_await Command("getfd", {{"fdname", "devices"}}, ends.second.get()));
+  ends.second.Reset();
+  CO_TRY(co_await Command("migrate-incoming", {{"uri", "fd:devices"}}));
+  SocketStream stream(executor_, std::move(ends.first));
+  CO_TRY(co_await stream.Write(state, Qmp::kPatience));
+  stream.ShutdownWrite();  // QEMU would wait for the rest of a state that was cut short.
+  co_return co_await qmp_->AwaitMigration();
+}
+
+Async<Fd> QemuMonitor::AddDevicesFile() {
+  CO_TRY_ASSIGN(Fd file, MakeMemoryFile("devices"));
+  // QEMU takes from a set only a descriptor with the very mode that it wants.
+  CO_TRY_ASSIGN(const Fd write_only, Reopen(file, O_WRONLY));
+  CO_TRY(co_await Command("add-fd", {{"fdset-id", kDevicesSet}}, write_only.get()));
+  co_return file;
+}
+
+// It has nothing to do with Xen but its name, and is the one way to leave memory out.
+Async<> QemuMonitor::SaveDevices() {
+  return Command("xen-save-devices-state", {{"filename", PathOfSet(kDevicesSet)}, {"live", false}});
+}
+
+Task<> QemuMonitor::RemoveDevicesFile() {
+  return Attempt("remove-fd", {{"fdset-id", kDevicesSet}});
+}
+
+Async<> QemuMonitor::BeginDiskCopy(const Fd* to) {
+  CO_TRY_ASSIGN(const Fd own, Reopen(*to, O_RDWR));
+  CO_TRY(co_await Command("add-fd", {{"fdset-id", kCopySet}}, own.get()));
+  CO_TRY(co_await Command("blockdev-add", {{"driver", "file"},
+                                           {"node-name", kCopy},
+                                           {"filename", PathOfSet(kCopySet)},
+                                           {"locking", "off"},
+                                           {"cache", json::object{{"no-flush", true}}}}));
+  co_return co_await Command("blockdev-backup", {{"job-id", kCopy},
+                                                 {"device", "disk"},
+                                                 {"target", kCopy},
+                                                 {"sync", "full"},
+                                                 {"auto-dismiss", false}});
+}
+
+Async<> QemuMonitor::AwaitDiskCopy() {
+  for (const Deadline deadline = After(kCopyPatience); !Passed(deadline); co_await Sleep(10ms)) {
+    CO_TRY_ASSIGN(const json::value jobs, co_await Query("query-jobs", {}, -1, Qmp::kPatience));
+    if (!jobs.is_array() || jobs.get_array().empty() || !jobs.get_array()[0].is_object()) break;
+    const json::object& job = jobs.get_array()[0].get_object();
+    if (StringAt(job, "status") != "concluded") continue;
+    const std::string error = StringAt(job, "error");
+    if (error.empty()) co_return Ok();
+    co_return MakeError(error.starts_with("No space") ? ErrorKind::kNoSpace : ErrorKind::kInternal,
+                        "copying the disk: ", Quote(error));
+  }
+  co_return MakeError(ErrorKind::kInternal, "QEMU did not finish copying the disk");
+}
+
+Task<> QemuMonitor::DropDiskCopy() {
+  if (co_await Command("job-cancel", {{"id", kCopy}})) std::ignore = co_await AwaitDiskCopy();
+  co_await Attempt("job-dismiss", {{"id", kCopy}});
+  co_await Attempt("blockdev-del", {{"node-name", kCopy}});
+  co_await Attempt("remove-fd", {{"fdset-id", kCopySet}});
+}
+
+}  // namespace space::vmm

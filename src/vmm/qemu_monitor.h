@@ -1,0 +1,44 @@
+// What is asked of one QEMU. It connects when it must, and sends one command at a time.
+#pragma once
+
+#include <memory>
+
+#include "vmm/qmp.h"
+
+namespace space::vmm {
+
+class QemuMonitor {
+ public:
+  QemuMonitor(Executor executor, std::string socket_path)
+      : executor_(std::move(executor)), socket_path_(std::move(socket_path)) {}
+
+  Async<> Command(std::string name, json::object arguments = {}, int fd = -1,
+                  Duration patience = Qmp::kPatience);
+
+  // These two in turn, in a QEMU that waits for a snapshot.
+  Async<> ExpectDevices();
+  Async<> LoadDevices(std::string_view state);
+
+  // Returns the file that SaveDevices writes to, while the VM is paused.
+  Async<Fd> AddDevicesFile();
+  Async<> SaveDevices();
+  Task<> RemoveDevicesFile();
+
+  // Copies the disk as it is now, whatever the guest writes meanwhile. `to` has the same size.
+  Async<> BeginDiskCopy(const Fd* to);
+  Async<> AwaitDiskCopy();
+  // However far it got, if there is one.
+  Task<> DropDiskCopy();
+
+ private:
+  Async<json::value> Query(std::string name, json::object arguments, int fd, Duration patience);
+  // For removing what may not be there.
+  Task<> Attempt(std::string name, json::object arguments);
+
+  Executor executor_;
+  std::string socket_path_;
+  std::unique_ptr<Qmp> qmp_;
+  Semaphore talking_{1};
+};
+
+}  // namespace space::vmm
