@@ -14,9 +14,12 @@ endif()
 
 if(SPACE_TESTS)
   get_property(sources GLOBAL PROPERTY SPACE_TEST_SOURCES)
-  add_executable(unit_tests ${sources} fuzz/corpus_test.cc support/loop.cc support/property.cc)
+  add_executable(unit_tests ${sources} fixtures/formats_test.cc fuzz/corpus_test.cc
+    support/loop.cc support/property.cc)
   set_source_files_properties(fuzz/corpus_test.cc PROPERTIES
     COMPILE_DEFINITIONS SPACE_FUZZ_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
+  set_source_files_properties(fixtures/formats_test.cc PROPERTIES
+    COMPILE_DEFINITIONS SPACE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   target_include_directories(unit_tests PRIVATE .)
   target_link_libraries(unit_tests PRIVATE space_cli space_dialer space_fuzz space_guest
     GTest::gmock_main ${RAPIDCHECK})

@@ -52,6 +52,16 @@ def box(client):
 
 
 @pytest.fixture
+def cli(client, server):
+    def run(*arguments, code=0, **options):
+        result = server.cli(*arguments, **options)
+        assert result.returncode == code, result.stderr
+        return result.stderr.decode() if code else result.stdout.decode().strip()
+
+    return run
+
+
+@pytest.fixture
 def own_server(server, tmp_path_factory):
     """Starts a server for this test alone, with no pool unless its config has one."""
     made = []

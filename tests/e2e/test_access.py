@@ -25,6 +25,7 @@ def every_call(server, box):
         "session_id": session,
         "operation_id": operation,
         "name": "base",
+        "snapshot": "base",
         "port": "8000",
     }
     for method, template, described in contract.operations():

@@ -13,7 +13,7 @@ import termios
 from collections import Counter
 
 import pytest
-from harness.server import ENV, SPACE, eventually, space
+from harness.server import ENV, SPACE, eventually, launch, space
 
 TOTALS = """
 import collections, csv, json, os
@@ -22,21 +22,6 @@ for row in csv.DictReader(open("sales.csv")):
     totals[row["region"]] += int(row["cents"])
 print(json.dumps({"kernel": os.uname().release, "totals": totals}))
 """
-
-
-@pytest.fixture
-def cli(client, server):
-    def run(*arguments, code=0, **options):
-        result = server.cli(*arguments, **options)
-        assert result.returncode == code, result.stderr
-        return result.stderr.decode() if code else result.stdout.decode().strip()
-
-    return run
-
-
-def launch(server, *arguments, **options):
-    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
-    return subprocess.Popen([SPACE, *arguments], env={**ENV, **server.variables}, **options)
 
 
 def tree(root):
@@ -299,6 +284,14 @@ def test_doctor(server, tmp_path):
         "inspect",
         "cp",
         "rm",
+        "pause",
+        "suspend",
+        "wake",
+        "fork",
+        "checkpoint",
+        "checkpoints",
+        "rollback",
+        "key",
         "serve",
         "shutdown",
         "env",

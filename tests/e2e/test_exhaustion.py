@@ -1,10 +1,10 @@
 """A guest that uses up its own memory, processes or disk, or the host's disk."""
 
 import shutil
-import subprocess
 
 from harness.client import Run
-from harness.server import Server, eventually
+from harness.server import Server, eventually, image_directory
+from harness.storage import mounted
 
 HOGS = """
 import os, time
@@ -55,24 +55,24 @@ def test_a_full_disk_is_a_clear_error(client, server):
 
 
 def test_a_sandbox_that_has_filled_the_hosts_disk_can_be_deleted(tmp_path):
-    subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=450m,mode=700", "small", tmp_path], check=True
-    )
-    config = '[vm]\nruntime = "qemu"\n[pool]\nsize = 0'
-    own = Server(tmp_path / "data", config).start()
-    try:
-        box, neighbour = own.client.create(), own.client.create()
-        assert (
-            box.run("yes | dd of=big bs=1M count=500 iflag=fullblock conv=fsync").exit["exit_code"]
-            == 1
-        )
-        assert shutil.disk_usage(tmp_path).free < 1 << 20
-        for _ in range(100):  # Each is a write to the database.
-            neighbour.start(["true"])
-        refusal = own.client.post("/v1/sandboxes", {"template": "base"}).error(503)
-        assert "disk" in refusal["message"]
-        box.delete()
-        assert own.client.create().out("echo ok") == "ok"
-    finally:
-        own.remove()
-        subprocess.run(["umount", tmp_path], check=True)
+    # The server copies the image, which it cannot link to from another file system.
+    image = sum((image_directory() / name).stat().st_size for name in ("root.erofs", "vmlinux"))
+    with mounted(tmp_path, "-t", "tmpfs", "-o", f"size={image + (450 << 20)},mode=700", "small"):
+        own = Server(tmp_path / "data", '[vm]\nruntime = "qemu"\n[pool]\nsize = 0').start()
+        try:
+            box, neighbour = own.client.create(), own.client.create()
+            assert (
+                box.run("yes | dd of=big bs=1M count=500 iflag=fullblock conv=fsync").exit[
+                    "exit_code"
+                ]
+                == 1
+            )
+            assert shutil.disk_usage(tmp_path).free < 1 << 20
+            for _ in range(100):  # Each is a write to the database.
+                neighbour.start(["true"])
+            refusal = own.client.post("/v1/sandboxes", {"template": "base"}).error(503)
+            assert "disk" in refusal["message"]
+            box.delete()
+            assert own.client.create().out("echo ok") == "ok"
+        finally:
+            own.remove()

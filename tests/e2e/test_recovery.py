@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness.client import WAIT, Run, Sandbox
 from harness.server import ENV, SPACE, eventually, space
+from harness.storage import data_of
 
 
 def test_a_new_server_adopts_running_sandboxes(own_server):
@@ -64,6 +65,7 @@ def test_a_kill_in_the_middle_of_transfers_cuts_the_channel_harmlessly(own_serve
         assert flowing.wait(120)
         server.kill()
         uploader.join()
+        reader.kill()  # It would wait for the next server.
         reader.wait()
         server.start()
         box.post(f"/processes/{session['process_id']}:kill").ok()
@@ -83,15 +85,6 @@ def test_a_command_does_not_wait_for_a_reader_that_died_with_the_server(own_serv
             return b"proof-42" in b"".join(data_of(file.fileno()))
 
     eventually(finished)
-
-
-def data_of(sparse):
-    hole = 0
-    with suppress(OSError):
-        while True:
-            start = os.lseek(sparse, hole, os.SEEK_DATA)
-            hole = os.lseek(sparse, start, os.SEEK_HOLE)
-            yield os.pread(sparse, hole - start, start)
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut short"])

@@ -11,12 +11,11 @@ import subprocess
 import tarfile
 import threading
 from functools import partial
-from pathlib import Path
 
 import pytest
 from harness.client import WAIT
 from harness.lanes import FIRECRACKER, SECCOMP_FILTER
-from harness.server import ENV, Server, space
+from harness.server import ENV, Server, altered_copy, space
 
 NAME = "firecracker-v1.16.1-x86_64"
 PROGRAM = b"\x7fELF stands in for the program"
@@ -94,13 +93,6 @@ def failure_of_a_create(directory, config):
         return accepted["operation"]["terminal_error"]
     finally:
         server.remove()
-
-
-def altered_copy(program, directory, alter):
-    copy = directory / Path(program).name
-    copy.write_bytes(alter(Path(program).read_bytes()))
-    copy.chmod(0o755)
-    return copy
 
 
 def test_an_old_qemu_fails_sandboxes_with_the_reason(tmp_path):

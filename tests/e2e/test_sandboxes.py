@@ -3,22 +3,16 @@
 import os
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness.client import WAIT, Run, Sandbox
-from harness.server import eventually
+from harness.server import eventually, in_parallel
 
 IDENTITY = """
 import os, socket, uuid
 print(open("/dev/urandom", "rb").read(16).hex(), uuid.uuid4(), socket.gethostname(),
       open("/etc/machine-id").read(), open("/proc/sys/kernel/random/boot_id").read())
 """
-
-
-def in_parallel(count, work):
-    with ThreadPoolExecutor(count) as threads:
-        return list(threads.map(work, range(count)))
 
 
 def test_a_client_written_for_space_works(own_server):

@@ -25,6 +25,7 @@ from harness.guest import policy
 from harness.internet import FORBIDDEN
 from harness.lanes import LANES, skip_unless_possible
 from harness.network import dummy_value
+from harness.programs import Counter, Ticker, echo, marks, serve_echo, set_marks
 from harness.server import eventually, open_file, process_status, space
 
 
@@ -154,6 +155,74 @@ def test_freed_memory_goes_back_to_the_host(server, box):
     full = private_mib()
     box.out("rm /dev/shm/x")
     eventually(lambda: private_mib() < full - 30)
+
+
+class TestLifecycle:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def counter(server):
+        """In a sandbox that these tests share."""
+        made = Counter(server.client.create())
+        yield made
+        made.box.delete()
+
+    def test_pause_and_wake(self, server, counter):
+        box, before = counter.box, counter.bump()
+        pid = server.vmm_pid(box)
+        assert box.do("pause")["state"] == "paused"
+        assert box.do("wake")["state"] == "running"
+        assert (counter.bump(), server.vmm_pid(box)) == (before + 1, pid)
+
+    def test_two_suspends(self, server, counter):
+        box, before = counter.box, counter.bump()
+        for cycle in (1, 2):
+            written = set_marks(box)
+            pid = server.vmm_pid(box)
+            box.do("suspend")
+            eventually(lambda pid=pid: not Path(f"/proc/{pid}").exists())
+            assert (marks(box), counter.bump()) == (written, before + cycle)
+
+    def test_a_fork_cuts_no_stream_or_connection(self, counter):
+        box, before = counter.box, counter.bump()
+        written, port = set_marks(box), serve_echo(box)
+        with box.connect(port) as connection:
+            assert echo(connection)
+            ticker = Ticker(box, pause=0.5)
+            children = box.fork(2)
+            assert echo(connection)
+        ticker.finish()
+        for child in children:
+            assert (marks(child), counter.inherited_by(child).bump()) == (written, before + 1)
+            set_marks(child)
+            child.delete()
+        assert (marks(box), counter.bump()) == (written, before + 1)
+
+    @pytest.mark.parametrize("restart", [False, True], ids=["one_server", "two_servers"])
+    def test_each_of_two_checkpoints_can_be_returned_to(self, server, counter, restart):
+        box = counter.box
+        first = set_marks(box), counter.bump(), box.checkpoint()
+        if restart:  # What changed before the kill and after it must both be noticed.
+            box.put("/dev/shm/between", between := os.urandom(100_000)).ok()
+            server.kill()
+            server.start()
+        second = set_marks(box), counter.bump(), box.checkpoint()
+        for written, count, checkpoint in (first, second):
+            box.do("rollback", snapshot_name=checkpoint)
+            assert (marks(box), counter.bump()) == (written, count + 1)
+        assert not restart or box.fetch("/dev/shm/between").body == between
+
+    def test_a_boot_from_disk(self, server):
+        box = server.client.create()
+        _, on_disk = set_marks(box)
+        box.out(["sync"])
+        box.do("suspend")
+        box.do("wake", boot_from_disk=True)
+        box.fetch("/dev/shm/mark").error(404)
+        assert box.fetch("mark").body == on_disk
+        written = set_marks(box)
+        box.do("suspend")
+        assert marks(box) == written
+        box.delete()
 
 
 def test_the_vmm_is_confined(lane, server, box):

@@ -157,9 +157,15 @@ class Client:
         return self.request("POST", path, body, **options)
 
     def create(self, **fields):
-        accepted = self.post("/v1/sandboxes", {"template": "base", **fields}, headers=WAIT).ok()
+        body = fields if "snapshot" in fields else {"template": "base", **fields}
+        accepted = self.post("/v1/sandboxes", body, headers=WAIT).ok()
         assert accepted["operation"]["state"] == "succeeded", accepted
         return Sandbox(self, accepted["sandbox_id"])
+
+    def finished(self, accepted):
+        """The operation of a 202 reply, once it has ended."""
+        path = f"/v1/operations/{accepted['operation_id']}"
+        return self.request("GET", path, headers=WAIT).ok()
 
     def pages(self, path, **query):
         while True:
@@ -229,6 +235,47 @@ class Sandbox:
     def fetch(self, path, headers=None, **query):
         query = {"path": path, **query}
         return self.client.request("GET", f"{self.path}/files", query=query, headers=headers)
+
+    def follow(self, session):
+        """All of a process's output, in this sandbox or in one that inherited it."""
+        reply = self.get(f"/processes/{session['process_id']}/output", follow="true")
+        return Run(list(reply.frames()))
+
+    def connect(self, port):
+        url = f"{self.client.url.replace('http', 'ws', 1)}{self.path}/ports/{port}/connect"
+        headers = {"Authorization": f"Bearer {self.client.key}"}
+        return connect(url, proxy=None, ping_interval=None, additional_headers=headers)
+
+    @property
+    def state(self):
+        return self.get().ok()["state"]
+
+    def attempt(self, verb, **body):
+        """A lifecycle operation, once it has ended."""
+        return self.post(f":{verb}", body, headers=WAIT).ok()["operation"]
+
+    def do(self, verb, **body):
+        operation = self.attempt(verb, **body)
+        assert operation["state"] == "succeeded", operation
+        return operation["result"]
+
+    def fails(self, verb, code, **body):
+        """Asserts how the operation fails, and returns its message."""
+        operation = self.attempt(verb, **body)
+        assert (operation["state"], operation["terminal_error_code"]) == ("failed", code), operation
+        return operation["terminal_error"]
+
+    def checkpoint(self, name=None):
+        return self.do("checkpoint", name=name)["snapshot_id"]
+
+    def checkpoints(self, **query):
+        pages = self.client.pages(f"{self.path}/snapshots", **query)
+        return [each for page in pages for each in page]
+
+    def fork(self, count=1, **fields):
+        results = self.do("fork", count=count, **fields)["results"]
+        assert [each["state"] for each in results] == ["running"] * count
+        return [Sandbox(self.client, each["sandbox_id"]) for each in results]
 
     def delete(self):
         accepted = self.client.request("DELETE", self.path, headers=WAIT).ok()

@@ -4,9 +4,12 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
@@ -29,6 +32,18 @@ def eventually(check, patience=120):
     return result
 
 
+def in_parallel(count, work):
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(work, range(count)))
+
+
+def altered_copy(program, directory, alter):
+    copy = directory / Path(program).name
+    copy.write_bytes(alter(Path(program).read_bytes()))
+    copy.chmod(0o755)
+    return copy
+
+
 def process_status(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
@@ -47,6 +62,11 @@ def space(*arguments, **options):
         options.setdefault("stdin", subprocess.DEVNULL)
     options.setdefault("env", ENV)
     return subprocess.run([SPACE, *map(str, arguments)], capture_output=True, **options)
+
+
+def launch(server, *arguments, **options):
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
+    return subprocess.Popen([SPACE, *arguments], env={**ENV, **server.variables}, **options)
 
 
 @cache
@@ -98,6 +118,31 @@ class Server:
         self.process.terminate()
         assert self.process.wait() == 0, self.log.read_text()
 
+    def reboot(self):
+        """Nothing that ran outlives it, as when the host loses power."""
+        self.kill()
+        for jail in self.jails():
+            with suppress(OSError):
+                for pid in map(int, (jail / "cgroup.procs").read_text().split()):
+                    if pid > 0:  # 0 stands for one outside this pid namespace.
+                        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not self.vms())
+        self.start()
+
+    def reconfigure(self, edit):
+        self.stop()
+        config = self.directory / "config.toml"
+        config.write_text(edit(config.read_text()))
+        self.start()
+
+    def new_organisation(self, name):
+        """Its id, and a client that has its key."""
+        org, key = f"org_{uuid.uuid4()}", f"spk_{os.urandom(32).hex()}"
+        self.sql("INSERT INTO orgs (id, name, created_at) VALUES (?, ?, 0)", org, name)
+        digest = hashlib.sha256(key.encode()).hexdigest()
+        self.sql("INSERT INTO api_keys VALUES (?, 'test', ?, 0)", org, digest)
+        return org, Client(self.client.url, key)
+
     def remove(self):
         if self.process is None or self.process.poll() is not None:
             self.start()
@@ -145,6 +190,11 @@ class Server:
         name = "space-" + hashlib.sha256(bytes(self.directory)).hexdigest()[:12]
         root = Path("/sys/fs/cgroup")
         return [place / name for place in [root, *root.iterdir()] if (place / name).exists()]
+
+    def jails(self):
+        """The cgroups of VMMs and their gateways."""
+        found = [jail for parent in self.cgroups() for jail in parent.glob("*/")]
+        return [jail for jail in found if jail.name.startswith(("vm_", "gw_"))]
 
     def reset_peak_memory(self):
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
