@@ -7,11 +7,14 @@ import socket
 import struct
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from agent import Agent
+from pages import GuestMemory, Pages, copy_disk, open_file
 
 TUNSETIFF, TAP_FLAGS = 0x400454CA, 0x0002 | 0x1000 | 0x4000
 # What src/sandbox/preparation.cc runs in a member of the pool.
@@ -25,19 +28,31 @@ class Template:
         process = Path(f"/proc/{vmm_pid}")
         self.argv = (process / "cmdline").read_text().split("\0")[:-1]
         self.memory = os.open(process / "fd/6", os.O_RDONLY)
-        image = next(fd for fd in process.glob("fd/*") if os.readlink(fd).endswith("root.erofs"))
-        self.image = os.open(image, os.O_RDONLY)
+        self.image = os.open(open_file(vmm_pid, "root.erofs"), os.O_RDONLY)
         self.devices = (snapshot / "devices").read_bytes()
         self.disk = snapshot / "disk"
+
+
+@dataclass
+class Saved:
+    """What a VM has that its template has not."""
+
+    pages: Pages
+    devices: bytes
+    disk: Path
+    paused_ms: float
 
 
 class BareVm(ExitStack):
     """Its tap, sockets and disk are made first, so that they cost the floor no time."""
 
-    def __init__(self, template: Template) -> None:
+    def __init__(
+        self, template: Template, saved: Saved | None = None, inside: Path | None = None
+    ) -> None:
         super().__init__()
         self.template = template
-        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.saved = saved
+        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(dir=inside)))
         tap = os.open("/dev/net/tun", os.O_RDWR)
         self.callback(os.close, tap)
         fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH", b"", TAP_FLAGS))
@@ -46,7 +61,8 @@ class BareVm(ExitStack):
         self.messages = self.enter_context(self.control.makefile("rb"))
         self.agent = Agent(channel)
         self.callback(self.agent.close)
-        subprocess.run(["cp", "--sparse=always", template.disk, self.directory], check=True)
+        source = (saved or template).disk
+        subprocess.run(["cp", "--sparse=always", source, self.directory / "disk"], check=True)
         disk = self.enter_context((self.directory / "disk").open("r+b", buffering=0))
         sources = [tap, control_listener, agent_listener, template.memory, template.image]
         # Above the numbers that they are about to take.
@@ -78,22 +94,44 @@ class BareVm(ExitStack):
     def restore(self) -> None:
         actions = [(os.POSIX_SPAWN_DUP2, fd, at) for at, fd in enumerate(self.descriptors, 3)]
         quiet = (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)
-        pid = os.posix_spawn(
+        self.pid = pid = os.posix_spawn(
             self.template.argv[0], self.template.argv, {}, file_actions=[*actions, quiet]
         )
         self.callback(os.waitpid, pid, 0)
         self.callback(os.kill, pid, 9)
         self.execute("qmp_capabilities")
-        wanted = [{"capability": name, "state": True} for name in ("x-ignore-shared", "events")]
+        if self.saved:
+            GuestMemory(pid).write(self.saved.pages)
+        wanted = [{"capability": "events", "state": True}]
         self.execute("migrate-set-capabilities", capabilities=wanted)
         ours, theirs = socket.socketpair()
         with ours, theirs:
             self.execute("getfd", (theirs.fileno(),), fdname="devices")
             self.execute("migrate-incoming", uri="fd:devices")
-            ours.sendall(self.template.devices)
+            ours.sendall((self.saved or self.template).devices)
+            ours.shutdown(socket.SHUT_WR)
             while self.receive().get("data", {}).get("status") != "completed":
                 pass
         self.execute("cont")
+
+    def stop_and_copy(self, disk: Path) -> Saved:
+        """The time that Python takes to turn the page map into a list is left out of the pause."""
+        memory, devices = GuestMemory(self.pid), self.directory / "devices"
+        for old in (disk, devices):
+            old.unlink(missing_ok=True)
+        start = time.perf_counter()
+        self.execute("stop")
+        page_map = memory.page_map()
+        listing = time.perf_counter()
+        pages = Pages(page_map)
+        vectors = memory.vectors(pages)
+        listed = time.perf_counter()
+        self.execute("xen-save-devices-state", filename=str(devices), live=False)
+        memory.read(vectors)
+        copy_disk(self.directory / "disk", disk)
+        self.execute("cont")
+        paused = time.perf_counter() - start - (listed - listing)
+        return Saved(pages, devices.read_bytes(), disk, paused * 1000)
 
     def warm_and_pause(self) -> None:
         self.agent.identify()

@@ -1,11 +1,12 @@
 """A real `space serve`, used through its HTTP API."""
 
-import http.client
 import json
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import ExitStack
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,35 @@ def children(pid: int) -> list[int]:
 
 
 class Product(ExitStack):
-    def __init__(self, pool_size: int, more_config: str = "") -> None:
+    def __init__(
+        self,
+        pool_size: int,
+        more_config: str = "",
+        inside: Path | None = None,
+        log: Path | None = None,
+    ) -> None:
         super().__init__()
-        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(dir=inside)))
         config = f'[vm]\nruntime = "qemu"\n[pool]\nsize = {pool_size}\n{more_config}'
         (self.directory / "config.toml").write_text(config)
         where = ["--data-dir", str(self.directory)]
-        self.process = self.enter_context(subprocess.Popen([SPACE, "serve", *where]))
+        output = self.enter_context(log.open("w")) if log else None
+        self.process = self.enter_context(
+            subprocess.Popen([SPACE, "serve", *where], stdout=output, stderr=output)
+        )
         self.callback(self.process.terminate)
         variables = json.loads(subprocess.check_output([SPACE, "env", "--json", *where]))
         self.key = variables["SPACE_API_TOKEN"]
-        self.http = http.client.HTTPConnection(variables["SPACE_API_URL"].removeprefix("http://"))
+        self.address = variables["SPACE_API_URL"].removeprefix("http://")
+        self.per_thread = threading.local()
         self.callback(self.delete_all)
+
+    @property
+    def http(self) -> HTTPConnection:
+        if not hasattr(self.per_thread, "http"):
+            self.per_thread.http = HTTPConnection(self.address)
+        connection: HTTPConnection = self.per_thread.http
+        return connection
 
     def send(self, method: str, path: str, body: object = None, token: str = "") -> bytes:
         headers = {
@@ -46,8 +64,20 @@ class Product(ExitStack):
         reply: dict[str, Any] = json.loads(self.send(method, path, body))
         return reply
 
+    def operate(self, path: str, body: object = None) -> dict[str, Any]:
+        operation = self.call("POST", path, body).get("operation", {})
+        if operation.get("state") != "succeeded":
+            raise RuntimeError(f"{path}: {operation}")
+        result: dict[str, Any] = operation["result"]
+        return result
+
+    def create(self, **fields: object) -> str:
+        return str(self.operate("/v1/sandboxes", {"template": "base", **fields})["sandbox_id"])
+
     def create_and_run(self, argv: list[str]) -> None:
-        sandbox = self.call("POST", "/v1/sandboxes", {"template": "base"})["sandbox_id"]
+        self.run(self.create(), argv)
+
+    def run(self, sandbox: str, argv: list[str]) -> None:
         attach = self.call("POST", f"/v1/sandboxes/{sandbox}/commands", {"command": argv})["attach"]
         events = self.send("GET", attach["events_url"], token=attach["token"])
         if b'"exit_code":0,' not in events:
@@ -68,5 +98,7 @@ class Product(ExitStack):
         pids = children(launcher)
         return [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text().startswith(name)]
 
-    def snapshot(self) -> Path:
-        return next((self.directory / "state/snapshots").iterdir())
+    def snapshot(self, memory_mib: int = 512) -> Path:
+        """The template of that size."""
+        memories = self.directory.glob("state/snapshots/*/memory")
+        return next(each.parent for each in memories if each.stat().st_size == memory_mib << 20)
