@@ -1,0 +1,36 @@
+// What E2B's clients expect on port 49983 of a sandbox: commands, terminals and files. No such
+// program runs in the guest. The server speaks its protocol, and asks the guest's own agent.
+//
+// The server remembers nothing between requests. Processes, watchers and the positions in their
+// output are kept in the guest, so they outlive a restart, a pause and a fork.
+#pragma once
+
+#include "http/exchange.h"
+#include "sandbox/guest.h"
+#include "store/records.h"
+
+namespace space::api::e2b::envd {
+
+inline constexpr uint16_t kPort = 49983;
+// Clients decide by this what they may ask for.
+inline constexpr std::string_view kVersion = "0.6.4";
+
+class Envd {
+ public:
+  // The ids are as E2B's clients know them. `env` is what the sandbox was created with.
+  Envd(sandbox::Guest guest, std::string sandbox_id, std::string template_id, Environment env);
+
+  // Whether a request with this path is one of envd's, whatever its headers say.
+  static bool Serves(const http::Target& target);
+
+  // The caller has checked the token or the signature. Every request gets an answer, unless the
+  // sandbox goes away after that has begun: clients then expect the connection to be cut.
+  Task<> Serve(http::Exchange* exchange) const;
+
+ private:
+  sandbox::Guest guest_;
+  Environment identity_;
+  Environment env_;
+};
+
+}  // namespace space::api::e2b::envd
