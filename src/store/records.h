@@ -49,6 +49,22 @@ struct Rolling {
   Duration retention = 7 * 24h;
 };
 
+// kShutDown is a suspend after which the sandbox boots from its disk.
+enum class EndAction : uint8_t { kDelete, kSuspend, kShutDown };
+inline constexpr EnumNames<EndAction, 3> kEndActions = {{"delete", "suspend", "shut_down"}};
+
+// How long a sandbox runs from each start, whether it is used or not.
+struct Lifetime {
+  Duration span = 0ms;  // Zero for no end.
+  EndAction action = EndAction::kDelete;
+};
+
+// For HTTP requests to ports that were never opened as previews.
+struct Ingress {
+  bool is_public = false;  // Otherwise they need the sandbox's traffic token.
+  std::string host_mask;   // If set, the Host that the guest sees. "${PORT}" stands for the port.
+};
+
 // What the client asked for.
 struct SandboxSpec {
   std::string name;
@@ -60,6 +76,9 @@ struct SandboxSpec {
   IdleAction idle_action = IdleAction::kSuspend;
   NetworkSpec network;
   Rolling rolling;
+  Lifetime lifetime;
+  bool wakes_on_use = true;
+  Ingress ingress;
 };
 
 struct Sandbox {
@@ -84,6 +103,10 @@ struct Sandbox {
   int64_t epoch = 0;  // Grows whenever its history branches.
   SandboxId forked_from;
   std::string recovery;  // What it lost when its VM was found gone, if that ever happened.
+
+  std::optional<Timestamp> ends_at;  // Of its present or last run, if it has a lifetime.
+  bool disk_only = false;            // Its next start is a boot from its snapshot's disk.
+  std::string saved_template;        // The name of the one that it started from, if any.
 };
 
 // A snapshot that is kept under a name.
@@ -95,6 +118,23 @@ struct Checkpoint {
   bool rolling = false;
   std::string manifest;
   uint64_t stored_bytes = 0;
+  Timestamp created_at;
+};
+
+// A checkpoint that outlives its sandbox, with all that new ones need to start from it.
+struct SavedTemplate {
+  SnapshotId id;
+  OrgId org;
+  SandboxId sandbox;
+  std::string name;  // Unique in the organisation.
+  std::string manifest;
+  std::string base;
+  std::string template_reference;
+  std::string template_digest;
+  Shape shape;
+  Environment env;
+  int64_t epoch = 0;
+  bool disk_only = false;
   Timestamp created_at;
 };
 
@@ -133,10 +173,12 @@ struct Child {
 // What was asked for. Each kind of operation uses a few of these.
 struct OperationArguments {
   std::string checkpoint;  // Its name, or for a rollback also its id.
-  bool boot_from_disk = false;
+  bool boot_from_disk = false;  // For a suspend or a saved template, whenever it next starts.
   bool stay_suspended = false;
   int64_t count = 0;
   Metadata metadata;
+  Duration lifetime = 0ms;  // Of the run that a wake begins, or of a fork's children.
+  bool as_template = false;
 };
 
 struct Operation {
