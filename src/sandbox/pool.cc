@@ -30,8 +30,8 @@ Task<> Pool::Stop() {
   }
 }
 
-Pool::Member Pool::Take(Shape shape) {
-  if (shape != shape_ || ready_.empty()) return {};
+Pool::Member Pool::Take(const TemplateSpecPtr& spec, Shape shape) {
+  if (spec != spec_ || shape != spec_->default_shape || ready_.empty()) return {};
   Member member = std::move(ready_.front());
   ready_.pop_front();
   changed_.NotifyAll();
@@ -41,7 +41,8 @@ Pool::Member Pool::Take(Shape shape) {
 Task<> Pool::Refill() {
   while (!stopping_) {
     // Even with no pool, this has the template booted before the first create needs it.
-    const auto snapshot = co_await snapshots_->Get(shape_, [this] { return !stopping_; });
+    const auto snapshot =
+        co_await snapshots_->Get(spec_, spec_->default_shape, [this] { return !stopping_; });
     Result<> outcome = snapshot ? Ok() : snapshot.error();
     while (outcome && !stopping_ && ready_.size() < size_) outcome = co_await AddMember(*snapshot);
     LogIfFailed(outcome, "filling the pool");

@@ -1,5 +1,5 @@
-// Clones of one shape, restored and warmed ahead of need, and paused. Each has its gateway, and
-// is handed out once.
+// Clones of one template in its default shape, restored and warmed ahead of need, and paused. Each
+// has its gateway, and is handed out once.
 #pragma once
 
 #include <deque>
@@ -12,11 +12,12 @@ namespace space::sandbox {
 
 class Pool {
  public:
-  Pool(const Executor& executor, SnapshotCache* snapshots, egress::Gateways* gateways, Shape shape,
-       size_t size)
+  // Warming thaws a guest before it has its identity, so `spec` must have no startup.
+  Pool(const Executor& executor, SnapshotCache* snapshots, egress::Gateways* gateways,
+       TemplateSpecPtr spec, size_t size)
       : snapshots_(snapshots),
         gateways_(gateways),
-        shape_(shape),
+        spec_(std::move(spec)),
         size_(size),
         refiller_(executor) {}
 
@@ -28,8 +29,8 @@ class Pool {
     std::shared_ptr<vmm::Vm> vm;  // Paused.
     std::string base;             // The id of its template.
   };
-  // With no VM if there is none of this shape.
-  Member Take(Shape shape);
+  // With no VM if there is none of this kind.
+  Member Take(const TemplateSpecPtr& spec, Shape shape);
 
   size_t size() const { return size_; }
   size_t ready() const { return ready_.size(); }
@@ -41,7 +42,7 @@ class Pool {
 
   SnapshotCache* snapshots_;
   egress::Gateways* gateways_;
-  Shape shape_;
+  TemplateSpecPtr spec_;
   size_t size_;
   std::deque<Member> ready_;
   bool stopping_ = false;

@@ -4,17 +4,43 @@
 
 namespace space::sandbox {
 
-Result<> CheckTemplate(std::string_view reference, std::string_view base_digest) {
+void Templates::Add(TemplateSpec spec) {
+  specs_.push_back(std::make_shared<const TemplateSpec>(std::move(spec)));
+}
+
+Result<TemplateSpecPtr> Templates::Find(std::string_view reference) const {
   constexpr size_t kShortestDigest = std::string_view("sha256:").size() + 12;
   const std::string_view name = reference.substr(0, reference.find_first_of(":@"));
   const std::string_view version = reference.substr(name.size());
-  const bool current = version.empty() || version == ":latest" ||
-                       (version.starts_with('@') && version.size() > kShortestDigest &&
-                        base_digest.starts_with(version.substr(1)));
-  if ((name == kBaseTemplate || name == "seed") && current) return Ok();
-  return MakeError(ErrorKind::kNotFound, "no template ", Quote(reference), "; this server has '",
-                   kBaseTemplate, "'")
+  std::vector<std::string> names;
+  for (const TemplateSpecPtr& spec : specs_) {
+    names.push_back(Quote(spec->name));
+    if (spec->name != (name == "seed" ? kBaseTemplate : name)) continue;
+    if (!spec->image) {
+      return MakeError(ErrorKind::kUnsupported, "the template ", Quote(spec->name),
+                       " is not built: run `space setup ", spec->name,
+                       "` as the server's user, and start the server again")
+          .With("field", "template");
+    }
+    if (version.empty() || version == ":latest" ||
+        (version.starts_with('@') && version.size() > kShortestDigest &&
+         spec->digest.starts_with(version.substr(1))))
+      return spec;
+  }
+  return MakeError(ErrorKind::kNotFound, "no template ", Quote(reference), "; this server has ",
+                   Join(names, ", "))
       .With("field", "template");
+}
+
+std::vector<TemplateSpecPtr> Templates::List() const {
+  std::vector<TemplateSpecPtr> built = specs_;
+  std::erase_if(built, [](const TemplateSpecPtr& spec) { return !spec->image; });
+  return built;
+}
+
+Shape Templates::DefaultShapeOf(std::string_view reference) const {
+  const Result<TemplateSpecPtr> spec = Find(reference);
+  return spec ? (*spec)->default_shape : Shape();
 }
 
 Result<> CheckRuntime(std::string_view requested, std::string_view available, bool substitute) {

@@ -1,21 +1,52 @@
 #include "sandbox/templates.h"
 
 #include "support/results.h"
+#include "vmm/vmm.h"
 
 namespace space::sandbox {
 namespace {
 
-TEST(CheckTemplate, KnowsTheBaseByNameTagOrDigest) {
-  constexpr std::string_view kDigest = "sha256:0123456789abcdef";
+Templates Examples() {
+  const auto image = std::make_shared<const vmm::GuestImage>();
+  Templates templates;
+  templates.Add({.name = "base", .image = image, .digest = "sha256:0123456789abcdef"});
+  templates.Add({.name = "unbuilt"});
+  templates.Add({.name = "large",
+                 .image = image,
+                 .digest = "sha256:fedcba9876543210",
+                 .default_shape = {2, 2048, 8192}});
+  return templates;
+}
+
+std::string NameOf(const Result<TemplateSpecPtr>& found) {
+  return found ? (*found)->name : found.error().message;
+}
+
+TEST(Templates, AreKnownByNameTagOrDigest) {
+  const Templates templates = Examples();
   for (const char* name : {"base", "seed", "base:latest", "base@sha256:0123456789ab",
                            "base@sha256:0123456789abcdef"}) {
-    EXPECT_THAT(CheckTemplate(name, kDigest), IsOk());
+    EXPECT_EQ(NameOf(templates.Find(name)), "base");
   }
+  EXPECT_EQ(NameOf(templates.Find("large@sha256:fedcba987654")), "large");
   for (const char* name :
        {"", "Base", "basement", "base:", "base:v2", "base@", "base@sha256:0123456789a",
-        "base@sha256:0123456789ac", "base@sha256:0123456789abcdef0", "other@sha256:0123456789ab"}) {
-    EXPECT_THAT(CheckTemplate(name, kDigest), Fails(ErrorKind::kNotFound, Quote(name)));
+        "base@sha256:0123456789ac", "base@sha256:0123456789abcdef0", "large@sha256:0123456789ab"}) {
+    EXPECT_THAT(templates.Find(name), Fails(ErrorKind::kNotFound, Quote(name)));
   }
+}
+
+TEST(Templates, OneThatIsNotBuiltSaysHowToBuildIt) {
+  const Templates templates = Examples();
+  EXPECT_THAT(templates.Find("unbuilt"), Fails(ErrorKind::kUnsupported, "`space setup unbuilt`"));
+  std::vector<std::string> listed;
+  for (const TemplateSpecPtr& spec : templates.List()) listed.push_back(spec->name);
+  EXPECT_EQ(Join(listed, " "), "base large");
+}
+
+TEST(Templates, EachHasItsOwnDefaultShape) {
+  EXPECT_EQ(Examples().DefaultShapeOf("large:latest"), (Shape{2, 2048, 8192}));
+  EXPECT_EQ(Examples().DefaultShapeOf("base"), Shape());
 }
 
 TEST(CheckRuntime, SubstitutesOnlyIfTheOperatorAllows) {

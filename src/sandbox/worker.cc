@@ -16,18 +16,18 @@ Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
 
 }  // namespace
 
-Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, std::shared_ptr<const vmm::GuestImage> image,
-               egress::Gateways* gateways, snapshot::BlobStore* store, const std::string& state,
-               WorkerOptions options)
+Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, Templates templates, egress::Gateways* gateways,
+               snapshot::BlobStore* store, const std::string& state, WorkerOptions options)
     : jails_(jails),
       vmm_(vmm),
       gateways_(gateways),
       options_(options),
       machine_(vmm->Machine()),
-      snapshots_(jails, vmm, std::move(image), state, options.default_shape,
-                 gateways->interception_root()),
+      templates_(std::move(templates)),
+      snapshots_(jails, vmm, &templates_, state, gateways->interception_root()),
       archive_(store, jails, vmm, &snapshots_),
-      pool_(jails->executor(), &snapshots_, gateways, options.default_shape, options.pool_size),
+      pool_(jails->executor(), &snapshots_, gateways, *templates_.Find(kBaseTemplate),
+            options.pool_size),
       // More at once would make every start slow instead of the last ones.
       restoring_(2 * std::max<size_t>(1, std::thread::hardware_concurrency())),
       tasks_(jails->executor()) {}
@@ -56,8 +56,10 @@ Async<> Worker::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
   co_return Ok();
 }
 
-Async<Worker::Started> Worker::Start(SandboxId sandbox, Shape shape, Environment env) {
-  if (Pool::Member member = pool_.Take(shape); member.vm) {
+Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_reference, Shape shape,
+                                     Environment env) {
+  CO_TRY_ASSIGN(const TemplateSpecPtr spec, templates_.Find(template_reference));
+  if (Pool::Member member = pool_.Take(spec, shape); member.vm) {
     const Result<VmId> claimed =
         co_await Claim(std::move(member.vm), Origin::kPool, shape, sandbox, env);
     if (claimed) co_return Started{*claimed, std::move(member.base)};
@@ -65,13 +67,14 @@ Async<Worker::Started> Worker::Start(SandboxId sandbox, Shape shape, Environment
   }
   awaiting_snapshot_.insert(sandbox);
   const Result<TemplatePtr> from =
-      co_await snapshots_.Get(shape, [&] { return awaiting_snapshot_.contains(sandbox); });
+      co_await snapshots_.Get(spec, shape, [&] { return awaiting_snapshot_.contains(sandbox); });
   awaiting_snapshot_.erase(sandbox);
   if (!from) co_return from.error();
   const Semaphore::Permit turn = co_await restoring_.Acquire(kNever);
   CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(*from, false));
+  const Origin origin = spec->startup ? Origin::kFrozenTemplate : Origin::kTemplate;
   CO_TRY_ASSIGN(const VmId id,
-                co_await Claim(std::move(vm), Origin::kTemplate, shape, sandbox, std::move(env)));
+                co_await Claim(std::move(vm), origin, shape, sandbox, std::move(env)));
   co_return Started{id, (*from)->id};
 }
 
@@ -101,6 +104,8 @@ Async<VmId> Worker::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, Shape shap
     ready = co_await Identify(&vm->guest(), sandbox, std::move(env), origin == Origin::kSnapshot,
                               kIdentifyPatience);
   }
+  if (ready && origin == Origin::kFrozenTemplate)
+    ready = co_await vm->guest().Release(kIdentifyPatience);
   co_await meanwhile.Join();
   if (!ready) {
     co_await gateways_->Remove(id);

@@ -9,12 +9,13 @@
 #include "sandbox/archive.h"
 #include "sandbox/live_vm.h"
 #include "sandbox/pool.h"
+#include "sandbox/templates.h"
 #include "store/records.h"
 
 namespace space::sandbox {
 
 struct WorkerOptions {
-  Shape default_shape;
+  Shape default_shape;  // Of the base template, which is the one that the pool holds.
   size_t pool_size = 4;
   Duration guest_timeout = 15s;
 };
@@ -28,9 +29,9 @@ struct WorkerStatus {
 
 class Worker {
  public:
-  Worker(vmm::Jails* jails, vmm::Vmm* vmm, std::shared_ptr<const vmm::GuestImage> image,
-         egress::Gateways* gateways, snapshot::BlobStore* store, const std::string& state,
-         WorkerOptions options);
+  // `templates` has the base template, built.
+  Worker(vmm::Jails* jails, vmm::Vmm* vmm, Templates templates, egress::Gateways* gateways,
+         snapshot::BlobStore* store, const std::string& state, WorkerOptions options);
 
   // Destroys whatever an earlier server left but the VMs in `keep`, and starts to fill the pool.
   Async<> Open(std::set<VmId> keep, SnapshotCache::InUse in_use);
@@ -42,7 +43,7 @@ class Worker {
   WorkerStatus Status() const {
     return {vmm_->runtime(), pool_.size(), pool_.ready(), jails_->FreeBytes()};
   }
-  Shape default_shape() const { return options_.default_shape; }
+  const Templates& templates() const { return templates_; }
   // Of the VMs that it starts.
   const std::string& machine() const { return machine_; }
 
@@ -51,8 +52,9 @@ class Worker {
     std::string base;  // The id of its template.
   };
   // Returns a VM that is ready for the sandbox's first command. Its gateway allows nothing, and is
-  // the caller's to remove.
-  Async<Started> Start(SandboxId sandbox, Shape shape, Environment env);
+  // the caller's to remove. The first of a template and shape waits for it to boot and be ready.
+  Async<Started> Start(SandboxId sandbox, std::string template_reference, Shape shape,
+                       Environment env);
   // Lets a Start that is under way give up, if it can.
   void CancelStart(const SandboxId& sandbox) { awaiting_snapshot_.erase(sandbox); }
   // The same from a user's snapshot, whose commands stay frozen until Resume.
@@ -84,7 +86,7 @@ class Worker {
 
  private:
   using LivePtr = std::shared_ptr<LiveVm>;
-  enum class Origin : uint8_t { kPool, kTemplate, kSnapshot };
+  enum class Origin : uint8_t { kPool, kTemplate, kFrozenTemplate, kSnapshot };
 
   Result<LivePtr> Find(const VmId& id) const;
   Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, Shape shape, SandboxId sandbox,
@@ -97,6 +99,7 @@ class Worker {
   egress::Gateways* gateways_;
   WorkerOptions options_;
   std::string machine_;
+  Templates templates_;
   SnapshotCache snapshots_;
   Archive archive_;
   Pool pool_;
