@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/log.h"
 #include "sandbox/preparation.h"
 #include "snapshot/reader.h"
 #include "vmm/capturer.h"
@@ -17,6 +18,17 @@ using snapshot::Manifest;
 Result<BlobId> ParseManifest(const std::string& text) {
   if (const auto id = BlobId::Parse(text)) return *id;
   return MakeError(ErrorKind::kInternal, Quote(text), " is not the name of a manifest");
+}
+
+Async<vmm::Capture> StartAndCapture(vmm::Jails* jails, vmm::Vm* vm, Shape shape,
+                                    std::optional<Startup> startup) {
+  if (startup) {
+    // What a user has done to the disk must not keep them from their files.
+    LogIfFailed(co_await RunStartup(&vm->guest(), *startup, kBootPatience), "booting from a disk");
+    CO_TRY(co_await vm->guest().Call(wire::Sync{}, kBootPatience));
+    CO_TRY(co_await vm->guest().Hold(kBootPatience));
+  }
+  co_return co_await vmm::CaptureInPlace(jails, vm, shape);
 }
 
 }  // namespace
@@ -116,10 +128,11 @@ Async<Saved> Archive::Reboot(SnapshotRef ref) {
   const Shape shape = manifest->description.shape;
   const std::string& base = manifest->description.base;
   CO_TRY_ASSIGN(const auto image, co_await templates_->ImageOf(base));
+  CO_TRY_ASSIGN(const std::optional<Startup> startup, templates_->StartupOf(base));
   CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm,
                 co_await vmm_->Boot(image.get(), shape, FillFrom(ref, manifest, &Manifest::disk),
                                     kBootPatience));
-  const Result<vmm::Capture> capture = co_await vmm::CaptureInPlace(jails_, vm.get(), shape);
+  const Result<vmm::Capture> capture = co_await StartAndCapture(jails_, vm.get(), shape, startup);
   if (!capture) co_return co_await vm->Abandon(capture.error());
   Result<Saved> saved = co_await Store(ref, &*capture, {shape, vmm_->Machine(), base}, true);
   co_await vm->Destroy();

@@ -37,7 +37,8 @@ class Archive {
   // read now, and while the result lives every Open of this snapshot gives the same. Otherwise
   // pages go straight into the VM, where its VMM allows.
   Async<SnapshotPtr> Open(SnapshotRef ref, bool shared);
-  // Boots the snapshot's own kernel from its disk, and saves that as another snapshot.
+  // Boots the snapshot's own kernel from its disk, runs its template's startup, and saves that as
+  // another snapshot.
   Async<Saved> Reboot(SnapshotRef ref);
 
   // One at a time.

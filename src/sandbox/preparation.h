@@ -1,6 +1,7 @@
 // What is done to a guest before a user gets it.
 #pragma once
 
+#include "sandbox/templates.h"
 #include "store/records.h"
 #include "tls/authority.h"
 #include "vmm/vmm.h"
@@ -15,6 +16,9 @@ Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root);
 // Runs the programs that users most often start first. Before a snapshot, that puts their files in
 // the memory that all clones share. In an emulated clone, it has their code translated.
 Async<> WarmUp(vmm::GuestChannel* guest);
+
+// Starts the command, and waits for the ready check to pass. An error quotes their last output.
+Async<> RunStartup(vmm::GuestChannel* guest, Startup startup, Duration patience);
 
 // Gives a clone fresh entropy, the host's time and the sandbox's name and environment. One that
 // is `resumed` was a user's already.

@@ -1,4 +1,4 @@
-// The template's snapshot for each shape. The first request for a shape boots a guest and saves it.
+// Each template's snapshot for each shape. The first request for one boots a guest and saves it.
 // Apart from those that sandboxes stand on, only the shapes used most recently are kept.
 #pragma once
 
@@ -21,26 +21,25 @@ class SnapshotCache {
   // The ids of the templates that sandboxes stand on.
   using InUse = std::function<std::set<std::string>()>;
 
-  SnapshotCache(vmm::Jails* jails, vmm::Vmm* vmm, std::shared_ptr<const vmm::GuestImage> image,
-                const std::string& state, Shape pinned, tls::Authority root)
-      : jails_(jails),
-        vmm_(vmm),
-        image_(std::move(image)),
-        files_(state),
-        pinned_(pinned),
-        root_(std::move(root)) {}
+  SnapshotCache(vmm::Jails* jails, vmm::Vmm* vmm, const Templates* templates,
+                const std::string& state, tls::Authority root)
+      : jails_(jails), vmm_(vmm), templates_(templates), files_(state), root_(std::move(root)) {}
 
   // Once, first.
   Async<> Open(InUse in_use);
 
   // Shapes boot in turn. One that is no longer `wanted` when its turn comes does not.
-  Async<TemplatePtr> Get(Shape shape, std::function<bool()> wanted);
+  // With a startup, its clones' commands are frozen.
+  Async<TemplatePtr> Get(TemplateSpecPtr spec, Shape shape, std::function<bool()> wanted);
   // A snapshot that fails to restore may be damaged, so the next Get makes another.
   Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, bool background);
 
   // Of any template that is in use, also one that an earlier release made.
   Async<std::shared_ptr<const Fd>> MemoryOf(std::string id);
   Async<std::shared_ptr<const vmm::GuestImage>> ImageOf(std::string id);
+  Result<std::optional<Startup>> StartupOf(const std::string& id) const {
+    return files_.LoadStartup(id);
+  }
 
   // Removes the templates and images that are of no more use.
   Async<> Trim();
@@ -51,19 +50,19 @@ class SnapshotCache {
     Deadline last_used;
   };
 
-  TemplatePtr FindLoaded(Shape shape);
-  Async<TemplatePtr> Load(Shape shape, std::string compatibility);
-  Async<> Build(Shape shape, std::string compatibility);
+  TemplatePtr FindLoaded(const TemplateSpecPtr& spec, Shape shape);
+  Async<> KeepImage(TemplateSpecPtr spec);
+  Async<TemplatePtr> Load(TemplateSpecPtr spec, Shape shape, std::string compatibility);
+  Async<> Build(TemplateSpecPtr spec, Shape shape, std::string compatibility);
   Async<> TrimInTurn();
 
   vmm::Jails* jails_;
   vmm::Vmm* vmm_;
-  std::shared_ptr<const vmm::GuestImage> image_;
+  const Templates* templates_;
   TemplateFiles files_;
-  Shape pinned_;         // Never unloaded to make room.
   tls::Authority root_;  // Guests trust it.
   InUse in_use_;
-  std::map<Shape, Loaded> loaded_;
+  std::map<std::pair<TemplateSpecPtr, Shape>, Loaded> loaded_;
   std::list<std::pair<std::string, std::shared_ptr<const Fd>>> memories_;  // The last used first.
   Semaphore building_{1};
   Semaphore loading_memory_{1};

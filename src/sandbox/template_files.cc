@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include "base/crypto.h"
 #include "base/files.h"
@@ -83,7 +84,7 @@ std::string TemplateFiles::Path(std::string_view id, std::string_view name) cons
 }
 
 // This runs as root in a directory that the server could change, so it follows no link.
-void TemplateFiles::LinkImage(const std::string& state, const vmm::GuestImage& image) {
+void TemplateFiles::LinkImages(const std::string& state, const Templates& templates) {
   const std::string path = JoinPath(state, kImages);
   mkdir(path.c_str(), 0700);
   const Result<Fd> directory = Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
@@ -91,9 +92,11 @@ void TemplateFiles::LinkImage(const std::string& state, const vmm::GuestImage& i
   if (!directory || stat(state.c_str(), &owner) < 0 ||
       fchown(directory->get(), owner.st_uid, owner.st_gid) < 0)
     return;
-  for (const auto& [name, file] : FilesOf(image, NameOf(image))) {
-    std::ignore = linkat(AT_FDCWD, DescriptorPath(file->get()).c_str(), directory->get(), name.c_str(),
-           AT_SYMLINK_FOLLOW);
+  for (const TemplateSpecPtr& spec : templates.List()) {
+    for (const auto& [name, file] : FilesOf(*spec->image, NameOf(*spec->image))) {
+      std::ignore = linkat(AT_FDCWD, DescriptorPath(file->get()).c_str(), directory->get(),
+                           name.c_str(), AT_SYMLINK_FOLLOW);
+    }
   }
 }
 
@@ -112,14 +115,15 @@ Result<> TemplateFiles::KeepImage(const vmm::GuestImage& image) const {
   return Flush(images_);
 }
 
-Result<std::string> TemplateFiles::Save(const std::string& compatibility,
-                                        const vmm::GuestImage& image, Shape shape,
-                                        const vmm::Capture& capture) const {
+Result<std::string> TemplateFiles::Save(const std::string& compatibility, const TemplateSpec& spec,
+                                        Shape shape, const vmm::Capture& capture) const {
+  const vmm::GuestImage& image = *spec.image;
   TRY(RemoveTree(Path(kDraft)));
   TRY(MakeDirectories(Path(kDraft), 0700));
   TRY(ReplaceFile(Path(kDraft, "made-by"), compatibility, 0600));
   TRY(ReplaceFile(Path(kDraft, "image"), NameOf(image), 0600));
   TRY(ReplaceFile(Path(kDraft, "devices"), capture.devices, 0600));
+  if (spec.startup) TRY(ReplaceFile(Path(kDraft, "startup"), wire::Encode(*spec.startup), 0600));
   TRY(CopyTo(Path(kDraft, "initramfs"), image.initramfs));
   TRY(CopyTo(Path(kDraft, "disk"), capture.disk.file));
   TRY_ASSIGN(const std::string digest, WriteMemory(Path(kDraft, "memory"), capture.memory, shape));
@@ -165,6 +169,13 @@ Result<std::shared_ptr<const Fd>> TemplateFiles::OpenDisk(const std::string& id)
   return std::make_shared<const Fd>(std::move(disk));
 }
 
+Result<std::optional<Startup>> TemplateFiles::LoadStartup(const std::string& id) const {
+  if (!Exists(Path(id, "startup"))) return std::optional<Startup>();
+  TRY_ASSIGN(const std::string encoded, ReadFile(Path(id, "startup")));
+  TRY_ASSIGN(Startup startup, wire::Decode<Startup>(encoded));
+  return std::optional(std::move(startup));
+}
+
 Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::OpenImage(
     const std::string& id) const {
   const auto image = std::make_shared<vmm::GuestImage>();
@@ -183,19 +194,25 @@ Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::OpenImage(
 }
 
 Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
-                             const vmm::GuestImage& image) const {
+                             const std::vector<TemplateSpecPtr>& current) const {
   TRY(RemoveTree(Path(kDraft)));
   TRY_ASSIGN(std::vector<std::string> ids, ListDirectory(templates_));
   std::ranges::sort(ids, std::greater(), [&](const std::string& id) {
     std::error_code ignored;
     return std::filesystem::last_write_time(Path(id), ignored);
   });
-  std::set<std::string> images = {NameOf(image)};
-  for (size_t usable = 0; const std::string& id : ids) {
+  std::set<std::string> images;
+  std::map<std::string, size_t> room;  // For spare ones, by image.
+  for (const TemplateSpecPtr& spec : current) {
+    images.insert(NameOf(*spec->image));
+    room[NameOf(*spec->image)] = spare;
+  }
+  for (const std::string& id : ids) {
     const Result<std::string> its_image = ReadFile(Path(id, "image"));
     if (!its_image && its_image.error().kind != ErrorKind::kNotFound) return its_image.error();
-    const bool is_spare =
-        its_image.value_or("") == NameOf(image) && Exists(Path(id, "devices")) && ++usable <= spare;
+    size_t& its_room = room[its_image.value_or("")];
+    const bool is_spare = its_room > 0 && Exists(Path(id, "devices"));
+    if (is_spare) --its_room;
     if (is_spare || needed.contains(id)) {
       if (!its_image) return Damaged(id, "it names no image");
       images.insert(*its_image);
