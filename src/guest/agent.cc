@@ -65,8 +65,8 @@ Agent::Agent(EventLoop* loop)
   AddProcessRoutes();
   Delegate<wire::Stat, wire::List, wire::MakeDirectory, wire::Remove, wire::Move, wire::MakeSymlink,
            wire::OpenToRead, wire::ReadChunk, wire::OpenToWrite, wire::WriteChunk, wire::CloseFile,
-           wire::StartWatch, wire::ReadFileEvents, wire::StopWatch, wire::TrackChanges,
-           wire::ListChanges>(&files_);
+           wire::StartWatch, wire::ReadFileEvents, wire::TakeFileEvents, wire::StopWatch,
+           wire::TrackChanges, wire::ListChanges>(&files_);
   Delegate<wire::OpenSocket, wire::ReadSocket, wire::WriteSocket, wire::ShutdownSocket,
            wire::CloseSocket>(&sockets_);
 }
@@ -85,6 +85,7 @@ void Agent::AddMachineRoutes() {
     const bool renamed = std::exchange(machine_id_, identity.machine_id) != identity.machine_id;
     Result<> taken = Refresh(identity);
     if (taken && renamed) taken = TakeName(identity);
+    if (taken) taken = PublishEnvironment(identity);
     processes_.SetEnvironment(identity.env);
     if (!identity.resumed) processes_.ForgetFinished();
     respond(ToDone(taken));
@@ -126,6 +127,8 @@ void Agent::AddProcessRoutes() {
   });
   On<wire::ListProcesses>(
       [this](const auto& request, const auto& respond) { respond(processes_.List(request)); });
+  On<wire::FindProcess>(
+      [this](const auto& request, const auto& respond) { respond(processes_.Find(request)); });
   OnProcess<wire::GetProcess>([](Process& process, const auto&, const auto& respond) {
     respond(wire::ProcessReply{process.info()});
   });
@@ -133,6 +136,7 @@ void Agent::AddProcessRoutes() {
     process.ReadOutput(request, std::move(respond));
   });
   OnProcess<wire::DetachReader>([](Process& process, const auto& request, const auto& respond) {
+    process.NoteDelivered(request.delivered);
     process.DetachReader(request.reader);
     respond(wire::Done{});
   });

@@ -88,6 +88,7 @@ Result<> MountKernelFileSystems() {
   TRY(Mount("cgroup2", "/sys/fs/cgroup", "cgroup2", kNoPrograms));
   TRY(Mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"));
   TRY(Mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"));
+  TRY(Mount("tmpfs", "/run/space", "tmpfs", kNoPrograms, "mode=0755"));
   for (const auto& [link, target] : {std::pair("/dev/fd", "/proc/self/fd"),
                                      {"/dev/stdin", "/proc/self/fd/0"},
                                      {"/dev/stdout", "/proc/self/fd/1"},

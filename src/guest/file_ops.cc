@@ -8,6 +8,9 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "guest/attributes.h"
+#include "guest/users.h"
+#include "wire/codec.h"
 
 namespace space::guest {
 namespace {
@@ -37,9 +40,36 @@ Result<wire::FileEntry> Describe(const std::string& path) {
   return entry;
 }
 
+class Inspector {
+ public:
+  wire::FileDetail DetailOf(const wire::FileEntry& entry) const {
+    wire::FileDetail detail{.owner = users_(entry.uid),
+                            .group = groups_(entry.gid),
+                            .type = entry.type,
+                            .mode = entry.mode,
+                            .attributes = ReadAttributes(entry.path)};
+    if (entry.type != wire::FileType::kSymlink) return detail;
+    std::error_code error;
+    detail.resolved_target = std::filesystem::canonical(entry.path, error);
+    if (error) {
+      detail.resolved_target = std::filesystem::path(ParentPath(entry.path)) / entry.symlink_target;
+    } else if (const Result<wire::FileEntry> target = Describe(detail.resolved_target)) {
+      detail.type = target->type;
+      detail.mode = target->mode;
+    }
+    return detail;
+  }
+
+ private:
+  AccountNames users_{ReadFile("/etc/passwd").value_or("")};
+  AccountNames groups_{ReadFile("/etc/group").value_or("")};
+};
+
 class Walk {
  public:
-  explicit Walk(uint64_t skip) : skip_(skip) {}
+  Walk(uint64_t skip, bool detailed) : skip_(skip) {
+    if (detailed) inspector_.emplace();
+  }
 
   Result<> Visit(const std::string& directory, uint32_t depth) {
     TRY_ASSIGN(const std::vector<std::string> names, ListDirectory(directory));
@@ -72,10 +102,15 @@ class Walk {
     } else {
       text_bytes_ += entry.path.size() + entry.symlink_target.size();
       listing_.entries.push_back(entry);
+      if (inspector_) {
+        listing_.details.push_back(inspector_->DetailOf(entry));
+        text_bytes_ += wire::Encode(listing_.details.back()).size();
+      }
     }
   }
 
   uint64_t skip_;
+  std::optional<Inspector> inspector_;
   size_t text_bytes_ = 0;
   wire::Listing listing_;
 };
@@ -84,11 +119,13 @@ class Walk {
 
 Result<wire::FileReply> Perform(const wire::Stat& request) {
   TRY_ASSIGN(wire::FileEntry entry, Describe(request.path));
-  return wire::FileReply{std::move(entry)};
+  wire::FileReply reply{std::move(entry)};
+  if (request.detailed) reply.detail = Inspector().DetailOf(reply.entry);
+  return reply;
 }
 
 Result<wire::Listing> Perform(const wire::List& request) {
-  Walk walk(request.skip);
+  Walk walk(request.skip, request.detailed);
   TRY(walk.Visit(request.path, request.depth));
   return walk.Take();
 }
@@ -113,6 +150,10 @@ Result<wire::Done> Perform(const wire::Remove& request) {
 }
 
 Result<wire::Done> Perform(const wire::Move& request) {
+  if (request.parents) {
+    TRY(Describe(request.path));
+    TRY(MakeDirectories(ParentPath(request.new_path), 0755));
+  }
   TRY(Rename(request.path, request.new_path));
   return wire::Done{};
 }

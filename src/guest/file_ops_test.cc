@@ -56,6 +56,27 @@ TEST_F(FileOpsTest, StatDescribesALinkItself) {
   EXPECT_EQ(link.symlink_target, "b");
 }
 
+TEST_F(FileOpsTest, DetailsAreOfALinksTarget) {
+  Must(Perform(wire::MakeSymlink{.path = root_ / "nowhere", .target = "gone"}));
+  const wire::Listing listing = Must(Perform(wire::List{.path = root_.path(), .detailed = true}));
+  ASSERT_EQ(listing.details.size(), 5U);
+  EXPECT_EQ(listing.details[0].mode, 0600U);
+  EXPECT_EQ(listing.details[0].resolved_target, "");
+  EXPECT_EQ(listing.details[2].type, wire::FileType::kDirectory);
+  EXPECT_THAT(listing.details[2].resolved_target, testing::MatchesRegex("/.*/b"));
+  EXPECT_EQ(listing.details[3].type, wire::FileType::kSymlink);
+  EXPECT_EQ(listing.details[3].resolved_target, root_ / "gone");
+}
+
+TEST_F(FileOpsTest, AMoveMakesParentsOnlyForWhatExists) {
+  wire::Move move{.path = root_ / "none", .new_path = root_ / "x/y/a", .parents = true};
+  EXPECT_THAT(Perform(move), Fails(ErrorKind::kNotFound));
+  EXPECT_FALSE(Exists(root_ / "x"));
+  move.path = root_ / "a";
+  Must(Perform(move));
+  EXPECT_EQ(Must(ReadFile(root_ / "x/y/a")), "12345");
+}
+
 TEST_F(FileOpsTest, RemovesATreeOnlyWhenAskedAndNeverThroughALink) {
   Must(Perform(wire::Remove{.path = root_ / "link", .recursive = true}));
   EXPECT_THAT(Perform(wire::Remove{.path = root_ / "b"}), Fails(ErrorKind::kConflict));

@@ -18,7 +18,7 @@ Respond<std::shared_ptr<OpenFile>> FileService::KeepOpen(Respond<wire::OpenedFil
     if (connection != connection_) return;
     if (!file) return respond(file.error());
     files_[++last_handle_] = *file;
-    respond(wire::OpenedFile{last_handle_, (*file)->size()});
+    respond(wire::OpenedFile{last_handle_, (*file)->size(), (*file)->name()});
   };
 }
 
@@ -71,7 +71,8 @@ void FileService::Serve(wire::CloseFile request, Respond<wire::Done> respond) {
 void FileService::Serve(wire::StartWatch request, Respond<wire::Done> respond) {
   workers_->Run<std::shared_ptr<TreeWatch>>(
       [request]() -> Result<std::shared_ptr<TreeWatch>> {
-        TRY_ASSIGN(const User user, FindUser(request.user));
+        TRY_ASSIGN(User user, FindUser(request.user));
+        user.privileged = request.privileged;
         return TreeWatch::Create({user, ResolvePath(user, request.path), request.recursive, {}});
       },
       [this, id = std::move(request.id),
@@ -92,6 +93,14 @@ void FileService::Serve(const wire::ReadFileEvents& request, Respond<wire::FileE
   if (found == watches_.end())
     return respond(MakeError(ErrorKind::kNotFound, "the watch has ended"));
   found->second.Read(request, std::move(respond));
+}
+
+void FileService::Serve(const wire::TakeFileEvents& request,
+                        const Respond<wire::FileEvents>& respond) {
+  const auto found = watches_.find(request.id);
+  if (found == watches_.end())
+    return respond(MakeError(ErrorKind::kNotFound, "the watch has ended"));
+  respond(found->second.Take());
 }
 
 void FileService::Serve(const wire::StopWatch& request, const Respond<wire::Done>& respond) {

@@ -35,6 +35,7 @@ class FileService {
   void Serve(wire::CloseFile request, Respond<wire::Done> respond);
   void Serve(wire::StartWatch request, Respond<wire::Done> respond);
   void Serve(const wire::ReadFileEvents& request, Respond<wire::FileEvents> respond);
+  void Serve(const wire::TakeFileEvents& request, const Respond<wire::FileEvents>& respond);
   void Serve(const wire::StopWatch& request, const Respond<wire::Done>& respond);
   void Serve(wire::TrackChanges request, Respond<wire::Tracking> respond);
   void Serve(const wire::ListChanges& request, const Respond<wire::Changes>& respond);
@@ -44,7 +45,8 @@ class FileService {
   void RunAsUser(Request request, Work work, Respond<T> done) {
     workers_->Run<T>(
         [request = std::move(request), work]() mutable -> Result<T> {
-          TRY_ASSIGN(const User user, FindUser(request.user));
+          TRY_ASSIGN(User user, FindUser(request.user));
+          if constexpr (requires { request.privileged; }) user.privileged = request.privileged;
           request.path = ResolvePath(user, request.path);
           if constexpr (requires { request.new_path; }) {
             request.new_path = ResolvePath(user, request.new_path);

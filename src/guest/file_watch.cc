@@ -39,15 +39,31 @@ void FileWatch::Read(const wire::ReadFileEvents& request, Respond<wire::FileEven
   }
   readers_.Add(Duration(request.wait_ms), [this, after, respond = std::move(respond)](bool last) {
     if (after + 1 == first_ + events_.size() && !last) return false;
-    wire::FileEvents reply{.first = std::max(after + 1, first_)};
-    size_t bytes = 0;
-    for (size_t i = reply.first - first_; i < events_.size() && bytes < wire::kChunkBytes; ++i) {
-      reply.events.push_back(events_[i]);
-      bytes += events_[i].path.size();
-    }
-    respond(std::move(reply));
+    respond(EventsAfter(after));
     return true;
   });
+}
+
+Result<wire::FileEvents> FileWatch::Take() {
+  abandoned_at_ = After(kAbandonedAfter);
+  if (taken_ + 1 < first_) {
+    taken_ = first_ - 1;
+    return MakeError(ErrorKind::kExhausted, "events were lost: a watch keeps only its last ",
+                     kKeptEvents);
+  }
+  wire::FileEvents reply = EventsAfter(taken_);
+  taken_ += reply.events.size();
+  return reply;
+}
+
+wire::FileEvents FileWatch::EventsAfter(uint64_t after) const {
+  wire::FileEvents reply{.first = std::max(after + 1, first_), .root = tree_->root()};
+  size_t bytes = 0;
+  for (size_t i = reply.first - first_; i < events_.size() && bytes < wire::kChunkBytes; ++i) {
+    reply.events.push_back(events_[i]);
+    bytes += events_[i].path.size();
+  }
+  return reply;
 }
 
 }  // namespace space::guest

@@ -15,13 +15,17 @@ class FileWatch {
   ~FileWatch() { readers_.Finish(); }
 
   void Read(const wire::ReadFileEvents& request, Respond<wire::FileEvents> respond);
+  Result<wire::FileEvents> Take();
   // Nobody has read from it for so long that it may be dropped.
   bool IsAbandoned() const { return Passed(abandoned_at_); }
 
  private:
+  wire::FileEvents EventsAfter(uint64_t after) const;
+
   std::shared_ptr<TreeWatch> tree_;
   std::deque<wire::FileEvent> events_;
   uint64_t first_ = 1;
+  uint64_t taken_ = 0;
   Waiters readers_;
   Deadline abandoned_at_;
 };

@@ -43,6 +43,17 @@ uint64_t ReadNumber(const std::string& path) {
   return ParseInt<uint64_t>(Trim(ReadFile(path).value_or(""))).value_or(0);
 }
 
+// /proc/stat starts with "cpu", and then user, nice, system, idle, iowait, irq, softirq and steal.
+void ReadTicks(wire::Stats* stats) {
+  const std::string text = ReadFile("/proc/stat").value_or("");
+  std::vector<std::string_view> fields = Split(Split(text, '\n').front(), ' ');
+  std::erase(fields, "");
+  for (size_t i = 1; i < fields.size() && i <= 8; ++i) {
+    uint64_t& sum = i == 4 || i == 5 ? stats->idle_ticks : stats->busy_ticks;
+    sum += ParseInt<uint64_t>(fields[i]).value_or(0);
+  }
+}
+
 Result<> SetClock(int64_t micros) {
   const timespec now{micros / 1'000'000, micros % 1'000'000 * 1000};
   return CheckSystem(clock_settime(CLOCK_REALTIME, &now), "setting the clock");
@@ -76,6 +87,14 @@ Result<> TakeName(const wire::Identify& identity) {
   return identity.resumed ? Ok() : written;
 }
 
+Result<> PublishEnvironment(const wire::Identify& identity) {
+  std::string text;
+  for (const std::string& entry : identity.env) text += StrCat(entry, '\0');
+  // Commands may be running, so none must see half of it.
+  const Result<> written = ReplaceFile("/run/space/environment", text, 0644);
+  return identity.resumed ? Ok() : written;
+}
+
 void CatchUpClock(int64_t time_micros) {
   const auto ahead = Now() - FromMicros(time_micros);
   if (ahead < 0s || ahead > 1s) std::ignore = SetClock(time_micros);
@@ -86,7 +105,7 @@ Result<wire::Stats> ReadStats() {
   struct statvfs disk{};
   TRY(CheckSystem(statvfs("/", &disk), "measuring the disk"));
   const uint64_t total = TotalMemory();
-  return wire::Stats{
+  wire::Stats stats{
       .memory_total = total,
       .memory_used = total - FindCounter(memory, "MemAvailable:").value_or(0) * kKiB,
       .pids_max = ReadNumber("/proc/sys/kernel/threads-max"),
@@ -95,7 +114,11 @@ Result<wire::Stats> ReadStats() {
       .disk_used = (disk.f_blocks - disk.f_bfree) * disk.f_frsize,
       .network_sent = ReadNumber("/sys/class/net/eth0/statistics/tx_bytes"),
       .network_received = ReadNumber("/sys/class/net/eth0/statistics/rx_bytes"),
+      .memory_cached = FindCounter(memory, "Cached:").value_or(0) * kKiB,
+      .cpus = static_cast<uint32_t>(get_nprocs()),
   };
+  ReadTicks(&stats);
+  return stats;
 }
 
 uint64_t TotalMemory() {

@@ -9,6 +9,9 @@ namespace space::guest {
 // Reseeds the kernel's generator, and sets the clock.
 Result<> Refresh(const wire::Identify& identity);
 Result<> TakeName(const wire::Identify& identity);
+// For programs that started before the sandbox did: /run/space/environment gets each NAME=value,
+// followed by a NUL.
+Result<> PublishEnvironment(const wire::Identify& identity);
 // The request took a moment to arrive, so a clock that is only a little ahead of it is right.
 void CatchUpClock(int64_t time_micros);
 

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "guest/attributes.h"
 
 namespace space::guest {
 namespace {
@@ -31,7 +32,7 @@ Result<Fd> OpenRegular(const std::string& path, int flags, mode_t mode, uint64_t
 
 Result<std::shared_ptr<OpenFile>> OpenFile::ToRead(const std::string& path) {
   auto file = std::make_shared<OpenFile>();
-  file->path_ = path;
+  file->name_ = file->path_ = path;
   TRY_ASSIGN(file->fd_, OpenRegular(path, O_RDONLY, 0, &file->size_));
   // Files in /proc and /sys claim to hold nothing, or one page. Only reading them tells.
   if (file->size_ == 0 || file->size_ == 4 * kKiB) {
@@ -45,7 +46,7 @@ Result<std::shared_ptr<OpenFile>> OpenFile::ToRead(const std::string& path) {
 
 Result<std::shared_ptr<OpenFile>> OpenFile::ToWrite(const wire::OpenToWrite& request, User user) {
   auto file = std::make_shared<OpenFile>();
-  file->path_ = request.path;
+  file->name_ = file->path_ = request.path;
   file->user_ = std::move(user);
   if (request.path.ends_with('/')) {
     return MakeError(ErrorKind::kInvalid, Quote(request.path), " names a directory, not a file");
@@ -79,6 +80,7 @@ Result<std::shared_ptr<OpenFile>> OpenFile::ToWrite(const wire::OpenToWrite& req
   if (replacing && file->user_.uid == 0) {
     TRY(CheckSystem(fchown(file->fd_.get(), old.st_uid, old.st_gid), "keeping the owner"));
   }
+  TRY(WriteAttributes(file->fd_.get(), request.attributes));
   TRY(CheckSystem(fchmod(file->fd_.get(), mode), "setting the mode"));
   return file;
 }

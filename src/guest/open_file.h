@@ -26,6 +26,8 @@ class OpenFile {
   OpenFile& operator=(const OpenFile&) = delete;
   ~OpenFile() { Abandon(); }
 
+  // The path that was asked for.
+  const std::string& name() const { return name_; }
   uint64_t size() const { return size_; }
   Result<wire::FileData> Read(uint64_t offset, uint32_t length) const;
   Result<wire::Done> Write(uint64_t offset, std::string_view data) const;
@@ -35,6 +37,7 @@ class OpenFile {
  private:
   Fd fd_;
   uint64_t size_ = 0;  // When it was opened.
+  std::string name_;
   std::string path_;
   std::string temporary_;
   User user_;

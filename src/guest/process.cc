@@ -19,10 +19,11 @@ constexpr Duration kKillPatience = 10s;
 
 }  // namespace
 
-Process::Process(ProcessContext* context, wire::ProcessInfo info, Child child, CommandGroup group,
-                 Duration timeout)
+Process::Process(ProcessContext* context, wire::ProcessInfo info, std::vector<std::string> env,
+                 Child child, CommandGroup group, Duration timeout)
     : context_(context),
       info_(std::move(info)),
+      env_(std::move(env)),
       group_(std::move(group)),
       in_(std::move(child.in)),
       writers_(context->loop),
@@ -48,6 +49,7 @@ void Process::ReadOutput(const wire::ReadOutput& request, Respond<wire::Output> 
     respond(MakeError(ErrorKind::kInvalid, "the process has no output event ", after));
     return;
   }
+  NoteDelivered(request.delivered);
   readers_[request.reader] = after;
   next_reader_after_.reset();
   next_reader_timer_.reset();
@@ -63,6 +65,10 @@ void Process::ReadOutput(const wire::ReadOutput& request, Respond<wire::Output> 
                          respond(std::move(output));
                          return true;
                        });
+}
+
+void Process::NoteDelivered(uint64_t chunk) {
+  delivered_ = std::clamp(chunk, delivered_, log_.last());
 }
 
 void Process::DetachReader(uint64_t reader) {

@@ -27,16 +27,20 @@ struct ProcessContext {
 
 class Process {
  public:
-  Process(ProcessContext* context, wire::ProcessInfo info, Child child, CommandGroup group,
-          Duration timeout);
+  Process(ProcessContext* context, wire::ProcessInfo info, std::vector<std::string> env,
+          Child child, CommandGroup group, Duration timeout);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 
   const wire::ProcessInfo& info() const { return info_; }
+  // What its request added to the sandbox's environment.
+  const std::vector<std::string>& env() const { return env_; }
+  uint64_t delivered() const { return delivered_; }
   // It has ended, and has neither descendants nor readers.
   bool IsFinished() const { return info_.exit && !group_ && readers_.empty(); }
 
   void ReadOutput(const wire::ReadOutput& request, Respond<wire::Output> respond);
+  void NoteDelivered(uint64_t chunk);
   void DetachReader(uint64_t reader);
   void DetachReaders();
   void WriteInput(wire::WriteInput request, Respond<wire::InputAccepted> respond);
@@ -66,6 +70,7 @@ class Process {
 
   ProcessContext* context_;
   wire::ProcessInfo info_;
+  std::vector<std::string> env_;
   std::optional<CommandGroup> group_;
   Subscription group_watch_;
   Subscription timer_;
@@ -78,6 +83,7 @@ class Process {
 
   std::array<Source, 2> sources_;  // By wire::OutputStream.
   OutputLog log_;
+  uint64_t delivered_ = 0;
   std::map<uint64_t, uint64_t> readers_;  // To the last chunk that each has.
   std::optional<uint64_t> next_reader_after_;
   Subscription next_reader_timer_;

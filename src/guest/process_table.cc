@@ -17,10 +17,12 @@ constexpr size_t kMaxRunning = 512;
 constexpr Duration kRecordLifetime = 1h;
 constexpr size_t kRecordBudget = 32 * kMiB;
 
-size_t RecordCost(const wire::ProcessInfo& info) {
+size_t RecordCost(const Process& process) {
+  const wire::ProcessInfo& info = process.info();
   constexpr size_t kBookkeeping = 1024;
   size_t bytes = sizeof(Process) + kBookkeeping + info.cwd.size() + info.tag.size();
   for (const std::string& argument : info.argv) bytes += sizeof(std::string) + argument.size();
+  for (const std::string& entry : process.env()) bytes += sizeof(std::string) + entry.size();
   return bytes;
 }
 
@@ -76,9 +78,10 @@ Result<> ProcessTable::Spawn(wire::Spawn request) {
                          .tag = std::move(request.tag),
                          .terminal = request.terminal.has_value(),
                          .started_micros = ToMicros(Now())};
-  record_memory_ += RecordCost(info);
-  auto process = std::make_unique<Process>(&context_, std::move(info), std::move(*child),
-                                           std::move(group), Duration(request.timeout_ms));
+  auto process =
+      std::make_unique<Process>(&context_, std::move(info), std::move(request.env),
+                                std::move(*child), std::move(group), Duration(request.timeout_ms));
+  record_memory_ += RecordCost(*process);
   running_[process->info().pid] = process.get();
   by_id_[request.id] = std::move(process);
   return Ok();
@@ -90,6 +93,25 @@ Result<Process*> ProcessTable::Find(const std::string& id) {
   return found->second.get();
 }
 
+Result<wire::FoundProcess> ProcessTable::Find(const wire::FindProcess& request) const {
+  const auto matches = [&](const Process* process) {
+    const wire::ProcessInfo& info = process->info();
+    return request.tag.empty() ? info.pid == request.pid : info.tag == request.tag;
+  };
+  const auto found = [](const Process* process) {
+    const wire::ProcessInfo& info = process->info();
+    return wire::FoundProcess{info.id, info.terminal, info.exit.has_value(), process->delivered()};
+  };
+  for (const auto& [pid, process] : running_) {
+    if (matches(process)) return found(process);
+  }
+  for (auto at = ended_.rbegin(); at != ended_.rend(); ++at) {
+    if (matches(at->process)) return found(at->process);
+  }
+  return MakeError(ErrorKind::kNotFound, "no process has the ",
+                   request.tag.empty() ? StrCat("pid ", request.pid) : "tag " + Quote(request.tag));
+}
+
 wire::ProcessList ProcessTable::List(const wire::ListProcesses& request) const {
   wire::ProcessList list;
   size_t bytes = 0;
@@ -99,7 +121,8 @@ wire::ProcessList ProcessTable::List(const wire::ListProcesses& request) const {
     list.more = list.processes.size() == request.limit || bytes > kMiB;
     if (list.more) break;
     list.processes.push_back(info);
-    bytes += RecordCost(info);
+    if (request.include_envs) list.envs.push_back(at->second->env());
+    bytes += RecordCost(*at->second);
   }
   return list;
 }
@@ -142,7 +165,7 @@ void ProcessTable::ForgetOld() {
 }
 
 void ProcessTable::Forget(Process* process) {
-  record_memory_ -= RecordCost(process->info());
+  record_memory_ -= RecordCost(*process);
   by_id_.erase(by_id_.find(process->info().id));
 }
 

@@ -24,6 +24,7 @@ class ProcessTable {
 
   Result<> Spawn(wire::Spawn request);
   Result<Process*> Find(const std::string& id);
+  Result<wire::FoundProcess> Find(const wire::FindProcess& request) const;
   wire::ProcessList List(const wire::ListProcesses& request) const;
 
  private:

@@ -25,6 +25,7 @@ class TreeWatch {
   // Walks the tree, so it blocks.
   static Result<std::shared_ptr<TreeWatch>> Create(Options options);
 
+  const std::string& root() const { return options_.root; }
   // `lost` is called when events were missed.
   void Start(EventLoop* loop, std::function<void(wire::FileEvent)> event,
              std::function<void()> lost);

@@ -1,12 +1,15 @@
 #include "guest/users.h"
 
+#include <linux/capability.h>
 #include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/files.h"
+#include "wire/messages.h"
 
 namespace space::guest {
 namespace {
@@ -22,6 +25,16 @@ std::vector<gid_t> GroupsOf(const User& user, std::string_view group) {
     if (const auto gid = ParseInt<gid_t>(fields[2])) groups.push_back(*gid);
   }
   return groups;
+}
+
+// setfsuid takes the capabilities for files out of this thread's effective set, and leaves them in
+// its permitted set.
+void RegainCapabilities() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  if (syscall(SYS_capget, &header, sets.data()) < 0) return;
+  for (__user_cap_data_struct& set : sets) set.effective = set.permitted;
+  syscall(SYS_capset, &header, sets.data());
 }
 
 }  // namespace
@@ -42,7 +55,7 @@ Result<User> ParseUser(std::string_view name, std::string_view passwd, std::stri
     user.groups = GroupsOf(user, group);
     return user;
   }
-  return MakeError(ErrorKind::kInvalid, "the sandbox has no user ", Quote(name));
+  return MakeError(ErrorKind::kInvalid, wire::kNoSuchUser, Quote(name));
 }
 
 Result<User> FindUser(std::string_view name) {
@@ -52,6 +65,20 @@ Result<User> FindUser(std::string_view name) {
   // Root must work in a guest whose account files are broken, to repair them.
   if (!user && name == "root") return User{.name = "root", .home = "/", .shell = "/bin/sh"};
   return user;
+}
+
+AccountNames::AccountNames(std::string_view accounts) {
+  constexpr size_t kLongestName = 256;
+  for (const std::string_view line : Split(accounts, '\n')) {
+    const std::vector<std::string_view> fields = Split(line, ':');
+    if (fields.size() < 3 || fields[0].size() > kLongestName) continue;
+    if (const auto id = ParseInt<uint32_t>(fields[2])) names_.try_emplace(*id, fields[0]);
+  }
+}
+
+std::string AccountNames::operator()(uint32_t id) const {
+  const auto found = names_.find(id);
+  return found != names_.end() ? found->second : StrCat(id);
 }
 
 std::string ResolvePath(const User& user, std::string_view path) {
@@ -66,6 +93,7 @@ ActAs::ActAs(const User& user) {
   syscall(SYS_setgroups, user.groups.size(), user.groups.data());
   setfsgid(user.gid);
   setfsuid(user.uid);
+  if (user.privileged) RegainCapabilities();
 }
 
 ActAs::~ActAs() {

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,11 +19,24 @@ struct User {
   std::vector<gid_t> groups;
   std::string home;
   std::string shell;
+  bool privileged = false;  // No file's permissions hold it back.
 };
 
 // `name` is a name or a uid. Empty means the default account.
 Result<User> FindUser(std::string_view name);
 Result<User> ParseUser(std::string_view name, std::string_view passwd, std::string_view group);
+
+// The names of uids, from the text of /etc/passwd, or of gids, from that of /etc/group.
+class AccountNames {
+ public:
+  explicit AccountNames(std::string_view accounts);
+
+  // The number itself, if it has no name.
+  std::string operator()(uint32_t id) const;
+
+ private:
+  std::map<uint32_t, std::string> names_;
+};
 
 // An absolute path: one that is relative or starts with ~ is taken from the user's home.
 std::string ResolvePath(const User& user, std::string_view path);

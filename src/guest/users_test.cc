@@ -28,6 +28,12 @@ TEST(ParseUser, TakesNoNearMatchAndNoBrokenLine) {
   }
 }
 
+TEST(AccountNames, GivesTheFirstNameOrElseTheNumber) {
+  const AccountNames users(StrCat(kPasswd, "\ntoor:x:0:0::/:/bin/sh"));
+  EXPECT_EQ(StrCat(users(0), ' ', users(1000), ' ', users(9)), "root user 9");
+  EXPECT_EQ(AccountNames(kGroup)(44), "video");
+}
+
 TEST(ResolvePath, StartsAtHome) {
   const std::pair<const char*, const char*> cases[] = {
       {"/etc", "/etc"},     {"", "/home/u"},      {"~", "/home/u"},

@@ -33,6 +33,18 @@ class Guest {
     return Future<typename Request::Reply>(worker_->tasks(), Call(request));
   }
 
+  // Gives nothing if the deadline comes first, however slow the guest is. The call runs on.
+  template <typename Request>
+  Async<std::optional<typename Request::Reply>> CallUntil(Request request,
+                                                          Deadline deadline) const {
+    const auto answer = std::make_shared<Answer<typename Request::Reply>>();
+    worker_->tasks()->Spawn(Keep(Call(request), answer));
+    if (!answer->reply) co_await answer->arrived.Wait(deadline);
+    if (!answer->reply) co_return std::nullopt;
+    CO_TRY_ASSIGN(auto reply, std::move(*answer->reply));
+    co_return std::optional(std::move(reply));
+  }
+
   // Frees something in the guest, without waiting. For destructors.
   template <typename Request>
   void Post(const Request& request) const {
@@ -42,6 +54,17 @@ class Guest {
   Async<launcher::Usage> ReadUsage() const { return worker_->ReadUsage(vm_); }
 
  private:
+  template <typename T>
+  struct Answer {
+    std::optional<Result<T>> reply;
+    Condition arrived;
+  };
+  template <typename T>
+  static Task<> Keep(Async<T> call, std::shared_ptr<Answer<T>> answer) {
+    answer->reply = co_await std::move(call);
+    answer->arrived.NotifyAll();
+  }
+
   Worker* worker_ = nullptr;
   VmId vm_;
   int64_t epoch_ = 0;

@@ -1,5 +1,7 @@
 #include "sandbox/process_io.h"
 
+#include <algorithm>
+
 #include "base/crypto.h"
 
 namespace space::sandbox {
@@ -13,9 +15,21 @@ OutputReader::OutputReader(Guest guest, std::string process, uint64_t after)
 Async<wire::Output> OutputReader::Next(bool wait) {
   request_.wait_ms = wait ? kPollMillis : 0;
   CO_TRY_ASSIGN(wire::Output output, co_await guest_.Call(request_));
-  CO_TRY(CheckNumbering(request_.after, output.first, output.chunks.size()));
-  request_.after = output.first + output.chunks.size() - 1;
+  CO_TRY(Advance(output));
   co_return output;
+}
+
+Async<std::optional<wire::Output>> OutputReader::NextUntil(Duration wait, Deadline deadline) {
+  request_.wait_ms = std::clamp<int64_t>(wait.count(), 0, kPollMillis);
+  CO_TRY_ASSIGN(std::optional<wire::Output> output, co_await guest_.CallUntil(request_, deadline));
+  if (output) CO_TRY(Advance(*output));
+  co_return output;
+}
+
+Result<> OutputReader::Advance(const wire::Output& output) {
+  TRY(CheckNumbering(request_.after, output.first, output.chunks.size()));
+  request_.after = output.first + output.chunks.size() - 1;
+  return Ok();
 }
 
 Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count) {

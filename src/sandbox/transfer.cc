@@ -13,7 +13,7 @@ constexpr Duration kCommitTime = 5min;
 
 Async<std::unique_ptr<Upload>> Upload::Open(Guest guest, wire::OpenToWrite request) {
   CO_TRY_ASSIGN(const wire::OpenedFile file, co_await guest.Call(request));
-  co_return std::make_unique<Upload>(std::move(guest), file.handle, request.append ? 1 : kWindow);
+  co_return std::make_unique<Upload>(std::move(guest), file, request.append ? 1 : kWindow);
 }
 
 Async<> Upload::WriteWhole(Guest guest, wire::OpenToWrite request, std::string_view data) {

@@ -15,12 +15,14 @@ class Upload {
   // All of it in one step.
   static Async<> WriteWhole(Guest guest, wire::OpenToWrite request, std::string_view data);
 
-  Upload(Guest guest, uint64_t handle, size_t window)
-      : guest_(std::move(guest)), window_(window), next_{.handle = handle} {}
+  Upload(Guest guest, const wire::OpenedFile& file, size_t window)
+      : guest_(std::move(guest)), path_(file.path), window_(window), next_{.handle = file.handle} {}
   Upload(const Upload&) = delete;
   Upload& operator=(const Upload&) = delete;
   ~Upload();
 
+  // Absolute, as the guest says.
+  const std::string& path() const { return path_; }
   Async<> Write(std::string_view data);
   // Returns the number of bytes written.
   Async<uint64_t> Commit();
@@ -30,6 +32,7 @@ class Upload {
   Async<> Settle(size_t in_flight);
 
   Guest guest_;
+  std::string path_;
   size_t window_;
   wire::WriteChunk next_;
   std::deque<Future<wire::Done>> sent_;
@@ -40,7 +43,7 @@ class Download {
  public:
   static Async<std::unique_ptr<Download>> Open(Guest guest, wire::OpenToRead request);
 
-  Download(Guest guest, wire::OpenedFile file) : guest_(std::move(guest)), file_(file) {}
+  Download(Guest guest, wire::OpenedFile file) : guest_(std::move(guest)), file_(std::move(file)) {}
   Download(const Download&) = delete;
   Download& operator=(const Download&) = delete;
   ~Download() { guest_.Post(wire::CloseFile{.handle = file_.handle}); }

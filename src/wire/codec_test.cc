@@ -122,13 +122,14 @@ TEST(Codec, OpsAreNeverRenumbered) {
   using testing::ElementsAre;
   EXPECT_THAT((Ops<Hello, Identify, GetStats, Sync, GetPresence>()), ElementsAre(1, 2, 3, 4, 5));
   EXPECT_THAT((Ops<Spawn, ReadOutput, DetachReader, WriteInput, CloseInput, Resize, Signal,
-                   GetProcess, ListProcesses>()),
-              ElementsAre(10, 11, 12, 13, 14, 15, 16, 17, 18));
+                   GetProcess, ListProcesses, FindProcess>()),
+              ElementsAre(10, 11, 12, 13, 14, 15, 16, 17, 18, 19));
   EXPECT_THAT((Ops<Stat, List, MakeDirectory, Remove, Move, MakeSymlink, OpenToRead, ReadChunk,
                    OpenToWrite, WriteChunk, CloseFile>()),
               ElementsAre(30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40));
-  EXPECT_THAT((Ops<StartWatch, ReadFileEvents, StopWatch, TrackChanges, ListChanges>()),
-              ElementsAre(50, 51, 52, 53, 54));
+  EXPECT_THAT(
+      (Ops<StartWatch, ReadFileEvents, StopWatch, TrackChanges, ListChanges, TakeFileEvents>()),
+      ElementsAre(50, 51, 52, 53, 54, 55));
 }
 
 }  // namespace

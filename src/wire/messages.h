@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/units.h"
@@ -22,6 +23,8 @@ inline constexpr size_t kNonceBytes = 16;
 // The most file or output data in one request or reply.
 inline constexpr size_t kChunkBytes = 256 * kKiB;
 inline constexpr size_t kMaxListEntries = 10'000;
+// How the error begins for a request that names an account which does not exist.
+inline constexpr std::string_view kNoSuchUser = "the sandbox has no user ";
 
 struct Done {};
 
@@ -60,6 +63,11 @@ struct Stats {
   uint64_t disk_used = 0;
   uint64_t network_sent = 0;
   uint64_t network_received = 0;
+  uint64_t memory_cached = 0;
+  uint32_t cpus = 0;
+  // Summed over the CPUs, since boot.
+  uint64_t busy_ticks = 0;
+  uint64_t idle_ticks = 0;
 };
 struct GetStats {
   static constexpr uint8_t kOp = 3;
@@ -164,12 +172,15 @@ struct ReadOutput {
   uint64_t reader = 0;
   uint64_t after = 0;
   uint32_t wait_ms = 0;
+  // The last chunk that has reached a client. It is kept for clients that cannot say so themselves.
+  uint64_t delivered = 0;
 };
 struct DetachReader {
   static constexpr uint8_t kOp = 12;
   using Reply = Done;
   std::string id;
   uint64_t reader = 0;
+  uint64_t delivered = 0;
 };
 
 struct InputAccepted {
@@ -208,6 +219,7 @@ struct GetProcess {
 struct ProcessList {
   std::vector<ProcessInfo> processes;
   bool more = false;
+  std::vector<std::vector<std::string>> envs;  // If asked for: the `env` of each one's Spawn.
 };
 struct ListProcesses {
   static constexpr uint8_t kOp = 18;
@@ -215,10 +227,25 @@ struct ListProcesses {
   std::string after;
   uint32_t limit = 0;
   bool include_ended = false;
+  bool include_envs = false;
+};
+struct FoundProcess {
+  std::string id;
+  bool terminal = false;
+  bool ended = false;
+  uint64_t delivered = 0;  // The furthest that any reader has reported.
+};
+// By `tag`, or without one by `pid`. Of several, it is the one that runs or that ended last.
+struct FindProcess {
+  static constexpr uint8_t kOp = 19;
+  using Reply = FoundProcess;
+  int32_t pid = 0;
+  std::string tag;
 };
 
 // ---- Files ----
 // Each acts with the rights of `user`. A relative path or ~ starts at that user's home.
+// With `privileged`, it may do all that root may, and what it makes is still the user's.
 
 enum class FileType : uint8_t { kFile, kDirectory, kSymlink, kOther };
 struct FileEntry {
@@ -232,19 +259,38 @@ struct FileEntry {
   uint64_t links = 0;
   std::string symlink_target;
 };
+// An extended attribute, named without its "user." namespace.
+struct Attribute {
+  std::string name;
+  std::string value;
+};
+// What takes more than one system call to learn. All but the names are of a link's target, if it
+// has one.
+struct FileDetail {
+  std::string owner;
+  std::string group;
+  FileType type = FileType::kOther;
+  uint32_t mode = 0;
+  std::string resolved_target;  // Of a link only.
+  std::vector<Attribute> attributes;
+};
 struct FileReply {
   FileEntry entry;
+  FileDetail detail;  // If asked for.
 };
 struct Stat {
   static constexpr uint8_t kOp = 30;
   using Reply = FileReply;
   std::string user;
   std::string path;
+  bool privileged = false;
+  bool detailed = false;
 };
 
 struct Listing {
   std::vector<FileEntry> entries;
   bool more = false;
+  std::vector<FileDetail> details;  // If asked for, one for each entry.
 };
 // Depth first, in the order of names.
 struct List {
@@ -254,6 +300,8 @@ struct List {
   std::string path;
   uint32_t depth = 1;
   uint64_t skip = 0;
+  bool privileged = false;
+  bool detailed = false;
 };
 struct MakeDirectory {
   static constexpr uint8_t kOp = 32;
@@ -262,6 +310,7 @@ struct MakeDirectory {
   std::string path;
   bool parents = true;
   uint32_t mode = 0755;
+  bool privileged = false;
 };
 struct Remove {
   static constexpr uint8_t kOp = 33;
@@ -269,6 +318,7 @@ struct Remove {
   std::string user;
   std::string path;
   bool recursive = false;
+  bool privileged = false;
 };
 struct Move {
   static constexpr uint8_t kOp = 34;
@@ -276,6 +326,8 @@ struct Move {
   std::string user;
   std::string path;
   std::string new_path;
+  bool privileged = false;
+  bool parents = false;
 };
 struct MakeSymlink {
   static constexpr uint8_t kOp = 35;
@@ -288,12 +340,14 @@ struct MakeSymlink {
 struct OpenedFile {
   uint64_t handle = 0;
   uint64_t size = 0;
+  std::string path;  // Absolute, with its links unresolved.
 };
 struct OpenToRead {
   static constexpr uint8_t kOp = 36;
   using Reply = OpenedFile;
   std::string user;
   std::string path;
+  bool privileged = false;
 };
 struct FileData {
   std::string data;  // Shorter than asked for only at the end of the file.
@@ -314,6 +368,8 @@ struct OpenToWrite {
   bool parents = false;
   bool append = false;
   std::optional<uint32_t> mode;
+  bool privileged = false;
+  std::vector<Attribute> attributes;  // Not when it appends.
 };
 // A file that is open to append ignores the offset, so its chunks must come one at a time.
 struct WriteChunk {
@@ -345,10 +401,12 @@ struct StartWatch {
   std::string path;
   std::string id;
   bool recursive = false;
+  bool privileged = false;
 };
 struct FileEvents {
   uint64_t first = 0;  // Numbered like Output's chunks.
   std::vector<FileEvent> events;
+  std::string root;  // What is watched.
 };
 struct ReadFileEvents {
   static constexpr uint8_t kOp = 51;
@@ -356,6 +414,13 @@ struct ReadFileEvents {
   std::string id;
   uint64_t after = 0;
   uint32_t wait_ms = 0;
+};
+// For a reader that keeps no position: the events since the last such call. If some were lost, it
+// fails with kExhausted, and the next call carries on.
+struct TakeFileEvents {
+  static constexpr uint8_t kOp = 55;
+  using Reply = FileEvents;
+  std::string id;
 };
 struct StopWatch {
   static constexpr uint8_t kOp = 52;
