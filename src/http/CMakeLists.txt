@@ -1,1 +1,1 @@
-space_library(http ASYNC LINK space_io Boost::url)
+space_library(http ASYNC LINK space_tls Boost::url PkgConfig::zlib)

@@ -1,5 +1,7 @@
 #include "http/exchange.h"
 
+#include <poll.h>
+
 namespace space::http {
 namespace {
 
@@ -13,11 +15,12 @@ Result<T> ExplainTimeout(Result<T> result, Duration patience) {
 }  // namespace
 
 Exchange::Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request,
-                   Duration patience)
+                   Duration patience, Transport transport)
     : stream_(std::move(stream)),
       reader_(reader),
       request_(std::move(request)),
-      patience_(patience) {}
+      patience_(patience),
+      transport_(transport) {}
 
 Async<> Exchange::AskForBody() {
   if (std::exchange(asked_for_body_, true) ||
@@ -33,9 +36,9 @@ Async<std::string> Exchange::ReadBody(size_t limit) {
   co_return ExplainTimeout(co_await reader_->ReadWholeBody(limit, After(patience_)), patience_);
 }
 
-Async<std::string_view> Exchange::ReadBodyPiece() {
+Async<std::string_view> Exchange::ReadBodyPiece(Duration patience) {
   CO_TRY(co_await AskForBody());
-  co_return ExplainTimeout(co_await reader_->ReadBody(After(patience_)), patience_);
+  co_return ExplainTimeout(co_await reader_->ReadBody(After(patience)), patience);
 }
 
 void Exchange::AddHeader(std::string name, std::string value) {
@@ -113,9 +116,9 @@ Async<std::shared_ptr<Stream>> Exchange::SwitchProtocols() {
   co_return stream_;
 }
 
-Task<bool> Exchange::ClientLeft() {
-  const Result<bool> more = co_await reader_->WaitForMessage(After(10ms));
-  co_return more ? !*more : more.error().kind != ErrorKind::kTimeout;
+bool Exchange::ClientHasClosed() const {
+  pollfd socket{.fd = transport_.socket->fd().get(), .events = POLLRDHUP};
+  return socket.fd < 0 || poll(&socket, 1, 0) > 0;
 }
 
 }  // namespace space::http

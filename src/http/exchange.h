@@ -9,11 +9,20 @@
 
 namespace space::http {
 
+// What the server knows about a request's connection.
+struct Transport {
+  SocketStream* socket = nullptr;  // Below any TLS.
+  bool secure = false;
+};
+
 class Exchange {
  public:
   // `patience` is how long the client may take over a whole small body, or pause in a large one.
-  Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request, Duration patience);
+  Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request, Duration patience,
+           Transport transport);
 
+  // It came over TLS.
+  bool secure() const { return transport_.secure; }
   const Head& request() const { return request_; }
   std::optional<std::string_view> Header(std::string_view name) const {
     return FindHeader(request_.headers, name);
@@ -21,7 +30,9 @@ class Exchange {
 
   Async<std::string> ReadBody(size_t limit);
   // Valid until the next call. Empty at the end of the body.
-  Async<std::string_view> ReadBodyPiece();
+  Async<std::string_view> ReadBodyPiece() { return ReadBodyPiece(patience_); }
+  // For a body that may pause for longer.
+  Async<std::string_view> ReadBodyPiece(Duration patience);
 
   // For whatever response follows.
   void AddHeader(std::string name, std::string value);
@@ -39,8 +50,8 @@ class Exchange {
   // Answers 101, and gives the bare connection to the handler.
   Async<std::shared_ptr<Stream>> SwitchProtocols();
 
-  // Whether the client has hung up. Not while the request's body is being read or used.
-  Task<bool> ClientLeft();
+  // Whether the client has hung up, or shut its side down. Some of its body may still be unread.
+  bool ClientHasClosed() const;
 
   // While a client has not proved who it is, its connection gives way when they run short.
   void set_anonymous(bool anonymous) { anonymous_ = anonymous; }
@@ -59,6 +70,7 @@ class Exchange {
   RequestReader* reader_;
   Head request_;
   Duration patience_;
+  Transport transport_;
   Fields response_headers_;
   bool asked_for_body_ = false;
   bool anonymous_ = false;

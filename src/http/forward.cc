@@ -5,8 +5,8 @@
 namespace space::http {
 namespace {
 
-// How often a response that has nothing to say checks that its client is still there.
-constexpr Duration kClientCheck = 5s;
+// An upstream may stop its work when the client goes, so it should soon hear of that.
+constexpr Duration kClientCheck = 250ms;
 constexpr Duration kLongestSilence = 1h;
 // For the upstream to take some of the request, or to finish a head that it has begun.
 constexpr Duration kUpstreamPatience = 5min;
@@ -28,7 +28,11 @@ Task<> CopyThenClose(Stream* from, Stream* to) {
 class Relay {
  public:
   Relay(const Executor& executor, Exchange* exchange, Stream* upstream)
-      : exchange_(exchange), upstream_(upstream), reader_(upstream), upload_(executor) {}
+      : exchange_(exchange),
+        upstream_(upstream),
+        reader_(upstream),
+        upload_(executor),
+        watch_(executor) {}
 
   Async<> Run(Head request, HeaderFilter filter) {
     const bool chunked = FindHeader(request.headers, "Transfer-Encoding").has_value();
@@ -49,9 +53,13 @@ class Relay {
     }
 
     if (has_body) upload_.Spawn(Upload(chunked));
+    watch_.Spawn(WatchClient());
     const Result<> outcome = co_await Respond(filter);
+    finished_ = true;
+    finishing_.NotifyAll();
     upstream_->Close();
     co_await upload_.Join();
+    co_await watch_.Join();
     co_return client_failure_ ? *client_failure_ : outcome;
   }
 
@@ -69,19 +77,17 @@ class Relay {
     }
   }
 
-  // Repeats `read` for as long as it times out and somebody waits for the result.
-  template <typename T>
-  Async<T> Patiently(Async<T> (ResponseReader::*read)(Deadline)) {
-    for (const Deadline limit = After(kLongestSilence);;) {
-      Result<T> result = co_await (reader_.*read)(After(kClientCheck));
-      if (result || result.error().kind != ErrorKind::kTimeout || Passed(limit)) co_return result;
-      if (upload_.size() == 0 && co_await exchange_->ClientLeft()) co_return result;
+  // While the client is being read, that finds its end, and only after all that it sent.
+  Task<> WatchClient() {
+    while (!finished_) {
+      if (co_await finishing_.Wait(After(kClientCheck))) continue;
+      if (upload_.size() == 0 && exchange_->ClientHasClosed()) co_return upstream_->Close();
     }
   }
 
   Async<Head> ReadFinalHead() {
     for (int interim = 0; interim <= kMaxInterimResponses; ++interim) {
-      CO_TRY_ASSIGN(const bool answered, co_await Patiently(&ResponseReader::WaitForMessage));
+      CO_TRY_ASSIGN(const bool answered, co_await reader_.WaitForMessage(After(kLongestSilence)));
       if (!answered) co_return MakeError(ErrorKind::kUnavailable, "it closed the connection");
       CO_TRY_ASSIGN(Head head, co_await reader_.ReadHead(After(kUpstreamPatience),
                                                          exchange_->request().method == "HEAD"));
@@ -104,7 +110,8 @@ class Relay {
 
     CO_TRY(co_await exchange_->Begin(head->status, head->content_length));
     while (!reader_.body_done()) {
-      CO_TRY_ASSIGN(const std::string_view piece, co_await Patiently(&ResponseReader::ReadBody));
+      CO_TRY_ASSIGN(const std::string_view piece,
+                    co_await reader_.ReadBody(After(kLongestSilence)));
       CO_TRY(co_await exchange_->Write(piece));
     }
     co_return co_await exchange_->End();
@@ -125,7 +132,10 @@ class Relay {
   ResponseReader reader_;
   bool websocket_ = false;
   std::optional<Error> client_failure_;
+  bool finished_ = false;
+  Condition finishing_;
   TaskGroup upload_;
+  TaskGroup watch_;
 };
 
 }  // namespace

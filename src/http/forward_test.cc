@@ -12,10 +12,10 @@ const std::string kGet = "GET / HTTP/1.1\r\n\r\n";
 const std::string kOk = "HTTP/1.1 200 OK\r\n";
 const std::string kChunked = "Transfer-Encoding: chunked\r\n\r\n";
 
-Async<> ForwardOne(std::shared_ptr<Stream> client, std::shared_ptr<Stream> upstream) {
+Async<> ForwardOne(std::shared_ptr<SocketStream> client, std::shared_ptr<Stream> upstream) {
   RequestReader reader(client.get());
   CO_TRY_ASSIGN(const Head request, co_await reader.ReadHead(kNever));
-  Exchange exchange(client, &reader, request, kLongEnough);
+  Exchange exchange(client, &reader, request, kLongEnough, {client.get()});
   const Result<> outcome =
       co_await Forward(&exchange, request, std::move(upstream),
                        [](Fields& headers) { EraseHeader(headers, "Hidden"); });
@@ -89,6 +89,16 @@ TEST(Forward, ABodyThatIsCutShortDoesNotLookWhole) {
   Proxy proxy;
   proxy.Ask(kGet);
   EXPECT_EQ(proxy.Answer(kOk + kChunked + "1\r\na\r\n"), kOk + kChunked + "1\r\na\r\n");
+  EXPECT_THAT(proxy.Await(proxy.outcome), Fails(kUnavailable));
+}
+
+TEST(Forward, ASilentUpstreamLearnsThatTheClientHasGone) {
+  Proxy proxy;
+  proxy.Ask(kGet);
+  proxy.upstream.Send(kOk + kChunked + "4\r\nping\r\n");
+  proxy.client.ReceiveThrough("ping\r\n");
+  proxy.client.Close();
+  EXPECT_EQ(proxy.upstream.ReceiveToEnd(), "");
   EXPECT_THAT(proxy.Await(proxy.outcome), Fails(kUnavailable));
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "io/socket.h"
+#include "tls/acceptor.h"
 
 namespace space::http {
 namespace {
@@ -18,6 +19,21 @@ Task<> Linger(Stream* stream) {
   }
 }
 
+// No HTTP method starts with the byte that opens a handshake.
+Async<bool> StartsWithTls(SocketStream* stream, Deadline deadline) {
+  constexpr char kHandshakeRecord = 0x16;
+  for (char first = 0;;) {
+    const ssize_t count = recv(stream->fd().get(), &first, 1, MSG_PEEK | MSG_DONTWAIT);
+    if (count >= 0 || errno != EAGAIN) co_return first == kHandshakeRecord;
+    CO_TRY(co_await stream->fd().WaitReadable(deadline));
+  }
+}
+
+bool CameToLoopback(SocketStream* stream) {
+  const std::string host = LocalAddress(stream->fd().get()).value_or(HostPort{}).host;
+  return host.starts_with("127.") || host.starts_with("::ffff:127.") || host == "::1";
+}
+
 }  // namespace
 
 Server::Server(const Executor& executor, Fd listener, Handler* handler, ServerLimits limits)
@@ -26,18 +42,25 @@ Server::Server(const Executor& executor, Fd listener, Handler* handler, ServerLi
       limits_(limits),
       tasks_(executor) {}
 
+void Server::OfferTls(std::shared_ptr<tls::Acceptor> acceptor, bool required) {
+  tls_ = std::move(acceptor);
+  tls_required_ = required;
+}
+
 void Server::Start() { tasks_.Spawn(AcceptAll()); }
 
 Task<> Server::AcceptAll() {
   while (listener_.get() >= 0) {
-    Result<std::unique_ptr<Stream>> stream = co_await Accept(&listener_);
-    if (!stream) {
-      if (listener_.get() >= 0) LogWarning(stream.error().message);
+    Result<Fd> socket = co_await AcceptSocket(&listener_);
+    if (!socket) {
+      if (listener_.get() >= 0) LogWarning(socket.error().message);
       co_await Sleep(100ms);
       continue;
     }
+    auto stream =
+        std::make_shared<SocketStream>(co_await asio::this_coro::executor, std::move(*socket));
     if (MakeRoom())
-      tasks_.Spawn(Converse(connections_.insert(connections_.end(), {std::move(*stream)})));
+      tasks_.Spawn(Attend(connections_.insert(connections_.end(), {std::move(stream)})));
     co_await Yield();
   }
 }
@@ -66,14 +89,33 @@ Async<std::optional<Head>> Server::NextRequest(RequestReader* reader, Duration i
   co_return request;
 }
 
-Task<> Server::Converse(std::list<Connection>::iterator connection) {
-  const std::shared_ptr<Stream> stream = connection->stream;
+Task<> Server::Attend(std::list<Connection>::iterator connection) {
+  const std::shared_ptr<SocketStream> socket = connection->stream;
+  const Deadline deadline = After(limits_.client_timeout);
+  Result<bool> secure = false;
+  if (tls_) secure = co_await StartsWithTls(socket.get(), deadline);
+  if (secure && !*secure) co_await Converse(connection, socket, false);
+  if (secure && *secure) {
+    if (const auto stream = co_await tls_->Accept(socket, deadline)) {
+      co_await Converse(connection, *stream, true);
+      std::ignore = co_await (*stream)->SayGoodbye(2s);
+    }
+  }
+  co_await Linger(socket.get());
+  connections_.erase(connection);
+}
+
+Task<> Server::Converse(std::list<Connection>::iterator connection, std::shared_ptr<Stream> stream,
+                        bool secure) {
+  const Transport transport{connection->stream.get(), secure};
+  const bool exposed = tls_required_ && !secure && !CameToLoopback(transport.socket);
   RequestReader reader(stream.get());
   for (Duration idle_limit = limits_.client_timeout;; idle_limit = kKeepAlive) {
     Result<std::optional<Head>> request = co_await NextRequest(&reader, idle_limit);
     if (request && !*request) break;
+    if (exposed) request = MakeError(ErrorKind::kForbidden, "this server requires TLS: use https");
     Exchange exchange(stream, &reader, request.value_or(std::nullopt).value_or(Head{}),
-                      limits_.client_timeout);
+                      limits_.client_timeout, transport);
     connection->exchange = &exchange;
     if (request) {
       co_await handler_->Handle(&exchange);
@@ -84,8 +126,6 @@ Task<> Server::Converse(std::list<Connection>::iterator connection) {
     connections_.splice(connections_.end(), connections_, connection);
     if (!exchange.reusable()) break;
   }
-  co_await Linger(stream.get());
-  connections_.erase(connection);
 }
 
 }  // namespace space::http

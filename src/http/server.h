@@ -7,6 +7,10 @@
 
 #include "http/exchange.h"
 
+namespace space::tls {
+class Acceptor;
+}
+
 namespace space::http {
 
 class Handler {
@@ -27,24 +31,31 @@ class Server {
  public:
   Server(const Executor& executor, Fd listener, Handler* handler, ServerLimits limits);
 
+  // Takes TLS as well, on the same port: a connection's first byte tells which it speaks. If TLS is
+  // `required`, plain requests are refused unless they came to a loopback address.
+  void OfferTls(std::shared_ptr<tls::Acceptor> acceptor, bool required);
   void Start();
   void StopAccepting() { listener_.Close(); }
 
  private:
   struct Connection {
-    std::shared_ptr<Stream> stream;
+    std::shared_ptr<SocketStream> stream;
     const Exchange* exchange = nullptr;  // Null between requests.
     bool evicted = false;
   };
 
   Task<> AcceptAll();
   bool MakeRoom();
-  Task<> Converse(std::list<Connection>::iterator connection);
+  Task<> Attend(std::list<Connection>::iterator connection);
+  Task<> Converse(std::list<Connection>::iterator connection, std::shared_ptr<Stream> stream,
+                  bool secure);
   Async<std::optional<Head>> NextRequest(RequestReader* reader, Duration idle_limit);
 
   AsyncFd listener_;
   Handler* handler_;
   ServerLimits limits_;
+  std::shared_ptr<tls::Acceptor> tls_;
+  bool tls_required_ = false;
   std::list<Connection> connections_;  // The one whose last request is longest ago first.
   TaskGroup tasks_;
 };

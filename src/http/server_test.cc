@@ -3,6 +3,9 @@
 
 #include "http/client.h"
 #include "support/loop.h"
+#include "support/temp_dir.h"
+#include "tls/acceptor.h"
+#include "tls/trust.h"
 
 namespace space::http {
 namespace {
@@ -89,6 +92,24 @@ TEST_F(ServerTest, KeepsAConnectionUntilAskedToClose) {
               AllOf(StartsWith("HTTP/1.1 200 OK\r\n"), EndsWith("\r\n\r\n</1 >")));
   client.Send("GET /2 HTTP/1.1\r\n\r\nGET /3 HTTP/1.1\r\nConnection: close\r\n\r\n");
   EXPECT_THAT(client.ReceiveToEnd(), AllOf(HasSubstr("</2 >HTTP/1.1 200"), EndsWith("</3 >")));
+}
+
+TEST_F(ServerTest, SpeaksTlsAndPlainHttpOnOnePort) {
+  const TempDir directory;
+  Serve();
+  server_->OfferTls(
+      Must(tls::Acceptor::WithOwnRoot(directory / "key", directory / "root", {"a.test"})), true);
+  EXPECT_THAT(Say("GET /plain HTTP/1.0\r\n\r\n"), EndsWith("</plain >"));
+  EXPECT_THAT(Say("\x16 is no handshake"), testing::Not(HasSubstr("HTTP")));
+
+  const std::unique_ptr<Stream> socket = Do(ConnectTcp(address_, kNever));
+  Input input(socket.get(), 64 * kKiB);
+  tls::TlsStream client(&input);
+  const Fd roots =
+      Must(MakeSealedFile("roots", Must(tls::IndexRoots(Must(ReadFile(directory / "root"))))));
+  Do(client.Connect(Must(tls::MakeClientContext(roots)), "api.a.test", {}, kNever));
+  Do(client.Write("GET /1 HTTP/1.1\r\n\r\nGET /2 HTTP/1.0\r\n\r\n", kLongEnough));
+  EXPECT_THAT(Do(ReadToEnd(&client, kKiB, kNever)), AllOf(HasSubstr("</1 >"), EndsWith("</2 >")));
 }
 
 TEST_F(ServerTest, SendsNoChunksToHttp10AndNoBodyForHead) {

@@ -88,6 +88,12 @@ Async<> TlsStream::Accept(Context context, Identity identity, Deadline deadline)
   co_return co_await Handshake(deadline);
 }
 
+Async<> TlsStream::Accept(Context context, Deadline deadline) {
+  CO_TRY(Start(context));
+  SSL_set_accept_state(ssl_.get());
+  co_return co_await Handshake(deadline);
+}
+
 Async<> TlsStream::Connect(Context context, std::string host, std::vector<std::string> protocols,
                            Deadline deadline) {
   CO_TRY(Start(context));

@@ -23,6 +23,8 @@ class TlsStream final : public Stream {
   explicit TlsStream(Input* below) : below_(below) {}
 
   Async<> Accept(Context context, Identity identity, Deadline deadline);
+  // With the certificate that the context has, or chooses.
+  Async<> Accept(Context context, Deadline deadline);
   // Verifies that the peer's certificate is for `host`. `protocols` are offered by ALPN.
   Async<> Connect(Context context, std::string host, std::vector<std::string> protocols,
                   Deadline deadline);

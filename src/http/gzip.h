@@ -1,0 +1,47 @@
+// The gzip content coding, piece by piece and in bounded memory.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+struct z_stream_s;
+
+namespace space::http {
+
+// Favours speed, since it runs on the event loop.
+class GzipEncoder {
+ public:
+  GzipEncoder();
+
+  // What is ready to send, which may be nothing. Empty data ends the stream.
+  Result<std::string> Encode(std::string_view data);
+
+ private:
+  std::shared_ptr<z_stream_s> stream_;
+};
+
+class GzipDecoder {
+ public:
+  GzipDecoder();
+
+  // Only once Next has run dry. `data` must stay valid until it does again.
+  void Feed(std::string_view data);
+  // At most 256 KiB, valid until the next call. Empty when it needs more input.
+  Result<std::string_view> Next();
+  // Fails unless the input stopped at the end of a member.
+  Result<> Finish() const;
+
+ private:
+  std::shared_ptr<z_stream_s> stream_;
+  std::string piece_;
+  bool at_member_end_ = false;
+};
+
+// Of an Accept-Encoding header. Most clients list gzip among others whatever the content, and are
+// served faster without it. So this is true only if gzip is all that the client takes.
+bool InsistsOnGzip(std::string_view accepted);
+
+}  // namespace space::http

@@ -1,0 +1,149 @@
+#include "tls/acceptor.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+
+#include <algorithm>
+
+#include "base/crypto.h"
+#include "base/files.h"
+
+namespace space::tls {
+namespace {
+
+constexpr size_t kInputBytes = 64 * kKiB;
+constexpr size_t kKeptCertificates = 1024;
+
+int ChooseHttp1(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size,
+                const unsigned char* offered, unsigned offered_size, void* /*unused*/) {
+  static constexpr unsigned char kOurs[] = "\x08http/1.1";
+  const int found = SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, kOurs,
+                                          sizeof(kOurs) - 1, offered, offered_size);
+  return found == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
+// OpenSSL would ask the terminal.
+int NoPassphrase(char* /*out*/, int /*size*/, int /*writing*/, void* /*unused*/) { return -1; }
+
+std::shared_ptr<BIO> Reading(std::string_view text) {
+  return {BIO_new_mem_buf(text.empty() ? "" : text.data(), static_cast<int>(text.size())),
+          BIO_free};
+}
+
+Error Unusable(std::string_view what) { return LibraryError(what).As(ErrorKind::kInvalid); }
+
+Result<> UseChain(SSL_CTX* context, std::string_view pem) {
+  const std::shared_ptr<BIO> in = Reading(pem);
+  const auto next = [&in] {
+    return Certificate(PEM_read_bio_X509(in.get(), nullptr, NoPassphrase, nullptr), X509_free);
+  };
+  const Certificate own = next();
+  if (!own || SSL_CTX_use_certificate(context, own.get()) != 1)
+    return Unusable("reading the TLS certificate");
+  while (const Certificate issuer = next()) {
+    if (SSL_CTX_add1_chain_cert(context, issuer.get()) != 1)
+      return Unusable("using the TLS certificate's chain");
+  }
+  if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
+    return Unusable("reading the TLS certificate's chain");
+  ERR_clear_error();
+  return Ok();
+}
+
+Result<Authority> ReadOrMakeRoot(const std::string& path) {
+  if (!Exists(path)) {
+    TRY_ASSIGN(const Authority root,
+               Authority::MakeRoot("space server root " + ToHex(RandomBytes(4))));
+    TRY(ReplaceFile(path, root.ToPem(), 0600));
+  }
+  TRY_ASSIGN(const std::string pem, ReadFile(path));
+  Result<Authority> root = Authority::FromPem(pem);
+  if (!root) return root.error().In(path);
+  return root;
+}
+
+bool IsHostName(std::string_view name) {
+  return name.size() <= 253 && std::ranges::all_of(Split(name, '.'), [](std::string_view label) {
+           return !label.empty() &&
+                  label.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == label.npos;
+         });
+}
+
+}  // namespace
+
+AcceptedStream::AcceptedStream(std::shared_ptr<Stream> below)
+    : below_(std::move(below)), input_(below_.get(), kInputBytes) {}
+
+Result<std::shared_ptr<Acceptor>> Acceptor::Make() {
+  auto acceptor = std::make_shared<Acceptor>();
+  TRY_ASSIGN(acceptor->context_, MakeServerContext());
+  SSL_CTX_set_alpn_select_cb(acceptor->context_.get(), ChooseHttp1, nullptr);
+  // Most connections are idle most of the time.
+  SSL_CTX_set_mode(acceptor->context_.get(), SSL_MODE_RELEASE_BUFFERS);
+  return acceptor;
+}
+
+Result<std::shared_ptr<Acceptor>> Acceptor::FromPem(std::string_view chain, std::string_view key) {
+  TRY_ASSIGN(std::shared_ptr<Acceptor> acceptor, Make());
+  SSL_CTX* context = acceptor->context_.get();
+  TRY(UseChain(context, chain));
+  const Key parsed(PEM_read_bio_PrivateKey(Reading(key).get(), nullptr, NoPassphrase, nullptr),
+                   EVP_PKEY_free);
+  if (!parsed) return Unusable("reading the TLS key, which must be PEM with no passphrase");
+  if (SSL_CTX_use_PrivateKey(context, parsed.get()) != 1 || SSL_CTX_check_private_key(context) != 1)
+    return Unusable("the TLS key is not that of the first certificate");
+  return acceptor;
+}
+
+Result<std::shared_ptr<Acceptor>> Acceptor::WithOwnRoot(const std::string& key_path,
+                                                        const std::string& certificate_path,
+                                                        std::vector<std::string> domains) {
+  if (domains.empty()) return MakeError(ErrorKind::kInvalid, "TLS needs a domain");
+  TRY_ASSIGN(std::shared_ptr<Acceptor> acceptor, Make());
+  TRY_ASSIGN(acceptor->root_, ReadOrMakeRoot(key_path));
+  TRY_ASSIGN(acceptor->key_, MakeKey());
+  if (const std::string pem = acceptor->root_.CertificatePem();
+      ReadFile(certificate_path).value_or("") != pem) {
+    TRY(ReplaceFile(certificate_path, pem, 0644));
+  }
+  for (const std::string& domain : domains) acceptor->domains_.push_back(ToLower(domain));
+  SSL_CTX_set_cert_cb(
+      acceptor->context_.get(),
+      [](SSL* ssl, void* self) { return static_cast<Acceptor*>(self)->Present(ssl) ? 1 : 0; },
+      acceptor.get());
+  return acceptor;
+}
+
+Result<Certificate> Acceptor::CertificateFor(const std::string& host) {
+  if (issued_.size() >= kKeptCertificates || Now() >= renew_at_) {
+    issued_.clear();
+    renew_at_ = Now() + 24h;
+  }
+  Certificate& certificate = issued_[host];
+  if (!certificate) {
+    TRY_ASSIGN(certificate, root_.Certify(host, key_));
+  }
+  return certificate;
+}
+
+// A client that asks for another name gets the first domain's certificate, and can say what is
+// wrong.
+bool Acceptor::Present(SSL* ssl) {
+  const char* asked = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+  const std::string host = ToLower(asked != nullptr ? asked : "");
+  const bool ours = IsHostName(host) && std::ranges::any_of(domains_, [&](const auto& domain) {
+                      return host == domain || host.ends_with('.' + domain);
+                    });
+  const Result<Certificate> certificate = CertificateFor(ours ? host : domains_.front());
+  return certificate && SSL_use_cert_and_key(ssl, certificate->get(), key_.get(), nullptr, 1) == 1;
+}
+
+Async<std::shared_ptr<AcceptedStream>> Acceptor::Accept(std::shared_ptr<Stream> below,
+                                                        Deadline deadline) {
+  const auto stream = std::make_shared<AcceptedStream>(std::move(below));
+  CO_TRY(co_await stream->tls_.Accept(context_, deadline));
+  co_return stream;
+}
+
+}  // namespace space::tls

@@ -1,0 +1,65 @@
+// The server's side of TLS for the API. It speaks HTTP/1.1 only. Files are touched only while an
+// acceptor is made, so one goes on working in a process that has since been confined.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "tls/stream.h"
+
+namespace space::tls {
+
+// A TlsStream that owns what is below it.
+class AcceptedStream final : public Stream {
+ public:
+  explicit AcceptedStream(std::shared_ptr<Stream> below);
+
+  Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) override {
+    return tls_.ReadSome(buffer, deadline);
+  }
+  Async<> Write(std::string_view data, Duration patience) override {
+    return tls_.Write(data, patience);
+  }
+  Async<> SayGoodbye(Duration patience) { return tls_.SayGoodbye(patience); }
+  void ShutdownWrite() override { tls_.ShutdownWrite(); }
+  void Close() override { tls_.Close(); }
+
+ private:
+  friend class Acceptor;
+
+  std::shared_ptr<Stream> below_;
+  Input input_;
+  TlsStream tls_{&input_};
+};
+
+class Acceptor {
+ public:
+  // `chain` starts with the server's own certificate. The key has no passphrase.
+  static Result<std::shared_ptr<Acceptor>> FromPem(std::string_view chain, std::string_view key);
+  // Issues a certificate for whichever name a client asks for, if that is one of `domains` or under
+  // one: clients take no wildcard for a domain of one label, such as localhost. The root is made if
+  // `key_path` is missing, and what clients must trust is written to `certificate_path`.
+  static Result<std::shared_ptr<Acceptor>> WithOwnRoot(const std::string& key_path,
+                                                       const std::string& certificate_path,
+                                                       std::vector<std::string> domains);
+
+  Acceptor() = default;
+  Acceptor(const Acceptor&) = delete;
+  Acceptor& operator=(const Acceptor&) = delete;
+
+  Async<std::shared_ptr<AcceptedStream>> Accept(std::shared_ptr<Stream> below, Deadline deadline);
+
+ private:
+  static Result<std::shared_ptr<Acceptor>> Make();
+  Result<Certificate> CertificateFor(const std::string& host);
+  bool Present(SSL* ssl);
+
+  Context context_;
+  Authority root_;
+  Key key_;
+  std::vector<std::string> domains_;
+  std::map<std::string, Certificate> issued_;
+  Timestamp renew_at_;
+};
+
+}  // namespace space::tls
