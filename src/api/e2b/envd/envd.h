@@ -28,6 +28,8 @@ class Envd {
   Task<> Serve(http::Exchange* exchange) const;
 
  private:
+  Async<> ServePlain(http::Exchange* exchange, http::Target target) const;
+
   sandbox::Guest guest_;
   Environment identity_;
   Environment env_;

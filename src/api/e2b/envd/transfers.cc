@@ -1,0 +1,207 @@
+#include "api/e2b/envd/transfers.h"
+
+#include "http/gzip.h"
+#include "http/multipart.h"
+#include "sandbox/transfer.h"
+
+namespace space::api::e2b::envd {
+namespace {
+
+// Whatever a file is, a browser must not run it with the API's origin.
+constexpr std::string_view kBytes = "application/octet-stream";
+// About 100,000 files with paths of the usual length.
+constexpr size_t kMaxReplyBytes = 8 * kMiB;
+// Of a form, outside its files.
+constexpr uint64_t kMaxOtherBytes = 64 * kMiB;
+
+// A request's body, with its content coding undone.
+class Body {
+ public:
+  Body(http::Exchange* exchange, bool gzip) : exchange_(exchange) {
+    if (gzip) gzip_.emplace();
+  }
+
+  // Valid until the next call. Empty at the end.
+  Async<std::string_view> Next() {
+    if (!gzip_) co_return co_await exchange_->ReadBodyPiece();
+    // A little input can make much output, with no wait in between.
+    co_await Yield();
+    for (;;) {
+      CO_TRY_ASSIGN(const std::string_view decoded, gzip_->Next());
+      if (!decoded.empty()) co_return decoded;
+      CO_TRY_ASSIGN(const std::string_view piece, co_await exchange_->ReadBodyPiece());
+      if (piece.empty()) break;
+      gzip_->Feed(piece);
+    }
+    CO_TRY(gzip_->Finish());
+    co_return std::string_view();
+  }
+
+ private:
+  http::Exchange* exchange_;
+  std::optional<http::GzipDecoder> gzip_;
+};
+
+class Receiver {
+ public:
+  Receiver(Body* body, sandbox::Guest guest, FileQuery query,
+           std::vector<wire::Attribute> attributes)
+      : body_(body),
+        guest_(std::move(guest)),
+        query_(std::move(query)),
+        attributes_(std::move(attributes)) {}
+
+  Async<> ReceiveBare() {
+    CO_TRY(co_await Open(query_.path));
+    for (;;) {
+      CO_TRY_ASSIGN(const std::string_view piece, co_await body_->Next());
+      if (piece.empty()) co_return co_await Commit();
+      CO_TRY(co_await upload_->Write(piece));
+    }
+  }
+
+  Async<> ReceiveForm(http::MultipartParser parser) {
+    using enum http::MultipartParser::Event::Kind;
+    for (;;) {
+      CO_TRY_ASSIGN(const http::MultipartParser::Event event, parser.Next());
+      if (event.kind == kDone) break;
+      if (event.kind == kNeedsInput) {
+        CO_TRY_ASSIGN(const std::string_view piece, co_await ReadFormPiece());
+        if (piece.empty())
+          co_return MakeError(ErrorKind::kInvalid, "the form ends before its last boundary");
+        parser.Feed(piece);
+      } else if (event.kind == kPartBegins && event.name == "file") {
+        if (!query_.path.empty() && !written_.empty())
+          co_return MakeError(ErrorKind::kInvalid, "with ?path=, a form can hold only one file");
+        CO_TRY(co_await Open(query_.path.empty() ? event.filename : query_.path));
+      } else if (event.kind == kData && upload_) {
+        file_bytes_ += event.data.size();
+        CO_TRY(co_await upload_->Write(event.data));
+      } else if (event.kind == kPartEnds && upload_) {
+        CO_TRY(co_await Commit());
+      }
+    }
+    if (written_.empty())
+      co_return MakeError(ErrorKind::kInvalid, "the form has no part named 'file'");
+    // The connection can be used again only once all of the body is read.
+    for (;;) {
+      CO_TRY_ASSIGN(const std::string_view rest, co_await ReadFormPiece());
+      if (rest.empty()) co_return Ok();
+    }
+  }
+
+  std::string Reply() const { return StrCat('[', written_, ']'); }
+
+ private:
+  Async<std::string_view> ReadFormPiece() {
+    if (form_bytes_ - file_bytes_ > kMaxOtherBytes) {
+      co_return MakeError(ErrorKind::kTooLarge, "the form has more than ", kMaxOtherBytes,
+                          " bytes outside its files");
+    }
+    CO_TRY_ASSIGN(const std::string_view piece, co_await body_->Next());
+    form_bytes_ += piece.size();
+    co_return piece;
+  }
+
+  Async<> Open(std::string path) {
+    CO_TRY(CheckPath(path));
+    if (written_.size() > kMaxReplyBytes)
+      co_return MakeError(ErrorKind::kTooLarge, "too many files for one request, at ", Quote(path));
+    wire::OpenToWrite request{.user = query_.user,
+                              .path = std::move(path),
+                              .parents = true,
+                              .privileged = true,
+                              .attributes = attributes_};
+    CO_TRY_ASSIGN(upload_, co_await sandbox::Upload::Open(guest_, std::move(request)));
+    co_return Ok();
+  }
+
+  Async<> Commit() {
+    CO_TRY(co_await upload_->Commit());
+    if (!written_.empty()) written_ += ',';
+    written_ += ToJson(DescribeUpload(upload_->path(), attributes_));
+    upload_.reset();
+    co_return Ok();
+  }
+
+  Body* body_;
+  sandbox::Guest guest_;
+  FileQuery query_;
+  std::vector<wire::Attribute> attributes_;
+  std::unique_ptr<sandbox::Upload> upload_;
+  std::string written_;  // The items of the reply.
+  uint64_t form_bytes_ = 0;
+  uint64_t file_bytes_ = 0;
+};
+
+Async<> SendContents(http::Exchange* exchange, sandbox::Download* download, int status,
+                     http::ByteRange range, bool compress) {
+  download->Select(range.offset, range.length);
+  // The first chunk comes first, while a failure can still be told as an error.
+  CO_TRY_ASSIGN(std::string chunk, co_await download->Next());
+  std::optional<http::GzipEncoder> gzip;
+  if (compress) {
+    gzip.emplace();
+    exchange->AddHeader("Content-Encoding", "gzip");
+  }
+  CO_TRY(co_await exchange->Begin(status, kBytes,
+                                  compress ? std::nullopt : std::optional(range.length)));
+  for (;;) {
+    const bool last = chunk.empty();
+    if (gzip) {
+      CO_TRY_ASSIGN(chunk, gzip->Encode(chunk));
+    }
+    CO_TRY(co_await exchange->Write(chunk));
+    if (last) co_return co_await exchange->End();
+    CO_TRY_ASSIGN(chunk, co_await download->Next());
+  }
+}
+
+}  // namespace
+
+Async<> SendFile(http::Exchange* exchange, sandbox::Guest guest, FileQuery query) {
+  CO_TRY(CheckPath(query.path));
+  const wire::OpenToRead request{.user = query.user, .path = query.path, .privileged = true};
+  CO_TRY_ASSIGN(const auto download, co_await sandbox::Download::Open(std::move(guest), request));
+  const uint64_t size = download->size();
+  exchange->AddHeader("Accept-Ranges", "bytes");
+  exchange->AddHeader("Vary", "Accept-Encoding");
+  const auto range = http::ParseRange(exchange->Header("Range").value_or(""), size);
+  // There is no validator that an If-Range could match.
+  if (!range || exchange->Header("If-Range")) {
+    const bool compress = http::InsistsOnGzip(exchange->Header("Accept-Encoding").value_or(""));
+    co_return co_await SendContents(exchange, download.get(), 200, {0, size}, compress);
+  }
+  if (range->length == 0) {
+    exchange->AddHeader("Content-Range", StrCat("bytes */", size));
+    co_return MakeError(ErrorKind::kOutOfRange, "the range lies outside the file's ", size,
+                        " bytes");
+  }
+  exchange->AddHeader("Content-Range", StrCat("bytes ", range->offset, '-',
+                                              range->offset + range->length - 1, '/', size));
+  co_return co_await SendContents(exchange, download.get(), 206, *range, false);
+}
+
+Async<> ReceiveFiles(http::Exchange* exchange, sandbox::Guest guest, FileQuery query) {
+  const std::string coding = ToLower(exchange->Header("Content-Encoding").value_or("identity"));
+  if (coding != "gzip" && coding != "identity")
+    co_return MakeError(ErrorKind::kWrongMediaType, "Content-Encoding: must be gzip or identity");
+  CO_TRY_ASSIGN(std::vector<wire::Attribute> attributes, ReadMetadata(exchange->request().headers));
+  Body body(exchange, coding == "gzip");
+  Receiver receiver(&body, std::move(guest), std::move(query), std::move(attributes));
+
+  const std::string_view content_type = exchange->Header("Content-Type").value_or("");
+  if (const std::string type = http::MediaType(content_type); type == kBytes) {
+    CO_TRY(co_await receiver.ReceiveBare());
+  } else if (type == "multipart/form-data") {
+    CO_TRY_ASSIGN(http::MultipartParser parser, http::MultipartParser::For(content_type));
+    CO_TRY(co_await receiver.ReceiveForm(std::move(parser)));
+  } else {
+    co_return MakeError(ErrorKind::kWrongMediaType, "Content-Type: must be multipart/form-data or ",
+                        kBytes);
+  }
+  const std::string reply = receiver.Reply();
+  co_return co_await exchange->Respond(200, "application/json", reply);
+}
+
+}  // namespace space::api::e2b::envd
