@@ -13,7 +13,8 @@ std::optional<std::vector<std::string>> MatchPath(std::string_view pattern,
     std::string_view expected = parts[i];
     std::string_view actual = segments[i];
     if (expected.starts_with('{')) {
-      parameters.emplace_back(actual.substr(0, actual.find(':')));
+      parameters.emplace_back(expected.ends_with("*}") ? actual
+                                                       : actual.substr(0, actual.find(':')));
       if (parameters.back().empty()) return std::nullopt;
       actual.remove_prefix(parameters.back().size());
       expected.remove_prefix(expected.find('}') + 1);

@@ -7,6 +7,8 @@ namespace {
 
 constexpr std::string_view kTokenPrefix = "dpt_";
 constexpr std::string_view kPreviewPrefix = "pvt_";
+constexpr std::string_view kAccessPrefix = "sat_";
+constexpr std::string_view kTrafficPrefix = "stt_";
 constexpr std::string_view kCursorPrefix = "pc1_";
 // A token is 64 hex digits: its expiry, and then its signature.
 constexpr size_t kExpiryDigits = 16;
@@ -42,6 +44,20 @@ Result<> Signer::CheckStreamToken(std::string_view token, std::string_view sessi
 
 std::string Signer::MakePreviewToken(std::string_view grant) const {
   return StrCat(kPreviewPrefix, Sign(kPreviewPrefix, grant, ""));
+}
+
+std::string Signer::MakeAccessToken(std::string_view sandbox) const {
+  return StrCat(kAccessPrefix, sandbox, Sign(kAccessPrefix, sandbox, ""));
+}
+
+std::string Signer::MakeTrafficToken(std::string_view sandbox) const {
+  return StrCat(kTrafficPrefix, sandbox, Sign(kTrafficPrefix, sandbox, ""));
+}
+
+std::string_view Signer::SandboxNamedBy(std::string_view token) {
+  constexpr size_t kAround = kAccessPrefix.size() + kSignatureDigits;
+  if (!token.starts_with(kAccessPrefix) || token.size() < kAround) return "";
+  return token.substr(kAccessPrefix.size(), token.size() - kAround);
 }
 
 std::string Signer::MakeCursor(std::string_view scope, std::string_view position) const {

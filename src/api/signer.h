@@ -18,6 +18,12 @@ class Signer {
 
   std::string MakePreviewToken(std::string_view grant) const;
 
+  // For all that is in one sandbox, and for its ports alone. They last as long as it does.
+  std::string MakeAccessToken(std::string_view sandbox) const;
+  std::string MakeTrafficToken(std::string_view sandbox) const;
+  // Which sandbox an access token says that it is for, or empty. This proves nothing.
+  static std::string_view SandboxNamedBy(std::string_view token);
+
   // A cursor works only for the listing, named by `scope`, that it came from.
   std::string MakeCursor(std::string_view scope, std::string_view position) const;
   Result<std::string> ReadCursor(std::string_view scope, std::string_view cursor) const;

@@ -40,6 +40,12 @@ Keys FixedKeys(Config& config) {
       {"checkpoints.retention", Text(&config.checkpoints.rolling.retention, ParseDuration)},
       {"checkpoints.shortest_interval", Text(&config.checkpoints.shortest_interval, ParseDuration)},
       {"preview.domain", Text(&config.preview_domain, api::preview::ParseDomain)},
+      {"e2b.domain", Text(&config.e2b.domain, api::preview::ParseDomain)},
+      {"e2b.port", Number(&config.e2b.port, 1, UINT16_MAX)},
+      {"tls.certificate", Text(&config.tls.certificate, RequireAbsolute)},
+      {"tls.key", Text(&config.tls.key, RequireAbsolute)},
+      {"tls.required",
+       [&config](const toml::node& node) { return Flag(&config.tls.required.emplace())(node); }},
       {"limits.sandboxes", Number(&config.capacity.sandboxes, 1, 4000)},
       {"limits.memory_mib",
        Number(&config.capacity.memory_mib, kSmallestShape.memory_mib, INT32_MAX)},
@@ -97,6 +103,8 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
     if (applied) applied = CheckEgress(config.egress);
     if (applied) applied = CheckKeySources(config.keys);
     if (applied) applied = CheckCheckpoints(config.checkpoints);
+    if (applied && config.tls.certificate.empty() != config.tls.key.empty())
+      applied = MakeError(ErrorKind::kInvalid, "tls.certificate and tls.key go together");
     if (!applied) return applied.error().In(source);
   } catch (const toml::parse_error& error) {
     return MakeError(ErrorKind::kInvalid, source, ": line ", error.source().begin.line, ": ",

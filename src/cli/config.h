@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "api/e2b/names.h"
 #include "http/server.h"
 #include "io/socket.h"
 #include "sandbox/sandboxes.h"
@@ -16,6 +17,15 @@ struct EgressConfig {
   Duration log_retention = 7 * 24h;
   policy::Profiles profiles;
   egress::SourceMap sources;
+};
+
+struct TlsConfig {
+  // Of the operator's. With neither, the server issues certificates from a root of its own.
+  std::string certificate;
+  std::string key;
+  std::optional<bool> required;
+
+  bool is_required() const { return required.value_or(!certificate.empty()); }
 };
 
 struct Config {
@@ -34,6 +44,8 @@ struct Config {
   sandbox::Capacity capacity;
   http::ServerLimits http;
   std::string preview_domain = "localhost";
+  api::e2b::Site e2b;  // With no port, it has the listener's.
+  TlsConfig tls;
   EgressConfig egress;
   sandbox::CheckpointOptions checkpoints;
   keys::KeySources keys;

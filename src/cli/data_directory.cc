@@ -17,6 +17,7 @@ namespace space::cli {
 namespace {
 
 constexpr std::string_view kLock = "server.lock";
+constexpr std::string_view kDomain = "server.domain";
 constexpr std::string_view kKey = "api-key";
 
 std::string UserDirectory(const char* variable, std::string_view under_home) {
@@ -102,6 +103,15 @@ std::optional<RunningServer> DataDirectory::FindServer() const {
   const std::vector<std::string_view> fields = Split(text, ' ');
   if (fields.size() != 2) return RunningServer{};
   return RunningServer{ParseInt<int>(fields[0]).value_or(0), std::string(fields[1])};
+}
+
+Result<> DataDirectory::AnnounceDomain(std::string_view domain) const {
+  // A server must be able to start on a full disk.
+  return ReadDomain() == domain ? Ok() : ReplaceFile(Path(kDomain), domain, 0600);
+}
+
+std::string DataDirectory::ReadDomain() const {
+  return ReadFile(Path(kDomain), kKiB).value_or("localhost");
 }
 
 Result<std::string> DataDirectory::ReadKey() const {

@@ -1,6 +1,6 @@
 // Where one server keeps everything.
 //
-//   api-key, config.toml, server.lock, server.log   belong to whoever runs `space`
+//   api-key, config.toml, server.*, tls-root.*      belong to whoever runs `space`
 //   state/                                          all that the server itself can see
 #pragma once
 
@@ -36,6 +36,9 @@ class DataDirectory {
   Result<Fd> Lock() const;
   static Result<> Announce(const Fd& lock, const std::string& url);
   std::optional<RunningServer> FindServer() const;
+  // What the server's E2B clients take for their domain. It is announced before the URL is.
+  Result<> AnnounceDomain(std::string_view domain) const;
+  std::string ReadDomain() const;
 
   Result<std::string> ReadKey() const;
   Result<std::string> ReadOrMakeKey() const;

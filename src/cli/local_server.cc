@@ -8,6 +8,7 @@
 #include <csignal>
 #include <thread>
 
+#include "api/e2b/names.h"
 #include "base/files.h"
 #include "base/subprocess.h"
 #include "cli/commands.h"
@@ -110,7 +111,10 @@ Result<int> PrintEnvironment(const Arguments& arguments) {
   if (!url) return NoServer(data);
   TRY_ASSIGN(const std::string key, data.ReadKey());
   const json::object variables = {
-      {"SPACE_API_URL", *url}, {"SPACE_DATA_PLANE_URL", *url}, {"SPACE_API_TOKEN", key}};
+      {"SPACE_API_URL", *url},      {"SPACE_DATA_PLANE_URL", *url},
+      {"SPACE_API_TOKEN", key},     {"E2B_API_KEY", api::e2b::KeyFor(key)},
+      {"E2B_API_URL", *url},        {"E2B_SANDBOX_URL", *url},
+      {"E2B_VOLUME_API_URL", *url}, {"E2B_DOMAIN", data.ReadDomain()}};
   if (arguments.json) {
     PrintJson(variables);
     return 0;

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "api/e2b/front.h"
 #include "api/native/api.h"
 #include "api/preview/front.h"
 #include "base/crypto.h"
@@ -16,9 +17,11 @@
 #include "cli/console.h"
 #include "cli/data_directory.h"
 #include "cli/host.h"
+#include "cli/setup.h"
 #include "launcher/launcher.h"
 #include "store/migrations.h"
 #include "store/sqlite.h"
+#include "tls/acceptor.h"
 #include "vmm/runtimes.h"
 
 namespace space::cli {
@@ -35,7 +38,8 @@ struct Inheritance {
   std::string url;
   std::string api_key;
   RuntimeChoice choice;
-  std::shared_ptr<const vmm::GuestImage> image;
+  sandbox::Templates templates;
+  std::shared_ptr<tls::Acceptor> tls;
   std::string system_roots;
   Fd listener;
   Fd launcher;
@@ -49,14 +53,36 @@ Result<Fd> Listen(const Config& config) {
   return listener ? std::move(listener) : ListenTcp({"127.0.0.1", 0});
 }
 
-Result<std::string> UrlOf(const Fd& listener) {
+Result<std::string> UrlOf(const Fd& listener, bool tls_required) {
   TRY_ASSIGN(HostPort address, LocalAddress(listener.get()));
+  const bool everywhere = address.host == "0.0.0.0" || address.host == "::";
   if (!address.host.starts_with("127.") && address.host != "::1") {
-    LogWarning("listening beyond loopback without TLS: keys cross the network in the clear");
+    if (!tls_required) {
+      LogWarning(
+          "listening beyond loopback without tls.required: keys may cross the network in the "
+          "clear");
+    } else if (!everywhere) {
+      return MakeError(ErrorKind::kInvalid,
+                       "the CLI reaches the server by plain HTTP on loopback, so "
+                       "with tls.required it must listen on 0.0.0.0, [::] or a loopback address");
+    }
   }
   if (address.host == "0.0.0.0") address.host = "127.0.0.1";
   if (address.host == "::") address.host = "::1";
   return "http://" + address.ToString();
+}
+
+// Its root is not the one that guests trust, and no gateway ever holds it.
+Result<std::shared_ptr<tls::Acceptor>> OpenTls(const Config& config, const DataDirectory& data) {
+  if (config.tls.certificate.empty()) {
+    return tls::Acceptor::WithOwnRoot(data.Path("tls-root.key"), data.Path("tls-root.pem"),
+                                      {config.e2b.domain, config.preview_domain});
+  }
+  TRY_ASSIGN(const std::string chain, ReadFile(config.tls.certificate));
+  TRY_ASSIGN(const std::string key, ReadFile(config.tls.key));
+  auto acceptor = tls::Acceptor::FromPem(chain, key);
+  if (!acceptor) return acceptor.error().In("tls.certificate and tls.key");
+  return acceptor;
 }
 
 // A directory that was restored from a backup, or served under another vm.uid_base, changes hands.
@@ -76,7 +102,7 @@ Result<> HandOver(const std::string& directory, uid_t owner) {
   return CheckSystem(chown(directory.c_str(), owner, owner), "handing over ", directory);
 }
 
-Result<> Confine(const std::string& state, uid_t uid_base, const vmm::GuestImage& image) {
+Result<> Confine(const std::string& state, uid_t uid_base, const sandbox::Templates& templates) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
@@ -86,7 +112,7 @@ Result<> Confine(const std::string& state, uid_t uid_base, const vmm::GuestImage
       {state, std::string(kState), launcher::Bind::Access::kWrite}};
   const uid_t uid = geteuid() == 0 ? uid_base : geteuid();
   TRY(geteuid() == 0 ? HandOver(state, uid) : MakeDirectories(state, 0700));
-  sandbox::TemplateFiles::LinkImage(state, image);
+  sandbox::TemplateFiles::LinkImages(state, templates);
   if (const gid_t gid = getegid(); geteuid() != 0) {
     TRY(CheckSystem(unshare(CLONE_NEWUSER), "making a user namespace"));
     TRY(launcher::MapIds({uid, gid}, {uid, gid}));
@@ -150,22 +176,24 @@ Async<> RunServer(Executor executor, Inheritance* from) {
       {config.keys, static_cast<uint32_t>(config.egress.sources.size()), JoinPath(kState, "keys")});
   CO_TRY(co_await data_keys.Open());
   CO_TRY_ASSIGN(const auto chunks, snapshot::OpenDirectoryStore(JoinPath(kState, "chunks")));
-  sandbox::Worker worker(&jails, monitor.get(), from->image, &gateways, chunks.get(),
+  sandbox::Worker worker(&jails, monitor.get(), std::move(from->templates), &gateways, chunks.get(),
                          std::string(kState), config.worker);
-  sandbox::Sandboxes sandboxes(
-      executor, database.get(), &worker, &networks, &data_keys,
-      {config.capacity, from->image->digest, config.substitute_runtime, config.checkpoints});
+  sandbox::Sandboxes sandboxes(executor, database.get(), &worker, &networks, &data_keys,
+                               {config.capacity, config.substitute_runtime, config.checkpoints});
   sandbox::Sessions sessions(database.get(), &sandboxes);
   api::Idempotency idempotency(database.get());
   const api::Signer signer(std::move(signing_key));
   sandbox::Ports ports(database.get(), &sandboxes);
-  const api::preview::Hosts preview_hosts(config.preview_domain, address.port);
+  const api::preview::Hosts preview_hosts(config.preview_domain, address.port,
+                                          config.tls.is_required());
   const api::Services services{&api_keys,    &worker,   &sandboxes,    &sessions,
                                &idempotency, &signer,   &ports,        &preview_hosts,
                                &secrets,     &networks, &network_logs, &data_keys};
   api::native::Api api(services);
-  api::preview::Front front(services, &api);
+  api::e2b::Front e2b(executor, services, config.e2b, &api);
+  api::preview::Front front(services, &e2b);
   http::Server server(executor, std::move(from->listener), &front, config.http);
+  server.OfferTls(from->tls, config.tls.is_required());
 
   Result<> outcome = co_await sandboxes.Recover();
   TaskGroup housekeeping(executor);
@@ -203,13 +231,16 @@ Result<int> Serve(const Arguments& arguments) {
   TRY_ASSIGN(kept.api_key, data.ReadOrMakeKey());
   // Clients that come early wait in the listener's queue.
   TRY_ASSIGN(kept.listener, Listen(kept.config));
-  TRY_ASSIGN(kept.url, UrlOf(kept.listener));
+  TRY_ASSIGN(kept.url, UrlOf(kept.listener, kept.config.tls.is_required()));
+  TRY_ASSIGN(kept.tls, OpenTls(kept.config, data));
+  TRY_ASSIGN(const HostPort address, LocalAddress(kept.listener.get()));
+  if (kept.config.e2b.port == 0) kept.config.e2b.port = address.port;
+  TRY(data.AnnounceDomain(kept.config.e2b.Authority()));
   TRY(DataDirectory::Announce(lock, kept.url));
 
   const image::BaseImage base(CacheDirectory());
   TRY(base.Build(false));
-  TRY_ASSIGN(vmm::GuestImage image, OpenGuestImage(base));
-  kept.image = std::make_shared<const vmm::GuestImage>(std::move(image));
+  TRY_ASSIGN(kept.templates, OpenTemplates(kept.config.worker.default_shape));
   TRY_ASSIGN(kept.choice, ChooseRuntime(kept.config, base, false));
   TRY_ASSIGN(const launcher::JailSettings jail, JailsFor(kept.config, kept.choice.settings));
   kept.system_roots = ReadFile("/etc/ssl/certs/ca-certificates.crt").value_or("");
@@ -220,7 +251,7 @@ Result<int> Serve(const Arguments& arguments) {
   TRY_ASSIGN(launcher::Forked forked, launcher::ForkLauncher(data.Instance(), jail, lock.get()));
   kept.launcher = std::move(forked.socket);
 
-  TRY(Confine(data.Path("state"), kept.config.uid_base, *kept.image));
+  TRY(Confine(data.Path("state"), kept.config.uid_base, kept.templates));
   TRY(RunLoop([&](Executor executor) { return RunServer(std::move(executor), &kept); }));
   return 0;
 }

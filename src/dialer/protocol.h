@@ -10,7 +10,7 @@
 namespace space::dialer {
 
 // Changes with any message here or in gateway/protocol.h, and with any struct inside one.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 // The program can be replaced on disk under a running server, and must not misread a policy.
 inline Result<> CheckVersion(uint32_t version) {

@@ -14,16 +14,24 @@ std::set<std::string> SecretsOf(const NetworkSpec& spec) {
   for (const policy::HeaderRule& rule : spec.policy.header_rules) {
     for (const policy::HeaderBinding& binding : rule.bindings) names.insert(binding.secret);
   }
+  for (const policy::HostHeaders& rule : spec.policy.host_headers) {
+    for (const policy::HeaderValue& value : rule.headers) {
+      for (const policy::HeaderPiece& piece : value.pieces) names.insert(piece.secret);
+    }
+  }
+  names.erase("");
   return names;
 }
 
 // The secret, if it exists and may go wherever `use` says.
 Async<Secret> Covering(Secrets* secrets, OrgId org, std::string name, policy::Scope use,
-                       std::string field) {
+                       std::string field, bool takes_unbound = false) {
   Result<Secret> secret = co_await secrets->Get(std::move(org), name);
   if (!secret && secret.error().kind != ErrorKind::kNotFound) co_return secret;
-  const Result<> covered =
-      secret ? secret->scope.CheckCovers(use) : MakeError(ErrorKind::kNotFound, "does not exist");
+  const Result<> covered = !secret ? MakeError(ErrorKind::kNotFound, "does not exist")
+                           : secret->is_unbound() && !takes_unbound
+                               ? MakeError(ErrorKind::kForbidden, "has no hosts; give it some")
+                               : secret->CheckCovers(use);
   if (covered) co_return secret;
   co_return MakeError(ErrorKind::kSchema, field, ": the secret ", name, ' ',
                       covered.error().message)
@@ -57,11 +65,25 @@ Async<> Networks::Check(OrgId org, NetworkSpec spec) {
       CO_TRY(
           co_await Covering(secrets_, org, binding.secret, {{rule.to}, {binding.header}}, field));
   }
+  for (const policy::HostHeaders& rule : spec.policy.host_headers) {
+    // No secret goes over plain HTTP, so one that is bound to port 443 is enough for the usual
+    // rule.
+    policy::Destination to = rule.to;
+    if (to.ports.empty()) to.ports = {443};
+    for (const policy::HeaderValue& value : rule.headers) {
+      for (const policy::HeaderPiece& piece : value.pieces) {
+        if (piece.secret.empty()) continue;
+        CO_TRY(co_await Covering(secrets_, org, piece.secret, {{to}, {value.header}},
+                                 StrCat("the headers for ", rule.to.ToString()), true));
+      }
+    }
+  }
   co_return Ok();
 }
 
 Async<gateway::Settings> Networks::SettingsFor(OrgId org, NetworkSpec spec) {
-  gateway::Settings settings{{}, spec.placeholders, spec.policy.header_rules};
+  gateway::Settings settings{
+      {}, spec.placeholders, spec.policy.header_rules, {}, spec.policy.host_headers};
   CO_TRY_ASSIGN(settings.policy,
                 policy::Compile(spec.policy, profiles_, !spec.placeholders.empty()));
   for (const std::string& name : SecretsOf(spec)) {

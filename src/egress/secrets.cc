@@ -45,19 +45,21 @@ Async<Secret> Secrets::Put(OrgId org, std::string name, SecretChange change) {
   const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
   CO_TRY_ASSIGN(const std::optional<Secret> earlier, co_await table_.Find(org, name));
   const bool narrows = !change.value && !change.reference;
+  const bool unbound = change.target == SecretChange::Target::kNewUnbound;
+  if (earlier && unbound)
+    co_return MakeError(ErrorKind::kConflict, "there is a secret ", name, " already");
+  if (!earlier && change.target == SecretChange::Target::kExisting) co_return NoSuchSecret(name);
   if (!earlier) {
-    if (narrows || change.scope.hosts.empty()) co_return Lacks(narrows ? "value" : "hosts", name);
+    if (narrows || (change.scope.hosts.empty() && !unbound))
+      co_return Lacks(narrows ? "value" : "hosts", name);
     CO_TRY_ASSIGN(const int64_t count, co_await table_.Count(org));
     if (count >= kMaxSecretsPerOrg)
       co_return MakeError(ErrorKind::kNoSpace, "an organisation has at most ", kMaxSecretsPerOrg,
                           " secrets");
   }
-  Secret secret = earlier.value_or(Secret{.org = org,
-                                          .name = name,
-                                          .scope = {.headers = {"Authorization", "X-API-Key"}},
-                                          .created_at = Now()});
+  Secret secret = earlier.value_or(Secret{.org = org, .name = name, .created_at = Now()});
   if (narrows) {
-    if (const Result<> covered = secret.scope.CheckCovers(change.scope); !covered) {
+    if (const Result<> covered = secret.CheckCovers(change.scope); !covered) {
       co_return MakeError(ErrorKind::kForbidden, "the secret ", name, ' ', covered.error().message,
                           "; to widen it, give its value again");
     }
@@ -69,6 +71,13 @@ Async<Secret> Secrets::Put(OrgId org, std::string name, SecretChange change) {
   }
   if (!change.scope.hosts.empty()) secret.scope.hosts = std::move(change.scope.hosts);
   if (!change.scope.headers.empty()) secret.scope.headers = std::move(change.scope.headers);
+  if (secret.scope.hosts.empty() && secret.is_reference()) {
+    co_return MakeError(ErrorKind::kSchema, "hosts: is required with a source")
+        .With("field", "hosts");
+  }
+  if (!secret.is_unbound() && secret.scope.headers.empty())
+    secret.scope.headers = {"Authorization", "X-API-Key"};
+  if (change.labels) secret.labels = std::move(*change.labels);
   if (change.reference) CO_TRY(co_await SourceOf(secret));
   secret.sealed_value = change.value ? Encrypt(key_, *change.value, ContextOf(secret)) : "";
   secret.version += 1;
@@ -96,7 +105,8 @@ Async<std::optional<gateway::Secret>> Secrets::ForGateway(OrgId org, std::string
   LogIfFailed(value, "leaving a secret out");
   if (!value) co_return std::nullopt;
   // The time, because a count would start again when a name is reused.
-  co_return gateway::Secret{name, ToMicros(secret->updated_at), secret->scope, *value};
+  co_return gateway::Secret{name, ToMicros(secret->updated_at), secret->scope, *value,
+                            secret->is_unbound()};
 }
 
 Async<> Secrets::FetchInto(OrgId org, gateway::SupplySecret* supply) {

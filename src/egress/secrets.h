@@ -11,6 +11,11 @@ struct SecretChange {
   std::optional<std::string> value;
   std::optional<SecretReference> reference;
   policy::Scope scope;  // What is empty stays as it is, or takes its default.
+  std::optional<std::map<std::string, std::string>> labels;
+
+  // kNewUnbound makes one that needs no hosts, and is kConflict if the name is taken.
+  enum class Target : uint8_t { kAny, kNewUnbound, kExisting };
+  Target target = Target::kAny;
 };
 
 class Secrets {

@@ -105,7 +105,8 @@ class Exchange {
   void NoteSecrets(const std::vector<SecretUse>& uses) {
     std::vector<std::string>& names = flow_.decision.secrets;
     for (const SecretUse& use : uses) {
-      if (std::ranges::count(names, use.secret) == 0) names.push_back(use.secret);
+      if (!use.secret.empty() && std::ranges::count(names, use.secret) == 0)
+        names.push_back(use.secret);
     }
   }
 
@@ -267,6 +268,7 @@ class Exchange {
 
   Task<> Explain(Error error, bool last) {
     if (may_retry_) co_return guest_->Abort(Because::kUnprocessed);
+    if (gateway_->policy().resets) co_return guest_->Abort(Because::kBroken);
     const std::string rule = RuleOf(error);
     const std::string place = StrCat(flow_.decision.host, ':', flow_.decision.port);
     const std::string text =

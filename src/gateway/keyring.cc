@@ -51,6 +51,7 @@ Error Unavailable(const std::string& name, std::string_view why) {
 void Keyring::Configure(Settings& settings) {
   placeholders_ = std::move(settings.placeholders);
   rules_ = std::move(settings.header_rules);
+  host_headers_ = std::move(settings.host_headers);
   std::map<std::string, Held> before = std::exchange(held_, {});
   for (Secret& secret : settings.secrets) {
     Held& held = held_[secret.name];
@@ -66,7 +67,15 @@ void Keyring::Configure(Settings& settings) {
   changed_.NotifyAll();
 }
 
+const policy::HostHeaders* Keyring::HeadersFor(const std::string& host, uint16_t port) const {
+  const auto found = std::ranges::find_if(host_headers_, [&](const policy::HostHeaders& rule) {
+    return rule.to.HasName(host) && rule.to.HasPort(port);
+  });
+  return found != host_headers_.end() ? &*found : nullptr;
+}
+
 bool Keyring::MayGo(const SecretUse& use, const std::string& host, uint16_t port) const {
+  if (use.secret.empty()) return true;
   const auto found = held_.find(use.secret);
   if (found == held_.end()) return false;
   const policy::Scope& scope = found->second.secret.scope;
@@ -76,8 +85,12 @@ bool Keyring::MayGo(const SecretUse& use, const std::string& host, uint16_t port
              return binding.secret == use.secret && EqualsIgnoringCase(binding.header, use.header);
            });
   };
+  const policy::HostHeaders* for_host = HeadersFor(host, port);
+  const bool named = use.placeholder.empty() && for_host != nullptr && for_host->Names(use.secret);
+  if (found->second.secret.unbound)
+    return named && (scope.headers.empty() || scope.HasHeader(use.header));
   return policy::AnyHas(scope.hosts, host, port) && scope.HasHeader(use.header) &&
-         (!use.placeholder.empty() || std::ranges::any_of(rules_, binds));
+         (named || !use.placeholder.empty() || std::ranges::any_of(rules_, binds));
 }
 
 Result<std::vector<SecretUse>> Keyring::FindUses(const Head& request, const std::string& host,
@@ -95,6 +108,18 @@ Result<std::vector<SecretUse>> Keyring::FindUses(const Head& request, const std:
       uses.push_back({binding.secret, binding.header, "", binding.prefix, request.method,
                       std::string(request.path())});
       if (!MayGo(uses.back(), host, port)) return Unusable(uses.back());
+    }
+  }
+  if (const policy::HostHeaders* for_host = HeadersFor(host, port)) {
+    for (const policy::HeaderValue& value : for_host->headers) {
+      if (set_by_rule(value.header)) continue;
+      for (const policy::HeaderPiece& piece : value.pieces) {
+        uses.push_back({.secret = piece.secret,
+                        .header = value.header,
+                        .prefix = piece.text,
+                        .continues = &piece != &value.pieces.front()});
+        if (!MayGo(uses.back(), host, port)) return Unusable(uses.back());
+      }
     }
   }
   size_t swaps = 0;
@@ -117,6 +142,7 @@ Result<std::vector<SecretUse>> Keyring::FindUses(const Head& request, const std:
 Async<> Keyring::Obtain(std::vector<SecretUse> uses) {
   const Deadline deadline = After(kFetchPatience);
   for (const SecretUse& use : uses) {
+    if (use.secret.empty()) continue;
     for (std::optional<uint64_t> answers_before;;) {
       const auto found = held_.find(use.secret);
       if (found == held_.end()) co_return Unusable(use);
@@ -142,10 +168,11 @@ Result<> Keyring::Inject(const std::vector<SecretUse>& uses, const std::string& 
                          Head* request) const {
   for (const SecretUse& use : uses) {
     if (!MayGo(use, host, port)) return Unusable(use);
-    const std::string& value = held_.at(use.secret).secret.value;
-    if (value.empty()) return Unavailable(use.secret, "it has just changed");
+    const std::string value = use.secret.empty() ? "" : held_.at(use.secret).secret.value;
+    if (value.empty() && !use.secret.empty()) return Unavailable(use.secret, "it has just changed");
     if (use.placeholder.empty()) {
-      request->Set(use.header, use.prefix + value);
+      request->Set(use.header,
+                   StrCat(use.continues ? request->Get(use.header) : "", use.prefix, value));
       continue;
     }
     for (auto& [header, text] : request->headers) {
@@ -159,7 +186,11 @@ Redactor Keyring::RedactorFor(const std::string& host) const {
   Redactor redactor;
   for (const auto& [name, held] : held_) {
     const auto has_host = [&](const policy::Destination& each) { return each.HasName(host); };
-    if (held.echoes && std::ranges::any_of(held.secret.scope.hosts, has_host))
+    const auto sends_it = [&](const policy::HostHeaders& rule) {
+      return rule.to.HasName(host) && rule.Names(name);
+    };
+    if (held.echoes && (std::ranges::any_of(held.secret.scope.hosts, has_host) ||
+                        std::ranges::any_of(host_headers_, sends_it)))
       redactor.Add(held.echoes);
   }
   return redactor;

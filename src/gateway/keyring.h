@@ -13,13 +13,14 @@ namespace space::gateway {
 
 // One secret in one header of a request.
 struct SecretUse {
-  std::string secret;
+  std::string secret;  // Empty for a piece of host_headers that is only text.
   std::string header;
   std::string placeholder;  // What it replaces. If empty, a rule sets the header.
   std::string prefix;
   // Of the request, if a rule sets the header.
   std::string method;
   std::string path;
+  bool continues = false;  // It follows what the use before it has set.
 
   bool operator==(const SecretUse&) const = default;
 };
@@ -56,9 +57,12 @@ class Keyring {
     uint64_t answers = 0;
   };
 
+  const policy::HostHeaders* HeadersFor(const std::string& host, uint16_t port) const;
+
   Condition* wants_;
   std::vector<policy::Placeholder> placeholders_;
   std::vector<policy::HeaderRule> rules_;
+  std::vector<policy::HostHeaders> host_headers_;
   std::map<std::string, Held> held_;
   std::set<std::string> wanted_;
   Condition changed_;

@@ -50,13 +50,15 @@ struct Secret {
   std::string name;
   int64_t version = 0;
   policy::Scope scope;
-  std::string value;  // Empty if it must be asked for.
+  std::string value;     // Empty if it must be asked for.
+  bool unbound = false;  // It goes wherever host_headers name it, and nowhere else.
 };
 struct Settings {
   policy::Policy policy;
   std::vector<policy::Placeholder> placeholders;
   std::vector<policy::HeaderRule> header_rules;
   std::vector<Secret> secrets;
+  std::vector<policy::HostHeaders> host_headers;
 };
 // The descriptor holds Settings. The reply comes once nothing that they forbid is open.
 struct Configure {

@@ -35,6 +35,20 @@ Result<> Scope::CheckCovers(const Scope& narrower) const {
   return Ok();
 }
 
+bool HostHeaders::Names(std::string_view secret) const {
+  return std::ranges::any_of(headers, [&](const HeaderValue& value) {
+    return std::ranges::count(value.pieces, secret, &HeaderPiece::secret) > 0;
+  });
+}
+
+Result<> CheckHeaderText(std::string_view text) {
+  if (std::ranges::all_of(text,
+                          [](unsigned char c) { return (c >= ' ' && c != 0x7f) || c == '\t'; }))
+    return Ok();
+  return MakeError(ErrorKind::kInvalid,
+                   "a header cannot hold a line break or another control character");
+}
+
 Result<> CheckSecretName(std::string_view name) {
   if (IsWord(name)) return Ok();
   return MakeError(

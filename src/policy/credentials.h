@@ -41,6 +41,24 @@ struct HeaderRule {
   std::vector<HeaderBinding> bindings;
 };
 
+// Text, and then the value of a secret if one is named.
+struct HeaderPiece {
+  std::string text;
+  std::string secret;
+};
+struct HeaderValue {
+  std::string header;
+  std::vector<HeaderPiece> pieces;
+};
+// Sets headers on every request to some hosts. Only the first that has the host applies.
+struct HostHeaders {
+  Destination to;
+  std::vector<HeaderValue> headers;
+
+  bool Names(std::string_view secret) const;
+};
+
+Result<> CheckHeaderText(std::string_view text);
 Result<> CheckSecretName(std::string_view name);
 Result<> CheckSecretValue(std::string_view value);
 // Not one that frames or routes a request.

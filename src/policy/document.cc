@@ -125,6 +125,39 @@ HeaderRule ReadHeaderRule(ObjectReader& fields) {
   return rule;
 }
 
+HostHeaders ReadHostHeaders(ObjectReader& fields) {
+  const std::string host = fields.Text(fields.Need("host"), kMaxTextBytes).value_or("");
+  HostHeaders rule{Take(fields, "host", Destination::ParseHost(host))};
+  for (ObjectReader& each : fields.ObjectList(fields.Need("headers"), kMaxHeadersPerHost)) {
+    HeaderValue& value =
+        rule.headers.emplace_back(HeaderValue{each.Text(each.Need("name"), 256).value_or("")});
+    Take(each, "name", CheckSecretHeader(value.header));
+    for (ObjectReader& part : each.ObjectList(each.Need("value"), kMaxHeaderPieces)) {
+      const HeaderPiece& piece =
+          value.pieces.emplace_back(HeaderPiece{part.Text("text", kMaxHeaderTextBytes).value_or(""),
+                                                part.Text("secret", 256).value_or("")});
+      Take(part, "text", CheckHeaderText(piece.text));
+      if (part.Has("secret")) Take(part, "secret", CheckSecretName(piece.secret));
+    }
+    if (value.pieces.empty()) each.Reject("value", "must not be empty");
+  }
+  return rule;
+}
+
+json::object HostHeadersToJson(const HostHeaders& rule) {
+  json::array headers;
+  for (const HeaderValue& value : rule.headers) {
+    json::array pieces;
+    for (const HeaderPiece& piece : value.pieces) {
+      json::object part = {{"text", piece.text}};
+      if (!piece.secret.empty()) part["secret"] = piece.secret;
+      pieces.push_back(std::move(part));
+    }
+    headers.push_back(json::object{{"name", value.header}, {"value", std::move(pieces)}});
+  }
+  return {{"host", rule.to.ToString()}, {"headers", std::move(headers)}};
+}
+
 template <typename T>
 json::array ToArray(const std::vector<T>& items) {
   return json::array(items.begin(), items.end());
@@ -184,6 +217,10 @@ Document ReadDocument(ObjectReader fields) {
   }
   for (ObjectReader& each : fields.ObjectList("network_credential_rules", kMaxSecrets))
     document.header_rules.push_back(ReadHeaderRule(each));
+  document.allow_first = ReadChoice(egress, "precedence", "allow", "deny").value_or(false);
+  document.resets = ReadChoice(fields, "refusal", "reset", "explain").value_or(false);
+  for (ObjectReader& each : fields.ObjectList("host_headers", kMaxHostHeaders))
+    document.host_headers.push_back(ReadHostHeaders(each));
   return document;
 }
 
@@ -200,6 +237,12 @@ json::object DocumentToJson(const Document& document) {
                        {"network_credential_rules", std::move(rules)}};
   if (document.tls_interception)
     view["tls_interception"] = *document.tls_interception ? "on" : "off";
+  if (document.allow_first) view["egress"].get_object()["precedence"] = "allow";
+  if (document.resets) view["refusal"] = "reset";
+  json::array host_headers;
+  for (const HostHeaders& rule : document.host_headers)
+    host_headers.push_back(HostHeadersToJson(rule));
+  if (!host_headers.empty()) view["host_headers"] = std::move(host_headers);
   return view;
 }
 
@@ -233,19 +276,27 @@ Result<Policy> Compile(const Document& document, const Profiles& profiles, bool 
     }
     sources.emplace_back("profiles." + name, &found->second);
   }
-  Policy policy{.default_allow = document.default_allow, .exemptions = document.exemptions};
+  Policy policy{.default_allow = document.default_allow,
+                .exemptions = document.exemptions,
+                .resets = document.resets};
+  const auto add = [&policy](const std::string& source, const Lists& lists, bool allow) {
+    size_t index = 0;
+    for (const Destination& to : allow ? lists.allow : lists.deny)
+      policy.rules.push_back(
+          {StrCat(source, allow ? ".allow[" : ".deny[", index++, ']'), allow, to});
+  };
   for (const bool allow : {false, true}) {
     for (const auto& [source, lists] : sources) {
-      size_t index = 0;
-      for (const Destination& to : allow ? lists->allow : lists->deny)
-        policy.rules.push_back(
-            {StrCat(source, allow ? ".allow[" : ".deny[", index++, ']'), allow, to});
+      if (allow || !document.allow_first || lists != &document.egress) add(source, *lists, allow);
     }
   }
+  // After the allows, and before a default that denies, they would add nothing.
+  if (document.allow_first && document.default_allow) add("egress", document.egress, false);
+  for (const HostHeaders& rule : document.host_headers) policy.intercepted.push_back(rule.to);
 
   const bool needed = has_placeholders || !document.header_rules.empty() || policy.ReadsRequests();
   if (document.tls_interception == false) {
-    if (!needed) return policy;
+    if (!needed && policy.intercepted.empty()) return policy;
     return MakeError(ErrorKind::kSchema,
                      "tls_interception cannot be off with secrets, methods or a path_prefix")
         .With("field", "network_policy.tls_interception");
@@ -253,6 +304,7 @@ Result<Policy> Compile(const Document& document, const Profiles& profiles, bool 
   const bool names =
       std::ranges::any_of(policy.rules, [](const Rule& rule) { return rule.to.is_name(); });
   policy.interception = needed || names || document.tls_interception ? Interception::kAlways
+                        : document.resets                            ? Interception::kNever
                                                                      : Interception::kToExplain;
   return policy;
 }

@@ -13,6 +13,10 @@ inline constexpr size_t kMaxDestinations = 1000;
 inline constexpr size_t kMaxPorts = 64;
 inline constexpr size_t kMaxMethods = 16;
 inline constexpr size_t kMaxSecrets = 64;
+inline constexpr size_t kMaxHostHeaders = 16;
+inline constexpr size_t kMaxHeadersPerHost = 20;
+inline constexpr size_t kMaxHeaderPieces = 8;
+inline constexpr size_t kMaxHeaderTextBytes = 2048;
 
 struct Lists {
   std::vector<Destination> allow;
@@ -29,6 +33,9 @@ struct Document {
   std::optional<bool> tls_interception;
   std::vector<Destination> exemptions;
   std::vector<HeaderRule> header_rules;
+  bool allow_first = false;
+  bool resets = false;
+  std::vector<HostHeaders> host_headers;
 };
 
 // Problems go to the reader.
@@ -39,7 +46,7 @@ json::object DocumentToJson(const Document& document);
 Scope ReadScope(ObjectReader& fields);
 json::object ScopeToJson(const Scope& scope);
 
-// Puts every deny before every allow.
+// Puts every deny before every allow. With allow_first, the document's own denies come last.
 Result<Policy> Compile(const Document& document, const Profiles& profiles, bool has_placeholders);
 
 }  // namespace space::policy

@@ -105,10 +105,11 @@ Verdict Policy::Decide(const Attempt& attempt) const {
 }
 
 bool Policy::Terminates(const Attempt& asked) const {
-  if (interception == Interception::kNever) return false;
+  const bool listed = AnyHas(intercepted, asked.name, asked.port);
+  if (interception == Interception::kNever && !listed) return false;
   const Verdict verdict = Choose(*this, asked);
   return !IsExempt(AsRouted(asked, verdict)) &&
-         (interception == Interception::kAlways || !verdict.allow);
+         (interception == Interception::kAlways || listed || !verdict.allow);
 }
 
 Verdict Policy::Route(const Attempt& asked) const {

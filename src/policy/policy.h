@@ -51,6 +51,8 @@ struct Policy {
   bool default_allow = false;
   Interception interception = Interception::kNever;
   std::vector<Destination> exemptions;
+  std::vector<Destination> intercepted;  // Names whose TLS is terminated, whatever `interception`.
+  bool resets = false;  // A request that cannot go through gets no response that says why.
 
   bool AllowsAnything() const;
   bool DeniesAddresses() const;

@@ -8,6 +8,7 @@ namespace {
 using enum SandboxState;
 
 constexpr Duration kSettleAgain = 5s;
+constexpr Duration kEndAgain = 1min;
 
 Deadline IdleActionAt(const Entry& entry) {
   const Sandbox& sandbox = entry.sandbox;
@@ -20,17 +21,28 @@ Deadline CheckpointAt(const Entry& entry) {
   return entry.sandbox.state == kRunning && interval > 0ms ? entry.last_saved + interval : kNever;
 }
 
+Deadline EndAt(const Sandbox& sandbox) {
+  const std::optional<Timestamp> end = EndOf(sandbox);
+  return end ? After(ceil<Duration>(*end - Now())) : kNever;
+}
+
+bool HasEnded(const Sandbox& sandbox) {
+  const std::optional<Timestamp> end = EndOf(sandbox);
+  return end && *end <= Now();
+}
+
 }  // namespace
 
 Async<> Driver::Recover() {
+  CO_TRY(co_await checkpoints_->saved_templates().Load());
   CO_TRY_ASSIGN(const std::vector<JobPtr> forks, co_await registry_->Load());
   std::set<VmId> alive;
   for (const auto& [id, entry] : registry_->entries()) {
     if (HasVm(entry->sandbox.state)) alive.insert(entry->sandbox.vm);
   }
-  CO_TRY(co_await worker_->Open(std::move(alive), [registry = registry_] {
-    std::set<std::string> bases;
-    for (const auto& [id, entry] : registry->entries()) bases.insert(entry->sandbox.base);
+  CO_TRY(co_await worker_->Open(std::move(alive), [this] {
+    std::set<std::string> bases = checkpoints_->saved_templates().bases();
+    for (const auto& [id, entry] : registry_->entries()) bases.insert(entry->sandbox.base);
     return bases;
   }));
   for (const auto& [id, entry] : registry_->entries()) {
@@ -96,17 +108,22 @@ Task<> Driver::Drive(EntryPtr entry) {
   VmId watched;
   Deadline settle_at;
   Deadline suspend_again_at;
+  Deadline end_again_at;
   while (sandbox.state != kDeleting) {
     if (HasVm(sandbox.state) && std::exchange(watched, sandbox.vm) != sandbox.vm)
       tasks_.Spawn(WatchVm(entry, sandbox.vm));
     const Deadline unsettled_at =
         entry->unsettled && sandbox.state == kRunning ? settle_at : kNever;
     const Deadline idle_at = std::max(IdleActionAt(*entry), suspend_again_at);
+    const Deadline end_at = std::max(EndAt(sandbox), end_again_at);
     if (Passed(unsettled_at)) {
       co_await transitions_->Settle(entry);
       settle_at = After(kSettleAgain);
     } else if (!entry->jobs.empty()) {
       co_await DoJob(entry, entry->jobs.front());
+    } else if (Passed(end_at)) {
+      co_await EndRun(entry);
+      if (HasEnded(sandbox)) end_again_at = After(kEndAgain);
     } else if (entry->users == 0 && Passed(idle_at)) {
       if (sandbox.spec.idle_action == IdleAction::kDelete) {
         std::ignore = co_await registry_->Insist(entry, {Event::kDeleteRequested});
@@ -118,10 +135,23 @@ Task<> Driver::Drive(EntryPtr entry) {
     } else if (Passed(CheckpointAt(*entry))) {
       Registry::Enqueue(entry.get(), OperationKind::kCheckpoint);
     } else {
-      co_await entry->changed.Wait(std::min({unsettled_at, idle_at, CheckpointAt(*entry)}));
+      co_await entry->changed.Wait(std::min({unsettled_at, end_at, idle_at, CheckpointAt(*entry)}));
     }
   }
   co_await Release(entry);
+}
+
+Task<> Driver::EndRun(EntryPtr entry) {
+  const EndAction action = entry->sandbox.spec.lifetime.action;
+  if (action != EndAction::kDelete) {
+    const JobPtr job = Registry::Enqueue(entry.get(), OperationKind::kSuspend);
+    job->operation.arguments.boot_from_disk = action == EndAction::kShutDown;
+    co_return co_await DoJob(entry, job);
+  }
+  const auto still_due = [&](const Sandbox&) -> Result<> {
+    return HasEnded(entry->sandbox) ? Ok() : NotRunning("has been given more time");
+  };
+  std::ignore = co_await registry_->Insist(entry, {Event::kDeleteRequested, still_due});
 }
 
 Task<> Driver::DoJob(EntryPtr entry, JobPtr job) {

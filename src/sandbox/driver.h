@@ -1,5 +1,6 @@
-// One task for each sandbox, which does its jobs in order, and in between what has fallen due: an
-// idle timeout, a rolling checkpoint. At a delete it releases the sandbox, and ends.
+// One task for each sandbox, which does its jobs in order, and in between what has fallen due: the
+// end of a lifetime, an idle timeout, a rolling checkpoint. At a delete it releases the sandbox,
+// and ends.
 #pragma once
 
 #include "sandbox/transitions.h"
@@ -26,6 +27,7 @@ class Driver {
  private:
   Async<> Adopt(EntryPtr entry);
   Task<> Drive(EntryPtr entry);
+  Task<> EndRun(EntryPtr entry);
   Task<> DoJob(EntryPtr entry, JobPtr job);
   Task<> Release(EntryPtr entry);
   Task<> WatchVm(EntryPtr entry, VmId vm);

@@ -26,6 +26,31 @@ bool HoldsCapacity(SandboxState state) {
   return HasVm(state) || state == SandboxState::kCreating || state == SandboxState::kDeleting;
 }
 
+void NoteRun(SandboxState before, const Operation* operation, Sandbox* next) {
+  const OperationArguments asked =
+      operation != nullptr ? operation->arguments : OperationArguments();
+  if (next->state == SandboxState::kSuspended && operation != nullptr) {
+    if (operation->kind == OperationKind::kSuspend) next->disk_only = asked.boot_from_disk;
+    if (operation->kind == OperationKind::kRollback) next->disk_only = false;
+  }
+  if (next->state != SandboxState::kRunning || before == SandboxState::kRunning) return;
+  next->disk_only = false;
+  const Duration span = next->spec.lifetime.span;
+  if (span == 0ms) return;
+  next->ends_at = next->updated_at + (before == SandboxState::kCreating ? span
+                                      : asked.lifetime > 0ms            ? asked.lifetime
+                                                             : std::max(span, kShortestWake));
+}
+
+std::optional<Timestamp> EndOf(const Sandbox& sandbox) {
+  const Lifetime& lifetime = sandbox.spec.lifetime;
+  if (sandbox.state == SandboxState::kRunning) return sandbox.ends_at;
+  if (sandbox.state != SandboxState::kFailed || lifetime.span == 0ms ||
+      lifetime.action != EndAction::kDelete)
+    return std::nullopt;
+  return sandbox.ends_at.value_or(sandbox.created_at + lifetime.span);
+}
+
 Error NotRunning(const Sandbox& sandbox) {
   const std::string state(kSandboxStates(sandbox.state));
   return MakeError(ErrorKind::kConflict, "the sandbox is not running: its state is ", state,

@@ -37,6 +37,15 @@ inline bool IsAsleep(SandboxState state) {
 // Whether a sandbox in this state counts against the host's capacity.
 bool HoldsCapacity(SandboxState state);
 
+// A sandbox that was woken with no lifetime asked for gets at least this.
+inline constexpr Duration kShortestWake = 5min;
+
+// Starts its lifetime when it starts to run, and notes whether it is to boot the next time. `next`
+// has just left the state `before`, for `operation` if there is one.
+void NoteRun(SandboxState before, const Operation* operation, Sandbox* next);
+// When its lifetime's action is due, if that can happen in its present state.
+std::optional<Timestamp> EndOf(const Sandbox& sandbox);
+
 // Says what state it is in instead, and why.
 Error NotRunning(const Sandbox& sandbox);
 

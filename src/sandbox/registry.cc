@@ -128,6 +128,7 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
   Sandbox& next = change.sandbox.emplace(entry->sandbox);
   next.state = *state;
   next.updated_at = Now();
+  NoteRun(entry->sandbox.state, step.ends ? &step.ends->operation : nullptr, &next);
   if (step.edit) CO_TRY(step.edit(next));
   if (change.policy) next.spec.network.policy = *change.policy;
 

@@ -63,6 +63,9 @@ class Registry {
 
   // Waits until the deadline for it to end.
   Async<std::optional<Operation>> FindOperation(OrgId org, OperationId id, Deadline deadline = {});
+  Async<std::vector<Operation>> History(OrgId org, SandboxId sandbox, size_t limit) {
+    return operations_.Ended(std::move(org), std::move(sandbox), limit);
+  }
   Async<> ForgetOldOperations();
 
  private:

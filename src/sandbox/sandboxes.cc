@@ -74,6 +74,30 @@ Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sa
   co_return borrowed;
 }
 
+// The template stays while the result is held.
+Async<Semaphore::Permit> Sandboxes::StartFromSaved(std::string name, Sandbox* sandbox) {
+  SavedTemplates& templates = checkpoints_.saved_templates();
+  CO_TRY(co_await templates.Get(sandbox->org, name));
+  CO_TRY(co_await keys_->Check(sandbox->org));
+  Semaphore::Permit held = co_await templates.Hold();
+  CO_TRY_ASSIGN(const SavedTemplate from, co_await templates.Get(sandbox->org, name));
+
+  SandboxSpec& spec = sandbox->spec;
+  spec.template_reference = from.template_reference;
+  spec.shape = from.shape;
+  spec.env.insert(from.env.begin(), from.env.end());
+  CO_TRY(CheckEnvironmentSize(spec.env));
+  sandbox->template_digest = from.template_digest;
+  sandbox->base = from.base;
+  sandbox->manifest = from.manifest;
+  sandbox->saved_at = from.created_at;
+  sandbox->epoch = from.epoch + 1;
+  sandbox->forked_from = from.sandbox;
+  sandbox->disk_only = from.disk_only;
+  sandbox->saved_template = from.name;
+  co_return held;
+}
+
 Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creation) {
   CO_TRY_ASSIGN(const auto earlier,
                 co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
@@ -83,13 +107,15 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   Sandbox sandbox{.id = NamedAfter<SandboxId>(request),
                   .org = org,
                   .spec = std::move(creation.spec),
-                  .template_digest = options_.base_digest,
                   .runtime = host.name,
                   .accelerator = std::string(vmm::kAccelerators(host.accelerator)),
                   .created_at = now,
                   .updated_at = now};
   SandboxSpec& spec = sandbox.spec;
-  if (!creation.checkpoint) CO_TRY(CheckTemplate(spec.template_reference, options_.base_digest));
+  if (!creation.checkpoint && creation.saved_template.empty()) {
+    CO_TRY_ASSIGN(const TemplateSpecPtr from, worker_->templates().Find(spec.template_reference));
+    sandbox.template_digest = from->digest;
+  }
   if (creation.runtime)
     CO_TRY(CheckRuntime(*creation.runtime, host.name, options_.substitute_runtime));
   CO_TRY(CheckRolling(spec.rolling));
@@ -98,6 +124,8 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   Semaphore::Permit borrowed;
   if (creation.checkpoint) {
     CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox));
+  } else if (!creation.saved_template.empty()) {
+    CO_TRY_ASSIGN(borrowed, co_await StartFromSaved(creation.saved_template, &sandbox));
   }
   CO_TRY_ASSIGN(std::shared_ptr<void> room, transitions_.Reserve(spec.shape, 1));
   const Operation operation =
@@ -137,6 +165,9 @@ Async<> Sandboxes::CheckSubmission(EntryPtr entry, const Operation* operation) {
     co_return Ok();
   }
   if (sandbox.state == SandboxState::kFailed && !awaits(kRollback)) co_return NotRunning(sandbox);
+  if (arguments.as_template)
+    co_return co_await checkpoints_.saved_templates().CheckRoomFor(sandbox.org,
+                                                                   arguments.checkpoint);
   if (operation->kind == kCheckpoint)
     co_return co_await checkpoints_.CheckRoomFor(sandbox.id, arguments.checkpoint);
   if (operation->kind == kFork) {
@@ -177,6 +208,20 @@ Result<Sandbox> Sandboxes::Get(const OrgId& org, const SandboxId& id) const {
   return entry->sandbox;
 }
 
+std::optional<Sandbox> Sandboxes::Locate(const SandboxId& id) const {
+  const auto found = registry_.entries().find(id);
+  if (found == registry_.entries().end()) return std::nullopt;
+  return found->second->sandbox;
+}
+
+std::vector<SandboxId> Sandboxes::AllIds() const {
+  std::vector<SandboxId> ids;
+  ids.reserve(registry_.entries().size());
+  for (const auto& [id, entry] : registry_.entries()) ids.push_back(id);
+  std::ranges::reverse(ids);
+  return ids;
+}
+
 std::string_view Sandboxes::PhaseOf(const Sandbox& sandbox) const {
   const EntryPtr entry = registry_.Find(sandbox.org, sandbox.id).value_or(nullptr);
   const bool changing = entry && !entry->phase.empty() && sandbox.state != SandboxState::kDeleting;
@@ -185,10 +230,13 @@ std::string_view Sandboxes::PhaseOf(const Sandbox& sandbox) const {
 
 std::optional<Timestamp> Sandboxes::ExpiryOf(const SandboxId& id) const {
   const auto found = registry_.entries().find(id);
-  if (found == registry_.entries().end() ||
-      found->second->sandbox.spec.idle_action != IdleAction::kDelete)
-    return std::nullopt;
-  return Now() + floor<Duration>(found->second->IdleAt() - After(0ms));
+  if (found == registry_.entries().end()) return std::nullopt;
+  const Sandbox& sandbox = found->second->sandbox;
+  const std::optional<Timestamp> end =
+      sandbox.spec.lifetime.action == EndAction::kDelete ? EndOf(sandbox) : std::nullopt;
+  if (sandbox.spec.idle_action != IdleAction::kDelete) return end;
+  const Timestamp idle = Now() + floor<Duration>(found->second->IdleAt() - After(0ms));
+  return std::min(idle, end.value_or(idle));
 }
 
 Async<> Sandboxes::SetIdleTimeout(OrgId org, SandboxId id, Duration timeout) {
@@ -199,6 +247,50 @@ Async<> Sandboxes::SetIdleTimeout(OrgId org, SandboxId id, Duration timeout) {
     return Ok();
   };
   co_return co_await registry_.Commit(entry, {.edit = edit});
+}
+
+Async<> Sandboxes::SetLifetime(OrgId org, SandboxId id, Duration span, bool only_longer) {
+  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindSettled(std::move(org), std::move(id)));
+  const Timestamp end = Now() + span;
+  const auto stays = [&](const Sandbox& sandbox) {
+    return only_longer && sandbox.ends_at.value_or(end) >= end;
+  };
+  if (entry->sandbox.state == SandboxState::kRunning && stays(entry->sandbox)) co_return Ok();
+  const auto edit = [&](Sandbox& next) -> Result<> {
+    if (next.state != SandboxState::kRunning) return NotRunning(next);
+    if (stays(next)) return Ok();
+    next.ends_at = end;
+    if (next.spec.lifetime.span == 0ms) next.spec.lifetime.span = std::max(span, 1ms);
+    return Ok();
+  };
+  co_return co_await registry_.Commit(entry, {.edit = edit});
+}
+
+Async<bool> Sandboxes::KeepRunning(OrgId org, SandboxId id, Duration lifetime,
+                                   bool boot_from_disk) {
+  constexpr int kTries = 3;  // Its lifetime may end, or another client suspend it, at any step.
+  bool woken = false;
+  for (int tries = 0; tries < kTries; ++tries) {
+    CO_TRY_ASSIGN(const EntryPtr entry, co_await FindSettled(org, id));
+    const Sandbox& sandbox = entry->sandbox;
+    if (IsAsleep(sandbox.state)) {
+      if (boot_from_disk && sandbox.state == SandboxState::kPaused)
+        CO_TRY(co_await Submit(org, RequestId::New(), id, OperationKind::kSuspend, {}));
+      const JobPtr job = NewJob(OperationKind::kWake, RequestId::New(), sandbox,
+                                {.boot_from_disk = boot_from_disk, .lifetime = lifetime});
+      CO_TRY(co_await registry_.Commit(entry, {.begins = job}));
+      for (const Deadline deadline = After(kWakePatience); !job->outcome;) {
+        if (!co_await job->ended.Wait(deadline)) co_return StillBusy();
+      }
+      CO_TRY(job->outcome.value_or(Ok()));
+      woken = true;
+    }
+    const Result<> extended = co_await SetLifetime(org, id, lifetime, true);
+    if (IsAsleep(sandbox.state)) continue;
+    CO_TRY(extended);
+    if (std::ranges::none_of(entry->jobs, Disrupts)) co_return woken;
+  }
+  co_return StillBusy();
 }
 
 Async<Operation> Sandboxes::SetRolling(OrgId org, RequestId request, SandboxId id,
@@ -249,6 +341,16 @@ Async<EntryPtr> Sandboxes::FindCreated(OrgId org, SandboxId id) {
   co_return entry;
 }
 
+// Once no operation is left that would change its state.
+Async<EntryPtr> Sandboxes::FindSettled(OrgId org, SandboxId id) {
+  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
+  for (const Deadline deadline = After(kWakePatience);
+       std::ranges::any_of(entry->jobs, Disrupts);) {
+    if (!co_await entry->changed.Wait(deadline)) co_return StillBusy();
+  }
+  co_return entry;
+}
+
 Async<Guest> Sandboxes::OpenQuietly(OrgId org, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(std::move(org), std::move(id)));
   const Sandbox& sandbox = entry->sandbox;
@@ -269,7 +371,8 @@ Async<Guest> Sandboxes::Open(OrgId org, SandboxId id) {
   const Deadline deadline = After(kWakePatience);
   while (sandbox.state != SandboxState::kCreating && sandbox.state != SandboxState::kDeleting) {
     const auto disruption = std::find_if(entry->jobs.rbegin(), entry->jobs.rend(), Disrupts);
-    if (disruption == entry->jobs.rend() && !IsAsleep(sandbox.state)) break;
+    const bool wakes = IsAsleep(sandbox.state) && sandbox.spec.wakes_on_use && !sandbox.disk_only;
+    if (disruption == entry->jobs.rend() && !wakes) break;
     const JobPtr job = disruption != entry->jobs.rend()
                            ? *disruption
                            : Registry::Enqueue(entry.get(), OperationKind::kWake);

@@ -17,7 +17,6 @@ struct CheckpointOptions {
 
 struct SandboxesOptions {
   Capacity capacity;
-  std::string base_digest;
   bool substitute_runtime = false;
   CheckpointOptions checkpoints;
 };
@@ -28,6 +27,7 @@ struct Creation {
   // If set, it starts from there, and the spec's template and shape are left out.
   std::optional<SnapshotId> checkpoint;
   bool boot_from_disk = false;
+  std::string saved_template;  // If set, the same from the one of this name.
 };
 
 class Sandboxes {
@@ -55,9 +55,17 @@ class Sandboxes {
                           OperationArguments arguments);
   // Waits until the deadline for the operation to finish.
   Async<Operation> GetOperation(OrgId org, OperationId id, Deadline deadline);
+  // Those that have ended, the last first. The server's own are not among them.
+  Async<std::vector<Operation>> History(OrgId org, SandboxId id, size_t limit) {
+    return registry_.History(std::move(org), std::move(id), limit);
+  }
   Async<> ForgetOldOperations() { return registry_.ForgetOldOperations(); }
 
   Result<Sandbox> Get(const OrgId& org, const SandboxId& id) const;
+  // In any organisation, for a caller that goes on to check a token of the sandbox's own.
+  std::optional<Sandbox> Locate(const SandboxId& id) const;
+  // Of every organisation, newest first.
+  std::vector<SandboxId> AllIds() const;
   Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query) {
     return registry_.List(std::move(org), std::move(query));
   }
@@ -68,6 +76,8 @@ class Sandboxes {
 
   // None of these wakes it.
   Async<> SetIdleTimeout(OrgId org, SandboxId id, Duration timeout);
+  // Its run ends `span` from now. With `only_longer`, an end that is later or never stays.
+  Async<> SetLifetime(OrgId org, SandboxId id, Duration span, bool only_longer);
   // With none, it stops taking them, and keeps those that it has until their time.
   Async<Operation> SetRolling(OrgId org, RequestId request, SandboxId id,
                               std::optional<Rolling> rolling);
@@ -76,7 +86,10 @@ class Sandboxes {
   Async<Operation> SetPolicy(OrgId org, RequestId request, SandboxId id, policy::Document document,
                              Precondition precondition = nullptr);
 
-  // Waits for the operations that would cut it off, and wakes it. That counts as use.
+  // Has it run for at least `lifetime` more. True if it had to be woken.
+  Async<bool> KeepRunning(OrgId org, SandboxId id, Duration lifetime, bool boot_from_disk);
+
+  // Waits for the operations that would cut it off, and wakes it if it wakes on use, which this is.
   Async<Guest> Open(OrgId org, SandboxId id);
   // Only if it runs, and without counting as use.
   Async<Guest> OpenQuietly(OrgId org, SandboxId id);
@@ -87,9 +100,11 @@ class Sandboxes {
 
  private:
   Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox);
+  Async<Semaphore::Permit> StartFromSaved(std::string name, Sandbox* sandbox);
   Result<> CheckRolling(Rolling rolling) const;
   Async<> CheckSubmission(EntryPtr entry, const Operation* operation);
   Async<EntryPtr> FindCreated(OrgId org, SandboxId id);
+  Async<EntryPtr> FindSettled(OrgId org, SandboxId id);
 
   Worker* worker_;
   egress::Networks* networks_;

@@ -11,6 +11,8 @@ Environment EnvironmentOf(const Sandbox& sandbox) {
   Environment env = sandbox.spec.env;
   for (const policy::Placeholder& each : sandbox.spec.network.placeholders)
     env[each.env] = each.text;
+  // It cannot be stored with the others, because a fork has an id of its own.
+  if (env.contains("E2B_SANDBOX")) std::erase(env["E2B_SANDBOX_ID"] = sandbox.id.uuid(), '-');
   return env;
 }
 
@@ -21,11 +23,13 @@ std::string RollingName() {
   return StrCat(Checkpoints::kRollingPrefix, time, 'Z');
 }
 
-Sandbox ChildOf(const Sandbox& parent, const Metadata& labels) {
+Sandbox ChildOf(const Sandbox& parent, const OperationArguments& arguments) {
   Sandbox child = parent;
   child.id = SandboxId::New();
   child.spec.name.clear();
-  for (const auto& [name, value] : labels) child.spec.metadata[name] = value;
+  for (const auto& [name, value] : arguments.metadata) child.spec.metadata[name] = value;
+  if (arguments.lifetime > 0ms) child.spec.lifetime.span = arguments.lifetime;
+  child.ends_at.reset();
   child.state = kCreating;
   child.vm = {};
   child.failure = child.recovery = "";
@@ -46,7 +50,9 @@ Async<> Transitions::Perform(EntryPtr entry, JobPtr job) {
     case kPause: co_return co_await Pause(entry, job);
     case kSuspend: co_return co_await Suspend(entry, job);
     case kWake: co_return co_await Wake(entry, job);
-    case kCheckpoint: co_return co_await TakeCheckpoint(entry, job);
+    case kCheckpoint:
+      co_return co_await (job->operation.arguments.as_template ? SaveAsTemplate(entry, job)
+                                                               : TakeCheckpoint(entry, job));
     case kFork: co_return co_await Fork(entry, job);
     default:
       co_return MakeError(ErrorKind::kUnsupported, "this release does not know the operation");
@@ -133,7 +139,8 @@ Async<> Transitions::Keep(EntryPtr entry, const Snapshot* snapshot, Step step) {
 // The new VM's commands are frozen until it is stored as the sandbox's, so none ever runs twice.
 Async<> Transitions::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event) {
   const Sandbox& sandbox = entry->sandbox;
-  const bool reboots = job->operation.arguments.boot_from_disk;
+  const bool reboots = job->operation.arguments.boot_from_disk ||
+                       (sandbox.disk_only && job->kind() != OperationKind::kRollback);
   if (reboots) {
     CO_TRY_ASSIGN(from.saved, co_await worker_->archive().Reboot(from.ref));
     from.ref.manifest = from.saved.manifest;
@@ -162,7 +169,8 @@ Async<> Transitions::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event ev
 Async<> Transitions::StartFromTemplate(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   CO_TRY_ASSIGN(const Worker::Started started,
-                co_await worker_->Start(sandbox.id, sandbox.spec.shape, EnvironmentOf(sandbox)));
+                co_await worker_->Start(sandbox.id, sandbox.spec.template_reference,
+                                        sandbox.spec.shape, EnvironmentOf(sandbox)));
   Result<> outcome =
       co_await networks_->Connect(sandbox.org, sandbox.id, started.vm, sandbox.spec.network);
   const auto edit = [&](Sandbox& next) {
@@ -293,6 +301,27 @@ Async<> Transitions::TakeCheckpoint(EntryPtr entry, JobPtr job) {
   co_return rolling ? co_await checkpoints_->Thin(entry) : Ok();
 }
 
+Async<> Transitions::SaveAsTemplate(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  const OperationArguments& arguments = job->operation.arguments;
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
+  const SavedTemplate saved{.id = CheckpointIdOf(job->operation),
+                            .org = sandbox.org,
+                            .sandbox = sandbox.id,
+                            .name = arguments.checkpoint,
+                            .manifest = snapshot.ref.manifest,
+                            .base = sandbox.base,
+                            .template_reference = sandbox.spec.template_reference,
+                            .template_digest = sandbox.template_digest,
+                            .shape = sandbox.spec.shape,
+                            .env = sandbox.spec.env,
+                            .epoch = sandbox.epoch,
+                            .disk_only = arguments.boot_from_disk || sandbox.disk_only,
+                            .created_at = Now()};
+  co_return co_await checkpoints_->saved_templates().Add(
+      saved, Keep(entry, &snapshot, {.ends = job, .more = {.saved_template = saved}}));
+}
+
 Async<> Transitions::Fork(EntryPtr entry, JobPtr job) {
   const Sandbox& parent = entry->sandbox;
   const OperationArguments& arguments = job->operation.arguments;
@@ -307,7 +336,7 @@ Async<> Transitions::Fork(EntryPtr entry, JobPtr job) {
   Operation forked = job->operation;
   Step step;
   for (int64_t i = 0; i < arguments.count; ++i) {
-    Sandbox& child = step.more.created.emplace_back(ChildOf(parent, arguments.metadata));
+    Sandbox& child = step.more.created.emplace_back(ChildOf(parent, arguments));
     child.manifest = snapshot.ref.manifest;
     child.saved_at = snapshot.time;
     forked.children.push_back({child.id});

@@ -37,6 +37,7 @@ class Transitions {
   Async<> Wake(EntryPtr entry, JobPtr job);
   Async<> Rollback(EntryPtr entry, JobPtr job);
   Async<> TakeCheckpoint(EntryPtr entry, JobPtr job);
+  Async<> SaveAsTemplate(EntryPtr entry, JobPtr job);
   Async<> Fork(EntryPtr entry, JobPtr job);
 
   struct Snapshot {

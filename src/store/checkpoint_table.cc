@@ -73,7 +73,8 @@ Async<> CheckpointTable::Remove(std::vector<SnapshotId> ids) {
 Async<std::vector<std::string>> CheckpointTable::Roots(OrgId org) {
   CO_TRY_ASSIGN(const Rows rows,
                 co_await database_->Run("SELECT manifest FROM snapshots WHERE org_id = $1 UNION "
-                                        "SELECT manifest FROM sandboxes "
+                                        "SELECT manifest FROM saved_templates WHERE org_id = $1 "
+                                        "UNION SELECT manifest FROM sandboxes "
                                         "WHERE org_id = $1 AND manifest <> ''",
                                         {org.str()}));
   std::vector<std::string> manifests;

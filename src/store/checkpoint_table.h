@@ -22,7 +22,8 @@ class CheckpointTable {
   Async<int64_t> CountNamed(SandboxId sandbox);
   Async<> Remove(std::vector<SnapshotId> ids);
 
-  // The manifests that the organisation's checkpoints and sandboxes name, all at one instant.
+  // The manifests that the organisation's checkpoints, saved templates and sandboxes name, all at
+  // one instant.
   Async<std::vector<std::string>> Roots(OrgId org);
 
  private:

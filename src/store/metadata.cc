@@ -20,4 +20,16 @@ Metadata MetadataFromJson(const json::object& object) {
   return metadata;
 }
 
+json::object TextsToJson(const Environment& texts) {
+  json::object object;
+  for (const auto& [name, value] : texts) object[name] = value;
+  return object;
+}
+
+Environment TextsFromJson(const json::object& object) {
+  Environment texts;
+  for (const auto& entry : object) texts.emplace(entry.key(), StringAt(object, entry.key()));
+  return texts;
+}
+
 }  // namespace space::store

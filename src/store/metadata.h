@@ -10,4 +10,8 @@ json::object MetadataToJson(const Metadata& metadata);
 // Of what the above made.
 Metadata MetadataFromJson(const json::object& object);
 
+// For an environment, or any other map of texts.
+json::object TextsToJson(const Environment& texts);
+Environment TextsFromJson(const json::object& object);
+
 }  // namespace space::store

@@ -156,10 +156,43 @@ CREATE TABLE idempotency_keys (
 CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires_at)
 )sql";
 
+constexpr Migration kLifetimesAndTemplates = R"sql(
+ALTER TABLE sandboxes ADD COLUMN lifetime_ms BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN ends_at BIGINT;
+ALTER TABLE sandboxes ADD COLUMN disk_only BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN end_action TEXT NOT NULL DEFAULT 'delete';
+ALTER TABLE sandboxes ADD COLUMN wakes_on_use BIGINT NOT NULL DEFAULT 1;
+ALTER TABLE sandboxes ADD COLUMN public_ports BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN host_mask TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN saved_template TEXT NOT NULL DEFAULT '';
+
+ALTER TABLE secrets ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
+
+CREATE INDEX operations_by_sandbox ON operations (sandbox_id);
+
+CREATE TABLE saved_templates (
+  id TEXT PRIMARY KEY,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  sandbox_id TEXT NOT NULL,
+  name TEXT NOT NULL,
+  manifest TEXT NOT NULL,
+  base TEXT NOT NULL,
+  template TEXT NOT NULL,
+  template_digest TEXT NOT NULL,
+  vcpu BIGINT NOT NULL,
+  memory_mib BIGINT NOT NULL,
+  disk_mib BIGINT NOT NULL,
+  env TEXT NOT NULL,
+  epoch BIGINT NOT NULL,
+  disk_only BIGINT NOT NULL,
+  created_at BIGINT NOT NULL,
+  UNIQUE (org_id, name))
+)sql";
+
 }  // namespace
 
 const std::vector<Migration>& Migrations() {
-  static const std::vector<Migration> kAll = {kFirst};
+  static const std::vector<Migration> kAll = {kFirst, kLifetimesAndTemplates};
   return kAll;
 }
 

@@ -17,6 +17,8 @@ std::string DetailsToText(const Operation& operation) {
                  {"stay_suspended", arguments.stay_suspended},
                  {"count", arguments.count},
                  {"metadata", MetadataToJson(arguments.metadata)},
+                 {"lifetime_ms", arguments.lifetime.count()},
+                 {"as_template", arguments.as_template},
                  {"error_code", operation.error_code},
                  {"reached", kSandboxStates(operation.reached)},
                  {"children", std::move(children)}});
@@ -38,9 +40,13 @@ Result<Operation> ReadOperation(const Row& row) {
       .created_at = columns.Time(),
       .completed_at = columns.TimeOrNull()};
   TRY_ASSIGN(const json::object details, ParseJsonObject(columns.Text()));
-  operation.arguments = {StringAt(details, "checkpoint"), BoolAt(details, "boot_from_disk"),
-                         BoolAt(details, "stay_suspended"), IntAt(details, "count"),
-                         MetadataFromJson(ObjectAt(details, "metadata"))};
+  operation.arguments = {StringAt(details, "checkpoint"),
+                         BoolAt(details, "boot_from_disk"),
+                         BoolAt(details, "stay_suspended"),
+                         IntAt(details, "count"),
+                         MetadataFromJson(ObjectAt(details, "metadata")),
+                         Duration(IntAt(details, "lifetime_ms")),
+                         BoolAt(details, "as_template")};
   operation.error_code = StringAt(details, "error_code");
   operation.reached = StateAt(details, "reached");
   for (const json::value& value : ArrayAt(details, "children")) {
@@ -86,6 +92,13 @@ Async<std::optional<Operation>> OperationTable::Find(OrgId org, OperationId id) 
 
 Async<std::vector<Operation>> OperationTable::Unfinished() {
   return Select("completed_at IS NULL ORDER BY created_at, id", {});
+}
+
+Async<std::vector<Operation>> OperationTable::Ended(OrgId org, SandboxId sandbox, size_t limit) {
+  return Select(
+      "org_id = $1 AND sandbox_id = $2 AND completed_at IS NOT NULL "
+      "ORDER BY completed_at DESC LIMIT $3",
+      {org.str(), sandbox.str(), static_cast<int64_t>(limit)});
 }
 
 Async<> OperationTable::Forget(Timestamp completed_before) {

@@ -16,6 +16,8 @@ class OperationTable {
   Async<std::optional<Operation>> Find(OrgId org, OperationId id);
   // Of every organisation, in the order that they were accepted.
   Async<std::vector<Operation>> Unfinished();
+  // Of one sandbox, the last first.
+  Async<std::vector<Operation>> Ended(OrgId org, SandboxId sandbox, size_t limit);
   Async<> Forget(Timestamp completed_before);
 
  private:

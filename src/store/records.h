@@ -172,7 +172,7 @@ struct Child {
 
 // What was asked for. Each kind of operation uses a few of these.
 struct OperationArguments {
-  std::string checkpoint;  // Its name, or for a rollback also its id.
+  std::string checkpoint;       // Its name, or for a rollback also its id.
   bool boot_from_disk = false;  // For a suspend or a saved template, whenever it next starts.
   bool stay_suspended = false;
   int64_t count = 0;

@@ -5,6 +5,7 @@
 #include "store/checkpoint_table.h"
 #include "store/metadata.h"
 #include "store/operation_table.h"
+#include "store/saved_template_table.h"
 
 namespace space::store {
 namespace {
@@ -15,7 +16,9 @@ std::string SelectSandboxes(bool whole) {
                 whole ? "env" : "'{}'",
                 ", metadata, idle_timeout_ms, idle_action, runtime, accelerator, state, vm_id, "
                 "failure, created_at, updated_at, rolling_interval_ms, rolling_retention_ms, base, "
-                "machine, manifest, saved_at, epoch, forked_from, recovery, placeholders, ",
+                "machine, manifest, saved_at, epoch, forked_from, recovery, lifetime_ms, "
+                "end_action, ends_at, disk_only, wakes_on_use, public_ports, host_mask, "
+                "saved_template, placeholders, ",
                 whole ? "network_policy" : "'{}'", " FROM sandboxes");
 }
 
@@ -47,12 +50,6 @@ Result<NetworkSpec> ReadNetwork(Columns& columns) {
   return network;
 }
 
-std::string EnvironmentToText(const Environment& env) {
-  json::object object;
-  for (const auto& [name, value] : env) object[name] = value;
-  return ToJson(std::move(object));
-}
-
 Result<Sandbox> ReadSandbox(const Row& row) {
   Columns columns(row);
   Sandbox sandbox{.id = columns.As<SandboxId>(), .org = columns.As<OrgId>()};
@@ -64,7 +61,7 @@ Result<Sandbox> ReadSandbox(const Row& row) {
     *size = static_cast<uint32_t>(columns.Int());
   }
   TRY_ASSIGN(const json::object env, ParseJsonObject(columns.Text()));
-  for (const auto& entry : env) spec.env.emplace(entry.key(), StringAt(env, entry.key()));
+  spec.env = TextsFromJson(env);
   TRY_ASSIGN(const json::object metadata, ParseJsonObject(columns.Text()));
   spec.metadata = MetadataFromJson(metadata);
   spec.idle_timeout = Duration(columns.Int());
@@ -84,6 +81,13 @@ Result<Sandbox> ReadSandbox(const Row& row) {
   sandbox.epoch = columns.Int();
   sandbox.forked_from = columns.As<SandboxId>();
   sandbox.recovery = columns.Text();
+  spec.lifetime.span = Duration(columns.Int());
+  spec.lifetime.action = kEndActions.Parse(columns.Text()).value_or(EndAction::kSuspend);
+  sandbox.ends_at = columns.TimeOrNull();
+  sandbox.disk_only = columns.Int() != 0;
+  spec.wakes_on_use = columns.Int() != 0;
+  spec.ingress = {columns.Int() != 0, columns.Text()};
+  sandbox.saved_template = columns.Text();
   TRY_ASSIGN(spec.network, ReadNetwork(columns));
   return sandbox;
 }
@@ -115,7 +119,10 @@ std::vector<SqlValue> ChangingColumns(const Sandbox& sandbox) {
           sandbox.manifest,
           TimeOrNull(sandbox.saved_at),
           sandbox.epoch,
-          sandbox.recovery};
+          sandbox.recovery,
+          spec.lifetime.span.count(),
+          TimeOrNull(sandbox.ends_at),
+          int64_t{sandbox.disk_only}};
 }
 
 Statement Update(const Sandbox& sandbox) {
@@ -125,7 +132,8 @@ Statement Update(const Sandbox& sandbox) {
       "UPDATE sandboxes SET state = $2, vm_id = $3, failure = $4, runtime = $5, "
       "accelerator = $6, idle_timeout_ms = $7, updated_at = $8, rolling_interval_ms = $9, "
       "rolling_retention_ms = $10, base = $11, machine = $12, manifest = $13, saved_at = $14, "
-      "epoch = $15, recovery = $16 WHERE id = $1",
+      "epoch = $15, recovery = $16, lifetime_ms = $17, ends_at = $18, disk_only = $19 "
+      "WHERE id = $1",
       ChangingColumns(sandbox)};
 }
 
@@ -136,18 +144,21 @@ void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
   values.insert(
       values.end(),
       {sandbox.org.str(), spec.name, spec.template_reference, sandbox.template_digest,
-       spec.shape.vcpu, spec.shape.memory_mib, spec.shape.disk_mib, EnvironmentToText(spec.env),
+       spec.shape.vcpu, spec.shape.memory_mib, spec.shape.disk_mib, ToJson(TextsToJson(spec.env)),
        ToJson(metadata), std::string(kIdleActions(spec.idle_action)), ToMicros(sandbox.created_at),
        ToJson(policy::DocumentToJson(spec.network.policy)),
-       PlaceholdersToText(spec.network.placeholders), sandbox.forked_from.str()});
+       PlaceholdersToText(spec.network.placeholders), sandbox.forked_from.str(),
+       std::string(kEndActions(spec.lifetime.action)), int64_t{spec.wakes_on_use},
+       int64_t{spec.ingress.is_public}, spec.ingress.host_mask, sandbox.saved_template});
   statements->push_back(
       {"INSERT INTO sandboxes (id, state, vm_id, failure, runtime, accelerator, idle_timeout_ms, "
        "updated_at, rolling_interval_ms, rolling_retention_ms, base, machine, manifest, saved_at, "
-       "epoch, recovery, org_id, name, template, template_digest, vcpu, memory_mib, disk_mib, env, "
-       "metadata, idle_action, created_at, network_policy, placeholders, forked_from) VALUES ($1, "
-       "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, "
-       "$21, "
-       "$22, $23, $24, $25, $26, $27, $28, $29, $30)",
+       "epoch, recovery, lifetime_ms, ends_at, disk_only, org_id, name, template, "
+       "template_digest, vcpu, memory_mib, disk_mib, env, metadata, idle_action, created_at, "
+       "network_policy, placeholders, forked_from, end_action, wakes_on_use, public_ports, "
+       "host_mask, saved_template) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, "
+       "$13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, "
+       "$30, $31, $32, $33, $34, $35, $36, $37, $38)",
        std::move(values)});
   for (const auto& [name, value] : metadata) {
     statements->push_back({"INSERT INTO sandbox_labels VALUES ($1, $2, $3, $4)",
@@ -170,6 +181,7 @@ Async<> SandboxTable::Apply(const Change* change) {
   for (const Sandbox& sandbox : change->created) AddInsert(sandbox, &statements);
   for (const Operation& each : change->operations) statements.push_back(OperationTable::Save(each));
   if (change->checkpoint) statements.push_back(CheckpointTable::Insert(*change->checkpoint));
+  if (change->saved_template) SavedTemplateTable::AddReplace(*change->saved_template, &statements);
   if (!statements.empty()) CO_TRY(co_await database_->Transact(std::move(statements)));
   co_return Ok();
 }
@@ -185,7 +197,7 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
     select.sql += StrCat(sql, '$', select.parameters.size());
   };
   add(" WHERE org_id = ", org.str());
-  if (!query.before.empty()) add(" AND id < ", query.before);
+  if (!query.before.empty()) add(query.reversed ? " AND id > " : " AND id < ", query.before);
   if (query.state) add(" AND state = ", std::string(kSandboxStates(*query.state)));
   for (const LabelFilter& label : query.labels) {
     add(" AND EXISTS (SELECT 1 FROM sandbox_labels l WHERE l.sandbox_id = id AND l.name = ",
@@ -193,7 +205,8 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
     if (label.value) add(" AND l.value = ", *label.value);
     select.sql += ')';
   }
-  add(" ORDER BY id DESC LIMIT ", static_cast<int64_t>(query.limit));
+  add(query.reversed ? " ORDER BY id LIMIT " : " ORDER BY id DESC LIMIT ",
+      static_cast<int64_t>(query.limit));
   return ReadSandboxes(database_->Transact({std::move(select)}));
 }
 

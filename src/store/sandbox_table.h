@@ -19,6 +19,7 @@ struct SandboxQuery {
   std::optional<SandboxState> state;
   std::string before;  // An id, or empty to start at the newest.
   size_t limit = 100;
+  bool reversed = false;  // Oldest first, and those after `before`.
 };
 
 // Stored together or not at all.
@@ -30,6 +31,7 @@ struct Change {
   std::vector<Sandbox> created;
   std::vector<Operation> operations;  // New or changed.
   std::optional<Checkpoint> checkpoint;
+  std::optional<SavedTemplate> saved_template;  // It replaces any other of its name.
 };
 
 class SandboxTable {

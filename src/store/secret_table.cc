@@ -2,13 +2,14 @@
 
 #include "base/crypto.h"
 #include "policy/document.h"
+#include "store/metadata.h"
 
 namespace space::store {
 namespace {
 
 constexpr std::string_view kSelect =
     "SELECT org_id, name, scope, sealed_value, source, source_path, source_field, version, "
-    "created_at, updated_at FROM secrets WHERE org_id = $1 AND ";
+    "created_at, updated_at, labels FROM secrets WHERE org_id = $1 AND ";
 
 Async<std::vector<Secret>> ReadSecrets(Async<Rows> query) {
   CO_TRY_ASSIGN(const Rows rows, co_await std::move(query));
@@ -25,8 +26,18 @@ Async<std::vector<Secret>> ReadSecrets(Async<Rows> query) {
     secret.version = columns.Int();
     secret.created_at = columns.Time();
     secret.updated_at = columns.Time();
+    CO_TRY_ASSIGN(const json::object labels, ParseJsonObject(columns.Text()));
+    secret.labels = TextsFromJson(labels);
   }
   co_return secrets;
+}
+
+// ReadScope refuses an empty list.
+std::string ScopeToText(const policy::Scope& scope) {
+  json::object object = policy::ScopeToJson(scope);
+  if (scope.hosts.empty()) object.erase("hosts");
+  if (scope.headers.empty()) object.erase("headers");
+  return ToJson(std::move(object));
 }
 
 }  // namespace
@@ -34,12 +45,13 @@ Async<std::vector<Secret>> ReadSecrets(Async<Rows> query) {
 Async<> SecretTable::Save(Secret secret) {
   const SecretReference& reference = secret.reference;
   CO_TRY(co_await database_->Run(
-      "INSERT INTO secrets VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) "
+      "INSERT INTO secrets VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) "
       "ON CONFLICT (org_id, name) DO UPDATE SET scope = $3, sealed_value = $4, source = $5, "
-      "source_path = $6, source_field = $7, version = $8, updated_at = $10",
-      {secret.org.str(), secret.name, ToJson(policy::ScopeToJson(secret.scope)),
-       ToBase64(secret.sealed_value), reference.source, reference.path, reference.field,
-       secret.version, ToMicros(secret.created_at), ToMicros(secret.updated_at)}));
+      "source_path = $6, source_field = $7, version = $8, updated_at = $10, labels = $11",
+      {secret.org.str(), secret.name, ScopeToText(secret.scope), ToBase64(secret.sealed_value),
+       reference.source, reference.path, reference.field, secret.version,
+       ToMicros(secret.created_at), ToMicros(secret.updated_at),
+       ToJson(TextsToJson(secret.labels))}));
   co_return Ok();
 }
 

@@ -1,6 +1,7 @@
 // Secrets. A value is here only in encrypted form.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -26,8 +27,17 @@ struct Secret {
   int64_t version = 0;
   Timestamp created_at;
   Timestamp updated_at;
+  std::map<std::string, std::string> labels;
 
   bool is_reference() const { return !reference.source.empty(); }
+  // It has no hosts of its own, and goes only where a policy's host_headers name it.
+  bool is_unbound() const { return scope.hosts.empty() && !is_reference(); }
+  // Says where in `use` its owner has not allowed it.
+  Result<> CheckCovers(policy::Scope use) const {
+    if (is_unbound()) use.hosts.clear();
+    if (is_unbound() && scope.headers.empty()) use.headers.clear();
+    return scope.CheckCovers(use);
+  }
 };
 
 namespace store {

@@ -47,6 +47,15 @@ Error Unsupported(std::string_view what) {
   return MakeError(ErrorKind::kUnsupported, what, " is not supported by this server");
 }
 
+void RejectIfUsed(ObjectReader& fields, std::string_view key) {
+  const json::value* value = fields.Raw(key);
+  if (value == nullptr || *value == json::value(false) ||
+      (value->is_array() && value->get_array().empty()) ||
+      (value->is_object() && value->get_object().empty()))
+    return;
+  fields.Reject(key, Unsupported("this option").message, ErrorKind::kUnsupported);
+}
+
 bool MeansSandboxGone(const Error& error) {
   return std::ranges::any_of(error.details, [](const ErrorDetail& detail) {
     return detail.key == "reason" && detail.value == "sandbox_not_running";

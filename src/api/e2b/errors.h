@@ -1,7 +1,7 @@
 // How the E2B dialect spells errors, outside Connect's RPCs: {"code": STATUS, "message": TEXT}.
 #pragma once
 
-#include "base/json.h"
+#include "base/object_reader.h"
 #include "http/exchange.h"
 
 namespace space::api::e2b {
@@ -13,6 +13,8 @@ Task<> SendError(http::Exchange* exchange, Error error);
 
 // For what E2B has and this server has not.
 Error Unsupported(std::string_view what);
+// For such an option. Null, false, and a list or object with nothing in it ask for nothing.
+void RejectIfUsed(ObjectReader& fields, std::string_view key);
 
 // Whether a call of a guest failed because its sandbox has been killed or paused.
 bool MeansSandboxGone(const Error& error);

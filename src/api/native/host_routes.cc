@@ -29,28 +29,33 @@ Async<Reply> GetHost(Call* call) {
                            {"used", describe(call->services->sandboxes->Used())}}};
 }
 
-json::object DescribeBase(const Services& services) {
-  const std::string& digest = services.sandboxes->options().base_digest;
-  const Shape shape = services.worker->default_shape();
-  const json::object variant = {{"reference", StrCat(sandbox::kBaseTemplate, '@', digest)},
-                                {"content_hash", digest},
+json::object Describe(const Services& services, const sandbox::TemplateSpec& spec) {
+  const json::object variant = {{"reference", StrCat(spec.name, '@', spec.digest)},
+                                {"content_hash", spec.digest},
                                 {"runtime", services.worker->Status().runtime.name},
                                 {"arch", "x86_64"},
-                                {"resources", ShapeToJson(shape)}};
-  return {{"name", sandbox::kBaseTemplate},
-          {"description", "Debian 13 with Python, Node and git"},
+                                {"resources", ShapeToJson(spec.default_shape)}};
+  return {{"name", spec.name},
+          {"description", spec.description},
           {"variants", json::array(1, variant)}};
 }
 
 Async<Reply> ListTemplates(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
-  co_return page.Respond(*call, json::array(1, DescribeBase(*call->services)), std::nullopt);
+  std::vector<sandbox::TemplateSpecPtr> specs = call->services->worker->templates().List();
+  const auto name_of = [](const sandbox::TemplateSpecPtr& spec) { return spec->name; };
+  std::ranges::sort(specs, {}, name_of);
+  std::erase_if(specs, [&](const auto& spec) { return spec->name <= page.after; });
+  co_return page.Respond(
+      *call, std::move(specs),
+      [call](const sandbox::TemplateSpecPtr& spec) { return Describe(*call->services, *spec); },
+      name_of);
 }
 
 Async<Reply> GetTemplate(Call* call) {
-  CO_TRY(sandbox::CheckTemplate(call->parameters.front(),
-                                call->services->sandboxes->options().base_digest));
-  co_return Reply{.body = DescribeBase(*call->services)};
+  CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr spec,
+                call->services->worker->templates().Find(call->parameters.front()));
+  co_return Reply{.body = Describe(*call->services, *spec)};
 }
 
 }  // namespace

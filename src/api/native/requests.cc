@@ -2,60 +2,10 @@
 
 #include <algorithm>
 
-#include "sandbox/limits.h"
+#include "api/request_fields.h"
 
 namespace space::api::native {
 namespace {
-
-constexpr size_t kMaxNameBytes = 128;
-
-bool IsVariableName(std::string_view name) {
-  const auto word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  return !name.empty() && name.size() <= kMaxNameBytes && std::ranges::all_of(name, word) &&
-         std::isdigit(static_cast<unsigned char>(name.front())) == 0;
-}
-
-// `checked` names the field itself.
-void Require(ObjectReader& fields, std::string_view key, const Result<>& checked) {
-  if (!checked) fields.Reject(key, checked.error().message.substr(key.size() + 2));
-}
-
-Environment ReadEnvironment(ObjectReader& parent) {
-  ObjectReader fields = parent.Object("env");
-  Environment env;
-  for (const std::string& name : fields.Keys()) {
-    if (!IsVariableName(name)) {
-      fields.Reject(
-          name, "a name is up to 128 letters, digits and underscores, and starts with no digit");
-    }
-    if (auto value = fields.Text(name, 8 * kKiB)) env[name] = std::move(*value);
-  }
-  Require(parent, "env", sandbox::CheckEnvironmentSize(env));
-  return env;
-}
-
-Metadata ReadMetadata(ObjectReader& parent) {
-  ObjectReader fields = parent.Object("metadata");
-  Metadata metadata;
-  for (const std::string& name : fields.Keys()) {
-    if (name.empty() || name.size() > kMaxNameBytes || name.find('\0') != std::string::npos) {
-      fields.Reject(name, "a name is 1 to 128 bytes, with no NUL");
-    }
-    const json::value* value = fields.Raw(name);
-    if (value == nullptr) continue;
-    if (value->is_bool()) {
-      metadata[name] = value->get_bool();
-    } else if (value->is_int64()) {
-      metadata[name] = value->get_int64();
-    } else if (value->is_string()) {
-      metadata[name] = fields.Text(name, kKiB).value_or("");
-    } else {
-      fields.Reject(name, "must be a string, a 64-bit integer or a boolean");
-    }
-  }
-  Require(parent, "metadata", sandbox::CheckMetadataSize(metadata));
-  return metadata;
-}
 
 Shape ReadShape(ObjectReader fields, Shape shape) {
   shape.vcpu = fields.Int("vcpu", kSmallestShape.vcpu, kLargestShape.vcpu).value_or(shape.vcpu);

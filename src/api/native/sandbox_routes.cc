@@ -61,9 +61,10 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
 
 Async<Reply> CreateSandbox(Call* call) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
+  const Shape shape =
+      call->services->worker->templates().DefaultShapeOf(StringAt(call->body, "template"));
   CO_TRY_ASSIGN(sandbox::Creation creation,
-                ParseCreate(call->body, call->services->worker->default_shape(),
-                            sandboxes->options().checkpoints.rolling));
+                ParseCreate(call->body, shape, sandboxes->options().checkpoints.rolling));
   co_return co_await Accepted(call,
                               sandboxes->Create(call->org, call->request, std::move(creation)));
 }

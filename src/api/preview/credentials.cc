@@ -44,7 +44,7 @@ std::string TakeFromQuery(std::string& target) {
 // By their shape, so that another port's token and a revoked key stay out as well.
 bool HoldsKeyOrToken(std::string_view text) {
   constexpr size_t kFewestDigits = 48;
-  for (const std::string_view prefix : {"spk_", "pvt_"}) {
+  for (const std::string_view prefix : {"spk_", "pvt_", "e2b_", "sat_", "stt_"}) {
     for (size_t at = text.find(prefix); at != std::string_view::npos; at = text.find(prefix, at)) {
       at += prefix.size();
       const size_t end = std::min(text.find_first_not_of("0123456789abcdef", at), text.size());

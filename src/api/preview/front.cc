@@ -56,7 +56,7 @@ Async<> SwapTokenForCookie(http::Exchange* exchange, std::string target, std::st
   // Browsers take a path that starts with two slashes, of either kind, for another host.
   const std::string location =
       '/' + target.substr(std::min(target.find_first_not_of("/\\"), target.size()));
-  const bool secure = exchange->Header("X-Forwarded-Proto") == "https";
+  const bool secure = exchange->secure() || exchange->Header("X-Forwarded-Proto") == "https";
   exchange->AddHeader("Set-Cookie", StrCat(kCookie, '=', token, "; Path=/; HttpOnly; SameSite=Lax",
                                            secure ? "; Secure" : ""));
   exchange->AddHeader("Cache-Control", "no-store");

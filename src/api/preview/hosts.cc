@@ -37,8 +37,8 @@ Result<std::string> ParseDomain(std::string_view text) {
 }
 
 std::string Hosts::Url(const Address& address) const {
-  return StrCat("http://", address.port, '-', address.sandbox.uuid(), '.', domain_, ':', api_port_,
-                '/');
+  return StrCat(https_ ? "https://" : "http://", address.port, '-', address.sandbox.uuid(), '.',
+                domain_, ':', api_port_, '/');
 }
 
 std::optional<Address> Hosts::Match(std::string_view host) const {

@@ -19,7 +19,8 @@ struct Address {
 
 class Hosts {
  public:
-  Hosts(std::string domain, uint16_t api_port) : domain_(std::move(domain)), api_port_(api_port) {}
+  Hosts(std::string domain, uint16_t api_port, bool https = false)
+      : domain_(std::move(domain)), api_port_(api_port), https_(https) {}
 
   // It ends with a slash.
   std::string Url(const Address& address) const;
@@ -29,6 +30,7 @@ class Hosts {
  private:
   std::string domain_;
   uint16_t api_port_;
+  bool https_;
 };
 
 }  // namespace space::api::preview

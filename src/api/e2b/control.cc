@@ -1,0 +1,147 @@
+#include "api/e2b/control.h"
+
+#include <algorithm>
+
+#include "api/path_pattern.h"
+#include "base/log.h"
+
+namespace space::api::e2b {
+namespace {
+
+constexpr size_t kBodyLimit = kMiB;
+
+// Of E2B's routes that one of ours would take for its own.
+bool IsLookalike(const std::vector<std::string>& segments) {
+  const std::string path = Join(segments, "/");
+  return path == "templates/tags" || path == "sandboxes/metrics";
+}
+
+// A 404 would read as "there is no such thing", on which clients carry on.
+Error Unrouted(const http::Head& request, const std::vector<std::string>& segments) {
+  const auto has = [&](std::string_view word) { return std::ranges::count(segments, word) > 0; };
+  const std::string route = Quote(StrCat(request.method, " /", Join(segments, "/")));
+  if (has("volumes") || has("volumecontent")) return Unsupported(route + ", for volumes,");
+  if (has("templates")) return Unsupported(route + ", for building or managing templates,");
+  return Unsupported(route);
+}
+
+// A filter that is not understood must not quietly select everything.
+Result<> CheckInputs(const Route& route, const Call& call) {
+  const auto has_nul = [](const std::string& text) { return text.find('\0') != std::string::npos; };
+  for (const auto& [name, value] : call.query) {
+    if (std::ranges::count(route.query, name) == 0)
+      return MakeError(ErrorKind::kInvalid, Quote(name), " is not a known query parameter");
+    if (has_nul(value)) return MakeError(ErrorKind::kInvalid, name, ": must not contain a NUL");
+  }
+  if (std::ranges::none_of(call.parameters, has_nul)) return Ok();
+  return MakeError(ErrorKind::kInvalid, "the path must not contain a NUL");
+}
+
+std::string_view OfferedKey(const http::Exchange& exchange) {
+  constexpr std::string_view kScheme = "bearer ";
+  if (const auto key = exchange.Header("X-API-Key"); key && !key->empty()) return *key;
+  const std::string_view header = exchange.Header("Authorization").value_or("");
+  if (!EqualsIgnoringCase(header.substr(0, kScheme.size()), kScheme)) return "";
+  return Trim(header.substr(kScheme.size()));
+}
+
+}  // namespace
+
+Control::Control(const Executor& executor, const Services* services, const Site* site)
+    : services_(services), site_(site), samples_(executor, services->sandboxes) {
+  for (const auto& group :
+       {SandboxRoutes(), LifecycleRoutes(), MonitorRoutes(), TemplateRoutes(), SecretRoutes()})
+    routes_.insert(routes_.end(), group.begin(), group.end());
+}
+
+Task<> Control::Handle(http::Exchange* exchange) {
+  exchange->set_anonymous(true);
+  Call call{.services = services_, .site = site_, .samples = &samples_, .exchange = exchange};
+  Result<http::Target> target = http::Target::Parse(exchange->request().target);
+  if (!target) co_return co_await SendError(exchange, target.error());
+  call.query = std::move(target->query);
+  const Route* route = FindRoute(target->segments, &call);
+  if (route == nullptr) {
+    // An answer that comes before the body has been sent is lost on some clients.
+    if (co_await Authenticate(&call)) std::ignore = co_await ReadBody(&call);
+    co_return co_await SendError(exchange, 501,
+                                 Unrouted(exchange->request(), target->segments).message);
+  }
+
+  Result<Reply> reply = co_await Serve(route, &call);
+  if (reply) {
+    const std::string text = reply->status == 204 ? "" : ToJson(std::move(reply->body));
+    std::ignore = co_await exchange->Respond(reply->status, "application/json", text);
+    co_return;
+  }
+  Error& error = reply.error();
+  if (MeansSandboxGone(error)) error.kind = ErrorKind::kNotFound;
+  if (StatusOf(error.kind) == 500)
+    LogWarning(route->method, ' ', route->pattern, ": ", error.message);
+  if (error.kind == ErrorKind::kCapacity) {
+    exchange->AddHeader("Retry-After", "1");
+  } else if (route->creates && !exchange->Header("Idempotency-Key")) {
+    exchange->AddHeader("Should-Retry", "false");
+  }
+  co_await SendError(exchange, error);
+}
+
+const Route* Control::FindRoute(const std::vector<std::string>& segments, Call* call) const {
+  if (IsLookalike(segments)) return nullptr;
+  for (const Route& route : routes_) {
+    if (route.method != call->exchange->request().method) continue;
+    if (auto parameters = MatchPath(route.pattern, segments)) {
+      call->parameters = std::move(*parameters);
+      return &route;
+    }
+  }
+  return nullptr;
+}
+
+Async<> Control::Authenticate(Call* call) {
+  const std::string_view offered = OfferedKey(*call->exchange);
+  if (offered.empty()) {
+    co_return MakeError(ErrorKind::kUnauthorized,
+                        "send an API key as X-API-Key; `space env` prints one as E2B_API_KEY");
+  }
+  for (const std::string& key : NativeKeysFor(offered)) {
+    CO_TRY_ASSIGN(const std::optional<OrgId> org, co_await services_->keys->FindOwner(key));
+    if (!org) continue;
+    call->org = *org;
+    call->exchange->set_anonymous(false);
+    co_return Ok();
+  }
+  co_return MakeError(ErrorKind::kUnauthorized, "the API key is not valid");
+}
+
+Async<> Control::ReadBody(Call* call) {
+  http::Exchange* exchange = call->exchange;
+  if (!exchange->Header("Transfer-Encoding") && exchange->request().content_length.value_or(0) == 0)
+    co_return Ok();
+  const Semaphore::Permit memory = co_await bodies_.Acquire(After(30s));
+  if (!memory) co_return MakeError(ErrorKind::kCapacity, "too many requests at once");
+  CO_TRY_ASSIGN(const std::string text, co_await exchange->ReadBody(kBodyLimit));
+  if (Trim(text).empty() || Trim(text) == "null") co_return Ok();
+  CO_TRY_ASSIGN(call->body, ParseJsonObject(text));
+  co_return Ok();
+}
+
+Async<Reply> Control::Serve(const Route* route, Call* call) {
+  CO_TRY(co_await Authenticate(call));
+  CO_TRY(co_await ReadBody(call));
+  CO_TRY(CheckInputs(*route, *call));
+  const std::optional<std::string_view> key = call->exchange->Header("Idempotency-Key");
+  if (!key || !route->creates) co_return co_await route->handler(call);
+
+  Idempotency* idempotency = services_->idempotency;
+  CO_TRY_ASSIGN(const Idempotency::Attempt attempt,
+                co_await idempotency->Begin(call->org, StrCat(route->method, ' ', route->pattern),
+                                            std::string(*key),
+                                            Fingerprint(Join(call->parameters, "/"), call->body)));
+  call->request = attempt.claim.request;
+  Result<Reply> reply = co_await route->handler(call);
+  if (!reply) co_await idempotency->Failed(&attempt, reply.error());
+  co_return reply;
+}
+
+}  // namespace space::api::e2b

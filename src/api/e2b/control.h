@@ -1,0 +1,29 @@
+// E2B's control plane: authenticates, finds the route, reads the body, and spells the result.
+#pragma once
+
+#include "api/e2b/route.h"
+#include "api/e2b/samples.h"
+
+namespace space::api::e2b {
+
+class Control {
+ public:
+  Control(const Executor& executor, const Services* services, const Site* site);
+
+  Task<> Handle(http::Exchange* exchange);
+
+ private:
+  // Null if there is none.
+  const Route* FindRoute(const std::vector<std::string>& segments, Call* call) const;
+  Async<> Authenticate(Call* call);
+  Async<> ReadBody(Call* call);
+  Async<Reply> Serve(const Route* route, Call* call);
+
+  const Services* services_;
+  const Site* site_;
+  Samples samples_;
+  std::vector<Route> routes_;
+  Semaphore bodies_{64};  // Bounds the memory that they take together.
+};
+
+}  // namespace space::api::e2b

@@ -1,0 +1,163 @@
+#include "api/e2b/front.h"
+
+#include <algorithm>
+
+#include "api/e2b/dispatch.h"
+#include "api/e2b/envd/envd.h"
+#include "api/e2b/network.h"
+#include "api/e2b/views.h"
+#include "api/preview/credentials.h"
+#include "base/crypto.h"
+#include "base/log.h"
+#include "http/forward.h"
+
+namespace space::api::e2b {
+namespace {
+
+constexpr std::string_view kPortNotOpen = "The sandbox is running but port is not open";
+
+Error Gone() { return sandbox::NotRunning("was not found"); }
+
+bool HasReason(const Error& error, std::string_view reason) {
+  return std::ranges::any_of(error.details, [&](const ErrorDetail& detail) {
+    return detail.key == "reason" && detail.value == reason;
+  });
+}
+
+// What stands between a client and a guest answers 502 for whatever it cannot reach.
+Task<> SendFailure(http::Exchange* exchange, Addressee to, Error error) {
+  const bool gone = MeansSandboxGone(error) || error.kind == ErrorKind::kNotFound;
+  if (error.kind == ErrorKind::kInternal)
+    LogWarning("a request for ", Quote(to.sandbox), ": ", error.message);
+  exchange->AddHeader("Cache-Control", "no-store");
+  if (!gone && error.kind != ErrorKind::kGuest) co_return co_await SendError(exchange, error);
+  json::object body = ErrorBody(502, gone                                     ? kSandboxNotFound
+                                     : HasReason(error, "port_not_listening") ? kPortNotOpen
+                                                                              : error.message);
+  body["sandboxId"] = to.sandbox;
+  if (!gone) body["port"] = to.port;
+  const std::string text = ToJson(std::move(body));
+  std::ignore = co_await exchange->Respond(502, "application/json", text);
+}
+
+// As the guest is to see it, without any of our credentials.
+Result<http::Head> RequestForGuest(const http::Exchange& exchange, const Ingress& ingress,
+                                   uint16_t port) {
+  http::Head request = exchange.request();
+  const auto is_host = [](const auto& field) { return EqualsIgnoringCase(field.first, "Host"); };
+  if (std::ranges::count_if(request.headers, is_host) != 1 || !request.target.starts_with('/') ||
+      request.method == "CONNECT")
+    return MakeError(ErrorKind::kInvalid, "a port takes requests for a path, with one Host header");
+  std::ignore = preview::TakeCredentials(request);
+  for (const std::string_view name : {kIdHeader, kPortHeader, kTrafficHeader})
+    http::EraseHeader(request.headers, name);
+  const auto set = [&request](std::string name, std::string value) {
+    http::EraseHeader(request.headers, name);
+    request.headers.emplace_back(std::move(name), std::move(value));
+  };
+  if (exchange.secure()) set("X-Forwarded-Proto", "https");
+  if (!ingress.host_mask.empty()) {
+    set("X-Forwarded-Host", std::string(exchange.Header("Host").value_or("")));
+    set("Host", ExpandHostMask(ingress.host_mask, port));
+  }
+  return request;
+}
+
+}  // namespace
+
+Task<> Front::Handle(http::Exchange* exchange) {
+  const Addressee to = Dispatch(exchange->request(), site_.domain);
+  if (to.plane == Addressee::Plane::kNone) co_return co_await others_->Handle(exchange);
+  if (to.plane == Addressee::Plane::kControl) co_return co_await control_.Handle(exchange);
+  exchange->set_anonymous(true);
+  const Result<> served =
+      co_await (to.port == envd::kPort ? ServeEnvd(exchange, to.sandbox)
+                                       : ServePort(exchange, to.sandbox, to.port));
+  if (!served && !exchange->responded()) co_await SendFailure(exchange, to, served.error());
+}
+
+Result<Sandbox> Front::FindUsable(const std::string& id) const {
+  const std::optional<SandboxId> parsed = ParseId(id);
+  std::optional<Sandbox> found = parsed ? services_.sandboxes->Locate(*parsed) : std::nullopt;
+  if (!found) return Gone();
+  const State state = StateOf(*services_.sandboxes, *found);
+  if (state == State::kGone || (state == State::kPaused && !found->spec.wakes_on_use))
+    return Gone();
+  return std::move(*found);
+}
+
+// Anyone can ask for this, so it takes turns, and lets other tasks run.
+Async<std::string> Front::FindSigner(const SignedUrl* url) {
+  const Semaphore::Permit turn = co_await searching_.Acquire(After(30s));
+  if (!turn) co_return MakeError(ErrorKind::kCapacity, "too many signed URLs at once");
+  size_t tried = 0;
+  for (const SandboxId& each : services_.sandboxes->AllIds()) {
+    std::string id = IdOf(each);
+    if (url->IsSignedWith(services_.signer->MakeAccessToken(id))) co_return id;
+    if (++tried % 64 == 0) co_await Yield();
+  }
+  co_return MakeError(ErrorKind::kUnauthorized, "invalid signature, or its sandbox was not found");
+}
+
+Async<std::string> Front::CheckSignedUrl(const http::Exchange* exchange, std::string id) {
+  CO_TRY_ASSIGN(const SignedUrl url, SignedUrl::Of(exchange->request()));
+  if (id.empty()) {
+    CO_TRY_ASSIGN(id, co_await FindSigner(&url));
+  } else if (!url.IsSignedWith(services_.signer->MakeAccessToken(id))) {
+    co_return MakeError(ErrorKind::kUnauthorized, "invalid signature");
+  }
+  if (url.HasExpired(Now()))
+    co_return MakeError(ErrorKind::kUnauthorized, "signature is already expired");
+  co_return id;
+}
+
+Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
+  const std::string_view token = exchange->Header(kAccessHeader).value_or("");
+  if (id.empty() || !SecretsEqual(token, services_.signer->MakeAccessToken(id))) {
+    if (!id.empty()) {
+      CO_TRY_ASSIGN(const Sandbox sandbox, FindUsable(id));
+      // Anyone may ask this, but not wake the sandbox by it.
+      if (exchange->request().target == "/health") {
+        if (StateOf(*services_.sandboxes, sandbox) != State::kRunning) co_return Gone();
+        co_return co_await exchange->Respond(204, "application/json", "");
+      }
+    }
+    CO_TRY_ASSIGN(id, co_await CheckSignedUrl(exchange, id));
+  }
+  exchange->set_anonymous(false);
+  CO_TRY_ASSIGN(const Sandbox sandbox, FindUsable(id));
+  CO_TRY_ASSIGN(sandbox::Guest guest, co_await services_.sandboxes->Open(sandbox.org, sandbox.id));
+  const envd::Envd daemon(std::move(guest), id, TemplateOf(sandbox), sandbox.spec.env);
+  co_await daemon.Serve(exchange);
+  co_return Ok();
+}
+
+Async<> Front::ServePort(http::Exchange* exchange, std::string id, uint16_t port) {
+  if (port == 0) co_return MakeError(ErrorKind::kInvalid, "a port is from 1 to 65535");
+  CO_TRY_ASSIGN(const Sandbox sandbox, FindUsable(id));
+  const Ingress& ingress = sandbox.spec.ingress;
+  if (SecretsEqual(exchange->Header(kTrafficHeader).value_or(""),
+                   services_.signer->MakeTrafficToken(id))) {
+    exchange->set_anonymous(false);
+  } else if (!ingress.is_public) {
+    co_return MakeError(ErrorKind::kForbidden,
+                        "this sandbox's ports are not public: send its "
+                        "trafficAccessToken as ",
+                        ToLower(kTrafficHeader));
+  }
+  // A cell of the code interpreter may run for long, and its connection must not give way.
+  if (SecretsEqual(exchange->Header(kAccessHeader).value_or(""),
+                   services_.signer->MakeAccessToken(id)))
+    exchange->set_anonymous(false);
+  CO_TRY_ASSIGN(http::Head request, RequestForGuest(*exchange, ingress, port));
+  // Otherwise a cache could answer a stranger without asking here.
+  if (!ingress.is_public) exchange->AddHeader("Cache-Control", "private");
+  CO_TRY_ASSIGN(std::shared_ptr<Stream> guest,
+                co_await services_.ports->Connect(sandbox.org, sandbox.id, port));
+  const Result<> forwarded = co_await http::Forward(exchange, std::move(request), std::move(guest),
+                                                    preview::ConfineResponse);
+  if (!forwarded) CO_TRY(FindUsable(id));
+  co_return forwarded;
+}
+
+}  // namespace space::api::e2b

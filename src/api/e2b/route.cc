@@ -1,0 +1,82 @@
+#include "api/e2b/route.h"
+
+#include <algorithm>
+
+#include "api/e2b/views.h"
+
+namespace space::api::e2b {
+namespace {
+
+// The first sandbox of a template waits for that to boot.
+constexpr Duration kOperationPatience = 15min;
+
+}  // namespace
+
+std::string Call::Query(std::string_view name) const {
+  const auto found = std::ranges::find(query, name, &http::Fields::value_type::first);
+  return found == query.end() ? "" : found->second;
+}
+
+Result<int64_t> Call::QueryNumber(std::string_view name, int64_t absent, int64_t min,
+                                  int64_t max) const {
+  const std::string text = Query(name);
+  if (text.empty()) return absent;
+  if (const auto number = ParseInt<int64_t>(text); number && *number >= min && *number <= max)
+    return *number;
+  return MakeError(ErrorKind::kInvalid, name, ": must be a whole number from ", min, " to ", max);
+}
+
+Error NoSuchSandbox(std::string_view id) {
+  return MakeError(ErrorKind::kNotFound, "the sandbox ", Quote(id), " was not found");
+}
+
+Result<SandboxId> Call::Id() const {
+  if (const std::optional<SandboxId> id = ParseId(parameters.front())) return *id;
+  return NoSuchSandbox(parameters.front());
+}
+
+Result<Sandbox> Call::Find() const {
+  TRY_ASSIGN(const SandboxId id, Id());
+  Result<Sandbox> found = services->sandboxes->Get(org, id);
+  if (!found) return NoSuchSandbox(parameters.front());
+  if (StateOf(*services->sandboxes, *found) != State::kGone) return found;
+  return sandbox::NotRunning(*found).As(ErrorKind::kNotFound);
+}
+
+Async<Operation> Call::Await(Async<Operation> submission) const {
+  CO_TRY_ASSIGN(const Operation accepted, co_await std::move(submission));
+  co_return co_await services->sandboxes->GetOperation(org, accepted.id, After(kOperationPatience));
+}
+
+Async<Operation> Call::Complete(Async<Operation> submission) const {
+  CO_TRY_ASSIGN(Operation operation, co_await Await(std::move(submission)));
+  CO_TRY(OutcomeOf(operation));
+  co_return operation;
+}
+
+Result<> OutcomeOf(const Operation& operation) {
+  switch (operation.state) {
+    case OperationState::kSucceeded: return Ok();
+    case OperationState::kCanceled: return NoSuchSandbox(IdOf(operation.sandbox));
+    case OperationState::kRunning:
+      return MakeError(ErrorKind::kUnavailable, "it has not ended within ",
+                       FormatDuration(kOperationPatience), ", and goes on as ", operation.id.str());
+    case OperationState::kFailed: break;
+  }
+  const std::string& code = operation.error_code;
+  return MakeError(code == "capacity_unavailable" ? ErrorKind::kCapacity
+                   : code == "no_space"           ? ErrorKind::kNoSpace
+                                                  : ErrorKind::kInternal,
+                   operation.error);
+}
+
+Result<Page> Page::From(const Call& call, std::string_view listing) {
+  Page page{.scope = StrCat(call.org.str(), " e2b ", listing)};
+  TRY_ASSIGN(page.limit, call.QueryNumber("limit", 100, 1, 100));
+  if (const std::string token = call.Query("nextToken"); !token.empty()) {
+    TRY_ASSIGN(page.after, call.services->signer->ReadCursor(page.scope, token));
+  }
+  return page;
+}
+
+}  // namespace space::api::e2b

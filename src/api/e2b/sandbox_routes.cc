@@ -1,0 +1,119 @@
+// Making, finding, changing and killing sandboxes.
+#include "api/e2b/network.h"
+#include "api/e2b/requests.h"
+#include "api/e2b/secret_names.h"
+#include "api/e2b/views.h"
+
+namespace space::api::e2b {
+namespace {
+
+Async<Reply> CreateSandbox(Call* call) {
+  sandbox::Sandboxes* sandboxes = call->services->sandboxes;
+  CO_TRY_ASSIGN(sandbox::Creation creation,
+                ParseCreate(call->body, call->services->worker->templates()));
+  creation.spec.rolling = sandboxes->options().checkpoints.rolling;
+  co_await ResolveSecretNames(call, &creation.spec.network.policy);
+  CO_TRY_ASSIGN(const Operation operation, co_await call->Await(sandboxes->Create(
+                                               call->org, call->request, std::move(creation))));
+  // The client never learns its id, so nobody else would delete it.
+  if (operation.state == OperationState::kFailed)
+    std::ignore = co_await sandboxes->Delete(call->org, RequestId::New(), operation.sandbox);
+  CO_TRY(OutcomeOf(operation));
+  CO_TRY_ASSIGN(const Sandbox sandbox, sandboxes->Get(call->org, operation.sandbox));
+  co_return Reply{201, DescribeAccess(*call, sandbox)};
+}
+
+Async<Reply> GetSandbox(Call* call) {
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
+  co_return Reply{200, DescribeFully(*call, sandbox)};
+}
+
+Async<Reply> KillSandbox(Call* call) {
+  sandbox::Sandboxes* sandboxes = call->services->sandboxes;
+  CO_TRY_ASSIGN(const SandboxId id, call->Id());
+  const Result<Sandbox> sandbox = sandboxes->Get(call->org, id);
+  if (!sandbox || sandbox->state == SandboxState::kDeleting) co_return NoSuchSandbox(IdOf(id));
+  CO_TRY(co_await call->Complete(sandboxes->Delete(call->org, call->request, id)));
+  co_return Reply{};
+}
+
+bool Passes(const Call& call, const Filter& filter, const Sandbox& sandbox) {
+  const State state = StateOf(*call.services->sandboxes, sandbox);
+  return (state == State::kRunning ? filter.running : state == State::kPaused && filter.paused) &&
+         sandbox.state != SandboxState::kCreating && sandbox.created_at >= filter.since &&
+         (filter.template_id.empty() ||
+          filter.template_id == WithoutDefaultTag(TemplateOf(sandbox)));
+}
+
+// Stops once it has more than `enough`.
+Async<std::vector<Sandbox>> Search(const Call* call, Filter filter, std::string after,
+                                   size_t enough) {
+  store::SandboxQuery query{.labels = filter.labels,
+                            .before = std::move(after),
+                            .limit = std::min<size_t>(enough, 500) + 1,
+                            .reversed = filter.oldest_first};
+  if (!filter.paused) query.state = SandboxState::kRunning;
+  std::vector<Sandbox> found;
+  for (; found.size() <= enough; query.limit = 500) {
+    CO_TRY_ASSIGN(std::vector<Sandbox> batch,
+                  co_await call->services->sandboxes->List(call->org, query));
+    if (!batch.empty()) query.before = batch.back().id.str();
+    for (Sandbox& sandbox : batch) {
+      if (Passes(*call, filter, sandbox)) found.push_back(std::move(sandbox));
+    }
+    if (batch.size() < query.limit) break;
+  }
+  co_return found;
+}
+
+Async<Reply> List(Call* call, Page page, Filter filter) {
+  CO_TRY_ASSIGN(std::vector<Sandbox> found, co_await Search(call, filter, page.after, page.limit));
+  co_return page.Respond(
+      *call, std::move(found),
+      [call](const Sandbox& sandbox) { return DescribeBriefly(*call, sandbox); },
+      [](const Sandbox& sandbox) { return sandbox.id.str(); });
+}
+
+Async<Reply> ListSandboxes(Call* call) {
+  CO_TRY_ASSIGN(Page page, Page::From(*call, "sandboxes"));
+  CO_TRY_ASSIGN(Filter filter, ParseFilter(call->query));
+  co_return co_await List(call, std::move(page), std::move(filter));
+}
+
+// It has no pages, and the host's capacity bounds it.
+Async<Reply> ListRunning(Call* call) {
+  CO_TRY_ASSIGN(Filter filter, ParseFilter(call->query));
+  filter.paused = false;
+  co_return co_await List(call, Page{.limit = SIZE_MAX}, std::move(filter));
+}
+
+Async<Reply> UpdateNetwork(Call* call) {
+  ObjectReader fields(call->body);
+  policy::Document document =
+      ReadEgress(fields, fields.Bool("allow_internet_access").value_or(true));
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
+  co_await ResolveSecretNames(call, &document);
+  CO_TRY(co_await call->services->sandboxes->SetPolicy(call->org, call->request, sandbox.id,
+                                                       std::move(document)));
+  co_return Reply{};
+}
+
+}  // namespace
+
+std::vector<Route> SandboxRoutes() {
+  return {
+      {"POST", "/sandboxes", CreateSandbox, {}, true},
+      {"POST", "/v2/sandboxes", CreateSandbox, {}, true},
+      {"GET", "/sandboxes", ListRunning, {"metadata"}},
+      {"GET",
+       "/v2/sandboxes",
+       ListSandboxes,
+       {"metadata", "state", "order", "startedAfter", "template", "limit", "nextToken"}},
+      {"GET", "/sandboxes/{id*}", GetSandbox},
+      {"DELETE", "/sandboxes/{id*}", KillSandbox},
+      {"PUT", "/sandboxes/{id*}/network", UpdateNetwork},
+  };
+}
+
+}  // namespace space::api::e2b

@@ -1,0 +1,112 @@
+// Secrets. No reply holds a value, and none of these takes an idempotency key, which would store a
+// hash of one.
+#include "api/e2b/network.h"
+#include "api/e2b/secret_names.h"
+#include "api/request_fields.h"
+#include "store/metadata.h"
+
+namespace space::api::e2b {
+namespace {
+
+using Target = egress::SecretChange::Target;
+
+constexpr std::string_view kIdPrefix = "sec_";
+constexpr size_t kMaxLabels = 32;
+
+json::object Describe(const Secret& secret) {
+  return {{"secretID", StrCat(kIdPrefix, secret.name)},
+          {"name", secret.name},
+          {"placeholder", PlaceholderFor(secret.name)},
+          {"currentVersion", secret.version},
+          {"metadata", store::TextsToJson(secret.labels)},
+          {"createdAt", FormatTimestamp(secret.created_at)},
+          {"updatedAt", FormatTimestamp(secret.updated_at)}};
+}
+
+egress::SecretChange ReadChange(ObjectReader& fields, Target target) {
+  egress::SecretChange change{.value = fields.Text(fields.Need("value"), 64 * kKiB),
+                              .target = target};
+  if (const Result<> valid = policy::CheckSecretValue(change.value.value_or("")); !valid)
+    fields.Reject("value", valid.error().message);
+  if (!fields.Has("metadata")) return change;
+  ObjectReader metadata = fields.Object("metadata");
+  std::map<std::string, std::string>& labels = change.labels.emplace();
+  for (const std::string& name : metadata.Keys()) {
+    if (name.size() > kMaxNameBytes) metadata.Reject(name, "a name is up to 128 bytes");
+    labels[name] = metadata.Text(name, kKiB).value_or("");
+  }
+  if (labels.size() > kMaxLabels)
+    fields.Reject("metadata", StrCat("is limited to ", kMaxLabels, " entries"));
+  return change;
+}
+
+// From its id or its name.
+Task<std::string> NameOf(const Call* call) {
+  const std::string& given = call->parameters.front();
+  if (given.starts_with(kIdPrefix)) co_return given.substr(kIdPrefix.size());
+  co_return co_await ResolveSecretName(call, given);
+}
+
+Async<Reply> Put(Call* call, std::string name, egress::SecretChange change, int status) {
+  CO_TRY_ASSIGN(const Secret secret,
+                co_await call->services->secrets->Put(call->org, name, std::move(change)));
+  co_await call->services->networks->SecretChanged(call->org, name);
+  co_return Reply{status, Describe(secret)};
+}
+
+Async<Reply> CreateSecret(Call* call) {
+  ObjectReader fields(call->body);
+  const std::string name = ToLower(fields.Text(fields.Need("name"), kMaxNameBytes).value_or(""));
+  if (!policy::CheckSecretName(name) || name.starts_with(kIdPrefix) ||
+      name.find('.') != std::string::npos)
+    fields.Reject("name", "is 1 to 128 letters, digits, '_' and '-', and does not start with sec_");
+  egress::SecretChange change = ReadChange(fields, Target::kNewUnbound);
+  RejectIfUsed(fields, "randomizedPlaceholder");
+  CO_TRY(fields.Finish());
+  co_return co_await Put(call, name, std::move(change), 201);
+}
+
+Async<Reply> UpdateSecret(Call* call) {
+  ObjectReader fields(call->body);
+  egress::SecretChange change = ReadChange(fields, Target::kExisting);
+  CO_TRY(fields.Finish());
+  const std::string name = co_await NameOf(call);
+  co_return co_await Put(call, name, std::move(change), 200);
+}
+
+Async<Reply> GetSecret(Call* call) {
+  const std::string name = co_await NameOf(call);
+  CO_TRY_ASSIGN(const Secret secret, co_await call->services->secrets->Get(call->org, name));
+  co_return Reply{200, Describe(secret)};
+}
+
+Async<Reply> DeleteSecret(Call* call) {
+  const std::string name = co_await NameOf(call);
+  const Result<> deleted = co_await call->services->secrets->Delete(call->org, name);
+  // Also for a repeat, which must not return before the first has taken effect.
+  co_await call->services->networks->SecretChanged(call->org, name);
+  CO_TRY(deleted);
+  co_return Reply{};
+}
+
+Async<Reply> ListSecrets(Call* call) {
+  CO_TRY_ASSIGN(const Page page, Page::From(*call, "secrets"));
+  CO_TRY_ASSIGN(auto secrets,
+                co_await call->services->secrets->List(call->org, page.after, page.limit + 1));
+  co_return page.Respond(*call, std::move(secrets), Describe,
+                         [](const Secret& secret) { return secret.name; });
+}
+
+}  // namespace
+
+std::vector<Route> SecretRoutes() {
+  return {
+      {"POST", "/secrets", CreateSecret},
+      {"GET", "/secrets", ListSecrets, {"limit", "nextToken"}},
+      {"GET", "/secrets/{id*}", GetSecret},
+      {"POST", "/secrets/{id*}", UpdateSecret},
+      {"DELETE", "/secrets/{id*}", DeleteSecret},
+  };
+}
+
+}  // namespace space::api::e2b

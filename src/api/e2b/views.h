@@ -1,0 +1,19 @@
+// A sandbox as E2B's clients see it.
+#pragma once
+
+#include "api/e2b/route.h"
+
+namespace space::api::e2b {
+
+// One that has begun to pause is paused, and one that has begun to be deleted, or has failed, is
+// gone.
+enum class State : uint8_t { kRunning, kPaused, kGone };
+State StateOf(const sandbox::Sandboxes& sandboxes, const Sandbox& sandbox);
+
+// What a client needs to use it, tokens included.
+json::object DescribeAccess(const Call& call, const Sandbox& sandbox);
+// For a listing. It needs neither the sandbox's environment nor its policy.
+json::object DescribeBriefly(const Call& call, const Sandbox& sandbox);
+json::object DescribeFully(const Call& call, const Sandbox& sandbox);
+
+}  // namespace space::api::e2b
