@@ -173,10 +173,10 @@ TEST(EgressConfig, EachRefusalSaysWhatToWrite) {
 }
 
 TEST(Config, ReadsCheckpointsAndKeys) {
-  const Config config = Must(ParseConfig(
-      "[checkpoints]\ninterval = '5m'\nretention = '1d'\n[keys.default]\nfile = '/k'\n"
-      "vault = 'https://vault.test'\ntoken_file = '/t'\nname = 'space'",
-      "f"));
+  const Config config = Must(
+      ParseConfig("[checkpoints]\ninterval = '5m'\nretention = '1d'\n[keys.default]\nfile = '/k'\n"
+                  "vault = 'https://vault.test'\ntoken_file = '/t'\nname = 'space'",
+                  "f"));
   EXPECT_EQ(config.checkpoints.rolling.interval, 5min);
   EXPECT_EQ(config.checkpoints.rolling.retention, 24h);
   const keys::KeySource& source = config.keys.at("default");
@@ -201,6 +201,16 @@ TEST(EgressConfig, ReadsTheExtraRootsAtOnce) {
   const std::string pem = Must(tls::Authority::MakeRoot("root")).CertificatePem();
   Must(WriteFile(directory / "ca.pem", pem));
   EXPECT_EQ(Must(ParseConfig(text, "f")).egress.extra_roots, Must(tls::IndexRoots(pem)));
+}
+
+TEST(Config, TlsIsRequiredWithTheOperatorsCertificate) {
+  const std::string both = "[tls]\ncertificate = '/a'\nkey = '/b'\n";
+  EXPECT_FALSE(Must(ParseConfig("", "f")).tls.is_required());
+  EXPECT_TRUE(Must(ParseConfig(both, "f")).tls.is_required());
+  EXPECT_FALSE(Must(ParseConfig(both + "required = false", "f")).tls.is_required());
+  EXPECT_THAT(ParseConfig("tls.key = '/b'", "f"), Fails(ErrorKind::kInvalid, "go together"));
+  EXPECT_EQ(Must(ParseConfig("[e2b]\ndomain = 'Box.test'\nport = 443", "f")).e2b.Authority(),
+            "box.test");
 }
 
 }  // namespace

@@ -119,5 +119,26 @@ TEST_F(SecretsTest, AReferenceStaysWithinItsSource) {
   EXPECT_NE(Await(secrets_.Fetch(org_, "T")).failure, "");
 }
 
+TEST_F(SecretsTest, OnlyANewSecretWithItsOwnValueIsUnbound) {
+  const auto put = [this](const std::string& name, SecretChange::Target target) {
+    return Await(secrets_.Put(org_, name, {.value = kValue, .target = target}));
+  };
+  const auto unbound = [this](const std::string& name) {
+    return Do(secrets_.ForGateway(org_, name)).value_or(gateway::Secret()).unbound;
+  };
+  EXPECT_THAT(put("T", SecretChange::Target::kNewUnbound), Fails(kConflict));
+  Must(put("T", SecretChange::Target::kExisting));
+  EXPECT_FALSE(unbound("T"));
+
+  EXPECT_THAT(put("U", SecretChange::Target::kExisting), Fails(kNotFound));
+  Must(put("U", SecretChange::Target::kNewUnbound));
+  EXPECT_TRUE(unbound("U"));
+  EXPECT_THAT(Await(secrets_.Put(org_, "U", {.reference = SecretReference{"files", "a"}})),
+              Fails(kSchema, "hosts"));
+  Must(Put("U", std::nullopt, ScopeOf({"a.test"})));
+  EXPECT_FALSE(unbound("U"));
+  EXPECT_EQ(ValueOf(org_, "U"), kValue);
+}
+
 }  // namespace
 }  // namespace space::egress

@@ -177,5 +177,31 @@ TEST(Redactor, ReleasesWholeMessages) {
   }
 }
 
+TEST_F(KeyringTest, AnUnboundSecretGoesOnlyWhereHostHeadersNameIt) {
+  secret() = {"T", 1, {}, kValue, true};
+  settings_.host_headers = {{To("b.site.test"), {{"X-Key", {{"<", "T"}, {"|", "T"}, {">", ""}}}}},
+                            {To("*.site.test"), {{"X-Plain", {{"text", ""}}}}}};
+  Apply();
+  EXPECT_EQ(Must(Send({{"x-key", "mine"}}, "b.site.test")),
+            (Fields{{"X-Key", StrCat('<', kValue, '|', kValue, '>')}}));
+  EXPECT_EQ(Must(Send({{"Authorization", kStandIn}})),
+            (Fields{{"Authorization", kStandIn}, {"X-Plain", "text"}}));
+  EXPECT_TRUE(keyring_.RedactorFor("b.site.test").active());
+  EXPECT_FALSE(keyring_.MayGo({"T", "X-Key"}, "a.site.test", 443));
+  settings_.secrets.clear();
+  Apply();
+  EXPECT_THAT(Send({}, "b.site.test"), Fails(kForbidden));
+}
+
+TEST_F(KeyringTest, HostHeadersCannotWidenASecretThatHasHosts) {
+  settings_.host_headers = {{To("*.other.test"), {{"X-Key", {{"", "T"}}}}},
+                            {To("a.site.test"), {{"X-Wider", {{"", "T"}}}}},
+                            {To("b.site.test"), {{"X-Key", {{"", "T"}}}}}};
+  Apply();
+  EXPECT_THAT(Send({}, "a.other.test"), Fails(kForbidden));
+  EXPECT_THAT(Send({}, "a.site.test"), Fails(kForbidden));
+  EXPECT_EQ(Must(Send({}, "b.site.test")), (Fields{{"X-Key", kValue}}));
+}
+
 }  // namespace
 }  // namespace space::gateway

@@ -44,5 +44,29 @@ RC_GTEST_PROP(Lifecycle, NothingComesBackFromADelete, ()) {
   RC_ASSERT(kSandboxStates(Next(state, Event::kReleased).value_or(state)) == "deleted");
 }
 
+TEST(Lifecycle, EachRunHasItsOwnEnd) {
+  Sandbox sandbox{.spec = {.lifetime = {3s, EndAction::kSuspend}}};
+  const auto move = [&](SandboxState state, const Operation* operation = nullptr) {
+    sandbox.updated_at += 1h;
+    NoteRun(std::exchange(sandbox.state, state), operation, &sandbox);
+    return (EndOf(sandbox).value_or(sandbox.updated_at) - sandbox.updated_at) / 1s;
+  };
+  EXPECT_EQ(move(kRunning), 3);
+  EXPECT_EQ(move(kRunning), 3 - 3600);
+  const Operation shut_down{.kind = OperationKind::kSuspend, .arguments = {.boot_from_disk = true}};
+  EXPECT_EQ(move(kSuspended, &shut_down), 0);
+  move(kSuspended);
+  EXPECT_TRUE(sandbox.disk_only);
+  const Operation wake{.kind = OperationKind::kWake, .arguments = {.lifetime = 7s}};
+  EXPECT_EQ(move(kRunning, &wake), 7);
+  EXPECT_FALSE(sandbox.disk_only);
+  move(kPaused);
+  EXPECT_EQ(move(kRunning), 300);
+
+  sandbox = {};
+  NoteRun(std::exchange(sandbox.state, kRunning), &wake, &sandbox);
+  EXPECT_FALSE(EndOf(sandbox));
+}
+
 }  // namespace
 }  // namespace space::sandbox

@@ -2,6 +2,7 @@
 
 #include "store/checkpoint_table.h"
 #include "store/operation_table.h"
+#include "store/saved_template_table.h"
 #include "support/store_fixture.h"
 
 namespace space::store {
@@ -192,6 +193,48 @@ TEST_F(SandboxTableTest, RootsAreWhatSandboxesAndTheirCheckpointsName) {
 
   sandbox.state = SandboxState::kDeleted;
   Must(Apply({sandbox}));
+  EXPECT_TRUE(Do(checkpoints_.Roots(org_)).empty());
+}
+
+TEST_F(SandboxTableTest, KeepsALifetimeAndAnIngress) {
+  Sandbox sent = Make("a");
+  sent.spec.lifetime.action = EndAction::kShutDown;
+  sent.spec.wakes_on_use = false;
+  sent.spec.ingress = {true, "mask"};
+  sent.saved_template = "saved";
+  Must(Apply({.created = {sent}}));
+  sent.spec.lifetime.span = 5s;
+  sent.ends_at = FromMicros(6);
+  sent.disk_only = true;
+  Must(Apply({.sandbox = sent}));
+  const auto fields = [](const Sandbox& each) {
+    const SandboxSpec& spec = each.spec;
+    return std::tuple(spec.lifetime.span, spec.lifetime.action, spec.wakes_on_use,
+                      spec.ingress.is_public, spec.ingress.host_mask, each.saved_template,
+                      each.ends_at, each.disk_only);
+  };
+  EXPECT_TRUE(fields(Do(table_.All()).at(0)) == fields(sent));
+}
+
+TEST_F(SandboxTableTest, ASavedTemplateOutlivesItsSandboxUntilItIsReplaced) {
+  SavedTemplateTable templates(database_.get());
+  Sandbox source = Add("a");
+  SavedTemplate saved{SnapshotId::New(), org_, source.id, "name", "first", "base"};
+  saved.env = {{"A", "b"}};
+  Must(Apply({.saved_template = saved}));
+  source.state = SandboxState::kDeleted;
+  Must(Apply({.sandbox = source}));
+  EXPECT_THAT(Do(checkpoints_.Roots(org_)), testing::ElementsAre("first"));
+  EXPECT_THAT(Do(templates.Bases()), testing::ElementsAre("base"));
+  EXPECT_EQ(Do(templates.Find(org_, "name")).value_or(SavedTemplate()).env, saved.env);
+  EXPECT_FALSE(Do(templates.Find(OrgId::New(), "name")));
+
+  saved.id = SnapshotId::New();
+  saved.manifest = "second";
+  Must(Apply({.saved_template = saved}));
+  EXPECT_THAT(Do(checkpoints_.Roots(org_)), testing::ElementsAre("second"));
+  EXPECT_EQ(Do(templates.List(org_, {.sandbox = source.id})).size(), 1U);
+  EXPECT_TRUE(Do(templates.Remove(org_, "name")));
   EXPECT_TRUE(Do(checkpoints_.Roots(org_)).empty());
 }
 
