@@ -106,8 +106,7 @@ std::optional<RunningServer> DataDirectory::FindServer() const {
 }
 
 Result<> DataDirectory::AnnounceDomain(std::string_view domain) const {
-  // A server must be able to start on a full disk.
-  return ReadDomain() == domain ? Ok() : ReplaceFile(Path(kDomain), domain, 0600);
+  return ReplaceFile(Path(kDomain), domain, 0600);
 }
 
 std::string DataDirectory::ReadDomain() const {

@@ -235,7 +235,8 @@ Result<int> Serve(const Arguments& arguments) {
   TRY_ASSIGN(kept.tls, OpenTls(kept.config, data));
   TRY_ASSIGN(const HostPort address, LocalAddress(kept.listener.get()));
   if (kept.config.e2b.port == 0) kept.config.e2b.port = address.port;
-  TRY(data.AnnounceDomain(kept.config.e2b.Authority()));
+  // A full disk must not keep the server from starting.
+  LogIfFailed(data.AnnounceDomain(kept.config.e2b.Authority()), "writing server.domain");
   TRY(DataDirectory::Announce(lock, kept.url));
 
   const image::BaseImage base(CacheDirectory());

@@ -78,6 +78,8 @@ std::vector<policy::HostHeaders> ReadRules(ObjectReader& parent) {
   for (const std::string& host : fields.Keys()) {
     const Result<Destination> to = Destination::ParseHost(host);
     if (!to) fields.Reject(host, to.error().message);
+    if (to && std::ranges::count(rules, *to, &policy::HostHeaders::to) > 0)
+      fields.Reject(host, "is given twice");
     policy::HostHeaders& rule = rules.emplace_back(policy::HostHeaders{to.value_or(Destination())});
     for (ObjectReader& each : fields.ObjectList(host, policy::kMaxHeadersPerHost))
       ReadHeaders(each.Object("transform").Object("headers"), &rule);
@@ -85,7 +87,7 @@ std::vector<policy::HostHeaders> ReadRules(ObjectReader& parent) {
   const auto rank = [](const Destination& to) {
     return std::tuple(to.kind, -std::ssize(to.name), to.ports.empty());
   };
-  std::ranges::stable_sort(rules, {}, [&](const auto& rule) { return rank(rule.to); });
+  std::ranges::sort(rules, {}, [&](const auto& rule) { return rank(rule.to); });
   return rules;
 }
 
