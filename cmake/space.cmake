@@ -41,6 +41,18 @@ function(space_embed file symbol)
     "#pragma once\ninline constexpr char @symbol@[] = R\"embedded(@text@)embedded\";\n")
 endfunction()
 
+# space_embed_files(NAME SYMBOL files...) does the same for an array of paths and texts.
+function(space_embed_files name symbol)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  foreach(file ${ARGN})
+    file(READ ${file} text)
+    string(APPEND rows "{\"${file}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/embedded/${name}.h @ONLY CONTENT
+    "#pragma once\n#include <string_view>\n#include <utility>
+inline constexpr std::pair<std::string_view, std::string_view> @symbol@[] = {\n@rows@};\n")
+endfunction()
+
 file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/pch.cc CONTENT "")
 add_library(space_pch OBJECT ${CMAKE_BINARY_DIR}/generated/pch.cc)
 set(SPACE_COMMON_HEADERS

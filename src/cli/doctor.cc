@@ -1,4 +1,4 @@
-// `space doctor` and `space setup`: what the host can do, and getting it ready.
+// `space doctor`: what the host can do.
 #include <unistd.h>
 
 #include "base/files.h"
@@ -6,7 +6,6 @@
 #include "cli/console.h"
 #include "cli/data_directory.h"
 #include "cli/host.h"
-#include "cli/setup_firecracker.h"
 #include "launcher/cgroups.h"
 #include "launcher/network.h"
 
@@ -162,19 +161,6 @@ Result<int> Doctor(const Arguments& arguments) {
   }
   examination.Print(arguments.json, chosen);
   return examination.passed() ? 0 : 1;
-}
-
-Result<int> SetUp(const Arguments& arguments) {
-  if (arguments.component == "firecracker") {
-    TRY(InstallFirecracker(arguments.source));
-    PrintLine("Installed " + InstalledFirecracker() +
-              ". The next server uses it if a guest boots on it.");
-    return 0;
-  }
-  const image::BaseImage base(CacheDirectory());
-  TRY(base.Build(arguments.again));
-  PrintLine("The base template is ready in " + base.directory());
-  return 0;
 }
 
 }  // namespace space::cli

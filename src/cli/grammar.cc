@@ -197,10 +197,10 @@ void Grammar::AddServerCommands() {
       Add("setup", "Server", "Prepare what the first run would otherwise wait for", SetUp);
   setup
       ->add_option("WHAT", typed_.component,
-                   "base: the base template's image; firecracker: its official release")
+                   "base, code-interpreter-v1: a template's image; firecracker: its release")
       ->type_name("")
       ->required()
-      ->check(CLI::IsMember({"base", "firecracker"}).description(""));
+      ->check(CLI::IsMember({"base", "code-interpreter-v1", "firecracker"}).description(""));
   setup->add_flag("--again", typed_.again, "Build the image afresh, with today's packages");
   setup->add_option("--from", typed_.source, "A mirror of Firecracker's release downloads")
       ->type_name("URL");

@@ -1,19 +1,9 @@
 #!/bin/bash
-# Builds the `base` guest image into the empty directory $1. `space` embeds this script and runs it
-# in mount and pid namespaces of its own. $2 is "root", or "rootless" if it is root only in a user
-# namespace with one uid, where chown does nothing. The script's hash names the cache entry.
-#
-#   root.erofs   the read-only root file system
-#   blank.ext4   an empty writable disk, which the guest grows to its shape's size
-#   vmlinux      Debian's cloud kernel, uncompressed
-#   modules/     the modules that the guest needs for its devices and root, named in load order
-#   optional/    those that a guest needs to run sandboxes of its own, as in the nested tests
-set -euo pipefail
-umask 022
-export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
+# Builds the `base` guest image. Beside what build_common.sh lists, it leaves optional/: the modules
+# that a guest needs to run sandboxes of its own, as in the nested tests.
+# shellcheck source=src/image/build_common.sh
+source "$(dirname "$0")/build_common.sh"
 
-readonly suite=trixie
-readonly keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 readonly packages=(
   bash ca-certificates coreutils curl git iproute2 less netbase nodejs npm passwd procps
   python-is-python3 python3 python3-pip python3-venv sudo
@@ -28,29 +18,12 @@ readonly optional_modules=(
   nfnetlink nf_tables nf_defrag_ipv4 nf_defrag_ipv6 nf_tproxy_ipv4 nf_tproxy_ipv6 nft_tproxy
 )
 
-cd "$1"
-readonly root="$PWD/root" mode=$2
-
-step() { echo "==> $*"; }
-
-# The host's Debian mirrors, for the guest's suite. With none, mmdebstrap uses its default.
-host_sources() {
-  # shellcheck disable=SC2016  # apt expands these.
-  apt-get indextargets --format '$(LABEL) $(REPO_URI)' 'Origin: Debian' | sort -u |
-    awk -v suite="$suite" -v key="[signed-by=$keyring]" '
-      seen[$1]++ { next }
-      $1 == "Debian" { print "deb", key, $2, suite, "main" }
-      $1 == "Debian-Security" { print "deb", key, $2, suite "-security main" }'
-}
-
 install_packages() {
   local sources rootless=()
+  # With none, mmdebstrap uses its default.
   mapfile -t sources < <(host_sources)
-  # In a file, because a proxy's address may hold a password.
-  apt-config dump --no-empty Acquire::http Acquire::https >apt.conf
-  echo 'Acquire::Retries "3";' >>apt.conf
+  write_apt_conf
   if [[ $mode == rootless ]]; then
-    echo 'APT::Sandbox::User "root";' >>apt.conf
     # mmdebstrap's own /dev needs a second uid.
     # shellcheck disable=SC2016  # The hooks' own shell expands these.
     rootless=(--skip=chroot/mount/dev
@@ -61,13 +34,7 @@ install_packages() {
   # shellcheck disable=SC2016  # The hooks' own shell expands these.
   mmdebstrap --mode=root --variant=apt --architectures=amd64 --keyring="$keyring" \
     --include="${packages[*]}" "${rootless[@]}" \
-    --aptopt="$PWD/apt.conf" \
-    --dpkgopt=force-unsafe-io \
-    --dpkgopt='path-exclude=/usr/share/man/*' \
-    --dpkgopt='path-exclude=/usr/share/locale/*' \
-    --dpkgopt='path-exclude=/usr/share/doc/*' \
-    --dpkgopt='path-include=/usr/share/doc/*/copyright' \
-    --dpkgopt='path-include=/usr/share/doc/apt/examples/*' \
+    --aptopt="$PWD/apt.conf" "${dpkg_options[@]/#/--dpkgopt=}" \
     --customize-hook='export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
       apt-get download "$(apt-cache depends linux-image-cloud-amd64 |
         sed -n "s/.*Depends: \(linux-image-.*\)/\1/p")"' \
@@ -80,6 +47,9 @@ configure_root() {
   chmod 0440 "$root/etc/sudoers.d/user"
   # A sandbox is disposable, so pip may install outside a virtual environment.
   rm "$root"/usr/lib/python3*/EXTERNALLY-MANAGED
+  # So `pip install` and `npm install -g` need no sudo, and every user finds what they install.
+  mkdir "$root/code"
+  find "$root/usr/local" "$root/code" -type d -exec chmod a+w {} +
 
   # Nothing of the build host stays. The guest agent writes each sandbox's own identity.
   rm -rf "$root"/etc/apt/{sources.list,sources.list.d/*,apt.conf.d/*mmdebstrap} \
@@ -116,18 +86,6 @@ extract_kernel() {
   extract_modules optional "${optional_modules[@]}"
 }
 
-# Under fakeroot: gives the few files that are not root's the owners that chown could not.
-# Debian fixes these ids: shadow and _apt are 42, utmp is 43 and mail is 8.
-pack_with_owners() {
-  chown -R 1000:1000 "$1/home/user"
-  chgrp 42 "$1"/etc/{,g}shadow{,-} "$1"/usr/bin/{chage,expiry} "$1/usr/sbin/unix_chkpwd"
-  chmod g+s "$1"/usr/bin/{chage,expiry} "$1/usr/sbin/unix_chkpwd"
-  chown 42 "$1"/var/{cache/apt/archives,lib/apt/lists}/partial
-  chgrp 43 "$1"/var/log/{lastlog,btmp,wtmp}
-  chgrp 8 "$1/var/mail"
-  mkfs.erofs --quiet root.erofs "$1"
-}
-
 step "[1/4] Installing Debian 13 with Python, Node and git (a few minutes)"
 install_packages
 step "[2/4] Configuring the guest"
@@ -135,16 +93,9 @@ configure_root
 step "[3/4] Extracting the kernel"
 extract_kernel
 step "[4/4] Packing the file systems"
-if [[ $mode == root ]]; then
-  mkfs.erofs --quiet root.erofs "$root"
-else
-  FAKEROOTDONTTRYCHOWN=1 fakeroot bash -ec "$(declare -f pack_with_owners); pack_with_owners root"
-fi
 # meta_bg lets the mounted file system grow without limit.
 touch blank.ext4
 mke2fs -q -t ext4 -b 4096 -i 16384 -I 256 -m 0 -O meta_bg,^resize_inode -J size=16 \
   -E lazy_itable_init=1,lazy_journal_init=1,nodiscard blank.ext4 128M
-rm -rf --one-file-system "$root" apt.conf kernel linux-image-*.deb
-# Without root, VMMs run under the uid that owns these.
-chmod a=r root.erofs vmlinux
-sha256sum root.erofs vmlinux modules/* | sha256sum | cut -d' ' -f1 >digest
+rm -rf kernel linux-image-*.deb
+finish_image

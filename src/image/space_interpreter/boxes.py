@@ -21,7 +21,7 @@ def find_boxes(axes: Axes, upright: bool) -> dict[float, dict[str, Any]]:
         if line.get_linestyle() == "None"
         and line.get_marker() != rcParams["boxplot.meanprops.marker"]
     ]
-    filled = [turned(p.get_path().vertices[:-1]) for p in axes.patches if isinstance(p, PathPatch)]
+    filled = [turned(p.get_path().vertices)[:-1] for p in axes.patches if isinstance(p, PathPatch)]
     # Four corners and the first again, or ten with notches.
     outlines = [p for p in drawn + filled if len(p) in (5, 11) and (p[0] == p[-1]).all()]
     strokes = [points for points in drawn if len(points) == 2]

@@ -19,13 +19,13 @@ class Stream(OutStream):
     flush_timeout = 3600
     unflushed = 0
 
-    def write(self, string: str) -> int | None:
-        written: int | None = super().write(string)
+    def write(self, string: str) -> int:
+        super().write(string)
         self.unflushed += len(string)
         if self.unflushed >= PIECE:
             self.unflushed = 0
             self.flush()
-        return written
+        return len(string)
 
     def fileno(self) -> int:
         return 1 if self.name == "stdout" else 2

@@ -1,0 +1,42 @@
+#include "image/builtin_templates.h"
+
+#include <algorithm>
+
+#include "embedded/interpreter_recipe.h"
+#include "image/base_image.h"
+
+namespace space::image {
+namespace {
+
+constexpr uint32_t kInterpreterMemoryMib = 1024;
+
+// The service comes back if it is killed, as when memory runs out, but not if it is broken.
+constexpr std::string_view kInterpreterCommand =
+    "while :; do /usr/bin/python3 -P -m space_interpreter; status=$?; "
+    "[ $status -gt 128 ] || exit $status; sleep 1; done";
+
+}  // namespace
+
+std::vector<BuiltinTemplate> BuiltinTemplates(const std::string& cache_directory,
+                                              Shape base_shape) {
+  const BaseImage base(cache_directory);
+  const BuiltinImage interpreter(cache_directory,
+                                 {"code-interpreter-v1", kInterpreterRecipe, base.directory()});
+  Shape interpreter_shape = base_shape;
+  interpreter_shape.memory_mib = std::max(base_shape.memory_mib, kInterpreterMemoryMib);
+  // As root, because code written for E2B installs packages and writes anywhere.
+  const sandbox::Startup startup{.command = {"sh", "-c", std::string(kInterpreterCommand)},
+                                 .ready_check = {"bash", "-c", ": </dev/tcp/127.0.0.1/49999"},
+                                 .user = "root"};
+  return {{base,
+           {.name = base.name(),
+            .description = "Debian 13 with Python, Node and git",
+            .default_shape = base_shape}},
+          {interpreter,
+           {.name = interpreter.name(),
+            .description = "The base, with running Jupyter kernels, pandas and matplotlib",
+            .default_shape = interpreter_shape,
+            .startup = startup}}};
+}
+
+}  // namespace space::image

@@ -1,0 +1,17 @@
+// The templates that come with `space`: base and code-interpreter-v1.
+#pragma once
+
+#include "image/builtin_image.h"
+#include "sandbox/templates.h"
+
+namespace space::image {
+
+struct BuiltinTemplate {
+  BuiltinImage image;
+  sandbox::TemplateSpec spec;  // Without its image and digest.
+};
+
+// The base is first. The others add to its image, and their default shapes are no smaller.
+std::vector<BuiltinTemplate> BuiltinTemplates(const std::string& cache_directory, Shape base_shape);
+
+}  // namespace space::image
