@@ -30,7 +30,7 @@ class Service:
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "PYTHONPATH": str(SOURCE),
-            "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX", str(directory / "pyc")),
+            "PYTHONDONTWRITEBYTECODE": "1",
         }
         self.process = subprocess.Popen(
             [sys.executable, "-m", "space_interpreter", *options], env=env

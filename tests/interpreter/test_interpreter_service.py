@@ -1,8 +1,19 @@
 import base64
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
-from interpreter_service import finish, read_until
+from interpreter_service import Service, finish, read_until
+
+
+@pytest.fixture(scope="module")
+def service():
+    with tempfile.TemporaryDirectory() as directory:  # Short enough for a socket's path.
+        started = Service(Path(directory))
+        yield started
+        started.process.kill()
+        started.process.wait()
 
 
 @pytest.mark.parametrize(("language", "names"), [("python", "%who"), ("bash", "jobs")])

@@ -90,8 +90,6 @@ class BashKernel(SandboxKernel):
         self.assignments: list[str] = []
 
     def before_cell(self, variables: dict[str, str]) -> None:
-        for stream in (sys.stdout, sys.stderr):
-            stream.set_parent(self.get_parent("shell"))  # type: ignore[union-attr]
         if self.bash.has_exited():
             self.bash.close()
             self.bash, self.seeded = Bash(), False

@@ -46,7 +46,7 @@ class KernelProcess:
     def __init__(self, language: str, cwd: str, run_directory: Path) -> None:
         self.ending = ""  # How it ended, once it has.
         self._request: Request | None = None
-        self._answers = asyncio.Event()
+        self._settled = asyncio.Event()  # It has been heard from, or has ended.
         key = secrets.token_hex(32)
         self._session = Session(key=key.encode())
 
@@ -81,18 +81,14 @@ class KernelProcess:
         self._iopub.connect(f"ipc://{address}-{PORTS['iopub_port']}")
         self._readers = [
             asyncio.create_task(self._read_output()),
-            asyncio.create_task(self._discard_replies()),
+            asyncio.create_task(self._read_replies()),
         ]
 
     async def wait_until_ready(self) -> None:
-        """What a kernel publishes is lost until the subscription has reached it."""
-        for _ in range(START_SECONDS * 2):
-            if self.ending or self._answers.is_set():
-                break
-            self._send("kernel_info_request", {}, {})
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._answers.wait(), 0.5)
-        else:
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                await self._settled.wait()
+        except TimeoutError:
             self.kill(f"did not start within {START_SECONDS} s")
         if self.ending:
             raise KernelEndedError(self.ending)
@@ -113,6 +109,7 @@ class KernelProcess:
         if self.ending:
             return
         self.ending = why
+        self._settled.set()
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         for reader in self._readers:
@@ -146,7 +143,7 @@ class KernelProcess:
     async def _read_output(self) -> None:
         while True:
             frames = await self._iopub.recv_multipart()
-            self._answers.set()
+            self._settled.set()
             try:
                 await self._deliver(frames)
             except Exception:  # A cell can publish anything.
@@ -167,6 +164,11 @@ class KernelProcess:
             self._request = None
             request.done.set_result(None)
 
-    async def _discard_replies(self) -> None:
+    async def _read_replies(self) -> None:
+        # What a kernel publishes is lost until the subscription has reached it.
+        while not self._settled.is_set():
+            self._send("kernel_info_request", {}, {})
+            await self._shell.recv_multipart()
+            await asyncio.sleep(0.05)
         while True:
             await self._shell.recv_multipart()
