@@ -20,7 +20,7 @@ struct Progress {
 };
 
 Async<Progress> Begin(vmm::GuestChannel* guest, wire::Spawn spawn) {
-  spawn.id = NewUuid();
+  spawn.id = "proc_" + NewUuid();
   CO_TRY(co_await guest->Call(spawn, kWarmUpPatience));
   co_return Progress{spawn.id};
 }
