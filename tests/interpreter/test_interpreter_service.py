@@ -189,19 +189,16 @@ def test_variables(service, language, show, assign):
 
 
 def test_a_new_identity_reseeds_unless_the_user_has(service):
-    _, context = service.call("POST", "/contexts")
-
     def draws_repeat(forked):
         """A copy of each generator predicts what a clone with the same state would draw."""
         service.out(
             "a = random.Random(); a.setstate(random.getstate())\n"
             "b = np.random.RandomState(); b.set_state(np.random.get_state())",
-            context_id=context["id"],
         )
         if forked:
             service.identify()
         code = "[a.random() == random.random(), b.rand() == np.random.rand()]"
-        return service.run(code, context_id=context["id"]).results[0].json
+        return service.run(code).results[0].json
 
     for code, forked, expected in (
         ("import random, numpy as np", False, [True, True]),
@@ -209,7 +206,7 @@ def test_a_new_identity_reseeds_unless_the_user_has(service):
         ("from random import seed; seed(0)", True, [True, False]),
         ("random.seed(); np.random.seed(seed=0)", True, [False, True]),
     ):
-        service.out(code, context_id=context["id"])
+        service.out(code)
         assert draws_repeat(forked) == expected
 
 
