@@ -75,6 +75,7 @@ def test_bash(notebook: Sandbox) -> None:
     assert printed(notebook.run_code("echo $word $SHARED", language="bash")) == "kept sandbox\n"
 
 
+@pytest.mark.slow
 def test_contexts_are_separate(notebook: Sandbox) -> None:
     notebook.run_code("outer = 1")
     context = notebook.create_code_context(cwd="/tmp")

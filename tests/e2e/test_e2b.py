@@ -56,7 +56,7 @@ def test_the_cli(host):
     def listed(state):
         return [each["sandboxId"] for each in json.loads(e2b("list", "-s", state, "-f", "json"))]
 
-    sandbox = re.search(r"\b[0-9a-f]{32}\b", e2b("create", "base", "--detach"))[0]
+    sandbox = re.findall(r"\b[0-9a-f]{32}\b", e2b("create", "base", "--detach"))[-1]
     script = 'read word; echo "$word $A"; exit 3'
     assert e2b("exec", "-e", "A=b", sandbox, script, input="piped\n", code=3) == "piped b\n"
     sample = json.loads(e2b("metrics", sandbox, "--format", "json").strip().splitlines()[-1])
@@ -134,7 +134,7 @@ def test_analyse_a_file_with_no_network(host, interpreter, tmp_path):
         csv.writer(file).writerows([("region", "month", "amount"), *rows])
 
     def best(column):
-        totals = Counter()
+        totals = Counter[object]()
         for row in rows:
             totals[row[column]] += row[2]
         return totals.most_common(1)[0][0]
@@ -179,14 +179,14 @@ def test_a_client(host, interpreter, pytestconfig, way, name, scope):
     host.use(way)
     if name == "javascript":
         report = host.run_javascript_suite(*["--test-name-pattern=^smoke:"] * (scope == "smoke"))
-        passed = re.search(r"^# pass (\d+)", report, re.M)
+        passed = re.findall(r"^# pass (\d+)", report, re.M)
     else:
         everything = "" if pytestconfig.getoption("--full") else "not slow"
         marks = "smoke" if scope == "smoke" else everything
         report = host.run_python_suite("-m", marks, baseline=name == "python_baseline")
-        passed = re.search(r"(\d+) passed", report)
+        passed = re.findall(r"(\d+) passed", report)
     print(report)
-    assert int(passed[1]) >= 5
+    assert int(passed[-1]) >= 5
     assert host.client.sandbox_ids() == []
 
 

@@ -2,12 +2,14 @@
 
 import os
 import uuid
+from typing import Any
 
 import pytest
 from e2b import (
     CommandExitException,
     Sandbox,
     SandboxException,
+    SandboxNetworkOpts,
     SandboxNotFoundException,
     Secret,
 )
@@ -59,7 +61,9 @@ def native(server, sandbox):
 
 def reached(sandbox, *urls, options=""):
     """The hosts whose own server answered."""
-    output = sandbox.commands.run(f"curl -sm 20 -w '\\n' {options} {' '.join(urls)}; true").stdout
+    # The guest does not know the test servers' root, and sees it where TLS is not terminated.
+    command = f"curl -sm 20 --insecure -w '\\n' {options} {' '.join(urls)}; true"
+    output = sandbox.commands.run(command).stdout
     return [line.split()[-1] for line in output.splitlines() if line.startswith("hello from ")]
 
 
@@ -69,9 +73,7 @@ def header_rule(host, **headers):
 
 def test_the_default_is_every_public_address_and_no_other(sandbox, internet):
     public = ["https://allowed.test", f"https://{OTHER}", f"http://other.test:{PORT}"]
-    hosts = reached(
-        sandbox, *public, f"http://{PRIVATE}", f"http://{HOST}:{PORT}", options="--insecure"
-    )
+    hosts = reached(sandbox, *public, f"http://{PRIVATE}", f"http://{HOST}:{PORT}")
     assert hosts == ["allowed.test", OTHER, f"other.test:{PORT}"]
     assert internet.seen_at(PRIVATE, HOST) == []
 
@@ -80,7 +82,7 @@ def test_without_internet_access_nothing_leaves(internet):
     with Sandbox.create(allow_internet_access=False) as offline:
         for url in ("https://allowed.test", f"http://{SHARED}"):
             with pytest.raises(CommandExitException):
-                offline.commands.run(f"curl -sm 20 {url}")
+                offline.commands.run(f"curl -sm 20 --insecure {url}")
         assert offline.get_info().allow_internet_access is False
     assert (internet.seen_at(SHARED), internet.queries) == ([], [])
 
@@ -120,7 +122,7 @@ def test_an_update_replaces_the_rules_at_once(sandbox, internet):
 
 
 def test_e2b_rules_follow_a_fork_through_a_pause(internet):
-    network = {
+    network: SandboxNetworkOpts = {
         "deny_out": [EVERYTHING],
         "allow_out": ["allowed.test"],
         "rules": header_rule("allowed.test", Team="blue"),
@@ -140,7 +142,7 @@ def test_an_e2b_secret_goes_only_to_its_rules_host_over_tls(sandbox, internet, s
     reached(sandbox, *urls, options="-H 'Authorization: mine'")
     first, *others = internet.requests
     assert (first.headers["authorization"], first.headers["team"]) == (f"Bearer {value}", "blue")
-    assert {each.headers["authorization"] for each in others} == {"mine"}
+    assert [each.headers["authorization"] for each in others] == ["mine", "mine"]
 
     @internet.route("/echo")
     async def echo(request):
@@ -202,7 +204,7 @@ def test_another_organisation_sees_nothing_through_e2b(sandbox, secret, net):
     snapshot = sandbox.create_snapshot(name="private").snapshot_id
 
     assert Sandbox.list(**theirs).next_items() == []
-    for call, *arguments in [
+    calls: list[Any] = [
         (Sandbox.connect,),
         (Sandbox.get_info,),
         (Sandbox.get_metrics,),
@@ -211,7 +213,8 @@ def test_another_organisation_sees_nothing_through_e2b(sandbox, secret, net):
         (Sandbox.create_snapshot,),
         (Sandbox.set_timeout, 1),
         (Sandbox.update_network, {}),
-    ]:
+    ]
+    for call, *arguments in calls:
         with pytest.raises(SandboxNotFoundException):
             call(sandbox.sandbox_id, *arguments, **theirs)
     assert not Sandbox.kill(sandbox.sandbox_id, **theirs)
@@ -226,7 +229,7 @@ def test_another_organisation_sees_nothing_through_e2b(sandbox, secret, net):
 
     assert Secret.list(**theirs).next_items() == []
     assert not Secret.exists(name, **theirs) and not Secret.destroy(name, **theirs)
-    borrowed = {"rules": header_rule("allowed.test", Key=Secret.fill(name))}
+    borrowed: SandboxNetworkOpts = {"rules": header_rule("allowed.test", Key=Secret.fill(name))}
     with pytest.raises(SandboxException, match=name):
         Sandbox.create(network=borrowed, **theirs)
 

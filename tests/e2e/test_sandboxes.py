@@ -220,7 +220,7 @@ def test_labels_filter_and_pages_cover_everything(client):
 
 
 def test_templates_and_runtimes_are_named_exactly(client):
-    [base] = client.get("/v1/templates").ok()["data"]
+    base, _interpreter = client.get("/v1/templates").ok()["data"]
     assert client.get("/v1/templates/seed").ok() == base
     reference = base["variants"][0]["reference"]
     box = client.create(template=reference[: len("base@sha256:") + 12], runtime="qemu")
