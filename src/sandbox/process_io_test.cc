@@ -13,8 +13,8 @@ TEST(CheckNumbering, AllowsGapsButNoStepBack) {
 }
 
 TEST(CheckNumbering, KeepsNumbersExactInJson) {
-  constexpr uint64_t kLimit = uint64_t{1} << 52;
-  EXPECT_THAT(CheckNumbering(0, kLimit - 1, wire::kMaxListEntries), IsOk());
+  constexpr uint64_t kLimit = uint64_t{1} << 40;
+  EXPECT_THAT(CheckNumbering(0, kLimit - wire::kMaxListEntries - 1, wire::kMaxListEntries), IsOk());
   EXPECT_THAT(CheckNumbering(0, kLimit, 1), Fails(ErrorKind::kGuest));
   EXPECT_THAT(CheckNumbering(0, UINT64_MAX, 2), Fails(ErrorKind::kGuest));
   EXPECT_THAT(CheckNumbering(0, 1, wire::kMaxListEntries + 1), Fails(ErrorKind::kGuest));

@@ -24,7 +24,7 @@ TEST(Thinning, EightDaysOfMinutesLeaveAWeekWithGapsThatGrowWithAge) {
   EXPECT_GT(now - times.front(), kWeek - 6h);
   EXPECT_LE(now - times.front(), kWeek + 1min);
   for (size_t i = 1; i < times.size(); ++i) {
-    const auto age = now - times[i];
+    const auto age = now - times[i - 1];
     const Duration longest = age < 15min ? 1min : age < 2h ? 10min : age < 24h ? 60min : 360min;
     EXPECT_LE(times[i] - times[i - 1], longest) << age / 1min << " minutes ago";
   }

@@ -81,7 +81,7 @@ CREATE TABLE snapshots (
   UNIQUE (sandbox_id, name));
 
 CREATE TABLE data_keys (
-  org_id TEXT PRIMARY KEY REFERENCES orgs (id),
+  org_id TEXT NOT NULL PRIMARY KEY REFERENCES orgs (id),
   wrapped TEXT NOT NULL,
   updated_at BIGINT NOT NULL);
 

@@ -9,8 +9,8 @@ namespace {
 class SessionTableTest : public StoreFixture {
  protected:
   SessionTableTest() {
-    Do(sandboxes_.Insert(sandbox_,
-                         {.id = OperationId::New(), .org = org_, .sandbox = sandbox_.id}));
+    const Change change{.created = {sandbox_}};
+    Do(sandboxes_.Apply(&change));
   }
 
   void Save(std::string id, Duration expiry, bool revoked = false) {
@@ -56,7 +56,8 @@ TEST_F(SessionTableTest, ListsInOrderAndFindsTheExpired) {
 TEST_F(SessionTableTest, SessionsGoWithTheirSandbox) {
   Save("a", 1s);
   sandbox_.state = SandboxState::kDeleted;
-  Do(sandboxes_.Update(sandbox_, {}, {}));
+  const Change change{.sandbox = sandbox_};
+  Do(sandboxes_.Apply(&change));
   EXPECT_FALSE(Do(table_.Find("a")));
 }
 

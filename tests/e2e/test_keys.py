@@ -5,7 +5,6 @@ import os
 import stat
 
 import pytest
-from harness.client import WAIT
 from harness.programs import marks, set_marks
 from harness.server import eventually
 from harness.storage import chunks, files_with, stored_bytes
@@ -118,9 +117,8 @@ def test_revoking_the_key_refuses_access_until_it_is_restored(own_server, key):
         sandbox.fails(verb, "key_unavailable")
     box.fails("wake", "key_unavailable", boot_from_disk=True)
     box.fails("rollback", "key_unavailable", snapshot_name=checkpoint)
-    restore = client.post("/v1/sandboxes", {"snapshot": checkpoint}, headers=WAIT).ok()
-    assert restore["operation"]["terminal_error_code"] == "key_unavailable"
-    for refused in (box.fetch("mark"), client.post(f"{KEY}:rewrap")):
+    restore = client.post("/v1/sandboxes", {"snapshot": checkpoint})
+    for refused in (restore, box.fetch("mark"), client.post(f"{KEY}:rewrap")):
         assert refused.error(403)["details"]["reason"] == "key_unavailable"
     assert (box.state, paused.state, running.out(["echo", "on"])) == ("suspended", "paused", "on")
 

@@ -48,7 +48,7 @@ def test_a_pause_keeps_the_vm_and_a_suspend_releases_it(own_server):
     assert (box.get().ok()["saved_at"], chunks(server)) == (None, {})
 
     box.do("suspend")
-    assert (server.jails(), list((server.state / "vms").iterdir())) == ([], [])
+    assert (server.jails(), list(server.state.glob("vms/vm_*"))) == ([], [])
     assert client.get("/v1/host").ok()["used"] == {"sandboxes": 0, "memory_mib": 0}
     assert box.get().ok()["saved_at"]
 

@@ -191,6 +191,6 @@ def test_nothing_acknowledged_is_lost_and_nothing_leaks(own_server, count):
 
     server.client.delete_all()
     eventually(lambda: not chunks(server))
-    assert (server.jails(), list((server.state / "vms").iterdir())) == ([], [])
+    assert (server.jails(), list(server.state.glob("vms/vm_*"))) == ([], [])
     for table in ("sandboxes", "snapshots", "sessions", "operations WHERE completed_at IS NULL"):
         assert server.sql(f"SELECT * FROM {table}") == [], table

@@ -70,7 +70,7 @@ TEST(ParseCreate, FillsInDefaults) {
 }
 
 TEST(ParseCreate, ReadsEveryField) {
-  const auto [spec, runtime] = Must(Create(R"(
+  const auto [spec, runtime, checkpoint, boot_from_disk] = Must(Create(R"(
       "name": "n", "template": "t", "runtime": "fc", "resources": {"vcpu": 4, "disk_mib": 1},
       "env": {"_A1": "b", "GONE": null}, "metadata": {"s": "1", "i": 1, "b": true, "gone": null},
       "idle_timeout": "5m", "idle_action": "delete",
