@@ -30,7 +30,7 @@ MIB = 1 << 20
 
 RANDOM = "dd if=/dev/urandom iflag=fullblock status=none conv=notrunc"
 # With what running it dirties, about 15 MiB of memory. It changes the disk too.
-WORK = ["sh", "-c", f"{RANDOM} of=/dev/shm/x bs=1M count=4 && {RANDOM},fsync of=x bs=64k count=1"]
+WORK = ["sh", "-c", f"{RANDOM} of=/dev/shm/x bs=1M count=10 && {RANDOM},fsync of=x bs=64k count=1"]
 # An emulated guest would take minutes to make this much that is random.
 FILL_DISK = [
     "sh",

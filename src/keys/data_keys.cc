@@ -99,7 +99,10 @@ Async<> DataKeys::WrapAndSave(OrgId org, std::string key) {
   if (!wrapped) co_return Unavailable(wrapped.error());
   // A token that may encrypt and not decrypt must not lock the data away.
   CO_TRY(co_await Unwrap(org, *wrapped));
-  co_return co_await table_.Save(org, {*wrapped, Now()});
+  CO_TRY(co_await table_.Save(org, {*wrapped, Now()}));
+  if (provider == providers.own_file.get()) co_return Ok();
+  // With it, an old page of the database would outlast a revocation.
+  co_return co_await jails_->threads().Run([&] { return RemoveTree(OwnFileOf(org)); });
 }
 
 Async<std::string> DataKeys::Get(OrgId org) {

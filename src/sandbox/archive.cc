@@ -27,7 +27,7 @@ Async<Saved> Archive::Store(SnapshotRef previous, const vmm::Capture* capture,
   description.over_base = capture->rest != Rest::kZero;
   if (verify) {
     CO_TRY(co_await templates_->ImageOf(description.base));
-    if (capture->rest == Rest::kTemplate) CO_TRY(co_await templates_->MemoryOf(description.base));
+    if (description.over_base) CO_TRY(co_await templates_->MemoryOf(description.base));
   }
   snapshot::Draft draft{.description = std::move(description),
                         .devices = capture->devices,
@@ -62,6 +62,24 @@ vmm::Fill Archive::FillFrom(const SnapshotRef& ref, ManifestPtr manifest,
   };
 }
 
+// So that no start is what makes other guests' writes fail.
+vmm::Fill Archive::IfThereIsRoom(const Manifest& manifest, vmm::Fill fill_disk) {
+  uint64_t bytes = 0;
+  manifest.disk.ForEach([&](uint64_t, snapshot::Place) { bytes += kPageBytes; });
+  return std::bind_front(&Archive::FillDisk, this, std::move(fill_disk), bytes);
+}
+
+Async<> Archive::FillDisk(vmm::Fill fill, uint64_t bytes, int file, uint64_t at) {
+  if (jails_->FreeBytes() < filling_bytes_ + bytes + snapshot::kLeftFree) {
+    co_return MakeError(ErrorKind::kNoSpace, "the sandbox's disk needs ",
+                        (bytes + snapshot::kLeftFree) / kMiB, " MiB free on the host's");
+  }
+  filling_bytes_ += bytes;
+  const Result<> filled = co_await fill(file, at);
+  filling_bytes_ -= bytes;
+  co_return filled;
+}
+
 Async<std::shared_ptr<const Fd>> Archive::Merge(std::shared_ptr<const Fd> base, vmm::Fill fill,
                                                 Shape shape) {
   CO_TRY_ASSIGN(Fd memory, MakeMemoryFile(std::string(vmm::kSnapshotMemory)));
@@ -88,7 +106,7 @@ Async<Archive::SnapshotPtr> Archive::Open(SnapshotRef ref, bool shared) {
 
   const auto opened = std::make_shared<vmm::Snapshot>(
       vmm::Snapshot{.shape = description.shape,
-                    .fill_disk = FillFrom(ref, manifest, &Manifest::disk),
+                    .fill_disk = IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
                     .quiet = description.quiet});
   CO_TRY_ASSIGN(opened->image, co_await templates_->ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot::Blob devices,
@@ -106,19 +124,24 @@ Async<Archive::SnapshotPtr> Archive::Open(SnapshotRef ref, bool shared) {
   if (!shared) co_return opened;
   CO_TRY_ASSIGN(Fd disk, jails_->MakeTemporaryFile());
   CO_TRY(co_await opened->fill_disk(disk.get(), 0));
-  opened->fill_disk = vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk)));
+  opened->fill_disk =
+      IfThereIsRoom(*manifest, vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk))));
   shared_[ref.manifest] = opened;
   co_return opened;
 }
 
 Async<Saved> Archive::Reboot(SnapshotRef ref) {
+  if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
+    co_return MakeError(ErrorKind::kUnsupported, fault);
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
   const Shape shape = manifest->description.shape;
   const std::string& base = manifest->description.base;
   CO_TRY_ASSIGN(const auto image, co_await templates_->ImageOf(base));
-  CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm,
-                co_await vmm_->Boot(image.get(), shape, FillFrom(ref, manifest, &Manifest::disk),
-                                    kBootPatience));
+  CO_TRY_ASSIGN(
+      const std::shared_ptr<vmm::Vm> vm,
+      co_await vmm_->Boot(image.get(), shape,
+                          IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
+                          kBootPatience));
   const Result<vmm::Capture> capture = co_await vmm::CaptureInPlace(jails_, vm.get(), shape);
   if (!capture) co_return co_await vm->Abandon(capture.error());
   Result<Saved> saved = co_await Store(ref, &*capture, {shape, vmm_->Machine(), base}, true);

@@ -50,6 +50,8 @@ class Archive {
   Async<ManifestPtr> Load(SnapshotRef ref);
   vmm::Fill FillFrom(const SnapshotRef& ref, ManifestPtr manifest,
                      snapshot::PageMap snapshot::Manifest::* map);
+  vmm::Fill IfThereIsRoom(const snapshot::Manifest& manifest, vmm::Fill fill_disk);
+  Async<> FillDisk(vmm::Fill fill, uint64_t bytes, int file, uint64_t at);
   Async<std::shared_ptr<const Fd>> Merge(std::shared_ptr<const Fd> base, vmm::Fill fill,
                                          Shape shape);
 
@@ -59,6 +61,7 @@ class Archive {
   SnapshotCache* templates_;
   snapshot::Collector collector_;
   std::map<std::string, std::weak_ptr<const vmm::Snapshot>> shared_;  // By manifest.
+  uint64_t filling_bytes_ = 0;
   // Apart, so that no wake waits behind checkpoints.
   ThreadPool writers_{3};
   ThreadPool readers_{4};

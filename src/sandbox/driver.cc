@@ -56,6 +56,13 @@ Async<> Driver::Adopt(EntryPtr entry) {
   }
   co_await networks_->Disconnect(sandbox.id, sandbox.vm);
   const std::string loss = "it did not outlast the server: " + adopted.error().message;
+  // What these were to save is gone, and an older state must not pass for it.
+  for (const JobPtr& job : std::deque(entry->jobs)) {
+    if (job->kind() == OperationKind::kRollback) break;
+    if (job->kind() != OperationKind::kCheckpoint && job->kind() != OperationKind::kFork) continue;
+    co_await registry_->End(job, MakeError(ErrorKind::kInternal, loss), sandbox.state);
+    std::erase(entry->jobs, job);
+  }
   const auto edit = [&](Sandbox& next) {
     if (next.saved_at) {
       next.vm = {};
@@ -127,6 +134,7 @@ Task<> Driver::Drive(EntryPtr entry) {
 Task<> Driver::DoJob(EntryPtr entry, JobPtr job) {
   const Result<> outcome = co_await transitions_->Perform(entry, job);
   entry->room.reset();
+  if (job->kind() == OperationKind::kCheckpoint) entry->last_saved = After(0ms);
   // Nobody may be waiting to hear of it.
   if (!outcome && job->is_own() && job->kind() != OperationKind::kCreate) {
     const auto note = [&](Sandbox& next) -> Result<> {

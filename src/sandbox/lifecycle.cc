@@ -26,6 +26,11 @@ bool HoldsCapacity(SandboxState state) {
   return HasVm(state) || state == SandboxState::kCreating || state == SandboxState::kDeleting;
 }
 
+std::string ReasonOf(const Error& error) {
+  const auto found = std::ranges::find(error.details, "reason", &ErrorDetail::key);
+  return found == error.details.end() ? "" : found->value;
+}
+
 Error NotRunning(const Sandbox& sandbox) {
   const std::string state(kSandboxStates(sandbox.state));
   return MakeError(ErrorKind::kConflict, "the sandbox is not running: its state is ", state,

@@ -37,6 +37,8 @@ inline bool IsAsleep(SandboxState state) {
 // Whether a sandbox in this state counts against the host's capacity.
 bool HoldsCapacity(SandboxState state);
 
+// Its "reason" detail, if it has one.
+std::string ReasonOf(const Error& error);
 // Says what state it is in instead, and why.
 Error NotRunning(const Sandbox& sandbox);
 

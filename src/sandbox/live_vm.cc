@@ -52,15 +52,15 @@ Async<> LiveVm::Resume() {
   co_return resumed;
 }
 
-// So that the disk is whole by itself, should the memory ever be of no use.
-Task<> LiveVm::Sync() {
+Async<> LiveVm::Sync() {
+  if (paused_) CO_TRY(co_await vm_->Resume());  // Its commands stay frozen.
   if (co_await vm_->guest().Connect(guest_timeout_))
     std::ignore = co_await vm_->guest().Call(wire::Sync{}, kSyncPatience);
+  co_return paused_ ? co_await vm_->Pause() : Ok();
 }
 
-Async<LiveVm::Captured> LiveVm::CaptureAndRunOn() {
-  co_await Sync();
-  CO_TRY(co_await capturer_.Prepare(false));
+Async<LiveVm::Captured> LiveVm::CaptureAndRunOn(bool whole) {
+  CO_TRY(co_await capturer_.Prepare({.whole = whole}));
   const Deadline start = After(0ms);
   const Result<> frozen = co_await vm_->guest().Hold(guest_timeout_);
   Hold();
@@ -72,10 +72,9 @@ Async<LiveVm::Captured> LiveVm::CaptureAndRunOn() {
   co_return captured;
 }
 
-Async<LiveVm::Captured> LiveVm::CaptureAndStop() {
-  if (paused_) CO_TRY(co_await vm_->Resume());  // Its commands stay frozen.
-  co_await Sync();
-  CO_TRY(co_await capturer_.Prepare(true));
+Async<LiveVm::Captured> LiveVm::CaptureAndStop(bool whole) {
+  if (paused_) CO_TRY(co_await vm_->Resume());
+  CO_TRY(co_await capturer_.Prepare({.in_place = true, .whole = whole}));
   // A guest must not be able to keep its memory by not answering.
   Captured captured{.quiet = (co_await vm_->guest().Hold(guest_timeout_)).has_value()};
   Hold();

@@ -32,16 +32,17 @@ class LiveVm {
     bool quiet = true;
     std::chrono::microseconds pause{};
   };
+  // Has the guest flush its files, so that its disk is of use without its memory.
+  Async<> Sync();
   // Open calls only wait. If it fails, Resume must follow.
-  Async<Captured> CaptureAndRunOn();
+  Async<Captured> CaptureAndRunOn(bool whole);
   // Copies nothing, and leaves it stopped. Once the capture has been read, Pause, Resume or the
   // VM's end must follow.
-  Async<Captured> CaptureAndStop();
+  Async<Captured> CaptureAndStop(bool whole);
   Async<> MarkSaved() { return capturer_.MarkSaved(); }
 
  private:
   void Hold();
-  Task<> Sync();
 
   std::shared_ptr<vmm::Vm> vm_;
   vmm::Capturer capturer_;

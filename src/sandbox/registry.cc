@@ -11,12 +11,10 @@ constexpr Duration kRetryPause = 2s;
 std::string CodeOf(const Error& error) {
   if (error.kind == ErrorKind::kCapacity) return "capacity_unavailable";
   if (error.kind == ErrorKind::kNoSpace) return "no_space";
-  for (const auto& [key, value] : error.details) {
-    if (key == "reason" && (value == "key_unavailable" || value == "snapshot_damaged" ||
-                            value == "memory_incompatible"))
-      return value;
-  }
-  return "operation_failed";
+  const std::string reason = ReasonOf(error);
+  const bool is_code = reason == "key_unavailable" || reason == "snapshot_damaged" ||
+                       reason == "memory_incompatible";
+  return is_code ? reason : "operation_failed";
 }
 
 Operation Ended(Operation operation, const Result<>& outcome, SandboxState reached) {

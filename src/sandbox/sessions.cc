@@ -109,6 +109,10 @@ Async<Session> Sessions::Revoke(Session session) {
   session.revoked = true;
   CO_TRY(co_await table_.Save(session));
   const Result<Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox);
+  // One that cannot be woken now may be later, with the command still in it.
+  if (!guest && guest.error().kind != ErrorKind::kNotFound &&
+      ReasonOf(guest.error()) != "sandbox_not_running")
+    co_return guest.error();
   if (!guest) co_return session;
   const auto ended = co_await (session.kind == SessionKind::kFileWatch
                                    ? guest->Call(wire::StopWatch{session.target})

@@ -89,16 +89,20 @@ Async<Transitions::Snapshot> Transitions::Open(OrgId org, std::string manifest, 
 
 Async<Transitions::Snapshot> Transitions::Save(EntryPtr entry, bool last) {
   const Sandbox& sandbox = entry->sandbox;
-  entry->last_saved = After(0ms);
   CO_TRY_ASSIGN(Snapshot snapshot,
                 co_await Open(sandbox.org, sandbox.manifest, sandbox.saved_at.value_or(Now())));
   if (sandbox.state == kSuspended) co_return snapshot;
-  Result<Saved> saved = co_await worker_->Save(
-      sandbox.vm, snapshot.ref, {sandbox.spec.shape, sandbox.machine, sandbox.base}, last);
-  if (!saved) {
+  Result<Saved> saved;
+  // The VM still has all that a damaged snapshot has lost.
+  for (const bool whole : {false, true}) {
+    saved =
+        co_await worker_->Save(sandbox.vm, snapshot.ref,
+                               {sandbox.spec.shape, sandbox.machine, sandbox.base}, {last, whole});
+    if (saved) break;
     checkpoints_->CollectSoon(sandbox.org);
     if (sandbox.state == kRunning) co_await Settle(entry);
-    co_return saved.error();
+    if (whole || ReasonOf(saved.error()) != "snapshot_damaged") co_return saved.error();
+    LogWarning("saving all of ", sandbox.id.str(), " again, as ", saved.error().message);
   }
   const int64_t tenths = saved->pause.count() / 100;
   LogInfo("saved ", sandbox.id.str(), ": paused ", tenths / 10, '.', tenths % 10, " ms, ",

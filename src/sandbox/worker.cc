@@ -28,8 +28,7 @@ Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, std::shared_ptr<const vmm::Gues
                  gateways->interception_root()),
       archive_(store, jails, vmm, &snapshots_),
       pool_(jails->executor(), &snapshots_, gateways, options.default_shape, options.pool_size),
-      // More at once would make every start slow instead of the last ones.
-      restoring_(2 * std::max<size_t>(1, std::thread::hardware_concurrency())),
+      restoring_(jails->executor(), std::max<size_t>(2, std::thread::hardware_concurrency())),
       tasks_(jails->executor()) {}
 
 Async<> Worker::Open(std::set<VmId> keep, SnapshotCache::InUse in_use) {
@@ -68,7 +67,7 @@ Async<Worker::Started> Worker::Start(SandboxId sandbox, Shape shape, Environment
       co_await snapshots_.Get(shape, [&] { return awaiting_snapshot_.contains(sandbox); });
   awaiting_snapshot_.erase(sandbox);
   if (!from) co_return from.error();
-  const Semaphore::Permit turn = co_await restoring_.Acquire(kNever);
+  const auto turn = co_await restoring_.Take((*from)->id);
   CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(*from, false));
   CO_TRY_ASSIGN(const VmId id,
                 co_await Claim(std::move(vm), Origin::kTemplate, shape, sandbox, std::move(env)));
@@ -78,7 +77,9 @@ Async<Worker::Started> Worker::Start(SandboxId sandbox, Shape shape, Environment
 Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env) {
   if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
     co_return MakeError(ErrorKind::kUnsupported, fault);
-  const Semaphore::Permit turn = co_await restoring_.Acquire(kNever);
+  awaiting_snapshot_.insert(sandbox);
+  const auto turn = co_await restoring_.Take(from.manifest);
+  if (awaiting_snapshot_.erase(sandbox) == 0) co_return NotRunning("was deleted");
   CO_TRY_ASSIGN(const Archive::SnapshotPtr snapshot,
                 co_await archive_.Open(std::move(from), false));
   const auto vm = co_await vmm_->Restore(snapshot.get(), false);
@@ -151,22 +152,23 @@ Async<> Worker::Resume(VmId id) {
 }
 
 Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description description,
-                          bool last) {
-  const Semaphore::Permit turn = co_await saving_.Acquire(kNever);
+                          Saving how) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  CO_TRY(co_await live->Sync());  // Which a guest can drag out.
+  const Semaphore::Permit turn = co_await saving_.Acquire(kNever);
   const bool was_paused = live->paused();
-  auto captured = std::make_unique<Result<LiveVm::Captured>>(
-      co_await (last || was_paused ? live->CaptureAndStop() : live->CaptureAndRunOn()));
+  auto captured = std::make_unique<Result<LiveVm::Captured>>(co_await (
+      how.last || was_paused ? live->CaptureAndStop(how.whole) : live->CaptureAndRunOn(how.whole)));
   Result<Saved> saved = *captured ? Saved() : Result<Saved>(captured->error());
   if (saved) {
     description.quiet = (*captured)->quiet;
     saved = co_await archive_.Store(std::move(previous), &(*captured)->capture,
-                                    std::move(description), last);
+                                    std::move(description), how.last || how.whole);
     if (saved) saved->pause = (*captured)->pause;
   }
   // Freeing gigabytes takes a while.
   co_await jails_->threads().Run([&] { return std::exchange(captured, nullptr) != nullptr; });
-  if (was_paused && !(last && saved)) LogIfFailed(co_await live->Pause(), "pausing ", id.str());
+  if (was_paused && !(how.last && saved)) LogIfFailed(co_await live->Pause(), "pausing ", id.str());
   co_return saved;
 }
 

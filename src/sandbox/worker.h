@@ -9,6 +9,7 @@
 #include "sandbox/archive.h"
 #include "sandbox/live_vm.h"
 #include "sandbox/pool.h"
+#include "sandbox/turns.h"
 #include "store/records.h"
 
 namespace space::sandbox {
@@ -53,7 +54,7 @@ class Worker {
   // Returns a VM that is ready for the sandbox's first command. Its gateway allows nothing, and is
   // the caller's to remove.
   Async<Started> Start(SandboxId sandbox, Shape shape, Environment env);
-  // Lets a Start that is under way give up, if it can.
+  // Lets a Start or Restore that is waiting give up, if it can.
   void CancelStart(const SandboxId& sandbox) { awaiting_snapshot_.erase(sandbox); }
   // The same from a user's snapshot, whose commands stay frozen until Resume.
   Async<VmId> Restore(SandboxId sandbox, SnapshotRef from, Environment env);
@@ -66,9 +67,12 @@ class Worker {
   Async<> Pause(VmId id);
   Async<> Resume(VmId id);
 
-  // The VM carries on as it was. With `last`, it is left stopped instead, and all that the snapshot
-  // needs is checked. After a failure, one that was running needs a Resume.
-  Async<Saved> Save(VmId id, SnapshotRef previous, snapshot::Description description, bool last);
+  struct Saving {
+    bool last = false;   // It is left stopped, and all that the snapshot needs is checked.
+    bool whole = false;  // All is read from the VM, as what is stored may be damaged.
+  };
+  // The VM carries on as it was. After a failure, one that was running needs a Resume.
+  Async<Saved> Save(VmId id, SnapshotRef previous, snapshot::Description description, Saving how);
   // What it saved last is now the `previous` of its next.
   Async<> MarkSaved(VmId id);
   Archive& archive() { return archive_; }
@@ -101,7 +105,7 @@ class Worker {
   Archive archive_;
   Pool pool_;
   std::set<SandboxId> awaiting_snapshot_;
-  Semaphore restoring_;
+  Turns restoring_;
   Semaphore saving_{2};  // Each may hold a copy of its guest's memory.
   std::map<VmId, LivePtr> vms_;
   TaskGroup tasks_;

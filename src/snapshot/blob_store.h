@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "base/units.h"
 
 namespace space::snapshot {
 
@@ -25,7 +26,10 @@ class BlobStore {
   virtual Result<> Remove(const std::string& name) = 0;
 };
 
-// A file for each blob. Only one store may have a directory open.
+// Guests' disks share the file system, and a snapshot must not be what makes their writes fail.
+inline constexpr uint64_t kLeftFree = 64 * kMiB;
+
+// A file for each blob, as long as kLeftFree remains. Only one store may have a directory open.
 Result<std::unique_ptr<BlobStore>> OpenDirectoryStore(const std::string& directory);
 
 }  // namespace space::snapshot

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <filesystem>
 #include <set>
 
 #include "base/files.h"
@@ -17,6 +18,11 @@ class DirectoryStore final : public BlobStore {
   explicit DirectoryStore(std::string directory) : directory_(std::move(directory)) {}
 
   Result<> Put(const std::string& name, std::string_view bytes) override {
+    std::error_code ignored;
+    if (std::filesystem::space(directory_, ignored).available < bytes.size() + kLeftFree) {
+      return MakeError(ErrorKind::kNoSpace, "the snapshot would leave the host's disk less than ",
+                       kLeftFree / kMiB, " MiB free");
+    }
     const std::string draft = Path(JoinPath(kDrafts, NewUuid()));
     Result<> outcome = Publish(draft, Path(name), bytes);
     if (!outcome) unlink(draft.c_str());

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "snapshot/blob_store.h"
 #include "vmm/vm_files.h"
 
 namespace space::vmm {
@@ -13,21 +14,22 @@ namespace {
 
 // Less than this is copied sooner than a VMM walks the holes of a whole disk.
 constexpr uint64_t kSmallDisk = 32 * kMiB;
-// A copy must not be what makes guests' writes fail.
-constexpr uint64_t kLeftFree = 64 * kMiB;
+constexpr uint64_t kSlowestCopyPerSecond = 10 * kMiB;
+
 // A file's time is that of the last clock tick, so a write could follow unseen within one.
 constexpr Duration kSettled = 100ms;
 
 }  // namespace
 
-Async<> Capturer::Prepare(bool in_place) {
-  in_place_ = in_place;
+Async<> Capturer::Prepare(Capturing how) {
+  in_place_ = how.in_place;
+  if (how.whole) saved_disk_.reset();
   // A VMM flushes its disk as it pauses, and so does a reflink.
   CO_TRY(co_await jails_->threads().Run([&]() -> Result<> {
     TRY_ASSIGN(const Fd disk, OpenDisk(vm_->jail()));
     return CheckSystem(fdatasync(disk.get()), "flushing the disk");
   }));
-  co_return co_await vm_->PrepareCapture(shape_, in_place);
+  co_return co_await vm_->PrepareCapture(shape_, how);
 }
 
 Async<Capture> Capturer::Take() {
@@ -51,14 +53,15 @@ Async<Fd> Capturer::CopyDisk(const Fd* disk, uint64_t allocated_bytes) {
   ThreadPool& threads = jails_->threads();
   if (co_await threads.Run([&] { return ioctl(copy.get(), FICLONE, disk->get()) == 0; }))
     co_return copy;
-  if (jails_->FreeBytes() < allocated_bytes + kLeftFree) {
+  if (jails_->FreeBytes() < allocated_bytes + snapshot::kLeftFree) {
     co_return MakeError(ErrorKind::kNoSpace, "copying the sandbox's disk needs ",
-                        (allocated_bytes + kLeftFree) / kMiB, " MiB free on the host's");
+                        (allocated_bytes + snapshot::kLeftFree) / kMiB, " MiB free on the host's");
   }
   if (allocated_bytes > kSmallDisk) {
     CO_TRY(CheckSystem(ftruncate(copy.get(), static_cast<off_t>(shape_.disk_mib * kMiB)),
                        "sizing a copy"));
-    CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy));
+    const Duration patience = 2min + 1s * (allocated_bytes / kSlowestCopyPerSecond);
+    CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy, patience));
     if (begun) co_return copy;
   }
   CO_TRY(co_await threads.Run([&] { return CopySparse(disk->get(), copy.get()); }));
@@ -82,7 +85,7 @@ Async<> Capturer::MarkSaved() {
 
 Async<Capture> CaptureInPlace(Jails* jails, Vm* vm, Shape shape) {
   Capturer capturer(jails, vm, shape);
-  CO_TRY(co_await capturer.Prepare(true));
+  CO_TRY(co_await capturer.Prepare({.in_place = true}));
   co_return co_await capturer.Finish(co_await capturer.Take());
 }
 

@@ -10,8 +10,7 @@ class Capturer {
  public:
   Capturer(Jails* jails, Vm* vm, Shape shape) : jails_(jails), vm_(vm), shape_(shape) {}
 
-  // `in_place`: the VM will stay paused while the capture is read, so nothing need be copied.
-  Async<> Prepare(bool in_place);
+  Async<> Prepare(Capturing how);
   // Leaves the VM paused.
   Async<Capture> Take();
   // The VM may run meanwhile. Only after this is the capture whole.

@@ -70,7 +70,7 @@ class FirecrackerVm final : public Vm {
       // It may have been paused for a snapshot that never came. One more loses nothing.
       if (StringAt(about, "state") == "Paused") {
         guest_.Detach();
-        CO_TRY(co_await CreateSnapshot());
+        CO_TRY(co_await CreateSnapshot(false));
         from = State::kPaused;
       }
     }
@@ -118,7 +118,8 @@ class FirecrackerVm final : public Vm {
     co_return co_await guest_.Connect(kPatience);
   }
 
-  Async<> PrepareCapture(Shape shape, bool /*in_place*/) override {
+  Async<> PrepareCapture(Shape shape, Capturing how) override {
+    whole_ = how.whole;
     memory_bytes_ = shape.memory_mib * kMiB;
     co_return Ok();
   }
@@ -127,12 +128,12 @@ class FirecrackerVm final : public Vm {
     guest_.Detach();  // A snapshot resets every vsock connection.
     state_ = State::kUnknown;
     CO_TRY(co_await SetState("Paused"));
-    CO_TRY(co_await CreateSnapshot());
+    CO_TRY(co_await CreateSnapshot(whole_));
     state_ = State::kPaused;
     CO_TRY_ASSIGN(const Fd devices, co_await Borrow(FirecrackerFd::kSavedDevices));
     CO_TRY_ASSIGN(Fd memory, co_await Borrow(FirecrackerFd::kSavedMemory));
     co_return co_await jails_->threads().Run([&]() -> Result<Capture> {
-      Capture capture{.rest = booted_ ? Capture::Rest::kZero : Capture::Rest::kSaved};
+      Capture capture{.rest = booted_ || whole_ ? Capture::Rest::kZero : Capture::Rest::kSaved};
       TRY_ASSIGN(capture.devices, ReadDevices(devices));
       TRY_ASSIGN(capture.memory, DataPages(std::move(memory), memory_bytes_));
       return capture;
@@ -174,9 +175,9 @@ class FirecrackerVm final : public Vm {
     co_return fds;
   }
 
-  Async<> CreateSnapshot() {
+  Async<> CreateSnapshot(bool whole) {
     return Call("PUT", "/snapshot/create",
-                {{"snapshot_type", MemoryFilesKeepHoles() ? "Diff" : "Full"},
+                {{"snapshot_type", !whole && MemoryFilesKeepHoles() ? "Diff" : "Full"},
                  {"snapshot_path", PathOf(FirecrackerFd::kSavedDevices)},
                  {"mem_file_path", PathOf(FirecrackerFd::kSavedMemory)}},
                 kSavePatience);
@@ -209,6 +210,7 @@ class FirecrackerVm final : public Vm {
   std::shared_ptr<Jail> jail_;
   State state_;
   bool booted_ = false;
+  bool whole_ = false;
   uint64_t memory_bytes_ = 0;
   GuestChannel guest_;
 };

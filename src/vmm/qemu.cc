@@ -77,12 +77,13 @@ class QemuVm final : public Vm {
     co_return co_await guest_.Connect(kPatience);
   }
 
-  Async<> PrepareCapture(Shape shape, bool in_place) override {
+  Async<> PrepareCapture(Shape shape, Capturing how) override {
     capturing_ = {.memory_bytes = shape.memory_mib * kMiB};
     CO_TRY_ASSIGN(capturing_.devices, co_await monitor_.AddDevicesFile());
     if (shared_memory_) co_return Ok();
     CO_TRY_ASSIGN(capturing_.memory, co_await FindMemory(shape));
-    if (in_place) co_return Ok();
+    capturing_.whole = how.whole;
+    if (how.in_place) co_return Ok();
     co_return co_await jails_->threads().Run([&]() -> Result<> {
       TRY_ASSIGN(const Pages so_far, capturing_.memory.WrittenPages());
       TRY_ASSIGN(capturing_.buffer,
@@ -106,6 +107,10 @@ class QemuVm final : public Vm {
       capture.rest =
           capturing_.memory.is_template ? Capture::Rest::kTemplate : Capture::Rest::kSaved;
       TRY_ASSIGN(capture.memory, capturing_.memory.WrittenPages());
+      if (capturing_.whole) {
+        capture.rest = Capture::Rest::kZero;
+        capture.memory.extents = {{0, capturing_.memory_bytes, capturing_.memory.address}};
+      }
       if (capturing_.buffer) {
         TRY_ASSIGN(capture.memory, capturing_.buffer->Copy(capture.memory));
       }
@@ -113,28 +118,29 @@ class QemuVm final : public Vm {
     });
   }
 
-  Async<bool> BeginDiskCopy(const Fd* to) override {
-    capturing_.copies_disk = true;
+  Async<bool> BeginDiskCopy(const Fd* to, Duration patience) override {
+    capturing_.disk_copied_by = After(patience);
     CO_TRY(co_await monitor_.BeginDiskCopy(to));
     co_return true;
   }
 
   Async<> FinishCapture() override {
-    const Capturing ended = std::exchange(capturing_, {});
+    const Progress ended = std::exchange(capturing_, {});
     co_await monitor_.RemoveDevicesFile();
-    if (!ended.copies_disk) co_return Ok();
-    const Result<> copied = co_await monitor_.AwaitDiskCopy();
+    if (!ended.disk_copied_by) co_return Ok();
+    const Result<> copied = co_await monitor_.AwaitDiskCopy(*ended.disk_copied_by);
     co_await monitor_.DropDiskCopy();
     co_return copied;
   }
 
  private:
-  struct Capturing {
+  struct Progress {
     uint64_t memory_bytes = 0;
     Fd devices;
     MappedMemory memory;
     std::optional<PageBuffer> buffer;
-    bool copies_disk = false;
+    bool whole = false;
+    std::optional<Deadline> disk_copied_by;
   };
 
   // The descriptors from kControlFd to kDiskFd.
@@ -167,7 +173,7 @@ class QemuVm final : public Vm {
   QemuMonitor monitor_;
   bool may_be_copying_;  // For a server that died.
   Fd shared_memory_;     // Only after Boot.
-  Capturing capturing_;
+  Progress capturing_;
   std::shared_ptr<Stream> first_agent_stream_;
   GuestChannel guest_;
 };

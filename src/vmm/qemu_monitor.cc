@@ -12,8 +12,6 @@ constexpr int kDevicesSet = 100;
 constexpr int kCopySet = 101;
 // Of both the job and its target.
 constexpr std::string_view kCopy = "copy";
-// For the largest disk, at 10 MiB a second.
-constexpr Duration kCopyPatience = 4h;
 
 std::string PathOfSet(int set) { return StrCat("/dev/fdset/", set); }
 
@@ -93,8 +91,8 @@ Async<> QemuMonitor::BeginDiskCopy(const Fd* to) {
                                                  {"auto-dismiss", false}});
 }
 
-Async<> QemuMonitor::AwaitDiskCopy() {
-  for (const Deadline deadline = After(kCopyPatience); !Passed(deadline); co_await Sleep(10ms)) {
+Async<> QemuMonitor::AwaitDiskCopy(Deadline deadline) {
+  for (; !Passed(deadline); co_await Sleep(10ms)) {
     CO_TRY_ASSIGN(const json::value jobs, co_await Query("query-jobs", {}, -1, Qmp::kPatience));
     if (!jobs.is_array() || jobs.get_array().empty() || !jobs.get_array()[0].is_object()) break;
     const json::object& job = jobs.get_array()[0].get_object();
@@ -108,7 +106,8 @@ Async<> QemuMonitor::AwaitDiskCopy() {
 }
 
 Task<> QemuMonitor::DropDiskCopy() {
-  if (co_await Command("job-cancel", {{"id", kCopy}})) std::ignore = co_await AwaitDiskCopy();
+  if (co_await Command("job-cancel", {{"id", kCopy}}))
+    std::ignore = co_await AwaitDiskCopy(After(Qmp::kPatience));
   co_await Attempt("job-dismiss", {{"id", kCopy}});
   co_await Attempt("blockdev-del", {{"node-name", kCopy}});
   co_await Attempt("remove-fd", {{"fdset-id", kCopySet}});

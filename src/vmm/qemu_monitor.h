@@ -26,7 +26,7 @@ class QemuMonitor {
 
   // Copies the disk as it is now, whatever the guest writes meanwhile. `to` has the same size.
   Async<> BeginDiskCopy(const Fd* to);
-  Async<> AwaitDiskCopy();
+  Async<> AwaitDiskCopy(Deadline deadline);
   // However far it got, if there is one.
   Task<> DropDiskCopy();
 

@@ -89,6 +89,11 @@ struct Capture {
   Pages disk;  // With no file if it is as it was when last marked as saved.
 };
 
+struct Capturing {
+  bool in_place = false;  // The VM stays paused while the capture is read, so nothing is copied.
+  bool whole = false;     // Also what has not changed.
+};
+
 class Vm {
  public:
   virtual ~Vm() = default;
@@ -103,10 +108,10 @@ class Vm {
   virtual Async<> Ping(Duration patience) = 0;
 
   // The steps of vmm/capturer.h that differ between VMMs.
-  virtual Async<> PrepareCapture(Shape shape, bool in_place) = 0;
+  virtual Async<> PrepareCapture(Shape shape, Capturing how) = 0;
   virtual Async<Capture> PauseAndCapture() = 0;  // Without the disk.
   // False if this VMM cannot copy its disk while the guest runs.
-  virtual Async<bool> BeginDiskCopy(const Fd* /*to*/) { co_return false; }
+  virtual Async<bool> BeginDiskCopy(const Fd* /*to*/, Duration /*patience*/) { co_return false; }
   virtual Async<> FinishCapture() { co_return Ok(); }
   virtual Async<> ForgetChanges() { co_return Ok(); }
 

@@ -161,7 +161,7 @@ def test_an_organisation_moves_from_the_default_key_to_its_own(own_server, key):
 
     server.reconfigure(lambda config: config + key.config)
     assert server.client.post(f"{KEY}:rewrap").ok()["wrapped_by"].startswith(f"{key.provider}:")
-    default.unlink()
+    assert not default.exists()
     assert marks(box) == written
 
 

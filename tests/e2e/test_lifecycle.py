@@ -5,6 +5,7 @@ import http.client
 import random
 import time
 from contextlib import closing
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -42,7 +43,7 @@ def test_a_pause_keeps_the_vm_and_a_suspend_releases_it(own_server):
     server = own_server("[limits]\nsandboxes = 1")
     client = server.client
     box = client.create(network_policy=policy("allowed.test"))
-    written, vms = set_marks(box), server.vms()
+    written, vms, session = set_marks(box), server.vms(), box.start(["sleep", "1000"])
     box.do("pause")
     assert (server.vms(), client.sandbox_ids(state="paused")) == (vms, [box.id])
     assert (box.get().ok()["saved_at"], chunks(server)) == (None, {})
@@ -56,7 +57,11 @@ def test_a_pause_keeps_the_vm_and_a_suspend_releases_it(own_server):
     box.post(":wake").error(503, "capacity_unavailable")
     box.fetch("mark").error(503, "capacity_unavailable")
     other.post(":fork").error(503, "capacity_unavailable")
+    end_session = partial(client.request, "DELETE", f"{box.path}/sessions/{session['session_id']}")
+    end_session().error(503, "capacity_unavailable")
     other.delete()
+    end_session().ok()
+    eventually(lambda: box.get("/processes").ok()["data"] == [])
     assert marks(box) == written
 
 

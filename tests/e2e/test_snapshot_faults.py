@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 
@@ -105,16 +106,22 @@ def test_a_full_disk_fails_a_save_and_harms_nothing(server, tmp_path):
             later = set_marks(box)
             box.put("/dev/shm/large", os.urandom(32 << 20)).ok()
             box.out(["sync"])
-            leave_free(12 << 20)
+            leave_free((64 + 12) << 20)
             for verb in ("suspend", "checkpoint"):
                 box.fails(verb, "no_space")
                 assert (box.state, marks(box)) == ("running", later)
+                assert shutil.disk_usage(tmp_path).free > 60 << 20
             assert [each["label"] for each in box.checkpoints()] == ["earlier"]
             leave_free(1 << 30)
             box.do("suspend")
             assert (marks(box), counter.bump()) == (later, 1)
             box.do("rollback", snapshot_name="earlier")
             assert marks(box) == earlier
+
+            box.out(["sh", "-c", "yes | head -c 200M > large; sync"])
+            box.do("suspend")
+            leave_free(262 << 20)
+            box.fails("wake", "no_space")
         finally:
             own.remove()
 
@@ -147,6 +154,32 @@ def test_a_damaged_chunk_is_named(own_server):
     assert (box.state, server.vms()) == ("suspended", {})
     away.rename(victim)
     assert marks(box) == written
+
+
+@pytest.mark.parametrize("verb", ["suspend", "checkpoint"])
+def test_a_running_sandbox_is_saved_whatever_became_of_its_last_snapshot(own_server, verb):
+    server = own_server()
+    parent = server.client.create()
+    written = set_marks(parent, 1 << 20)
+    box, _ = parent.fork(2)  # These save only what changed since the fork.
+    for path in chunks(server):
+        path.unlink()
+    result = box.do(verb)
+    if verb == "checkpoint":
+        set_marks(box)
+        box.do("rollback", snapshot_name=result["snapshot_id"])
+    assert marks(box) == written
+
+
+def test_a_reboot_fails_the_saves_that_it_cut_short(own_server):
+    server = own_server()
+    box = server.client.create()
+    box.checkpoint("old")
+    os.kill(server.vmm_pid(box), signal.SIGSTOP)
+    accepted = [box.post(f":{verb}").ok() for verb in ("checkpoint", "fork")]
+    server.reboot()
+    assert [server.client.finished(each)["state"] for each in accepted] == ["failed"] * 2
+    assert (len(box.checkpoints()), server.client.sandbox_ids()) == (1, [box.id])
 
 
 def test_twenty_suspended_and_one_damaged_are_deleted_without_booting(own_server):

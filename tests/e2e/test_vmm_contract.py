@@ -27,6 +27,7 @@ from harness.lanes import LANES, skip_unless_possible
 from harness.network import dummy_value
 from harness.programs import Counter, Ticker, echo, marks, serve_echo, set_marks
 from harness.server import eventually, open_file, process_status, space
+from harness.storage import chunks
 
 
 @pytest.fixture(scope="module", params=LANES, ids=str)
@@ -210,6 +211,15 @@ class TestLifecycle:
             box.do("rollback", snapshot_name=checkpoint)
             assert (marks(box), counter.bump()) == (written, count + 1)
         assert not restart or box.fetch("/dev/shm/between").body == between
+
+    def test_a_lost_snapshot_is_made_again_from_the_vm(self, server, counter):
+        box, before = counter.box, counter.bump()
+        written = set_marks(box)
+        box.checkpoint()
+        for path in chunks(server):
+            path.unlink()
+        box.do("suspend")
+        assert (marks(box), counter.bump()) == (written, before + 1)
 
     def test_a_boot_from_disk(self, server):
         box = server.client.create()
