@@ -51,6 +51,11 @@ std::optional<Timestamp> EndOf(const Sandbox& sandbox) {
   return sandbox.ends_at.value_or(sandbox.created_at + lifetime.span);
 }
 
+std::string ReasonOf(const Error& error) {
+  const auto found = std::ranges::find(error.details, "reason", &ErrorDetail::key);
+  return found == error.details.end() ? "" : found->value;
+}
+
 Error NotRunning(const Sandbox& sandbox) {
   const std::string state(kSandboxStates(sandbox.state));
   return MakeError(ErrorKind::kConflict, "the sandbox is not running: its state is ", state,

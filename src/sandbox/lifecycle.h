@@ -46,6 +46,8 @@ void NoteRun(SandboxState before, const Operation* operation, Sandbox* next);
 // When its lifetime's action is due, if that can happen in its present state.
 std::optional<Timestamp> EndOf(const Sandbox& sandbox);
 
+// Its "reason" detail, if it has one.
+std::string ReasonOf(const Error& error);
 // Says what state it is in instead, and why.
 Error NotRunning(const Sandbox& sandbox);
 

@@ -10,6 +10,7 @@
 #include "sandbox/live_vm.h"
 #include "sandbox/pool.h"
 #include "sandbox/templates.h"
+#include "sandbox/turns.h"
 #include "store/records.h"
 
 namespace space::sandbox {
@@ -55,7 +56,7 @@ class Worker {
   // the caller's to remove. The first of a template and shape waits for it to boot and be ready.
   Async<Started> Start(SandboxId sandbox, std::string template_reference, Shape shape,
                        Environment env);
-  // Lets a Start that is under way give up, if it can.
+  // Lets a Start or Restore that is waiting give up, if it can.
   void CancelStart(const SandboxId& sandbox) { awaiting_snapshot_.erase(sandbox); }
   // The same from a user's snapshot, whose commands stay frozen until Resume.
   Async<VmId> Restore(SandboxId sandbox, SnapshotRef from, Environment env);
@@ -68,9 +69,12 @@ class Worker {
   Async<> Pause(VmId id);
   Async<> Resume(VmId id);
 
-  // The VM carries on as it was. With `last`, it is left stopped instead, and all that the snapshot
-  // needs is checked. After a failure, one that was running needs a Resume.
-  Async<Saved> Save(VmId id, SnapshotRef previous, snapshot::Description description, bool last);
+  struct Saving {
+    bool last = false;   // It is left stopped, and all that the snapshot needs is checked.
+    bool whole = false;  // All is read from the VM, as what is stored may be damaged.
+  };
+  // The VM carries on as it was. After a failure, one that was running needs a Resume.
+  Async<Saved> Save(VmId id, SnapshotRef previous, snapshot::Description description, Saving how);
   // What it saved last is now the `previous` of its next.
   Async<> MarkSaved(VmId id);
   Archive& archive() { return archive_; }
@@ -104,7 +108,7 @@ class Worker {
   Archive archive_;
   Pool pool_;
   std::set<SandboxId> awaiting_snapshot_;
-  Semaphore restoring_;
+  Turns restoring_;
   Semaphore saving_{2};  // Each may hold a copy of its guest's memory.
   std::map<VmId, LivePtr> vms_;
   TaskGroup tasks_;
