@@ -20,8 +20,8 @@ constexpr std::string_view kInterpreterCommand =
 std::vector<BuiltinTemplate> BuiltinTemplates(const std::string& cache_directory,
                                               Shape base_shape) {
   const BaseImage base(cache_directory);
-  const BuiltinImage interpreter(cache_directory,
-                                 {"code-interpreter-v1", kInterpreterRecipe, base.directory()});
+  const BuiltinImage interpreter(cache_directory, {std::string(sandbox::kInterpreterTemplate),
+                                                   kInterpreterRecipe, base.directory()});
   Shape interpreter_shape = base_shape;
   interpreter_shape.memory_mib = std::max(base_shape.memory_mib, kInterpreterMemoryMib);
   // As root, because code written for E2B installs packages and writes anywhere.

@@ -18,6 +18,7 @@ struct Saved {
   uint64_t stored_bytes = 0;
   std::shared_ptr<void> lease;        // Keep it until the manifest is a root.
   std::chrono::microseconds pause{};  // For how long a guest that ran on was held.
+  bool flushed = true;                // Otherwise some of its files are only in its memory.
 };
 
 class Archive {

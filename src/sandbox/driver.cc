@@ -91,7 +91,9 @@ Async<> Driver::Adopt(EntryPtr entry) {
                                     {sandbox.saved_at ? Event::kSuspended : Event::kFailed, edit}));
   if (running && sandbox.state == kSuspended) {
     // What was accepted earlier, such as a pause, still has the last word.
-    Registry::Enqueue(entry.get(), OperationKind::kWake, true);
+    const JobPtr wake = Registry::Enqueue(entry.get(), OperationKind::kWake, true);
+    if (sandbox.ends_at)
+      wake->operation.arguments.lifetime = std::max(ceil<Duration>(*sandbox.ends_at - Now()), 1ms);
   }
   co_return Ok();
 }
@@ -130,7 +132,7 @@ Task<> Driver::Drive(EntryPtr entry) {
       co_await DoJob(entry, entry->jobs.front());
     } else if (Passed(end_at)) {
       co_await EndRun(entry);
-      if (HasEnded(sandbox)) end_again_at = After(kEndAgain);
+      if (HasEnded(sandbox) && entry->jobs.empty()) end_again_at = After(kEndAgain);
     } else if (entry->users == 0 && Passed(idle_at)) {
       if (sandbox.spec.idle_action == IdleAction::kDelete) {
         std::ignore = co_await registry_->Insist(entry, {Event::kDeleteRequested});
@@ -151,6 +153,8 @@ Task<> Driver::Drive(EntryPtr entry) {
 Task<> Driver::EndRun(EntryPtr entry) {
   const EndAction action = entry->sandbox.spec.lifetime.action;
   if (action != EndAction::kDelete) {
+    co_await entry->changing.Acquire(kNever);  // More time may be on its way to the database.
+    if (!HasEnded(entry->sandbox) || !entry->jobs.empty()) co_return;
     const JobPtr job = Registry::Enqueue(entry.get(), OperationKind::kSuspend);
     job->operation.arguments.boot_from_disk = action == EndAction::kShutDown;
     co_return co_await DoJob(entry, job);

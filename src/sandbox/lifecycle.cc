@@ -36,6 +36,7 @@ void NoteRun(SandboxState before, const Operation* operation, Sandbox* next) {
   if (next->state != SandboxState::kRunning || before == SandboxState::kRunning) return;
   next->disk_only = false;
   const Duration span = next->spec.lifetime.span;
+  next->ends_at.reset();
   if (span == 0ms) return;
   next->ends_at = next->updated_at + (before == SandboxState::kCreating ? span
                                       : asked.lifetime > 0ms            ? asked.lifetime

@@ -52,11 +52,12 @@ Async<> LiveVm::Resume() {
   co_return resumed;
 }
 
-Async<> LiveVm::Sync() {
+Async<bool> LiveVm::Sync() {
   if (paused_) CO_TRY(co_await vm_->Resume());  // Its commands stay frozen.
-  if (co_await vm_->guest().Connect(guest_timeout_))
-    std::ignore = co_await vm_->guest().Call(wire::Sync{}, kSyncPatience);
-  co_return paused_ ? co_await vm_->Pause() : Ok();
+  bool flushed = (co_await vm_->guest().Connect(guest_timeout_)).has_value();
+  if (flushed) flushed = (co_await vm_->guest().Call(wire::Sync{}, kSyncPatience)).has_value();
+  if (paused_) CO_TRY(co_await vm_->Pause());
+  co_return flushed;
 }
 
 Async<LiveVm::Captured> LiveVm::CaptureAndRunOn(bool whole) {

@@ -32,8 +32,9 @@ class LiveVm {
     bool quiet = true;
     std::chrono::microseconds pause{};
   };
-  // Has the guest flush its files, so that its disk is of use without its memory.
-  Async<> Sync();
+  // Has the guest flush its files, so that its disk is of use without its memory. False if it did
+  // not.
+  Async<bool> Sync();
   // Open calls only wait. If it fails, Resume must follow.
   Async<Captured> CaptureAndRunOn(bool whole);
   // Copies nothing, and leaves it stopped. Once the capture has been read, Pause, Resume or the

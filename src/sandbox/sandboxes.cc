@@ -119,6 +119,9 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   if (creation.runtime)
     CO_TRY(CheckRuntime(*creation.runtime, host.name, options_.substitute_runtime));
   CO_TRY(CheckRolling(spec.rolling));
+  // For a run that is later given an end.
+  if (spec.lifetime.span == 0ms && spec.idle_action == IdleAction::kSuspend)
+    spec.lifetime.action = EndAction::kSuspend;
   CO_TRY(co_await networks_->BindPlaceholders(org, &spec.network.placeholders));
   CO_TRY(co_await networks_->Check(org, spec.network));
   Semaphore::Permit borrowed;
@@ -260,7 +263,7 @@ Async<> Sandboxes::SetLifetime(OrgId org, SandboxId id, Duration span, bool only
     if (next.state != SandboxState::kRunning) return NotRunning(next);
     if (stays(next)) return Ok();
     next.ends_at = end;
-    if (next.spec.lifetime.span == 0ms) next.spec.lifetime.span = std::max(span, 1ms);
+
     return Ok();
   };
   co_return co_await registry_.Commit(entry, {.edit = edit});

@@ -17,6 +17,7 @@ struct GuestImage;
 namespace space::sandbox {
 
 inline constexpr std::string_view kBaseTemplate = "base";
+inline constexpr std::string_view kInterpreterTemplate = "code-interpreter-v1";
 
 // Run once, before the template's snapshot is taken, so that a sandbox begins with what it started.
 // It has no network then, and none of a sandbox's variables. This is stored: fields only go last.

@@ -229,8 +229,9 @@ Async<> Transitions::Suspend(EntryPtr entry, JobPtr job) {
   entry->phase = "suspending";
   const VmId vm = sandbox.vm;
   CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, true));
-  const auto edit = [](Sandbox& next) {
+  const auto edit = [&](Sandbox& next) {
     next.vm = {};
+    next.disk_only = next.disk_only && snapshot.saved.flushed;
     return Ok();
   };
   CO_TRY(co_await Keep(entry, &snapshot, {.event = Event::kSuspended, .edit = edit, .ends = job}));
@@ -309,19 +310,20 @@ Async<> Transitions::SaveAsTemplate(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   const OperationArguments& arguments = job->operation.arguments;
   CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
-  const SavedTemplate saved{.id = CheckpointIdOf(job->operation),
-                            .org = sandbox.org,
-                            .sandbox = sandbox.id,
-                            .name = arguments.checkpoint,
-                            .manifest = snapshot.ref.manifest,
-                            .base = sandbox.base,
-                            .template_reference = sandbox.spec.template_reference,
-                            .template_digest = sandbox.template_digest,
-                            .shape = sandbox.spec.shape,
-                            .env = sandbox.spec.env,
-                            .epoch = sandbox.epoch,
-                            .disk_only = arguments.boot_from_disk || sandbox.disk_only,
-                            .created_at = Now()};
+  const SavedTemplate saved{
+      .id = CheckpointIdOf(job->operation),
+      .org = sandbox.org,
+      .sandbox = sandbox.id,
+      .name = arguments.checkpoint,
+      .manifest = snapshot.ref.manifest,
+      .base = sandbox.base,
+      .template_reference = sandbox.spec.template_reference,
+      .template_digest = sandbox.template_digest,
+      .shape = sandbox.spec.shape,
+      .env = sandbox.spec.env,
+      .epoch = sandbox.epoch,
+      .disk_only = (arguments.boot_from_disk && snapshot.saved.flushed) || sandbox.disk_only,
+      .created_at = Now()};
   co_return co_await checkpoints_->saved_templates().Add(
       saved, Keep(entry, &snapshot, {.ends = job, .more = {.saved_template = saved}}));
 }

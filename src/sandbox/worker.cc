@@ -159,7 +159,7 @@ Async<> Worker::Resume(VmId id) {
 Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description description,
                           Saving how) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  CO_TRY(co_await live->Sync());  // Which a guest can drag out.
+  CO_TRY_ASSIGN(const bool flushed, co_await live->Sync());  // Which a guest can drag out.
   const Semaphore::Permit turn = co_await saving_.Acquire(kNever);
   const bool was_paused = live->paused();
   auto captured = std::make_unique<Result<LiveVm::Captured>>(co_await (
@@ -169,7 +169,7 @@ Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description d
     description.quiet = (*captured)->quiet;
     saved = co_await archive_.Store(std::move(previous), &(*captured)->capture,
                                     std::move(description), how.last || how.whole);
-    if (saved) saved->pause = (*captured)->pause;
+    if (saved) std::tie(saved->pause, saved->flushed) = std::pair((*captured)->pause, flushed);
   }
   // Freeing gigabytes takes a while.
   co_await jails_->threads().Run([&] { return std::exchange(captured, nullptr) != nullptr; });

@@ -160,7 +160,7 @@ constexpr Migration kLifetimesAndTemplates = R"sql(
 ALTER TABLE sandboxes ADD COLUMN lifetime_ms BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN ends_at BIGINT;
 ALTER TABLE sandboxes ADD COLUMN disk_only BIGINT NOT NULL DEFAULT 0;
-ALTER TABLE sandboxes ADD COLUMN end_action TEXT NOT NULL DEFAULT 'delete';
+ALTER TABLE sandboxes ADD COLUMN end_action TEXT NOT NULL DEFAULT 'suspend';
 ALTER TABLE sandboxes ADD COLUMN wakes_on_use BIGINT NOT NULL DEFAULT 1;
 ALTER TABLE sandboxes ADD COLUMN public_ports BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN host_mask TEXT NOT NULL DEFAULT '';

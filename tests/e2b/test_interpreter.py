@@ -2,6 +2,7 @@ import asyncio
 import base64
 from collections.abc import Iterator
 
+import httpx
 import pytest
 from e2b import TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Execution, OutputMessage, Sandbox
@@ -108,3 +109,11 @@ def test_a_fork_has_the_variables_but_draws_different_numbers(notebook: Sandbox)
         drawn = [printed(each.run_code(DRAW)).split() for each in (notebook, child)]
         assert len({*drawn[0], *drawn[1]}) == 4
         assert child.run_code("inherited").text == "7"
+
+
+def test_a_cell_needs_more_than_the_sandboxs_id(notebook: Sandbox) -> None:
+    host = notebook.get_host(49999)
+    with httpx.Client(base_url=LOOPBACK or f"https://{host}", headers={"Host": host}) as stranger:
+        assert stranger.get("/health").status_code == 200
+        assert stranger.post("/execute", json={"code": "1"}).status_code == 401
+        assert stranger.get("/contexts", headers={"Origin": "http://other.test"}).status_code == 401

@@ -97,6 +97,26 @@ print(*(each.sandbox_id for each in made))
     assert datetime.fromisoformat(ends_at) <= datetime.now(UTC) + timedelta(seconds=300)
 
 
+def test_a_reboot_keeps_the_end_that_was_set(host):
+    host.use("loopback")
+    key = {"X-API-Key": client_variables(host)["E2B_API_KEY"]}
+    program = "from e2b import *; made = Sandbox.create(); made.pause(); made.connect(timeout=9000)"
+    host.run(sys.executable, "-c", program)
+    host.reboot()
+    [described] = eventually(lambda: raw_request(host, "/v2/sandboxes?state=running", key).json())
+    assert datetime.fromisoformat(described["endAt"]) > datetime.now(UTC) + timedelta(seconds=8000)
+
+
+def test_a_timeout_suspends_a_native_sandbox_once(host):
+    host.use("loopback")
+    box = host.client.create()
+    name = box.id.removeprefix("sbx_").replace("-", "")
+    host.run(sys.executable, "-c", f"from e2b import Sandbox; Sandbox.set_timeout('{name}', 1)")
+    eventually(lambda: box.state == "suspended")
+    assert box.out(["echo", "awake"]) == "awake"
+    assert host.sql("SELECT ends_at FROM sandboxes") == [(None,)]
+
+
 def test_move_an_application_over_and_upgrade_the_server_under_it(host, tmp_path):
     host.use("loopback")
     for program in PROGRAMS:

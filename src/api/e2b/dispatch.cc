@@ -4,16 +4,13 @@
 
 #include "api/e2b/envd/envd.h"
 #include "api/signer.h"
+#include "api/text.h"
 #include "sandbox/ports.h"
 
 namespace space::api::e2b {
 namespace {
 
 using Plane = Addressee::Plane;
-
-bool IsMadeOf(std::string_view text, std::string_view allowed) {
-  return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
-}
 
 // In lower case, and without its port or a final dot.
 std::string NameIn(std::string_view host) {

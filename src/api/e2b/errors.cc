@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sandbox/lifecycle.h"
+
 namespace space::api::e2b {
 
 int StatusOf(ErrorKind kind) {
@@ -57,9 +59,7 @@ void RejectIfUsed(ObjectReader& fields, std::string_view key) {
 }
 
 bool MeansSandboxGone(const Error& error) {
-  return std::ranges::any_of(error.details, [](const ErrorDetail& detail) {
-    return detail.key == "reason" && detail.value == "sandbox_not_running";
-  });
+  return sandbox::ReasonOf(error) == "sandbox_not_running";
 }
 
 }  // namespace space::api::e2b

@@ -14,14 +14,19 @@
 namespace space::api::e2b {
 namespace {
 
+constexpr uint16_t kInterpreterPort = 49999;
 constexpr std::string_view kPortNotOpen = "The sandbox is running but port is not open";
 
 Error Gone() { return sandbox::NotRunning("was not found"); }
 
-bool HasReason(const Error& error, std::string_view reason) {
-  return std::ranges::any_of(error.details, [&](const ErrorDetail& detail) {
-    return detail.key == "reason" && detail.value == reason;
-  });
+// Whoever is shown one of a sandbox's pages learns its id, and must not get to run code by that.
+// Clients send no token with the interpreter's other requests.
+bool NeedsAccessToken(const Sandbox& sandbox, uint16_t port, const http::Head& request) {
+  if (port != kInterpreterPort ||
+      !sandbox.spec.template_reference.starts_with(sandbox::kInterpreterTemplate))
+    return false;
+  return (request.target != "/health" && !request.target.starts_with("/contexts")) ||
+         preview::IsFromAnotherOrigin(request.headers);
 }
 
 // What stands between a client and a guest answers 502 for whatever it cannot reach.
@@ -31,9 +36,10 @@ Task<> SendFailure(http::Exchange* exchange, Addressee to, Error error) {
     LogWarning("a request for ", Quote(to.sandbox), ": ", error.message);
   exchange->AddHeader("Cache-Control", "no-store");
   if (!gone && error.kind != ErrorKind::kGuest) co_return co_await SendError(exchange, error);
-  json::object body = ErrorBody(502, gone                                     ? kSandboxNotFound
-                                     : HasReason(error, "port_not_listening") ? kPortNotOpen
-                                                                              : error.message);
+  json::object body =
+      ErrorBody(502, gone                                               ? kSandboxNotFound
+                     : sandbox::ReasonOf(error) == "port_not_listening" ? kPortNotOpen
+                                                                        : error.message);
   body["sandboxId"] = to.sandbox;
   if (!gone) body["port"] = to.port;
   const std::string text = ToJson(std::move(body));
@@ -128,7 +134,7 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
   CO_TRY_ASSIGN(const Sandbox sandbox, FindUsable(id));
   CO_TRY_ASSIGN(sandbox::Guest guest, co_await services_.sandboxes->Open(sandbox.org, sandbox.id));
   const envd::Envd daemon(std::move(guest), id, TemplateOf(sandbox), sandbox.spec.env);
-  co_await daemon.Serve(exchange);
+  co_await daemon.Serve(exchange, &bodies_);
   co_return Ok();
 }
 
@@ -147,8 +153,12 @@ Async<> Front::ServePort(http::Exchange* exchange, std::string id, uint16_t port
   }
   // A cell of the code interpreter may run for long, and its connection must not give way.
   if (SecretsEqual(exchange->Header(kAccessHeader).value_or(""),
-                   services_.signer->MakeAccessToken(id)))
+                   services_.signer->MakeAccessToken(id))) {
     exchange->set_anonymous(false);
+  } else if (NeedsAccessToken(sandbox, port, exchange->request())) {
+    co_return MakeError(ErrorKind::kUnauthorized, "send the sandbox's envdAccessToken as ",
+                        kAccessHeader);
+  }
   CO_TRY_ASSIGN(http::Head request, RequestForGuest(*exchange, ingress, port));
   // Otherwise a cache could answer a stranger without asking here.
   if (!ingress.is_public) exchange->AddHeader("Cache-Control", "private");

@@ -2,6 +2,7 @@
 // plane, for a sandbox's envd, and for its guest's ports.
 #pragma once
 
+#include "api/body_budget.h"
 #include "api/e2b/control.h"
 #include "api/e2b/signed_url.h"
 #include "http/server.h"
@@ -36,6 +37,7 @@ class Front final : public http::Handler {
   Control control_;
   http::Handler* others_;
   Semaphore searching_{1};
+  BodyBudget bodies_;
 };
 
 }  // namespace space::api::e2b

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/text.h"
 #include "base/crypto.h"
 
 namespace space::api::e2b {
@@ -10,10 +11,6 @@ namespace {
 constexpr std::string_view kKeyPrefix = "e2b_";
 constexpr std::string_view kNativeKeyPrefix = "spk_";
 constexpr std::string_view kDefaultTag = ":default";
-
-bool IsMadeOf(std::string_view text, std::string_view allowed) {
-  return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
-}
 
 bool IsHex(std::string_view text) { return IsMadeOf(text, "0123456789abcdef"); }
 

@@ -136,14 +136,11 @@ Async<> Api::Serve(const Route* route, Call* call) {
 
   Semaphore::Permit memory;
   if (route->method != "GET" && route->body_limit != Route::kStreamedBody) {
-    constexpr size_t kSmall = 16 * kKiB;
     const bool chunked = exchange->Header("Transfer-Encoding").has_value();
     const uint64_t size =
         chunked ? route->body_limit : exchange->request().content_length.value_or(0);
-    if (size > kSmall && size <= route->body_limit) {
-      memory = co_await (size > Route::kUsualBodyLimit ? large_bodies_ : medium_bodies_)
-                   .Acquire(After(30s));
-      if (!memory) co_return MakeError(ErrorKind::kCapacity, "too many large requests at once");
+    if (size <= route->body_limit) {
+      CO_TRY_ASSIGN(memory, co_await bodies_.Admit(size));
     }
     CO_TRY_ASSIGN(call->body, co_await ReadJson(exchange, route->body_limit));
   }

@@ -1,6 +1,7 @@
 // The native API: finds the route, authenticates, reads the body, and spells the result.
 #pragma once
 
+#include "api/body_budget.h"
 #include "api/native/route.h"
 #include "http/server.h"
 
@@ -23,9 +24,9 @@ class Api final : public http::Handler {
 
   Services services_;
   std::vector<Route> routes_;
-  // These bound the memory that request bodies take together.
-  Semaphore medium_bodies_{64};
-  Semaphore large_bodies_{8};
+  BodyBudget bodies_;
+};
+Semaphore large_bodies_{8};
 };
 
 }  // namespace space::api::native

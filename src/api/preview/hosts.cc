@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/text.h"
 #include "sandbox/ports.h"
 
 namespace space::api::preview {
@@ -12,10 +13,6 @@ constexpr std::string_view kDigits = "0123456789";
 std::string Canonical(std::string_view name) {
   if (name.ends_with('.')) name.remove_suffix(1);
   return ToLower(name);
-}
-
-bool IsMadeOf(std::string_view text, std::string_view allowed) {
-  return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
 }
 
 bool IsLabel(std::string_view label) {

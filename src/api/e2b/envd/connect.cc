@@ -48,7 +48,8 @@ std::string EndFrame(const Result<>& outcome) {
 }
 
 void FrameDecoder::Feed(std::string_view bytes) {
-  buffer_.erase(0, std::exchange(start_, 0));
+  if (start_ > 0)
+    buffer_ = buffer_.substr(std::exchange(start_, 0));  // Frees a large frame's room.
   buffer_ += bytes;
 }
 

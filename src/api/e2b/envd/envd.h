@@ -5,6 +5,7 @@
 // output are kept in the guest, so they outlive a restart, a pause and a fork.
 #pragma once
 
+#include "api/body_budget.h"
 #include "http/exchange.h"
 #include "sandbox/guest.h"
 #include "store/records.h"
@@ -25,7 +26,7 @@ class Envd {
 
   // The caller has checked the token or the signature. Every request gets an answer, unless the
   // sandbox goes away after that has begun: clients then expect the connection to be cut.
-  Task<> Serve(http::Exchange* exchange) const;
+  Task<> Serve(http::Exchange* exchange, BodyBudget* budget) const;
 
  private:
   Async<> ServePlain(http::Exchange* exchange, http::Target target) const;

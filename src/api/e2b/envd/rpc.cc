@@ -53,8 +53,29 @@ Result<> Call::CheckHead(const Method& method) {
   return Ok();
 }
 
+Async<> Call::Hold(size_t more_bytes) {
+  const uint64_t before = std::exchange(held_bytes_, held_bytes_ + more_bytes);
+  if (BodyBudget::Covers(before, held_bytes_)) co_return Ok();
+  CO_TRY_ASSIGN(memory_, co_await budget_->Admit(held_bytes_));
+  co_return Ok();
+}
+
+void Call::DropMessage() {
+  request_ = {};
+  held_bytes_ = 0;
+  memory_.reset();
+}
+
 Async<> Call::AnswerUnary(Method method) {
-  CO_TRY_ASSIGN(const std::string body, co_await exchange_->ReadBody(kMaxMessageBytes));
+  std::string body;
+  for (;;) {
+    CO_TRY_ASSIGN(const std::string_view piece, co_await exchange_->ReadBodyPiece());
+    if (piece.empty()) break;
+    body += piece;
+    if (body.size() > kMaxMessageBytes)
+      co_return MakeError(ErrorKind::kTooLarge, "a call is at most ", kMaxMessageBytes, " bytes");
+    CO_TRY(co_await Hold(piece.size()));
+  }
   if (!body.empty()) {
     CO_TRY_ASSIGN(request_, ParseJsonObject(body));
   }
@@ -63,7 +84,8 @@ Async<> Call::AnswerUnary(Method method) {
 }
 
 Async<> Call::AnswerStream(Method method) {
-  if (!method.receives_stream) {
+  receives_stream_ = method.receives_stream;
+  if (!receives_stream_) {
     CO_TRY_ASSIGN(std::optional<json::object> first, co_await Receive());
     CO_TRY_ASSIGN(const std::optional<json::object> second, co_await Receive());
     if (!first || second)
@@ -75,6 +97,7 @@ Async<> Call::AnswerStream(Method method) {
 }
 
 Async<std::optional<json::object>> Call::Receive() {
+  if (receives_stream_) DropMessage();
   for (;;) {
     CO_TRY_ASSIGN(std::optional<json::object> message, frames_.Next());
     if (message) co_return message;
@@ -83,6 +106,7 @@ Async<std::optional<json::object>> Call::Receive() {
     if (!piece) co_return Passed(deadline_) ? TimedOut() : piece.error();
     if (piece->empty()) break;
     frames_.Feed(*piece);
+    CO_TRY(co_await Hold(piece->size()));
   }
   if (frames_.in_a_frame())
     co_return MakeError(ErrorKind::kInvalid, "the request ends inside a frame");
@@ -101,6 +125,7 @@ Async<> Call::Send(std::string frames, std::string_view keepalive) {
 
 Async<> Call::Write(std::string frames) {
   if (!exchange_->responded()) {
+    DropMessage();
     exchange_->AddHeader("X-Accel-Buffering", "no");
     CO_TRY(co_await exchange_->Begin(200, kStreamType, std::nullopt));
   }

@@ -1,6 +1,7 @@
 // One remote procedure call, as its handler sees it.
 #pragma once
 
+#include "api/body_budget.h"
 #include "api/e2b/envd/connect.h"
 #include "http/exchange.h"
 #include "sandbox/guest.h"
@@ -24,8 +25,9 @@ std::vector<Method> WatchMethods();
 
 class Call {
  public:
-  Call(http::Exchange* exchange, sandbox::Guest guest, const Environment* identity)
-      : exchange_(exchange), guest_(std::move(guest)), identity_(identity) {}
+  Call(http::Exchange* exchange, sandbox::Guest guest, const Environment* identity,
+       BodyBudget* budget)
+      : exchange_(exchange), guest_(std::move(guest)), identity_(identity), budget_(budget) {}
 
   // Answers with what the method gives, or with its error.
   Task<> Run(Method method);
@@ -38,7 +40,7 @@ class Call {
   Deadline deadline() const { return deadline_; }
   Error TimedOut() const;
 
-  // Unless the method receives a stream.
+  // Unless the method receives a stream. It is gone once the answer has begun.
   const json::object& request() const { return request_; }
   // Nothing at the end of the stream.
   Async<std::optional<json::object>> Receive();
@@ -53,13 +55,19 @@ class Call {
   Async<> AnswerUnary(Method method);
   Async<> AnswerStream(Method method);
   Async<> Write(std::string frames);
+  Async<> Hold(size_t more_bytes);
+  void DropMessage();
 
   http::Exchange* exchange_;
   sandbox::Guest guest_;
   const Environment* identity_;
+  BodyBudget* budget_;
+  uint64_t held_bytes_ = 0;  // Of the message that is being read or acted on.
+  Semaphore::Permit memory_;
   CallOptions options_;
   Deadline deadline_ = kNever;
   Deadline keepalive_at_ = kNever;
+  bool receives_stream_ = false;
   json::object request_;
   FrameDecoder frames_;
 };
