@@ -173,10 +173,10 @@ TEST(EgressConfig, EachRefusalSaysWhatToWrite) {
 }
 
 TEST(Config, ReadsCheckpointsAndKeys) {
-  const Config config = Must(ParseConfig(
-      "[checkpoints]\ninterval = '5m'\nretention = '1d'\n[keys.default]\nfile = '/k'\n"
-      "vault = 'https://vault.test'\ntoken_file = '/t'\nname = 'space'",
-      "f"));
+  const Config config = Must(
+      ParseConfig("[checkpoints]\ninterval = '5m'\nretention = '1d'\n[keys.default]\nfile = '/k'\n"
+                  "vault = 'https://vault.test'\ntoken_file = '/t'\nname = 'space'",
+                  "f"));
   EXPECT_EQ(config.checkpoints.rolling.interval, 5min);
   EXPECT_EQ(config.checkpoints.rolling.retention, 24h);
   const keys::KeySource& source = config.keys.at("default");

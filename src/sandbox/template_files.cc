@@ -92,8 +92,8 @@ void TemplateFiles::LinkImage(const std::string& state, const vmm::GuestImage& i
       fchown(directory->get(), owner.st_uid, owner.st_gid) < 0)
     return;
   for (const auto& [name, file] : FilesOf(image, NameOf(image))) {
-    std::ignore = linkat(AT_FDCWD, DescriptorPath(file->get()).c_str(), directory->get(), name.c_str(),
-           AT_SYMLINK_FOLLOW);
+    std::ignore = linkat(AT_FDCWD, DescriptorPath(file->get()).c_str(), directory->get(),
+                         name.c_str(), AT_SYMLINK_FOLLOW);
   }
 }
 
