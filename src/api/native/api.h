@@ -26,7 +26,5 @@ class Api final : public http::Handler {
   std::vector<Route> routes_;
   BodyBudget bodies_;
 };
-Semaphore large_bodies_{8};
-};
 
 }  // namespace space::api::native
