@@ -25,7 +25,9 @@ def digest(chunks):
     return total.hexdigest()
 
 
-@pytest.mark.parametrize("size", [0, 120_000, 1 << 30])
+@pytest.mark.parametrize(
+    "size", [0, 120_000, 1 << 27, pytest.param(1 << 30, marks=pytest.mark.slow)]
+)
 def test_a_file_round_trips_in_flat_memory(box, server, size):
     before = server.reset_peak_memory()
     assert box.put("data.bin", pieces(size)).ok() == {"bytes_written": size}

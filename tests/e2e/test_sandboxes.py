@@ -166,8 +166,9 @@ def test_one_idempotency_key_starts_one_command(box):
     assert box.fetch("count").body == b"x\n"
 
 
-def test_creates_beyond_capacity_are_told_to_retry(own_server):
-    server = own_server("[limits]\nsandboxes = 100\nmemory_mib = 100000")
+@pytest.mark.parametrize("limit", [20, pytest.param(100, marks=pytest.mark.slow)])
+def test_creates_beyond_capacity_are_told_to_retry(own_server, limit):
+    server = own_server(f"[limits]\nsandboxes = {limit}\nmemory_mib = 100000")
     client = server.client
 
     def create(number):
@@ -175,15 +176,15 @@ def test_creates_beyond_capacity_are_told_to_retry(own_server):
             "/v1/sandboxes", {"template": "base"}, headers={**WAIT, "Idempotency-Key": str(number)}
         )
 
-    replies = in_parallel(150, create)
+    replies = in_parallel(limit * 3 // 2, create)
     made = [reply.json for reply in replies if reply.status == 202]
-    assert [each["operation"]["state"] for each in made] == ["succeeded"] * 100
+    assert [each["operation"]["state"] for each in made] == ["succeeded"] * limit
     refused = [number for number, reply in enumerate(replies) if reply.status != 202]
     for number in refused:
         assert replies[number].error(503, "capacity_unavailable")["retryable"]
         assert replies[number].headers["Retry-After"] == "1"
     assert sorted(client.sandbox_ids()) == sorted(each["sandbox_id"] for each in made)
-    assert len(server.vms()) == 100
+    assert len(server.vms()) == limit
     Sandbox(client, made[0]["sandbox_id"]).delete()
     assert create(refused[0]).status == 202
 
