@@ -17,10 +17,10 @@ constexpr std::array<std::string_view, 5> kRequests = {
     "POST / HTTP/1.1\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n",
     "GET / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"};
 
-Task<> ForwardOne(std::shared_ptr<Stream> client, std::shared_ptr<Stream> guest) {
+Task<> ForwardOne(std::shared_ptr<SocketStream> client, std::shared_ptr<Stream> guest) {
   http::RequestReader reader(client.get());
   if (const Result<http::Head> request = co_await reader.ReadHead(kNever)) {
-    http::Exchange exchange(client, &reader, *request, 30s);
+    http::Exchange exchange(client, &reader, *request, 30s, {client.get()});
     std::ignore = co_await http::Forward(&exchange, *request, guest, api::preview::ConfineResponse);
   }
   client->Close();

@@ -23,7 +23,8 @@ Result<policy::Document> Read(const json::object& body, bool internet = true) {
 
 // By way of its stored form.
 policy::Policy Compiled(const json::object& body, bool internet = true) {
-  const json::object stored = policy::DocumentToJson(Must(Read(body, internet)));
+  const json::object stored =
+      Must(ParseJsonObject(ToJson(policy::DocumentToJson(Must(Read(body, internet))))));
   const ObjectReader fields(stored);
   const policy::Document document = policy::ReadDocument(fields);
   Must(fields.Finish());
