@@ -39,7 +39,7 @@ class Sandboxes {
       : worker_(worker),
         networks_(networks),
         keys_(keys),
-        options_(std::move(options)),
+        options_(options),
         registry_(database, options_.capacity),
         checkpoints_(executor, database, &registry_, worker),
         transitions_(&registry_, worker, networks, keys, &checkpoints_),
