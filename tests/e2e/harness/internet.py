@@ -56,6 +56,10 @@ ZONE = {
     "untrusted.test": [OTHER],
     "wrong-name.test": [OTHER],
     "expired.test": [OTHER],
+    "registry.test": [SHARED],
+    "private.test": [SHARED],
+    "tokens.test": [SHARED],
+    "auth.tokens.test": [OTHER],
 }
 
 
