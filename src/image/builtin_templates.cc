@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "embedded/builder_recipe.h"
 #include "embedded/interpreter_recipe.h"
 #include "image/base_image.h"
 
@@ -28,6 +29,12 @@ std::vector<BuiltinTemplate> BuiltinTemplates(const std::string& cache_directory
   const sandbox::Startup startup{.command = {"sh", "-c", std::string(kInterpreterCommand)},
                                  .ready_check = {"bash", "-c", ": </dev/tcp/127.0.0.1/49999"},
                                  .user = "root"};
+  const BuiltinImage builder(cache_directory,
+                             {std::string(kBuilderTemplate), kBuilderRecipe, base.directory()});
+  const sandbox::Startup preparation{
+      .command = {"/usr/bin/python3", "-I", "-m", "space_builder", "prepare"},
+      .ready_check = {"test", "-e", "/run/space/builder-ready"},
+      .user = "root"};
   return {{base,
            {.name = base.name(),
             .description = "Debian 13 with Python, Node and git",
@@ -36,7 +43,13 @@ std::vector<BuiltinTemplate> BuiltinTemplates(const std::string& cache_directory
            {.name = interpreter.name(),
             .description = "The base, with running Jupyter kernels, pandas and matplotlib",
             .default_shape = interpreter_shape,
-            .startup = startup}}};
+            .startup = startup}},
+          {builder,
+           {.name = builder.name(),
+            .description = "The base, with the tools that build images",
+            .default_shape = base_shape,
+            .startup = preparation,
+            .hidden = true}}};
 }
 
 }  // namespace space::image

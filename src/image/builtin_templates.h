@@ -1,10 +1,12 @@
-// The templates that come with `space`: base and code-interpreter-v1.
+// The templates that come with `space`: base, code-interpreter-v1, and the one that builds run in.
 #pragma once
 
 #include "image/builtin_image.h"
 #include "sandbox/templates.h"
 
 namespace space::image {
+
+inline constexpr std::string_view kBuilderTemplate = "builder";
 
 struct BuiltinTemplate {
   BuiltinImage image;

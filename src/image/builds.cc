@@ -1,0 +1,333 @@
+#include "image/builds.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "image/builtin_templates.h"
+#include "image/log_lines.h"
+
+namespace space::image {
+namespace {
+
+constexpr Duration kCancelPatience = 2min;
+
+std::vector<std::string> NamesOf(const BuildTarget& target) {
+  std::vector<std::string> names;
+  names.reserve(target.tags.size());
+  for (const std::string& tag : target.tags) names.push_back(StrCat(target.name, ':', tag));
+  return names;
+}
+
+Error NoSuchBuild(const BuildId& id) {
+  return MakeError(ErrorKind::kNotFound, "no build ", id.str());
+}
+
+Build Succeeded(Build build) {
+  build.state = BuildState::kSucceeded;
+  build.step.clear();
+  build.completed_at = Now();
+  return build;
+}
+
+}  // namespace
+
+struct Builds::Active final : BuildWatcher {
+  Result<> CheckWanted() const override {
+    if (canceled) return MakeError(ErrorKind::kConflict, "it was canceled");
+    if (Passed(deadline))
+      return MakeError(ErrorKind::kTimeout, "it took longer than builds.timeout allows");
+    return Ok();
+  }
+
+  Async<> Print(std::string output) override { return Store(log.Add(output)); }
+  // On a line of its own.
+  Async<> Say(std::string text) {
+    CO_TRY(co_await Store(log.Flush()));
+    co_return co_await Print(text + '\n');
+  }
+
+  Async<> Store(std::vector<std::string> texts) {
+    if (texts.empty()) co_return Ok();
+    std::vector<BuildLine> numbered;
+    int64_t last = lines;
+    numbered.reserve(texts.size());
+    for (std::string& text : texts) numbered.push_back({++last, Now(), std::move(text)});
+    CO_TRY(co_await table->Append(build.id, std::move(numbered)));
+    lines = last;
+    changed.NotifyAll();
+    co_return Ok();
+  }
+
+  Async<> Enter(BuildState state) {
+    build.state = state;
+    return table->Save(build);
+  }
+
+  store::BuildTable* table = nullptr;
+  Build build;
+  BuildTarget target;
+  BuildSpec spec;
+  bool has_spec = false;
+  bool canceled = false;
+  Deadline deadline = kNever;
+  LogLines log;
+  int64_t lines = 0;
+  Condition changed;
+};
+
+Builds::Builds(const Executor& executor, store::Database* database, sandbox::Sandboxes* sandboxes,
+               sandbox::Worker* worker, egress::Secrets* secrets, std::string directory,
+               BuildOptions options)
+    : table_(database),
+      services_{sandboxes, worker, secrets, &threads_, options},
+      uploads_(&threads_, std::move(directory), options.max_upload_mib * kMiB),
+      tasks_(executor) {}
+
+Async<> Builds::Recover() {
+  sandbox::Sandboxes* sandboxes = services_.sandboxes;
+  for (const Sandbox& builder : sandboxes->Hidden()) {
+    LogIfFailed(co_await sandboxes->Delete(builder.org, RequestId::New(), builder.id),
+                "deleting a builder");
+  }
+  CO_TRY_ASSIGN(std::vector<Build> unfinished, co_await table_.Unfinished());
+  for (Build& build : unfinished) {
+    co_await ForgetLogins(services_.secrets, build.org, build.id, kMaxLogins);
+    build.state = BuildState::kFailed;
+    build.error = "the server was restarted before the build ended; build it again";
+    build.completed_at = Now();
+    // A full disk must not keep the server from starting.
+    LogIfFailed(co_await table_.Save(build), "ending ", build.id.str());
+  }
+  co_return Ok();
+}
+
+Async<> Builds::ForgetOld() {
+  uploads_.ForgetOld();
+  return table_.ForgetEndedBefore(Now() - kRetention);
+}
+
+Async<> Builds::DropCache(OrgId org) {
+  CO_TRY(co_await table_.ForgetInputs(org));
+  if (!catalog().Find(org, kLayerCache)) co_return Ok();
+  co_return co_await catalog().Delete(org, std::string(kLayerCache));
+}
+
+Builds::ActivePtr Builds::FindActive(const OrgId& org, const BuildId& id) const {
+  const auto found = active_.find(id);
+  return found != active_.end() && found->second->build.org == org ? found->second : nullptr;
+}
+
+Result<sandbox::TemplateSpecPtr> Builds::ParentOf(const OrgId& org, const BuildSpec& spec) const {
+  if (spec.parent.empty()) return sandbox::TemplateSpecPtr();
+  const sandbox::Templates& built_in = services_.worker->templates();
+  if (built_in.Has(sandbox::NameIn(spec.parent)) &&
+      sandbox::NameIn(spec.parent) != kBuilderTemplate)
+    return built_in.Find(spec.parent);
+  TRY_ASSIGN(const sandbox::SavedTemplatePtr saved, catalog().Find(org, spec.parent));
+  if (!saved->manifest.empty()) {
+    return MakeError(ErrorKind::kUnsupported, Quote(spec.parent),
+                     " was saved from a sandbox, and a build needs one that is an image");
+  }
+  return services_.worker->snapshots().Resolve(saved->template_reference, saved->image);
+}
+
+Result<> Builds::Check(const OrgId& org, const BuildSpec& spec) const {
+  TRY(CheckSpec(spec));
+  TRY(ParentOf(org, spec));
+  return Ok();
+}
+
+Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
+                            std::optional<BuildSpec> spec) {
+  const Semaphore::Permit turn = co_await submitting_.Acquire(kNever);
+  const BuildId id = BuildId::FromUuid(request.uuid()).value_or(BuildId());
+  CO_TRY_ASSIGN(const std::optional<Build> earlier, co_await table_.Find(org, id));
+  if (earlier) co_return *earlier;
+  if (target.tags.empty() || target.tags.size() > kMaxTags)
+    co_return MakeError(ErrorKind::kSchema, "tags: give from 1 to ", kMaxTags);
+  CO_TRY(catalog().CheckNames(org, NamesOf(target)));
+  if (spec) CO_TRY(Check(org, *spec));
+  CO_TRY(services_.worker->templates().Find(kBuilderTemplate));
+  const auto is_ours = [&](const auto& each) { return each.second->build.org == org; };
+  if (std::cmp_greater_equal(std::ranges::count_if(active_, is_ours), kMaxUnfinished)) {
+    co_return MakeError(ErrorKind::kCapacity, "an organisation has at most ", kMaxUnfinished,
+                        " unfinished builds; wait for some, or cancel them");
+  }
+
+  const auto active = std::make_shared<Active>();
+  active->table = &table_;
+  active->build = {
+      .id = id, .org = org, .name = target.name, .tags = target.tags, .created_at = Now()};
+  active->target = std::move(target);
+  active->has_spec = spec.has_value();
+  if (spec) active->spec = std::move(*spec);
+  CO_TRY(co_await active->Enter(active->has_spec ? BuildState::kQueued : BuildState::kWaiting));
+  const Build accepted = active->build;
+  active_[id] = active;
+  tasks_.Spawn(Run(active));
+  co_return accepted;
+}
+
+Async<> Builds::Start(OrgId org, BuildId id, BuildSpec spec) {
+  CO_TRY_ASSIGN(const Build stored, co_await Get(org, id));
+  const ActivePtr active = FindActive(org, id);
+  if (!active || active->has_spec || active->canceled) {
+    co_return MakeError(ErrorKind::kConflict, "the build has already been started or has ended",
+                        stored.error.empty() ? "" : ": ", stored.error);
+  }
+  CO_TRY(Check(org, spec));
+  active->spec = std::move(spec);
+  active->has_spec = true;
+  active->changed.NotifyAll();
+  co_return Ok();
+}
+
+Async<Build> Builds::Cancel(OrgId org, BuildId id) {
+  if (const ActivePtr active = FindActive(org, id)) {
+    active->canceled = true;
+    active->changed.NotifyAll();
+  }
+  return Get(std::move(org), std::move(id), After(kCancelPatience));
+}
+
+Async<Build> Builds::Get(OrgId org, BuildId id, Deadline deadline) {
+  ActivePtr active;
+  while ((active = FindActive(org, id)) && !Passed(deadline)) co_await active->changed.Wait(deadline);
+  CO_TRY_ASSIGN(std::optional<Build> build, co_await table_.Find(org, id));
+  if (!build) co_return NoSuchBuild(id);
+  // It is stored as ended a moment before its digest and its last line are.
+  if (active && build->completed_at) {
+    build->state = BuildState::kBuilding;
+    build->completed_at.reset();
+  }
+  co_return std::move(*build);
+}
+
+Task<> Builds::AwaitLines(BuildId id, int64_t after, Deadline deadline) {
+  while (active_.contains(id) && !Passed(deadline)) {
+    const ActivePtr active = active_.at(id);
+    if (active->lines > after) break;
+    co_await active->changed.Wait(deadline);
+  }
+}
+
+// A copy of the image of the last such build, if a template still has it.
+Async<std::optional<MadeImage>> Builds::Reuse(OrgId org, std::string input_key) {
+  CO_TRY_ASSIGN(const std::optional<Build> earlier, co_await table_.FindByInput(org, input_key));
+  if (!earlier) co_return std::nullopt;
+  for (const sandbox::SavedTemplatePtr& saved : catalog().List(org)) {
+    if (!saved->image || !saved->manifest.empty() ||
+        sandbox::DigestOf(*saved) != earlier->template_digest)
+      continue;
+    const auto opened =
+        services_.worker->snapshots().Resolve(saved->template_reference, saved->image);
+    if (!opened) break;
+    MadeImage image{.config = saved->image->config};
+    CO_TRY_ASSIGN(image.root, catalog().NewImageFile());
+    const auto copy = [&] { return CopySparse((*opened)->image->root.get(), image.root.get()); };
+    CO_TRY(co_await threads_.Run(copy));
+    co_return std::optional(std::move(image));
+  }
+  co_return std::nullopt;
+}
+
+Async<MadeImage> Builds::MakeInTurn(ActivePtr active, sandbox::TemplateSpecPtr parent) {
+  const auto place = queue_.insert(queue_.end(), active);
+  const std::shared_ptr<void> leave(nullptr, [this, place](void*) {
+    queue_.erase(place);
+    for (const ActivePtr& next : queue_) next->changed.NotifyAll();
+  });
+  const auto must_wait = [&] {
+    return std::cmp_greater_equal(std::distance(queue_.begin(), place),
+                                  services_.options.concurrency);
+  };
+  if (must_wait()) {
+    CO_TRY(co_await active->Enter(BuildState::kQueued));
+    CO_TRY(co_await active->Say("Waiting for other builds"));
+  }
+  // Each of those ahead has a time limit.
+  while (must_wait() && !active->canceled) co_await active->changed.Wait(kNever);
+  CO_TRY(active->CheckWanted());
+  active->deadline = After(services_.options.timeout);
+  CO_TRY(co_await active->Enter(BuildState::kBuilding));
+  ImageMaker maker(&services_, &active->build, &active->spec, active.get());
+  co_return co_await maker.Make(std::move(parent));
+}
+
+Async<> Builds::Publish(ActivePtr active, MadeImage image) {
+  Build& build = active->build;
+  build.step = "starting the template";
+  build.step_number = Build::kAfterSteps;
+  CO_TRY(co_await active->Say("Starting the template and taking its snapshot"));
+  sandbox::Publication publication{
+      .names = NamesOf(active->target),
+      .root = std::move(image.root),
+      .config = std::move(image.config),
+      .startup = active->spec.startup,
+      .shape = active->target.shape,
+      .settings = active->target.settings,
+      .build = build.id.str(),
+      .wanted = [active] { return active->CheckWanted().has_value(); },
+      .also = {store::BuildTable::Saving(Succeeded(build))}};
+  const Result<sandbox::SavedTemplatePtr> published =
+      co_await catalog().Publish(build.org, std::move(publication));
+  if (!published) {
+    CO_TRY(active->CheckWanted());
+    co_return published.error();
+  }
+  build.template_digest = sandbox::DigestOf(**published);
+  co_return Ok();
+}
+
+Async<> Builds::Perform(ActivePtr active) {
+  Build& build = active->build;
+  const BuildSpec& spec = active->spec;
+  for (const Deadline deadline = After(kSpecPatience); !active->has_spec && !active->canceled;) {
+    if (!co_await active->changed.Wait(deadline))
+      co_return MakeError(ErrorKind::kTimeout, "its client never said what to build");
+  }
+  CO_TRY(active->CheckWanted());
+  CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr parent, ParentOf(build.org, spec));
+  const std::string key = InputKey(spec, parent ? parent->digest : "");
+  std::optional<MadeImage> image;
+  if (!spec.no_cache && !spec.pull) {
+    CO_TRY_ASSIGN(image, co_await Reuse(build.org, key));
+  }
+  build.reused = image.has_value();
+  if (image) {
+    CO_TRY(co_await active->Enter(BuildState::kBuilding));
+    CO_TRY(co_await active->Say("Using cache: nothing has changed since an earlier build"));
+  } else {
+    CO_TRY_ASSIGN(image, co_await MakeInTurn(active, parent));
+  }
+  if (image->repeatable) build.input_key = key;
+  co_return co_await Publish(active, std::move(*image));
+}
+
+Task<> Builds::Run(ActivePtr active) {
+  constexpr int kSaveTries = 12;
+  Build& build = active->build;
+  const Result<> outcome = co_await Perform(active);
+  if (outcome) {
+    build = Succeeded(build);
+  } else {
+    build.state = active->canceled ? BuildState::kCanceled : BuildState::kFailed;
+    build.error = (build.step.empty() ? outcome.error() : outcome.error().In(build.step)).message;
+    build.completed_at = Now();
+  }
+  active->spec = {};
+  LogIfFailed(co_await active->Say(outcome ? "Built " + Join(NamesOf(active->target), ", ")
+                                           : "The build has stopped: " + build.error),
+              "logging ", build.id.str());
+  for (int tries = 0; tries < kSaveTries; ++tries) {
+    const Result<> saved = co_await table_.Save(build);
+    if (saved) break;
+    LogIfFailed(saved, "ending ", build.id.str());
+    co_await Sleep(5s);
+  }
+  active_.erase(build.id);
+  active->changed.NotifyAll();
+}
+
+}  // namespace space::image

@@ -1,0 +1,88 @@
+// Building templates, for every API dialect.
+//
+// A build is stored before it is acknowledged, and its names move only in the transaction that ends
+// it. One that a dead server had begun is failed by the next, and leaves nothing but its log.
+#pragma once
+
+#include <list>
+
+#include "image/image_maker.h"
+#include "sandbox/catalog.h"
+
+namespace space::image {
+
+// The template that a build makes.
+struct BuildTarget {
+  std::string name;
+  std::vector<std::string> tags;
+  Shape shape;
+  sandbox::TemplateSettings settings;
+};
+
+class Builds {
+ public:
+  static constexpr size_t kMaxTags = 16;
+  static constexpr size_t kMaxUnfinished = 32;  // For each organisation.
+  static constexpr Duration kSpecPatience = 1h;
+  static constexpr Duration kRetention = 30 * 24h;
+
+  // Uploads are kept on the file system of `directory`.
+  Builds(const Executor& executor, store::Database* database, sandbox::Sandboxes* sandboxes,
+         sandbox::Worker* worker, egress::Secrets* secrets, std::string directory,
+         BuildOptions options);
+
+  // Once, after the sandboxes have recovered.
+  Async<> Recover();
+  Async<> ForgetOld();
+
+  // With a `request` that was seen before, it returns that request's build. Without a spec, the
+  // build waits for Start.
+  Async<Build> Submit(OrgId org, RequestId request, BuildTarget target,
+                      std::optional<BuildSpec> spec);
+  Async<> Start(OrgId org, BuildId id, BuildSpec spec);
+  // Waits a while for it to stop. One that has ended stays as it is.
+  Async<Build> Cancel(OrgId org, BuildId id);
+
+  // Waits until the deadline for it to end.
+  Async<Build> Get(OrgId org, BuildId id, Deadline deadline = {});
+  // Newest first.
+  Async<std::vector<Build>> List(OrgId org, std::string before, size_t limit) {
+    return table_.List(std::move(org), std::move(before), limit);
+  }
+  // The lines of a build that Get has returned. If that had ended, they are all there.
+  Async<std::vector<BuildLine>> Lines(BuildId id, int64_t after, size_t limit) {
+    return table_.Lines(std::move(id), after, limit);
+  }
+  // Until there are lines after that one, or the build has ended.
+  Task<> AwaitLines(BuildId id, int64_t after, Deadline deadline);
+
+  // The next builds start from nothing.
+  Async<> DropCache(OrgId org);
+  Uploads& uploads() { return uploads_; }
+
+ private:
+  struct Active;
+  using ActivePtr = std::shared_ptr<Active>;
+
+  sandbox::Catalog& catalog() const { return services_.sandboxes->catalog(); }
+  ActivePtr FindActive(const OrgId& org, const BuildId& id) const;
+  Result<> Check(const OrgId& org, const BuildSpec& spec) const;
+  Result<sandbox::TemplateSpecPtr> ParentOf(const OrgId& org, const BuildSpec& spec) const;
+
+  Task<> Run(ActivePtr active);
+  Async<> Perform(ActivePtr active);
+  Async<std::optional<MadeImage>> Reuse(OrgId org, std::string input_key);
+  Async<MadeImage> MakeInTurn(ActivePtr active, sandbox::TemplateSpecPtr parent);
+  Async<> Publish(ActivePtr active, MadeImage image);
+
+  store::BuildTable table_;
+  ThreadPool threads_{2};
+  BuildServices services_;
+  Uploads uploads_;
+  std::map<BuildId, ActivePtr> active_;
+  std::list<ActivePtr> queue_;  // The first few have their turn.
+  Semaphore submitting_{1};
+  TaskGroup tasks_;
+};
+
+}  // namespace space::image

@@ -1,0 +1,100 @@
+#include "image/uploads.h"
+
+#include <openssl/evp.h>
+#include <sys/statvfs.h>
+
+#include <algorithm>
+
+#include "base/crypto.h"
+#include "base/units.h"
+
+namespace space::image {
+namespace {
+
+constexpr uint64_t kLeftFreeBytes = 256 * kMiB;
+
+Error CannotHash() { return MakeError(ErrorKind::kInternal, "hashing an upload failed"); }
+
+}  // namespace
+
+Result<> AppendIfRoom(int file, std::string_view data) {
+  struct statvfs disk{};
+  TRY(CheckSystem(fstatvfs(file, &disk), "measuring the disk"));
+  if (disk.f_bavail * disk.f_frsize < kLeftFreeBytes + data.size())
+    return MakeError(ErrorKind::kNoSpace, "the server's disk is nearly full");
+  return WriteAll(file, data);
+}
+
+Async<ArchivePtr> Uploads::Store(Source source) {
+  Archive archive;
+  CO_TRY_ASSIGN(archive.file, Open(directory_, O_TMPFILE | O_RDWR));
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(),
+                                                                     EVP_MD_CTX_free);
+  if (!hash || EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr) != 1) co_return CannotHash();
+  std::string batch;
+  const auto write = [&]() -> Result<> {
+    if (EVP_DigestUpdate(hash.get(), batch.data(), batch.size()) != 1) return CannotHash();
+    return AppendIfRoom(archive.file.get(), batch);
+  };
+  for (bool ended = false; !ended;) {
+    CO_TRY_ASSIGN(const std::string_view piece, co_await source());
+    ended = piece.empty();
+    archive.bytes += piece.size();
+    if (archive.bytes > max_bytes_) {
+      co_return MakeError(ErrorKind::kTooLarge, "an upload can have at most ", max_bytes_ / kMiB,
+                          " MiB on this server (builds.max_upload_mib)");
+    }
+    batch += piece;
+    if (batch.size() < kMiB && !ended) continue;
+    CO_TRY(co_await threads_->Run(write));
+    batch.clear();
+  }
+  if (archive.bytes == 0) co_return MakeError(ErrorKind::kInvalid, "the upload is empty");
+  std::string digest(EVP_MD_get_size(EVP_sha256()), '\0');
+  if (EVP_DigestFinal_ex(hash.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr) != 1)
+    co_return CannotHash();
+  archive.digest = "sha256:" + ToHex(digest);
+  co_return std::make_shared<const Archive>(std::move(archive));
+}
+
+Async<ArchivePtr> Uploads::Receive(OrgId org, std::string key, Source source) {
+  Shelf& shelf = shelves_[org];
+  if (shelf.arriving >= kMaxArriving)
+    co_return MakeError(ErrorKind::kCapacity, "too many uploads at once; try again");
+  ++shelf.arriving;
+  const Result<ArchivePtr> stored = co_await Store(std::move(source));
+  --shelf.arriving;
+  if (!stored) co_return stored;
+  shelf.kept[key.empty() ? (*stored)->digest : key] = {*stored, After(kLifetime)};
+  Trim(shelf);
+  co_return stored;
+}
+
+void Uploads::Trim(Shelf& shelf) const {
+  uint64_t bytes = 0;
+  for (const auto& [key, kept] : shelf.kept) bytes += kept.archive->bytes;
+  while (shelf.kept.size() > kMaxKept || bytes > kMaxKeptSizes * max_bytes_) {
+    const auto oldest =
+        std::ranges::min_element(shelf.kept, {}, [](const auto& each) { return each.second.until; });
+    bytes -= oldest->second.archive->bytes;
+    shelf.kept.erase(oldest);
+  }
+}
+
+Result<ArchivePtr> Uploads::Find(const OrgId& org, const std::string& key) {
+  std::map<std::string, Kept>& kept = shelves_[org].kept;
+  const auto found = kept.find(key);
+  if (found == kept.end()) {
+    return MakeError(ErrorKind::kNotFound, "no upload ", Quote(key),
+                     "; uploads last an hour, and not across a restart, so send it again");
+  }
+  found->second.until = After(kLifetime);
+  return found->second.archive;
+}
+
+void Uploads::ForgetOld() {
+  for (auto& [org, shelf] : shelves_)
+    std::erase_if(shelf.kept, [](const auto& each) { return Passed(each.second.until); });
+}
+
+}  // namespace space::image

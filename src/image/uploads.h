@@ -1,0 +1,61 @@
+// Archives that clients have sent for builds. The host never looks inside one. Their files have no
+// names, so they go with the server, however that ends.
+#pragma once
+
+#include <map>
+
+#include "base/fd.h"
+#include "base/id.h"
+#include "io/thread_pool.h"
+
+namespace space::image {
+
+struct Archive {
+  Fd file;
+  uint64_t bytes = 0;
+  std::string digest;  // "sha256:" and hex.
+};
+using ArchivePtr = std::shared_ptr<const Archive>;
+
+// Appends to a file, unless that would leave its file system nearly full. It blocks.
+Result<> AppendIfRoom(int file, std::string_view data);
+
+class Uploads {
+ public:
+  static constexpr Duration kLifetime = 1h;  // From the last use.
+  // Beyond this many for an organisation, or this many times `max_bytes`, the least used go.
+  static constexpr size_t kMaxKept = 256;
+  static constexpr uint64_t kMaxKeptSizes = 4;
+  static constexpr size_t kMaxArriving = 16;
+
+  // Gives the next piece, and an empty one at the end.
+  using Source = std::function<Async<std::string_view>()>;
+
+  Uploads(ThreadPool* threads, std::string directory, uint64_t max_bytes)
+      : threads_(threads), directory_(std::move(directory)), max_bytes_(max_bytes) {}
+
+  // It is kept under `key`, or with none under its digest.
+  Async<ArchivePtr> Receive(OrgId org, std::string key, Source source);
+  Result<ArchivePtr> Find(const OrgId& org, const std::string& key);
+  void ForgetOld();
+
+ private:
+  struct Kept {
+    ArchivePtr archive;
+    Deadline until;
+  };
+  struct Shelf {
+    std::map<std::string, Kept> kept;
+    size_t arriving = 0;
+  };
+
+  Async<ArchivePtr> Store(Source source);
+  void Trim(Shelf& shelf) const;
+
+  ThreadPool* threads_;
+  std::string directory_;
+  uint64_t max_bytes_;
+  std::map<OrgId, Shelf> shelves_;
+};
+
+}  // namespace space::image

@@ -1,0 +1,74 @@
+// Builds of templates, and their logs.
+#pragma once
+
+#include "base/enum_names.h"
+#include "base/id.h"
+#include "store/database.h"
+
+namespace space {
+
+namespace id_prefix {
+inline constexpr std::string_view kBuild = "bld_";
+}
+using BuildId = Id<id_prefix::kBuild>;
+
+// One that waits has not been told what to build yet.
+enum class BuildState : uint8_t { kWaiting, kQueued, kBuilding, kSucceeded, kFailed, kCanceled };
+inline constexpr EnumNames<BuildState, 6> kBuildStates = {
+    {"waiting", "queued", "building", "succeeded", "failed", "canceled"}};
+
+struct Build {
+  static constexpr int64_t kAfterSteps = -1;
+
+  BuildId id;
+  OrgId org;
+  std::string name;
+  std::vector<std::string> tags;
+  BuildState state = BuildState::kWaiting;
+  std::string step;  // Where it failed.
+  // The same, among steps that the client numbered from 1. It is 0 before them.
+  int64_t step_number = 0;
+  std::string error;
+  std::string input_key;  // Set if a build with the same one may take this one's image.
+  std::string template_digest;
+  bool reused = false;
+  Timestamp created_at;
+  std::optional<Timestamp> completed_at;
+};
+
+struct BuildLine {
+  int64_t number = 0;  // From 1, with no gaps.
+  Timestamp time;
+  std::string text;
+};
+
+namespace store {
+
+class BuildTable {
+ public:
+  explicit BuildTable(Database* database) : database_(database) {}
+
+  static Statement Saving(const Build& build);
+  Async<> Save(Build build);
+  Async<std::optional<Build>> Find(OrgId org, BuildId id);
+  // Newest first.
+  Async<std::vector<Build>> List(OrgId org, std::string before, size_t limit);
+  // Of every organisation.
+  Async<std::vector<Build>> Unfinished();
+  // The last to succeed with this key.
+  Async<std::optional<Build>> FindByInput(OrgId org, std::string input_key);
+  Async<> ForgetInputs(OrgId org);
+  Async<> ForgetEndedBefore(Timestamp time);
+
+  Async<> Append(BuildId id, std::vector<BuildLine> lines);
+  Async<std::vector<BuildLine>> Lines(BuildId id, int64_t after, size_t limit);
+
+ private:
+  Async<std::vector<Build>> Select(std::string condition, std::vector<SqlValue> parameters);
+  Async<> Change(std::vector<Statement> statements);
+
+  Database* database_;
+};
+
+}  // namespace store
+}  // namespace space
