@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/files.h"
+#include "guest/image_defaults.h"
 #include "guest/machine.h"
 
 namespace space::guest {
@@ -28,6 +30,7 @@ void Agent::On(Handler handler) {
     };
     Result<Request> request = wire::Decode<Request>(frame.payload);
     if (!request) return respond(request.error());
+    ApplyDefaults(image_, &*request);
     handler(std::move(*request), std::move(respond));
   };
 }
@@ -81,7 +84,14 @@ void Agent::AddMachineRoutes() {
     port_.Send(hello.nonce);
     respond(wire::Welcome{wire::kProtocolVersion});
   });
-  On<wire::Identify>([this](const wire::Identify& identity, const auto& respond) {
+  On<wire::Configure>([this](wire::Configure image, const auto& respond) {
+    image_ = std::move(image);
+    processes_.SetEnvironment(image_.env);
+    processes_.SetWorkdir(image_.workdir);
+    respond(ToDone(MakeDirectories(image_.workdir, 0755)));
+  });
+  On<wire::Identify>([this](wire::Identify identity, const auto& respond) {
+    identity.env = LayerEnvironment(image_, identity);
     const bool renamed = std::exchange(machine_id_, identity.machine_id) != identity.machine_id;
     Result<> taken = Refresh(identity);
     if (taken && renamed) taken = TakeName(identity);

@@ -39,6 +39,7 @@ class Agent {
   uint64_t connection_ = 0;
   std::optional<std::vector<std::string>> held_;  // The replies since a Freeze.
   std::string machine_id_;
+  wire::Configure image_;
 };
 
 }  // namespace space::guest

@@ -98,6 +98,17 @@ Result<> MountKernelFileSystems() {
   return Ok();
 }
 
+// An image may have none of these, or links to where another init would have put them.
+Result<> CompleteRoot() {
+  if (mkdir("/tmp", 0) == 0) TRY(CheckSystem(chmod("/tmp", 01777), "opening up /tmp"));
+  TRY(MakeDirectories("/etc", 0755));
+  for (const char* path : {"/etc/resolv.conf", "/etc/hostname", "/etc/hosts", "/etc/machine-id"}) {
+    struct stat status{};
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) TRY(RemoveTree(path));
+  }
+  return Ok();
+}
+
 sockaddr AddressOf(uint32_t number) {
   return std::bit_cast<sockaddr>(sockaddr_in{AF_INET, 0, {htonl(number)}, {}});
 }
@@ -132,6 +143,7 @@ Result<> Boot() {
   TRY(LoadModules());
   TRY(SwitchRoot());
   TRY(MountKernelFileSystems());
+  TRY(CompleteRoot());
   TRY(BringUpNetwork());
   const rlimit descriptors{65536, 1048576};
   TRY(CheckSystem(setrlimit(RLIMIT_NOFILE, &descriptors), "raising the descriptor limit"));

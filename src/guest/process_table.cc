@@ -65,7 +65,7 @@ Result<> ProcessTable::Spawn(wire::Spawn request) {
   TRY(SetFrozen(false));
   TRY_ASSIGN(const User user, FindUser(request.user));
   TRY_ASSIGN(CommandGroup group, context_.groups.Acquire());
-  Result<Child> child = SpawnChild(request, user, sandbox_env_, group.directory());
+  Result<Child> child = SpawnChild(request, user, sandbox_env_, workdir_, group.directory());
   if (!child) {
     context_.groups.Release(std::move(group));
     return child.error();

@@ -17,6 +17,7 @@ class ProcessTable {
   void SetEnvironment(std::vector<std::string> sandbox_env) {
     sandbox_env_ = std::move(sandbox_env);
   }
+  void SetWorkdir(std::string workdir) { workdir_ = std::move(workdir); }
   Result<> SetFrozen(bool frozen) { return context_.groups.SetFrozen(frozen); }
   void ForgetFinished();
   void ForgetCalls();
@@ -36,6 +37,7 @@ class ProcessTable {
   ProcessContext context_;
   size_t output_budget_;
   std::vector<std::string> sandbox_env_;
+  std::string workdir_;
   Fd child_signals_;
   Subscription child_watch_;
 

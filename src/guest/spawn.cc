@@ -23,6 +23,7 @@ struct Plan {
   std::array<int, 3> stdio{};
   bool terminal = false;
   const char* cwd = nullptr;
+  bool enters_as_root = false;
   std::vector<char*> candidates;
   std::vector<char*> argv;
   std::vector<char*> envp;
@@ -40,13 +41,14 @@ struct Plan {
   for (int fd = 0; fd < 3; ++fd) dup2(plan->stdio[fd], fd);
   setsid();
   if (plan->terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+  const bool entered = plan->enters_as_root && chdir(plan->cwd) == 0;
   // glibc's wrappers would signal the agent's threads to change their ids too.
   const User& user = *plan->user;
   if (syscall(SYS_setgroups, user.groups.size(), user.groups.data()) < 0 ||
       syscall(SYS_setgid, user.gid) < 0 || syscall(SYS_setuid, user.uid) < 0) {
     Fail(user.name.c_str(), strerrordesc_np(errno), 126);
   }
-  if (chdir(plan->cwd) < 0) {
+  if (!entered && chdir(plan->cwd) < 0) {
     plan->cwd_error = errno;
     _exit(126);
   }
@@ -147,7 +149,8 @@ Result<std::array<Fd, 3>> OpenPipes(bool open_stdin, const User& user, Child* ch
 }  // namespace
 
 Result<Child> SpawnChild(const wire::Spawn& request, const User& user,
-                         const std::vector<std::string>& sandbox_env, int cgroup) {
+                         const std::vector<std::string>& sandbox_env, const std::string& workdir,
+                         int cgroup) {
   if (request.argv.empty()) return MakeError(ErrorKind::kInvalid, "the command is empty");
   Child child{.cwd =
                   request.cwd.empty() && !Exists(user.home) ? "/" : ResolvePath(user, request.cwd)};
@@ -163,6 +166,7 @@ Result<Child> SpawnChild(const wire::Spawn& request, const User& user,
             .stdio = {ends[0].get(), ends[1].get(), ends[2].get()},
             .terminal = request.terminal.has_value(),
             .cwd = child.cwd.c_str(),
+            .enters_as_root = child.cwd == workdir,
             .candidates = CStrings(candidates),
             .argv = CStrings(request.argv),
             .envp = CStrings(entries)};

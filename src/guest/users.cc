@@ -27,6 +27,23 @@ std::vector<gid_t> GroupsOf(const User& user, std::string_view group) {
   return groups;
 }
 
+// Nothing above this range: to the kernel, an id of -1 means "stay as you are".
+std::optional<uint32_t> ParseId(std::string_view text) {
+  const std::optional<uint32_t> id = ParseInt<uint32_t>(text);
+  return id && *id <= INT32_MAX ? id : std::nullopt;
+}
+
+Result<gid_t> FindGroup(std::string_view name, std::string_view group) {
+  if (const auto gid = ParseId(name)) return *gid;
+  for (const std::string_view line : Split(group, '\n')) {
+    const std::vector<std::string_view> fields = Split(line, ':');
+    if (fields.size() < 3 || fields[0] != name) continue;
+    if (const auto gid = ParseId(fields[2])) return *gid;
+  }
+  if (name == "root") return gid_t{0};
+  return MakeError(ErrorKind::kInvalid, "the sandbox has no group ", Quote(name));
+}
+
 // setfsuid takes the capabilities for files out of this thread's effective set, and leaves them in
 // its permitted set.
 void RegainCapabilities() {
@@ -58,13 +75,25 @@ Result<User> ParseUser(std::string_view name, std::string_view passwd, std::stri
   return MakeError(ErrorKind::kInvalid, wire::kNoSuchUser, Quote(name));
 }
 
-Result<User> FindUser(std::string_view name) {
-  if (name.empty()) name = kDefaultUser;
-  Result<User> user =
-      ParseUser(name, ReadFile("/etc/passwd").value_or(""), ReadFile("/etc/group").value_or(""));
-  // Root must work in a guest whose account files are broken, to repair them.
-  if (!user && name == "root") return User{.name = "root", .home = "/", .shell = "/bin/sh"};
+Result<User> ParseAccount(std::string_view text, std::string_view passwd, std::string_view group) {
+  const std::string_view name = text.substr(0, text.find(':'));
+  Result<User> user = ParseUser(name, passwd, group);
+  // Root must also work in a guest whose account files are broken, to repair them.
+  if (const auto uid = ParseId(name == "root" ? "0" : name); !user && uid)
+    user = User{.name = *uid == 0 ? "root" : std::string(name), .uid = *uid, .groups = {0}};
+  if (!user) return user;
+  if (user->home.empty()) user->home = "/";
+  if (user->shell.empty()) user->shell = "/bin/sh";
+  if (text.size() > name.size() + 1) {
+    TRY_ASSIGN(user->gid, FindGroup(text.substr(name.size() + 1), group));
+    user->groups = {user->gid};
+  }
   return user;
+}
+
+Result<User> FindUser(std::string_view name) {
+  return ParseAccount(name.empty() ? kDefaultUser : name, ReadFile("/etc/passwd").value_or(""),
+                      ReadFile("/etc/group").value_or(""));
 }
 
 AccountNames::AccountNames(std::string_view accounts) {

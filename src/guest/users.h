@@ -22,8 +22,11 @@ struct User {
   bool privileged = false;  // No file's permissions hold it back.
 };
 
-// `name` is a name or a uid. Empty means the default account.
+// Empty means the default account.
 Result<User> FindUser(std::string_view name);
+// As Dockerfiles have it: a name or any uid, with ":" and a group's name or gid, or without.
+Result<User> ParseAccount(std::string_view text, std::string_view passwd, std::string_view group);
+// Only one that `passwd` has, by its name or uid.
 Result<User> ParseUser(std::string_view name, std::string_view passwd, std::string_view group);
 
 // The names of uids, from the text of /etc/passwd, or of gids, from that of /etc/group.

@@ -28,6 +28,25 @@ TEST(ParseUser, TakesNoNearMatchAndNoBrokenLine) {
   }
 }
 
+std::string Account(std::string_view text, std::string_view passwd = kPasswd) {
+  const User user = Must(ParseAccount(text, passwd, kGroup));
+  return StrCat(user.name, ' ', user.uid, ' ', user.gid, ' ', user.groups.size(), ' ', user.home);
+}
+
+TEST(ParseAccount, TakesWhatADockerfileCanSay) {
+  EXPECT_EQ(Account("user"), "user 1000 100 2 /home/user");
+  EXPECT_EQ(Account("1000:video"), "user 1000 44 1 /home/user");
+  EXPECT_EQ(Account("user:7"), "user 1000 7 1 /home/user");
+  EXPECT_EQ(Account("65532"), "65532 65532 0 1 /");
+  EXPECT_EQ(Account("65532:65532", ""), "65532 65532 65532 1 /");
+  EXPECT_EQ(Account("root:root", ""), "root 0 0 1 /");
+}
+
+TEST(ParseAccount, NeverFallsBackToRoot) {
+  for (const char* text : {"nobody", "-1", "4294967295", ":0", "user:nogroup", "user:4294967295"})
+    EXPECT_THAT(ParseAccount(text, kPasswd, kGroup), Fails(ErrorKind::kInvalid)) << text;
+}
+
 TEST(AccountNames, GivesTheFirstNameOrElseTheNumber) {
   const AccountNames users(StrCat(kPasswd, "\ntoor:x:0:0::/:/bin/sh"));
   EXPECT_EQ(StrCat(users(0), ' ', users(1000), ' ', users(9)), "root user 9");

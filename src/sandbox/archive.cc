@@ -21,7 +21,13 @@ Result<BlobId> ParseManifest(const std::string& text) {
 }
 
 Async<vmm::Capture> StartAndCapture(vmm::Jails* jails, vmm::Vm* vm, Shape shape,
-                                    std::optional<Startup> startup) {
+                                    std::optional<Startup> startup,
+                                    std::optional<wire::Configure> config) {
+  if (config) {
+    // The agent keeps it even if it cannot make the working directory.
+    const Result<wire::Done> taken = co_await vm->guest().Call(*config, kBootPatience);
+    if (!taken && taken.error().kind == ErrorKind::kGuest) co_return taken.error();
+  }
   if (startup) {
     // What a user has done to the disk must not keep them from their files.
     LogIfFailed(co_await RunStartup(&vm->guest(), *startup, kBootPatience), "booting from a disk");
@@ -150,12 +156,14 @@ Async<Saved> Archive::Reboot(SnapshotRef ref) {
   const std::string& base = manifest->description.base;
   CO_TRY_ASSIGN(const auto image, co_await templates_->ImageOf(base));
   CO_TRY_ASSIGN(const std::optional<Startup> startup, templates_->StartupOf(base));
+  CO_TRY_ASSIGN(const std::optional<wire::Configure> config, templates_->ConfigOf(base));
   CO_TRY_ASSIGN(
       const std::shared_ptr<vmm::Vm> vm,
       co_await vmm_->Boot(image.get(), shape,
                           IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
                           kBootPatience));
-  const Result<vmm::Capture> capture = co_await StartAndCapture(jails_, vm.get(), shape, startup);
+  const Result<vmm::Capture> capture =
+      co_await StartAndCapture(jails_, vm.get(), shape, startup, config);
   if (!capture) co_return co_await vm->Abandon(capture.error());
   Result<Saved> saved = co_await Store(ref, &*capture, {shape, vmm_->Machine(), base}, true);
   co_await vm->Destroy();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "sandbox/registry.h"
-#include "sandbox/saved_templates.h"
 #include "sandbox/worker.h"
 #include "store/checkpoint_table.h"
 #include "store/data_key_table.h"
@@ -18,7 +17,6 @@ class Checkpoints {
               Worker* worker)
       : table_(database),
         keys_(database),
-        saved_templates_(database, [this](const OrgId& org) { CollectSoon(org); }),
         registry_(registry),
         worker_(worker),
         collector_(executor) {}
@@ -41,15 +39,12 @@ class Checkpoints {
   // For when a snapshot of the organisation has been dropped, or was never finished.
   void CollectSoon(const OrgId& org);
 
-  SavedTemplates& saved_templates() { return saved_templates_; }
-
  private:
   Task<> Collect();
   Async<std::vector<std::string>> ReadRoots(OrgId org);
 
   store::CheckpointTable table_;
   store::DataKeyTable keys_;
-  SavedTemplates saved_templates_;
   Registry* registry_;
   Worker* worker_;
   std::set<OrgId> littered_;

@@ -34,23 +34,39 @@ bool HasEnded(const Sandbox& sandbox) {
 }  // namespace
 
 Async<> Driver::Recover() {
-  CO_TRY(co_await checkpoints_->saved_templates().Load());
+  CO_TRY(co_await catalog_->Load());
   CO_TRY_ASSIGN(const std::vector<JobPtr> forks, co_await registry_->Load());
   std::set<VmId> alive;
   for (const auto& [id, entry] : registry_->entries()) {
     if (HasVm(entry->sandbox.state)) alive.insert(entry->sandbox.vm);
   }
-  CO_TRY(co_await worker_->Open(std::move(alive), [this] {
-    std::set<std::string> bases = checkpoints_->saved_templates().bases();
-    for (const auto& [id, entry] : registry_->entries()) bases.insert(entry->sandbox.base);
-    return bases;
-  }));
+  CO_TRY(co_await worker_->Open(std::move(alive), [this] { return Needs(); }));
   for (const auto& [id, entry] : registry_->entries()) {
     if (HasVm(entry->sandbox.state)) CO_TRY(co_await Adopt(entry));
   }
   for (const auto& [id, entry] : std::map(registry_->entries())) Start(entry);
   for (const JobPtr& fork : forks) tasks_.Spawn(AwaitChildren(fork));
+  co_await catalog_->UpdatePools();
   co_return co_await checkpoints_->Open();
+}
+
+// What was dropped during the flush still counts, and so does what was added.
+Task<SnapshotCache::Needs> Driver::Needs() {
+  SnapshotCache::Needs needs;
+  const auto gather = [&] {
+    SnapshotCache::Needs of_tags = catalog_->Needs();
+    needs.bases.merge(of_tags.bases);
+    needs.roots.merge(of_tags.roots);
+    for (const auto& [id, entry] : registry_->entries()) {
+      const Sandbox& sandbox = entry->sandbox;
+      needs.bases.insert(sandbox.base);
+      if (sandbox.image && sandbox.state == kCreating) needs.roots.insert(sandbox.image->root);
+    }
+  };
+  gather();
+  co_await registry_->Persist();
+  gather();
+  co_return needs;
 }
 
 Async<> Driver::Adopt(EntryPtr entry) {
@@ -197,6 +213,7 @@ Task<> Driver::Release(EntryPtr entry) {
   LogIfFailed(co_await registry_->Insist(entry, {Event::kReleased}), "releasing ",
               sandbox.id.str());
   if (!sandbox.manifest.empty()) checkpoints_->CollectSoon(sandbox.org);
+  if (sandbox.image) co_await catalog_->Release(sandbox.image);
 }
 
 Task<> Driver::WatchVm(EntryPtr entry, VmId vm) {

@@ -10,12 +10,13 @@ namespace space::sandbox {
 class Driver {
  public:
   Driver(const Executor& executor, Registry* registry, Worker* worker, egress::Networks* networks,
-         Transitions* transitions, Checkpoints* checkpoints)
+         Transitions* transitions, Checkpoints* checkpoints, Catalog* catalog)
       : registry_(registry),
         worker_(worker),
         networks_(networks),
         transitions_(transitions),
         checkpoints_(checkpoints),
+        catalog_(catalog),
         tasks_(executor) {}
 
   // Takes over from the last server. Once, first.
@@ -25,6 +26,7 @@ class Driver {
   void Interrupt(const Entry& entry);
 
  private:
+  Task<SnapshotCache::Needs> Needs();
   Async<> Adopt(EntryPtr entry);
   Task<> Drive(EntryPtr entry);
   Task<> EndRun(EntryPtr entry);
@@ -38,6 +40,7 @@ class Driver {
   egress::Networks* networks_;
   Transitions* transitions_;
   Checkpoints* checkpoints_;
+  Catalog* catalog_;
   TaskGroup tasks_;
 };
 

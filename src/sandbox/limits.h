@@ -7,5 +7,7 @@ namespace space::sandbox {
 
 Result<> CheckEnvironmentSize(const Environment& env);
 Result<> CheckMetadataSize(const Metadata& metadata);
+// Also that the guest's kernel could take all of it.
+Result<> CheckImageConfig(const ImageConfig& config, const std::optional<Startup>& startup);
 
 }  // namespace space::sandbox

@@ -1,7 +1,6 @@
 #include "sandbox/pool.h"
 
 #include "base/log.h"
-#include "sandbox/preparation.h"
 
 namespace space::sandbox {
 namespace {
@@ -10,8 +9,7 @@ namespace {
 constexpr Duration kRefillDelay = 100ms;
 constexpr Duration kRetryDelay = 30s;
 
-Async<> WarmAndPause(vmm::Vm* vm) {
-  CO_TRY(co_await WarmUp(&vm->guest()));
+Async<> SetAside(vmm::Vm* vm) {
   CO_TRY(co_await vm->Pause());
   co_return co_await vm->jail().MoveToForeground();
 }
@@ -30,8 +28,8 @@ Task<> Pool::Stop() {
   }
 }
 
-Pool::Member Pool::Take(const TemplateSpecPtr& spec, Shape shape) {
-  if (spec != spec_ || shape != spec_->default_shape || ready_.empty()) return {};
+Pool::Member Pool::Take() {
+  if (ready_.empty()) return {};
   Member member = std::move(ready_.front());
   ready_.pop_front();
   changed_.NotifyAll();
@@ -39,25 +37,24 @@ Pool::Member Pool::Take(const TemplateSpecPtr& spec, Shape shape) {
 }
 
 Task<> Pool::Refill() {
+  const Wanted wanted = [this] { return !stopping_; };
   while (!stopping_) {
-    // Even with no pool, this has the template booted before the first create needs it.
-    const auto snapshot =
-        co_await snapshots_->Get(spec_, spec_->default_shape, [this] { return !stopping_; });
-    Result<> outcome = snapshot ? Ok() : snapshot.error();
-    while (outcome && !stopping_ && ready_.size() < size_) outcome = co_await AddMember(*snapshot);
-    LogIfFailed(outcome, "filling the pool");
+    Result<> outcome;
+    if (supplier_.prepare) outcome = co_await supplier_.prepare(wanted);
+    while (outcome && !stopping_ && ready_.size() < size_) outcome = co_await AddMember(wanted);
     if (stopping_) break;
+    LogIfFailed(outcome, "filling a pool");
     co_await changed_.Wait(outcome ? kNever : After(kRetryDelay));
     if (!stopping_) co_await Sleep(kRefillDelay);
   }
 }
 
-Async<> Pool::AddMember(TemplatePtr from) {
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_->Restore(from, true));
-  if (auto warmed = co_await WarmAndPause(vm.get()); !warmed)
-    co_return co_await vm->Abandon(warmed.error());
-  co_await gateways_->Prepare(vm->jail().vm());
-  ready_.push_back({std::move(vm), from->id});
+Async<> Pool::AddMember(Wanted wanted) {
+  CO_TRY_ASSIGN(Member member, co_await supplier_.clone(std::move(wanted)));
+  if (auto paused = co_await SetAside(member.vm.get()); !paused)
+    co_return co_await member.vm->Abandon(paused.error());
+  co_await gateways_->Prepare(member.vm->jail().vm());
+  ready_.push_back(std::move(member));
   co_return Ok();
 }
 

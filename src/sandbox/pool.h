@@ -1,36 +1,38 @@
-// Clones of one template in its default shape, restored and warmed ahead of need, and paused. Each
-// has its gateway, and is handed out once.
+// Clones of one snapshot, restored and warmed ahead of need, and paused. Each has its gateway, and
+// is handed out once.
 #pragma once
 
 #include <deque>
 #include <memory>
 
 #include "egress/gateways.h"
-#include "sandbox/snapshot_cache.h"
+#include "vmm/vmm.h"
 
 namespace space::sandbox {
 
 class Pool {
  public:
-  // Warming thaws a guest before it has its identity, so `spec` must have no startup.
-  Pool(const Executor& executor, SnapshotCache* snapshots, egress::Gateways* gateways,
-       TemplateSpecPtr spec, size_t size)
-      : snapshots_(snapshots),
-        gateways_(gateways),
-        spec_(std::move(spec)),
-        size_(size),
-        refiller_(executor) {}
+  struct Member {
+    std::shared_ptr<vmm::Vm> vm;
+    std::string base;  // The id of its template.
+  };
+  using Wanted = std::function<bool()>;
+  struct Supplier {
+    // Called before each round of filling, even with a size of 0. It may be null.
+    std::function<Async<>(Wanted)> prepare;
+    // A running clone, in the background.
+    std::function<Async<Member>(Wanted)> clone;
+  };
+
+  Pool(const Executor& executor, egress::Gateways* gateways, Supplier supplier, size_t size)
+      : gateways_(gateways), supplier_(std::move(supplier)), size_(size), refiller_(executor) {}
 
   void Start();
   // Destroys the members.
   Task<> Stop();
 
-  struct Member {
-    std::shared_ptr<vmm::Vm> vm;  // Paused.
-    std::string base;             // The id of its template.
-  };
-  // With no VM if there is none of this kind.
-  Member Take(const TemplateSpecPtr& spec, Shape shape);
+  // Paused, or with no VM if there is none.
+  Member Take();
 
   size_t size() const { return size_; }
   size_t ready() const { return ready_.size(); }
@@ -38,11 +40,10 @@ class Pool {
 
  private:
   Task<> Refill();
-  Async<> AddMember(TemplatePtr from);
+  Async<> AddMember(Wanted wanted);
 
-  SnapshotCache* snapshots_;
   egress::Gateways* gateways_;
-  TemplateSpecPtr spec_;
+  Supplier supplier_;
   size_t size_;
   std::deque<Member> ready_;
   bool stopping_ = false;

@@ -1,6 +1,9 @@
 #include "sandbox/preparation.h"
 
+#include <set>
+
 #include "base/crypto.h"
+#include "base/log.h"
 
 namespace space::sandbox {
 namespace {
@@ -10,6 +13,12 @@ constexpr Duration kWarmUpPatience = 2min;
 constexpr std::string_view kBundle = "/etc/ssl/certs/ca-certificates.crt";
 // From where update-ca-certificates puts it in the bundle again.
 constexpr std::string_view kRoot = "/usr/local/share/ca-certificates/space-interception.crt";
+// Red Hat's, SUSE's and Alpine's.
+constexpr std::array kOtherBundles = {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+                                      "/etc/ssl/cert.pem"};
+// For clients that bring a bundle of their own.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kBundleVariables = {
+    {{"SSL_CERT_FILE", kBundle}, {"REQUESTS_CA_BUNDLE", kBundle}, {"NODE_EXTRA_CA_CERTS", kRoot}}};
 
 // A command, as far as its output has been read.
 struct Progress {
@@ -44,7 +53,9 @@ Async<> Follow(vmm::GuestChannel* guest, Progress* command, Deadline deadline) {
 }
 
 Async<> RunToEnd(vmm::GuestChannel* guest, std::vector<std::string> argv) {
-  CO_TRY_ASSIGN(Progress command, co_await Begin(guest, {.argv = std::move(argv)}));
+  constexpr uint64_t kTimeoutMillis = 60'000;
+  CO_TRY_ASSIGN(Progress command,
+                co_await Begin(guest, {.argv = std::move(argv), .timeout_ms = kTimeoutMillis}));
   CO_TRY(co_await Follow(guest, &command, After(kWarmUpPatience)));
   co_return command.exit ? Ok() : MakeError(ErrorKind::kInternal, "a warm-up command did not end");
 }
@@ -54,54 +65,115 @@ std::string Said(const Progress& command) {
   return words.empty() ? "" : StrCat(", and said: ", Printable(ValidUtf8(words)));
 }
 
+Async<> Append(vmm::GuestChannel* guest, std::string path, std::string pem) {
+  const wire::OpenToWrite open{.user = "root", .path = path, .parents = true, .append = true};
+  CO_TRY_ASSIGN(const wire::OpenedFile file, co_await guest->Call(open, kWarmUpPatience));
+  // Its last line may have no end.
+  const wire::WriteChunk chunk{file.handle, 0, file.size > 0 ? '\n' + pem : pem};
+  CO_TRY(co_await guest->Call(chunk, kWarmUpPatience));
+  CO_TRY(co_await guest->Call(wire::CloseFile{file.handle, true}, kWarmUpPatience));
+  co_return Ok();
+}
+
+// With its last link followed. Empty if there is no such file.
+Task<std::string> FindFile(vmm::GuestChannel* guest, std::string path) {
+  const wire::Stat stat{.user = "root", .path = path, .detailed = true};
+  const Result<wire::FileReply> found = co_await guest->Call(stat, kWarmUpPatience);
+  if (!found || found->detail.type != wire::FileType::kFile) co_return "";
+  co_return found->detail.resolved_target.empty() ? path : found->detail.resolved_target;
+}
+
+// The bundles that the image has or names. If kBundle is not one, it becomes a link to the first.
+Task<std::set<std::string>> FindBundles(vmm::GuestChannel* guest, Environment env) {
+  std::vector<std::string> candidates(kOtherBundles.begin(), kOtherBundles.end());
+  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+                           "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"}) {
+    if (env.contains(name)) candidates.push_back(env[name]);
+  }
+  std::string main = co_await FindFile(guest, std::string(kBundle));
+  std::set<std::string> bundles;
+  for (const std::string& candidate : candidates) {
+    const std::string found = co_await FindFile(guest, candidate);
+    if (found.empty()) continue;
+    bundles.insert(found);
+    if (!main.empty()) continue;
+    const wire::MakeDirectory directory{.user = "root", .path = "/etc/ssl/certs"};
+    const wire::MakeSymlink link{"root", std::string(kBundle), found};
+    std::ignore = co_await guest->Call(directory, kWarmUpPatience);
+    if (co_await guest->Call(link, kWarmUpPatience)) main = found;
+  }
+  bundles.insert(main.empty() ? std::string(kBundle) : main);
+  co_return bundles;
+}
+
 }  // namespace
 
-Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root) {
-  const std::string hashed = "/etc/ssl/certs/" + root.HashedFileName();
-  for (const std::string_view path : {kBundle, kRoot, std::string_view(hashed)}) {
-    const wire::OpenToWrite open{
-        .user = "root", .path = std::string(path), .parents = true, .append = true};
-    CO_TRY_ASSIGN(const wire::OpenedFile file, co_await guest->Call(open, kWarmUpPatience));
-    CO_TRY(co_await guest->Call(wire::WriteChunk{file.handle, 0, root.CertificatePem()},
-                                kWarmUpPatience));
-    CO_TRY(co_await guest->Call(wire::CloseFile{file.handle, true}, kWarmUpPatience));
+wire::Configure ForGuest(const ImageConfig& config) {
+  wire::Configure image{
+      .workdir = config.workdir.starts_with('/') ? config.workdir : '/' + config.workdir,
+      .user = config.user.empty() ? "root" : config.user};
+  for (const auto& [name, value] : config.env) image.env.push_back(StrCat(name, '=', value));
+  return image;
+}
+
+Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root, BuiltImagePtr built) {
+  std::set<std::string> paths = {std::string(kBundle)};
+  if (built) paths = co_await FindBundles(guest, built->config.env);
+  paths.insert({std::string(kRoot), "/etc/ssl/certs/" + root.HashedFileName()});
+  for (const std::string& path : paths) {
+    const Result<> added = co_await Append(guest, path, root.CertificatePem());
+    if (!added && (!built || added.error().kind == ErrorKind::kGuest)) co_return added;
+    LogIfFailed(added, "adding the interception root to ", Quote(path));
   }
   co_return Ok();
 }
 
-Async<> WarmUp(vmm::GuestChannel* guest) {
+Async<> WarmUp(vmm::GuestChannel* guest, bool built_in) {
   // A made-up identity, so that taking the real one is warm too.
   CO_TRY(co_await Identify(guest, SandboxId::New(), {}, false, kWarmUpPatience));
   CO_TRY(co_await RunToEnd(guest, {"python3", "-c", "pass"}));
-  CO_TRY(co_await RunToEnd(guest, {"bash", "-l", "-c", "echo"}));
+  // A stranger's profile may start programs, which every clone would then have.
+  CO_TRY(co_await RunToEnd(guest, {"bash", built_in ? "-l" : "--noprofile", "-c", "echo"}));
   CO_TRY(co_await RunToEnd(guest, {"sh", "-c", "echo"}));
   co_return co_await RunToEnd(guest, {"true"});
 }
 
-Async<> RunStartup(vmm::GuestChannel* guest, Startup startup, Duration patience) {
+Async<> RunStartup(vmm::GuestChannel* guest, Startup startup, Duration patience,
+                   std::function<bool()> wanted) {
   constexpr Duration kCheckInterval = 1s;
   const Deadline deadline = After(patience);
+  const auto waits = [&] { return !Passed(deadline) && (!wanted || wanted()); };
   const wire::Spawn start{.argv = startup.command, .user = startup.user, .tag = "startup"};
   const wire::Spawn check{.argv = startup.ready_check,
                           .user = startup.user,
                           .timeout_ms = static_cast<uint64_t>(patience.count())};
-  CO_TRY_ASSIGN(Progress command, co_await Begin(guest, start));
-  while (!Passed(deadline)) {
+  Progress command{.exit = wire::Exit()};
+  Progress checking;
+  if (!start.argv.empty()) {
+    CO_TRY_ASSIGN(command, co_await Begin(guest, start));
+  }
+  while (waits()) {
     const Deadline next_check = After(kCheckInterval);
-    CO_TRY(co_await Follow(guest, &command, next_check));
+    if (!command.exit) CO_TRY(co_await Follow(guest, &command, next_check));
     if (command.exit && command.exit->code != 0) {
       co_return MakeError(ErrorKind::kConflict, "its start command ",
                           command.exit->out_of_memory ? "ran out of memory and " : "",
                           "exited with status ", command.exit->code, Said(command));
     }
     if (check.argv.empty()) co_return Ok();
-    CO_TRY_ASSIGN(Progress checking, co_await Begin(guest, check));
-    CO_TRY(co_await Follow(guest, &checking, deadline));
+    CO_TRY_ASSIGN(checking, co_await Begin(guest, check));
+    while (!checking.exit && waits())
+      CO_TRY(co_await Follow(guest, &checking, After(kCheckInterval)));
     if (checking.exit && checking.exit->code == 0) co_return Ok();
     if (!Passed(next_check)) co_await Sleep(kCheckInterval);
   }
-  co_return MakeError(ErrorKind::kConflict, "its start command was not ready within ",
-                      FormatDuration(patience), Said(command));
+  if (!Passed(deadline))
+    co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
+  co_return MakeError(
+      ErrorKind::kConflict, "its start command was not ready within ", FormatDuration(patience),
+      Said(command), ". The last ready check ",
+      checking.exit ? StrCat("exited with status ", checking.exit->code) : "did not end",
+      Said(checking));
 }
 
 Async<> Identify(vmm::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
@@ -111,10 +183,9 @@ Async<> Identify(vmm::GuestChannel* guest, SandboxId id, Environment env, bool r
                           .machine_id = ToHex(Sha256(id.str()).substr(0, 16)),
                           .resumed = resumed};
   env["SPACE_SANDBOX_ID"] = id.str();
-  // For clients that bring a bundle of their own.
-  env.try_emplace("SSL_CERT_FILE", kBundle);
-  env.try_emplace("REQUESTS_CA_BUNDLE", kBundle);
-  env.try_emplace("NODE_EXTRA_CA_CERTS", kRoot);
+  for (const auto& [name, path] : kBundleVariables) {
+    if (env.try_emplace(std::string(name), path).second) identity.yielding.emplace_back(name);
+  }
   for (const auto& [name, value] : env) identity.env.push_back(StrCat(name, '=', value));
   // The guest's clock lags by as long as the request took to reach it. On a busy host, try again.
   constexpr Duration kTolerance = 250ms;

@@ -10,15 +10,21 @@ namespace space::sandbox {
 
 inline constexpr Duration kBootPatience = 3min;
 
-// Has the guest trust the root that its gateway's certificates come from.
-Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root);
+wire::Configure ForGuest(const ImageConfig& config);
+
+// Has the guest trust the root that its gateway's certificates come from. `built` is null for a
+// built-in image. Any other may keep its bundles elsewhere, or have none, or no room for them.
+Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root, BuiltImagePtr built);
 
 // Runs the programs that users most often start first. Before a snapshot, that puts their files in
-// the memory that all clones share. In an emulated clone, it has their code translated.
-Async<> WarmUp(vmm::GuestChannel* guest);
+// the memory that all clones share. In an emulated clone, it has their code translated. An image
+// that is not `built_in` need have none of them, but it must have its user.
+Async<> WarmUp(vmm::GuestChannel* guest, bool built_in);
 
-// Starts the command, and waits for the ready check to pass. An error quotes their last output.
-Async<> RunStartup(vmm::GuestChannel* guest, Startup startup, Duration patience);
+// Starts the command, and waits for the ready check to pass for as long as it is `wanted`, if that
+// is set. An error quotes their last output.
+Async<> RunStartup(vmm::GuestChannel* guest, Startup startup, Duration patience,
+                   std::function<bool()> wanted = nullptr);
 
 // Gives a clone fresh entropy, the host's time and the sandbox's name and environment. One that
 // is `resumed` was a user's already.

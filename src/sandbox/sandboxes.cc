@@ -74,27 +74,54 @@ Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sa
   co_return borrowed;
 }
 
+// Null for one that is built in.
+Result<SavedTemplatePtr> Sandboxes::FindTemplate(const Creation& creation, Sandbox* sandbox) const {
+  SandboxSpec& spec = sandbox->spec;
+  const bool has_shape = creation.saved_template.empty();
+  const std::string reference = has_shape ? spec.template_reference : creation.saved_template;
+  const Result<SavedTemplatePtr> own = catalog_.Find(sandbox->org, reference, spec.hidden);
+  if (!own) {
+    if (!has_shape || !worker_->templates().Has(NameIn(reference))) return own;
+    TRY_ASSIGN(const TemplateSpecPtr from, worker_->templates().Find(reference));
+    if (from->hidden && !spec.hidden) return own;
+    sandbox->template_digest = from->digest;
+    return SavedTemplatePtr();
+  }
+  const SavedTemplate& from = **own;
+  if (!has_shape) spec.shape = from.shape;
+  if (!from.manifest.empty() && spec.shape != from.shape) {
+    return MakeError(ErrorKind::kSchema, "resources: are fixed by ", Quote(from.name),
+                     ", which was saved from a sandbox; leave them out")
+        .With("field", "resources");
+  }
+  if (creation.default_policy && from.policy) spec.network.policy = *from.policy;
+  spec.template_reference = from.template_reference;
+  sandbox->template_digest = from.template_digest;
+  sandbox->saved_template = from.name;
+  sandbox->image = from.image;
+  return own;
+}
+
 // The template stays while the result is held.
-Async<Semaphore::Permit> Sandboxes::StartFromSaved(std::string name, Sandbox* sandbox) {
-  SavedTemplates& templates = checkpoints_.saved_templates();
-  CO_TRY(co_await templates.Get(sandbox->org, name));
+Async<Semaphore::Permit> Sandboxes::StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox) {
   CO_TRY(co_await keys_->Check(sandbox->org));
-  Semaphore::Permit held = co_await templates.Hold();
-  CO_TRY_ASSIGN(const SavedTemplate from, co_await templates.Get(sandbox->org, name));
+  Semaphore::Permit held = co_await catalog_.Hold();
+  const SavedTemplate& from = *saved;
+  CO_TRY_ASSIGN(const SavedTemplatePtr now, catalog_.Find(sandbox->org, from.name, true));
+  if (now->manifest != from.manifest) {
+    co_return MakeError(ErrorKind::kUnavailable, "the template ", Quote(from.name),
+                        " has just been replaced; try again");
+  }
 
   SandboxSpec& spec = sandbox->spec;
-  spec.template_reference = from.template_reference;
-  spec.shape = from.shape;
   spec.env.insert(from.env.begin(), from.env.end());
   CO_TRY(CheckEnvironmentSize(spec.env));
-  sandbox->template_digest = from.template_digest;
   sandbox->base = from.base;
   sandbox->manifest = from.manifest;
   sandbox->saved_at = from.created_at;
   sandbox->epoch = from.epoch + 1;
   sandbox->forked_from = from.sandbox;
   sandbox->disk_only = from.disk_only;
-  sandbox->saved_template = from.name;
   co_return held;
 }
 
@@ -112,10 +139,11 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
                   .created_at = now,
                   .updated_at = now};
   SandboxSpec& spec = sandbox.spec;
-  if (!creation.checkpoint && creation.saved_template.empty()) {
-    CO_TRY_ASSIGN(const TemplateSpecPtr from, worker_->templates().Find(spec.template_reference));
-    sandbox.template_digest = from->digest;
+  SavedTemplatePtr own;
+  if (!creation.checkpoint) {
+    CO_TRY_ASSIGN(own, FindTemplate(creation, &sandbox));
   }
+  const std::shared_ptr<void> pin = sandbox.image ? catalog_.Pin(sandbox.image->root) : nullptr;
   if (creation.runtime)
     CO_TRY(CheckRuntime(*creation.runtime, host.name, options_.substitute_runtime));
   CO_TRY(CheckRolling(spec.rolling));
@@ -127,8 +155,8 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   Semaphore::Permit borrowed;
   if (creation.checkpoint) {
     CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox));
-  } else if (!creation.saved_template.empty()) {
-    CO_TRY_ASSIGN(borrowed, co_await StartFromSaved(creation.saved_template, &sandbox));
+  } else if (own && !own->manifest.empty()) {
+    CO_TRY_ASSIGN(borrowed, co_await StartFromSaved(own, &sandbox));
   }
   CO_TRY_ASSIGN(std::shared_ptr<void> room, transitions_.Reserve(spec.shape, 1));
   const Operation operation =
@@ -169,8 +197,7 @@ Async<> Sandboxes::CheckSubmission(EntryPtr entry, const Operation* operation) {
   }
   if (sandbox.state == SandboxState::kFailed && !awaits(kRollback)) co_return NotRunning(sandbox);
   if (arguments.as_template)
-    co_return co_await checkpoints_.saved_templates().CheckRoomFor(sandbox.org,
-                                                                   arguments.checkpoint);
+    co_return sandbox.spec.hidden ? Ok() : catalog_.CheckNames(sandbox.org, {arguments.checkpoint});
   if (operation->kind == kCheckpoint)
     co_return co_await checkpoints_.CheckRoomFor(sandbox.id, arguments.checkpoint);
   if (operation->kind == kFork) {
@@ -211,16 +238,31 @@ Result<Sandbox> Sandboxes::Get(const OrgId& org, const SandboxId& id) const {
   return entry->sandbox;
 }
 
+bool Sandboxes::IsHidden(const SandboxId& id) const {
+  const auto found = registry_.entries().find(id);
+  return found != registry_.entries().end() && found->second->sandbox.spec.hidden;
+}
+
+std::vector<Sandbox> Sandboxes::Hidden() const {
+  std::vector<Sandbox> hidden;
+  for (const auto& [id, entry] : registry_.entries()) {
+    if (entry->sandbox.spec.hidden) hidden.push_back(entry->sandbox);
+  }
+  return hidden;
+}
+
 std::optional<Sandbox> Sandboxes::Locate(const SandboxId& id) const {
   const auto found = registry_.entries().find(id);
-  if (found == registry_.entries().end()) return std::nullopt;
+  if (found == registry_.entries().end() || found->second->sandbox.spec.hidden) return std::nullopt;
   return found->second->sandbox;
 }
 
 std::vector<SandboxId> Sandboxes::AllIds() const {
   std::vector<SandboxId> ids;
   ids.reserve(registry_.entries().size());
-  for (const auto& [id, entry] : registry_.entries()) ids.push_back(id);
+  for (const auto& [id, entry] : registry_.entries()) {
+    if (!entry->sandbox.spec.hidden) ids.push_back(id);
+  }
   std::ranges::reverse(ids);
   return ids;
 }

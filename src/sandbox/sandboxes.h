@@ -27,7 +27,10 @@ struct Creation {
   // If set, it starts from there, and the spec's template and shape are left out.
   std::optional<SnapshotId> checkpoint;
   bool boot_from_disk = false;
-  std::string saved_template;  // If set, the same from the one of this name.
+  std::string saved_template;  // If set, it starts from the organisation's template of this name,
+                               // in its shape.
+  // Whether the template's default policy, if it has one, takes the place of the spec's.
+  bool default_policy = false;
 };
 
 class Sandboxes {
@@ -42,8 +45,9 @@ class Sandboxes {
         options_(options),
         registry_(database, options_.capacity),
         checkpoints_(executor, database, &registry_, worker),
-        transitions_(&registry_, worker, networks, keys, &checkpoints_),
-        driver_(executor, &registry_, worker, networks, &transitions_, &checkpoints_) {}
+        catalog_(database, worker, networks, keys, &checkpoints_, options_.capacity.memory_mib / 2),
+        transitions_(&registry_, worker, networks, keys, &checkpoints_, &catalog_),
+        driver_(executor, &registry_, worker, networks, &transitions_, &checkpoints_, &catalog_) {}
 
   // Takes over from the last server. Call it once, first.
   Async<> Recover() { return driver_.Recover(); }
@@ -62,6 +66,10 @@ class Sandboxes {
   Async<> ForgetOldOperations() { return registry_.ForgetOldOperations(); }
 
   Result<Sandbox> Get(const OrgId& org, const SandboxId& id) const;
+  // A dialect must ask this of any id that a client gives it.
+  bool IsHidden(const SandboxId& id) const;
+  // Of every organisation.
+  std::vector<Sandbox> Hidden() const;
   // In any organisation, for a caller that goes on to check a token of the sandbox's own.
   std::optional<Sandbox> Locate(const SandboxId& id) const;
   // Of every organisation, newest first.
@@ -94,13 +102,15 @@ class Sandboxes {
   // Only if it runs, and without counting as use.
   Async<Guest> OpenQuietly(OrgId org, SandboxId id);
 
+  Catalog& catalog() { return catalog_; }
   Checkpoints& checkpoints() { return checkpoints_; }
   const SandboxesOptions& options() const { return options_; }
   Capacity Used() const { return registry_.Used(); }
 
  private:
   Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox);
-  Async<Semaphore::Permit> StartFromSaved(std::string name, Sandbox* sandbox);
+  Result<SavedTemplatePtr> FindTemplate(const Creation& creation, Sandbox* sandbox) const;
+  Async<Semaphore::Permit> StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox);
   Result<> CheckRolling(Rolling rolling) const;
   Async<> CheckSubmission(EntryPtr entry, const Operation* operation);
   Async<EntryPtr> FindCreated(OrgId org, SandboxId id);
@@ -112,6 +122,7 @@ class Sandboxes {
   SandboxesOptions options_;
   Registry registry_;
   Checkpoints checkpoints_;
+  Catalog catalog_;
   Transitions transitions_;
   Driver driver_;
 };

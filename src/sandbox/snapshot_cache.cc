@@ -15,17 +15,25 @@ constexpr Duration kStartupPatience = 10min;
 constexpr Duration kQueuePatience = kStartupPatience + 5min;
 
 Async<vmm::Capture> WarmAndCapture(vmm::Jails* jails, vmm::Vm* vm, Shape shape, tls::Authority root,
-                                   std::optional<Startup> startup) {
-  CO_TRY(co_await InstallRoot(&vm->guest(), std::move(root)));
-  CO_TRY(co_await WarmUp(&vm->guest()));
-  if (startup) CO_TRY(co_await RunStartup(&vm->guest(), *startup, kStartupPatience));
+                                   TemplateSpecPtr spec, std::function<bool()> wanted) {
+  const std::optional<Startup>& startup = spec->startup;
+  if (spec->built) CO_TRY(co_await vm->guest().Call(ForGuest(spec->built->config), kBootPatience));
+  CO_TRY(co_await InstallRoot(&vm->guest(), std::move(root), spec->built));
+  CO_TRY(co_await WarmUp(&vm->guest(), !spec->built));
+  // A built-in one's boot carries on for the next to ask.
+  if (!spec->built) wanted = nullptr;
+  if (startup) CO_TRY(co_await RunStartup(&vm->guest(), *startup, kStartupPatience, wanted));
   // Otherwise every clone would write the same dirty pages out.
   CO_TRY(co_await vm->guest().Call(wire::Sync{}, kBootPatience));
   if (startup) CO_TRY(co_await vm->guest().Hold(kBootPatience));
   co_return co_await vmm::CaptureInPlace(jails, vm, shape);
 }
 
-// The pool's is never unloaded to make room.
+Error TooBusy() {
+  return MakeError(ErrorKind::kCapacity, "too many other shapes are booting; try again later");
+}
+
+// The base's pool's is never unloaded to make room.
 Deadline TimeOfUse(const TemplateSpec& spec, Shape shape) {
   return spec.name == kBaseTemplate && shape == spec.default_shape ? kNever : After(0ms);
 }
@@ -40,12 +48,44 @@ Async<> SnapshotCache::Open(InUse in_use) {
   co_return Ok();
 }
 
+Async<std::string> SnapshotCache::NameRoot(const Fd* file, std::string owner) {
+  co_return co_await hashers_.Run([&] { return TemplateFiles::NameRoot(*file, owner); });
+}
+
+Async<> SnapshotCache::KeepRoot(const Fd* file, std::string root) {
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  co_return co_await jails_->threads().Run([&] { return files_.KeepRoot(*file, root); });
+}
+
+Result<TemplateSpecPtr> SnapshotCache::Resolve(const std::string& reference,
+                                               const BuiltImagePtr& image) const {
+  if (!image) return templates_->Find(reference);
+  TRY_ASSIGN(const TemplateSpecPtr base, templates_->Find(kBaseTemplate));
+  auto combined = files_.Combine(image->root, *base->image);
+  if (!combined) return combined.error().In(StrCat("opening the image of ", Quote(reference)));
+  return std::make_shared<const TemplateSpec>(TemplateSpec{.name = reference,
+                                                           .image = std::move(*combined),
+                                                           .digest = image->digest,
+                                                           .startup = image->startup,
+                                                           .built = image});
+}
+
+// One user's start command must not keep all others waiting.
+std::shared_ptr<Semaphore> SnapshotCache::QueueFor(const TemplateSpec& spec) {
+  std::erase_if(queues_, [](const auto& each) { return each.second.expired(); });
+  std::weak_ptr<Semaphore>& known = queues_[spec.built ? spec.digest : ""];
+  std::shared_ptr<Semaphore> queue = known.lock();
+  if (!queue) known = queue = std::make_shared<Semaphore>(1);
+  return queue;
+}
+
 Async<> SnapshotCache::KeepImage(TemplateSpecPtr spec) {
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
   co_return co_await jails_->threads().Run([&] { return files_.KeepImage(*spec->image); });
 }
 
 TemplatePtr SnapshotCache::FindLoaded(const TemplateSpecPtr& spec, Shape shape) {
-  const auto found = loaded_.find({spec, shape});
+  const auto found = loaded_.find({spec->digest, shape});
   if (found == loaded_.end()) return nullptr;
   found->second.last_used = TimeOfUse(*spec, shape);
   return found->second.loaded;
@@ -56,24 +96,32 @@ Async<TemplatePtr> SnapshotCache::Get(TemplateSpecPtr spec, Shape shape,
   if (TemplatePtr known = FindLoaded(spec, shape)) co_return known;
   if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
     co_return MakeError(ErrorKind::kUnsupported, fault);
-  const Semaphore::Permit turn = co_await building_.Acquire(After(kQueuePatience));
+  const std::shared_ptr<Semaphore> queue = QueueFor(*spec);
+  const Semaphore::Permit turn = co_await queue->Acquire(After(kQueuePatience));
   if (TemplatePtr known = FindLoaded(spec, shape)) co_return known;
-  if (!turn)
-    co_return MakeError(ErrorKind::kCapacity, "too many other shapes are booting; try again later");
+  if (!turn) co_return TooBusy();
   if (!wanted()) co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
 
-  CO_TRY(co_await KeepImage(spec));
+  if (!spec->built) CO_TRY(co_await KeepImage(spec));
   const std::string compatibility =
       StrCat(vmm_->Compatibility(*spec->image, shape), '\n', root_.CertificatePem(),
-             spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "");
-  Result<TemplatePtr> loaded = co_await Load(spec, shape, compatibility);
-  if (!loaded) {
-    const Result<> built = co_await Build(spec, shape, compatibility);
-    LogIfFailed(co_await TrimInTurn(), "removing old templates");
-    if (!built) co_return built.error().In("booting the template");
-    CO_TRY_ASSIGN(loaded, co_await Load(spec, shape, compatibility));
-  }
-  loaded_[{spec, shape}] = {*loaded, TimeOfUse(*spec, shape)};
+             spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "",
+             spec->built ? spec->digest : "");
+  Semaphore::Permit files = co_await using_files_.Acquire(kNever);
+  Result<TemplatePtr> loaded = co_await LoadInTurn(spec, shape, compatibility);
+  if (loaded) co_return loaded;
+  files.reset();
+  loaded = co_await Build(spec, shape, compatibility, std::move(wanted));
+  LogIfFailed(co_await Trim(), "removing old templates");
+  if (!loaded) co_return loaded.error().In("booting the template");
+  co_return loaded;
+}
+
+Async<TemplatePtr> SnapshotCache::LoadInTurn(TemplateSpecPtr spec, Shape shape,
+                                             std::string compatibility) {
+  CO_TRY_ASSIGN(const TemplatePtr loaded, co_await Load(spec, shape, std::move(compatibility)));
+  loaded_[{spec->digest, shape}] = {loaded, TimeOfUse(*spec, shape),
+                                    spec->built ? spec->built->root : ""};
   if (loaded_.size() > kKeptShapes) {
     loaded_.erase(std::ranges::min_element(
         loaded_, {}, [](const auto& entry) { return entry.second.last_used; }));
@@ -127,7 +175,13 @@ Async<std::shared_ptr<const vmm::GuestImage>> SnapshotCache::ImageOf(std::string
   co_return co_await jails_->threads().Run([&] { return files_.OpenImage(id); });
 }
 
-Async<> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape, std::string compatibility) {
+Async<TemplatePtr> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape,
+                                        std::string compatibility, std::function<bool()> wanted) {
+  Semaphore::Permit place;
+  if (spec->built) {
+    place = co_await booting_built_.Acquire(After(kQueuePatience));
+    if (!place) co_return TooBusy();
+  }
   LogInfo("booting the template ", spec->name, " with ", shape.vcpu, " vCPU, ", shape.memory_mib,
           " MiB of memory and ", shape.disk_mib, " MiB of disk");
   CO_TRY_ASSIGN(
@@ -135,27 +189,30 @@ Async<> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape, std::string comp
       co_await vmm_->Boot(spec->image.get(), shape,
                           vmm::CopyOf(&jails_->threads(), spec->image->blank_disk), kBootPatience));
   const Result<vmm::Capture> capture =
-      co_await WarmAndCapture(jails_, vm.get(), shape, root_, spec->startup);
+      co_await WarmAndCapture(jails_, vm.get(), shape, root_, spec, std::move(wanted));
   if (!capture) co_return co_await vm->Abandon(capture.error());
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
   const Result<std::string> saved = co_await jails_->threads().Run(
       [&] { return files_.Save(compatibility, *spec, shape, *capture); });
   co_await vm->Destroy();
-  co_return saved ? Ok() : saved.error();
+  CO_TRY(saved);
+  co_return co_await LoadInTurn(std::move(spec), shape, std::move(compatibility));
 }
 
-// It can wait for next time.
 Async<> SnapshotCache::Trim() {
-  const Semaphore::Permit turn = co_await building_.Acquire(After(0ms));
-  co_return turn ? co_await TrimInTurn() : Ok();
-}
-
-Async<> SnapshotCache::TrimInTurn() {
-  std::set<std::string> needed = in_use_();
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  Needs needs = co_await in_use_();
+  // What is loaded holds its image open, and so keeps it on the disk.
+  std::erase_if(loaded_, [&](const auto& each) {
+    return !each.second.root.empty() && !needs.roots.contains(each.second.root);
+  });
   // Sandboxes that are still starting stand on these.
-  for (const auto& [key, each] : loaded_) needed.insert(each.loaded->id);
-  const std::vector<TemplateSpecPtr> current = templates_->List();
-  co_return co_await jails_->threads().Run(
-      [&] { return files_.Trim(needed, kKeptShapes, current); });
+  for (const auto& [key, each] : loaded_) needs.bases.insert(each.loaded->id);
+  const std::vector<TemplateSpecPtr> current = templates_->List(true);
+  const Result<> trimmed = co_await jails_->threads().Run(
+      [&] { return files_.Trim(needs.bases, kKeptShapes, current, needs.roots); });
+  memories_.remove_if([&](const auto& each) { return !files_.Has(each.first); });
+  co_return trimmed;
 }
 
 }  // namespace space::sandbox

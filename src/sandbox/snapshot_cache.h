@@ -18,8 +18,12 @@ using TemplatePtr = std::shared_ptr<const Template>;
 
 class SnapshotCache {
  public:
-  // The ids of the templates that sandboxes stand on.
-  using InUse = std::function<std::set<std::string>()>;
+  struct Needs {
+    std::set<std::string> bases;  // The ids of the templates that sandboxes stand on.
+    std::set<std::string> roots;  // Of the built images that sandboxes can start from.
+  };
+  // Once it returns, even a power cut must bring back no need for anything else.
+  using InUse = std::function<Task<Needs>()>;
 
   SnapshotCache(vmm::Jails* jails, vmm::Vmm* vmm, const Templates* templates,
                 const std::string& state, tls::Authority root)
@@ -28,8 +32,15 @@ class SnapshotCache {
   // Once, first.
   Async<> Open(InUse in_use);
 
-  // Shapes boot in turn. One that is no longer `wanted` when its turn comes does not.
-  // With a startup, its clones' commands are frozen.
+  // See TemplateFiles. A root must be among the needs before it is kept.
+  Result<Fd> NewRootFile() const { return files_.NewRootFile(); }
+  Async<std::string> NameRoot(const Fd* file, std::string owner);
+  Async<> KeepRoot(const Fd* file, std::string root);
+  // The built-in template of that reference, or with an `image` that.
+  Result<TemplateSpecPtr> Resolve(const std::string& reference, const BuiltImagePtr& image) const;
+
+  // Shapes boot in turn, with a queue for each built image. One that is no longer `wanted` when its
+  // turn comes does not. With a startup, its clones' commands are frozen.
   Async<TemplatePtr> Get(TemplateSpecPtr spec, Shape shape, std::function<bool()> wanted);
   // A snapshot that fails to restore may be damaged, so the next Get makes another.
   Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, bool background);
@@ -40,6 +51,9 @@ class SnapshotCache {
   Result<std::optional<Startup>> StartupOf(const std::string& id) const {
     return files_.LoadStartup(id);
   }
+  Result<std::optional<wire::Configure>> ConfigOf(const std::string& id) const {
+    return files_.LoadConfig(id);
+  }
 
   // Removes the templates and images that are of no more use.
   Async<> Trim();
@@ -48,13 +62,16 @@ class SnapshotCache {
   struct Loaded {
     TemplatePtr loaded;
     Deadline last_used;
+    std::string root;  // If it is of a built image.
   };
 
   TemplatePtr FindLoaded(const TemplateSpecPtr& spec, Shape shape);
+  std::shared_ptr<Semaphore> QueueFor(const TemplateSpec& spec);
   Async<> KeepImage(TemplateSpecPtr spec);
+  Async<TemplatePtr> LoadInTurn(TemplateSpecPtr spec, Shape shape, std::string compatibility);
   Async<TemplatePtr> Load(TemplateSpecPtr spec, Shape shape, std::string compatibility);
-  Async<> Build(TemplateSpecPtr spec, Shape shape, std::string compatibility);
-  Async<> TrimInTurn();
+  Async<TemplatePtr> Build(TemplateSpecPtr spec, Shape shape, std::string compatibility,
+                           std::function<bool()> wanted);
 
   vmm::Jails* jails_;
   vmm::Vmm* vmm_;
@@ -62,9 +79,12 @@ class SnapshotCache {
   TemplateFiles files_;
   tls::Authority root_;  // Guests trust it.
   InUse in_use_;
-  std::map<std::pair<TemplateSpecPtr, Shape>, Loaded> loaded_;
+  std::map<std::pair<std::string, Shape>, Loaded> loaded_;                 // By digest.
   std::list<std::pair<std::string, std::shared_ptr<const Fd>>> memories_;  // The last used first.
-  Semaphore building_{1};
+  std::map<std::string, std::weak_ptr<Semaphore>> queues_;
+  Semaphore booting_built_{4};
+  Semaphore using_files_{1};  // So that a trim never meets what is half saved or half loaded.
+  ThreadPool hashers_{2};
   Semaphore loading_memory_{1};
 };
 

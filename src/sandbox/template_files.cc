@@ -9,6 +9,7 @@
 
 #include "base/crypto.h"
 #include "base/files.h"
+#include "sandbox/preparation.h"
 #include "vmm/mapped_memory.h"
 
 namespace space::sandbox {
@@ -22,10 +23,21 @@ std::string NameOf(const vmm::GuestImage& image) {
   return image.digest.substr(image.digest.find(':') + 1);
 }
 
+// A built template's image is called ROOT+BASE, and has the kernel of the image BASE.
+std::string RootFile(const std::string& name) {
+  return name.substr(0, name.find('+')) + ".root.erofs";
+}
+std::string KernelFile(const std::string& name) {
+  return name.substr(name.find('+') + 1) + ".vmlinux";
+}
+std::string CombinedName(const std::string& root, const vmm::GuestImage& base) {
+  return StrCat(root, '+', NameOf(base));
+}
+
 template <typename Image>
 auto FilesOf(Image& image, const std::string& name) {
-  return std::array{std::pair(name + ".root.erofs", &image.root),
-                    std::pair(name + ".vmlinux", &image.kernel)};
+  return std::array{std::pair(RootFile(name), &image.root),
+                    std::pair(KernelFile(name), &image.kernel)};
 }
 
 std::string PrefixOf(const std::string& compatibility) {
@@ -69,6 +81,14 @@ Result<std::string> WriteMemory(const std::string& path, const Pages& pages, Sha
   return DigestOf(file);
 }
 
+template <typename T>
+Result<std::optional<T>> DecodeIfThere(const std::string& path) {
+  if (!Exists(path)) return std::optional<T>();
+  TRY_ASSIGN(const std::string encoded, ReadFile(path));
+  TRY_ASSIGN(T decoded, wire::Decode<T>(encoded));
+  return std::optional(std::move(decoded));
+}
+
 Error Damaged(const std::string& id, std::string_view how) {
   return MakeError(ErrorKind::kConflict, "the template state/snapshots/", id, " is damaged: ", how)
       .With("reason", "snapshot_damaged");
@@ -92,7 +112,7 @@ void TemplateFiles::LinkImages(const std::string& state, const Templates& templa
   if (!directory || stat(state.c_str(), &owner) < 0 ||
       fchown(directory->get(), owner.st_uid, owner.st_gid) < 0)
     return;
-  for (const TemplateSpecPtr& spec : templates.List()) {
+  for (const TemplateSpecPtr& spec : templates.List(true)) {
     for (const auto& [name, file] : FilesOf(*spec->image, NameOf(*spec->image))) {
       std::ignore = linkat(AT_FDCWD, DescriptorPath(file->get()).c_str(), directory->get(),
                            name.c_str(), AT_SYMLINK_FOLLOW);
@@ -115,6 +135,46 @@ Result<> TemplateFiles::KeepImage(const vmm::GuestImage& image) const {
   return Flush(images_);
 }
 
+Result<Fd> TemplateFiles::NewRootFile() const { return Open(images_, O_RDWR | O_TMPFILE); }
+
+Result<std::string> TemplateFiles::NameRoot(const Fd& file, std::string_view owner) {
+  constexpr uint64_t kBlockBytes = kMiB;
+  TRY_ASSIGN(const uint64_t size, FileSize(file.get()));
+  if (size == 0 || size % 512 != 0)
+    return MakeError(ErrorKind::kGuest, "an image of ", size, " bytes is no file system");
+  std::string digest = Sha256(StrCat(owner, ' ', size));
+  std::string block;
+  for (uint64_t offset = 0; offset < size; offset += kBlockBytes) {
+    block.resize(std::min(kBlockBytes, size - offset));
+    TRY(ReadAllAt(file.get(), block, offset));
+    digest = Sha256(digest + Sha256(block));
+  }
+  TRY(CheckSystem(fsync(file.get()), "flushing the image"));
+  return ToHex(digest);
+}
+
+Result<> TemplateFiles::KeepRoot(const Fd& file, const std::string& root) const {
+  const std::string path = JoinPath(images_, RootFile(root));
+  if (Exists(path)) return Ok();
+  TRY(CheckSystem(fchmod(file.get(), 0444), "protecting the image"));
+  TRY(CheckSystem(linkat(AT_FDCWD, DescriptorPath(file.get()).c_str(), AT_FDCWD, path.c_str(),
+                         AT_SYMLINK_FOLLOW),
+                  "keeping the image"));
+  TRY(Flush(path));
+  return Flush(images_);
+}
+
+Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::Combine(
+    const std::string& root, const vmm::GuestImage& base) const {
+  vmm::GuestImage image{.digest = "sha256:" + CombinedName(root, base),
+                        .blank_disk = base.blank_disk,
+                        .initramfs_digest = base.initramfs_digest};
+  TRY_ASSIGN(image.root, Open(JoinPath(images_, RootFile(root)), O_RDONLY));
+  TRY_ASSIGN(image.kernel, Duplicate(base.kernel.get()));
+  TRY_ASSIGN(image.initramfs, Duplicate(base.initramfs.get()));
+  return std::make_shared<const vmm::GuestImage>(std::move(image));
+}
+
 Result<std::string> TemplateFiles::Save(const std::string& compatibility, const TemplateSpec& spec,
                                         Shape shape, const vmm::Capture& capture) const {
   const vmm::GuestImage& image = *spec.image;
@@ -124,6 +184,8 @@ Result<std::string> TemplateFiles::Save(const std::string& compatibility, const 
   TRY(ReplaceFile(Path(kDraft, "image"), NameOf(image), 0600));
   TRY(ReplaceFile(Path(kDraft, "devices"), capture.devices, 0600));
   if (spec.startup) TRY(ReplaceFile(Path(kDraft, "startup"), wire::Encode(*spec.startup), 0600));
+  if (spec.built)
+    TRY(ReplaceFile(Path(kDraft, "config"), wire::Encode(ForGuest(spec.built->config)), 0600));
   TRY(CopyTo(Path(kDraft, "initramfs"), image.initramfs));
   TRY(CopyTo(Path(kDraft, "disk"), capture.disk.file));
   TRY_ASSIGN(const std::string digest, WriteMemory(Path(kDraft, "memory"), capture.memory, shape));
@@ -143,6 +205,8 @@ Result<std::string> TemplateFiles::Find(const std::string& compatibility) const 
   }
   return MakeError(ErrorKind::kNotFound, "there is no such template");
 }
+
+bool TemplateFiles::Has(const std::string& id) const { return Exists(Path(id)); }
 
 Result<> TemplateFiles::Retire(const std::string& id) const {
   return RemoveTree(Path(id, "devices"));
@@ -170,10 +234,11 @@ Result<std::shared_ptr<const Fd>> TemplateFiles::OpenDisk(const std::string& id)
 }
 
 Result<std::optional<Startup>> TemplateFiles::LoadStartup(const std::string& id) const {
-  if (!Exists(Path(id, "startup"))) return std::optional<Startup>();
-  TRY_ASSIGN(const std::string encoded, ReadFile(Path(id, "startup")));
-  TRY_ASSIGN(Startup startup, wire::Decode<Startup>(encoded));
-  return std::optional(std::move(startup));
+  return DecodeIfThere<Startup>(Path(id, "startup"));
+}
+
+Result<std::optional<wire::Configure>> TemplateFiles::LoadConfig(const std::string& id) const {
+  return DecodeIfThere<wire::Configure>(Path(id, "config"));
 }
 
 Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::OpenImage(
@@ -194,7 +259,8 @@ Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::OpenImage(
 }
 
 Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
-                             const std::vector<TemplateSpecPtr>& current) const {
+                             const std::vector<TemplateSpecPtr>& current,
+                             const std::set<std::string>& roots) const {
   TRY(RemoveTree(Path(kDraft)));
   TRY_ASSIGN(std::vector<std::string> ids, ListDirectory(templates_));
   std::ranges::sort(ids, std::greater(), [&](const std::string& id) {
@@ -203,10 +269,9 @@ Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
   });
   std::set<std::string> images;
   std::map<std::string, size_t> room;  // For spare ones, by image.
-  for (const TemplateSpecPtr& spec : current) {
-    images.insert(NameOf(*spec->image));
-    room[NameOf(*spec->image)] = spare;
-  }
+  for (const TemplateSpecPtr& spec : current) images.insert(NameOf(*spec->image));
+  for (const std::string& root : roots) images.insert(CombinedName(root, *current.front()->image));
+  for (const std::string& name : images) room[name] = spare;
   for (const std::string& id : ids) {
     const Result<std::string> its_image = ReadFile(Path(id, "image"));
     if (!its_image && its_image.error().kind != ErrorKind::kNotFound) return its_image.error();
@@ -221,9 +286,11 @@ Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
     TRY(Rename(Path(id), Path(kDraft)));
     TRY(RemoveTree(Path(kDraft)));
   }
+  std::set<std::string> kept;
+  for (const std::string& name : images) kept.insert({RootFile(name), KernelFile(name)});
   TRY_ASSIGN(const std::vector<std::string> files, ListDirectory(images_));
   for (const std::string& file : files) {
-    if (!images.contains(file.substr(0, file.find('.')))) TRY(RemoveTree(JoinPath(images_, file)));
+    if (!kept.contains(file)) TRY(RemoveTree(JoinPath(images_, file)));
   }
   return Ok();
 }

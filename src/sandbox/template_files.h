@@ -21,11 +21,21 @@ class TemplateFiles {
   // Afterwards, this copies whatever that left out.
   Result<> KeepImage(const vmm::GuestImage& image) const;
 
+  // For a built template's root file system: a file with no name, a name for what it has come to
+  // hold, which differs between owners, and giving it that name.
+  Result<Fd> NewRootFile() const;
+  static Result<std::string> NameRoot(const Fd& file, std::string_view owner);
+  Result<> KeepRoot(const Fd& file, const std::string& root) const;
+  // That root, with all else from `base`.
+  Result<std::shared_ptr<const vmm::GuestImage>> Combine(const std::string& root,
+                                                         const vmm::GuestImage& base) const;
+
   // `compatibility` is all that it depends on. Returns its id.
   Result<std::string> Save(const std::string& compatibility, const TemplateSpec& spec, Shape shape,
                            const vmm::Capture& capture) const;
   // The id of one that new sandboxes can start from.
   Result<std::string> Find(const std::string& compatibility) const;
+  bool Has(const std::string& id) const;
   // From now on, Find passes it over.
   Result<> Retire(const std::string& id) const;
 
@@ -34,12 +44,15 @@ class TemplateFiles {
   Result<std::string> LoadDevices(const std::string& id) const;
   Result<std::shared_ptr<const Fd>> OpenDisk(const std::string& id) const;
   Result<std::optional<Startup>> LoadStartup(const std::string& id) const;
+  Result<std::optional<wire::Configure>> LoadConfig(const std::string& id) const;
   // What it was booted from, with no blank disk.
   Result<std::shared_ptr<const vmm::GuestImage>> OpenImage(const std::string& id) const;
 
   // Keeps those in `needed`, the `spare` last used of each `current` image, and their images.
+  // The first of `current` is the base, and each of `roots` is current together with that.
   Result<> Trim(const std::set<std::string>& needed, size_t spare,
-                const std::vector<TemplateSpecPtr>& current) const;
+                const std::vector<TemplateSpecPtr>& current,
+                const std::set<std::string>& roots) const;
 
  private:
   std::string Path(std::string_view id, std::string_view name = "") const;

@@ -1,6 +1,9 @@
 #include "sandbox/templates.h"
 
+#include <algorithm>
 #include <map>
+
+#include "sandbox/template_names.h"
 
 namespace space::sandbox {
 
@@ -9,12 +12,11 @@ void Templates::Add(TemplateSpec spec) {
 }
 
 Result<TemplateSpecPtr> Templates::Find(std::string_view reference) const {
-  constexpr size_t kShortestDigest = std::string_view("sha256:").size() + 12;
-  const std::string_view name = reference.substr(0, reference.find_first_of(":@"));
+  const std::string_view name = NameIn(reference);
   const std::string_view version = reference.substr(name.size());
   std::vector<std::string> names;
   for (const TemplateSpecPtr& spec : specs_) {
-    names.push_back(Quote(spec->name));
+    if (!spec->hidden) names.push_back(Quote(spec->name));
     if (spec->name != (name == "seed" ? kBaseTemplate : name)) continue;
     if (!spec->image) {
       return MakeError(ErrorKind::kUnsupported, "the template ", Quote(spec->name),
@@ -23,8 +25,7 @@ Result<TemplateSpecPtr> Templates::Find(std::string_view reference) const {
           .With("field", "template");
     }
     if (version.empty() || version == ":latest" ||
-        (version.starts_with('@') && version.size() > kShortestDigest &&
-         spec->digest.starts_with(version.substr(1))))
+        (version.starts_with('@') && MatchesDigest(spec->digest, version.substr(1))))
       return spec;
   }
   return MakeError(ErrorKind::kNotFound, "no template ", Quote(reference), "; this server has ",
@@ -32,9 +33,16 @@ Result<TemplateSpecPtr> Templates::Find(std::string_view reference) const {
       .With("field", "template");
 }
 
-std::vector<TemplateSpecPtr> Templates::List() const {
+bool Templates::Has(std::string_view name) const {
+  const auto is_it = [&](const TemplateSpecPtr& spec) { return spec->name == name; };
+  return name == "seed" || std::ranges::any_of(specs_, is_it);
+}
+
+std::vector<TemplateSpecPtr> Templates::List(bool with_hidden) const {
   std::vector<TemplateSpecPtr> built = specs_;
-  std::erase_if(built, [](const TemplateSpecPtr& spec) { return !spec->image; });
+  std::erase_if(built, [&](const TemplateSpecPtr& spec) {
+    return !spec->image || (spec->hidden && !with_hidden);
+  });
   return built;
 }
 

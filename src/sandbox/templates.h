@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "base/shape.h"
+#include "store/records.h"
 
 namespace space::vmm {
 struct GuestImage;
@@ -19,13 +19,7 @@ namespace space::sandbox {
 inline constexpr std::string_view kBaseTemplate = "base";
 inline constexpr std::string_view kInterpreterTemplate = "code-interpreter-v1";
 
-// Run once, before the template's snapshot is taken, so that a sandbox begins with what it started.
-// It has no network then, and none of a sandbox's variables. This is stored: fields only go last.
-struct Startup {
-  std::vector<std::string> command;      // It may keep running, or exit with 0.
-  std::vector<std::string> ready_check;  // Repeated until it exits with 0. It may be empty.
-  std::string user;                      // Empty for the default user.
-};
+using space::Startup;
 
 struct TemplateSpec {
   std::string name;
@@ -34,9 +28,12 @@ struct TemplateSpec {
   std::string digest;                            // "sha256:" and hex, if it is.
   Shape default_shape;
   std::optional<Startup> startup;
+  bool hidden = false;  // Only hidden sandboxes start from it.
+  BuiltImagePtr built;  // Null if it is built in.
 };
 using TemplateSpecPtr = std::shared_ptr<const TemplateSpec>;
 
+// Those that are built in.
 class Templates {
  public:
   void Add(TemplateSpec spec);
@@ -44,8 +41,10 @@ class Templates {
   // `reference` is "name", "name:latest" or "name@sha256:" with 12 to 64 digits of the digest.
   // "seed" is another name for "base". One that is not built is kUnsupported.
   Result<TemplateSpecPtr> Find(std::string_view reference) const;
+  // Whether one has this name, built or not.
+  bool Has(std::string_view name) const;
   // Those that are built, in the order that they were added.
-  std::vector<TemplateSpecPtr> List() const;
+  std::vector<TemplateSpecPtr> List(bool with_hidden = false) const;
   // For a reference that Find refuses, any valid shape.
   Shape DefaultShapeOf(std::string_view reference) const;
 

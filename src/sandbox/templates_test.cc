@@ -44,6 +44,15 @@ TEST(Templates, OneThatIsNotBuiltSaysHowToBuildIt) {
   EXPECT_EQ(Join(listed, " "), "base large");
 }
 
+TEST(Templates, AHiddenOneTakesItsNameButIsNotListed) {
+  Templates templates = Examples();
+  templates.Add(
+      {.name = "secret", .image = std::make_shared<const vmm::GuestImage>(), .hidden = true});
+  EXPECT_TRUE(templates.Has("secret"));
+  EXPECT_EQ(templates.List().size() + 1, templates.List(true).size());
+  EXPECT_THAT(NameOf(templates.Find("other")), testing::Not(testing::HasSubstr("secret")));
+}
+
 TEST(Templates, EachHasItsOwnDefaultShape) {
   EXPECT_EQ(Examples().DefaultShapeOf("large:latest"), (Shape{2, 2048, 8192}));
   EXPECT_EQ(Examples().DefaultShapeOf("base"), Shape());

@@ -173,7 +173,7 @@ Async<> Transitions::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event ev
 Async<> Transitions::StartFromTemplate(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   CO_TRY_ASSIGN(const Worker::Started started,
-                co_await worker_->Start(sandbox.id, sandbox.spec.template_reference,
+                co_await worker_->Start(sandbox.id, sandbox.spec.template_reference, sandbox.image,
                                         sandbox.spec.shape, EnvironmentOf(sandbox)));
   Result<> outcome =
       co_await networks_->Connect(sandbox.org, sandbox.id, started.vm, sandbox.spec.network);
@@ -324,8 +324,9 @@ Async<> Transitions::SaveAsTemplate(EntryPtr entry, JobPtr job) {
       .epoch = sandbox.epoch,
       .disk_only = (arguments.boot_from_disk && snapshot.saved.flushed) || sandbox.disk_only,
       .created_at = Now()};
-  co_return co_await checkpoints_->saved_templates().Add(
-      saved, Keep(entry, &snapshot, {.ends = job, .more = {.saved_template = saved}}));
+  co_return co_await catalog_->AddSaved(saved, [&](SavedTemplate named) {
+    return Keep(entry, &snapshot, {.ends = job, .more = {.saved_template = std::move(named)}});
+  });
 }
 
 Async<> Transitions::Fork(EntryPtr entry, JobPtr job) {

@@ -6,19 +6,20 @@
 
 #include "egress/networks.h"
 #include "keys/data_keys.h"
-#include "sandbox/checkpoints.h"
+#include "sandbox/catalog.h"
 
 namespace space::sandbox {
 
 class Transitions {
  public:
   Transitions(Registry* registry, Worker* worker, egress::Networks* networks, keys::DataKeys* keys,
-              Checkpoints* checkpoints)
+              Checkpoints* checkpoints, Catalog* catalog)
       : registry_(registry),
         worker_(worker),
         networks_(networks),
         keys_(keys),
-        checkpoints_(checkpoints) {}
+        checkpoints_(checkpoints),
+        catalog_(catalog) {}
 
   // One at a time for each sandbox. A fork returns once its children exist, before they start.
   Async<> Perform(EntryPtr entry, JobPtr job);
@@ -58,6 +59,7 @@ class Transitions {
   egress::Networks* networks_;
   keys::DataKeys* keys_;
   Checkpoints* checkpoints_;
+  Catalog* catalog_;
 };
 
 }  // namespace space::sandbox

@@ -26,25 +26,105 @@ Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, Templates templates, egress::Ga
       templates_(std::move(templates)),
       snapshots_(jails, vmm, &templates_, state, gateways->interception_root()),
       archive_(store, jails, vmm, &snapshots_),
-      pool_(jails->executor(), &snapshots_, gateways, *templates_.Find(kBaseTemplate),
+      pool_(jails->executor(), gateways,
+            SupplierFor({.template_reference = std::string(kBaseTemplate)}, options.default_shape),
             options.pool_size),
       restoring_(jails->executor(), std::max<size_t>(2, std::thread::hardware_concurrency())),
       tasks_(jails->executor()) {}
 
 Async<> Worker::Open(std::set<VmId> keep, SnapshotCache::InUse in_use) {
   CO_TRY(co_await jails_->Sweep(std::move(keep)));
-  CO_TRY(co_await snapshots_.Open([this, in_use] {
-    std::set<std::string> bases = in_use();
-    for (const Pool::Member& member : pool_.members()) bases.insert(member.base);
-    return bases;
-  }));
+  CO_TRY(co_await snapshots_.Open(std::bind_front(&Worker::Needs, this, std::move(in_use))));
   pool_.Start();
   co_return Ok();
 }
 
 Task<> Worker::Close() {
+  closed_ = true;
+  co_await SetPools({});
   co_await pool_.Stop();
   co_await gateways_->Close();
+}
+
+Task<SnapshotCache::Needs> Worker::Needs(SnapshotCache::InUse in_use) {
+  SnapshotCache::Needs needs = co_await in_use();
+  for (const Pool::Member& member : pool_.members()) needs.bases.insert(member.base);
+  for (const auto& [key, pool] : pools_) {
+    for (const Pool::Member& member : pool->members()) needs.bases.insert(member.base);
+  }
+  co_return needs;
+}
+
+Async<> Worker::Prepare(std::string template_reference, BuiltImagePtr image, Shape shape,
+                        Pool::Wanted wanted) {
+  CO_TRY_ASSIGN(const TemplateSpecPtr spec, snapshots_.Resolve(template_reference, image));
+  CO_TRY(co_await snapshots_.Get(spec, shape, std::move(wanted)));
+  co_return Ok();
+}
+
+Async<Pool::Member> Worker::CloneTemplate(std::string template_reference, BuiltImagePtr image,
+                                          Shape shape, Pool::Wanted wanted) {
+  CO_TRY_ASSIGN(const TemplateSpecPtr spec, snapshots_.Resolve(template_reference, image));
+  CO_TRY_ASSIGN(const TemplatePtr from, co_await snapshots_.Get(spec, shape, std::move(wanted)));
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(from, true));
+  // Warming would thaw a start command before it has its identity.
+  if (!spec->startup) {
+    const Result<> warmed = co_await WarmUp(&vm->guest(), !image);
+    if (!warmed) co_return co_await vm->Abandon(warmed.error());
+  }
+  co_return Pool::Member{std::move(vm), from->id};
+}
+
+Async<Pool::Member> Worker::CloneSnapshot(std::function<Async<SnapshotRef>()> unlock) {
+  if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
+    co_return MakeError(ErrorKind::kUnsupported, fault);
+  CO_TRY_ASSIGN(SnapshotRef from, co_await unlock());
+  CO_TRY_ASSIGN(const Archive::SnapshotPtr snapshot,
+                co_await archive_.Open(std::move(from), false));
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm_->Restore(snapshot.get(), true));
+  co_return Pool::Member{std::move(vm)};
+}
+
+Pool::Supplier Worker::SupplierFor(PoolOrder order, Shape shape) {
+  if (order.unlock) {
+    return {.clone = [this, unlock = std::move(order.unlock)](const Pool::Wanted&) {
+      return CloneSnapshot(unlock);
+    }};
+  }
+  // Even with no pool, the first has the template booted before a create needs it.
+  return {
+      std::bind_front(&Worker::Prepare, this, order.template_reference, order.image, shape),
+      std::bind_front(&Worker::CloneTemplate, this, order.template_reference, order.image, shape)};
+}
+
+Task<> Worker::SetPools(std::map<PoolKey, PoolOrder> orders) {
+  if (closed_) orders.clear();
+  std::vector<std::shared_ptr<Pool>> dropped;
+  std::erase_if(pools_, [&](const auto& each) {
+    const auto order = orders.find(each.first);
+    if (order != orders.end() && order->second.size == each.second->size()) return false;
+    dropped.push_back(each.second);
+    return true;
+  });
+  for (const auto& [key, order] : orders) {
+    std::shared_ptr<Pool>& pool = pools_[key];
+    if (pool) continue;
+    pool = std::make_shared<Pool>(jails_->executor(), gateways_, SupplierFor(order, key.second),
+                                  order.size);
+    pool->Start();
+  }
+  for (const std::shared_ptr<Pool>& pool : dropped) co_await pool->Stop();
+}
+
+size_t Worker::ReadyIn(const PoolKey& key) const {
+  const auto found = pools_.find(key);
+  return found == pools_.end() ? 0 : found->second->ready();
+}
+
+Pool::Member Worker::TakeFromPool(const PoolKey& key) {
+  if (ReadyIn(key) > 0) return pools_.at(key)->Take();
+  const bool is_base = key.first == kBaseTemplate && key.second == options_.default_shape;
+  return is_base ? pool_.Take() : Pool::Member();
 }
 
 Async<> Worker::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
@@ -55,12 +135,13 @@ Async<> Worker::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
   co_return Ok();
 }
 
-Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_reference, Shape shape,
-                                     Environment env) {
-  CO_TRY_ASSIGN(const TemplateSpecPtr spec, templates_.Find(template_reference));
-  if (Pool::Member member = pool_.Take(spec, shape); member.vm) {
+Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_reference,
+                                     BuiltImagePtr image, Shape shape, Environment env) {
+  CO_TRY_ASSIGN(const TemplateSpecPtr spec, snapshots_.Resolve(template_reference, image));
+  const Origin origin = spec->startup ? Origin::kFrozenTemplate : Origin::kTemplate;
+  if (Pool::Member member = TakeFromPool({image ? image->digest : spec->name, shape}); member.vm) {
     const Result<VmId> claimed =
-        co_await Claim(std::move(member.vm), Origin::kPool, shape, sandbox, env);
+        co_await Claim(std::move(member.vm), origin, true, shape, sandbox, env);
     if (claimed) co_return Started{*claimed, std::move(member.base)};
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
@@ -71,15 +152,22 @@ Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_ref
   if (!from) co_return from.error();
   const auto turn = co_await restoring_.Take((*from)->id);
   CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(*from, false));
-  const Origin origin = spec->startup ? Origin::kFrozenTemplate : Origin::kTemplate;
   CO_TRY_ASSIGN(const VmId id,
-                co_await Claim(std::move(vm), origin, shape, sandbox, std::move(env)));
+                co_await Claim(std::move(vm), origin, false, shape, sandbox, std::move(env)));
   co_return Started{id, (*from)->id};
 }
 
 Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env) {
   if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
     co_return MakeError(ErrorKind::kUnsupported, fault);
+  // A snapshot has only one shape.
+  if (const auto pool = pools_.lower_bound({from.manifest, Shape{0, 0, 0}});
+      pool != pools_.end() && pool->first.first == from.manifest && pool->second->ready() > 0) {
+    const Result<VmId> claimed = co_await Claim(pool->second->Take().vm, Origin::kSnapshot, true,
+                                                pool->first.second, sandbox, env);
+    if (claimed) co_return claimed;
+    LogIfFailed(claimed, "a member of the pool was unusable");
+  }
   awaiting_snapshot_.insert(sandbox);
   const auto turn = co_await restoring_.Take(from.manifest);
   if (awaiting_snapshot_.erase(sandbox) == 0) co_return NotRunning("was deleted");
@@ -87,20 +175,21 @@ Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env
                 co_await archive_.Open(std::move(from), false));
   const auto vm = co_await vmm_->Restore(snapshot.get(), false);
   if (vm)
-    co_return co_await Claim(*vm, Origin::kSnapshot, snapshot->shape, sandbox, std::move(env));
+    co_return co_await Claim(*vm, Origin::kSnapshot, false, snapshot->shape, sandbox,
+                             std::move(env));
   Error error = vm.error();
   if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest)
     error.message += ". If this persists, boot_from_disk keeps its files and loses its processes";
   co_return error;
 }
 
-Async<VmId> Worker::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, Shape shape,
+Async<VmId> Worker::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,
                           SandboxId sandbox, Environment env) {
   const VmId id = vm->jail().vm();
   TaskGroup meanwhile(jails_->executor());
   meanwhile.Spawn(gateways_->Prepare(id));
   Result<> ready = Ok();
-  if (origin == Origin::kPool) ready = co_await vm->Resume();
+  if (paused) ready = co_await vm->Resume();
   if (ready) {
     ready = co_await Identify(&vm->guest(), sandbox, std::move(env), origin == Origin::kSnapshot,
                               kIdentifyPatience);

@@ -16,7 +16,7 @@
 namespace space::sandbox {
 
 struct WorkerOptions {
-  Shape default_shape;  // Of the base template, which is the one that the pool holds.
+  Shape default_shape;  // Of the base template, and so of its pool.
   size_t pool_size = 4;
   Duration guest_timeout = 15s;
 };
@@ -38,7 +38,7 @@ class Worker {
   Async<> Open(std::set<VmId> keep, SnapshotCache::InUse in_use);
   // One that is not `paused` may be in any state, and needs a Resume.
   Async<> Adopt(VmId id, std::string runtime, Shape shape, bool paused);
-  // Empties the pool. Sandboxes keep running.
+  // Empties the pools. Sandboxes keep running.
   Task<> Close();
 
   WorkerStatus Status() const {
@@ -47,6 +47,22 @@ class Worker {
   const Templates& templates() const { return templates_; }
   // Of the VMs that it starts.
   const std::string& machine() const { return machine_; }
+  SnapshotCache& snapshots() { return snapshots_; }
+
+  // A built-in template's name, a built image's digest or a snapshot's manifest.
+  using PoolKey = std::pair<std::string, Shape>;
+  struct PoolOrder {
+    size_t size = 0;
+    std::string template_reference;
+    BuiltImagePtr image;
+    std::function<Async<SnapshotRef>()> unlock;  // If set, it is of this snapshot.
+  };
+  // These, and no others but the base's own.
+  Task<> SetPools(std::map<PoolKey, PoolOrder> orders);
+  size_t ReadyIn(const PoolKey& key) const;
+  // Boots a template in a shape and takes its snapshot, unless there is one.
+  Async<> Prepare(std::string template_reference, BuiltImagePtr image, Shape shape,
+                  Pool::Wanted wanted);
 
   struct Started {
     VmId vm;
@@ -54,8 +70,8 @@ class Worker {
   };
   // Returns a VM that is ready for the sandbox's first command. Its gateway allows nothing, and is
   // the caller's to remove. The first of a template and shape waits for it to boot and be ready.
-  Async<Started> Start(SandboxId sandbox, std::string template_reference, Shape shape,
-                       Environment env);
+  Async<Started> Start(SandboxId sandbox, std::string template_reference, BuiltImagePtr image,
+                       Shape shape, Environment env);
   // Lets a Start or Restore that is waiting give up, if it can.
   void CancelStart(const SandboxId& sandbox) { awaiting_snapshot_.erase(sandbox); }
   // The same from a user's snapshot, whose commands stay frozen until Resume.
@@ -90,11 +106,17 @@ class Worker {
 
  private:
   using LivePtr = std::shared_ptr<LiveVm>;
-  enum class Origin : uint8_t { kPool, kTemplate, kFrozenTemplate, kSnapshot };
+  enum class Origin : uint8_t { kTemplate, kFrozenTemplate, kSnapshot };
 
   Result<LivePtr> Find(const VmId& id) const;
-  Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, Shape shape, SandboxId sandbox,
-                    Environment env);
+  Task<SnapshotCache::Needs> Needs(SnapshotCache::InUse in_use);
+  Pool::Supplier SupplierFor(PoolOrder order, Shape shape);
+  Async<Pool::Member> CloneTemplate(std::string template_reference, BuiltImagePtr image,
+                                    Shape shape, Pool::Wanted wanted);
+  Async<Pool::Member> CloneSnapshot(std::function<Async<SnapshotRef>()> unlock);
+  Pool::Member TakeFromPool(const PoolKey& key);
+  Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,
+                    SandboxId sandbox, Environment env);
   template <typename T>
   Result<T> Noticing(const LivePtr& live, Result<T> outcome);
 
@@ -106,7 +128,9 @@ class Worker {
   Templates templates_;
   SnapshotCache snapshots_;
   Archive archive_;
-  Pool pool_;
+  Pool pool_;  // The base's own.
+  std::map<PoolKey, std::shared_ptr<Pool>> pools_;
+  bool closed_ = false;
   std::set<SandboxId> awaiting_snapshot_;
   Turns restoring_;
   Semaphore saving_{2};  // Each may hold a copy of its guest's memory.

@@ -189,10 +189,21 @@ CREATE TABLE saved_templates (
   UNIQUE (org_id, name))
 )sql";
 
+constexpr Migration kBuiltTemplates = R"sql(
+ALTER TABLE sandboxes ADD COLUMN hidden BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN image TEXT NOT NULL DEFAULT '';
+
+ALTER TABLE saved_templates ADD COLUMN image TEXT NOT NULL DEFAULT '';
+ALTER TABLE saved_templates ADD COLUMN build_id TEXT NOT NULL DEFAULT '';
+ALTER TABLE saved_templates ADD COLUMN description TEXT NOT NULL DEFAULT '';
+ALTER TABLE saved_templates ADD COLUMN pool_size BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE saved_templates ADD COLUMN network_policy TEXT NOT NULL DEFAULT ''
+)sql";
+
 }  // namespace
 
 const std::vector<Migration>& Migrations() {
-  static const std::vector<Migration> kAll = {kFirst, kLifetimesAndTemplates};
+  static const std::vector<Migration> kAll = {kFirst, kLifetimesAndTemplates, kBuiltTemplates};
   return kAll;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -65,6 +66,34 @@ struct Ingress {
   std::string host_mask;   // If set, the Host that the guest sees. "${PORT}" stands for the port.
 };
 
+// Run once, before a template's snapshot is taken, so that a sandbox begins with what it started.
+// It has no network then, and none of a sandbox's variables. This is stored: fields only go last.
+struct Startup {
+  std::vector<std::string> command;      // It may keep running, or exit with 0. It may be empty.
+  std::vector<std::string> ready_check;  // Repeated until it exits with 0. It may be empty.
+  std::string user;                      // Empty for the default user.
+};
+
+// What an image says about running things in it.
+struct ImageConfig {
+  Environment env;
+  std::string workdir;  // Empty for "/".
+  std::string user;     // A name or uid, with ":" and a group or not. Empty for root.
+  // Only for clients to read. Nothing runs them unasked.
+  std::vector<std::string> entrypoint;
+  std::vector<std::string> command;
+};
+
+// What a build made. It runs on the base's kernel and agent.
+struct BuiltImage {
+  std::string digest;  // "sha256:" and hex, of all the rest.
+  std::string root;    // Names its root file system among the host's images.
+  uint64_t bytes = 0;
+  ImageConfig config;
+  std::optional<Startup> startup;
+};
+using BuiltImagePtr = std::shared_ptr<const BuiltImage>;
+
 // What the client asked for.
 struct SandboxSpec {
   std::string name;
@@ -79,6 +108,7 @@ struct SandboxSpec {
   Lifetime lifetime;
   bool wakes_on_use = true;
   Ingress ingress;
+  bool hidden = false;  // It works for the server, and no user sees or reaches it.
 };
 
 struct Sandbox {
@@ -107,6 +137,7 @@ struct Sandbox {
   std::optional<Timestamp> ends_at;  // Of its present or last run, if it has a lifetime.
   bool disk_only = false;            // Its next start is a boot from its snapshot's disk.
   std::string saved_template;        // The name of the one that it started from, if any.
+  BuiltImagePtr image;               // If that was a built one. The name may move on, or go.
 };
 
 // A snapshot that is kept under a name.
@@ -121,12 +152,15 @@ struct Checkpoint {
   Timestamp created_at;
 };
 
-// A checkpoint that outlives its sandbox, with all that new ones need to start from it.
+// One tag of an organisation's own template, with all that new sandboxes need to start from it:
+// - with a `manifest`, a checkpoint that outlives its sandbox;
+// - with an `image`, what a build made;
+// - with neither, the built-in `template_reference` under settings of its own.
 struct SavedTemplate {
   SnapshotId id;
   OrgId org;
   SandboxId sandbox;
-  std::string name;  // Unique in the organisation.
+  std::string name;  // "name:tag", and unique in the organisation.
   std::string manifest;
   std::string base;
   std::string template_reference;
@@ -136,6 +170,12 @@ struct SavedTemplate {
   int64_t epoch = 0;
   bool disk_only = false;
   Timestamp created_at;
+
+  BuiltImagePtr image;
+  std::string build;  // The id of the one that made it, if any.
+  std::string description;
+  int64_t pool_size = 0;
+  std::optional<policy::Document> policy;  // For sandboxes that bring none.
 };
 
 enum class OperationKind : uint8_t {

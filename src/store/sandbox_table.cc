@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "store/built_image.h"
 #include "store/checkpoint_table.h"
 #include "store/metadata.h"
 #include "store/operation_table.h"
@@ -10,7 +11,7 @@
 namespace space::store {
 namespace {
 
-// Without `whole`, the environment and the policy read as empty.
+// Without `whole`, the environment, the image and the policy read as empty.
 std::string SelectSandboxes(bool whole) {
   return StrCat("SELECT id, org_id, name, template, template_digest, vcpu, memory_mib, disk_mib, ",
                 whole ? "env" : "'{}'",
@@ -18,8 +19,9 @@ std::string SelectSandboxes(bool whole) {
                 "failure, created_at, updated_at, rolling_interval_ms, rolling_retention_ms, base, "
                 "machine, manifest, saved_at, epoch, forked_from, recovery, lifetime_ms, "
                 "end_action, ends_at, disk_only, wakes_on_use, public_ports, host_mask, "
-                "saved_template, placeholders, ",
-                whole ? "network_policy" : "'{}'", " FROM sandboxes");
+                "saved_template, hidden, ",
+                whole ? "image" : "''", ", placeholders, ", whole ? "network_policy" : "'{}'",
+                " FROM sandboxes");
 }
 
 std::string PlaceholdersToText(const std::vector<policy::Placeholder>& placeholders) {
@@ -88,6 +90,8 @@ Result<Sandbox> ReadSandbox(const Row& row) {
   spec.wakes_on_use = columns.Int() != 0;
   spec.ingress = {columns.Int() != 0, columns.Text()};
   sandbox.saved_template = columns.Text();
+  spec.hidden = columns.Int() != 0;
+  TRY_ASSIGN(sandbox.image, BuiltImageFromText(columns.Text()));
   TRY_ASSIGN(spec.network, ReadNetwork(columns));
   return sandbox;
 }
@@ -141,24 +145,37 @@ void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
   const SandboxSpec& spec = sandbox.spec;
   const json::object metadata = MetadataToJson(spec.metadata);
   std::vector<SqlValue> values = ChangingColumns(sandbox);
-  values.insert(
-      values.end(),
-      {sandbox.org.str(), spec.name, spec.template_reference, sandbox.template_digest,
-       spec.shape.vcpu, spec.shape.memory_mib, spec.shape.disk_mib, ToJson(TextsToJson(spec.env)),
-       ToJson(metadata), std::string(kIdleActions(spec.idle_action)), ToMicros(sandbox.created_at),
-       ToJson(policy::DocumentToJson(spec.network.policy)),
-       PlaceholdersToText(spec.network.placeholders), sandbox.forked_from.str(),
-       std::string(kEndActions(spec.lifetime.action)), int64_t{spec.wakes_on_use},
-       int64_t{spec.ingress.is_public}, spec.ingress.host_mask, sandbox.saved_template});
+  values.insert(values.end(), {sandbox.org.str(),
+                               spec.name,
+                               spec.template_reference,
+                               sandbox.template_digest,
+                               spec.shape.vcpu,
+                               spec.shape.memory_mib,
+                               spec.shape.disk_mib,
+                               ToJson(TextsToJson(spec.env)),
+                               ToJson(metadata),
+                               std::string(kIdleActions(spec.idle_action)),
+                               ToMicros(sandbox.created_at),
+                               ToJson(policy::DocumentToJson(spec.network.policy)),
+                               PlaceholdersToText(spec.network.placeholders),
+                               sandbox.forked_from.str(),
+                               std::string(kEndActions(spec.lifetime.action)),
+                               int64_t{spec.wakes_on_use},
+                               int64_t{spec.ingress.is_public},
+                               spec.ingress.host_mask,
+                               sandbox.saved_template,
+                               int64_t{spec.hidden},
+                               BuiltImageToText(sandbox.image)});
   statements->push_back(
       {"INSERT INTO sandboxes (id, state, vm_id, failure, runtime, accelerator, idle_timeout_ms, "
        "updated_at, rolling_interval_ms, rolling_retention_ms, base, machine, manifest, saved_at, "
        "epoch, recovery, lifetime_ms, ends_at, disk_only, org_id, name, template, "
        "template_digest, vcpu, memory_mib, disk_mib, env, metadata, idle_action, created_at, "
        "network_policy, placeholders, forked_from, end_action, wakes_on_use, public_ports, "
-       "host_mask, saved_template) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, "
+       "host_mask, saved_template, hidden, image) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, "
+       "$11, $12, "
        "$13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, "
-       "$30, $31, $32, $33, $34, $35, $36, $37, $38)",
+       "$30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40)",
        std::move(values)});
   for (const auto& [name, value] : metadata) {
     statements->push_back({"INSERT INTO sandbox_labels VALUES ($1, $2, $3, $4)",
@@ -197,6 +214,7 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
     select.sql += StrCat(sql, '$', select.parameters.size());
   };
   add(" WHERE org_id = ", org.str());
+  add(" AND hidden = ", int64_t{query.hidden});
   if (!query.before.empty()) add(query.reversed ? " AND id > " : " AND id < ", query.before);
   if (query.state) add(" AND state = ", std::string(kSandboxStates(*query.state)));
   for (const LabelFilter& label : query.labels) {

@@ -20,6 +20,7 @@ struct SandboxQuery {
   std::string before;  // An id, or empty to start at the newest.
   size_t limit = 100;
   bool reversed = false;  // Oldest first, and those after `before`.
+  bool hidden = false;    // Only the hidden ones, in place of all the others.
 };
 
 // Stored together or not at all.

@@ -225,17 +225,50 @@ TEST_F(SandboxTableTest, ASavedTemplateOutlivesItsSandboxUntilItIsReplaced) {
   source.state = SandboxState::kDeleted;
   Must(Apply({.sandbox = source}));
   EXPECT_THAT(Do(checkpoints_.Roots(org_)), testing::ElementsAre("first"));
-  EXPECT_THAT(Do(templates.Bases()), testing::ElementsAre("base"));
-  EXPECT_EQ(Do(templates.Find(org_, "name")).value_or(SavedTemplate()).env, saved.env);
-  EXPECT_FALSE(Do(templates.Find(OrgId::New(), "name")));
+  EXPECT_EQ(Do(templates.All()).at(0).env, saved.env);
+  EXPECT_TRUE(Do(templates.List(OrgId::New(), {})).empty());
 
   saved.id = SnapshotId::New();
   saved.manifest = "second";
   Must(Apply({.saved_template = saved}));
   EXPECT_THAT(Do(checkpoints_.Roots(org_)), testing::ElementsAre("second"));
   EXPECT_EQ(Do(templates.List(org_, {.sandbox = source.id})).size(), 1U);
-  EXPECT_TRUE(Do(templates.Remove(org_, "name")));
+  Do(database_->Transact({SavedTemplateTable::Remove(saved)}));
   EXPECT_TRUE(Do(checkpoints_.Roots(org_)).empty());
+}
+
+TEST_F(SandboxTableTest, ABuiltTemplateReplacesASavedOneUnderEitherSpellingOfLatest) {
+  SavedTemplateTable templates(database_.get());
+  Must(Apply({.saved_template = SavedTemplate{SnapshotId::New(), org_, {}, "a:default", "old"}}));
+  const BuiltImage image{"sha256:1",
+                         "root",
+                         4096,
+                         {{{"A", "b"}}, "/app", "1:2", {"e"}, {"c", ""}},
+                         Startup{{"serve"}, {"check", "now"}, "root"}};
+  const SavedTemplate built{.id = SnapshotId::New(),
+                            .org = org_,
+                            .name = "a:latest",
+                            .image = std::make_shared<const BuiltImage>(image),
+                            .pool_size = 2,
+                            .policy = policy::Document{.default_allow = true}};
+  Must(Apply({.saved_template = built}));
+  const std::vector<SavedTemplate> all = Do(templates.All());
+  ASSERT_EQ(all.size(), 1U);
+  ASSERT_TRUE(all[0].image);
+  EXPECT_EQ(all[0].image->config.env, image.config.env);
+  EXPECT_EQ(all[0].image->config.command, image.config.command);
+  EXPECT_THAT(all[0].image->startup.value_or(Startup()).ready_check,
+              testing::ElementsAre("check", "now"));
+  EXPECT_EQ(all[0].pool_size, 2);
+  EXPECT_TRUE(all[0].policy.value_or(policy::Document()).default_allow);
+  EXPECT_TRUE(Do(checkpoints_.Roots(org_)).empty());
+  EXPECT_TRUE(Do(templates.List(org_, {})).empty());
+}
+
+TEST_F(SandboxTableTest, AHiddenSandboxIsListedOnlyOnRequest) {
+  Must(Apply({.created = {{.id = SandboxId::New(), .org = org_, .spec = {.hidden = true}}}}));
+  EXPECT_TRUE(Do(table_.List(org_, {})).empty());
+  EXPECT_TRUE(Do(table_.List(org_, {.hidden = true})).at(0).spec.hidden);
 }
 
 }  // namespace

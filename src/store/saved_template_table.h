@@ -1,7 +1,5 @@
-// Templates that were saved from sandboxes.
+// The tags of organisations' own templates.
 #pragma once
-
-#include <set>
 
 #include "store/database.h"
 #include "store/records.h"
@@ -20,17 +18,15 @@ class SavedTemplateTable {
  public:
   explicit SavedTemplateTable(Database* database) : database_(database) {}
 
-  // For a store::Change.
+  // For a transaction. It replaces the one of its name, where the tags "latest" and "default" are
+  // the same.
   static void AddReplace(const SavedTemplate& saved, std::vector<Statement>* statements);
+  static Statement Remove(const SavedTemplate& saved);
 
-  Async<std::optional<SavedTemplate>> Find(OrgId org, std::string name);
-  // Newest first, and without their environments.
+  // Of every organisation, oldest first.
+  Async<std::vector<SavedTemplate>> All();
+  // Only those that users saved from sandboxes. Newest first, and without their environments.
   Async<std::vector<SavedTemplate>> List(OrgId org, SavedTemplateQuery query);
-  Async<int64_t> CountOthers(OrgId org, std::string name);
-  // False if there was none.
-  Async<bool> Remove(OrgId org, std::string name);
-  // Of every organisation.
-  Async<std::set<std::string>> Bases();
 
  private:
   Async<std::vector<SavedTemplate>> Select(bool whole, std::string condition,

@@ -52,6 +52,16 @@ struct Identify {
   std::vector<std::string> env;  // NAME=value, for every command.
   // It was a user's already. Otherwise its commands only warmed it, and are forgotten.
   bool resumed = false;
+  std::vector<std::string> yielding;  // The names in `env` that give way to the image's.
+};
+
+// What the image says. It is sent once after each boot, and never for a built-in image.
+struct Configure {
+  static constexpr uint8_t kOp = 8;
+  using Reply = Done;
+  std::vector<std::string> env;  // NAME=value, under the sandbox's own.
+  std::string workdir;           // It takes the place of the home, for all but ~.
+  std::string user;              // The default user.
 };
 
 struct Stats {

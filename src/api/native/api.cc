@@ -61,9 +61,10 @@ Async<json::object> ReadJson(http::Exchange* exchange, size_t limit) {
 
 std::vector<Route> AllRoutes() {
   std::vector<Route> all;
-  for (const auto& group : {HostRoutes(), SandboxRoutes(), LifecycleRoutes(), KeyRoutes(),
-                            SessionRoutes(), ProcessRoutes(), StreamRoutes(), FileRoutes(),
-                            TransferRoutes(), PortRoutes(), NetworkRoutes(), SecretRoutes()}) {
+  for (const auto& group :
+       {HostRoutes(), TemplateRoutes(), BuildRoutes(), SandboxRoutes(), LifecycleRoutes(),
+        KeyRoutes(), SessionRoutes(), ProcessRoutes(), StreamRoutes(), FileRoutes(),
+        TransferRoutes(), PortRoutes(), NetworkRoutes(), SecretRoutes()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

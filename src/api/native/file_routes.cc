@@ -1,5 +1,6 @@
 // Looking at a sandbox's files and arranging them. Their contents are in transfer_routes.cc.
 #include "api/native/file_errors.h"
+#include "api/native/file_view.h"
 #include "api/native/frames.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
@@ -23,26 +24,11 @@ Async<Reply> Acknowledge(Async<wire::Done> asked) {
   co_return Acknowledged();
 }
 
-json::object Describe(const wire::FileEntry& entry) {
-  constexpr EnumNames<wire::FileType, 4> kTypes = {{"file", "directory", "symlink", "other"}};
-  return {{"path", entry.path},
-          {"name", BaseName(entry.path)},
-          {"file_type", kTypes(entry.type)},
-          {"size_bytes", entry.size},
-          {"mode", entry.mode},
-          {"modified_at", FormatTimestamp(FromMicros(entry.modified_micros))},
-          {"owner_uid", entry.uid},
-          {"owner_gid", entry.gid},
-          {"symlink_target",
-           entry.type == wire::FileType::kSymlink ? json::value(entry.symlink_target) : nullptr},
-          {"link_count", entry.links}};
-}
-
 Async<Reply> StatFile(Call* call) {
   ObjectReader fields(call->body);
   wire::Stat request{ReadUser(fields), ReadPath(fields)};
   CO_TRY_ASSIGN(const wire::FileReply reply, co_await Ask(call, fields, std::move(request)));
-  co_return Reply{.body = {{"entry", Describe(reply.entry)}}};
+  co_return Reply{.body = {{"entry", DescribeFile(reply.entry)}}};
 }
 
 Async<Reply> ListFiles(Call* call) {
@@ -55,7 +41,7 @@ Async<Reply> ListFiles(Call* call) {
   if (listing.entries.size() > wire::kMaxListEntries)
     co_return vmm::GuestChannel::Violation("too long a list");
   json::array entries;
-  for (const wire::FileEntry& entry : listing.entries) entries.push_back(Describe(entry));
+  for (const wire::FileEntry& entry : listing.entries) entries.push_back(DescribeFile(entry));
   co_return Reply{.body = {{"entries", std::move(entries)}, {"truncated", listing.more}}};
 }
 

@@ -1,8 +1,6 @@
-// The server itself, and its templates.
+// The server itself.
 #include "api/native/route.h"
-#include "api/native/views.h"
 #include "embedded/native/openapi.json.h"
-#include "sandbox/templates.h"
 
 namespace space::api::native {
 namespace {
@@ -29,35 +27,6 @@ Async<Reply> GetHost(Call* call) {
                            {"used", describe(call->services->sandboxes->Used())}}};
 }
 
-json::object Describe(const Services& services, const sandbox::TemplateSpec& spec) {
-  const json::object variant = {{"reference", StrCat(spec.name, '@', spec.digest)},
-                                {"content_hash", spec.digest},
-                                {"runtime", services.worker->Status().runtime.name},
-                                {"arch", "x86_64"},
-                                {"resources", ShapeToJson(spec.default_shape)}};
-  return {{"name", spec.name},
-          {"description", spec.description},
-          {"variants", json::array(1, variant)}};
-}
-
-Async<Reply> ListTemplates(Call* call) {
-  CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
-  std::vector<sandbox::TemplateSpecPtr> specs = call->services->worker->templates().List();
-  const auto name_of = [](const sandbox::TemplateSpecPtr& spec) { return spec->name; };
-  std::ranges::sort(specs, {}, name_of);
-  std::erase_if(specs, [&](const auto& spec) { return spec->name <= page.after; });
-  co_return page.Respond(
-      *call, std::move(specs),
-      [call](const sandbox::TemplateSpecPtr& spec) { return Describe(*call->services, *spec); },
-      name_of);
-}
-
-Async<Reply> GetTemplate(Call* call) {
-  CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr spec,
-                call->services->worker->templates().Find(call->parameters.front()));
-  co_return Reply{.body = Describe(*call->services, *spec)};
-}
-
 }  // namespace
 
 std::vector<Route> HostRoutes() {
@@ -68,11 +37,6 @@ std::vector<Route> HostRoutes() {
        .handler = GetOpenApi,
        .auth = Route::Auth::kNone},
       {"GET", "/v1/host", GetHost},
-      {.method = "GET",
-       .pattern = "/v1/templates",
-       .handler = ListTemplates,
-       .query = {"limit", "cursor"}},
-      {"GET", "/v1/templates/{name}", GetTemplate},
   };
 }
 

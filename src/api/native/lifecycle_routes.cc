@@ -14,6 +14,14 @@ Async<Reply> Submit(Call* call) {
                                                                       kKind, std::move(arguments)));
 }
 
+Async<Reply> SaveTemplate(Call* call) {
+  CO_TRY_ASSIGN(OperationArguments arguments, ParseSaveTemplate(call->body));
+  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
+  co_return co_await Accepted(
+      call, call->services->sandboxes->Submit(call->org, call->request, id,
+                                              OperationKind::kCheckpoint, std::move(arguments)));
+}
+
 Async<Reply> SetRolling(Call* call, bool enabled) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
   const ObjectReader fields(call->body);
@@ -92,6 +100,7 @@ std::vector<Route> LifecycleRoutes() {
       {"POST", "/v1/sandboxes/{id}:resume", Submit<kWake>, kSameRequest},
       {"POST", "/v1/sandboxes/{id}:restore", Submit<kWake>, kSameRequest},
       {"POST", "/v1/sandboxes/{id}:checkpoint", Submit<kCheckpoint>, kSameRequest},
+      {"POST", "/v1/sandboxes/{id}:save_template", SaveTemplate, kSameRequest},
       {"POST", "/v1/sandboxes/{id}:rollback", Submit<kRollback>, kSameRequest},
       {"POST", "/v1/sandboxes/{id}:fork", Submit<kFork>, kSameRequest},
       {"POST", "/v1/sandboxes/{id}:enable_snapshots", EnableRolling, kSameRequest},

@@ -125,6 +125,7 @@ Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_sh
   creation.runtime = fields.Text("runtime", kMaxNameBytes);
   ReadIdlePolicy(fields, spec);
   ReadNetwork(fields, spec);
+  creation.default_policy = !fields.Has("network_policy");
   TRY(fields.Finish());
   return creation;
 }
@@ -150,14 +151,43 @@ Result<OperationArguments> ParseOperation(OperationKind kind, const json::object
   return arguments;
 }
 
-Result<policy::Document> ParseUpdate(const json::object& body) {
+Result<OperationArguments> ParseSaveTemplate(const json::object& body) {
+  ObjectReader fields(body);
+  const std::string name = fields.Text(fields.Need("name"), 512).value_or("");
+  OperationArguments arguments{.boot_from_disk = fields.Bool("boot_from_disk").value_or(false),
+                               .as_template = true};
+  TRY(fields.Finish());
+  TRY_ASSIGN(arguments.checkpoint, sandbox::ParseTemplateName(name));
+  return arguments;
+}
+
+Result<sandbox::TemplateSettings> ParseTemplateSettings(const json::object& body) {
+  ObjectReader fields(body);
+  sandbox::TemplateSettings settings{fields.Text("description", kKiB),
+                                     fields.Int("pool_size", 0, sandbox::Catalog::kMaxPoolSize)};
+  ObjectReader change = fields.Object("network_policy");
+  if (fields.Has("network_policy")) {
+    const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
+    std::optional<policy::Document>& document = settings.policy.emplace();
+    if (mode == "set") {
+      document = policy::ReadDocument(change.Object(change.Need("policy")));
+    } else if (mode != "none") {
+      change.Reject("mode", "must be 'set' or 'none'");
+    }
+  }
+  TRY(fields.Finish());
+  return settings;
+}
+
+Result<policy::Document> ParseUpdate(const json::object& body,
+                                     const policy::Document& template_default) {
   ObjectReader fields(body);
   for (const char* key : {"metadata", "resources", "auto_lifecycle"}) {
     if (fields.Raw(key) != nullptr)
       fields.Reject(key, "cannot be changed", ErrorKind::kUnsupported);
   }
   ObjectReader change = fields.Object(fields.Need("network_policy"));
-  policy::Document document;
+  policy::Document document = template_default;
   const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
   if (mode == "set") {
     document = policy::ReadDocument(change.Object(change.Need("policy")));

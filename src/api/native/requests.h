@@ -13,13 +13,17 @@ Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_sh
                                       Rolling default_rolling = {});
 // Of what Sandboxes::Submit takes.
 Result<OperationArguments> ParseOperation(OperationKind kind, const json::object& body);
+Result<OperationArguments> ParseSaveTemplate(const json::object& body);
 // Turns them on. What it leaves out is the server's default.
 Rolling ReadRolling(ObjectReader fields, Rolling defaults);
 // Or id.
 bool IsCheckpointName(std::string_view name);
 
 // Of PATCH, which can change only the policy.
-Result<policy::Document> ParseUpdate(const json::object& body);
+Result<policy::Document> ParseUpdate(const json::object& body,
+                                     const policy::Document& template_default = {});
+// Of PATCH on a template's tag.
+Result<sandbox::TemplateSettings> ParseTemplateSettings(const json::object& body);
 
 // For a command or a process session, and for a terminal session.
 Result<wire::Spawn> ParseCommand(const json::object& body, bool stdin_by_default);

@@ -67,22 +67,36 @@ TEST(ParseCreate, FillsInDefaults) {
   EXPECT_EQ(request.spec.shape, (Shape{2, 1024, 2048}));
   EXPECT_EQ(request.spec.idle_timeout, 6h);
   EXPECT_EQ(request.runtime, std::nullopt);
+  EXPECT_TRUE(request.default_policy);
 }
 
 TEST(ParseCreate, ReadsEveryField) {
-  const auto [spec, runtime, checkpoint, boot_from_disk, saved_template] = Must(Create(R"(
+  const sandbox::Creation creation = Must(Create(R"(
       "name": "n", "template": "t", "runtime": "fc", "resources": {"vcpu": 4, "disk_mib": 1},
       "env": {"_A1": "b", "GONE": null}, "metadata": {"s": "1", "i": 1, "b": true, "gone": null},
       "idle_timeout": "5m", "idle_action": "delete",
       "network_policy": {"egress": {"default_action": "deny"}})"));
+  const SandboxSpec& spec = creation.spec;
+  EXPECT_FALSE(creation.default_policy);
   EXPECT_EQ(spec.name, "n");
   EXPECT_EQ(spec.template_reference, "t");
-  EXPECT_EQ(runtime, "fc");
+  EXPECT_EQ(creation.runtime, "fc");
   EXPECT_EQ(spec.shape, (Shape{4, 1024, 128}));
   EXPECT_EQ(spec.env, (Environment{{"_A1", "b"}}));
   EXPECT_EQ(spec.metadata, (Metadata{{"s", "1"}, {"i", 1}, {"b", true}}));
   EXPECT_EQ(spec.idle_timeout, 5min);
   EXPECT_EQ(spec.idle_action, IdleAction::kDelete);
+}
+
+TEST(ParseTemplateSettings, TellsLeavingAPolicyFromRemovingIt) {
+  const auto parse = [](std::string_view text) {
+    return ParseTemplateSettings(Must(ParseJsonObject(text)));
+  };
+  EXPECT_FALSE(Must(parse(R"({"pool_size": 2})")).policy.has_value());
+  const auto removed = Must(parse(R"({"network_policy": {"mode": "none"}})")).policy;
+  EXPECT_TRUE(removed.has_value() && !removed->has_value());
+  EXPECT_THAT(parse(R"({"pool_size": 33})"), Fails(ErrorKind::kSchema, "pool_size"));
+  EXPECT_THAT(parse(R"({"network_policy": {"mode": "set"}})"), Fails(ErrorKind::kSchema, "policy"));
 }
 
 TEST(ParseCreate, Limits) {

@@ -19,7 +19,8 @@ Result<bool> Call::QueryFlag(std::string_view name, bool absent) const {
 }
 
 Result<SandboxId> Call::Sandbox() const {
-  if (const auto id = SandboxId::Parse(parameters.front())) return *id;
+  const std::optional<SandboxId> id = SandboxId::Parse(parameters.front());
+  if (id && !services->sandboxes->IsHidden(*id)) return *id;
   return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(parameters.front()));
 }
 

@@ -55,6 +55,8 @@ struct Route {
 };
 
 std::vector<Route> HostRoutes();
+std::vector<Route> TemplateRoutes();
+std::vector<Route> BuildRoutes();
 std::vector<Route> SandboxRoutes();
 std::vector<Route> LifecycleRoutes();
 std::vector<Route> KeyRoutes();

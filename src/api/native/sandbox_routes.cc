@@ -41,7 +41,8 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
           {"state", phase},
           {"failure_code", TextOrNull(phase == "failed" ? "runtime_failure" : "")},
           {"conditions", ConditionsOf(sandbox, phase)},
-          {"template", spec.template_reference},
+          {"template",
+           sandbox.saved_template.empty() ? spec.template_reference : sandbox.saved_template},
           {"template_digest", sandbox.template_digest},
           {"runtime", sandbox.runtime},
           {"accelerator", sandbox.accelerator},
@@ -62,7 +63,7 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
 Async<Reply> CreateSandbox(Call* call) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
   const Shape shape =
-      call->services->worker->templates().DefaultShapeOf(StringAt(call->body, "template"));
+      sandboxes->catalog().DefaultShapeOf(call->org, StringAt(call->body, "template"));
   CO_TRY_ASSIGN(sandbox::Creation creation,
                 ParseCreate(call->body, shape, sandboxes->options().checkpoints.rolling));
   co_return co_await Accepted(call,
@@ -75,8 +76,17 @@ Async<Reply> DeleteSandbox(Call* call) {
                               call->services->sandboxes->Delete(call->org, call->request, id));
 }
 
+// As its tag has it today. With no such sandbox, tag or policy, it allows nothing.
+policy::Document DefaultPolicyOf(const Call& call) {
+  sandbox::Sandboxes* sandboxes = call.services->sandboxes;
+  const Result<Sandbox> sandbox = sandboxes->Get(call.org, call.Sandbox().value_or(SandboxId()));
+  if (!sandbox) return {};
+  const auto saved = sandboxes->catalog().Find(call.org, sandbox->saved_template);
+  return saved ? (*saved)->policy.value_or(policy::Document()) : policy::Document();
+}
+
 Async<Reply> UpdateSandbox(Call* call) {
-  CO_TRY_ASSIGN(policy::Document document, ParseUpdate(call->body));
+  CO_TRY_ASSIGN(policy::Document document, ParseUpdate(call->body, DefaultPolicyOf(*call)));
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   co_return co_await Accepted(call, call->services->sandboxes->SetPolicy(call->org, call->request,
                                                                          id, std::move(document)));

@@ -1,4 +1,5 @@
 // Reading and writing the contents of files.
+#include "api/downloads.h"
 #include "api/native/file_errors.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
@@ -12,19 +13,6 @@ constexpr size_t kMaxBatchBytes = 3 * kMiB;
 
 // Room for `bytes` in base64, and for the rest of the body.
 constexpr size_t BodyLimitFor(size_t bytes) { return bytes / 3 * 4 + 2 * kMiB; }
-
-Async<> SendContents(http::Exchange* exchange, std::shared_ptr<sandbox::Download> download,
-                     int status, http::ByteRange range) {
-  download->Select(range.offset, range.length);
-  // The first chunk comes first, while a failure can still be told as an error.
-  CO_TRY_ASSIGN(std::string chunk, co_await download->Next());
-  CO_TRY(co_await exchange->Begin(status, "application/octet-stream", range.length));
-  while (!chunk.empty()) {
-    CO_TRY(co_await exchange->Write(chunk));
-    CO_TRY_ASSIGN(chunk, co_await download->Next());
-  }
-  co_return co_await exchange->End();
-}
 
 Reply Contents(Call* call, std::shared_ptr<sandbox::Download> download, int status,
                http::ByteRange range) {

@@ -1,0 +1,362 @@
+#include "sandbox/catalog.h"
+
+#include <algorithm>
+
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "sandbox/limits.h"
+#include "store/built_image.h"
+
+namespace space::sandbox {
+namespace {
+
+bool IsHidden(std::string_view name) { return name.starts_with('.'); }
+
+Error NoSuchTemplate(std::string_view reference) {
+  return MakeError(ErrorKind::kNotFound, "no template ", Quote(reference),
+                   "; `space template ls` lists them")
+      .With("field", "template");
+}
+
+Worker::PoolKey PoolKeyOf(const SavedTemplate& saved) {
+  return {!saved.manifest.empty() ? saved.manifest
+          : saved.image           ? saved.image->digest
+                                  : saved.template_reference,
+          saved.shape};
+}
+
+BuiltImagePtr WithDigest(BuiltImage image) {
+  const std::string text = store::BuiltImageToText(std::make_shared<const BuiltImage>(image));
+  image.digest = "sha256:" + ToHex(Sha256(text));
+  return std::make_shared<const BuiltImage>(std::move(image));
+}
+
+}  // namespace
+
+Async<> Catalog::Load() {
+  CO_TRY_ASSIGN(std::vector<SavedTemplate> all, co_await table_.All());
+  for (SavedTemplate& saved : all) Enter(std::move(saved));
+  co_return Ok();
+}
+
+void Catalog::Enter(SavedTemplate saved) {
+  // A built-in template may have been rebuilt since.
+  if (saved.manifest.empty() && !saved.image) {
+    if (const auto spec = worker_->templates().Find(saved.template_reference))
+      saved.template_digest = (*spec)->digest;
+  }
+  SavedTemplatePtr& place = tags_[saved.org][CanonicalName(saved.name)];
+  place = std::make_shared<const SavedTemplate>(std::move(saved));
+}
+
+Async<SnapshotRef> Catalog::Unlock(OrgId org, std::string manifest) {
+  CO_TRY_ASSIGN(std::string key, co_await keys_->Get(org));
+  co_return SnapshotRef{org.str(), std::move(key), std::move(manifest)};
+}
+
+Task<> Catalog::UpdatePools() {
+  std::map<Worker::PoolKey, Worker::PoolOrder> orders;
+  for (const auto& [org, tags] : tags_) {
+    for (const auto& [name, saved] : tags) {
+      if (saved->pool_size == 0 || saved->disk_only) continue;
+      Worker::PoolOrder& order = orders[PoolKeyOf(*saved)];
+      order.size = std::max<size_t>(order.size, saved->pool_size);
+      order.template_reference = saved->template_reference;
+      order.image = saved->image;
+      if (!saved->manifest.empty())
+        order.unlock = std::bind_front(&Catalog::Unlock, this, org, saved->manifest);
+    }
+  }
+  co_await worker_->SetPools(std::move(orders));
+}
+
+SnapshotCache::Needs Catalog::Needs() const {
+  SnapshotCache::Needs needs{.roots = {pinned_.begin(), pinned_.end()}};
+  for (const auto& [org, tags] : tags_) {
+    for (const auto& [name, saved] : tags) {
+      needs.bases.insert(saved->base);
+      if (saved->image) needs.roots.insert(saved->image->root);
+    }
+  }
+  return needs;
+}
+
+Result<SavedTemplatePtr> Catalog::Find(const OrgId& org, std::string_view reference,
+                                       bool hidden) const {
+  const auto tags = tags_.find(org);
+  if (tags == tags_.end() || (IsHidden(reference) && !hidden)) return NoSuchTemplate(reference);
+  const std::string_view name = NameIn(reference);
+  if (const std::string_view rest = reference.substr(name.size()); rest.starts_with('@')) {
+    for (const SavedTemplatePtr& saved : List(org, name)) {
+      if (!name.empty() && MatchesDigest(DigestOf(*saved), rest.substr(1))) return saved;
+    }
+    return NoSuchTemplate(reference);
+  }
+  const auto found = tags->second.find(CanonicalName(reference));
+  if (found == tags->second.end()) return NoSuchTemplate(reference);
+  return found->second;
+}
+
+Result<SavedTemplatePtr> Catalog::FindToChange(const OrgId& org, std::string_view reference) const {
+  if (!worker_->templates().Has(NameIn(reference))) return Find(org, reference);
+  return MakeError(ErrorKind::kForbidden, "the built-in template ", Quote(NameIn(reference)),
+                   " cannot be changed or deleted; a tag of your own can refer to it");
+}
+
+std::vector<SavedTemplatePtr> Catalog::List(const OrgId& org, std::string_view name) const {
+  std::vector<SavedTemplatePtr> found;
+  const auto tags = tags_.find(org);
+  if (tags == tags_.end()) return found;
+  for (const auto& [key, saved] : tags->second) {
+    if (!IsHidden(key) && (name.empty() || NameIn(key) == name)) found.push_back(saved);
+  }
+  std::ranges::stable_sort(found, {},
+                           [](const SavedTemplatePtr& each) { return NameIn(each->name); });
+  return found;
+}
+
+Shape Catalog::DefaultShapeOf(const OrgId& org, std::string_view reference) const {
+  const Result<SavedTemplatePtr> own = Find(org, reference);
+  return own ? (*own)->shape : worker_->templates().DefaultShapeOf(reference);
+}
+
+size_t Catalog::ReadyOf(const SavedTemplate& saved) const {
+  return worker_->ReadyIn(PoolKeyOf(saved));
+}
+
+Result<> Catalog::CheckNames(const OrgId& org, const std::vector<std::string>& names) const {
+  std::set<std::string> added;
+  for (const std::string& text : names) {
+    TRY_ASSIGN(const std::string name, ParseTemplateName(text));
+    if (worker_->templates().Has(NameIn(name))) {
+      return MakeError(ErrorKind::kSchema, "name: ", Quote(NameIn(name)),
+                       " is a built-in template's")
+          .With("field", "name");
+    }
+    if (!Find(org, name)) added.insert(CanonicalName(name));
+  }
+  if (names.empty())
+    return MakeError(ErrorKind::kSchema, "name: is required").With("field", "name");
+  if (added.empty() || List(org).size() + added.size() <= kMaxPerOrg) return Ok();
+  return MakeError(ErrorKind::kNoSpace, "an organisation's templates have at most ", kMaxPerOrg,
+                   " tags; delete some");
+}
+
+SavedTemplate Catalog::Named(SavedTemplate saved, std::string name,
+                             const TemplateSettings& settings) const {
+  saved.name = std::move(name);
+  if (saved.image) saved.template_reference = saved.name;
+  const SavedTemplatePtr before =
+      Find(saved.org, saved.name, true).value_or(std::make_shared<const SavedTemplate>());
+  saved.description = settings.description.value_or(before->description);
+  saved.pool_size = settings.pool_size.value_or(before->pool_size);
+  saved.policy = settings.policy.value_or(before->policy);
+  return saved;
+}
+
+Async<> Catalog::CheckSettings(OrgId org, TemplateSettings settings) {
+  if (const int64_t size = settings.pool_size.value_or(0); size < 0 || size > kMaxPoolSize) {
+    co_return MakeError(ErrorKind::kSchema, "pool_size: must be from 0 to ", kMaxPoolSize)
+        .With("field", "pool_size");
+  }
+  if (const std::optional<policy::Document> document = settings.policy.value_or(std::nullopt))
+    co_return co_await networks_->Check(std::move(org), {*document, {}});
+  co_return Ok();
+}
+
+// A change that takes no more memory passes, so that a host can get back under a lowered limit.
+Result<> Catalog::CheckPools(const std::vector<SavedTemplate>& changed) const {
+  const auto memory_of = [](const SavedTemplate& saved) {
+    return saved.pool_size * int64_t{saved.shape.memory_mib};
+  };
+  int64_t growth = 0;
+  for (const SavedTemplate& saved : changed) {
+    const Result<SavedTemplatePtr> before = Find(saved.org, saved.name);
+    growth += memory_of(saved) - (before ? memory_of(**before) : 0);
+  }
+  int64_t total = growth;
+  for (const auto& [org, tags] : tags_) {
+    for (const auto& [name, saved] : tags) total += memory_of(*saved);
+  }
+  if (growth <= 0 || std::cmp_less_equal(total, pool_memory_mib_)) return Ok();
+  return MakeError(ErrorKind::kSchema, "pool_size: templates' pools can hold ", pool_memory_mib_,
+                   " MiB together, which is half of limits.memory_mib; make one smaller")
+      .With("field", "pool_size");
+}
+
+// The caller holds the turn.
+Async<SavedTemplatePtr> Catalog::Commit(std::vector<SavedTemplate> tags,
+                                        std::vector<store::Statement> also) {
+  CO_TRY(CheckPools(tags));
+  for (const SavedTemplate& saved : tags) store::SavedTemplateTable::AddReplace(saved, &also);
+  CO_TRY(co_await database_->Transact(std::move(also)));
+  for (const SavedTemplate& saved : tags) {
+    NoteDropped(Find(saved.org, saved.name).value_or(nullptr));
+    Enter(saved);
+  }
+  co_return Find(tags.front().org, tags.front().name);
+}
+
+void Catalog::NoteDropped(const SavedTemplatePtr& saved) {
+  if (saved && !saved->manifest.empty()) checkpoints_->CollectSoon(saved->org);
+}
+
+Task<> Catalog::Tidy() {
+  co_await UpdatePools();
+  LogIfFailed(co_await worker_->TrimTemplates(), "removing old templates");
+}
+
+std::shared_ptr<void> Catalog::Pin(const std::string& root) {
+  return {nullptr, [this, at = pinned_.insert(root)](void*) { pinned_.erase(at); }};
+}
+
+Task<> Catalog::Release(BuiltImagePtr image) {
+  if (!Needs().roots.contains(image->root))
+    LogIfFailed(co_await worker_->TrimTemplates(), "removing old templates");
+}
+
+Async<SavedTemplatePtr> Catalog::Publish(OrgId org, Publication publication) {
+  CO_TRY(CheckNames(org, publication.names));
+  CO_TRY(CheckImageConfig(publication.config, publication.startup));
+  CO_TRY(co_await CheckSettings(org, publication.settings));
+  const Result<SavedTemplatePtr> published = co_await BootAndCommit(org, &publication);
+  publication.root.Reset();
+  co_await Tidy();
+  co_return published;
+}
+
+Async<BuiltImagePtr> Catalog::KeepImage(OrgId org, const Publication* publication,
+                                        std::shared_ptr<void>* pin) {
+  BuiltImage image{.config = publication->config, .startup = publication->startup};
+  if (publication->root) {
+    SnapshotCache& snapshots = worker_->snapshots();
+    CO_TRY_ASSIGN(image.bytes, FileSize(publication->root.get()));
+    CO_TRY_ASSIGN(image.root, co_await snapshots.NameRoot(&publication->root, org.str()));
+    *pin = Pin(image.root);
+    CO_TRY(co_await snapshots.KeepRoot(&publication->root, image.root));
+    co_return WithDigest(std::move(image));
+  }
+  for (const SavedTemplatePtr& saved : List(org)) {
+    if (!saved->image || saved->image->root != publication->known_root) continue;
+    image.root = saved->image->root;
+    image.bytes = saved->image->bytes;
+    *pin = Pin(image.root);
+    co_return WithDigest(std::move(image));
+  }
+  co_return MakeError(ErrorKind::kNotFound, "no template has that image any more");
+}
+
+Async<SavedTemplatePtr> Catalog::BootAndCommit(OrgId org, Publication* publication) {
+  const auto wanted = [publication] { return !publication->wanted || publication->wanted(); };
+  std::shared_ptr<void> pin;
+  CO_TRY_ASSIGN(const BuiltImagePtr image, co_await KeepImage(org, publication, &pin));
+  CO_TRY(co_await worker_->Prepare(publication->names.front(), image, publication->shape, wanted));
+
+  const Semaphore::Permit turn = co_await Hold();
+  if (!wanted()) co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
+  CO_TRY(CheckNames(org, publication->names));
+  std::vector<SavedTemplate> tags;
+  for (const std::string& text : publication->names) {
+    CO_TRY_ASSIGN(std::string name, ParseTemplateName(text));
+    tags.push_back(Named({.id = SnapshotId::New(),
+                          .org = org,
+                          .template_digest = image->digest,
+                          .shape = publication->shape,
+                          .created_at = Now(),
+                          .image = image,
+                          .build = publication->build},
+                         std::move(name), publication->settings));
+  }
+  co_return co_await Commit(std::move(tags), std::move(publication->also));
+}
+
+Async<> Catalog::AddSaved(SavedTemplate saved, Store store) {
+  Semaphore::Permit turn = co_await Hold();
+  saved = Named(saved, saved.name, {});
+  const bool had_pool = saved.pool_size > 0;
+  // Its data is stored by now, so it is better to lose the pool than the snapshot.
+  if (!CheckPools({saved})) saved.pool_size = 0;
+  const Result<> stored = co_await store(saved);
+  checkpoints_->CollectSoon(saved.org);
+  CO_TRY(stored);
+  Enter(std::move(saved));
+  turn.reset();
+  if (had_pool) co_await Tidy();
+  co_return Ok();
+}
+
+Result<SavedTemplate> Catalog::CopyOf(const OrgId& org, std::string_view source) const {
+  if (const Result<SavedTemplatePtr> own = Find(org, source)) return **own;
+  const Result<TemplateSpecPtr> spec = worker_->templates().Find(source);
+  if (!spec && spec.error().kind != ErrorKind::kNotFound) return spec.error();
+  if (!spec || (*spec)->hidden) return NoSuchTemplate(source);
+  return SavedTemplate{.org = org,
+                       .template_reference = (*spec)->name,
+                       .shape = (*spec)->default_shape,
+                       .created_at = Now()};
+}
+
+Async<SavedTemplatePtr> Catalog::Tag(OrgId org, std::string source, std::string name) {
+  Semaphore::Permit turn = co_await Hold();
+  CO_TRY(CheckNames(org, {name}));
+  CO_TRY_ASSIGN(name, ParseTemplateName(name));
+  CO_TRY_ASSIGN(SavedTemplate copy, CopyOf(org, source));
+  copy.id = SnapshotId::New();
+  CO_TRY_ASSIGN(const SavedTemplatePtr tagged,
+                co_await Commit({Named(std::move(copy), name, {})}, {}));
+  turn.reset();
+  co_await Tidy();
+  co_return tagged;
+}
+
+Async<SavedTemplatePtr> Catalog::Configure(OrgId org, std::string reference,
+                                           TemplateSettings settings) {
+  CO_TRY(co_await CheckSettings(org, settings));
+  Semaphore::Permit turn = co_await Hold();
+  CO_TRY_ASSIGN(const SavedTemplatePtr before, FindToChange(org, reference));
+  if (before->disk_only && settings.pool_size.value_or(0) > 0) {
+    co_return MakeError(ErrorKind::kConflict,
+                        "pool_size: a template that boots from its disk can have no pool")
+        .With("field", "pool_size");
+  }
+  CO_TRY_ASSIGN(const SavedTemplatePtr changed,
+                co_await Commit({Named(*before, before->name, settings)}, {}));
+  turn.reset();
+  co_await UpdatePools();
+  co_return changed;
+}
+
+Async<> Catalog::Delete(OrgId org, std::string reference, bool every_tag) {
+  Semaphore::Permit turn = co_await Hold();
+  const std::string_view name = NameIn(reference);
+  std::vector<SavedTemplatePtr> tags;
+  if (every_tag && !name.empty()) tags = List(org, name);
+  if (tags.empty()) {
+    CO_TRY_ASSIGN(tags.emplace_back(), FindToChange(org, reference));
+  }
+  co_return co_await Remove(std::move(tags), std::move(turn));
+}
+
+Async<> Catalog::DeleteHidden(OrgId org, std::string name) {
+  Semaphore::Permit turn = co_await Hold();
+  CO_TRY_ASSIGN(const SavedTemplatePtr saved, Find(org, name, true));
+  co_return co_await Remove({saved}, std::move(turn));
+}
+
+Async<> Catalog::Remove(std::vector<SavedTemplatePtr> tags, Semaphore::Permit turn) {
+  std::vector<store::Statement> statements;
+  statements.reserve(tags.size());
+  for (const SavedTemplatePtr& saved : tags)
+    statements.push_back(store::SavedTemplateTable::Remove(*saved));
+  CO_TRY(co_await database_->Transact(std::move(statements)));
+  for (const SavedTemplatePtr& saved : tags) {
+    tags_[saved->org].erase(CanonicalName(saved->name));
+    NoteDropped(saved);
+  }
+  turn.reset();
+  co_await Tidy();
+  co_return Ok();
+}
+
+}  // namespace space::sandbox

@@ -1,0 +1,132 @@
+// Organisations' own templates: built from images, saved from sandboxes, or built-in ones under
+// another name. What is in memory changes only once it is stored.
+//
+// A reference is "NAME", "NAME:TAG", or "NAME@sha256:" with 12 to 64 digits of a tag's digest.
+// A tag's data stays on disk for as long as another tag, a sandbox or a snapshot needs it.
+#pragma once
+
+#include "egress/networks.h"
+#include "keys/data_keys.h"
+#include "sandbox/checkpoints.h"
+#include "sandbox/template_names.h"
+#include "store/saved_template_table.h"
+
+namespace space::sandbox {
+
+using SavedTemplatePtr = std::shared_ptr<const SavedTemplate>;
+
+// What is left out stays as the tag has it, also when the tag moves to something new.
+struct TemplateSettings {
+  std::optional<std::string> description;
+  std::optional<int64_t> pool_size;
+  std::optional<std::optional<policy::Document>> policy;  // One that is empty removes it.
+};
+
+// A finished build.
+struct Publication {
+  std::vector<std::string> names;  // Each "NAME" or "NAME:TAG".
+  Fd root;                         // From NewImageFile, and holding an erofs image.
+  std::string known_root;  // In its place: BuiltImage::root of one of the organisation's tags.
+  ImageConfig config;
+  std::optional<Startup> startup;
+  Shape shape;  // The default.
+  TemplateSettings settings;
+  std::string build;
+  std::function<bool()> wanted;        // If set, it is asked until the last step.
+  std::vector<store::Statement> also;  // Run in the transaction that stores the names.
+};
+
+class Catalog {
+ public:
+  static constexpr size_t kMaxPerOrg = 1000;
+  static constexpr int64_t kMaxPoolSize = 32;
+
+  // All pools together hold at most `pool_memory_mib`.
+  Catalog(store::Database* database, Worker* worker, egress::Networks* networks,
+          keys::DataKeys* keys, Checkpoints* checkpoints, uint64_t pool_memory_mib)
+      : table_(database),
+        database_(database),
+        worker_(worker),
+        networks_(networks),
+        keys_(keys),
+        checkpoints_(checkpoints),
+        pool_memory_mib_(pool_memory_mib) {}
+
+  // Once, first.
+  Async<> Load();
+  // Has the worker keep the pools that tags ask for. Once it is open.
+  Task<> UpdatePools();
+  SnapshotCache::Needs Needs() const;
+
+  // Never one that is built in. A name that starts with '.' is the server's own, and `hidden`.
+  Result<SavedTemplatePtr> Find(const OrgId& org, std::string_view reference,
+                                bool hidden = false) const;
+  // By name and tag. With `name`, only its tags.
+  std::vector<SavedTemplatePtr> List(const OrgId& org, std::string_view name = "") const;
+  // Those saved from sandboxes, newest first.
+  Async<std::vector<SavedTemplate>> ListSaved(OrgId org, store::SavedTemplateQuery query) {
+    return table_.List(std::move(org), std::move(query));
+  }
+  // Also of one that is built in. For a reference to nothing, any valid shape.
+  Shape DefaultShapeOf(const OrgId& org, std::string_view reference) const;
+  // The members of its pool that are ready.
+  size_t ReadyOf(const SavedTemplate& saved) const;
+
+  // Whether the names are valid, none is a built-in one's, and the organisation has room for them.
+  Result<> CheckNames(const OrgId& org, const std::vector<std::string>& names) const;
+  // Empty and with no name, so that it goes with its descriptor.
+  Result<Fd> NewImageFile() const { return worker_->snapshots().NewRootFile(); }
+  // Hashes the image, boots it, runs its startup and takes its snapshot. Only then do all the names
+  // move to it, at once. After a failure or a crash nothing of it is left. Returns the first
+  // name's.
+  Async<SavedTemplatePtr> Publish(OrgId org, Publication publication);
+  // `store` puts it in the database, with whatever else belongs in that transaction.
+  using Store = std::function<Async<>(SavedTemplate)>;
+  Async<> AddSaved(SavedTemplate saved, Store store);
+  // Gives `source`, which may be built in, another name.
+  Async<SavedTemplatePtr> Tag(OrgId org, std::string source, std::string name);
+  Async<SavedTemplatePtr> Configure(OrgId org, std::string reference, TemplateSettings settings);
+  // One tag. With `every_tag`, all that have the reference's name.
+  Async<> Delete(OrgId org, std::string reference, bool every_tag = false);
+  Async<> DeleteHidden(OrgId org, std::string name);
+
+  // While the result is held, none is added, replaced or deleted.
+  Task<Semaphore::Permit> Hold() { return changing_.Acquire(kNever); }
+  // While the result is held, the image stays on disk.
+  std::shared_ptr<void> Pin(const std::string& root);
+  // For when a sandbox that started from it has gone.
+  Task<> Release(BuiltImagePtr image);
+
+ private:
+  using Tags = std::map<std::string, SavedTemplatePtr>;  // By canonical name.
+
+  Result<SavedTemplatePtr> FindToChange(const OrgId& org, std::string_view reference) const;
+  Result<SavedTemplate> CopyOf(const OrgId& org, std::string_view source) const;
+  SavedTemplate Named(SavedTemplate saved, std::string name,
+                      const TemplateSettings& settings) const;
+  Async<> CheckSettings(OrgId org, TemplateSettings settings);
+  Result<> CheckPools(const std::vector<SavedTemplate>& changed) const;
+  Async<SavedTemplatePtr> Commit(std::vector<SavedTemplate> tags,
+                                 std::vector<store::Statement> also);
+  Async<> Remove(std::vector<SavedTemplatePtr> tags, Semaphore::Permit turn);
+  void Enter(SavedTemplate saved);
+  void NoteDropped(const SavedTemplatePtr& saved);
+  Async<BuiltImagePtr> KeepImage(OrgId org, const Publication* publication,
+                                 std::shared_ptr<void>* pin);
+  Async<SavedTemplatePtr> BootAndCommit(OrgId org, Publication* publication);
+  Async<SnapshotRef> Unlock(OrgId org, std::string manifest);
+  Task<> Tidy();
+
+  store::SavedTemplateTable table_;
+  store::Database* database_;
+  Worker* worker_;
+  egress::Networks* networks_;
+  keys::DataKeys* keys_;
+  Checkpoints* checkpoints_;
+  uint64_t pool_memory_mib_;
+  std::map<OrgId, Tags> tags_;
+  std::multiset<std::string> pinned_;
+  Semaphore changing_{1};
+};
+
+}  // namespace space::sandbox

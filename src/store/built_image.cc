@@ -1,0 +1,57 @@
+#include "store/built_image.h"
+
+#include "store/metadata.h"
+
+namespace space::store {
+namespace {
+
+json::array ToArray(const std::vector<std::string>& texts) {
+  return json::array(texts.begin(), texts.end());
+}
+
+std::vector<std::string> TextsAt(const json::object& object, std::string_view key) {
+  std::vector<std::string> texts;
+  for (const json::value& each : ArrayAt(object, key)) {
+    if (each.is_string()) texts.emplace_back(each.get_string());
+  }
+  return texts;
+}
+
+}  // namespace
+
+std::string BuiltImageToText(const BuiltImagePtr& image) {
+  if (!image) return "";
+  const ImageConfig& config = image->config;
+  json::object object = {{"digest", image->digest},
+                         {"root", image->root},
+                         {"bytes", static_cast<int64_t>(image->bytes)},
+                         {"env", TextsToJson(config.env)},
+                         {"workdir", config.workdir},
+                         {"user", config.user},
+                         {"entrypoint", ToArray(config.entrypoint)},
+                         {"command", ToArray(config.command)}};
+  if (const std::optional<Startup>& startup = image->startup) {
+    object["startup"] = json::object{{"command", ToArray(startup->command)},
+                                     {"ready_check", ToArray(startup->ready_check)},
+                                     {"user", startup->user}};
+  }
+  return ToJson(std::move(object));
+}
+
+Result<BuiltImagePtr> BuiltImageFromText(std::string_view text) {
+  if (text.empty()) return BuiltImagePtr();
+  TRY_ASSIGN(const json::object object, ParseJsonObject(text));
+  BuiltImage image{.digest = StringAt(object, "digest"),
+                   .root = StringAt(object, "root"),
+                   .bytes = static_cast<uint64_t>(IntAt(object, "bytes")),
+                   .config = {TextsFromJson(ObjectAt(object, "env")), StringAt(object, "workdir"),
+                              StringAt(object, "user"), TextsAt(object, "entrypoint"),
+                              TextsAt(object, "command")}};
+  if (const json::object& startup = ObjectAt(object, "startup"); !startup.empty()) {
+    image.startup = Startup{TextsAt(startup, "command"), TextsAt(startup, "ready_check"),
+                            StringAt(startup, "user")};
+  }
+  return std::make_shared<const BuiltImage>(std::move(image));
+}
+
+}  // namespace space::store

@@ -1,0 +1,12 @@
+// What a build made, as the database holds it.
+#pragma once
+
+#include "store/records.h"
+
+namespace space::store {
+
+// Null is the empty text.
+std::string BuiltImageToText(const BuiltImagePtr& image);
+Result<BuiltImagePtr> BuiltImageFromText(std::string_view text);
+
+}  // namespace space::store
