@@ -54,6 +54,10 @@ std::string Signer::MakeTrafficToken(std::string_view sandbox) const {
   return StrCat(kTrafficPrefix, sandbox, Sign(kTrafficPrefix, sandbox, ""));
 }
 
+std::string Signer::MakeVolumeToken(std::string_view volume) const {
+  return Sign("volume", volume, "");
+}
+
 std::string_view Signer::SandboxNamedBy(std::string_view token) {
   constexpr size_t kAround = kAccessPrefix.size() + kSignatureDigits;
   if (!token.starts_with(kAccessPrefix) || token.size() < kAround) return "";

@@ -24,6 +24,9 @@ class Signer {
   // Which sandbox an access token says that it is for, or empty. This proves nothing.
   static std::string_view SandboxNamedBy(std::string_view token);
 
+  // For the files of one volume, as long as it exists.
+  std::string MakeVolumeToken(std::string_view volume) const;
+
   // A cursor works only for the listing, named by `scope`, that it came from.
   std::string MakeCursor(std::string_view scope, std::string_view position) const;
   Result<std::string> ReadCursor(std::string_view scope, std::string_view cursor) const;

@@ -14,7 +14,13 @@ struct StoredManifest {
   uint32_t format = kFormat;
   std::vector<uint32_t> memory_segments;
   std::vector<uint32_t> disk_segments;
-  Description description;
+  Shape shape;
+  std::string machine;
+  std::string base;
+  bool over_base = true;
+  bool quiet = true;
+  bool slots = false;
+  std::vector<MountedVolume> volumes;
 };
 
 // Pages that follow each other both in the segment and in one chunk.
@@ -115,7 +121,9 @@ Result<Manifest> LoadManifest(const Shelf& shelf, BlobId id) {
     return shelf.Damaged(id, "it is not a manifest");
 
   auto link = blob.links.begin();
-  Manifest manifest{stored->description, *link++};
+  Manifest manifest{{stored->shape, stored->machine, stored->base, stored->over_base, stored->quiet,
+                     stored->slots, stored->volumes},
+                    *link++};
   const Shape shape = manifest.description.shape;
   Loader loader(&shelf, &manifest.chunks);
   for (const uint32_t number : stored->memory_segments)
@@ -126,7 +134,14 @@ Result<Manifest> LoadManifest(const Shelf& shelf, BlobId id) {
 }
 
 Result<BlobId> StoreManifest(Deposit* deposit, const Manifest& manifest) {
-  StoredManifest stored{.description = manifest.description};
+  const Description& about = manifest.description;
+  StoredManifest stored{.shape = about.shape,
+                        .machine = about.machine,
+                        .base = about.base,
+                        .over_base = about.over_base,
+                        .quiet = about.quiet,
+                        .slots = about.slots,
+                        .volumes = about.volumes};
   Blob blob{.links = {manifest.devices}};
   for (const auto& [map, numbers] : {std::pair(&manifest.memory, &stored.memory_segments),
                                      {&manifest.disk, &stored.disk_segments}}) {

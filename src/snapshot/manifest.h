@@ -11,13 +11,24 @@
 
 namespace space::snapshot {
 
-// Part of the stored format.
+// A volume that a guest's memory has mounted. Part of the stored format.
+struct MountedVolume {
+  uint32_t slot = 0;
+  std::string volume;
+  std::string path;
+  int64_t generation = 0;  // Zero if the guest went on writing to it.
+
+  bool operator==(const MountedVolume&) const = default;
+};
+
 struct Description {
   Shape shape;
   std::string machine;    // What can load its memory.
   std::string base;       // The template that has its kernel and root image.
   bool over_base = true;  // Memory that it lacks is that template's, and not zero.
   bool quiet = true;      // The guest channel was between frames.
+  bool slots = false;     // It has the spare drives for volumes.
+  std::vector<MountedVolume> volumes;
 };
 
 struct Chunk {

@@ -34,6 +34,7 @@ Async<> Capturer::Prepare(Capturing how) {
 
 Async<Capture> Capturer::Take() {
   CO_TRY_ASSIGN(Capture capture, co_await vm_->PauseAndCapture());
+  capture.slots = vm_->slots();
   CO_TRY_ASSIGN(Fd disk, OpenDisk(vm_->jail()));
   struct stat status{};
   CO_TRY(CheckSystem(fstat(disk.get(), &status), "examining the disk"));

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Duration kPatience = 60s;
 constexpr Duration kSavePatience = 10min;  // It may write all of the guest's memory.
+constexpr int kFirstSlotFd = static_cast<int>(FirecrackerFd::kFirstSlot);
 
 // Firecracker saves only the pages that changed, and leaves holes for the others. Where memory
 // files get huge pages, the neighbours of a changed page would read as having changed to zero.
@@ -80,17 +81,18 @@ class FirecrackerVm final : public Vm {
   }
 
   Async<> Boot(const GuestImage* image, const VmmSettings* settings, std::string version,
-               Shape shape, Fill fill_disk, Duration patience) {
+               Shape shape, Fill fill_disk, Duration patience, Slots slots) {
     booted_ = true;
     CO_TRY_ASSIGN(const Fd nothing, MakeSealedFile("nothing", ""));
     CO_TRY_ASSIGN(std::vector<Fd> fds, co_await PrepareFiles(image, settings, "", &nothing,
                                                              std::move(fill_disk), shape));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->initramfs, O_RDONLY));
-    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), FirecrackerLimits(shape),
-                                 false));
+    launcher::Limits limits = FirecrackerLimits(shape);
+    CO_TRY(AddSlots(*jail_, slots, {}, kFirstSlotFd, &fds, &limits));
+    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, false));
     CO_TRY(co_await RequireVersion(std::move(version)));
-    for (FirecrackerSetting& setting : FirecrackerMachine(shape, settings->io)) {
+    for (FirecrackerSetting& setting : FirecrackerMachine(shape, settings->io, slots)) {
       CO_TRY(co_await Call("PUT", std::move(setting.path), std::move(setting.body)));
     }
     CO_TRY(co_await Call("PUT", "/actions", {{"action_type", "InstanceStart"}}));
@@ -103,8 +105,9 @@ class FirecrackerVm final : public Vm {
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(snapshot->image.get(), settings, snapshot->devices,
                                         snapshot->memory.get(), snapshot->fill_disk, shape));
-    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), FirecrackerLimits(shape),
-                                 background));
+    launcher::Limits limits = FirecrackerLimits(shape);
+    CO_TRY(AddSlots(*jail_, snapshot->slots, snapshot->drives, kFirstSlotFd, &fds, &limits));
+    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, background));
     CO_TRY(co_await RequireVersion(std::move(version)));
     // A clone's console is the user's to write to, so it stays out of the VMM's log.
     CO_TRY(co_await Call("PUT", "/serial", {{"serial_out_path", "/dev/null"}}));
@@ -224,18 +227,18 @@ class Firecracker final : public Vmm {
   // It maps the memory and has the devices read it in one step.
   bool can_patch_memory() const override { return false; }
 
-  std::string DescribeSettings(Shape shape) const override {
+  std::string DescribeSettings(Shape shape, Slots slots) const override {
     std::string text;
-    for (const FirecrackerSetting& setting : FirecrackerMachine(shape, settings_->io))
+    for (const FirecrackerSetting& setting : FirecrackerMachine(shape, settings_->io, slots))
       text += ToJson(setting.body) + '\n';
     return text;
   }
 
-  Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
-                                  Duration patience) override {
+  Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
+                                      Fill fill_disk, Duration patience) override {
     CO_TRY_ASSIGN(const std::shared_ptr<FirecrackerVm> vm, NewVm());
     co_return co_await Started(vm, co_await vm->Boot(image, settings_, runtime_.version, shape,
-                                                     std::move(fill_disk), patience));
+                                                     std::move(fill_disk), patience, slots));
   }
 
   Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) override {

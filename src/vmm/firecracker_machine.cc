@@ -1,11 +1,15 @@
 #include "vmm/firecracker_machine.h"
 
 #include "vmm/firecracker_api.h"
+#include "wire/volume_messages.h"
 
 namespace space::vmm {
 namespace {
 
 constexpr Version kOldest = {1, 16, 1};
+constexpr int kFirstSlot = static_cast<int>(FirecrackerFd::kFirstSlot);
+// They all go to the launcher in one message, with the log's.
+static_assert(1 + kFirstSlot - launcher::kFirstPassedFd + wire::kVolumeSlots <= kMaxMessageFds);
 
 json::object PerSecond(uint64_t amount) { return {{"size", amount}, {"refill_time", 1000}}; }
 
@@ -18,12 +22,13 @@ json::object HideFeature(std::string_view leaf, size_t bit) {
       {"leaf", leaf}, {"subleaf", "0x0"}, {"flags", 0}, {"modifiers", json::array(1, modifier)}};
 }
 
-FirecrackerSetting Drive(std::string_view id, FirecrackerFd fd, IoLimits limits) {
+FirecrackerSetting Drive(std::string_view id, const std::string& path, bool read_only,
+                         IoLimits limits) {
   return {StrCat("/drives/", id),
           {{"drive_id", id},
-           {"path_on_host", PathOf(fd)},
+           {"path_on_host", path},
            {"is_root_device", false},
-           {"is_read_only", fd == FirecrackerFd::kRoot},
+           {"is_read_only", read_only},
            // The default would ignore the guest's flushes.
            {"cache_type", "Writeback"},
            {"rate_limiter",
@@ -35,13 +40,13 @@ FirecrackerSetting Drive(std::string_view id, FirecrackerFd fd, IoLimits limits)
 
 std::string PathOf(FirecrackerFd fd) { return DescriptorPath(static_cast<int>(fd)); }
 
-std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits) {
+std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits, Slots slots) {
   const json::object network = {{"bandwidth", PerSecond(limits.network_mib_per_s * kMiB)}};
   // Firecracker's own default would forbid modules. It ends when the keyboard controller resets.
   const std::string command_line =
       StrCat(kKernelCommandLine,
              " reboot=k pci=off i8042.noaux i8042.nomux i8042.dumbkbd space_channel=vsock");
-  return {
+  std::vector<FirecrackerSetting> settings = {
       {"/machine-config",
        {{"vcpu_count", shape.vcpu},
         {"mem_size_mib", shape.memory_mib},
@@ -53,8 +58,8 @@ std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits)
        {{"kernel_image_path", PathOf(FirecrackerFd::kKernel)},
         {"initrd_path", PathOf(FirecrackerFd::kInitramfs)},
         {"boot_args", command_line}}},
-      Drive("root", FirecrackerFd::kRoot, limits),
-      Drive("disk", FirecrackerFd::kDisk, limits),
+      Drive("root", PathOf(FirecrackerFd::kRoot), true, limits),
+      Drive("disk", PathOf(FirecrackerFd::kDisk), false, limits),
       {"/network-interfaces/eth0",
        {{"iface_id", "eth0"},
         {"host_dev_name", launcher::kTapName},
@@ -67,6 +72,12 @@ std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits)
       {"/entropy", {{"rate_limiter", {{"bandwidth", PerSecond(64 * kKiB)}}}}},
       {"/balloon", {{"amount_mib", 0}, {"deflate_on_oom", true}, {"free_page_reporting", true}}},
   };
+  for (uint32_t slot = 0; slots == Slots::kWith && slot < wire::kVolumeSlots; ++slot) {
+    settings.push_back(Drive(StrCat("slot", slot),
+                             DescriptorPath(kFirstSlot + static_cast<int>(slot)),
+                             slot >= wire::kWritableSlots, limits));
+  }
+  return settings;
 }
 
 std::string FirecrackerFault(std::string_view version) {

@@ -22,6 +22,7 @@ enum class FirecrackerFd : uint8_t {
   kSavedMemory,
   kKernel,
   kInitramfs,
+  kFirstSlot,
 };
 std::string PathOf(FirecrackerFd fd);
 
@@ -30,7 +31,8 @@ struct FirecrackerSetting {
   json::object body;
 };
 // What to PUT before the start.
-std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits);
+std::vector<FirecrackerSetting> FirecrackerMachine(Shape shape, IoLimits limits,
+                                                   Slots slots = Slots::kWithout);
 
 // From "1.16.1" or "1.17.0-dev". Why this version cannot be used, or empty.
 std::string FirecrackerFault(std::string_view version);

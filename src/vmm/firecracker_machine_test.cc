@@ -51,5 +51,16 @@ TEST(FirecrackerVersions, AreRefusedOrWorkedRoundWhereFaultsAreKnown) {
   }
 }
 
+TEST(FirecrackerMachine, OnlyAMachineWithSlotsHasSpareDrives) {
+  EXPECT_TRUE(Setting("/drives/slot0").empty());
+  std::string access;
+  for (const FirecrackerSetting& setting : FirecrackerMachine(Shape{}, {}, Slots::kWith)) {
+    if (!setting.path.starts_with("/drives/slot")) continue;
+    access += BoolAt(setting.body, "is_read_only") ? 'r' : 'w';
+    EXPECT_EQ(StringAt(setting.body, "cache_type"), "Writeback");
+  }
+  EXPECT_EQ(access, "wwwrrr");
+}
+
 }  // namespace
 }  // namespace space::vmm

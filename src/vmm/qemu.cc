@@ -42,7 +42,7 @@ class QemuVm final : public Vm {
   }
 
   Async<> Boot(const GuestImage* image, const VmmSettings* settings, Shape shape, Fill fill_disk,
-               Duration patience) {
+               Duration patience, Slots slots) {
     const uint64_t tsc_khz = co_await jails_->threads().Run(MeasureTscKhz);
     CO_TRY_ASSIGN(shared_memory_, MakeMemoryFile("boot"));
     CO_TRY(CheckSystem(ftruncate(shared_memory_.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
@@ -51,9 +51,11 @@ class QemuVm final : public Vm {
                   co_await PrepareFiles(image, &shared_memory_, std::move(fill_disk), shape));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->initramfs, O_RDONLY));
+    launcher::Limits limits = LimitsFor(shape);
+    CO_TRY(AddSlots(*jail_, slots, {}, kFirstSlotFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(
-        QemuBootArguments(settings->accelerator, shape, tsc_khz, settings->io), std::move(fds),
-        LimitsFor(shape), false));
+        QemuBootArguments(settings->accelerator, shape, tsc_khz, settings->io, slots),
+        std::move(fds), limits, false));
     co_return co_await guest_.Connect(patience);
   }
 
@@ -62,10 +64,13 @@ class QemuVm final : public Vm {
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(snapshot->image.get(), snapshot->memory.get(),
                                         snapshot->fill_disk, shape));
+    launcher::Limits limits = LimitsFor(shape);
+    CO_TRY(AddSlots(*jail_, snapshot->slots, snapshot->drives, kFirstSlotFd, &fds, &limits));
     // The guest was saved with its host connected. Connecting before QEMU starts keeps it so.
     CO_TRY_ASSIGN(first_agent_stream_, co_await DialAgent());
-    CO_TRY(co_await jail_->Start(QemuRestoreArguments(settings->accelerator, shape, settings->io),
-                                 std::move(fds), LimitsFor(shape), background));
+    CO_TRY(co_await jail_->Start(
+        QemuRestoreArguments(settings->accelerator, shape, settings->io, snapshot->slots),
+        std::move(fds), limits, background));
     // Once this is answered, QEMU has mapped the memory, and the devices have not yet read it.
     CO_TRY(co_await monitor_.ExpectDevices());
     if (snapshot->patch_memory) {
@@ -186,16 +191,16 @@ class Qemu final : public Vmm {
   const Runtime& runtime() const override { return runtime_; }
   bool can_patch_memory() const override { return true; }
 
-  std::string DescribeSettings(Shape shape) const override {
-    return Join(QemuBootArguments(runtime_.accelerator, shape, 0, settings_->io), " ");
+  std::string DescribeSettings(Shape shape, Slots slots) const override {
+    return Join(QemuBootArguments(runtime_.accelerator, shape, 0, settings_->io, slots), " ");
   }
 
-  Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
-                                  Duration patience) override {
+  Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
+                                      Fill fill_disk, Duration patience) override {
     CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
     const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, true);
     co_return co_await Started(
-        vm, co_await vm->Boot(image, settings_, shape, std::move(fill_disk), patience));
+        vm, co_await vm->Boot(image, settings_, shape, std::move(fill_disk), patience, slots));
   }
 
   Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) override {

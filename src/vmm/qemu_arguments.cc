@@ -1,5 +1,7 @@
 #include "vmm/qemu_arguments.h"
 
+#include "wire/volume_messages.h"
+
 namespace space::vmm {
 namespace {
 
@@ -29,7 +31,8 @@ void AddDisk(Arguments& arguments, std::string_view id, int fd, bool read_only, 
   arguments.Add("-device", "virtio-blk-device,drive=", id, ",discard=off,write-zeroes=off");
 }
 
-Arguments Machine(Accelerator accelerator, Shape shape, IoLimits limits, bool share_memory) {
+Arguments Machine(Accelerator accelerator, Shape shape, IoLimits limits, Slots slots,
+                  bool share_memory) {
   Arguments arguments;
   arguments.Add("-M", "microvm,x-option-roms=on,suppress-vmdesc=on,memory-backend=memory");
   // On KVM, nested virtualisation stays hidden: it would open much more of the host's KVM to the
@@ -60,6 +63,10 @@ Arguments Machine(Accelerator accelerator, Shape shape, IoLimits limits, bool sh
   arguments.Add("-device", "virtio-net-device,netdev=net,mac=", kGuestMac);
   arguments.Add("-device", "virtio-rng-device,max-bytes=65536,period=1000");
   arguments.Add("-device", "virtio-balloon-device,free-page-reporting=on");
+  for (uint32_t slot = 0; slots == Slots::kWith && slot < wire::kVolumeSlots; ++slot) {
+    AddDisk(arguments, StrCat("slot", slot), kFirstSlotFd + static_cast<int>(slot),
+            slot >= wire::kWritableSlots, limits);
+  }
   return arguments;
 }
 
@@ -77,8 +84,8 @@ std::string KernelCommandLine(Accelerator accelerator, uint64_t tsc_khz) {
 }  // namespace
 
 std::vector<std::string> QemuBootArguments(Accelerator accelerator, Shape shape, uint64_t tsc_khz,
-                                           IoLimits limits) {
-  Arguments arguments = Machine(accelerator, shape, limits, true);
+                                           IoLimits limits, Slots slots) {
+  Arguments arguments = Machine(accelerator, shape, limits, slots, true);
   arguments.Add("-serial", "stdio");
   arguments.Add("-kernel", "/proc/self/fd/", int{kKernelFd});
   arguments.Add("-initrd", "/proc/self/fd/", int{kInitramfsFd});
@@ -86,9 +93,9 @@ std::vector<std::string> QemuBootArguments(Accelerator accelerator, Shape shape,
   return arguments.Take();
 }
 
-std::vector<std::string> QemuRestoreArguments(Accelerator accelerator, Shape shape,
-                                              IoLimits limits) {
-  Arguments arguments = Machine(accelerator, shape, limits, false);
+std::vector<std::string> QemuRestoreArguments(Accelerator accelerator, Shape shape, IoLimits limits,
+                                              Slots slots) {
+  Arguments arguments = Machine(accelerator, shape, limits, slots, false);
   // A clone's console is the user's to write to, so it stays out of the VMM's log.
   arguments.Add("-serial", "null");
   arguments.Add("-incoming", "defer");

@@ -19,12 +19,13 @@ enum QemuFd : uint8_t {
   kDiskFd,
   kKernelFd,
   kInitramfsFd,
+  kFirstSlotFd,
 };
 
 // `tsc_khz` is the rate of the host's time-stamp counter, which an emulated guest sees as its own.
 std::vector<std::string> QemuBootArguments(Accelerator accelerator, Shape shape, uint64_t tsc_khz,
-                                           IoLimits limits = {});
+                                           IoLimits limits = {}, Slots slots = Slots::kWithout);
 std::vector<std::string> QemuRestoreArguments(Accelerator accelerator, Shape shape,
-                                              IoLimits limits = {});
+                                              IoLimits limits = {}, Slots slots = Slots::kWithout);
 
 }  // namespace space::vmm

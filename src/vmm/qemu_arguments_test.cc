@@ -71,5 +71,18 @@ TEST(QemuArguments, ACloneMapsItsMemoryPrivatelyAndHasNoConsole) {
   EXPECT_THAT(ValuesOf(Restore(kKvm), "-serial"), ElementsAre("null"));
 }
 
+TEST(QemuArguments, SlotsOnlyAddDrivesAfterTheOtherDevices) {
+  const Words plain = ValuesOf(Restore(kKvm), "-device");
+  const Words restored = QemuRestoreArguments(kKvm, kShape, {}, Slots::kWith);
+  const Words devices = ValuesOf(restored, "-device");
+  ASSERT_EQ(devices.size(), plain.size() + 6);
+  EXPECT_TRUE(std::equal(plain.begin(), plain.end(), devices.begin()));
+  EXPECT_EQ(devices, ValuesOf(QemuBootArguments(kKvm, kShape, 0, {}, Slots::kWith), "-device"));
+  const Words drives = ValuesOf(restored, "-drive");
+  EXPECT_THAT(drives.at(2), HasSubstr(StrCat("id=slot0,file=/dev/fdset/", int{kFirstSlotFd}, ',')));
+  EXPECT_THAT(drives.at(4), HasSubstr("readonly=off"));
+  EXPECT_THAT(drives.at(5), HasSubstr("readonly=on"));
+}
+
 }  // namespace
 }  // namespace space::vmm

@@ -4,11 +4,21 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "wire/volume_messages.h"
 
 namespace space::vmm {
 namespace {
 
 constexpr std::string_view kDisk = "disk";
+constexpr std::string_view kHasSlots = "has-slots";
+
+Result<Fd> MakePlaceholder(uint32_t slot) {
+  TRY_ASSIGN(Fd file, MakeMemoryFile("slot"));
+  TRY(CheckSystem(ftruncate(file.get(), static_cast<off_t>(wire::SlotBytes(slot))),
+                  "sizing an empty drive"));
+  TRY(Seal(file.get()));
+  return file;
+}
 
 }  // namespace
 
@@ -26,6 +36,36 @@ Async<Fd> MakeDisk(const Jail* jail, Fill fill, Shape shape) {
 }
 
 Result<Fd> OpenDisk(const Jail& jail) { return Open(jail.Path(kDisk), O_RDONLY); }
+
+Result<> AddSlots(const Jail& jail, Slots slots, const Drives& drives, int first,
+                  std::vector<Fd>* fds, launcher::Limits* limits) {
+  if (slots == Slots::kWithout)
+    return drives.empty() ? Ok() : MakeError(ErrorKind::kInternal, "the VM has no spare drives");
+  TRY(WriteFile(jail.Path(kHasSlots), ""));
+  while (launcher::kFirstPassedFd + std::ssize(*fds) < first) {
+    TRY_ASSIGN(fds->emplace_back(), MakeSealedFile("nothing", ""));
+  }
+  for (uint32_t slot = 0; slot < wire::kVolumeSlots; ++slot) {
+    const bool writable = slot < wire::kWritableSlots;
+    const int flags = writable ? O_RDWR : O_RDONLY;
+    const auto drive = drives.find(slot);
+    if (drive == drives.end()) {
+      TRY_ASSIGN(const Fd placeholder, MakePlaceholder(slot));
+      TRY_ASSIGN(fds->emplace_back(), Reopen(placeholder, flags));
+      continue;
+    }
+    // A VMM can open a descriptor's file again, so only the mode keeps a reader from writing.
+    TRY(CheckSystem(fchmod(drive->second->get(), writable ? 0666 : 0444), "opening up a volume"));
+    TRY_ASSIGN(fds->emplace_back(), Reopen(*drive->second, flags));
+    TRY_ASSIGN(const uint64_t bytes, FileSize(drive->second->get()));
+    if (writable) limits->file_bytes = std::max(limits->file_bytes, bytes);
+  }
+  return Ok();
+}
+
+Slots SlotsOf(const Jail& jail) {
+  return Exists(jail.Path(kHasSlots)) ? Slots::kWith : Slots::kWithout;
+}
 
 Result<std::string> ReadDevices(const Fd& file) {
   TRY_ASSIGN(const uint64_t size, FileSize(file.get()));

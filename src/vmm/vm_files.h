@@ -14,6 +14,13 @@ Result<Fd> Reopen(const Fd& file, int flags);
 Async<Fd> MakeDisk(const Jail* jail, Fill fill, Shape shape);
 Result<Fd> OpenDisk(const Jail& jail);
 
+// Adds a descriptor for each slot to `fds`, after fillers that bring the first to the number
+// `first`, and lets `limits` allow for the drives. It does nothing for a VM without slots.
+Result<> AddSlots(const Jail& jail, Slots slots, const Drives& drives, int first,
+                  std::vector<Fd>* fds, launcher::Limits* limits);
+// Also of a VM that an earlier server started.
+Slots SlotsOf(const Jail& jail);
+
 // What a VMM has saved into a memory file.
 Result<std::string> ReadDevices(const Fd& file);
 

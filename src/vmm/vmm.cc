@@ -4,8 +4,11 @@
 
 #include "base/files.h"
 #include "vmm/host_cpu.h"
+#include "vmm/vm_files.h"
 
 namespace space::vmm {
+
+Slots Vm::slots() { return SlotsOf(jail()); }
 
 Task<std::string> Vm::Destroy(Error reason) {
   guest().Close(reason);
@@ -66,10 +69,10 @@ std::string Vmm::Machine() const {
                 DescribeHostCpu());
 }
 
-std::string Vmm::Compatibility(const GuestImage& image, Shape shape) const {
+std::string Vmm::Compatibility(const GuestImage& image, Shape shape, Slots slots) const {
   return StrCat(runtime().name, ' ', runtime().version, '\n', DescribeHostCpu(), '\n', image.digest,
                 '\n', image.initramfs_digest, '\n', shape.disk_mib, " MiB of disk\n",
-                DescribeSettings(shape));
+                DescribeSettings(shape, slots));
 }
 
 Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from) {

@@ -5,6 +5,7 @@
 // channel may need to reconnect at any time.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -62,6 +63,12 @@ Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from);
 
 inline constexpr size_t kMaxDevicesBytes = 16 * kMiB;
 
+// Every VM has device set 1. One with slots has set 2, which adds the spare drives that
+// wire/volume_messages.h describes. Only sandboxes with volumes pay for restoring those.
+enum class Slots : uint8_t { kWithout, kWith };
+// The file for each slot that is to hold one. The others read as zeros, and refuse writes.
+using Drives = std::map<uint32_t, std::shared_ptr<const Fd>>;
+
 // A saved VM, ready to be cloned any number of times.
 struct Snapshot {
   Shape shape;
@@ -72,6 +79,8 @@ struct Snapshot {
   // If set, what each clone's memory gets on top. Only where Vmm::can_patch_memory().
   Fill patch_memory;
   bool quiet = true;  // The guest channel was between frames.
+  Slots slots = Slots::kWithout;
+  Drives drives;  // For one clone, so set them in a copy.
 };
 
 // A VM at one instant.
@@ -87,6 +96,7 @@ struct Capture {
   Pages memory;
   Rest rest = Rest::kZero;
   Pages disk;  // With no file if it is as it was when last marked as saved.
+  Slots slots = Slots::kWithout;
 };
 
 struct Capturing {
@@ -100,6 +110,7 @@ class Vm {
 
   virtual Jail& jail() = 0;
   virtual GuestChannel& guest() = 0;
+  Slots slots();
 
   // Either may be repeated, and works in whatever state a dead server left the VM.
   virtual Async<> Pause() = 0;
@@ -130,16 +141,21 @@ class Vmm {
   // Saved memory loads only where this is the same: the VMM's release series, its devices, the CPU.
   std::string Machine() const;
   // All that a template of this shape depends on. With any change, a new one is booted.
-  std::string Compatibility(const GuestImage& image, Shape shape) const;
+  std::string Compatibility(const GuestImage& image, Shape shape,
+                            Slots slots = Slots::kWithout) const;
 
   // Each returns once the guest's agent answers, and leaves nothing behind if it fails.
-  virtual Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
-                                          Duration patience) = 0;
+  Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+                                  Duration patience, Slots slots = Slots::kWithout) {
+    return BootWith(slots, image, shape, std::move(fill_disk), patience);
+  }
   // With `background`, the VM yields the CPU until its jail is moved to the foreground.
   virtual Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) = 0;
 
  private:
-  virtual std::string DescribeSettings(Shape shape) const = 0;
+  virtual std::string DescribeSettings(Shape shape, Slots slots) const = 0;
+  virtual Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
+                                              Fill fill_disk, Duration patience) = 0;
 };
 
 // What a VMM's jail allows it, for a guest of this shape.
@@ -147,8 +163,8 @@ launcher::Limits LimitsFor(Shape shape);
 
 // ---- For implementations ----
 
-// Users' snapshots hold these devices. Another set needs another number, and this one must then
-// still be restored for them.
+// Users' snapshots hold these devices, and say apart from this whether they have slots. Any other
+// change needs another number, and this one must then still be restored for them.
 inline constexpr int kDeviceSet = 1;
 inline constexpr std::string_view kGuestMac = "02:00:00:00:00:02";
 // A panic ends the VMM, as a reboot does.

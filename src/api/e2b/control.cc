@@ -12,17 +12,21 @@ constexpr size_t kBodyLimit = kMiB;
 
 // Of E2B's routes that one of ours would take for its own.
 bool IsLookalike(const std::vector<std::string>& segments) {
-  const std::string path = Join(segments, "/");
-  return path == "templates/tags" || path == "sandboxes/metrics";
+  return Join(segments, "/") == "sandboxes/metrics";
 }
 
 // A 404 would read as "there is no such thing", on which clients carry on.
 Error Unrouted(const http::Head& request, const std::vector<std::string>& segments) {
-  const auto has = [&](std::string_view word) { return std::ranges::count(segments, word) > 0; };
-  const std::string route = Quote(StrCat(request.method, " /", Join(segments, "/")));
-  if (has("volumes") || has("volumecontent")) return Unsupported(route + ", for volumes,");
-  if (has("templates")) return Unsupported(route + ", for building or managing templates,");
-  return Unsupported(route);
+  return Unsupported(Quote(StrCat(request.method, " /", Join(segments, "/"))));
+}
+
+// Of all E2B's errors, only these have a text for their code.
+Task<> SendContentError(http::Exchange* exchange, Error error) {
+  const int status = StatusOf(error.kind);
+  json::object body = ErrorBody(status, error.message);
+  body["code"] = StrCat(status);
+  const std::string text = ToJson(std::move(body));
+  std::ignore = co_await exchange->Respond(status, "application/json", text);
 }
 
 // A filter that is not understood must not quietly select everything.
@@ -49,8 +53,8 @@ std::string_view OfferedKey(const http::Exchange& exchange) {
 
 Control::Control(const Executor& executor, const Services* services, const Site* site)
     : services_(services), site_(site), samples_(executor, services->sandboxes) {
-  for (const auto& group :
-       {SandboxRoutes(), LifecycleRoutes(), MonitorRoutes(), TemplateRoutes(), SecretRoutes()})
+  for (const auto& group : {SandboxRoutes(), LifecycleRoutes(), MonitorRoutes(), BuildRoutes(),
+                            TemplateRoutes(), SecretRoutes(), VolumeRoutes()})
     routes_.insert(routes_.end(), group.begin(), group.end());
 }
 
@@ -69,8 +73,9 @@ Task<> Control::Handle(http::Exchange* exchange) {
   }
 
   Result<Reply> reply = co_await Serve(route, &call);
+  if (exchange->responded()) co_return;
   if (reply) {
-    const std::string text = reply->status == 204 ? "" : ToJson(std::move(reply->body));
+    const std::string text = reply->body.is_null() ? "" : ToJson(std::move(reply->body));
     std::ignore = co_await exchange->Respond(reply->status, "application/json", text);
     co_return;
   }
@@ -83,7 +88,8 @@ Task<> Control::Handle(http::Exchange* exchange) {
   } else if (route->creates && !exchange->Header("Idempotency-Key")) {
     exchange->AddHeader("Should-Retry", "false");
   }
-  co_await SendError(exchange, error);
+  co_await (route->pattern.starts_with("/volumecontent/") ? SendContentError(exchange, error)
+                                                          : SendError(exchange, error));
 }
 
 const Route* Control::FindRoute(const std::vector<std::string>& segments, Call* call) const {
@@ -127,8 +133,10 @@ Async<> Control::ReadBody(Call* call) {
 }
 
 Async<Reply> Control::Serve(const Route* route, Call* call) {
-  CO_TRY(co_await Authenticate(call));
-  CO_TRY(co_await ReadBody(call));
+  if (!route->raw) {
+    CO_TRY(co_await Authenticate(call));
+    CO_TRY(co_await ReadBody(call));
+  }
   CO_TRY(CheckInputs(*route, *call));
   const std::optional<std::string_view> key = call->exchange->Header("Idempotency-Key");
   if (!key || !route->creates) co_return co_await route->handler(call);

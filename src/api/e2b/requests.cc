@@ -30,7 +30,9 @@ Result<> ReadOrigin(ObjectReader& fields, const sandbox::Templates& templates,
   const auto vcpu = fields.Int("cpuCount", kSmallestShape.vcpu, kLargestShape.vcpu);
   const auto memory = fields.Int("memoryMB", kSmallestShape.memory_mib, kLargestShape.memory_mib);
   SandboxSpec& spec = creation.spec;
-  const Result<sandbox::TemplateSpecPtr> found = templates.Find(reference);
+  Result<sandbox::TemplateSpecPtr> found = templates.Find(reference);
+  if (found && (*found)->hidden)
+    found = MakeError(ErrorKind::kNotFound, "no template ", Quote(reference));
   if (found) {
     spec.template_reference = (*found)->name;
     spec.shape = (*found)->default_shape;
@@ -96,13 +98,20 @@ Result<sandbox::Creation> ParseCreate(const json::object& body,
   spec.env["E2B_SANDBOX"] = "true";
   spec.env["E2B_TEMPLATE_ID"] = spec.template_reference + creation.saved_template;
   const ObjectReader network = fields.Object("network");
-  spec.network.policy = ReadEgress(network, fields.Bool("allow_internet_access").value_or(true));
+  const bool has_internet = fields.Bool("allow_internet_access").value_or(true);
+  spec.network.policy = ReadEgress(network, has_internet);
+  creation.default_policy = has_internet && !fields.Has("network");
   spec.ingress = ReadIngress(network);
   std::ignore = fields.Bool("secure");  // Every sandbox is.
   std::ignore = fields.Raw("mcp");      // The client starts that gateway, and reports its failure.
   ObjectReader iam = fields.Object("iam");
   RejectIfUsed(iam, "tokens");
-  for (const char* key : {"volumeMounts", "pausedRetentionSeconds"}) RejectIfUsed(fields, key);
+  RejectIfUsed(fields, "pausedRetentionSeconds");
+  for (ObjectReader& mount : fields.ObjectList("volumeMounts", wire::kWritableSlots)) {
+    spec.volumes.push_back(
+        {mount.Text(mount.Need("name"), sandbox::kMaxVolumeNameBytes).value_or(""),
+         mount.Text(mount.Need("path"), sandbox::kMaxVolumePathBytes).value_or("")});
+  }
   TRY(fields.Finish());
   return creation;
 }

@@ -46,11 +46,19 @@ TEST(E2bRequests, ACreateTakesItsOptions) {
   EXPECT_EQ(Must(Create("", "Saved")).saved_template, "saved:default");
 }
 
+TEST(E2bRequests, VolumeMountsAreWritable) {
+  const SandboxSpec spec = Must(Create(", 'volumeMounts': [{'name': 'a', 'path': '/b'}]")).spec;
+  ASSERT_EQ(spec.volumes.size(), 1U);
+  EXPECT_EQ(spec.volumes[0].name, "a");
+  EXPECT_EQ(spec.volumes[0].path, "/b");
+  EXPECT_FALSE(spec.volumes[0].read_only);
+  EXPECT_THAT(Create(", 'volumeMounts': [{'name': 'a'}]"), Fails(kSchema));
+}
+
 TEST(E2bRequests, ACreateIgnoresNothing) {
   for (const char* member :
-       {", 'volumeMounts': [{'name': 'a', 'path': '/a'}]", ", 'iam': {'tokens': {'a': {}}}",
-        ", 'pausedRetentionSeconds': 3600", ", 'network': {'httpsPorts': [1]}",
-        ", 'network': {'exposeLocalhostPorts': false}"})
+       {", 'iam': {'tokens': {'a': {}}}", ", 'pausedRetentionSeconds': 3600",
+        ", 'network': {'httpsPorts': [1]}", ", 'network': {'exposeLocalhostPorts': false}"})
     EXPECT_THAT(Create(member), Fails(kUnsupported, "not supported")) << member;
   for (const char* member : {", 'timeout': -1", ", 'misspelt': 1", ", 'network': {'denyout': []}",
                              ", 'network': {'maskRequestHost': 'a b'}"})

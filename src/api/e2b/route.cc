@@ -31,7 +31,8 @@ Error NoSuchSandbox(std::string_view id) {
 }
 
 Result<SandboxId> Call::Id() const {
-  if (const std::optional<SandboxId> id = ParseId(parameters.front())) return *id;
+  const std::optional<SandboxId> id = ParseId(parameters.front());
+  if (id && !services->sandboxes->IsHidden(*id)) return *id;
   return NoSuchSandbox(parameters.front());
 }
 

@@ -40,7 +40,7 @@ Result<> OutcomeOf(const Operation& operation);
 
 struct Reply {
   int status = 204;
-  json::value body;
+  json::value body;  // Null for none. Nothing is sent if the handler has responded itself.
 };
 
 struct Route {
@@ -49,12 +49,15 @@ struct Route {
   Async<Reply> (*handler)(Call*);
   std::vector<std::string_view> query;  // The parameters that it takes.
   bool creates = false;  // So it takes an Idempotency-Key, and must not be retried without.
+  bool raw = false;      // The handler checks a token of its own, and reads the body.
 };
 
 std::vector<Route> SandboxRoutes();
 std::vector<Route> LifecycleRoutes();
 std::vector<Route> MonitorRoutes();
+std::vector<Route> BuildRoutes();
 std::vector<Route> TemplateRoutes();
+std::vector<Route> VolumeRoutes();
 std::vector<Route> SecretRoutes();
 
 // ?limit= and ?nextToken=.

@@ -54,6 +54,9 @@ json::object DescribeAccess(const Call& call, const Sandbox& sandbox) {
 json::object DescribeBriefly(const Call& call, const Sandbox& sandbox) {
   const Shape shape = sandbox.spec.shape;
   const bool paused = StateOf(*call.services->sandboxes, sandbox) == State::kPaused;
+  json::array mounts;
+  for (const VolumeMount& mount : sandbox.spec.volumes)
+    mounts.push_back(json::object{{"name", mount.name}, {"path", mount.path}});
   json::object view = DescribeIdentity(sandbox);
   view.insert({{"state", paused ? "paused" : "running"},
                {"startedAt", FormatTimestamp(sandbox.created_at)},
@@ -62,7 +65,7 @@ json::object DescribeBriefly(const Call& call, const Sandbox& sandbox) {
                {"memoryMB", shape.memory_mib},
                {"diskSizeMB", shape.disk_mib},
                {"metadata", MetadataAsText(sandbox.spec.metadata)},
-               {"volumeMounts", json::array()},
+               {"volumeMounts", std::move(mounts)},
                {"pausedRetentionSeconds", nullptr},
                {"expiresAt", nullptr}});
   return view;

@@ -1,0 +1,230 @@
+// Volumes, and their content, which takes a token of the volume's own instead of an API key.
+#include "api/downloads.h"
+#include "api/e2b/route.h"
+#include "base/crypto.h"
+#include "base/files.h"
+
+namespace space::api::e2b {
+namespace {
+
+using sandbox::VolumeFiles;
+using sandbox::VolumeStatus;
+
+constexpr int64_t kLargestId = UINT32_MAX - 1;
+
+sandbox::Volumes& VolumesOf(const Call* call) { return call->services->sandboxes->volumes(); }
+
+json::object Describe(const Volume& volume) {
+  return {{"volumeID", volume.id.str()}, {"name", volume.name}};
+}
+
+json::object DescribeAccess(const Call* call, const Volume& volume) {
+  json::object view = Describe(volume);
+  view["token"] = call->services->signer->MakeVolumeToken(volume.id.str());
+  return view;
+}
+
+// A guest reports only when a file was modified, so that stands for all three times.
+json::object Describe(const wire::FileEntry& entry) {
+  constexpr EnumNames<wire::FileType, 4> kTypes = {{"file", "directory", "symlink", "unknown"}};
+  const std::string time = FormatTimestamp(FromMicros(entry.modified_micros));
+  json::object view = {{"name", BaseName(entry.path)},
+                       {"type", kTypes(entry.type)},
+                       {"path", entry.path},
+                       {"size", entry.size},
+                       {"mode", entry.mode},
+                       {"uid", entry.uid},
+                       {"gid", entry.gid},
+                       {"atime", time},
+                       {"mtime", time},
+                       {"ctime", time}};
+  if (entry.type == wire::FileType::kSymlink) view["target"] = entry.symlink_target;
+  return view;
+}
+
+Async<Reply> CreateVolume(Call* call) {
+  ObjectReader fields(call->body);
+  std::string name = fields.Text(fields.Need("name"), sandbox::kMaxVolumeNameBytes).value_or("");
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const VolumeStatus made,
+                co_await VolumesOf(call).Create(call->org, call->request, std::move(name),
+                                                sandbox::kDefaultVolumeMib));
+  co_return Reply{201, DescribeAccess(call, made.volume)};
+}
+
+Async<Reply> GetVolume(Call* call) {
+  CO_TRY_ASSIGN(const VolumeStatus found, VolumesOf(call).Get(call->org, call->parameters.front()));
+  co_return Reply{200, DescribeAccess(call, found.volume)};
+}
+
+Async<Reply> ListVolumes(Call* call) {
+  json::array items;
+  for (const VolumeStatus& each :
+       VolumesOf(call).List(call->org, "", sandbox::Volumes::kMaxVolumes))
+    items.push_back(Describe(each.volume));
+  co_return Reply{200, std::move(items)};
+}
+
+Async<Reply> DeleteVolume(Call* call) {
+  CO_TRY(co_await VolumesOf(call).Delete(call->org, call->parameters.front()));
+  co_return Reply{};
+}
+
+Result<> Authorize(Call* call) {
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string& named = call->parameters.front();
+  const std::string_view header = call->exchange->Header("Authorization").value_or("");
+  const std::optional<VolumeId> id = VolumeId::Parse(named);
+  if (!id || !EqualsIgnoringCase(header.substr(0, kScheme.size()), kScheme) ||
+      !SecretsEqual(Trim(header.substr(kScheme.size())),
+                    call->services->signer->MakeVolumeToken(named)))
+    return MakeError(ErrorKind::kUnauthorized, "send the volume's token as a bearer token");
+  call->exchange->set_anonymous(false);
+  const std::optional<Volume> volume = VolumesOf(call).Locate(*id);
+  if (!volume) return MakeError(ErrorKind::kNotFound, "the volume has been deleted");
+  call->org = volume->org;
+  return Ok();
+}
+
+// Gives the path that it is about.
+Result<std::string> Admit(Call* call) {
+  TRY(Authorize(call));
+  return sandbox::NormalizePath(call->Query("path"));
+}
+
+Async<VolumeFiles> OpenFiles(Call* call, bool to_write) {
+  return VolumesOf(call).OpenFiles(call->org, call->parameters.front(), to_write);
+}
+
+std::optional<uint32_t> IfGiven(int64_t number) {
+  if (number < 0) return std::nullopt;
+  return static_cast<uint32_t>(number);
+}
+
+Result<VolumeFiles::Rights> RightsInQuery(const Call& call) {
+  TRY_ASSIGN(const int64_t uid, call.QueryNumber("uid", -1, 0, kLargestId));
+  TRY_ASSIGN(const int64_t gid, call.QueryNumber("gid", -1, 0, kLargestId));
+  TRY_ASSIGN(const int64_t mode, call.QueryNumber("mode", -1, 0, 07777));
+  return VolumeFiles::Rights{IfGiven(uid), IfGiven(gid), IfGiven(mode)};
+}
+
+Result<bool> IsForced(const Call& call) {
+  const std::string text = ToLower(call.Query("force"));
+  if (text.empty() || text == "false" || text == "true") return text == "true";
+  return MakeError(ErrorKind::kInvalid, "force: must be true or false");
+}
+
+Async<Reply> RespondWithEntry(int status, VolumeFiles files, std::string path) {
+  CO_TRY_ASSIGN(const wire::FileEntry entry, co_await files.Stat(std::move(path)));
+  co_return Reply{status, Describe(entry)};
+}
+
+Async<Reply> GetContent(Call* call) {
+  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
+  CO_TRY_ASSIGN(const std::shared_ptr<sandbox::Download> download, co_await files.Read(path));
+  CO_TRY(co_await SendContents(call->exchange, download, 200, {0, download->size()}));
+  co_return Reply{};
+}
+
+Async<Reply> PutContent(Call* call) {
+  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const VolumeFiles::Rights rights, RightsInQuery(*call));
+  CO_TRY_ASSIGN(const bool forced, IsForced(*call));
+  http::Exchange* exchange = call->exchange;
+  if (exchange->Header("Content-Encoding"))
+    co_return MakeError(ErrorKind::kInvalid, "send the file with no Content-Encoding");
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, true));
+  if (!forced) {
+    const Result<wire::FileEntry> old = co_await files.Stat(path);
+    if (old) co_return MakeError(ErrorKind::kConflict, Quote(path), " exists; force replaces it");
+    if (old.error().kind != ErrorKind::kNotFound) co_return old.error();
+  }
+  const VolumeFiles::Source body = [exchange] { return exchange->ReadBodyPiece(); };
+  CO_TRY(co_await files.Write(path, true, rights, body));
+  co_return co_await RespondWithEntry(201, files, path);
+}
+
+Async<Reply> ListContent(Call* call) {
+  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const int64_t depth, call->QueryNumber("depth", 1, 1, 256));
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
+  CO_TRY_ASSIGN(const wire::Listing listing,
+                co_await files.List(path, static_cast<uint32_t>(depth), 0));
+  // This reply cannot say that it is only a part.
+  if (listing.more) {
+    co_return MakeError(ErrorKind::kInvalid, Quote(path),
+                        " has too many entries for one listing; use a smaller depth, or the native "
+                        "API, which has pages");
+  }
+  json::array entries;
+  for (const wire::FileEntry& entry : listing.entries) entries.push_back(Describe(entry));
+  co_return Reply{200, std::move(entries)};
+}
+
+Async<Reply> MakeDirectory(Call* call) {
+  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const VolumeFiles::Rights rights, RightsInQuery(*call));
+  CO_TRY_ASSIGN(const bool parents, IsForced(*call));
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, true));
+  CO_TRY(co_await files.MakeDirectory(path, parents, rights));
+  co_return co_await RespondWithEntry(201, files, path);
+}
+
+Async<Reply> StatPath(Call* call) {
+  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
+  co_return co_await RespondWithEntry(200, files, path);
+}
+
+Async<Reply> UpdatePath(Call* call) {
+  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const std::string text, co_await call->exchange->ReadBody(4 * kKiB));
+  CO_TRY_ASSIGN(const json::object body, ParseJsonObject(text));
+  ObjectReader fields(body);
+  const VolumeFiles::Rights rights{IfGiven(fields.Int("uid", 0, kLargestId).value_or(-1)),
+                                   IfGiven(fields.Int("gid", 0, kLargestId).value_or(-1)),
+                                   IfGiven(fields.Int("mode", 0, 07777).value_or(-1))};
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, true));
+  CO_TRY(co_await files.SetRights(path, rights));
+  co_return co_await RespondWithEntry(200, files, path);
+}
+
+Async<Reply> RemovePath(Call* call) {
+  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, true));
+  CO_TRY(co_await files.Remove(path, true));
+  co_return Reply{};
+}
+
+Route Content(std::string_view method, std::string_view pattern, Async<Reply> (*handler)(Call*),
+              std::vector<std::string_view> query = {}) {
+  query.emplace_back("path");
+  return {.method = method,
+          .pattern = pattern,
+          .handler = handler,
+          .query = std::move(query),
+          .raw = true};
+}
+
+}  // namespace
+
+std::vector<Route> VolumeRoutes() {
+  const std::vector<std::string_view> making = {"uid", "gid", "mode", "force"};
+  return {
+      {"POST", "/volumes", CreateVolume, {}, true},
+      {"GET", "/volumes", ListVolumes},
+      {"GET", "/volumes/{id}", GetVolume},
+      {"DELETE", "/volumes/{id}", DeleteVolume},
+      Content("GET", "/volumecontent/{id}/file", GetContent),
+      Content("PUT", "/volumecontent/{id}/file", PutContent, making),
+      Content("GET", "/volumecontent/{id}/dir", ListContent, {"depth"}),
+      Content("POST", "/volumecontent/{id}/dir", MakeDirectory, making),
+      Content("GET", "/volumecontent/{id}/path", StatPath),
+      Content("PATCH", "/volumecontent/{id}/path", UpdatePath),
+      Content("DELETE", "/volumecontent/{id}/path", RemovePath),
+  };
+}
+
+}  // namespace space::api::e2b

@@ -1,0 +1,160 @@
+// Volumes and their files.
+#include "api/downloads.h"
+#include "api/native/file_view.h"
+#include "api/native/requests.h"
+#include "api/native/route.h"
+
+namespace space::api::native {
+namespace {
+
+using sandbox::VolumeFiles;
+using sandbox::VolumeStatus;
+
+sandbox::Volumes& VolumesOf(const Call* call) { return call->services->sandboxes->volumes(); }
+
+json::object Describe(const VolumeStatus& status) {
+  json::array attachments;
+  for (const VolumeStatus::Attachment& each : status.attachments) {
+    attachments.push_back(json::object{
+        {"sandbox_id", each.sandbox.str()}, {"path", each.path}, {"read_only", each.read_only}});
+  }
+  const Volume& volume = status.volume;
+  return {{"id", volume.id.str()},       {"name", volume.name},
+          {"size_mib", volume.size_mib}, {"created_at", FormatTimestamp(volume.created_at)},
+          {"at_rest", status.at_rest},   {"attachments", std::move(attachments)}};
+}
+
+Async<Reply> CreateVolume(Call* call) {
+  ObjectReader fields(call->body);
+  std::string name = fields.Text(fields.Need("name"), sandbox::kMaxVolumeNameBytes).value_or("");
+  const auto size_mib = static_cast<uint32_t>(
+      fields.Int("size_mib", sandbox::kSmallestVolumeMib, sandbox::kLargestVolumeMib)
+          .value_or(sandbox::kDefaultVolumeMib));
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const VolumeStatus made, co_await VolumesOf(call).Create(
+                                             call->org, call->request, std::move(name), size_mib));
+  co_return Reply{.status = 201, .body = Describe(made)};
+}
+
+Async<Reply> GetVolume(Call* call) {
+  CO_TRY_ASSIGN(const VolumeStatus found, VolumesOf(call).Get(call->org, call->parameters.front()));
+  co_return Reply{.body = Describe(found)};
+}
+
+Async<Reply> ListVolumes(Call* call) {
+  CO_TRY_ASSIGN(const Page page, Page::From(*call, "volumes"));
+  co_return page.Respond(*call, VolumesOf(call).List(call->org, page.after, page.limit + 1),
+                         Describe, [](const VolumeStatus& each) { return each.volume.name; });
+}
+
+Async<Reply> DeleteVolume(Call* call) {
+  CO_TRY(co_await VolumesOf(call).Delete(call->org, call->parameters.front()));
+  co_return Acknowledged();
+}
+
+// A bad path starts no VM.
+Async<VolumeFiles> OpenFiles(Call* call, std::string path, bool to_write) {
+  CO_TRY(sandbox::NormalizePath(path));
+  co_return co_await VolumesOf(call).OpenFiles(call->org, call->parameters.front(), to_write);
+}
+
+Async<Reply> GetFile(Call* call) {
+  const std::string path = call->Query("path").value_or("");
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, false));
+  CO_TRY_ASSIGN(const std::shared_ptr<sandbox::Download> download, co_await files.Read(path));
+  co_return Reply{.stream = [call, download] {
+    return SendContents(call->exchange, download, 200, {0, download->size()});
+  }};
+}
+
+Async<Reply> PutFile(Call* call) {
+  const std::string path = call->Query("path").value_or("");
+  CO_TRY_ASSIGN(const bool parents, call->QueryFlag("parents", true));
+  VolumeFiles::Rights rights;
+  if (const auto mode = call->Query("mode")) {
+    rights.mode = ParseInt<uint32_t>(*mode, 8);
+    if (!rights.mode || rights.mode > 07777U) {
+      co_return MakeError(ErrorKind::kInvalid, "mode: must be octal, such as 644")
+          .With("field", "mode");
+    }
+  }
+  http::Exchange* exchange = call->exchange;
+  if (exchange->Header("Content-Range") || exchange->Header("Content-Encoding")) {
+    co_return MakeError(ErrorKind::kInvalid,
+                        "a PUT takes the whole file, with no Content-Range or Content-Encoding");
+  }
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, true));
+  const VolumeFiles::Source body = [exchange] { return exchange->ReadBodyPiece(); };
+  CO_TRY_ASSIGN(const uint64_t written, co_await files.Write(path, parents, rights, body));
+  co_return Reply{.body = {{"bytes_written", written}}};
+}
+
+Async<Reply> StatFile(Call* call) {
+  ObjectReader fields(call->body);
+  const std::string path = ReadPath(fields);
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, false));
+  CO_TRY_ASSIGN(const wire::FileEntry entry, co_await files.Stat(path));
+  co_return Reply{.body = {{"entry", DescribeFile(entry)}}};
+}
+
+Async<Reply> ListFiles(Call* call) {
+  ObjectReader fields(call->body);
+  const std::string path = ReadPath(fields);
+  const auto depth = static_cast<uint32_t>(fields.Int("depth", 0, 256).value_or(1));
+  const auto skip = static_cast<uint64_t>(fields.Int("offset", 0, INT64_MAX).value_or(0));
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, false));
+  CO_TRY_ASSIGN(const wire::Listing listing, co_await files.List(path, depth, skip));
+  json::array entries;
+  for (const wire::FileEntry& entry : listing.entries) entries.push_back(DescribeFile(entry));
+  co_return Reply{.body = {{"entries", std::move(entries)}, {"truncated", listing.more}}};
+}
+
+Async<Reply> MakeDirectory(Call* call) {
+  ObjectReader fields(call->body);
+  const std::string path = ReadPath(fields);
+  const bool parents = fields.Bool("parents").value_or(true);
+  VolumeFiles::Rights rights;
+  if (const auto mode = fields.Int("mode", 0, 07777)) rights.mode = static_cast<uint32_t>(*mode);
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, true));
+  CO_TRY(co_await files.MakeDirectory(path, parents, rights));
+  co_return Acknowledged();
+}
+
+Async<Reply> RemoveFile(Call* call) {
+  ObjectReader fields(call->body);
+  const std::string path = ReadPath(fields);
+  const bool recursive = fields.Bool("recursive").value_or(false);
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, true));
+  CO_TRY(co_await files.Remove(path, recursive));
+  co_return Acknowledged();
+}
+
+}  // namespace
+
+std::vector<Route> VolumeRoutes() {
+  using enum Route::Retry;
+  return {
+      {"POST", "/v1/volumes", CreateVolume, kSameRequest},
+      {"GET", "/v1/volumes", ListVolumes, kRunsAgain, {"limit", "cursor"}},
+      {"GET", "/v1/volumes/{volume}", GetVolume},
+      {"DELETE", "/v1/volumes/{volume}", DeleteVolume},
+      {"GET", "/v1/volumes/{volume}/files", GetFile, kRunsAgain, {"path"}},
+      {"PUT",
+       "/v1/volumes/{volume}/files",
+       PutFile,
+       kRunsAgain,
+       {"path", "parents", "mode"},
+       Route::Auth::kApiKey,
+       Route::kStreamedBody},
+      {"POST", "/v1/volumes/{volume}/files:stat", StatFile},
+      {"POST", "/v1/volumes/{volume}/files:list", ListFiles},
+      {"POST", "/v1/volumes/{volume}/files:mkdir", MakeDirectory},
+      {"POST", "/v1/volumes/{volume}/files:remove", RemoveFile},
+  };
+}
+
+}  // namespace space::api::native

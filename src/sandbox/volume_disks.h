@@ -1,0 +1,42 @@
+// Volumes' bytes, which the host only ever copies. A volume that VMs use has a working copy, a
+// sparse file. While that exists it is the volume, whatever the snapshot store has.
+//
+// Calls about one volume must come one at a time.
+#pragma once
+
+#include "keys/data_keys.h"
+#include "sandbox/worker.h"
+#include "store/volume_records.h"
+
+namespace space::sandbox {
+
+class VolumeDisks {
+ public:
+  using Disk = std::shared_ptr<const Fd>;
+
+  VolumeDisks(Worker* worker, keys::DataKeys* keys, std::string directory)
+      : worker_(worker), keys_(keys), directory_(std::move(directory)) {}
+
+  // Once, first. Removes all but the working copies of `known`, and returns those that have one.
+  Async<std::set<VolumeId>> Sweep(std::set<VolumeId> known);
+
+  // The working copy, made if there is none.
+  Async<Disk> Open(Volume volume);
+  // A copy with no name, for a VM whose writes are to be thrown away.
+  Async<Disk> Copy(Volume volume);
+  // Encrypts the working copy into the store. No VM may be writing to it.
+  Async<Saved> Store(Volume volume);
+  Async<> Remove(VolumeId id);
+
+ private:
+  std::string PathOf(const VolumeId& id) const { return StrCat(directory_, '/', id.str()); }
+  Async<SnapshotRef> RefOf(Volume volume);
+  Async<Disk> MakeCopy(Volume volume, SnapshotRef stored);
+
+  Worker* worker_;
+  keys::DataKeys* keys_;
+  std::string directory_;
+  ThreadPool threads_{2};
+};
+
+}  // namespace space::sandbox

@@ -1,0 +1,50 @@
+// The files of one volume, through a guest that has it mounted: the host never reads its file
+// system. Paths start at the volume's root, and no symbolic link is followed. A change is on the
+// host's disk before its call returns.
+#pragma once
+
+#include "sandbox/transfer.h"
+#include "sandbox/volume_plan.h"
+
+namespace space::sandbox {
+
+// How long a guest may take to mount a volume, or to write one out.
+inline constexpr Duration kVolumePatience = 2min;
+
+class VolumeFiles {
+ public:
+  struct Rights {
+    std::optional<uint32_t> uid;
+    std::optional<uint32_t> gid;
+    std::optional<uint32_t> mode;
+  };
+  // Gives the next piece, which is empty at the end.
+  using Source = std::function<Async<std::string_view>()>;
+
+  VolumeFiles(Guest guest, uint32_t slot)
+      : guest_(std::move(guest)), slot_(slot), root_(wire::SlotDirectory(slot)) {}
+
+  Async<wire::FileEntry> Stat(std::string path) const;
+  Async<wire::Listing> List(std::string path, uint32_t depth, uint64_t skip) const;
+  Async<std::shared_ptr<Download>> Read(std::string path) const;
+
+  // What these make belongs to the guest's default user, unless `rights` say otherwise.
+  // Write returns the number of bytes. If it fails before the end, the file is as it was.
+  Async<uint64_t> Write(std::string path, bool parents, Rights rights, Source source) const;
+  Async<> MakeDirectory(std::string path, bool parents, Rights rights) const;
+  Async<> SetRights(std::string path, Rights rights) const;
+  Async<> Remove(std::string path, bool recursive) const;
+
+ private:
+  Result<std::string> Inside(std::string_view path) const;
+  Result<> MakeRelative(wire::FileEntry* entry) const;
+  template <typename T>
+  Result<T> InOwnWords(Result<T> outcome) const;
+  Async<> Flush() const;
+
+  Guest guest_;
+  uint32_t slot_;
+  std::string root_;
+};
+
+}  // namespace space::sandbox

@@ -1,0 +1,194 @@
+// The part of Volumes that is about volumes with no running sandbox: the helper VMs that serve
+// their files, and putting them to rest.
+#include "base/log.h"
+#include "sandbox/volumes.h"
+
+namespace space::sandbox {
+namespace {
+
+constexpr Duration kLinger = 10s;  // Of a helper that nobody uses.
+constexpr Duration kLookAgain = 1s;
+constexpr Duration kRetryPause = 1min;
+
+}  // namespace
+
+Async<VolumeFiles> Volumes::OpenFiles(OrgId org, std::string reference, bool to_write) {
+  constexpr int kTries = 3;  // Its writer may be suspended or deleted at any step.
+  CO_TRY_ASSIGN(const HeldPtr held, Find(org, reference));
+  for (int tries = 1;; ++tries) {
+    co_await AwaitDeletions(held->volume.id);
+    CO_TRY_ASSIGN(Semaphore::Permit turn, co_await TakeTurn(held));
+    const std::vector<Holder> holders = HoldersOf(held->volume.id);
+    if (holders.empty()) co_return co_await UseHelper(held, Access::kWrite);
+    const Holder& holder = holders.front();
+    const Sandbox& sandbox = holder.entry->sandbox;
+    if (holder.mount().read_only) {
+      if (to_write) co_return InUse(held->volume, holder, "it cannot change while it has readers");
+      co_return co_await UseHelper(held, Access::kRead);
+    }
+    if (!IsActive(*holder.entry)) {
+      if (sandbox.state == SandboxState::kFailed)
+        co_return co_await UseHelper(held, Access::kWrite);
+      // Its saved memory stays good only if not a byte changes, which mounting it would.
+      if (!to_write) co_return co_await UseHelper(held, Access::kCopy);
+    }
+    turn.reset();
+    Result<Guest> guest = co_await parts_.open_sandbox(org, sandbox.id);
+    if (guest) co_return VolumeFiles(std::move(*guest), SlotOf(sandbox.spec.volumes, holder.index));
+    const ErrorKind kind = guest.error().kind;
+    if (kind != ErrorKind::kConflict && kind != ErrorKind::kNotFound) co_return guest.error();
+    if (tries == kTries) co_return InUse(held->volume, holder, "resume or delete that sandbox");
+  }
+}
+
+Async<VolumeFiles> Volumes::UseHelper(HeldPtr held, Access access) {
+  if (held->helper && held->helper->access != access) CO_TRY(co_await EndHelper(held));
+  // It may have died.
+  if (held->helper && held->helper->users == 0 && !co_await MountInHelper(held))
+    co_await DestroyHelper(held);
+  if (!held->helper) {
+    if (access == Access::kRead) CO_TRY(co_await Repair(held));
+    CO_TRY(co_await StartHelper(held, access));
+  }
+  const std::shared_ptr<Helper> helper = held->helper;
+  ++helper->users;
+  const std::shared_ptr<void> in_use(nullptr, [helper](void*) {
+    --helper->users;
+    helper->last_used = After(0ms);
+    helper->released.NotifyAll();
+  });
+  co_return VolumeFiles(Guest(parts_.worker, helper->vm, 0, in_use), helper->slot());
+}
+
+Async<> Volumes::StartHelper(HeldPtr held, Access access) {
+  CO_TRY_ASSIGN(const TemplateSpecPtr base, parts_.worker->templates().Find(kBaseTemplate));
+  const auto helper = std::make_shared<Helper>();
+  helper->access = access;
+  CO_TRY_ASSIGN(helper->room, parts_.registry->Reserve(base->default_shape, 1));
+  vmm::Drives drives;
+  CO_TRY_ASSIGN(drives[helper->slot()], co_await OpenDisk(held, access));
+  CO_TRY_ASSIGN(const Worker::Started started,
+                co_await parts_.worker->Start(helper->name, base, base->default_shape, {},
+                                              std::move(drives)));
+  helper->vm = started.vm;
+  held->helper = helper;
+  opened_.NotifyAll();
+  const Result<> mounted = co_await MountInHelper(held);
+  if (!mounted) co_await DestroyHelper(held);
+  co_return mounted;
+}
+
+Async<> Volumes::MountInHelper(HeldPtr held) {
+  const Guest guest(parts_.worker, held->helper->vm, 0, nullptr);
+  wire::MountVolumes request;
+  request.mounts.push_back({held->helper->slot(), "", held->volume.size_mib * kMiB});
+  CO_TRY(co_await guest.Call(request, kVolumePatience));
+  co_return Ok();
+}
+
+// Waits for the transfers under way.
+Async<> Volumes::EndHelper(HeldPtr held) {
+  const std::shared_ptr<Helper> helper = held->helper;
+  for (const Deadline deadline = After(kVolumePatience); helper->users > 0;) {
+    if (co_await helper->released.Wait(deadline)) continue;
+    co_return MakeError(ErrorKind::kConflict, "a file of the volume ", held->volume.name,
+                        " is still being transferred; try again")
+        .With("reason", "volume_in_use");
+  }
+  bool clean = false;
+  if (helper->access == Access::kWrite) {
+    const Guest guest(parts_.worker, helper->vm, 0, nullptr);
+    const Result<wire::Done> flushed =
+        co_await guest.Call(wire::FlushVolume{helper->slot(), true}, kVolumePatience);
+    LogIfFailed(flushed, "flushing ", held->volume.id.str());
+    clean = flushed.has_value();
+  }
+  co_await DestroyHelper(held);
+  if (!clean) co_return Ok();
+  co_return co_await NoteClean(held);
+}
+
+Task<> Volumes::DestroyHelper(HeldPtr held) {
+  const std::shared_ptr<Helper> helper = held->helper;
+  if (!helper) co_return;
+  co_await parts_.worker->Destroy(helper->vm, "was stopped");
+  co_await parts_.networks->Disconnect(helper->name, helper->vm);
+  helper->room.reset();
+  held->helper.reset();
+}
+
+// A reader can neither format a new volume nor replay the journal of a writer that was cut off.
+Async<> Volumes::Repair(HeldPtr held) {
+  if (held->volume.clean) co_return Ok();
+  if (held->helper) CO_TRY(co_await EndHelper(held));
+  CO_TRY(co_await StartHelper(held, Access::kWrite));
+  CO_TRY(co_await EndHelper(held));
+  if (held->volume.clean) co_return Ok();
+  co_return MakeError(ErrorKind::kInternal, "the volume ", held->volume.name,
+                      " could not be prepared for reading; the server's log says why");
+}
+
+Async<> Volumes::PutToRest(HeldPtr held) {
+  if (held->volume.generation != held->volume.stored_generation) {
+    const Result<Saved> saved = co_await disks_.Store(held->volume);
+    Result<> kept = saved ? Ok() : saved.error();
+    if (saved) {
+      Volume next = held->volume;
+      next.manifest = saved->manifest;
+      next.stored_generation = next.generation;
+      kept = co_await Save(held, std::move(next));
+    }
+    parts_.checkpoints->CollectSoon(held->volume.org);
+    CO_TRY(kept);
+  }
+  CO_TRY(co_await disks_.Remove(held->volume.id));
+  held->has_copy = false;
+  co_return Ok();
+}
+
+Task<> Volumes::Tend(HeldPtr held) {
+  const Result<Semaphore::Permit> turn = co_await TakeTurn(held);
+  Result<> outcome = Ok();
+  if (turn && held->helper && held->helper->users == 0 && Passed(held->helper->last_used + kLinger))
+    outcome = co_await EndHelper(held);
+  const auto is_active = [](const Holder& holder) { return IsActive(*holder.entry); };
+  if (turn && outcome && !held->helper && held->has_copy &&
+      std::ranges::none_of(HoldersOf(held->volume.id), is_active))
+    outcome = co_await PutToRest(held);
+  LogIfFailed(outcome, "storing ", held->volume.id.str());
+  held->tend_at = After(outcome ? 0ms : kRetryPause);
+}
+
+Task<> Volumes::Keep() {
+  for (;;) {
+    std::set<VolumeId> active;
+    for (const auto& [id, entry] : parts_.registry->entries()) {
+      if (!IsActive(*entry)) continue;
+      for (const VolumeMount& mount : entry->sandbox.spec.volumes) active.insert(mount.volume);
+    }
+    std::vector<HeldPtr> due;
+    bool any_open = false;
+    for (const auto& [id, held] : volumes_) {
+      if (!held->has_copy && !held->helper) continue;
+      any_open = true;
+      if (Passed(held->tend_at) && (held->helper || !active.contains(id))) due.push_back(held);
+    }
+    for (const HeldPtr& held : due) {
+      held->tend_at = kNever;
+      tasks_.Spawn(Tend(held));
+    }
+    co_await opened_.Wait(any_open ? After(kLookAgain) : kNever);
+  }
+}
+
+// All that a helper has acknowledged is in the working copy, which the next server stores.
+Task<> Volumes::Close() {
+  for (const auto& [id, held] : std::map(volumes_)) {
+    const std::shared_ptr<Helper> helper = held->helper;
+    if (!helper) continue;
+    co_await parts_.worker->Destroy(helper->vm, "was stopped");
+    co_await parts_.networks->Disconnect(helper->name, helper->vm);
+  }
+}
+
+}  // namespace space::sandbox
