@@ -4,6 +4,7 @@
 #include "api/idempotency.h"
 #include "api/preview/hosts.h"
 #include "api/signer.h"
+#include "image/builds.h"
 #include "sandbox/ports.h"
 #include "sandbox/sessions.h"
 #include "store/key_table.h"
@@ -23,6 +24,7 @@ struct Services {
   egress::Networks* networks = nullptr;
   egress::NetworkLogs* network_logs = nullptr;
   keys::DataKeys* data_keys = nullptr;
+  image::Builds* builds = nullptr;
 };
 
 }  // namespace space::api

@@ -21,6 +21,7 @@ Setter AutoOr(std::optional<Enum>* out, EnumNames<Enum, 2> names) {
 
 Keys FixedKeys(Config& config) {
   Shape& shape = config.worker.default_shape;
+  Shape& builder = config.builds.shape;
   return {
       {"listen", Text(&config.listen, HostPort::Parse)},
       {"vm.runtime", AutoOr(&config.runtime, vmm::kVmmKinds)},
@@ -39,6 +40,15 @@ Keys FixedKeys(Config& config) {
       {"checkpoints.interval", Text(&config.checkpoints.rolling.interval, ParseDuration)},
       {"checkpoints.retention", Text(&config.checkpoints.rolling.retention, ParseDuration)},
       {"checkpoints.shortest_interval", Text(&config.checkpoints.shortest_interval, ParseDuration)},
+      {"builds.vcpu", Number(&builder.vcpu, kSmallestShape.vcpu, kLargestShape.vcpu)},
+      {"builds.memory_mib",
+       Number(&builder.memory_mib, kSmallestShape.memory_mib, kLargestShape.memory_mib)},
+      {"builds.disk_mib",
+       Number(&builder.disk_mib, kSmallestShape.disk_mib, kLargestShape.disk_mib)},
+      {"builds.max_image_mib", Number(&config.builds.max_image_mib, 1, kLargestShape.disk_mib)},
+      {"builds.max_upload_mib", Number(&config.builds.max_upload_mib, 1, kLargestShape.disk_mib)},
+      {"builds.timeout", Text(&config.builds.timeout, ParseDuration)},
+      {"builds.concurrency", Number(&config.builds.concurrency, 1, 64)},
       {"preview.domain", Text(&config.preview_domain, api::preview::ParseDomain)},
       {"e2b.domain", Text(&config.e2b.domain, api::preview::ParseDomain)},
       {"e2b.port", Number(&config.e2b.port, 1, UINT16_MAX)},

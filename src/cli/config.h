@@ -6,6 +6,7 @@
 
 #include "api/e2b/names.h"
 #include "http/server.h"
+#include "image/build_options.h"
 #include "io/socket.h"
 #include "sandbox/sandboxes.h"
 
@@ -49,6 +50,7 @@ struct Config {
   EgressConfig egress;
   sandbox::CheckpointOptions checkpoints;
   keys::KeySources keys;
+  image::BuildOptions builds;
 };
 
 // `source` names the file in errors.

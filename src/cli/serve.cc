@@ -141,6 +141,7 @@ Task<> KeepHouse(api::Services services) {
     LogIfFailed(co_await services.sandboxes->checkpoints().ThinAll(), "thinning checkpoints");
     LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
     LogIfFailed(co_await services.network_logs->table().ForgetOld(), "forgetting network logs");
+    LogIfFailed(co_await services.builds->ForgetOld(), "forgetting builds");
     co_await Sleep(kHousekeepingInterval);
   }
 }
@@ -180,15 +181,17 @@ Async<> RunServer(Executor executor, Inheritance* from) {
                          std::string(kState), config.worker);
   sandbox::Sandboxes sandboxes(executor, database.get(), &worker, &networks, &data_keys,
                                {config.capacity, config.substitute_runtime, config.checkpoints});
+  image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets, std::string(kState),
+                       config.builds);
   sandbox::Sessions sessions(database.get(), &sandboxes);
   api::Idempotency idempotency(database.get());
   const api::Signer signer(std::move(signing_key));
   sandbox::Ports ports(database.get(), &sandboxes);
   const api::preview::Hosts preview_hosts(config.preview_domain, address.port,
                                           config.tls.is_required());
-  const api::Services services{&api_keys,    &worker,   &sandboxes,    &sessions,
-                               &idempotency, &signer,   &ports,        &preview_hosts,
-                               &secrets,     &networks, &network_logs, &data_keys};
+  const api::Services services{&api_keys,     &worker,    &sandboxes,     &sessions, &idempotency,
+                               &signer,       &ports,     &preview_hosts, &secrets,  &networks,
+                               &network_logs, &data_keys, &builds};
   api::native::Api api(services);
   api::e2b::Front e2b(executor, services, config.e2b, &api);
   api::preview::Front front(services, &e2b);
@@ -196,6 +199,7 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   server.OfferTls(from->tls, config.tls.is_required());
 
   Result<> outcome = co_await sandboxes.Recover();
+  if (outcome) outcome = co_await builds.Recover();
   TaskGroup housekeeping(executor);
   if (outcome) {
     housekeeping.Spawn(KeepHouse(services));

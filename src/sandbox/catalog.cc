@@ -111,8 +111,6 @@ std::vector<SavedTemplatePtr> Catalog::List(const OrgId& org, std::string_view n
   for (const auto& [key, saved] : tags->second) {
     if (!IsHidden(key) && (name.empty() || NameIn(key) == name)) found.push_back(saved);
   }
-  std::ranges::stable_sort(found, {},
-                           [](const SavedTemplatePtr& each) { return NameIn(each->name); });
   return found;
 }
 

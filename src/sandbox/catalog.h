@@ -61,7 +61,7 @@ class Catalog {
   // Never one that is built in. A name that starts with '.' is the server's own, and `hidden`.
   Result<SavedTemplatePtr> Find(const OrgId& org, std::string_view reference,
                                 bool hidden = false) const;
-  // By name and tag. With `name`, only its tags.
+  // In the order of "name:tag". With `name`, only its tags.
   std::vector<SavedTemplatePtr> List(const OrgId& org, std::string_view name = "") const;
   // Those saved from sandboxes, newest first.
   Async<std::vector<SavedTemplate>> ListSaved(OrgId org, store::SavedTemplateQuery query) {

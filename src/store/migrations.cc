@@ -197,7 +197,32 @@ ALTER TABLE saved_templates ADD COLUMN image TEXT NOT NULL DEFAULT '';
 ALTER TABLE saved_templates ADD COLUMN build_id TEXT NOT NULL DEFAULT '';
 ALTER TABLE saved_templates ADD COLUMN description TEXT NOT NULL DEFAULT '';
 ALTER TABLE saved_templates ADD COLUMN pool_size BIGINT NOT NULL DEFAULT 0;
-ALTER TABLE saved_templates ADD COLUMN network_policy TEXT NOT NULL DEFAULT ''
+ALTER TABLE saved_templates ADD COLUMN network_policy TEXT NOT NULL DEFAULT '';
+
+CREATE TABLE builds (
+  id TEXT PRIMARY KEY,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  name TEXT NOT NULL,
+  tags TEXT NOT NULL,
+  state TEXT NOT NULL,
+  step TEXT NOT NULL,
+  step_number BIGINT NOT NULL,
+  error TEXT NOT NULL,
+  input_key TEXT NOT NULL,
+  template_digest TEXT NOT NULL,
+  reused BIGINT NOT NULL,
+  created_at BIGINT NOT NULL,
+  completed_at BIGINT);
+CREATE INDEX builds_by_org ON builds (org_id, id);
+CREATE INDEX builds_by_input ON builds (org_id, input_key);
+
+CREATE TABLE build_logs (
+  build_id TEXT NOT NULL,
+  number BIGINT NOT NULL,
+  time BIGINT NOT NULL,
+  line TEXT NOT NULL,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  PRIMARY KEY (build_id, number))
 )sql";
 
 }  // namespace
