@@ -63,7 +63,7 @@ int64_t EventIdOf(const json::object& frame, int64_t otherwise) {
 }
 
 http::Fields ApiClient::Headers() const {
-  return {{"Authorization", "Bearer " + key_},
+  return {{"Authorization", "Bearer " + endpoint_.key},
           {"Content-Type", "application/json"},
           {"Prefer", "wait=60"}};
 }
@@ -159,8 +159,8 @@ Async<json::array> ApiClient::ListNetworkLog(std::string sandbox) {
   return ListAll(sandbox + "/network-log", {{"limit", "1000"}});
 }
 
-Async<> ApiClient::Upload(std::string target, int file) {
-  CO_TRY(co_await http_.Begin("PUT", std::move(target), {Headers().front()}));
+Async<json::object> ApiClient::Upload(std::string target, int file, std::string method) {
+  CO_TRY(co_await http_.Begin(std::move(method), std::move(target), {Headers().front()}));
   std::string buffer(256 * kKiB, '\0');
   for (ssize_t count = 1; count > 0;) {
     count = read(file, buffer.data(), buffer.size());
@@ -169,8 +169,7 @@ Async<> ApiClient::Upload(std::string target, int file) {
     if (!co_await http_.WriteChunk(std::string_view(buffer.data(), count))) break;
   }
   CO_TRY(co_await ReadStatus());
-  CO_TRY(co_await ReadJson());
-  co_return Ok();
+  co_return co_await ReadJson();
 }
 
 Async<> ApiClient::Download(std::string target, std::function<Result<>(std::string_view)> consume,

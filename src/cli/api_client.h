@@ -12,7 +12,10 @@ namespace space::cli {
 
 class ApiClient {
  public:
-  explicit ApiClient(const Endpoint& endpoint) : http_(endpoint.address), key_(endpoint.key) {}
+  explicit ApiClient(const Endpoint& endpoint) : endpoint_(endpoint), http_(endpoint.address) {}
+
+  // For calls that overlap with this one's.
+  ApiClient Another() const { return ApiClient(endpoint_); }
 
   // An error reply becomes an Error with the server's message.
   Async<json::object> Call(std::string method, std::string target, json::object body = {});
@@ -29,7 +32,7 @@ class ApiClient {
   Async<std::string> FindSandbox(std::string reference, bool or_its_log = false);
   Async<json::array> ListNetworkLog(std::string sandbox);
 
-  Async<> Upload(std::string target, int file);
+  Async<json::object> Upload(std::string target, int file, std::string method = "PUT");
   Async<> Download(std::string target, std::function<Result<>(std::string_view)> consume,
                    std::string accept = "*/*");
   // Gives the data of each server-sent event to `consume`.
@@ -49,8 +52,8 @@ class ApiClient {
   Async<> ReadStatus();
   Async<json::object> ReadJson();
 
+  Endpoint endpoint_;
   http::Client http_;
-  std::string key_;
 };
 
 // Whether a finished operation succeeded.

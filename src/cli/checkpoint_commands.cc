@@ -1,5 +1,4 @@
 // `space checkpoint`, `checkpoints` and `rollback`.
-#include "base/units.h"
 #include "cli/api_client.h"
 #include "cli/console.h"
 #include "cli/request_bodies.h"
@@ -14,11 +13,6 @@ Result<> CheckName(const std::string& name) {
   if (name.find_first_not_of(kAllowed) == std::string::npos) return Ok();
   return MakeError(ErrorKind::kInvalid, Quote(name),
                    " is not a checkpoint's name: those have only letters, digits and . _ -");
-}
-
-std::string Size(int64_t bytes) {
-  const auto size = static_cast<uint64_t>(bytes);
-  return size < 10 * kMiB ? StrCat((size + kKiB - 1) / kKiB, " KiB") : StrCat(size / kMiB, " MiB");
 }
 
 // Runs an operation on the chosen sandbox, and prints the sandbox's id, or with --json all of it.
@@ -81,7 +75,7 @@ Async<int> ListCheckpoints(ApiClient* client, const Arguments* arguments) {
   for (const json::value& entry : snapshots) {
     const json::object& snapshot = entry.get_object();
     rows.push_back({StringAt(snapshot, "id"), StringAt(snapshot, "label"),
-                    StringAt(snapshot, "retention_tier"), Size(IntAt(snapshot, "size_bytes")),
+                    StringAt(snapshot, "retention_tier"), FormatSize(IntAt(snapshot, "size_bytes")),
                     StringAt(snapshot, "created_at")});
   }
   PrintTable(rows);

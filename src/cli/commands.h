@@ -1,6 +1,7 @@
 // The subcommands. Each takes what was typed, and returns the program's exit code.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,38 @@ struct LifecycleArguments {
   std::string every;
   std::string keep_for;
   bool off = false;
+};
+
+struct TemplateArguments {
+  // A new sandbox's image.
+  std::string image;
+  std::string pull_when = "missing";
+  std::optional<std::string> entrypoint;
+
+  // A build.
+  std::vector<std::string> names;
+  std::string dockerfile;
+  std::vector<std::string> build_args;
+  std::string target;
+  bool no_cache = false;
+  bool pull = false;
+  std::string start;
+  std::string ready;
+
+  // Settings.
+  std::optional<std::string> description;
+  std::optional<int> pool;
+  bool no_policy = false;
+
+  std::string build;  // The id of one that has begun.
+  bool all_tags = false;
+};
+
+struct VolumeArguments {
+  std::vector<std::string> mounts;  // A new sandbox's.
+  std::string name;
+  std::string size;
+  std::vector<std::string> names;  // To remove.
 };
 
 struct Arguments {
@@ -86,6 +119,8 @@ struct Arguments {
   LifecycleArguments lifecycle;
   NetworkArguments network;
   SecretArguments secret;
+  TemplateArguments templates;
+  VolumeArguments volume;
 };
 
 using Command = Result<int> (*)(const Arguments&);
@@ -116,6 +151,26 @@ Result<int> Checkpoints(const Arguments& arguments);
 Result<int> RollBack(const Arguments& arguments);
 Result<int> KeyStatus(const Arguments& arguments);
 Result<int> RewrapKey(const Arguments& arguments);
+
+Result<int> BuildTemplate(const Arguments& arguments);
+Result<int> PullTemplate(const Arguments& arguments);
+Result<int> ImportTemplate(const Arguments& arguments);
+Result<int> ListBuilds(const Arguments& arguments);
+Result<int> BuildLog(const Arguments& arguments);
+Result<int> CancelBuild(const Arguments& arguments);
+Result<int> PruneBuildCache(const Arguments& arguments);
+Result<int> SaveTemplate(const Arguments& arguments);
+Result<int> ListTemplates(const Arguments& arguments);
+Result<int> InspectTemplate(const Arguments& arguments);
+Result<int> TagTemplate(const Arguments& arguments);
+Result<int> UpdateTemplate(const Arguments& arguments);
+Result<int> RemoveTemplates(const Arguments& arguments);
+
+Result<int> CreateVolume(const Arguments& arguments);
+Result<int> ListVolumes(const Arguments& arguments);
+Result<int> InspectVolume(const Arguments& arguments);
+Result<int> RemoveVolumes(const Arguments& arguments);
+Result<int> CopyWithVolume(const Arguments& arguments);
 
 Result<int> NetworkLog(const Arguments& arguments);
 Result<int> SuggestPolicy(const Arguments& arguments);

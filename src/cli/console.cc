@@ -8,6 +8,8 @@
 #include <cstdlib>
 
 #include "base/crypto.h"
+#include "base/time.h"
+#include "base/units.h"
 
 namespace space::cli {
 namespace {
@@ -92,6 +94,19 @@ std::string ShellQuote(std::string_view text) {
   return StrCat('\'', Join({pieces.begin(), pieces.end()}, "'\\''"), '\'');
 }
 
+std::string Age(const std::string& timestamp) {
+  const int64_t seconds = (Now() - ParseTimestamp(timestamp).value_or(Now())) / 1s;
+  for (const auto& [unit, length] : {std::pair('d', 86400), {'h', 3600}, {'m', 60}}) {
+    if (seconds >= 2L * length) return StrCat(seconds / length, unit, " ago");
+  }
+  return StrCat(std::max<int64_t>(seconds, 0), "s ago");
+}
+
+std::string FormatSize(int64_t bytes) {
+  const auto size = static_cast<uint64_t>(bytes);
+  return size < 10 * kMiB ? StrCat((size + kKiB - 1) / kKiB, " KiB") : StrCat(size / kMiB, " MiB");
+}
+
 Result<Fd> CatchSignals(std::initializer_list<int> signals) {
   sigset_t set;
   sigemptyset(&set);
@@ -105,6 +120,12 @@ Async<int> NextSignal(AsyncFd* signals) {
   while (read(signals->get(), &info, sizeof(info)) < 0)
     CO_TRY(co_await signals->WaitReadable(kNever));
   co_return static_cast<int>(info.ssi_signo);
+}
+
+void ReleaseSignals() {
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
 }  // namespace space::cli

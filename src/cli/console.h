@@ -22,9 +22,14 @@ void PrintJsonLine(const json::value& value);
 // Aligned columns. Control characters in cells are escaped.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
 std::string ShellQuote(std::string_view text);
+// "5m ago", from one of the API's times.
+std::string Age(const std::string& timestamp);
+std::string FormatSize(int64_t bytes);
 
 // Takes over signals for this thread and for threads that it starts later.
 Result<Fd> CatchSignals(std::initializer_list<int> signals);
 Async<int> NextSignal(AsyncFd* signals);
+// Gives them all their usual effect again.
+void ReleaseSignals();
 
 }  // namespace space::cli

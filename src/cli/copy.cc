@@ -15,13 +15,21 @@ namespace {
 constexpr int kMaxDepth = 256;
 
 Async<json::object> FileCall(const Remote* remote, std::string verb, json::object body) {
-  body["user"] = remote->user;
+  if (!remote->is_volume) body["user"] = remote->user;
   return remote->client->Call("POST", StrCat(remote->sandbox, "/files:", verb), std::move(body));
 }
 
 std::string ContentsTarget(const Remote& remote, const std::string& path, http::Fields query) {
-  query.insert(query.end(), {{"path", path}, {"user", remote.user}});
+  query.emplace_back("path", path);
+  if (!remote.is_volume) query.emplace_back("user", remote.user);
   return StrCat(remote.sandbox, "/files", http::FormatQuery(query));
+}
+
+// In a sandbox, the slash makes a link to a folder count as a folder.
+Task<bool> IsFolder(const Remote* remote, std::string path) {
+  const Result<json::object> found = co_await FileCall(remote, "stat", {{"path", path + '/'}});
+  co_return found &&
+      (!remote->is_volume || StringAt(ObjectAt(*found, "entry"), "file_type") == "directory");
 }
 
 bool NamesContents(std::string_view source) {
@@ -32,9 +40,9 @@ bool NamesContents(std::string_view source) {
 Async<> SendFile(const Remote* remote, std::string source, std::string destination, mode_t mode) {
   CO_TRY_ASSIGN(const Fd file, Open(source, O_RDONLY));
   const std::string octal = StrCat(mode >> 6 & 7, mode >> 3 & 7, mode & 7);
-  const Result<> sent = co_await remote->client->Upload(
+  const Result<json::object> sent = co_await remote->client->Upload(
       ContentsTarget(*remote, destination, {{"mode", octal}}), file.get());
-  co_return sent ? sent : sent.error().In(StrCat("copying ", Quote(source)));
+  co_return sent ? Ok() : sent.error().In(StrCat("copying ", Quote(source)));
 }
 
 Async<> SendLink(const Remote* remote, std::string source, std::string destination) {
@@ -53,6 +61,11 @@ Async<> SendTree(const Remote* remote, std::string source, std::string destinati
   struct stat status{};
   if (fstatat(AT_FDCWD, source.c_str(), &status, depth == 0 ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
     co_return SystemError(Quote(source));
+  if (S_ISLNK(status.st_mode) && remote->is_volume) {
+    co_return MakeError(
+        ErrorKind::kUnsupported, Quote(source),
+        " is a link; to copy links, mount the volume in a sandbox and use `space cp`");
+  }
   if (S_ISLNK(status.st_mode)) co_return co_await SendLink(remote, source, destination);
   if (!S_ISDIR(status.st_mode)) {
     if (S_ISREG(status.st_mode) || depth == 0)
@@ -160,11 +173,16 @@ std::pair<std::string, std::string> SplitCopy(const std::string& copy) {
 
 }  // namespace
 
+std::optional<std::pair<std::string, std::string>> SplitRemote(const std::string& text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string::npos || text.starts_with('/') || text.starts_with('.'))
+    return std::nullopt;
+  return std::pair(text.substr(0, colon), text.substr(colon + 1));
+}
+
 Async<> CopyIn(Remote remote, std::string source, std::string destination) {
   if (destination.empty()) destination = "~/";
-  // The slash makes a link to a folder count as a folder.
-  const bool into = destination.ends_with('/') ||
-                    (co_await FileCall(&remote, "stat", {{"path", destination + '/'}})).has_value();
+  const bool into = destination.ends_with('/') || co_await IsFolder(&remote, destination);
   if (into && !NamesContents(source)) destination = JoinPath(destination, BaseName(source));
   co_return co_await SendTree(&remote, source, destination, 0);
 }
@@ -175,7 +193,7 @@ Async<> CopyOut(Remote remote, std::string source, std::string destination) {
   json::object entry = ObjectAt(found, "entry");
   // Made here, a link would be the destination itself, and lead the next copy wherever it points.
   if (StringAt(entry, "file_type") == "symlink") {
-    const bool folder = (co_await FileCall(&remote, "stat", {{"path", source + '/'}})).has_value();
+    const bool folder = co_await IsFolder(&remote, source);
     entry = {{"file_type", folder ? "directory" : "file"}, {"mode", folder ? 0755 : 0644}};
   }
   std::error_code ignored;

@@ -11,7 +11,11 @@ struct Remote {
   ApiClient* client = nullptr;
   std::string sandbox;  // Its path in the API.
   std::string user;
+  bool is_volume = false;  // Then `sandbox` is a volume's path, and it has no users.
 };
+
+// "NAME:PATH". As in Docker, a local path with a colon starts with a slash or a dot.
+std::optional<std::pair<std::string, std::string>> SplitRemote(const std::string& text);
 
 Async<> CopyIn(Remote remote, std::string source, std::string destination);
 // The sandbox is not trusted: nothing that it says can put a file outside `destination`.

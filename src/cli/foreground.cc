@@ -220,9 +220,7 @@ Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object 
     CO_TRY(co_await foreground.Run(&playback));
   }
   // While it cleans up, this program can be interrupted like any other.
-  sigset_t none;
-  sigemptyset(&none);
-  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  ReleaseSignals();
   playback.Explain();
   if (const std::optional<int> code = playback.exit_code()) co_return *code;
   co_return MakeError(ErrorKind::kUnavailable, "the stream ended before the command did");

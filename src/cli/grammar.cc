@@ -10,6 +10,8 @@ Grammar::Grammar(CLI::App* app, Arguments* typed) : app_(*app), typed_(*typed) {
       "Start with:  space run -- python3 -c 'print(6 * 7)'\nMore on each:  space COMMAND --help");
   AddRunCommands();
   AddSandboxCommands();
+  AddTemplateCommands();
+  AddVolumeCommands();
   AddStateCommands();
   AddCheckpointCommands();
   AddKeyCommands();
@@ -58,7 +60,8 @@ void Grammar::Targets(CLI::App* sub) {
 }
 
 void Grammar::User(CLI::App* sub) {
-  sub->add_option("-u,--user", typed_.user, "Act as this account [user]")->type_name("NAME");
+  sub->add_option("-u,--user", typed_.user, "Act as this account [user, or the image's USER]")
+      ->type_name("NAME");
 }
 
 void Grammar::Env(CLI::App* sub) {
@@ -71,19 +74,24 @@ void Grammar::ConfigFile(CLI::App* sub) {
       ->type_name("FILE.toml");
 }
 
-void Grammar::SandboxOptions(CLI::App* sub) {
-  sub->add_option("--template", typed_.template_name, "What the sandbox starts from [base]")
-      ->type_name("NAME");
-  sub->add_option("--name", typed_.name, "A name to call it by")->type_name("NAME");
+void Grammar::ShapeOptions(CLI::App* sub) {
   sub->add_option("--cpus", typed_.cpus, "Virtual CPUs [1]")
       ->type_name("N")
       ->check(CLI::Range(1, 32).description(""));
   sub->add_option("-m,--memory", typed_.memory, "Memory, such as 512m or 2g [512m]")
       ->type_name("SIZE");
   sub->add_option("--disk", typed_.disk, "Writable disk [4g]")->type_name("SIZE");
+}
+
+void Grammar::SandboxOptions(CLI::App* sub) {
+  sub->add_option("--template", typed_.template_name, "What the sandbox starts from [base]")
+      ->type_name("NAME");
+  sub->add_option("--name", typed_.name, "A name to call it by")->type_name("NAME");
+  ShapeOptions(sub);
   Repeated(sub, "-l,--label", typed_.labels, "NAME=VALUE", "Label it");
   Repeated(sub, "--copy", typed_.copies, "SRC:DST", "Copy a local file or folder in first");
   LifecycleOptions(sub);
+  ImageOptions(sub);
   PolicyOptions(sub);
   Repeated(sub, "--secret", typed_.network.secrets, "[ENV=]NAME[@HOSTS]",
            "Let it use a secret, which it never sees");
@@ -93,7 +101,8 @@ void Grammar::CommandOptions(CLI::App* sub) {
   sub->prefix_command();
   Env(sub);
   User(sub);
-  sub->add_option("-w,--workdir", typed_.workdir, "Start in this folder [the user's home]")
+  sub->add_option("-w,--workdir", typed_.workdir,
+                  "Start in this folder [the user's home, or the image's WORKDIR]")
       ->type_name("DIR");
   sub->add_option("--timeout", typed_.timeout, "End it and its descendants after 30s, 5m, ...")
       ->type_name("TIME");
@@ -115,7 +124,8 @@ void Grammar::AddRunCommands() {
   run->add_flag("--keep", typed_.keep, "Keep the sandbox afterwards")
       ->excludes(run->add_flag("--rm")->description("Remove it afterwards (the default)"));
   run->footer(
-      "The command follows --:\n  space run --copy sales.csv:/home/user/ -- python3 report.py" +
+      "The command follows --:\n  space run --copy sales.csv:/home/user/ -- python3 report.py\n"
+      "  space run --image python:3.13 -- python3 -V" +
       exit_codes);
 
   CLI::App* exec = Add("exec", "Running", "Run a command in a sandbox", Exec);
@@ -197,10 +207,11 @@ void Grammar::AddServerCommands() {
       Add("setup", "Server", "Prepare what the first run would otherwise wait for", SetUp);
   setup
       ->add_option("WHAT", typed_.component,
-                   "base, code-interpreter-v1: a template's image; firecracker: its release")
+                   "base, code-interpreter-v1, builder: an image; firecracker: its release")
       ->type_name("")
       ->required()
-      ->check(CLI::IsMember({"base", "code-interpreter-v1", "firecracker"}).description(""));
+      ->check(
+          CLI::IsMember({"base", "code-interpreter-v1", "builder", "firecracker"}).description(""));
   setup->add_flag("--again", typed_.again, "Build the image afresh, with today's packages");
   setup->add_option("--from", typed_.source, "A mirror of Firecracker's release downloads")
       ->type_name("URL");

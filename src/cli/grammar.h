@@ -30,6 +30,7 @@ class Grammar {
   void User(CLI::App* sub);
   void Env(CLI::App* sub);
   void ConfigFile(CLI::App* sub);
+  void ShapeOptions(CLI::App* sub);
   void SandboxOptions(CLI::App* sub);
   void CommandOptions(CLI::App* sub);
   void AddRunCommands();
@@ -48,6 +49,14 @@ class Grammar {
   void AddNetCommands();
   void AddSecretCommands();
   void AddPortCommands();
+
+  // In template_grammar.cc.
+  void ImageOptions(CLI::App* sub);
+  void TemplateSettings(CLI::App* sub);
+  void BuildOptions(CLI::App* sub);
+  void AddBuildCommands(CLI::App* parent);
+  void AddTemplateCommands();
+  void AddVolumeCommands();
 
   CLI::App& app_;
   Arguments& typed_;

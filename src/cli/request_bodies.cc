@@ -5,37 +5,10 @@
 
 #include "base/time.h"
 #include "cli/network_options.h"
+#include "cli/template_bodies.h"
 
 namespace space::cli {
 namespace {
-
-// The API's strings are UTF-8. Repairing an argument would run another command than the one typed.
-Result<> RequireUtf8(const std::vector<std::string>& texts) {
-  for (const std::string& text : texts) {
-    if (ValidUtf8(text) != text)
-      return MakeError(ErrorKind::kInvalid, Quote(text), " is not valid UTF-8");
-  }
-  return Ok();
-}
-
-// As in Docker, a bare name takes its value from this environment.
-Result<json::object> Variables(const std::vector<std::string>& entries) {
-  json::object variables;
-  for (const std::string& entry : entries) {
-    const size_t equals = entry.find('=');
-    const char* value =
-        equals == std::string::npos ? std::getenv(entry.c_str()) : &entry[equals + 1];
-    if (value == nullptr)
-      return MakeError(ErrorKind::kInvalid, "--env ", Quote(entry),
-                       " has no value, and is not set here");
-    if (!RequireUtf8({entry, value})) {
-      return MakeError(ErrorKind::kInvalid, "--env ", Quote(entry.substr(0, equals)),
-                       " is not valid UTF-8");
-    }
-    variables[entry.substr(0, equals)] = value;
-  }
-  return variables;
-}
 
 Result<json::object> Labels(const std::vector<std::string>& labels) {
   TRY(RequireUtf8(labels));
@@ -60,6 +33,32 @@ Result<> SetDuration(json::object& body, std::string_view field, std::string_vie
 
 }  // namespace
 
+Result<> RequireUtf8(const std::vector<std::string>& texts) {
+  for (const std::string& text : texts) {
+    if (ValidUtf8(text) != text)
+      return MakeError(ErrorKind::kInvalid, Quote(text), " is not valid UTF-8");
+  }
+  return Ok();
+}
+
+Result<json::object> Variables(const std::vector<std::string>& entries, std::string_view option) {
+  json::object variables;
+  for (const std::string& entry : entries) {
+    const size_t equals = entry.find('=');
+    const char* value =
+        equals == std::string::npos ? std::getenv(entry.c_str()) : &entry[equals + 1];
+    if (value == nullptr)
+      return MakeError(ErrorKind::kInvalid, option, ' ', Quote(entry),
+                       " has no value, and is not set here");
+    if (!RequireUtf8({entry, value})) {
+      return MakeError(ErrorKind::kInvalid, option, ' ', Quote(entry.substr(0, equals)),
+                       " is not valid UTF-8");
+    }
+    variables[entry.substr(0, equals)] = value;
+  }
+  return variables;
+}
+
 Result<int64_t> ParseMebibytes(std::string_view text) {
   double amount = 0;
   const char* end = text.data() + text.size();
@@ -73,9 +72,7 @@ Result<int64_t> ParseMebibytes(std::string_view text) {
   return std::llround(gibibytes ? amount * 1024 : amount);
 }
 
-Result<json::object> SandboxBody(const Arguments& arguments) {
-  const LifecycleArguments& lifecycle = arguments.lifecycle;
-  TRY(RequireUtf8({arguments.name, arguments.template_name}));
+Result<json::object> Resources(const Arguments& arguments) {
   json::object resources;
   if (arguments.cpus > 0) resources["vcpu"] = arguments.cpus;
   for (const auto& [field, text] :
@@ -83,6 +80,13 @@ Result<json::object> SandboxBody(const Arguments& arguments) {
     if (text.empty()) continue;
     TRY_ASSIGN(resources[field], ParseMebibytes(text));
   }
+  return resources;
+}
+
+Result<json::object> SandboxBody(const Arguments& arguments) {
+  const LifecycleArguments& lifecycle = arguments.lifecycle;
+  TRY(RequireUtf8({arguments.name, arguments.template_name}));
+  TRY_ASSIGN(json::object resources, Resources(arguments));
   TRY_ASSIGN(json::object metadata, Labels(arguments.labels));
   TRY_ASSIGN(json::object env, Variables(arguments.env));
   json::object body = {
@@ -112,6 +116,11 @@ Result<json::object> SandboxBody(const Arguments& arguments) {
     TRY_ASSIGN(secrets.emplace_back(nullptr), SecretUse(secret));
   }
   if (!secrets.empty()) body["secrets"] = std::move(secrets);
+  json::array volumes;
+  for (const std::string& volume : arguments.volume.mounts) {
+    TRY_ASSIGN(volumes.emplace_back(nullptr), VolumeUse(volume));
+  }
+  if (!volumes.empty()) body["volumes"] = std::move(volumes);
   return body;
 }
 

@@ -1,17 +1,23 @@
 // `space run`, `create`, `exec` and `shell`: making sandboxes and running commands in them.
 #include "cli/api_client.h"
+#include "cli/builds.h"
 #include "cli/console.h"
 #include "cli/copy.h"
 #include "cli/foreground.h"
 #include "cli/network_options.h"
 #include "cli/network_report.h"
 #include "cli/request_bodies.h"
+#include "cli/template_bodies.h"
+#include "cli/volume_commands.h"
 
 namespace space::cli {
 namespace {
 
 // Removes a sandbox that was only for one command, should this program be killed.
 constexpr std::string_view kAbandonedAfter = "30s";
+
+// An image may have no bash. Its shell is not a login one, whose profile would replace its PATH.
+constexpr const char* kImagesShell = "command -v bash >/dev/null && exec bash; exec sh";
 
 Task<> Discard(ApiClient* client, std::string id) {
   const Result<> deleted = co_await client->Operate("DELETE", SandboxPath(id), {}, &id);
@@ -24,6 +30,7 @@ Async<std::string> MakeSandbox(ApiClient* client, const Arguments* arguments, bo
   CO_TRY_ASSIGN(json::object body, SandboxBody(*arguments));
   // This leaves an --idle-timeout as it is.
   if (temporary) body.insert({{"idle_timeout", kAbandonedAfter}, {"idle_action", "delete"}});
+  CO_TRY(co_await MakeMissingVolumes(client, ArrayAt(body, "volumes")));
   std::string id;
   Result<> made = co_await client->Operate("POST", "/v1/sandboxes", std::move(body), &id);
   if (made)
@@ -87,21 +94,59 @@ Async<int> CreateSandbox(ApiClient* client, const Arguments* arguments) {
   co_return 0;
 }
 
+Async<int> CreateFromImage(ApiClient* client, const Arguments* arguments) {
+  json::object config;
+  CO_TRY_ASSIGN(const Arguments resolved, co_await WithImage(client, *arguments, &config));
+  co_return co_await CreateSandbox(client, &resolved);
+}
+
+Async<int> RunImage(ApiClient* client, const Arguments* arguments) {
+  json::object config;
+  CO_TRY_ASSIGN(Arguments resolved, co_await WithImage(client, *arguments, &config));
+  resolved.command = ImageCommand(config, resolved);
+  CO_TRY(CommandBody(resolved));
+  co_return co_await RunInNew(client, &resolved);
+}
+
+Async<int> OpenShell(ApiClient* client, const Arguments* arguments) {
+  Arguments shell = *arguments;
+  json::object config;
+  if (!shell.templates.image.empty()) {
+    CO_TRY_ASSIGN(shell, co_await WithImage(client, *arguments, &config));
+  } else if (!shell.sandbox.empty()) {
+    CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(shell.sandbox));
+    CO_TRY_ASSIGN(const json::object sandbox, co_await client->Call("GET", path));
+    shell.template_name = StringAt(sandbox, "template");
+  }
+  const Result<json::object> variant = co_await FindVariant(client, shell.template_name);
+  if (!variant || variant->empty() || !ObjectAt(*variant, "config").empty() ||
+      !shell.lifecycle.from.empty())
+    shell.command = {"/bin/sh", "-c", kImagesShell};
+  const ClientCommand run = shell.sandbox.empty() ? RunInNew : RunInExisting;
+  co_return co_await run(client, &shell);
+}
+
 // Mistakes are reported before a server is started for them.
 Result<int> WithNewSandbox(const Arguments& arguments, ClientCommand command) {
   TRY_ASSIGN(const Arguments loaded, WithPolicyFile(arguments));
   TRY(SandboxBody(loaded));
   TRY(CheckCopies(loaded.copies));
+  if (!loaded.templates.image.empty()) TRY(NameForImage(loaded.templates.image));
   return WithServer(loaded, true, command);
 }
 
 }  // namespace
 
-Result<int> Create(const Arguments& arguments) { return WithNewSandbox(arguments, CreateSandbox); }
+Result<int> Create(const Arguments& arguments) {
+  return WithNewSandbox(arguments,
+                        arguments.templates.image.empty() ? CreateSandbox : CreateFromImage);
+}
 
 Result<int> Run(const Arguments& arguments) {
-  TRY(CommandBody(arguments));
-  return WithNewSandbox(arguments, RunInNew);
+  const bool image = !arguments.templates.image.empty();
+  // An image may bring its own command.
+  if (!image || !arguments.command.empty()) TRY(CommandBody(arguments));
+  return WithNewSandbox(arguments, image ? RunImage : RunInNew);
 }
 
 Result<int> Exec(const Arguments& arguments) {
@@ -113,7 +158,10 @@ Result<int> Shell(const Arguments& arguments) {
   Arguments shell = arguments;
   shell.command = {"bash", "-l"};
   shell.terminal = true;
-  if (shell.sandbox.empty()) return Run(shell);
+  TRY(CommandBody(shell));
+  if (shell.sandbox.empty()) return WithNewSandbox(shell, OpenShell);
+  if (!shell.templates.image.empty() || !shell.volume.mounts.empty())
+    return MakeError(ErrorKind::kInvalid, "--image and --volume are for a new sandbox");
   if (!shell.copies.empty() || shell.cpus > 0 || !shell.memory.empty() || !shell.disk.empty()) {
     return MakeError(ErrorKind::kInvalid,
                      "--copy, --cpus, --memory and --disk are for a new sandbox");
@@ -128,7 +176,7 @@ Result<int> Shell(const Arguments& arguments) {
                      "--allow, --deny, --net, --policy and --secret are for a new sandbox; "
                      "`space net policy` changes the policy of one that exists");
   }
-  return Exec(shell);
+  return WithServer(shell, false, OpenShell);
 }
 
 }  // namespace space::cli

@@ -2,7 +2,6 @@
 #include <csignal>
 
 #include "base/id.h"
-#include "base/time.h"
 #include "cli/api_client.h"
 #include "cli/console.h"
 #include "cli/copy.h"
@@ -12,14 +11,6 @@
 
 namespace space::cli {
 namespace {
-
-std::string Age(const std::string& timestamp) {
-  const int64_t seconds = (Now() - ParseTimestamp(timestamp).value_or(Now())) / 1s;
-  for (const auto& [unit, length] : {std::pair('d', 86400), {'h', 3600}, {'m', 60}}) {
-    if (seconds >= 2L * length) return StrCat(seconds / length, unit, " ago");
-  }
-  return StrCat(std::max<int64_t>(seconds, 0), "s ago");
-}
 
 std::vector<std::string> TableRow(const json::object& sandbox) {
   const json::object& resources = ObjectAt(sandbox, "resources");
@@ -67,14 +58,6 @@ Async<int> InspectSandbox(ApiClient* client, const Arguments* arguments) {
 
 Async<int> RemoveSandboxes(ApiClient* client, const Arguments* arguments) {
   return OperateOnEach(client, arguments, "DELETE", "", {});
-}
-
-// "SANDBOX:PATH". As in Docker, a local path with a colon starts with a slash or a dot.
-std::optional<std::pair<std::string, std::string>> SplitRemote(const std::string& text) {
-  const size_t colon = text.find(':');
-  if (colon == std::string::npos || text.starts_with('/') || text.starts_with('.'))
-    return std::nullopt;
-  return std::pair(text.substr(0, colon), text.substr(colon + 1));
 }
 
 Async<int> CopyFiles(ApiClient* client, const Arguments* arguments) {

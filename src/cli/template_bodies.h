@@ -1,0 +1,27 @@
+// Turns what was typed about templates, images and volumes into the API's requests.
+#pragma once
+
+#include "base/json.h"
+#include "cli/commands.h"
+
+namespace space::cli {
+
+// The API's path of NAME[:TAG].
+Result<std::string> TagPath(std::string_view name);
+// The NAME:TAG under which an image is kept when nobody has named it. Each reference has its own.
+Result<std::string> NameForImage(std::string_view reference);
+
+// As in a Dockerfile: a JSON array is the program and its arguments, and all else is for a shell.
+json::array CommandWords(const std::string& text);
+// What Docker would run from an image with this `config`.
+std::vector<std::string> ImageCommand(const json::object& config, const Arguments& arguments);
+
+// A build of the first of `names`, with all but its source and its logins.
+Result<json::object> BuildBody(const Arguments& arguments);
+// For `template update`.
+Result<json::object> SettingsBody(const Arguments& arguments);
+
+// "NAME:PATH[:ro]", as an item of a create's `volumes`.
+Result<json::object> VolumeUse(std::string_view text);
+
+}  // namespace space::cli

@@ -1,0 +1,145 @@
+// `space volume`: disks that outlive sandboxes, and their files.
+#include "cli/volume_commands.h"
+
+#include "cli/console.h"
+#include "cli/copy.h"
+#include "cli/request_bodies.h"
+
+namespace space::cli {
+namespace {
+
+constexpr const char* kVolumes = "/v1/volumes";
+
+Result<std::string> VolumePath(std::string_view name) {
+  constexpr std::string_view kAllowed =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-";
+  if (!name.empty() && name.find_first_not_of(kAllowed) == name.npos)
+    return StrCat(kVolumes, '/', name);
+  return MakeError(ErrorKind::kInvalid, Quote(name),
+                   " is not a volume's name: those have only letters, digits and _ -");
+}
+
+Async<int> Make(ApiClient* client, const Arguments* arguments) {
+  json::object body;
+  body["name"] = arguments->volume.name;
+  if (!arguments->volume.size.empty()) {
+    CO_TRY_ASSIGN(body["size_mib"], ParseMebibytes(arguments->volume.size));
+  }
+  CO_TRY_ASSIGN(const json::object volume,
+                co_await client->Call("POST", kVolumes, std::move(body)));
+  if (arguments->json) {
+    PrintJson(volume);
+  } else {
+    PrintLine(Printable(StringAt(volume, "name")));
+  }
+  co_return 0;
+}
+
+std::string Use(const json::object& volume) {
+  const json::array& attachments = ArrayAt(volume, "attachments");
+  if (attachments.empty() || !attachments.front().is_object()) return "";
+  const json::object& first = attachments.front().get_object();
+  if (!BoolAt(first, "read_only")) return StringAt(first, "sandbox_id");
+  return StrCat(attachments.size(), " read-only");
+}
+
+Async<int> ShowAll(ApiClient* client, const Arguments* arguments) {
+  CO_TRY_ASSIGN(const json::array volumes, co_await client->ListAll(kVolumes, {}));
+  if (arguments->json) {
+    PrintJson(volumes);
+    co_return 0;
+  }
+  std::vector<std::vector<std::string>> rows;
+  if (!arguments->quiet) rows.push_back({"NAME", "SIZE", "CREATED", "ATTACHED"});
+  for (const json::value& entry : volumes) {
+    const json::object& volume = entry.get_object();
+    rows.push_back({StringAt(volume, "name"), StrCat(IntAt(volume, "size_mib"), " MiB"),
+                    Age(StringAt(volume, "created_at")), Use(volume)});
+    if (arguments->quiet) rows.back().resize(1);
+  }
+  PrintTable(rows);
+  co_return 0;
+}
+
+Async<int> Show(ApiClient* client, const Arguments* arguments) {
+  CO_TRY_ASSIGN(const std::string path, VolumePath(arguments->volume.name));
+  CO_TRY_ASSIGN(const json::object volume, co_await client->Call("GET", path));
+  PrintJson(volume);
+  co_return 0;
+}
+
+// One that fails does not keep the others from it.
+Async<int> RemoveEach(ApiClient* client, const Arguments* arguments) {
+  int exit_code = 0;
+  for (const std::string& name : arguments->volume.names) {
+    CO_TRY_ASSIGN(const std::string path, VolumePath(name));
+    if (const Result<json::object> removed = co_await client->Call("DELETE", path)) {
+      PrintLine(name);
+    } else {
+      Notify(removed.error().message);
+      exit_code = 1;
+    }
+  }
+  co_return exit_code;
+}
+
+Async<int> CopyFiles(ApiClient* client, const Arguments* arguments) {
+  const auto from = SplitRemote(arguments->source);
+  const auto to = SplitRemote(arguments->destination);
+  if (from.has_value() == to.has_value()) {
+    co_return MakeError(
+        ErrorKind::kInvalid,
+        "exactly one side must be VOLUME:PATH, as in: space volume cp data.csv myvolume:/");
+  }
+  auto [name, path] = from.value_or(to.value_or(std::pair("", "")));
+  if (!path.starts_with('/')) path.insert(0, "/");
+  Remote remote{.client = client, .is_volume = true};
+  CO_TRY_ASSIGN(remote.sandbox, VolumePath(name));
+  if (from) {
+    CO_TRY(co_await CopyOut(remote, path, arguments->destination));
+  } else {
+    CO_TRY(co_await CopyIn(remote, arguments->source, path));
+  }
+  co_return 0;
+}
+
+}  // namespace
+
+Async<> MakeMissingVolumes(ApiClient* client, json::array mounts) {
+  for (const json::value& mount : mounts) {
+    const std::string name = StringAt(mount.get_object(), "volume");
+    CO_TRY_ASSIGN(const std::string path, VolumePath(name));
+    if (BoolAt(mount.get_object(), "read_only") || name.starts_with("vol_")) continue;
+    const Result<json::object> found = co_await client->Call("GET", path);
+    if (found) continue;
+    if (found.error().kind != ErrorKind::kNotFound) co_return found.error();
+    json::object body;
+    body["name"] = name;
+    CO_TRY(co_await client->Call("POST", kVolumes, std::move(body)));
+    Notify("made the volume " + name);
+  }
+  co_return Ok();
+}
+
+Result<int> CreateVolume(const Arguments& arguments) {
+  TRY(VolumePath(arguments.volume.name));
+  if (!arguments.volume.size.empty()) TRY(ParseMebibytes(arguments.volume.size));
+  return WithServer(arguments, true, Make);
+}
+
+Result<int> ListVolumes(const Arguments& arguments) {
+  return WithServer(arguments, false, ShowAll);
+}
+
+Result<int> InspectVolume(const Arguments& arguments) { return WithServer(arguments, false, Show); }
+
+Result<int> RemoveVolumes(const Arguments& arguments) {
+  for (const std::string& name : arguments.volume.names) TRY(VolumePath(name));
+  return WithServer(arguments, false, RemoveEach);
+}
+
+Result<int> CopyWithVolume(const Arguments& arguments) {
+  return WithServer(arguments, false, CopyFiles);
+}
+
+}  // namespace space::cli
