@@ -180,7 +180,8 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   sandbox::Worker worker(&jails, monitor.get(), std::move(from->templates), &gateways, chunks.get(),
                          std::string(kState), config.worker);
   sandbox::Sandboxes sandboxes(executor, database.get(), &worker, &networks, &data_keys,
-                               {config.capacity, config.substitute_runtime, config.checkpoints});
+                               {config.capacity, config.substitute_runtime, config.checkpoints,
+                                JoinPath(kState, "volumes")});
   image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets, std::string(kState),
                        config.builds);
   sandbox::Sessions sessions(database.get(), &sandboxes);
@@ -212,6 +213,7 @@ Async<> RunServer(Executor executor, Inheritance* from) {
       outcome = MakeError(ErrorKind::kInternal, "the launcher has exited; start the server again");
     }
     server.StopAccepting();
+    co_await sandboxes.volumes().Close();
     co_await worker.Close();
     LogInfo("stopping, and leaving ", sandboxes.Used().sandboxes, " sandboxes for the next server");
   }

@@ -72,6 +72,7 @@ Agent::Agent(EventLoop* loop)
            wire::TrackChanges, wire::ListChanges>(&files_);
   Delegate<wire::OpenSocket, wire::ReadSocket, wire::WriteSocket, wire::ShutdownSocket,
            wire::CloseSocket>(&sockets_);
+  Delegate<wire::MountVolumes, wire::FlushVolume, wire::SetFileRights>(&volumes_);
 }
 
 void Agent::AddMachineRoutes() {

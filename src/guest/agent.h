@@ -7,6 +7,7 @@
 #include "guest/port.h"
 #include "guest/process_table.h"
 #include "guest/socket_table.h"
+#include "guest/volume_service.h"
 
 namespace space::guest {
 
@@ -35,6 +36,7 @@ class Agent {
   ProcessTable processes_;
   FileService files_;
   SocketTable sockets_;
+  VolumeService volumes_{&workers_};
   std::map<uint8_t, std::function<void(wire::Frame)>> routes_;
   uint64_t connection_ = 0;
   std::optional<std::vector<std::string>> held_;  // The replies since a Freeze.

@@ -15,6 +15,7 @@
 
 #include "base/files.h"
 #include "base/guest_link.h"
+#include "guest/volume_service.h"
 
 namespace space::guest {
 namespace {
@@ -41,8 +42,8 @@ Result<> LoadModules() {
 }
 
 // The VMM decides the order of disks, so they are told apart by whether they can be written.
-Result<std::string> FindDisk(bool read_only) {
-  for (const char* name : {"vda", "vdb"}) {
+Result<std::string> FindDisk(const std::vector<std::string>& names, bool read_only) {
+  for (const std::string& name : names) {
     TRY_ASSIGN(const std::string flag, ReadFile(StrCat("/sys/block/", name, "/ro")));
     if (flag.starts_with('1') == read_only) return StrCat("/dev/", name);
   }
@@ -65,8 +66,9 @@ Result<> GrowToFill(const std::string& device, const std::string& mount_point) {
 }
 
 Result<> SwitchRoot() {
-  TRY_ASSIGN(const std::string image, FindDisk(true));
-  TRY_ASSIGN(const std::string disk, FindDisk(false));
+  TRY_ASSIGN(const std::vector<std::string> disks, NameVolumeSlots());
+  TRY_ASSIGN(const std::string image, FindDisk(disks, true));
+  TRY_ASSIGN(const std::string disk, FindDisk(disks, false));
   TRY(Mount(image, "/image", "erofs", MS_RDONLY));
   TRY(Mount(disk, "/disk", "ext4", MS_NOATIME, "no_prefetch_block_bitmaps"));
   TRY(GrowToFill(disk, "/disk"));

@@ -43,6 +43,7 @@ Async<Saved> Archive::Store(SnapshotRef previous, const vmm::Capture* capture,
                             snapshot::Description description, bool verify) {
   using Rest = vmm::Capture::Rest;
   description.over_base = capture->rest != Rest::kZero;
+  description.slots = capture->slots == vmm::Slots::kWith;
   if (verify) {
     CO_TRY(co_await templates_->ImageOf(description.base));
     if (description.over_base) CO_TRY(co_await templates_->MemoryOf(description.base));
@@ -52,6 +53,20 @@ Async<Saved> Archive::Store(SnapshotRef previous, const vmm::Capture* capture,
                         .memory = {&capture->memory, capture->rest == Rest::kSaved},
                         .disk = {&capture->disk, !capture->disk.file},
                         .verify = verify};
+  co_return co_await Write(std::move(previous), std::move(draft));
+}
+
+Async<Saved> Archive::StoreDisk(SnapshotRef previous, const Pages* disk, uint32_t size_mib) {
+  const Pages no_memory;
+  snapshot::Draft draft{.description = {.shape = {0, 0, size_mib}, .over_base = false},
+                        .devices = "volume",
+                        .memory = {&no_memory},
+                        .disk = {disk},
+                        .verify = true};
+  co_return co_await Write(std::move(previous), std::move(draft));
+}
+
+Async<Saved> Archive::Write(SnapshotRef previous, snapshot::Draft draft) {
   if (!previous.manifest.empty()) {
     CO_TRY_ASSIGN(draft.previous, ParseManifest(previous.manifest));
   }
@@ -71,6 +86,17 @@ Async<Archive::ManifestPtr> Archive::Load(SnapshotRef ref) {
 Async<> Archive::Verify(SnapshotRef ref) {
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
   co_return co_await readers_.Run([&] { return snapshot::Verify(ShelfOf(ref), *manifest); });
+}
+
+Async<snapshot::Description> Archive::Describe(SnapshotRef ref) {
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(std::move(ref)));
+  co_return manifest->description;
+}
+
+Async<> Archive::ReadDisk(SnapshotRef ref, int file) {
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
+  const vmm::Fill fill = IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk));
+  co_return co_await fill(file, 0);
 }
 
 vmm::Fill Archive::FillFrom(const SnapshotRef& ref, ManifestPtr manifest,
@@ -125,7 +151,8 @@ Async<Archive::SnapshotPtr> Archive::Open(SnapshotRef ref, bool shared) {
   const auto opened = std::make_shared<vmm::Snapshot>(
       vmm::Snapshot{.shape = description.shape,
                     .fill_disk = IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
-                    .quiet = description.quiet});
+                    .quiet = description.quiet,
+                    .slots = description.slots ? vmm::Slots::kWith : vmm::Slots::kWithout});
   CO_TRY_ASSIGN(opened->image, co_await templates_->ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot::Blob devices,
                 co_await readers_.Run([&] { return ShelfOf(ref).Get(manifest->devices); }));
@@ -148,7 +175,7 @@ Async<Archive::SnapshotPtr> Archive::Open(SnapshotRef ref, bool shared) {
   co_return opened;
 }
 
-Async<Saved> Archive::Reboot(SnapshotRef ref) {
+Async<Saved> Archive::Reboot(SnapshotRef ref, vmm::Slots slots) {
   if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
     co_return MakeError(ErrorKind::kUnsupported, fault);
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
@@ -161,7 +188,7 @@ Async<Saved> Archive::Reboot(SnapshotRef ref) {
       const std::shared_ptr<vmm::Vm> vm,
       co_await vmm_->Boot(image.get(), shape,
                           IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
-                          kBootPatience));
+                          kBootPatience, slots));
   const Result<vmm::Capture> capture =
       co_await StartAndCapture(jails_, vm.get(), shape, startup, config);
   if (!capture) co_return co_await vm->Abandon(capture.error());

@@ -33,6 +33,11 @@ class Archive {
   Async<Saved> Store(SnapshotRef previous, const vmm::Capture* capture,
                      snapshot::Description description, bool verify);
   Async<> Verify(SnapshotRef ref);
+  Async<snapshot::Description> Describe(SnapshotRef ref);
+
+  // For volumes, which are snapshots of a disk alone.
+  Async<Saved> StoreDisk(SnapshotRef previous, const Pages* disk, uint32_t size_mib);
+  Async<> ReadDisk(SnapshotRef ref, int file);
 
   // Memory that this host cannot load has the reason "memory_incompatible". With `shared`, all is
   // read now, and while the result lives every Open of this snapshot gives the same. Otherwise
@@ -40,7 +45,7 @@ class Archive {
   Async<SnapshotPtr> Open(SnapshotRef ref, bool shared);
   // Boots the snapshot's own kernel from its disk, runs its template's startup, and saves that as
   // another snapshot.
-  Async<Saved> Reboot(SnapshotRef ref);
+  Async<Saved> Reboot(SnapshotRef ref, vmm::Slots slots);
 
   // One at a time.
   Async<> Collect(std::string folder, ReadRoots read_roots);
@@ -49,6 +54,7 @@ class Archive {
   using ManifestPtr = std::shared_ptr<const snapshot::Manifest>;
 
   snapshot::Shelf ShelfOf(const SnapshotRef& ref) const { return {store_, ref.folder, ref.key}; }
+  Async<Saved> Write(SnapshotRef previous, snapshot::Draft draft);
   Async<ManifestPtr> Load(SnapshotRef ref);
   vmm::Fill FillFrom(const SnapshotRef& ref, ManifestPtr manifest,
                      snapshot::PageMap snapshot::Manifest::* map);

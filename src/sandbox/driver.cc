@@ -125,6 +125,7 @@ void Driver::Start(const EntryPtr& entry) {
 
 void Driver::Interrupt(const Entry& entry) {
   worker_->CancelStart(entry.sandbox.id);
+  if (HasWritableVolume(entry.sandbox)) return;  // It must write that out first.
   tasks_.Spawn(worker_->Destroy(entry.sandbox.vm, "was deleted"));
 }
 
@@ -208,7 +209,7 @@ Task<> Driver::DoJob(EntryPtr entry, JobPtr job) {
 
 Task<> Driver::Release(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
-  co_await transitions_->Retire(sandbox.id, sandbox.vm, "was deleted");
+  co_await transitions_->RetireLast(entry);
   const Semaphore::Permit turn = co_await entry->borrowing.Acquire(kNever);
   LogIfFailed(co_await registry_->Insist(entry, {Event::kReleased}), "releasing ",
               sandbox.id.str());

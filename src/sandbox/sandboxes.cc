@@ -37,6 +37,13 @@ Error StillBusy() {
 
 }  // namespace
 
+Async<> Sandboxes::Recover() {
+  CO_TRY(co_await volumes_.Load());
+  CO_TRY(co_await driver_.Recover());
+  volumes_.Start();
+  co_return Ok();
+}
+
 Result<> Sandboxes::CheckRolling(Rolling rolling) const {
   const Duration shortest = options_.checkpoints.shortest_interval;
   if (rolling.interval == 0ms || rolling.interval >= shortest) return Ok();
@@ -152,6 +159,7 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
     spec.lifetime.action = EndAction::kSuspend;
   CO_TRY(co_await networks_->BindPlaceholders(org, &spec.network.placeholders));
   CO_TRY(co_await networks_->Check(org, spec.network));
+  CO_TRY_ASSIGN(const std::shared_ptr<void> claim, co_await volumes_.Claim(org, &spec.volumes));
   Semaphore::Permit borrowed;
   if (creation.checkpoint) {
     CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox));

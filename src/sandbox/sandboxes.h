@@ -19,6 +19,7 @@ struct SandboxesOptions {
   Capacity capacity;
   bool substitute_runtime = false;
   CheckpointOptions checkpoints;
+  std::string volume_directory;
 };
 
 struct Creation {
@@ -42,15 +43,18 @@ class Sandboxes {
       : worker_(worker),
         networks_(networks),
         keys_(keys),
-        options_(options),
+        options_(std::move(options)),
         registry_(database, options_.capacity),
         checkpoints_(executor, database, &registry_, worker),
         catalog_(database, worker, networks, keys, &checkpoints_, options_.capacity.memory_mib / 2),
-        transitions_(&registry_, worker, networks, keys, &checkpoints_, &catalog_),
+        volumes_(
+            executor, database, keys, options_.volume_directory,
+            {&registry_, worker, networks, &checkpoints_, std::bind_front(&Sandboxes::Open, this)}),
+        transitions_(&registry_, worker, networks, keys, &checkpoints_, &catalog_, &volumes_),
         driver_(executor, &registry_, worker, networks, &transitions_, &checkpoints_, &catalog_) {}
 
   // Takes over from the last server. Call it once, first.
-  Async<> Recover() { return driver_.Recover(); }
+  Async<> Recover();
 
   Async<Operation> Create(OrgId org, RequestId request, Creation creation);
   Async<Operation> Delete(OrgId org, RequestId request, SandboxId id);
@@ -103,6 +107,7 @@ class Sandboxes {
   Async<Guest> OpenQuietly(OrgId org, SandboxId id);
 
   Catalog& catalog() { return catalog_; }
+  Volumes& volumes() { return volumes_; }
   Checkpoints& checkpoints() { return checkpoints_; }
   const SandboxesOptions& options() const { return options_; }
   Capacity Used() const { return registry_.Used(); }
@@ -123,6 +128,7 @@ class Sandboxes {
   Registry registry_;
   Checkpoints checkpoints_;
   Catalog catalog_;
+  Volumes volumes_;
   Transitions transitions_;
   Driver driver_;
 };

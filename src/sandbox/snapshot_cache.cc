@@ -84,44 +84,45 @@ Async<> SnapshotCache::KeepImage(TemplateSpecPtr spec) {
   co_return co_await jails_->threads().Run([&] { return files_.KeepImage(*spec->image); });
 }
 
-TemplatePtr SnapshotCache::FindLoaded(const TemplateSpecPtr& spec, Shape shape) {
-  const auto found = loaded_.find({spec->digest, shape});
+TemplatePtr SnapshotCache::FindLoaded(const TemplateSpecPtr& spec, Shape shape, vmm::Slots slots) {
+  const auto found = loaded_.find({spec->digest, shape, slots});
   if (found == loaded_.end()) return nullptr;
   found->second.last_used = TimeOfUse(*spec, shape);
   return found->second.loaded;
 }
 
 Async<TemplatePtr> SnapshotCache::Get(TemplateSpecPtr spec, Shape shape,
-                                      std::function<bool()> wanted) {
-  if (TemplatePtr known = FindLoaded(spec, shape)) co_return known;
+                                      std::function<bool()> wanted, vmm::Slots slots) {
+  if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
   if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
     co_return MakeError(ErrorKind::kUnsupported, fault);
   const std::shared_ptr<Semaphore> queue = QueueFor(*spec);
   const Semaphore::Permit turn = co_await queue->Acquire(After(kQueuePatience));
-  if (TemplatePtr known = FindLoaded(spec, shape)) co_return known;
+  if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
   if (!turn) co_return TooBusy();
   if (!wanted()) co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
 
   if (!spec->built) CO_TRY(co_await KeepImage(spec));
   const std::string compatibility =
-      StrCat(vmm_->Compatibility(*spec->image, shape), '\n', root_.CertificatePem(),
+      StrCat(vmm_->Compatibility(*spec->image, shape, slots), '\n', root_.CertificatePem(),
              spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "",
              spec->built ? spec->digest : "");
   Semaphore::Permit files = co_await using_files_.Acquire(kNever);
-  Result<TemplatePtr> loaded = co_await LoadInTurn(spec, shape, compatibility);
+  Result<TemplatePtr> loaded = co_await LoadInTurn(spec, shape, slots, compatibility);
   if (loaded) co_return loaded;
   files.reset();
-  loaded = co_await Build(spec, shape, compatibility, std::move(wanted));
+  loaded = co_await Build(spec, shape, slots, compatibility, std::move(wanted));
   LogIfFailed(co_await Trim(), "removing old templates");
   if (!loaded) co_return loaded.error().In("booting the template");
   co_return loaded;
 }
 
-Async<TemplatePtr> SnapshotCache::LoadInTurn(TemplateSpecPtr spec, Shape shape,
+Async<TemplatePtr> SnapshotCache::LoadInTurn(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
                                              std::string compatibility) {
-  CO_TRY_ASSIGN(const TemplatePtr loaded, co_await Load(spec, shape, std::move(compatibility)));
-  loaded_[{spec->digest, shape}] = {loaded, TimeOfUse(*spec, shape),
-                                    spec->built ? spec->built->root : ""};
+  CO_TRY_ASSIGN(const TemplatePtr loaded,
+                co_await Load(spec, shape, slots, std::move(compatibility)));
+  loaded_[{spec->digest, shape, slots}] = {loaded, TimeOfUse(*spec, shape),
+                                           spec->built ? spec->built->root : ""};
   if (loaded_.size() > kKeptShapes) {
     loaded_.erase(std::ranges::min_element(
         loaded_, {}, [](const auto& entry) { return entry.second.last_used; }));
@@ -129,22 +130,26 @@ Async<TemplatePtr> SnapshotCache::LoadInTurn(TemplateSpecPtr spec, Shape shape,
   co_return loaded;
 }
 
-Async<TemplatePtr> SnapshotCache::Load(TemplateSpecPtr spec, Shape shape,
+Async<TemplatePtr> SnapshotCache::Load(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
                                        std::string compatibility) {
   CO_TRY_ASSIGN(const std::string id, files_.Find(compatibility));
   const auto memory = co_await MemoryOf(id);
   const auto devices = files_.LoadDevices(id);
   const auto disk = files_.OpenDisk(id);
   if (memory && devices && disk) {
-    co_return std::make_shared<const Template>(Template{
-        id, {shape, spec->image, *memory, *devices, vmm::CopyOf(&jails_->threads(), *disk)}});
+    Template loaded{
+        id, {shape, spec->image, *memory, *devices, vmm::CopyOf(&jails_->threads(), *disk)}};
+    loaded.snapshot.slots = slots;
+    co_return std::make_shared<const Template>(std::move(loaded));
   }
   LogIfFailed(files_.Retire(id), "retiring a template");
   co_return !memory ? memory.error() : !devices ? devices.error() : disk.error();
 }
 
-Async<std::shared_ptr<vmm::Vm>> SnapshotCache::Restore(TemplatePtr from, bool background) {
-  Result<std::shared_ptr<vmm::Vm>> vm = co_await vmm_->Restore(&from->snapshot, background);
+Async<std::shared_ptr<vmm::Vm>> SnapshotCache::Restore(TemplatePtr from, bool background,
+                                                       vmm::Drives drives) {
+  Result<std::shared_ptr<vmm::Vm>> vm =
+      co_await vmm_->RestoreWith(std::move(drives), &from->snapshot, background);
   // A lack of disk or descriptors says nothing about the snapshot.
   const bool rejected =
       !vm && (vm.error().kind == ErrorKind::kInternal || vm.error().kind == ErrorKind::kGuest);
@@ -175,7 +180,7 @@ Async<std::shared_ptr<const vmm::GuestImage>> SnapshotCache::ImageOf(std::string
   co_return co_await jails_->threads().Run([&] { return files_.OpenImage(id); });
 }
 
-Async<TemplatePtr> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape,
+Async<TemplatePtr> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
                                         std::string compatibility, std::function<bool()> wanted) {
   Semaphore::Permit place;
   if (spec->built) {
@@ -184,10 +189,10 @@ Async<TemplatePtr> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape,
   }
   LogInfo("booting the template ", spec->name, " with ", shape.vcpu, " vCPU, ", shape.memory_mib,
           " MiB of memory and ", shape.disk_mib, " MiB of disk");
-  CO_TRY_ASSIGN(
-      const std::shared_ptr<vmm::Vm> vm,
-      co_await vmm_->Boot(spec->image.get(), shape,
-                          vmm::CopyOf(&jails_->threads(), spec->image->blank_disk), kBootPatience));
+  CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm,
+                co_await vmm_->Boot(spec->image.get(), shape,
+                                    vmm::CopyOf(&jails_->threads(), spec->image->blank_disk),
+                                    kBootPatience, slots));
   const Result<vmm::Capture> capture =
       co_await WarmAndCapture(jails_, vm.get(), shape, root_, spec, std::move(wanted));
   if (!capture) co_return co_await vm->Abandon(capture.error());
@@ -196,7 +201,7 @@ Async<TemplatePtr> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape,
       [&] { return files_.Save(compatibility, *spec, shape, *capture); });
   co_await vm->Destroy();
   CO_TRY(saved);
-  co_return co_await LoadInTurn(std::move(spec), shape, std::move(compatibility));
+  co_return co_await LoadInTurn(std::move(spec), shape, slots, std::move(compatibility));
 }
 
 Async<> SnapshotCache::Trim() {

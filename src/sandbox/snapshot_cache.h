@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <tuple>
 
 #include "sandbox/template_files.h"
 #include "tls/authority.h"
@@ -41,9 +42,11 @@ class SnapshotCache {
 
   // Shapes boot in turn, with a queue for each built image. One that is no longer `wanted` when its
   // turn comes does not. With a startup, its clones' commands are frozen.
-  Async<TemplatePtr> Get(TemplateSpecPtr spec, Shape shape, std::function<bool()> wanted);
+  Async<TemplatePtr> Get(TemplateSpecPtr spec, Shape shape, std::function<bool()> wanted,
+                         vmm::Slots slots = vmm::Slots::kWithout);
   // A snapshot that fails to restore may be damaged, so the next Get makes another.
-  Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, bool background);
+  Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, bool background,
+                                          vmm::Drives drives = {});
 
   // Of any template that is in use, also one that an earlier release made.
   Async<std::shared_ptr<const Fd>> MemoryOf(std::string id);
@@ -65,13 +68,15 @@ class SnapshotCache {
     std::string root;  // If it is of a built image.
   };
 
-  TemplatePtr FindLoaded(const TemplateSpecPtr& spec, Shape shape);
+  TemplatePtr FindLoaded(const TemplateSpecPtr& spec, Shape shape, vmm::Slots slots);
   std::shared_ptr<Semaphore> QueueFor(const TemplateSpec& spec);
   Async<> KeepImage(TemplateSpecPtr spec);
-  Async<TemplatePtr> LoadInTurn(TemplateSpecPtr spec, Shape shape, std::string compatibility);
-  Async<TemplatePtr> Load(TemplateSpecPtr spec, Shape shape, std::string compatibility);
-  Async<TemplatePtr> Build(TemplateSpecPtr spec, Shape shape, std::string compatibility,
-                           std::function<bool()> wanted);
+  Async<TemplatePtr> LoadInTurn(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                                std::string compatibility);
+  Async<TemplatePtr> Load(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                          std::string compatibility);
+  Async<TemplatePtr> Build(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                           std::string compatibility, std::function<bool()> wanted);
 
   vmm::Jails* jails_;
   vmm::Vmm* vmm_;
@@ -79,7 +84,7 @@ class SnapshotCache {
   TemplateFiles files_;
   tls::Authority root_;  // Guests trust it.
   InUse in_use_;
-  std::map<std::pair<std::string, Shape>, Loaded> loaded_;                 // By digest.
+  std::map<std::tuple<std::string, Shape, vmm::Slots>, Loaded> loaded_;    // By digest.
   std::list<std::pair<std::string, std::shared_ptr<const Fd>>> memories_;  // The last used first.
   std::map<std::string, std::weak_ptr<Semaphore>> queues_;
   Semaphore booting_built_{4};

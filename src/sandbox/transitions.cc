@@ -7,6 +7,9 @@ namespace {
 
 using enum SandboxState;
 
+constexpr std::string_view kVolumesMovedOn =
+    "Its volumes were no longer as its saved memory knew them, so it booted from its disk";
+
 Environment EnvironmentOf(const Sandbox& sandbox) {
   Environment env = sandbox.spec.env;
   for (const policy::Placeholder& each : sandbox.spec.network.placeholders)
@@ -27,6 +30,7 @@ Sandbox ChildOf(const Sandbox& parent, const OperationArguments& arguments) {
   Sandbox child = parent;
   child.id = SandboxId::New();
   child.spec.name.clear();
+  std::erase_if(child.spec.volumes, [](const VolumeMount& each) { return !each.read_only; });
   for (const auto& [name, value] : arguments.metadata) child.spec.metadata[name] = value;
   if (arguments.lifetime > 0ms) child.spec.lifetime.span = arguments.lifetime;
   child.ends_at.reset();
@@ -60,7 +64,10 @@ Async<> Transitions::Perform(EntryPtr entry, JobPtr job) {
 }
 
 Task<> Transitions::Settle(EntryPtr entry) {
-  const Result<> resumed = co_await worker_->Resume(entry->sandbox.vm);
+  Result<> resumed = co_await worker_->Resume(entry->sandbox.vm);
+  // A server may have died in a rollback, between storing the new VM and mounting them.
+  if (resumed && !entry->sandbox.spec.volumes.empty())
+    resumed = co_await volumes_->Mount(&entry->sandbox, entry->sandbox.vm);
   entry->unsettled = !resumed;
   if (entry->sandbox.state == kRunning) LogIfFailed(resumed, "resuming ", entry->sandbox.id.str());
 }
@@ -68,6 +75,11 @@ Task<> Transitions::Settle(EntryPtr entry) {
 Task<> Transitions::Retire(SandboxId sandbox, VmId vm, std::string why) {
   co_await worker_->Destroy(vm, std::move(why));
   co_await networks_->Disconnect(std::move(sandbox), std::move(vm));
+}
+
+Task<> Transitions::RetireLast(EntryPtr entry) {
+  co_await volumes_->Flush(&entry->sandbox, true);
+  co_await Retire(entry->sandbox.id, entry->sandbox.vm, "was deleted");
 }
 
 Result<std::shared_ptr<void>> Transitions::Reserve(Shape shape, size_t count) {
@@ -101,9 +113,9 @@ Async<Transitions::Snapshot> Transitions::Save(EntryPtr entry, bool last) {
   Result<Saved> saved;
   // The VM still has all that a damaged snapshot has lost.
   for (const bool whole : {false, true}) {
-    saved =
-        co_await worker_->Save(sandbox.vm, snapshot.ref,
-                               {sandbox.spec.shape, sandbox.machine, sandbox.base}, {last, whole});
+    snapshot::Description description{sandbox.spec.shape, sandbox.machine, sandbox.base};
+    description.volumes = volumes_->Describe(sandbox, last);
+    saved = co_await worker_->Save(sandbox.vm, snapshot.ref, std::move(description), {last, whole});
     if (saved) break;
     checkpoints_->CollectSoon(sandbox.org);
     if (sandbox.state == kRunning) co_await Settle(entry);
@@ -143,26 +155,52 @@ Async<> Transitions::Keep(EntryPtr entry, const Snapshot* snapshot, Step step) {
 // The new VM's commands are frozen until it is stored as the sandbox's, so none ever runs twice.
 Async<> Transitions::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event) {
   const Sandbox& sandbox = entry->sandbox;
-  const bool reboots = job->operation.arguments.boot_from_disk ||
-                       (sandbox.disk_only && job->kind() != OperationKind::kRollback);
+  const bool rolls_back = job->kind() == OperationKind::kRollback;
+  CO_TRY_ASSIGN(const bool volumes_match, co_await volumes_->CanRestore(&sandbox, from.ref));
+  const bool asked = job->operation.arguments.boot_from_disk || (sandbox.disk_only && !rolls_back);
+  const bool reboots = asked || !volumes_match;
+  const bool surprised = reboots && !asked && job->kind() == OperationKind::kWake;
   if (reboots) {
-    CO_TRY_ASSIGN(from.saved, co_await worker_->archive().Reboot(from.ref));
+    const vmm::Slots slots =
+        sandbox.spec.volumes.empty() ? vmm::Slots::kWithout : vmm::Slots::kWith;
+    CO_TRY_ASSIGN(from.saved, co_await worker_->archive().Reboot(from.ref, slots));
     from.ref.manifest = from.saved.manifest;
   }
-  CO_TRY_ASSIGN(const VmId vm,
-                co_await worker_->Restore(sandbox.id, from.ref, EnvironmentOf(sandbox)));
+  CO_TRY_ASSIGN(vmm::Drives drives, co_await volumes_->Attach(&sandbox));
+  const Result<VmId> restored =
+      co_await worker_->Restore(sandbox.id, from.ref, EnvironmentOf(sandbox), std::move(drives));
+  // Room for its disk is sought before any VMM starts.
+  if (!restored && restored.error().kind == ErrorKind::kNoSpace)
+    co_await volumes_->TakeBack(&sandbox);
+  CO_TRY_ASSIGN(const VmId vm, restored);
   const VmId old = sandbox.vm;
   const auto edit = [&](Sandbox& next) {
     NoteVm(vm, &next);
-    if (job->kind() == OperationKind::kRollback || (reboots && job->kind() == OperationKind::kWake))
-      ++next.epoch;
+    if (surprised && !next.recovery.ends_with(kVolumesMovedOn))
+      next.recovery += StrCat(next.recovery.empty() ? "" : ". ", kVolumesMovedOn);
+    if (rolls_back || (reboots && job->kind() == OperationKind::kWake)) ++next.epoch;
     return Ok();
   };
-  const Result<> stored = co_await Keep(
-      entry, &from,
-      {.event = event, .edit = edit, .ends = job, .then = [&] { entry->room.reset(); }});
+  // No two VMs may have a volume mounted to write, so a rollback's must wait for the old to end.
+  Result<> stored = Ok();
+  if (rolls_back) {
+    co_await volumes_->Flush(&sandbox, false);
+  } else {
+    stored = co_await volumes_->Mount(&sandbox, vm);
+  }
+  if (stored) {
+    stored = co_await Keep(entry, &from, {.event = event, .edit = edit, .ends = job, .then = [&] {
+                                            entry->room.reset();
+                                          }});
+  }
   co_await Retire(sandbox.id, stored ? old : vm, "was rolled back");
   CO_TRY(stored);
+  if (rolls_back) {
+    const Result<> mounted = co_await volumes_->Mount(&sandbox, vm);
+    LogIfFailed(mounted, "mounting the volumes of ", sandbox.id.str());
+    if (!mounted) co_await Retire(sandbox.id, vm, "could not mount its volumes");
+    CO_TRY(mounted);
+  }
   LogIfFailed(co_await networks_->Connect(sandbox.org, sandbox.id, vm, sandbox.spec.network),
               sandbox.id.str());
   entry->last_used = entry->last_saved = After(0ms);
@@ -172,11 +210,16 @@ Async<> Transitions::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event ev
 
 Async<> Transitions::StartFromTemplate(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
-  CO_TRY_ASSIGN(const Worker::Started started,
-                co_await worker_->Start(sandbox.id, sandbox.spec.template_reference, sandbox.image,
-                                        sandbox.spec.shape, EnvironmentOf(sandbox)));
-  Result<> outcome =
-      co_await networks_->Connect(sandbox.org, sandbox.id, started.vm, sandbox.spec.network);
+  CO_TRY_ASSIGN(vmm::Drives drives, co_await volumes_->Attach(&sandbox));
+  CO_TRY_ASSIGN(
+      const Worker::Started started,
+      co_await worker_->Start(sandbox.id, sandbox.spec.template_reference, sandbox.image,
+                              sandbox.spec.shape, EnvironmentOf(sandbox), std::move(drives)));
+  Result<> outcome = Ok();
+  if (!sandbox.spec.volumes.empty()) outcome = co_await volumes_->Mount(&sandbox, started.vm);
+  if (outcome)
+    outcome =
+        co_await networks_->Connect(sandbox.org, sandbox.id, started.vm, sandbox.spec.network);
   const auto edit = [&](Sandbox& next) {
     NoteVm(started.vm, &next);
     next.base = started.base;
@@ -213,6 +256,7 @@ Async<> Transitions::Create(EntryPtr entry, JobPtr job) {
 Async<> Transitions::Pause(EntryPtr entry, JobPtr job) {
   if (entry->sandbox.state != kRunning) co_return Ok();
   entry->phase = "pausing";
+  co_await volumes_->Flush(&entry->sandbox, false);  // It may be deleted without running again.
   const Result<> paused = co_await worker_->Pause(entry->sandbox.vm);
   if (paused) co_return co_await registry_->Insist(entry, {.event = Event::kPaused, .ends = job});
   co_await Settle(entry);
@@ -234,9 +278,11 @@ Async<> Transitions::Suspend(EntryPtr entry, JobPtr job) {
     next.disk_only = next.disk_only && snapshot.saved.flushed;
     return Ok();
   };
-  CO_TRY(co_await Keep(entry, &snapshot, {.event = Event::kSuspended, .edit = edit, .ends = job}));
-  co_await Retire(sandbox.id, vm, "was suspended");
-  co_return Ok();
+  // This fails only for a sandbox that has failed or is being deleted, whose VM must go too.
+  const Result<> kept =
+      co_await Keep(entry, &snapshot, {.event = Event::kSuspended, .edit = edit, .ends = job});
+  co_await Retire(sandbox.id, vm, kept ? "was suspended" : "was deleted");
+  co_return kept;
 }
 
 Async<> Transitions::Wake(EntryPtr entry, JobPtr job) {
@@ -277,6 +323,7 @@ Async<> Transitions::Rollback(EntryPtr entry, JobPtr job) {
     co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
   }
   CO_TRY(co_await worker_->archive().Verify(from.ref));
+  co_await volumes_->Flush(&sandbox, false);
   const VmId old = sandbox.vm;
   const auto edit = [](Sandbox& next) {
     next.vm = {};

@@ -7,19 +7,21 @@
 #include "egress/networks.h"
 #include "keys/data_keys.h"
 #include "sandbox/catalog.h"
+#include "sandbox/volumes.h"
 
 namespace space::sandbox {
 
 class Transitions {
  public:
   Transitions(Registry* registry, Worker* worker, egress::Networks* networks, keys::DataKeys* keys,
-              Checkpoints* checkpoints, Catalog* catalog)
+              Checkpoints* checkpoints, Catalog* catalog, Volumes* volumes)
       : registry_(registry),
         worker_(worker),
         networks_(networks),
         keys_(keys),
         checkpoints_(checkpoints),
-        catalog_(catalog) {}
+        catalog_(catalog),
+        volumes_(volumes) {}
 
   // One at a time for each sandbox. A fork returns once its children exist, before they start.
   Async<> Perform(EntryPtr entry, JobPtr job);
@@ -27,6 +29,8 @@ class Transitions {
   Task<> Settle(EntryPtr entry);
   // Ends a VM and its network.
   Task<> Retire(SandboxId sandbox, VmId vm, std::string why);
+  // The same for the last VM of a sandbox that is being deleted.
+  Task<> RetireLast(EntryPtr entry);
   // Room for VMs, on the host's disk too.
   Result<std::shared_ptr<void>> Reserve(Shape shape, size_t count);
 
@@ -60,6 +64,7 @@ class Transitions {
   keys::DataKeys* keys_;
   Checkpoints* checkpoints_;
   Catalog* catalog_;
+  Volumes* volumes_;
 };
 
 }  // namespace space::sandbox

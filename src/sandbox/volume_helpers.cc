@@ -67,9 +67,10 @@ Async<> Volumes::StartHelper(HeldPtr held, Access access) {
   CO_TRY_ASSIGN(helper->room, parts_.registry->Reserve(base->default_shape, 1));
   vmm::Drives drives;
   CO_TRY_ASSIGN(drives[helper->slot()], co_await OpenDisk(held, access));
+  if (access == Access::kWrite) CO_TRY(co_await NoteWriter(held));
   CO_TRY_ASSIGN(const Worker::Started started,
-                co_await parts_.worker->Start(helper->name, base, base->default_shape, {},
-                                              std::move(drives)));
+                co_await parts_.worker->Start(helper->name, base->name, nullptr,
+                                              base->default_shape, {}, std::move(drives)));
   helper->vm = started.vm;
   held->helper = helper;
   opened_.NotifyAll();

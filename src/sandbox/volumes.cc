@@ -114,6 +114,13 @@ Async<> Volumes::NoteClean(HeldPtr held) {
   return Save(std::move(held), std::move(next));
 }
 
+Async<> Volumes::NoteWriter(HeldPtr held) {
+  Volume next = held->volume;
+  ++next.generation;
+  next.clean = false;
+  return Save(std::move(held), std::move(next));
+}
+
 Async<VolumeStatus> Volumes::Create(OrgId org, RequestId request, std::string name,
                                     uint32_t size_mib) {
   CO_TRY(CheckVolumeName(name));
@@ -226,12 +233,6 @@ Async<VolumeDisks::Disk> Volumes::OpenDisk(HeldPtr held, Access access) {
   CO_TRY_ASSIGN(VolumeDisks::Disk disk, co_await disks_.Open(held->volume));
   held->has_copy = true;
   opened_.NotifyAll();
-  if (access == Access::kWrite) {
-    Volume next = held->volume;
-    ++next.generation;
-    next.clean = false;
-    CO_TRY(co_await Save(held, std::move(next)));
-  }
   co_return disk;
 }
 
@@ -248,7 +249,26 @@ Async<vmm::Drives> Volumes::Attach(const Sandbox* sandbox) {
     CO_TRY_ASSIGN(VolumeDisks::Disk disk, co_await OpenDisk(held, access));
     drives[SlotOf(mounts, i)] = std::move(disk);
   }
+  // Only once all are there, as this is what makes saved memory stale.
+  for (const VolumeMount& mount : mounts) {
+    if (mount.read_only) continue;
+    CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mount.volume.str()));
+    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeTurn(held));
+    CO_TRY(co_await NoteWriter(held));
+  }
   co_return drives;
+}
+
+Task<> Volumes::TakeBack(const Sandbox* sandbox) {
+  const std::vector<VolumeMount> mounts = sandbox->spec.volumes;
+  for (const VolumeMount& mount : mounts) {
+    const HeldPtr held = Find(sandbox->org, mount.volume.str()).value_or(nullptr);
+    if (mount.read_only || !held) continue;
+    const Result<Semaphore::Permit> turn = co_await TakeTurn(held);
+    Volume next = held->volume;
+    --next.generation;
+    if (turn) LogIfFailed(co_await Save(held, std::move(next)), "releasing ", mount.volume.str());
+  }
 }
 
 Async<> Volumes::Mount(const Sandbox* sandbox, VmId vm) {
@@ -273,6 +293,7 @@ Task<> Volumes::Flush(const Sandbox* sandbox, bool last) {
         co_await guest.Call(wire::FlushVolume{SlotOf(mounts, i), last}, kVolumePatience);
     if (!flushed && ReasonOf(flushed.error()) != "sandbox_not_running")
       LogIfFailed(flushed, "flushing ", mounts[i].volume.str());
+    if (!flushed && flushed.error().kind == ErrorKind::kGuest) co_return;
     const HeldPtr held = Find(sandbox->org, mounts[i].volume.str()).value_or(nullptr);
     if (!flushed || !last || !held) continue;
     const Result<Semaphore::Permit> turn = co_await TakeTurn(held);

@@ -72,6 +72,8 @@ class Volumes {
   Async<bool> CanRestore(const Sandbox* sandbox, SnapshotRef from);
   // For its next VM. One that it still has must end before Mount.
   Async<vmm::Drives> Attach(const Sandbox* sandbox);
+  // Undoes that for a VM that was never started, so that the sandbox's saved memory stays good.
+  Task<> TakeBack(const Sandbox* sandbox);
   // It may be repeated. It also unmounts what the VM's memory has mounted and the sandbox has not.
   Async<> Mount(const Sandbox* sandbox, VmId vm);
   // Has a running sandbox write its volumes out, if it will. With `last`, it is about to end.
@@ -124,6 +126,7 @@ class Volumes {
   // These need the volume's turn.
   Async<> Save(HeldPtr held, Volume next);
   Async<> NoteClean(HeldPtr held);
+  Async<> NoteWriter(HeldPtr held);
   Async<VolumeDisks::Disk> OpenDisk(HeldPtr held, Access access);
   Async<> PutToRest(HeldPtr held);
   Async<> Repair(HeldPtr held);

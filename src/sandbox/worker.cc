@@ -136,33 +136,38 @@ Async<> Worker::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
 }
 
 Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_reference,
-                                     BuiltImagePtr image, Shape shape, Environment env) {
+                                     BuiltImagePtr image, Shape shape, Environment env,
+                                     vmm::Drives drives) {
   CO_TRY_ASSIGN(const TemplateSpecPtr spec, snapshots_.Resolve(template_reference, image));
   const Origin origin = spec->startup ? Origin::kFrozenTemplate : Origin::kTemplate;
-  if (Pool::Member member = TakeFromPool({image ? image->digest : spec->name, shape}); member.vm) {
+  const PoolKey key(image ? image->digest : spec->name, shape);
+  if (Pool::Member member = drives.empty() ? TakeFromPool(key) : Pool::Member(); member.vm) {
     const Result<VmId> claimed =
         co_await Claim(std::move(member.vm), origin, true, shape, sandbox, env);
     if (claimed) co_return Started{*claimed, std::move(member.base)};
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
   awaiting_snapshot_.insert(sandbox);
-  const Result<TemplatePtr> from =
-      co_await snapshots_.Get(spec, shape, [&] { return awaiting_snapshot_.contains(sandbox); });
+  const Result<TemplatePtr> from = co_await snapshots_.Get(
+      spec, shape, [&] { return awaiting_snapshot_.contains(sandbox); }, vmm::SlotsFor(drives));
   awaiting_snapshot_.erase(sandbox);
   if (!from) co_return from.error();
   const auto turn = co_await restoring_.Take((*from)->id);
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(*from, false));
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm,
+                co_await snapshots_.Restore(*from, false, std::move(drives)));
   CO_TRY_ASSIGN(const VmId id,
                 co_await Claim(std::move(vm), origin, false, shape, sandbox, std::move(env)));
   co_return Started{id, (*from)->id};
 }
 
-Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env) {
+Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env,
+                            vmm::Drives drives) {
   if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
     co_return MakeError(ErrorKind::kUnsupported, fault);
   // A snapshot has only one shape.
   if (const auto pool = pools_.lower_bound({from.manifest, Shape{0, 0, 0}});
-      pool != pools_.end() && pool->first.first == from.manifest && pool->second->ready() > 0) {
+      drives.empty() && pool != pools_.end() && pool->first.first == from.manifest &&
+      pool->second->ready() > 0) {
     const Result<VmId> claimed = co_await Claim(pool->second->Take().vm, Origin::kSnapshot, true,
                                                 pool->first.second, sandbox, env);
     if (claimed) co_return claimed;
@@ -173,7 +178,7 @@ Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env
   if (awaiting_snapshot_.erase(sandbox) == 0) co_return NotRunning("was deleted");
   CO_TRY_ASSIGN(const Archive::SnapshotPtr snapshot,
                 co_await archive_.Open(std::move(from), false));
-  const auto vm = co_await vmm_->Restore(snapshot.get(), false);
+  const auto vm = co_await vmm_->RestoreWith(std::move(drives), snapshot.get(), false);
   if (vm)
     co_return co_await Claim(*vm, Origin::kSnapshot, false, snapshot->shape, sandbox,
                              std::move(env));
@@ -209,6 +214,11 @@ Result<Worker::LivePtr> Worker::Find(const VmId& id) const {
   const auto found = vms_.find(id);
   if (found == vms_.end()) return NotRunning("is no longer running");
   return found->second;
+}
+
+bool Worker::HasSlots(const VmId& id) const {
+  const LivePtr live = Find(id).value_or(nullptr);
+  return live && live->vm().slots() == vmm::Slots::kWith;
 }
 
 Task<std::string> Worker::WaitForEnd(VmId id) {

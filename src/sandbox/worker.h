@@ -71,11 +71,12 @@ class Worker {
   // Returns a VM that is ready for the sandbox's first command. Its gateway allows nothing, and is
   // the caller's to remove. The first of a template and shape waits for it to boot and be ready.
   Async<Started> Start(SandboxId sandbox, std::string template_reference, BuiltImagePtr image,
-                       Shape shape, Environment env);
+                       Shape shape, Environment env, vmm::Drives drives);
   // Lets a Start or Restore that is waiting give up, if it can.
   void CancelStart(const SandboxId& sandbox) { awaiting_snapshot_.erase(sandbox); }
   // The same from a user's snapshot, whose commands stay frozen until Resume.
-  Async<VmId> Restore(SandboxId sandbox, SnapshotRef from, Environment env);
+  Async<VmId> Restore(SandboxId sandbox, SnapshotRef from, Environment env, vmm::Drives drives);
+  bool HasSlots(const VmId& id) const;
   // Once the VMM has exited, cleans up after it and says how it ended.
   Task<std::string> WaitForEnd(VmId id);
   // Open calls fail with "the sandbox `why`".

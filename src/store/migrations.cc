@@ -225,10 +225,27 @@ CREATE TABLE build_logs (
   PRIMARY KEY (build_id, number))
 )sql";
 
+constexpr Migration kVolumes = R"sql(
+ALTER TABLE sandboxes ADD COLUMN volumes TEXT NOT NULL DEFAULT '';
+
+CREATE TABLE volumes (
+  id TEXT PRIMARY KEY,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  name TEXT NOT NULL,
+  size_mib BIGINT NOT NULL,
+  created_at BIGINT NOT NULL,
+  manifest TEXT NOT NULL,
+  generation BIGINT NOT NULL,
+  stored_generation BIGINT NOT NULL,
+  clean BIGINT NOT NULL,
+  UNIQUE (org_id, name))
+)sql";
+
 }  // namespace
 
 const std::vector<Migration>& Migrations() {
-  static const std::vector<Migration> kAll = {kFirst, kLifetimesAndTemplates, kBuiltTemplates};
+  static const std::vector<Migration> kAll = {kFirst, kLifetimesAndTemplates, kBuiltTemplates,
+                                              kVolumes};
   return kAll;
 }
 

@@ -12,6 +12,7 @@
 #include "base/shape.h"
 #include "base/time.h"
 #include "policy/document.h"
+#include "store/volume_records.h"
 
 namespace space {
 
@@ -109,6 +110,7 @@ struct SandboxSpec {
   bool wakes_on_use = true;
   Ingress ingress;
   bool hidden = false;  // It works for the server, and no user sees or reaches it.
+  std::vector<VolumeMount> volumes;
 };
 
 struct Sandbox {

@@ -19,7 +19,7 @@ std::string SelectSandboxes(bool whole) {
                 "failure, created_at, updated_at, rolling_interval_ms, rolling_retention_ms, base, "
                 "machine, manifest, saved_at, epoch, forked_from, recovery, lifetime_ms, "
                 "end_action, ends_at, disk_only, wakes_on_use, public_ports, host_mask, "
-                "saved_template, hidden, ",
+                "saved_template, hidden, volumes, ",
                 whole ? "image" : "''", ", placeholders, ", whole ? "network_policy" : "'{}'",
                 " FROM sandboxes");
 }
@@ -91,6 +91,7 @@ Result<Sandbox> ReadSandbox(const Row& row) {
   spec.ingress = {columns.Int() != 0, columns.Text()};
   sandbox.saved_template = columns.Text();
   spec.hidden = columns.Int() != 0;
+  TRY_ASSIGN(spec.volumes, MountsFromText(columns.Text()));
   TRY_ASSIGN(sandbox.image, BuiltImageFromText(columns.Text()));
   TRY_ASSIGN(spec.network, ReadNetwork(columns));
   return sandbox;
@@ -165,17 +166,19 @@ void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
                                spec.ingress.host_mask,
                                sandbox.saved_template,
                                int64_t{spec.hidden},
-                               BuiltImageToText(sandbox.image)});
+                               BuiltImageToText(sandbox.image),
+                               MountsToText(spec.volumes)});
   statements->push_back(
       {"INSERT INTO sandboxes (id, state, vm_id, failure, runtime, accelerator, idle_timeout_ms, "
        "updated_at, rolling_interval_ms, rolling_retention_ms, base, machine, manifest, saved_at, "
        "epoch, recovery, lifetime_ms, ends_at, disk_only, org_id, name, template, "
        "template_digest, vcpu, memory_mib, disk_mib, env, metadata, idle_action, created_at, "
        "network_policy, placeholders, forked_from, end_action, wakes_on_use, public_ports, "
-       "host_mask, saved_template, hidden, image) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, "
+       "host_mask, saved_template, hidden, image, volumes) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, "
+       "$9, $10, "
        "$11, $12, "
        "$13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, "
-       "$30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40)",
+       "$30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41)",
        std::move(values)});
   for (const auto& [name, value] : metadata) {
     statements->push_back({"INSERT INTO sandbox_labels VALUES ($1, $2, $3, $4)",

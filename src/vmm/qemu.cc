@@ -59,13 +59,14 @@ class QemuVm final : public Vm {
     co_return co_await guest_.Connect(patience);
   }
 
-  Async<> Restore(const VmmSettings* settings, const Snapshot* snapshot, bool background) {
+  Async<> Restore(const VmmSettings* settings, const Snapshot* snapshot, Drives drives,
+                  bool background) {
     const Shape shape = snapshot->shape;
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(snapshot->image.get(), snapshot->memory.get(),
                                         snapshot->fill_disk, shape));
     launcher::Limits limits = LimitsFor(shape);
-    CO_TRY(AddSlots(*jail_, snapshot->slots, snapshot->drives, kFirstSlotFd, &fds, &limits));
+    CO_TRY(AddSlots(*jail_, snapshot->slots, drives, kFirstSlotFd, &fds, &limits));
     // The guest was saved with its host connected. Connecting before QEMU starts keeps it so.
     CO_TRY_ASSIGN(first_agent_stream_, co_await DialAgent());
     CO_TRY(co_await jail_->Start(
@@ -203,10 +204,12 @@ class Qemu final : public Vmm {
         vm, co_await vm->Boot(image, settings_, shape, std::move(fill_disk), patience, slots));
   }
 
-  Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) override {
+  Async<std::shared_ptr<Vm>> RestoreWith(Drives drives, const Snapshot* snapshot,
+                                         bool background) override {
     CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
     const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, snapshot->quiet);
-    co_return co_await Started(vm, co_await vm->Restore(settings_, snapshot, background));
+    co_return co_await Started(
+        vm, co_await vm->Restore(settings_, snapshot, std::move(drives), background));
   }
 
  private:

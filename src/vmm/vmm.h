@@ -68,6 +68,9 @@ inline constexpr size_t kMaxDevicesBytes = 16 * kMiB;
 enum class Slots : uint8_t { kWithout, kWith };
 // The file for each slot that is to hold one. The others read as zeros, and refuse writes.
 using Drives = std::map<uint32_t, std::shared_ptr<const Fd>>;
+inline Slots SlotsFor(const Drives& drives) {
+  return drives.empty() ? Slots::kWithout : Slots::kWith;
+}
 
 // A saved VM, ready to be cloned any number of times.
 struct Snapshot {
@@ -80,7 +83,6 @@ struct Snapshot {
   Fill patch_memory;
   bool quiet = true;  // The guest channel was between frames.
   Slots slots = Slots::kWithout;
-  Drives drives;  // For one clone, so set them in a copy.
 };
 
 // A VM at one instant.
@@ -150,7 +152,11 @@ class Vmm {
     return BootWith(slots, image, shape, std::move(fill_disk), patience);
   }
   // With `background`, the VM yields the CPU until its jail is moved to the foreground.
-  virtual Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) = 0;
+  virtual Async<std::shared_ptr<Vm>> RestoreWith(Drives drives, const Snapshot* snapshot,
+                                                 bool background) = 0;
+  Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) {
+    return RestoreWith({}, snapshot, background);
+  }
 
  private:
   virtual std::string DescribeSettings(Shape shape, Slots slots) const = 0;

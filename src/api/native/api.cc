@@ -64,7 +64,7 @@ std::vector<Route> AllRoutes() {
   for (const auto& group :
        {HostRoutes(), TemplateRoutes(), BuildRoutes(), SandboxRoutes(), LifecycleRoutes(),
         KeyRoutes(), SessionRoutes(), ProcessRoutes(), StreamRoutes(), FileRoutes(),
-        TransferRoutes(), PortRoutes(), NetworkRoutes(), SecretRoutes()}) {
+        TransferRoutes(), PortRoutes(), NetworkRoutes(), SecretRoutes(), VolumeRoutes()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

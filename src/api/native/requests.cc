@@ -125,6 +125,12 @@ Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_sh
   creation.runtime = fields.Text("runtime", kMaxNameBytes);
   ReadIdlePolicy(fields, spec);
   ReadNetwork(fields, spec);
+  for (ObjectReader& mount : fields.ObjectList("volumes", wire::kVolumeSlots)) {
+    spec.volumes.push_back(
+        {mount.Text(mount.Need("volume"), sandbox::kMaxVolumeNameBytes).value_or(""),
+         mount.Text(mount.Need("path"), sandbox::kMaxVolumePathBytes).value_or(""),
+         mount.Bool("read_only").value_or(false)});
+  }
   creation.default_policy = !fields.Has("network_policy");
   TRY(fields.Finish());
   return creation;

@@ -68,6 +68,7 @@ std::vector<Route> TransferRoutes();
 std::vector<Route> PortRoutes();
 std::vector<Route> NetworkRoutes();
 std::vector<Route> SecretRoutes();
+std::vector<Route> VolumeRoutes();
 
 // The token after "Bearer", or empty.
 std::string BearerToken(const http::Exchange& exchange);

@@ -36,6 +36,13 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
     secret.insert({{"name", each.secret}, {"env", each.env}});
     secrets.push_back(std::move(secret));
   }
+  json::array volumes;
+  for (const VolumeMount& mount : spec.volumes) {
+    volumes.push_back(json::object{{"volume_id", mount.volume.str()},
+                                   {"name", mount.name},
+                                   {"path", mount.path},
+                                   {"read_only", mount.read_only}});
+  }
   return {{"id", sandbox.id.str()},
           {"name", TextOrNull(spec.name)},
           {"state", phase},
@@ -49,6 +56,7 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
           {"resources", ShapeToJson(spec.shape)},
           {"metadata", store::MetadataToJson(spec.metadata)},
           {"secrets", std::move(secrets)},
+          {"volumes", std::move(volumes)},
           {"expires_at", TimeOrNull(call.services->sandboxes->ExpiryOf(sandbox.id))},
           {"idle_timeout", FormatDuration(spec.idle_timeout)},
           {"idle_action", kIdleActions(spec.idle_action)},
