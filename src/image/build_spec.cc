@@ -67,7 +67,9 @@ Result<> CheckSpec(const BuildSpec& spec) {
     return MakeError(ErrorKind::kSchema, "a build takes at most ", kMaxLogins, " logins");
   for (const RegistryLogin& login : spec.logins) {
     if (const Result<> valid = CheckLogin(login); !valid)
-      return valid.error().In(StrCat("the login for ", Quote(login.registry))).As(ErrorKind::kSchema);
+      return valid.error()
+          .In(StrCat("the login for ", Quote(login.registry)))
+          .As(ErrorKind::kSchema);
   }
   if (!spec.logins.empty() && spec.policy.tls_interception == false)
     return MakeError(ErrorKind::kSchema, "tls_interception cannot be off with a registry's login");

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/files.h"
 #include "base/log.h"
 #include "image/builtin_templates.h"
 #include "image/log_lines.h"
@@ -53,7 +52,7 @@ struct Builds::Active final : BuildWatcher {
     int64_t last = lines;
     numbered.reserve(texts.size());
     for (std::string& text : texts) numbered.push_back({++last, Now(), std::move(text)});
-    CO_TRY(co_await table->Append(build.id, std::move(numbered)));
+    CO_TRY(co_await table->Append(build.org, build.id, std::move(numbered)));
     lines = last;
     changed.NotifyAll();
     co_return Ok();
@@ -109,8 +108,8 @@ Async<> Builds::ForgetOld() {
 
 Async<> Builds::DropCache(OrgId org) {
   CO_TRY(co_await table_.ForgetInputs(org));
-  if (!catalog().Find(org, kLayerCache)) co_return Ok();
-  co_return co_await catalog().Delete(org, std::string(kLayerCache));
+  if (!catalog().Find(org, kLayerCache, true)) co_return Ok();
+  co_return co_await catalog().DeleteHidden(org, std::string(kLayerCache));
 }
 
 Builds::ActivePtr Builds::FindActive(const OrgId& org, const BuildId& id) const {
@@ -193,7 +192,8 @@ Async<Build> Builds::Cancel(OrgId org, BuildId id) {
 
 Async<Build> Builds::Get(OrgId org, BuildId id, Deadline deadline) {
   ActivePtr active;
-  while ((active = FindActive(org, id)) && !Passed(deadline)) co_await active->changed.Wait(deadline);
+  while ((active = FindActive(org, id)) && !Passed(deadline))
+    co_await active->changed.Wait(deadline);
   CO_TRY_ASSIGN(std::optional<Build> build, co_await table_.Find(org, id));
   if (!build) co_return NoSuchBuild(id);
   // It is stored as ended a moment before its digest and its last line are.
@@ -212,24 +212,29 @@ Task<> Builds::AwaitLines(BuildId id, int64_t after, Deadline deadline) {
   }
 }
 
-// A copy of the image of the last such build, if a template still has it.
-Async<std::optional<MadeImage>> Builds::Reuse(OrgId org, std::string input_key) {
-  CO_TRY_ASSIGN(const std::optional<Build> earlier, co_await table_.FindByInput(org, input_key));
-  if (!earlier) co_return std::nullopt;
-  for (const sandbox::SavedTemplatePtr& saved : catalog().List(org)) {
-    if (!saved->image || !saved->manifest.empty() ||
-        sandbox::DigestOf(*saved) != earlier->template_digest)
-      continue;
-    const auto opened =
-        services_.worker->snapshots().Resolve(saved->template_reference, saved->image);
-    if (!opened) break;
-    MadeImage image{.config = saved->image->config};
-    CO_TRY_ASSIGN(image.root, catalog().NewImageFile());
-    const auto copy = [&] { return CopySparse((*opened)->image->root.get(), image.root.get()); };
-    CO_TRY(co_await threads_.Run(copy));
-    co_return std::optional(std::move(image));
-  }
-  co_return std::nullopt;
+// Publishes the image of the last such build. False if no template has that any more.
+Async<bool> Builds::Reuse(ActivePtr active, std::string input_key) {
+  Build& build = active->build;
+  CO_TRY_ASSIGN(const auto earlier, co_await table_.FindByInput(build.org, input_key));
+  if (!earlier) co_return false;
+  const std::vector<sandbox::SavedTemplatePtr> tags = catalog().List(build.org);
+  const auto found = std::ranges::find_if(tags, [&](const sandbox::SavedTemplatePtr& saved) {
+    return saved->image && saved->image->digest == earlier->template_digest;
+  });
+  if (found == tags.end()) co_return false;
+  const BuiltImage& image = *(*found)->image;
+  CO_TRY(co_await active->Enter(BuildState::kBuilding));
+  CO_TRY(co_await active->Say("Using cache: nothing has changed since an earlier build"));
+  build.input_key = input_key;
+  build.reused = true;
+  MadeImage known{.known_root = image.root, .config = image.config};
+  const Result<> published = co_await Publish(active, std::move(known));
+  if (published) co_return true;
+  if (catalog().Needs().roots.contains(image.root)) co_return published.error();
+  build.reused = false;
+  build.step.clear();
+  build.step_number = 0;
+  co_return false;
 }
 
 Async<MadeImage> Builds::MakeInTurn(ActivePtr active, sandbox::TemplateSpecPtr parent) {
@@ -260,16 +265,16 @@ Async<> Builds::Publish(ActivePtr active, MadeImage image) {
   build.step = "starting the template";
   build.step_number = Build::kAfterSteps;
   CO_TRY(co_await active->Say("Starting the template and taking its snapshot"));
-  sandbox::Publication publication{
-      .names = NamesOf(active->target),
-      .root = std::move(image.root),
-      .config = std::move(image.config),
-      .startup = active->spec.startup,
-      .shape = active->target.shape,
-      .settings = active->target.settings,
-      .build = build.id.str(),
-      .wanted = [active] { return active->CheckWanted().has_value(); },
-      .also = {store::BuildTable::Saving(Succeeded(build))}};
+  sandbox::Publication publication{.names = NamesOf(active->target),
+                                   .root = std::move(image.root),
+                                   .config = std::move(image.config),
+                                   .startup = active->spec.startup,
+                                   .shape = active->target.shape,
+                                   .settings = active->target.settings,
+                                   .build = build.id.str(),
+                                   .wanted = [active] { return active->CheckWanted().has_value(); },
+                                   .also = {store::BuildTable::Saving(Succeeded(build))}};
+  publication.known_root = std::move(image.known_root);
   const Result<sandbox::SavedTemplatePtr> published =
       co_await catalog().Publish(build.org, std::move(publication));
   if (!published) {
@@ -290,19 +295,13 @@ Async<> Builds::Perform(ActivePtr active) {
   CO_TRY(active->CheckWanted());
   CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr parent, ParentOf(build.org, spec));
   const std::string key = InputKey(spec, parent ? parent->digest : "");
-  std::optional<MadeImage> image;
   if (!spec.no_cache && !spec.pull) {
-    CO_TRY_ASSIGN(image, co_await Reuse(build.org, key));
+    CO_TRY_ASSIGN(const bool reused, co_await Reuse(active, key));
+    if (reused) co_return Ok();
   }
-  build.reused = image.has_value();
-  if (image) {
-    CO_TRY(co_await active->Enter(BuildState::kBuilding));
-    CO_TRY(co_await active->Say("Using cache: nothing has changed since an earlier build"));
-  } else {
-    CO_TRY_ASSIGN(image, co_await MakeInTurn(active, parent));
-  }
-  if (image->repeatable) build.input_key = key;
-  co_return co_await Publish(active, std::move(*image));
+  CO_TRY_ASSIGN(MadeImage image, co_await MakeInTurn(active, parent));
+  build.input_key = image.repeatable ? key : "";
+  co_return co_await Publish(active, std::move(image));
 }
 
 Task<> Builds::Run(ActivePtr active) {

@@ -71,7 +71,7 @@ class Builds {
 
   Task<> Run(ActivePtr active);
   Async<> Perform(ActivePtr active);
-  Async<std::optional<MadeImage>> Reuse(OrgId org, std::string input_key);
+  Async<bool> Reuse(ActivePtr active, std::string input_key);
   Async<MadeImage> MakeInTurn(ActivePtr active, sandbox::TemplateSpecPtr parent);
   Async<> Publish(ActivePtr active, MadeImage image);
 

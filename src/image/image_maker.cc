@@ -95,7 +95,7 @@ Async<> ImageMaker::StartBuilder(std::vector<policy::Placeholder> placeholders) 
   clean.spec.network.placeholders = std::move(placeholders);
   CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr builder,
                 services_->worker->templates().Find(kBuilderTemplate));
-  const auto cache = services_->sandboxes->catalog().Find(build_->org, kLayerCache);
+  const auto cache = services_->sandboxes->catalog().Find(build_->org, kLayerCache, true);
   if (spec_->source == BuildSpec::Source::kDockerfile && cache &&
       (*cache)->template_digest == builder->digest && (*cache)->shape == clean.spec.shape) {
     sandbox::Creation cached = clean;
@@ -130,8 +130,8 @@ Async<json::object> ImageMaker::SendInputs(sandbox::TemplateSpecPtr parent) {
 Task<> ImageMaker::KeepLayers(const json::object* report) {
   if (spec_->source != BuildSpec::Source::kDockerfile) co_return;
   if (BoolAt(*report, "crowded")) {
-    std::ignore =
-        co_await services_->sandboxes->catalog().Delete(build_->org, std::string(kLayerCache));
+    std::ignore = co_await services_->sandboxes->catalog().DeleteHidden(build_->org,
+                                                                        std::string(kLayerCache));
     co_return;
   }
   if (report->contains("error") && IntAt(*report, "instruction") <= 1) co_return;
@@ -158,8 +158,8 @@ Async<MadeImage> ImageMaker::MakeInVm(sandbox::TemplateSpecPtr parent) {
   MadeImage made{.repeatable = BoolAt(built, "repeatable")};
   CO_TRY_ASSIGN(made.config, ReadConfig(ObjectAt(packed, "config")));
   CO_TRY_ASSIGN(made.root, services_->sandboxes->catalog().NewImageFile());
-  CO_TRY(
-      co_await vm_.Take("job/root.erofs", made.root.get(), services_->options.max_image_mib * kMiB));
+  CO_TRY(co_await vm_.Take("job/root.erofs", made.root.get(),
+                           services_->options.max_image_mib * kMiB));
   co_return made;
 }
 

@@ -25,6 +25,7 @@ struct BuildServices {
 
 struct MadeImage {
   Fd root;
+  std::string known_root;  // Instead, one that the catalog has.
   ImageConfig config;
   bool repeatable = true;  // The same spec would make it again, unless a tag has moved.
 };

@@ -74,8 +74,8 @@ void Uploads::Trim(Shelf& shelf) const {
   uint64_t bytes = 0;
   for (const auto& [key, kept] : shelf.kept) bytes += kept.archive->bytes;
   while (shelf.kept.size() > kMaxKept || bytes > kMaxKeptSizes * max_bytes_) {
-    const auto oldest =
-        std::ranges::min_element(shelf.kept, {}, [](const auto& each) { return each.second.until; });
+    const auto oldest = std::ranges::min_element(
+        shelf.kept, {}, [](const auto& each) { return each.second.until; });
     bytes -= oldest->second.archive->bytes;
     shelf.kept.erase(oldest);
   }

@@ -90,12 +90,14 @@ Async<> BuildTable::ForgetEndedBefore(Timestamp time) {
        {"DELETE FROM builds WHERE completed_at < $1", {ToMicros(time)}}});
 }
 
-Async<> BuildTable::Append(BuildId id, std::vector<BuildLine> lines) {
+Async<> BuildTable::Append(OrgId org, BuildId id, std::vector<BuildLine> lines) {
   std::vector<Statement> statements;
   statements.reserve(lines.size());
   for (BuildLine& line : lines) {
-    statements.push_back({"INSERT INTO build_logs VALUES ($1, $2, $3, $4)",
-                          {id.str(), line.number, ToMicros(line.time), std::move(line.text)}});
+    statements.push_back(
+        {"INSERT INTO build_logs (build_id, number, time, line, org_id) "
+         "VALUES ($1, $2, $3, $4, $5)",
+         {id.str(), line.number, ToMicros(line.time), std::move(line.text), org.str()}});
   }
   return Change(std::move(statements));
 }

@@ -60,7 +60,7 @@ class BuildTable {
   Async<> ForgetInputs(OrgId org);
   Async<> ForgetEndedBefore(Timestamp time);
 
-  Async<> Append(BuildId id, std::vector<BuildLine> lines);
+  Async<> Append(OrgId org, BuildId id, std::vector<BuildLine> lines);
   Async<std::vector<BuildLine>> Lines(BuildId id, int64_t after, size_t limit);
 
  private:

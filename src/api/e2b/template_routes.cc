@@ -1,18 +1,26 @@
-// Built-in templates, and snapshots, which are templates that were saved from sandboxes.
+// Templates and their tags, and snapshots, which are templates that were saved from sandboxes.
+#include <algorithm>
+
 #include "api/e2b/envd/envd.h"
 #include "api/e2b/route.h"
 
 namespace space::api::e2b {
 namespace {
 
-sandbox::SavedTemplates& SavedOf(const Call& call) {
-  return call.services->sandboxes->checkpoints().saved_templates();
-}
+using sandbox::SavedTemplatePtr;
+
+sandbox::Catalog& CatalogOf(const Call& call) { return call.services->sandboxes->catalog(); }
 
 // Whether the server knows it, built or not.
 bool IsBuiltIn(const Call& call, std::string_view id) {
-  const auto found = call.services->worker->templates().Find(id.substr(0, id.find(':')));
-  return found || found.error().kind != ErrorKind::kNotFound;
+  return call.services->worker->templates().Has(sandbox::NameIn(id));
+}
+
+// Null if the first parameter names none that users can start.
+sandbox::TemplateSpecPtr BuiltInNamedBy(const Call& call) {
+  const auto found =
+      call.services->worker->templates().Find(WithoutDefaultTag(call.parameters.front()));
+  return found && !(*found)->hidden ? *found : nullptr;
 }
 
 Result<std::string> SnapshotNamedBy(const Call& call) {
@@ -53,59 +61,184 @@ Async<Reply> ListSnapshots(Call* call) {
   query.name = ParseSnapshotId(name).value_or("");
   if (source.empty() != query.sandbox.empty() || name.empty() != query.name.empty())
     co_return Reply{200, json::array()};
-  CO_TRY_ASSIGN(std::vector<SavedTemplate> found, co_await SavedOf(*call).List(call->org, query));
+  CO_TRY_ASSIGN(std::vector<SavedTemplate> found,
+                co_await CatalogOf(*call).ListSaved(call->org, query));
   co_return page.Respond(
       *call, std::move(found),
       [](const SavedTemplate& each) { return DescribeSnapshot(each.id, each.name); },
       [](const SavedTemplate& each) { return each.id.str(); });
 }
 
+// The one tag that the first parameter gives, or all of its name.
+Result<std::vector<SavedTemplatePtr>> TagsNamedBy(const Call& call) {
+  TRY_ASSIGN(const std::string id, SnapshotNamedBy(call));
+  std::vector<SavedTemplatePtr> tags;
+  if (sandbox::TagIn(call.parameters.front()).empty())
+    tags = CatalogOf(call).List(call.org, sandbox::NameIn(id));
+  if (tags.empty()) {
+    TRY_ASSIGN(tags.emplace_back(), CatalogOf(call).Find(call.org, id));
+  }
+  return tags;
+}
+
 Async<Reply> DeleteTemplate(Call* call) {
   if (IsBuiltIn(*call, call->parameters.front()))
     co_return MakeError(ErrorKind::kForbidden, "a built-in template cannot be deleted");
   CO_TRY_ASSIGN(const std::string id, SnapshotNamedBy(*call));
-  CO_TRY(co_await SavedOf(*call).Delete(call->org, id));
+  const bool every_tag = sandbox::TagIn(call->parameters.front()).empty();
+  CO_TRY(co_await CatalogOf(*call).Delete(call->org, id, every_tag));
   co_return Reply{};
 }
 
-// Nothing counts their sandboxes or dates their images, and clients need those members all the
-// same.
-json::object DescribeTemplate(const sandbox::TemplateSpec& spec) {
-  const json::array names(1, json::value(spec.name));
-  const std::string never = FormatTimestamp(Timestamp());
-  return {{"templateID", spec.name},
-          {"buildID", spec.digest},
-          {"buildStatus", "ready"},
-          {"description", spec.description},
-          {"cpuCount", spec.default_shape.vcpu},
-          {"memoryMB", spec.default_shape.memory_mib},
-          {"diskSizeMB", spec.default_shape.disk_mib},
-          {"public", true},
-          {"aliases", names},
-          {"names", names},
-          {"envdVersion", envd::kVersion},
-          {"createdAt", never},
-          {"updatedAt", never},
-          {"createdBy", nullptr},
-          {"lastSpawnedAt", nullptr},
-          {"spawnCount", 0},
-          {"buildCount", 1}};
+// Clients need a UUID, also for a tag that no build made.
+std::string BuildIdOf(const SavedTemplate& saved) {
+  const std::optional<BuildId> build = BuildId::Parse(saved.build);
+  return std::string(build ? build->uuid() : saved.id.uuid());
+}
+
+std::string TagOf(const SavedTemplate& saved) {
+  const std::string_view tag = sandbox::TagIn(saved.name);
+  return std::string(tag == "latest" ? "default" : tag);
+}
+
+struct Summary {
+  std::string name;
+  std::string build;
+  std::string description;
+  Shape shape;
+  Timestamp built_at;
+  bool built_in = false;
+  bool has_default = true;
+};
+
+// Nothing dates its image. Its digest stands in for its build.
+Summary Summarise(const sandbox::TemplateSpec& spec) {
+  std::string build(kUuidLayout);
+  for (size_t at = spec.digest.find(':'); char& c : build) {
+    if (c != '-') c = ++at < spec.digest.size() ? spec.digest[at] : '0';
+  }
+  return {spec.name, build, spec.description, spec.default_shape, Timestamp(), true};
+}
+
+// By its default tag, or else its first.
+Summary Summarise(const std::vector<SavedTemplatePtr>& tags) {
+  const auto found = std::ranges::find_if(
+      tags, [](const SavedTemplatePtr& each) { return TagOf(*each) == "default"; });
+  const SavedTemplate& saved = found != tags.end() ? **found : *tags.front();
+  return {.name = std::string(sandbox::NameIn(saved.name)),
+          .build = BuildIdOf(saved),
+          .description = saved.description,
+          .shape = saved.shape,
+          .built_at = saved.created_at,
+          .has_default = found != tags.end()};
+}
+
+// Nothing counts a template's sandboxes or builds, and clients need those members all the same.
+json::object DescribeTemplate(const Summary& summary) {
+  const std::string time = FormatTimestamp(summary.built_at);
+  json::object view{{"buildID", summary.build},
+                    {"cpuCount", summary.shape.vcpu},
+                    {"memoryMB", summary.shape.memory_mib},
+                    {"diskSizeMB", summary.shape.disk_mib},
+                    {"envdVersion", envd::kVersion},
+                    {"createdAt", time},
+                    {"updatedAt", time}};
+  json::object build = view;
+  build["status"] = "ready";
+  if (summary.has_default) view["defaultBuild"] = std::move(build);
+  const json::array names(1, json::value(summary.name));
+  view.insert({{"templateID", summary.name},
+               {"buildStatus", "ready"},
+               {"description", summary.description},
+               {"public", summary.built_in},
+               {"isDefault", summary.built_in},
+               {"aliases", names},
+               {"names", names},
+               {"createdBy", nullptr},
+               {"lastSpawnedAt", nullptr},
+               {"spawnCount", 0},
+               {"buildCount", 1}});
+  return view;
 }
 
 Async<Reply> ListTemplates(Call* call) {
   json::array items;
   for (const sandbox::TemplateSpecPtr& spec : call->services->worker->templates().List())
-    items.push_back(DescribeTemplate(*spec));
+    items.push_back(DescribeTemplate(Summarise(*spec)));
+  std::map<std::string, std::vector<SavedTemplatePtr>> own;
+  for (const SavedTemplatePtr& saved : CatalogOf(*call).List(call->org))
+    own[std::string(sandbox::NameIn(saved->name))].push_back(saved);
+  for (const auto& [name, tags] : own) items.push_back(DescribeTemplate(Summarise(tags)));
   co_return Reply{200, std::move(items)};
 }
 
+Async<Reply> GetTemplate(Call* call) {
+  if (const sandbox::TemplateSpecPtr spec = BuiltInNamedBy(*call))
+    co_return Reply{200, DescribeTemplate(Summarise(*spec))};
+  CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
+  co_return Reply{200, DescribeTemplate(Summarise(tags))};
+}
+
 Async<Reply> GetAlias(Call* call) {
-  const auto found =
-      call->services->worker->templates().Find(WithoutDefaultTag(call->parameters.front()));
-  if (found) co_return Reply{200, json::object{{"templateID", (*found)->name}, {"public", true}}};
-  CO_TRY_ASSIGN(const std::string id, SnapshotNamedBy(*call));
-  CO_TRY(co_await SavedOf(*call).Get(call->org, id));
+  if (const sandbox::TemplateSpecPtr spec = BuiltInNamedBy(*call))
+    co_return Reply{200, json::object{{"templateID", spec->name}, {"public", true}}};
+  CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
+  // A snapshot's id has its tag.
+  const SavedTemplate& first = *tags.front();
+  const std::string_view id = first.manifest.empty() ? sandbox::NameIn(first.name) : first.name;
   co_return Reply{200, json::object{{"templateID", id}, {"public", false}}};
+}
+
+Async<Reply> ListTags(Call* call) {
+  CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
+  json::array items;
+  for (const SavedTemplatePtr& saved : tags) {
+    items.push_back(json::object{{"tag", TagOf(*saved)},
+                                 {"buildID", BuildIdOf(*saved)},
+                                 {"createdAt", FormatTimestamp(saved->created_at)}});
+  }
+  co_return Reply{200, std::move(items)};
+}
+
+// The template that the member `key` names, and then that name with each of the member "tags".
+Result<std::pair<std::string, std::vector<std::string>>> ReadTags(const Call& call,
+                                                                  std::string_view key) {
+  ObjectReader fields(call.body);
+  const std::string name = fields.Text(fields.Need(key), 512).value_or("");
+  std::vector<std::string> tags =
+      fields.TextList(fields.Need("tags"), 64, 8 * kKiB).value_or(std::vector<std::string>());
+  TRY(fields.Finish());
+  TRY_ASSIGN(std::string id, ParseSnapshotId(name));
+  for (std::string& tag : tags) {
+    TRY_ASSIGN(tag, ParseSnapshotId(StrCat(sandbox::NameIn(id), ':', tag)));
+  }
+  return std::pair(std::move(id), std::move(tags));
+}
+
+Async<Reply> AssignTags(Call* call) {
+  CO_TRY_ASSIGN(const auto asked, ReadTags(*call, "target"));
+  const auto& [source, names] = asked;
+  CO_TRY(CatalogOf(*call).CheckNames(call->org, names));
+  CO_TRY_ASSIGN(const SavedTemplatePtr saved, CatalogOf(*call).Find(call->org, source));
+  json::array tags;
+  for (const std::string& name : names) {
+    CO_TRY(co_await CatalogOf(*call).Tag(call->org, source, name));
+    tags.emplace_back(sandbox::TagIn(name));
+  }
+  co_return Reply{201, json::object{{"buildID", BuildIdOf(*saved)}, {"tags", std::move(tags)}}};
+}
+
+// Those that are gone already are no error.
+Async<Reply> RemoveTags(Call* call) {
+  CO_TRY_ASSIGN(const auto asked, ReadTags(*call, "name"));
+  const auto& [source, names] = asked;
+  if (CatalogOf(*call).List(call->org, sandbox::NameIn(source)).empty())
+    co_return MakeError(ErrorKind::kNotFound, "no template ", Quote(sandbox::NameIn(source)));
+  for (const std::string& name : names) {
+    if (CatalogOf(*call).Find(call->org, name))
+      CO_TRY(co_await CatalogOf(*call).Delete(call->org, name));
+  }
+  co_return Reply{};
 }
 
 }  // namespace
@@ -115,7 +248,11 @@ std::vector<Route> TemplateRoutes() {
       {"POST", "/sandboxes/{id*}/snapshots", CreateSnapshot, {}, true},
       {"GET", "/snapshots", ListSnapshots, {"sandboxID", "name", "limit", "nextToken"}},
       {"GET", "/templates", ListTemplates, {"teamID"}},
+      {"GET", "/v2/templates/{id*}", GetTemplate},
       {"GET", "/templates/aliases/{name*}", GetAlias},
+      {"GET", "/templates/{id*}/tags", ListTags},
+      {"POST", "/templates/tags", AssignTags},
+      {"DELETE", "/templates/tags", RemoveTags},
       {"DELETE", "/templates/{id*}", DeleteTemplate},
   };
 }

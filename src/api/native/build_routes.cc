@@ -208,7 +208,12 @@ Async<Reply> DropCache(Call* call) {
 std::vector<Route> BuildRoutes() {
   using enum Route::Retry;
   return {
-      {"POST", "/v1/build-uploads", Upload, kRunsAgain, {}, Route::Auth::kApiKey,
+      {"POST",
+       "/v1/build-uploads",
+       Upload,
+       kRunsAgain,
+       {},
+       Route::Auth::kApiKey,
        Route::kStreamedBody},
       {"POST", "/v1/builds", CreateBuild, kSameRequest},
       {"GET", "/v1/builds", ListBuilds, kRunsAgain, {"limit", "cursor"}},

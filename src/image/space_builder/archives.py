@@ -15,8 +15,19 @@ DOCUMENT_BYTES = 4 * 1024 * 1024
 def unpack(step: str, archive: Path, folder: Path) -> None:
     """tar refuses a name with "..", and follows no link that the archive itself made."""
     folder.mkdir(parents=True, exist_ok=True)
-    run(step, "tar", "--extract", "--no-same-owner", "--same-permissions",
-        "--warning=no-timestamp", "--warning=no-unknown-keyword", "-f", archive, "-C", folder)
+    run(
+        step,
+        "tar",
+        "--extract",
+        "--no-same-owner",
+        "--same-permissions",
+        "--warning=no-timestamp",
+        "--warning=no-unknown-keyword",
+        "-f",
+        archive,
+        "-C",
+        folder,
+    )
     archive.unlink()
 
 
@@ -39,8 +50,11 @@ def transport(archive: Path, image: str) -> str:
     if "manifest.json" in names:
         return f"docker-archive:{archive}{choice}"
     if "index.json" not in names:
-        raise Failure(STEP, "it has no index.json, as an OCI layout would, and no manifest.json, "
-                      "as `docker save` writes")
+        raise Failure(
+            STEP,
+            "it has no index.json, as an OCI layout would, and no manifest.json, "
+            "as `docker save` writes",
+        )
     layout = archive.with_name("layout")
     unpack(STEP, archive, layout)
     check_documents(layout)

@@ -95,8 +95,15 @@ def build(request: Request, context: Path, tag: str, parent: str | None) -> Prog
         options.append(f"--from={parent}")
     progress = Progress()
     try:
-        run(STEP, "buildah", "--cgroup-manager=cgroupfs", "build", *options, context,
-            watch=progress.see)
+        run(
+            STEP,
+            "buildah",
+            "--cgroup-manager=cgroupfs",
+            "build",
+            *options,
+            context,
+            watch=progress.see,
+        )
     except Failure as failure:
         raise progress.failure(str(failure)) from None
     return progress

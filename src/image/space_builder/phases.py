@@ -77,8 +77,15 @@ def build(request: Request) -> Outcome:
             step, source = f"pulling {request.image}", registries.transport(request.image)
         else:
             step, source = archives.STEP, archives.transport(JOB / "input-0", request.image)
-        run(step, "skopeo", "copy", "--retry-times=2", "--remove-signatures", source,
-            f"containers-storage:{IMAGE}")
+        run(
+            step,
+            "skopeo",
+            "copy",
+            "--retry-times=2",
+            "--remove-signatures",
+            source,
+            f"containers-storage:{IMAGE}",
+        )
         return {"repeatable": True}
     finally:
         # The next build may start from a snapshot of this VM.

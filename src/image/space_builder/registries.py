@@ -49,8 +49,16 @@ def token_service(challenge: str) -> str | None:
 def challenge_of(registry: str) -> str:
     try:
         return ask(
-            "logging in", "curl", "--silent", "--max-time", "30", "--output", "/dev/null",
-            "--write-out", "%header{www-authenticate}", f"https://{registry}/v2/",
+            "logging in",
+            "curl",
+            "--silent",
+            "--max-time",
+            "30",
+            "--output",
+            "/dev/null",
+            "--write-out",
+            "%header{www-authenticate}",
+            f"https://{registry}/v2/",
         )
     except Failure:
         return ""  # If the build needs this registry, its pull will say what is wrong.

@@ -41,7 +41,10 @@ def explain(status: int, words: str) -> str:
 def run(step: str, *argv: str | Path, watch: Callable[[str], None] | None = None) -> None:
     last = error = ""
     with subprocess.Popen(
-        argv, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+        argv,
+        env=ENVIRONMENT,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     ) as tool:
         assert tool.stdout is not None
