@@ -65,6 +65,18 @@ TEST_F(WriterTest, StoresOnlyThePagesThatChanged) {
   EXPECT_EQ(Must(Memory(second)), memory);
 }
 
+TEST_F(WriterTest, AManifestRemembersTheVolumesThatItsMemoryHasMounted) {
+  Manifest manifest = Must(LoadManifest(shelf, Must(Write({Sequence(0, 3, 1)}))));
+  EXPECT_FALSE(manifest.description.slots);
+  manifest.description.slots = true;
+  manifest.description.volumes = {MountedVolume{3, "a", "/a", 7}};
+  Collector own;
+  Deposit deposit(shelf, &own);
+  const Manifest loaded = Must(LoadManifest(shelf, Must(StoreManifest(&deposit, manifest))));
+  EXPECT_TRUE(loaded.description.slots);
+  EXPECT_EQ(loaded.description.volumes, manifest.description.volumes);
+}
+
 TEST_F(WriterTest, AFileAndItsPageCacheAreStoredOnce) {
   Must(Write({Sequence(70, 300, 1), Sequence(9000, 300, 1)}));
   EXPECT_LT(last_stored, 305 * kPageBytes);

@@ -85,7 +85,7 @@ Task<> Front::Handle(http::Exchange* exchange) {
 Result<Sandbox> Front::FindUsable(const std::string& id) const {
   const std::optional<SandboxId> parsed = ParseId(id);
   std::optional<Sandbox> found = parsed ? services_.sandboxes->Locate(*parsed) : std::nullopt;
-  if (!found || services_.sandboxes->IsHidden(found->id)) return Gone();
+  if (!found) return Gone();
   const State state = StateOf(*services_.sandboxes, *found);
   if (state == State::kGone || (state == State::kPaused && !found->spec.wakes_on_use))
     return Gone();
