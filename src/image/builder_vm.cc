@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view kFolder = "/var/lib/builder";
 constexpr Duration kRoomPatience = 5min;
 constexpr Duration kDeletePatience = 1min;
+constexpr int kReadTries = 5;
 constexpr uint64_t kMaxReportBytes = kMiB;
 
 wire::OpenToWrite ToWrite(std::string_view path) {
@@ -110,12 +111,15 @@ Async<> BuilderVm::Take(std::string path, int file, uint64_t max_bytes) {
 
 Async<wire::Exit> BuilderVm::Follow(std::string process) {
   sandbox::OutputReader reader(guest_, std::move(process), 0);
-  for (;;) {
+  for (int failures = 0;;) {
     CO_TRY(watcher_->CheckWanted());
-    // A busy guest may answer late. Asking again from the same position loses nothing.
-    CO_TRY_ASSIGN(const std::optional<wire::Output> output,
-                  co_await reader.NextUntil(500ms, After(5s)));
-    if (!output) continue;
+    // A busy guest may answer late, or be cut off. Asking again from the same place loses nothing.
+    const Result<std::optional<wire::Output>> read = co_await reader.NextUntil(500ms, After(5s));
+    if (!read && ++failures == kReadTries) co_return read.error();
+    if (!read) co_await Sleep(1s);
+    if (!read || !*read) continue;
+    failures = 0;
+    const std::optional<wire::Output>& output = *read;
     std::string text;
     for (const wire::OutputChunk& chunk : output->chunks) text += chunk.data;
     CO_TRY(co_await watcher_->Print(std::move(text)));

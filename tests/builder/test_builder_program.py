@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).parents[2] / "src/image"))
 
 from space_builder import archives, dockerfile, phases, registries, tools, trust

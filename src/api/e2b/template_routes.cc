@@ -161,15 +161,31 @@ json::object DescribeTemplate(const Summary& summary) {
   return view;
 }
 
+// By name.
+std::vector<Summary> AllTemplates(const Call& call) {
+  std::vector<Summary> all;
+  for (const sandbox::TemplateSpecPtr& spec : call.services->worker->templates().List())
+    all.push_back(Summarise(*spec));
+  std::map<std::string, std::vector<SavedTemplatePtr>> own;
+  for (const SavedTemplatePtr& saved : CatalogOf(call).List(call.org))
+    own[std::string(sandbox::NameIn(saved->name))].push_back(saved);
+  for (const auto& [name, tags] : own) all.push_back(Summarise(tags));
+  std::ranges::sort(all, {}, &Summary::name);
+  return all;
+}
+
 Async<Reply> ListTemplates(Call* call) {
   json::array items;
-  for (const sandbox::TemplateSpecPtr& spec : call->services->worker->templates().List())
-    items.push_back(DescribeTemplate(Summarise(*spec)));
-  std::map<std::string, std::vector<SavedTemplatePtr>> own;
-  for (const SavedTemplatePtr& saved : CatalogOf(*call).List(call->org))
-    own[std::string(sandbox::NameIn(saved->name))].push_back(saved);
-  for (const auto& [name, tags] : own) items.push_back(DescribeTemplate(Summarise(tags)));
+  for (const Summary& each : AllTemplates(*call)) items.push_back(DescribeTemplate(each));
   co_return Reply{200, std::move(items)};
+}
+
+Async<Reply> PageTemplates(Call* call) {
+  CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
+  std::vector<Summary> found = AllTemplates(*call);
+  std::erase_if(found, [&](const Summary& each) { return each.name <= page.after; });
+  co_return page.Respond(*call, std::move(found), DescribeTemplate,
+                         [](const Summary& each) { return each.name; });
 }
 
 Async<Reply> GetTemplate(Call* call) {
@@ -248,6 +264,7 @@ std::vector<Route> TemplateRoutes() {
       {"POST", "/sandboxes/{id*}/snapshots", CreateSnapshot, {}, true},
       {"GET", "/snapshots", ListSnapshots, {"sandboxID", "name", "limit", "nextToken"}},
       {"GET", "/templates", ListTemplates, {"teamID"}},
+      {"GET", "/v2/templates", PageTemplates, {"teamID", "limit", "nextToken"}},
       {"GET", "/v2/templates/{id*}", GetTemplate},
       {"GET", "/templates/aliases/{name*}", GetAlias},
       {"GET", "/templates/{id*}/tags", ListTags},

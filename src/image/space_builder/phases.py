@@ -50,9 +50,11 @@ def import_parent(request: Request) -> str:
     finally:
         unmount(files)
     config = request.parent_config
-    options = [f"--env={each}" for each in config["env"]]
+    # buildah expands a "$" in an argument, but not in a value that it takes from its environment.
+    kept = [each for each in config["env"] if "$" in each]
+    options = [f"--env={each.split('=')[0] if each in kept else each}" for each in config["env"]]
     options += [f"--workingdir={config['workdir']}", f"--user={config['user']}"]
-    ask(step, "buildah", "config", *options, container)
+    ask(step, "env", "--", *kept, "/usr/bin/buildah", "config", *options, container)
     ask(step, "buildah", "commit", "--quiet", "--rm", "--format=docker", container, name)
     (PARENTS / request.parent).touch()
     return name
