@@ -7,17 +7,6 @@
 namespace space::api::native {
 namespace {
 
-Shape ReadShape(ObjectReader fields, Shape shape) {
-  shape.vcpu = fields.Int("vcpu", kSmallestShape.vcpu, kLargestShape.vcpu).value_or(shape.vcpu);
-  shape.memory_mib = fields.Int("memory_mib", kSmallestShape.memory_mib, kLargestShape.memory_mib)
-                         .value_or(shape.memory_mib);
-  // A smaller disk is rounded up to the smallest file system.
-  shape.disk_mib =
-      std::max<int64_t>(kSmallestShape.disk_mib,
-                        fields.Int("disk_mib", 1, kLargestShape.disk_mib).value_or(shape.disk_mib));
-  return shape;
-}
-
 void ReadIdlePolicy(ObjectReader& fields, SandboxSpec& spec) {
   spec.idle_timeout = fields.Span("idle_timeout").value_or(spec.idle_timeout);
   if (const auto name = fields.Text("idle_action", kMaxNameBytes)) {
@@ -102,6 +91,17 @@ bool IsCheckpointName(std::string_view name) {
   // A name is a part of a path.
   return std::ranges::all_of(name, allowed) &&
          name.find_first_not_of('.') != std::string_view::npos;
+}
+
+Shape ReadShape(ObjectReader fields, Shape shape) {
+  shape.vcpu = fields.Int("vcpu", kSmallestShape.vcpu, kLargestShape.vcpu).value_or(shape.vcpu);
+  shape.memory_mib = fields.Int("memory_mib", kSmallestShape.memory_mib, kLargestShape.memory_mib)
+                         .value_or(shape.memory_mib);
+  // A smaller disk is rounded up to the smallest file system.
+  shape.disk_mib =
+      std::max<int64_t>(kSmallestShape.disk_mib,
+                        fields.Int("disk_mib", 1, kLargestShape.disk_mib).value_or(shape.disk_mib));
+  return shape;
 }
 
 Rolling ReadRolling(ObjectReader fields, Rolling defaults) {

@@ -14,6 +14,8 @@ Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_sh
 // Of what Sandboxes::Submit takes.
 Result<OperationArguments> ParseOperation(OperationKind kind, const json::object& body);
 Result<OperationArguments> ParseSaveTemplate(const json::object& body);
+// What it leaves out is as in `shape`.
+Shape ReadShape(ObjectReader fields, Shape shape);
 // Turns them on. What it leaves out is the server's default.
 Rolling ReadRolling(ObjectReader fields, Rolling defaults);
 // Or id.
