@@ -99,6 +99,16 @@ class Sandbox:
         return [Sandbox(each["sandbox_id"]) for each in results]
 
 
+def build(name: str, context: bytes) -> None:
+    """Makes a template from a tar that has a Dockerfile."""
+    upload = json.loads(send("POST", "/build-uploads", context))
+    state = call("POST", "/builds", name=name, context=upload["id"])
+    while not state["completed_at"]:
+        state = call("GET", f"/builds/{state['id']}")
+    if state["state"] != "succeeded":
+        raise PlatformError(f"the build ended as {state['state']}: {state['error']}")
+
+
 def delete_labelled(label: str) -> None:
     while found := call("GET", f"/sandboxes?{urlencode({'label': label})}")["data"]:
         for sandbox in found:

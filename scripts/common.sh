@@ -39,6 +39,20 @@ install_build_packages() {
     debian-archive-keyring e2fsprogs erofs-utils fakeroot mmdebstrap xz-utils zstd
 }
 
+# Installed, the first would start a registry on this machine, and the second replace its busybox.
+unpack_packages() {
+  if [[ -d build/unpacked ]]; then return; fi
+  step "Unpacking a registry, and the parts of the tests' images"
+  local package packages=(docker-registry busybox-static musl musl-dev)
+  rm -rf build/unpacking
+  mkdir -p build/unpacking/root
+  (cd build/unpacking && { apt-get download -qq "${packages[@]}" ||
+    { as_root apt-get update -qq && apt-get download -qq "${packages[@]}"; }; })
+  for package in build/unpacking/*.deb; do dpkg-deb --extract "$package" build/unpacking/root; done
+  mv build/unpacking/root build/unpacked
+  rm -r build/unpacking
+}
+
 # build PRESET [TARGET...]
 build() {
   step "Building ($1)"

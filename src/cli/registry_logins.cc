@@ -101,8 +101,8 @@ std::vector<std::string> KeysThatCount(const json::object& file, const RegistryU
       if (Counts(key, use) && std::ranges::count(keys, key) == 0) keys.push_back(key);
     }
   }
-  std::ranges::stable_sort(keys, std::greater(),
-                           [](const std::string& key) { return ScopeOf(key).size(); });
+  std::ranges::sort(keys, std::greater(),
+                    [](const std::string& key) { return std::pair(ScopeOf(key).size(), key); });
   return keys;
 }
 

@@ -12,8 +12,6 @@ from e2b import (
     SandboxNotFoundException,
     SandboxQuery,
     SandboxState,
-    Template,
-    Volume,
 )
 from support import Create, eventually, newer_client, state
 
@@ -104,7 +102,6 @@ def test_refusals(create: Create) -> None:
 def test_what_is_unsupported_says_so(create: Create) -> None:
     job = {"job": uuid.uuid4().hex}
     unsupported: list[dict[str, Any]] = [
-        {"volume_mounts": {"/data": "volume"}},
         {"network": {"egress_proxy": {"address": "proxy.test:1080"}}},
         {"iam": {"tokens": {"cloud": {"audience": "sts.test", "token_type": "JWT-SVID"}}}},
         {"mcp": {"time": {}}},
@@ -113,7 +110,3 @@ def test_what_is_unsupported_says_so(create: Create) -> None:
         with pytest.raises(SandboxException, match="not supported"):
             create(metadata=job, **options)
     assert listed(metadata=job) == []
-    with pytest.raises(Exception, match="not supported"):
-        Volume.create("volume")
-    with pytest.raises(Exception, match="not supported"):
-        Template.build(Template().from_template("base"), "built")

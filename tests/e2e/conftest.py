@@ -1,14 +1,18 @@
 import os
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.builds import BuildServer  # noqa: E402
 from harness.client import WAIT  # noqa: E402
+from harness.git_server import serve_repository  # noqa: E402
 from harness.internet import Internet  # noqa: E402
 from harness.network import SECRET, NetworkServer  # noqa: E402
+from harness.registry import PasswordRegistry, Registry, TokenRegistry  # noqa: E402
 from harness.server import Server  # noqa: E402
 
 # test_vmm_contract.py covers the other runtimes.
@@ -151,3 +155,44 @@ def new_guest(net, internet):
     for each in made:
         each.detach()
         net.client.request("DELETE", each.box.path, headers=WAIT).close()
+
+
+@pytest.fixture
+def repository(internet, tmp_path):
+    return serve_repository(internet, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def registry(running_internet, tmp_path_factory):
+    with closing(Registry(running_internet, tmp_path_factory.mktemp("registry"))) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def password_registry(running_internet, tmp_path_factory):
+    with closing(PasswordRegistry(running_internet, tmp_path_factory.mktemp("registry"))) as made:
+        yield made
+
+
+@pytest.fixture
+def token_registry(internet, tmp_path_factory):
+    with closing(TokenRegistry(internet, tmp_path_factory.mktemp("registry"))) as made:
+        internet.route("/token")(made.issue)
+        yield made
+
+
+@pytest.fixture(scope="module")
+def running_builder(server, running_internet, tmp_path_factory):
+    running_internet.forget()
+    snapshots = server.state / "snapshots"
+    made = BuildServer(tmp_path_factory.mktemp("builds"), running_internet, snapshots)
+    yield made.start()
+    made.remove()
+
+
+@pytest.fixture
+def builder(running_builder, internet):
+    """A server that can reach the registries. Its templates last until the end of the file."""
+    yield running_builder
+    running_builder.logins.unlink(missing_ok=True)
+    running_builder.client.delete_all()

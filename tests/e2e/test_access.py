@@ -10,7 +10,7 @@ from harness.client import Client
 ORG = "org_01890000-0000-7000-8000-000000000000"
 BODIES = {
     "command": ["true"], "path": "/tmp/f", "length": 1, "data_base64": "", "entries": [],
-    "old_path": "a", "new_path": "b", "target": "t", "signal": 1, "timeout": "1h",
+    "old_path": "a", "new_path": "b", "target": "t", "signal": 1, "timeout": "1h", "name": "mine",
     "network_policy": {"mode": "inherit_template_default"}, "egress": {"default_action": "deny"},
 }  # fmt: skip
 
@@ -27,6 +27,8 @@ def every_call(server, box):
         "name": "base",
         "snapshot": "base",
         "port": "8000",
+        "tag": "latest",
+        "volume": "mine",
     }
     for method, template, described in contract.operations():
         if "security" in described:
@@ -74,6 +76,7 @@ def test_another_organisation_sees_nothing(box, client, server):
     other = Client(client.url, key)
     box.put("/tmp/f", b"secret").ok()
     client.request("PUT", "/v1/secrets/base", {"value": "a dummy value", "hosts": ["a.test"]}).ok()
+    client.post("/v1/volumes", {"name": "mine", "size_mib": 128}).ok()
     box.run("getent hosts a.test")
     assert box.get("/network-log").ok()["data"]
     for template, call in every_call(server, box):
@@ -81,11 +84,14 @@ def test_another_organisation_sees_nothing(box, client, server):
             assert "no secret base" in other.request(**call).error(422)["message"]
         elif "{" in template and "templates" not in template:
             error = other.request(**call).error(404, "not_found")
-            assert re.match("no (sandbox|operation|secret) ", error["message"]), template
+            assert re.match("no (sandbox|operation|secret|volume|build) ", error["message"]), (
+                template
+            )
     other.post("/v1/sandboxes", {"template": "base", "secrets": [{"name": "base"}]}).error(422)
-    for listing in ("sandboxes", "secrets", "network-logs"):
+    for listing in ("sandboxes", "secrets", "network-logs", "volumes", "builds"):
         assert other.get(f"/v1/{listing}").ok()["data"] == []
     client.request("DELETE", "/v1/secrets/base").ok()
+    client.request("DELETE", "/v1/volumes/mine").ok()
     assert box.fetch("/tmp/f").body == b"secret"
 
     same = {"headers": {"Idempotency-Key": "shared"}, "body": {"template": "base"}}

@@ -292,6 +292,8 @@ def test_doctor(server, tmp_path):
         "checkpoints",
         "rollback",
         "key",
+        "template",
+        "volume",
         "serve",
         "shutdown",
         "env",

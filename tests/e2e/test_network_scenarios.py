@@ -1,62 +1,15 @@
 """Everyday jobs, with the clients that a guest has."""
 
 import asyncio
-import base64
 import hashlib
-import io
 import json
-import os
 import random
-import subprocess
-import zipfile
 
 import pytest
+from harness.git_server import git
 from harness.guest import policy
 from harness.network import SECRET
-
-
-def git(*arguments, **options):
-    settings = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    command = ["git", *settings, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, **options).stdout
-
-
-@pytest.fixture
-def repository(internet, tmp_path):
-    """Served at /git/repo by git's own backend. It wants `internet.password` if that is set."""
-    path = tmp_path / "repo"
-    git("init", "-b", "main", path)
-    (path / "README").write_text("first\n")
-    git("add", "README", cwd=path)
-    git("commit", "-m", "First", cwd=path)
-
-    @internet.route("/git/")
-    async def backend(request):
-        body = await request.read_body()
-        password = path.with_name("password")
-        if password.exists():
-            wanted = "Basic " + base64.b64encode(b"user:" + password.read_bytes()).decode()
-            if request.headers.get("authorization") != wanted:
-                await request.respond(status=401, headers={"www-authenticate": 'Basic realm="r"'})
-                return
-        env = {
-            "PATH": os.environ["PATH"],
-            "GIT_PROJECT_ROOT": tmp_path,
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
-            "REMOTE_USER": "user",
-            "REQUEST_METHOD": request.method,
-            "PATH_INFO": request.path.removeprefix("/git"),
-            "QUERY_STRING": request.target.partition("?")[2],
-            "CONTENT_TYPE": request.headers.get("content-type", ""),
-            "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
-        }
-        output = await asyncio.to_thread(git, "http-backend", input=body, env=env)
-        head, _, content = output.partition(b"\r\n\r\n")
-        headers = dict(line.split(": ") for line in head.decode().lower().splitlines())
-        await request.respond(content, int(headers.pop("status", "200").split()[0]), headers)
-
-    return path
+from harness.packages import serve_greeting
 
 
 def test_git_clones_and_pushes_with_a_secret(holder, net, repository):
@@ -81,19 +34,6 @@ def test_git_clones_and_pushes_with_a_secret(holder, net, repository):
     assert hashlib.sha256(pushed).digest() == hashlib.sha256(data).digest()
     pushes = holder.log(path="/git/repo/git-receive-pack", secrets=[SECRET])
     assert sum(each["bytes_sent"] for each in pushes) > len(data)
-
-
-def wheel():
-    files = {
-        "greeting.py": "",
-        "greeting-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n",
-        "greeting-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-        "greeting-1.0.dist-info/RECORD": "",
-    }
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return packed.getvalue()
 
 
 URL = "https://allowed.test"
@@ -122,14 +62,7 @@ FIRST_COMMANDS = {
 
 @pytest.mark.parametrize("program", FIRST_COMMANDS)
 def test_the_first_command_verifies_with_no_set_up(net, internet, repository, program):
-    @internet.route("/simple/greeting/")
-    async def index(request):
-        link = b'<a href="/greeting-1.0-py3-none-any.whl">greeting</a>'
-        await request.respond(link, headers={"content-type": "text/html"})
-
-    @internet.route("/greeting-1.0")
-    async def download(request):
-        await request.respond(wheel())
+    serve_greeting(internet)
 
     @internet.route("/npm/greeting")
     async def package(request):

@@ -12,6 +12,7 @@ from harness.guest import ALLOWED, message, policy, rule
 from harness.guest_http import Http2, dial, each_tls_protocol
 from harness.internet import FORBIDDEN, OTHER, PORT, SHARED
 from harness.network import SECRET, SECRET_HOSTS, bearer, dummy_value, header_rule, stem
+from harness.server import memory_has
 
 
 def basic(credentials):
@@ -306,19 +307,6 @@ def test_a_narrow_header_rule_removes_what_could_override_it(guest, internet, ne
         got = delivered(internet, dial(guest, protocol, "allowed.test"), overrides, target="/kept")
         assert got["authorization"] == value
         assert {name: got[name] for name in overrides if name in got} == kept
-
-
-def memory_has(pid, *texts):
-    """Which of them are anywhere in a process's memory."""
-    found = set()
-    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            start, end = (int(each, 16) for each in line.split()[0].split("-"))
-            for at in range(start, end, 1 << 24) if line.split()[1].startswith("rw") else ():
-                with suppress(OSError):
-                    data = os.pread(memory.fileno(), min(end - at, (1 << 24) + 256), at)
-                    found.update(text for text in texts if text.encode() in data)
-    return found
 
 
 def file_has(path, *texts):

@@ -65,8 +65,9 @@ class Answerer(socketserver.BaseRequestHandler):
 class E2bServer(Server):
     """Its `way` is "loopback", or TLS under DOMAIN with its "own_root" or an "operators" one."""
 
-    def __init__(self, directory, snapshots=None):
-        super().__init__(directory / "data", CONFIG, snapshots)
+    def __init__(self, directory, snapshots=None, more_config=""):
+        self.config = CONFIG + more_config
+        super().__init__(directory / "data", self.config, snapshots)
         self.home = directory
         self.way = "loopback"
         self.root = None
@@ -83,7 +84,7 @@ class E2bServer(Server):
     def use(self, way):
         if way == self.way:
             return
-        self.way, self.root, config = way, None, CONFIG
+        self.way, self.root, config = way, None, self.config
         if way != "loopback":
             config += f'[e2b]\ndomain = "{DOMAIN}"\n'
             self.root = self.directory / "tls-root.pem"
@@ -122,17 +123,19 @@ class E2bServer(Server):
         assert client.returncode == code, stdout + stderr
         return stdout
 
-    def run_python_suite(self, *arguments, baseline):
+    def run_python_suite(self, *arguments, baseline, **variables):
         requirements = "requirements-e2b-baseline.txt" if baseline else "requirements.txt"
-        env = {"EXPECTED_E2B_VERSION": pinned_version(requirements)}
+        env = {"EXPECTED_E2B_VERSION": pinned_version(requirements), **variables}
         if baseline:
             env["PYTHONPATH"] = str(PROJECT / "build/e2b-baseline")
         command = [sys.executable, "-B", "-m", "pytest", "--tb=short", "--timeout=180", SUITE]
         return self.run(*command, *arguments, env=env)
 
-    def run_javascript_suite(self, *arguments):
-        options = ["--test", "--test-concurrency=1", "--test-reporter=tap", "--test-timeout=180000"]
-        return self.run(node(), *options, *arguments, *sorted(SUITE.glob("*.test.js")))
+    def run_javascript_suite(self, *arguments, folder=SUITE, **variables):
+        options = ["--test", "--test-concurrency=1", "--test-reporter=tap"]
+        options.append(f"--test-timeout={180_000 if folder == SUITE else 900_000}")
+        files = sorted(folder.glob("*.test.js"))
+        return self.run(node(), *options, *arguments, *files, env=variables)
 
     def run_cli(self, *arguments, **options):
         return self.run(node(), SUITE / "node_modules/.bin/e2b", *arguments, **options)

@@ -73,6 +73,10 @@ class Layer:
     blob: bytes  # A gzipped tar.
     diff_id: str
 
+    @property
+    def digest(self):
+        return digest_of(self.blob)
+
     @classmethod
     def of(cls, entries):
         plain = tar(entries)
@@ -152,7 +156,9 @@ class Image:
         }
         config = digest_of(self.config).removeprefix("sha256:") + ".json"
         manifest = [{"Config": config, "RepoTags": ["saved:latest"], "Layers": list(layers)}]
-        path.write_bytes(tar({**layers, config: self.config, "manifest.json": json.dumps(manifest)}))
+        path.write_bytes(
+            tar({**layers, config: self.config, "manifest.json": json.dumps(manifest)})
+        )
         return path
 
 
@@ -199,27 +205,39 @@ def on_musl():
     return Image((Layer.of(entries),), {"Env": ["PATH=/opt", "GREETING=hello"], "User": "777"})
 
 
+def libraries_of(programs):
+    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    return [Path(each) for each in re.findall(r"(/\S+) \(0x", listing)]
+
+
+def from_the_host(paths):
+    return {
+        str(each.relative_to("/")): Entry(each.read_bytes(), each.stat().st_mode & 0o777)
+        for each in sorted(set(paths))
+    }
+
+
+@cache
+def with_bash():
+    """E2B's clients run every command with /bin/bash."""
+    bash = Path("/bin/bash")
+    return busybox().plus(from_the_host([bash, *libraries_of([bash])]))
+
+
 @cache
 def python_and_git():
     """The host's Python, pip and git, with the libraries that they load."""
     python = Path("/usr/bin/python3").resolve()
-    unused = {"test", "idlelib", "lib2to3", "tkinter", "pydoc_data", "ensurepip"}
+    unused = {"test", "idlelib", "lib2to3", "tkinter", "pydoc_data", "EXTERNALLY-MANAGED"}
     library = [
         each
         for each in Path("/usr/lib", python.name).rglob("*")
-        if each.is_file() and unused.isdisjoint(each.parts) and each.suffix != ".a"
+        if each.is_file() and unused.isdisjoint(each.parts) and each.suffix not in (".a", ".pyc")
     ]
     programs = [python, Path("/usr/bin/git"), Path("/usr/lib/git-core/git-remote-https")]
     linked = [*programs, *(each for each in library if "lib-dynload" in each.parts)]
-    needs = subprocess.run(["ldd", *linked], capture_output=True, text=True).stdout
-    shared = map(Path, re.findall(r"(/\S+) \(0x", needs))
     pip = next(Path("/usr/share/python-wheels").glob("pip-*.whl"))
-    entries = {
-        str(each.relative_to("/")): Entry(each.read_bytes(), each.stat().st_mode & 0o777)
-        for each in sorted({*programs, *library, *shared})
-        if each.name != "EXTERNALLY-MANAGED" and each.suffix != ".pyc"
-    }
-    entries |= {
+    entries = from_the_host([*programs, *library, *libraries_of(linked)]) | {
         "usr/bin/python3": symlink(python.name),
         "usr/lib/git-core/git": symlink("/usr/bin/git"),
         "opt/pip.whl": pip.read_bytes(),

@@ -57,6 +57,19 @@ def open_file(pid, name):
     raise FileNotFoundError(name)
 
 
+def memory_has(pid, *texts):
+    """Which of them are anywhere in a process's memory."""
+    found = set()
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(each, 16) for each in line.split()[0].split("-"))
+            for at in range(start, end, 1 << 24) if line.split()[1].startswith("rw") else ():
+                with suppress(OSError):
+                    data = os.pread(memory.fileno(), min(end - at, (1 << 24) + 256), at)
+                    found.update(text for text in texts if text.encode() in data)
+    return found
+
+
 def space(*arguments, **options):
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
