@@ -87,9 +87,8 @@ def rebuilds(product: Product, scratch: Path, rounds: int) -> list[str]:
         ("unchanged", unchanged),
         ("an unused file changed", touched),
     ]:
-        print(
-            f"| {what} | {statistics.median(samples):.2f} | {statistics.median(samples) / whole:.3f} |"
-        )
+        median = statistics.median(samples)
+        print(f"| {what} | {median:.2f} | {median / whole:.3f} |")
     ratio = statistics.median(unchanged) / whole
     return [f"Missed: a rebuild is {ratio:.2f}x, over {REBUILD_TARGET}x"] * (ratio > REBUILD_TARGET)
 

@@ -119,8 +119,7 @@ Async<int> OpenShell(ApiClient* client, const Arguments* arguments) {
     shell.template_name = StringAt(sandbox, "template");
   }
   const Result<json::object> variant = co_await FindVariant(client, shell.template_name);
-  if (!variant || variant->empty() || !ObjectAt(*variant, "config").empty() ||
-      !shell.lifecycle.from.empty())
+  if (!variant || StringAt(*variant, "kind") != "builtin" || !shell.lifecycle.from.empty())
     shell.command = {"/bin/sh", "-c", kImagesShell};
   const ClientCommand run = shell.sandbox.empty() ? RunInNew : RunInExisting;
   co_return co_await run(client, &shell);

@@ -25,12 +25,13 @@ std::vector<std::string> TableRow(const std::string& name, const json::object& v
   const std::string reference = StringAt(variant, "reference");
   const size_t at = reference.find('@');
   const json::object& pool = ObjectAt(variant, "pool");
+  const int64_t bytes = IntAt(variant, "artifact_size_bytes");
   const std::string built = StringAt(variant, "built_at");
   return {name,
           StringAt(variant, "tag"),
           StringAt(variant, "kind"),
           at == std::string::npos ? "" : reference.substr(at + 1, kShortDigest),
-          FormatSize(IntAt(variant, "artifact_size_bytes")),
+          bytes > 0 ? FormatSize(bytes) : "",
           StrCat(IntAt(pool, "ready"), '/', IntAt(pool, "size")),
           built.empty() ? "" : Age(built),
           StringAt(variant, "description")};
