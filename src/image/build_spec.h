@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/units.h"
 #include "image/uploads.h"
 #include "store/records.h"
 

@@ -312,7 +312,8 @@ Task<> Builds::Run(ActivePtr active) {
     build = Succeeded(build);
   } else {
     build.state = active->canceled ? BuildState::kCanceled : BuildState::kFailed;
-    build.error = (build.step.empty() ? outcome.error() : outcome.error().In(build.step)).message;
+    const Error& error = outcome.error();
+    build.error = Printable(build.step.empty() ? error.message : error.In(build.step).message);
     build.completed_at = Now();
   }
   active->spec = {};
