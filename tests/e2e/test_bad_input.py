@@ -78,7 +78,10 @@ def test_a_huge_body_is_refused_before_it_is_read(client):
 
 
 def test_what_is_not_http_is_refused(client):
-    assert raw_exchange(client, b"\x16\x03\x01 hello\r\n\r\n")[0] == 400
+    assert raw_exchange(client, b"\x05\x01\x00 hello\r\n\r\n")[0] == 400
+    with socket.create_connection(client.address, timeout=60) as connection:
+        connection.sendall(b"\x16\x03\x01\x00\x05hello")  # A TLS record with no handshake in it.
+        assert connection.recv(1) in (b"\x15", b"")  # An alert, or the end.
     assert raw_exchange(client, b"GET /%zz HTTP/1.1\r\nConnection: close\r\n\r\n")[0] == 400
     assert raw_exchange(client, b"GET /health HTTP/1.1\r\nX: " + b"x" * 40_000)[0] == 413
     both = b"POST /v1/sandboxes HTTP/1.1\r\nContent-Length: 3\r\nTransfer-Encoding: chunked\r\n\r\n"
