@@ -159,7 +159,7 @@ class Client:
     def create(self, **fields):
         body = fields if "snapshot" in fields else {"template": "base", **fields}
         accepted = self.post("/v1/sandboxes", body, headers=WAIT).ok()
-        assert accepted["operation"]["state"] == "succeeded", accepted
+        assert accepted["operation"]["state"] == "succeeded", str(accepted)
         return Sandbox(self, accepted["sandbox_id"])
 
     def finished(self, accepted):
@@ -279,4 +279,4 @@ class Sandbox:
 
     def delete(self):
         accepted = self.client.request("DELETE", self.path, headers=WAIT).ok()
-        assert accepted["operation"]["state"] == "succeeded", accepted
+        assert accepted["operation"]["state"] == "succeeded", str(accepted)
