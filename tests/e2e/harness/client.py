@@ -150,7 +150,7 @@ class Client:
         contract.check_exchange(method, path, body, reply)
         return reply
 
-    def get(self, path, **query):
+    def get(self, path, /, **query):
         return self.request("GET", path, query=query)
 
     def post(self, path, body=None, **options):
