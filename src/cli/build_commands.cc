@@ -9,6 +9,7 @@
 #include "cli/console.h"
 #include "cli/network_options.h"
 #include "cli/template_bodies.h"
+#include "sandbox/template_names.h"
 
 namespace space::cli {
 namespace {
@@ -18,16 +19,16 @@ Async<int> Finish(ApiClient* client, const Arguments* arguments, json::object bo
   CO_TRY_ASSIGN(const json::object build,
                 co_await RunBuild(client, std::move(body), arguments->quiet));
   const std::vector<std::string>& names = arguments->templates.names;
-  json::object tagging;
-  tagging["source"] = StrCat(StringAt(build, "name"), '@', StringAt(build, "template_digest"));
-  for (size_t i = 1; i < names.size(); ++i) {
-    CO_TRY_ASSIGN(const std::string path, TagPath(names[i]));
-    CO_TRY(co_await client->Call("PUT", path, tagging));
+  const std::string name = StringAt(build, "name");
+  for (const std::string& other : names) {
+    if (sandbox::NameIn(other) == name) continue;
+    CO_TRY_ASSIGN(const std::string path, TagPath(other));
+    CO_TRY(co_await client->Call("PUT", path, json::object{{"source", names.front()}}));
   }
   if (arguments->json) {
     PrintJson(build);
   } else {
-    PrintLine(Printable(StringAt(tagging, "source")));
+    PrintLine(Printable(StrCat(name, '@', StringAt(build, "template_digest"))));
   }
   co_return 0;
 }
@@ -44,6 +45,7 @@ Async<int> BuildFolder(ApiClient* client, const Arguments* arguments) {
   CO_TRY_ASSIGN(const std::string upload,
                 co_await UploadFolder(client, context.folder, context.ignored));
   body["context"] = upload;
+  body["from_templates"] = PossibleTemplates(context.dockerfile_text, ObjectAt(body, "build_args"));
   SetLogins(body,
             {StrCat(context.dockerfile_text, '\n', ToJson(ObjectAt(body, "build_args"))), true});
   co_return co_await Finish(client, arguments, std::move(body));

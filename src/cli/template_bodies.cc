@@ -1,10 +1,13 @@
 #include "cli/template_bodies.h"
 
 #include <algorithm>
+#include <set>
+#include <sstream>
 
 #include "base/crypto.h"
 #include "cli/network_options.h"
 #include "cli/request_bodies.h"
+#include "image/build_spec.h"
 #include "sandbox/template_names.h"
 
 namespace space::cli {
@@ -48,6 +51,33 @@ Result<std::string> NameForImage(std::string_view reference) {
   return StrCat(name, '-', ToHex(Sha256(reference)).substr(0, 12), ':', tag);
 }
 
+json::array PossibleTemplates(const std::string& dockerfile, const json::object& build_args) {
+  std::set<std::string> images;
+  std::set<std::string> stages;
+  std::set<std::string> values;
+  for (const auto& [name, value] : build_args) values.emplace(value.get_string());
+  std::istringstream words(dockerfile);
+  std::string before;
+  for (std::string word; words >> word;) {
+    std::erase_if(word, [](char c) { return c == '"' || c == '\'' || c < 0; });
+    const std::string after_equals = word.substr(word.find('=') + 1);
+    if (word.starts_with("--from=")) images.insert(after_equals);
+    if (word.starts_with("--") || word == "\\") continue;
+    if (before == "from") images.insert(word);
+    if (before == "as") stages.insert(ToLower(word));
+    if (before == "arg") values.insert(after_equals);
+    before = ToLower(word);
+  }
+  const auto has_variable = [](const std::string& image) { return image.starts_with('$'); };
+  if (std::ranges::any_of(images, has_variable)) images.merge(values);
+  json::array names;
+  for (const std::string& image : images) {
+    if (TagPath(image) && !stages.contains(image) && names.size() < image::kMaxTemplates)
+      names.emplace_back(image);
+  }
+  return names;
+}
+
 json::array CommandWords(const std::string& text) {
   const json::object parsed =
       ParseJsonObject(StrCat("{\"words\":", text, '}')).value_or(json::object());
@@ -86,7 +116,13 @@ Result<json::object> BuildBody(const Arguments& arguments) {
 
   json::object body;
   body["name"] = sandbox::NameIn(names.front());
-  body["tags"].emplace_array().emplace_back(sandbox::TagIn(names.front()));
+  json::array& tags = body["tags"].emplace_array();
+  for (const std::string& name : names) {
+    const json::value tag(sandbox::TagIn(name));
+    if (sandbox::NameIn(name) == sandbox::NameIn(names.front()) &&
+        std::ranges::count(tags, tag) == 0)
+      tags.push_back(tag);
+  }
   if (!typed.build_args.empty()) {
     TRY_ASSIGN(body["build_args"], Variables(typed.build_args, "--build-arg"));
   }

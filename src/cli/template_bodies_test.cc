@@ -32,6 +32,17 @@ RC_GTEST_PROP(NameForImage, IsAlwaysATemplatesName, ()) {
   RC_ASSERT(!name || (sandbox::ParseTemplateName(*name) && TagPath(*name)));
 }
 
+TEST(PossibleTemplates, AreTheShortNamesThatAreNotStages) {
+  const auto names = [](const std::string& dockerfile) {
+    return ToJson(PossibleTemplates(dockerfile, {{"GIVEN", "given"}}));
+  };
+  EXPECT_EQ(names("\xEF\xBB\xBF"
+                  "from --platform=x mine:1 AS Base\r\nFROM base\nFROM a.test/theirs\n"
+                  "COPY --from=tools /a /b\nARG A=unused\n"),
+            R"(["mine:1","tools"])");
+  EXPECT_EQ(names("ARG A=\"usual\"\nFROM \\\n ${A}"), R"(["given","usual"])");
+}
+
 TEST(CommandWords, AreAnArrayOrForAShell) {
   EXPECT_EQ(ToJson(CommandWords(R"(["/app", "-v"])")), R"(["/app","-v"])");
   EXPECT_EQ(ToJson(CommandWords("[ -e /ready ]")), R"(["/bin/sh","-c","[ -e /ready ]"])");
@@ -54,9 +65,9 @@ TEST(ImageCommand, IsWhatDockerWouldRun) {
 TEST(BuildBody, HasOnlyWhatWasTyped) {
   Arguments typed;
   EXPECT_THAT(BuildBody(typed), Fails(ErrorKind::kInvalid, "-t NAME"));
-  typed.templates = {.names = {"app", "other:2"}, .build_args = {"A=b=c"}};
+  typed.templates = {.names = {"app", "other:2", "app:v1", "app:latest"}, .build_args = {"A=b=c"}};
   EXPECT_EQ(ToJson(Must(BuildBody(typed))),
-            R"({"name":"app","tags":["latest"],"build_args":{"A":"b=c"}})");
+            R"({"name":"app","tags":["latest","v1"],"build_args":{"A":"b=c"}})");
   typed.templates.names.emplace_back("no spaces");
   EXPECT_FALSE(BuildBody(typed));
 }

@@ -9,6 +9,7 @@
 namespace space::image {
 
 inline constexpr size_t kMaxLogins = 16;
+inline constexpr size_t kMaxTemplates = 64;
 inline constexpr size_t kMaxReferenceBytes = 512;
 inline constexpr size_t kMaxDockerfileBytes = kMiB;
 
@@ -42,10 +43,13 @@ struct BuildSpec {
   std::string dockerfile_text;
   std::vector<StepLabel> labels;  // One for each instruction of the text, or none.
   std::string parent;             // A template that stands in for the first FROM.
+  // Names in the Dockerfile that mean a template, if there is one, and not a registry's image.
+  std::vector<std::string> templates;
   Environment arguments;
   std::string target;
   bool no_cache = false;
   bool pull = false;
+  bool keeps_layers = true;
   policy::Document policy = DefaultBuildPolicy();
   std::vector<RegistryLogin> logins;
   std::optional<Startup> startup;

@@ -10,6 +10,8 @@ namespace space::image {
 namespace {
 
 constexpr Duration kCancelPatience = 2min;
+// A start command that is never ready holds one of the host's few places to boot for minutes.
+constexpr size_t kMaxBootsPerOrg = 2;
 
 std::vector<std::string> NamesOf(const BuildTarget& target) {
   std::vector<std::string> names;
@@ -68,6 +70,7 @@ struct Builds::Active final : BuildWatcher {
   BuildTarget target;
   BuildSpec spec;
   bool has_spec = false;
+  bool has_turn = false;
   bool canceled = false;
   Deadline deadline = kNever;
   LogLines log;
@@ -107,6 +110,10 @@ Async<> Builds::ForgetOld() {
 }
 
 Async<> Builds::DropCache(OrgId org) {
+  // They may stand on the old layers, and would bring them back.
+  for (const auto& [id, active] : active_) {
+    if (active->build.org == org) active->spec.keeps_layers = false;
+  }
   CO_TRY(co_await table_.ForgetInputs(org));
   if (!catalog().Find(org, kLayerCache, true)) co_return Ok();
   co_return co_await catalog().DeleteHidden(org, std::string(kLayerCache));
@@ -117,23 +124,35 @@ Builds::ActivePtr Builds::FindActive(const OrgId& org, const BuildId& id) const 
   return found != active_.end() && found->second->build.org == org ? found->second : nullptr;
 }
 
-Result<sandbox::TemplateSpecPtr> Builds::ParentOf(const OrgId& org, const BuildSpec& spec) const {
-  if (spec.parent.empty()) return sandbox::TemplateSpecPtr();
+Result<sandbox::TemplateSpecPtr> Builds::FindParent(const OrgId& org,
+                                                    const std::string& reference) const {
   const sandbox::Templates& built_in = services_.worker->templates();
-  if (built_in.Has(sandbox::NameIn(spec.parent)) &&
-      sandbox::NameIn(spec.parent) != kBuilderTemplate)
-    return built_in.Find(spec.parent);
-  TRY_ASSIGN(const sandbox::SavedTemplatePtr saved, catalog().Find(org, spec.parent));
+  if (built_in.Has(sandbox::NameIn(reference)) && sandbox::NameIn(reference) != kBuilderTemplate)
+    return built_in.Find(reference);
+  TRY_ASSIGN(const sandbox::SavedTemplatePtr saved, catalog().Find(org, reference));
   if (!saved->manifest.empty()) {
-    return MakeError(ErrorKind::kUnsupported, Quote(spec.parent),
+    return MakeError(ErrorKind::kUnsupported, Quote(reference),
                      " was saved from a sandbox, and a build needs one that is an image");
   }
   return services_.worker->snapshots().Resolve(saved->template_reference, saved->image);
 }
 
+Result<Parents> Builds::ParentsOf(const OrgId& org, const BuildSpec& spec) const {
+  Parents parents;
+  if (!spec.parent.empty()) {
+    TRY_ASSIGN(parents.emplace_back().spec, FindParent(org, spec.parent));
+  }
+  for (const std::string& name : spec.templates) {
+    const Result<sandbox::TemplateSpecPtr> found = FindParent(org, name);
+    if (found) parents.push_back({name, *found});
+    if (!found && found.error().kind != ErrorKind::kNotFound) return found.error();
+  }
+  return parents;
+}
+
 Result<> Builds::Check(const OrgId& org, const BuildSpec& spec) const {
   TRY(CheckSpec(spec));
-  TRY(ParentOf(org, spec));
+  TRY(ParentsOf(org, spec));
   return Ok();
 }
 
@@ -148,6 +167,7 @@ Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
   CO_TRY(catalog().CheckNames(org, NamesOf(target)));
   if (spec) CO_TRY(Check(org, *spec));
   CO_TRY(services_.worker->templates().Find(kBuilderTemplate));
+  CO_TRY(services_.sandboxes->CheckFits(target.shape));
   const auto is_ours = [&](const auto& each) { return each.second->build.org == org; };
   if (std::cmp_greater_equal(std::ranges::count_if(active_, is_ours), kMaxUnfinished)) {
     co_return MakeError(ErrorKind::kCapacity, "an organisation has at most ", kMaxUnfinished,
@@ -196,7 +216,7 @@ Async<Build> Builds::Get(OrgId org, BuildId id, Deadline deadline) {
     co_await active->changed.Wait(deadline);
   CO_TRY_ASSIGN(std::optional<Build> build, co_await table_.Find(org, id));
   if (!build) co_return NoSuchBuild(id);
-  // It is stored as ended a moment before its digest and its last line are.
+  // It is stored as ended a moment before its last line is.
   if (active && build->completed_at) {
     build->state = BuildState::kBuilding;
     build->completed_at.reset();
@@ -237,33 +257,66 @@ Async<bool> Builds::Reuse(ActivePtr active, std::string input_key) {
   co_return false;
 }
 
-Async<MadeImage> Builds::MakeInTurn(ActivePtr active, sandbox::TemplateSpecPtr parent) {
-  const auto place = queue_.insert(queue_.end(), active);
-  const std::shared_ptr<void> leave(nullptr, [this, place](void*) {
-    queue_.erase(place);
-    for (const ActivePtr& next : queue_) next->changed.NotifyAll();
+// A free turn goes to the oldest build of the organisations that have the fewest.
+void Builds::GrantTurns() {
+  while (!queue_.empty() && building_.size() < services_.options.concurrency) {
+    const auto next = std::ranges::min_element(
+        queue_, {}, [&](const ActivePtr& each) { return building_.count(each->build.org); });
+    building_.insert((*next)->build.org);
+    (*next)->has_turn = true;
+    (*next)->changed.NotifyAll();
+    queue_.erase(next);
+  }
+}
+
+Async<MadeImage> Builds::MakeInTurn(ActivePtr active, Parents parents) {
+  queue_.push_back(active);
+  const std::shared_ptr<void> leave(nullptr, [this, active](void*) {
+    if (active->has_turn) building_.erase(building_.find(active->build.org));
+    queue_.remove(active);
+    GrantTurns();
   });
-  const auto must_wait = [&] {
-    return std::cmp_greater_equal(std::distance(queue_.begin(), place),
-                                  services_.options.concurrency);
-  };
-  if (must_wait()) {
+  GrantTurns();
+  if (!active->has_turn) {
     CO_TRY(co_await active->Enter(BuildState::kQueued));
     CO_TRY(co_await active->Say("Waiting for other builds"));
   }
   // Each of those ahead has a time limit.
-  while (must_wait() && !active->canceled) co_await active->changed.Wait(kNever);
+  while (!active->has_turn && !active->canceled) co_await active->changed.Wait(kNever);
   CO_TRY(active->CheckWanted());
   active->deadline = After(services_.options.timeout);
   CO_TRY(co_await active->Enter(BuildState::kBuilding));
   ImageMaker maker(&services_, &active->build, &active->spec, active.get());
-  co_return co_await maker.Make(std::move(parent));
+  co_return co_await maker.Make(std::move(parents));
+}
+
+// The template's boot counts against the host's limits as a sandbox does.
+Async<std::shared_ptr<void>> Builds::AwaitRoomToBoot(ActivePtr active) {
+  const OrgId& org = active->build.org;
+  active->deadline = std::min(active->deadline, After(services_.options.timeout));
+  for (bool told = false;; co_await Sleep(1s)) {
+    CO_TRY(active->CheckWanted());
+    const auto room = services_.sandboxes->Reserve(active->target.shape);
+    if (room && booting_.count(org) < kMaxBootsPerOrg) {
+      co_return std::shared_ptr<void>(
+          nullptr, [this, room, at = booting_.insert(org)](void*) { booting_.erase(at); });
+    }
+    if (!room && !std::exchange(told, true))
+      CO_TRY(co_await active->Say("Waiting for room: " + room.error().message));
+  }
 }
 
 Async<> Builds::Publish(ActivePtr active, MadeImage image) {
   Build& build = active->build;
   build.step = "starting the template";
   build.step_number = Build::kAfterSteps;
+  CO_TRY_ASSIGN(const std::shared_ptr<void> room, co_await AwaitRoomToBoot(active));
+  if (!active->spec.keeps_layers) build.input_key.clear();
+  const auto ending = [&](const std::string& digest) {
+    Build ended = Succeeded(build);
+    ended.template_digest = digest;
+    return store::BuildTable::Saving(ended);
+  };
   CO_TRY(co_await active->Say("Starting the template and taking its snapshot"));
   sandbox::Publication publication{.names = NamesOf(active->target),
                                    .root = std::move(image.root),
@@ -273,7 +326,7 @@ Async<> Builds::Publish(ActivePtr active, MadeImage image) {
                                    .settings = active->target.settings,
                                    .build = build.id.str(),
                                    .wanted = [active] { return active->CheckWanted().has_value(); },
-                                   .also = {store::BuildTable::Saving(Succeeded(build))}};
+                                   .also = ending};
   publication.known_root = std::move(image.known_root);
   const Result<sandbox::SavedTemplatePtr> published =
       co_await catalog().Publish(build.org, std::move(publication));
@@ -293,13 +346,15 @@ Async<> Builds::Perform(ActivePtr active) {
       co_return MakeError(ErrorKind::kTimeout, "its client never said what to build");
   }
   CO_TRY(active->CheckWanted());
-  CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr parent, ParentOf(build.org, spec));
-  const std::string key = InputKey(spec, parent ? parent->digest : "");
+  CO_TRY_ASSIGN(Parents parents, ParentsOf(build.org, spec));
+  std::string surroundings;
+  for (const auto& [name, parent] : parents) surroundings += StrCat(name, '=', parent->digest, ' ');
+  const std::string key = InputKey(spec, surroundings);
   if (!spec.no_cache && !spec.pull) {
     CO_TRY_ASSIGN(const bool reused, co_await Reuse(active, key));
     if (reused) co_return Ok();
   }
-  CO_TRY_ASSIGN(MadeImage image, co_await MakeInTurn(active, parent));
+  CO_TRY_ASSIGN(MadeImage image, co_await MakeInTurn(active, std::move(parents)));
   build.input_key = image.repeatable ? key : "";
   co_return co_await Publish(active, std::move(image));
 }

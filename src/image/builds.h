@@ -67,12 +67,15 @@ class Builds {
   sandbox::Catalog& catalog() const { return services_.sandboxes->catalog(); }
   ActivePtr FindActive(const OrgId& org, const BuildId& id) const;
   Result<> Check(const OrgId& org, const BuildSpec& spec) const;
-  Result<sandbox::TemplateSpecPtr> ParentOf(const OrgId& org, const BuildSpec& spec) const;
+  Result<sandbox::TemplateSpecPtr> FindParent(const OrgId& org, const std::string& reference) const;
+  Result<Parents> ParentsOf(const OrgId& org, const BuildSpec& spec) const;
 
   Task<> Run(ActivePtr active);
   Async<> Perform(ActivePtr active);
   Async<bool> Reuse(ActivePtr active, std::string input_key);
-  Async<MadeImage> MakeInTurn(ActivePtr active, sandbox::TemplateSpecPtr parent);
+  void GrantTurns();
+  Async<MadeImage> MakeInTurn(ActivePtr active, Parents parents);
+  Async<std::shared_ptr<void>> AwaitRoomToBoot(ActivePtr active);
   Async<> Publish(ActivePtr active, MadeImage image);
 
   store::BuildTable table_;
@@ -80,7 +83,9 @@ class Builds {
   BuildServices services_;
   Uploads uploads_;
   std::map<BuildId, ActivePtr> active_;
-  std::list<ActivePtr> queue_;  // The first few have their turn.
+  std::list<ActivePtr> queue_;
+  std::multiset<OrgId> building_;  // The owner of each that has its turn.
+  std::multiset<OrgId> booting_;
   Semaphore submitting_{1};
   TaskGroup tasks_;
 };

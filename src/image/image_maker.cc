@@ -9,8 +9,9 @@
 namespace space::image {
 namespace {
 
+// No user can spell a name that starts with a dot, so none can bind the login to a sandbox.
 std::string SecretName(const BuildId& build, size_t login) {
-  return StrCat("space-build-", build.uuid(), '-', login);
+  return StrCat(".build-", build.uuid(), '-', login);
 }
 
 // The registry, and where it said to log in.
@@ -111,24 +112,29 @@ Async<> ImageMaker::StartBuilder(std::vector<policy::Placeholder> placeholders) 
 }
 
 // Returns the job that goes with them.
-Async<json::object> ImageMaker::SendInputs(sandbox::TemplateSpecPtr parent) {
+Async<json::object> ImageMaker::SendInputs(Parents parents) {
   build_->step = "copying files to the builder";
   for (size_t at = 0; at < spec_->inputs.size(); ++at)
     CO_TRY(co_await vm_.Put(StrCat("job/input-", at), spec_->inputs[at].archive->file.get()));
   json::object job = Job();
-  if (!parent) co_return job;
-  const std::string key = ToHex(Sha256(parent->digest));
-  job["parent"] = key;
-  job["parent_config"] = ConfigToJson(parent->built ? parent->built->config : ImageConfig());
-  if (!co_await vm_.Has("parents/" + key))
-    CO_TRY(co_await vm_.Put("job/parent.erofs", parent->image->root.get()));
+  json::array described;
+  for (const auto& [name, parent] : parents) {
+    const std::string key = ToHex(Sha256(parent->digest));
+    described.push_back(json::object{
+        {"name", name},
+        {"key", key},
+        {"config", ConfigToJson(parent->built ? parent->built->config : ImageConfig())}});
+    if (!co_await vm_.Has("parents/" + key))
+      CO_TRY(co_await vm_.Put(StrCat("job/", key, ".erofs"), parent->image->root.get()));
+  }
+  job["parents"] = std::move(described);
   co_return job;
 }
 
 // The layers before a step that failed are worth keeping. A cache that fills half the disk starts
 // over.
 Task<> ImageMaker::KeepLayers(const json::object* report) {
-  if (spec_->source != BuildSpec::Source::kDockerfile) co_return;
+  if (spec_->source != BuildSpec::Source::kDockerfile || !spec_->keeps_layers) co_return;
   if (BoolAt(*report, "crowded")) {
     std::ignore = co_await services_->sandboxes->catalog().DeleteHidden(build_->org,
                                                                         std::string(kLayerCache));
@@ -141,10 +147,10 @@ Task<> ImageMaker::KeepLayers(const json::object* report) {
   }
 }
 
-Async<MadeImage> ImageMaker::MakeInVm(sandbox::TemplateSpecPtr parent) {
+Async<MadeImage> ImageMaker::MakeInVm(Parents parents) {
   CO_TRY_ASSIGN(std::vector<policy::Placeholder> placeholders, co_await StoreLogins());
   CO_TRY(co_await StartBuilder(std::move(placeholders)));
-  CO_TRY_ASSIGN(const json::object job, co_await SendInputs(std::move(parent)));
+  CO_TRY_ASSIGN(const json::object job, co_await SendInputs(std::move(parents)));
   build_->step = "building";
   CO_TRY_ASSIGN(const json::object built, co_await vm_.Run("build", job));
   co_await KeepLayers(&built);
@@ -163,8 +169,8 @@ Async<MadeImage> ImageMaker::MakeInVm(sandbox::TemplateSpecPtr parent) {
   co_return made;
 }
 
-Async<MadeImage> ImageMaker::Make(sandbox::TemplateSpecPtr parent) {
-  Result<MadeImage> made = co_await MakeInVm(std::move(parent));
+Async<MadeImage> ImageMaker::Make(Parents parents) {
+  Result<MadeImage> made = co_await MakeInVm(std::move(parents));
   co_await vm_.Delete();
   co_await ForgetLogins(services_->secrets, build_->org, build_->id, spec_->logins.size());
   co_return made;

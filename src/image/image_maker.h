@@ -23,6 +23,13 @@ struct BuildServices {
   BuildOptions options;
 };
 
+// A template to build on.
+struct Parent {
+  std::string name;  // What the Dockerfile calls it. With none, it stands in for the first FROM.
+  sandbox::TemplateSpecPtr spec;
+};
+using Parents = std::vector<Parent>;
+
 struct MadeImage {
   Fd root;
   std::string known_root;  // Instead, one that the catalog has.
@@ -44,16 +51,16 @@ class ImageMaker {
         watcher_(watcher),
         vm_(services->sandboxes, services->threads, build->org, watcher) {}
 
-  // `parent` is the spec's, if it has one. However this ends, no VM or secret is left.
-  Async<MadeImage> Make(sandbox::TemplateSpecPtr parent);
+  // However this ends, no VM or secret is left.
+  Async<MadeImage> Make(Parents parents);
 
  private:
-  Async<MadeImage> MakeInVm(sandbox::TemplateSpecPtr parent);
+  Async<MadeImage> MakeInVm(Parents parents);
   sandbox::Creation CleanBuilder() const;
   json::object Job() const;
   Async<std::vector<policy::Placeholder>> StoreLogins();
   Async<> StartBuilder(std::vector<policy::Placeholder> placeholders);
-  Async<json::object> SendInputs(sandbox::TemplateSpecPtr parent);
+  Async<json::object> SendInputs(Parents parents);
   Task<> KeepLayers(const json::object* report);
   Result<> CheckReport(const json::object& report);
 

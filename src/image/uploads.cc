@@ -11,7 +11,8 @@
 namespace space::image {
 namespace {
 
-constexpr uint64_t kLeftFreeBytes = 256 * kMiB;
+// Well above what creates and wakes need, so that builds are refused long before them.
+constexpr uint64_t kLeftFreeBytes = 2048 * kMiB;
 
 Error CannotHash() { return MakeError(ErrorKind::kInternal, "hashing an upload failed"); }
 
@@ -21,7 +22,8 @@ Result<> AppendIfRoom(int file, std::string_view data) {
   struct statvfs disk{};
   TRY(CheckSystem(fstatvfs(file, &disk), "measuring the disk"));
   if (disk.f_bavail * disk.f_frsize < kLeftFreeBytes + data.size())
-    return MakeError(ErrorKind::kNoSpace, "the server's disk is nearly full");
+    return MakeError(ErrorKind::kNoSpace, "builds need ", kLeftFreeBytes / kMiB,
+                     " MiB to stay free on the server's disk");
   return WriteAll(file, data);
 }
 

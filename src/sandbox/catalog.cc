@@ -246,7 +246,7 @@ Async<BuiltImagePtr> Catalog::KeepImage(OrgId org, const Publication* publicatio
 }
 
 Async<SavedTemplatePtr> Catalog::BootAndCommit(OrgId org, Publication* publication) {
-  const auto wanted = [publication] { return !publication->wanted || publication->wanted(); };
+  const std::function<bool()>& wanted = publication->wanted;
   std::shared_ptr<void> pin;
   CO_TRY_ASSIGN(const BuiltImagePtr image, co_await KeepImage(org, publication, &pin));
   CO_TRY(co_await worker_->Prepare(publication->names.front(), image, publication->shape, wanted));
@@ -266,7 +266,7 @@ Async<SavedTemplatePtr> Catalog::BootAndCommit(OrgId org, Publication* publicati
                           .build = publication->build},
                          std::move(name), publication->settings));
   }
-  co_return co_await Commit(std::move(tags), std::move(publication->also));
+  co_return co_await Commit(std::move(tags), {publication->also(image->digest)});
 }
 
 Async<> Catalog::AddSaved(SavedTemplate saved, Store store) {

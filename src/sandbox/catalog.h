@@ -32,8 +32,9 @@ struct Publication {
   Shape shape;  // The default.
   TemplateSettings settings;
   std::string build;
-  std::function<bool()> wanted;        // If set, it is asked until the last step.
-  std::vector<store::Statement> also;  // Run in the transaction that stores the names.
+  std::function<bool()> wanted;  // It is asked until the last step.
+  // Given the template's digest, and run in the transaction that stores the names.
+  std::function<store::Statement(const std::string&)> also;
 };
 
 class Catalog {

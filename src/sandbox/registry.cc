@@ -82,12 +82,15 @@ Capacity Registry::Used() const {
   return used;
 }
 
+Result<> Registry::CheckFits(Shape shape) const {
+  if (shape.memory_mib <= limit_.memory_mib) return Ok();
+  return MakeError(ErrorKind::kUnsupported, "this host gives all its sandboxes together only ",
+                   limit_.memory_mib, " MiB (limits.memory_mib)")
+      .With("field", "resources.memory_mib");
+}
+
 Result<std::shared_ptr<void>> Registry::Reserve(Shape shape, size_t count) {
-  if (shape.memory_mib > limit_.memory_mib) {
-    return MakeError(ErrorKind::kUnsupported, "this host gives all its sandboxes together only ",
-                     limit_.memory_mib, " MiB (limits.memory_mib)")
-        .With("field", "resources.memory_mib");
-  }
+  TRY(CheckFits(shape));
   const Capacity used = Used();
   const uint64_t memory_mib = count * shape.memory_mib;
   if (used.sandboxes + count > limit_.sandboxes) {

@@ -45,6 +45,7 @@ class Registry {
   }
 
   Capacity Used() const;
+  Result<> CheckFits(Shape shape) const;
   // Counts as used until the result is dropped.
   Result<std::shared_ptr<void>> Reserve(Shape shape, size_t count);
 

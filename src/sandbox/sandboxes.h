@@ -111,6 +111,10 @@ class Sandboxes {
   Checkpoints& checkpoints() { return checkpoints_; }
   const SandboxesOptions& options() const { return options_; }
   Capacity Used() const { return registry_.Used(); }
+  // Whether even an empty host would have room.
+  Result<> CheckFits(Shape shape) const { return registry_.CheckFits(shape); }
+  // For a VM that is no sandbox's. It counts as one until the result is dropped.
+  Result<std::shared_ptr<void>> Reserve(Shape shape) { return transitions_.Reserve(shape, 1); }
 
  private:
   Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox);

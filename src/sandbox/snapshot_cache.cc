@@ -5,6 +5,7 @@
 #include "base/crypto.h"
 #include "base/log.h"
 #include "sandbox/preparation.h"
+#include "snapshot/blob_store.h"
 #include "vmm/capturer.h"
 
 namespace space::sandbox {
@@ -197,6 +198,13 @@ Async<TemplatePtr> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape, vmm::
       co_await WarmAndCapture(jails_, vm.get(), shape, root_, spec, std::move(wanted));
   if (!capture) co_return co_await vm->Abandon(capture.error());
   const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  // A start command can fill both.
+  const uint64_t needed = capture->memory.Bytes() + capture->disk.Bytes() + snapshot::kLeftFree;
+  if (jails_->FreeBytes() < needed) {
+    co_await vm->Destroy();
+    co_return MakeError(ErrorKind::kNoSpace, "its snapshot needs ", needed / kMiB,
+                        " MiB free on the host's disk");
+  }
   const Result<std::string> saved = co_await jails_->threads().Run(
       [&] { return files_.Save(compatibility, *spec, shape, *capture); });
   co_await vm->Destroy();

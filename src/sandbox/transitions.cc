@@ -166,6 +166,8 @@ Async<> Transitions::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event ev
     CO_TRY_ASSIGN(from.saved, co_await worker_->archive().Reboot(from.ref, slots));
     from.ref.manifest = from.saved.manifest;
   }
+  // Attaching makes the saved memory stale, so what can fail without a VM must do so before.
+  if (HasWritableVolume(sandbox)) CO_TRY(co_await worker_->archive().Open(from.ref, false));
   CO_TRY_ASSIGN(vmm::Drives drives, co_await volumes_->Attach(&sandbox));
   const Result<VmId> restored =
       co_await worker_->Restore(sandbox.id, from.ref, EnvironmentOf(sandbox), std::move(drives));

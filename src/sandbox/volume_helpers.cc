@@ -19,7 +19,11 @@ Async<VolumeFiles> Volumes::OpenFiles(OrgId org, std::string reference, bool to_
     co_await AwaitDeletions(held->volume.id);
     CO_TRY_ASSIGN(Semaphore::Permit turn, co_await TakeTurn(held));
     const std::vector<Holder> holders = HoldersOf(held->volume.id);
-    if (holders.empty()) co_return co_await UseHelper(held, Access::kWrite);
+    if (holders.empty()) {
+      const bool is_open = held->helper && held->helper->access == Access::kWrite;
+      const bool writes = to_write || is_open || !held->volume.clean;
+      co_return co_await UseHelper(held, writes ? Access::kWrite : Access::kRead);
+    }
     const Holder& holder = holders.front();
     const Sandbox& sandbox = holder.entry->sandbox;
     if (holder.mount().read_only) {

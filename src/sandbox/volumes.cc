@@ -225,6 +225,11 @@ Async<bool> Volumes::CanRestore(const Sandbox* sandbox, SnapshotRef from) {
   if (sandbox->spec.volumes.empty()) co_return true;
   CO_TRY_ASSIGN(const snapshot::Description saved,
                 co_await parts_.worker->archive().Describe(std::move(from)));
+  // A helper that is starting is about to change one. None starts later, as they are attached.
+  for (const VolumeMount& mount : std::vector(sandbox->spec.volumes)) {
+    CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mount.volume.str()));
+    CO_TRY(co_await TakeTurn(held));
+  }
   co_return CanCarryOn(saved.volumes, Describe(*sandbox, true));
 }
 

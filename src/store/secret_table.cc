@@ -62,8 +62,9 @@ Async<std::optional<Secret>> SecretTable::Find(OrgId org, std::string name) {
 }
 
 Async<std::vector<Secret>> SecretTable::List(OrgId org, std::string after, size_t limit) {
-  return ReadSecrets(database_->Run(StrCat(kSelect, "name > $2 ORDER BY name LIMIT $3"),
-                                    {org.str(), after, static_cast<int64_t>(limit)}));
+  return ReadSecrets(
+      database_->Run(StrCat(kSelect, "name > $2 AND name NOT LIKE '.%' ORDER BY name LIMIT $3"),
+                     {org.str(), after, static_cast<int64_t>(limit)}));
 }
 
 Async<bool> SecretTable::Remove(OrgId org, std::string name) {

@@ -49,6 +49,7 @@ class SecretTable {
   Async<> Save(Secret secret);
   Async<std::optional<Secret>> Find(OrgId org, std::string name);
   // By name.
+  // Without the server's own, whose names start with a dot.
   Async<std::vector<Secret>> List(OrgId org, std::string after, size_t limit);
   // False if there was none.
   Async<bool> Remove(OrgId org, std::string name);

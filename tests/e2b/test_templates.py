@@ -21,16 +21,16 @@ def new_name() -> str:
 
 
 def test_a_template_is_built_with_its_server_running(create: Create, tmp_path: Path) -> None:
+    name, log = new_name(), []
     (tmp_path / "index.html").write_text("copied")
     template = (
         Template(file_context_path=tmp_path)
         .from_image(IMAGE)
         .set_envs({"MOOD": "two words"})
         .copy("index.html", "/home/user/index.html")
-        .run_cmd('echo " by $(id -un), $MOOD" >> index.html')
+        .run_cmd(f'echo " by $(id -un), $MOOD" >> index.html # No cache has {name}')
         .set_start_cmd("httpd -f -p 8000", "wget -qO- 127.0.0.1:8000")
     )
-    name, log = new_name(), []
     assert not Template.exists(name)
     Template.build(template, name, cpu_count=1, memory_mb=256, on_build_logs=log.append)
     assert Template.exists(name)

@@ -124,7 +124,8 @@ def test_a_layer_with_escaping_paths_is_contained_or_refused(builder, registry, 
         box = builder.client.create(template=way)
         assert b"the host's" not in box.run(["cat", "/loot", "/door/private"]).stdout
     else:
-        assert (builder.builds()[0]["name"], builder.builds()[0]["state"]) == (way, "failed")
+        build = builder.builds()[0]
+        assert (build["state"], build["step"]) == ("failed", f"pulling {reference}")
         assert f"{way}:latest" not in builder.templates()
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"private": "the host's"}
 
@@ -184,6 +185,40 @@ def test_a_target_and_a_dockerfile_on_stdin(builder, base, tmp_path):
     options = ["-t", "staged:1", "-t", "other", "--target", "early", "-f", "-"]
     builder.space("template", "build", *options, tmp_path, input=text)
     assert cat(builder, "staged:1", "/file") == cat(builder, "other", "/file") == "copied"
+
+
+def test_a_dockerfile_builds_on_a_template_while_that_exists(builder, base, tmp_path):
+    def build(name, text, *options):
+        return builder.build(name, write_tree(tmp_path, {"Dockerfile": text}), *options)
+
+    child = "FROM parent:1\nRUN echo child >> /file\n"
+    for word in ("one", "two"):
+        build("parent:1", f'FROM {base}\nRUN echo {word} > /file\nCMD ["cat", "/file"]\n')
+        build("child", child, "--pull" if word == "two" else "-q")
+        assert builder.space("run", "--image", "child") == f"{word}\nchild"
+    builder.space("template", "rm", "parent:1")
+    with pytest.raises(AssertionError, match="FROM parent:1"):
+        build("child", child, "--allow", "allowed.test")
+
+
+def test_a_free_builder_goes_to_the_organisation_with_the_fewest(builder, base):
+    def submit(client):
+        body = {"name": "endless", "dockerfile_text": f"FROM {base}\nRUN sleep 3000"}
+        return f"/v1/builds/{client.post('/v1/builds', body).ok()['id']}"
+
+    _, other = builder.new_organisation("waits")
+    ours, theirs = [submit(builder.client) for _ in range(3)], submit(other)
+    builder.client.post(f"{ours[0]}/cancel", {}).ok()
+    eventually(lambda: other.get(theirs).ok()["state"] == "building")
+    assert builder.client.get(ours[2]).ok()["state"] == "queued"
+    for path in reversed(ours):
+        builder.client.post(f"{path}/cancel", {}).ok()
+    other.post(f"{theirs}/cancel", {}).ok()
+
+
+def test_a_shape_that_the_host_could_not_run_is_refused(builder, base):
+    errors = builder.space("template", "pull", "--memory", "64g", base, code=1)
+    assert "limits.memory_mib" in errors
 
 
 def test_a_build_keeps_to_its_policy(builder, base, registry, internet, tmp_path):

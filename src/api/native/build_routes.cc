@@ -76,6 +76,12 @@ std::optional<std::string> ReadSource(ObjectReader& fields, BuildSpec& spec) {
   spec.dockerfile = fields.Text("dockerfile", kMaxPathBytes).value_or("");
   spec.arguments = ReadEnvironment(fields, "build_args");
   spec.target = fields.Text("target", kMaxNameBytes).value_or("");
+  spec.templates = fields.TextList("from_templates", image::kMaxTemplates, 16 * kKiB)
+                       .value_or(std::vector<std::string>());
+  for (const std::string& name : spec.templates) {
+    if (!builds || name.empty() || name.find_first_of("@/") != name.npos)
+      fields.Reject("from_templates", "are the names that a Dockerfile uses, as NAME or NAME:TAG");
+  }
   if (!archive && fields.Has("archive_image")) fields.Reject("archive_image", "needs an archive");
   if (!spec.dockerfile.empty() && (!context || !spec.dockerfile_text.empty()))
     fields.Reject("dockerfile", "needs a context, and no dockerfile_text");

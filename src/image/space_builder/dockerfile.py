@@ -84,7 +84,8 @@ def build(request: Request, context: Path, tag: str, parent: str | None) -> Prog
         "--network=host",
         "--isolation=oci",
         "--runtime=/usr/bin/space-runtime",
-        "--pull=always" if request.pull and not parent else "--pull=missing",
+        # Unlike "always", "newer" makes do with a template that no registry has.
+        f"--pull={'newer' if request.parents else 'always'}" if request.pull else "--pull=missing",
         *(f"--build-arg={name}={value}" for name, value in request.arguments.items()),
     ]
     if request.target:

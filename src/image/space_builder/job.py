@@ -36,8 +36,8 @@ class Request:
     target: str = ""
     no_cache: bool = False
     pull: bool = False
-    parent: str = ""  # The key of a template that stands in for the first FROM.
-    parent_config: dict[str, Any] = field(default_factory=dict)
+    # Templates to build on. One with no name stands in for the first FROM.
+    parents: list[dict[str, Any]] = field(default_factory=list)
     logins: list[dict[str, str]] = field(default_factory=list)  # Passwords are placeholders.
 
     @staticmethod

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 from . import archives, dockerfile, registries, trust
@@ -34,29 +36,30 @@ def prepare() -> None:
     READY.touch()
 
 
-def import_parent(request: Request) -> str:
+def import_parent(key: str, config: Outcome) -> str:
     step = "reading the template to build on"
-    name = f"localhost/space-parent:{request.parent}"
-    if (PARENTS / request.parent).exists():
+    name = f"localhost/space-parent:{key}"
+    if (PARENTS / key).exists():
         return name
     say("Adding the template to the layer cache")
-    files = JOB / "parent"
+    files = JOB / key
     files.mkdir()
-    mount(JOB / "parent.erofs", files, "erofs", READ_ONLY)
+    mount(JOB / f"{key}.erofs", files, "erofs", READ_ONLY)
     try:
         container = ask(step, "buildah", "from", "scratch")
         root = ask(step, "buildah", "mount", container)
         run(step, "cp", "--archive", "--no-target-directory", files, root)
     finally:
         unmount(files)
-    config = request.parent_config
     # buildah expands a "$" in an argument, but not in a value that it takes from its environment.
     kept = [each for each in config["env"] if "$" in each]
     options = [f"--env={each.split('=')[0] if each in kept else each}" for each in config["env"]]
     options += [f"--workingdir={config['workdir']}", f"--user={config['user']}"]
+    options += [f"--entrypoint={json.dumps(config['entrypoint'])}"]
+    options += [f"--cmd={json.dumps(config['command'])}"]
     ask(step, "env", "--", *kept, "/usr/bin/buildah", "config", *options, container)
     ask(step, "buildah", "commit", "--quiet", "--rm", "--format=docker", container, name)
-    (PARENTS / request.parent).touch()
+    (PARENTS / key).touch()
     return name
 
 
@@ -66,8 +69,18 @@ def build_dockerfile(request: Request) -> Outcome:
     context.mkdir()
     for number, folder in enumerate(request.folders):
         archives.unpack("unpacking the context", JOB / f"input-{number}", context / folder)
-    parent = import_parent(request) if request.parent else None
-    return {"repeatable": not dockerfile.build(request, context, IMAGE, parent).fetched}
+    first = None
+    with ExitStack() as names:
+        for parent in request.parents:
+            image = import_parent(parent["key"], parent["config"])
+            if not parent["name"]:
+                first = image
+                continue
+            # buildah tries a short name here before any registry. The next build must not find it.
+            step, name = f"naming the template {parent['name']}", f"localhost/{parent['name']}"
+            ask(step, "buildah", "tag", image, name)
+            names.callback(subprocess.run, ["buildah", "rmi", name], capture_output=True)
+        return {"repeatable": not dockerfile.build(request, context, IMAGE, first).fetched}
 
 
 def build(request: Request) -> Outcome:
