@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "base/crypto.h"
 #include "base/files.h"
 
 namespace space::tls {
@@ -51,18 +50,6 @@ Result<> UseChain(SSL_CTX* context, std::string_view pem) {
   return Ok();
 }
 
-Result<Authority> ReadOrMakeRoot(const std::string& path) {
-  if (!Exists(path)) {
-    TRY_ASSIGN(const Authority root,
-               Authority::MakeRoot("space server root " + ToHex(RandomBytes(4))));
-    TRY(ReplaceFile(path, root.ToPem(), 0600));
-  }
-  TRY_ASSIGN(const std::string pem, ReadFile(path));
-  Result<Authority> root = Authority::FromPem(pem);
-  if (!root) return root.error().In(path);
-  return root;
-}
-
 bool IsHostName(std::string_view name) {
   return name.size() <= 253 && std::ranges::all_of(Split(name, '.'), [](std::string_view label) {
            return !label.empty() &&
@@ -101,7 +88,7 @@ Result<std::shared_ptr<Acceptor>> Acceptor::WithOwnRoot(const std::string& key_p
                                                         std::vector<std::string> domains) {
   if (domains.empty()) return MakeError(ErrorKind::kInvalid, "TLS needs a domain");
   TRY_ASSIGN(std::shared_ptr<Acceptor> acceptor, Make());
-  TRY_ASSIGN(acceptor->root_, ReadOrMakeRoot(key_path));
+  TRY_ASSIGN(acceptor->root_, Authority::ReadOrMakeRoot(key_path, "space server root"));
   TRY_ASSIGN(acceptor->key_, MakeKey());
   if (const std::string pem = acceptor->root_.CertificatePem();
       ReadFile(certificate_path).value_or("") != pem) {

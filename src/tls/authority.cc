@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/crypto.h"
+#include "base/files.h"
 
 namespace space::tls {
 namespace {
@@ -94,6 +95,17 @@ Result<Authority> Authority::MakeRoot(std::string_view name) {
   TRY_ASSIGN(root.key_, MakeKey());
   TRY_ASSIGN(root.certificate_,
              Issue(AuthoritySubject(name, root.key_, 1), nullptr, root.key_.get()));
+  return root;
+}
+
+Result<Authority> Authority::ReadOrMakeRoot(const std::string& path, std::string_view name) {
+  if (!Exists(path)) {
+    TRY_ASSIGN(const Authority root, MakeRoot(StrCat(name, ' ', ToHex(RandomBytes(4)))));
+    TRY(ReplaceFile(path, root.ToPem(), 0600));
+  }
+  TRY_ASSIGN(const std::string pem, ReadFile(path));
+  Result<Authority> root = FromPem(pem);
+  if (!root) return root.error().In(path);
   return root;
 }
 

@@ -22,6 +22,8 @@ class Authority {
  public:
   // It can sign authorities that sign servers' certificates.
   static Result<Authority> MakeRoot(std::string_view name);
+  // The one that is kept at `path`. If there is none, it makes one whose name starts with `name`.
+  static Result<Authority> ReadOrMakeRoot(const std::string& path, std::string_view name);
   // From what ToPem gave.
   static Result<Authority> FromPem(std::string_view pem);
 
