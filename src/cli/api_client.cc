@@ -173,10 +173,13 @@ Async<json::object> ApiClient::Upload(std::string target, int file, std::string 
 }
 
 Async<> ApiClient::Download(std::string target, std::function<Result<>(std::string_view)> consume,
-                            std::string accept) {
+                            std::string accept, json::object body) {
   http::Fields headers = Headers();
   headers.emplace_back("Accept", std::move(accept));
-  CO_TRY(co_await http_.Send("GET", std::move(target), std::move(headers), ""));
+  std::string method = body.empty() ? "GET" : "POST";
+  std::string text = body.empty() ? "" : json::serialize(body);
+  CO_TRY(co_await http_.Send(std::move(method), std::move(target), std::move(headers),
+                             std::move(text)));
   CO_TRY(co_await ReadStatus());
   for (;;) {
     CO_TRY_ASSIGN(const std::string_view piece,
@@ -187,7 +190,8 @@ Async<> ApiClient::Download(std::string target, std::function<Result<>(std::stri
 }
 
 Async<> ApiClient::ReadEvents(std::string target,
-                              std::function<Result<>(const json::object&)> consume) {
+                              std::function<Result<>(const json::object&)> consume,
+                              json::object body) {
   auto parse = [consume = std::move(consume),
                 text = std::string()](std::string_view piece) mutable -> Result<> {
     constexpr std::string_view kData = "data: ";
@@ -201,7 +205,7 @@ Async<> ApiClient::ReadEvents(std::string target,
     text.erase(0, text.size() - lines.back().size());
     return Ok();
   };
-  return Download(std::move(target), std::move(parse), "text/event-stream");
+  return Download(std::move(target), std::move(parse), "text/event-stream", std::move(body));
 }
 
 Async<> ApiClient::ReadOutput(std::string target,

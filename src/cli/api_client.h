@@ -33,10 +33,12 @@ class ApiClient {
   Async<json::array> ListNetworkLog(std::string sandbox);
 
   Async<json::object> Upload(std::string target, int file, std::string method = "PUT");
+  // With a `body`, this and ReadEvents are a POST.
   Async<> Download(std::string target, std::function<Result<>(std::string_view)> consume,
-                   std::string accept = "*/*");
+                   std::string accept = "*/*", json::object body = {});
   // Gives the data of each server-sent event to `consume`.
-  Async<> ReadEvents(std::string target, std::function<Result<>(const json::object&)> consume);
+  Async<> ReadEvents(std::string target, std::function<Result<>(const json::object&)> consume,
+                     json::object body = {});
   // The same for a process's output. If the server is lost and soon comes back, it carries on.
   // `target` has a query.
   Async<> ReadOutput(std::string target, std::function<Result<>(const json::object&)> consume);

@@ -74,6 +74,12 @@ struct VolumeArguments {
   std::vector<std::string> names;  // To remove.
 };
 
+struct BenchArguments {
+  int rounds = 20;
+  int concurrency = 1;
+  std::vector<std::string> only;  // The names of measures.
+};
+
 struct Arguments {
   std::string data_directory;
   std::string config;
@@ -116,6 +122,7 @@ struct Arguments {
   bool make_public = false;
   bool close = false;
 
+  BenchArguments bench;
   LifecycleArguments lifecycle;
   NetworkArguments network;
   SecretArguments secret;
@@ -130,6 +137,7 @@ Result<int> Shutdown(const Arguments& arguments);
 Result<int> PrintEnvironment(const Arguments& arguments);
 Result<int> Doctor(const Arguments& arguments);
 Result<int> SetUp(const Arguments& arguments);
+Result<int> Bench(const Arguments& arguments);
 
 Result<int> Run(const Arguments& arguments);
 Result<int> Exec(const Arguments& arguments);

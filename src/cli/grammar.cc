@@ -19,6 +19,7 @@ Grammar::Grammar(CLI::App* app, Arguments* typed) : app_(*app), typed_(*typed) {
   AddSecretCommands();
   AddPortCommands();
   AddServerCommands();
+  AddBenchCommand();
 }
 
 Command Grammar::CommandOf(const CLI::App* subcommand) const {
@@ -215,6 +216,23 @@ void Grammar::AddServerCommands() {
   setup->add_flag("--again", typed_.again, "Build the image afresh, with today's packages");
   setup->add_option("--from", typed_.source, "A mirror of Firecracker's release downloads")
       ->type_name("URL");
+}
+
+void Grammar::AddBenchCommand() {
+  CLI::App* bench = Add("bench", "Server", "Measure how fast this server is", Bench);
+  bench
+      ->add_option("--rounds", typed_.bench.rounds, "Samples of each measure, for each client [20]")
+      ->type_name("N")
+      ->check(CLI::Range(1, 10'000).description(""));
+  bench->add_option("-c,--concurrency", typed_.bench.concurrency, "Clients that act at once [1]")
+      ->type_name("N")
+      ->check(CLI::Range(1, 256).description(""));
+  bench->add_option("--template", typed_.template_name, "What the sandboxes start from [base]")
+      ->type_name("NAME");
+  Repeated(bench, "--only", typed_.bench.only, "MEASURE",
+           "create, command, reconnect, wake, fork, upload or download");
+  Json(bench);
+  bench->footer("It removes the sandboxes that it makes, and exits with 1 if anything failed.");
 }
 
 }  // namespace space::cli

@@ -36,6 +36,7 @@ class Grammar {
   void AddRunCommands();
   void AddSandboxCommands();
   void AddServerCommands();
+  void AddBenchCommand();
 
   // In lifecycle_grammar.cc.
   void BootFromDisk(CLI::App* sub);

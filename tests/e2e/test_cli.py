@@ -299,6 +299,7 @@ def test_doctor(server, tmp_path):
         "env",
         "doctor",
         "setup",
+        "bench",
     ],
 )
 def test_help(command):

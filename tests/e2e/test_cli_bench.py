@@ -1,0 +1,29 @@
+"""`space bench`. No test here asserts a time."""
+
+import json
+import signal
+
+from harness.server import eventually, launch
+
+
+def test_it_measures_everything_and_removes_only_its_own(cli, client, box):
+    report = json.loads(cli("bench", "--rounds", "1", "--json"))
+    host = client.get("/v1/host").ok()
+    assert (report["runtime"], report["emulated"]) == ("qemu", host["accelerator"] == "tcg")
+    assert list(report["measures"]) == [
+        "create", "command", "reconnect", "wake", "fork", "upload", "download",
+    ]  # fmt: skip
+    for measure in report["measures"].values():
+        assert (measure["succeeded"], measure["failed"]) == (1, 0)
+        assert measure["p50_ms"] == measure["p99_ms"]
+    assert "nonesuch" in cli("bench", "--template", "nonesuch", code=1)
+    assert "no measure 'boot'" in cli("bench", "--only", "boot", code=1)
+    assert client.sandbox_ids() == [box.id]
+
+
+def test_an_interrupt_leaves_no_sandbox(server, client):
+    with launch(server, "bench", "--only", "command", "--rounds", "10000", "-c", "2") as bench:
+        eventually(lambda: len(client.sandbox_ids(label="space-bench")) == 2)
+        bench.send_signal(signal.SIGINT)
+        assert bench.wait() == 128 + signal.SIGINT
+    assert client.sandbox_ids() == []
