@@ -8,13 +8,15 @@ import struct
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from agent import Agent
 from pages import GuestMemory, Pages, copy_disk, open_file
+from product import Product
 
 TUNSETIFF, TAP_FLAGS = 0x400454CA, 0x0002 | 0x1000 | 0x4000
 # What src/sandbox/preparation.cc runs in a member of the pool.
@@ -24,13 +26,17 @@ WARM_UP = [["python3", "-c", "pass"], ["bash", "-l", "-c", "echo"], ["sh", "-c",
 class Template:
     """The command line, memory and image of one of the product's own running VMMs."""
 
-    def __init__(self, vmm_pid: int, snapshot: Path) -> None:
+    def __init__(self, product: Product) -> None:
+        """The product must have no pool."""
+        sandbox = product.create()
+        vmm_pid, snapshot = product.jailed("qemu")[-1], product.snapshot()
         process = Path(f"/proc/{vmm_pid}")
         self.argv = (process / "cmdline").read_text().split("\0")[:-1]
         self.memory = os.open(process / "fd/6", os.O_RDONLY)
         self.image = os.open(open_file(vmm_pid, "root.erofs"), os.O_RDONLY)
         self.devices = (snapshot / "devices").read_bytes()
         self.disk = snapshot / "disk"
+        product.delete(sandbox)
 
 
 @dataclass
@@ -138,3 +144,15 @@ class BareVm(ExitStack):
         for argv in WARM_UP:
             self.agent.run(argv)
         self.execute("stop")
+
+
+@contextmanager
+def twins(product: Product, template: Template, argv: list[str]) -> Iterator[tuple[str, BareVm]]:
+    """A sandbox and a bare VM, on one file system, that have both run `argv`."""
+    sandbox = product.create_and_run(argv)
+    with BareVm(template, inside=product.directory.parent) as vm:
+        vm.restore()
+        vm.agent.identify()
+        vm.agent.run(argv)
+        yield sandbox, vm
+    product.delete_all()

@@ -1,32 +1,18 @@
-"""Times create until a command has exited, beside the bare VMM doing the same in the same run.
+"""Times create until a command has exited, beside the bare VMM and gVisor."""
 
-Exits with 1 if a target is missed. docs/performance.md has the method.
-"""
-
-import argparse
-import os
-import statistics
+import subprocess
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 
 from bare import BareVm, Template
 from product import Product
+from report import Report, Target, interleave, milliseconds
 
-COMMANDS = [["true"], ["python3", "-c", "print(1)"], ["git", "--version"]]
-# For `true`: the most that the product's median may be, as a multiple of the bare VMM's.
-TARGETS = {"from the pool": 2.0, "pool empty": 1.3}
-
-Trial = Callable[[list[str]], float]
-
-
-def milliseconds(*steps: Callable[[], None]) -> float:
-    time.sleep(0.2)  # What came before has settled.
-    start = time.perf_counter()
-    for step in steps:
-        step()
-    return (time.perf_counter() - start) * 1000
+PARTS = {"pool": 20, "empty": 20, "programs": 5}
+TRUE = ["true"]
+PROGRAMS = [["python3", "-c", "print(1)"], ["git", "--version"]]
+# With neither a network nor cgroups to set up, which only favours it.
+RUNSC = ["runsc", "--network=none", "--ignore-cgroups", "do"]
 
 
 def through_the_api(product: Product, argv: list[str]) -> float:
@@ -47,57 +33,56 @@ def bare_restore(template: Template, argv: list[str]) -> float:
         return milliseconds(vm.restore, partial(vm.agent.run, argv))
 
 
-def compare(product: Trial, bare: Trial, argv: list[str], rounds: int) -> list[list[float]]:
-    """Takes turns at going first, so that a noisy host treats both alike."""
-    samples: list[list[float]] = [[], []]
-    for number in range(rounds):
-        for side in (number % 2, 1 - number % 2):
-            samples[side].append((product, bare)[side](argv))
-    return samples
+def gvisor(argv: list[str]) -> float:
+    run = partial(subprocess.run, [*RUNSC, *argv], check=True, stdin=subprocess.DEVNULL, cwd="/")
+    return milliseconds(run)
 
 
-def summary(samples: list[float]) -> str:
-    p90 = statistics.quantiles(samples, n=10, method="inclusive")[-1]
-    return f"{statistics.median(samples):.1f} / {p90:.1f}"
+def from_the_pool(report: Report, product: Product, template: Template) -> None:
+    product.restart(pool_size=1)
+    gvisor(TRUE)  # Its program is in the host's cache too.
+    ours, floor, peer = interleave(
+        report.rounds,
+        partial(through_the_api, product, TRUE),
+        partial(bare_continue, template, TRUE),
+        partial(gvisor, TRUE),
+    )
+    bare = "bare VM continued", floor
+    report.add("Create from the pool, p50", "ms", ours, bare, Target(1.25))
+    report.add("Create from the pool, p90", "ms", ours, bare, Target(2), percent=90)
+    report.add("Create from the pool, beside gVisor", "ms", ours, ("runsc do", peer), Target(0.25))
+
+
+def pool_empty(report: Report, product: Product, template: Template) -> None:
+    product.restart(pool_size=0)
+    ours, floor = interleave(
+        report.rounds,
+        partial(through_the_api, product, TRUE),
+        partial(bare_restore, template, TRUE),
+    )
+    report.add("Create with the pool empty", "ms", ours, ("bare restore", floor), Target(1.1))
+
+
+def programs(report: Report, product: Product, template: Template) -> None:
+    for start, pool_size, against, bare in [
+        ("from the pool", 1, "bare VM continued", bare_continue),
+        ("with the pool empty", 0, "bare restore", bare_restore),
+    ]:
+        product.restart(pool_size)
+        for argv in PROGRAMS:
+            trials = partial(through_the_api, product, argv), partial(bare, template, argv)
+            ours, floor = interleave(report.rounds, *trials)
+            report.add(f"Create {start}, to `{' '.join(argv)}`", "ms", ours, (against, floor))
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20, help="samples for each figure")
-    parser.add_argument("--only-true", action="store_true", help="time only what has a target")
-    options = parser.parse_args()
-    if options.rounds < 2:
-        parser.error("--rounds must be at least 2")
-
-    missed = []
-    with Product(pool_size=1) as pooled, Product(pool_size=0) as unpooled:
-        for product in (pooled, unpooled):
-            through_the_api(product, ["true"])
-        template = Template(pooled.jailed("qemu")[0], pooled.snapshot())
-        host = pooled.call("GET", "/v1/host")
-        print(f"QEMU {host['runtime_version']}, {host['accelerator']}, {os.cpu_count()} host cores")
-        print(f"Milliseconds, median / p90 of {options.rounds}\n")
-        print("| Start | Command | space | bare VMM | Ratio of medians |\n|---|---|---|---|---|")
-        for start, product, bare in [
-            ("from the pool", pooled, bare_continue),
-            ("pool empty", unpooled, bare_restore),
-        ]:
-            for argv in COMMANDS[:1] if options.only_true else COMMANDS:
-                trials = partial(through_the_api, product), partial(bare, template)
-                ours, floor = compare(*trials, argv, options.rounds)
-                ratio = statistics.median(ours) / statistics.median(floor)
-                cells = [
-                    start,
-                    f"`{' '.join(argv)}`",
-                    summary(ours),
-                    summary(floor),
-                    f"{ratio:.2f}",
-                ]
-                print(f"| {' | '.join(cells)} |", flush=True)
-                if argv == ["true"] and ratio > TARGETS[start]:
-                    missed.append(f"Missed: {start} is {ratio:.2f}x, over {TARGETS[start]}x")
-    print("", *missed or ["Both targets are met."], sep="\n")
-    return 1 if missed else 0
+    report = Report("create", __doc__, PARTS, optional=["programs"])
+    measures = {"pool": from_the_pool, "empty": pool_empty, "programs": programs}
+    with Product(pool_size=0) as product:
+        template = Template(product)
+        for part in report.parts(product.host()):
+            measures[part](report, product, template)
+    return report.finish()
 
 
 if __name__ == "__main__":

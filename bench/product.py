@@ -5,16 +5,28 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import ExitStack
-from http.client import HTTPConnection
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from client import Connection
+from usage import descendants, name_of
+
 SPACE = Path(__file__).resolve().parents[1] / "build/bin/space"
-
-
-def children(pid: int) -> list[int]:
-    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+# Its pool has a fixed size. An idle guest uses far less memory than it has.
+CONFIG = """\
+[vm]
+runtime = "qemu"
+memory_mib = {guest_mib}
+[pool]
+size = {pool_size}
+memory_mib = 0
+[limits]
+memory_mib = 1000000
+"""
+REFILL_PATIENCE_SECONDS, REUSE_SECONDS = 600, 300
 
 
 class Product(ExitStack):
@@ -23,49 +35,91 @@ class Product(ExitStack):
         pool_size: int,
         more_config: str = "",
         inside: Path | None = None,
-        log: Path | None = None,
+        guest_mib: int = 512,
     ) -> None:
         super().__init__()
         self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(dir=inside)))
-        config = f'[vm]\nruntime = "qemu"\n[pool]\nsize = {pool_size}\n{more_config}'
-        (self.directory / "config.toml").write_text(config)
-        where = ["--data-dir", str(self.directory)]
-        output = self.enter_context(log.open("w")) if log else None
-        self.process = self.enter_context(
-            subprocess.Popen([SPACE, "serve", *where], stdout=output, stderr=output)
-        )
-        self.callback(self.process.terminate)
-        variables = json.loads(subprocess.check_output([SPACE, "env", "--json", *where]))
-        self.key = variables["SPACE_API_TOKEN"]
-        self.address = variables["SPACE_API_URL"].removeprefix("http://")
-        self.per_thread = threading.local()
+        self.log = self.directory / "bench.log"
+        self.pool_size, self.more_config, self.guest_mib = pool_size, more_config, guest_mib
+        self.connections: dict[int, Connection] = {}
+        self.callback(self.stop)
+        self.start()
         self.callback(self.delete_all)
 
+    def __exit__(self, *failure: Any) -> bool:
+        if failure[0]:
+            print(*self.log.read_text().splitlines()[-20:], sep="\n")
+            self.disconnect()  # One may be in the middle of a request.
+        return bool(super().__exit__(*failure))
+
+    def start(self) -> None:
+        config = CONFIG.format(guest_mib=self.guest_mib, pool_size=self.pool_size)
+        (self.directory / "config.toml").write_text(config + self.more_config)
+        where = ["--data-dir", str(self.directory)]
+        with self.log.open("a") as log:
+            # Out of the reach of Ctrl-C, so that it is still there to delete its sandboxes.
+            self.process = subprocess.Popen(
+                [SPACE, "serve", *where], stdout=log, stderr=log, start_new_session=True
+            )
+        ask = [str(SPACE), "env", "--json", *where]
+        while not (answer := subprocess.run(ask, capture_output=True).stdout):
+            if self.process.poll() is not None:
+                raise RuntimeError(f"the server did not start:\n{self.log.read_text()}")
+        variables = json.loads(answer)
+        self.key, self.e2b_key = variables["SPACE_API_TOKEN"], variables["E2B_API_KEY"]
+        self.address = variables["SPACE_API_URL"].removeprefix("http://")
+        self.headers = f"Authorization: Bearer {self.key}\r\nContent-Type: application/json\r\n"
+
+    def stop(self) -> None:
+        self.disconnect()
+        self.process.terminate()
+        self.process.wait()
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    def restart(self, pool_size: int) -> None:
+        """As a fresh process with no sandbox and a full pool. It keeps its template."""
+        self.delete_all()
+        with self.stopped():
+            self.pool_size = pool_size
+        self.create_and_run(["true"])
+        self.settle()
+
     @property
-    def http(self) -> HTTPConnection:
-        if not hasattr(self.per_thread, "http"):
-            self.per_thread.http = HTTPConnection(self.address)
-        connection: HTTPConnection = self.per_thread.http
+    def http(self) -> Connection:
+        """This thread's. It is replaced well before the server would drop it as idle."""
+        connection = self.connections.get(thread := threading.get_ident())
+        if connection and time.monotonic() - connection.used < REUSE_SECONDS:
+            return connection
+        if connection:
+            connection.close()
+        connection = self.connections[thread] = Connection(self.address)
         return connection
 
-    def send(self, method: str, path: str, body: object = None, token: str = "") -> bytes:
-        headers = {
-            "Authorization": f"Bearer {token or self.key}",
-            "Content-Type": "application/json",
-            "Prefer": "wait=120",
-        }
-        self.http.request(method, path, json.dumps(body).encode() if body else None, headers)
-        reply = self.http.getresponse()
-        if reply.status >= 300:
-            raise RuntimeError(f"{method} {path}: {reply.read()!r}")
-        return reply.read()
+    def disconnect(self) -> None:
+        while self.connections:
+            self.connections.popitem()[1].close()
+
+    def send(self, method: str, path: str, body: object = None) -> bytes:
+        data = json.dumps(body).encode() if body else b""
+        headers = f"{self.headers}Prefer: wait=300\r\n"
+        return b"".join(self.http.request(f"{method} {path}", headers, data))
 
     def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
         reply: dict[str, Any] = json.loads(self.send(method, path, body))
         return reply
 
-    def operate(self, path: str, body: object = None) -> dict[str, Any]:
-        operation = self.call("POST", path, body).get("operation", {})
+    def host(self) -> dict[str, Any]:
+        return self.call("GET", "/v1/host")
+
+    def operate(self, path: str, body: object = None, method: str = "POST") -> dict[str, Any]:
+        operation = self.call(method, path, body).get("operation", {})
         if operation.get("state") != "succeeded":
             raise RuntimeError(f"{path}: {operation}")
         result: dict[str, Any] = operation["result"]
@@ -74,29 +128,49 @@ class Product(ExitStack):
     def create(self, **fields: object) -> str:
         return str(self.operate("/v1/sandboxes", {"template": "base", **fields})["sandbox_id"])
 
-    def create_and_run(self, argv: list[str]) -> None:
-        self.run(self.create(), argv)
+    def create_and_run(self, argv: list[str], **fields: object) -> str:
+        self.run(sandbox := self.create(**fields), argv)
+        return sandbox
 
     def run(self, sandbox: str, argv: list[str]) -> None:
-        attach = self.call("POST", f"/v1/sandboxes/{sandbox}/commands", {"command": argv})["attach"]
-        events = self.send("GET", attach["events_url"], token=attach["token"])
-        if b'"exit_code":0,' not in events:
-            raise RuntimeError(f"{argv} failed: {events!r}")
+        """Returns as soon as its exit has arrived."""
+        events = b""
+        for piece in self.http.request(
+            f"POST /v1/sandboxes/{sandbox}/commands",
+            f"{self.headers}Accept: text/event-stream\r\n",
+            json.dumps({"command": argv}).encode(),
+        ):
+            events += piece
+            if b'"exit_code":0,' in events:
+                return
+        raise RuntimeError(f"{argv} failed: {events!r}")
+
+    def delete(self, sandbox: str) -> None:
+        self.operate(f"/v1/sandboxes/{sandbox}", method="DELETE")
 
     def delete_all(self) -> None:
-        for sandbox in self.call("GET", "/v1/sandboxes")["data"]:
-            self.call("DELETE", f"/v1/sandboxes/{sandbox['id']}")
+        while page := self.call("GET", "/v1/sandboxes")["data"]:
+            with ThreadPoolExecutor(4) as threads:
+                list(threads.map(self.delete, [sandbox["id"] for sandbox in page]))
+
+    def await_pool(self, path: str = "/v1/host") -> None:
+        deadline = time.monotonic() + REFILL_PATIENCE_SECONDS
+        while (pool := self.call("GET", path)["pool"])["ready"] < pool["size"]:
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"the pool does not fill: {pool}")
+            time.sleep(0.02)
 
     def settle(self) -> None:
         self.delete_all()
-        while (pool := self.call("GET", "/v1/host")["pool"])["ready"] < pool["size"]:
-            time.sleep(0.05)
+        self.await_pool()
 
     def jailed(self, name: str) -> list[int]:
-        """The launcher's children whose name starts so, oldest first."""
-        (launcher,) = children(self.process.pid)
-        pids = children(launcher)
-        return [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text().startswith(name)]
+        """What this run of the server has started under a name that starts so, oldest first."""
+        return [pid for pid in descendants(self.process.pid) if name_of(pid).startswith(name)]
+
+    def own_processes(self) -> list[int]:
+        """The server, the launcher, the dialer and the gateways."""
+        return [self.process.pid, *self.jailed("space")]
 
     def snapshot(self, memory_mib: int = 512) -> Path:
         """The template of that size."""

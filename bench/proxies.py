@@ -41,7 +41,6 @@ server {{
 
 @dataclass
 class Proxy:
-    name: str
     pid: int
     client_namespace: int  # A process in it.
     port: int
@@ -100,14 +99,14 @@ class Rig(ExitStack):
         run(f"ip route add default via {near}", client)
         return client
 
-    def peer(self, name: str, pid: int, port: int) -> Proxy:
+    def peer(self, pid: int, port: int) -> Proxy:
         self.links += 1
         client = self.link(f"peer{self.links}", f"10.0.{self.links}.1", f"10.0.{self.links}.2")
-        return Proxy(name, pid, client, port)
+        return Proxy(pid, client, port)
 
     def nginx(self) -> Proxy:
         body = NGINX_PROXY.format(address=ADDRESS, host=HOST, home=self.home)
-        return self.peer("nginx", self.start_nginx("proxy", body, 8443), 8443)
+        return self.peer(self.start_nginx("proxy", body, 8443), 8443)
 
     def mitmproxy(self) -> Proxy:
         argv = [str(MITMDUMP), "--quiet", "--mode", f"reverse:https://{HOST}@{ADDRESS}:8444"]
@@ -117,7 +116,7 @@ class Rig(ExitStack):
             "stream_large_bodies=64k",
         ):
             argv += ["--set", setting]
-        return self.peer("mitmproxy", self.start(argv, 8444), 8444)
+        return self.peer(self.start(argv, 8444), 8444)
 
     def product(self) -> Product:
         egress = f'reachable_private = ["{ADDRESS}"]\nextra_ca_file = "{self.home}/cert.pem"'
@@ -143,5 +142,4 @@ class Rig(ExitStack):
         for change in ("link set tap0 down", "address flush tap0", "link set tap0 name unplugged"):
             run(f"ip {change}", vmm)
         client = self.link("tap0", "169.254.0.22", "169.254.0.21", vmm)
-        name = "space, adding a secret" if with_secret else "space"
-        return Proxy(name, product.jailed("space-gateway")[-1], client, 443)
+        return Proxy(product.jailed("space-gateway")[-1], client, 443)

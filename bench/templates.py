@@ -1,12 +1,7 @@
-"""Times an unchanged rebuild beside the first build, and a create from 2 GB beside one from base.
+"""Times an unchanged rebuild beside the first, and a create from 2 GB beside one from base."""
 
-Exits with 1 if a target is missed. docs/performance.md has the method.
-"""
-
-import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,10 +9,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-from create import compare, milliseconds, summary
 from product import SPACE, Product
+from report import Report, Target, interleave, milliseconds
 
-REBUILD_TARGET, CREATE_TARGET = 0.1, 1.2
+PARTS = {"rebuild": 3, "create": 20}
 LARGE_MIB = 2048
 CONFIG = '[builds]\ntimeout = "3h"\n'
 
@@ -64,88 +59,55 @@ def build(product: Product, name: str, folder: Path) -> float:
     subprocess.run(
         [*command, "--data-dir", str(product.directory)], check=True, stdout=subprocess.DEVNULL
     )
-    elapsed = time.perf_counter() - start
-    product.http.close()  # The server may have dropped it as idle.
-    return elapsed
+    return time.perf_counter() - start
 
 
-def rebuilds(product: Product, scratch: Path, rounds: int) -> list[str]:
+def rebuilds(report: Report, product: Product, scratch: Path) -> None:
     # The builder's own first boot is no part of any sample.
     build(product, "warm-up", make_context(scratch / "warm-up", "FROM scratch\nCOPY bin /bin\n"))
     folder = make_context(scratch / "small", SMALL)
     first, unchanged, touched = [], [], []
-    for number in range(rounds):
+    for number in range(report.rounds):
         product.call("DELETE", "/v1/build-cache")
         first.append(build(product, "small", folder))
         unchanged.append(build(product, "small", folder))
         (folder / "unused").write_text(str(number))
         touched.append(build(product, "small", folder))
-    print(f"| Build | Seconds, median of {rounds} | Of the first |\n|---|---|---|")
-    whole = statistics.median(first)
-    for what, samples in [
-        ("first", first),
-        ("unchanged", unchanged),
-        ("an unused file changed", touched),
-    ]:
-        median = statistics.median(samples)
-        print(f"| {what} | {median:.2f} | {median / whole:.3f} |")
-    ratio = statistics.median(unchanged) / whole
-    return [f"Missed: a rebuild is {ratio:.2f}x, over {REBUILD_TARGET}x"] * (ratio > REBUILD_TARGET)
+    whole = "first build", first
+    report.add("An unchanged rebuild", "s", unchanged, whole, Target(0.1))
+    report.add("A rebuild after an unused file changed", "s", touched, whole)
 
 
-def create_from(product: Product, template: str, argv: list[str]) -> float:
-    elapsed = milliseconds(lambda: product.run(product.create(template=template), argv))
+def create_from(product: Product, template: str) -> float:
+    elapsed = milliseconds(partial(product.create_and_run, ["true"], template=template))
     product.delete_all()
     for name in ("large", "baseline"):
-        path = f"/v1/templates/{name}/tags/latest"
-        while (pool := product.call("GET", path)["pool"])["ready"] < pool["size"]:
-            time.sleep(0.05)
+        product.await_pool(f"/v1/templates/{name}/tags/latest")
     return elapsed
 
 
-def creates(product: Product, scratch: Path, rounds: int) -> list[str]:
+def creates(report: Report, product: Product, scratch: Path) -> None:
     fill(folder := make_context(scratch / "large", LARGE))
     build(product, "large", folder)
     shutil.rmtree(folder)
     product.call("PUT", "/v1/templates/baseline/tags/latest", {"source": "base"})
-    size = product.call("GET", "/v1/templates/large/tags/latest")["artifact_size_bytes"]
-    print(f"\nMilliseconds until `true` has exited, median / p90 of {rounds}\n")
-    print(f"| Start | {size >> 20} MiB image | base | Ratio of medians |\n|---|---|---|---|")
-    missed = []
-    for start, pool_size in [("pool empty", 0), ("from the pool", 1)]:
+    for start, pool_size in [("with the pool empty", 0), ("from the pool", 1)]:
         for name in ("large", "baseline"):
             product.call("PATCH", f"/v1/templates/{name}/tags/latest", {"pool_size": pool_size})
-            create_from(product, name, ["true"])
+            create_from(product, name)
         trials = partial(create_from, product, "large"), partial(create_from, product, "baseline")
-        large, base = compare(*trials, ["true"], rounds)
-        ratio = statistics.median(large) / statistics.median(base)
-        print(f"| {start} | {summary(large)} | {summary(base)} | {ratio:.2f} |", flush=True)
-        if ratio > CREATE_TARGET:
-            missed.append(f"Missed: {start} is {ratio:.2f}x, over {CREATE_TARGET}x")
-    return missed
+        large, base = interleave(report.rounds, *trials)
+        report.add(
+            f"Create from a 2 GiB image, {start}", "ms", large, ("`base`", base), Target(1.2)
+        )
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20, help="samples for each create")
-    parser.add_argument("--builds", type=int, default=3, help="samples for each build")
-    parser.add_argument("--only", choices=["rebuild", "create"])
-    options = parser.parse_args()
-    if options.rounds < 2 or options.builds < 1:
-        parser.error("--rounds must be at least 2, and --builds at least 1")
-
-    missed = []
+    report = Report("templates", __doc__, PARTS)
     with tempfile.TemporaryDirectory() as scratch, Product(0, CONFIG) as product:
-        host = product.call("GET", "/v1/host")
-        print(
-            f"QEMU {host['runtime_version']}, {host['accelerator']}, {os.cpu_count()} host cores\n"
-        )
-        if options.only != "create":
-            missed += rebuilds(product, Path(scratch), options.builds)
-        if options.only != "rebuild":
-            missed += creates(product, Path(scratch), options.rounds)
-    print("", *missed or ["Every target is met."], sep="\n")
-    return 1 if missed else 0
+        for part in report.parts(product.host()):
+            {"rebuild": rebuilds, "create": creates}[part](report, product, Path(scratch))
+    return report.finish()
 
 
 if __name__ == "__main__":
