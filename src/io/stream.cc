@@ -2,6 +2,9 @@
 
 #include <sys/socket.h>
 
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
 #include "base/units.h"
 
 namespace space {
@@ -28,6 +31,11 @@ Async<> AsyncFd::WaitWritable(Deadline deadline) {
 Async<> AsyncFd::Wait(asio::posix::descriptor_base::wait_type type,
                       std::shared_ptr<Direction> direction, Deadline deadline) {
   if (!descriptor_.is_open()) co_return Closed();
+  if (deadline == kNever) {
+    boost::system::error_code ignored;
+    co_await descriptor_.async_wait(type, asio::redirect_error(asio::use_awaitable, ignored));
+    co_return descriptor_.is_open() ? Ok() : Closed();
+  }
   // A wait that timed out stays armed, and serves the next.
   if (!std::exchange(direction->armed, true)) {
     descriptor_.async_wait(type, [direction](boost::system::error_code) {
@@ -47,12 +55,18 @@ void AsyncFd::Close() {
 }
 
 Async<size_t> SocketStream::ReadSome(std::span<char> buffer, Deadline deadline) {
-  // A peer that always has more must neither starve other tasks nor outlast the deadline.
-  co_await Yield();
-  if (Passed(deadline)) co_return MakeError(ErrorKind::kTimeout, "timed out");
+  // A peer that always has more must neither starve other tasks nor outlast the deadline. Waiting
+  // gives way too, and ends at once if more has come since the last read.
+  if (drained_ && (deadline == kNever || !Passed(deadline))) {
+    CO_TRY(co_await fd_.WaitReadable(deadline));
+  } else {
+    co_await Yield();
+    if (Passed(deadline)) co_return MakeError(ErrorKind::kTimeout, "timed out");
+  }
   for (;;) {
     if (fd_.get() < 0) co_return Closed();
     const ssize_t count = recv(fd_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+    drained_ = count < std::ssize(buffer);
     if (count >= 0) co_return count;
     if (errno != EAGAIN) co_return SystemError("reading").As(ErrorKind::kUnavailable);
     CO_TRY(co_await fd_.WaitReadable(deadline));

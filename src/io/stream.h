@@ -65,6 +65,7 @@ class SocketStream final : public Stream {
 
  private:
   AsyncFd fd_;
+  bool drained_ = false;  // The last read took all that there was.
 };
 
 // Reads until the end of the stream, and fails if there is more than `limit`.

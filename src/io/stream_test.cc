@@ -31,6 +31,20 @@ TEST_F(SocketStreamTest, APeerWithMoreToSayCannotOutlastTheDeadline) {
   EXPECT_THAT(Await(Read(After(0ms))), Fails(kTimeout));
 }
 
+TEST_F(SocketStreamTest, WhatCameBetweenTwoReadsIsNotMissed) {
+  for (const Deadline deadline : {kNever, After(kLongEnough), kNever}) {
+    peer_.Send("abc");
+    EXPECT_EQ(Do(Read(deadline)), 3U);
+  }
+  EXPECT_THAT(Await(Read(After(1ms))), Fails(kTimeout));
+  peer_.Send("de");
+  EXPECT_THAT(Await(Read(After(0ms))), Fails(kTimeout));
+  EXPECT_EQ(Do(Read()), 2U);
+  peer_.Close();
+  EXPECT_EQ(Do(Read()), 0U);
+  EXPECT_EQ(Do(Read()), 0U);
+}
+
 TEST_F(SocketStreamTest, AWriteWaitsForTheReaderButNotForEver) {
   const auto writing = Start(stream_.Write(more_than_fits_, kLongEnough));
   EXPECT_FALSE(writing->has_value());

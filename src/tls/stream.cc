@@ -41,6 +41,8 @@ Result<Context> MakeContext() {
 Result<Context> MakeServerContext() {
   TRY_ASSIGN(Context context, MakeContext());
   SSL_CTX_set_num_tickets(context.get(), 0);
+  // OpenSSL's clients put AES-256 first. One that puts ChaCha20 first has no fast AES.
+  SSL_CTX_set_options(context.get(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
   SSL_CTX_set_alpn_select_cb(context.get(), ChooseProtocol, nullptr);
   return context;
 }
