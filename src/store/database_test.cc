@@ -1,6 +1,9 @@
 // The contract of Database. Every implementation is listed at the end of this file.
 #include "store/database.h"
 
+#include <filesystem>
+
+#include "base/files.h"
 #include "store/sqlite.h"
 #include "support/loop.h"
 #include "support/temp_dir.h"
@@ -85,6 +88,20 @@ TEST_P(DatabaseContract, TakesAnyNumberOfDifferentStatements) {
     statements.push_back({StrCat("INSERT INTO t (id) VALUES (", id, ")")});
   Do(database_->Transact(statements));
   EXPECT_EQ(Ids().size(), 600U);
+}
+
+TEST_P(DatabaseContract, SteadyWritingLosesNothingAndLeavesNoLogThatGrows) {
+  constexpr int64_t kWrites = 48;
+  for (int64_t i = 0; i < kWrites; ++i) {
+    Do(database_->Transact({Insert(i + 1),
+                            {"UPDATE t SET name = $1 WHERE id = 1",
+                             {std::string(kMiB, static_cast<char>('A' + i))}}}));
+  }
+  for (const std::string& name : Must(ListDirectory(directory_.path())))
+    EXPECT_LT(std::filesystem::file_size(directory_ / name), kWrites * kMiB * 3 / 4) << name;
+  database_.reset();
+  database_ = Must(GetParam().open(directory_));
+  EXPECT_EQ(std::ssize(Ids()), kWrites);
 }
 
 const Backend kBackends[] = {

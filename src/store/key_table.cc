@@ -13,15 +13,24 @@ Async<> KeyTable::SetKey(std::string org_name, std::string key_name, std::string
         "ON CONFLICT (org_id, name) DO UPDATE SET sha256 = $3, created_at = $4 "
         "WHERE api_keys.sha256 <> $3",
         {org_name, key_name, ToHex(Sha256(key)), now}}}));
+  known_.clear();
   co_return Ok();
 }
 
 Async<std::optional<OrgId>> KeyTable::FindOwner(std::string key) {
-  CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run("SELECT org_id FROM api_keys WHERE sha256 = $1",
-                                        {ToHex(Sha256(key))}));
+  constexpr size_t kMaxKnown = 4096;
+  const std::string hash = Sha256(key);
+  if (const auto found = known_.find(hash); found != known_.end() && !Passed(found->second.until))
+    co_return found->second.owner;
+  const Deadline until = After(memory_);
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run("SELECT org_id FROM api_keys WHERE sha256 = $1", {ToHex(hash)}));
   if (rows.empty()) co_return std::nullopt;
-  co_return Columns(rows.front()).As<OrgId>();
+  const OrgId owner = Columns(rows.front()).As<OrgId>();
+  if (known_.size() >= kMaxKnown) known_.clear();
+  known_[hash] = {owner, until};
+  co_return owner;
 }
 
 Async<std::string> KeyTable::NameOf(OrgId org) {

@@ -33,6 +33,22 @@ TEST_F(KeyTableTest, ANewKeyReplacesOnlyTheOneOfItsName) {
   EXPECT_EQ(Do(keys_.FindOwner("key of theirs")), other_org_);
 }
 
+TEST_F(KeyTableTest, AReplacedKeyEndsAtOnceHereAndSoonElsewhere) {
+  KeyTable here(database_.get(), 1h);
+  KeyTable remembering(database_.get(), 1h);
+  KeyTable forgetting(database_.get(), 1ms);
+  for (KeyTable* each : {&here, &remembering, &forgetting}) {
+    EXPECT_EQ(Do(each->FindOwner("key of ours")), org_);
+    EXPECT_EQ(Do(each->FindOwner("new")), std::nullopt);
+  }
+  Do(here.SetKey("ours", "default", "new"));
+  Await(Sleep(2ms));
+  EXPECT_EQ(Do(here.FindOwner("key of ours")), std::nullopt);
+  EXPECT_EQ(Do(forgetting.FindOwner("key of ours")), std::nullopt);
+  EXPECT_EQ(Do(remembering.FindOwner("key of ours")), org_);
+  EXPECT_EQ(Do(remembering.FindOwner("new")), org_);
+}
+
 TEST_F(KeyTableTest, AKeyHasOneOwner) {
   EXPECT_THAT(Await(keys_.SetKey("theirs", "copy", "key of ours")), Fails(ErrorKind::kConflict));
   EXPECT_EQ(Do(keys_.FindOwner("key of ours")), org_);

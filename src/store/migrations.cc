@@ -241,11 +241,16 @@ CREATE TABLE volumes (
   UNIQUE (org_id, name))
 )sql";
 
+constexpr Migration kListingIndexes = R"sql(
+CREATE INDEX sandboxes_by_state ON sandboxes (org_id, state, id);
+CREATE INDEX sandbox_labels_by_value ON sandbox_labels (org_id, name, value, sandbox_id)
+)sql";
+
 }  // namespace
 
 const std::vector<Migration>& Migrations() {
   static const std::vector<Migration> kAll = {kFirst, kLifetimesAndTemplates, kBuiltTemplates,
-                                              kVolumes};
+                                              kVolumes, kListingIndexes};
   return kAll;
 }
 

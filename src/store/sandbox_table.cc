@@ -1,5 +1,7 @@
 #include "store/sandbox_table.h"
 
+#include <algorithm>
+
 #include "base/json.h"
 #include "base/units.h"
 #include "store/built_image.h"
@@ -216,9 +218,20 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
     select.parameters.push_back(std::move(value));
     select.sql += StrCat(sql, '$', select.parameters.size());
   };
+  // A label's index has its sandboxes in order, however few of the organisation's they are.
+  const auto leading = std::ranges::find_if(
+      query.labels, [](const LabelFilter& label) { return label.value.has_value(); });
+  const std::string_view order = leading == query.labels.end() ? "id" : "labelled";
+  if (leading != query.labels.end()) {
+    add(" JOIN (SELECT sandbox_id AS labelled FROM sandbox_labels WHERE org_id = ", org.str());
+    add(" AND name = ", leading->name);
+    add(" AND value = ", leading->value.value_or(""));
+    select.sql += ") AS found ON labelled = id";
+  }
   add(" WHERE org_id = ", org.str());
   add(" AND hidden = ", int64_t{query.hidden});
-  if (!query.before.empty()) add(query.reversed ? " AND id > " : " AND id < ", query.before);
+  if (!query.before.empty())
+    add(StrCat(" AND ", order, query.reversed ? " > " : " < "), query.before);
   if (query.state) add(" AND state = ", std::string(kSandboxStates(*query.state)));
   for (const LabelFilter& label : query.labels) {
     add(" AND EXISTS (SELECT 1 FROM sandbox_labels l WHERE l.sandbox_id = id AND l.name = ",
@@ -226,7 +239,7 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
     if (label.value) add(" AND l.value = ", *label.value);
     select.sql += ')';
   }
-  add(query.reversed ? " ORDER BY id LIMIT " : " ORDER BY id DESC LIMIT ",
+  add(StrCat(" ORDER BY ", order, query.reversed ? " LIMIT " : " DESC LIMIT "),
       static_cast<int64_t>(query.limit));
   return ReadSandboxes(database_->Transact({std::move(select)}));
 }

@@ -3,7 +3,11 @@
 #include <sqlite3.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <map>
+#include <mutex>
 
 #include "base/files.h"
 #include "io/thread_pool.h"
@@ -67,10 +71,67 @@ class Reserve {
   Deadline next_refill_;
 };
 
+// Copies the log into the database on a thread of its own. SQLite would have a commit do that, and
+// every caller wait for two flushes of the disk.
+class Checkpointer {
+ public:
+  Checkpointer(sqlite3* writer, Connection own) : own_(std::move(own)) {
+    sqlite3_wal_hook(writer, &Committed, this);
+  }
+
+ private:
+  static constexpr int kUsualPages = 1000;
+  static constexpr int kMostPages = 4000;
+
+  static int Committed(void* context, sqlite3* /*writer*/, const char* /*name*/, int pages) {
+    auto* self = static_cast<Checkpointer*>(context);
+    // The log starts over only if all of it is copied, which a writer that never pauses prevents.
+    if (pages >= kMostPages) {
+      self->Copy();
+    } else if (pages >= kUsualPages && !self->asked_.exchange(true)) {
+      asio::post(self->thread_, [self] {
+        self->Copy();
+        self->asked_ = false;
+      });
+    }
+    return SQLITE_OK;
+  }
+
+  // If it fails, all is still in the log, and the next commit asks again.
+  void Copy() {
+    const std::lock_guard lock(copying_);
+    sqlite3_wal_checkpoint(own_.get(), nullptr);
+  }
+
+  Connection own_;
+  std::mutex copying_;
+  std::atomic<bool> asked_ = false;
+  asio::thread_pool thread_{1};
+};
+
+// One thread at a time may use it.
+Result<Connection> Connect(const std::string& path) {
+  sqlite3* opened = nullptr;
+  const int code =
+      sqlite3_open_v2(path.c_str(), &opened,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+  Connection connection(opened, sqlite3_close);
+  // With WAL and NORMAL, a commit survives the process at once, and a power cut soon after. The
+  // query opens the log, while this process may still open files.
+  constexpr const char* kSettings =
+      "PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
+      "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; SELECT COUNT(*) FROM sqlite_master";
+  if (code != SQLITE_OK || sqlite3_exec(opened, kSettings, nullptr, nullptr, nullptr) != SQLITE_OK)
+    return Failure(opened);
+  return connection;
+}
+
 class Sqlite final : public Database {
  public:
-  Sqlite(Connection connection, Reserve reserve)
-      : connection_(std::move(connection)), reserve_(std::move(reserve)) {}
+  Sqlite(Connection connection, Connection for_checkpoints, Reserve reserve)
+      : connection_(std::move(connection)),
+        checkpointer_(connection_.get(), std::move(for_checkpoints)),
+        reserve_(std::move(reserve)) {}
 
   Async<Rows> Transact(std::vector<Statement> statements) override {
     co_return co_await thread_.Run([&] {
@@ -93,6 +154,7 @@ class Sqlite final : public Database {
     });
   }
 
+ private:
   Result<Rows> Execute(const Statement& statement) {
     TRY_ASSIGN(sqlite3_stmt* const prepared, Prepare(statement.sql));
     for (size_t i = 0; i < statement.parameters.size(); ++i) {
@@ -114,7 +176,6 @@ class Sqlite final : public Database {
     return result;
   }
 
- private:
   Result<Rows> Attempt(const std::vector<Statement>& statements) {
     if (statements.size() == 1) return Execute(statements.front());
     Result<Rows> rows = ExecuteAll(statements);
@@ -146,6 +207,7 @@ class Sqlite final : public Database {
   }
 
   Connection connection_;
+  Checkpointer checkpointer_;
   Reserve reserve_;
   std::map<std::string, Prepared> prepared_;
   ThreadPool thread_{1};
@@ -154,18 +216,11 @@ class Sqlite final : public Database {
 }  // namespace
 
 Result<std::unique_ptr<Database>> OpenSqlite(const std::string& path) {
-  sqlite3* opened = nullptr;
-  const int code = sqlite3_open(path.c_str(), &opened);
-  Connection connection(opened, sqlite3_close);
-  if (code != SQLITE_OK) return Failure(opened);
+  TRY_ASSIGN(Connection connection, Connect(path));
+  TRY_ASSIGN(Connection for_checkpoints, Connect(path));
   TRY_ASSIGN(Fd reserve, Open(path + ".reserve", O_RDWR | O_CREAT));
-  auto database = std::make_unique<Sqlite>(std::move(connection), Reserve(std::move(reserve)));
-  // With WAL and NORMAL, a commit survives the process at once, and a power cut soon after.
-  for (const char* setting : {"journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON",
-                              "temp_store = MEMORY", "busy_timeout = 5000"}) {
-    TRY(database->Execute({StrCat("PRAGMA ", setting)}));
-  }
-  return database;
+  return std::make_unique<Sqlite>(std::move(connection), std::move(for_checkpoints),
+                                  Reserve(std::move(reserve)));
 }
 
 }  // namespace space::store
