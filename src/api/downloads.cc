@@ -2,6 +2,20 @@
 
 namespace space::api {
 
+Result<Part> ChoosePart(http::Exchange* exchange, uint64_t size) {
+  exchange->AddHeader("Accept-Ranges", "bytes");
+  const auto range = http::ParseRange(exchange->Header("Range").value_or(""), size);
+  // There is no validator that an If-Range could match.
+  if (!range || exchange->Header("If-Range")) return Part{200, {0, size}};
+  if (range->length == 0) {
+    exchange->AddHeader("Content-Range", StrCat("bytes */", size));
+    return MakeError(ErrorKind::kOutOfRange, "the range lies outside the file's ", size, " bytes");
+  }
+  exchange->AddHeader("Content-Range", StrCat("bytes ", range->offset, '-',
+                                              range->offset + range->length - 1, '/', size));
+  return Part{206, *range};
+}
+
 Async<> SendContents(http::Exchange* exchange, std::shared_ptr<sandbox::Download> download,
                      int status, http::ByteRange range) {
   download->Select(range.offset, range.length);

@@ -1,17 +1,17 @@
 #include "api/path_pattern.h"
 
-#include "base/strings.h"
+#include <algorithm>
 
 namespace space::api {
 
 std::optional<std::vector<std::string>> MatchPath(std::string_view pattern,
                                                   const std::vector<std::string>& segments) {
-  const std::vector<std::string_view> parts = Split(pattern.substr(1), '/');
-  if (parts.size() != segments.size()) return std::nullopt;
+  if (std::ranges::count(pattern, '/') != std::ssize(segments)) return std::nullopt;
   std::vector<std::string> parameters;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    std::string_view expected = parts[i];
-    std::string_view actual = segments[i];
+  for (std::string_view actual : segments) {
+    pattern.remove_prefix(1);
+    std::string_view expected = pattern.substr(0, pattern.find('/'));
+    pattern.remove_prefix(expected.size());
     if (expected.starts_with('{')) {
       parameters.emplace_back(expected.ends_with("*}") ? actual
                                                        : actual.substr(0, actual.find(':')));

@@ -19,14 +19,13 @@ Result<wire::Done> ToDone(const Result<>& result) {
 template <typename Request, typename Handler>
 void Agent::On(Handler handler) {
   using Reply = typename Request::Reply;
-  routes_[Request::kOp] = [this, handler](const wire::Frame& frame) {
+  routes_[Request::kOp] = [this, handler](wire::FrameView frame) {
     Respond<Reply> respond = [this, call = frame.call,
                               connection = connection_](const Result<Reply>& result) {
       if (connection != connection_) return;
-      wire::Frame reply = wire::MakeReply(result);
-      reply.call = call;
-      if (held_) return held_->push_back(wire::EncodeFrame(reply));
-      port_.Send(wire::EncodeFrame(reply));
+      std::string reply = wire::EncodeReply(call, result);
+      if (held_) return held_->push_back(std::move(reply));
+      port_.Send(std::move(reply));
     };
     Result<Request> request = wire::Decode<Request>(frame.payload);
     if (!request) return respond(request.error());
@@ -54,7 +53,7 @@ void Agent::Delegate(Service* service) {
 
 Agent::Agent(EventLoop* loop)
     : port_(
-          loop, [this](wire::Frame frame) { Dispatch(std::move(frame)); },
+          loop, [this](wire::FrameView frame) { Dispatch(frame); },
           // A hang-up may be noticed after the next hello, so it ends no call. Readers that are
           // still there attach again with their next.
           [this] {
@@ -134,7 +133,7 @@ void Agent::AddMachineRoutes() {
 
 void Agent::AddProcessRoutes() {
   On<wire::Spawn>([this](wire::Spawn request, const auto& respond) {
-    respond(ToDone(processes_.Spawn(std::move(request))));
+    respond(processes_.Spawn(std::move(request)));
   });
   On<wire::ListProcesses>(
       [this](const auto& request, const auto& respond) { respond(processes_.List(request)); });
@@ -166,10 +165,10 @@ void Agent::AddProcessRoutes() {
   });
 }
 
-void Agent::Dispatch(wire::Frame frame) {
+void Agent::Dispatch(wire::FrameView frame) {
   if (frame.type == wire::Hello::kOp) ++connection_;
   if (const auto route = routes_.find(frame.type); route != routes_.end()) {
-    return route->second(std::move(frame));
+    return route->second(frame);
   }
   wire::Frame reply = wire::ErrorReply(
       MakeError(ErrorKind::kUnsupported, "the sandbox's agent is too old for this request"));

@@ -29,7 +29,7 @@ class Agent {
   void Delegate(Service* service);
   void AddMachineRoutes();
   void AddProcessRoutes();
-  void Dispatch(wire::Frame frame);
+  void Dispatch(wire::FrameView frame);
 
   Port port_;
   Workers workers_;
@@ -37,7 +37,7 @@ class Agent {
   FileService files_;
   SocketTable sockets_;
   VolumeService volumes_{&workers_};
-  std::map<uint8_t, std::function<void(wire::Frame)>> routes_;
+  std::map<uint8_t, std::function<void(wire::FrameView)>> routes_;
   uint64_t connection_ = 0;
   std::optional<std::vector<std::string>> held_;  // The replies since a Freeze.
   std::string machine_id_;

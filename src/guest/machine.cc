@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <boost/algorithm/string/replace.hpp>
+#include <cstdio>
 #include <ctime>
 
 #include "base/files.h"
@@ -90,8 +91,11 @@ Result<> TakeName(const wire::Identify& identity) {
 Result<> PublishEnvironment(const wire::Identify& identity) {
   std::string text;
   for (const std::string& entry : identity.env) text += StrCat(entry, '\0');
-  // Commands may be running, so none must see half of it.
-  const Result<> written = ReplaceFile("/run/space/environment", text, 0644);
+  // Commands may be running, so none must see half of it. It is in memory, and needs no flush.
+  constexpr const char* kDraft = "/run/space/environment.new";
+  Result<> written = WriteFile(kDraft, text, 0644);
+  if (written)
+    written = CheckSystem(rename(kDraft, "/run/space/environment"), "publishing the environment");
   return identity.resumed ? Ok() : written;
 }
 

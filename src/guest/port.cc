@@ -81,11 +81,11 @@ void Port::Receive() {
     received += count;
     decoder_.Feed(std::string_view(buffer.data(), count));
     for (;;) {
-      Result<std::optional<wire::Frame>> frame = decoder_.Next();
+      const Result<std::optional<wire::FrameView>> frame = decoder_.NextView();
       if (!frame) continue;  // Padding, or what a cut connection left.
-      std::optional<wire::Frame>& whole = *frame;
+      const std::optional<wire::FrameView>& whole = *frame;
       if (!whole) break;
-      request_(std::move(*whole));
+      request_(*whole);
     }
   }
   read_again_ = loop_->After(1ms, [this] { Receive(); });

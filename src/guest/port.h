@@ -11,7 +11,7 @@ namespace space::guest {
 
 class Port {
  public:
-  Port(EventLoop* loop, std::function<void(wire::Frame)> request, std::function<void()> hung_up)
+  Port(EventLoop* loop, std::function<void(wire::FrameView)> request, std::function<void()> hung_up)
       : loop_(loop), request_(std::move(request)), hung_up_(std::move(hung_up)) {}
 
   // QEMU has one serial port for good. On vsock, each connection from the host replaces the last.
@@ -32,7 +32,7 @@ class Port {
   Fd listener_;
   Subscription listener_watch_;
   Fd fd_;
-  std::function<void(wire::Frame)> request_;
+  std::function<void(wire::FrameView)> request_;
   std::function<void()> hung_up_;
   Subscription watch_;
   Subscription read_again_;

@@ -54,17 +54,18 @@ void Process::ReadOutput(const wire::ReadOutput& request, Respond<wire::Output> 
   next_reader_after_.reset();
   next_reader_timer_.reset();
   Regulate();
-  waiting_readers_.Add(Duration(request.wait_ms),
-                       [this, after, respond = std::move(respond)](bool last) {
-                         if (after == log_.last() && !info_.exit && !last) return false;
-                         wire::Output output = log_.Read(after);
-                         output.pid = info_.pid;
-                         output.latest = log_.last();
-                         if (output.first + output.chunks.size() > log_.last())
-                           output.exit = info_.exit;
-                         respond(std::move(output));
-                         return true;
-                       });
+  waiting_readers_.Add(Duration(request.wait_ms), [this, after, reader = request.reader,
+                                                   respond = std::move(respond)](bool last) {
+    if (after == log_.last() && !info_.exit && !last) return false;
+    wire::Output output = log_.Read(after);
+    output.pid = info_.pid;
+    output.latest = log_.last();
+    if (output.first + output.chunks.size() > log_.last()) output.exit = info_.exit;
+    output.detached = output.exit.has_value();
+    if (output.detached) readers_.erase(reader);
+    respond(std::move(output));
+    return true;
+  });
 }
 
 void Process::NoteDelivered(uint64_t chunk) {
@@ -204,13 +205,12 @@ void Process::OnExit(int wait_status) {
 // A killed command ends only when all of it is gone, so that its ports and files are free by then.
 void Process::Settle() {
   if (!group_) return;
-  const bool empty = group_->IsEmpty();
-  if (!info_.exit && (empty || !group_->killed())) End();
-  if (empty) {
-    group_watch_.reset();
-    context_->groups.Release(std::move(*group_));
-    group_.reset();
-  }
+  if (!info_.exit && !group_->killed()) End();
+  if (!group_->IsEmpty()) return;
+  if (!info_.exit) End();
+  group_watch_.reset();
+  context_->groups.Release(std::move(*group_));
+  group_.reset();
 }
 
 void Process::End() {

@@ -54,8 +54,9 @@ void ProcessTable::DetachReaders() {
   for (const auto& [id, process] : by_id_) process->DetachReaders();
 }
 
-Result<> ProcessTable::Spawn(wire::Spawn request) {
-  if (by_id_.contains(request.id)) return Ok();
+Result<wire::Spawned> ProcessTable::Spawn(wire::Spawn request) {
+  if (const auto earlier = by_id_.find(request.id); earlier != by_id_.end())
+    return wire::Spawned{earlier->second->info().pid};
   if (running_.size() >= kMaxRunning) {
     return MakeError(ErrorKind::kExhausted, "the sandbox already runs ", kMaxRunning, " commands");
   }
@@ -82,9 +83,10 @@ Result<> ProcessTable::Spawn(wire::Spawn request) {
       std::make_unique<Process>(&context_, std::move(info), std::move(request.env),
                                 std::move(*child), std::move(group), Duration(request.timeout_ms));
   record_memory_ += RecordCost(*process);
-  running_[process->info().pid] = process.get();
+  const wire::Spawned spawned{process->info().pid};
+  running_[spawned.pid] = process.get();
   by_id_[request.id] = std::move(process);
-  return Ok();
+  return spawned;
 }
 
 Result<Process*> ProcessTable::Find(const std::string& id) {

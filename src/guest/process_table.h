@@ -23,7 +23,7 @@ class ProcessTable {
   void ForgetCalls();
   void DetachReaders();
 
-  Result<> Spawn(wire::Spawn request);
+  Result<wire::Spawned> Spawn(wire::Spawn request);
   Result<Process*> Find(const std::string& id);
   Result<wire::FoundProcess> Find(const wire::FindProcess& request) const;
   wire::ProcessList List(const wire::ListProcesses& request) const;

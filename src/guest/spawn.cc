@@ -1,5 +1,6 @@
 #include "guest/spawn.h"
 
+#include <fcntl.h>
 #include <linux/sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -138,7 +139,7 @@ Result<std::array<Fd, 3>> OpenPipes(bool open_stdin, const User& user, Child* ch
     TRY(CheckSystem(fchown(pipe.read.get(), user.uid, user.gid), "handing over a pipe"));
     ends[i] = std::move(i == 0 ? pipe.read : pipe.write);
     *ours[i] = std::move(i == 0 ? pipe.write : pipe.read);
-    TRY(SetNonBlocking(ours[i]->get()));
+    TRY(CheckSystem(fcntl(ours[i]->get(), F_SETFL, O_NONBLOCK), "setting O_NONBLOCK"));
   }
   if (!open_stdin) {
     TRY_ASSIGN(ends[0], Open("/dev/null", O_RDONLY));

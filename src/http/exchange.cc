@@ -70,14 +70,17 @@ Async<> Exchange::Respond(int status, std::string_view content_type, std::string
   co_return co_await End();
 }
 
-Async<> Exchange::Begin(int status, std::string_view content_type, std::optional<uint64_t> length) {
+Async<> Exchange::Begin(int status, std::string_view content_type, std::optional<uint64_t> length,
+                        std::string_view first) {
   SetContentType(content_type);
-  return Begin(status, length);
+  return Begin(status, length, first);
 }
 
-Async<> Exchange::Begin(int status, std::optional<uint64_t> length) {
-  CO_TRY_ASSIGN(const std::string head, StartResponse(status, length));
-  co_return co_await stream_->Write(head, patience_);
+Async<> Exchange::Begin(int status, std::optional<uint64_t> length, std::string_view first) {
+  CO_TRY_ASSIGN(std::string bytes, StartResponse(status, length));
+  if (first.empty()) co_return co_await stream_->Write(bytes, patience_);
+  bytes += chunked_ ? FormatChunk(first) : std::string(first);
+  co_return co_await stream_->Write(bytes, kStalledReaderPatience);
 }
 
 Async<> Exchange::Write(std::string_view data) {
@@ -86,8 +89,10 @@ Async<> Exchange::Write(std::string_view data) {
   co_return co_await stream_->Write(FormatChunk(data), kStalledReaderPatience);
 }
 
-Async<> Exchange::End() {
-  if (chunked_) CO_TRY(co_await stream_->Write(FormatChunk(""), kStalledReaderPatience));
+Async<> Exchange::End(std::string_view last) {
+  std::string bytes = chunked_ ? FormatChunk(last) : std::string(last);
+  if (chunked_ && !last.empty()) bytes += FormatChunk("");
+  if (!bytes.empty()) CO_TRY(co_await stream_->Write(bytes, kStalledReaderPatience));
   complete_ = true;
   co_return Ok();
 }

@@ -39,11 +39,13 @@ class Exchange {
   Async<> Respond(int status, std::string_view content_type, std::string_view body);
 
   // A response in pieces. Without End, the connection is cut so that the client sees a failure.
-  Async<> Begin(int status, std::string_view content_type, std::optional<uint64_t> length);
+  // `first` and `last` are pieces that leave in one write with the beginning and the end.
+  Async<> Begin(int status, std::string_view content_type, std::optional<uint64_t> length,
+                std::string_view first = {});
   // The same with only the headers that were added, and those of framing.
-  Async<> Begin(int status, std::optional<uint64_t> length);
+  Async<> Begin(int status, std::optional<uint64_t> length, std::string_view first = {});
   Async<> Write(std::string_view data);
-  Async<> End();
+  Async<> End(std::string_view last = {});
 
   bool WantsWebSocket() const;
   Async<std::shared_ptr<WebSocket>> AcceptWebSocket(std::string protocol);

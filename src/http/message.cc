@@ -11,15 +11,20 @@
 namespace space::http {
 namespace {
 
-Result<std::string> FormatHead(std::string first_line, const Fields& headers) {
-  constexpr std::string_view kBreaks("\r\n\0", 3);
-  std::vector<std::string> lines = {std::move(first_line)};
-  for (const auto& [name, value] : headers) lines.push_back(StrCat(name, ": ", value));
-  if (std::ranges::any_of(
-          lines, [&](const auto& line) { return line.find_first_of(kBreaks) != line.npos; })) {
-    return MakeError(ErrorKind::kInvalid, "a header contains a line break");
+bool BreaksLine(std::string_view text) {
+  return std::ranges::any_of(text, [](char c) { return c == '\r' || c == '\n' || c == '\0'; });
+}
+
+Result<std::string> FormatHead(std::string head, const Fields& headers) {
+  bool broken = BreaksLine(head);
+  head.reserve(512);
+  for (const auto& [name, value] : headers) {
+    broken = broken || BreaksLine(name) || BreaksLine(value);
+    head.append("\r\n").append(name).append(": ").append(value);
   }
-  return Join(lines, "\r\n") + "\r\n\r\n";
+  if (broken) return MakeError(ErrorKind::kInvalid, "a header contains a line break");
+  head += "\r\n\r\n";
+  return head;
 }
 
 // In a query, as forms write it, a plus is a space.
@@ -57,7 +62,10 @@ Result<std::string> FormatResponseHead(int status, const Fields& headers) {
 std::string FormatChunk(std::string_view data) {
   std::array<char, 16> size{};
   const char* end = std::to_chars(size.begin(), size.end(), data.size(), 16).ptr;
-  return StrCat(std::string_view(size.data(), end), "\r\n", data, "\r\n");
+  std::string chunk;
+  chunk.reserve(size.size() + data.size() + 4);
+  chunk.append(std::string_view(size.data(), end)).append("\r\n").append(data).append("\r\n");
+  return chunk;
 }
 
 Result<Target> Target::Parse(std::string_view text) {

@@ -12,6 +12,10 @@ OutputReader::OutputReader(Guest guest, std::string process, uint64_t after)
                .reader = wire::Decoder(RandomBytes(sizeof(uint64_t))).Read<uint64_t>(),
                .after = after} {}
 
+OutputReader::~OutputReader() {
+  if (!detached_) guest_.Post(wire::DetachReader{request_.id, request_.reader, request_.delivered});
+}
+
 Async<wire::Output> OutputReader::Next(bool wait) {
   request_.wait_ms = wait ? kPollMillis : 0;
   CO_TRY_ASSIGN(wire::Output output, co_await guest_.Call(request_));
@@ -29,6 +33,7 @@ Async<std::optional<wire::Output>> OutputReader::NextUntil(Duration wait, Deadli
 Result<> OutputReader::Advance(const wire::Output& output) {
   TRY(CheckNumbering(request_.after, output.first, output.chunks.size()));
   request_.after = output.first + output.chunks.size() - 1;
+  detached_ = output.detached;
   return Ok();
 }
 

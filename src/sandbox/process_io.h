@@ -12,9 +12,7 @@ class OutputReader {
   OutputReader(Guest guest, std::string process, uint64_t after);
   OutputReader(const OutputReader&) = delete;
   OutputReader& operator=(const OutputReader&) = delete;
-  ~OutputReader() {
-    guest_.Post(wire::DetachReader{request_.id, request_.reader, request_.delivered});
-  }
+  ~OutputReader();
 
   uint64_t position() const { return request_.after; }
   // With `wait`, it gives the process some seconds to print. The output may still be empty.
@@ -22,13 +20,16 @@ class OutputReader {
   // Gives the process `wait` to print. Nothing if the deadline comes first.
   Async<std::optional<wire::Output>> NextUntil(Duration wait, Deadline deadline);
   // All that was read has reached a client. wire::FindProcess will say so.
-  void NoteDelivered() { request_.delivered = request_.after; }
+  void NoteDelivered() {
+    if (std::exchange(request_.delivered, request_.after) != request_.after) detached_ = false;
+  }
 
  private:
   Result<> Advance(const wire::Output& output);
 
   Guest guest_;
   wire::ReadOutput request_;
+  bool detached_ = false;  // And the guest knows what was delivered.
 };
 
 inline constexpr uint64_t kEventsPerEpoch = uint64_t{1} << 40;

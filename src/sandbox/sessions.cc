@@ -34,22 +34,28 @@ bool MeansEnded(const Error& error) {
 
 // The guest starts an id only once, so a retry after a crash between the two steps is harmless.
 template <typename Request>
-Async<Session> Sessions::Start(Session session, Request request, Duration extra) {
+Async<Sessions::Started> Sessions::Start(Session session, bool fresh, Request request,
+                                         Duration extra) {
   CO_TRY_ASSIGN(const Guest guest, co_await sandboxes_->Open(session.org, session.sandbox));
-  CO_TRY_ASSIGN(const std::optional<Session> earlier, co_await table_.Find(session.id));
-  if (earlier) co_return *earlier;
+  if (!fresh) {
+    CO_TRY_ASSIGN(const std::optional<Session> earlier, co_await table_.Find(session.id));
+    if (earlier) co_return Started{*earlier};
+  }
   request.id = session.id;
-  CO_TRY(co_await guest.Call(request, extra));
+  CO_TRY_ASSIGN([[maybe_unused]] const auto reply, co_await guest.Call(request, extra));
   CO_TRY(co_await table_.Save(session));
-  co_return session;
+  Started started{std::move(session)};
+  if constexpr (requires { reply.pid; }) started.pid = reply.pid;
+  co_return started;
 }
 
-Async<Session> Sessions::StartProcess(OrgId org, RequestId request, SandboxId sandbox,
-                                      SessionKind kind, wire::Spawn spawn) {
+Async<Sessions::Started> Sessions::StartProcess(OrgId org, RequestId request, bool fresh,
+                                                SandboxId sandbox, SessionKind kind,
+                                                wire::Spawn spawn) {
   Session session = NewSession(kind, request, std::move(org), std::move(sandbox));
   session.terminal = spawn.terminal.has_value();
   session.open_stdin = spawn.open_stdin;
-  return Start(std::move(session), std::move(spawn), 0ms);
+  return Start(std::move(session), fresh, std::move(spawn), 0ms);
 }
 
 Async<Session> Sessions::StartWatch(OrgId org, RequestId request, SandboxId sandbox,
@@ -57,7 +63,9 @@ Async<Session> Sessions::StartWatch(OrgId org, RequestId request, SandboxId sand
   Session session =
       NewSession(SessionKind::kFileWatch, request, std::move(org), std::move(sandbox));
   session.path = watch.path;
-  return Start(std::move(session), std::move(watch), kTreeWalk);
+  CO_TRY_ASSIGN(Started started,
+                co_await Start(std::move(session), false, std::move(watch), kTreeWalk));
+  co_return std::move(started.session);
 }
 
 Async<Session> Sessions::Join(OrgId org, RequestId request, SandboxId sandbox,

@@ -12,9 +12,15 @@ class Sessions {
   Sessions(store::Database* database, Sandboxes* sandboxes)
       : table_(database), sandboxes_(sandboxes) {}
 
-  // With a `request` that was seen before, these two return its session and start nothing.
-  Async<Session> StartProcess(OrgId org, RequestId request, SandboxId sandbox, SessionKind kind,
-                              wire::Spawn spawn);
+  struct Started {
+    Session session;
+    int32_t pid = 0;  // 0 if it is not known.
+  };
+
+  // With a `request` that was seen before, these two return its session and start nothing. One that
+  // is `fresh` is known not to have been.
+  Async<Started> StartProcess(OrgId org, RequestId request, bool fresh, SandboxId sandbox,
+                              SessionKind kind, wire::Spawn spawn);
   Async<Session> StartWatch(OrgId org, RequestId request, SandboxId sandbox,
                             wire::StartWatch watch);
 
@@ -34,7 +40,7 @@ class Sessions {
 
  private:
   template <typename Request>
-  Async<Session> Start(Session session, Request request, Duration extra);
+  Async<Started> Start(Session session, bool fresh, Request request, Duration extra);
 
   store::SessionTable table_;
   Sandboxes* sandboxes_;

@@ -33,6 +33,8 @@ class Encoder {
   }
   void Put(const std::string& text) {
     Put(static_cast<uint32_t>(text.size()));
+    // Or the few bytes that follow a large text would have all of it copied again.
+    if (text.size() > out_->capacity()) out_->reserve(out_->size() + text.size() + 64);
     out_->append(text);
   }
   template <typename T>

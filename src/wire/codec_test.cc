@@ -97,9 +97,10 @@ TEST(Codec, TheEncodingNeverChanges) {
                                   .signal = 9,
                                   .out_of_memory = true,
                                   .time_micros = -1},
-                     .latest = 3},
+                     .latest = 3,
+                     .detached = true},
               "07000000 0200000000000000 01000000 01 0100000078"
-              "01 01 89000000 09000000 01 ffffffffffffffff 0300000000000000");
+              "01 01 89000000 09000000 01 ffffffffffffffff 0300000000000000 01");
   ExpectBytes(FileEntry{.path = "p",
                         .type = FileType::kSymlink,
                         .size = 1,

@@ -14,7 +14,6 @@ struct Header {
   uint32_t call = 0;
   uint32_t length = 0;
 };
-constexpr size_t kHeaderBytes = kFrameOverhead - 1;
 
 struct ErrorMessage {
   ErrorKind kind = ErrorKind::kInternal;
@@ -26,10 +25,13 @@ struct ErrorMessage {
 std::string EncodeFrame(const Frame& frame) {
   std::string bytes;
   bytes.reserve(frame.payload.size() + kFrameOverhead);
-  Encoder(&bytes).Put(Header{.type = frame.type,
-                             .call = frame.call,
-                             .length = static_cast<uint32_t>(frame.payload.size())});
-  bytes += frame.payload;
+  bytes.append(kHeaderBytes, '\0').append(frame.payload);
+  return CloseFrame(frame.type, frame.call, std::move(bytes));
+}
+
+std::string CloseFrame(uint8_t type, uint32_t call, std::string bytes) {
+  const auto length = static_cast<uint32_t>(bytes.size() - kHeaderBytes);
+  Encode(Header{.type = type, .call = call, .length = length}).copy(bytes.data(), kHeaderBytes);
   bytes += kLastByte;
   return bytes;
 }
@@ -41,7 +43,7 @@ void FrameDecoder::Feed(std::string_view bytes) {
   buffer_ += bytes;
 }
 
-Result<std::optional<Frame>> FrameDecoder::Next() {
+Result<std::optional<FrameView>> FrameDecoder::NextView() {
   const std::string_view bytes = std::string_view(buffer_).substr(start_);
   if (!bytes.empty() && bytes.front() != kFirstByte) {
     start_ += std::min(bytes.find(kFirstByte), bytes.size());
@@ -58,7 +60,13 @@ Result<std::optional<Frame>> FrameDecoder::Next() {
   if (bytes[kHeaderBytes + header.length] != kLastByte) {
     return MakeError(ErrorKind::kInvalid, "a frame was cut short");
   }
-  return Frame{header.type, header.call, std::string(bytes.substr(kHeaderBytes, header.length))};
+  return FrameView{header.type, header.call, bytes.substr(kHeaderBytes, header.length)};
+}
+
+Result<std::optional<Frame>> FrameDecoder::Next() {
+  TRY_ASSIGN(const std::optional<FrameView> view, NextView());
+  if (!view) return std::nullopt;
+  return Frame{view->type, view->call, std::string(view->payload)};
 }
 
 Frame ErrorReply(const Error& error) {

@@ -21,6 +21,7 @@ namespace space::wire {
 inline constexpr size_t kMaxRequestBytes = 512 * kKiB;
 inline constexpr size_t kMaxReplyBytes = 2 * kMiB;
 inline constexpr size_t kFrameOverhead = 11;
+inline constexpr size_t kHeaderBytes = kFrameOverhead - 1;
 
 // A request's type is its kOp. These are the types of replies.
 inline constexpr uint8_t kReplyOk = 0x80;
@@ -32,7 +33,16 @@ struct Frame {
   std::string payload;
 };
 
+// Valid until its decoder is next fed.
+struct FrameView {
+  uint8_t type = 0;
+  uint32_t call = 0;
+  std::string_view payload;
+};
+
 std::string EncodeFrame(const Frame& frame);
+// Makes a frame of `bytes`, which are kHeaderBytes of room and then the payload.
+std::string CloseFrame(uint8_t type, uint32_t call, std::string bytes);
 std::string ResyncPadding();
 
 class FrameDecoder {
@@ -41,6 +51,7 @@ class FrameDecoder {
 
   void Feed(std::string_view bytes);
   // The next whole frame, if there is one. An error consumes the bad bytes, so decoding can go on.
+  Result<std::optional<FrameView>> NextView();
   Result<std::optional<Frame>> Next();
 
  private:
@@ -56,6 +67,15 @@ Error ParseErrorReply(std::string_view payload);
 template <typename Reply>
 Frame MakeReply(const Result<Reply>& result) {
   return result ? Frame{.type = kReplyOk, .payload = Encode(*result)} : ErrorReply(result.error());
+}
+
+// The same as a whole frame, without copying its payload again.
+template <typename Reply>
+std::string EncodeReply(uint32_t call, const Result<Reply>& result) {
+  if (!result) return EncodeFrame({kReplyError, call, ErrorReply(result.error()).payload});
+  std::string bytes(kHeaderBytes, '\0');
+  Encoder(&bytes).Put(*result);
+  return CloseFrame(kReplyOk, call, std::move(bytes));
 }
 
 }  // namespace space::wire

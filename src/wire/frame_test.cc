@@ -39,6 +39,16 @@ TEST(Frame, TheEncodingNeverChanges) {
             "f5810000000006000000050100000078fa");
 }
 
+RC_GTEST_PROP(Frame, AReplyIsTheSameWhicheverWayItIsEncoded, ()) {
+  const auto call = static_cast<uint32_t>(AnyBelow(UINT32_MAX));
+  for (const Result<FileData>& result : {Result<FileData>(FileData{AnyBytes()}),
+                                         Result<FileData>(MakeError(ErrorKind::kNotFound, "x"))}) {
+    Frame frame = MakeReply(result);
+    frame.call = call;
+    RC_ASSERT(EncodeReply(call, result) == EncodeFrame(frame));
+  }
+}
+
 RC_GTEST_PROP(Frame, SurvivesBeingSplitAtAnyByte, ()) {
   const Frames frames = {AnyFrame(), AnyFrame(), AnyFrame()};
   RC_ASSERT(DecodeAll(AnySplitOf(Join(frames, ""))) == frames);

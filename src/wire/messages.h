@@ -146,10 +146,13 @@ struct ProcessReply {
   ProcessInfo process;
 };
 
+struct Spawned {
+  int32_t pid = 0;  // 0 from an older agent.
+};
 // Repeating it with the same id starts nothing.
 struct Spawn {
   static constexpr uint8_t kOp = 10;
-  using Reply = Done;
+  using Reply = Spawned;
   std::string id;
   std::vector<std::string> argv;
   std::vector<std::string> env;
@@ -173,6 +176,7 @@ struct Output {
   std::vector<OutputChunk> chunks;
   std::optional<Exit> exit;  // Set once no output is left.
   uint64_t latest = 0;       // The last chunk that exists so far.
+  bool detached = false;     // The reader has had everything, and need not detach itself.
 };
 // Until `reader` detaches, output that it has not read is kept, even if the process must wait.
 struct ReadOutput {

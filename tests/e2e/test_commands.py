@@ -214,6 +214,19 @@ def test_the_create_call_can_stream(box):
     assert terminal.error(400)["details"] == {"field": "pty"}
 
 
+def test_a_streamed_start_can_be_retried_and_rejoined(box, client):
+    headers = {"Accept": "text/event-stream", "Idempotency-Key": "streamed"}
+    body = {"command": ["sh", "-c", "echo $$ | tee -a /tmp/streamed"]}
+    first, again = (
+        Run(list(box.post("/commands", body, headers=headers).frames())) for _ in range(2)
+    )
+    rejoined = Run(list(client.events(first.frames[0]["command"]).frames()))
+    printed = box.fetch("/tmp/streamed").body
+    for run in (first, again, rejoined):
+        assert run.stdout == printed
+        assert [frame["pid"] for frame in run.of_type("process_started")] == [int(printed)]
+
+
 def test_stdin_is_at_its_end_over_sse(box):
     assert box.out(["wc", "-c"], stdin=True) == "0"
 

@@ -29,24 +29,16 @@ Task<> SendContentError(http::Exchange* exchange, Error error) {
   std::ignore = co_await exchange->Respond(status, "application/json", text);
 }
 
-// A filter that is not understood must not quietly select everything.
 Result<> CheckInputs(const Route& route, const Call& call) {
   const auto has_nul = [](const std::string& text) { return text.find('\0') != std::string::npos; };
-  for (const auto& [name, value] : call.query) {
-    if (std::ranges::count(route.query, name) == 0)
-      return MakeError(ErrorKind::kInvalid, Quote(name), " is not a known query parameter");
-    if (has_nul(value)) return MakeError(ErrorKind::kInvalid, name, ": must not contain a NUL");
-  }
+  TRY(CheckQuery(call.query, route.query));
   if (std::ranges::none_of(call.parameters, has_nul)) return Ok();
   return MakeError(ErrorKind::kInvalid, "the path must not contain a NUL");
 }
 
-std::string_view OfferedKey(const http::Exchange& exchange) {
-  constexpr std::string_view kScheme = "bearer ";
-  if (const auto key = exchange.Header("X-API-Key"); key && !key->empty()) return *key;
-  const std::string_view header = exchange.Header("Authorization").value_or("");
-  if (!EqualsIgnoringCase(header.substr(0, kScheme.size()), kScheme)) return "";
-  return Trim(header.substr(kScheme.size()));
+std::string OfferedKey(const http::Exchange& exchange) {
+  const std::string_view key = exchange.Header("X-API-Key").value_or("");
+  return key.empty() ? BearerToken(exchange) : std::string(key);
 }
 
 }  // namespace
@@ -105,7 +97,7 @@ const Route* Control::FindRoute(const std::vector<std::string>& segments, Call* 
 }
 
 Async<> Control::Authenticate(Call* call) {
-  const std::string_view offered = OfferedKey(*call->exchange);
+  const std::string offered = OfferedKey(*call->exchange);
   if (offered.empty()) {
     co_return MakeError(ErrorKind::kUnauthorized,
                         "send an API key as X-API-Key; `space env` prints one as E2B_API_KEY");
@@ -122,10 +114,11 @@ Async<> Control::Authenticate(Call* call) {
 
 Async<> Control::ReadBody(Call* call) {
   http::Exchange* exchange = call->exchange;
-  if (!exchange->Header("Transfer-Encoding") && exchange->request().content_length.value_or(0) == 0)
-    co_return Ok();
-  const Semaphore::Permit memory = co_await bodies_.Acquire(After(30s));
-  if (!memory) co_return MakeError(ErrorKind::kCapacity, "too many requests at once");
+  const uint64_t size = exchange->Header("Transfer-Encoding")
+                            ? kBodyLimit
+                            : exchange->request().content_length.value_or(0);
+  if (size == 0) co_return Ok();
+  CO_TRY_ASSIGN(const Semaphore::Permit memory, co_await bodies_.Admit(std::min(size, kBodyLimit)));
   CO_TRY_ASSIGN(const std::string text, co_await exchange->ReadBody(kBodyLimit));
   if (Trim(text).empty() || Trim(text) == "null") co_return Ok();
   CO_TRY_ASSIGN(call->body, ParseJsonObject(text));

@@ -1,6 +1,7 @@
 // E2B's control plane: authenticates, finds the route, reads the body, and spells the result.
 #pragma once
 
+#include "api/body_budget.h"
 #include "api/e2b/route.h"
 #include "api/e2b/samples.h"
 
@@ -23,7 +24,7 @@ class Control {
   const Site* site_;
   Samples samples_;
   std::vector<Route> routes_;
-  Semaphore bodies_{64};  // Bounds the memory that they take together.
+  BodyBudget bodies_;
 };
 
 }  // namespace space::api::e2b

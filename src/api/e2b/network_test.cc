@@ -1,5 +1,6 @@
 #include "api/e2b/network.h"
 
+#include "support/json_text.h"
 #include "support/property.h"
 #include "support/results.h"
 
@@ -7,12 +8,6 @@ namespace space::api::e2b {
 namespace {
 
 using enum ErrorKind;
-
-// Single quotes stand for double ones.
-json::object Object(std::string text) {
-  std::ranges::replace(text, '\'', '"');
-  return Must(ParseJsonObject(text));
-}
 
 Result<policy::Document> Read(const json::object& body, bool internet = true) {
   const ObjectReader fields(body);

@@ -1,5 +1,7 @@
 #include "api/e2b/requests.h"
 
+#include <boost/url/pct_string_view.hpp>
+
 #include "api/e2b/errors.h"
 #include "api/e2b/names.h"
 #include "api/e2b/network.h"
@@ -48,17 +50,10 @@ Result<> ReadOrigin(ObjectReader& fields, const sandbox::Templates& templates,
   return Ok();
 }
 
-// What is not a valid escape stays as it is.
+// A text with an escape that is not valid was never encoded, and stays as it is.
 std::string PercentDecoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const auto byte = text[at] == '%' && at + 2 < text.size()
-                          ? ParseInt<uint8_t>(text.substr(at + 1, 2), 16)
-                          : std::nullopt;
-    decoded += byte ? static_cast<char>(*byte) : text[at];
-    if (byte) at += 2;
-  }
-  return decoded;
+  const auto encoded = boost::urls::make_pct_string_view(text);
+  return encoded ? encoded->decode() : std::string(text);
 }
 
 // Clients encode each name and value twice, and then the whole as a query parameter.

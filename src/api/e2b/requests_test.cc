@@ -1,5 +1,6 @@
 #include "api/e2b/requests.h"
 
+#include "support/json_text.h"
 #include "support/property.h"
 #include "support/results.h"
 
@@ -7,12 +8,6 @@ namespace space::api::e2b {
 namespace {
 
 using enum ErrorKind;
-
-// Single quotes stand for double ones.
-json::object Object(std::string text) {
-  std::ranges::replace(text, '\'', '"');
-  return Must(ParseJsonObject(text));
-}
 
 Result<sandbox::Creation> Create(std::string_view members, std::string_view id = "base") {
   sandbox::Templates templates;
@@ -77,6 +72,11 @@ RC_GTEST_PROP(E2bRequests, AMetadataFilterIsDecodedAsClientsEncodeIt, ()) {
   RC_ASSERT(filter.labels.size() == 2U);
   RC_ASSERT(filter.labels[0].name == text);
   RC_ASSERT(filter.labels[0].value.value_or("(none)") == text);
+}
+
+TEST(E2bRequests, AMetadataFilterThatWasNotEncodedIsTakenAsItIs) {
+  for (const std::string text : {"100%", "%zz", "a+b"})
+    EXPECT_EQ(Must(ParseFilter({{"metadata", "a=" + text}})).labels.at(0).value, text);
 }
 
 TEST(E2bRequests, AFilterThatIsNotUnderstoodIsRefused) {

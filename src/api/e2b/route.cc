@@ -72,11 +72,9 @@ Result<> OutcomeOf(const Operation& operation) {
 }
 
 Result<Page> Page::From(const Call& call, std::string_view listing) {
-  Page page{.scope = StrCat(call.org.str(), " e2b ", listing)};
+  Page page{{.scope = StrCat(call.org.str(), " e2b ", listing)}};
   TRY_ASSIGN(page.limit, call.QueryNumber("limit", 100, 1, 100));
-  if (const std::string token = call.Query("nextToken"); !token.empty()) {
-    TRY_ASSIGN(page.after, call.services->signer->ReadCursor(page.scope, token));
-  }
+  TRY(page.Resume(*call.services->signer, call.Query("nextToken")));
   return page;
 }
 

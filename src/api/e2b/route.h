@@ -3,6 +3,8 @@
 
 #include "api/e2b/errors.h"
 #include "api/e2b/names.h"
+#include "api/inputs.h"
+#include "api/paging.h"
 #include "api/services.h"
 
 namespace space::api::e2b {
@@ -61,20 +63,13 @@ std::vector<Route> VolumeRoutes();
 std::vector<Route> SecretRoutes();
 
 // ?limit= and ?nextToken=.
-struct Page {
-  size_t limit = 100;
-  std::string after;  // The last position of the page before.
-  std::string scope;
-
+struct Page : Paging {
   static Result<Page> From(const Call& call, std::string_view listing);
   // `found` has more than the limit, if more exist.
   template <typename T>
   Reply Respond(const Call& call, std::vector<T> found, auto describe, auto position_of) const {
-    if (found.size() > limit) {
-      found.resize(limit);
-      call.exchange->AddHeader("X-Next-Token",
-                               call.services->signer->MakeCursor(scope, position_of(found.back())));
-    }
+    if (const std::optional<std::string> last = Cut(&found, position_of))
+      call.exchange->AddHeader("X-Next-Token", call.services->signer->MakeCursor(scope, *last));
     json::array items;
     for (const T& each : found) items.push_back(describe(each));
     return {200, std::move(items)};

@@ -84,7 +84,7 @@ Async<Reply> ListSandboxes(Call* call) {
 Async<Reply> ListRunning(Call* call) {
   CO_TRY_ASSIGN(Filter filter, ParseFilter(call->query));
   filter.paused = false;
-  co_return co_await List(call, Page{.limit = SIZE_MAX}, std::move(filter));
+  co_return co_await List(call, Page{{.limit = SIZE_MAX}}, std::move(filter));
 }
 
 Async<Reply> UpdateNetwork(Call* call) {

@@ -71,13 +71,10 @@ Async<Reply> DeleteVolume(Call* call) {
 }
 
 Result<> Authorize(Call* call) {
-  constexpr std::string_view kScheme = "bearer ";
   const std::string& named = call->parameters.front();
-  const std::string_view header = call->exchange->Header("Authorization").value_or("");
   const std::optional<VolumeId> id = VolumeId::Parse(named);
-  if (!id || !EqualsIgnoringCase(header.substr(0, kScheme.size()), kScheme) ||
-      !SecretsEqual(Trim(header.substr(kScheme.size())),
-                    call->services->signer->MakeVolumeToken(named)))
+  if (!id ||
+      !SecretsEqual(BearerToken(*call->exchange), call->services->signer->MakeVolumeToken(named)))
     return MakeError(ErrorKind::kUnauthorized, "send the volume's token as a bearer token");
   call->exchange->set_anonymous(false);
   const std::optional<Volume> volume = VolumesOf(call).Locate(*id);

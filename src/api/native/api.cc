@@ -28,19 +28,11 @@ Task<> SendError(http::Exchange* exchange, Error error, json::object body) {
   std::ignore = co_await exchange->Respond(spelling.status, kJson, ToJson(std::move(body)));
 }
 
-// A misspelt filter must not quietly select everything.
-Result<> CheckQuery(const Route& route, const http::Fields& query) {
+Result<> CheckNoToken(const http::Fields& query) {
   for (const auto& [name, value] : query) {
     if (name == "token" || name == "access_token" || name == "data_plane_token") {
       return MakeError(ErrorKind::kInvalid,
                        "a token must not be in the URL; send it as a bearer token");
-    }
-    if (std::ranges::count(route.query, name) == 0) {
-      return MakeError(ErrorKind::kInvalid, Quote(name), " is not a known query parameter");
-    }
-    if (value.find('\0') != std::string::npos) {
-      return MakeError(ErrorKind::kInvalid, name, ": must not contain a NUL character")
-          .With("field", name);
     }
   }
   return Ok();
@@ -133,7 +125,8 @@ Async<> Api::Authenticate(Call* call) {
 Async<> Api::Serve(const Route* route, Call* call) {
   http::Exchange* exchange = call->exchange;
   if (route->auth == Route::Auth::kApiKey) CO_TRY(co_await Authenticate(call));
-  CO_TRY(CheckQuery(*route, call->query));
+  CO_TRY(CheckNoToken(call->query));
+  CO_TRY(CheckQuery(call->query, route->query));
 
   Semaphore::Permit memory;
   if (route->method != "GET" && route->body_limit != Route::kStreamedBody) {
@@ -167,6 +160,7 @@ Async<Reply> Api::Run(const Route* route, Call* call) {
     co_return Reply{.body = std::move(body)};
   }
   call->request = attempt.claim.request;
+  call->fresh = attempt.first;
   Result<Reply> reply = co_await route->handler(call);
   if (!reply) {
     co_await idempotency->Failed(&attempt, reply.error());

@@ -22,11 +22,14 @@ Async<> Send(http::Exchange* exchange, int status, std::shared_ptr<FrameSource> 
   if (!next && frames.empty()) co_return next.error();
   exchange->AddHeader("Cache-Control", "no-cache");
   exchange->AddHeader("X-Accel-Buffering", "no");
-  CO_TRY(co_await exchange->Begin(status, "text/event-stream", std::nullopt));
-  if (!frames.empty()) CO_TRY(co_await exchange->Write(Format(frames)));
-  for (;;) {
-    CO_TRY(co_await exchange->Write(next ? Format(*next) : Format(FailureFrames(next.error()))));
-    if (!next || source->ended()) co_return co_await exchange->End();
+  for (std::string text = frames.empty() ? "" : Format(frames);; text.clear()) {
+    text += next ? Format(*next) : Format(FailureFrames(next.error()));
+    if (!exchange->responded()) {
+      CO_TRY(co_await exchange->Begin(status, "text/event-stream", std::nullopt, text));
+      text.clear();
+    }
+    if (!next || source->ended()) co_return co_await exchange->End(text);
+    CO_TRY(co_await exchange->Write(text));
     next = co_await source->Next();
   }
 }

@@ -50,22 +50,22 @@ Frame OutputFrame(const wire::OutputChunk& chunk, uint64_t number) {
 class ProcessSource final : public FrameSource {
  public:
   ProcessSource(sandbox::Guest guest, std::string session, std::string id, uint64_t after,
-                bool follow)
+                bool follow, int32_t pid)
       : cursor_(guest.epoch(), after),
         reader_(std::move(guest), id, cursor_.after),
         session_(std::move(session)),
         id_(std::move(id)),
-        follow_(follow) {}
+        follow_(follow),
+        known_pid_(follow && after == 0 ? pid : 0) {}
 
   Async<std::vector<Frame>> Next() override {
+    if (!started_ && known_pid_ != 0) co_return Start(known_pid_);
     const uint64_t expected = reader_.position() + 1;
     CO_TRY_ASSIGN(const wire::Output output, co_await reader_.Next(started_ && follow_));
     std::vector<Frame> frames;
-    if (!std::exchange(started_, true)) {
+    if (!started_) {
       latest_at_start_ = output.latest;
-      frames = {Attached(session_),
-                MakeFrame("process_started", {{"process_id", id_}, {"pid", output.pid}})};
-      cursor_.NoteRestart("process_stream_reconnected", &frames);
+      frames = Start(output.pid);
     }
     if (output.first != expected) {
       truncated_ = true;
@@ -82,6 +82,14 @@ class ProcessSource final : public FrameSource {
   }
 
  private:
+  std::vector<Frame> Start(int32_t pid) {
+    started_ = true;
+    std::vector<Frame> frames = {Attached(session_),
+                                 MakeFrame("process_started", {{"process_id", id_}, {"pid", pid}})};
+    cursor_.NoteRestart("process_stream_reconnected", &frames);
+    return frames;
+  }
+
   Frame Exited(const wire::Exit& exit) const {
     return MakeFrame("process_exited",
                      {{"process_id", id_},
@@ -97,6 +105,7 @@ class ProcessSource final : public FrameSource {
   std::string session_;
   std::string id_;
   bool follow_;
+  int32_t known_pid_;
   bool started_ = false;
   uint64_t latest_at_start_ = 0;
   bool truncated_ = false;
@@ -165,9 +174,10 @@ std::string_view FileEventName(wire::FileEventKind kind) {
 }
 
 std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string session,
-                                           std::string process, uint64_t after, bool follow) {
+                                           std::string process, uint64_t after, bool follow,
+                                           int32_t pid) {
   return std::make_shared<ProcessSource>(std::move(guest), std::move(session), std::move(process),
-                                         after, follow);
+                                         after, follow, pid);
 }
 
 std::shared_ptr<FrameSource> WatchFrames(sandbox::Guest guest, std::string id, uint64_t after) {

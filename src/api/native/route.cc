@@ -42,23 +42,14 @@ Deadline Call::PreferredDeadline() const {
   return {};
 }
 
-std::string BearerToken(const http::Exchange& exchange) {
-  constexpr std::string_view kScheme = "bearer ";
-  const std::string_view header = exchange.Header("Authorization").value_or("");
-  if (ToLower(header.substr(0, kScheme.size())) != kScheme) return "";
-  return std::string(Trim(header.substr(kScheme.size())));
-}
-
 Result<Page> Page::From(const Call& call, std::string_view listing) {
   constexpr size_t kLargest = 1000;
-  Page page{.scope = StrCat(call.org.str(), ' ', listing, ' ', Join(call.parameters, " "))};
+  Page page{{.scope = StrCat(call.org.str(), ' ', listing, ' ', Join(call.parameters, " "))}};
   const auto limit = ParseInt<size_t>(call.Query("limit").value_or("0"));
   if (!limit)
     return MakeError(ErrorKind::kInvalid, "limit: must be a whole number").With("field", "limit");
   if (*limit > 0) page.limit = std::min(*limit, kLargest);
-  if (const std::string cursor = call.Query("cursor").value_or(""); !cursor.empty()) {
-    TRY_ASSIGN(page.after, call.services->signer->ReadCursor(page.scope, cursor));
-  }
+  TRY(page.Resume(*call.services->signer, call.Query("cursor").value_or("")));
   return page;
 }
 

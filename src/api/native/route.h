@@ -4,6 +4,8 @@
 #include <functional>
 #include <vector>
 
+#include "api/inputs.h"
+#include "api/paging.h"
 #include "api/services.h"
 #include "base/object_reader.h"
 #include "http/exchange.h"
@@ -15,6 +17,7 @@ struct Call {
   http::Exchange* exchange = nullptr;
   OrgId org;
   RequestId request = RequestId::New();
+  bool fresh = true;                    // No earlier try had this `request`.
   std::vector<std::string> parameters;  // From the path.
   http::Fields query;
   json::object body;
@@ -70,26 +73,15 @@ std::vector<Route> NetworkRoutes();
 std::vector<Route> SecretRoutes();
 std::vector<Route> VolumeRoutes();
 
-// The token after "Bearer", or empty.
-std::string BearerToken(const http::Exchange& exchange);
-
 // ?limit= and ?cursor=.
-struct Page {
-  size_t limit = 100;
-  std::string after;  // The last position of the page before.
-  std::string scope;
-
+struct Page : Paging {
   static Result<Page> From(const Call& call, std::string_view listing);
   // `last` is the position of the last item, if more follow.
   Reply Respond(const Call& call, json::array items, const std::optional<std::string>& last) const;
   // `found` was asked for one more than the limit.
   template <typename T>
   Reply Respond(const Call& call, std::vector<T> found, auto describe, auto position_of) const {
-    std::optional<std::string> last;
-    if (found.size() > limit) {
-      found.resize(limit);
-      last = position_of(found.back());
-    }
+    const std::optional<std::string> last = Cut(&found, position_of);
     json::array items;
     for (const T& each : found) items.push_back(describe(each));
     return Respond(call, std::move(items), last);

@@ -56,14 +56,17 @@ Async<Reply> Start(Call* call, SessionKind kind, Result<wire::Spawn> spawn) {
   if (streaming) spawn->open_stdin = false;
   CO_TRY_ASSIGN(const uint64_t after, ResumePoint(*call));
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(const Session session, co_await call->services->sessions->StartProcess(
-                                           call->org, call->request, id, kind, std::move(*spawn)));
+  CO_TRY_ASSIGN(const sandbox::Sessions::Started started,
+                co_await call->services->sessions->StartProcess(
+                    call->org, call->request, call->fresh, id, kind, std::move(*spawn)));
+  const Session& session = started.session;
   json::object view = Describe(*call, session, true);
   if (!streaming) co_return Reply{201, std::move(view)};
   CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
-  co_return EventStream(call, 201,
-                        ProcessFrames(std::move(guest), session.id, session.target, after, true),
-                        {MakeFrame("command", {{"command", std::move(view)}})});
+  co_return EventStream(
+      call, 201,
+      ProcessFrames(std::move(guest), session.id, session.target, after, true, started.pid),
+      {MakeFrame("command", {{"command", std::move(view)}})});
 }
 
 Async<Reply> StartCommand(Call* call) {
@@ -122,11 +125,8 @@ Async<Reply> ListSessions(Call* call) {
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   CO_TRY_ASSIGN(std::vector<Session> found,
                 co_await call->services->sessions->List(call->org, id, page.after, page.limit + 1));
-  std::optional<std::string> last;
-  if (found.size() > page.limit) {
-    found.pop_back();
-    last = found.back().id;
-  }
+  const std::optional<std::string> last =
+      page.Cut(&found, [](const Session& session) { return session.id; });
   json::array items;
   for (Session& session : found) {
     CO_TRY_ASSIGN(items.emplace_back(nullptr), co_await DescribeNow(call, std::move(session)));

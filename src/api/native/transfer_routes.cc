@@ -49,20 +49,8 @@ Result<wire::OpenToRead> TargetInQuery(const Call& call) {
 Async<Reply> GetFile(Call* call) {
   CO_TRY_ASSIGN(wire::OpenToRead request, TargetInQuery(*call));
   CO_TRY_ASSIGN(const auto download, co_await OpenDownload(call, std::move(request)));
-  http::Exchange* exchange = call->exchange;
-  const uint64_t size = download->size();
-  exchange->AddHeader("Accept-Ranges", "bytes");
-  const auto range = http::ParseRange(exchange->Header("Range").value_or(""), size);
-  // There is no validator that an If-Range could match.
-  if (!range || exchange->Header("If-Range")) co_return Contents(call, download, 200, {0, size});
-  if (range->length == 0) {
-    exchange->AddHeader("Content-Range", StrCat("bytes */", size));
-    co_return MakeError(ErrorKind::kOutOfRange, "the range lies outside the file's ", size,
-                        " bytes");
-  }
-  exchange->AddHeader("Content-Range", StrCat("bytes ", range->offset, '-',
-                                              range->offset + range->length - 1, '/', size));
-  co_return Contents(call, download, 206, *range);
+  CO_TRY_ASSIGN(const Part part, ChoosePart(call->exchange, download->size()));
+  co_return Contents(call, download, part.status, part.range);
 }
 
 Async<Reply> PutFile(Call* call) {

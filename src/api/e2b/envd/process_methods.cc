@@ -13,14 +13,19 @@ constexpr Duration kInputPatience = 5min;
 constexpr uint32_t kListPage = 512;
 
 // Output counts as delivered only once it is written to a client that is still there, and the next
-// stream begins after what was delivered.
-Async<> Follow(Call* call, wire::FoundProcess process, bool starting) {
+// stream begins after what was delivered. Knowing the `pid` saves asking the guest for the first
+// event.
+Async<> Follow(Call* call, wire::FoundProcess process, bool starting, int32_t pid = 0) {
   if (process.delivered >= sandbox::kEventsPerEpoch)
     co_return vmm::GuestChannel::Violation("events out of order");
   sandbox::OutputReader reader(call->guest(), process.id, process.delivered);
   EventEncoder encoder(process.terminal, process.delivered);
   Duration wait = starting && process.terminal ? kPromptPatience : 0ms;
   if (call->timeout() > 0ms) wait = std::min(wait, call->timeout() / 2);
+  if (pid != 0 && !process.terminal) {
+    CO_TRY(co_await call->Send(encoder.Encode({.pid = pid, .first = process.delivered + 1})));
+    wait = call->UntilKeepalive();
+  }
   for (;; wait = call->UntilKeepalive()) {
     CO_TRY_ASSIGN(const std::optional<wire::Output> output,
                   co_await reader.NextUntil(wait, call->deadline()));
@@ -41,8 +46,8 @@ Async<> Start(Call* call) {
   spawn.id = "proc_" + NewUuid();
   spawn.user = call->user();
   spawn.timeout_ms = call->timeout().count();
-  CO_TRY(co_await call->guest().Call(spawn));
-  co_return co_await Follow(call, {spawn.id, spawn.terminal.has_value()}, true);
+  CO_TRY_ASSIGN(const wire::Spawned spawned, co_await call->guest().Call(spawn));
+  co_return co_await Follow(call, {spawn.id, spawn.terminal.has_value()}, true, spawned.pid);
 }
 
 Async<> Connect(Call* call) {

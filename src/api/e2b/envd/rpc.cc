@@ -29,7 +29,7 @@ Task<> Call::Run(Method method) {
     if (gone) co_return co_await SendError(exchange_, 502, std::string(kSandboxNotFound));
   }
   if (streams) {
-    if (co_await Write(EndFrame(outcome))) std::ignore = co_await exchange_->End();
+    std::ignore = co_await Write(EndFrame(outcome), true);
   } else if (!outcome) {
     const std::string body = ToJson(RpcErrorBody(outcome.error()));
     std::ignore = co_await exchange_->Respond(CodeOf(outcome.error()).status, kUnaryType, body);
@@ -123,13 +123,15 @@ Async<> Call::Send(std::string frames, std::string_view keepalive) {
   co_return co_await Write(std::move(frames));
 }
 
-Async<> Call::Write(std::string frames) {
+Async<> Call::Write(std::string frames, bool last) {
+  Result<> written = Ok();
   if (!exchange_->responded()) {
     DropMessage();
     exchange_->AddHeader("X-Accel-Buffering", "no");
-    CO_TRY(co_await exchange_->Begin(200, kStreamType, std::nullopt));
+    written = co_await exchange_->Begin(200, kStreamType, std::nullopt, frames);
+    frames.clear();
   }
-  const Result<> written = co_await exchange_->Write(frames);
+  if (written) written = co_await (last ? exchange_->End(frames) : exchange_->Write(frames));
   keepalive_at_ = After(options_.keepalive);
   // Nothing can follow half a frame.
   co_return written ? Ok() : written.error().As(ErrorKind::kUnavailable);

@@ -54,7 +54,7 @@ class Call {
   Result<> CheckHead(const Method& method);
   Async<> AnswerUnary(Method method);
   Async<> AnswerStream(Method method);
-  Async<> Write(std::string frames);
+  Async<> Write(std::string frames, bool last = false);
   Async<> Hold(size_t more_bytes);
   void DropMessage();
 

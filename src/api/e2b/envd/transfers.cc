@@ -1,5 +1,6 @@
 #include "api/e2b/envd/transfers.h"
 
+#include "api/downloads.h"
 #include "http/gzip.h"
 #include "http/multipart.h"
 #include "sandbox/transfer.h"
@@ -134,23 +135,16 @@ class Receiver {
   uint64_t file_bytes_ = 0;
 };
 
-Async<> SendContents(http::Exchange* exchange, sandbox::Download* download, int status,
-                     http::ByteRange range, bool compress) {
-  download->Select(range.offset, range.length);
+Async<> SendCompressed(http::Exchange* exchange, sandbox::Download* download) {
+  download->Select(0, download->size());
   // The first chunk comes first, while a failure can still be told as an error.
   CO_TRY_ASSIGN(std::string chunk, co_await download->Next());
-  std::optional<http::GzipEncoder> gzip;
-  if (compress) {
-    gzip.emplace();
-    exchange->AddHeader("Content-Encoding", "gzip");
-  }
-  CO_TRY(co_await exchange->Begin(status, kBytes,
-                                  compress ? std::nullopt : std::optional(range.length)));
+  http::GzipEncoder gzip;
+  exchange->AddHeader("Content-Encoding", "gzip");
+  CO_TRY(co_await exchange->Begin(200, kBytes, std::nullopt));
   for (;;) {
     const bool last = chunk.empty();
-    if (gzip) {
-      CO_TRY_ASSIGN(chunk, gzip->Encode(chunk));
-    }
+    CO_TRY_ASSIGN(chunk, gzip.Encode(chunk));
     CO_TRY(co_await exchange->Write(chunk));
     if (last) co_return co_await exchange->End();
     CO_TRY_ASSIGN(chunk, co_await download->Next());
@@ -162,24 +156,13 @@ Async<> SendContents(http::Exchange* exchange, sandbox::Download* download, int 
 Async<> SendFile(http::Exchange* exchange, sandbox::Guest guest, FileQuery query) {
   CO_TRY(CheckPath(query.path));
   const wire::OpenToRead request{.user = query.user, .path = query.path, .privileged = true};
-  CO_TRY_ASSIGN(const auto download, co_await sandbox::Download::Open(std::move(guest), request));
-  const uint64_t size = download->size();
-  exchange->AddHeader("Accept-Ranges", "bytes");
+  CO_TRY_ASSIGN(const std::shared_ptr<sandbox::Download> download,
+                co_await sandbox::Download::Open(std::move(guest), request));
   exchange->AddHeader("Vary", "Accept-Encoding");
-  const auto range = http::ParseRange(exchange->Header("Range").value_or(""), size);
-  // There is no validator that an If-Range could match.
-  if (!range || exchange->Header("If-Range")) {
-    const bool compress = http::InsistsOnGzip(exchange->Header("Accept-Encoding").value_or(""));
-    co_return co_await SendContents(exchange, download.get(), 200, {0, size}, compress);
-  }
-  if (range->length == 0) {
-    exchange->AddHeader("Content-Range", StrCat("bytes */", size));
-    co_return MakeError(ErrorKind::kOutOfRange, "the range lies outside the file's ", size,
-                        " bytes");
-  }
-  exchange->AddHeader("Content-Range", StrCat("bytes ", range->offset, '-',
-                                              range->offset + range->length - 1, '/', size));
-  co_return co_await SendContents(exchange, download.get(), 206, *range, false);
+  CO_TRY_ASSIGN(const Part part, ChoosePart(exchange, download->size()));
+  if (part.status == 200 && http::InsistsOnGzip(exchange->Header("Accept-Encoding").value_or("")))
+    co_return co_await SendCompressed(exchange, download.get());
+  co_return co_await SendContents(exchange, download, part.status, part.range);
 }
 
 Async<> ReceiveFiles(http::Exchange* exchange, sandbox::Guest guest, FileQuery query) {

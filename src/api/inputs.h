@@ -1,0 +1,16 @@
+// What every dialect reads from a request in the same way.
+#pragma once
+
+#include <span>
+
+#include "http/exchange.h"
+
+namespace space::api {
+
+// The token after "Bearer", or empty.
+std::string BearerToken(const http::Exchange& exchange);
+
+// Refuses a parameter that is not `known`: a misspelt filter must not quietly select everything.
+Result<> CheckQuery(const http::Fields& query, std::span<const std::string_view> known);
+
+}  // namespace space::api
