@@ -15,7 +15,8 @@ from client import Connection
 from usage import descendants, name_of
 
 SPACE = Path(__file__).resolve().parents[1] / "build/bin/space"
-# Its pool has a fixed size. An idle guest uses far less memory than it has.
+# Its pool has a fixed size. An idle guest uses far less memory than it has, and no baseline has a
+# limit on its network.
 CONFIG = """\
 [vm]
 runtime = "qemu"
@@ -25,6 +26,7 @@ size = {pool_size}
 memory_mib = 0
 [limits]
 memory_mib = 1000000
+network_mib_per_s = 1000000
 """
 REFILL_PATIENCE_SECONDS, REUSE_SECONDS = 600, 300
 
