@@ -53,6 +53,16 @@ Async<std::vector<Checkpoint>> CheckpointTable::ListRolling(SandboxId sandbox) {
   return Select("sandbox_id = $1 AND rolling = 1 ORDER BY created_at", {sandbox.str()});
 }
 
+Async<std::vector<SandboxId>> CheckpointTable::SandboxesWithRolling() {
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run("SELECT DISTINCT sandbox_id FROM snapshots WHERE rolling = 1"));
+  std::vector<SandboxId> ids;
+  ids.reserve(rows.size());
+  for (const Row& row : rows) ids.push_back(Columns(row).As<SandboxId>());
+  co_return ids;
+}
+
 Async<int64_t> CheckpointTable::CountNamed(SandboxId sandbox) {
   CO_TRY_ASSIGN(
       const Rows rows,

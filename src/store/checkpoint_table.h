@@ -19,6 +19,8 @@ class CheckpointTable {
   Async<std::vector<Checkpoint>> List(SandboxId sandbox, std::string before, size_t limit);
   // Oldest first.
   Async<std::vector<Checkpoint>> ListRolling(SandboxId sandbox);
+  // Of every organisation.
+  Async<std::vector<SandboxId>> SandboxesWithRolling();
   Async<int64_t> CountNamed(SandboxId sandbox);
   Async<> Remove(std::vector<SnapshotId> ids);
 

@@ -15,6 +15,8 @@ namespace space::api::e2b {
 namespace {
 
 constexpr uint16_t kInterpreterPort = 49999;
+// A signed URL that names no sandbox is tried against all that are awake, and this many others.
+constexpr size_t kNewestSigners = 1000;
 constexpr std::string_view kPortNotOpen = "The sandbox is running but port is not open";
 
 Error Gone() { return sandbox::NotRunning("was not found"); }
@@ -35,6 +37,7 @@ Task<> SendFailure(http::Exchange* exchange, Addressee to, Error error) {
   if (error.kind == ErrorKind::kInternal)
     LogWarning("a request for ", Quote(to.sandbox), ": ", error.message);
   exchange->AddHeader("Cache-Control", "no-store");
+  if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
   if (!gone && error.kind != ErrorKind::kGuest) co_return co_await SendError(exchange, error);
   json::object body =
       ErrorBody(502, gone                                               ? kSandboxNotFound
@@ -96,8 +99,10 @@ Result<Sandbox> Front::FindUsable(const std::string& id) const {
 Async<std::string> Front::FindSigner(const SignedUrl* url) {
   const Semaphore::Permit turn = co_await searching_.Acquire(After(30s));
   if (!turn) co_return MakeError(ErrorKind::kCapacity, "too many signed URLs at once");
+  std::vector<SandboxId> ids = services_.sandboxes->AwakeIds();
+  std::ranges::move(services_.sandboxes->NewestIds(kNewestSigners), std::back_inserter(ids));
   size_t tried = 0;
-  for (const SandboxId& each : services_.sandboxes->AllIds()) {
+  for (const SandboxId& each : ids) {
     std::string id = IdOf(each);
     if (url->IsSignedWith(services_.signer->MakeAccessToken(id))) co_return id;
     if (++tried % 64 == 0) co_await Yield();

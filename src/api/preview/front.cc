@@ -86,6 +86,7 @@ Task<> Front::Handle(http::Exchange* exchange) {
   if (error.kind == ErrorKind::kInternal)
     LogIfFailed(served, "preview of ", address->sandbox.str());
   exchange->AddHeader("Cache-Control", "no-store");
+  if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
   std::ignore = co_await exchange->Respond(StatusOf(error.kind), kText,
                                            StrCat("space: ", Printable(error.message), '\n'));
 }
