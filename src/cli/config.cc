@@ -37,6 +37,7 @@ Keys FixedKeys(Config& config) {
        Number(&shape.memory_mib, kSmallestShape.memory_mib, kLargestShape.memory_mib)},
       {"vm.disk_mib", Number(&shape.disk_mib, kSmallestShape.disk_mib, kLargestShape.disk_mib)},
       {"pool.size", Number(&config.worker.pool_size, 0, 256)},
+      {"pool.memory_mib", Number(&config.worker.pool_memory_mib, 0, INT32_MAX)},
       {"checkpoints.interval", Text(&config.checkpoints.rolling.interval, ParseDuration)},
       {"checkpoints.retention", Text(&config.checkpoints.rolling.retention, ParseDuration)},
       {"checkpoints.shortest_interval", Text(&config.checkpoints.shortest_interval, ParseDuration)},
@@ -59,6 +60,8 @@ Keys FixedKeys(Config& config) {
       {"limits.sandboxes", Number(&config.capacity.sandboxes, 1, 4000)},
       {"limits.memory_mib",
        Number(&config.capacity.memory_mib, kSmallestShape.memory_mib, INT32_MAX)},
+      {"limits.queue_length", Number(&config.queueing.length, 0, 10'000)},
+      {"limits.queue_wait", Text(&config.queueing.wait, ParseDuration)},
       {"limits.disk_mib_per_s", Number(&config.io.disk_mib_per_s, 1, 1'000'000)},
       {"limits.disk_iops", Number(&config.io.disk_iops, 10, 10'000'000)},
       {"limits.network_mib_per_s", Number(&config.io.network_mib_per_s, 1, 1'000'000)},
@@ -110,6 +113,11 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
     keys.merge(EgressKeys(document, &config.egress));
     keys.merge(KeySourceKeys(document, &config.keys));
     Result<> applied = Apply(document, "", keys);
+    if (!document["pool"]["memory_mib"])
+      config.worker.pool_memory_mib = config.capacity.memory_mib / 4;
+    // Longer would outlast what waits for a wake.
+    if (applied && config.queueing.wait > 1min)
+      applied = MakeError(ErrorKind::kInvalid, "limits.queue_wait must be at most 1m");
     if (applied) applied = CheckEgress(config.egress);
     if (applied) applied = CheckKeySources(config.keys);
     if (applied) applied = CheckCheckpoints(config.checkpoints);

@@ -43,6 +43,7 @@ struct Config {
   uid_t uid_base = 0x7000'0000;  // Above the ranges that systemd and useradd give out.
   sandbox::WorkerOptions worker;
   sandbox::Capacity capacity;
+  sandbox::Queueing queueing;
   http::ServerLimits http;
   std::string preview_domain = "localhost";
   api::e2b::Site e2b;  // With no port, it has the listener's.

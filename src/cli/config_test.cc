@@ -46,6 +46,19 @@ TEST(Config, ReadsEveryKeyWhateverTheEditor) {
   }
 }
 
+TEST(Config, PoolsGetAQuarterOfTheMemoryUnlessItIsSet) {
+  EXPECT_EQ(Must(ParseConfig("limits.memory_mib = 4000", "f")).worker.pool_memory_mib, 1000U);
+  EXPECT_EQ(Must(ParseConfig("pool.memory_mib = 0", "f")).worker.pool_memory_mib, 0U);
+}
+
+TEST(Config, TheQueueIsBrief) {
+  const Config config = Must(ParseConfig("[limits]\nqueue_length = 0\nqueue_wait = '1m'", "f"));
+  EXPECT_EQ(config.queueing.length, 0U);
+  EXPECT_EQ(config.queueing.wait, 1min);
+  EXPECT_THAT(ParseConfig("limits.queue_wait = '61s'", "f"),
+              Fails(ErrorKind::kInvalid, "at most 1m"));
+}
+
 TEST(Config, DefaultsAreCautious) {
   const Config config = Must(ParseConfig("vm.accelerator = 'auto'", "f"));
   EXPECT_EQ(config.accelerator, std::nullopt);

@@ -53,8 +53,6 @@ Async<> NoteRuntime(const vmm::Vmm* opened, vmm::Runtime* runtime) {
 
 Async<> BootGuest(vmm::Jails* jails, vmm::Vmm* opened, const vmm::GuestImage* image,
                   Duration patience) {
-  if (!opened->runtime().fault.empty())
-    co_return MakeError(ErrorKind::kUnsupported, opened->runtime().fault);
   CO_TRY_ASSIGN(const auto vm,
                 co_await opened->Boot(image, kSmallestShape,
                                       vmm::CopyOf(&jails->threads(), image->blank_disk), patience));

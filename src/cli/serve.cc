@@ -1,4 +1,5 @@
 // `space serve`: does what needs root, gives root up, and wires the server together.
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -154,8 +155,10 @@ Async<> RunServer(Executor executor, Inheritance* from) {
   CO_TRY(co_await api_keys.SetKey("default", "local", std::exchange(from->api_key, {})));
   CO_TRY_ASSIGN(std::string signing_key, ReadOrMakeKey("signing-key"));
   CO_TRY_ASSIGN(std::string secrets_key, ReadOrMakeKey("secrets-key"));
+  // It signs nothing but the authorities of gateways, and only guests trust it.
   CO_TRY_ASSIGN(tls::Authority root,
-                egress::ReadOrMakeInterceptionRoot(JoinPath(kState, "interception-root.pem")));
+                tls::Authority::ReadOrMakeRoot(JoinPath(kState, "interception-root.pem"),
+                                               "space interception root"));
   CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
 
   vmm::Jails jails(executor, std::move(from->launcher), JoinPath(kState, "vms"));
@@ -181,7 +184,7 @@ Async<> RunServer(Executor executor, Inheritance* from) {
                          std::string(kState), config.worker);
   sandbox::Sandboxes sandboxes(executor, database.get(), &worker, &networks, &data_keys,
                                {config.capacity, config.substitute_runtime, config.checkpoints,
-                                JoinPath(kState, "volumes")});
+                                JoinPath(kState, "volumes"), config.queueing});
   image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets, std::string(kState),
                        config.builds);
   sandbox::Sessions sessions(database.get(), &sandboxes);
@@ -259,6 +262,9 @@ Result<int> Serve(const Arguments& arguments) {
   kept.launcher = std::move(forked.socket);
 
   TRY(Confine(data.Path("state"), kept.config.uid_base, kept.templates));
+  // Otherwise each chunk of a transfer is given back to the kernel, and faulted in again.
+  mallopt(M_MMAP_THRESHOLD, kMiB);
+  mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
   TRY(RunLoop([&](Executor executor) { return RunServer(std::move(executor), &kept); }));
   return 0;
 }

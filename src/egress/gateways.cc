@@ -45,7 +45,11 @@ Gateways::KeptPtr Gateways::Keep(const VmId& vm) {
 }
 
 Task<> Gateways::Prepare(VmId vm) {
-  if (!kept_.contains(vm)) LogIfFailed(co_await Converge(Keep(vm)), vm.str(), " has no network");
+  if (const auto found = kept_.find(vm); found != kept_.end()) {
+    co_await found->second->changing.Acquire(kNever);
+  } else {
+    LogIfFailed(co_await Converge(Keep(vm)), vm.str(), " has no network");
+  }
 }
 
 Task<> Gateways::Adopt(VmId vm) {

@@ -17,8 +17,8 @@ class Gateways {
 
   const tls::Authority& interception_root() const { return root_; }
 
-  // Starts one that allows nothing, unless the VM has one. A VM can do without: it then has no
-  // network, and Configure says why.
+  // Starts one that allows nothing, or waits for the one that the VM has. A VM can do without:
+  // it then has no network, and Configure says why.
   Task<> Prepare(VmId vm);
   // Takes over the one that an earlier server started. Configure must follow.
   Task<> Adopt(VmId vm);

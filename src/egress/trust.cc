@@ -1,23 +1,10 @@
 #include "egress/trust.h"
 
-#include "base/crypto.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "tls/trust.h"
 
 namespace space::egress {
-
-Result<tls::Authority> ReadOrMakeInterceptionRoot(const std::string& path) {
-  if (!Exists(path)) {
-    TRY_ASSIGN(const tls::Authority root,
-               tls::Authority::MakeRoot("space interception root " + ToHex(RandomBytes(4))));
-    TRY(ReplaceFile(path, root.ToPem(), 0600));
-  }
-  TRY_ASSIGN(const std::string pem, ReadFile(path));
-  Result<tls::Authority> root = tls::Authority::FromPem(pem);
-  if (!root) return root.error().In(path);
-  return root;
-}
 
 Async<const Fd*> UpstreamRoots::File() {
   const Semaphore::Permit turn = co_await making_.Acquire(kNever);

@@ -1,4 +1,4 @@
-// The certificates on both sides of the gateways.
+// The certificates that gateways trust.
 #pragma once
 
 #include "base/fd.h"
@@ -6,9 +6,6 @@
 #include "tls/authority.h"
 
 namespace space::egress {
-
-// It signs nothing but the authorities of gateways, and only guests trust it.
-Result<tls::Authority> ReadOrMakeInterceptionRoot(const std::string& path);
 
 // The roots that upstreams are verified against.
 class UpstreamRoots {

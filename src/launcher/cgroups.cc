@@ -25,6 +25,13 @@ Result<> WriteIfPresent(const std::string& path, const std::string& value) {
   return Exists(path) ? WriteFile(path, value) : Ok();
 }
 
+// `percent` of the usual weight.
+Result<> SetWeight(const CgroupMounts& parent, const JailId& id, int percent) {
+  return parent.unified
+             ? WriteFile(PathOf(parent.cpu, id, "cpu.weight"), StrCat(percent))
+             : WriteFile(PathOf(parent.cpu, id, "cpu.shares"), StrCat(percent * 1024 / 100));
+}
+
 Result<uint64_t> ReadNumber(const std::string& path) {
   TRY_ASSIGN(const std::string text, ReadFile(path));
   return ParseInt<uint64_t>(Trim(text)).value_or(0);
@@ -93,14 +100,22 @@ Result<> Cgroups::Create(const JailId& id, const Limits& limits) const {
     TRY(WriteFile(PathOf(parent_.memory, id, "memory.limit_in_bytes"), memory));
     TRY(WriteIfPresent(PathOf(parent_.memory, id, "memory.memsw.limit_in_bytes"), memory));
   }
+  // Every sandbox waits for it.
+  if (id.role == Role::kDialer) TRY(SetWeight(parent_, id, 1000));
   return WriteFile(PathOf(parent_.pids, id, "pids.max"), StrCat(limits.tasks));
 }
 
 Result<> Cgroups::SetBackground(const JailId& id, bool background) const {
-  // A tenth of the usual weight: little, but enough to finish before any deadline.
-  return parent_.unified
-             ? WriteFile(PathOf(parent_.cpu, id, "cpu.weight"), background ? "10" : "100")
-             : WriteFile(PathOf(parent_.cpu, id, "cpu.shares"), background ? "102" : "1024");
+  // Since Linux 5.15. A low weight only shortens a group's turns. An idle group is also preempted
+  // at once, and its CPU counts as free for whatever wakes.
+  if (const std::string idle = PathOf(parent_.cpu, id, "cpu.idle"); Exists(idle))
+    return WriteFile(idle, background ? "1" : "0");
+  return SetWeight(parent_, id, background ? 10 : 100);
+}
+
+Fd Cgroups::OpenForClone(const JailId& id) const {
+  if (!parent_.unified) return {};
+  return space::Open(PathOf(parent_.cpu, id), O_RDONLY | O_DIRECTORY).value_or(Fd());
 }
 
 Result<> Cgroups::Join(const JailId& id) const {

@@ -1,4 +1,5 @@
-// One cgroup for each jail, under one parent for each server, on cgroup v2 or v1.
+// One cgroup for each jail, under one parent for each server, on cgroup v2 or v1. The server is
+// outside the parent, so all jails together weigh only as much against it as one neighbour does.
 #pragma once
 
 #include <string>
@@ -25,6 +26,7 @@ class Cgroups final : public Groups {
 
   Result<> Create(const JailId& id, const Limits& limits) const override;
   Result<> SetBackground(const JailId& id, bool background) const override;
+  Fd OpenForClone(const JailId& id) const override;
   Result<> Join(const JailId& id) const override;
   Result<bool> Remove(const JailId& id) const override;
   void RemoveParentIfEmpty() const override;

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "base/result.h"
+#include "base/fd.h"
 #include "launcher/jail_id.h"
 #include "launcher/protocol.h"
 
@@ -16,6 +16,8 @@ class Groups {
 
   virtual Result<> Create(const JailId& id, const Limits& limits) const = 0;
   virtual Result<> SetBackground(const JailId& id, bool background) const = 0;
+  // For CLONE_INTO_CGROUP, which takes the place of Join. Empty where that cannot be used.
+  virtual Fd OpenForClone(const JailId& /*id*/) const { return {}; }
   // Adds the calling process, which must have one thread and still see the host's /proc.
   virtual Result<> Join(const JailId& id) const = 0;
   // False while it holds processes.

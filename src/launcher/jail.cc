@@ -1,6 +1,7 @@
 #include "launcher/jail.h"
 
 #include <linux/if_tun.h>
+#include <linux/sched.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -137,14 +138,24 @@ Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp
   // fork, but as pid 1 of a new namespace. That is safe because the launcher has one thread.
   const Ids ours = {geteuid(), getegid()};
   const bool rootless = ours.uid != 0;
-  const auto pid = static_cast<int>(
-      syscall(SYS_clone, CLONE_NEWPID | SIGCHLD | (rootless ? CLONE_NEWUSER : 0), 0, 0, 0, 0));
+  const uint64_t flags = CLONE_NEWPID | (rootless ? CLONE_NEWUSER : 0);
+  int pid = -1;
+  // Moving a process into a v2 cgroup can wait for an RCU grace period, and starting it there does
+  // not. A container's filter may refuse the call.
+  if (const Fd group = groups.OpenForClone(id)) {
+    clone_args arguments{.flags = flags | CLONE_INTO_CGROUP,
+                         .exit_signal = SIGCHLD,
+                         .cgroup = static_cast<uint64_t>(group.get())};
+    pid = static_cast<int>(syscall(SYS_clone3, &arguments, sizeof(arguments)));
+  }
+  const bool joined = pid >= 0;
+  if (!joined) pid = static_cast<int>(syscall(SYS_clone, flags | SIGCHLD, 0, 0, 0, 0));
   TRY(CheckSystem(pid, rootless ? "making a user namespace" : "making a pid namespace"));
   if (pid == 0) {
     const int out = fcntl(report.write.get(), F_DUPFD_CLOEXEC, kAboveTargets);
     // The group comes first, so that the next launcher finds this process whatever happens.
     Result<> outcome = rootless ? MapIds(ours, ours) : Ok();
-    if (outcome) outcome = groups.Join(id);
+    if (outcome && !joined) outcome = groups.Join(id);
     if (outcome) outcome = Become(id.role, settings, seccomp_filter, request, fds);
     std::ignore = WriteAll(out, outcome.error().message);
     _exit(1);

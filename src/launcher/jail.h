@@ -28,6 +28,7 @@ struct JailSettings {
   // A process's uid is this plus its pid on the host, so no two share one, even across servers.
   uid_t uid_base = 0;
   std::vector<SecretPlace> secret_places;
+  uint64_t network_mib_per_s = 0;  // Zero for a VMM that limits its own rate.
 };
 
 // Fills in the gateway and the dialer, which are both `program`.

@@ -83,10 +83,11 @@ class Launcher {
   Result<Done> Handle(const JailId& id, const Start& request) {
     if (!groups_->Processes(id).empty()) return MakeError(ErrorKind::kConflict, "the jail exists");
     TRY(groups_->Create(id, request.limits));
-    if (request.background) TRY(groups_->SetBackground(id, true));
     TRY_ASSIGN(const int pid,
                StartJailed(settings_, filters_[id.role], *groups_, id, request, received_));
     children_[id] = pid;
+    // Only now, because every other request has been waiting for this process.
+    if (request.background) TRY(groups_->SetBackground(id, true));
     TRY_ASSIGN(attachments_.emplace_back(), OpenProcess(pid));
     return Done{};
   }
@@ -150,7 +151,9 @@ class Launcher {
     // The dialer's network is the host's, and must never be set up as a guest's.
     TRY(RequireVmm(id));
     TRY_ASSIGN(const Fd vmm, OpenJailed(id));
-    TRY_ASSIGN(attachments_, request.streams ? OpenStreamSocket(vmm) : OpenDatagramSockets(vmm));
+    TRY_ASSIGN(attachments_, request.streams
+                                 ? OpenStreamSocket(vmm)
+                                 : OpenDatagramSockets(vmm, settings_.network_mib_per_s));
     return Done{};
   }
 

@@ -20,6 +20,7 @@
 
 #include "base/files.h"
 #include "base/guest_link.h"
+#include "base/log.h"
 #include "launcher/protocol.h"
 
 namespace space::launcher {
@@ -45,9 +46,18 @@ Result<> Raise(std::string_view link) {
   return Configure(link, SIOCSIFFLAGS, {.ifr_ifru = {.ifru_flags = IFF_UP}});
 }
 
+std::string RateRules(uint64_t mib_per_s) {
+  const std::string police =
+      StrCat(kTapName, " limit rate over ", mib_per_s, " mbytes/second drop");
+  return StrCat("table ip space {\n",
+                "chain from_guest { type filter hook prerouting priority raw;\n", "iifname ",
+                police, "\n}\n", "chain to_guest { type filter hook postrouting priority filter;\n",
+                "oifname ", police, "\n}\n}\n");
+}
+
 // With no socket to hand a packet to, the first rule does not match. The second then lets the
 // kernel refuse it: nothing else in the namespace listens.
-Result<> LoadRules() {
+Result<> LoadRules(uint64_t mib_per_s) {
   const std::string from_guest = StrCat("iifname ", kTapName, " ip saddr ", kGuestAddress);
   std::string rules =
       "table ip space { chain guest { type filter hook prerouting priority mangle; policy drop;\n";
@@ -59,9 +69,20 @@ Result<> LoadRules() {
   const std::unique_ptr<nft_ctx, void (*)(nft_ctx*)> nft(nft_ctx_new(NFT_CTX_DEFAULT),
                                                          nft_ctx_free);
   nft_ctx_buffer_error(nft.get());
-  if (nft_run_cmd_from_buffer(nft.get(), rules.c_str()) == 0) return Ok();
-  return MakeError(ErrorKind::kUnsupported, "the host's kernel needs nf_tables and nft_tproxy: ",
-                   Split(nft_ctx_get_error_buffer(nft.get()), '\n').front());
+  const auto load = [&nft](const std::string& text, std::string_view needs) -> Result<> {
+    if (nft_run_cmd_from_buffer(nft.get(), text.c_str()) == 0) return Ok();
+    return MakeError(ErrorKind::kUnsupported, "the host's kernel needs ", needs, ": ",
+                     Split(nft_ctx_get_error_buffer(nft.get()), '\n').front());
+  };
+  // No gateway's one core gets near this, and the kernel's arithmetic overflows not far above it.
+  constexpr uint64_t kUnlimited = 10'000;
+  const bool limited = mib_per_s > 0 && mib_per_s < kUnlimited;
+  const Result<> both = load(rules + (limited ? RateRules(mib_per_s) : ""),
+                             limited ? "nft_limit" : "nf_tables and nft_tproxy");
+  if (both || !limited) return both;
+  TRY(load(rules, "nf_tables and nft_tproxy"));
+  LogIfFailed(both, "only its gateway's CPU limits a VM's network");
+  return Ok();
 }
 
 // `ip route add local default dev lo table main`: every address but the guest's is this host's.
@@ -85,9 +106,9 @@ Result<> ClaimEveryAddress() {
 }
 
 // The address comes last, so a tap that has one is behind the rules.
-Result<> SetUp() {
+Result<> SetUp(uint64_t mib_per_s) {
   if (Configure(kTapName, SIOCGIFADDR, {})) return Ok();
-  TRY(LoadRules());
+  TRY(LoadRules(mib_per_s));
   TRY(Raise("lo"));
   TRY(ClaimEveryAddress());
   for (const auto& [call, number] :
@@ -108,8 +129,8 @@ Result<Fd> Bound(int type, std::initializer_list<std::pair<int, int>> options) {
   return fd;
 }
 
-Result<> MakeDatagramSockets(std::vector<Fd>* made) {
-  TRY(SetUp());
+Result<> MakeDatagramSockets(uint64_t mib_per_s, std::vector<Fd>* made) {
+  TRY(SetUp(mib_per_s));
   TRY_ASSIGN(made->emplace_back(), Bound(SOCK_DGRAM, {{SOL_IP, IP_RECVORIGDSTADDR}}));
   TRY_ASSIGN(made->emplace_back(), MakeSocket(SOCK_RAW, IPPROTO_RAW));
   const auto guest = std::bit_cast<sockaddr>(AddressOf(kGuestAddress));
@@ -140,7 +161,7 @@ Result<> Enter(const Fd& vmm) {
 
 // In a child, because without root there is no way back from the VMM's user namespace.
 Result<std::vector<Fd>> InChild(const std::function<Result<>()>& enter,
-                                Result<> (*make)(std::vector<Fd>*)) {
+                                const std::function<Result<>(std::vector<Fd>*)>& make) {
   TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   const int pid = fork();
   TRY(CheckSystem(pid, "fork"));
@@ -162,8 +183,8 @@ Result<std::vector<Fd>> InChild(const std::function<Result<>()>& enter,
 
 }  // namespace
 
-Result<std::vector<Fd>> OpenDatagramSockets(const Fd& vmm) {
-  return InChild([&] { return Enter(vmm); }, MakeDatagramSockets);
+Result<std::vector<Fd>> OpenDatagramSockets(const Fd& vmm, uint64_t mib_per_s) {
+  return InChild([&] { return Enter(vmm); }, std::bind_front(MakeDatagramSockets, mib_per_s));
 }
 
 Result<std::vector<Fd>> OpenStreamSocket(const Fd& vmm) {
@@ -178,7 +199,7 @@ Result<> TryNetwork() {
     TRY_ASSIGN(tap, MakeTap());
     return Ok();
   };
-  TRY(InChild(enter_new, MakeDatagramSockets));
+  TRY(InChild(enter_new, std::bind_front(MakeDatagramSockets, 0)));
   return Ok();
 }
 

@@ -12,8 +12,9 @@ namespace space::launcher {
 // These two take the VMM's pidfd. The caller must have one thread.
 
 // Sets the namespace up, unless it is already. Returns a socket that receives all of the guest's
-// UDP, and a raw one, connected to the guest, that takes whole IP packets.
-Result<std::vector<Fd>> OpenDatagramSockets(const Fd& vmm);
+// UDP, and a raw one, connected to the guest, that takes whole IP packets. What exceeds
+// `mib_per_s` in either direction is dropped, unless that is zero.
+Result<std::vector<Fd>> OpenDatagramSockets(const Fd& vmm, uint64_t mib_per_s);
 // Returns a socket that accepts all of the guest's TCP. Its connections' local address is the one
 // that the guest asked for.
 Result<std::vector<Fd>> OpenStreamSocket(const Fd& vmm);

@@ -137,8 +137,9 @@ Async<std::shared_ptr<const Fd>> Archive::Merge(std::shared_ptr<const Fd> base, 
 
 Async<Archive::SnapshotPtr> Archive::Open(SnapshotRef ref, bool shared) {
   std::erase_if(shared_, [](const auto& each) { return each.second.expired(); });
-  if (const auto found = shared_.find(ref.manifest); found != shared_.end())
-    co_return found->second.lock();
+  if (const auto found = shared_.find(ref.manifest); found != shared_.end()) {
+    if (SnapshotPtr open = found->second.lock(); !shared || !open->patch_memory) co_return open;
+  }
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
   const snapshot::Description& description = manifest->description;
   if (const std::string here = vmm_->Machine(); description.machine != here) {
@@ -163,10 +164,14 @@ Async<Archive::SnapshotPtr> Archive::Open(SnapshotRef ref, bool shared) {
   vmm::Fill fill_memory = FillFrom(ref, manifest, &Manifest::memory);
   if (!shared && opened->memory && vmm_->can_patch_memory()) {
     opened->patch_memory = std::move(fill_memory);
+    shared_.emplace(ref.manifest, opened);
     co_return opened;
   }
   CO_TRY_ASSIGN(opened->memory, co_await Merge(opened->memory, fill_memory, description.shape));
-  if (!shared) co_return opened;
+  if (!shared) {
+    shared_.emplace(ref.manifest, opened);
+    co_return opened;
+  }
   CO_TRY_ASSIGN(Fd disk, jails_->MakeTemporaryFile());
   CO_TRY(co_await opened->fill_disk(disk.get(), 0));
   opened->fill_disk =
@@ -176,8 +181,6 @@ Async<Archive::SnapshotPtr> Archive::Open(SnapshotRef ref, bool shared) {
 }
 
 Async<Saved> Archive::Reboot(SnapshotRef ref, vmm::Slots slots) {
-  if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
-    co_return MakeError(ErrorKind::kUnsupported, fault);
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
   const Shape shape = manifest->description.shape;
   const std::string& base = manifest->description.base;

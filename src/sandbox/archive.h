@@ -19,6 +19,7 @@ struct Saved {
   std::shared_ptr<void> lease;        // Keep it until the manifest is a root.
   std::chrono::microseconds pause{};  // For how long a guest that ran on was held.
   bool flushed = true;                // Otherwise some of its files are only in its memory.
+  std::shared_ptr<void> spare;        // While it is held, the worker has a clone ready.
 };
 
 class Archive {
@@ -40,8 +41,8 @@ class Archive {
   Async<> ReadDisk(SnapshotRef ref, int file);
 
   // Memory that this host cannot load has the reason "memory_incompatible". With `shared`, all is
-  // read now, and while the result lives every Open of this snapshot gives the same. Otherwise
-  // pages go straight into the VM, where its VMM allows.
+  // read now. Otherwise pages go straight into the VM, where its VMM allows. While the result
+  // lives, another Open of this snapshot can give the same.
   Async<SnapshotPtr> Open(SnapshotRef ref, bool shared);
   // Boots the snapshot's own kernel from its disk, runs its template's startup, and saves that as
   // another snapshot.

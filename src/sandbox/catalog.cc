@@ -19,7 +19,7 @@ Error NoSuchTemplate(std::string_view reference) {
       .With("field", "template");
 }
 
-Worker::PoolKey PoolKeyOf(const SavedTemplate& saved) {
+PoolKey PoolKeyOf(const SavedTemplate& saved) {
   return {!saved.manifest.empty() ? saved.manifest
           : saved.image           ? saved.image->digest
                                   : saved.template_reference,
@@ -56,19 +56,21 @@ Async<SnapshotRef> Catalog::Unlock(OrgId org, std::string manifest) {
 }
 
 Task<> Catalog::UpdatePools() {
-  std::map<Worker::PoolKey, Worker::PoolOrder> orders;
+  Pools::Orders orders;
   for (const auto& [org, tags] : tags_) {
     for (const auto& [name, saved] : tags) {
-      if (saved->pool_size == 0 || saved->disk_only) continue;
-      Worker::PoolOrder& order = orders[PoolKeyOf(*saved)];
-      order.size = std::max<size_t>(order.size, saved->pool_size);
-      order.template_reference = saved->template_reference;
+      if (IsHidden(name) || saved->disk_only) continue;
+      PoolOrder& order = orders[PoolKeyOf(*saved)];
+      order.floor = std::max<size_t>(order.floor, saved->pool_size);
+      const bool is_own = saved->image || !saved->manifest.empty();
+      order.name = is_own ? saved->name : saved->template_reference;
+      order.owner = is_own ? org.str() : "";
       order.image = saved->image;
       if (!saved->manifest.empty())
         order.unlock = std::bind_front(&Catalog::Unlock, this, org, saved->manifest);
     }
   }
-  co_await worker_->SetPools(std::move(orders));
+  co_await worker_->pools().SetOrders(std::move(orders));
 }
 
 SnapshotCache::Needs Catalog::Needs() const {
@@ -120,7 +122,7 @@ Shape Catalog::DefaultShapeOf(const OrgId& org, std::string_view reference) cons
 }
 
 size_t Catalog::ReadyOf(const SavedTemplate& saved) const {
-  return worker_->ReadyIn(PoolKeyOf(saved));
+  return worker_->pools().StatusOf(PoolKeyOf(saved)).ready;
 }
 
 Result<> Catalog::CheckNames(const OrgId& org, const std::vector<std::string>& names) const {
@@ -280,7 +282,7 @@ Async<> Catalog::AddSaved(SavedTemplate saved, Store store) {
   CO_TRY(stored);
   Enter(std::move(saved));
   turn.reset();
-  if (had_pool) co_await Tidy();
+  co_await (had_pool ? Tidy() : UpdatePools());
   co_return Ok();
 }
 

@@ -54,7 +54,7 @@ class Catalog {
 
   // Once, first.
   Async<> Load();
-  // Has the worker keep the pools that tags ask for. Once it is open.
+  // Has the worker keep the pools that tags ask for, or may come to need. Once it is open.
   Task<> UpdatePools();
   SnapshotCache::Needs Needs() const;
 

@@ -69,8 +69,10 @@ Async<> Checkpoints::Thin(EntryPtr entry) {
 }
 
 Async<> Checkpoints::ThinAll() {
-  for (const auto& [id, entry] : std::map(registry_->entries())) {
-    if (!entry->sandbox.manifest.empty()) CO_TRY(co_await Thin(entry));
+  CO_TRY_ASSIGN(const std::vector<SandboxId> ids, co_await table_.SandboxesWithRolling());
+  for (const SandboxId& id : ids) {
+    const auto found = registry_->entries().find(id);
+    if (found != registry_->entries().end()) CO_TRY(co_await Thin(found->second));
   }
   co_return Ok();
 }

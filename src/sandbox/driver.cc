@@ -57,9 +57,9 @@ Task<SnapshotCache::Needs> Driver::Needs() {
     SnapshotCache::Needs of_tags = catalog_->Needs();
     needs.bases.merge(of_tags.bases);
     needs.roots.merge(of_tags.roots);
-    for (const auto& [id, entry] : registry_->entries()) {
+    needs.bases.merge(registry_->Bases());
+    for (const auto& [id, entry] : registry_->awake()) {
       const Sandbox& sandbox = entry->sandbox;
-      needs.bases.insert(sandbox.base);
       if (sandbox.image && sandbox.state == kCreating) needs.roots.insert(sandbox.image->root);
     }
   };
@@ -185,6 +185,7 @@ Task<> Driver::EndRun(EntryPtr entry) {
 Task<> Driver::DoJob(EntryPtr entry, JobPtr job) {
   const Result<> outcome = co_await transitions_->Perform(entry, job);
   entry->room.reset();
+  job->room.reset();
   if (job->kind() == OperationKind::kCheckpoint) entry->last_saved = After(0ms);
   // Nobody may be waiting to hear of it.
   if (!outcome && job->is_own() && job->kind() != OperationKind::kCreate) {
@@ -243,6 +244,7 @@ Task<> Driver::AwaitChildren(JobPtr fork) {
     if (child.state != kRunning) ++unstarted;
   }
   fork->shared_snapshot.reset();
+  fork->spare.reset();
   const Result<> outcome =
       unstarted == 0
           ? Ok()

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "io/task.h"
+#include "sandbox/admission.h"
 #include "store/records.h"
 
 namespace space::sandbox {
@@ -15,7 +16,10 @@ struct Job {
   // Set once all of it is done, which is a moment after the operation is stored as ended.
   std::optional<Result<>> outcome;
   Condition ended;
-  std::shared_ptr<const void> shared_snapshot;  // Of a fork, while its children start.
+  Room room;  // Reserved when it was accepted, if at all.
+  // Of a fork, while its children start.
+  std::shared_ptr<const void> shared_snapshot;
+  std::shared_ptr<void> spare;
 
   OperationKind kind() const { return operation.kind; }
   bool is_own() const { return operation.id.empty(); }
@@ -23,11 +27,12 @@ struct Job {
 using JobPtr = std::shared_ptr<Job>;
 
 struct Entry {
-  Sandbox sandbox;             // As it is stored.
-  std::deque<JobPtr> jobs;     // The first is under way.
-  std::string_view phase;      // Such as "suspending", while a job changes its state.
-  bool unsettled = false;      // Its VM should be running, and may be stopped or frozen.
-  std::shared_ptr<void> room;  // For the VMs that the job under way is starting.
+  Sandbox sandbox;          // As it is stored.
+  std::deque<JobPtr> jobs;  // The first is under way.
+  std::string_view phase;   // Such as "suspending", while a job changes its state.
+  bool unsettled = false;   // Its VM should be running, and may be stopped or frozen.
+  Room held;                // Its own, while its state holds capacity.
+  Room room;                // For the VMs that the job under way is starting.
   Condition changed;
 
   Semaphore changing{1};   // Held from reading the state until the next is stored.

@@ -128,14 +128,20 @@ Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root, BuiltImagePtr
   co_return Ok();
 }
 
-Async<> WarmUp(vmm::GuestChannel* guest, bool built_in) {
+Async<> WarmUp(vmm::GuestChannel* guest, bool built_in, std::function<bool()> enough) {
   // A made-up identity, so that taking the real one is warm too.
   CO_TRY(co_await Identify(guest, SandboxId::New(), {}, false, kWarmUpPatience));
-  CO_TRY(co_await RunToEnd(guest, {"python3", "-c", "pass"}));
-  // A stranger's profile may start programs, which every clone would then have.
-  CO_TRY(co_await RunToEnd(guest, {"bash", built_in ? "-l" : "--noprofile", "-c", "echo"}));
-  CO_TRY(co_await RunToEnd(guest, {"sh", "-c", "echo"}));
-  co_return co_await RunToEnd(guest, {"true"});
+  const std::vector<std::vector<std::string>> commands = {
+      {"python3", "-c", "pass"},
+      // A stranger's profile may start programs, which every clone would then have.
+      {"bash", built_in ? "-l" : "--noprofile", "-c", "echo"},
+      {"sh", "-c", "echo"},
+      {"true"}};
+  for (const std::vector<std::string>& argv : commands) {
+    if (enough && enough()) break;
+    CO_TRY(co_await RunToEnd(guest, argv));
+  }
+  co_return Ok();
 }
 
 Async<> RunStartup(vmm::GuestChannel* guest, Startup startup, Duration patience,

@@ -18,8 +18,9 @@ Async<> InstallRoot(vmm::GuestChannel* guest, tls::Authority root, BuiltImagePtr
 
 // Runs the programs that users most often start first. Before a snapshot, that puts their files in
 // the memory that all clones share. In an emulated clone, it has their code translated. An image
-// that is not `built_in` need have none of them, but it must have its user.
-Async<> WarmUp(vmm::GuestChannel* guest, bool built_in);
+// that is not `built_in` need have none of them, but it must have its user. Between programs, it
+// stops once `enough`, if that is set.
+Async<> WarmUp(vmm::GuestChannel* guest, bool built_in, std::function<bool()> enough = nullptr);
 
 // Starts the command, and waits for the ready check to pass for as long as it is `wanted`, if that
 // is set. An error quotes their last output.

@@ -46,7 +46,34 @@ std::vector<std::pair<JobPtr, Operation>> Overtaken(const Entry& entry, Event ev
 EntryPtr Registry::Enter(Sandbox sandbox) {
   const auto entry = std::make_shared<Entry>();
   entry->sandbox = std::move(sandbox);
-  return entries_[entry->sandbox.id] = entry;
+  Index(entry, nullptr);
+  return entry;
+}
+
+// For a sandbox that is new, or else has changed.
+void Registry::Index(const EntryPtr& entry, const std::string* old_base) {
+  const Sandbox& sandbox = entry->sandbox;
+  const bool exists = sandbox.state != SandboxState::kDeleted;
+  const bool awake = HoldsCapacity(sandbox.state);
+  for (const auto& [index, belongs] : {std::pair(&entries_, exists),
+                                       {&awake_, awake},
+                                       {&with_volumes_, exists && !sandbox.spec.volumes.empty()}}) {
+    if (belongs) {
+      index->try_emplace(sandbox.id, entry);
+    } else {
+      index->erase(sandbox.id);
+    }
+  }
+  if (exists) ++bases_[sandbox.base];
+  if (old_base != nullptr && --bases_[*old_base] == 0) bases_.erase(*old_base);
+  if (!awake) entry->held.reset();
+  if (awake && !entry->held) entry->held = admission_->Hold(sandbox.spec.shape);
+}
+
+std::set<std::string> Registry::Bases() const {
+  std::set<std::string> bases;
+  for (const auto& [base, count] : bases_) bases.insert(base);
+  return bases;
 }
 
 Async<std::vector<JobPtr>> Registry::Load() {
@@ -70,42 +97,6 @@ Result<EntryPtr> Registry::Find(const OrgId& org, const SandboxId& id) const {
   const auto found = entries_.find(id);
   if (found != entries_.end() && found->second->sandbox.org == org) return found->second;
   return MakeError(ErrorKind::kNotFound, "no sandbox ", id.str());
-}
-
-Capacity Registry::Used() const {
-  Capacity used = reserved_;
-  for (const auto& [id, entry] : entries_) {
-    if (!HoldsCapacity(entry->sandbox.state)) continue;
-    used.sandboxes += 1;
-    used.memory_mib += entry->sandbox.spec.shape.memory_mib;
-  }
-  return used;
-}
-
-Result<std::shared_ptr<void>> Registry::Reserve(Shape shape, size_t count) {
-  if (shape.memory_mib > limit_.memory_mib) {
-    return MakeError(ErrorKind::kUnsupported, "this host gives all its sandboxes together only ",
-                     limit_.memory_mib, " MiB (limits.memory_mib)")
-        .With("field", "resources.memory_mib");
-  }
-  const Capacity used = Used();
-  const uint64_t memory_mib = count * shape.memory_mib;
-  if (used.sandboxes + count > limit_.sandboxes) {
-    return MakeError(ErrorKind::kCapacity, "the host runs ", used.sandboxes, " of its limit of ",
-                     limit_.sandboxes,
-                     " sandboxes (limits.sandboxes); suspend or delete some, or try again later");
-  }
-  if (used.memory_mib + memory_mib > limit_.memory_mib) {
-    return MakeError(ErrorKind::kCapacity, "sandboxes hold ", used.memory_mib, " of the host's ",
-                     limit_.memory_mib,
-                     " MiB (limits.memory_mib); suspend or delete some, or try again later");
-  }
-  reserved_.sandboxes += count;
-  reserved_.memory_mib += memory_mib;
-  return std::shared_ptr<void>(nullptr, [this, count, memory_mib](void*) {
-    reserved_.sandboxes -= count;
-    reserved_.memory_mib -= memory_mib;
-  });
 }
 
 Async<EntryPtr> Registry::Add(Sandbox sandbox, Operation creation) {
@@ -145,7 +136,8 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
   }
   CO_TRY(co_await sandboxes_.Apply(&change));
 
-  entry->sandbox = std::move(next);
+  const std::string old_base = std::exchange(entry->sandbox, std::move(next)).base;
+  Index(entry, &old_base);
   for (auto& [job, operation] : ended) job->operation = std::move(operation);
   for (const auto& [job, operation] : overtaken) {
     Conclude(job, job->kind() == OperationKind::kDelete ? Ok() : NotRunning(entry->sandbox));
@@ -154,7 +146,6 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
   if (step.begins) Track(entry->jobs.emplace_back(step.begins));
   for (Sandbox& child : change.created) Enter(std::move(child));
   if (step.then) step.then();
-  if (*state == SandboxState::kDeleted) entries_.erase(entry->sandbox.id);
   entry->changed.NotifyAll();
   co_return Ok();
 }
@@ -195,6 +186,7 @@ Task<> Registry::End(JobPtr job, Result<> outcome, SandboxState reached) {
 
 void Registry::Conclude(const JobPtr& job, Result<> outcome) {
   if (!job->outcome) job->outcome = std::move(outcome);
+  job->room.reset();
   unfinished_.erase(job->operation.id);
   job->ended.NotifyAll();
 }
@@ -213,6 +205,7 @@ Async<std::optional<Operation>> Registry::FindOperation(OrgId org, OperationId i
                           .kind = so_far.kind,
                           .created_at = so_far.created_at};
     }
+    if (job->operation.completed_at) co_return job->operation;
   }
   co_return co_await operations_.Find(std::move(org), std::move(id));
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "sandbox/entry.h"
 #include "sandbox/lifecycle.h"
@@ -10,11 +11,6 @@
 #include "store/sandbox_table.h"
 
 namespace space::sandbox {
-
-struct Capacity {
-  size_t sandboxes = 0;
-  uint64_t memory_mib = 0;
-};
 
 // One transaction about one sandbox.
 struct Step {
@@ -32,21 +28,25 @@ class Registry {
  public:
   static constexpr size_t kMaxJobs = 64;
 
-  Registry(store::Database* database, Capacity limit)
-      : database_(database), sandboxes_(database), operations_(database), limit_(limit) {}
+  Registry(store::Database* database, Admission* admission)
+      : database_(database), sandboxes_(database), operations_(database), admission_(admission) {}
 
   // Once, first. Returns the forks whose children were still starting: they are in no queue.
   Async<std::vector<JobPtr>> Load();
 
-  const std::map<SandboxId, EntryPtr>& entries() const { return entries_; }
+  using Entries = std::map<SandboxId, EntryPtr>;
+  const Entries& entries() const { return entries_; }
+  // These are kept up to date, so that nothing has to walk all sandboxes.
+  const Entries& awake() const { return awake_; }  // They hold capacity.
+  const Entries& with_volumes() const { return with_volumes_; }
+  std::set<std::string> Bases() const;
+
   Result<EntryPtr> Find(const OrgId& org, const SandboxId& id) const;
   Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query) {
     return sandboxes_.List(std::move(org), std::move(query));
   }
 
-  Capacity Used() const;
-  // Counts as used until the result is dropped.
-  Result<std::shared_ptr<void>> Reserve(Shape shape, size_t count);
+  Admission& admission() const { return *admission_; }
 
   Async<EntryPtr> Add(Sandbox sandbox, Operation creation);
   // A step that its state does not allow is kConflict. Sandboxes that it creates get entries.
@@ -70,15 +70,18 @@ class Registry {
 
  private:
   EntryPtr Enter(Sandbox sandbox);
+  void Index(const EntryPtr& entry, const std::string* old_base);
   void Track(const JobPtr& job) { unfinished_[job->operation.id] = job; }
   void Conclude(const JobPtr& job, Result<> outcome);
 
   store::Database* database_;
   store::SandboxTable sandboxes_;
   store::OperationTable operations_;
-  Capacity limit_;
-  Capacity reserved_;
-  std::map<SandboxId, EntryPtr> entries_;
+  Admission* admission_;
+  Entries entries_;
+  Entries awake_;
+  Entries with_volumes_;
+  std::map<std::string, size_t> bases_;  // How many sandboxes stand on each template.
   std::map<OperationId, JobPtr> unfinished_;
 };
 

@@ -30,6 +30,14 @@ bool Disrupts(const JobPtr& job) {
          job->kind() != OperationKind::kDelete;
 }
 
+std::vector<SandboxId> Newest(const Registry::Entries& entries, size_t most) {
+  std::vector<SandboxId> ids;
+  for (auto each = entries.rbegin(); each != entries.rend() && ids.size() < most; ++each) {
+    if (!each->second->sandbox.spec.hidden) ids.push_back(each->first);
+  }
+  return ids;
+}
+
 Error StillBusy() {
   return MakeError(ErrorKind::kUnavailable,
                    "the sandbox is still busy with its operations; try again");
@@ -53,10 +61,11 @@ Result<> Sandboxes::CheckRolling(Rolling rolling) const {
 }
 
 // The checkpoint stays while the result is held.
-Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sandbox) {
+Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sandbox, Room* room) {
   CO_TRY_ASSIGN(const Checkpoint from, co_await checkpoints_.Get(sandbox->org, checkpoint));
   CO_TRY(co_await keys_->Check(sandbox->org));
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(sandbox->org, from.sandbox));
+  CO_TRY_ASSIGN(*room, co_await transitions_.Reserve(entry->sandbox.spec.shape, 1));
   Semaphore::Permit borrowed = co_await entry->borrowing.Acquire(kNever);
   CO_TRY(co_await checkpoints_.Get(sandbox->org, checkpoint));
 
@@ -160,13 +169,17 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   CO_TRY(co_await networks_->BindPlaceholders(org, &spec.network.placeholders));
   CO_TRY(co_await networks_->Check(org, spec.network));
   CO_TRY_ASSIGN(const std::shared_ptr<void> claim, co_await volumes_.Claim(org, &spec.volumes));
+  // Nothing is borrowed during the wait for room. Builders have a longer wait of their own.
+  Room room;
   Semaphore::Permit borrowed;
   if (creation.checkpoint) {
-    CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox));
-  } else if (own && !own->manifest.empty()) {
+    CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox, &room));
+  } else {
+    CO_TRY_ASSIGN(room, co_await transitions_.Reserve(spec.shape, 1, !spec.hidden));
+  }
+  if (own && !own->manifest.empty()) {
     CO_TRY_ASSIGN(borrowed, co_await StartFromSaved(own, &sandbox));
   }
-  CO_TRY_ASSIGN(std::shared_ptr<void> room, transitions_.Reserve(spec.shape, 1));
   const Operation operation =
       NewJob(OperationKind::kCreate, request, sandbox, {.boot_from_disk = creation.boot_from_disk})
           ->operation;
@@ -187,15 +200,16 @@ Async<Operation> Sandboxes::Delete(OrgId org, RequestId request, SandboxId id) {
   co_return job->operation;
 }
 
-// Refuses at once what is bound to fail. The job checks again in its turn.
-Async<> Sandboxes::CheckSubmission(EntryPtr entry, const Operation* operation) {
+// Refuses what is bound to fail, and finds the job its room. The job checks again in its turn.
+Async<> Sandboxes::CheckSubmission(EntryPtr entry, JobPtr job) {
   using enum OperationKind;
+  const Operation* operation = &job->operation;
   const Sandbox& sandbox = entry->sandbox;
   const OperationArguments& arguments = operation->arguments;
   const auto awaits = [&](OperationKind kind) {
-    return std::ranges::any_of(entry->jobs, [&](const JobPtr& job) {
-      return job->kind() == kind &&
-             (kind == kRollback || job->operation.arguments.checkpoint == arguments.checkpoint);
+    return std::ranges::any_of(entry->jobs, [&](const JobPtr& each) {
+      return each->kind() == kind &&
+             (kind == kRollback || each->operation.arguments.checkpoint == arguments.checkpoint);
     });
   };
   if (operation->kind == kRollback) {
@@ -212,10 +226,18 @@ Async<> Sandboxes::CheckSubmission(EntryPtr entry, const Operation* operation) {
     Metadata labels = arguments.metadata;
     labels.insert(sandbox.spec.metadata.begin(), sandbox.spec.metadata.end());
     CO_TRY(CheckMetadataSize(labels));
-    CO_TRY(transitions_.Reserve(sandbox.spec.shape, arguments.count));
+    CO_TRY_ASSIGN(job->room, co_await transitions_.Reserve(sandbox.spec.shape, arguments.count));
   }
-  if (operation->kind == kWake && sandbox.state == SandboxState::kSuspended && entry->jobs.empty())
-    CO_TRY(transitions_.Reserve(sandbox.spec.shape, 1));
+  const auto sleeps = [&] {
+    return sandbox.state == SandboxState::kSuspended && entry->jobs.empty();
+  };
+  if (operation->kind == kWake && sleeps()) {
+    Result<Room> room = co_await transitions_.Reserve(sandbox.spec.shape, 1);
+    // Another request may have woken it meanwhile.
+    if (sleeps()) {
+      CO_TRY_ASSIGN(job->room, std::move(room));
+    }
+  }
   co_return Ok();
 }
 
@@ -229,7 +251,7 @@ Async<Operation> Sandboxes::Submit(OrgId org, RequestId request, SandboxId id, O
     arguments.checkpoint = StrCat("manual-", request.uuid());
   const JobPtr job = NewJob(kind, request, entry->sandbox, std::move(arguments));
   const Operation accepted = job->operation;
-  CO_TRY(co_await CheckSubmission(entry, &accepted));
+  CO_TRY(co_await CheckSubmission(entry, job));
   CO_TRY(co_await registry_.Commit(entry, {.begins = job}));
   co_return accepted;
 }
@@ -265,14 +287,10 @@ std::optional<Sandbox> Sandboxes::Locate(const SandboxId& id) const {
   return found->second->sandbox;
 }
 
-std::vector<SandboxId> Sandboxes::AllIds() const {
-  std::vector<SandboxId> ids;
-  ids.reserve(registry_.entries().size());
-  for (const auto& [id, entry] : registry_.entries()) {
-    if (!entry->sandbox.spec.hidden) ids.push_back(id);
-  }
-  std::ranges::reverse(ids);
-  return ids;
+std::vector<SandboxId> Sandboxes::AwakeIds() const { return Newest(registry_.awake(), SIZE_MAX); }
+
+std::vector<SandboxId> Sandboxes::NewestIds(size_t most) const {
+  return Newest(registry_.entries(), most);
 }
 
 std::string_view Sandboxes::PhaseOf(const Sandbox& sandbox) const {

@@ -20,6 +20,7 @@ struct SandboxesOptions {
   bool substitute_runtime = false;
   CheckpointOptions checkpoints;
   std::string volume_directory;
+  Queueing queueing;
 };
 
 struct Creation {
@@ -44,7 +45,9 @@ class Sandboxes {
         networks_(networks),
         keys_(keys),
         options_(std::move(options)),
-        registry_(database, options_.capacity),
+        admission_(options_.capacity, options_.queueing,
+                   std::bind_front(&Pools::SetRoom, &worker->pools())),
+        registry_(database, &admission_),
         checkpoints_(executor, database, &registry_, worker),
         catalog_(database, worker, networks, keys, &checkpoints_, options_.capacity.memory_mib / 2),
         volumes_(
@@ -76,8 +79,9 @@ class Sandboxes {
   std::vector<Sandbox> Hidden() const;
   // In any organisation, for a caller that goes on to check a token of the sandbox's own.
   std::optional<Sandbox> Locate(const SandboxId& id) const;
-  // Of every organisation, newest first.
-  std::vector<SandboxId> AllIds() const;
+  // Of every organisation, newest first. Those that are awake hold capacity.
+  std::vector<SandboxId> AwakeIds() const;
+  std::vector<SandboxId> NewestIds(size_t most) const;
   Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query) {
     return registry_.List(std::move(org), std::move(query));
   }
@@ -110,14 +114,16 @@ class Sandboxes {
   Volumes& volumes() { return volumes_; }
   Checkpoints& checkpoints() { return checkpoints_; }
   const SandboxesOptions& options() const { return options_; }
-  Capacity Used() const { return registry_.Used(); }
+  Capacity Used() const { return admission_.used(); }
+  // The requests that wait for room.
+  size_t Queued() const { return admission_.queued(); }
 
  private:
-  Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox);
+  Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox, Room* room);
   Result<SavedTemplatePtr> FindTemplate(const Creation& creation, Sandbox* sandbox) const;
   Async<Semaphore::Permit> StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox);
   Result<> CheckRolling(Rolling rolling) const;
-  Async<> CheckSubmission(EntryPtr entry, const Operation* operation);
+  Async<> CheckSubmission(EntryPtr entry, JobPtr job);
   Async<EntryPtr> FindCreated(OrgId org, SandboxId id);
   Async<EntryPtr> FindSettled(OrgId org, SandboxId id);
 
@@ -125,6 +131,7 @@ class Sandboxes {
   egress::Networks* networks_;
   keys::DataKeys* keys_;
   SandboxesOptions options_;
+  Admission admission_;
   Registry registry_;
   Checkpoints checkpoints_;
   Catalog catalog_;

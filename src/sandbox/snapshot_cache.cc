@@ -94,8 +94,6 @@ TemplatePtr SnapshotCache::FindLoaded(const TemplateSpecPtr& spec, Shape shape, 
 Async<TemplatePtr> SnapshotCache::Get(TemplateSpecPtr spec, Shape shape,
                                       std::function<bool()> wanted, vmm::Slots slots) {
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
-  if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
-    co_return MakeError(ErrorKind::kUnsupported, fault);
   const std::shared_ptr<Semaphore> queue = QueueFor(*spec);
   const Semaphore::Permit turn = co_await queue->Acquire(After(kQueuePatience));
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
@@ -146,10 +144,8 @@ Async<TemplatePtr> SnapshotCache::Load(TemplateSpecPtr spec, Shape shape, vmm::S
   co_return !memory ? memory.error() : !devices ? devices.error() : disk.error();
 }
 
-Async<std::shared_ptr<vmm::Vm>> SnapshotCache::Restore(TemplatePtr from, bool background,
-                                                       vmm::Drives drives) {
-  Result<std::shared_ptr<vmm::Vm>> vm =
-      co_await vmm_->RestoreWith(std::move(drives), &from->snapshot, background);
+Async<std::shared_ptr<vmm::Vm>> SnapshotCache::Restore(TemplatePtr from, vmm::Restoring how) {
+  Result<std::shared_ptr<vmm::Vm>> vm = co_await vmm_->Restore(&from->snapshot, std::move(how));
   // A lack of disk or descriptors says nothing about the snapshot.
   const bool rejected =
       !vm && (vm.error().kind == ErrorKind::kInternal || vm.error().kind == ErrorKind::kGuest);

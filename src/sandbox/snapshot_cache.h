@@ -45,8 +45,7 @@ class SnapshotCache {
   Async<TemplatePtr> Get(TemplateSpecPtr spec, Shape shape, std::function<bool()> wanted,
                          vmm::Slots slots = vmm::Slots::kWithout);
   // A snapshot that fails to restore may be damaged, so the next Get makes another.
-  Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, bool background,
-                                          vmm::Drives drives = {});
+  Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, vmm::Restoring how);
 
   // Of any template that is in use, also one that an earlier release made.
   Async<std::shared_ptr<const Fd>> MemoryOf(std::string id);

@@ -82,13 +82,20 @@ Task<> Transitions::RetireLast(EntryPtr entry) {
   co_await Retire(entry->sandbox.id, entry->sandbox.vm, "was deleted");
 }
 
-Result<std::shared_ptr<void>> Transitions::Reserve(Shape shape, size_t count) {
-  TRY_ASSIGN(std::shared_ptr<void> room, registry_->Reserve(shape, count));
-  if (constexpr uint64_t kLeastFree = 256 * kMiB; worker_->Status().free_disk_bytes < kLeastFree) {
-    return MakeError(ErrorKind::kCapacity, "the host's disk has less than ", kLeastFree / kMiB,
-                     " MiB free; delete a sandbox, or free some space");
+Async<Room> Transitions::Reserve(Shape shape, size_t count, bool queues) {
+  CO_TRY_ASSIGN(Room room, co_await registry_->admission().Reserve(shape, count, queues));
+  if (constexpr uint64_t kLeastFree = 256 * kMiB; worker_->FreeDiskBytes() < kLeastFree) {
+    co_return MakeError(ErrorKind::kCapacity, "the host's disk has less than ", kLeastFree / kMiB,
+                        " MiB free; delete a sandbox, or free some space");
   }
-  return room;
+  co_return room;
+}
+
+Async<> Transitions::TakeRoom(EntryPtr entry, JobPtr job, size_t count) {
+  entry->room = std::move(job->room);
+  if (entry->room) co_return Ok();
+  CO_TRY_ASSIGN(entry->room, co_await Reserve(entry->sandbox.spec.shape, count));
+  co_return Ok();
 }
 
 // A job that an earlier server began runs on this one's runtime.
@@ -105,7 +112,7 @@ Async<Transitions::Snapshot> Transitions::Open(OrgId org, std::string manifest, 
   co_return Snapshot{{org.str(), std::move(key), std::move(manifest)}, time};
 }
 
-Async<Transitions::Snapshot> Transitions::Save(EntryPtr entry, bool last) {
+Async<Transitions::Snapshot> Transitions::Save(EntryPtr entry, bool last, bool clone) {
   const Sandbox& sandbox = entry->sandbox;
   CO_TRY_ASSIGN(Snapshot snapshot,
                 co_await Open(sandbox.org, sandbox.manifest, sandbox.saved_at.value_or(Now())));
@@ -115,7 +122,8 @@ Async<Transitions::Snapshot> Transitions::Save(EntryPtr entry, bool last) {
   for (const bool whole : {false, true}) {
     snapshot::Description description{sandbox.spec.shape, sandbox.machine, sandbox.base};
     description.volumes = volumes_->Describe(sandbox, last);
-    saved = co_await worker_->Save(sandbox.vm, snapshot.ref, std::move(description), {last, whole});
+    saved = co_await worker_->Save(sandbox.vm, snapshot.ref, std::move(description),
+                                   {last, whole, clone});
     if (saved) break;
     checkpoints_->CollectSoon(sandbox.org);
     if (sandbox.state == kRunning) co_await Settle(entry);
@@ -289,7 +297,7 @@ Async<> Transitions::Wake(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   if (sandbox.state == kSuspended) {
     entry->phase = "restoring";
-    CO_TRY_ASSIGN(entry->room, Reserve(sandbox.spec.shape, 1));
+    CO_TRY(co_await TakeRoom(entry, job, 1));
     CO_TRY_ASSIGN(Snapshot from,
                   co_await Open(sandbox.org, sandbox.manifest, sandbox.saved_at.value_or(Now())));
     co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
@@ -317,9 +325,7 @@ Async<> Transitions::Rollback(EntryPtr entry, JobPtr job) {
   CO_TRY_ASSIGN(Snapshot from,
                 co_await Open(sandbox.org, checkpoint.manifest, checkpoint.created_at));
   if (!arguments.stay_suspended) {
-    if (!HasVm(sandbox.state)) {
-      CO_TRY_ASSIGN(entry->room, Reserve(sandbox.spec.shape, 1));
-    }
+    if (!HasVm(sandbox.state)) CO_TRY(co_await TakeRoom(entry, job, 1));
     co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
   }
   CO_TRY(co_await worker_->archive().Verify(from.ref));
@@ -379,8 +385,9 @@ Async<> Transitions::SaveAsTemplate(EntryPtr entry, JobPtr job) {
 Async<> Transitions::Fork(EntryPtr entry, JobPtr job) {
   const Sandbox& parent = entry->sandbox;
   const OperationArguments& arguments = job->operation.arguments;
-  CO_TRY_ASSIGN(entry->room, Reserve(parent.spec.shape, arguments.count));
-  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
+  CO_TRY(co_await TakeRoom(entry, job, arguments.count));
+  const bool clone = arguments.count == 1 && parent.spec.volumes.empty();
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false, clone));
   // A snapshot that cannot be loaded fails the fork, and not each child.
   const auto opened = co_await worker_->archive().Open(snapshot.ref, arguments.count > 1);
   if (!opened) {
@@ -402,7 +409,8 @@ Async<> Transitions::Fork(EntryPtr entry, JobPtr job) {
     entry->room.reset();
   };
   CO_TRY(co_await Keep(entry, &snapshot, std::move(step)));
-  if (arguments.count > 1) job->shared_snapshot = *opened;
+  job->shared_snapshot = *opened;
+  job->spare = snapshot.saved.spare;
   co_return Ok();
 }
 

@@ -31,10 +31,11 @@ class Transitions {
   Task<> Retire(SandboxId sandbox, VmId vm, std::string why);
   // The same for the last VM of a sandbox that is being deleted.
   Task<> RetireLast(EntryPtr entry);
-  // Room for VMs, on the host's disk too.
-  Result<std::shared_ptr<void>> Reserve(Shape shape, size_t count);
+  // Room for VMs, on the host's disk too. See Admission.
+  Async<Room> Reserve(Shape shape, size_t count, bool queues = true);
 
  private:
+  Async<> TakeRoom(EntryPtr entry, JobPtr job, size_t count);
   Async<> Create(EntryPtr entry, JobPtr job);
   Async<> StartFromTemplate(EntryPtr entry, JobPtr job);
   Async<> Pause(EntryPtr entry, JobPtr job);
@@ -52,7 +53,7 @@ class Transitions {
   };
   Async<Snapshot> Open(OrgId org, std::string manifest, Timestamp time);
   // The sandbox as it is now.
-  Async<Snapshot> Save(EntryPtr entry, bool last);
+  Async<Snapshot> Save(EntryPtr entry, bool last, bool clone = false);
   // Stores `step`, with `snapshot` as the sandbox's latest.
   Async<> Keep(EntryPtr entry, const Snapshot* snapshot, Step step);
   Async<> Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event);

@@ -37,7 +37,7 @@ Async<VolumeDisks::Disk> VolumeDisks::MakeCopy(Volume volume, SnapshotRef stored
     struct stat status{};
     CO_TRY(CheckSystem(fstat(working.get(), &status), "examining a volume"));
     const uint64_t needed = status.st_blocks * S_BLKSIZE + snapshot::kLeftFree;
-    if (worker_->Status().free_disk_bytes < needed) {
+    if (worker_->FreeDiskBytes() < needed) {
       co_return MakeError(ErrorKind::kNoSpace, "copying the volume needs ", needed / kMiB,
                           " MiB free on the host's disk");
     }

@@ -64,7 +64,8 @@ Async<> Volumes::StartHelper(HeldPtr held, Access access) {
   CO_TRY_ASSIGN(const TemplateSpecPtr base, parts_.worker->templates().Find(kBaseTemplate));
   const auto helper = std::make_shared<Helper>();
   helper->access = access;
-  CO_TRY_ASSIGN(helper->room, parts_.registry->Reserve(base->default_shape, 1));
+  CO_TRY_ASSIGN(helper->room,
+                co_await parts_.registry->admission().Reserve(base->default_shape, 1));
   vmm::Drives drives;
   CO_TRY_ASSIGN(drives[helper->slot()], co_await OpenDisk(held, access));
   if (access == Access::kWrite) CO_TRY(co_await NoteWriter(held));
@@ -163,7 +164,7 @@ Task<> Volumes::Tend(HeldPtr held) {
 Task<> Volumes::Keep() {
   for (;;) {
     std::set<VolumeId> active;
-    for (const auto& [id, entry] : parts_.registry->entries()) {
+    for (const auto& [id, entry] : parts_.registry->with_volumes()) {
       if (!IsActive(*entry)) continue;
       for (const VolumeMount& mount : entry->sandbox.spec.volumes) active.insert(mount.volume);
     }

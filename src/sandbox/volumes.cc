@@ -65,7 +65,7 @@ Result<Volumes::HeldPtr> Volumes::Find(const OrgId& org, std::string_view refere
 
 std::vector<Volumes::Holder> Volumes::HoldersOf(const VolumeId& id) const {
   std::vector<Holder> holders;
-  for (const auto& [sandbox, entry] : parts_.registry->entries()) {
+  for (const auto& [sandbox, entry] : parts_.registry->with_volumes()) {
     const std::vector<VolumeMount>& mounts = entry->sandbox.spec.volumes;
     for (size_t i = 0; i < mounts.size(); ++i) {
       if (mounts[i].volume == id) holders.push_back({entry, i});

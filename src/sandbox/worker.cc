@@ -14,6 +14,17 @@ constexpr Duration kIdentifyPatience = 60s;
 Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call); }
 Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
 
+PoolKey BasePool(const WorkerOptions& options) {
+  return {std::string(kBaseTemplate), options.default_shape};
+}
+
+Pools::Orders BuiltInPools(const Templates& templates, const WorkerOptions& options) {
+  Pools::Orders orders = {{BasePool(options), {options.pool_size, std::string(kBaseTemplate)}}};
+  for (const TemplateSpecPtr& spec : templates.List())
+    orders.insert({{spec->name, spec->default_shape}, {.name = spec->name}});
+  return orders;
+}
+
 }  // namespace
 
 Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, Templates templates, egress::Gateways* gateways,
@@ -26,105 +37,39 @@ Worker::Worker(vmm::Jails* jails, vmm::Vmm* vmm, Templates templates, egress::Ga
       templates_(std::move(templates)),
       snapshots_(jails, vmm, &templates_, state, gateways->interception_root()),
       archive_(store, jails, vmm, &snapshots_),
-      pool_(jails->executor(), gateways,
-            SupplierFor({.template_reference = std::string(kBaseTemplate)}, options.default_shape),
-            options.pool_size),
+      pools_(jails->executor(), vmm, &snapshots_, &archive_, gateways,
+             BuiltInPools(templates_, options), options.pool_memory_mib),
       restoring_(jails->executor(), std::max<size_t>(2, std::thread::hardware_concurrency())),
       tasks_(jails->executor()) {}
 
 Async<> Worker::Open(std::set<VmId> keep, SnapshotCache::InUse in_use) {
   CO_TRY(co_await jails_->Sweep(std::move(keep)));
   CO_TRY(co_await snapshots_.Open(std::bind_front(&Worker::Needs, this, std::move(in_use))));
-  pool_.Start();
+  pools_.Start(BasePool(options_));
   co_return Ok();
 }
 
 Task<> Worker::Close() {
-  closed_ = true;
-  co_await SetPools({});
-  co_await pool_.Stop();
+  co_await pools_.Close();
   co_await gateways_->Close();
+}
+
+WorkerStatus Worker::Status() const {
+  const PoolStatus base = pools_.StatusOf(BasePool(options_));
+  return {vmm_->runtime(), base.floor, base.ready};
 }
 
 Task<SnapshotCache::Needs> Worker::Needs(SnapshotCache::InUse in_use) {
   SnapshotCache::Needs needs = co_await in_use();
-  for (const Pool::Member& member : pool_.members()) needs.bases.insert(member.base);
-  for (const auto& [key, pool] : pools_) {
-    for (const Pool::Member& member : pool->members()) needs.bases.insert(member.base);
-  }
+  needs.bases.merge(pools_.Bases());
   co_return needs;
 }
 
 Async<> Worker::Prepare(std::string template_reference, BuiltImagePtr image, Shape shape,
-                        Pool::Wanted wanted) {
+                        std::function<bool()> wanted) {
   CO_TRY_ASSIGN(const TemplateSpecPtr spec, snapshots_.Resolve(template_reference, image));
   CO_TRY(co_await snapshots_.Get(spec, shape, std::move(wanted)));
   co_return Ok();
-}
-
-Async<Pool::Member> Worker::CloneTemplate(std::string template_reference, BuiltImagePtr image,
-                                          Shape shape, Pool::Wanted wanted) {
-  CO_TRY_ASSIGN(const TemplateSpecPtr spec, snapshots_.Resolve(template_reference, image));
-  CO_TRY_ASSIGN(const TemplatePtr from, co_await snapshots_.Get(spec, shape, std::move(wanted)));
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await snapshots_.Restore(from, true));
-  // Warming would thaw a start command before it has its identity.
-  if (!spec->startup) {
-    const Result<> warmed = co_await WarmUp(&vm->guest(), !image);
-    if (!warmed) co_return co_await vm->Abandon(warmed.error());
-  }
-  co_return Pool::Member{std::move(vm), from->id};
-}
-
-Async<Pool::Member> Worker::CloneSnapshot(std::function<Async<SnapshotRef>()> unlock) {
-  if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
-    co_return MakeError(ErrorKind::kUnsupported, fault);
-  CO_TRY_ASSIGN(SnapshotRef from, co_await unlock());
-  CO_TRY_ASSIGN(const Archive::SnapshotPtr snapshot,
-                co_await archive_.Open(std::move(from), false));
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm_->Restore(snapshot.get(), true));
-  co_return Pool::Member{std::move(vm)};
-}
-
-Pool::Supplier Worker::SupplierFor(PoolOrder order, Shape shape) {
-  if (order.unlock) {
-    return {.clone = [this, unlock = std::move(order.unlock)](const Pool::Wanted&) {
-      return CloneSnapshot(unlock);
-    }};
-  }
-  // Even with no pool, the first has the template booted before a create needs it.
-  return {
-      std::bind_front(&Worker::Prepare, this, order.template_reference, order.image, shape),
-      std::bind_front(&Worker::CloneTemplate, this, order.template_reference, order.image, shape)};
-}
-
-Task<> Worker::SetPools(std::map<PoolKey, PoolOrder> orders) {
-  if (closed_) orders.clear();
-  std::vector<std::shared_ptr<Pool>> dropped;
-  std::erase_if(pools_, [&](const auto& each) {
-    const auto order = orders.find(each.first);
-    if (order != orders.end() && order->second.size == each.second->size()) return false;
-    dropped.push_back(each.second);
-    return true;
-  });
-  for (const auto& [key, order] : orders) {
-    std::shared_ptr<Pool>& pool = pools_[key];
-    if (pool) continue;
-    pool = std::make_shared<Pool>(jails_->executor(), gateways_, SupplierFor(order, key.second),
-                                  order.size);
-    pool->Start();
-  }
-  for (const std::shared_ptr<Pool>& pool : dropped) co_await pool->Stop();
-}
-
-size_t Worker::ReadyIn(const PoolKey& key) const {
-  const auto found = pools_.find(key);
-  return found == pools_.end() ? 0 : found->second->ready();
-}
-
-Pool::Member Worker::TakeFromPool(const PoolKey& key) {
-  if (ReadyIn(key) > 0) return pools_.at(key)->Take();
-  const bool is_base = key.first == kBaseTemplate && key.second == options_.default_shape;
-  return is_base ? pool_.Take() : Pool::Member();
 }
 
 Async<> Worker::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
@@ -135,26 +80,43 @@ Async<> Worker::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
   co_return Ok();
 }
 
+// The gateway starts while the VMM does.
+Async<Worker::VmPtr> Worker::Launch(Restorer restore, vmm::Drives drives) {
+  VmId id;
+  const auto launched = [&](const VmId& vm) { tasks_.Spawn(gateways_->Prepare(id = vm)); };
+  Result<VmPtr> vm = co_await restore({.drives = std::move(drives), .launched = launched});
+  if (!vm && !id.empty()) co_await gateways_->Remove(id);
+  co_return vm;
+}
+
 Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_reference,
                                      BuiltImagePtr image, Shape shape, Environment env,
                                      vmm::Drives drives) {
-  CO_TRY_ASSIGN(const TemplateSpecPtr spec, snapshots_.Resolve(template_reference, image));
-  const Origin origin = spec->startup ? Origin::kFrozenTemplate : Origin::kTemplate;
-  const PoolKey key(image ? image->digest : spec->name, shape);
-  if (Pool::Member member = drives.empty() ? TakeFromPool(key) : Pool::Member(); member.vm) {
+  TemplateSpecPtr spec;  // A built one's opens files, which a member has open already.
+  if (!image) {
+    CO_TRY_ASSIGN(spec, templates_.Find(template_reference));
+  }
+  const Origin origin =
+      (image ? image->startup : spec->startup) ? Origin::kFrozenTemplate : Origin::kTemplate;
+  Pools::Member member;
+  if (drives.empty()) member = co_await pools_.Take(image ? image->digest : spec->name, shape);
+  if (member.vm) {
     const Result<VmId> claimed =
-        co_await Claim(std::move(member.vm), origin, true, shape, sandbox, env);
+        co_await Claim(std::move(member.vm), origin, member.paused, shape, sandbox, env);
     if (claimed) co_return Started{*claimed, std::move(member.base)};
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
+  CO_TRY_ASSIGN(spec, snapshots_.Resolve(template_reference, image));
   awaiting_snapshot_.insert(sandbox);
   const Result<TemplatePtr> from = co_await snapshots_.Get(
       spec, shape, [&] { return awaiting_snapshot_.contains(sandbox); }, vmm::SlotsFor(drives));
   awaiting_snapshot_.erase(sandbox);
   if (!from) co_return from.error();
+  const std::shared_ptr<void> way = pools_.MakeWay();
   const auto turn = co_await restoring_.Take((*from)->id);
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm,
-                co_await snapshots_.Restore(*from, false, std::move(drives)));
+  CO_TRY_ASSIGN(VmPtr vm,
+                co_await Launch(std::bind_front(&SnapshotCache::Restore, &snapshots_, *from),
+                                std::move(drives)));
   CO_TRY_ASSIGN(const VmId id,
                 co_await Claim(std::move(vm), origin, false, shape, sandbox, std::move(env)));
   co_return Started{id, (*from)->id};
@@ -162,23 +124,25 @@ Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_ref
 
 Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env,
                             vmm::Drives drives) {
-  if (const std::string& fault = vmm_->runtime().fault; !fault.empty())
-    co_return MakeError(ErrorKind::kUnsupported, fault);
-  // A snapshot has only one shape.
-  if (const auto pool = pools_.lower_bound({from.manifest, Shape{0, 0, 0}});
-      drives.empty() && pool != pools_.end() && pool->first.first == from.manifest &&
-      pool->second->ready() > 0) {
-    const Result<VmId> claimed = co_await Claim(pool->second->Take().vm, Origin::kSnapshot, true,
-                                                pool->first.second, sandbox, env);
+  Pools::Member member;
+  if (drives.empty()) {
+    if (const auto spare = spares_.extract(from.manifest)) member = std::move(spare.mapped());
+    if (!member.vm) member = co_await pools_.Take(from.manifest, std::nullopt);
+  }
+  if (member.vm) {
+    const Result<VmId> claimed = co_await Claim(std::move(member.vm), Origin::kSnapshot,
+                                                member.paused, member.shape, sandbox, env);
     if (claimed) co_return claimed;
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
   awaiting_snapshot_.insert(sandbox);
+  const std::shared_ptr<void> way = pools_.MakeWay();
   const auto turn = co_await restoring_.Take(from.manifest);
   if (awaiting_snapshot_.erase(sandbox) == 0) co_return NotRunning("was deleted");
   CO_TRY_ASSIGN(const Archive::SnapshotPtr snapshot,
                 co_await archive_.Open(std::move(from), false));
-  const auto vm = co_await vmm_->RestoreWith(std::move(drives), snapshot.get(), false);
+  const auto vm =
+      co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, snapshot.get()), std::move(drives));
   if (vm)
     co_return co_await Claim(*vm, Origin::kSnapshot, false, snapshot->shape, sandbox,
                              std::move(env));
@@ -255,20 +219,70 @@ Async<> Worker::Resume(VmId id) {
   co_return Noticing(live, co_await live->Resume());
 }
 
+Async<Worker::VmPtr> Worker::CloneCapture(SnapshotRef previous, snapshot::Description description,
+                                          const vmm::Capture* capture) {
+  const auto from = [this](const Pages* pages) -> vmm::Fill {
+    return [this, pages](int file, uint64_t at) {
+      return jails_->threads().Run([=] { return vmm::WritePages(*pages, file, at); });
+    };
+  };
+  vmm::Snapshot snapshot{.shape = description.shape,
+                         .devices = capture->devices,
+                         .fill_disk = from(&capture->disk),
+                         .patch_memory = from(&capture->memory),
+                         .quiet = description.quiet,
+                         .slots = capture->slots};
+  if (!capture->disk.file)
+    snapshot.fill_disk = [&](int file, uint64_t) { return archive_.ReadDisk(previous, file); };
+  if (FreeDiskBytes() < 2 * capture->disk.Bytes() + snapshot::kLeftFree)
+    co_return MakeError(ErrorKind::kNoSpace, "the snapshot itself needs the room");
+  CO_TRY_ASSIGN(snapshot.image, co_await snapshots_.ImageOf(description.base));
+  CO_TRY_ASSIGN(snapshot.memory, co_await snapshots_.MemoryOf(description.base));
+  const std::shared_ptr<void> way = pools_.MakeWay();
+  const auto turn = co_await restoring_.Take(description.base);
+  co_return co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot), {});
+}
+
+// If no Restore has taken it by the time that the result is dropped, it is destroyed.
+std::shared_ptr<void> Worker::KeepSpare(const std::string& manifest, Pools::Member spare) {
+  if (!spares_.emplace(manifest, spare).second) tasks_.Spawn(Discard(spare.vm));
+  return {this, [this, manifest](void*) {
+            if (const auto left = spares_.extract(manifest))
+              tasks_.Spawn(Discard(left.mapped().vm));
+          }};
+}
+
+Task<> Worker::Discard(VmPtr vm) {
+  co_await gateways_->Remove(vm->jail().vm());
+  co_await vm->Destroy();
+}
+
 Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description description,
                           Saving how) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
   CO_TRY_ASSIGN(const bool flushed, co_await live->Sync());  // Which a guest can drag out.
-  const Semaphore::Permit turn = co_await saving_.Acquire(kNever);
+  Semaphore::Permit turn = co_await saving_.Acquire(kNever);
   const bool was_paused = live->paused();
   auto captured = std::make_unique<Result<LiveVm::Captured>>(co_await (
       how.last || was_paused ? live->CaptureAndStop(how.whole) : live->CaptureAndRunOn(how.whole)));
   Result<Saved> saved = *captured ? Saved() : Result<Saved>(captured->error());
   if (saved) {
     description.quiet = (*captured)->quiet;
-    saved = co_await archive_.Store(std::move(previous), &(*captured)->capture,
-                                    std::move(description), how.last || how.whole);
+    const vmm::Capture* capture = &(*captured)->capture;
+    // The clone's commands stay frozen until its sandbox is stored, so it need not wait for that.
+    std::optional<Future<VmPtr>> clone;
+    if (how.clone && !was_paused && capture->rest == vmm::Capture::Rest::kTemplate &&
+        description.machine == machine_)
+      clone.emplace(&tasks_, CloneCapture(previous, description, capture));
+    saved = co_await archive_.Store(previous, capture, description, how.last || how.whole);
     if (saved) std::tie(saved->pause, saved->flushed) = std::pair((*captured)->pause, flushed);
+    if (clone) {
+      turn.reset();  // Its guest can drag this out too.
+      const Result<VmPtr> vm = co_await clone->Get();
+      LogIfFailed(vm, "starting a clone of ", id.str(), " early");
+      if (vm && saved) saved->spare = KeepSpare(saved->manifest, {*vm, description.shape});
+      if (vm && !saved) co_await Discard(*vm);
+    }
   }
   // Freeing gigabytes takes a while.
   co_await jails_->threads().Run([&] { return std::exchange(captured, nullptr) != nullptr; });

@@ -8,7 +8,7 @@
 
 #include "sandbox/archive.h"
 #include "sandbox/live_vm.h"
-#include "sandbox/pool.h"
+#include "sandbox/pools.h"
 #include "sandbox/templates.h"
 #include "sandbox/turns.h"
 #include "store/records.h"
@@ -18,6 +18,7 @@ namespace space::sandbox {
 struct WorkerOptions {
   Shape default_shape;  // Of the base template, and so of its pool.
   size_t pool_size = 4;
+  uint64_t pool_memory_mib = 0;  // For members above the pools' floors.
   Duration guest_timeout = 15s;
 };
 
@@ -25,7 +26,6 @@ struct WorkerStatus {
   vmm::Runtime runtime;
   size_t pool_size = 0;
   size_t pool_ready = 0;
-  uint64_t free_disk_bytes = 0;
 };
 
 class Worker {
@@ -41,28 +41,17 @@ class Worker {
   // Empties the pools. Sandboxes keep running.
   Task<> Close();
 
-  WorkerStatus Status() const {
-    return {vmm_->runtime(), pool_.size(), pool_.ready(), jails_->FreeBytes()};
-  }
+  WorkerStatus Status() const;
+  uint64_t FreeDiskBytes() const { return jails_->FreeBytes(); }
   const Templates& templates() const { return templates_; }
   // Of the VMs that it starts.
   const std::string& machine() const { return machine_; }
   SnapshotCache& snapshots() { return snapshots_; }
+  Pools& pools() { return pools_; }
 
-  // A built-in template's name, a built image's digest or a snapshot's manifest.
-  using PoolKey = std::pair<std::string, Shape>;
-  struct PoolOrder {
-    size_t size = 0;
-    std::string template_reference;
-    BuiltImagePtr image;
-    std::function<Async<SnapshotRef>()> unlock;  // If set, it is of this snapshot.
-  };
-  // These, and no others but the base's own.
-  Task<> SetPools(std::map<PoolKey, PoolOrder> orders);
-  size_t ReadyIn(const PoolKey& key) const;
   // Boots a template in a shape and takes its snapshot, unless there is one.
   Async<> Prepare(std::string template_reference, BuiltImagePtr image, Shape shape,
-                  Pool::Wanted wanted);
+                  std::function<bool()> wanted);
 
   struct Started {
     VmId vm;
@@ -89,6 +78,7 @@ class Worker {
   struct Saving {
     bool last = false;   // It is left stopped, and all that the snapshot needs is checked.
     bool whole = false;  // All is read from the VM, as what is stored may be damaged.
+    bool clone = false;  // A Restore of it, with no drives, is about to follow.
   };
   // The VM carries on as it was. After a failure, one that was running needs a Resume.
   Async<Saved> Save(VmId id, SnapshotRef previous, snapshot::Description description, Saving how);
@@ -111,11 +101,13 @@ class Worker {
 
   Result<LivePtr> Find(const VmId& id) const;
   Task<SnapshotCache::Needs> Needs(SnapshotCache::InUse in_use);
-  Pool::Supplier SupplierFor(PoolOrder order, Shape shape);
-  Async<Pool::Member> CloneTemplate(std::string template_reference, BuiltImagePtr image,
-                                    Shape shape, Pool::Wanted wanted);
-  Async<Pool::Member> CloneSnapshot(std::function<Async<SnapshotRef>()> unlock);
-  Pool::Member TakeFromPool(const PoolKey& key);
+  using VmPtr = std::shared_ptr<vmm::Vm>;
+  using Restorer = std::function<Async<VmPtr>(vmm::Restoring)>;
+  Async<VmPtr> Launch(Restorer restore, vmm::Drives drives);
+  Async<VmPtr> CloneCapture(SnapshotRef previous, snapshot::Description description,
+                            const vmm::Capture* capture);
+  std::shared_ptr<void> KeepSpare(const std::string& manifest, Pools::Member spare);
+  Task<> Discard(VmPtr vm);
   Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,
                     SandboxId sandbox, Environment env);
   template <typename T>
@@ -129,9 +121,8 @@ class Worker {
   Templates templates_;
   SnapshotCache snapshots_;
   Archive archive_;
-  Pool pool_;  // The base's own.
-  std::map<PoolKey, std::shared_ptr<Pool>> pools_;
-  bool closed_ = false;
+  Pools pools_;
+  std::map<std::string, Pools::Member> spares_;  // By manifest.
   std::set<SandboxId> awaiting_snapshot_;
   Turns restoring_;
   Semaphore saving_{2};  // Each may hold a copy of its guest's memory.

@@ -100,15 +100,16 @@ class FirecrackerVm final : public Vm {
   }
 
   Async<> Restore(const VmmSettings* settings, std::string version, const Snapshot* snapshot,
-                  Drives drives, bool background) {
+                  Restoring how) {
     const Shape shape = snapshot->shape;
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(snapshot->image.get(), settings, snapshot->devices,
                                         snapshot->memory.get(), snapshot->fill_disk, shape));
     launcher::Limits limits = FirecrackerLimits(shape);
-    CO_TRY(AddSlots(*jail_, snapshot->slots, drives, kFirstSlotFd, &fds, &limits));
-    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, background));
+    CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstSlotFd, &fds, &limits));
+    CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, how.background));
     CO_TRY(co_await RequireVersion(std::move(version)));
+    if (how.launched) how.launched(jail_->vm());
     // A clone's console is the user's to write to, so it stays out of the VMM's log.
     CO_TRY(co_await Call("PUT", "/serial", {{"serial_out_path", "/dev/null"}}));
     CO_TRY(co_await Call(
@@ -241,11 +242,10 @@ class Firecracker final : public Vmm {
                                                      std::move(fill_disk), patience, slots));
   }
 
-  Async<std::shared_ptr<Vm>> RestoreWith(Drives drives, const Snapshot* snapshot,
-                                         bool background) override {
+  Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) override {
     CO_TRY_ASSIGN(const std::shared_ptr<FirecrackerVm> vm, NewVm());
-    co_return co_await Started(vm, co_await vm->Restore(settings_, runtime_.version, snapshot,
-                                                        std::move(drives), background));
+    co_return co_await Started(
+        vm, co_await vm->Restore(settings_, runtime_.version, snapshot, std::move(how)));
   }
 
  private:

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kLog = "log";
 constexpr Duration kExitPatience = 60s;
+constexpr Duration kLongestInBackground = 5s;
 
 }  // namespace
 
@@ -38,6 +39,7 @@ Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
       launcher::Start{id_.str(), std::move(arguments), limits, background}, std::move(passed),
       {&process}));
   process_.emplace(jails_->executor_, std::move(process));
+  if (background) jails_->timers_.Spawn(jails_->EndBackground(id_));
   // An unfinished coroutine keeps its parameters, and the VMM's sockets must close when it exits.
   fds.clear();
   co_return Ok();
@@ -130,6 +132,12 @@ Task<std::string> Jail::Destroy() {
   LogIfFailed(co_await jails_->threads_.Run([&] { return RemoveTree(Path("")); }), "cleaning up");
   ending_ = known_ending_.value_or(ending);
   co_return *ending_;
+}
+
+// On a host with no idle time, it would otherwise miss every deadline.
+Task<> Jails::EndBackground(launcher::JailId id) {
+  co_await Sleep(kLongestInBackground);
+  std::ignore = co_await launcher_.Call(launcher::MoveToForeground{id.str()});
 }
 
 uint64_t Jails::FreeBytes() const {

@@ -25,7 +25,8 @@ class Jail {
   std::string Path(std::string_view name) const;
   bool started() const { return process_.has_value(); }
 
-  // `fds` appear in the VMM from launcher::kFirstPassedFd on.
+  // `fds` appear in the VMM from launcher::kFirstPassedFd on. In the `background` it gets only the
+  // CPU time that other VMs leave, until MoveToForeground or for a few seconds.
   Async<> Start(std::vector<std::string> arguments, std::vector<Fd> fds, launcher::Limits limits,
                 bool background);
   // Attaches to the VMM that an earlier server started.
@@ -70,7 +71,8 @@ class Jails {
   Jails(Executor executor, Fd launcher, std::string directory)
       : executor_(std::move(executor)),
         launcher_(std::move(launcher)),
-        directory_(std::move(directory)) {}
+        directory_(std::move(directory)),
+        timers_(executor_) {}
 
   const Executor& executor() const { return executor_; }
   ThreadPool& threads() { return threads_; }
@@ -92,10 +94,13 @@ class Jails {
  private:
   friend class Jail;
 
+  Task<> EndBackground(launcher::JailId id);
+
   Executor executor_;
   launcher::Client launcher_;
   std::string directory_;
   ThreadPool threads_{4};
+  TaskGroup timers_;
 };
 
 }  // namespace space::vmm

@@ -59,23 +59,24 @@ class QemuVm final : public Vm {
     co_return co_await guest_.Connect(patience);
   }
 
-  Async<> Restore(const VmmSettings* settings, const Snapshot* snapshot, Drives drives,
-                  bool background) {
+  Async<> Restore(const VmmSettings* settings, const Snapshot* snapshot, Restoring how) {
     const Shape shape = snapshot->shape;
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(snapshot->image.get(), snapshot->memory.get(),
                                         snapshot->fill_disk, shape));
     launcher::Limits limits = LimitsFor(shape);
-    CO_TRY(AddSlots(*jail_, snapshot->slots, drives, kFirstSlotFd, &fds, &limits));
+    CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstSlotFd, &fds, &limits));
     // The guest was saved with its host connected. Connecting before QEMU starts keeps it so.
     CO_TRY_ASSIGN(first_agent_stream_, co_await DialAgent());
     CO_TRY(co_await jail_->Start(
         QemuRestoreArguments(settings->accelerator, shape, settings->io, snapshot->slots),
-        std::move(fds), limits, background));
+        std::move(fds), limits, how.background));
+    if (how.launched && !snapshot->patch_memory) how.launched(jail_->vm());
     // Once this is answered, QEMU has mapped the memory, and the devices have not yet read it.
     CO_TRY(co_await monitor_.ExpectDevices());
     if (snapshot->patch_memory) {
       CO_TRY_ASSIGN(const MappedMemory memory, co_await FindMemory(shape));
+      if (how.launched) how.launched(jail_->vm());
       CO_TRY(co_await snapshot->patch_memory(memory.mem.get(), memory.address));
     }
     CO_TRY(co_await monitor_.LoadDevices(snapshot->devices));
@@ -204,12 +205,10 @@ class Qemu final : public Vmm {
         vm, co_await vm->Boot(image, settings_, shape, std::move(fill_disk), patience, slots));
   }
 
-  Async<std::shared_ptr<Vm>> RestoreWith(Drives drives, const Snapshot* snapshot,
-                                         bool background) override {
+  Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) override {
     CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, jails_->Create());
     const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, snapshot->quiet);
-    co_return co_await Started(
-        vm, co_await vm->Restore(settings_, snapshot, std::move(drives), background));
+    co_return co_await Started(vm, co_await vm->Restore(settings_, snapshot, std::move(how)));
   }
 
  private:

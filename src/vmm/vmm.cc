@@ -75,6 +75,29 @@ std::string Vmm::Compatibility(const GuestImage& image, Shape shape, Slots slots
                 DescribeSettings(shape, slots));
 }
 
+Async<std::shared_ptr<Vm>> Vmm::Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+                                     Duration patience, Slots slots) {
+  if (!runtime().fault.empty()) co_return MakeError(ErrorKind::kUnsupported, runtime().fault);
+  co_return co_await BootWith(slots, image, shape, std::move(fill_disk), patience);
+}
+
+Async<std::shared_ptr<Vm>> Vmm::Restore(const Snapshot* snapshot, Restoring how) {
+  if (!runtime().fault.empty()) co_return MakeError(ErrorKind::kUnsupported, runtime().fault);
+  co_return co_await RestoreWith(snapshot, std::move(how));
+}
+
+Result<> WritePages(const Pages& pages, int file, uint64_t at) {
+  std::string buffer(256 * kKiB, '\0');
+  for (const Extent& extent : pages.extents) {
+    for (uint64_t done = 0; done < extent.length; done += buffer.size()) {
+      const size_t count = std::min<uint64_t>(buffer.size(), extent.length - done);
+      TRY(ReadAllAt(pages.file.get(), {buffer.data(), count}, extent.at + done));
+      TRY(WriteAllAt(file, {buffer.data(), count}, at + extent.offset + done));
+    }
+  }
+  return Ok();
+}
+
 Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from) {
   return [threads, from = std::move(from)](int file, uint64_t /*at*/) {
     return threads->Run([from, file] { return CopySparse(from->get(), file); });

@@ -30,7 +30,7 @@ struct Runtime {
 enum class VmmKind : uint8_t { kFirecracker, kQemu };
 inline constexpr EnumNames<VmmKind, 2> kVmmKinds = {{"firecracker", "qemu"}};
 
-// For each disk, and for each direction of the network. QEMU cannot limit the network.
+// For each disk, and for each direction of the network.
 struct IoLimits {
   uint64_t disk_mib_per_s = 500;
   uint64_t disk_iops = 20'000;
@@ -60,6 +60,8 @@ struct GuestImage {
 using Fill = std::function<Async<>(int file, uint64_t at)>;
 // For a disk: a reflink of `from`, or a sparse copy.
 Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from);
+// The same as a Fill does. It blocks.
+Result<> WritePages(const Pages& pages, int file, uint64_t at);
 
 inline constexpr size_t kMaxDevicesBytes = 16 * kMiB;
 
@@ -106,6 +108,13 @@ struct Capturing {
   bool whole = false;     // Also what has not changed.
 };
 
+struct Restoring {
+  Drives drives;
+  bool background = false;  // See Jail::Start.
+  // If set, it is called while the VMM starts, once the launcher is free for the VM's gateway.
+  std::function<void(const VmId&)> launched;
+};
+
 class Vm {
  public:
   virtual ~Vm() = default;
@@ -146,22 +155,17 @@ class Vmm {
   std::string Compatibility(const GuestImage& image, Shape shape,
                             Slots slots = Slots::kWithout) const;
 
-  // Each returns once the guest's agent answers, and leaves nothing behind if it fails.
+  // Each returns once the guest's agent answers, and leaves nothing behind if it fails. With a
+  // runtime that has a fault, they are kUnsupported.
   Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
-                                  Duration patience, Slots slots = Slots::kWithout) {
-    return BootWith(slots, image, shape, std::move(fill_disk), patience);
-  }
-  // With `background`, the VM yields the CPU until its jail is moved to the foreground.
-  virtual Async<std::shared_ptr<Vm>> RestoreWith(Drives drives, const Snapshot* snapshot,
-                                                 bool background) = 0;
-  Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, bool background) {
-    return RestoreWith({}, snapshot, background);
-  }
+                                  Duration patience, Slots slots = Slots::kWithout);
+  Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, Restoring how);
 
  private:
   virtual std::string DescribeSettings(Shape shape, Slots slots) const = 0;
   virtual Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
                                               Fill fill_disk, Duration patience) = 0;
+  virtual Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) = 0;
 };
 
 // What a VMM's jail allows it, for a guest of this shape.

@@ -40,7 +40,7 @@ def test_ten_cycles_keep_unsynced_files_and_memory(box):
 
 
 def test_a_pause_keeps_the_vm_and_a_suspend_releases_it(own_server):
-    server = own_server("[limits]\nsandboxes = 1")
+    server = own_server('[limits]\nsandboxes = 1\nqueue_wait = "50ms"')
     client = server.client
     box = client.create(network_policy=policy("allowed.test"))
     written, vms, session = set_marks(box), server.vms(), box.start(["sleep", "1000"])

@@ -13,6 +13,22 @@ Async<Reply> GetOpenApi(Call* call) {
   }};
 }
 
+json::array DescribePools(const Call& call) {
+  json::array pools;
+  for (const sandbox::PoolStatus& pool : call.services->worker->pools().List()) {
+    if (!pool.owner.empty() && pool.owner != call.org.str()) continue;
+    const json::object resources = {{"vcpu", pool.shape.vcpu},
+                                    {"memory_mib", pool.shape.memory_mib},
+                                    {"disk_mib", pool.shape.disk_mib}};
+    pools.push_back(json::object{{"template", pool.name},
+                                 {"resources", resources},
+                                 {"floor", pool.floor},
+                                 {"target", pool.target},
+                                 {"ready", pool.ready}});
+  }
+  return pools;
+}
+
 Async<Reply> GetHost(Call* call) {
   const sandbox::WorkerStatus worker = call->services->worker->Status();
   const auto describe = [](sandbox::Capacity capacity) {
@@ -23,6 +39,8 @@ Async<Reply> GetHost(Call* call) {
                            {"runtime_version", worker.runtime.version},
                            {"accelerator", vmm::kAccelerators(worker.runtime.accelerator)},
                            {"pool", {{"size", worker.pool_size}, {"ready", worker.pool_ready}}},
+                           {"pools", DescribePools(*call)},
+                           {"queued", call->services->sandboxes->Queued()},
                            {"capacity", describe(call->services->sandboxes->options().capacity)},
                            {"used", describe(call->services->sandboxes->Used())}}};
 }

@@ -66,7 +66,7 @@ size = 0
 
     def restart(self, **settings):
         self.kill()
-        (self.directory / "config.toml").write_text(self.config(**settings))
+        self.configure(self.config(**settings))
         self.start()
 
     @contextmanager

@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import subprocess
 import time
+import tomllib
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -96,13 +97,22 @@ class Server:
         self.listen = "127.0.0.1:0"
         self.how = {"env": ENV}  # How to run the program: as whom, and from where.
         directory.mkdir(mode=0o700, exist_ok=True)
-        (directory / "config.toml").write_text(config)
+        self.configure(config)
         if snapshots:  # Saves booting the template again.
             self.state.mkdir(mode=0o700)
             # A snapshot trusts one root, and is of no use to a server with another.
             root = snapshots.parent.glob("interception-root.pem")
             copy = ["cp", "-r", "--sparse=always", snapshots, *root, self.state]
             subprocess.run(copy, check=True)
+
+    def configure(self, config):
+        """Many tests count VMs, so pools keep to their floors unless the config has a budget."""
+        pool = tomllib.loads(config).get("pool")
+        if pool is None:
+            config = "pool.memory_mib = 0\n" + config
+        elif "memory_mib" not in pool:
+            config = config.replace("[pool]", "[pool]\nmemory_mib = 0")
+        (self.directory / "config.toml").write_text(config)
 
     def start(self):
         with self.log.open("a") as log:
@@ -144,8 +154,7 @@ class Server:
 
     def reconfigure(self, edit):
         self.stop()
-        config = self.directory / "config.toml"
-        config.write_text(edit(config.read_text()))
+        self.configure(edit((self.directory / "config.toml").read_text()))
         self.start()
 
     def new_organisation(self, name):
@@ -169,9 +178,9 @@ class Server:
 
     def await_full_pool(self):
         def is_full():
-            assert "filling the pool" not in self.log.read_text(), self.log.read_text()
+            assert "filling a pool" not in self.log.read_text(), self.log.read_text()
             pool = self.client.get("/v1/host").ok()["pool"]
-            return pool["ready"] == pool["size"]
+            return pool["ready"] >= pool["size"]
 
         eventually(is_full, patience=400)
 
