@@ -296,7 +296,7 @@ Async<std::shared_ptr<void>> Builds::AwaitRoomToBoot(ActivePtr active) {
   active->deadline = std::min(active->deadline, After(services_.options.timeout));
   for (bool told = false;; co_await Sleep(1s)) {
     CO_TRY(active->CheckWanted());
-    const auto room = services_.sandboxes->Reserve(active->target.shape);
+    const Result<sandbox::Room> room = co_await services_.sandboxes->Reserve(active->target.shape);
     if (room && booting_.count(org) < kMaxBootsPerOrg) {
       co_return std::shared_ptr<void>(
           nullptr, [this, room, at = booting_.insert(org)](void*) { booting_.erase(at); });
