@@ -65,7 +65,7 @@ endif()
 include(cmake/space.cmake)
 
 # A folder includes only folders that come before it.
-foreach(folder base wire io tls policy guest launcher http dialer gateway store snapshot vmm egress keys sandbox image api cli)
+foreach(folder base wire io tls policy guest launcher http dialer gateway store cluster snapshot vmm egress keys sandbox image api cli)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)

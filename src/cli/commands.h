@@ -80,6 +80,14 @@ struct BenchArguments {
   std::vector<std::string> only;  // The names of measures.
 };
 
+struct ClusterArguments {
+  std::string role;  // Empty for one machine.
+  std::string advertise;
+  std::string directory;  // Of the shared secrets.
+  std::string worker;
+  bool wait = false;
+};
+
 struct Arguments {
   std::string data_directory;
   std::string config;
@@ -123,6 +131,7 @@ struct Arguments {
   bool close = false;
 
   BenchArguments bench;
+  ClusterArguments cluster;
   LifecycleArguments lifecycle;
   NetworkArguments network;
   SecretArguments secret;
@@ -138,6 +147,10 @@ Result<int> PrintEnvironment(const Arguments& arguments);
 Result<int> Doctor(const Arguments& arguments);
 Result<int> SetUp(const Arguments& arguments);
 Result<int> Bench(const Arguments& arguments);
+
+Result<int> InitCluster(const Arguments& arguments);
+Result<int> ListWorkers(const Arguments& arguments);
+Result<int> DrainWorker(const Arguments& arguments);
 
 Result<int> Run(const Arguments& arguments);
 Result<int> Exec(const Arguments& arguments);

@@ -112,6 +112,7 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
     Keys keys = FixedKeys(config);
     keys.merge(EgressKeys(document, &config.egress));
     keys.merge(KeySourceKeys(document, &config.keys));
+    keys.merge(ClusterKeys(&config.cluster));
     Result<> applied = Apply(document, "", keys);
     if (!document["pool"]["memory_mib"])
       config.worker.pool_memory_mib = config.capacity.memory_mib / 4;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "api/e2b/names.h"
+#include "cluster/settings.h"
 #include "http/server.h"
 #include "image/build_options.h"
 #include "io/socket.h"
@@ -52,6 +53,7 @@ struct Config {
   sandbox::CheckpointOptions checkpoints;
   keys::KeySources keys;
   image::BuildOptions builds;
+  cluster::Settings cluster;
 };
 
 // `source` names the file in errors.

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 
+#include "cluster/settings.h"
 #include "keys/data_keys.h"
 
 namespace space::cli {
@@ -72,6 +73,8 @@ struct EgressConfig;
 Keys EgressKeys(const toml::table& document, EgressConfig* config);
 // What no single key can get wrong.
 Result<> CheckEgress(const EgressConfig& config);
+
+Keys ClusterKeys(cluster::Settings* settings);
 
 Keys KeySourceKeys(const toml::table& document, keys::KeySources* sources);
 Result<> CheckKeySources(const keys::KeySources& sources);

@@ -19,6 +19,7 @@ Grammar::Grammar(CLI::App* app, Arguments* typed) : app_(*app), typed_(*typed) {
   AddSecretCommands();
   AddPortCommands();
   AddServerCommands();
+  AddClusterCommands();
   AddBenchCommand();
 }
 
@@ -189,6 +190,7 @@ void Grammar::AddServerCommands() {
                    "Where [127.0.0.1:7878, or a free port if that is taken]")
       ->type_name("HOST:PORT");
   ConfigFile(serve);
+  RoleOptions(serve);
 
   Add("shutdown", "Server", "Stop the server. Sandboxes keep running for the next one", Shutdown);
 

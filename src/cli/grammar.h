@@ -38,6 +38,10 @@ class Grammar {
   void AddServerCommands();
   void AddBenchCommand();
 
+  // In cluster_grammar.cc.
+  void RoleOptions(CLI::App* sub);
+  void AddClusterCommands();
+
   // In lifecycle_grammar.cc.
   void BootFromDisk(CLI::App* sub);
   void LifecycleOptions(CLI::App* sub);

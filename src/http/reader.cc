@@ -45,12 +45,17 @@ Async<size_t> Reader<kIsRequest>::Fill(size_t capacity, Deadline deadline) {
 }
 
 template <bool kIsRequest>
-Async<bool> Reader<kIsRequest>::WaitForMessage(Deadline deadline) {
-  if (begin_ < end_) co_return true;
-  // An idle connection gives back the buffers of a large body.
+void Reader<kIsRequest>::Shrink() {
+  if (begin_ < end_) return;
   begin_ = end_ = 0;
   std::string().swap(piece_);
   if (input_.size() > kIdleBufferBytes) std::string().swap(input_);
+}
+
+template <bool kIsRequest>
+Async<bool> Reader<kIsRequest>::WaitForMessage(Deadline deadline) {
+  if (begin_ < end_) co_return true;
+  Shrink();
   CO_TRY_ASSIGN(const size_t count, co_await Fill(kIdleBufferBytes, deadline));
   co_return count > 0;
 }

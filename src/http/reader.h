@@ -27,6 +27,8 @@ class Reader {
   Async<std::string_view> ReadBody(Deadline deadline);
   Async<std::string> ReadWholeBody(size_t limit, Deadline deadline);
   bool body_done() const;
+  // Between messages, gives back the buffers of a large body.
+  void Shrink();
   // Bytes that came after the message.
   std::string_view unread() const { return std::string_view(input_).substr(begin_, end_ - begin_); }
 

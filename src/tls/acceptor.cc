@@ -86,15 +86,22 @@ Result<std::shared_ptr<Acceptor>> Acceptor::FromPem(std::string_view chain, std:
 Result<std::shared_ptr<Acceptor>> Acceptor::WithOwnRoot(const std::string& key_path,
                                                         const std::string& certificate_path,
                                                         std::vector<std::string> domains) {
-  if (domains.empty()) return MakeError(ErrorKind::kInvalid, "TLS needs a domain");
-  TRY_ASSIGN(std::shared_ptr<Acceptor> acceptor, Make());
-  TRY_ASSIGN(acceptor->root_, Authority::ReadOrMakeRoot(key_path, "space server root"));
-  TRY_ASSIGN(acceptor->key_, MakeKey());
-  if (const std::string pem = acceptor->root_.CertificatePem();
+  TRY_ASSIGN(Authority root, Authority::ReadOrMakeRoot(key_path, "space server root"));
+  if (const std::string pem = root.CertificatePem();
       ReadFile(certificate_path).value_or("") != pem) {
     TRY(ReplaceFile(certificate_path, pem, 0644));
   }
-  for (const std::string& domain : domains) acceptor->domains_.push_back(ToLower(domain));
+  return WithRoot(std::move(root), std::move(domains));
+}
+
+Result<std::shared_ptr<Acceptor>> Acceptor::WithRoot(Authority root,
+                                                     std::vector<std::string> domains) {
+  if (domains.empty()) return MakeError(ErrorKind::kInvalid, "TLS needs a domain");
+  TRY_ASSIGN(std::shared_ptr<Acceptor> acceptor, Make());
+  acceptor->root_ = std::move(root);
+  TRY_ASSIGN(acceptor->key_, MakeKey());
+  for (std::string& domain : domains) domain = ToLower(domain);
+  acceptor->domains_ = std::move(domains);
   SSL_CTX_set_cert_cb(
       acceptor->context_.get(),
       [](SSL* ssl, void* self) { return static_cast<Acceptor*>(self)->Present(ssl) ? 1 : 0; },

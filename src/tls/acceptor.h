@@ -26,6 +26,7 @@ class AcceptedStream final : public Stream {
 
  private:
   friend class Acceptor;
+  friend class Mutual;
 
   std::shared_ptr<Stream> below_;
   Input input_;
@@ -42,6 +43,9 @@ class Acceptor {
   static Result<std::shared_ptr<Acceptor>> WithOwnRoot(const std::string& key_path,
                                                        const std::string& certificate_path,
                                                        std::vector<std::string> domains);
+  // The same with a root that exists, and with no file.
+  static Result<std::shared_ptr<Acceptor>> WithRoot(Authority root,
+                                                    std::vector<std::string> domains);
 
   Acceptor() = default;
   Acceptor(const Acceptor&) = delete;
@@ -50,6 +54,8 @@ class Acceptor {
   Async<std::shared_ptr<AcceptedStream>> Accept(std::shared_ptr<Stream> below, Deadline deadline);
 
  private:
+  friend class Mutual;
+
   static Result<std::shared_ptr<Acceptor>> Make();
   Result<Certificate> CertificateFor(const std::string& host);
   bool Present(SSL* ssl);

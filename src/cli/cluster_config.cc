@@ -1,0 +1,34 @@
+// The keys under [cluster].
+#include "cli/config_keys.h"
+
+namespace space::cli {
+namespace {
+
+Result<std::string> ParseBucket(const std::string& url) {
+  constexpr std::string_view kScheme = "s3://";
+  if (url.starts_with(kScheme) && url.size() > kScheme.size() && url[kScheme.size()] != '/')
+    return url;
+  return MakeError(ErrorKind::kInvalid, "must be s3://NAME or s3://NAME/PREFIX");
+}
+
+Result<Duration> ParseLease(const std::string& text) {
+  TRY_ASSIGN(const Duration lease, ParseDuration(text));
+  if (lease < 2s || lease > 10min) return MakeError(ErrorKind::kInvalid, "must be from 2s to 10m");
+  return lease;
+}
+
+}  // namespace
+
+Keys ClusterKeys(cluster::Settings* settings) {
+  return {
+      {"cluster.database_url", Path(&settings->database_url)},
+      {"cluster.bucket", Text(&settings->bucket, ParseBucket)},
+      {"cluster.secrets_dir", Text(&settings->secrets_dir, RequireAbsolute)},
+      {"cluster.advertise", Path(&settings->advertise)},
+      {"cluster.lease", Text(&settings->lease, ParseLease)},
+      {"cluster.stop_delay", Text(&settings->stop_delay, ParseDuration)},
+      {"cluster.stop_grace", Text(&settings->stop_grace, ParseDuration)},
+  };
+}
+
+}  // namespace space::cli

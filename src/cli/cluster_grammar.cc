@@ -1,0 +1,37 @@
+// The part of the grammar for clusters.
+#include "cli/grammar.h"
+
+namespace space::cli {
+
+void Grammar::RoleOptions(CLI::App* sub) {
+  CLI::Option* role =
+      sub->add_option("--role", typed_.cluster.role, "In a cluster: api or worker [one machine]")
+          ->type_name("ROLE")
+          ->check(CLI::IsMember({"api", "worker"}).description(""));
+  sub->add_option("--advertise", typed_.cluster.advertise,
+                  "Where the cluster reaches this worker [cluster.advertise]")
+      ->type_name("IP[:PORT]")
+      ->needs(role);
+}
+
+void Grammar::AddClusterCommands() {
+  CLI::App* cluster = Add("cluster", "Server", "Set up a cluster, and manage its workers", nullptr);
+  cluster->require_subcommand(1);
+
+  CLI::App* init =
+      AddUnder(cluster, "init", "Make the secrets that a cluster's processes share", InitCluster);
+  init->add_option("DIR", typed_.cluster.directory, "Files that it already has are kept")
+      ->type_name("")
+      ->required();
+
+  Json(AddUnder(cluster, "workers", "List the workers", ListWorkers));
+
+  CLI::App* drain = AddUnder(cluster, "drain",
+                             "Move a worker's sandboxes away, and give it no more", DrainWorker);
+  drain->add_option("WORKER", typed_.cluster.worker, "Its id, or its address")
+      ->type_name("")
+      ->required();
+  drain->add_flag("--wait", typed_.cluster.wait, "Return once it has no sandbox left");
+}
+
+}  // namespace space::cli

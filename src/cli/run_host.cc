@@ -1,0 +1,137 @@
+#include "cli/run_host.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "api/e2b/front.h"
+#include "api/native/api.h"
+#include "api/preview/front.h"
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "cli/console.h"
+#include "store/migrations.h"
+#include "store/sqlite.h"
+#include "vmm/runtimes.h"
+
+namespace space::cli {
+namespace {
+
+constexpr Duration kHousekeepingInterval = 10min;
+
+// Apart from the database, so that a copy of the database grants nothing.
+Result<std::string> ReadOrMakeKey(std::string_view name) {
+  const std::string path = JoinPath(kState, name);
+  if (!Exists(path)) TRY(ReplaceFile(path, RandomBytes(32), 0600));
+  TRY_ASSIGN(std::string key, ReadFile(path));
+  if (key.size() != 32)
+    return MakeError(ErrorKind::kInvalid, "state/", name, " is damaged; restore it from a backup");
+  return key;
+}
+
+// What a cluster would share.
+Result<cluster::SharedSecrets> OwnSecrets() {
+  cluster::SharedSecrets secrets;
+  TRY_ASSIGN(secrets.signing_key, ReadOrMakeKey("signing-key"));
+  TRY_ASSIGN(secrets.secrets_key, ReadOrMakeKey("secrets-key"));
+  // It signs nothing but the authorities of gateways, and only guests trust it.
+  TRY_ASSIGN(secrets.interception_root,
+             tls::Authority::ReadOrMakeRoot(JoinPath(kState, "interception-root.pem"),
+                                            "space interception root"));
+  return secrets;
+}
+
+Task<> KeepHouse(api::Services services) {
+  for (;;) {
+    LogIfFailed(co_await services.idempotency->ForgetExpired(), "forgetting idempotency keys");
+    LogIfFailed(co_await services.sandboxes->ForgetOldOperations(), "forgetting operations");
+    LogIfFailed(co_await services.sandboxes->checkpoints().ThinAll(), "thinning checkpoints");
+    LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
+    LogIfFailed(co_await services.network_logs->table().ForgetOld(), "forgetting network logs");
+    LogIfFailed(co_await services.builds->ForgetOld(), "forgetting builds");
+    co_await Sleep(kHousekeepingInterval);
+  }
+}
+
+}  // namespace
+
+Async<> RunHost(Executor executor, Inheritance* from) {
+  const Config& config = from->config;
+  Fleet* const fleet = from->fleet.get();
+  CO_TRY_ASSIGN(const auto database, store::OpenSqlite(JoinPath(kState, "space.db")));
+  CO_TRY(co_await store::Migrate(database.get()));
+  store::KeyTable api_keys(database.get());
+  CO_TRY(co_await api_keys.SetKey("default", "local", std::exchange(from->api_key, {})));
+  CO_TRY_ASSIGN(cluster::SharedSecrets shared,
+                fleet != nullptr ? Result<cluster::SharedSecrets>(fleet->secrets) : OwnSecrets());
+  CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
+
+  vmm::Jails jails(executor, std::move(from->launcher), JoinPath(kState, "vms"));
+  CO_TRY_ASSIGN(const auto monitor, co_await vmm::OpenVmm(&jails, &from->choice.settings));
+  dialer::Settings dialling = config.egress.dialer;
+  dialling.api_port = address.port;
+  egress::DialerKeeper dialer(&jails, std::move(dialling));
+  egress::UpstreamRoots roots(&jails.threads(), std::move(from->system_roots),
+                              config.egress.extra_roots);
+  egress::Gateways gateways(&jails, &dialer, &roots, std::move(shared.interception_root));
+  egress::SecretSources sources(config.egress.sources, &jails, &dialer, &roots);
+  egress::Secrets secrets(database.get(), std::move(shared.secrets_key), &sources);
+  egress::NetworkLogs network_logs(executor, database.get(), &gateways,
+                                   config.egress.log_retention);
+  egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles);
+
+  keys::DataKeys data_keys(
+      database.get(), &jails, {&dialer, &roots},
+      {config.keys, static_cast<uint32_t>(config.egress.sources.size()), JoinPath(kState, "keys")});
+  CO_TRY(co_await data_keys.Open());
+  CO_TRY_ASSIGN(const auto chunks, snapshot::OpenDirectoryStore(JoinPath(kState, "chunks")));
+  sandbox::Worker worker(&jails, monitor.get(), std::move(from->templates), &gateways, chunks.get(),
+                         std::string(kState), config.worker);
+  sandbox::Sandboxes sandboxes(executor, database.get(), &worker, &networks, &data_keys,
+                               {config.capacity, config.substitute_runtime, config.checkpoints,
+                                JoinPath(kState, "volumes"), config.queueing});
+  image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets, std::string(kState),
+                       config.builds);
+  sandbox::Sessions sessions(database.get(), &sandboxes);
+  api::Idempotency idempotency(database.get());
+  const api::Signer signer(std::move(shared.signing_key));
+  sandbox::Ports ports(database.get(), &sandboxes);
+  // Clients reach a worker at the replicas' port.
+  const api::preview::Hosts preview_hosts(config.preview_domain,
+                                          fleet != nullptr ? config.e2b.port : address.port,
+                                          config.tls.is_required());
+  const api::Services services{&api_keys,     &worker,    &sandboxes,     &sessions, &idempotency,
+                               &signer,       &ports,     &preview_hosts, &secrets,  &networks,
+                               &network_logs, &data_keys, &builds};
+  api::native::Api api(services);
+  api::e2b::Front e2b(executor, services, config.e2b, &api);
+  api::preview::Front front(services, &e2b);
+  http::Server server(executor, std::move(from->listener), &front, config.http);
+  server.OfferTls(from->tls, config.tls.is_required());
+
+  Result<> outcome = co_await sandboxes.Recover();
+  if (outcome) outcome = co_await builds.Recover();
+  TaskGroup housekeeping(executor);
+  if (outcome) {
+    housekeeping.Spawn(KeepHouse(services));
+    server.Start();
+    LogInfo("using ", from->choice.Describe(), " (", monitor->runtime().version,
+            "): ", from->choice.reason);
+    LogInfo("listening on ", from->url);
+    AsyncFd signals(executor, std::move(from->signals));
+    if ((co_await NextSignal(&signals)).value_or(0) == SIGCHLD) {
+      outcome = MakeError(ErrorKind::kInternal, "the launcher has exited; start the server again");
+    }
+    server.StopAccepting();
+    co_await sandboxes.volumes().Close();
+    co_await worker.Close();
+    LogInfo("stopping, and leaving ", sandboxes.Used().sandboxes, " sandboxes for the next server");
+  }
+  // Stopping is a crash with an empty pool: what is under way is stored, and the next server
+  // finishes it. So there is one way down, and it is the one that recovery is tested for.
+  if (!outcome) Notify(outcome.error().message);
+  _exit(outcome ? 0 : 1);
+}
+
+}  // namespace space::cli

@@ -1,0 +1,21 @@
+// What a worker has, and one machine does not.
+#pragma once
+
+#include "cli/config.h"
+#include "cluster/calls.h"
+#include "cluster/peers.h"
+#include "cluster/shared_secrets.h"
+
+namespace space::cli {
+
+struct Fleet {
+  cluster::SharedSecrets secrets;
+  std::string address;  // Where the others reach it.
+  cluster::Calls calls;
+  std::unique_ptr<cluster::Peers> peers;  // Once it knows its id.
+};
+
+// While it still sees the host's files. It starts no thread, as the launcher is yet to be forked.
+Result<std::unique_ptr<Fleet>> PrepareWorker(const Config& config, const Fd& listener);
+
+}  // namespace space::cli

@@ -1,0 +1,1 @@
+space_library(cluster ASYNC LINK space_store space_http)

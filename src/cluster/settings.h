@@ -1,0 +1,22 @@
+// What a process needs to be part of a cluster: the config's [cluster].
+#pragma once
+
+#include <string>
+
+#include "base/time.h"
+
+namespace space::cluster {
+
+struct Settings {
+  std::string database_url;  // Empty: libpq's PG* variables say.
+  std::string bucket;        // s3://name/prefix
+  std::string secrets_dir;   // As `space cluster init` fills it.
+  std::string advertise;     // A worker's IP address, with a port unless that is the listener's.
+  Duration lease = 15s;
+  // A replica that is told to stop serves on for `stop_delay`, while load balancers learn of it,
+  // and then gives the requests that are under way `stop_grace` to end.
+  Duration stop_delay = 5s;
+  Duration stop_grace = 20s;
+};
+
+}  // namespace space::cluster
