@@ -1,15 +1,23 @@
 // Named bytes that never change, with no more promises than an object store makes. A name is a
-// path of letters, digits, '-' and '_'. Calls block, and may come from any thread.
+// path of letters, digits, '-', '_' and '.'. Calls block, and may come from any thread.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
+#include "base/time.h"
 #include "base/units.h"
 
 namespace space::snapshot {
+
+struct BlobInfo {
+  std::string name;  // All of it.
+  uint64_t size = 0;
+  Timestamp stored_at;  // Of its last Put, by the store's clock, and to the second.
+};
 
 class BlobStore {
  public:
@@ -24,6 +32,18 @@ class BlobStore {
   virtual Result<std::vector<std::string>> List(const std::string& folder) = 0;
   // A missing one is not an error.
   virtual Result<> Remove(const std::string& name) = 0;
+
+  // As with Get, a missing one is kNotFound.
+  virtual Result<BlobInfo> Stat(const std::string& name) = 0;
+  // All blobs at any depth under `folder`, in no set order. It stops at the first error of `visit`,
+  // which may remove the blob.
+  using Visitor = std::function<Result<>(const BlobInfo&)>;
+  virtual Result<> Walk(const std::string& folder, const Visitor& visit) = 0;
+
+  // For blobs of any size. This one also persists it.
+  virtual Result<> PutFile(const std::string& name, int file) = 0;
+  // Into an empty file, where pages of zeros become holes.
+  virtual Result<> GetFile(const std::string& name, int file) = 0;
 };
 
 // Guests' disks share the file system, and a snapshot must not be what makes their writes fail.

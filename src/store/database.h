@@ -1,7 +1,13 @@
 // A SQL database. Statements keep to what SQLite and PostgreSQL have in common: parameters $1, $2
-// and so on, TEXT and BIGINT columns, ON CONFLICT and RETURNING.
+// and so on, TEXT and BIGINT columns, ON CONFLICT and RETURNING. TEXT holds any bytes, and sorts by
+// them as long as they are UTF-8. Neither is ever converted to the other.
+//
+// Transactions that are in flight together may run in any order, or at once. Each statement sees
+// what was committed when it began, and a row that it changes stays locked until the end. So to
+// keep a row as it is, or to take turns on it, update it: reading it is not enough.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <variant>
 #include <vector>
@@ -15,7 +21,34 @@ using SqlValue = std::variant<std::monostate, int64_t, std::string>;
 struct Statement {
   std::string sql;
   std::vector<SqlValue> parameters;
+  std::string guard;    // See Guard.
+  Duration patience{};  // If it is longer than the database's time limit, its transaction has this.
 };
+
+// Makes a SELECT, or a statement with RETURNING, a condition of its transaction. If it finds no
+// row, all is undone, and the error is kConflict with `reason` as its "reason". Its rows are
+// dropped.
+inline Statement Guard(std::string reason, Statement statement) {
+  statement.guard = std::move(reason);
+  return statement;
+}
+inline Error GuardError(const std::string& reason) {
+  return MakeError(ErrorKind::kConflict, "database: nothing was changed: ", reason)
+      .With("reason", reason);
+}
+
+// Of a kUnavailable error: the transaction may have been committed, or may be until its time limit
+// has passed once more. After any other error, nothing of it was done.
+inline constexpr std::string_view kOutcomeUnknown = "outcome_unknown";
+
+inline bool HasReason(const Error& error, std::string_view reason) {
+  return std::ranges::any_of(error.details, [reason](const ErrorDetail& detail) {
+    return detail.key == "reason" && detail.value == reason;
+  });
+}
+
+// In a statement, the database's own clock, in microseconds since 1970.
+inline constexpr std::string_view kDatabaseNow = "now_micros()";
 
 inline SqlValue TimeOrNull(std::optional<Timestamp> time) {
   return time ? SqlValue(ToMicros(*time)) : SqlValue();
@@ -29,11 +62,15 @@ class Database {
   virtual ~Database() = default;
 
   // Runs all the statements or none, and returns the rows of the last. What it has done survives
-  // the death of this process. A violated constraint is kConflict.
+  // the death of this process. A violated constraint is kConflict, and a database that cannot be
+  // reached in time is kUnavailable.
   virtual Async<Rows> Transact(std::vector<Statement> statements) = 0;
 
   // What has been done so far also survives a power cut.
   virtual Async<> Persist() = 0;
+
+  // Whether other processes, of other releases too, may be using it.
+  virtual bool IsShared() const { return false; }
 
   Async<Rows> Run(std::string sql, std::vector<SqlValue> parameters = {}) {
     return Transact({{std::move(sql), std::move(parameters)}});

@@ -1,0 +1,19 @@
+// A cluster's database and bucket, as its settings and the environment give them.
+#pragma once
+
+#include <vector>
+
+#include "cluster/settings.h"
+#include "launcher/confine.h"
+#include "snapshot/s3_store.h"
+#include "store/postgres.h"
+
+namespace space::cli {
+
+Result<snapshot::S3Settings> BucketOf(const cluster::Settings& settings);
+
+// What a confined process must still see to reach both: the resolver's files, the system's roots of
+// trust, and the files that the URL and the variables name. Its user must be able to read them.
+std::vector<launcher::Bind> BindsForStores(const cluster::Settings& settings);
+
+}  // namespace space::cli

@@ -1,0 +1,45 @@
+// Where a bucket is and who may use it, from the usual AWS variables. No metadata service is ever
+// asked, and no file in ~/.aws is read.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/time.h"
+#include "base/units.h"
+
+namespace space::snapshot {
+
+struct S3Credentials {
+  std::string key_id;
+  std::string secret;
+  std::string session_token;
+};
+
+// A role, which a token in a file is exchanged for.
+struct WebIdentity {
+  std::string token_file;
+  std::string role;
+  std::string session_name;
+  std::string url;  // Of the token service.
+};
+
+struct S3Settings {
+  std::string url;     // Of the bucket. It ends with a slash.
+  std::string prefix;  // Of all names. It is empty, or ends with a slash.
+  std::string region;
+  std::string ca_file;  // Empty: the system's.
+  S3Credentials credentials;
+  WebIdentity identity;  // Used if there is no key.
+
+  // No try of a request begins later than this after the first, and one ends if it stalls as long.
+  Duration patience = 10s;
+  size_t page_size = 1000;
+  size_t part_bytes = 16 * kMiB;  // Of a file. At least 5 MiB.
+};
+
+// `bucket` is s3://NAME or s3://NAME/PREFIX. `variable` gives an environment variable, or "".
+Result<S3Settings> ReadS3Settings(std::string_view bucket,
+                                  const std::function<std::string(const char*)>& variable);
+
+}  // namespace space::snapshot

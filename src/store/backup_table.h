@@ -1,0 +1,24 @@
+// Backups that are being made. Each needs all that the database named when it began.
+#pragma once
+
+#include "store/database.h"
+
+namespace space::store {
+
+class BackupTable {
+ public:
+  explicit BackupTable(Database* database) : database_(database) {}
+
+  // A collector asks after it has read what is in use, and removes nothing if there is one.
+  Async<bool> AnyUnderWay();
+
+  Async<> Begin(std::string id, Duration lease);
+  // Fails with kConflict if the lease has run out, since blobs may have gone by then.
+  Async<> Renew(std::string id, Duration lease);
+  Async<> End(std::string id);
+
+ private:
+  Database* database_;
+};
+
+}  // namespace space::store

@@ -1,0 +1,28 @@
+// A Database on PostgreSQL 13 or newer. A transaction takes one round trip and leaves nothing
+// behind in its session, so a pooler in transaction mode may stand in between.
+//
+// A transaction is tried again only if it certainly did nothing: it was not sent, the server undid
+// it, or it only reads.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "store/database.h"
+
+namespace space::store {
+
+struct PostgresOptions {
+  // As libpq takes it. The PG* variables supply what it leaves out.
+  std::string url;
+  // Each has a thread, and is made when it is first needed.
+  size_t connections = 4;
+  // For a transaction, with its wait for a connection and all its tries. Only a connection that is
+  // being made can outlast it: by the resolver's limit, and by 2 s for each address.
+  Duration time_limit = 5s;
+};
+
+// Fails only if the URL is malformed. No error quotes a password.
+Result<std::unique_ptr<Database>> OpenPostgres(PostgresOptions options);
+
+}  // namespace space::store
