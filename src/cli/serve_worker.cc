@@ -7,12 +7,12 @@ namespace {
 
 Result<std::string> AdvertisedAddress(const std::string& advertise, HostPort listening) {
   HostPort address = std::move(listening);
-  if (policy::IpAddress::Parse(advertise)) {
+  if (policy::Address::Parse(advertise)) {
     address.host = advertise;
   } else if (!advertise.empty()) {
     TRY_ASSIGN(address, HostPort::Parse(advertise));
   }
-  if (policy::IpAddress::Parse(address.host) && address.host != "0.0.0.0" && address.host != "::")
+  if (policy::Address::Parse(address.host) && address.host != "0.0.0.0" && address.host != "::")
     return address.ToString();
   return MakeError(ErrorKind::kInvalid,
                    "a worker needs the IP address at which others reach it: "

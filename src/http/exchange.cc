@@ -1,6 +1,9 @@
 #include "http/exchange.h"
 
+#include <netdb.h>
 #include <poll.h>
+
+#include <array>
 
 namespace space::http {
 namespace {
@@ -22,8 +25,29 @@ Exchange::Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head r
       patience_(patience),
       transport_(transport) {}
 
+std::string Exchange::client_address() const {
+  if (!client_address_.empty() || transport_.socket == nullptr) return client_address_;
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof(storage);
+  std::array<char, NI_MAXHOST> host{};
+  if (getpeername(transport_.socket->fd().get(), address, &size) == 0)
+    getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
+}
+
+void Exchange::SpeakFor(std::string client_address, bool secure) {
+  client_address_ = std::move(client_address);
+  transport_.secure = secure;
+}
+
+const Fields& Exchange::FinalHeaders() {
+  if (last_edit_) last_edit_(response_headers_);
+  return response_headers_;
+}
+
 Async<> Exchange::AskForBody() {
-  if (std::exchange(asked_for_body_, true) ||
+  if (std::exchange(asked_for_body_, true) || responded_ ||
       ToLower(Header("Expect").value_or("")) != "100-continue") {
     co_return Ok();
   }
@@ -59,7 +83,7 @@ Result<std::string> Exchange::StartResponse(int status, std::optional<uint64_t> 
   if (length && status != 204) AddHeader("Content-Length", StrCat(*length));
   if (chunked_) AddHeader("Transfer-Encoding", "chunked");
   if (!keep_alive_) AddHeader("Connection", "close");
-  return FormatResponseHead(status, response_headers_);
+  return FormatResponseHead(status, FinalHeaders());
 }
 
 Async<> Exchange::Respond(int status, std::string_view content_type, std::string_view body) {
@@ -110,13 +134,13 @@ Async<std::shared_ptr<WebSocket>> Exchange::AcceptWebSocket(std::string protocol
   CO_TRY(CheckNothingUnread());
   responded_ = true;
   if (!protocol.empty()) AddHeader("Sec-WebSocket-Protocol", std::move(protocol));
-  co_return co_await WebSocket::Accept(stream_, request_, response_headers_);
+  co_return co_await WebSocket::Accept(stream_, request_, FinalHeaders());
 }
 
 Async<std::shared_ptr<Stream>> Exchange::SwitchProtocols() {
   responded_ = true;
   CO_TRY(CheckNothingUnread());
-  CO_TRY_ASSIGN(const std::string head, FormatResponseHead(101, response_headers_));
+  CO_TRY_ASSIGN(const std::string head, FormatResponseHead(101, FinalHeaders()));
   CO_TRY(co_await stream_->Write(head, patience_));
   co_return stream_;
 }

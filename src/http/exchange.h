@@ -2,6 +2,7 @@
 // the handler asks for it, and a write waits for the client.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "http/reader.h"
@@ -23,7 +24,13 @@ class Exchange {
 
   // It came over TLS.
   bool secure() const { return transport_.secure; }
+  // Its IP address, or empty if it has gone.
+  std::string client_address() const;
+  // The request was relayed by a proxy of ours, which says this of its own client.
+  void SpeakFor(std::string client_address, bool secure);
+
   const Head& request() const { return request_; }
+  void EraseHeader(std::string_view name) { http::EraseHeader(request_.headers, name); }
   std::optional<std::string_view> Header(std::string_view name) const {
     return FindHeader(request_.headers, name);
   }
@@ -36,6 +43,8 @@ class Exchange {
 
   // For whatever response follows.
   void AddHeader(std::string name, std::string value);
+  // It has the last word on the headers of whatever response follows.
+  void BeforeResponding(std::function<void(Fields&)> edit) { last_edit_ = std::move(edit); }
   Async<> Respond(int status, std::string_view content_type, std::string_view body);
 
   // A response in pieces. Without End, the connection is cut so that the client sees a failure.
@@ -66,6 +75,7 @@ class Exchange {
   Async<> AskForBody();
   void SetContentType(std::string_view content_type);
   Result<std::string> StartResponse(int status, std::optional<uint64_t> length);
+  const Fields& FinalHeaders();
   Result<> CheckNothingUnread() const;
 
   std::shared_ptr<Stream> stream_;
@@ -73,7 +83,9 @@ class Exchange {
   Head request_;
   Duration patience_;
   Transport transport_;
+  std::string client_address_;  // If it is not the socket's peer.
   Fields response_headers_;
+  std::function<void(Fields&)> last_edit_;
   bool asked_for_body_ = false;
   bool anonymous_ = false;
   bool responded_ = false;

@@ -4,12 +4,9 @@
 // client's connection out of step, and it gets a connection of its own for each request.
 #pragma once
 
-#include "http/exchange.h"
+#include "http/relay.h"
 
 namespace space::http {
-
-// Removes the headers that are about one connection, or about how a body is framed on it.
-void EraseHopByHop(Fields& headers);
 
 using HeaderFilter = void (*)(Fields& headers);
 

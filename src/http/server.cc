@@ -49,6 +49,17 @@ void Server::OfferTls(std::shared_ptr<tls::Acceptor> acceptor, bool required) {
 
 void Server::Start() { tasks_.Spawn(AcceptAll()); }
 
+Task<bool> Server::Drain(Deadline deadline) {
+  StopAccepting();
+  StopKeepingAlive();
+  const auto busy = [](const Connection& each) { return each.exchange != nullptr; };
+  // The first wait lets a connection that was just accepted send its request.
+  do {
+    co_await Sleep(50ms);
+  } while (std::ranges::any_of(connections_, busy) && !Passed(deadline));
+  co_return std::ranges::none_of(connections_, busy);
+}
+
 Task<> Server::AcceptAll() {
   while (listener_.get() >= 0) {
     Result<Fd> socket = co_await AcceptSocket(&listener_);
@@ -113,6 +124,7 @@ Task<> Server::Converse(std::list<Connection>::iterator connection, std::shared_
   for (Duration idle_limit = limits_.client_timeout;; idle_limit = kKeepAlive) {
     Result<std::optional<Head>> request = co_await NextRequest(&reader, idle_limit);
     if (request && !*request) break;
+    if (request && !keeps_alive_) (*request)->keep_alive = false;
     if (exposed) request = MakeError(ErrorKind::kForbidden, "this server requires TLS: use https");
     Exchange exchange(stream, &reader, request.value_or(std::nullopt).value_or(Head{}),
                       limits_.client_timeout, transport);

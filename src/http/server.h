@@ -36,6 +36,10 @@ class Server {
   void OfferTls(std::shared_ptr<tls::Acceptor> acceptor, bool required);
   void Start();
   void StopAccepting() { listener_.Close(); }
+  // Each connection ends with its next response, which tells the client so.
+  void StopKeepingAlive() { keeps_alive_ = false; }
+  // Stops accepting, and waits until no request is under way. False if the deadline came first.
+  Task<bool> Drain(Deadline deadline);
 
  private:
   struct Connection {
@@ -56,6 +60,7 @@ class Server {
   ServerLimits limits_;
   std::shared_ptr<tls::Acceptor> tls_;
   bool tls_required_ = false;
+  bool keeps_alive_ = true;
   std::list<Connection> connections_;  // The one whose last request is longest ago first.
   TaskGroup tasks_;
 };
