@@ -1,1 +1,1 @@
-space_library(snapshot ASYNC LINK space_wire PkgConfig::libzstd)
+space_library(snapshot ASYNC LINK space_wire PkgConfig::libzstd PkgConfig::libcurl)

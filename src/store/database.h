@@ -37,8 +37,8 @@ inline Error GuardError(const std::string& reason) {
       .With("reason", reason);
 }
 
-// Of a kUnavailable error: the transaction may have been committed, or may be until its time limit
-// has passed once more. After any other error, nothing of it was done.
+// Of a kUnavailable error: the transaction may have been committed, or may yet be. After any other
+// error, nothing of it was done.
 inline constexpr std::string_view kOutcomeUnknown = "outcome_unknown";
 
 inline bool HasReason(const Error& error, std::string_view reason) {

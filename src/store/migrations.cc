@@ -246,26 +246,36 @@ CREATE INDEX sandboxes_by_state ON sandboxes (org_id, state, id);
 CREATE INDEX sandbox_labels_by_value ON sandbox_labels (org_id, name, value, sandbox_id)
 )sql";
 
-}  // namespace
+constexpr Migration kFleet = R"sql(
+CREATE TABLE breaking_migrations (version BIGINT PRIMARY KEY);
 
-const std::vector<Migration>& Migrations() {
-  static const std::vector<Migration> kAll = {kFirst, kLifetimesAndTemplates, kBuiltTemplates,
-                                              kVolumes, kListingIndexes};
-  return kAll;
+CREATE TABLE backups (
+  id TEXT PRIMARY KEY,
+  expires_at BIGINT NOT NULL);
+)sql";
+
+Async<> CheckNewer(Database* database, int64_t current, int64_t known) {
+  if (database->IsShared()) {
+    CO_TRY_ASSIGN(
+        const Rows breaking,
+        co_await database->Run("SELECT 1 FROM breaking_migrations WHERE version > $1", {known}));
+    if (breaking.empty()) co_return Ok();
+  }
+  co_return MakeError(ErrorKind::kUnsupported, "the database is at version ", current,
+                      " and this release knows only up to ", known, "; run a newer release");
 }
 
-Async<> Migrate(Database* database, std::vector<Migration> migrations) {
+Async<> ApplyMissing(Database* database, std::vector<Migration> migrations) {
   CO_TRY(
       co_await database->Run("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)"));
   CO_TRY_ASSIGN(const Rows applied, co_await database->Run("SELECT MAX(version) FROM migrations"));
   const int64_t current = Columns(applied.front()).Int();
-  if (current > std::ssize(migrations)) {
-    co_return MakeError(ErrorKind::kUnsupported, "the database is at version ", current,
-                        " and this release knows only up to ", migrations.size(),
-                        "; run a newer release");
-  }
+  if (current > std::ssize(migrations))
+    co_return co_await CheckNewer(database, current, std::ssize(migrations));
   for (int64_t version = current + 1; version <= std::ssize(migrations); ++version) {
-    std::vector<Statement> statements = {{"INSERT INTO migrations VALUES ($1)", {version}}};
+    // It comes first, so that others wait here.
+    std::vector<Statement> statements = {
+        {.sql = "INSERT INTO migrations VALUES ($1)", .parameters = {version}, .patience = 10min}};
     for (const std::string_view sql : Split(migrations[version - 1], ';')) {
       if (!Trim(sql).empty()) statements.push_back({std::string(sql)});
     }
@@ -274,6 +284,22 @@ Async<> Migrate(Database* database, std::vector<Migration> migrations) {
     }
   }
   co_return Ok();
+}
+
+}  // namespace
+
+const std::vector<Migration>& Migrations() {
+  static const std::vector<Migration> kAll = {kFirst,   kLifetimesAndTemplates, kBuiltTemplates,
+                                              kVolumes, kListingIndexes,        kFleet};
+  return kAll;
+}
+
+Async<> Migrate(Database* database, std::vector<Migration> migrations) {
+  // A process that loses a race for a step fails, and then finds that step done.
+  for (size_t races = database->IsShared() ? migrations.size() + 1 : 0;; --races) {
+    Result<> done = co_await ApplyMissing(database, migrations);
+    if (done || races == 0) co_return done;
+  }
 }
 
 }  // namespace space::store

@@ -8,10 +8,15 @@
 namespace space::store {
 
 // Statements, separated by semicolons. Version N is what the first N migrations make.
+//
+// During an upgrade, the release before goes on using a shared database. So a migration only adds:
+// tables, indexes, and columns with a default. One that does more must also insert its version
+// into breaking_migrations.
 using Migration = std::string_view;
 const std::vector<Migration>& Migrations();
 
-// Applies those that the database lacks, each whole or not at all. Refuses a newer database.
+// Applies those that the database lacks, each whole or not at all, even while other processes do
+// the same. Refuses a newer database, unless it is shared and has only been added to.
 Async<> Migrate(Database* database, std::vector<Migration> migrations = Migrations());
 
 }  // namespace space::store

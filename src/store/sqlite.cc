@@ -123,6 +123,12 @@ Result<Connection> Connect(const std::string& path) {
       "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; SELECT COUNT(*) FROM sqlite_master";
   if (code != SQLITE_OK || sqlite3_exec(opened, kSettings, nullptr, nullptr, nullptr) != SQLITE_OK)
     return Failure(opened);
+  const auto now = [](sqlite3_context* context, int, sqlite3_value**) {
+    sqlite3_result_int64(context, ToMicros(Now()));
+  };
+  if (sqlite3_create_function(opened, "now_micros", 0, SQLITE_UTF8, nullptr, now, nullptr,
+                              nullptr) != SQLITE_OK)
+    return Failure(opened);
   return connection;
 }
 
@@ -170,6 +176,8 @@ class Sqlite final : public Database {
         row.push_back(ReadColumn(prepared, i));
     }
     Result<Rows> result = std::move(rows);
+    if (!statement.guard.empty())
+      result = result->empty() ? Result<Rows>(GuardError(statement.guard)) : Rows();
     if (code != SQLITE_DONE) result = Failure(connection_.get());
     sqlite3_reset(prepared);
     sqlite3_clear_bindings(prepared);

@@ -1,0 +1,46 @@
+// One connection to PostgreSQL. Its calls block, and one thread at a time may make them.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "store/database.h"
+
+struct pg_conn;
+
+namespace space::store {
+
+// The settings that a URL gives, by libpq's names for them. The error quotes nothing of it.
+Result<std::map<std::string, std::string>> ParsePostgresUrl(const std::string& url);
+
+class PostgresConnection {
+ public:
+  enum class Ending : uint8_t {
+    kAnswered,  // Committed, or refused for a reason that stays.
+    kUndone,    // Nothing was done, and another try may succeed.
+    kLost,      // No answer came.
+  };
+  struct Attempt {
+    Result<Rows> rows;
+    Ending ending = Ending::kAnswered;
+  };
+
+  // kUnavailable if another try may succeed.
+  static Result<std::unique_ptr<PostgresConnection>> Open(const std::string& url);
+  explicit PostgresConnection(pg_conn* connection);
+
+  // No statement waits for a lock longer than `lock_wait`.
+  Attempt Transact(const std::vector<Statement>& statements, Deadline deadline, Duration lock_wait);
+  // False once it has failed, or the server has hung up.
+  bool IsUsable() const;
+
+ private:
+  // Sends nothing more, not even what the kernel still holds.
+  void Abort();
+
+  std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
+};
+
+}  // namespace space::store
