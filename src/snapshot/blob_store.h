@@ -1,5 +1,5 @@
-// Named bytes that never change, with no more promises than an object store makes. A name is a
-// path of letters, digits, '-', '_' and '.'. Calls block, and may come from any thread.
+// Named bytes that never change, with no more promises than an object store makes. Calls block, and
+// may come from any thread.
 #pragma once
 
 #include <functional>
@@ -12,6 +12,9 @@
 #include "base/units.h"
 
 namespace space::snapshot {
+
+// A path of letters, digits, '-', '_' and '.', of which no part starts with a dot.
+bool IsBlobName(std::string_view name);
 
 struct BlobInfo {
   std::string name;  // All of it.
@@ -35,8 +38,8 @@ class BlobStore {
 
   // As with Get, a missing one is kNotFound.
   virtual Result<BlobInfo> Stat(const std::string& name) = 0;
-  // All blobs at any depth under `folder`, in no set order. It stops at the first error of `visit`,
-  // which may remove the blob.
+  // All blobs at any depth under `folder`, which may be empty, in no set order. It stops at the
+  // first error of `visit`, which may remove the blob.
   using Visitor = std::function<Result<>(const BlobInfo&)>;
   virtual Result<> Walk(const std::string& folder, const Visitor& visit) = 0;
 
@@ -45,6 +48,9 @@ class BlobStore {
   // Into an empty file, where pages of zeros become holes.
   virtual Result<> GetFile(const std::string& name, int file) = 0;
 };
+
+// For GetFile: skips the pages of `bytes` that are zero.
+Result<> WriteLeavingHoles(int file, std::string_view bytes, uint64_t at);
 
 // Guests' disks share the file system, and a snapshot must not be what makes their writes fail.
 inline constexpr uint64_t kLeftFree = 64 * kMiB;

@@ -12,9 +12,6 @@ namespace space::snapshot {
 struct CacheOptions {
   std::string directory;  // Only one cache may have it open. What is in it is kept.
   uint64_t bytes = 10 * kGiB;
-  // Persist stores a blob again if the origin's is older, so that a collector which spares the
-  // young spares it.
-  Duration renew_after = 1h;
 };
 
 // All but the last only grow.

@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -18,15 +19,7 @@ class DirectoryStore final : public BlobStore {
   explicit DirectoryStore(std::string directory) : directory_(std::move(directory)) {}
 
   Result<> Put(const std::string& name, std::string_view bytes) override {
-    std::error_code ignored;
-    if (std::filesystem::space(directory_, ignored).available < bytes.size() + kLeftFree) {
-      return MakeError(ErrorKind::kNoSpace, "the snapshot would leave the host's disk less than ",
-                       kLeftFree / kMiB, " MiB free");
-    }
-    const std::string draft = Path(JoinPath(kDrafts, NewUuid()));
-    Result<> outcome = Publish(draft, Path(name), bytes);
-    if (!outcome) unlink(draft.c_str());
-    return outcome;
+    return Add(name, bytes.size(), [bytes](int draft) { return WriteAll(draft, bytes); });
   }
 
   Result<> Persist(const std::vector<std::string>& names) override {
@@ -50,16 +43,71 @@ class DirectoryStore final : public BlobStore {
   }
 
   Result<std::vector<std::string>> List(const std::string& folder) override {
-    return Exists(Path(folder)) ? ListDirectory(Path(folder)) : std::vector<std::string>();
+    if (!Exists(Path(folder))) return std::vector<std::string>();
+    TRY_ASSIGN(std::vector<std::string> names, ListDirectory(Path(folder)));
+    std::erase_if(names, [](const std::string& name) { return !IsBlobName(name); });
+    return names;
   }
 
   Result<> Remove(const std::string& name) override { return RemoveTree(Path(name)); }
 
+  Result<BlobInfo> Stat(const std::string& name) override {
+    struct stat status{};
+    TRY(CheckSystem(stat(Path(name).c_str(), &status), "examining ", name));
+    if (!S_ISREG(status.st_mode)) return MakeError(ErrorKind::kNotFound, name, " is not a blob");
+    return BlobInfo{name, static_cast<uint64_t>(status.st_size),
+                    Timestamp(std::chrono::seconds(status.st_mtime))};
+  }
+
+  Result<> Walk(const std::string& folder, const Visitor& visit) override {
+    TRY_ASSIGN(const std::vector<std::string> parts, List(folder));
+    for (const std::string& part : parts) {
+      const std::string name = folder.empty() ? part : JoinPath(folder, part);
+      const Result<BlobInfo> blob = Stat(name);
+      if (!blob && blob.error().kind != ErrorKind::kNotFound) return blob.error();
+      TRY(blob ? visit(*blob) : Walk(name, visit));
+    }
+    return Ok();
+  }
+
+  Result<> PutFile(const std::string& name, int file) override {
+    struct stat status{};
+    TRY(CheckSystem(fstat(file, &status), "examining the file for ", name));
+    TRY(Add(name, status.st_blocks * 512, [file](int draft) { return CopySparse(file, draft); }));
+    return Persist({name});
+  }
+
+  Result<> GetFile(const std::string& name, int file) override {
+    TRY_ASSIGN(const Fd blob, Open(Path(name), O_RDONLY));
+    TRY_ASSIGN(const uint64_t size, FileSize(blob.get()));
+    TRY(CheckSystem(ftruncate(file, static_cast<off_t>(size)), "sizing a copy of ", name));
+    std::string bytes;
+    for (uint64_t at = 0; at < size; at += bytes.size()) {
+      bytes.resize(std::min(size - at, kMiB));
+      TRY(ReadAllAt(blob.get(), bytes, at));
+      TRY(WriteLeavingHoles(file, bytes, at));
+    }
+    return Ok();
+  }
+
  private:
-  static Result<> Publish(const std::string& draft, const std::string& path,
-                          std::string_view bytes) {
+  using Filler = std::function<Result<>(int draft)>;
+
+  Result<> Add(const std::string& name, uint64_t bytes, const Filler& fill) {
+    std::error_code ignored;
+    if (std::filesystem::space(directory_, ignored).available < bytes + kLeftFree) {
+      return MakeError(ErrorKind::kNoSpace, "the snapshot would leave the host's disk less than ",
+                       kLeftFree / kMiB, " MiB free");
+    }
+    const std::string draft = Path(JoinPath(kDrafts, NewUuid()));
+    Result<> outcome = Publish(draft, Path(name), fill);
+    if (!outcome) unlink(draft.c_str());
+    return outcome;
+  }
+
+  static Result<> Publish(const std::string& draft, const std::string& path, const Filler& fill) {
     TRY_ASSIGN(const Fd file, Open(draft, O_WRONLY | O_CREAT | O_EXCL));
-    TRY(WriteAll(file.get(), bytes));
+    TRY(fill(file.get()));
     // So that Persist finds most of its work done, and pays for one commit of the journal.
     sync_file_range(file.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     TRY(MakeDirectories(ParentPath(path), 0700));

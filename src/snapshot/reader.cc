@@ -1,9 +1,9 @@
 #include "snapshot/reader.h"
 
-#include <atomic>
 #include <thread>
 
 #include "base/pages.h"
+#include "snapshot/parallel.h"
 
 namespace space::snapshot {
 namespace {
@@ -14,25 +14,6 @@ struct Copy {
   uint32_t slot = 0;
   uint32_t count = 0;
 };
-
-// Somebody is waiting for a wake, so this takes several cores. Returns the first error.
-Result<> InParallel(size_t count, const std::function<Result<>(size_t)>& work) {
-  constexpr size_t kMostThreads = 8;
-  std::atomic<size_t> next = 0;
-  std::vector<Result<>> outcomes(std::clamp<size_t>(
-      std::min<size_t>(count, std::thread::hardware_concurrency()), 1, kMostThreads));
-  const auto run = [&](Result<>* outcome) {
-    for (size_t i = 0; *outcome && (i = next++) < count;) *outcome = work(i);
-    next = count;
-  };
-  {
-    std::vector<std::jthread> threads;
-    for (size_t i = 1; i < outcomes.size(); ++i) threads.emplace_back(run, &outcomes[i]);
-    run(outcomes.data());
-  }
-  for (const Result<>& outcome : outcomes) TRY(outcome);
-  return Ok();
-}
 
 }  // namespace
 
@@ -62,7 +43,9 @@ Result<> ReadPages(const Shelf& shelf, const Manifest& manifest, const PageMap& 
     }
   });
   TRY(zeroed);
-  return InParallel(copies.size(), [&](size_t index) -> Result<> {
+  // Somebody is waiting for a wake, so this takes several cores.
+  const size_t threads = std::min(std::thread::hardware_concurrency(), 8U);
+  return InParallel(copies.size(), threads, [&](size_t index) -> Result<> {
     if (copies[index].empty()) return Ok();
     TRY_ASSIGN(const Blob chunk, ReadChunk(shelf, manifest.chunks[index]));
     for (const Copy& copy : copies[index]) {

@@ -32,7 +32,8 @@ struct S3Settings {
   S3Credentials credentials;
   WebIdentity identity;  // Used if there is no key.
 
-  // No try of a request begins later than this after the first, and one ends if it stalls as long.
+  // A try ends if it stalls for this long. None but the second begins later than this after the
+  // first.
   Duration patience = 10s;
   size_t page_size = 1000;
   size_t part_bytes = 16 * kMiB;  // Of a file. At least 5 MiB.

@@ -1,0 +1,212 @@
+#include "snapshot/s3_client.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+#include <thread>
+
+#include "base/crypto.h"
+#include "base/files.h"
+
+namespace space::snapshot {
+namespace {
+
+constexpr size_t kMostIdle = 16;
+constexpr size_t kLongestError = 64 * kKiB;
+constexpr Duration kLongestConnect = 3s;
+constexpr Duration kLongestTransfer = 10min;
+
+struct Sink {
+  size_t limit = 0;
+  S3Reply reply;
+};
+
+size_t TakeBody(char* data, size_t /*one*/, size_t size, void* context) {
+  auto* sink = static_cast<Sink*>(context);
+  if (size > sink->limit - sink->reply.body.size()) return 0;
+  sink->reply.body.append(data, size);
+  return size;
+}
+
+size_t TakeHeader(char* data, size_t /*one*/, size_t size, void* context) {
+  constexpr std::string_view kEtag = "etag:";
+  const std::string_view line(data, size);
+  if (EqualsIgnoringCase(line.substr(0, kEtag.size()), kEtag))
+    static_cast<Sink*>(context)->reply.etag = Trim(line.substr(kEtag.size()));
+  return size;
+}
+
+// libcurl signs all of these, so none may be an empty one that only turns a default off.
+std::vector<std::string> HeadersOf(const S3Request& request, const S3Credentials* credentials) {
+  if (credentials == nullptr) return {};
+  // The service refuses a body that does not match.
+  std::vector<std::string> headers = {"x-amz-content-sha256: " + ToHex(Sha256(request.body))};
+  if (!credentials->session_token.empty())
+    headers.push_back("x-amz-security-token: " + credentials->session_token);
+  if (!request.range.empty()) headers.push_back("Range: bytes=" + request.range);
+  if (request.method == "PUT") headers.emplace_back("Content-Type: application/octet-stream");
+  if (request.method == "POST") headers.emplace_back("Content-Type: application/xml");
+  return headers;
+}
+
+Error TransferError(CURLcode code, std::string_view detail) {
+  const bool lasts = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
+                     code == CURLE_URL_MALFORMAT || code == CURLE_WRITE_ERROR;
+  return MakeError(lasts ? ErrorKind::kInternal : ErrorKind::kUnavailable,
+                   code == CURLE_WRITE_ERROR ? "the reply is too long"
+                   : detail.empty()          ? curl_easy_strerror(code)
+                                             : detail);
+}
+
+// A refusal of ours must not read as one of the API's caller, so it is kInternal. The rest of the
+// reply may quote the request, with its token.
+Error StatusError(int64_t status, std::string_view body) {
+  const std::string code = XmlText(body, "Code");
+  ErrorKind kind = ErrorKind::kInternal;
+  if (status == 404 && code != "NoSuchBucket") kind = ErrorKind::kNotFound;
+  if (status == 416) kind = ErrorKind::kOutOfRange;
+  if ((status >= 500 && status != 501) || status == 408 || status == 429 || status == 200 ||
+      code == "RequestTimeout" || code == "OperationAborted" || code == "IDPCommunicationError")
+    kind = ErrorKind::kUnavailable;
+  return MakeError(kind, "status ", status, code.empty() ? "" : " ", Printable(code.substr(0, 64)),
+                   status == 301 || status == 403 ? "; check the AWS_* variables" : "");
+}
+
+Duration UpTo(Duration most) {
+  thread_local std::minstd_rand random{std::random_device()()};
+  return Duration(std::uniform_int_distribution<int64_t>(most.count() / 2, most.count())(random));
+}
+
+}  // namespace
+
+S3Client::S3Client(S3Settings settings) : settings_(std::move(settings)) {
+  // If it fails, no handle can be had.
+  [[maybe_unused]] static const CURLcode kOnce = curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+Result<S3Reply> S3Client::Send(const S3Request& request) {
+  constexpr Duration kFirstPause = 50ms;
+  const std::string url = StrCat(settings_.url, request.key, request.query.empty() ? "" : "?",
+                                 QueryText(request.query));
+  const Deadline deadline = After(settings_.patience);
+  for (Duration pause = kFirstPause;; pause = std::min<Duration>(2 * pause, 2s)) {
+    const Result<S3Credentials> credentials = Credentials();
+    Result<S3Reply> reply =
+        credentials ? Transfer(url, request, &*credentials) : credentials.error();
+    if (reply) return reply;
+    if (reply.error().kind != ErrorKind::kUnavailable ||
+        (pause > kFirstPause && After(pause) > deadline))
+      return reply.error().In(StrCat("the bucket: ", request.method, " /", request.key));
+    std::this_thread::sleep_for(UpTo(pause));
+  }
+}
+
+Result<S3Credentials> S3Client::Credentials() {
+  if (!settings_.credentials.key_id.empty()) return settings_.credentials;
+  const std::lock_guard lock(role_mutex_);
+  if (Now() < renew_role_at_) return role_;
+  const WebIdentity& identity = settings_.identity;
+  const Result<> renewed = [&]() -> Result<> {
+    // Read each time, since it is replaced while we run.
+    TRY_ASSIGN(const std::string token, ReadFile(identity.token_file, 64 * kKiB));
+    const std::string form = QueryText({{"Action", "AssumeRoleWithWebIdentity"},
+                                        {"Version", "2011-06-15"},
+                                        {"RoleArn", identity.role},
+                                        {"RoleSessionName", identity.session_name},
+                                        {"WebIdentityToken", std::string(Trim(token))}});
+    TRY_ASSIGN(const S3Reply reply,
+               Transfer(identity.url, {.method = "POST", .body = form}, nullptr));
+    const auto field = [&reply](std::string_view name) {
+      return std::string(Trim(XmlText(reply.body, name)));
+    };
+    TRY_ASSIGN(role_expires_at_, ParseTimestamp(field("Expiration")));
+    role_ = {field("AccessKeyId"), field("SecretAccessKey"), field("SessionToken")};
+    renew_role_at_ = Now() + (role_expires_at_ - Now()) / 2;
+    return Ok();
+  }();
+  if (renewed) return role_;
+  if (Now() + 1min < role_expires_at_) {
+    renew_role_at_ = Now() + 30s;
+    return role_;
+  }
+  const Error error = renewed.error().In("taking the role AWS_ROLE_ARN");
+  return error.kind == ErrorKind::kUnavailable ? error : error.As(ErrorKind::kInternal);
+}
+
+S3Client::Handle S3Client::TakeHandle() {
+  const std::lock_guard lock(idle_mutex_);
+  if (idle_.empty()) return {curl_easy_init(), curl_easy_cleanup};
+  Handle handle = std::move(idle_.back());
+  idle_.pop_back();
+  return handle;
+}
+
+Result<S3Reply> S3Client::Transfer(const std::string& url, const S3Request& request,
+                                   const S3Credentials* credentials) {
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, curl_slist_free_all);
+  for (const std::string& header : HeadersOf(request, credentials))
+    headers.reset(curl_slist_append(headers.release(), header.c_str()));
+  Sink sink{std::max(request.reply_limit, kLongestError)};
+  std::array<char, CURL_ERROR_SIZE> detail{};
+  Handle handle = TakeHandle();
+  if (!handle) return MakeError(ErrorKind::kInternal, "libcurl could not start");
+
+  // It takes each number as a long, and copies each text.
+  const auto set = [&handle](CURLoption option, auto value) {
+    curl_easy_setopt(handle.get(), option, value);
+  };
+  set(CURLOPT_URL, url.c_str());
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_HTTP_VERSION, int64_t{CURL_HTTP_VERSION_1_1});
+  set(CURLOPT_CONNECTTIMEOUT_MS, std::min(kLongestConnect, settings_.patience).count());
+  set(CURLOPT_TIMEOUT_MS, kLongestTransfer.count());
+  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set(CURLOPT_LOW_SPEED_TIME, std::chrono::ceil<std::chrono::seconds>(settings_.patience).count());
+  set(CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
+  set(CURLOPT_BUFFERSIZE, 256L * 1024);
+  set(CURLOPT_FILETIME, 1L);
+  set(CURLOPT_ERRORBUFFER, detail.data());
+  set(CURLOPT_HTTPHEADER, headers.get());
+  set(CURLOPT_WRITEFUNCTION, &TakeBody);
+  set(CURLOPT_WRITEDATA, &sink);
+  set(CURLOPT_HEADERFUNCTION, &TakeHeader);
+  set(CURLOPT_HEADERDATA, &sink);
+  if (!settings_.ca_file.empty()) set(CURLOPT_CAINFO, settings_.ca_file.c_str());
+  if (credentials != nullptr) {
+    set(CURLOPT_AWS_SIGV4, StrCat("aws:amz:", settings_.region, ":s3").c_str());
+    set(CURLOPT_USERNAME, credentials->key_id.c_str());
+    set(CURLOPT_PASSWORD, credentials->secret.c_str());
+  }
+  if (request.method == "HEAD") set(CURLOPT_NOBODY, 1L);
+  if (request.method == "PUT" || request.method == "DELETE")
+    set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  if (request.method == "PUT" || request.method == "POST") {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+    set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
+  }
+
+  const CURLcode code = curl_easy_perform(handle.get());
+  if (code != CURLE_OK) return TransferError(code, detail.data());
+  int64_t status = 0;
+  curl_off_t length = -1;
+  curl_off_t modified = 0;
+  curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &status);
+  curl_easy_getinfo(handle.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+  curl_easy_getinfo(handle.get(), CURLINFO_FILETIME_T, &modified);
+  // This keeps its connection.
+  curl_easy_reset(handle.get());
+  if (const std::lock_guard lock(idle_mutex_); idle_.size() < kMostIdle)
+    idle_.push_back(std::move(handle));
+
+  // Finishing an upload can fail after its status has been sent.
+  const bool failed_late =
+      request.method == "POST" && sink.reply.body.find("<Error>") != std::string::npos;
+  if (status / 100 != 2 || failed_late) return StatusError(status, sink.reply.body);
+  if (length >= 0) sink.reply.length = length;
+  sink.reply.modified = Timestamp(std::chrono::seconds(modified));
+  return std::move(sink.reply);
+}
+
+}  // namespace space::snapshot

@@ -1,0 +1,27 @@
+// The text of S3's requests and replies. Its XML is plain enough to be searched, not parsed.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "snapshot/blob_store.h"
+
+namespace space::snapshot {
+
+// Sorted and escaped as a signature needs it, which libcurl before version 8.3 leaves to us.
+using Query = std::map<std::string, std::string>;
+std::string QueryText(const Query& query);
+
+// The text of the first element with that name, which has no attributes. Empty if there is none.
+std::string XmlText(std::string_view xml, std::string_view name);
+
+struct Listing {
+  std::vector<BlobInfo> blobs;       // By their whole keys.
+  std::vector<std::string> folders;  // Each ends with a slash.
+  std::string next;                  // Empty on the last page.
+};
+// Fails unless all of it is there, so that nothing else is ever taken for an empty bucket.
+Result<Listing> ParseListing(std::string_view xml);
+
+}  // namespace space::snapshot
