@@ -48,6 +48,7 @@ Async<Saved> Archive::Store(SnapshotRef previous, const vmm::Capture* capture,
     CO_TRY(co_await templates_->ImageOf(description.base));
     if (description.over_base) CO_TRY(co_await templates_->MemoryOf(description.base));
   }
+  CO_TRY(co_await templates_->Share(description.base));
   snapshot::Draft draft{.description = std::move(description),
                         .devices = capture->devices,
                         .memory = {&capture->memory, capture->rest == Rest::kSaved},
@@ -70,7 +71,11 @@ Async<Saved> Archive::Write(SnapshotRef previous, snapshot::Draft draft) {
   if (!previous.manifest.empty()) {
     CO_TRY_ASSIGN(draft.previous, ParseManifest(previous.manifest));
   }
-  const auto deposit = std::make_shared<snapshot::Deposit>(ShelfOf(previous), &collector_);
+  std::shared_ptr<const uint32_t> epoch;
+  if (fleet_ != nullptr) {
+    CO_TRY_ASSIGN(epoch, co_await fleet_->Hold(OrgId::Parse(previous.folder).value_or(OrgId())));
+  }
+  const auto deposit = std::make_shared<snapshot::Deposit>(ShelfOf(previous), &collector_, epoch);
   CO_TRY_ASSIGN(const BlobId id,
                 co_await writers_.Run([&] { return WriteSnapshot(deposit.get(), draft); }));
   co_return Saved{id.str(), deposit->stored_bytes(), deposit};

@@ -1,6 +1,7 @@
 // Users' snapshots, between VMs and the store.
 #pragma once
 
+#include "sandbox/shared_chunks.h"
 #include "sandbox/snapshot_cache.h"
 #include "snapshot/writer.h"
 
@@ -30,6 +31,9 @@ class Archive {
   Archive(snapshot::BlobStore* store, vmm::Jails* jails, vmm::Vmm* vmm, SnapshotCache* templates)
       : store_(store), jails_(jails), vmm_(vmm), templates_(templates) {}
 
+  // For a worker of a fleet. Once, first.
+  void Join(SharedChunks* fleet) { fleet_ = fleet; }
+
   // With `verify`, it also makes sure of all that the snapshot shares with others.
   Async<Saved> Store(SnapshotRef previous, const vmm::Capture* capture,
                      snapshot::Description description, bool verify);
@@ -48,7 +52,7 @@ class Archive {
   // another snapshot.
   Async<Saved> Reboot(SnapshotRef ref, vmm::Slots slots);
 
-  // One at a time.
+  // One at a time, and never in a fleet.
   Async<> Collect(std::string folder, ReadRoots read_roots);
 
  private:
@@ -68,6 +72,7 @@ class Archive {
   vmm::Jails* jails_;
   vmm::Vmm* vmm_;
   SnapshotCache* templates_;
+  SharedChunks* fleet_ = nullptr;
   snapshot::Collector collector_;
   std::map<std::string, std::weak_ptr<const vmm::Snapshot>> shared_;  // By manifest.
   uint64_t filling_bytes_ = 0;

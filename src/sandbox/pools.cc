@@ -224,7 +224,7 @@ Async<> Pools::Make(const Pool* pool, Refill* refill) {
   TemplateSpecPtr spec;
   TemplatePtr from;
   if (!order.unlock) {
-    CO_TRY_ASSIGN(spec, snapshots_->Resolve(order.name, order.image));
+    CO_TRY_ASSIGN(spec, co_await snapshots_->Obtain(order.name, order.image));
     CO_TRY_ASSIGN(from,
                   co_await snapshots_->Get(spec, pool->shape, [pool] { return !pool->dropped; }));
     member.base = from->id;

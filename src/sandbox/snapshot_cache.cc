@@ -71,6 +71,38 @@ Result<TemplateSpecPtr> SnapshotCache::Resolve(const std::string& reference,
                                                            .built = image});
 }
 
+Async<TemplateSpecPtr> SnapshotCache::Obtain(std::string reference, BuiltImagePtr image) {
+  if (fleet_ && image) CO_TRY(co_await fleet_->FetchRoot(image->root));
+  co_return Resolve(reference, image);
+}
+
+Async<> SnapshotCache::Share(std::string id) {
+  if (!fleet_) co_return Ok();
+  co_return co_await fleet_->Share(std::move(id));
+}
+
+Async<> SnapshotCache::ShareRoot(std::string root, std::vector<store::Statement>* transaction) {
+  if (!fleet_) co_return Ok();
+  CO_TRY_ASSIGN(store::Statement keeping, co_await fleet_->ShareRoot(std::move(root)));
+  transaction->push_back(std::move(keeping));
+  co_return Ok();
+}
+
+// Nothing depends on this: the first save of a sandbox that stands on it makes sure.
+Task<> SnapshotCache::Offer(TemplatePtr booted) {
+  LogIfFailed(co_await Share(booted->id), "sharing the template ", booted->id);
+}
+
+// Null if this worker has to boot its own.
+Async<TemplatePtr> SnapshotCache::LoadAnothers(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                                               std::string compatibility) {
+  if (!fleet_) co_return TemplatePtr();
+  CO_TRY_ASSIGN(const bool fetched, co_await fleet_->FetchLike(compatibility));
+  if (!fetched) co_return TemplatePtr();
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  co_return co_await LoadInTurn(std::move(spec), shape, slots, std::move(compatibility));
+}
+
 // One user's start command must not keep all others waiting.
 std::shared_ptr<Semaphore> SnapshotCache::QueueFor(const TemplateSpec& spec) {
   std::erase_if(queues_, [](const auto& each) { return each.second.expired(); });
@@ -110,7 +142,12 @@ Async<TemplatePtr> SnapshotCache::Get(TemplateSpecPtr spec, Shape shape,
   Result<TemplatePtr> loaded = co_await LoadInTurn(spec, shape, slots, compatibility);
   if (loaded) co_return loaded;
   files.reset();
-  loaded = co_await Build(spec, shape, slots, compatibility, std::move(wanted));
+  loaded = co_await LoadAnothers(spec, shape, slots, compatibility);
+  LogIfFailed(loaded, "using another worker's boot of ", spec->name);
+  if (!loaded || !*loaded) {
+    loaded = co_await Build(spec, shape, slots, compatibility, std::move(wanted));
+    if (loaded && fleet_) offers_.Spawn(Offer(*loaded));
+  }
   LogIfFailed(co_await Trim(), "removing old templates");
   if (!loaded) co_return loaded.error().In("booting the template");
   co_return loaded;
@@ -174,6 +211,9 @@ Async<std::shared_ptr<const Fd>> SnapshotCache::MemoryOf(std::string id) {
 }
 
 Async<std::shared_ptr<const vmm::GuestImage>> SnapshotCache::ImageOf(std::string id) {
+  // If no worker has it, the open says that it is damaged.
+  const Result<> fetched = fleet_ ? co_await fleet_->Fetch(id) : Ok();
+  if (!fetched && fetched.error().kind != ErrorKind::kNotFound) co_return fetched.error();
   co_return co_await jails_->threads().Run([&] { return files_.OpenImage(id); });
 }
 

@@ -1,12 +1,14 @@
 // Each template's snapshot for each shape. The first request for one boots a guest and saves it.
 // Apart from those that sandboxes stand on, only the shapes used most recently are kept.
+//
+// In a fleet, the first worker's boot serves the others, and what is missing here is fetched.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <tuple>
 
-#include "sandbox/template_files.h"
+#include "sandbox/shared_templates.h"
 #include "tls/authority.h"
 
 namespace space::sandbox {
@@ -30,6 +32,8 @@ class SnapshotCache {
                 const std::string& state, tls::Authority root)
       : jails_(jails), vmm_(vmm), templates_(templates), files_(state), root_(std::move(root)) {}
 
+  // For a worker of a fleet, before all else.
+  void Join(Parcels* parcels) { fleet_.emplace(parcels, &files_, &using_files_); }
   // Once, first.
   Async<> Open(InUse in_use);
 
@@ -39,6 +43,12 @@ class SnapshotCache {
   Async<> KeepRoot(const Fd* file, std::string root);
   // The built-in template of that reference, or with an `image` that.
   Result<TemplateSpecPtr> Resolve(const std::string& reference, const BuiltImagePtr& image) const;
+  // The same, once the image is here.
+  Async<TemplateSpecPtr> Obtain(std::string reference, BuiltImagePtr image);
+
+  // See SharedTemplates. On one machine they do nothing.
+  Async<> Share(std::string id);
+  Async<> ShareRoot(std::string root, std::vector<store::Statement>* transaction);
 
   // Shapes boot in turn, with a queue for each built image. One that is no longer `wanted` when its
   // turn comes does not. With a startup, its clones' commands are frozen.
@@ -47,7 +57,8 @@ class SnapshotCache {
   // A snapshot that fails to restore may be damaged, so the next Get makes another.
   Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, vmm::Restoring how);
 
-  // Of any template that is in use, also one that an earlier release made.
+  // Of any template that is in use, also one that an earlier release or another worker made. Ask for
+  // its image first, as that is what fetches it.
   Async<std::shared_ptr<const Fd>> MemoryOf(std::string id);
   Async<std::shared_ptr<const vmm::GuestImage>> ImageOf(std::string id);
   Result<std::optional<Startup>> StartupOf(const std::string& id) const {
@@ -67,6 +78,9 @@ class SnapshotCache {
     std::string root;  // If it is of a built image.
   };
 
+  Async<TemplatePtr> LoadAnothers(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                                  std::string compatibility);
+  Task<> Offer(TemplatePtr booted);
   TemplatePtr FindLoaded(const TemplateSpecPtr& spec, Shape shape, vmm::Slots slots);
   std::shared_ptr<Semaphore> QueueFor(const TemplateSpec& spec);
   Async<> KeepImage(TemplateSpecPtr spec);
@@ -90,6 +104,8 @@ class SnapshotCache {
   Semaphore using_files_{1};  // So that a trim never meets what is half saved or half loaded.
   ThreadPool hashers_{2};
   Semaphore loading_memory_{1};
+  std::optional<SharedTemplates> fleet_;
+  TaskGroup offers_{jails_->executor()};
 };
 
 }  // namespace space::sandbox

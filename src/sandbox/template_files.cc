@@ -70,6 +70,22 @@ Result<> CopyTo(const std::string& path, const Fd& from) {
   return Flush(path);
 }
 
+// These names come from the database.
+Result<> CheckPlain(const std::string& name) {
+  if (!name.empty() && !name.starts_with('.') && name.find('/') == std::string::npos) return Ok();
+  return MakeError(ErrorKind::kInternal, Quote(name), " is not the name of a template's file");
+}
+
+Result<> LinkInto(const std::string& directory, const std::string& name, const Fd& file) {
+  TRY(CheckPlain(name));
+  const std::string path = JoinPath(directory, name);
+  TRY(CheckSystem(fchmod(file.get(), 0444), "protecting ", path));
+  TRY(CheckSystem(linkat(AT_FDCWD, DescriptorPath(file.get()).c_str(), AT_FDCWD, path.c_str(),
+                         AT_SYMLINK_FOLLOW),
+                  "keeping ", path));
+  return Flush(path);
+}
+
 Result<std::string> WriteMemory(const std::string& path, const Pages& pages, Shape shape) {
   TRY_ASSIGN(const Fd file, Open(path, O_RDWR | O_CREAT | O_EXCL));
   TRY(CheckSystem(ftruncate(file.get(), static_cast<off_t>(shape.memory_mib * kMiB)), "sizing ",
@@ -154,14 +170,51 @@ Result<std::string> TemplateFiles::NameRoot(const Fd& file, std::string_view own
 }
 
 Result<> TemplateFiles::KeepRoot(const Fd& file, const std::string& root) const {
-  const std::string path = JoinPath(images_, RootFile(root));
-  if (Exists(path)) return Ok();
-  TRY(CheckSystem(fchmod(file.get(), 0444), "protecting the image"));
-  TRY(CheckSystem(linkat(AT_FDCWD, DescriptorPath(file.get()).c_str(), AT_FDCWD, path.c_str(),
-                         AT_SYMLINK_FOLLOW),
-                  "keeping the image"));
-  TRY(Flush(path));
+  return KeepImageFile(file, RootFile(root));
+}
+
+std::string TemplateFiles::PrefixOfIds(const std::string& compatibility) {
+  return PrefixOf(compatibility);
+}
+
+std::string TemplateFiles::FileOfRoot(const std::string& root) { return RootFile(root); }
+
+Result<std::vector<std::string>> TemplateFiles::ImageFilesOf(const std::string& id) const {
+  TRY_ASSIGN(const std::string name, ReadFile(Path(id, "image")));
+  return std::vector{RootFile(name), KernelFile(name)};
+}
+
+Result<Fd> TemplateFiles::OpenImageFile(const std::string& name) const {
+  return Open(JoinPath(images_, name), O_RDONLY);
+}
+
+Result<> TemplateFiles::KeepImageFile(const Fd& file, const std::string& name) const {
+  if (Exists(JoinPath(images_, name))) return Ok();
+  TRY(LinkInto(images_, name, file));
   return Flush(images_);
+}
+
+Result<std::map<std::string, Fd>> TemplateFiles::OpenAll(const std::string& id) const {
+  TRY_ASSIGN(const std::vector<std::string> names, ListDirectory(Path(id)));
+  std::map<std::string, Fd> files;
+  for (const std::string& name : names) {
+    TRY_ASSIGN(files[name], Open(Path(id, name), O_RDONLY));
+  }
+  // A trim may have been removing it.
+  if (!Has(id)) return Damaged(id, "it is missing");
+  return files;
+}
+
+Result<> TemplateFiles::KeepAll(const std::string& id,
+                                const std::map<std::string, Fd>& files) const {
+  TRY(CheckPlain(id));
+  if (Has(id)) return Ok();
+  TRY(RemoveTree(Path(kDraft)));
+  TRY(MakeDirectories(Path(kDraft), 0700));
+  for (const auto& [name, file] : files) TRY(LinkInto(Path(kDraft), name, file));
+  TRY(Flush(Path(kDraft)));
+  TRY(Rename(Path(kDraft), Path(id)));
+  return Flush(templates_);
 }
 
 Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::Combine(

@@ -4,6 +4,7 @@
 // memory, and is never changed or made again under that id.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "sandbox/templates.h"
@@ -47,6 +48,16 @@ class TemplateFiles {
   Result<std::optional<wire::Configure>> LoadConfig(const std::string& id) const;
   // What it was booted from, with no blank disk.
   Result<std::shared_ptr<const vmm::GuestImage>> OpenImage(const std::string& id) const;
+
+  // For handing them to other workers, and taking theirs. Files that are kept must have no name.
+  static std::string PrefixOfIds(const std::string& compatibility);
+  static std::string FileOfRoot(const std::string& root);
+  const std::string& images() const { return images_; }
+  Result<std::vector<std::string>> ImageFilesOf(const std::string& id) const;
+  Result<Fd> OpenImageFile(const std::string& name) const;
+  Result<> KeepImageFile(const Fd& file, const std::string& name) const;
+  Result<std::map<std::string, Fd>> OpenAll(const std::string& id) const;
+  Result<> KeepAll(const std::string& id, const std::map<std::string, Fd>& files) const;
 
   // Keeps those in `needed`, the `spare` last used of each `current` image, and their images.
   // The first of `current` is the base, and each of `roots` is current together with that.

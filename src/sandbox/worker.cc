@@ -67,7 +67,8 @@ Task<SnapshotCache::Needs> Worker::Needs(SnapshotCache::InUse in_use) {
 
 Async<> Worker::Prepare(std::string template_reference, BuiltImagePtr image, Shape shape,
                         std::function<bool()> wanted) {
-  CO_TRY_ASSIGN(const TemplateSpecPtr spec, snapshots_.Resolve(template_reference, image));
+  CO_TRY_ASSIGN(const TemplateSpecPtr spec,
+                co_await snapshots_.Obtain(template_reference, image));
   CO_TRY(co_await snapshots_.Get(spec, shape, std::move(wanted)));
   co_return Ok();
 }
@@ -106,7 +107,7 @@ Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_ref
     if (claimed) co_return Started{*claimed, std::move(member.base)};
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
-  CO_TRY_ASSIGN(spec, snapshots_.Resolve(template_reference, image));
+  CO_TRY_ASSIGN(spec, co_await snapshots_.Obtain(template_reference, image));
   awaiting_snapshot_.insert(sandbox);
   const Result<TemplatePtr> from = co_await snapshots_.Get(
       spec, shape, [&] { return awaiting_snapshot_.contains(sandbox); }, vmm::SlotsFor(drives));

@@ -1,9 +1,6 @@
 #include "snapshot/collector.h"
 
-#include <set>
-
 namespace space::snapshot {
-namespace {
 
 // A manifest links to maps, and those to chunks, which link to nothing and need not be read.
 Result<std::set<BlobId>> Reach(BlobStore* store, const std::string& folder,
@@ -22,8 +19,6 @@ Result<std::set<BlobId>> Reach(BlobStore* store, const std::string& folder,
   }
   return reached;
 }
-
-}  // namespace
 
 void Collector::Lease::Hold(BlobId id) {
   const std::lock_guard lock(collector_->mutex_);

@@ -7,13 +7,18 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "snapshot/blob.h"
 #include "snapshot/blob_store.h"
 
 namespace space::snapshot {
 
-// May be used from any thread.
+// The manifests `roots`, and all that they need. It blocks.
+Result<std::set<BlobId>> Reach(BlobStore* store, const std::string& folder,
+                               const std::vector<BlobId>& roots);
+
+// For one machine: snapshot/garbage.h is for a fleet. May be used from any thread.
 class Collector {
  public:
   class Lease {

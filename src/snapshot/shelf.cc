@@ -1,5 +1,7 @@
 #include "snapshot/shelf.h"
 
+#include "snapshot/garbage.h"
+
 namespace space::snapshot {
 namespace {
 
@@ -31,7 +33,8 @@ Error Shelf::Damaged(BlobId id, std::string_view how) const {
 }
 
 Result<BlobId> Deposit::Put(const Blob& blob) {
-  const BlobId id = NameBlob(shelf_.key, blob);
+  BlobId id = NameBlob(shelf_.key, blob);
+  if (epoch_) id = InEpoch(id, *epoch_);
   lease_.Hold(id);
   if (shelf_.Get(id)) return id;
   const std::string bytes = SealBlob(shelf_.key, id, blob);

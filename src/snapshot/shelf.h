@@ -20,7 +20,9 @@ struct Shelf {
 // Adds blobs to a shelf, and keeps them from the collector while it lives.
 class Deposit {
  public:
-  Deposit(Shelf shelf, Collector* collector) : shelf_(std::move(shelf)), lease_(collector) {}
+  // In a fleet, `epoch` is one that is held open instead.
+  Deposit(Shelf shelf, Collector* collector, std::shared_ptr<const uint32_t> epoch = nullptr)
+      : shelf_(std::move(shelf)), lease_(collector), epoch_(std::move(epoch)) {}
 
   const Shelf& shelf() const { return shelf_; }
   // Stores nothing if the shelf has it, undamaged.
@@ -32,6 +34,7 @@ class Deposit {
  private:
   Shelf shelf_;
   Collector::Lease lease_;
+  std::shared_ptr<const uint32_t> epoch_;
   uint64_t stored_bytes_ = 0;
 };
 

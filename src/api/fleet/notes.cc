@@ -1,0 +1,42 @@
+#include "api/fleet/notes.h"
+
+#include "base/strings.h"
+
+namespace space::api::fleet {
+
+std::string RequestNote::ToString() const {
+  std::string text = StrCat("client=", client, secure ? " secure" : "");
+  if (!sandbox.empty()) text += StrCat(" sandbox=", sandbox.str());
+  if (room_mib > 0) text += StrCat(" room=", room_mib);
+  return text;
+}
+
+RequestNote RequestNote::Parse(std::string_view text) {
+  RequestNote note;
+  for (const std::string_view word : Split(text, ' ')) {
+    const std::string_view name = word.substr(0, word.find('='));
+    const std::string_view value = word.substr(std::min(word.size(), name.size() + 1));
+    if (name == "client") note.client = value;
+    if (name == "secure") note.secure = true;
+    if (name == "sandbox") note.sandbox = SandboxId::Parse(value).value_or(SandboxId());
+    if (name == "room") note.room_mib = ParseInt<uint32_t>(value).value_or(0);
+  }
+  return note;
+}
+
+std::string ResponseNote::ToString() const {
+  return StrCat(known ? "known" : "anonymous", declined ? " declined" : "",
+                departed ? " departed" : "");
+}
+
+ResponseNote ResponseNote::Parse(std::string_view text) {
+  ResponseNote note;
+  for (const std::string_view word : Split(text, ' ')) {
+    if (word == "declined") note.declined = true;
+    if (word == "departed") note.departed = true;
+    if (word == "known") note.known = true;
+  }
+  return note;
+}
+
+}  // namespace space::api::fleet

@@ -1,0 +1,42 @@
+#include "api/fleet/worker_front.h"
+
+namespace space::api::fleet {
+
+bool IsProbe(const http::Head& request) {
+  const std::string_view path = std::string_view(request.target).substr(0, request.target.find('?'));
+  return request.method == "GET" && (path == "/livez" || path == "/readyz" || path == "/metrics");
+}
+
+Task<> WorkerFront::Handle(http::Exchange* exchange) {
+  if (!exchange->secure()) {
+    exchange->set_anonymous(true);
+    if (IsProbe(exchange->request())) co_return co_await parts_.probes->Handle(exchange);
+    co_return co_await Refuse(
+        exchange,
+        MakeError(ErrorKind::kForbidden, "this is a worker; send requests to the cluster's API"));
+  }
+  const std::optional<std::string_view> note = exchange->Header(kNoteHeader);
+  if (!note) co_return co_await parts_.calls->Serve(exchange);
+  co_await ServeRelayed(exchange, RequestNote::Parse(*note));
+}
+
+Task<> WorkerFront::ServeRelayed(http::Exchange* exchange, RequestNote note) {
+  exchange->EraseHeader(kNoteHeader);
+  exchange->SpeakFor(std::move(note.client), note.secure);
+  const bool declined = (!note.sandbox.empty() && !parts_.owns(note.sandbox)) ||
+                        (note.room_mib > 0 && !parts_.has_room(note.room_mib));
+  exchange->BeforeResponding([=, this, sandbox = note.sandbox](http::Fields& headers) {
+    const ResponseNote reply{.declined = declined,
+                             .departed = !declined && !sandbox.empty() && !parts_.owns(sandbox),
+                             .known = !declined && !exchange->anonymous()};
+    http::EraseHeader(headers, kNoteHeader);
+    headers.emplace_back(kNoteHeader, reply.ToString());
+  });
+  if (!declined) co_return co_await parts_.dialects->Handle(exchange);
+
+  // A body that came unasked is read, so that the connection can be kept.
+  if (!exchange->Header("Expect")) std::ignore = co_await exchange->ReadBody(64 * kKiB);
+  std::ignore = co_await exchange->Respond(421, "text/plain", "");
+}
+
+}  // namespace space::api::fleet

@@ -1,0 +1,92 @@
+#include "sandbox/parcels.h"
+
+#include "base/log.h"
+#include "sandbox/template_files.h"
+
+namespace space::sandbox {
+namespace {
+
+using store::ParcelRow;
+using store::ParcelTable;
+
+constexpr size_t kSpareSnapshots = 6;
+constexpr Duration kLongestUpload = 6h;
+
+std::string FolderOf(const std::string& id) { return "parcels/" + id; }
+
+}  // namespace
+
+std::set<std::string> ParcelsToKeep(const std::vector<ParcelRow>& all,
+                                    const store::TemplateNeeds& needs) {
+  std::set<std::string> kept;
+  std::map<std::string, size_t> room;
+  for (const std::string& base : needs.bases) kept.insert(StrCat(Parcels::kSnapshot, base));
+  for (const std::string& root : needs.roots) {
+    const std::string name = StrCat(Parcels::kImage, TemplateFiles::FileOfRoot(root));
+    kept.insert(name);
+    room[name] = kSpareSnapshots;
+  }
+  for (const ParcelRow& parcel : all) {
+    if (parcel.name.starts_with(ParcelTable::kGone)) continue;
+    for (const std::string& name : parcel.needs) {
+      kept.insert(name);
+      if (!parcel.name.starts_with(Parcels::kSnapshot) || room[name] == 0) continue;
+      --room[name];
+      kept.insert(parcel.name);
+    }
+  }
+  return kept;
+}
+
+Async<> Parcels::Put(ParcelRow parcel, snapshot::NamedFiles files, bool replaces) {
+  parcel.id = NewUuid();
+  CO_TRY(co_await table_.Begin(parcel));
+  Result<std::string> label = co_await writers_.Run(
+      [&] { return snapshot::PackParcel(store_, FolderOf(parcel.id), files); });
+  if (!label) co_return label.error().In("storing " + parcel.name);
+  parcel.label = std::move(*label);
+  const Result<> named = co_await table_.Finish(parcel, replaces);
+  // After any other error it may have its name, and if not it is collected as a draft.
+  if (named || named.error().kind != ErrorKind::kConflict) co_return named;
+  CO_TRY_ASSIGN(const std::optional<ParcelRow> winner, co_await table_.Keep(parcel.name));
+  if (!winner || winner->id != parcel.id)
+    LogIfFailed(co_await Remove(parcel.id), "removing a second ", parcel.name);
+  if (winner) co_return Ok();
+  co_return MakeError(ErrorKind::kUnavailable, "storing ", parcel.name, " took too long");
+}
+
+Async<snapshot::NamedFiles> Parcels::Fetch(ParcelRow parcel, std::string directory) {
+  Result<snapshot::NamedFiles> files = co_await readers_.Run(
+      [&] { return snapshot::UnpackParcel(store_, FolderOf(parcel.id), parcel.label, directory); });
+  if (!files) co_return files.error().In("fetching " + parcel.name);
+  co_return std::move(files);
+}
+
+Async<> Parcels::Remove(std::string id) {
+  CO_TRY(co_await writers_.Run([&] { return snapshot::RemoveParcel(store_, FolderOf(id)); }));
+  co_return co_await table_.Forget(id);
+}
+
+Async<> Parcels::Collect(Duration retention, Duration upload_lifetime) {
+  // The marks first: whoever kept a parcel before it was marked had stored their need by then.
+  CO_TRY_ASSIGN(const std::vector<ParcelRow> all, co_await table_.List(""));
+  CO_TRY_ASSIGN(const store::TemplateNeeds needs, co_await table_.Needs());
+  const std::set<std::string> kept = ParcelsToKeep(all, needs);
+  for (const ParcelRow& parcel : all) {
+    const Duration grace = parcel.name.starts_with(kUpload)               ? upload_lifetime
+                           : parcel.name.starts_with(ParcelTable::kDraft) ? kLongestUpload
+                                                                          : retention;
+    bool is_gone = parcel.name.starts_with(ParcelTable::kGone);
+    if (kept.contains(parcel.name)) {
+      if (parcel.unused_since != 0) CO_TRY(co_await table_.Mark(parcel, 0));
+    } else if (parcel.unused_since == 0) {
+      if (!is_gone) CO_TRY(co_await table_.Mark(parcel, ToMicros(Now())));
+    } else if (!is_gone && FromMicros(parcel.unused_since) <= Now() - grace) {
+      CO_TRY_ASSIGN(is_gone, co_await table_.Condemn(parcel));
+    }
+    if (is_gone) CO_TRY(co_await Remove(parcel.id));
+  }
+  co_return Ok();
+}
+
+}  // namespace space::sandbox

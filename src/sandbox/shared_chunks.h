@@ -1,0 +1,43 @@
+// One worker's part in writing and collecting a fleet's chunks. See snapshot/garbage.h.
+#pragma once
+
+#include "io/thread_pool.h"
+#include "snapshot/blob_store.h"
+#include "store/checkpoint_table.h"
+#include "store/epoch_table.h"
+
+namespace space::sandbox {
+
+class SharedChunks {
+ public:
+  // `store` has no cache.
+  SharedChunks(const Executor& executor, store::Database* database, snapshot::BlobStore* store,
+               std::string worker)
+      : epochs_(database),
+        roots_(database),
+        store_(store),
+        worker_(std::move(worker)),
+        tasks_(executor) {}
+
+  // Once, before anything is written.
+  Async<> Open() { return epochs_.ReleaseAllOf(worker_); }
+
+  // The epoch to write in. It stays open while the result is held, and this worker owns the sandbox
+  // or volume that is being saved.
+  Async<std::shared_ptr<const uint32_t>> Hold(OrgId org);
+
+  // One round.
+  Async<> Collect(OrgId org, Duration retention);
+
+ private:
+  Task<> Release(std::string hold);
+
+  store::EpochTable epochs_;
+  store::CheckpointTable roots_;
+  snapshot::BlobStore* store_;
+  std::string worker_;
+  ThreadPool thread_{1};
+  TaskGroup tasks_;
+};
+
+}  // namespace space::sandbox

@@ -1,0 +1,38 @@
+#include "store/change_table.h"
+
+namespace space::store {
+
+Statement ChangeTable::Counting(const OrgId& org, std::string_view subject) {
+  return {StrCat("INSERT INTO org_changes (org_id, subject, changes, changed_at) "
+                 "VALUES ($1, $2, 1, ",
+                 kDatabaseNow,
+                 ") ON CONFLICT (org_id, subject) DO UPDATE SET "
+                 "changes = org_changes.changes + 1, changed_at = excluded.changed_at"),
+          {org.str(), std::string(subject)}};
+}
+
+Async<int64_t> ChangeTable::Of(OrgId org) {
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run("SELECT changes FROM org_changes WHERE org_id = $1 AND subject = $2",
+                              {org.str(), subject_}));
+  co_return rows.empty() ? 0 : Columns(rows.front()).Int();
+}
+
+Async<ChangeTable::Counts> ChangeTable::Recent(Duration span) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run(
+                    StrCat("SELECT org_id, changes FROM org_changes WHERE subject = $1 AND "
+                           "changed_at > (SELECT ",
+                           kDatabaseNow, " - $2)"),
+                    {subject_, int64_t{std::chrono::microseconds(span).count()}}));
+  Counts counts;
+  for (const Row& row : rows) {
+    Columns columns(row);
+    const auto org = columns.As<OrgId>();
+    counts[org] = columns.Int();
+  }
+  co_return counts;
+}
+
+}  // namespace space::store

@@ -1,0 +1,34 @@
+// Counts the changes to what workers keep in memory, so that one cheap query tells whether to read
+// it again.
+#pragma once
+
+#include <map>
+
+#include "base/id.h"
+#include "store/database.h"
+
+namespace space::store {
+
+class ChangeTable {
+ public:
+  static constexpr std::string_view kTemplates = "templates";
+  static constexpr std::string_view kSecrets = "secrets";
+  using Counts = std::map<OrgId, int64_t>;
+
+  ChangeTable(Database* database, std::string_view subject)
+      : database_(database), subject_(subject) {}
+
+  // For the start of the transaction of a change. An organisation's changes take turns on it.
+  static Statement Counting(const OrgId& org, std::string_view subject);
+
+  // Zero if there was none.
+  Async<int64_t> Of(OrgId org);
+  // Of the organisations that have had one in the last `span`.
+  Async<Counts> Recent(Duration span);
+
+ private:
+  Database* database_;
+  std::string subject_;
+};
+
+}  // namespace space::store

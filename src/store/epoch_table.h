@@ -1,0 +1,40 @@
+// The epochs that a fleet writes organisations' chunks in, and who holds them open.
+// snapshot/garbage.h says why.
+#pragma once
+
+#include "base/id.h"
+#include "store/database.h"
+
+namespace space::store {
+
+struct OpenEpochs {
+  uint32_t oldest = 0;
+  uint32_t newest = 0;
+};
+
+class EpochTable {
+ public:
+  explicit EpochTable(Database* database) : database_(database) {}
+
+  // Returns the epoch that `hold`, a new id, keeps open. Release it even if this fails.
+  Async<uint32_t> Hold(OrgId org, std::string worker, std::string hold);
+  Async<> Release(std::string hold);
+  // For a worker that starts.
+  Async<> ReleaseAllOf(std::string worker);
+  // Those of workers that own no sandbox or volume: what they were writing can become no root.
+  Async<> ReleaseAbandoned();
+
+  // Enters the organisations whose chunks came from one machine.
+  Async<> EnterAll();
+  // One whose round is due. It is due for nobody else until `interval` has passed.
+  Async<std::optional<OrgId>> TakeDue(Duration interval);
+  // Begins a new epoch.
+  Async<OpenEpochs> Advance(OrgId org);
+
+ private:
+  Async<> Change(std::string sql, std::vector<SqlValue> parameters);
+
+  Database* database_;
+};
+
+}  // namespace space::store
