@@ -37,6 +37,7 @@ Async<std::shared_ptr<Upstream>> Client::Dial(bool by_name, std::vector<std::str
   if (!by_name) asked.name.clear();
   Grant& grant = upstream->grant.emplace(gateway, std::move(asked), by_name, Cutter());
   grant.dialled = dialled.address;
+  if (dialled.address) upstream->address = dialled.address->ToString();
   grant.dialled_unknown = !dialled.address;
   CO_TRY(grant.Check());
   std::erase_if(all_, [](const auto& each) { return each.expired(); });

@@ -15,6 +15,7 @@ struct Upstream {
   Quota::Place place;
   bool by_name = false;
   bool reused = false;
+  std::string address;  // As the log has it.
   std::optional<Grant> grant;
   std::optional<Http2Session> http2;
 };

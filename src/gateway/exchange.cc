@@ -85,7 +85,7 @@ class Exchange {
     // Nothing waits between here and writing the head, so these checks are of today's settings.
     grant.dialled = upstream->grant->dialled;
     CO_TRY(grant.Check());
-    if (grant.dialled) flow_.decision.address = grant.dialled->ToString();
+    flow_.decision.address = upstream->address;
     CO_TRY(keyring.Inject(uses, host, client_->to.port, &request_));
     NoteSecrets(uses);
     grant.secrets = std::move(uses);

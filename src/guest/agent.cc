@@ -95,7 +95,7 @@ void Agent::AddMachineRoutes() {
     const bool renamed = std::exchange(machine_id_, identity.machine_id) != identity.machine_id;
     Result<> taken = Refresh(identity);
     if (taken && renamed) taken = TakeName(identity);
-    if (taken) taken = PublishEnvironment(identity);
+    if (taken && has_startup_) taken = PublishEnvironment(identity);
     processes_.SetEnvironment(identity.env);
     if (!identity.resumed) processes_.ForgetFinished();
     respond(ToDone(taken));
@@ -133,6 +133,10 @@ void Agent::AddMachineRoutes() {
 
 void Agent::AddProcessRoutes() {
   On<wire::Spawn>([this](wire::Spawn request, const auto& respond) {
+    // Only a start command can be older than its sandbox's variables. An emulated clone would
+    // spend a tenth of its start on publishing them for nobody.
+    if (request.tag == wire::kStartupTag && !std::exchange(has_startup_, true))
+      std::ignore = PublishEnvironment({.env = processes_.environment()});
     respond(processes_.Spawn(std::move(request)));
   });
   On<wire::ListProcesses>(

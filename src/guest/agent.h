@@ -41,6 +41,7 @@ class Agent {
   uint64_t connection_ = 0;
   std::optional<std::vector<std::string>> held_;  // The replies since a Freeze.
   std::string machine_id_;
+  bool has_startup_ = false;
   wire::Configure image_;
 };
 

@@ -14,6 +14,7 @@ class ProcessTable {
   explicit ProcessTable(EventLoop* loop);
 
   Result<> Init();
+  const std::vector<std::string>& environment() const { return sandbox_env_; }
   void SetEnvironment(std::vector<std::string> sandbox_env) {
     sandbox_env_ = std::move(sandbox_env);
   }

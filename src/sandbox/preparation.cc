@@ -149,7 +149,8 @@ Async<> RunStartup(vmm::GuestChannel* guest, Startup startup, Duration patience,
   constexpr Duration kCheckInterval = 1s;
   const Deadline deadline = After(patience);
   const auto waits = [&] { return !Passed(deadline) && (!wanted || wanted()); };
-  const wire::Spawn start{.argv = startup.command, .user = startup.user, .tag = "startup"};
+  const wire::Spawn start{
+      .argv = startup.command, .user = startup.user, .tag = std::string(wire::kStartupTag)};
   const wire::Spawn check{.argv = startup.ready_check,
                           .user = startup.user,
                           .timeout_ms = static_cast<uint64_t>(patience.count())};

@@ -81,10 +81,10 @@ Async<> Worker::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
 }
 
 // The gateway starts while the VMM does.
-Async<Worker::VmPtr> Worker::Launch(Restorer restore, vmm::Drives drives) {
+Async<Worker::VmPtr> Worker::Launch(Restorer restore, vmm::Restoring how) {
   VmId id;
-  const auto launched = [&](const VmId& vm) { tasks_.Spawn(gateways_->Prepare(id = vm)); };
-  Result<VmPtr> vm = co_await restore({.drives = std::move(drives), .launched = launched});
+  how.launched = [&](const VmId& vm) { tasks_.Spawn(gateways_->Prepare(id = vm)); };
+  Result<VmPtr> vm = co_await restore(std::move(how));
   if (!vm && !id.empty()) co_await gateways_->Remove(id);
   co_return vm;
 }
@@ -116,7 +116,7 @@ Async<Worker::Started> Worker::Start(SandboxId sandbox, std::string template_ref
   const auto turn = co_await restoring_.Take((*from)->id);
   CO_TRY_ASSIGN(VmPtr vm,
                 co_await Launch(std::bind_front(&SnapshotCache::Restore, &snapshots_, *from),
-                                std::move(drives)));
+                                {std::move(drives)}));
   CO_TRY_ASSIGN(const VmId id,
                 co_await Claim(std::move(vm), origin, false, shape, sandbox, std::move(env)));
   co_return Started{id, (*from)->id};
@@ -141,8 +141,8 @@ Async<VmId> Worker::Restore(SandboxId sandbox, SnapshotRef from, Environment env
   if (awaiting_snapshot_.erase(sandbox) == 0) co_return NotRunning("was deleted");
   CO_TRY_ASSIGN(const Archive::SnapshotPtr snapshot,
                 co_await archive_.Open(std::move(from), false));
-  const auto vm =
-      co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, snapshot.get()), std::move(drives));
+  const auto vm = co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, snapshot.get()),
+                                  {std::move(drives)});
   if (vm)
     co_return co_await Claim(*vm, Origin::kSnapshot, false, snapshot->shape, sandbox,
                              std::move(env));
@@ -219,28 +219,38 @@ Async<> Worker::Resume(VmId id) {
   co_return Noticing(live, co_await live->Resume());
 }
 
+struct Worker::Taking {
+  std::optional<Result<LiveVm::Captured>> captured;
+  Condition ended;
+};
+
 Async<Worker::VmPtr> Worker::CloneCapture(SnapshotRef previous, snapshot::Description description,
-                                          const vmm::Capture* capture) {
-  const auto from = [this](const Pages* pages) -> vmm::Fill {
-    return [this, pages](int file, uint64_t at) {
-      return jails_->threads().Run([=] { return vmm::WritePages(*pages, file, at); });
-    };
+                                          vmm::Slots slots, Taking* taking) {
+  const vmm::Capture* capture = nullptr;
+  const auto write = [this](const Pages* pages, int file, uint64_t at) {
+    return jails_->threads().Run([=] { return vmm::WritePages(*pages, file, at); });
   };
-  vmm::Snapshot snapshot{.shape = description.shape,
-                         .devices = capture->devices,
-                         .fill_disk = from(&capture->disk),
-                         .patch_memory = from(&capture->memory),
-                         .quiet = description.quiet,
-                         .slots = capture->slots};
-  if (!capture->disk.file)
-    snapshot.fill_disk = [&](int file, uint64_t) { return archive_.ReadDisk(previous, file); };
-  if (FreeDiskBytes() < 2 * capture->disk.Bytes() + snapshot::kLeftFree)
-    co_return MakeError(ErrorKind::kNoSpace, "the snapshot itself needs the room");
+  vmm::Snapshot snapshot{.shape = description.shape, .slots = slots};
+  snapshot.patch_memory = [&](int file, uint64_t at) { return write(&capture->memory, file, at); };
+  snapshot.fill_disk = [&](int file, uint64_t at) {
+    return capture->disk.file ? write(&capture->disk, file, at) : archive_.ReadDisk(previous, file);
+  };
   CO_TRY_ASSIGN(snapshot.image, co_await snapshots_.ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot.memory, co_await snapshots_.MemoryOf(description.base));
   const std::shared_ptr<void> way = pools_.MakeWay();
-  const auto turn = co_await restoring_.Take(description.base);
-  co_return co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot), {});
+  co_return co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot),
+                            {.await_contents = std::bind_front(&Worker::AwaitCapture, this, taking,
+                                                               &capture, &snapshot)});
+}
+
+Async<> Worker::AwaitCapture(Taking* taking, const vmm::Capture** capture,
+                             vmm::Snapshot* snapshot) {
+  while (!taking->captured) co_await taking->ended.Wait(kNever);
+  if (!*taking->captured) co_return taking->captured->error();
+  *capture = &(*taking->captured)->capture;
+  snapshot->devices = (*capture)->devices;
+  if (FreeDiskBytes() >= 2 * (*capture)->disk.Bytes() + snapshot::kLeftFree) co_return Ok();
+  co_return MakeError(ErrorKind::kNoSpace, "the snapshot itself needs the room");
 }
 
 // If no Restore has taken it by the time that the result is dropped, it is destroyed.
@@ -263,29 +273,32 @@ Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description d
   CO_TRY_ASSIGN(const bool flushed, co_await live->Sync());  // Which a guest can drag out.
   Semaphore::Permit turn = co_await saving_.Acquire(kNever);
   const bool was_paused = live->paused();
-  auto captured = std::make_unique<Result<LiveVm::Captured>>(co_await (
+  // The clone's VMM starts while the parent is captured, and its guest while that is stored. Its
+  // commands stay frozen until its sandbox is stored.
+  Taking taking;
+  std::optional<Future<VmPtr>> clone;
+  if (how.clone && !how.whole && !was_paused && description.machine == machine_ &&
+      co_await live->vm().MapsTemplate(description.shape))
+    clone.emplace(&tasks_, CloneCapture(previous, description, live->vm().slots(), &taking));
+  const Result<LiveVm::Captured>& captured = taking.captured.emplace(co_await (
       how.last || was_paused ? live->CaptureAndStop(how.whole) : live->CaptureAndRunOn(how.whole)));
-  Result<Saved> saved = *captured ? Saved() : Result<Saved>(captured->error());
+  taking.ended.NotifyAll();
+  Result<Saved> saved = captured ? Saved() : Result<Saved>(captured.error());
   if (saved) {
-    description.quiet = (*captured)->quiet;
-    const vmm::Capture* capture = &(*captured)->capture;
-    // The clone's commands stay frozen until its sandbox is stored, so it need not wait for that.
-    std::optional<Future<VmPtr>> clone;
-    if (how.clone && !was_paused && capture->rest == vmm::Capture::Rest::kTemplate &&
-        description.machine == machine_)
-      clone.emplace(&tasks_, CloneCapture(previous, description, capture));
-    saved = co_await archive_.Store(previous, capture, description, how.last || how.whole);
-    if (saved) std::tie(saved->pause, saved->flushed) = std::pair((*captured)->pause, flushed);
-    if (clone) {
-      turn.reset();  // Its guest can drag this out too.
-      const Result<VmPtr> vm = co_await clone->Get();
-      LogIfFailed(vm, "starting a clone of ", id.str(), " early");
-      if (vm && saved) saved->spare = KeepSpare(saved->manifest, {*vm, description.shape});
-      if (vm && !saved) co_await Discard(*vm);
-    }
+    description.quiet = captured->quiet;
+    saved =
+        co_await archive_.Store(previous, &captured->capture, description, how.last || how.whole);
+    if (saved) std::tie(saved->pause, saved->flushed) = std::pair(captured->pause, flushed);
+  }
+  if (clone) {
+    turn.reset();  // Its guest can drag this out too.
+    const Result<VmPtr> vm = co_await clone->Get();
+    if (saved) LogIfFailed(vm, "starting a clone of ", id.str(), " early");
+    if (vm && saved) saved->spare = KeepSpare(saved->manifest, {*vm, description.shape});
+    if (vm && !saved) co_await Discard(*vm);
   }
   // Freeing gigabytes takes a while.
-  co_await jails_->threads().Run([&] { return std::exchange(captured, nullptr) != nullptr; });
+  co_await jails_->threads().Run([&] { return std::exchange(taking.captured, {}).has_value(); });
   if (was_paused && !(how.last && saved)) LogIfFailed(co_await live->Pause(), "pausing ", id.str());
   co_return saved;
 }

@@ -103,9 +103,11 @@ class Worker {
   Task<SnapshotCache::Needs> Needs(SnapshotCache::InUse in_use);
   using VmPtr = std::shared_ptr<vmm::Vm>;
   using Restorer = std::function<Async<VmPtr>(vmm::Restoring)>;
-  Async<VmPtr> Launch(Restorer restore, vmm::Drives drives);
+  struct Taking;
+  Async<VmPtr> Launch(Restorer restore, vmm::Restoring how);
   Async<VmPtr> CloneCapture(SnapshotRef previous, snapshot::Description description,
-                            const vmm::Capture* capture);
+                            vmm::Slots slots, Taking* taking);
+  Async<> AwaitCapture(Taking* taking, const vmm::Capture** capture, vmm::Snapshot* snapshot);
   std::shared_ptr<void> KeepSpare(const std::string& manifest, Pools::Member spare);
   Task<> Discard(VmPtr vm);
   Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,

@@ -63,7 +63,8 @@ class QemuVm final : public Vm {
     const Shape shape = snapshot->shape;
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(snapshot->image.get(), snapshot->memory.get(),
-                                        snapshot->fill_disk, shape));
+                                        how.await_contents ? nullptr : snapshot->fill_disk, shape));
+    CO_TRY_ASSIGN(const Fd disk, Duplicate(fds.back().get()));
     launcher::Limits limits = LimitsFor(shape);
     CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstSlotFd, &fds, &limits));
     // The guest was saved with its host connected. Connecting before QEMU starts keeps it so.
@@ -77,11 +78,20 @@ class QemuVm final : public Vm {
     if (snapshot->patch_memory) {
       CO_TRY_ASSIGN(const MappedMemory memory, co_await FindMemory(shape));
       if (how.launched) how.launched(jail_->vm());
+      if (how.await_contents) {
+        CO_TRY(co_await how.await_contents());
+        CO_TRY(co_await snapshot->fill_disk(disk.get(), 0));
+      }
       CO_TRY(co_await snapshot->patch_memory(memory.mem.get(), memory.address));
     }
     CO_TRY(co_await monitor_.LoadDevices(snapshot->devices));
     CO_TRY(co_await Resume());
     co_return co_await guest_.Connect(kPatience);
+  }
+
+  Task<bool> MapsTemplate(Shape shape) override {
+    const Result<MappedMemory> memory = co_await FindMemory(shape);
+    co_return memory && memory->is_template;
   }
 
   Async<> PrepareCapture(Shape shape, Capturing how) override {

@@ -77,6 +77,8 @@ std::string KernelCommandLine(Accelerator accelerator, uint64_t tsc_khz) {
     // cache, and the defences against speculation have no real CPU to defend.
     line += StrCat(" tsc_early_khz=", tsc_khz,
                    " tsc=reliable norandmaps mitigations=off init_on_alloc=0");
+    // Each clone must translate these hooks before its first command, and they have no policy here.
+    line += " lsm=landlock,yama audit=0 psi=0 nowatchdog no5lvl";
   }
   return line;
 }

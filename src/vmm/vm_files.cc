@@ -29,7 +29,7 @@ Async<Fd> MakeDisk(const Jail* jail, Fill fill, Shape shape) {
   // The VMM has another uid, and opens it again by the descriptor. The directory keeps everyone
   // else out.
   CO_TRY(CheckSystem(fchmod(disk.get(), 0666), "opening up the disk"));
-  CO_TRY(co_await fill(disk.get(), 0));
+  if (fill) CO_TRY(co_await fill(disk.get(), 0));
   CO_TRY(CheckSystem(ftruncate(disk.get(), static_cast<off_t>(shape.disk_mib * kMiB)),
                      "sizing the disk"));
   co_return disk;

@@ -10,7 +10,7 @@ namespace space::vmm {
 // A copy of a descriptor shares its offset and flags, so one VMM could disturb the others.
 Result<Fd> Reopen(const Fd& file, int flags);
 
-// The VM's own disk, of the shape's size.
+// The VM's own disk, of the shape's size. With no `fill` it is empty.
 Async<Fd> MakeDisk(const Jail* jail, Fill fill, Shape shape);
 Result<Fd> OpenDisk(const Jail& jail);
 

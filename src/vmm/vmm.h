@@ -113,6 +113,9 @@ struct Restoring {
   bool background = false;  // See Jail::Start.
   // If set, it is called while the VMM starts, once the launcher is free for the VM's gateway.
   std::function<void(const VmId&)> launched;
+  // If set, the VMM starts first, and the snapshot's devices and fills are used only once this has
+  // returned. Only for a clone of a VM that MapsTemplate.
+  std::function<Async<>()> await_contents;
 };
 
 class Vm {
@@ -129,6 +132,8 @@ class Vm {
   // Whether the VMM itself answers, whatever its guest does. Not while it is paused.
   virtual Async<> Ping(Duration patience) = 0;
 
+  // Whether its captures will be patches on its template's memory.
+  virtual Task<bool> MapsTemplate(Shape /*shape*/) { co_return false; }
   // The steps of vmm/capturer.h that differ between VMMs.
   virtual Async<> PrepareCapture(Shape shape, Capturing how) = 0;
   virtual Async<Capture> PauseAndCapture() = 0;  // Without the disk.

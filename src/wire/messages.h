@@ -149,6 +149,7 @@ struct ProcessReply {
 struct Spawned {
   int32_t pid = 0;  // 0 from an older agent.
 };
+inline constexpr std::string_view kStartupTag = "startup";  // Of a template's start command.
 // Repeating it with the same id starts nothing.
 struct Spawn {
   static constexpr uint8_t kOp = 10;
