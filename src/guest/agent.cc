@@ -94,7 +94,7 @@ void Agent::AddMachineRoutes() {
     identity.env = LayerEnvironment(image_, identity);
     const bool renamed = std::exchange(machine_id_, identity.machine_id) != identity.machine_id;
     Result<> taken = Refresh(identity);
-    if (taken && renamed) taken = TakeName(identity);
+    if (taken && renamed) taken = names_.TakeName(identity);
     if (taken && has_startup_) taken = PublishEnvironment(identity);
     processes_.SetEnvironment(identity.env);
     if (!identity.resumed) processes_.ForgetFinished();
@@ -135,8 +135,10 @@ void Agent::AddProcessRoutes() {
   On<wire::Spawn>([this](wire::Spawn request, const auto& respond) {
     // Only a start command can be older than its sandbox's variables. An emulated clone would
     // spend a tenth of its start on publishing them for nobody.
-    if (request.tag == wire::kStartupTag && !std::exchange(has_startup_, true))
+    if (request.tag == wire::kStartupTag && !std::exchange(has_startup_, true)) {
       std::ignore = PublishEnvironment({.env = processes_.environment()});
+      names_.Unmap();
+    }
     respond(processes_.Spawn(std::move(request)));
   });
   On<wire::ListProcesses>(

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "guest/file_service.h"
+#include "guest/name_files.h"
 #include "guest/port.h"
 #include "guest/process_table.h"
 #include "guest/socket_table.h"
@@ -41,6 +42,7 @@ class Agent {
   uint64_t connection_ = 0;
   std::optional<std::vector<std::string>> held_;  // The replies since a Freeze.
   std::string machine_id_;
+  NameFiles names_;
   bool has_startup_ = false;
   wire::Configure image_;
 };

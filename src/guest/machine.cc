@@ -6,7 +6,6 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include <boost/algorithm/string/replace.hpp>
 #include <cstdio>
 #include <ctime>
 
@@ -31,15 +30,6 @@ Result<> Reseed(const std::string& entropy) {
   return CheckSystem(ioctl(random.get(), RNDRESEEDCRNG), "reseeding the generator");
 }
 
-// Truncating to nothing would make ext4 write the file out when it is closed.
-Result<> Overwrite(const std::string& path, std::string_view text) {
-  TRY_ASSIGN(const Fd file, Open(path, O_WRONLY | O_CREAT, 0644));
-  TRY(WriteAll(file.get(), text));
-  TRY_ASSIGN(const uint64_t size, FileSize(file.get()));
-  if (size == text.size()) return Ok();
-  return CheckSystem(ftruncate(file.get(), static_cast<off_t>(text.size())), "shortening ", path);
-}
-
 uint64_t ReadNumber(const std::string& path) {
   return ParseInt<uint64_t>(Trim(ReadFile(path).value_or(""))).value_or(0);
 }
@@ -60,32 +50,11 @@ Result<> SetClock(int64_t micros) {
   return CheckSystem(clock_settime(CLOCK_REALTIME, &now), "setting the clock");
 }
 
-Result<> WriteName(const wire::Identify& identity) {
-  const std::string& name = identity.hostname;
-  std::string hosts = StrCat("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 ", name, '\n');
-  if (identity.resumed) {
-    TRY_ASSIGN(hosts, ReadFile("/etc/hosts"));
-    const std::string old_name(Trim(ReadFile("/etc/hostname").value_or("")));
-    if (old_name.starts_with("sbx-")) boost::replace_all(hosts, old_name, name);
-  }
-  TRY(Overwrite("/etc/hostname", StrCat(name, '\n')));
-  TRY(Overwrite("/etc/hosts", hosts));
-  return Overwrite("/etc/machine-id", StrCat(identity.machine_id, '\n'));
-}
-
 }  // namespace
 
 Result<> Refresh(const wire::Identify& identity) {
   TRY(SetClock(identity.time_micros));
   return Reseed(identity.entropy);
-}
-
-Result<> TakeName(const wire::Identify& identity) {
-  const std::string& name = identity.hostname;
-  TRY(CheckSystem(sethostname(name.data(), name.size()), "setting the host name"));
-  const Result<> written = WriteName(identity);
-  // What a user has done to these files must not keep the sandbox from starting.
-  return identity.resumed ? Ok() : written;
 }
 
 Result<> PublishEnvironment(const wire::Identify& identity) {

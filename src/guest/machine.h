@@ -8,7 +8,6 @@ namespace space::guest {
 
 // Reseeds the kernel's generator, and sets the clock.
 Result<> Refresh(const wire::Identify& identity);
-Result<> TakeName(const wire::Identify& identity);
 // For programs that started before the sandbox did: /run/space/environment gets each NAME=value,
 // followed by a NUL.
 Result<> PublishEnvironment(const wire::Identify& identity);

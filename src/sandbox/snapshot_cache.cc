@@ -26,7 +26,12 @@ Async<vmm::Capture> WarmAndCapture(vmm::Jails* jails, vmm::Vm* vm, Shape shape, 
   if (startup) CO_TRY(co_await RunStartup(&vm->guest(), *startup, kStartupPatience, wanted));
   // Otherwise every clone would write the same dirty pages out.
   CO_TRY(co_await vm->guest().Call(wire::Sync{}, kBootPatience));
-  if (startup) CO_TRY(co_await vm->guest().Hold(kBootPatience));
+  if (startup) {
+    CO_TRY(co_await vm->guest().Hold(kBootPatience));
+  } else {
+    // The flush has write-protected the pages that a clone puts its name in.
+    CO_TRY(co_await Identify(&vm->guest(), SandboxId::New(), {}, false, kBootPatience));
+  }
   co_return co_await vmm::CaptureInPlace(jails, vm, shape);
 }
 

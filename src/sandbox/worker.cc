@@ -238,9 +238,14 @@ Async<Worker::VmPtr> Worker::CloneCapture(SnapshotRef previous, snapshot::Descri
   CO_TRY_ASSIGN(snapshot.image, co_await snapshots_.ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot.memory, co_await snapshots_.MemoryOf(description.base));
   const std::shared_ptr<void> way = pools_.MakeWay();
-  co_return co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot),
-                            {.await_contents = std::bind_front(&Worker::AwaitCapture, this, taking,
-                                                               &capture, &snapshot)});
+  const auto await_contents =
+      std::bind_front(&Worker::AwaitCapture, this, taking, &capture, &snapshot);
+  CO_TRY_ASSIGN(const VmPtr vm,
+                co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot),
+                                {.await_contents = await_contents}));
+  // A made-up identity, so that taking the real one is warm.
+  std::ignore = co_await Identify(&vm->guest(), SandboxId::New(), {}, true, kIdentifyPatience);
+  co_return vm;
 }
 
 Async<> Worker::AwaitCapture(Taking* taking, const vmm::Capture** capture,
