@@ -9,11 +9,14 @@ pytest.register_assert_rewrite("harness")
 
 from harness.builds import BuildServer  # noqa: E402
 from harness.client import WAIT  # noqa: E402
+from harness.cluster import Cluster, Site  # noqa: E402
 from harness.git_server import serve_repository  # noqa: E402
+from harness.hosts import HERE, Switch  # noqa: E402
 from harness.internet import Internet  # noqa: E402
 from harness.network import SECRET, NetworkServer  # noqa: E402
 from harness.registry import PasswordRegistry, Registry, TokenRegistry  # noqa: E402
 from harness.server import Server  # noqa: E402
+from harness.stores import WEED, running_stores  # noqa: E402
 
 # test_vmm_contract.py covers the other runtimes.
 SHARED = '[vm]\nruntime = "qemu"\n[limits]\nmemory_mib = 100000\n[pool]\nsize = 1\n'
@@ -196,3 +199,42 @@ def builder(running_builder, internet):
     yield running_builder
     running_builder.logins.unlink(missing_ok=True)
     running_builder.client.delete_all()
+
+
+@pytest.fixture(scope="session")
+def site():
+    """A switch, with PostgreSQL and S3 on it. The tests leave both running."""
+    if not WEED.exists():
+        pytest.skip("SeaweedFS is not installed: scripts/test needs micromamba for that")
+    with closing(Switch()) as switch, running_stores(HERE) as stores:
+        yield Site(switch, *stores)
+
+
+@pytest.fixture
+def own_cluster(site, tmp_path_factory):
+    """Starts a cluster for this test alone. It takes Cluster's options."""
+    made = []
+
+    def start(**options):
+        made.append(Cluster(site, tmp_path_factory.mktemp("cluster"), **options))
+        return made[-1].start()
+
+    yield start
+    for each in made:
+        print(each.logs())
+        each.close()
+
+
+@pytest.fixture(scope="session")
+def running_cluster(site, server, running_internet, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("cluster")
+    with closing(Cluster(site, directory, like=server.state, internet=running_internet)) as made:
+        yield made
+
+
+@pytest.fixture
+def cluster(running_cluster, internet):
+    """Two replicas and two workers, which the tests share. It mends what the last test broke."""
+    yield running_cluster.start()
+    print(running_cluster.logs())
+    running_cluster.mend().client.delete_all()

@@ -1,0 +1,82 @@
+"""Other people's servers, as children of the tests."""
+
+import os
+import socket
+import subprocess
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from .server import ENV, eventually
+
+# Where scripts/test installs what comes from conda-forge.
+TOOLS = Path(os.environ.get("SPACE_TEST_TOOLS") or Path(__file__).parents[3] / "build")
+# Nothing that the user has set may lead a test to a store, a cluster or a proxy of theirs.
+CLEAN_ENV = {
+    name: value
+    for name, value in ENV.items()
+    if not name.startswith(("PG", "AWS_", "KUBE", "HELM_", "WEED_"))
+    and not name.lower().endswith("_proxy")
+}
+
+
+def free_ports(count, address="127.0.0.1"):
+    with ExitStack() as held:
+        listeners = [held.enter_context(socket.create_server((address, 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in listeners]
+
+
+def run(*command, **options):
+    """What it printed."""
+    options = {"env": CLEAN_ENV, "text": True, **options}
+    result = subprocess.run([*map(str, command)], capture_output=True, **options)
+    assert result.returncode == 0, (command, result.stdout[-4000:], result.stderr[-4000:])
+    return result.stdout
+
+
+def succeeds(*command, **options):
+    options = {"env": CLEAN_ENV, **options}
+    return subprocess.run([*map(str, command)], capture_output=True, **options).returncode == 0
+
+
+def tail(log, size=4000):
+    return f"{log}:\n{log.read_text(errors='replace')[-size:]}"
+
+
+class Daemon:
+    def __init__(self, log, command, is_ready=lambda: True, **options):
+        self.log = log
+        self.command = [*map(str, command)]
+        self.is_ready = is_ready
+        self.options = {"env": CLEAN_ENV, "cwd": log.parent, **options}
+        self.process = None
+
+    @property
+    def is_running(self):
+        return self.process is not None and self.process.poll() is None
+
+    def launch(self):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self.options
+            )
+        return self
+
+    def await_ready(self, patience=120):
+        def check():
+            assert self.is_running
+            with suppress(OSError):
+                return self.is_ready()
+
+        try:
+            eventually(check, patience)
+        except AssertionError:
+            raise AssertionError(f"it did not come up. {tail(self.log)}") from None
+        return self
+
+    def start(self):
+        return self.launch().await_ready()
+
+    def kill(self):
+        if self.is_running:
+            self.process.kill()
+            self.process.wait()

@@ -1,0 +1,174 @@
+"""A real PostgreSQL and a real S3 server.
+
+As a program, it runs a command with the variables that point the unit tests at both.
+"""
+
+import itertools
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+from xml.etree import ElementTree
+
+from .daemons import CLEAN_ENV, TOOLS, Daemon, free_ports, run, succeeds
+
+WEED = TOOLS / "seaweedfs/bin/weed"
+NOBODY = 65534
+
+
+def postgres_programs():
+    found = list(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    assert found, "PostgreSQL is not installed: run scripts/test"
+    return max(found, key=lambda each: float(each.parts[-3])).parent
+
+
+class Postgres(Daemon):
+    USER = "space"
+
+    def __init__(self, directory, address):
+        self.address, [self.port] = address, free_ports(1, address)
+        self.password = secrets.token_hex(16)
+        self.programs = postgres_programs()
+        self.names = (f"space_{number}" for number in itertools.count())
+        directory.mkdir(mode=0o700)
+        (directory / "password").write_text(self.password)
+        account = {}
+        if os.geteuid() == 0:  # It refuses to be root.
+            account = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+            for path in (directory, directory / "password"):
+                os.chown(path, NOBODY, NOBODY)
+        # This locale does not sort by bytes, so a query that counts on its doing so fails.
+        run(
+            self.programs / "initdb", "--pgdata=data", "--no-sync", f"--username={self.USER}",
+            "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C.UTF-8",
+            "--locale-provider=icu", "--icu-locale=en-US", cwd=directory, **account,
+        )  # fmt: skip
+        (directory / "data/pg_hba.conf").write_text("host all all all scram-sha-256\n")
+        command = [self.programs / "postgres", "-D", "data", "-h", address, "-p", self.port]
+        command += ["--unix_socket_directories=", "--max_connections=200"]
+        probe = [self.programs / "pg_isready", "-d", self.url("postgres")]
+        super().__init__(directory / "log", command, lambda: succeeds(*probe), **account)
+
+    def url(self, database):
+        return f"postgresql://{self.USER}:{self.password}@{self.address}:{self.port}/{database}"
+
+    def kill(self):
+        """Every process of it quits at once, and the next start recovers from the log."""
+        if self.is_running:
+            self.process.send_signal(signal.SIGQUIT)
+            self.process.wait()
+
+    def new_database(self):
+        """Its URL."""
+        name = next(self.names)
+        self.execute(self.url("postgres"), f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def execute(self, url, statement):
+        return run(self.programs / "psql", "-XqAt", "-d", url, "-c", statement)
+
+    def query(self, url, select):
+        """Each row as a tuple."""
+        rows = self.execute(url, f"SELECT row_to_json(found) FROM ({select}) AS found")
+        return [tuple(json.loads(row).values()) for row in rows.splitlines()]
+
+
+class S3(Daemon):
+    """SeaweedFS, with an identity, so that it checks signatures."""
+
+    BUCKET = "space"
+    REGION = "us-east-1"
+
+    def __init__(self, directory, address):
+        self.key_id, self.secret = "test", secrets.token_hex(16)
+        self.prefixes = (f"cluster-{number}" for number in itertools.count())
+        directory.mkdir(mode=0o700)
+        keys = [{"accessKey": self.key_id, "secretKey": self.secret}]
+        actions = ["Admin", "Read", "Write", "List"]
+        identities = [{"name": "test", "credentials": keys, "actions": actions}]
+        (directory / "s3.json").write_text(json.dumps({"identities": identities}))
+        parts = ("s3", "master", "volume", "filer")
+        names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+        ports = dict(zip(names, free_ports(len(names), address), strict=True))
+        self.url = f"http://{address}:{ports['s3.port']}"
+        command = [
+            WEED, "-logtostderr", "server", f"-dir={directory}", f"-ip={address}", "-s3",
+            *(f"-{name}={port}" for name, port in ports.items()), "-s3.port.iceberg=0",
+            "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock",
+            "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=4096",
+            "-volume.max=64", "-volume.minFreeSpace=0",
+        ]  # fmt: skip
+        super().__init__(directory / "log", command, self.takes_writes)
+
+    @property
+    def variables(self):
+        return {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_REGION": self.REGION,
+            "AWS_ACCESS_KEY_ID": self.key_id,
+            "AWS_SECRET_ACCESS_KEY": self.secret,
+        }
+
+    def curl(self, method, path):
+        return [
+            "curl", "--disable", "--silent", "--show-error", "--fail", "--max-time", "20",
+            "--aws-sigv4", f"aws:amz:{self.REGION}:s3", "--user", f"{self.key_id}:{self.secret}",
+            "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+            "--request", method, f"{self.url}/{self.BUCKET}{path}",
+        ]  # fmt: skip
+
+    def takes_writes(self):
+        succeeds(*self.curl("PUT", ""))  # After a restart the bucket is there already.
+        return succeeds(*self.curl("PUT", "/probe"), "--data", "x" * 4096)
+
+    def new_bucket(self):
+        """The s3:// URL of a prefix that nothing else uses."""
+        return f"s3://{self.BUCKET}/{next(self.prefixes)}"
+
+    def objects(self, bucket):
+        """The size of each, by its name under that URL."""
+        prefix = bucket.removeprefix(f"s3://{self.BUCKET}/") + "/"
+        found, marker = {}, ""
+        while True:
+            query = urlencode({"marker": marker, "prefix": prefix})
+            page = ElementTree.fromstring(run(*self.curl("GET", f"?{query}")))
+            for each in page.iterfind("{*}Contents"):
+                marker = each.findtext("{*}Key")
+                found[marker.removeprefix(prefix)] = int(each.findtext("{*}Size"))
+            if page.findtext("{*}IsTruncated") != "true":
+                return found
+
+
+@contextmanager
+def running_stores(address):
+    """Gives both. The second is None if SeaweedFS is not installed."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)
+        postgres = s3 = None
+        try:
+            s3 = S3(Path(name, "s3"), address).launch() if WEED.exists() else None
+            postgres = Postgres(Path(name, "postgres"), address)
+            yield postgres.start(), s3 and s3.await_ready()
+        finally:
+            for each in filter(None, (postgres, s3)):
+                each.kill()
+
+
+def main(command):
+    with running_stores("127.0.0.1") as (postgres, s3):
+        env = {name: value for name, value in os.environ.items() if name.startswith("SPACE_")}
+        env["SPACE_TEST_POSTGRES_URL"] = postgres.new_database()
+        if s3:
+            env["SPACE_TEST_S3_URL"], env["SPACE_TEST_S3_BUCKET"] = s3.url, s3.BUCKET
+            env["SPACE_TEST_S3_KEY_ID"], env["SPACE_TEST_S3_SECRET"] = s3.key_id, s3.secret
+        return subprocess.run(command, env=CLEAN_ENV | env).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
