@@ -1,2 +1,2 @@
 space_embed(native/openapi.json kOpenApiDocument)
-space_library(api ASYNC LINK space_image space_sandbox space_http)
+space_library(api ASYNC LINK space_image space_sandbox space_http PkgConfig::prometheus-cpp-core)

@@ -3,17 +3,58 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
-namespace space {
+#include "base/log_fields.h"
 
-void WriteLog(LogLevel level, std::string_view message) {
-  static spdlog::logger logger = [] {
-    spdlog::logger made("space", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    made.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
-    return made;
-  }();
-  const std::string line = Printable(message);
-  logger.log(level == LogLevel::kInfo ? spdlog::level::info : spdlog::level::warn,
-             spdlog::string_view_t(line));
+namespace space {
+namespace {
+
+struct Output {
+  Output() { logger.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc); }
+
+  spdlog::logger logger{"space", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
+  bool as_json = false;
+};
+
+Output& TheOutput() {
+  static Output output;
+  return output;
 }
+
+std::string Quoted(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : ValidUtf8(Printable(text))) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += c;
+  }
+  return quoted + '"';
+}
+
+}  // namespace
+
+std::string FormatLog(std::string_view message, const std::vector<LogField>& fields, bool as_json) {
+  std::string line = as_json ? R"("message":)" + Quoted(message) : Printable(message);
+  for (const auto& [name, value] : fields) {
+    const auto* text = std::get_if<std::string>(&value);
+    if (text != nullptr && text->empty()) continue;
+    line += as_json ? StrCat(",\"", name, "\":") : StrCat(' ', name, '=');
+    line += text != nullptr ? Quoted(*text) : StrCat(std::get<int64_t>(value));
+  }
+  return line;
+}
+
+void UseJsonLogs() {
+  TheOutput().logger.set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})",
+                                 spdlog::pattern_time_type::utc);
+  TheOutput().as_json = true;
+}
+
+void WriteLog(LogLevel level, std::string_view message, const std::vector<LogField>& fields) {
+  Output& output = TheOutput();
+  const std::string line = FormatLog(message, fields, output.as_json);
+  output.logger.log(level == LogLevel::kInfo ? spdlog::level::info : spdlog::level::warn,
+                    spdlog::string_view_t(line));
+}
+
+void WriteLog(LogLevel level, std::string_view message) { WriteLog(level, message, {}); }
 
 }  // namespace space

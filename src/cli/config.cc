@@ -19,7 +19,13 @@ Setter AutoOr(std::optional<Enum>* out, EnumNames<Enum, 2> names) {
   });
 }
 
+Result<bool> IsJson(std::string_view format) {
+  if (format == "text" || format == "json") return format == "json";
+  return MakeError(ErrorKind::kInvalid, Quote(format), R"( is not "text" or "json")");
+}
+
 Keys FixedKeys(Config& config) {
+  api::OperationsOptions& operations = config.operations;
   Shape& shape = config.worker.default_shape;
   Shape& builder = config.builds.shape;
   return {
@@ -67,6 +73,14 @@ Keys FixedKeys(Config& config) {
       {"limits.network_mib_per_s", Number(&config.io.network_mib_per_s, 1, 1'000'000)},
       {"limits.connections", Number(&config.http.connections, 1, 100'000)},
       {"limits.client_timeout", Text(&config.http.client_timeout, ParseDuration)},
+      {"limits.stop_grace", Text(&operations.stop_grace, ParseDuration)},
+      {"log.format", Text(&operations.json_logs, IsJson)},
+      {"log.requests",
+       [&operations](const toml::node& node) {
+         return Flag(&operations.log_requests.emplace())(node);
+       }},
+      {"metrics.token_file", Text(&operations.metrics_token_file, RequireAbsolute)},
+      {"audit.retention", Text(&operations.audit_retention, ParseDuration)},
       {"limits.guest_timeout", Text(&config.worker.guest_timeout, ParseDuration)},
   };
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "api/e2b/names.h"
+#include "api/operations_options.h"
 #include "cluster/settings.h"
 #include "http/server.h"
 #include "image/build_options.h"
@@ -54,6 +55,7 @@ struct Config {
   keys::KeySources keys;
   image::BuildOptions builds;
   cluster::Settings cluster;
+  api::OperationsOptions operations;
 };
 
 // `source` names the file in errors.

@@ -4,12 +4,25 @@
 #include <sys/resource.h>
 
 #include "base/files.h"
+#include "base/log_fields.h"
 #include "cli/commands.h"
 
 namespace space::cli {
 namespace {
 
 constexpr uint16_t kClusterPort = 7878;
+
+Result<> PrepareOperations(api::OperationsOptions* options, bool in_cluster) {
+  const bool json_logs = options->json_logs.value_or(in_cluster);
+  if (json_logs) UseJsonLogs();
+  if (!options->log_requests) options->log_requests = json_logs;
+  if (options->metrics_token_file.empty()) return Ok();
+  const Result<std::string> token = ReadFile(options->metrics_token_file);
+  if (!token) return token.error().In("metrics.token_file");
+  options->metrics_token = Trim(Split(*token, '\n').front());
+  if (!options->metrics_token.empty()) return Ok();
+  return MakeError(ErrorKind::kInvalid, "metrics.token_file: its first line is empty");
+}
 
 Result<> ServeInCluster(Config config, const DataDirectory& data, std::string_view role) {
   if (config.cluster.secrets_dir.empty()) {
@@ -46,6 +59,7 @@ Result<int> Serve(const Arguments& arguments) {
   }
   const ClusterArguments& cluster = arguments.cluster;
   if (!cluster.advertise.empty()) config.cluster.advertise = cluster.advertise;
+  TRY(PrepareOperations(&config.operations, !cluster.role.empty()));
   TRY(cluster.role.empty() ? ServeHost(std::move(config), data, false)
                            : ServeInCluster(std::move(config), data, cluster.role));
   return 0;

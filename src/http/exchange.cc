@@ -41,6 +41,11 @@ void Exchange::SpeakFor(std::string client_address, bool secure) {
   transport_.secure = secure;
 }
 
+void Exchange::NoteResponse(int status, bool open_ended) {
+  if (!std::exchange(responded_, true) && trace_.on_response)
+    trace_.on_response(status, open_ended);
+}
+
 const Fields& Exchange::FinalHeaders() {
   if (last_edit_) last_edit_(response_headers_);
   return response_headers_;
@@ -75,7 +80,7 @@ void Exchange::SetContentType(std::string_view content_type) {
 }
 
 Result<std::string> Exchange::StartResponse(int status, std::optional<uint64_t> length) {
-  responded_ = true;
+  NoteResponse(status, !length);
   const bool bodiless = request_.method == "HEAD" || status == 204 || status == 304;
   chunked_ = !length && !bodiless && request_.http_1_1;
   // With part of the body unread, the next request's start is unknown.
@@ -132,13 +137,13 @@ Result<> Exchange::CheckNothingUnread() const {
 
 Async<std::shared_ptr<WebSocket>> Exchange::AcceptWebSocket(std::string protocol) {
   CO_TRY(CheckNothingUnread());
-  responded_ = true;
+  NoteResponse(101, true);
   if (!protocol.empty()) AddHeader("Sec-WebSocket-Protocol", std::move(protocol));
   co_return co_await WebSocket::Accept(stream_, request_, FinalHeaders());
 }
 
 Async<std::shared_ptr<Stream>> Exchange::SwitchProtocols() {
-  responded_ = true;
+  NoteResponse(101, true);
   CO_TRY(CheckNothingUnread());
   CO_TRY_ASSIGN(const std::string head, FormatResponseHead(101, FinalHeaders()));
   CO_TRY(co_await stream_->Write(head, patience_));

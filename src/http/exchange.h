@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "http/reader.h"
+#include "http/trace.h"
 #include "http/websocket.h"
 
 namespace space::http {
@@ -68,6 +69,8 @@ class Exchange {
   void set_anonymous(bool anonymous) { anonymous_ = anonymous; }
   bool anonymous() const { return anonymous_; }
 
+  Trace& trace() { return trace_; }
+
   bool responded() const { return responded_; }
   bool reusable() const { return complete_ && keep_alive_; }
 
@@ -75,6 +78,7 @@ class Exchange {
   Async<> AskForBody();
   void SetContentType(std::string_view content_type);
   Result<std::string> StartResponse(int status, std::optional<uint64_t> length);
+  void NoteResponse(int status, bool open_ended);
   const Fields& FinalHeaders();
   Result<> CheckNothingUnread() const;
 
@@ -84,6 +88,7 @@ class Exchange {
   Duration patience_;
   Transport transport_;
   std::string client_address_;  // If it is not the socket's peer.
+  Trace trace_;
   Fields response_headers_;
   std::function<void(Fields&)> last_edit_;
   bool asked_for_body_ = false;

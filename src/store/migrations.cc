@@ -249,6 +249,45 @@ CREATE INDEX sandbox_labels_by_value ON sandbox_labels (org_id, name, value, san
 constexpr Migration kFleet = R"sql(
 CREATE TABLE breaking_migrations (version BIGINT PRIMARY KEY);
 
+ALTER TABLE orgs ADD COLUMN disabled BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE api_keys ADD COLUMN role TEXT NOT NULL DEFAULT 'admin';
+ALTER TABLE api_keys ADD COLUMN expires_at BIGINT DEFAULT NULL;
+
+CREATE TABLE quotas (
+  org_id TEXT NOT NULL PRIMARY KEY REFERENCES orgs (id),
+  sandboxes BIGINT,
+  running BIGINT,
+  vcpu BIGINT,
+  memory_mib BIGINT,
+  volume_mib BIGINT,
+  requests_per_minute BIGINT);
+
+CREATE TABLE wakes (
+  sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  manifest TEXT NOT NULL,
+  expires_at BIGINT NOT NULL);
+CREATE INDEX wakes_by_org ON wakes (org_id, expires_at);
+
+CREATE TABLE request_counts (
+  org_id TEXT NOT NULL PRIMARY KEY REFERENCES orgs (id),
+  period BIGINT NOT NULL,
+  requests BIGINT NOT NULL);
+
+CREATE TABLE audit_log (
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  id TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  request_id TEXT NOT NULL,
+  key_name TEXT NOT NULL,
+  by_operator BIGINT NOT NULL,
+  client TEXT NOT NULL,
+  route TEXT NOT NULL,
+  subject TEXT NOT NULL,
+  status BIGINT NOT NULL,
+  PRIMARY KEY (org_id, id));
+CREATE INDEX audit_log_by_age ON audit_log (created_at);
+
 CREATE TABLE backups (
   id TEXT PRIMARY KEY,
   expires_at BIGINT NOT NULL);

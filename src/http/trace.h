@@ -1,0 +1,25 @@
+// What handlers have found out about a request, for metrics, the log and the audit log. It never
+// holds a credential, a query or anything of a body but a name.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/id.h"
+
+namespace space::http {
+
+struct Trace {
+  std::string id;
+  std::string route;    // Such as "GET /v1/sandboxes/{id}". Never a client's text: it is a label.
+  std::string subject;  // What the request is about, or has made.
+  OrgId org;            // Once the client has proved its right to it.
+  std::string key;      // The name of its API key. Empty for a token.
+  bool audited = false;
+  OrgId affected;  // Another organisation, which an operator acts on.
+
+  // Called as the response begins. An open-ended one is a stream, of no known length.
+  std::function<void(int status, bool open_ended)> on_response;
+};
+
+}  // namespace space::http
