@@ -17,6 +17,12 @@ Result<Duration> ParseLease(const std::string& text) {
   return lease;
 }
 
+Result<Duration> ParseRetention(const std::string& text) {
+  TRY_ASSIGN(const Duration retention, ParseDuration(text));
+  if (retention < 1s) return MakeError(ErrorKind::kInvalid, "must be at least 1s");
+  return retention;
+}
+
 }  // namespace
 
 Keys ClusterKeys(cluster::Settings* settings) {
@@ -26,6 +32,7 @@ Keys ClusterKeys(cluster::Settings* settings) {
       {"cluster.secrets_dir", Text(&settings->secrets_dir, RequireAbsolute)},
       {"cluster.advertise", Path(&settings->advertise)},
       {"cluster.lease", Text(&settings->lease, ParseLease)},
+      {"cluster.retention", Text(&settings->retention, ParseRetention)},
       {"cluster.stop_delay", Text(&settings->stop_delay, ParseDuration)},
       {"cluster.stop_grace", Text(&settings->stop_grace, ParseDuration)},
   };

@@ -13,6 +13,7 @@ struct Settings {
   std::string secrets_dir;   // As `space cluster init` fills it.
   std::string advertise;     // A worker's IP address, with a port unless that is the listener's.
   Duration lease = 15s;
+  Duration retention = 24h;  // Of what is in the bucket, once nothing needs it.
   // A replica that is told to stop serves on for `stop_delay`, while load balancers learn of it,
   // and then gives the requests that are under way `stop_grace` to end.
   Duration stop_delay = 5s;

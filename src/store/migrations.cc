@@ -288,6 +288,47 @@ CREATE TABLE audit_log (
   PRIMARY KEY (org_id, id));
 CREATE INDEX audit_log_by_age ON audit_log (created_at);
 
+ALTER TABLE volumes ADD COLUMN owner TEXT NOT NULL DEFAULT '';
+CREATE INDEX volumes_with_owners ON volumes (owner) WHERE owner <> '';
+CREATE INDEX sandboxes_with_volumes ON sandboxes (org_id) WHERE volumes <> '';
+ALTER TABLE builds ADD COLUMN owner TEXT NOT NULL DEFAULT '';
+CREATE INDEX unfinished_builds ON builds (owner) WHERE completed_at IS NULL;
+ALTER TABLE saved_templates ADD COLUMN machine TEXT NOT NULL DEFAULT '';
+ALTER TABLE idempotency_keys ADD COLUMN tries BIGINT NOT NULL DEFAULT 1;
+
+CREATE TABLE chunk_epochs (
+  org_id TEXT NOT NULL PRIMARY KEY REFERENCES orgs (id),
+  epoch BIGINT NOT NULL,
+  due_at BIGINT NOT NULL);
+
+CREATE TABLE chunk_holds (
+  id TEXT PRIMARY KEY,
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  worker TEXT NOT NULL,
+  epoch BIGINT NOT NULL);
+
+CREATE TABLE parcels (
+  id TEXT PRIMARY KEY,
+  name TEXT NOT NULL UNIQUE,
+  needs TEXT NOT NULL,
+  note TEXT NOT NULL,
+  bytes BIGINT NOT NULL,
+  label TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  unused_since BIGINT NOT NULL);
+
+CREATE TABLE org_changes (
+  org_id TEXT NOT NULL REFERENCES orgs (id),
+  subject TEXT NOT NULL,
+  changes BIGINT NOT NULL,
+  changed_at BIGINT NOT NULL,
+  PRIMARY KEY (org_id, subject));
+CREATE INDEX org_changes_by_age ON org_changes (subject, changed_at);
+
+CREATE TABLE chores (
+  name TEXT PRIMARY KEY,
+  due_at BIGINT NOT NULL);
+
 CREATE TABLE backups (
   id TEXT PRIMARY KEY,
   expires_at BIGINT NOT NULL);
