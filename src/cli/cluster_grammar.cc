@@ -34,4 +34,27 @@ void Grammar::AddClusterCommands() {
   drain->add_flag("--wait", typed_.cluster.wait, "Return once it has no sandbox left");
 }
 
+void Grammar::AddStoreCommands() {
+  CLI::App* migrate =
+      Add("migrate", "Server", "Copy this machine's data into a new cluster", MigrateToCluster);
+  ConfigFile(migrate);
+  migrate->footer(
+      "Suspend all sandboxes and stop the server first. The config's [cluster] says\n"
+      "where the data goes, and its secrets_dir is filled.");
+
+  CLI::App* backup = Add("backup", "Server", "Back up a cluster, or restore one", nullptr);
+  backup->require_subcommand(1);
+  CLI::App* create = AddUnder(
+      backup, "create", "Copy the database and the bucket, while the cluster runs", CreateBackup);
+  CLI::App* restore =
+      AddUnder(backup, "restore", "Fill an empty database and a bucket", RestoreBackup);
+  for (CLI::App* sub : {create, restore}) {
+    sub->add_option("PLACE", typed_.backup.place, "A directory, or s3://NAME/PREFIX")
+        ->type_name("")
+        ->required();
+    ConfigFile(sub);
+  }
+  restore->add_option("--id", typed_.backup.id, "Which backup [the latest]")->type_name("ID");
+}
+
 }  // namespace space::cli

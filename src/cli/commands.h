@@ -88,6 +88,11 @@ struct ClusterArguments {
   bool wait = false;
 };
 
+struct BackupArguments {
+  std::string place;  // A directory, or an s3:// URL.
+  std::string id;
+};
+
 struct Arguments {
   std::string data_directory;
   std::string config;
@@ -130,6 +135,7 @@ struct Arguments {
   bool make_public = false;
   bool close = false;
 
+  BackupArguments backup;
   BenchArguments bench;
   ClusterArguments cluster;
   LifecycleArguments lifecycle;
@@ -151,6 +157,9 @@ Result<int> Bench(const Arguments& arguments);
 Result<int> InitCluster(const Arguments& arguments);
 Result<int> ListWorkers(const Arguments& arguments);
 Result<int> DrainWorker(const Arguments& arguments);
+Result<int> MigrateToCluster(const Arguments& arguments);
+Result<int> CreateBackup(const Arguments& arguments);
+Result<int> RestoreBackup(const Arguments& arguments);
 
 Result<int> Run(const Arguments& arguments);
 Result<int> Exec(const Arguments& arguments);

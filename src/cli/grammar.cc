@@ -20,6 +20,7 @@ Grammar::Grammar(CLI::App* app, Arguments* typed) : app_(*app), typed_(*typed) {
   AddPortCommands();
   AddServerCommands();
   AddClusterCommands();
+  AddStoreCommands();
   AddBenchCommand();
 }
 

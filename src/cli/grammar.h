@@ -41,6 +41,7 @@ class Grammar {
   // In cluster_grammar.cc.
   void RoleOptions(CLI::App* sub);
   void AddClusterCommands();
+  void AddStoreCommands();
 
   // In lifecycle_grammar.cc.
   void BootFromDisk(CLI::App* sub);

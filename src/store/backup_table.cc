@@ -13,6 +13,13 @@ Async<bool> BackupTable::AnyUnderWay() {
   co_return !rows.empty();
 }
 
+// Every snapshot stands on a template's parcel.
+Async<bool> BackupTable::NamesAnyBlob() {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run("SELECT 1 FROM parcels WHERE label <> '' LIMIT 1"));
+  co_return !rows.empty();
+}
+
 Async<> BackupTable::Begin(std::string id, Duration lease) {
   CO_TRY(co_await database_->Transact(
       {{StrCat("DELETE FROM backups WHERE expires_at <= ", kDatabaseNow)},

@@ -12,6 +12,9 @@ class BackupTable {
   // A collector asks after it has read what is in use, and removes nothing if there is one.
   Async<bool> AnyUnderWay();
 
+  // False only if the database could go with an empty bucket.
+  Async<bool> NamesAnyBlob();
+
   Async<> Begin(std::string id, Duration lease);
   // Fails with kConflict if the lease has run out, since blobs may have gone by then.
   Async<> Renew(std::string id, Duration lease);

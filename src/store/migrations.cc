@@ -335,6 +335,12 @@ CREATE TABLE backups (
 )sql";
 
 Async<> CheckNewer(Database* database, int64_t current, int64_t known) {
+  if (current == kImportingVersion) {
+    co_return MakeError(ErrorKind::kUnsupported,
+                        "`space migrate` has not finished filling the database; wait for it, or "
+                        "run it again")
+        .With("reason", std::string(kImporting));
+  }
   if (database->IsShared()) {
     CO_TRY_ASSIGN(
         const Rows breaking,
@@ -378,7 +384,7 @@ Async<> Migrate(Database* database, std::vector<Migration> migrations) {
   // A process that loses a race for a step fails, and then finds that step done.
   for (size_t races = database->IsShared() ? migrations.size() + 1 : 0;; --races) {
     Result<> done = co_await ApplyMissing(database, migrations);
-    if (done || races == 0) co_return done;
+    if (done || races == 0 || done.error().kind == ErrorKind::kUnavailable) co_return done;
   }
 }
 

@@ -4,11 +4,12 @@
 #include "store/migrations.h"
 #include "store/sqlite.h"
 #include "support/loop.h"
-#include "support/temp_dir.h"
+#include "support/stores.h"
 
 namespace space::store {
 
-// A migrated database with two organisations in it.
+// A migrated database with two organisations in it. Suites whose names end in TableTest run a
+// second time, on PostgreSQL: see store/postgres_test.cc.
 class StoreFixture : public testing::Test, public Loop {
  protected:
   StoreFixture() {
@@ -18,7 +19,10 @@ class StoreFixture : public testing::Test, public Loop {
   }
 
   TempDir directory_;
-  std::unique_ptr<Database> database_ = Must(OpenSqlite(directory_ / "state.db"));
+  std::unique_ptr<Database> database_ =
+      Must(std::getenv("SPACE_TEST_FIXTURE_ON_POSTGRES") != nullptr
+               ? OpenTestPostgres(directory_)
+               : OpenSqlite(directory_ / "state.db"));
   OrgId org_;
   OrgId other_org_;
 

@@ -1,0 +1,130 @@
+// `space migrate`: copies one machine's data directory into a cluster's stores. It stays usable.
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/config.h"
+#include "cli/console.h"
+#include "cli/data_directory.h"
+#include "cli/stores.h"
+#include "cluster/shared_secrets.h"
+#include "keys/key_provider.h"
+#include "sandbox/shared_templates.h"
+#include "snapshot/backup.h"
+#include "store/import.h"
+#include "store/migrations.h"
+#include "store/sqlite.h"
+
+namespace space::cli {
+namespace {
+
+using store::Database;
+
+// Each query finds what only this machine could carry on with.
+Async<> RequireAtRest(Database* local) {
+  constexpr std::pair<const char*, std::string_view> kChecks[] = {
+      {"SELECT id FROM sandboxes WHERE state NOT IN ('suspended', 'failed')",
+       " is not suspended; `space suspend` or `space rm` each sandbox"},
+      {"SELECT id FROM operations WHERE completed_at IS NULL",
+       " is under way; start the server, and let it end"},
+      {"SELECT name FROM volumes WHERE generation <> stored_generation AND "
+       "(manifest <> '' OR generation > 1)",
+       " is a volume that is not stored yet; start the server, and wait until "
+       "`space volume inspect` shows at_rest"}};
+  for (const auto& check : kChecks) {
+    CO_TRY_ASSIGN(const store::Rows found, co_await local->Run(check.first));
+    if (found.empty()) continue;
+    co_return MakeError(ErrorKind::kConflict, Printable(store::Columns(found.front()).Text()),
+                        check.second, ", then `space shutdown` and try again");
+  }
+  co_return Ok();
+}
+
+// Tokens, secrets, guests and clients all go on trusting what they did.
+Result<cluster::SharedSecrets> CarrySecrets(const DataDirectory& data,
+                                            const std::string& directory) {
+  std::vector<std::pair<std::string, std::string>> missing;
+  for (const char* name : {"state/signing-key", "state/secrets-key", "state/interception-root.pem",
+                           "api-key", "tls-root.key"}) {
+    if (!Exists(data.Path(name))) continue;
+    TRY_ASSIGN(std::string content, ReadFile(data.Path(name)));
+    const std::string path = JoinPath(directory, BaseName(name));
+    if (!Exists(path)) {
+      missing.emplace_back(path, std::move(content));
+    } else if (ReadFile(path).value_or("") != content) {
+      return MakeError(ErrorKind::kConflict, path, " is not this machine's; give an empty ",
+                       "cluster.secrets_dir, and do not run `space cluster init` on it first");
+    }
+  }
+  TRY(MakeDirectories(directory, 0700));
+  for (const auto& [path, content] : missing) TRY(ReplaceFile(path, content, 0600));
+  TRY(cluster::SharedSecrets::Complete(directory));
+  return cluster::SharedSecrets::Read(directory);
+}
+
+Async<std::string> Given(std::string text) { co_return text; }
+
+// A key that state/keys does not unwrap is the organisation's own, and stays as it is.
+Async<> RewrapDataKeys(Database* shared, std::string state, std::string wrapping_key) {
+  const auto cluster_key = keys::MakeSharedKey(wrapping_key);
+  CO_TRY_ASSIGN(const store::Rows rows,
+                co_await shared->Run("SELECT org_id, wrapped FROM data_keys"));
+  for (const store::Row& row : rows) {
+    store::Columns columns(row);
+    const auto org = columns.As<OrgId>();
+    const std::string path = StrCat(state, "/keys/", org.str(), ".key");
+    if (!Exists(path)) continue;
+    CO_TRY_ASSIGN(const std::string lines, ReadFile(path));
+    const auto own_key = keys::MakeKeyFile([&lines] { return Given(lines); });
+    const Result<std::string> plain = co_await own_key->Unwrap(columns.Text());
+    if (!plain && plain.error().kind == ErrorKind::kNotFound) continue;
+    if (!plain) co_return plain.error().In(path);
+    CO_TRY_ASSIGN(const std::string wrapped, co_await cluster_key->Wrap(*plain));
+    CO_TRY(co_await shared->Run("UPDATE data_keys SET wrapped = $2 WHERE org_id = $1",
+                                {org.str(), wrapped}));
+  }
+  co_return Ok();
+}
+
+Async<> CopyAll(const DataDirectory* data, const cluster::Settings* settings) {
+  const std::string state = data->Path("state");
+  CO_TRY_ASSIGN(snapshot::S3Settings where, BucketOf(*settings));
+  const auto bucket = snapshot::OpenS3Store(std::move(where));
+  CO_TRY_ASSIGN(const auto shared, store::OpenPostgres({settings->database_url, 1}));
+  CO_TRY_ASSIGN(const auto local, store::OpenSqlite(JoinPath(state, "space.db")));
+  CO_TRY(co_await store::Migrate(local.get()));
+  CO_TRY(co_await RequireAtRest(local.get()));
+  CO_TRY(bucket->List(""));
+  CO_TRY_ASSIGN(const cluster::SharedSecrets secrets, CarrySecrets(*data, settings->secrets_dir));
+
+  CO_TRY(co_await store::BeginImport(shared.get()));
+  CO_TRY_ASSIGN(const auto chunks, snapshot::OpenDirectoryStore(JoinPath(state, "chunks")));
+  CO_TRY_ASSIGN(const snapshot::Copied copied, snapshot::CopyBlobs(chunks.get(), bucket.get()));
+  CO_TRY_ASSIGN(const int64_t rows, co_await store::CopyRows(local.get(), shared.get()));
+  CO_TRY(co_await RewrapDataKeys(shared.get(), state, secrets.wrapping_key));
+  CO_TRY(co_await sandbox::PublishTemplates(shared.get(), bucket.get(), state));
+  CO_TRY(co_await store::FinishImport(shared.get()));
+  Notify(StrCat("copied ", rows, " records and ", copied.blobs,
+                " chunks, with their templates. Start the cluster with the secrets in ",
+                Printable(settings->secrets_dir), ", and serve ", Printable(data->path()),
+                " no more"));
+  co_return Ok();
+}
+
+}  // namespace
+
+Result<int> MigrateToCluster(const Arguments& arguments) {
+  const DataDirectory data(arguments.data_directory);
+  if (!Exists(data.Path("state/space.db"))) {
+    return MakeError(ErrorKind::kNotFound, Printable(data.path()),
+                     " has no state/space.db; give the machine's --data-dir");
+  }
+  TRY_ASSIGN(const Config config, LoadConfig(arguments.config, data.path()));
+  if (config.cluster.bucket.empty() || config.cluster.secrets_dir.empty()) {
+    return MakeError(ErrorKind::kInvalid,
+                     "give the cluster's --config, with cluster.bucket and cluster.secrets_dir");
+  }
+  TRY_ASSIGN(const Fd lock, data.Lock());
+  TRY(RunLoop([&](const Executor&) { return CopyAll(&data, &config.cluster); }));
+  return 0;
+}
+
+}  // namespace space::cli

@@ -1,0 +1,83 @@
+#include "store/import.h"
+
+#include "store/migrations.h"
+
+namespace space::store {
+namespace {
+
+constexpr int64_t kRowsAtOnce = 500;
+constexpr Duration kPatience = 10min;
+
+Async<std::vector<std::string>> Texts(Async<Rows> query) {
+  CO_TRY_ASSIGN(const Rows rows, co_await std::move(query));
+  std::vector<std::string> texts;
+  texts.reserve(rows.size());
+  for (const Row& row : rows) texts.push_back(Columns(row).Text());
+  co_return texts;
+}
+
+Async<int64_t> CopyTable(Database* sqlite, Database* shared, std::string table) {
+  CO_TRY_ASSIGN(const std::vector<std::string> columns,
+                co_await Texts(sqlite->Run("SELECT name FROM pragma_table_info($1)", {table})));
+  std::vector<std::string> places;
+  for (size_t i = 1; i <= columns.size(); ++i) places.push_back(StrCat('$', i));
+  const std::string select = StrCat("SELECT ", Join(columns, ", "), ", rowid FROM ", table,
+                                    " WHERE rowid > $1 ORDER BY rowid LIMIT $2");
+  const std::string insert = StrCat("INSERT INTO ", table, " (", Join(columns, ", "), ") VALUES (",
+                                    Join(places, ", "), ')');
+  int64_t copied = 0;
+  for (SqlValue last = int64_t{0};;) {
+    CO_TRY_ASSIGN(Rows rows, co_await sqlite->Run(select, {last, kRowsAtOnce}));
+    if (rows.empty()) co_return copied;
+    copied += std::ssize(rows);
+    std::vector<Statement> statements;
+    for (Row& row : rows) {
+      last = row.back();
+      row.pop_back();
+      statements.push_back({.sql = insert, .parameters = std::move(row), .patience = kPatience});
+    }
+    CO_TRY(co_await shared->Transact(std::move(statements)));
+  }
+}
+
+}  // namespace
+
+Async<> BeginImport(Database* shared) {
+  const Result<> migrated = co_await Migrate(shared);
+  if (!migrated) co_return HasReason(migrated.error(), kImporting) ? Ok() : migrated;
+  const Result<Rows> begun = co_await shared->Transact(
+      {Guard("in_use", {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM orgs)"}),
+       {"INSERT INTO migrations (version) VALUES ($1)", {kImportingVersion}}});
+  if (begun) co_return Ok();
+  if (!HasReason(begun.error(), "in_use")) co_return begun.error();
+  co_return MakeError(ErrorKind::kConflict,
+                      "the cluster's database is in use already; give a new, empty one");
+}
+
+Async<int64_t> CopyRows(Database* sqlite, Database* shared) {
+  // In the order that they were made, so each comes after those that it refers to. One machine has
+  // no parcels, and those of an earlier try are as good as new.
+  CO_TRY_ASSIGN(const std::vector<std::string> tables,
+                co_await Texts(
+                    sqlite->Run("SELECT name FROM sqlite_master WHERE type = 'table' AND "
+                                "name NOT LIKE 'sqlite%' AND name NOT IN ('migrations', 'parcels') "
+                                "ORDER BY rowid")));
+  std::vector<Statement> clearing;
+  for (auto table = tables.rbegin(); table != tables.rend(); ++table)
+    clearing.push_back({.sql = "DELETE FROM " + *table, .patience = kPatience});
+  CO_TRY(co_await shared->Transact(std::move(clearing)));
+  int64_t copied = 0;
+  for (const std::string& table : tables) {
+    const Result<int64_t> rows = co_await CopyTable(sqlite, shared, table);
+    if (!rows) co_return rows.error().In("copying the table " + table);
+    copied += *rows;
+  }
+  co_return copied;
+}
+
+Async<> FinishImport(Database* shared) {
+  CO_TRY(co_await shared->Run("DELETE FROM migrations WHERE version = $1", {kImportingVersion}));
+  co_return Ok();
+}
+
+}  // namespace space::store

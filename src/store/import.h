@@ -1,0 +1,15 @@
+// Fills a cluster's new database from one machine's. From BeginImport until FinishImport, no server
+// starts on it, and all steps may be done again.
+#pragma once
+
+#include "store/database.h"
+
+namespace space::store {
+
+// Migrates it. kConflict if a cluster has used it.
+Async<> BeginImport(Database* shared);
+// `sqlite` has been migrated, and nothing else is using it. Returns the number of rows.
+Async<int64_t> CopyRows(Database* sqlite, Database* shared);
+Async<> FinishImport(Database* shared);
+
+}  // namespace space::store
