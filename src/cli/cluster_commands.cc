@@ -60,7 +60,9 @@ Async<int> Drain(ApiClient* client, const Arguments* arguments) {
   CO_TRY(co_await client->Call("POST", path + ":drain"));
   for (const Deadline deadline = After(kDrainPatience); arguments->cluster.wait;) {
     const Result<json::object> worker = co_await client->Call("GET", path);
-    if (worker ? IntAt(*worker, "owned") == 0 : worker.error().kind == ErrorKind::kNotFound) break;
+    // A report from before the drain began may miss its latest sandboxes.
+    if (worker && StringAt(*worker, "state") != "ready" && IntAt(*worker, "owned") == 0) break;
+    if (!worker && worker.error().kind == ErrorKind::kNotFound) break;
     if (!worker && worker.error().kind != ErrorKind::kUnavailable) co_return worker.error();
     if (Passed(deadline)) {
       co_return MakeError(ErrorKind::kTimeout, id, " still has sandboxes after ",

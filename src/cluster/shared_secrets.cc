@@ -79,13 +79,18 @@ Result<std::vector<std::string>> SharedSecrets::Complete(const std::string& dire
   return made;
 }
 
-Result<SharedSecrets> SharedSecrets::Read(const std::string& directory) {
+Result<SharedSecrets> SharedSecrets::ReadForReplica(const std::string& directory) {
   SharedSecrets secrets;
   TRY_ASSIGN(secrets.signing_key, ReadKey(directory, kSigningKey));
+  TRY_ASSIGN(secrets.cluster_root, ReadRoot(directory, kClusterRoot));
+  return secrets;
+}
+
+Result<SharedSecrets> SharedSecrets::Read(const std::string& directory) {
+  TRY_ASSIGN(SharedSecrets secrets, ReadForReplica(directory));
   TRY_ASSIGN(secrets.secrets_key, ReadKey(directory, kSecretsKey));
   TRY_ASSIGN(secrets.wrapping_key, ReadKey(directory, kWrappingKey));
   TRY_ASSIGN(secrets.interception_root, ReadRoot(directory, kInterceptionRoot));
-  TRY_ASSIGN(secrets.cluster_root, ReadRoot(directory, kClusterRoot));
   TRY_ASSIGN(const std::string line, ReadOne(directory, kApiKey));
   secrets.api_key = Trim(line);
   if (secrets.api_key.empty()) return Damaged(directory, kApiKey);

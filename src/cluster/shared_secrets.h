@@ -23,6 +23,8 @@ struct SharedSecrets {
   // Makes those that are missing, and returns their names. It replaces none.
   static Result<std::vector<std::string>> Complete(const std::string& directory);
   static Result<SharedSecrets> Read(const std::string& directory);
+  // Only the signing key and the cluster's root, so a replica need not be given the others.
+  static Result<SharedSecrets> ReadForReplica(const std::string& directory);
 };
 
 }  // namespace space::cluster

@@ -9,7 +9,6 @@
 namespace space::image {
 namespace {
 
-constexpr uint32_t kInterpreterMemoryMib = 1024;
 
 // The service comes back if it is killed, as when memory runs out, but not if it is broken.
 constexpr std::string_view kInterpreterCommand =

@@ -7,6 +7,7 @@
 namespace space::image {
 
 inline constexpr std::string_view kBuilderTemplate = "builder";
+inline constexpr uint32_t kInterpreterMemoryMib = 1024;  // At least, by default.
 
 struct BuiltinTemplate {
   BuiltinImage image;

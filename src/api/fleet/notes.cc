@@ -8,6 +8,7 @@ std::string RequestNote::ToString() const {
   std::string text = StrCat("client=", client, secure ? " secure" : "");
   if (!sandbox.empty()) text += StrCat(" sandbox=", sandbox.str());
   if (room_mib > 0) text += StrCat(" room=", room_mib);
+  if (IsUuid(id)) text += StrCat(" id=", id);
   return text;
 }
 
@@ -19,6 +20,7 @@ RequestNote RequestNote::Parse(std::string_view text) {
     if (name == "client") note.client = value;
     if (name == "secure") note.secure = true;
     if (name == "sandbox") note.sandbox = SandboxId::Parse(value).value_or(SandboxId());
+    if (name == "id" && IsUuid(value)) note.id = value;
     if (name == "room") note.room_mib = ParseInt<uint32_t>(value).value_or(0);
   }
   return note;

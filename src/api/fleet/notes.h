@@ -16,6 +16,7 @@ struct RequestNote {
   bool secure = false;
   SandboxId sandbox;      // If set, only its owner may serve the request.
   uint64_t room_mib = 0;  // If set, only a worker that can start so large a VM without a wait.
+  std::string id;         // A UUID that the replica has logged it under.
 
   std::string ToString() const;
   static RequestNote Parse(std::string_view text);

@@ -1,5 +1,5 @@
-// What a request is about, and so which worker must serve it. This goes by the head alone, and reads
-// it as the dialects do. It grants nothing: the worker checks every key and token.
+// What a request is about, and so which worker must serve it. This goes by the head alone, and
+// reads it as the dialects do. It grants nothing: the worker checks every key and token.
 #pragma once
 
 #include "api/preview/hosts.h"

@@ -3,7 +3,8 @@
 namespace space::api::fleet {
 
 bool IsProbe(const http::Head& request) {
-  const std::string_view path = std::string_view(request.target).substr(0, request.target.find('?'));
+  const std::string_view path =
+      std::string_view(request.target).substr(0, request.target.find('?'));
   return request.method == "GET" && (path == "/livez" || path == "/readyz" || path == "/metrics");
 }
 
@@ -23,6 +24,7 @@ Task<> WorkerFront::Handle(http::Exchange* exchange) {
 Task<> WorkerFront::ServeRelayed(http::Exchange* exchange, RequestNote note) {
   exchange->EraseHeader(kNoteHeader);
   exchange->SpeakFor(std::move(note.client), note.secure);
+  exchange->trace().id = std::move(note.id);
   const bool declined = (!note.sandbox.empty() && !parts_.owns(note.sandbox)) ||
                         (note.room_mib > 0 && !parts_.has_room(note.room_mib));
   exchange->BeforeResponding([=, this, sandbox = note.sandbox](http::Fields& headers) {

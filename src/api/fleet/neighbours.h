@@ -1,0 +1,44 @@
+// What a worker's dialects ask about the other workers, and of them.
+#pragma once
+
+#include "cluster/calls.h"
+#include "cluster/peers.h"
+#include "sandbox/sandboxes.h"
+#include "store/worker_table.h"
+
+namespace space::api::fleet {
+
+// What only a sandbox's owner knows.
+struct Glimpse {
+  std::string phase;  // Empty unless it is leaving its state.
+  std::optional<Timestamp> expires_at;
+};
+using Glimpses = std::map<SandboxId, Glimpse>;
+
+class Neighbours {
+ public:
+  static constexpr Duration kGlimpsePatience = 2s;
+
+  // It answers the same questions, through `calls`.
+  Neighbours(store::Database* database, cluster::Peers* peers, cluster::Calls* calls,
+             sandbox::Sandboxes* sandboxes);
+
+  // In the order of their ids.
+  Async<std::vector<store::WorkerRow>> List();
+  Async<store::WorkerRow> Find(std::string id);
+  // Returns once it has begun.
+  Async<> Drain(std::string id);
+  // Of those that other workers own. One whose owner does not answer in time is left out.
+  Task<Glimpses> GlimpsesOf(const std::vector<Sandbox>* sandboxes);
+
+ private:
+  Async<json::object> Describe(json::object arguments);
+  Task<> Ask(cluster::Peer owner, json::array ids, Deadline deadline, Glimpses* glimpses);
+
+  store::Database* database_;
+  cluster::Peers* peers_;
+  sandbox::Sandboxes* sandboxes_;
+  Semaphore asking_{64};
+};
+
+}  // namespace space::api::fleet

@@ -1,0 +1,68 @@
+// Which worker a request goes to: the owner of what it is about, the one that placement picks, or
+// any.
+#pragma once
+
+#include "api/fleet/subject.h"
+#include "api/signer.h"
+#include "cluster/roster.h"
+#include "cluster/whereabouts.h"
+#include "http/exchange.h"
+#include "store/key_table.h"
+
+namespace space::api::fleet {
+
+// What is known of one request, through all its tries.
+struct Errand {
+  Subject subject;
+  OrgId org;  // Only if the route depends on it, and the key is valid.
+  SandboxId sandbox;
+  std::string key_scope;  // Of a create's Idempotency-Key.
+  std::optional<cluster::Need> need;
+  std::vector<std::string> tried;  // By placement.
+  size_t tries = 0;
+};
+
+struct Destination {
+  cluster::Peer worker;
+  // The terms on which it is to serve the request: see RequestNote.
+  SandboxId sandbox;
+  uint64_t room_mib = 0;
+};
+
+class Router {
+ public:
+  // A create asks this many workers whether they have room, and then waits in the queue of one.
+  static constexpr size_t kOffers = 3;
+
+  Router(store::Database* database, cluster::Roster* roster, Signer signer, Shape default_shape)
+      : keys_(database),
+        whereabouts_(database),
+        roster_(roster),
+        signer_(std::move(signer)),
+        default_shape_(default_shape) {}
+
+  // These complete an errand that has its subject. The body matters only to a create.
+  Async<> ReadHead(Errand* errand, const http::Exchange* exchange);
+  Async<> ReadBody(Errand* errand, std::string_view body);
+
+  // Each call is another try. Nothing if no worker could serve it now.
+  Async<std::optional<Destination>> Next(Errand* errand);
+  // Of its sandbox, if that exists, as the database has it.
+  Async<std::optional<std::string>> OwnerNow(Errand* errand) { return OwnerOf(errand, true); }
+
+ private:
+  cluster::Need BuiltIn(std::string_view name) const;
+  Async<OrgId> OrgOf(const http::Exchange* exchange, Dialect dialect);
+  Async<SandboxId> FindSigner(const http::Head* request);
+  Async<std::optional<std::string>> OwnerOf(Errand* errand, bool fresh);
+  std::optional<Destination> Place(Errand* errand, const cluster::Need& need);
+
+  store::KeyTable keys_;
+  cluster::Whereabouts whereabouts_;
+  cluster::Roster* roster_;
+  Signer signer_;
+  Shape default_shape_;
+  Semaphore searching_{1};
+};
+
+}  // namespace space::api::fleet

@@ -1,0 +1,129 @@
+#include "cluster/whereabouts.h"
+
+namespace space::cluster {
+namespace {
+
+using store::Columns;
+using store::Rows;
+
+constexpr Duration kTemplateMemory = 2s;
+
+}  // namespace
+
+Async<std::string> Whereabouts::FirstText(std::string sql,
+                                          std::vector<store::SqlValue> parameters) {
+  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(std::move(sql), std::move(parameters)));
+  co_return rows.empty() ? std::string() : Columns(rows.front()).Text();
+}
+
+Async<std::optional<std::string>> Whereabouts::OwnerOf(SandboxId sandbox, bool fresh) {
+  const std::string& id = sandbox.str();
+  if (const std::string* known = fresh ? nullptr : owners_.Find(id))
+    co_return std::optional(*known);
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run("SELECT owner FROM sandboxes WHERE id = $1 AND hidden = 0", {id}));
+  std::optional<std::string> owner;
+  if (rows.empty()) {
+    owners_.Erase(id);
+  } else {
+    owners_.Put(id, owner.emplace(Columns(rows.front()).Text()));
+  }
+  co_return owner;
+}
+
+Async<SandboxId> Whereabouts::SandboxOf(std::string_view table, std::string id) {
+  if (const SandboxId* known = sandboxes_.Find(id)) co_return *known;
+  CO_TRY_ASSIGN(
+      const std::string text,
+      co_await FirstText(StrCat("SELECT sandbox_id FROM ", table, " WHERE id = $1"), {id}));
+  const std::optional<SandboxId> sandbox = SandboxId::Parse(text);
+  if (sandbox) sandboxes_.Put(std::move(id), *sandbox);
+  co_return sandbox.value_or(SandboxId());
+}
+
+Async<SandboxId> Whereabouts::SandboxOfKey(OrgId org, std::string scope) {
+  CO_TRY_ASSIGN(const std::string text,
+                co_await FirstText("SELECT request_id FROM idempotency_keys WHERE org_id = $1 AND "
+                                   "scope = $2 AND expires_at >= $3",
+                                   {org.str(), scope, ToMicros(Now())}));
+  const std::optional<RequestId> request = RequestId::Parse(text);
+  co_return SandboxId::FromUuid(request ? request->uuid() : "").value_or(SandboxId());
+}
+
+Async<std::string> Whereabouts::OwnerOfBuild(std::string id) {
+  return FirstText("SELECT owner FROM builds WHERE id = $1", {std::move(id)});
+}
+
+Async<std::string> Whereabouts::HolderOfVolume(OrgId org, std::string id_or_name) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run("SELECT owner, id, org_id FROM volumes WHERE id = $1 OR "
+                                        "(org_id = $2 AND name = $1)",
+                                        {id_or_name, org.str()}));
+  if (rows.empty()) co_return std::string();
+  Columns columns(rows.front());
+  if (std::string owner = columns.Text(); !owner.empty()) co_return owner;
+  const std::string mount = StrCat(R"(%"access":"write","volume":")", columns.Text(), "\"%");
+  co_return co_await FirstText(
+      "SELECT owner FROM sandboxes WHERE org_id = $1 AND volumes <> '' AND volumes LIKE $2",
+      {columns.Text(), mount});
+}
+
+Async<std::optional<Need>> Whereabouts::NeedOfTemplate(OrgId org, std::string name,
+                                                       std::string tag) {
+  if (tag.empty() || tag == "default") tag = "latest";
+  const std::string full = StrCat(name, ':', tag);
+  const std::string key = org.str() + full;
+  if (const auto* known = templates_.Find(key); known != nullptr && !Passed(known->second))
+    co_return known->first;
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run(
+                    "SELECT name, base, memory_mib, machine, template, CASE WHEN manifest = '' AND "
+                    "image = '' THEN 'built in' ELSE '' END FROM saved_templates "
+                    "WHERE org_id = $1 AND name IN ($2, $3)",
+                    {org.str(), full, tag == "latest" ? name + ":default" : full}));
+  std::optional<Need> need;
+  if (!rows.empty()) {
+    Columns columns(rows.front());
+    need = Need{.org = org.str(),
+                .name = columns.Text(),
+                .base = columns.Text(),
+                .memory_mib = static_cast<uint64_t>(columns.Int()),
+                .machine = columns.Text()};
+    const std::string built_in = columns.Text();
+    if (!columns.Text().empty()) need = Need{.name = built_in, .memory_mib = need->memory_mib};
+  }
+  templates_.Put(key, {need, After(kTemplateMemory)});
+  co_return need;
+}
+
+Async<std::optional<Need>> Whereabouts::NeedOfCheckpoint(OrgId org, std::string id) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run(
+                    "SELECT s.base, s.memory_mib, s.machine, s.owner FROM snapshots c JOIN "
+                    "sandboxes s ON s.id = c.sandbox_id WHERE c.id = $1 AND c.org_id = $2",
+                    {id, org.str()}));
+  if (rows.empty()) co_return std::optional<Need>();
+  Columns columns(rows.front());
+  co_return std::optional(Need{.org = org.str(),
+                               .base = columns.Text(),
+                               .memory_mib = static_cast<uint64_t>(columns.Int()),
+                               .machine = columns.Text(),
+                               .preferred = columns.Text()});
+}
+
+Async<std::vector<SandboxId>> Whereabouts::SandboxesBefore(SandboxId last) {
+  store::Statement select{"SELECT id FROM sandboxes WHERE hidden = 0"};
+  if (!last.empty()) {
+    select.sql += " AND id < $1 AND state IN ('creating', 'running', 'paused')";
+    select.parameters = {last.str()};
+  }
+  select.sql += StrCat(" ORDER BY id DESC LIMIT ", kPage);
+  CO_TRY_ASSIGN(const Rows rows, co_await database_->Transact({std::move(select)}));
+  std::vector<SandboxId> ids;
+  ids.reserve(rows.size());
+  for (const store::Row& row : rows) ids.push_back(Columns(row).As<SandboxId>());
+  co_return ids;
+}
+
+}  // namespace space::cluster
