@@ -11,6 +11,10 @@
 
 namespace space::api {
 
+namespace fleet {
+class Neighbours;
+}
+
 struct Services {
   store::KeyTable* keys = nullptr;
   sandbox::Worker* worker = nullptr;
@@ -25,6 +29,7 @@ struct Services {
   egress::NetworkLogs* network_logs = nullptr;
   keys::DataKeys* data_keys = nullptr;
   image::Builds* builds = nullptr;
+  fleet::Neighbours* neighbours = nullptr;  // Null on one machine.
 };
 
 }  // namespace space::api

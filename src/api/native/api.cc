@@ -53,10 +53,10 @@ Async<json::object> ReadJson(http::Exchange* exchange, size_t limit) {
 
 std::vector<Route> AllRoutes() {
   std::vector<Route> all;
-  for (const auto& group :
-       {HostRoutes(), TemplateRoutes(), BuildRoutes(), SandboxRoutes(), LifecycleRoutes(),
-        KeyRoutes(), SessionRoutes(), ProcessRoutes(), StreamRoutes(), FileRoutes(),
-        TransferRoutes(), PortRoutes(), NetworkRoutes(), SecretRoutes(), VolumeRoutes()}) {
+  for (const auto& group : {HostRoutes(), ClusterRoutes(), TemplateRoutes(), BuildRoutes(),
+                            SandboxRoutes(), LifecycleRoutes(), KeyRoutes(), SessionRoutes(),
+                            ProcessRoutes(), StreamRoutes(), FileRoutes(), TransferRoutes(),
+                            PortRoutes(), NetworkRoutes(), SecretRoutes(), VolumeRoutes()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

@@ -58,6 +58,7 @@ struct Route {
 };
 
 std::vector<Route> HostRoutes();
+std::vector<Route> ClusterRoutes();
 std::vector<Route> TemplateRoutes();
 std::vector<Route> BuildRoutes();
 std::vector<Route> SandboxRoutes();

@@ -1,4 +1,5 @@
 // Making, finding, changing and deleting sandboxes.
+#include "api/fleet/neighbours.h"
 #include "api/native/operations.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
@@ -22,9 +23,12 @@ json::array ConditionsOf(const Sandbox& sandbox, std::string_view phase) {
   return conditions;
 }
 
-json::object Describe(const Call& call, const Sandbox& sandbox) {
+// `told` is from its owner, if that is another worker.
+json::object Describe(const Call& call, const Sandbox& sandbox, const fleet::Glimpse& told = {}) {
   const SandboxSpec& spec = sandbox.spec;
-  const std::string_view phase = call.services->sandboxes->PhaseOf(sandbox);
+  const sandbox::Sandboxes* sandboxes = call.services->sandboxes;
+  const std::string_view phase =
+      told.phase.empty() ? sandboxes->PhaseOf(sandbox) : std::string_view(told.phase);
   json::value rolling;
   if (spec.rolling.interval > 0ms) {
     rolling = {{"interval", FormatDuration(spec.rolling.interval)},
@@ -57,7 +61,8 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
           {"metadata", store::MetadataToJson(spec.metadata)},
           {"secrets", std::move(secrets)},
           {"volumes", std::move(volumes)},
-          {"expires_at", TimeOrNull(call.services->sandboxes->ExpiryOf(sandbox.id))},
+          {"expires_at",
+           TimeOrNull(told.expires_at ? told.expires_at : sandboxes->ExpiryOf(sandbox.id))},
           {"idle_timeout", FormatDuration(spec.idle_timeout)},
           {"idle_action", kIdleActions(spec.idle_action)},
           {"checkpoints", std::move(rolling)},
@@ -70,8 +75,9 @@ json::object Describe(const Call& call, const Sandbox& sandbox) {
 
 Async<Reply> CreateSandbox(Call* call) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
-  const Shape shape =
-      sandboxes->catalog().DefaultShapeOf(call->org, StringAt(call->body, "template"));
+  const std::string reference = StringAt(call->body, "template");
+  CO_TRY(co_await sandboxes->catalog().RefreshFor(call->org, reference));
+  const Shape shape = sandboxes->catalog().DefaultShapeOf(call->org, reference);
   CO_TRY_ASSIGN(sandbox::Creation creation,
                 ParseCreate(call->body, shape, sandboxes->options().checkpoints.rolling));
   co_return co_await Accepted(call,
@@ -94,6 +100,7 @@ policy::Document DefaultPolicyOf(const Call& call) {
 }
 
 Async<Reply> UpdateSandbox(Call* call) {
+  CO_TRY(co_await call->services->sandboxes->catalog().Refresh(call->org));
   CO_TRY_ASSIGN(policy::Document document, ParseUpdate(call->body, DefaultPolicyOf(*call)));
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   co_return co_await Accepted(call, call->services->sandboxes->SetPolicy(call->org, call->request,
@@ -137,8 +144,12 @@ Async<Reply> ListSandboxes(Call* call) {
   query.limit = page.limit + 1;
   CO_TRY_ASSIGN(std::vector<Sandbox> found,
                 co_await call->services->sandboxes->List(call->org, std::move(query)));
+  fleet::Glimpses told;
+  if (fleet::Neighbours* neighbours = call->services->neighbours)
+    told = co_await neighbours->GlimpsesOf(&found);
   co_return page.Respond(
-      *call, std::move(found), [call](const Sandbox& sandbox) { return Describe(*call, sandbox); },
+      *call, std::move(found),
+      [&](const Sandbox& sandbox) { return Describe(*call, sandbox, told[sandbox.id]); },
       [](const Sandbox& sandbox) { return sandbox.id.str(); });
 }
 
