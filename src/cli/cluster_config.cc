@@ -23,6 +23,11 @@ Result<Duration> ParseRetention(const std::string& text) {
   return retention;
 }
 
+Result<bool> ParseOnStop(const std::string& text) {
+  if (text == "drain" || text == "keep") return text == "drain";
+  return MakeError(ErrorKind::kInvalid, "must be drain or keep");
+}
+
 }  // namespace
 
 Keys ClusterKeys(cluster::Settings* settings) {
@@ -32,6 +37,9 @@ Keys ClusterKeys(cluster::Settings* settings) {
       {"cluster.secrets_dir", Text(&settings->secrets_dir, RequireAbsolute)},
       {"cluster.advertise", Path(&settings->advertise)},
       {"cluster.lease", Text(&settings->lease, ParseLease)},
+      {"cluster.on_stop", Text(&settings->drains_on_stop, ParseOnStop)},
+      {"cluster.drain_timeout", Text(&settings->drain_timeout, ParseDuration)},
+      {"cluster.restart_grace", Text(&settings->restart_grace, ParseDuration)},
       {"cluster.retention", Text(&settings->retention, ParseRetention)},
       {"cluster.stop_delay", Text(&settings->stop_delay, ParseDuration)},
       {"cluster.stop_grace", Text(&settings->stop_grace, ParseDuration)},

@@ -13,6 +13,11 @@ struct Settings {
   std::string secrets_dir;   // As `space cluster init` fills it.
   std::string advertise;     // A worker's IP address, with a port unless that is the listener's.
   Duration lease = 15s;
+  // A worker that is told to stop drains, for at most `drain_timeout`. Or it keeps its sandboxes
+  // running for the next process on its host, which has `restart_grace` to come.
+  bool drains_on_stop = true;
+  Duration drain_timeout = 10min;
+  Duration restart_grace = 2min;
   Duration retention = 24h;  // Of what is in the bucket, once nothing needs it.
   // A replica that is told to stop serves on for `stop_delay`, while load balancers learn of it,
   // and then gives the requests that are under way `stop_grace` to end.

@@ -249,6 +249,25 @@ CREATE INDEX sandbox_labels_by_value ON sandbox_labels (org_id, name, value, san
 constexpr Migration kFleet = R"sql(
 CREATE TABLE breaking_migrations (version BIGINT PRIMARY KEY);
 
+CREATE TABLE workers (
+  id TEXT PRIMARY KEY,
+  lease_ms BIGINT NOT NULL,
+  expires_at BIGINT NOT NULL,
+  address TEXT NOT NULL,
+  machine TEXT NOT NULL,
+  draining BIGINT NOT NULL,
+  max_sandboxes BIGINT NOT NULL,
+  max_memory_mib BIGINT NOT NULL,
+  used_sandboxes BIGINT NOT NULL,
+  used_memory_mib BIGINT NOT NULL,
+  details TEXT NOT NULL,
+  changed_at BIGINT NOT NULL);
+
+ALTER TABLE sandboxes ADD COLUMN owner TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN revision BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN displaced BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX sandboxes_by_owner ON sandboxes (owner);
+
 ALTER TABLE orgs ADD COLUMN disabled BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE api_keys ADD COLUMN role TEXT NOT NULL DEFAULT 'admin';
 ALTER TABLE api_keys ADD COLUMN expires_at BIGINT DEFAULT NULL;

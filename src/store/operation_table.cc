@@ -94,6 +94,25 @@ Async<std::vector<Operation>> OperationTable::Unfinished() {
   return Select("completed_at IS NULL ORDER BY created_at, id", {});
 }
 
+Async<std::vector<Operation>> OperationTable::UnfinishedOn(std::string worker) {
+  return Select(
+      "completed_at IS NULL AND sandbox_id IN (SELECT s.id FROM sandboxes s WHERE s.owner = $1) "
+      "ORDER BY created_at, id",
+      {std::move(worker)});
+}
+
+Async<std::vector<Operation>> OperationTable::UnfinishedOf(SandboxId sandbox) {
+  return Select("completed_at IS NULL AND sandbox_id = $1 ORDER BY created_at, id",
+                {sandbox.str()});
+}
+
+Async<std::vector<Operation>> OperationTable::UnfinishedOfDeleted() {
+  return Select(
+      "completed_at IS NULL AND NOT EXISTS "
+      "(SELECT 1 FROM sandboxes s WHERE s.id = operations.sandbox_id)",
+      {});
+}
+
 Async<std::vector<Operation>> OperationTable::Ended(OrgId org, SandboxId sandbox, size_t limit) {
   return Select(
       "org_id = $1 AND sandbox_id = $2 AND completed_at IS NOT NULL "

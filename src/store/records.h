@@ -140,6 +140,11 @@ struct Sandbox {
   bool disk_only = false;            // Its next start is a boot from its snapshot's disk.
   std::string saved_template;        // The name of the one that it started from, if any.
   BuiltImagePtr image;               // If that was a built one. The name may move on, or go.
+
+  // In a fleet.
+  std::string owner;       // A worker's id, or empty while it has none.
+  int64_t revision = 0;    // Grows with each write, so that none can be repeated or come late.
+  bool displaced = false;  // It is suspended only because it had to leave a worker, and is to run.
 };
 
 // A snapshot that is kept under a name.
@@ -178,6 +183,7 @@ struct SavedTemplate {
   std::string description;
   int64_t pool_size = 0;
   std::optional<policy::Document> policy;  // For sandboxes that bring none.
+  std::string machine;  // What can load its memory. Empty if it has none, or that is not known.
 };
 
 enum class OperationKind : uint8_t {

@@ -9,6 +9,7 @@
 #include "store/metadata.h"
 #include "store/operation_table.h"
 #include "store/saved_template_table.h"
+#include "store/worker_table.h"
 
 namespace space::store {
 namespace {
@@ -23,7 +24,7 @@ std::string SelectSandboxes(bool whole) {
                 "end_action, ends_at, disk_only, wakes_on_use, public_ports, host_mask, "
                 "saved_template, hidden, volumes, ",
                 whole ? "image" : "''", ", placeholders, ", whole ? "network_policy" : "'{}'",
-                " FROM sandboxes");
+                ", owner, revision, displaced FROM sandboxes");
 }
 
 std::string PlaceholdersToText(const std::vector<policy::Placeholder>& placeholders) {
@@ -96,6 +97,9 @@ Result<Sandbox> ReadSandbox(const Row& row) {
   TRY_ASSIGN(spec.volumes, MountsFromText(columns.Text()));
   TRY_ASSIGN(sandbox.image, BuiltImageFromText(columns.Text()));
   TRY_ASSIGN(spec.network, ReadNetwork(columns));
+  sandbox.owner = columns.Text();
+  sandbox.revision = columns.Int();
+  sandbox.displaced = columns.Int() != 0;
   return sandbox;
 }
 
@@ -129,7 +133,10 @@ std::vector<SqlValue> ChangingColumns(const Sandbox& sandbox) {
           sandbox.recovery,
           spec.lifetime.span.count(),
           TimeOrNull(sandbox.ends_at),
-          int64_t{sandbox.disk_only}};
+          int64_t{sandbox.disk_only},
+          sandbox.owner,
+          sandbox.revision,
+          int64_t{sandbox.displaced}};
 }
 
 Statement Update(const Sandbox& sandbox) {
@@ -139,9 +146,16 @@ Statement Update(const Sandbox& sandbox) {
       "UPDATE sandboxes SET state = $2, vm_id = $3, failure = $4, runtime = $5, "
       "accelerator = $6, idle_timeout_ms = $7, updated_at = $8, rolling_interval_ms = $9, "
       "rolling_retention_ms = $10, base = $11, machine = $12, manifest = $13, saved_at = $14, "
-      "epoch = $15, recovery = $16, lifetime_ms = $17, ends_at = $18, disk_only = $19 "
-      "WHERE id = $1",
+      "epoch = $15, recovery = $16, lifetime_ms = $17, ends_at = $18, disk_only = $19, "
+      "owner = $20, revision = $21, displaced = $22 WHERE id = $1",
       ChangingColumns(sandbox)};
+}
+
+Statement Fenced(Statement update, Ownership before) {
+  const size_t count = update.parameters.size();
+  update.sql += StrCat(" AND owner = $", count + 1, " AND revision = $", count + 2, " RETURNING 1");
+  update.parameters.insert(update.parameters.end(), {std::move(before.owner), before.revision});
+  return Guard(std::string(kFenced), std::move(update));
 }
 
 void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
@@ -173,14 +187,15 @@ void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
   statements->push_back(
       {"INSERT INTO sandboxes (id, state, vm_id, failure, runtime, accelerator, idle_timeout_ms, "
        "updated_at, rolling_interval_ms, rolling_retention_ms, base, machine, manifest, saved_at, "
-       "epoch, recovery, lifetime_ms, ends_at, disk_only, org_id, name, template, "
+       "epoch, recovery, lifetime_ms, ends_at, disk_only, owner, revision, displaced, "
+       "org_id, name, template, "
        "template_digest, vcpu, memory_mib, disk_mib, env, metadata, idle_action, created_at, "
        "network_policy, placeholders, forked_from, end_action, wakes_on_use, public_ports, "
        "host_mask, saved_template, hidden, image, volumes) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, "
        "$9, $10, "
        "$11, $12, "
        "$13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, "
-       "$30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41)",
+       "$30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44)",
        std::move(values)});
   for (const auto& [name, value] : metadata) {
     statements->push_back({"INSERT INTO sandbox_labels VALUES ($1, $2, $3, $4)",
@@ -192,9 +207,11 @@ void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
 }  // namespace
 
 Async<> SandboxTable::Apply(const Change* change) {
-  std::vector<Statement> statements;
+  std::vector<Statement> statements = change->guards;
   if (const std::optional<Sandbox>& sandbox = change->sandbox) {
-    statements.push_back(Update(*sandbox));
+    statements.push_back(change->writer.empty()
+                             ? Update(*sandbox)
+                             : Fenced(Update(*sandbox), {change->writer, sandbox->revision - 1}));
     if (change->policy) {
       statements.push_back({"UPDATE sandboxes SET network_policy = $2 WHERE id = $1",
                             {sandbox->id.str(), ToJson(policy::DocumentToJson(*change->policy))}});
@@ -210,6 +227,14 @@ Async<> SandboxTable::Apply(const Change* change) {
 
 Async<std::vector<Sandbox>> SandboxTable::All() {
   return ReadSandboxes(database_->Run(SelectSandboxes(true)));
+}
+
+Async<std::optional<Sandbox>> SandboxTable::Find(OrgId org, SandboxId id) {
+  CO_TRY_ASSIGN(
+      std::vector<Sandbox> found,
+      co_await ReadSandboxes(database_->Run(
+          SelectSandboxes(true) + " WHERE org_id = $1 AND id = $2", {org.str(), id.str()})));
+  co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
 Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
@@ -242,6 +267,77 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
   add(StrCat(" ORDER BY ", order, query.reversed ? " LIMIT " : " DESC LIMIT "),
       static_cast<int64_t>(query.limit));
   return ReadSandboxes(database_->Transact({std::move(select)}));
+}
+
+Statement SandboxTable::Fence(const SandboxId& id, std::string owner) {
+  return Guard(std::string(kFenced),
+               {"UPDATE sandboxes SET owner = owner WHERE id = $1 AND owner = $2 RETURNING 1",
+                {id.str(), std::move(owner)}});
+}
+
+// Only an owner's write adds one to a revision. All else adds two, which is how Resolve can tell.
+Async<std::vector<Sandbox>> SandboxTable::Inherit(std::string owner) {
+  return ReadSandboxes(
+      database_->Transact({{.sql = "UPDATE sandboxes SET revision = revision + 2 WHERE owner = $1",
+                            .parameters = {owner},
+                            .patience = 1min},
+                           {SelectSandboxes(true) + " WHERE owner = $1", {owner}}}));
+}
+
+Async<std::vector<std::pair<OrgId, SandboxId>>> SandboxTable::OwnedBy(std::string owner) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run("SELECT org_id, id FROM sandboxes WHERE owner = $1",
+                                        {std::move(owner)}));
+  std::vector<std::pair<OrgId, SandboxId>> owned;
+  for (const Row& row : rows) {
+    Columns columns(row);
+    OrgId org = columns.As<OrgId>();
+    owned.emplace_back(std::move(org), columns.As<SandboxId>());
+  }
+  co_return owned;
+}
+
+// The update waits for a write that holds the row, and gets in before one that does not yet.
+Async<std::optional<Ownership>> SandboxTable::Resolve(SandboxId id, Ownership before) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Transact(
+                    {{"UPDATE sandboxes SET revision = revision + 2 "
+                      "WHERE id = $1 AND owner = $2 AND revision = $3",
+                      {id.str(), before.owner, before.revision}},
+                     {"SELECT owner, revision FROM sandboxes WHERE id = $1", {id.str()}}}));
+  if (rows.empty()) co_return std::optional<Ownership>();
+  Columns columns(rows.front());
+  co_return std::optional(Ownership{columns.Text(), columns.Int()});
+}
+
+Async<std::vector<Stray>> SandboxTable::Strays(size_t limit) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run(
+                    "SELECT id, machine, memory_mib FROM sandboxes WHERE owner = '' LIMIT $1",
+                    {static_cast<int64_t>(limit)}));
+  std::vector<Stray> strays;
+  for (const Row& row : rows) {
+    Columns columns(row);
+    strays.push_back({columns.As<SandboxId>(), columns.Text(), columns.Int()});
+  }
+  co_return strays;
+}
+
+Async<bool> SandboxTable::Assign(SandboxId id, std::string owner) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run("UPDATE sandboxes SET owner = $2, revision = revision + 2 "
+                                        "WHERE id = $1 AND owner = '' RETURNING 1",
+                                        {id.str(), std::move(owner)}));
+  co_return !rows.empty();
+}
+
+// One statement would judge a row that has just changed hands by an older list of workers.
+Async<> SandboxTable::DisownFromGone() {
+  CO_TRY_ASSIGN(const Rows gone, co_await database_->Run(
+                                     "SELECT DISTINCT owner FROM sandboxes WHERE owner <> '' AND " +
+                                     WorkerIsGone("sandboxes.owner")));
+  for (const Row& row : gone) CO_TRY(co_await WorkerTable(database_).Leave(Columns(row).Text()));
+  co_return Ok();
 }
 
 }  // namespace space::store

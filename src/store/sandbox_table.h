@@ -23,6 +23,9 @@ struct SandboxQuery {
   bool hidden = false;    // Only the hidden ones, in place of all the others.
 };
 
+// Of the kConflict that a worker gets for a sandbox which is not as the worker last knew it.
+inline constexpr std::string_view kFenced = "fenced";
+
 // Stored together or not at all.
 struct Change {
   // Only its state, settings and snapshot can change. One that has reached kDeleted is removed,
@@ -33,6 +36,21 @@ struct Change {
   std::vector<Operation> operations;  // New or changed.
   std::optional<Checkpoint> checkpoint;
   std::optional<SavedTemplate> saved_template;  // It replaces any other of its name.
+  std::vector<Statement> guards;                // They come first.
+  // If set, `sandbox` must be this worker's, and stored with the revision before its own.
+  std::string writer;
+};
+
+struct Ownership {
+  std::string owner;
+  int64_t revision = 0;
+};
+
+// A sandbox that has no owner.
+struct Stray {
+  SandboxId id;
+  std::string machine;
+  int64_t memory_mib = 0;
 };
 
 class SandboxTable {
@@ -44,6 +62,25 @@ class SandboxTable {
   Async<std::vector<Sandbox>> All();
   // Newest first, and without their environments and policies.
   Async<std::vector<Sandbox>> List(OrgId org, SandboxQuery query);
+  // Whoever owns it.
+  Async<std::optional<Sandbox>> Find(OrgId org, SandboxId id);
+
+  // ---- In a fleet ----
+
+  // Makes it a condition of a transaction, until that ends, that `owner` has the sandbox.
+  static Statement Fence(const SandboxId& id, std::string owner);
+  // All that a worker has, for a new process. No write of an earlier one can commit after this.
+  Async<std::vector<Sandbox>> Inherit(std::string owner);
+  Async<std::vector<std::pair<OrgId, SandboxId>>> OwnedBy(std::string owner);
+  // For a write that was to follow `before`, and whose outcome is unknown: if it has not committed,
+  // it never will. Only if it has can the revision be one more. Nothing if the sandbox is deleted.
+  Async<std::optional<Ownership>> Resolve(SandboxId id, Ownership before);
+
+  Async<std::vector<Stray>> Strays(size_t limit);
+  // False if it has an owner by now.
+  Async<bool> Assign(SandboxId id, std::string owner);
+  // Makes strays of the sandboxes that were given to a worker just as it went. It reads all rows.
+  Async<> DisownFromGone();
 
  private:
   Database* database_;

@@ -1,0 +1,184 @@
+#include "store/worker_table.h"
+
+#include "base/json.h"
+
+namespace space::store {
+namespace {
+
+constexpr std::string_view kRenewed = "renewed";
+
+std::string DetailsToText(const WorkerReport& report) {
+  json::array pools;
+  for (const WorkerPool& pool : report.pools) {
+    pools.push_back({{"name", pool.name},
+                     {"owner", pool.owner},
+                     {"vcpu", pool.shape.vcpu},
+                     {"memory_mib", pool.shape.memory_mib},
+                     {"disk_mib", pool.shape.disk_mib},
+                     {"floor", pool.floor},
+                     {"target", pool.target},
+                     {"ready", pool.ready}});
+  }
+  json::array cached;
+  for (const std::string& name : report.cached) cached.emplace_back(name);
+  return ToJson({{"queued", report.queued},
+                 {"owned", report.owned},
+                 {"runtime", report.runtime},
+                 {"runtime_version", report.runtime_version},
+                 {"accelerator", report.accelerator},
+                 {"pools", std::move(pools)},
+                 {"cached", std::move(cached)}});
+}
+
+// Another release may have written them.
+void ReadDetails(std::string_view text, WorkerReport* report) {
+  const json::object details = ParseJsonObject(text).value_or(json::object());
+  report->queued = IntAt(details, "queued");
+  report->owned = IntAt(details, "owned");
+  report->runtime = StringAt(details, "runtime");
+  report->runtime_version = StringAt(details, "runtime_version");
+  report->accelerator = StringAt(details, "accelerator");
+  for (const json::value& value : ArrayAt(details, "pools")) {
+    const json::object* pool = value.if_object();
+    if (pool == nullptr) continue;
+    const auto size = [pool](std::string_view key) {
+      return static_cast<uint32_t>(IntAt(*pool, key));
+    };
+    report->pools.push_back({StringAt(*pool, "name"),
+                             StringAt(*pool, "owner"),
+                             {size("vcpu"), size("memory_mib"), size("disk_mib")},
+                             IntAt(*pool, "floor"),
+                             IntAt(*pool, "target"),
+                             IntAt(*pool, "ready")});
+  }
+  for (const json::value& name : ArrayAt(details, "cached")) {
+    if (name.is_string()) report->cached.emplace_back(name.get_string());
+  }
+}
+
+std::vector<SqlValue> Values(std::string id, Duration lease, const WorkerReport* report) {
+  if (report == nullptr) return {std::move(id), int64_t{lease.count()}};
+  return {std::move(id),          int64_t{lease.count()},    report->address,
+          report->machine,        int64_t{report->draining}, report->max_sandboxes,
+          report->max_memory_mib, report->sandboxes,         report->memory_mib,
+          DetailsToText(*report)};
+}
+
+Duration ReadRemaining(Columns& columns) {
+  return floor<Duration>(std::chrono::microseconds(columns.Int()));
+}
+
+Statement Disown(std::string worker) {
+  return {"UPDATE sandboxes SET owner = '', revision = revision + 2 WHERE owner = $1",
+          {std::move(worker)}};
+}
+
+}  // namespace
+
+Async<> WorkerTable::Register(std::string id, WorkerReport report, Duration lease) {
+  CO_TRY(co_await database_->Run(
+      StrCat("INSERT INTO workers (id, lease_ms, address, machine, draining, max_sandboxes, "
+             "max_memory_mib, used_sandboxes, used_memory_mib, details, changed_at, expires_at) "
+             "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, ",
+             kDatabaseNow, ", ", kDatabaseNow, " + $2 * 1000) ON CONFLICT DO NOTHING"),
+      Values(std::move(id), lease, &report)));
+  co_return Ok();
+}
+
+// It never gets shorter, because gateways may still go by an earlier, longer one.
+Async<std::optional<Timestamp>> WorkerTable::Renew(std::string id, Duration lease,
+                                                   std::optional<WorkerReport> report) {
+  const std::string end = StrCat(kDatabaseNow, " + $2 * 1000");
+  std::string sql = StrCat("UPDATE workers SET lease_ms = $2, expires_at = CASE WHEN expires_at > ",
+                           end, " THEN expires_at ELSE ", end, " END");
+  if (report) {
+    sql += StrCat(
+        ", address = $3, machine = $4, draining = $5, max_sandboxes = $6, max_memory_mib = $7, "
+        "used_sandboxes = $8, used_memory_mib = $9, details = $10, changed_at = ",
+        kDatabaseNow);
+  }
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run(StrCat(sql, " WHERE id = $1 RETURNING ", kDatabaseNow),
+                                        Values(std::move(id), lease, report ? &*report : nullptr)));
+  co_return rows.empty() ? std::nullopt : std::optional(Columns(rows.front()).Time());
+}
+
+Async<> WorkerTable::Leave(std::string id) {
+  CO_TRY(co_await database_->Transact({{"DELETE FROM workers WHERE id = $1", {id}}, Disown(id)}));
+  co_return Ok();
+}
+
+Async<std::vector<std::string>> WorkerTable::Revoke(Overdue overdue) {
+  const std::string is_overdue =
+      StrCat("expires_at < $1 AND expires_at < ", kDatabaseNow, " AND lease_ms <= $2");
+  const int64_t before = ToMicros(overdue.ended_before);
+  const int64_t longest = overdue.longest.count();
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run("SELECT id FROM workers WHERE " + is_overdue, {before, longest}));
+  std::vector<std::string> revoked;
+  for (const Row& row : rows) {
+    std::string id = Columns(row).Text();
+    const Result<Rows> done = co_await database_->Transact(
+        {Guard(std::string(kRenewed),
+               {StrCat("DELETE FROM workers WHERE ", is_overdue, " AND id = $3 RETURNING 1"),
+                {before, longest, id}}),
+         Disown(id)});
+    if (!done && !HasReason(done.error(), kRenewed)) co_return done.error();
+    if (done) revoked.push_back(std::move(id));
+  }
+  co_return revoked;
+}
+
+Async<std::vector<WorkerRow>> WorkerTable::ChangedSince(Timestamp since) {
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Run(
+                    StrCat("SELECT id, address, machine, draining, max_sandboxes, max_memory_mib, "
+                           "used_sandboxes, used_memory_mib, details, changed_at, expires_at - ",
+                           kDatabaseNow, " FROM workers WHERE changed_at >= $1 ORDER BY id"),
+                    {ToMicros(since)}));
+  std::vector<WorkerRow> workers;
+  for (const Row& row : rows) {
+    Columns columns(row);
+    WorkerRow& worker = workers.emplace_back();
+    worker.id = columns.Text();
+    worker.report = {columns.Text(), columns.Text(), columns.Int() != 0, columns.Int(),
+                     columns.Int(),  columns.Int(),  columns.Int()};
+    ReadDetails(columns.Text(), &worker.report);
+    worker.changed_at = columns.Time();
+    worker.remaining = ReadRemaining(columns);
+  }
+  co_return workers;
+}
+
+Async<std::vector<std::pair<std::string, Duration>>> WorkerTable::Leases() {
+  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(StrCat("SELECT id, expires_at - ",
+                                                                kDatabaseNow, " FROM workers")));
+  std::vector<std::pair<std::string, Duration>> leases;
+  for (const Row& row : rows) {
+    Columns columns(row);
+    std::string id = columns.Text();
+    leases.emplace_back(std::move(id), ReadRemaining(columns));
+  }
+  co_return leases;
+}
+
+Async<std::optional<Home>> WorkerTable::FindHome(std::string machine, int64_t memory_mib,
+                                                 std::string except) {
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run(
+          StrCat(
+              "SELECT id, address, CASE WHEN $1 = '' OR machine = $1 THEN 1 ELSE 0 END AS suits, "
+              "CASE WHEN used_sandboxes < max_sandboxes AND used_memory_mib + $2 <= "
+              "max_memory_mib THEN 1 ELSE 0 END AS fits FROM workers "
+              "WHERE draining = 0 AND id <> $3 AND expires_at > ",
+              kDatabaseNow, " ORDER BY suits DESC, fits DESC, random() LIMIT 1"),
+          {std::move(machine), memory_mib, std::move(except)}));
+  if (rows.empty()) co_return std::optional<Home>();
+  Columns columns(rows.front());
+  co_return std::optional(
+      Home{columns.Text(), columns.Text(), columns.Int() != 0, columns.Int() != 0});
+}
+
+}  // namespace space::store

@@ -1,0 +1,101 @@
+// The workers of a fleet. A row is one worker's lease, and what it last said about itself.
+//
+// A worker whose lease has run out keeps its row, and all that it owns, until another revokes it.
+// That deletes the row. An id never has a row again, so whatever names one without is free to take.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/shape.h"
+#include "store/database.h"
+
+namespace space::store {
+
+struct WorkerPool {
+  std::string name;
+  std::string owner;  // Empty if its template is built in.
+  Shape shape;
+  int64_t floor = 0;
+  int64_t target = 0;
+  int64_t ready = 0;
+
+  bool operator==(const WorkerPool&) const = default;
+};
+
+struct WorkerReport {
+  std::string address;    // "ip:port"
+  std::string machine;    // See Vmm::Machine.
+  bool draining = false;  // It takes no sandbox. So it is, too, until it has started.
+  int64_t max_sandboxes = 0;
+  int64_t max_memory_mib = 0;
+  int64_t sandboxes = 0;  // Those that hold capacity.
+  int64_t memory_mib = 0;
+  int64_t queued = 0;
+  int64_t owned = 0;  // Sandboxes in any state, and volumes. A drain is done when there are none.
+  std::string runtime;
+  std::string runtime_version;
+  std::string accelerator;
+  std::vector<WorkerPool> pools;
+  std::vector<std::string> cached;  // Templates' names, or their snapshots' ids.
+
+  bool operator==(const WorkerReport&) const = default;
+};
+
+// Times are by the database's clock.
+struct WorkerRow {
+  std::string id;
+  WorkerReport report;
+  Timestamp changed_at;
+  Duration remaining{};  // Of its lease. Negative once that has run out.
+};
+
+// Which leases a worker may revoke: see cluster/tenure.h.
+struct Overdue {
+  Timestamp ended_before;
+  Duration longest{};  // Of the lease, as it was last asked for.
+};
+
+// Where a sandbox could go.
+struct Home {
+  std::string id;
+  std::string address;
+  bool same_machine = false;
+  bool has_room = false;
+};
+
+// An SQL condition: the worker that `column` names is gone for good. That is true of '', too.
+// `column` must have its table's name before it.
+inline std::string WorkerIsGone(std::string_view column) {
+  return StrCat("NOT EXISTS (SELECT 1 FROM workers WHERE workers.id = ", column, ')');
+}
+
+class WorkerTable {
+ public:
+  explicit WorkerTable(Database* database) : database_(database) {}
+
+  // For an id that is new. It may be repeated until it has succeeded.
+  Async<> Register(std::string id, WorkerReport report, Duration lease);
+  // Has the lease last at least `lease` from now, and returns the database's time, or nothing if it
+  // has been revoked. With no report, the last one stays.
+  Async<std::optional<Timestamp>> Renew(std::string id, Duration lease,
+                                        std::optional<WorkerReport> report = {});
+  // For a worker that runs no sandbox any more. Any that it owns is left with no owner.
+  Async<> Leave(std::string id);
+  // The same for workers that are overdue, whose ids it returns.
+  Async<std::vector<std::string>> Revoke(Overdue overdue);
+
+  // A report is stamped a moment before it is committed, so let `since` overlap the last call.
+  Async<std::vector<WorkerRow>> ChangedSince(Timestamp since);
+  Async<std::vector<WorkerRow>> All() { return ChangedSince({}); }
+  // Every worker's id, and what remains of its lease.
+  Async<std::vector<std::pair<std::string, Duration>>> Leases();
+  // Any of the best that are alive and do not drain, other than `except`. The machine counts for
+  // more than room, and any is the same as an empty one.
+  Async<std::optional<Home>> FindHome(std::string machine, int64_t memory_mib, std::string except);
+
+ private:
+  Database* database_;
+};
+
+}  // namespace space::store
