@@ -18,24 +18,32 @@ namespace {
 
 using store::Database;
 
-// Each query finds what only this machine could carry on with.
-Async<> RequireAtRest(Database* local) {
-  constexpr std::pair<const char*, std::string_view> kChecks[] = {
-      {"SELECT id FROM sandboxes WHERE state NOT IN ('suspended', 'failed')",
-       " is not suspended; `space suspend` or `space rm` each sandbox"},
-      {"SELECT id FROM operations WHERE completed_at IS NULL",
-       " is under way; start the server, and let it end"},
-      {"SELECT name FROM volumes WHERE generation <> stored_generation AND "
-       "(manifest <> '' OR generation > 1)",
-       " is a volume that is not stored yet; start the server, and wait until "
-       "`space volume inspect` shows at_rest"}};
-  for (const auto& check : kChecks) {
-    CO_TRY_ASSIGN(const store::Rows found, co_await local->Run(check.first));
-    if (found.empty()) continue;
-    co_return MakeError(ErrorKind::kConflict, Printable(store::Columns(found.front()).Text()),
-                        check.second, ", then `space shutdown` and try again");
+Error NotAtRest(std::string_view what, std::string_view advice) {
+  return MakeError(ErrorKind::kConflict, Printable(what), advice,
+                   ", then `space shutdown` and try again");
+}
+
+// Only this machine could carry on with any of these.
+Async<> RequireAtRest(Database* local, std::string state) {
+  CO_TRY_ASSIGN(
+      const store::Rows awake,
+      co_await local->Run("SELECT id FROM sandboxes WHERE state NOT IN ('suspended', 'failed')"));
+  if (!awake.empty()) {
+    co_return NotAtRest(store::Columns(awake.front()).Text(),
+                        " is not suspended; `space suspend` or `space rm` each sandbox");
   }
-  co_return Ok();
+  CO_TRY_ASSIGN(const store::Rows busy,
+                co_await local->Run("SELECT id FROM operations WHERE completed_at IS NULL"));
+  if (!busy.empty()) {
+    co_return NotAtRest(store::Columns(busy.front()).Text(),
+                        " is under way; start the server and let it end");
+  }
+  if (!Exists(JoinPath(state, "volumes"))) co_return Ok();
+  CO_TRY_ASSIGN(const std::vector<std::string> copies, ListDirectory(JoinPath(state, "volumes")));
+  if (copies.empty()) co_return Ok();
+  co_return NotAtRest(copies.front(),
+                      " is not stored yet; start the server, and wait until "
+                      "`space volume inspect` shows at_rest");
 }
 
 // Tokens, secrets, guests and clients all go on trusting what they did.
@@ -91,7 +99,7 @@ Async<> CopyAll(const DataDirectory* data, const cluster::Settings* settings) {
   CO_TRY_ASSIGN(const auto shared, store::OpenPostgres({settings->database_url, 1}));
   CO_TRY_ASSIGN(const auto local, store::OpenSqlite(JoinPath(state, "space.db")));
   CO_TRY(co_await store::Migrate(local.get()));
-  CO_TRY(co_await RequireAtRest(local.get()));
+  CO_TRY(co_await RequireAtRest(local.get(), state));
   CO_TRY(bucket->List(""));
   CO_TRY_ASSIGN(const cluster::SharedSecrets secrets, CarrySecrets(*data, settings->secrets_dir));
 

@@ -4,9 +4,10 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "store/migrations.h"
 #include "store/sqlite.h"
 #include "support/loop.h"
-#include "support/temp_dir.h"
+#include "support/stores.h"
 
 namespace space::store {
 namespace {
@@ -104,9 +105,86 @@ TEST_P(DatabaseContract, SteadyWritingLosesNothingAndLeavesNoLogThatGrows) {
   EXPECT_EQ(std::ssize(Ids()), kWrites);
 }
 
-const Backend kBackends[] = {
-    {"Sqlite", [](const TempDir& directory) { return OpenSqlite(directory / "state.db"); }}};
-INSTANTIATE_TEST_SUITE_P(Each, DatabaseContract, testing::ValuesIn(kBackends),
+TEST_P(DatabaseContract, TextHoldsAnyBytes) {
+  const Rows rows = {{1, std::string("a\0b", 3)},
+                     {2, "\xFF\xC0\x80 \xED\xA0\x80 \xE2\x82"},
+                     {3, "\xF4\x8F\xB8\x80"},
+                     {4, "\\x00 \\"}};
+  for (const Row& row : rows) Do(database_->Run("INSERT INTO t (id, name) VALUES ($1, $2)", row));
+  for (const Row& row : rows)
+    EXPECT_EQ(Do(database_->Run("SELECT id, name FROM t WHERE name = $1", {row[1]})), Rows{row});
+}
+
+TEST_P(DatabaseContract, TextSortsByItsBytes) {
+  Do(database_->Run("ALTER TABLE t ADD COLUMN added TEXT NOT NULL DEFAULT ''"));
+  Rows sorted;
+  for (const char* name : {"B", "Z", "_a", "a-c", "a_a", "ab", "z", "é"}) {
+    Do(database_->Run("INSERT INTO t (id, name, added) VALUES ($1, $2, $2)",
+                      {-std::ssize(sorted), name}));
+    sorted.push_back(Row{name});
+  }
+  EXPECT_EQ(Do(database_->Run("SELECT name FROM t ORDER BY name")), sorted);
+  EXPECT_EQ(Do(database_->Run("SELECT added FROM t WHERE added > $1 ORDER BY added", {"Z"})),
+            Rows(sorted.begin() + 2, sorted.end()));
+}
+
+TEST_P(DatabaseContract, SumsAndTruthsAreNumbers) {
+  Do(database_->Transact({Insert(2), Insert(3)}));
+  EXPECT_EQ(Do(database_->Run("SELECT SUM(id), MAX(parent), COUNT(*) = 2, 7 FROM t")),
+            (Rows{{5, {}, 1, 7}}));
+}
+
+TEST_P(DatabaseContract, AGuardThatFindsNothingUndoesTheTransaction) {
+  const Statement has_one = Guard("first", {"SELECT 1 FROM t WHERE id = 1"});
+  const auto touches = [](int64_t id) {
+    return Guard("second", {"UPDATE t SET name = 'touched' WHERE id = $1 RETURNING 1", {id}});
+  };
+  const Result<Rows> refused = Await(database_->Transact({Insert(1), has_one, touches(9)}));
+  EXPECT_THAT(refused, Fails(ErrorKind::kConflict));
+  EXPECT_EQ(DetailOf(refused, "reason"), "second");
+  EXPECT_EQ(DetailOf(Await(database_->Transact({has_one})), "reason"), "first");
+  EXPECT_EQ(Do(database_->Transact({Insert(1), has_one, touches(1)})), Rows{});
+  EXPECT_EQ(Do(database_->Run("SELECT name FROM t")), Rows{Row{"touched"}});
+}
+
+TEST_P(DatabaseContract, ThoseWhoUpdateOneRowTakeTurns) {
+  Do(database_->Transact({Insert(0)}));
+  std::vector<Pending<Result<Rows>>> pending;
+  for (int64_t id = 1; id <= 20; ++id) {
+    pending.push_back(
+        Start(database_->Transact({{"UPDATE t SET name = name WHERE id = 0"},
+                                   Guard("full", {"SELECT 1 WHERE (SELECT COUNT(*) FROM t) < 6"}),
+                                   Insert(id)})));
+  }
+  int winners = 0;
+  for (const auto& each : pending) winners += Await(each).has_value();
+  EXPECT_EQ(winners, 5);
+  EXPECT_EQ(Ids().size(), 6U);
+}
+
+TEST_P(DatabaseContract, HasAClockInMicroseconds) {
+  const Timestamp before = Now();
+  const Rows rows = Do(database_->Run(StrCat("SELECT ", kDatabaseNow, " + $1"), {1}));
+  EXPECT_GT(Columns(rows.at(0)).Time(), before);
+  EXPECT_LT(Columns(rows.at(0)).Time(), Now() + 1s);
+}
+
+TEST_P(DatabaseContract, AFailingMigrationLeavesNothing) {
+  constexpr Migration kOne = "CREATE TABLE a (x BIGINT)";
+  EXPECT_THAT(Await(Migrate(database_.get(), {kOne, "CREATE TABLE b (x BIGINT); nonsense"})),
+              Fails(ErrorKind::kInternal, "migrating to version 2"));
+  Do(Migrate(database_.get(), {kOne, "CREATE TABLE b (y BIGINT)"}));
+  EXPECT_EQ(Do(database_->Run("SELECT x, y FROM a, b")), Rows{});
+}
+
+std::vector<Backend> Backends() {
+  std::vector<Backend> backends = {
+      {"Sqlite", [](const TempDir& directory) { return OpenSqlite(directory / "state.db"); }}};
+  if (HasPostgres())
+    backends.push_back({"Postgres", [](const TempDir& each) { return OpenTestPostgres(each); }});
+  return backends;
+}
+INSTANTIATE_TEST_SUITE_P(Each, DatabaseContract, testing::ValuesIn(Backends()),
                          testing::PrintToStringParamName());
 
 }  // namespace

@@ -1,0 +1,138 @@
+// What is beyond the contract of Database: other processes, and a server that fails.
+#include "store/postgres.h"
+
+#include "base/subprocess.h"
+#include "store/backup_table.h"
+#include "store/import.h"
+#include "store/migrations.h"
+#include "store/sqlite.h"
+#include "support/loop.h"
+#include "support/stores.h"
+
+namespace space::store {
+namespace {
+
+class PostgresTest : public testing::Test, public Loop {
+ protected:
+  void SetUp() override {
+    if (!HasPostgres()) GTEST_SKIP() << "it needs scripts/with-stores";
+    database_ = Must(OpenTestPostgres(directory_));
+    Do(database_->Run("CREATE TABLE t (id BIGINT PRIMARY KEY, n BIGINT NOT NULL DEFAULT 0)"));
+  }
+
+  Rows All() { return Do(database_->Run("SELECT id, n FROM t ORDER BY id")); }
+
+  const Statement insert_ = {"INSERT INTO t (id) VALUES (1), (2)"};
+  TempDir directory_;
+  std::unique_ptr<Database> database_;
+};
+
+TEST_F(PostgresTest, TheTablesPassTheirOwnTests) {
+  const int pid =
+      Must(StartSubprocess({"env", "SPACE_TEST_FIXTURE_ON_POSTGRES=1", Must(OwnExecutable()),
+                            "--gtest_brief=1", "--gtest_filter=*TableTest.*"},
+                           {}));
+  EXPECT_THAT(WaitForSubprocess(pid), IsOk());
+}
+
+TEST_F(PostgresTest, AWriteWhoseAnswerIsLostIsNotSentAgain) {
+  // A sequence is not rolled back, so it counts the tries.
+  Do(database_->Run("CREATE SEQUENCE tries"));
+  const Result<Rows> lost = Await(database_->Transact(
+      {{"SELECT nextval('tries')"}, insert_, {"SELECT pg_terminate_backend(pg_backend_pid())"}}));
+  EXPECT_THAT(lost, Fails(ErrorKind::kUnavailable));
+  EXPECT_EQ(DetailOf(lost, "reason"), kOutcomeUnknown);
+  EXPECT_EQ(Do(database_->Run("SELECT nextval('tries')")), Rows{Row{2}});
+}
+
+TEST_F(PostgresTest, AReadWhoseAnswerIsLostIsSentAgain) {
+  Do(database_->Run("CREATE SEQUENCE tries"));
+  EXPECT_EQ(Do(database_->Transact({{"SELECT CASE WHEN nextval('tries') = 1 "
+                                     "THEN pg_terminate_backend(pg_backend_pid()) END"},
+                                    {"SELECT currval('tries')"}})),
+            Rows{Row{2}});
+}
+
+TEST_F(PostgresTest, BothSidesOfADeadlockAreDoneOnce) {
+  Do(database_->Transact({insert_}));
+  const auto both = [this](int64_t first, int64_t second) {
+    const std::string bump = "UPDATE t SET n = n + 1 WHERE id = $1";
+    return Start(database_->Transact({{.sql = bump, .parameters = {first}, .patience = 15s},
+                                      {"SELECT 1 FROM pg_sleep(0.3)"},
+                                      {bump, {second}}}));
+  };
+  const auto one = both(1, 2);
+  const auto other = both(2, 1);
+  EXPECT_THAT(Await(one), IsOk());
+  EXPECT_THAT(Await(other), IsOk());
+  EXPECT_EQ(All(), (Rows{{1, 2}, {2, 2}}));
+}
+
+TEST_F(PostgresTest, ASlowTransactionIsUndone) {
+  const auto hasty = Must(OpenTestPostgres(directory_, {.time_limit = 500ms}));
+  EXPECT_THAT(Await(hasty->Transact({insert_, {"SELECT pg_sleep(600)"}})),
+              Fails(ErrorKind::kUnavailable));
+  Do(database_->Transact({insert_}));
+  EXPECT_EQ(All().size(), 2U);
+}
+
+TEST_F(PostgresTest, WithNoServerNothingIsInDoubt) {
+  const auto absent = Must(OpenPostgres({"host=" + directory_.path(), 1, 100ms}));
+  const Result<Rows> failed = Await(absent->Transact({insert_}));
+  ASSERT_THAT(failed, Fails(ErrorKind::kUnavailable));
+  EXPECT_FALSE(HasReason(failed.error(), kOutcomeUnknown));
+}
+
+TEST_F(PostgresTest, ProcessesMayMigrateTogether) {
+  std::vector<Pending<Result<>>> pending(4);
+  for (auto& each : pending) each = Start(Migrate(database_.get()));
+  for (const auto& each : pending) EXPECT_THAT(Await(each), IsOk());
+  EXPECT_EQ(Do(database_->Run("SELECT 1 FROM migrations")).size(), Migrations().size());
+}
+
+TEST_F(PostgresTest, AnOlderReleaseRunsOnUntilAMigrationBreaksIt) {
+  std::vector<Migration> newer = Migrations();
+  newer.emplace_back("ALTER TABLE orgs ADD COLUMN later TEXT NOT NULL DEFAULT ''");
+  Do(Migrate(database_.get(), newer));
+  EXPECT_THAT(Await(Migrate(database_.get())), IsOk());
+  newer.emplace_back("INSERT INTO breaking_migrations SELECT MAX(version) FROM migrations");
+  Do(Migrate(database_.get(), newer));
+  EXPECT_THAT(Await(Migrate(database_.get())), Fails(ErrorKind::kUnsupported, "newer release"));
+}
+
+TEST_F(PostgresTest, ABackupThatHasLapsedStaysSo) {
+  Do(Migrate(database_.get()));
+  BackupTable backups(database_.get());
+  Do(backups.Begin("lapsed", -1s));
+  EXPECT_THAT(Await(backups.Renew("lapsed", 1h)), Fails(ErrorKind::kConflict));
+  EXPECT_FALSE(Do(backups.AnyUnderWay()));
+  Do(backups.Begin("live", 1h));
+  Do(backups.Renew("live", 1h));
+  EXPECT_TRUE(Do(backups.AnyUnderWay()));
+  Do(backups.End("live"));
+  EXPECT_FALSE(Do(backups.AnyUnderWay()));
+}
+
+TEST_F(PostgresTest, AnImportIsServedOnlyWhenWholeAndNeverOverwrites) {
+  const auto local = Must(OpenSqlite(directory_ / "state.db"));
+  Do(Migrate(local.get()));
+  Do(local->Run(
+      "WITH RECURSIVE n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 1200) "
+      "INSERT INTO orgs (id, name, created_at) SELECT 'org_' || i, 'name ' || i, i FROM n"));
+  Do(local->Run("INSERT INTO data_keys (org_id, wrapped, updated_at) VALUES ('org_7', $1, 0)",
+                {std::string("\0\xFF", 2)}));
+  for (const char* gone : {"org_1", "org_2"}) {
+    Do(local->Run("DELETE FROM orgs WHERE id = $1", {gone}));
+    Do(BeginImport(database_.get()));
+    EXPECT_GT(Do(CopyRows(local.get(), database_.get())), 1000);
+    EXPECT_THAT(Await(Migrate(database_.get())), Fails(ErrorKind::kUnsupported, "space migrate"));
+  }
+  Do(FinishImport(database_.get()));
+  EXPECT_THAT(Await(BeginImport(database_.get())), Fails(ErrorKind::kConflict, "in use"));
+  Do(Migrate(database_.get()));
+  for (const char* select : {"SELECT * FROM orgs ORDER BY id", "SELECT * FROM data_keys"})
+    EXPECT_EQ(Do(database_->Run(select)), Do(local->Run(select)));
+}
+
+}  // namespace
+}  // namespace space::store
