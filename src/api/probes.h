@@ -8,6 +8,9 @@ namespace space::api {
 
 class Probes final : public http::Handler {
  public:
+  // In the Trace of each.
+  static constexpr std::string_view kRoute = "probe";
+
   // With a `token`, /metrics needs it as a bearer token. `others` gets all other requests.
   Probes(const Metrics* metrics, std::string token, http::Handler* others)
       : metrics_(metrics), token_(std::move(token)), others_(others) {}

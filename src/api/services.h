@@ -11,6 +11,8 @@
 
 namespace space::api {
 
+class Access;
+class AuditLog;
 namespace fleet {
 class Neighbours;
 }
@@ -29,6 +31,8 @@ struct Services {
   egress::NetworkLogs* network_logs = nullptr;
   keys::DataKeys* data_keys = nullptr;
   image::Builds* builds = nullptr;
+  Access* access = nullptr;
+  AuditLog* audit = nullptr;
   fleet::Neighbours* neighbours = nullptr;  // Null on one machine.
 };
 

@@ -93,6 +93,21 @@ struct BackupArguments {
   std::string id;
 };
 
+struct TeamArguments {
+  std::string name;  // Of an organisation or an API key.
+  std::string org;
+  std::vector<std::string> quotas;
+  bool disable = false;
+  bool enable = false;
+  std::string role;
+  std::string expires_in;
+
+  // Which audit entries.
+  std::string subject;
+  std::string since;
+  int limit = 100;
+};
+
 struct Arguments {
   std::string data_directory;
   std::string config;
@@ -141,6 +156,7 @@ struct Arguments {
   LifecycleArguments lifecycle;
   NetworkArguments network;
   SecretArguments secret;
+  TeamArguments team;
   TemplateArguments templates;
   VolumeArguments volume;
 };
@@ -160,6 +176,17 @@ Result<int> DrainWorker(const Arguments& arguments);
 Result<int> MigrateToCluster(const Arguments& arguments);
 Result<int> CreateBackup(const Arguments& arguments);
 Result<int> RestoreBackup(const Arguments& arguments);
+
+Result<int> WhoAmI(const Arguments& arguments);
+Result<int> CreateOrg(const Arguments& arguments);
+Result<int> ListOrgs(const Arguments& arguments);
+Result<int> InspectOrg(const Arguments& arguments);
+Result<int> UpdateOrg(const Arguments& arguments);
+Result<int> CreateApiKey(const Arguments& arguments);
+Result<int> ListApiKeys(const Arguments& arguments);
+Result<int> RemoveApiKey(const Arguments& arguments);
+Result<int> ShowAuditLog(const Arguments& arguments);
+Result<int> ShowRoutes(const Arguments& arguments);
 
 Result<int> Run(const Arguments& arguments);
 Result<int> Exec(const Arguments& arguments);

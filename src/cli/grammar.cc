@@ -18,6 +18,7 @@ Grammar::Grammar(CLI::App* app, Arguments* typed) : app_(*app), typed_(*typed) {
   AddNetCommands();
   AddSecretCommands();
   AddPortCommands();
+  AddTeamCommands();
   AddServerCommands();
   AddClusterCommands();
   AddStoreCommands();

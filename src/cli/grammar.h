@@ -56,6 +56,9 @@ class Grammar {
   void AddSecretCommands();
   void AddPortCommands();
 
+  // In team_grammar.cc.
+  void AddTeamCommands();
+
   // In template_grammar.cc.
   void ImageOptions(CLI::App* sub);
   void TemplateSettings(CLI::App* sub);

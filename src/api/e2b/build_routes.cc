@@ -68,8 +68,8 @@ Result<std::string> HashOf(const Call& call) {
 // Clients send no key to the URL, so it carries its own.
 Async<Reply> GetUploadUrl(Call* call) {
   CO_TRY_ASSIGN(const std::string hash, HashOf(*call));
-  const bool present =
-      call->services->builds->uploads().Find(call->org, UploadKey(hash)).has_value();
+  CO_TRY_ASSIGN(const bool present,
+                co_await call->services->builds->uploads().Has(call->org, UploadKey(hash)));
   const std::string token = call->services->signer->MakeStreamToken(
       UploadSubject(call->org, hash), Now() + image::Uploads::kLifetime);
   const http::Exchange& exchange = *call->exchange;
@@ -86,6 +86,7 @@ Async<Reply> PutFiles(Call* call) {
                                                 Now()))
     co_return MakeError(ErrorKind::kUnauthorized, "the upload's URL is wrong or has expired");
   call->exchange->set_anonymous(false);
+  call->exchange->trace().org = org;
   const image::Uploads::Source body = [call] { return call->exchange->ReadBodyPiece(); };
   CO_TRY(co_await call->services->builds->uploads().Receive(org, UploadKey(hash), body));
   co_return Reply{200, json::object()};
@@ -104,7 +105,7 @@ Async<> Start(const Call* call, BuildId id) {
   image::Builds* builds = call->services->builds;
   CO_TRY_ASSIGN(image::BuildSpec spec, ParseBuild(call->body, id.uuid()));
   for (image::BuildInput& input : spec.inputs) {
-    CO_TRY_ASSIGN(input.archive, builds->uploads().Find(call->org, UploadKey(input.folder)));
+    CO_TRY_ASSIGN(input.archive, co_await builds->uploads().Find(call->org, UploadKey(input.folder)));
   }
   co_return co_await builds->Start(call->org, id, std::move(spec));
 }

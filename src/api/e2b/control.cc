@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "api/access.h"
+#include "api/observer.h"
 #include "api/path_pattern.h"
-#include "base/log.h"
+#include "base/log_fields.h"
 
 namespace space::api::e2b {
 namespace {
@@ -36,6 +38,22 @@ Result<> CheckInputs(const Route& route, const Call& call) {
   return MakeError(ErrorKind::kInvalid, "the path must not contain a NUL");
 }
 
+// A sandbox has one name in the audit log, whichever dialect is used.
+std::string SubjectOf(std::vector<std::string> names) {
+  for (std::string& name : names) {
+    if (const std::optional<SandboxId> id = ParseId(name)) name = id->str();
+  }
+  return Join(names, " ");
+}
+
+// What a request with no parameter in its path has made.
+std::string NameIn(const json::object& reply) {
+  for (const std::string_view member : {"sandboxID", "volumeID", "templateID", "name"}) {
+    if (std::string name = StringAt(reply, member); !name.empty()) return SubjectOf({name});
+  }
+  return "";
+}
+
 std::string OfferedKey(const http::Exchange& exchange) {
   const std::string_view key = exchange.Header("X-API-Key").value_or("");
   return key.empty() ? BearerToken(exchange) : std::string(key);
@@ -43,15 +61,23 @@ std::string OfferedKey(const http::Exchange& exchange) {
 
 }  // namespace
 
-Control::Control(const Executor& executor, const Services* services, const Site* site)
-    : services_(services), site_(site), samples_(executor, services->sandboxes) {
+std::vector<Route> AllRoutes() {
+  std::vector<Route> all;
   for (const auto& group : {SandboxRoutes(), LifecycleRoutes(), MonitorRoutes(), BuildRoutes(),
                             TemplateRoutes(), SecretRoutes(), VolumeRoutes()})
-    routes_.insert(routes_.end(), group.begin(), group.end());
+    all.insert(all.end(), group.begin(), group.end());
+  return all;
 }
+
+Control::Control(const Executor& executor, const Services* services, const Site* site)
+    : services_(services),
+      site_(site),
+      samples_(executor, services->sandboxes),
+      routes_(AllRoutes()) {}
 
 Task<> Control::Handle(http::Exchange* exchange) {
   exchange->set_anonymous(true);
+  exchange->AddHeader("X-Request-Id", RequestIdOf(exchange));
   Call call{.services = services_, .site = site_, .samples = &samples_, .exchange = exchange};
   Result<http::Target> target = http::Target::Parse(exchange->request().target);
   if (!target) co_return co_await SendError(exchange, target.error());
@@ -64,9 +90,15 @@ Task<> Control::Handle(http::Exchange* exchange) {
                                  Unrouted(exchange->request(), target->segments).message);
   }
 
+  http::Trace& trace = exchange->trace();
+  trace.route = StrCat(route->method, ' ', route->pattern);
+  trace.subject = SubjectOf(call.parameters);
+  trace.audited = route->raw;  // Once its handler has found whose token it is.
   Result<Reply> reply = co_await Serve(route, &call);
   if (exchange->responded()) co_return;
   if (reply) {
+    if (trace.subject.empty() && reply->body.is_object())
+      trace.subject = NameIn(reply->body.get_object());
     const std::string text = reply->body.is_null() ? "" : ToJson(std::move(reply->body));
     std::ignore = co_await exchange->Respond(reply->status, "application/json", text);
     co_return;
@@ -74,9 +106,9 @@ Task<> Control::Handle(http::Exchange* exchange) {
   Error& error = reply.error();
   if (MeansSandboxGone(error)) error.kind = ErrorKind::kNotFound;
   if (StatusOf(error.kind) == 500)
-    LogWarning(route->method, ' ', route->pattern, ": ", error.message);
-  if (error.kind == ErrorKind::kCapacity) {
-    exchange->AddHeader("Retry-After", "1");
+    WriteLog(LogLevel::kWarning, error.message, {{"request_id", trace.id}, {"route", trace.route}});
+  if (error.kind == ErrorKind::kCapacity || RetryAfter(error)) {
+    exchange->AddHeader("Retry-After", RetryAfter(error).value_or("1"));
   } else if (route->creates && !exchange->Header("Idempotency-Key")) {
     exchange->AddHeader("Should-Retry", "false");
   }
@@ -102,14 +134,10 @@ Async<> Control::Authenticate(Call* call) {
     co_return MakeError(ErrorKind::kUnauthorized,
                         "send an API key as X-API-Key; `space env` prints one as E2B_API_KEY");
   }
-  for (const std::string& key : NativeKeysFor(offered)) {
-    CO_TRY_ASSIGN(const std::optional<OrgId> org, co_await services_->keys->FindOwner(key));
-    if (!org) continue;
-    call->org = *org;
-    call->exchange->set_anonymous(false);
-    co_return Ok();
-  }
-  co_return MakeError(ErrorKind::kUnauthorized, "the API key is not valid");
+  CO_TRY_ASSIGN(const Principal caller,
+                co_await services_->access->Admit(call->exchange, NativeKeysFor(offered)));
+  call->org = caller.org.id;
+  co_return Ok();
 }
 
 Async<> Control::ReadBody(Call* call) {
@@ -127,7 +155,9 @@ Async<> Control::ReadBody(Call* call) {
 
 Async<Reply> Control::Serve(const Route* route, Call* call) {
   if (!route->raw) {
-    CO_TRY(co_await Authenticate(call));
+    const Result<> admitted = co_await Authenticate(call);
+    if (!admitted && !call->exchange->anonymous()) std::ignore = co_await ReadBody(call);
+    CO_TRY(admitted);
     CO_TRY(co_await ReadBody(call));
   }
   CO_TRY(CheckInputs(*route, *call));

@@ -7,6 +7,8 @@
 
 namespace space::api::e2b {
 
+std::vector<Route> AllRoutes();
+
 class Control {
  public:
   Control(const Executor& executor, const Services* services, const Site* site);

@@ -79,6 +79,11 @@ Task<> Front::Handle(http::Exchange* exchange) {
   if (to.plane == Addressee::Plane::kNone) co_return co_await others_->Handle(exchange);
   if (to.plane == Addressee::Plane::kControl) co_return co_await control_.Handle(exchange);
   exchange->set_anonymous(true);
+  if (to.port == envd::kPort) {
+    envd::NoteRoute(exchange);
+  } else {
+    exchange->trace().route = "port";
+  }
   const Result<> served =
       co_await (to.port == envd::kPort ? ServeEnvd(exchange, to.sandbox)
                                        : ServePort(exchange, to.sandbox, to.port));
@@ -137,6 +142,8 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
   }
   exchange->set_anonymous(false);
   CO_TRY_ASSIGN(const Sandbox sandbox, FindUsable(id));
+  exchange->trace().org = sandbox.org;
+  exchange->trace().subject = sandbox.id.str();
   CO_TRY_ASSIGN(sandbox::Guest guest, co_await services_.sandboxes->Open(sandbox.org, sandbox.id));
   const envd::Envd daemon(std::move(guest), id, TemplateOf(sandbox), sandbox.spec.env);
   co_await daemon.Serve(exchange, &bodies_);
@@ -146,6 +153,7 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
 Async<> Front::ServePort(http::Exchange* exchange, std::string id, uint16_t port) {
   if (port == 0) co_return MakeError(ErrorKind::kInvalid, "a port is from 1 to 65535");
   CO_TRY_ASSIGN(const Sandbox sandbox, FindUsable(id));
+  exchange->trace().subject = StrCat(sandbox.id.str(), ' ', port);
   const Ingress& ingress = sandbox.spec.ingress;
   if (SecretsEqual(exchange->Header(kTrafficHeader).value_or(""),
                    services_.signer->MakeTrafficToken(id))) {

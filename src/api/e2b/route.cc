@@ -67,6 +67,7 @@ Result<> OutcomeOf(const Operation& operation) {
   const std::string& code = operation.error_code;
   return MakeError(code == "capacity_unavailable" ? ErrorKind::kCapacity
                    : code == "no_space"           ? ErrorKind::kNoSpace
+                   : code == "quota_exceeded"     ? ErrorKind::kExhausted
                                                   : ErrorKind::kInternal,
                    operation.error);
 }

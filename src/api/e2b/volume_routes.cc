@@ -53,14 +53,15 @@ Async<Reply> CreateVolume(Call* call) {
 }
 
 Async<Reply> GetVolume(Call* call) {
-  CO_TRY_ASSIGN(const VolumeStatus found, VolumesOf(call).Get(call->org, call->parameters.front()));
+  CO_TRY_ASSIGN(const VolumeStatus found, co_await VolumesOf(call).Get(call->org, call->parameters.front()));
   co_return Reply{200, DescribeAccess(call, found.volume)};
 }
 
 Async<Reply> ListVolumes(Call* call) {
+  CO_TRY_ASSIGN(const std::vector<VolumeStatus> found,
+                co_await VolumesOf(call).List(call->org, "", sandbox::Volumes::kMaxVolumes));
   json::array items;
-  for (const VolumeStatus& each :
-       VolumesOf(call).List(call->org, "", sandbox::Volumes::kMaxVolumes))
+  for (const VolumeStatus& each : found)
     items.push_back(Describe(each.volume));
   co_return Reply{200, std::move(items)};
 }
@@ -70,23 +71,23 @@ Async<Reply> DeleteVolume(Call* call) {
   co_return Reply{};
 }
 
-Result<> Authorize(Call* call) {
+Async<> Authorize(Call* call) {
   const std::string& named = call->parameters.front();
   const std::optional<VolumeId> id = VolumeId::Parse(named);
   if (!id ||
       !SecretsEqual(BearerToken(*call->exchange), call->services->signer->MakeVolumeToken(named)))
-    return MakeError(ErrorKind::kUnauthorized, "send the volume's token as a bearer token");
+    co_return MakeError(ErrorKind::kUnauthorized, "send the volume's token as a bearer token");
   call->exchange->set_anonymous(false);
-  const std::optional<Volume> volume = VolumesOf(call).Locate(*id);
-  if (!volume) return MakeError(ErrorKind::kNotFound, "the volume has been deleted");
-  call->org = volume->org;
-  return Ok();
+  CO_TRY_ASSIGN(const std::optional<Volume> volume, co_await VolumesOf(call).Locate(*id));
+  if (!volume) co_return MakeError(ErrorKind::kNotFound, "the volume has been deleted");
+  call->org = call->exchange->trace().org = volume->org;
+  co_return Ok();
 }
 
 // Gives the path that it is about.
-Result<std::string> Admit(Call* call) {
-  TRY(Authorize(call));
-  return sandbox::NormalizePath(call->Query("path"));
+Async<std::string> Admit(Call* call) {
+  CO_TRY(co_await Authorize(call));
+  co_return sandbox::NormalizePath(call->Query("path"));
 }
 
 Async<VolumeFiles> OpenFiles(Call* call, bool to_write) {
@@ -117,7 +118,7 @@ Async<Reply> RespondWithEntry(int status, VolumeFiles files, std::string path) {
 }
 
 Async<Reply> GetContent(Call* call) {
-  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
   CO_TRY_ASSIGN(const std::shared_ptr<sandbox::Download> download, co_await files.Read(path));
   CO_TRY(co_await SendContents(call->exchange, download, 200, {0, download->size()}));
@@ -125,7 +126,7 @@ Async<Reply> GetContent(Call* call) {
 }
 
 Async<Reply> PutContent(Call* call) {
-  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const VolumeFiles::Rights rights, RightsInQuery(*call));
   CO_TRY_ASSIGN(const bool forced, IsForced(*call));
   http::Exchange* exchange = call->exchange;
@@ -143,7 +144,7 @@ Async<Reply> PutContent(Call* call) {
 }
 
 Async<Reply> ListContent(Call* call) {
-  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const int64_t depth, call->QueryNumber("depth", 1, 1, 256));
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
   CO_TRY_ASSIGN(const wire::Listing listing,
@@ -160,7 +161,7 @@ Async<Reply> ListContent(Call* call) {
 }
 
 Async<Reply> MakeDirectory(Call* call) {
-  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const VolumeFiles::Rights rights, RightsInQuery(*call));
   CO_TRY_ASSIGN(const bool parents, IsForced(*call));
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, true));
@@ -169,13 +170,13 @@ Async<Reply> MakeDirectory(Call* call) {
 }
 
 Async<Reply> StatPath(Call* call) {
-  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
   co_return co_await RespondWithEntry(200, files, path);
 }
 
 Async<Reply> UpdatePath(Call* call) {
-  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const std::string text, co_await call->exchange->ReadBody(4 * kKiB));
   CO_TRY_ASSIGN(const json::object body, ParseJsonObject(text));
   ObjectReader fields(body);
@@ -189,7 +190,7 @@ Async<Reply> UpdatePath(Call* call) {
 }
 
 Async<Reply> RemovePath(Call* call) {
-  CO_TRY_ASSIGN(const std::string path, Admit(call));
+  CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, true));
   CO_TRY(co_await files.Remove(path, true));
   co_return Reply{};

@@ -2,28 +2,33 @@
 
 #include <algorithm>
 
+#include "api/access.h"
 #include "api/native/errors.h"
+#include "api/observer.h"
 #include "api/path_pattern.h"
-#include "base/log.h"
+#include "base/log_fields.h"
 
 namespace space::api::native {
 namespace {
 
 constexpr std::string_view kJson = "application/json";
 
-// Gives the response its id: the client's own if it sent a usable one.
 std::string TagResponse(http::Exchange* exchange) {
-  std::string id(
-      exchange->Header("X-Request-Id").value_or(exchange->Header("X-Correlation-Id").value_or("")));
-  const auto visible = [](char c) { return c >= ' ' && c <= '~'; };
-  if (id.empty() || id.size() > 128 || !std::ranges::all_of(id, visible)) id = NewUuid();
-  exchange->AddHeader("X-Request-Id", id);
-  return id;
+  exchange->AddHeader("X-Request-Id", RequestIdOf(exchange));
+  return RequestIdOf(exchange);
+}
+
+// What a request with no parameter in its path has made.
+std::string NameIn(const json::object& reply) {
+  for (const std::string_view member : {"sandbox_id", "id", "name"}) {
+    if (std::string name = StringAt(reply, member); !name.empty()) return name;
+  }
+  return "";
 }
 
 Task<> SendError(http::Exchange* exchange, Error error, json::object body) {
-  const ErrorClass spelling = Classify(error.kind);
-  if (spelling.retryable) exchange->AddHeader("Retry-After", "1");
+  const ErrorClass spelling = Classify(error);
+  if (spelling.retryable) exchange->AddHeader("Retry-After", RetryAfter(error).value_or("1"));
   if (error.kind == ErrorKind::kUnauthorized) exchange->AddHeader("WWW-Authenticate", "Bearer");
   std::ignore = co_await exchange->Respond(spelling.status, kJson, ToJson(std::move(body)));
 }
@@ -53,10 +58,11 @@ Async<json::object> ReadJson(http::Exchange* exchange, size_t limit) {
 
 std::vector<Route> AllRoutes() {
   std::vector<Route> all;
-  for (const auto& group : {HostRoutes(), ClusterRoutes(), TemplateRoutes(), BuildRoutes(),
-                            SandboxRoutes(), LifecycleRoutes(), KeyRoutes(), SessionRoutes(),
-                            ProcessRoutes(), StreamRoutes(), FileRoutes(), TransferRoutes(),
-                            PortRoutes(), NetworkRoutes(), SecretRoutes(), VolumeRoutes()}) {
+  for (const auto& group :
+       {HostRoutes(), ClusterRoutes(), TemplateRoutes(), BuildRoutes(), SandboxRoutes(),
+        LifecycleRoutes(), KeyRoutes(), SessionRoutes(), ProcessRoutes(), StreamRoutes(),
+        FileRoutes(), TransferRoutes(), PortRoutes(), NetworkRoutes(), SecretRoutes(),
+        VolumeRoutes(), TeamRoutes()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;
@@ -76,7 +82,8 @@ Task<> Api::Handle(http::Exchange* exchange) {
 
   const Error& error = served.error();
   if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest) {
-    LogWarning("request ", request_id, " for ", Join(call.parameters, " "), ": ", error.message);
+    WriteLog(LogLevel::kWarning, error.message,
+             {{"request_id", request_id}, {"subject", exchange->trace().subject}});
   }
   const bool stream = route && (*route)->auth == Route::Auth::kStreamToken;
   co_await SendError(
@@ -98,6 +105,8 @@ Result<const Route*> Api::FindRoute(Call* call) const {
     if (!parameters) continue;
     if (route.method == request.method) {
       call->parameters = std::move(*parameters);
+      call->exchange->trace().route = StrCat(route.method, ' ', route.pattern);
+      call->exchange->trace().subject = Join(call->parameters, " ");
       return &route;
     }
     allowed.emplace_back(route.method);
@@ -115,10 +124,8 @@ Async<> Api::Authenticate(Call* call) {
     co_return MakeError(ErrorKind::kUnauthorized,
                         "send an API key as 'Authorization: Bearer KEY'; `space env` prints one");
   }
-  CO_TRY_ASSIGN(const std::optional<OrgId> org, co_await services_.keys->FindOwner(key));
-  if (!org) co_return MakeError(ErrorKind::kUnauthorized, "the API key is not valid");
-  call->org = *org;
-  call->exchange->set_anonymous(false);
+  CO_TRY_ASSIGN(call->principal, co_await services_.access->Admit(call->exchange, {key}));
+  call->org = call->principal.org.id;
   co_return Ok();
 }
 
@@ -139,6 +146,7 @@ Async<> Api::Serve(const Route* route, Call* call) {
     CO_TRY_ASSIGN(call->body, co_await ReadJson(exchange, route->body_limit));
   }
   CO_TRY_ASSIGN(Reply reply, co_await Run(route, call));
+  if (exchange->trace().subject.empty()) exchange->trace().subject = NameIn(reply.body);
   call->body = {};
   memory.reset();
   if (reply.stream) co_return co_await reply.stream();

@@ -1,9 +1,12 @@
 #include "api/native/errors.h"
 
+#include "store/quota_table.h"
+
 namespace space::api::native {
 
-ErrorClass Classify(ErrorKind kind) {
-  switch (kind) {
+ErrorClass Classify(const Error& error) {
+  if (store::HasReason(error, kQuotaExceeded)) return {429, kQuotaExceeded};
+  switch (error.kind) {
     case ErrorKind::kInvalid: return {400, "invalid_request"};
     case ErrorKind::kUnauthorized: return {401, "unauthorized"};
     case ErrorKind::kForbidden: return {403, "forbidden"};
@@ -28,7 +31,7 @@ ErrorClass Classify(ErrorKind kind) {
 }
 
 json::object StreamError(const Error& error) {
-  const ErrorClass spelling = Classify(error.kind);
+  const ErrorClass spelling = Classify(error);
   json::array details;
   for (const ErrorDetail& detail : error.details)
     details.push_back({{"key", detail.key}, {"value", detail.value}});

@@ -10,7 +10,7 @@ struct ErrorClass {
   std::string_view code;
   bool retryable = false;
 };
-ErrorClass Classify(ErrorKind kind);
+ErrorClass Classify(const Error& error);
 
 // For the management API.
 json::object FlatError(const Error& error, std::string_view request_id);

@@ -16,6 +16,7 @@ struct Call {
   const Services* services = nullptr;
   http::Exchange* exchange = nullptr;
   OrgId org;
+  Principal principal;
   RequestId request = RequestId::New();
   bool fresh = true;                    // No earlier try had this `request`.
   std::vector<std::string> parameters;  // From the path.
@@ -73,6 +74,7 @@ std::vector<Route> PortRoutes();
 std::vector<Route> NetworkRoutes();
 std::vector<Route> SecretRoutes();
 std::vector<Route> VolumeRoutes();
+std::vector<Route> TeamRoutes();
 
 // ?limit= and ?cursor=.
 struct Page : Paging {

@@ -80,6 +80,8 @@ Task<> Front::Handle(http::Exchange* exchange) {
   if (!address) co_return co_await others_->Handle(exchange);
 
   exchange->set_anonymous(true);
+  exchange->trace().route = "preview";
+  exchange->trace().subject = StrCat(address->sandbox.str(), ' ', address->port);
   const Result<> served = co_await Serve(exchange, *address);
   if (served || exchange->responded()) co_return;
   const Error& error = served.error();

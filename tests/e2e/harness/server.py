@@ -162,7 +162,8 @@ class Server:
         org, key = f"org_{uuid.uuid4()}", f"spk_{os.urandom(32).hex()}"
         self.sql("INSERT INTO orgs (id, name, created_at) VALUES (?, ?, 0)", org, name)
         digest = hashlib.sha256(key.encode()).hexdigest()
-        self.sql("INSERT INTO api_keys VALUES (?, 'test', ?, 0)", org, digest)
+        columns = "org_id, name, sha256, created_at"
+        self.sql(f"INSERT INTO api_keys ({columns}) VALUES (?, 'test', ?, 0)", org, digest)
         return org, Client(self.client.url, key)
 
     def remove(self):

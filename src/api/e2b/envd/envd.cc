@@ -8,6 +8,12 @@
 namespace space::api::e2b::envd {
 namespace {
 
+constexpr std::array<std::string_view, 5> kPlainRoutes = {
+    "GET /files", "POST /files", "GET /health", "GET /envs", "GET /metrics"};
+// Clients send these for each keystroke, or at intervals.
+constexpr std::array<std::string_view, 5> kUnaudited = {"SendInput", "Update", "GetWatcherEvents",
+                                                        "health", "metrics"};
+
 bool IsCall(const http::Target& target) {
   const std::vector<std::string>& path = target.segments;
   return path.size() == 2 && (path[0] == "process.Process" || path[0] == "filesystem.Filesystem");
@@ -45,6 +51,31 @@ Async<> SendMetrics(http::Exchange* exchange, sandbox::Guest guest) {
 
 }  // namespace
 
+const std::vector<std::string>& AllRoutes() {
+  static const std::vector<std::string> kAll = [] {
+    std::vector<std::string> all;
+    all.reserve(kPlainRoutes.size());
+    for (const std::string_view route : kPlainRoutes) all.push_back(StrCat("envd ", route));
+    for (const auto methods : {ProcessMethods, FileMethods, WatchMethods}) {
+      for (const Method& method : methods()) all.push_back(StrCat("envd POST /", method.name));
+    }
+    return all;
+  }();
+  return kAll;
+}
+
+void NoteRoute(http::Exchange* exchange) {
+  const Result<http::Target> target = http::Target::Parse(exchange->request().target);
+  if (!target) return;
+  std::string route =
+      StrCat("envd ", exchange->request().method, " /", Join(target->segments, "/"));
+  http::Trace& trace = exchange->trace();
+  trace.audited = true;
+  if (std::ranges::count(AllRoutes(), route) == 0) return;
+  trace.audited = std::ranges::count(kUnaudited, route.substr(route.rfind('/') + 1)) == 0;
+  trace.route = std::move(route);
+}
+
 Envd::Envd(sandbox::Guest guest, std::string sandbox_id, std::string template_id, Environment env)
     : guest_(std::move(guest)),
       identity_{{"E2B_SANDBOX", "true"},
@@ -76,9 +107,9 @@ Async<> Envd::ServePlain(http::Exchange* exchange, http::Target target) const {
   const std::string path = '/' + Join(target.segments, "/");
   if (path == "/files/compose") co_return Unsupported("composing files");
   const bool files = path == "/files";
-  if (!files && path != "/health" && path != "/envs" && path != "/metrics")
+  if (std::ranges::count(kPlainRoutes, "GET " + path) == 0)
     co_return MakeError(ErrorKind::kNotFound, "a sandbox has no route ", Quote(path));
-  if (method != "GET" && (method != "POST" || !files)) {
+  if (std::ranges::count(kPlainRoutes, StrCat(method, ' ', path)) == 0) {
     exchange->AddHeader("Allow", files ? "GET, POST" : "GET");
     co_return MakeError(ErrorKind::kWrongMethod, path, " does not take ", Quote(method));
   }

@@ -16,6 +16,11 @@ inline constexpr uint16_t kPort = 49983;
 // Clients decide by this what they may ask for.
 inline constexpr std::string_view kVersion = "0.6.4";
 
+// Each is named like "envd GET /files".
+const std::vector<std::string>& AllRoutes();
+// Says in its Trace which route it is for, and whether that is audited.
+void NoteRoute(http::Exchange* exchange);
+
 class Envd {
  public:
   // The ids are as E2B's clients know them. `env` is what the sandbox was created with.
