@@ -4,13 +4,18 @@
 
 #include <csignal>
 
+#include "api/access.h"
+#include "api/audit_log.h"
 #include "api/e2b/front.h"
 #include "api/native/api.h"
+#include "api/observer.h"
 #include "api/preview/front.h"
+#include "api/probes.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "cli/console.h"
+#include "cli/host_metrics.h"
 #include "store/migrations.h"
 #include "store/sqlite.h"
 #include "vmm/runtimes.h"
@@ -50,6 +55,7 @@ Task<> KeepHouse(api::Services services) {
     LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
     LogIfFailed(co_await services.network_logs->table().ForgetOld(), "forgetting network logs");
     LogIfFailed(co_await services.builds->ForgetOld(), "forgetting builds");
+    LogIfFailed(co_await services.audit->ForgetOld(), "forgetting audit entries");
     co_await Sleep(kHousekeepingInterval);
   }
 }
@@ -62,7 +68,8 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   CO_TRY_ASSIGN(const auto database, store::OpenSqlite(JoinPath(kState, "space.db")));
   CO_TRY(co_await store::Migrate(database.get()));
   store::KeyTable api_keys(database.get());
-  CO_TRY(co_await api_keys.SetKey("default", "local", std::exchange(from->api_key, {})));
+  CO_TRY(co_await api_keys.SetKey(std::string(kFirstOrg), std::string(kFirstKey),
+                                  std::exchange(from->api_key, {}), Role::kOperator));
   CO_TRY_ASSIGN(cluster::SharedSecrets shared,
                 fleet != nullptr ? Result<cluster::SharedSecrets>(fleet->secrets) : OwnSecrets());
   CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
@@ -101,13 +108,20 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   const api::preview::Hosts preview_hosts(config.preview_domain,
                                           fleet != nullptr ? config.e2b.port : address.port,
                                           config.tls.is_required());
+  api::Access access(&api_keys, database.get());
+  api::AuditLog audit(executor, database.get(), config.operations.audit_retention);
   const api::Services services{&api_keys,     &worker,    &sandboxes,     &sessions, &idempotency,
                                &signer,       &ports,     &preview_hosts, &secrets,  &networks,
-                               &network_logs, &data_keys, &builds};
+                               &network_logs, &data_keys, &builds, &access, &audit};
   api::native::Api api(services);
-  api::e2b::Front e2b(executor, services, config.e2b, &api);
+  api::Metrics metrics;
+  AddHostMetrics(&metrics, services);
+  // Behind the other fronts: a sandbox's ports may have these paths too.
+  api::Probes probes(&metrics, config.operations.metrics_token, &api);
+  api::e2b::Front e2b(executor, services, config.e2b, &probes);
   api::preview::Front front(services, &e2b);
-  http::Server server(executor, std::move(from->listener), &front, config.http);
+  api::Observer observer(&metrics, &audit, config.operations, &front);
+  http::Server server(executor, std::move(from->listener), &observer, config.http);
   server.OfferTls(from->tls, config.tls.is_required());
 
   Result<> outcome = co_await sandboxes.Recover();
@@ -123,9 +137,13 @@ Async<> RunHost(Executor executor, Inheritance* from) {
     if ((co_await NextSignal(&signals)).value_or(0) == SIGCHLD) {
       outcome = MakeError(ErrorKind::kInternal, "the launcher has exited; start the server again");
     }
+    probes.Stop();
     server.StopAccepting();
+    server.StopKeepingAlive();
+    if (outcome) co_await observer.Settle(After(config.operations.stop_grace));
     co_await sandboxes.volumes().Close();
     co_await worker.Close();
+    co_await audit.Close();
     LogInfo("stopping, and leaving ", sandboxes.Used().sandboxes, " sandboxes for the next server");
   }
   // Stopping is a crash with an empty pool: what is under way is stored, and the next server

@@ -27,7 +27,7 @@ std::string CredentialsOf(const http::Exchange& exchange) {
 }
 
 Task<> SendFailure(http::Exchange* exchange, Dialect dialect, Error error) {
-  const native::ErrorClass spelling = native::Classify(error.kind);
+  const native::ErrorClass spelling = native::Classify(error);
   if (spelling.retryable) exchange->AddHeader("Retry-After", "1");
   exchange->AddHeader("Cache-Control", "no-store");
   if (dialect == Dialect::kE2b) co_return co_await e2b::SendError(exchange, std::move(error));

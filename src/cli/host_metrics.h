@@ -1,0 +1,11 @@
+#pragma once
+
+#include "api/metrics.h"
+#include "api/services.h"
+
+namespace space::cli {
+
+// Those of a host that runs sandboxes. docs/operations.md lists them.
+void AddHostMetrics(api::Metrics* metrics, const api::Services& services);
+
+}  // namespace space::cli
