@@ -3,6 +3,10 @@ space_static_program(gateway_probe programs/gateway_probe.cc space_wire space_ba
 space_static_program(cgroup_trial programs/cgroup_trial.cc space_launcher space_base)
 add_custom_target(test_programs DEPENDS jail_probe gateway_probe cgroup_trial)
 
+add_executable(fleet_simulator EXCLUDE_FROM_ALL programs/fleet_simulator.cc)
+target_link_libraries(fleet_simulator PRIVATE space_api)
+target_precompile_headers(fleet_simulator REUSE_FROM space_pch)
+
 if(SPACE_TESTS OR SPACE_FUZZ)
   add_library(space_stopped_clock STATIC support/clock.cc)
   target_include_directories(space_stopped_clock PUBLIC .)
