@@ -9,7 +9,6 @@
 namespace space::image {
 namespace {
 
-
 // The service comes back if it is killed, as when memory runs out, but not if it is broken.
 constexpr std::string_view kInterpreterCommand =
     "while :; do /usr/bin/python3 -P -m space_interpreter; status=$?; "
