@@ -23,7 +23,7 @@ Result<std::unique_ptr<BlobCache>> BlobCache::Open(const std::string& directory,
     found.push_back(blob);
     return Ok();
   }));
-  std::ranges::stable_sort(found, {}, &BlobInfo::stored_at);
+  std::ranges::sort(found, {}, &BlobInfo::stored_at);
   auto cache = std::make_unique<BlobCache>(std::move(files), limit);
   for (const BlobInfo& blob : found) cache->Add(blob.name, blob.size, false);
   return cache;

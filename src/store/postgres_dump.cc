@@ -41,12 +41,12 @@ Result<PostgresDump> PostgresDump::Prepare(const std::string& url) {
   return dump;
 }
 
-// The two tables that stay empty are about work that is under way.
+// The tables that stay empty are about processes that are running.
 Result<> PostgresDump::Write(int file) const {
-  return RunClient(
-      {"pg_dump", database_, "--no-password", "--format=custom", "--lock-wait-timeout=600000",
-       "--exclude-table-data=backups", "--exclude-table-data=chunk_holds"},
-      {.out = file});
+  return RunClient({"pg_dump", database_, "--no-password", "--format=custom",
+                    "--lock-wait-timeout=600000", "--exclude-table-data=backups",
+                    "--exclude-table-data=chunk_holds", "--exclude-table-data=workers"},
+                   {.out = file});
 }
 
 Result<> PostgresDump::Restore(int file) const {
