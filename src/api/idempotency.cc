@@ -39,6 +39,10 @@ std::string Fingerprint(std::string_view path, const json::object& body) {
   return ToHex(Sha256(canonical));
 }
 
+std::string Idempotency::ScopeOf(const OrgId& org, std::string_view route, std::string_view key) {
+  return ToHex(Sha256(StrCat(org.str(), '\n', route, '\n', key)));
+}
+
 Async<Idempotency::Attempt> Idempotency::Begin(OrgId org, std::string route, std::string key,
                                                std::string fingerprint) {
   const auto printable = [](char c) { return c == '\t' || (c >= ' ' && c <= '~'); };
@@ -47,7 +51,7 @@ Async<Idempotency::Attempt> Idempotency::Begin(OrgId org, std::string route, std
                         " printable ASCII characters");
   }
   const store::Claim fresh{.org = org,
-                           .scope = ToHex(Sha256(StrCat(org.str(), '\n', route, '\n', key))),
+                           .scope = ScopeOf(org, route, key),
                            .fingerprint = std::move(fingerprint),
                            .request = RequestId::New()};
   std::erase_if(queues_, [](const auto& entry) { return entry.second.expired(); });

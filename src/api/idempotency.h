@@ -24,6 +24,9 @@ class Idempotency {
 
   explicit Idempotency(store::Database* database) : table_(database) {}
 
+  // What the table knows a key by. `route` is the method, a space and the pattern.
+  static std::string ScopeOf(const OrgId& org, std::string_view route, std::string_view key);
+
   // Fails with kKeyReused if the key came with another fingerprint before.
   Async<Attempt> Begin(OrgId org, std::string route, std::string key, std::string fingerprint);
   // For work that cannot be recognised by its RequestId: later tries find the reply in their claim.

@@ -130,10 +130,18 @@ Async<> Networks::Change(SandboxId sandbox, NetworkSpec spec) {
   co_return co_await Apply(found->second);
 }
 
-Task<> Networks::SecretChanged(OrgId org, std::string name) {
+Async<> Networks::SecretChanged(OrgId org, std::string name) {
+  co_await ReadSecretAgain(org, name);
+  if (!spread_) co_return Ok();
+  co_return co_await spread_(std::move(org), std::move(name));
+}
+
+Task<> Networks::ReadSecretAgain(OrgId org, std::string name) {
   TaskGroup applying(co_await asio::this_coro::executor);
   for (const auto& [sandbox, connected] : connected_) {
-    if (connected->org == org && SecretsOf(connected->spec).contains(name))
+    if (connected->org != org) continue;
+    const std::set<std::string> used = SecretsOf(connected->spec);
+    if (name.empty() ? !used.empty() : used.contains(name))
       applying.Spawn(Logging(Apply(connected)));
   }
   co_await applying.Join();

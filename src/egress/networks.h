@@ -26,8 +26,13 @@ class Networks {
   // Each of these returns once the gateway enforces it. After a failure, nothing is allowed.
   Async<> Connect(OrgId org, SandboxId sandbox, VmId vm, NetworkSpec spec);
   Async<> Change(SandboxId sandbox, NetworkSpec spec);
-  // For every sandbox that uses it.
-  Task<> SecretChanged(OrgId org, std::string name);
+  // For every sandbox that uses it, also on other workers.
+  Async<> SecretChanged(OrgId org, std::string name);
+  // The same on this host alone. With no name, for every sandbox that uses any.
+  Task<> ReadSecretAgain(OrgId org, std::string name);
+  // For a worker of a fleet: how to have the others do that.
+  using Spread = std::function<Async<>(OrgId, std::string)>;
+  void Join(Spread spread) { spread_ = std::move(spread); }
 
   // Once its VM has ended, and before it is connected to another.
   Task<> Disconnect(SandboxId sandbox, VmId vm);
@@ -56,6 +61,7 @@ class Networks {
   NetworkLogs* logs_;
   policy::Profiles profiles_;
   std::map<SandboxId, ConnectedPtr> connected_;
+  Spread spread_;
   TaskGroup tasks_;
 };
 

@@ -3,11 +3,13 @@
 #include "base/crypto.h"
 #include "base/log.h"
 #include "policy/document.h"
+#include "store/change_table.h"
 
 namespace space::egress {
 namespace {
 
 constexpr int64_t kMaxSecretsPerOrg = 10'000;
+constexpr int kTries = 16;
 // So that a source which fails is not asked for every request.
 constexpr Duration kFailureLifetime = 1s;
 
@@ -43,6 +45,15 @@ Async<const SecretSource*> Secrets::SourceOf(Secret secret) {
 
 Async<Secret> Secrets::Put(OrgId org, std::string name, SecretChange change) {
   const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+  // Another worker may change it between the read and the write.
+  for (int tries = 0; tries < kTries; ++tries) {
+    Result<Secret> put = co_await TryToPut(org, name, change);
+    if (put || !store::HasReason(put.error(), store::ChangeTable::kOvertaken)) co_return put;
+  }
+  co_return MakeError(ErrorKind::kUnavailable, "the secret ", name, " keeps changing; try again");
+}
+
+Async<Secret> Secrets::TryToPut(OrgId org, std::string name, SecretChange change) {
   CO_TRY_ASSIGN(const std::optional<Secret> earlier, co_await table_.Find(org, name));
   const bool narrows = !change.value && !change.reference;
   const bool unbound = change.target == SecretChange::Target::kNewUnbound;
@@ -81,8 +92,9 @@ Async<Secret> Secrets::Put(OrgId org, std::string name, SecretChange change) {
   if (change.reference) CO_TRY(co_await SourceOf(secret));
   secret.sealed_value = change.value ? Encrypt(key_, *change.value, ContextOf(secret)) : "";
   secret.version += 1;
-  secret.updated_at = Now();
-  CO_TRY(co_await table_.Save(secret));
+  const Timestamp replaces = secret.updated_at;
+  secret.updated_at = std::max(Now(), FromMicros(ToMicros(replaces) + 1));
+  CO_TRY(co_await table_.Save(secret, replaces));
   co_return secret;
 }
 

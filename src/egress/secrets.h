@@ -38,6 +38,7 @@ class Secrets {
   Task<gateway::SupplySecret> Fetch(OrgId org, std::string name);
 
  private:
+  Async<Secret> TryToPut(OrgId org, std::string name, SecretChange change);
   Result<std::string> Open(const Secret& secret) const;
   Async<const SecretSource*> SourceOf(Secret secret);
   Async<> FetchInto(OrgId org, gateway::SupplySecret* supply);

@@ -10,6 +10,7 @@ namespace space::image {
 namespace {
 
 constexpr Duration kCancelPatience = 2min;
+constexpr Duration kLookAgain = 500ms;  // At another worker's build.
 // A start command that is never ready holds one of the host's few places to boot for minutes.
 constexpr size_t kMaxBootsPerOrg = 2;
 
@@ -22,6 +23,10 @@ std::vector<std::string> NamesOf(const BuildTarget& target) {
 
 Error NoSuchBuild(const BuildId& id) {
   return MakeError(ErrorKind::kNotFound, "no build ", id.str());
+}
+
+Error OutOfReach() {
+  return MakeError(ErrorKind::kUnavailable, "the build's worker is out of reach; try again");
 }
 
 Build Succeeded(Build build) {
@@ -92,16 +97,26 @@ Async<> Builds::Recover() {
     LogIfFailed(co_await sandboxes->Delete(builder.org, RequestId::New(), builder.id),
                 "deleting a builder");
   }
-  CO_TRY_ASSIGN(std::vector<Build> unfinished, co_await table_.Unfinished());
-  for (Build& build : unfinished) {
+  CO_TRY_ASSIGN(std::vector<Build> unfinished, co_await table_.Unfinished(worker_));
+  co_await Fail(std::move(unfinished), "the server was restarted");
+  co_return Ok();
+}
+
+Async<> Builds::FailAbandoned() {
+  CO_TRY_ASSIGN(std::vector<Build> abandoned, co_await table_.Abandoned());
+  co_await Fail(std::move(abandoned), "its worker was lost");
+  co_return Ok();
+}
+
+Task<> Builds::Fail(std::vector<Build> builds, std::string why) {
+  for (Build& build : builds) {
     co_await ForgetLogins(services_.secrets, build.org, build.id, kMaxLogins);
     build.state = BuildState::kFailed;
-    build.error = "the server was restarted before the build ended; build it again";
+    build.error = why + " before the build ended; build it again";
     build.completed_at = Now();
     // A full disk must not keep the server from starting.
     LogIfFailed(co_await table_.Save(build), "ending ", build.id.str());
   }
-  co_return Ok();
 }
 
 Async<> Builds::ForgetOld() {
@@ -115,6 +130,7 @@ Async<> Builds::DropCache(OrgId org) {
     if (active->build.org == org) active->spec.keeps_layers = false;
   }
   CO_TRY(co_await table_.ForgetInputs(org));
+  CO_TRY(co_await catalog().Refresh(org));
   if (!catalog().Find(org, kLayerCache, true)) co_return Ok();
   co_return co_await catalog().DeleteHidden(org, std::string(kLayerCache));
 }
@@ -124,35 +140,47 @@ Builds::ActivePtr Builds::FindActive(const OrgId& org, const BuildId& id) const 
   return found != active_.end() && found->second->build.org == org ? found->second : nullptr;
 }
 
-Result<sandbox::TemplateSpecPtr> Builds::FindParent(const OrgId& org,
-                                                    const std::string& reference) const {
+Result<sandbox::SavedTemplatePtr> Builds::FindParent(const OrgId& org,
+                                                     const std::string& reference) const {
   const sandbox::Templates& built_in = services_.worker->templates();
-  if (built_in.Has(sandbox::NameIn(reference)) && sandbox::NameIn(reference) != kBuilderTemplate)
-    return built_in.Find(reference);
-  TRY_ASSIGN(const sandbox::SavedTemplatePtr saved, catalog().Find(org, reference));
-  if (!saved->manifest.empty()) {
-    return MakeError(ErrorKind::kUnsupported, Quote(reference),
-                     " was saved from a sandbox, and a build needs one that is an image");
+  if (built_in.Has(sandbox::NameIn(reference)) && sandbox::NameIn(reference) != kBuilderTemplate) {
+    TRY(built_in.Find(reference));
+    return sandbox::SavedTemplatePtr();
   }
-  return services_.worker->snapshots().Resolve(saved->template_reference, saved->image);
+  TRY_ASSIGN(sandbox::SavedTemplatePtr saved, catalog().Find(org, reference));
+  if (saved->manifest.empty()) return saved;
+  return MakeError(ErrorKind::kUnsupported, Quote(reference),
+                   " was saved from a sandbox, and a build needs one that is an image");
 }
 
-Result<Parents> Builds::ParentsOf(const OrgId& org, const BuildSpec& spec) const {
+Async<sandbox::TemplateSpecPtr> Builds::OpenParent(OrgId org, std::string reference) {
+  CO_TRY_ASSIGN(const sandbox::SavedTemplatePtr saved, FindParent(org, reference));
+  if (!saved) co_return services_.worker->templates().Find(reference);
+  const std::shared_ptr<void> pin = saved->image ? catalog().Pin(saved->image->root) : nullptr;
+  co_return co_await services_.worker->snapshots().Obtain(saved->template_reference, saved->image);
+}
+
+Async<Parents> Builds::ParentsOf(OrgId org, const BuildSpec* spec) {
+  CO_TRY(co_await catalog().Refresh(org));
   Parents parents;
-  if (!spec.parent.empty()) {
-    TRY_ASSIGN(parents.emplace_back().spec, FindParent(org, spec.parent));
+  if (!spec->parent.empty()) {
+    CO_TRY_ASSIGN(parents.emplace_back().spec, co_await OpenParent(org, spec->parent));
   }
-  for (const std::string& name : spec.templates) {
-    const Result<sandbox::TemplateSpecPtr> found = FindParent(org, name);
+  for (const std::string& name : spec->templates) {
+    const Result<sandbox::TemplateSpecPtr> found = co_await OpenParent(org, name);
     if (found) parents.push_back({name, *found});
-    if (!found && found.error().kind != ErrorKind::kNotFound) return found.error();
+    if (!found && found.error().kind != ErrorKind::kNotFound) co_return found.error();
   }
-  return parents;
+  co_return parents;
 }
 
 Result<> Builds::Check(const OrgId& org, const BuildSpec& spec) const {
   TRY(CheckSpec(spec));
-  TRY(ParentsOf(org, spec));
+  if (!spec.parent.empty()) TRY(FindParent(org, spec.parent));
+  for (const std::string& name : spec.templates) {
+    const Result<sandbox::SavedTemplatePtr> found = FindParent(org, name);
+    if (!found && found.error().kind != ErrorKind::kNotFound) return found.error();
+  }
   return Ok();
 }
 
@@ -164,6 +192,7 @@ Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
   if (earlier) co_return *earlier;
   if (target.tags.empty() || target.tags.size() > kMaxTags)
     co_return MakeError(ErrorKind::kSchema, "tags: give from 1 to ", kMaxTags);
+  CO_TRY(co_await catalog().Refresh(org));
   CO_TRY(catalog().CheckNames(org, NamesOf(target)));
   if (spec) CO_TRY(Check(org, *spec));
   CO_TRY(services_.worker->templates().Find(kBuilderTemplate));
@@ -176,12 +205,20 @@ Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
 
   const auto active = std::make_shared<Active>();
   active->table = &table_;
-  active->build = {
-      .id = id, .org = org, .name = target.name, .tags = target.tags, .created_at = Now()};
+  active->build = {.id = id,
+                   .org = org,
+                   .name = target.name,
+                   .tags = target.tags,
+                   .created_at = Now(),
+                   .owner = worker_};
   active->target = std::move(target);
   active->has_spec = spec.has_value();
   if (spec) active->spec = std::move(*spec);
-  CO_TRY(co_await active->Enter(active->has_spec ? BuildState::kQueued : BuildState::kWaiting));
+  const Result<> stored =
+      co_await active->Enter(active->has_spec ? BuildState::kQueued : BuildState::kWaiting);
+  // Another worker has been quicker with this request.
+  if (!stored && stored.error().kind == ErrorKind::kConflict) co_return co_await Get(org, id);
+  CO_TRY(stored);
   const Build accepted = active->build;
   active_[id] = active;
   tasks_.Spawn(Run(active));
@@ -189,7 +226,9 @@ Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
 }
 
 Async<> Builds::Start(OrgId org, BuildId id, BuildSpec spec) {
+  CO_TRY(co_await catalog().Refresh(org));
   CO_TRY_ASSIGN(const Build stored, co_await Get(org, id));
+  if (IsAnothers(stored)) co_return OutOfReach();
   const ActivePtr active = FindActive(org, id);
   if (!active || active->has_spec || active->canceled) {
     co_return MakeError(ErrorKind::kConflict, "the build has already been started or has ended",
@@ -207,7 +246,9 @@ Async<Build> Builds::Cancel(OrgId org, BuildId id) {
     active->canceled = true;
     active->changed.NotifyAll();
   }
-  return Get(std::move(org), std::move(id), After(kCancelPatience));
+  CO_TRY_ASSIGN(const Build stored, co_await Get(org, id));
+  if (IsAnothers(stored)) co_return OutOfReach();
+  co_return co_await Get(std::move(org), std::move(id), After(kCancelPatience));
 }
 
 Async<Build> Builds::Get(OrgId org, BuildId id, Deadline deadline) {
@@ -215,6 +256,10 @@ Async<Build> Builds::Get(OrgId org, BuildId id, Deadline deadline) {
   while ((active = FindActive(org, id)) && !Passed(deadline))
     co_await active->changed.Wait(deadline);
   CO_TRY_ASSIGN(std::optional<Build> build, co_await table_.Find(org, id));
+  while (build && IsAnothers(*build) && !Passed(deadline)) {
+    co_await Sleep(kLookAgain);
+    CO_TRY_ASSIGN(build, co_await table_.Find(org, id));
+  }
   if (!build) co_return NoSuchBuild(id);
   // It is stored as ended a moment before its last line is.
   if (active && build->completed_at) {
@@ -225,6 +270,10 @@ Async<Build> Builds::Get(OrgId org, BuildId id, Deadline deadline) {
 }
 
 Task<> Builds::AwaitLines(BuildId id, int64_t after, Deadline deadline) {
+  if (!worker_.empty() && !active_.contains(id)) {
+    const Result<std::vector<BuildLine>> next = co_await table_.Lines(id, after, 1);
+    if (!next || next->empty()) co_await Sleep(kLookAgain);
+  }
   while (active_.contains(id) && !Passed(deadline)) {
     const ActivePtr active = active_.at(id);
     if (active->lines > after) break;
@@ -346,7 +395,7 @@ Async<> Builds::Perform(ActivePtr active) {
       co_return MakeError(ErrorKind::kTimeout, "its client never said what to build");
   }
   CO_TRY(active->CheckWanted());
-  CO_TRY_ASSIGN(Parents parents, ParentsOf(build.org, spec));
+  CO_TRY_ASSIGN(Parents parents, co_await ParentsOf(build.org, &spec));
   std::string surroundings;
   for (const auto& [name, parent] : parents) surroundings += StrCat(name, '=', parent->digest, ' ');
   const std::string key = InputKey(spec, surroundings);
@@ -375,9 +424,10 @@ Task<> Builds::Run(ActivePtr active) {
   LogIfFailed(co_await active->Say(outcome ? "Built " + Join(NamesOf(active->target), ", ")
                                            : "The build has stopped: " + build.error),
               "logging ", build.id.str());
-  for (int tries = 0; tries < kSaveTries; ++tries) {
+  // In a fleet nobody else would end it while this worker lives.
+  for (int tries = 0; tries < kSaveTries || !worker_.empty(); ++tries) {
     const Result<> saved = co_await table_.Save(build);
-    if (saved) break;
+    if (saved || saved.error().kind == ErrorKind::kConflict) break;
     LogIfFailed(saved, "ending ", build.id.str());
     co_await Sleep(5s);
   }

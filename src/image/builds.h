@@ -1,7 +1,8 @@
 // Building templates, for every API dialect.
 //
 // A build is stored before it is acknowledged, and its names move only in the transaction that ends
-// it. One that a dead server had begun is failed by the next, and leaves nothing but its log.
+// it. One that a dead server had begun is failed by the next, and leaves nothing but its log. In a
+// fleet it stays with the worker that accepted it, and fails if that is lost.
 #pragma once
 
 #include <list>
@@ -30,6 +31,15 @@ class Builds {
   Builds(const Executor& executor, store::Database* database, sandbox::Sandboxes* sandboxes,
          sandbox::Worker* worker, egress::Secrets* secrets, std::string directory,
          BuildOptions options);
+
+  // For a worker of a fleet, before all else.
+  void Join(std::string worker, sandbox::Parcels* parcels) {
+    worker_ = std::move(worker);
+    uploads_.Join(parcels);
+  }
+  // Fails those of workers that are gone.
+  Async<> FailAbandoned();
+  size_t Unfinished() const { return active_.size(); }
 
   // Once, after the sandboxes have recovered.
   Async<> Recover();
@@ -67,8 +77,15 @@ class Builds {
   sandbox::Catalog& catalog() const { return services_.sandboxes->catalog(); }
   ActivePtr FindActive(const OrgId& org, const BuildId& id) const;
   Result<> Check(const OrgId& org, const BuildSpec& spec) const;
-  Result<sandbox::TemplateSpecPtr> FindParent(const OrgId& org, const std::string& reference) const;
-  Result<Parents> ParentsOf(const OrgId& org, const BuildSpec& spec) const;
+  // Null if it is built in.
+  Result<sandbox::SavedTemplatePtr> FindParent(const OrgId& org,
+                                               const std::string& reference) const;
+  Async<sandbox::TemplateSpecPtr> OpenParent(OrgId org, std::string reference);
+  Async<Parents> ParentsOf(OrgId org, const BuildSpec* spec);
+  Task<> Fail(std::vector<Build> builds, std::string why);
+  bool IsAnothers(const Build& build) const {
+    return build.owner != worker_ && !build.completed_at;
+  }
 
   Task<> Run(ActivePtr active);
   Async<> Perform(ActivePtr active);
@@ -79,6 +96,7 @@ class Builds {
   Async<> Publish(ActivePtr active, MadeImage image);
 
   store::BuildTable table_;
+  std::string worker_;  // Empty on one machine.
   ThreadPool threads_{2};
   BuildServices services_;
   Uploads uploads_;

@@ -7,6 +7,7 @@
 
 #include "base/crypto.h"
 #include "base/units.h"
+#include "sandbox/parcels.h"
 
 namespace space::image {
 namespace {
@@ -15,6 +16,18 @@ namespace {
 constexpr uint64_t kLeftFreeBytes = 2048 * kMiB;
 
 Error CannotHash() { return MakeError(ErrorKind::kInternal, "hashing an upload failed"); }
+
+Error NoSuchUpload(const std::string& key) {
+  return MakeError(ErrorKind::kNotFound, "no upload ", Quote(key),
+                   "; uploads last an hour, and not across a restart, so send it again");
+}
+
+std::string ParcelsOf(const OrgId& org) {
+  return StrCat(sandbox::Parcels::kUpload, org.str(), '/');
+}
+std::string ParcelOf(const OrgId& org, const std::string& key) {
+  return ParcelsOf(org) + ToHex(Sha256(key));
+}
 
 }  // namespace
 
@@ -65,11 +78,30 @@ Async<ArchivePtr> Uploads::Receive(OrgId org, std::string key, Source source) {
     co_return MakeError(ErrorKind::kCapacity, "too many uploads at once; try again");
   ++shelf.arriving;
   const Result<ArchivePtr> stored = co_await Store(std::move(source));
+  if (stored && key.empty()) key = (*stored)->digest;
+  const Result<> shared = stored && parcels_ != nullptr ? co_await Share(org, key, *stored) : Ok();
   --shelf.arriving;
-  if (!stored) co_return stored;
-  shelf.kept[key.empty() ? (*stored)->digest : key] = {*stored, After(kLifetime)};
+  CO_TRY(shared);
+  if (!stored || parcels_ != nullptr) co_return stored;
+  shelf.kept[key] = {*stored, After(kLifetime)};
   Trim(shelf);
   co_return stored;
+}
+
+Async<> Uploads::Share(OrgId org, std::string key, ArchivePtr archive) {
+  snapshot::NamedFiles files;
+  CO_TRY_ASSIGN(files["archive"], Duplicate(archive->file.get()));
+  CO_TRY(co_await parcels_->Put(
+      {.name = ParcelOf(org, key), .note = archive->digest, .bytes = archive->bytes},
+      std::move(files), true));
+  CO_TRY_ASSIGN(const auto newest_first, co_await parcels_->table().List(ParcelsOf(org)));
+  uint64_t bytes = 0;
+  for (size_t count = 0; const store::ParcelRow& parcel : newest_first) {
+    bytes += parcel.bytes;
+    if (++count > kMaxKept || bytes > kMaxKeptSizes * max_bytes_)
+      CO_TRY(co_await parcels_->Drop(parcel));
+  }
+  co_return Ok();
 }
 
 void Uploads::Trim(Shelf& shelf) const {
@@ -83,15 +115,25 @@ void Uploads::Trim(Shelf& shelf) const {
   }
 }
 
-Result<ArchivePtr> Uploads::Find(const OrgId& org, const std::string& key) {
+Async<bool> Uploads::Has(OrgId org, std::string key) {
+  if (parcels_ == nullptr) co_return (co_await Find(org, key)).has_value();
+  CO_TRY_ASSIGN(const auto parcel, co_await parcels_->table().Keep(ParcelOf(org, key)));
+  co_return parcel.has_value();
+}
+
+Async<ArchivePtr> Uploads::Find(OrgId org, std::string key) {
+  if (parcels_ != nullptr) {
+    CO_TRY_ASSIGN(const auto parcel, co_await parcels_->table().Keep(ParcelOf(org, key)));
+    if (!parcel) co_return NoSuchUpload(key);
+    CO_TRY_ASSIGN(snapshot::NamedFiles files, co_await parcels_->Fetch(*parcel, directory_));
+    co_return std::make_shared<const Archive>(
+        Archive{std::move(files["archive"]), parcel->bytes, parcel->note});
+  }
   std::map<std::string, Kept>& kept = shelves_[org].kept;
   const auto found = kept.find(key);
-  if (found == kept.end()) {
-    return MakeError(ErrorKind::kNotFound, "no upload ", Quote(key),
-                     "; uploads last an hour, and not across a restart, so send it again");
-  }
+  if (found == kept.end()) co_return NoSuchUpload(key);
   found->second.until = After(kLifetime);
-  return found->second.archive;
+  co_return found->second.archive;
 }
 
 void Uploads::ForgetOld() {

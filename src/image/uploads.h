@@ -1,5 +1,5 @@
 // Archives that clients have sent for builds. The host never looks inside one. Their files have no
-// names, so they go with the server, however that ends.
+// names, so they go with the server, however that ends. In a fleet they are parcels instead.
 #pragma once
 
 #include <map>
@@ -7,6 +7,10 @@
 #include "base/fd.h"
 #include "base/id.h"
 #include "io/thread_pool.h"
+
+namespace space::sandbox {
+class Parcels;
+}
 
 namespace space::image {
 
@@ -34,9 +38,14 @@ class Uploads {
   Uploads(ThreadPool* threads, std::string directory, uint64_t max_bytes)
       : threads_(threads), directory_(std::move(directory)), max_bytes_(max_bytes) {}
 
+  // For a worker of a fleet, before all else.
+  void Join(sandbox::Parcels* parcels) { parcels_ = parcels; }
+
   // It is kept under `key`, or with none under its digest.
   Async<ArchivePtr> Receive(OrgId org, std::string key, Source source);
-  Result<ArchivePtr> Find(const OrgId& org, const std::string& key);
+  // Both count as use.
+  Async<ArchivePtr> Find(OrgId org, std::string key);
+  Async<bool> Has(OrgId org, std::string key);
   void ForgetOld();
 
  private:
@@ -50,11 +59,13 @@ class Uploads {
   };
 
   Async<ArchivePtr> Store(Source source);
+  Async<> Share(OrgId org, std::string key, ArchivePtr archive);
   void Trim(Shelf& shelf) const;
 
   ThreadPool* threads_;
   std::string directory_;
   uint64_t max_bytes_;
+  sandbox::Parcels* parcels_ = nullptr;
   std::map<OrgId, Shelf> shelves_;
 };
 

@@ -45,6 +45,7 @@ Async<DataKeys::Providers> DataKeys::ProvidersOf(OrgId org) {
   providers.own_file = MakeKeyFile([jails = jails_, path = OwnFileOf(org)] {
     return jails->threads().Run([path] { return ReadFile(path, 16 * kKiB); });
   });
+  if (!options_.shared_key.empty()) providers.own_file = MakeSharedKey(options_.shared_key);
   CO_TRY_ASSIGN(const std::string name, co_await orgs_.NameOf(org));
   const auto found = options_.sources.find(name);
   if (found == options_.sources.end()) co_return providers;
@@ -83,14 +84,14 @@ Async<std::string> DataKeys::Unwrap(OrgId org, std::string wrapped) {
   co_return plain->substr(0, kKeyBytes);
 }
 
-Async<> DataKeys::WrapAndSave(OrgId org, std::string key) {
+Async<> DataKeys::WrapAndSave(OrgId org, std::string key, bool is_new) {
   CO_TRY_ASSIGN(const Providers providers, co_await ProvidersOf(org));
   KeyProvider* provider = providers.vault ? providers.vault.get() : providers.file.get();
   if (provider == nullptr) {
     provider = providers.own_file.get();
     // A key that was in use is never replaced like this: without it, there is no `key`.
     CO_TRY(co_await jails_->threads().Run([&]() -> Result<> {
-      if (Exists(OwnFileOf(org))) return Ok();
+      if (!options_.shared_key.empty() || Exists(OwnFileOf(org))) return Ok();
       TRY(MakeDirectories(options_.directory, 0700));
       return ReplaceFile(OwnFileOf(org), ToBase64(RandomBytes(kKeyBytes)) + '\n', 0600);
     }));
@@ -99,7 +100,11 @@ Async<> DataKeys::WrapAndSave(OrgId org, std::string key) {
   if (!wrapped) co_return Unavailable(wrapped.error());
   // A token that may encrypt and not decrypt must not lock the data away.
   CO_TRY(co_await Unwrap(org, *wrapped));
-  CO_TRY(co_await table_.Save(org, {*wrapped, Now()}));
+  if (is_new) {
+    CO_TRY(co_await table_.Add(org, {*wrapped, Now()}));
+  } else {
+    CO_TRY(co_await table_.Save(org, {*wrapped, Now()}));
+  }
   if (provider == providers.own_file.get()) co_return Ok();
   // With it, an old page of the database would outlast a revocation.
   co_return co_await jails_->threads().Run([&] { return RemoveTree(OwnFileOf(org)); });
@@ -111,10 +116,11 @@ Async<std::string> DataKeys::Get(OrgId org) {
     const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
     CO_TRY_ASSIGN(wrapped, co_await table_.Find(org));
     if (!wrapped) {
-      std::string key = RandomBytes(kKeyBytes);
-      CO_TRY(co_await WrapAndSave(org, key));
-      co_return key;
+      CO_TRY(co_await WrapAndSave(org, RandomBytes(kKeyBytes), true));
+      // Another worker's may have come first.
+      CO_TRY_ASSIGN(wrapped, co_await table_.Find(org));
     }
+    if (!wrapped) co_return MakeError(ErrorKind::kInternal, "the data key was not stored");
   }
   co_return co_await Unwrap(std::move(org), wrapped->text);
 }
@@ -128,7 +134,7 @@ Async<> DataKeys::Check(OrgId org) {
 Async<> DataKeys::Rewrap(OrgId org) {
   CO_TRY_ASSIGN(std::string key, co_await Get(org));
   const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
-  co_return co_await WrapAndSave(std::move(org), std::move(key));
+  co_return co_await WrapAndSave(std::move(org), std::move(key), false);
 }
 
 Async<KeyStatus> DataKeys::Status(OrgId org) {

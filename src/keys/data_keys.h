@@ -38,6 +38,7 @@ class DataKeys {
     KeySources sources;
     uint32_t first_place = 0;  // Where AddPlaces began.
     std::string directory;     // For the key files of organisations with no source.
+    std::string shared_key;    // In a fleet, it takes the place of those files.
   };
 
   DataKeys(store::Database* database, vmm::Jails* jails, egress::VaultClient vault, Options options)
@@ -68,7 +69,7 @@ class DataKeys {
   Async<Providers> ProvidersOf(OrgId org);
   std::string OwnFileOf(const OrgId& org) const;
   Async<std::string> Unwrap(OrgId org, std::string wrapped);
-  Async<> WrapAndSave(OrgId org, std::string key);
+  Async<> WrapAndSave(OrgId org, std::string key, bool is_new);
 
   store::DataKeyTable table_;
   store::KeyTable orgs_;

@@ -56,7 +56,13 @@ class KeyFile final : public KeyProvider {
   ReadText read_;
 };
 
+Async<std::string> Given(std::string text) { co_return text; }
+
 }  // namespace
+
+std::unique_ptr<KeyProvider> MakeSharedKey(const std::string& key) {
+  return MakeKeyFile(std::bind_front(Given, ToBase64(key)));
+}
 
 std::unique_ptr<KeyProvider> MakeKeyFile(ReadText read) {
   return std::make_unique<KeyFile>(std::move(read));

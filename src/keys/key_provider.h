@@ -21,6 +21,8 @@ using ReadText = std::function<Async<std::string>()>;
 
 // A key on each line, as 32 bytes in base64. The first wraps, and any unwraps.
 std::unique_ptr<KeyProvider> MakeKeyFile(ReadText read);
+// The same with one key, given as its 32 bytes: a cluster's wrapping key.
+std::unique_ptr<KeyProvider> MakeSharedKey(const std::string& key);
 
 struct TransitKey {
   egress::VaultAddress vault;

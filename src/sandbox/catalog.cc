@@ -11,6 +11,9 @@
 namespace space::sandbox {
 namespace {
 
+constexpr size_t kCachedTemplates = 16;
+constexpr int kTries = 16;
+
 bool IsHidden(std::string_view name) { return name.starts_with('.'); }
 
 Error NoSuchTemplate(std::string_view reference) {
@@ -40,6 +43,56 @@ Async<> Catalog::Load() {
   co_return Ok();
 }
 
+Async<> Catalog::Refresh(OrgId org) {
+  if (!database_->IsShared()) co_return Ok();
+  const int64_t before = seen_[org];
+  CO_TRY_ASSIGN(const int64_t count, co_await changes_.Of(org));
+  if (count == seen_[org]) co_return Ok();
+  CO_TRY_ASSIGN(std::vector<SavedTemplate> all, co_await table_.AllOf(org));
+  if (seen_[org] != before && seen_[org] >= count) co_return Ok();  // Another was quicker.
+  seen_[org] = count;
+  tags_.erase(org);
+  for (SavedTemplate& saved : all) Enter(std::move(saved));
+  refreshed_ = true;
+  co_return Ok();
+}
+
+Async<> Catalog::RefreshFor(OrgId org, std::string reference) {
+  if (reference.empty() || worker_->templates().Has(NameIn(reference))) co_return Ok();
+  co_return co_await Refresh(std::move(org));
+}
+
+Async<> Catalog::CatchUp(Duration span) {
+  CO_TRY_ASSIGN(const store::ChangeTable::Counts counts, co_await changes_.Recent(span));
+  for (const auto& [org, count] : counts) {
+    if (count != seen_[org]) CO_TRY(co_await Refresh(org));
+  }
+  if (std::exchange(refreshed_, false)) co_await Tidy();
+  co_return Ok();
+}
+
+void Catalog::NoteUse(const std::string& data) {
+  if (!database_->IsShared()) return;
+  used_.remove(data);
+  used_.push_front(data);
+  if (used_.size() > kCachedTemplates) used_.pop_back();
+}
+
+bool Catalog::IsKeptHere(const SavedTemplate& saved) const {
+  return !database_->IsShared() || saved.pool_size > 0 ||
+         std::ranges::count(used_, saved.image ? saved.image->root : saved.base) > 0;
+}
+
+std::vector<std::string> Catalog::Cached() const {
+  std::vector<std::string> names;
+  for (const auto& [org, tags] : tags_) {
+    for (const auto& [name, saved] : tags) {
+      if (!IsHidden(name) && IsKeptHere(*saved)) names.push_back(name);
+    }
+  }
+  return names;
+}
+
 void Catalog::Enter(SavedTemplate saved) {
   // A built-in template may have been rebuilt since.
   if (saved.manifest.empty() && !saved.image) {
@@ -60,6 +113,7 @@ Task<> Catalog::UpdatePools() {
   for (const auto& [org, tags] : tags_) {
     for (const auto& [name, saved] : tags) {
       if (IsHidden(name) || saved->disk_only) continue;
+      if (!saved->machine.empty() && saved->machine != worker_->machine()) continue;
       PoolOrder& order = orders[PoolKeyOf(*saved)];
       order.floor = std::max<size_t>(order.floor, saved->pool_size);
       const bool is_own = saved->image || !saved->manifest.empty();
@@ -77,6 +131,7 @@ SnapshotCache::Needs Catalog::Needs() const {
   SnapshotCache::Needs needs{.roots = {pinned_.begin(), pinned_.end()}};
   for (const auto& [org, tags] : tags_) {
     for (const auto& [name, saved] : tags) {
+      if (!IsKeptHere(*saved)) continue;
       needs.bases.insert(saved->base);
       if (saved->image) needs.roots.insert(saved->image->root);
     }
@@ -185,17 +240,41 @@ Result<> Catalog::CheckPools(const std::vector<SavedTemplate>& changed) const {
       .With("field", "pool_size");
 }
 
-// The caller holds the turn.
-Async<SavedTemplatePtr> Catalog::Commit(std::vector<SavedTemplate> tags,
-                                        std::vector<store::Statement> also) {
-  CO_TRY(CheckPools(tags));
-  for (const SavedTemplate& saved : tags) store::SavedTemplateTable::AddReplace(saved, &also);
-  CO_TRY(co_await database_->Transact(std::move(also)));
-  for (const SavedTemplate& saved : tags) {
-    NoteDropped(Find(saved.org, saved.name).value_or(nullptr));
-    Enter(saved);
+// Returns the first tag that it has put, if any. `plan` is asked again if another worker's change
+// comes in between.
+Async<SavedTemplatePtr> Catalog::Change(OrgId org, std::function<Result<Edit>()> plan) {
+  using store::ChangeTable;
+  using store::SavedTemplateTable;
+  const Semaphore::Permit turn = co_await Hold();
+  for (int tries = 0; tries < kTries; ++tries) {
+    CO_TRY(co_await Refresh(org));
+    CO_TRY_ASSIGN(Edit edit, plan());
+    CO_TRY(CheckPools(edit.put));
+    std::vector<store::Statement> statements = std::move(edit.also);
+    if (database_->IsShared()) {
+      statements.insert(statements.begin(),
+                        ChangeTable::CountingFrom(seen_[org], org, ChangeTable::kTemplates));
+    }
+    for (const SavedTemplatePtr& saved : edit.removed)
+      statements.push_back(SavedTemplateTable::Remove(*saved));
+    for (const SavedTemplate& saved : edit.put) SavedTemplateTable::AddReplace(saved, &statements);
+    const Result<store::Rows> stored = co_await database_->Transact(std::move(statements));
+    if (!stored && store::HasReason(stored.error(), ChangeTable::kOvertaken)) continue;
+    CO_TRY(stored);
+
+    seen_[org] = -1;  // A refresh may have brought later tags than these.
+    for (const SavedTemplatePtr& saved : edit.removed) {
+      tags_[org].erase(CanonicalName(saved->name));
+      NoteDropped(saved);
+    }
+    for (const SavedTemplate& saved : edit.put) {
+      NoteDropped(Find(org, saved.name).value_or(nullptr));
+      Enter(saved);
+    }
+    if (edit.put.empty()) co_return SavedTemplatePtr();
+    co_return Find(org, edit.put.front().name);
   }
-  co_return Find(tags.front().org, tags.front().name);
+  co_return MakeError(ErrorKind::kUnavailable, "the templates keep changing; try again");
 }
 
 void Catalog::NoteDropped(const SavedTemplatePtr& saved) {
@@ -208,6 +287,7 @@ Task<> Catalog::Tidy() {
 }
 
 std::shared_ptr<void> Catalog::Pin(const std::string& root) {
+  NoteUse(root);
   return {nullptr, [this, at = pinned_.insert(root)](void*) { pinned_.erase(at); }};
 }
 
@@ -217,6 +297,7 @@ Task<> Catalog::Release(BuiltImagePtr image) {
 }
 
 Async<SavedTemplatePtr> Catalog::Publish(OrgId org, Publication publication) {
+  CO_TRY(co_await Refresh(org));
   CO_TRY(CheckNames(org, publication.names));
   CO_TRY(CheckImageConfig(publication.config, publication.startup));
   CO_TRY(co_await CheckSettings(org, publication.settings));
@@ -252,27 +333,32 @@ Async<SavedTemplatePtr> Catalog::BootAndCommit(OrgId org, Publication* publicati
   std::shared_ptr<void> pin;
   CO_TRY_ASSIGN(const BuiltImagePtr image, co_await KeepImage(org, publication, &pin));
   CO_TRY(co_await worker_->Prepare(publication->names.front(), image, publication->shape, wanted));
+  std::vector<store::Statement> keeping;
+  CO_TRY(co_await worker_->snapshots().ShareRoot(image->root, &keeping));
 
-  const Semaphore::Permit turn = co_await Hold();
-  if (!wanted()) co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
-  CO_TRY(CheckNames(org, publication->names));
-  std::vector<SavedTemplate> tags;
-  for (const std::string& text : publication->names) {
-    CO_TRY_ASSIGN(std::string name, ParseTemplateName(text));
-    tags.push_back(Named({.id = SnapshotId::New(),
-                          .org = org,
-                          .template_digest = image->digest,
-                          .shape = publication->shape,
-                          .created_at = Now(),
-                          .image = image,
-                          .build = publication->build},
-                         std::move(name), publication->settings));
-  }
-  co_return co_await Commit(std::move(tags), {publication->also(image->digest)});
+  co_return co_await Change(org, [&]() -> Result<Edit> {
+    if (!wanted()) return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
+    TRY(CheckNames(org, publication->names));
+    Edit edit{.also = keeping};
+    edit.also.push_back(publication->also(image->digest));
+    for (const std::string& text : publication->names) {
+      TRY_ASSIGN(std::string name, ParseTemplateName(text));
+      edit.put.push_back(Named({.id = SnapshotId::New(),
+                                .org = org,
+                                .template_digest = image->digest,
+                                .shape = publication->shape,
+                                .created_at = Now(),
+                                .image = image,
+                                .build = publication->build},
+                               std::move(name), publication->settings));
+    }
+    return edit;
+  });
 }
 
 Async<> Catalog::AddSaved(SavedTemplate saved, Store store) {
   Semaphore::Permit turn = co_await Hold();
+  LogIfFailed(co_await Refresh(saved.org), "reading the settings of ", saved.name);
   saved = Named(saved, saved.name, {});
   const bool had_pool = saved.pool_size > 0;
   // Its data is stored by now, so it is better to lose the pool than the snapshot.
@@ -280,6 +366,7 @@ Async<> Catalog::AddSaved(SavedTemplate saved, Store store) {
   const Result<> stored = co_await store(saved);
   checkpoints_->CollectSoon(saved.org);
   CO_TRY(stored);
+  seen_[saved.org] = -1;
   Enter(std::move(saved));
   turn.reset();
   co_await (had_pool ? Tidy() : UpdatePools());
@@ -298,14 +385,14 @@ Result<SavedTemplate> Catalog::CopyOf(const OrgId& org, std::string_view source)
 }
 
 Async<SavedTemplatePtr> Catalog::Tag(OrgId org, std::string source, std::string name) {
-  Semaphore::Permit turn = co_await Hold();
-  CO_TRY(CheckNames(org, {name}));
-  CO_TRY_ASSIGN(name, ParseTemplateName(name));
-  CO_TRY_ASSIGN(SavedTemplate copy, CopyOf(org, source));
-  copy.id = SnapshotId::New();
-  CO_TRY_ASSIGN(const SavedTemplatePtr tagged,
-                co_await Commit({Named(std::move(copy), name, {})}, {}));
-  turn.reset();
+  const auto plan = [&]() -> Result<Edit> {
+    TRY(CheckNames(org, {name}));
+    TRY_ASSIGN(std::string parsed, ParseTemplateName(name));
+    TRY_ASSIGN(SavedTemplate copy, CopyOf(org, source));
+    copy.id = SnapshotId::New();
+    return Edit{.put = {Named(std::move(copy), std::move(parsed), {})}};
+  };
+  CO_TRY_ASSIGN(const SavedTemplatePtr tagged, co_await Change(org, plan));
   co_await Tidy();
   co_return tagged;
 }
@@ -313,48 +400,41 @@ Async<SavedTemplatePtr> Catalog::Tag(OrgId org, std::string source, std::string 
 Async<SavedTemplatePtr> Catalog::Configure(OrgId org, std::string reference,
                                            TemplateSettings settings) {
   CO_TRY(co_await CheckSettings(org, settings));
-  Semaphore::Permit turn = co_await Hold();
-  CO_TRY_ASSIGN(const SavedTemplatePtr before, FindToChange(org, reference));
-  if (before->disk_only && settings.pool_size.value_or(0) > 0) {
-    co_return MakeError(ErrorKind::kConflict,
-                        "pool_size: a template that boots from its disk can have no pool")
-        .With("field", "pool_size");
-  }
-  CO_TRY_ASSIGN(const SavedTemplatePtr changed,
-                co_await Commit({Named(*before, before->name, settings)}, {}));
-  turn.reset();
+  const auto plan = [&]() -> Result<Edit> {
+    TRY_ASSIGN(const SavedTemplatePtr before, FindToChange(org, reference));
+    if (before->disk_only && settings.pool_size.value_or(0) > 0) {
+      return MakeError(ErrorKind::kConflict,
+                       "pool_size: a template that boots from its disk can have no pool")
+          .With("field", "pool_size");
+    }
+    return Edit{.put = {Named(*before, before->name, settings)}};
+  };
+  CO_TRY_ASSIGN(const SavedTemplatePtr changed, co_await Change(org, plan));
   co_await UpdatePools();
   co_return changed;
 }
 
 Async<> Catalog::Delete(OrgId org, std::string reference, bool every_tag) {
-  Semaphore::Permit turn = co_await Hold();
-  const std::string_view name = NameIn(reference);
-  std::vector<SavedTemplatePtr> tags;
-  if (every_tag && !name.empty()) tags = List(org, name);
-  if (tags.empty()) {
-    CO_TRY_ASSIGN(tags.emplace_back(), FindToChange(org, reference));
-  }
-  co_return co_await Remove(std::move(tags), std::move(turn));
+  const auto plan = [&]() -> Result<Edit> {
+    const std::string_view name = NameIn(reference);
+    Edit edit;
+    if (every_tag && !name.empty()) edit.removed = List(org, name);
+    if (edit.removed.empty()) {
+      TRY_ASSIGN(edit.removed.emplace_back(), FindToChange(org, reference));
+    }
+    return edit;
+  };
+  CO_TRY(co_await Change(org, plan));
+  co_await Tidy();
+  co_return Ok();
 }
 
 Async<> Catalog::DeleteHidden(OrgId org, std::string name) {
-  Semaphore::Permit turn = co_await Hold();
-  CO_TRY_ASSIGN(const SavedTemplatePtr saved, Find(org, name, true));
-  co_return co_await Remove({saved}, std::move(turn));
-}
-
-Async<> Catalog::Remove(std::vector<SavedTemplatePtr> tags, Semaphore::Permit turn) {
-  std::vector<store::Statement> statements;
-  statements.reserve(tags.size());
-  for (const SavedTemplatePtr& saved : tags)
-    statements.push_back(store::SavedTemplateTable::Remove(*saved));
-  CO_TRY(co_await database_->Transact(std::move(statements)));
-  for (const SavedTemplatePtr& saved : tags) {
-    tags_[saved->org].erase(CanonicalName(saved->name));
-    NoteDropped(saved);
-  }
-  turn.reset();
+  const auto plan = [&]() -> Result<Edit> {
+    TRY_ASSIGN(const SavedTemplatePtr saved, Find(org, name, true));
+    return Edit{.removed = {saved}};
+  };
+  CO_TRY(co_await Change(org, plan));
   co_await Tidy();
   co_return Ok();
 }

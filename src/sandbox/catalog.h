@@ -3,12 +3,16 @@
 //
 // A reference is "NAME", "NAME:TAG", or "NAME@sha256:" with 12 to 64 digits of a tag's digest.
 // A tag's data stays on disk for as long as another tag, a sandbox or a snapshot needs it.
+//
+// In a fleet each worker has a copy of all tags, which is as old as its last Refresh, and keeps the
+// data of only those that it has a pool of or has used lately. A change is made to the latest tags.
 #pragma once
 
 #include "egress/networks.h"
 #include "keys/data_keys.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/template_names.h"
+#include "store/change_table.h"
 #include "store/saved_template_table.h"
 
 namespace space::sandbox {
@@ -46,6 +50,7 @@ class Catalog {
   Catalog(store::Database* database, Worker* worker, egress::Networks* networks,
           keys::DataKeys* keys, Checkpoints* checkpoints, uint64_t pool_memory_mib)
       : table_(database),
+        changes_(database, store::ChangeTable::kTemplates),
         database_(database),
         worker_(worker),
         networks_(networks),
@@ -58,6 +63,15 @@ class Catalog {
   // Has the worker keep the pools that tags ask for, or may come to need. Once it is open.
   Task<> UpdatePools();
   SnapshotCache::Needs Needs() const;
+
+  // Learns what other workers have changed. On one machine it does nothing.
+  Async<> Refresh(OrgId org);
+  // The same, unless `reference` is to a built-in template.
+  Async<> RefreshFor(OrgId org, std::string reference);
+  // The same for all organisations with a change in the last `span`. It also updates the pools.
+  Async<> CatchUp(Duration span);
+  // The names of the tags whose data this worker keeps, or may be fetching.
+  std::vector<std::string> Cached() const;
 
   // Never one that is built in. A name that starts with '.' is the server's own, and `hidden`.
   Result<SavedTemplatePtr> Find(const OrgId& org, std::string_view reference,
@@ -95,21 +109,29 @@ class Catalog {
   Task<Semaphore::Permit> Hold() { return changing_.Acquire(kNever); }
   // While the result is held, the image stays on disk.
   std::shared_ptr<void> Pin(const std::string& root);
+  // Keeps a root or a base among those that a worker has used lately.
+  void NoteUse(const std::string& data);
   // For when a sandbox that started from it has gone.
   Task<> Release(BuiltImagePtr image);
 
  private:
   using Tags = std::map<std::string, SavedTemplatePtr>;  // By canonical name.
 
+  // One transaction about one organisation's tags.
+  struct Edit {
+    std::vector<SavedTemplate> put;
+    std::vector<SavedTemplatePtr> removed;
+    std::vector<store::Statement> also;
+  };
+
+  bool IsKeptHere(const SavedTemplate& saved) const;
   Result<SavedTemplatePtr> FindToChange(const OrgId& org, std::string_view reference) const;
   Result<SavedTemplate> CopyOf(const OrgId& org, std::string_view source) const;
   SavedTemplate Named(SavedTemplate saved, std::string name,
                       const TemplateSettings& settings) const;
   Async<> CheckSettings(OrgId org, TemplateSettings settings);
   Result<> CheckPools(const std::vector<SavedTemplate>& changed) const;
-  Async<SavedTemplatePtr> Commit(std::vector<SavedTemplate> tags,
-                                 std::vector<store::Statement> also);
-  Async<> Remove(std::vector<SavedTemplatePtr> tags, Semaphore::Permit turn);
+  Async<SavedTemplatePtr> Change(OrgId org, std::function<Result<Edit>()> plan);
   void Enter(SavedTemplate saved);
   void NoteDropped(const SavedTemplatePtr& saved);
   Async<BuiltImagePtr> KeepImage(OrgId org, const Publication* publication,
@@ -119,6 +141,7 @@ class Catalog {
   Task<> Tidy();
 
   store::SavedTemplateTable table_;
+  store::ChangeTable changes_;
   store::Database* database_;
   Worker* worker_;
   egress::Networks* networks_;
@@ -127,6 +150,9 @@ class Catalog {
   uint64_t pool_memory_mib_;
   std::map<OrgId, Tags> tags_;
   std::multiset<std::string> pinned_;
+  std::map<OrgId, int64_t> seen_;  // The tags are at least as new as this count of changes.
+  std::list<std::string> used_;    // The latest first.
+  bool refreshed_ = false;         // Since the pools were updated.
   Semaphore changing_{1};
 };
 

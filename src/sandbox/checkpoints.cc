@@ -6,6 +6,7 @@
 namespace space::sandbox {
 
 Async<> Checkpoints::Open() {
+  if (InFleet()) co_return Ok();
   CO_TRY_ASSIGN(const std::vector<OrgId> orgs, co_await keys_.Owners());
   for (const OrgId& org : orgs) CollectSoon(org);
   co_return Ok();
@@ -47,7 +48,7 @@ Async<> Checkpoints::Delete(OrgId org, SandboxId sandbox, std::string name_or_id
   CO_TRY_ASSIGN(const EntryPtr entry, registry_->Find(org, sandbox));
   const Semaphore::Permit turn = co_await entry->borrowing.Acquire(kNever);
   CO_TRY_ASSIGN(const Checkpoint checkpoint, co_await GetIn(org, sandbox, std::move(name_or_id)));
-  CO_TRY(co_await table_.Remove({checkpoint.id}));
+  CO_TRY(co_await table_.Remove({checkpoint.id}, registry_->Fence(sandbox)));
   CollectSoon(org);
   co_return Ok();
 }
@@ -63,12 +64,18 @@ Async<> Checkpoints::Thin(EntryPtr entry) {
   for (const size_t index : snapshot::Thin(times, Now(), entry->sandbox.spec.rolling.retention))
     dropped.push_back(rolling[index].id);
   if (dropped.empty()) co_return Ok();
-  CO_TRY(co_await table_.Remove(std::move(dropped)));
+  CO_TRY(co_await table_.Remove(std::move(dropped), registry_->Fence(entry->sandbox.id)));
   CollectSoon(entry->sandbox.org);
   co_return Ok();
 }
 
 Async<> Checkpoints::ThinAll() {
+  if (InFleet()) {
+    for (const auto& [id, entry] : std::map(registry_->entries())) {
+      if (entry->sandbox.saved_at) LogIfFailed(co_await Thin(entry), "thinning ", id.str());
+    }
+    co_return Ok();
+  }
   CO_TRY_ASSIGN(const std::vector<SandboxId> ids, co_await table_.SandboxesWithRolling());
   for (const SandboxId& id : ids) {
     const auto found = registry_->entries().find(id);
@@ -87,6 +94,7 @@ Task<> Checkpoints::Collect() {
   for (Duration pause = 200ms; co_await Sleep(pause), !littered_.empty();) {
     const Deadline start = After(0ms);
     for (const OrgId& org : std::exchange(littered_, {})) {
+      if (InFleet()) break;  // See SharedChunks.
       LogIfFailed(co_await worker_->archive().Collect(org.str(), [&] { return ReadRoots(org); }),
                   "collecting the garbage of ", org.str());
     }

@@ -40,6 +40,7 @@ class Checkpoints {
   void CollectSoon(const OrgId& org);
 
  private:
+  bool InFleet() const { return !registry_->owner().empty(); }
   Task<> Collect();
   Async<std::vector<std::string>> ReadRoots(OrgId org);
 

@@ -52,6 +52,16 @@ Async<> LiveVm::Resume() {
   co_return resumed;
 }
 
+Async<> LiveVm::WhileStill(std::function<Async<>()> work) {
+  if (paused_) co_return co_await work();
+  Result<> outcome = co_await vm_->guest().Hold(guest_timeout_);
+  Hold();
+  if (outcome) outcome = co_await vm_->Pause();
+  if (outcome) outcome = co_await work();
+  CO_TRY(co_await Resume());
+  co_return outcome;
+}
+
 Async<bool> LiveVm::Sync() {
   if (paused_) CO_TRY(co_await vm_->Resume());  // Its commands stay frozen.
   bool flushed = (co_await vm_->guest().Connect(guest_timeout_)).has_value();

@@ -24,8 +24,11 @@ class LiveVm {
   // For one that an earlier server paused.
   void NotePaused() { paused_ = held_ = true; }
   bool paused() const { return paused_; }
+  bool held() const { return held_; }
   // From any state.
   Async<> Resume();
+  // The VM does not run, or write to its drives, during `work`. Calls wait, and are not cut off.
+  Async<> WhileStill(std::function<Async<>()> work);
 
   struct Captured {
     vmm::Capture capture;
@@ -41,6 +44,9 @@ class LiveVm {
   // VM's end must follow.
   Async<Captured> CaptureAndStop(bool whole);
   Async<> MarkSaved() { return capturer_.MarkSaved(); }
+
+  Semaphore turn{1};     // The Worker's, so that a stall never meets another call.
+  bool stalled = false;  // See Worker::Stall.
 
  private:
   void Hold();

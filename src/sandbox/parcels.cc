@@ -67,10 +67,18 @@ Async<> Parcels::Remove(std::string id) {
   co_return co_await table_.Forget(id);
 }
 
+Async<> Parcels::Drop(ParcelRow parcel) {
+  CO_TRY_ASSIGN(const bool is_gone, co_await table_.Condemn(parcel));
+  if (!is_gone) co_return Ok();
+  co_return co_await Remove(parcel.id);
+}
+
 Async<> Parcels::Collect(Duration retention, Duration upload_lifetime) {
   // The marks first: whoever kept a parcel before it was marked had stored their need by then.
   CO_TRY_ASSIGN(const std::vector<ParcelRow> all, co_await table_.List(""));
   CO_TRY_ASSIGN(const store::TemplateNeeds needs, co_await table_.Needs());
+  CO_TRY_ASSIGN(const bool backing_up, co_await backups_.AnyUnderWay());
+  if (backing_up) co_return Ok();
   const std::set<std::string> kept = ParcelsToKeep(all, needs);
   for (const ParcelRow& parcel : all) {
     const Duration grace = parcel.name.starts_with(kUpload)               ? upload_lifetime

@@ -4,6 +4,7 @@
 
 #include "io/thread_pool.h"
 #include "snapshot/parcel.h"
+#include "store/backup_table.h"
 #include "store/parcel_table.h"
 
 namespace space::sandbox {
@@ -17,7 +18,7 @@ class Parcels {
 
   // `store` has no cache.
   Parcels(store::Database* database, snapshot::BlobStore* store)
-      : table_(database), store_(store) {}
+      : table_(database), backups_(database), store_(store) {}
 
   store::ParcelTable& table() { return table_; }
 
@@ -26,15 +27,18 @@ class Parcels {
   Async<> Put(store::ParcelRow parcel, snapshot::NamedFiles files, bool replaces);
   // Of one that Keep has returned. See UnpackParcel.
   Async<snapshot::NamedFiles> Fetch(store::ParcelRow parcel, std::string directory);
+  // One that List has returned, which no row needs.
+  Async<> Drop(store::ParcelRow parcel);
 
   // Removes those that nothing has needed for `retention`, and uploads that were not used for
-  // `upload_lifetime`. One takes two rounds to go.
+  // `upload_lifetime`. One takes two rounds to go, and none goes while a backup is being made.
   Async<> Collect(Duration retention, Duration upload_lifetime);
 
  private:
   Async<> Remove(std::string id);
 
   store::ParcelTable table_;
+  store::BackupTable backups_;
   snapshot::BlobStore* store_;
   // Apart, so that no wake waits behind uploads.
   ThreadPool writers_{2};

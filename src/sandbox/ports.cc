@@ -37,7 +37,7 @@ Async<Exposure> Ports::Open(OrgId org, SandboxId sandbox, uint16_t port, Visibil
                           .grant = NewUuid(),
                           .created_at = is_new ? now : earlier->created_at,
                           .updated_at = now};
-  CO_TRY(co_await table_.Save(exposure));
+  CO_TRY(co_await table_.Save(exposure, sandboxes_->registry().Fence(sandbox)));
   if (!is_new) Cut(*earlier);
   co_return exposure;
 }
@@ -46,7 +46,7 @@ Async<Exposure> Ports::Close(OrgId org, SandboxId sandbox, uint16_t port) {
   CO_TRY(sandboxes_->Get(org, sandbox));
   const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
   CO_TRY_ASSIGN(Exposure exposure, co_await Find(sandbox, port));
-  CO_TRY(co_await table_.Remove(sandbox, port));
+  CO_TRY(co_await table_.Remove(sandbox, port, sandboxes_->registry().Fence(sandbox)));
   Cut(exposure);
   exposure.updated_at = Now();
   co_return exposure;

@@ -38,6 +38,29 @@ std::vector<SandboxId> Newest(const Registry::Entries& entries, size_t most) {
   return ids;
 }
 
+// What one machine makes sure of in its memory, other workers could change until it is stored.
+std::vector<store::Statement> GuardsOf(const Sandbox& sandbox,
+                                       const std::optional<SnapshotId>& checkpoint,
+                                       const SavedTemplatePtr& own) {
+  std::vector<store::Statement> guards;
+  if (checkpoint) guards.push_back(store::CheckpointTable::Keeping(*checkpoint));
+  if (own && !own->manifest.empty()) guards.push_back(store::SavedTemplateTable::Keeping(*own));
+  store::SharedVolumeTable::AddAttaching(sandbox.org, sandbox.spec.volumes, &guards);
+  return guards;
+}
+
+// In the user's words, if one of those has failed.
+Error Overtaken(Error error) {
+  if (store::HasReason(error, store::kSourceGone)) {
+    return MakeError(ErrorKind::kUnavailable,
+                     "what it was to start from has just been changed or deleted; try again");
+  }
+  if (!store::HasReason(error, store::SharedVolumeTable::kChanged)) return error;
+  return MakeError(ErrorKind::kConflict,
+                   "one of its volumes has just been attached to another sandbox, or deleted")
+      .With("reason", "volume_in_use");
+}
+
 Error StillBusy() {
   return MakeError(ErrorKind::kUnavailable,
                    "the sandbox is still busy with its operations; try again");
@@ -64,7 +87,13 @@ Result<> Sandboxes::CheckRolling(Rolling rolling) const {
 Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sandbox, Room* room) {
   CO_TRY_ASSIGN(const Checkpoint from, co_await checkpoints_.Get(sandbox->org, checkpoint));
   CO_TRY(co_await keys_->Check(sandbox->org));
-  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(sandbox->org, from.sandbox));
+  Result<EntryPtr> found = registry_.Find(sandbox->org, from.sandbox);
+  if (!found && !registry_.owner().empty()) {
+    CO_TRY_ASSIGN(std::optional<Sandbox> anothers,
+                  co_await registry_.Read(sandbox->org, from.sandbox));
+    if (anothers) found = std::make_shared<Entry>(Entry{std::move(*anothers)});
+  }
+  CO_TRY_ASSIGN(const EntryPtr entry, found);
   CO_TRY_ASSIGN(*room, co_await transitions_.Reserve(entry->sandbox.spec.shape, 1));
   Semaphore::Permit borrowed = co_await entry->borrowing.Acquire(kNever);
   CO_TRY(co_await checkpoints_.Get(sandbox->org, checkpoint));
@@ -132,6 +161,7 @@ Async<Semaphore::Permit> Sandboxes::StartFromSaved(SavedTemplatePtr saved, Sandb
   SandboxSpec& spec = sandbox->spec;
   spec.env.insert(from.env.begin(), from.env.end());
   CO_TRY(CheckEnvironmentSize(spec.env));
+  catalog_.NoteUse(from.base);
   sandbox->base = from.base;
   sandbox->manifest = from.manifest;
   sandbox->saved_at = from.created_at;
@@ -157,6 +187,8 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   SandboxSpec& spec = sandbox.spec;
   SavedTemplatePtr own;
   if (!creation.checkpoint) {
+    CO_TRY(co_await catalog_.RefreshFor(
+        org, creation.saved_template.empty() ? spec.template_reference : creation.saved_template));
     CO_TRY_ASSIGN(own, FindTemplate(creation, &sandbox));
   }
   const std::shared_ptr<void> pin = sandbox.image ? catalog_.Pin(sandbox.image->root) : nullptr;
@@ -183,7 +215,11 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   const Operation operation =
       NewJob(OperationKind::kCreate, request, sandbox, {.boot_from_disk = creation.boot_from_disk})
           ->operation;
-  CO_TRY_ASSIGN(const EntryPtr entry, co_await registry_.Add(std::move(sandbox), operation));
+  std::vector<store::Statement> guards;
+  if (!registry_.owner().empty()) guards = GuardsOf(sandbox, creation.checkpoint, own);
+  Result<EntryPtr> added = co_await registry_.Add(std::move(sandbox), operation, std::move(guards));
+  if (!added) co_return Overtaken(added.error());
+  const EntryPtr entry = std::move(*added);
   room.reset();
   driver_.Start(entry);
   co_return operation;
@@ -441,8 +477,9 @@ Async<Guest> Sandboxes::Open(OrgId org, SandboxId id) {
   });
   const Deadline deadline = After(kWakePatience);
   while (sandbox.state != SandboxState::kCreating && sandbox.state != SandboxState::kDeleting) {
+    if (entry->gone) co_return Moved();
     const auto disruption = std::find_if(entry->jobs.rbegin(), entry->jobs.rend(), Disrupts);
-    const bool wakes = IsAsleep(sandbox.state) && sandbox.spec.wakes_on_use && !sandbox.disk_only;
+    const bool wakes = sandbox.displaced || (IsAsleep(sandbox.state) && sandbox.spec.wakes_on_use && !sandbox.disk_only);
     if (disruption == entry->jobs.rend() && !wakes) break;
     const JobPtr job = disruption != entry->jobs.rend()
                            ? *disruption

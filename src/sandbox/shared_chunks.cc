@@ -35,6 +35,8 @@ Async<> SharedChunks::Collect(OrgId org, Duration retention) {
     roots.push_back(*id);
   }
   CO_TRY(co_await thread_.Run([&] { return sweep.Condemn(open.oldest, open.newest, roots); }));
+  CO_TRY_ASSIGN(const bool backing_up, co_await backups_.AnyUnderWay());
+  if (backing_up) co_return Ok();
   CO_TRY_ASSIGN(const uint64_t removed,
                 co_await thread_.Run([&] { return sweep.Remove(Now(), retention); }));
   if (removed > 0) LogInfo("removed ", removed, " chunks of ", org.str());

@@ -3,6 +3,7 @@
 
 #include "io/thread_pool.h"
 #include "snapshot/blob_store.h"
+#include "store/backup_table.h"
 #include "store/checkpoint_table.h"
 #include "store/epoch_table.h"
 
@@ -15,6 +16,7 @@ class SharedChunks {
                std::string worker)
       : epochs_(database),
         roots_(database),
+        backups_(database),
         store_(store),
         worker_(std::move(worker)),
         tasks_(executor) {}
@@ -26,7 +28,7 @@ class SharedChunks {
   // or volume that is being saved.
   Async<std::shared_ptr<const uint32_t>> Hold(OrgId org);
 
-  // One round.
+  // One round, unless a backup is being made.
   Async<> Collect(OrgId org, Duration retention);
 
  private:
@@ -34,6 +36,7 @@ class SharedChunks {
 
   store::EpochTable epochs_;
   store::CheckpointTable roots_;
+  store::BackupTable backups_;
   snapshot::BlobStore* store_;
   std::string worker_;
   ThreadPool thread_{1};

@@ -57,8 +57,8 @@ class SnapshotCache {
   // A snapshot that fails to restore may be damaged, so the next Get makes another.
   Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, vmm::Restoring how);
 
-  // Of any template that is in use, also one that an earlier release or another worker made. Ask for
-  // its image first, as that is what fetches it.
+  // Of any template that is in use, also one that an earlier release or another worker made. Ask
+  // for its image first, as that is what fetches it.
   Async<std::shared_ptr<const Fd>> MemoryOf(std::string id);
   Async<std::shared_ptr<const vmm::GuestImage>> ImageOf(std::string id);
   Result<std::optional<Startup>> StartupOf(const std::string& id) const {

@@ -37,6 +37,7 @@ Sandbox ChildOf(const Sandbox& parent, const OperationArguments& arguments) {
   child.state = kCreating;
   child.vm = {};
   child.failure = child.recovery = "";
+  child.displaced = false;
   child.created_at = child.updated_at = Now();
   child.epoch = parent.epoch + 1;
   child.forked_from = parent.id;
@@ -50,6 +51,9 @@ Async<> Transitions::Perform(EntryPtr entry, JobPtr job) {
   if (job->kind() == kCreate) co_return co_await Create(entry, job);
   if (job->kind() == kRollback) co_return co_await Rollback(entry, job);
   if (entry->sandbox.state == kFailed) co_return NotRunning(entry->sandbox);
+  // It is stopped already, and now is to stay so.
+  if (entry->sandbox.displaced && (job->kind() == kPause || job->kind() == kSuspend))
+    co_return co_await registry_->Insist(entry, {.ends = job});
   switch (job->kind()) {
     case kPause: co_return co_await Pause(entry, job);
     case kSuspend: co_return co_await Suspend(entry, job);
@@ -80,6 +84,7 @@ Task<> Transitions::Retire(SandboxId sandbox, VmId vm, std::string why) {
 Task<> Transitions::RetireLast(EntryPtr entry) {
   co_await volumes_->Flush(&entry->sandbox, true);
   co_await Retire(entry->sandbox.id, entry->sandbox.vm, "was deleted");
+  co_await volumes_->Rest(&entry->sandbox, false);
 }
 
 Async<Room> Transitions::Reserve(Shape shape, size_t count, bool queues) {
@@ -93,9 +98,13 @@ Async<Room> Transitions::Reserve(Shape shape, size_t count, bool queues) {
 
 Async<> Transitions::TakeRoom(EntryPtr entry, JobPtr job, size_t count) {
   entry->room = std::move(job->room);
-  if (entry->room) co_return Ok();
-  CO_TRY_ASSIGN(entry->room, co_await Reserve(entry->sandbox.spec.shape, count));
-  co_return Ok();
+  const Sandbox& sandbox = entry->sandbox;
+  if (!entry->room) {
+    CO_TRY_ASSIGN(entry->room, co_await Reserve(sandbox.spec.shape, count));
+  }
+  // A fork's children are counted as they are stored. One that is only moving keeps its share.
+  if (job->kind() == OperationKind::kFork || sandbox.displaced) co_return Ok();
+  co_return co_await registry_->quotas().AdmitWake(sandbox.org, sandbox.id);
 }
 
 // A job that an earlier server began runs on this one's runtime.
@@ -276,22 +285,29 @@ Async<> Transitions::Pause(EntryPtr entry, JobPtr job) {
 Async<> Transitions::Suspend(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   if (sandbox.state == kSuspended) co_return Ok();
-  if (job->is_own() && sandbox.machine != worker_->machine()) {
+  if (job->is_own() && !job->displaces && sandbox.machine != worker_->machine()) {
     co_return MakeError(ErrorKind::kConflict, "it runs on ", sandbox.machine,
                         ", so this server could not load its memory again");
   }
   entry->phase = "suspending";
   const VmId vm = sandbox.vm;
   CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, true));
+  if (const Result<> uploaded = co_await volumes_->Upload(&sandbox, true); !uploaded) {
+    if (sandbox.state == kRunning) co_await Settle(entry);
+    if (sandbox.state == kPaused) LogIfFailed(co_await worker_->Pause(vm), "pausing ", vm.str());
+    co_return uploaded;
+  }
   const auto edit = [&](Sandbox& next) {
     next.vm = {};
     next.disk_only = next.disk_only && snapshot.saved.flushed;
+    next.displaced = job->displaces && sandbox.state == kRunning;
     return Ok();
   };
-  // This fails only for a sandbox that has failed or is being deleted, whose VM must go too.
+  // This fails only for a sandbox that has failed, gone or is being deleted. Its VM must go too.
   const Result<> kept =
       co_await Keep(entry, &snapshot, {.event = Event::kSuspended, .edit = edit, .ends = job});
   co_await Retire(sandbox.id, vm, kept ? "was suspended" : "was deleted");
+  if (kept) co_await volumes_->Rest(&sandbox, true);
   co_return kept;
 }
 
@@ -349,6 +365,7 @@ Async<> Transitions::TakeCheckpoint(EntryPtr entry, JobPtr job) {
   const std::string name = rolling ? RollingName() : job->operation.arguments.checkpoint;
   if (!rolling) CO_TRY(co_await checkpoints_->CheckRoomFor(sandbox.id, name));
   CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
+  CO_TRY(co_await volumes_->Upload(&sandbox, false));
   const Checkpoint checkpoint{rolling ? SnapshotId::New() : CheckpointIdOf(job->operation),
                               sandbox.org,
                               sandbox.id,
@@ -378,7 +395,8 @@ Async<> Transitions::SaveAsTemplate(EntryPtr entry, JobPtr job) {
       .env = sandbox.spec.env,
       .epoch = sandbox.epoch,
       .disk_only = (arguments.boot_from_disk && snapshot.saved.flushed) || sandbox.disk_only,
-      .created_at = Now()};
+      .created_at = Now(),
+      .machine = sandbox.machine};
   co_return co_await catalog_->AddSaved(saved, [&](SavedTemplate named) {
     return Keep(entry, &snapshot, {.ends = job, .more = {.saved_template = std::move(named)}});
   });

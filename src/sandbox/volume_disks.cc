@@ -78,9 +78,20 @@ Async<VolumeDisks::Disk> VolumeDisks::Open(Volume volume) {
   co_return std::make_shared<const Fd>(std::move(working));
 }
 
-Async<Saved> VolumeDisks::Store(Volume volume) {
+Async<> VolumeDisks::CopyInto(Volume volume, Disk* copy) {
+  if (!Exists(PathOf(volume.id)))
+    co_return MakeError(ErrorKind::kInternal, "the volume ", volume.name, " has no working copy");
+  CO_TRY_ASSIGN(*copy, co_await MakeCopy(std::move(volume), {}));
+  co_return Ok();
+}
+
+Async<Saved> VolumeDisks::Store(Volume volume, VmId writer) {
   CO_TRY_ASSIGN(SnapshotRef previous, co_await RefOf(volume));
-  CO_TRY_ASSIGN(Fd working, space::Open(PathOf(volume.id), O_RDONLY));
+  Disk copy;
+  if (!writer.empty())
+    CO_TRY(co_await worker_->WhileStill(writer, [&] { return CopyInto(volume, &copy); }));
+  CO_TRY_ASSIGN(Fd working,
+                copy ? Duplicate(copy->get()) : space::Open(PathOf(volume.id), O_RDONLY));
   CO_TRY_ASSIGN(const Pages pages, co_await threads_.Run([&] {
     return DataPages(std::move(working), volume.size_mib * kMiB);
   }));

@@ -24,14 +24,16 @@ class VolumeDisks {
   Async<Disk> Open(Volume volume);
   // A copy with no name, for a VM whose writes are to be thrown away.
   Async<Disk> Copy(Volume volume);
-  // Encrypts the working copy into the store. No VM may be writing to it.
-  Async<Saved> Store(Volume volume);
+  // Encrypts the working copy into the store. No VM may be writing to it but `writer`, which is
+  // held still while it is copied.
+  Async<Saved> Store(Volume volume, VmId writer = {});
   Async<> Remove(VolumeId id);
 
  private:
   std::string PathOf(const VolumeId& id) const { return StrCat(directory_, '/', id.str()); }
   Async<SnapshotRef> RefOf(Volume volume);
   Async<Disk> MakeCopy(Volume volume, SnapshotRef stored);
+  Async<> CopyInto(Volume volume, Disk* copy);
 
   Worker* worker_;
   keys::DataKeys* keys_;

@@ -9,25 +9,37 @@ namespace {
 constexpr Duration kLinger = 10s;  // Of a helper that nobody uses.
 constexpr Duration kLookAgain = 1s;
 constexpr Duration kRetryPause = 1min;
+constexpr std::string_view kHasReaders = "it cannot change while it has readers";
 
 }  // namespace
 
 Async<VolumeFiles> Volumes::OpenFiles(OrgId org, std::string reference, bool to_write) {
   constexpr int kTries = 3;  // Its writer may be suspended or deleted at any step.
-  CO_TRY_ASSIGN(const HeldPtr held, Find(org, reference));
+  CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, reference));
   for (int tries = 1;; ++tries) {
     co_await AwaitDeletions(held->volume.id);
-    CO_TRY_ASSIGN(Semaphore::Permit turn, co_await TakeTurn(held));
+    CO_TRY_ASSIGN(const auto others, co_await Elsewhere(held));
+    if (!others.empty() && !others.front().mount.read_only) {
+      co_return MakeError(ErrorKind::kUnavailable, "the volume ", held->volume.name,
+                          " has just been attached on another worker; try again");
+    }
+    if (!others.empty() && to_write) co_return InUse(held->volume, others.front(), kHasReaders);
+    CO_TRY_ASSIGN(Semaphore::Permit turn, co_await TakeLatest(held));
+    if (!others.empty()) co_return co_await UseHelper(held, Access::kRead);
     const std::vector<Holder> holders = HoldersOf(held->volume.id);
     if (holders.empty()) {
       const bool is_open = held->helper && held->helper->access == Access::kWrite;
       const bool writes = to_write || is_open || !held->volume.clean;
-      co_return co_await UseHelper(held, writes ? Access::kWrite : Access::kRead);
+      Result<VolumeFiles> files = co_await UseHelper(held, writes ? Access::kWrite : Access::kRead);
+      if (files || ReasonOf(files.error()) != store::SharedVolumeTable::kChanged) co_return files;
+      if (tries < kTries) continue;
+      co_return MakeError(ErrorKind::kUnavailable, "the volume ", held->volume.name,
+                          " keeps changing hands; try again");
     }
     const Holder& holder = holders.front();
     const Sandbox& sandbox = holder.entry->sandbox;
     if (holder.mount().read_only) {
-      if (to_write) co_return InUse(held->volume, holder, "it cannot change while it has readers");
+      if (to_write) co_return InUse(held->volume, holder.attachment(), kHasReaders);
       co_return co_await UseHelper(held, Access::kRead);
     }
     if (!IsActive(*holder.entry)) {
@@ -41,7 +53,8 @@ Async<VolumeFiles> Volumes::OpenFiles(OrgId org, std::string reference, bool to_
     if (guest) co_return VolumeFiles(std::move(*guest), SlotOf(sandbox.spec.volumes, holder.index));
     const ErrorKind kind = guest.error().kind;
     if (kind != ErrorKind::kConflict && kind != ErrorKind::kNotFound) co_return guest.error();
-    if (tries == kTries) co_return InUse(held->volume, holder, "resume or delete that sandbox");
+    if (tries == kTries)
+      co_return InUse(held->volume, holder.attachment(), "resume or delete that sandbox");
   }
 }
 
@@ -51,7 +64,7 @@ Async<VolumeFiles> Volumes::UseHelper(HeldPtr held, Access access) {
   if (held->helper && held->helper->users == 0 && !co_await MountInHelper(held))
     co_await DestroyHelper(held);
   if (!held->helper) {
-    if (access == Access::kRead) CO_TRY(co_await Repair(held));
+    if (access == Access::kRead) CO_TRY(co_await PrepareToRead(held));
     CO_TRY(co_await StartHelper(held, access));
   }
   const std::shared_ptr<Helper> helper = held->helper;
@@ -134,19 +147,31 @@ Async<> Volumes::Repair(HeldPtr held) {
                       " could not be prepared for reading; the server's log says why");
 }
 
-Async<> Volumes::PutToRest(HeldPtr held) {
-  if (held->volume.generation != held->volume.stored_generation) {
-    const Result<Saved> saved = co_await disks_.Store(held->volume);
-    Result<> kept = saved ? Ok() : saved.error();
-    if (saved) {
-      Volume next = held->volume;
-      next.manifest = saved->manifest;
-      next.stored_generation = next.generation;
-      kept = co_await Save(held, std::move(next));
-    }
-    parts_.checkpoints->CollectSoon(held->volume.org);
-    CO_TRY(kept);
+// No VM may be writing to it. Afterwards it has no owner, and its working copy is only a copy.
+Async<> Volumes::Store(HeldPtr held) {
+  Volume next = held->volume;
+  const bool has_changes = next.generation != next.stored_generation;
+  if (next.owner.empty() && (fleet_ || !has_changes)) co_return Ok();
+  Result<Saved> saved = Saved{next.manifest};
+  if (has_changes && held->has_copy) {
+    saved = co_await disks_.Store(next);
+  } else if (has_changes) {
+    ++next.generation;  // The working copy is lost, and saved memory may know it.
+    next.clean = false;
   }
+  Result<> kept = saved ? Ok() : saved.error();
+  if (saved) {
+    next.manifest = saved->manifest;
+    next.stored_generation = next.generation;
+    next.owner.clear();
+    kept = co_await Save(held, std::move(next));
+  }
+  parts_.checkpoints->CollectSoon(held->volume.org);
+  co_return kept;
+}
+
+Async<> Volumes::PutToRest(HeldPtr held) {
+  CO_TRY(co_await Store(held));
   CO_TRY(co_await disks_.Remove(held->volume.id));
   held->has_copy = false;
   co_return Ok();
@@ -158,10 +183,12 @@ Task<> Volumes::Tend(HeldPtr held) {
   if (turn && held->helper && held->helper->users == 0 && Passed(held->helper->last_used + kLinger))
     outcome = co_await EndHelper(held);
   const auto is_active = [](const Holder& holder) { return IsActive(*holder.entry); };
-  if (turn && outcome && !held->helper && held->has_copy &&
+  if (turn && outcome && !held->helper && held->IsOpen() &&
       std::ranges::none_of(HoldersOf(held->volume.id), is_active))
     outcome = co_await PutToRest(held);
   LogIfFailed(outcome, "storing ", held->volume.id.str());
+  // It may be another's by now.
+  if (!outcome && fleet_) std::ignore = co_await Reload(held);
   held->tend_at = After(outcome ? 0ms : kRetryPause);
 }
 
@@ -172,10 +199,16 @@ Task<> Volumes::Keep() {
       if (!IsActive(*entry)) continue;
       for (const VolumeMount& mount : entry->sandbox.spec.volumes) active.insert(mount.volume);
     }
+    if (fleet_) {
+      std::erase_if(volumes_, [this](const auto& each) {
+        const HeldPtr& held = each.second;
+        return held.use_count() == 1 && !held->IsOpen() && HoldersOf(each.first).empty();
+      });
+    }
     std::vector<HeldPtr> due;
     bool any_open = false;
     for (const auto& [id, held] : volumes_) {
-      if (!held->has_copy && !held->helper) continue;
+      if (!held->IsOpen()) continue;
       any_open = true;
       if (Passed(held->tend_at) && (held->helper || !active.contains(id))) due.push_back(held);
     }
@@ -183,7 +216,7 @@ Task<> Volumes::Keep() {
       held->tend_at = kNever;
       tasks_.Spawn(Tend(held));
     }
-    co_await opened_.Wait(any_open ? After(kLookAgain) : kNever);
+    co_await opened_.Wait(any_open ? After(kLookAgain) : fleet_ ? After(kRetryPause) : kNever);
   }
 }
 

@@ -8,10 +8,6 @@ namespace {
 // Storing or fetching a large volume takes long.
 constexpr Duration kTurnPatience = 15min;
 
-Error NoSuchVolume(std::string_view reference) {
-  return MakeError(ErrorKind::kNotFound, "no volume ", Quote(reference)).With("resource", "volume");
-}
-
 Error BeingAttached(const Volume& volume) {
   return MakeError(ErrorKind::kConflict, "the volume ", volume.name,
                    " is being attached to another sandbox")
@@ -30,21 +26,29 @@ bool Volumes::IsActive(const Entry& entry) {
          (state != SandboxState::kSuspended && state != SandboxState::kFailed);
 }
 
-Error Volumes::InUse(const Volume& volume, const Holder& by, std::string_view remedy) {
-  const Sandbox& sandbox = by.entry->sandbox;
+Error Volumes::NoSuchVolume(std::string_view reference) {
+  return MakeError(ErrorKind::kNotFound, "no volume ", Quote(reference)).With("resource", "volume");
+}
+
+Error Volumes::InUse(const Volume& volume, const store::VolumeAttachment& by,
+                     std::string_view remedy) {
   return MakeError(ErrorKind::kConflict, "the volume ", volume.name, " is attached ",
-                   by.mount().read_only ? "read-only" : "read-write", " to ", sandbox.id.str(),
-                   ", which is ", kSandboxStates(sandbox.state), "; ", remedy)
+                   by.mount.read_only ? "read-only" : "read-write", " to ", by.sandbox.str(),
+                   ", which is ", kSandboxStates(by.state), "; ", remedy)
       .With("reason", "volume_in_use");
 }
 
 Async<> Volumes::Load() {
-  CO_TRY_ASSIGN(std::vector<Volume> stored, co_await table_.All());
+  CO_TRY_ASSIGN(std::vector<Volume> stored,
+                co_await (fleet_ ? table_.OfWorker(fleet_->worker) : table_.All()));
   std::set<VolumeId> known;
   for (Volume& volume : stored) {
+    if (fleet_ && !volume.owner.empty() && volume.owner != fleet_->worker) continue;
     const auto held = std::make_shared<Held>();
-    known.insert(volume.id);
-    volumes_[volume.id] = names_[volume.org][volume.name] = held;
+    volumes_[volume.id] = held;
+    if (!fleet_) names_[volume.org][volume.name] = held;
+    // Nothing says how old any other copy is. A VM that reads one has it open.
+    if (!fleet_ || !volume.owner.empty()) known.insert(volume.id);
     held->volume = std::move(volume);
   }
   CO_TRY_ASSIGN(const std::set<VolumeId> present, co_await disks_.Sweep(std::move(known)));
@@ -103,7 +107,7 @@ Async<Semaphore::Permit> Volumes::TakeTurn(HeldPtr held) {
 }
 
 Async<> Volumes::Save(HeldPtr held, Volume next) {
-  CO_TRY(co_await table_.Save(next));
+  CO_TRY(co_await (fleet_ ? shared_table_.Replace(held->volume, next) : table_.Save(next)));
   held->volume = std::move(next);
   co_return Ok();
 }
@@ -118,6 +122,7 @@ Async<> Volumes::NoteWriter(HeldPtr held) {
   Volume next = held->volume;
   ++next.generation;
   next.clean = false;
+  if (fleet_) next.owner = fleet_->worker;
   return Save(std::move(held), std::move(next));
 }
 
@@ -126,52 +131,81 @@ Async<VolumeStatus> Volumes::Create(OrgId org, RequestId request, std::string na
   CO_TRY(CheckVolumeName(name));
   const Semaphore::Permit turn = co_await creating_.Acquire(kNever);
   const VolumeId id = VolumeId::FromUuid(request.uuid()).value_or(VolumeId::New());
-  if (const auto earlier = Find(org, id.str())) co_return StatusOf(**earlier);
-  if (Find(org, name))
-    co_return MakeError(ErrorKind::kConflict, "a volume named ", name, " exists already");
-  if (std::ssize(names_[org]) >= kMaxVolumes) {
+  Result<VolumeStatus> earlier = co_await Get(org, id.str());
+  if (earlier || earlier.error().kind != ErrorKind::kNotFound) co_return earlier;
+  const Error taken = MakeError(ErrorKind::kConflict, "a volume named ", name, " exists already");
+  if (co_await Get(org, name)) co_return taken;
+  int64_t count = std::ssize(names_[org]);
+  if (fleet_) {
+    CO_TRY_ASSIGN(const std::vector<Volume> all, co_await table_.List(org, "", kMaxVolumes));
+    count = std::ssize(all);
+  }
+  if (count >= kMaxVolumes) {
     co_return MakeError(ErrorKind::kExhausted, "the organisation has its limit of ", kMaxVolumes,
                         " volumes; delete some");
   }
+  const Volume volume{id, org, name, size_mib, Now()};
+  const Result<> added = co_await table_.Add(volume);
+  // Another worker has been quicker, with this request or with the name.
+  if (!added && added.error().kind == ErrorKind::kConflict && ReasonOf(added.error()).empty()) {
+    earlier = co_await Get(org, id.str());
+    co_return earlier ? earlier : taken;
+  }
+  CO_TRY(added);
+  if (fleet_) co_return VolumeStatus{volume};
   const auto held = std::make_shared<Held>();
-  CO_TRY(co_await Save(held, {id, org, name, size_mib, Now()}));
+  held->volume = volume;
   volumes_[id] = names_[org][name] = held;
   co_return StatusOf(*held);
 }
 
-Result<VolumeStatus> Volumes::Get(const OrgId& org, std::string_view reference) const {
-  TRY_ASSIGN(const HeldPtr held, Find(org, reference));
-  return StatusOf(*held);
+Async<VolumeStatus> Volumes::Get(OrgId org, std::string reference) {
+  if (!fleet_) {
+    CO_TRY_ASSIGN(const HeldPtr held, Find(org, reference));
+    co_return StatusOf(*held);
+  }
+  CO_TRY_ASSIGN(const std::optional<Volume> volume, co_await table_.Find(org, reference));
+  if (!volume) co_return NoSuchVolume(reference);
+  CO_TRY_ASSIGN(const std::vector<VolumeStatus> found, co_await StatusesOf(org, {*volume}));
+  co_return found.front();
 }
 
-std::optional<Volume> Volumes::Locate(const VolumeId& id) const {
+Async<std::optional<Volume>> Volumes::Locate(VolumeId id) {
+  if (fleet_) co_return co_await table_.Locate(std::move(id));
   const auto found = volumes_.find(id);
-  if (found == volumes_.end()) return std::nullopt;
-  return found->second->volume;
+  if (found == volumes_.end()) co_return std::nullopt;
+  co_return found->second->volume;
 }
 
-std::vector<VolumeStatus> Volumes::List(const OrgId& org, const std::string& after,
-                                        size_t limit) const {
+Async<std::vector<VolumeStatus>> Volumes::List(OrgId org, std::string after, size_t limit) {
+  if (fleet_) {
+    CO_TRY_ASSIGN(std::vector<Volume> stored, co_await table_.List(org, after, limit));
+    co_return co_await StatusesOf(org, std::move(stored));
+  }
   std::vector<VolumeStatus> found;
   const auto names = names_.find(org);
-  if (names == names_.end()) return found;
+  if (names == names_.end()) co_return found;
   for (auto each = names->second.upper_bound(after);
        each != names->second.end() && found.size() < limit; ++each)
     found.push_back(StatusOf(*each->second));
-  return found;
+  co_return found;
 }
 
 Async<> Volumes::Delete(OrgId org, std::string reference) {
-  CO_TRY_ASSIGN(const HeldPtr held, Find(org, reference));
+  CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, reference));
   const Volume& volume = held->volume;
   co_await AwaitDeletions(volume.id);
+  CO_TRY_ASSIGN(const auto others, co_await Elsewhere(held));
+  if (!others.empty()) co_return InUse(volume, others.front(), "delete that sandbox first");
   CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeTurn(held));
   if (const std::vector<Holder> holders = HoldersOf(volume.id); !holders.empty())
-    co_return InUse(volume, holders.front(), "delete that sandbox first");
+    co_return InUse(volume, holders.front().attachment(), "delete that sandbox first");
   if (held->claims > 0) co_return BeingAttached(volume);
   held->deleted = true;  // No claim may come in meanwhile.
-  const Result<> removed = co_await table_.Remove(volume.id);
+  const Result<> removed =
+      co_await (fleet_ ? shared_table_.Remove(volume) : table_.Remove(volume.id));
   held->deleted = removed.has_value();
+  if (!removed && removed.error().kind == ErrorKind::kConflict) co_return BeingAttached(volume);
   CO_TRY(removed);
   volumes_.erase(volume.id);
   names_[org].erase(volume.name);
@@ -186,17 +220,19 @@ Async<std::shared_ptr<void>> Volumes::Claim(OrgId org, std::vector<VolumeMount>*
   CO_TRY(CheckMounts(mounts));
   const auto claims = std::make_shared<std::vector<std::shared_ptr<void>>>();
   for (VolumeMount& mount : *mounts) {
-    CO_TRY_ASSIGN(const HeldPtr held, Find(org, mount.name));
+    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, mount.name));
     const Volume& volume = held->volume;
     if (std::ranges::count(*mounts, volume.id, &VolumeMount::volume) > 0) {
       co_return MakeError(ErrorKind::kSchema, "volumes: ", volume.name, " is given twice")
           .With("field", "volumes");
     }
     co_await AwaitDeletions(volume.id);
+    CO_TRY_ASSIGN(std::vector<store::VolumeAttachment> others, co_await Elsewhere(held));
     if (held->deleted) co_return NoSuchVolume(mount.name);
-    for (const Holder& holder : HoldersOf(volume.id)) {
-      if (!mount.read_only || !holder.mount().read_only)
-        co_return InUse(volume, holder, "a volume has one writer, or any number of readers");
+    for (const Holder& holder : HoldersOf(volume.id)) others.push_back(holder.attachment());
+    for (const store::VolumeAttachment& other : others) {
+      if (!mount.read_only || !other.mount.read_only)
+        co_return InUse(volume, other, "a volume has one writer, or any number of readers");
     }
     if (held->claims > 0 && (held->claimed_to_write || !mount.read_only))
       co_return BeingAttached(volume);
@@ -214,9 +250,9 @@ std::vector<snapshot::MountedVolume> Volumes::Describe(const Sandbox& sandbox, b
   std::vector<snapshot::MountedVolume> mounted;
   mounted.reserve(mounts.size());
   for (size_t i = 0; i < mounts.size(); ++i) {
-    const std::optional<Volume> volume = Locate(mounts[i].volume);
+    const HeldPtr held = Find(sandbox.org, mounts[i].volume.str()).value_or(nullptr);
     mounted.push_back({SlotOf(mounts, i), mounts[i].volume.str(), mounts[i].path,
-                       volume && (last || mounts[i].read_only) ? volume->generation : 0});
+                       held && (last || mounts[i].read_only) ? held->volume.generation : 0});
   }
   return mounted;
 }
@@ -227,8 +263,8 @@ Async<bool> Volumes::CanRestore(const Sandbox* sandbox, SnapshotRef from) {
                 co_await parts_.worker->archive().Describe(std::move(from)));
   // A helper that is starting is about to change one. None starts later, as they are attached.
   for (const VolumeMount& mount : std::vector(sandbox->spec.volumes)) {
-    CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mount.volume.str()));
-    CO_TRY(co_await TakeTurn(held));
+    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(sandbox->org, mount.volume.str()));
+    CO_TRY(co_await TakeLatest(held));
   }
   co_return CanCarryOn(saved.volumes, Describe(*sandbox, true));
 }
@@ -246,11 +282,11 @@ Async<vmm::Drives> Volumes::Attach(const Sandbox* sandbox) {
   const std::vector<VolumeMount> mounts = sandbox->spec.volumes;
   for (size_t i = 0; i < mounts.size(); ++i) {
     const Access access = mounts[i].read_only ? Access::kRead : Access::kWrite;
-    CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mounts[i].volume.str()));
-    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeTurn(held));
+    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(sandbox->org, mounts[i].volume.str()));
+    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeLatest(held));
     if (held->helper && (access != Access::kRead || held->helper->access != Access::kRead))
       CO_TRY(co_await EndHelper(held));
-    if (access == Access::kRead) CO_TRY(co_await Repair(held));
+    if (access == Access::kRead) CO_TRY(co_await PrepareToRead(held));
     CO_TRY_ASSIGN(VolumeDisks::Disk disk, co_await OpenDisk(held, access));
     drives[SlotOf(mounts, i)] = std::move(disk);
   }

@@ -3,13 +3,17 @@
 // A volume has one writer or any number of readers. Where it is attached is stored only in the
 // sandboxes' records, so no crash can leave it attached to nothing. Its generation is stored before
 // any VM may write to it, so saved memory is never run against a file system that has moved on.
+//
+// In a fleet, the worker that writes to a volume owns it until it has stored it, and others ask
+// that worker to. Readers need no owner. What a worker has in memory about any other volume is a
+// cache.
 #pragma once
 
 #include "egress/networks.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/volume_disks.h"
 #include "sandbox/volume_files.h"
-#include "store/volume_table.h"
+#include "store/shared_volume_table.h"
 
 namespace space::sandbox {
 
@@ -41,8 +45,21 @@ class Volumes {
           std::string directory, Parts parts)
       : parts_(std::move(parts)),
         table_(database),
+        shared_table_(database),
         disks_(parts_.worker, keys, std::move(directory)),
         tasks_(executor) {}
+
+  struct Fleet {
+    std::string worker;
+    // Has that worker do Release.
+    std::function<Async<>(std::string, VolumeId)> ask_to_release;
+  };
+  // For a worker of a fleet, before all else.
+  void Join(Fleet fleet) { fleet_ = std::move(fleet); }
+  // Stores it and gives it up, unless a sandbox here is writing to it.
+  Async<> Release(VolumeId id);
+  // How many this worker has to store before it may leave.
+  size_t Owned() const;
 
   // Before sandboxes are recovered.
   Async<> Load();
@@ -53,11 +70,11 @@ class Volumes {
 
   // A `reference` is a name or an id.
   Async<VolumeStatus> Create(OrgId org, RequestId request, std::string name, uint32_t size_mib);
-  Result<VolumeStatus> Get(const OrgId& org, std::string_view reference) const;
+  Async<VolumeStatus> Get(OrgId org, std::string reference);
   // In any organisation, for a caller that goes on to check a token of the volume's own.
-  std::optional<Volume> Locate(const VolumeId& id) const;
+  Async<std::optional<Volume>> Locate(VolumeId id);
   // In the order of names.
-  std::vector<VolumeStatus> List(const OrgId& org, const std::string& after, size_t limit) const;
+  Async<std::vector<VolumeStatus>> List(OrgId org, std::string after, size_t limit);
   Async<> Delete(OrgId org, std::string reference);
   // Through the sandbox that writes to it, or else through a helper VM with no network.
   Async<VolumeFiles> OpenFiles(OrgId org, std::string reference, bool to_write);
@@ -78,6 +95,12 @@ class Volumes {
   Async<> Mount(const Sandbox* sandbox, VmId vm);
   // Has a running sandbox write its volumes out, if it will. With `last`, it is about to end.
   Task<> Flush(const Sandbox* sandbox, bool last);
+  // In a fleet, stores its writable volumes as they are now, so that they outlast this worker. With
+  // `stopped`, its VM does not run meanwhile.
+  Async<> Upload(const Sandbox* sandbox, bool stopped);
+  // In a fleet, stores and gives up those of a sandbox whose VM has ended. With `uploaded`, that VM
+  // has not run since an Upload. What fails is tried again later.
+  Task<> Rest(const Sandbox* sandbox, bool uploaded);
 
  private:
   // With kCopy it writes, but only to a copy that is thrown away.
@@ -102,6 +125,8 @@ class Volumes {
     size_t claims = 0;  // Of sandboxes that are not yet in the registry.
     bool claimed_to_write = false;
     Deadline tend_at;
+
+    bool IsOpen() const { return has_copy || helper || !volume.owner.empty(); }
   };
   using HeldPtr = std::shared_ptr<Held>;
   struct Holder {
@@ -109,17 +134,29 @@ class Volumes {
     size_t index = 0;
 
     const VolumeMount& mount() const { return entry->sandbox.spec.volumes[index]; }
+    store::VolumeAttachment attachment() const {
+      return {entry->sandbox.id, entry->sandbox.state, "", mount()};
+    }
   };
 
   // Whether it has a VM, or may be about to.
   static bool IsActive(const Entry& entry);
-  static Error InUse(const Volume& volume, const Holder& by, std::string_view remedy);
+  static Error NoSuchVolume(std::string_view reference);
+  static Error InUse(const Volume& volume, const store::VolumeAttachment& by,
+                     std::string_view remedy);
 
   Result<HeldPtr> Find(const OrgId& org, std::string_view reference) const;
   std::vector<Holder> HoldersOf(const VolumeId& id) const;
   VolumeStatus StatusOf(const Held& held) const;
   Task<> AwaitDeletions(VolumeId id);
   Async<Semaphore::Permit> TakeTurn(HeldPtr held);
+  // In a fleet, these ask the database.
+  Async<HeldPtr> Lookup(OrgId org, std::string reference);
+  Async<std::vector<VolumeStatus>> StatusesOf(OrgId org, std::vector<Volume> volumes);
+  // Other workers' sandboxes that have it. It waits for those that are being deleted.
+  Async<std::vector<store::VolumeAttachment>> Elsewhere(HeldPtr held);
+  // The turn, and the volume as it is now, with no other worker as its owner.
+  Async<Semaphore::Permit> TakeLatest(HeldPtr held);
   Task<> Keep();
   Task<> Tend(HeldPtr held);
 
@@ -129,6 +166,11 @@ class Volumes {
   Async<> NoteWriter(HeldPtr held);
   Async<VolumeDisks::Disk> OpenDisk(HeldPtr held, Access access);
   Async<> PutToRest(HeldPtr held);
+  // Returns its owner, if that is another worker.
+  Async<std::string> Reload(HeldPtr held);
+  Async<> CatchUp(HeldPtr held);
+  Async<> Store(HeldPtr held);
+  Async<> PrepareToRead(HeldPtr held);
   Async<> Repair(HeldPtr held);
   Async<> StartHelper(HeldPtr held, Access access);
   Async<> MountInHelper(HeldPtr held);
@@ -138,9 +180,11 @@ class Volumes {
 
   Parts parts_;
   store::VolumeTable table_;
+  store::SharedVolumeTable shared_table_;
+  std::optional<Fleet> fleet_;
   VolumeDisks disks_;
   std::map<VolumeId, HeldPtr> volumes_;
-  std::map<OrgId, std::map<std::string, HeldPtr, std::less<>>> names_;
+  std::map<OrgId, std::map<std::string, HeldPtr, std::less<>>> names_;  // Not in a fleet.
   Semaphore creating_{1};
   Condition opened_;
   TaskGroup tasks_;

@@ -14,6 +14,15 @@ constexpr Duration kIdentifyPatience = 60s;
 Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call); }
 Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
 
+Task<> SetStalled(std::shared_ptr<LiveVm> live, bool stalled) {
+  const Semaphore::Permit turn = co_await live->turn.Acquire(After(0ms));
+  if (!turn || live->stalled == stalled || (stalled && live->held())) co_return;
+  live->stalled = true;
+  const Result<> done = co_await (stalled ? live->Pause() : live->Resume());
+  LogIfFailed(done, stalled ? "pausing " : "resuming ", live->vm().jail().vm().str());
+  live->stalled = stalled || !done;
+}
+
 PoolKey BasePool(const WorkerOptions& options) {
   return {std::string(kBaseTemplate), options.default_shape};
 }
@@ -67,8 +76,7 @@ Task<SnapshotCache::Needs> Worker::Needs(SnapshotCache::InUse in_use) {
 
 Async<> Worker::Prepare(std::string template_reference, BuiltImagePtr image, Shape shape,
                         std::function<bool()> wanted) {
-  CO_TRY_ASSIGN(const TemplateSpecPtr spec,
-                co_await snapshots_.Obtain(template_reference, image));
+  CO_TRY_ASSIGN(const TemplateSpecPtr spec, co_await snapshots_.Obtain(template_reference, image));
   CO_TRY(co_await snapshots_.Get(spec, shape, std::move(wanted)));
   co_return Ok();
 }
@@ -212,12 +220,32 @@ Result<T> Worker::Noticing(const LivePtr& live, Result<T> outcome) {
 
 Async<> Worker::Pause(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  live->stalled = false;
   co_return co_await live->Pause();
 }
 
 Async<> Worker::Resume(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  live->stalled = false;
   co_return Noticing(live, co_await live->Resume());
+}
+
+void Worker::Stall(const std::set<VmId>& vms) {
+  for (const auto& [id, live] : vms_) {
+    if (live->stalled != vms.contains(id)) tasks_.Spawn(SetStalled(live, vms.contains(id)));
+  }
+}
+
+bool Worker::IsStalled(const VmId& id) const {
+  const auto found = vms_.find(id);
+  return found != vms_.end() && found->second->stalled && found->second->paused();
+}
+
+Async<> Worker::WhileStill(VmId id, std::function<Async<>()> work) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return co_await live->WhileStill(std::move(work));
 }
 
 struct Worker::Taking {
@@ -276,6 +304,7 @@ Task<> Worker::Discard(VmPtr vm) {
 Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description description,
                           Saving how) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const Semaphore::Permit alone = co_await live->turn.Acquire(kNever);
   CO_TRY_ASSIGN(const bool flushed, co_await live->Sync());  // Which a guest can drag out.
   Semaphore::Permit turn = co_await saving_.Acquire(kNever);
   const bool was_paused = live->paused();
@@ -305,6 +334,7 @@ Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description d
   }
   // Freeing gigabytes takes a while.
   co_await jails_->threads().Run([&] { return std::exchange(taking.captured, {}).has_value(); });
+  if (how.last && saved) live->stalled = false;
   if (was_paused && !(how.last && saved)) LogIfFailed(co_await live->Pause(), "pausing ", id.str());
   co_return saved;
 }

@@ -74,6 +74,11 @@ class Worker {
   // See LiveVm.
   Async<> Pause(VmId id);
   Async<> Resume(VmId id);
+  Async<> WhileStill(VmId id, std::function<Async<>()> work);
+  // Begins to pause these, and to resume any others that it has paused, unknown to their sandboxes'
+  // jobs. It passes over those that are busy, so repeat it. A Pause or Resume ends a stall.
+  void Stall(const std::set<VmId>& vms);
+  bool IsStalled(const VmId& id) const;
 
   struct Saving {
     bool last = false;   // It is left stopped, and all that the snapshot needs is checked.

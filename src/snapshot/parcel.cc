@@ -51,23 +51,14 @@ Result<> Pack(const Shelf& shelf, int file, PackedFile* packed, std::vector<std:
   return Ok();
 }
 
-Result<> WriteSparsely(int file, std::string_view bytes, uint64_t offset) {
+Result<> WriteIfRoom(int file, std::string_view bytes, uint64_t offset) {
   struct statvfs disk{};
   TRY(CheckSystem(fstatvfs(file, &disk), "measuring the disk"));
   if (disk.f_bavail * disk.f_frsize < bytes.size() + kLeftFree) {
     return MakeError(ErrorKind::kNoSpace, "it would leave the host's disk less than ",
                      kLeftFree / kMiB, " MiB free");
   }
-  const auto has_data = [&](size_t at) {
-    return at < bytes.size() &&
-           bytes.substr(at, kPageBytes).find_first_not_of('\0') != std::string_view::npos;
-  };
-  for (size_t at = 0; at < bytes.size(); at += kPageBytes) {
-    const size_t begin = at;
-    while (has_data(at)) at += kPageBytes;
-    if (at > begin) TRY(WriteAllAt(file, bytes.substr(begin, at - begin), offset + begin));
-  }
-  return Ok();
+  return WriteLeavingHoles(file, bytes, offset);
 }
 
 Result<Fd> Unpack(const Shelf& shelf, const PackedFile& packed, const std::string& directory) {
@@ -75,7 +66,7 @@ Result<Fd> Unpack(const Shelf& shelf, const PackedFile& packed, const std::strin
   TRY(CheckSystem(ftruncate(file.get(), static_cast<off_t>(packed.size)), "sizing ", packed.name));
   for (const uint32_t part : packed.parts) {
     TRY_ASSIGN(const Blob blob, shelf.Get(NamePart(packed.name, part)));
-    TRY(WriteSparsely(file.get(), blob.body, part * kPartBytes));
+    TRY(WriteIfRoom(file.get(), blob.body, part * kPartBytes));
   }
   TRY(CheckSystem(fsync(file.get()), "flushing ", packed.name));
   return file;

@@ -1,11 +1,13 @@
 #include "store/build_table.h"
 
+#include "store/worker_table.h"
+
 namespace space::store {
 namespace {
 
 constexpr std::string_view kColumns =
     "id, org_id, name, tags, state, step, step_number, error, input_key, template_digest, reused, "
-    "created_at, completed_at";
+    "created_at, completed_at, owner";
 
 Build ReadBuild(const Row& row) {
   Columns columns(row);
@@ -21,6 +23,7 @@ Build ReadBuild(const Row& row) {
   build.reused = columns.Int() != 0;
   build.created_at = columns.Time();
   build.completed_at = columns.TimeOrNull();
+  build.owner = columns.Text();
   return build;
 }
 
@@ -31,15 +34,16 @@ std::optional<Build> FirstOf(std::vector<Build> found) {
 }  // namespace
 
 Statement BuildTable::Saving(const Build& build) {
-  return {StrCat("INSERT INTO builds (", kColumns,
-                 ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) "
-                 "ON CONFLICT (id) DO UPDATE SET state = $5, step = $6, step_number = $7, "
-                 "error = $8, input_key = $9, template_digest = $10, reused = $11, "
-                 "completed_at = $13"),
-          {build.id.str(), build.org.str(), build.name, Join(build.tags, " "),
-           std::string(kBuildStates(build.state)), build.step, build.step_number, build.error,
-           build.input_key, build.template_digest, int64_t{build.reused},
-           ToMicros(build.created_at), TimeOrNull(build.completed_at)}};
+  return Guard("build_lost",
+               {StrCat("INSERT INTO builds (", kColumns,
+                       ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) "
+                       "ON CONFLICT (id) DO UPDATE SET state = $5, step = $6, step_number = $7, "
+                       "error = $8, input_key = $9, template_digest = $10, reused = $11, "
+                       "completed_at = $13 WHERE builds.owner = $14 RETURNING 1"),
+                {build.id.str(), build.org.str(), build.name, Join(build.tags, " "),
+                 std::string(kBuildStates(build.state)), build.step, build.step_number, build.error,
+                 build.input_key, build.template_digest, int64_t{build.reused},
+                 ToMicros(build.created_at), TimeOrNull(build.completed_at), build.owner}});
 }
 
 Async<> BuildTable::Change(std::vector<Statement> statements) {
@@ -69,7 +73,15 @@ Async<std::vector<Build>> BuildTable::List(OrgId org, std::string before, size_t
                 {org.str(), std::move(before), static_cast<int64_t>(limit)});
 }
 
-Async<std::vector<Build>> BuildTable::Unfinished() { return Select("completed_at IS NULL", {}); }
+Async<std::vector<Build>> BuildTable::Unfinished(std::string owner) {
+  return Select("completed_at IS NULL AND owner = $1", {std::move(owner)});
+}
+
+Async<std::vector<Build>> BuildTable::Abandoned() {
+  CO_TRY(co_await database_->Run("UPDATE builds SET owner = '' WHERE completed_at IS NULL AND " +
+                                 WorkerIsGone("builds.owner")));
+  co_return co_await Unfinished("");
+}
 
 Async<std::optional<Build>> BuildTable::FindByInput(OrgId org, std::string input_key) {
   CO_TRY_ASSIGN(auto found,

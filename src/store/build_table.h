@@ -34,6 +34,7 @@ struct Build {
   bool reused = false;
   Timestamp created_at;
   std::optional<Timestamp> completed_at;
+  std::string owner;  // In a fleet, the worker that does it.
 };
 
 struct BuildLine {
@@ -48,13 +49,16 @@ class BuildTable {
  public:
   explicit BuildTable(Database* database) : database_(database) {}
 
+  // These are kConflict if it is stored with another owner.
   static Statement Saving(const Build& build);
   Async<> Save(Build build);
   Async<std::optional<Build>> Find(OrgId org, BuildId id);
   // Newest first.
   Async<std::vector<Build>> List(OrgId org, std::string before, size_t limit);
   // Of every organisation.
-  Async<std::vector<Build>> Unfinished();
+  Async<std::vector<Build>> Unfinished(std::string owner);
+  // Takes those of workers that are gone from them, and returns all that have no owner.
+  Async<std::vector<Build>> Abandoned();
   // The last to succeed with this key.
   Async<std::optional<Build>> FindByInput(OrgId org, std::string input_key);
   Async<> ForgetInputs(OrgId org);

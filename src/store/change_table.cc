@@ -11,6 +11,13 @@ Statement ChangeTable::Counting(const OrgId& org, std::string_view subject) {
           {org.str(), std::string(subject)}};
 }
 
+Statement ChangeTable::CountingFrom(int64_t seen, const OrgId& org, std::string_view subject) {
+  Statement counting = Counting(org, subject);
+  counting.sql += " WHERE org_changes.changes = $3 RETURNING 1";
+  counting.parameters.emplace_back(seen);
+  return Guard(std::string(kOvertaken), std::move(counting));
+}
+
 Async<int64_t> ChangeTable::Of(OrgId org) {
   CO_TRY_ASSIGN(
       const Rows rows,

@@ -13,6 +13,7 @@ class ChangeTable {
  public:
   static constexpr std::string_view kTemplates = "templates";
   static constexpr std::string_view kSecrets = "secrets";
+  static constexpr std::string_view kOvertaken = "overtaken";
   using Counts = std::map<OrgId, int64_t>;
 
   ChangeTable(Database* database, std::string_view subject)
@@ -20,6 +21,8 @@ class ChangeTable {
 
   // For the start of the transaction of a change. An organisation's changes take turns on it.
   static Statement Counting(const OrgId& org, std::string_view subject);
+  // The same, but the transaction fails with kOvertaken unless the count was `seen`.
+  static Statement CountingFrom(int64_t seen, const OrgId& org, std::string_view subject);
 
   // Zero if there was none.
   Async<int64_t> Of(OrgId org);

@@ -17,6 +17,11 @@ Statement CheckpointTable::Insert(const Checkpoint& checkpoint) {
            static_cast<int64_t>(checkpoint.stored_bytes), ToMicros(checkpoint.created_at)}};
 }
 
+Statement CheckpointTable::Keeping(const SnapshotId& id) {
+  return Guard(std::string(kSourceGone),
+               {"UPDATE snapshots SET rolling = rolling WHERE id = $1 RETURNING 1", {id.str()}});
+}
+
 Async<std::vector<Checkpoint>> CheckpointTable::Select(std::string condition,
                                                        std::vector<SqlValue> parameters) {
   CO_TRY_ASSIGN(const Rows rows,
@@ -71,9 +76,7 @@ Async<int64_t> CheckpointTable::CountNamed(SandboxId sandbox) {
   co_return Columns(rows.front()).Int();
 }
 
-Async<> CheckpointTable::Remove(std::vector<SnapshotId> ids) {
-  std::vector<Statement> statements;
-  statements.reserve(ids.size());
+Async<> CheckpointTable::Remove(std::vector<SnapshotId> ids, std::vector<Statement> statements) {
   for (const SnapshotId& id : ids)
     statements.push_back({"DELETE FROM snapshots WHERE id = $1", {id.str()}});
   CO_TRY(co_await database_->Transact(std::move(statements)));

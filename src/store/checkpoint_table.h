@@ -6,12 +6,17 @@
 
 namespace space::store {
 
+// The reason of a guard: what a new sandbox was to start from has been deleted or replaced.
+inline constexpr std::string_view kSourceGone = "source_gone";
+
 class CheckpointTable {
  public:
   explicit CheckpointTable(Database* database) : database_(database) {}
 
   // For a store::Change. It does nothing if the sandbox has one of that name.
   static Statement Insert(const Checkpoint& checkpoint);
+  // For the transaction that stores a sandbox which starts from it. It fails with kSourceGone.
+  static Statement Keeping(const SnapshotId& id);
 
   Async<std::optional<Checkpoint>> Find(OrgId org, SnapshotId id);
   Async<std::optional<Checkpoint>> FindIn(SandboxId sandbox, std::string name_or_id);
@@ -22,7 +27,8 @@ class CheckpointTable {
   // Of every organisation.
   Async<std::vector<SandboxId>> SandboxesWithRolling();
   Async<int64_t> CountNamed(SandboxId sandbox);
-  Async<> Remove(std::vector<SnapshotId> ids);
+  // After `statements`, in one transaction.
+  Async<> Remove(std::vector<SnapshotId> ids, std::vector<Statement> statements = {});
 
   // The manifests that the organisation's checkpoints, saved templates and sandboxes name, all at
   // one instant.

@@ -10,6 +10,14 @@ Async<> DataKeyTable::Save(OrgId org, WrappedKey key) {
   co_return co_await database_->Persist();
 }
 
+Async<> DataKeyTable::Add(OrgId org, WrappedKey key) {
+  CO_TRY(co_await database_->Run(
+      "INSERT INTO data_keys (org_id, wrapped, updated_at) VALUES ($1, $2, $3) "
+      "ON CONFLICT DO NOTHING",
+      {org.str(), key.text, ToMicros(key.updated_at)}));
+  co_return co_await database_->Persist();
+}
+
 Async<std::optional<WrappedKey>> DataKeyTable::Find(OrgId org) {
   CO_TRY_ASSIGN(const Rows rows,
                 co_await database_->Run(

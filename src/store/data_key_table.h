@@ -17,6 +17,8 @@ class DataKeyTable {
 
   // It survives a power cut: without it, no snapshot can be read.
   Async<> Save(OrgId org, WrappedKey key);
+  // The same, unless the organisation has one.
+  Async<> Add(OrgId org, WrappedKey key);
   Async<std::optional<WrappedKey>> Find(OrgId org);
   // Only these can have stored anything.
   Async<std::vector<OrgId>> Owners();

@@ -1,5 +1,7 @@
 #include "store/epoch_table.h"
 
+#include "store/worker_table.h"
+
 namespace space::store {
 namespace {
 
@@ -41,9 +43,9 @@ Async<> EpochTable::ReleaseAllOf(std::string worker) {
 
 Async<> EpochTable::ReleaseAbandoned() {
   return Change(
-      "DELETE FROM chunk_holds WHERE "
-      "NOT EXISTS (SELECT 1 FROM sandboxes WHERE owner = chunk_holds.worker) AND "
-      "NOT EXISTS (SELECT 1 FROM volumes WHERE owner = chunk_holds.worker)",
+      StrCat("DELETE FROM chunk_holds WHERE ", WorkerIsGone("chunk_holds.worker"),
+             " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE owner = chunk_holds.worker) AND "
+             "NOT EXISTS (SELECT 1 FROM volumes WHERE owner <> '' AND owner = chunk_holds.worker)"),
       {});
 }
 

@@ -21,7 +21,7 @@ class EpochTable {
   Async<> Release(std::string hold);
   // For a worker that starts.
   Async<> ReleaseAllOf(std::string worker);
-  // Those of workers that own no sandbox or volume: what they were writing can become no root.
+  // Those of workers that are gone, and have nothing left that what they wrote could be a root of.
   Async<> ReleaseAbandoned();
 
   // Enters the organisations whose chunks came from one machine.

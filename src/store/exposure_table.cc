@@ -2,13 +2,15 @@
 
 namespace space::store {
 
-Async<> ExposureTable::Save(Exposure exposure) {
-  CO_TRY(co_await database_->Run(
-      "INSERT INTO exposures VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (sandbox_id, port) "
-      "DO UPDATE SET visibility = $4, grant_id = $5, updated_at = $7",
-      {exposure.sandbox.str(), int64_t{exposure.port}, exposure.org.str(),
-       std::string(kVisibilities(exposure.visibility)), exposure.grant,
-       ToMicros(exposure.created_at), ToMicros(exposure.updated_at)}));
+Async<> ExposureTable::Save(Exposure exposure, std::vector<Statement> statements) {
+  statements.push_back(
+      {"INSERT INTO exposures (sandbox_id, port, org_id, visibility, grant_id, created_at, "
+       "updated_at) VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (sandbox_id, port) "
+       "DO UPDATE SET visibility = $4, grant_id = $5, updated_at = $7",
+       {exposure.sandbox.str(), int64_t{exposure.port}, exposure.org.str(),
+        std::string(kVisibilities(exposure.visibility)), exposure.grant,
+        ToMicros(exposure.created_at), ToMicros(exposure.updated_at)}});
+  CO_TRY(co_await database_->Transact(std::move(statements)));
   co_return Ok();
 }
 
@@ -45,9 +47,10 @@ Async<std::vector<Exposure>> ExposureTable::List(SandboxId sandbox) {
   return Select("sandbox_id = $1 ORDER BY port", {sandbox.str()});
 }
 
-Async<> ExposureTable::Remove(SandboxId sandbox, uint16_t port) {
-  CO_TRY(co_await database_->Run("DELETE FROM exposures WHERE sandbox_id = $1 AND port = $2",
-                                 {sandbox.str(), int64_t{port}}));
+Async<> ExposureTable::Remove(SandboxId sandbox, uint16_t port, std::vector<Statement> statements) {
+  statements.push_back({"DELETE FROM exposures WHERE sandbox_id = $1 AND port = $2",
+                        {sandbox.str(), int64_t{port}}});
+  CO_TRY(co_await database_->Transact(std::move(statements)));
   co_return Ok();
 }
 

@@ -30,12 +30,13 @@ class ExposureTable {
  public:
   explicit ExposureTable(Database* database) : database_(database) {}
 
-  // Adds it, or changes its visibility and grant.
-  Async<> Save(Exposure exposure);
+  // Adds it, or changes its visibility and grant. The changes come after `statements`, in one
+  // transaction.
+  Async<> Save(Exposure exposure, std::vector<Statement> statements = {});
   Async<std::optional<Exposure>> Find(SandboxId sandbox, uint16_t port);
   // In the order of their ports.
   Async<std::vector<Exposure>> List(SandboxId sandbox);
-  Async<> Remove(SandboxId sandbox, uint16_t port);
+  Async<> Remove(SandboxId sandbox, uint16_t port, std::vector<Statement> statements = {});
 
  private:
   Async<std::vector<Exposure>> Select(std::string condition, std::vector<SqlValue> parameters);

@@ -9,11 +9,13 @@ Async<Claim> IdempotencyTable::Acquire(Claim claim, Timestamp now, Duration life
       co_await database_->Transact(
           {{"DELETE FROM idempotency_keys WHERE org_id = $1 AND scope = $2 AND expires_at < $3",
             {org, claim.scope, ToMicros(now)}},
-           {"INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4, '', $5) ON CONFLICT DO NOTHING",
-            {org, claim.scope, claim.fingerprint, claim.request.str(), ToMicros(now + lifetime)}},
-           {"SELECT fingerprint, request_id, reply FROM idempotency_keys WHERE org_id = $1 AND "
-            "scope = $2",
-            {org, claim.scope}}}));
+           {"INSERT INTO idempotency_keys (org_id, scope, fingerprint, request_id, reply, "
+            "expires_at) VALUES ($1, $2, $3, $4, '', $5) ON CONFLICT (org_id, scope) DO UPDATE "
+            "SET tries = idempotency_keys.tries + "
+            "CASE WHEN idempotency_keys.fingerprint = excluded.fingerprint THEN 1 ELSE 0 END "
+            "RETURNING fingerprint, request_id, reply",
+            {org, claim.scope, claim.fingerprint, claim.request.str(),
+             ToMicros(now + lifetime)}}}));
   Columns columns(rows.front());
   claim.fingerprint = columns.Text();
   claim.request = columns.As<RequestId>();
@@ -30,7 +32,8 @@ Async<> IdempotencyTable::SaveReply(Claim claim) {
 
 Async<> IdempotencyTable::Release(Claim claim) {
   CO_TRY(co_await database_->Run(
-      "DELETE FROM idempotency_keys WHERE org_id = $1 AND scope = $2 AND request_id = $3",
+      "DELETE FROM idempotency_keys WHERE org_id = $1 AND scope = $2 AND request_id = $3 "
+      "AND tries = 1",
       {claim.org.str(), claim.scope, claim.request.str()}));
   co_return Ok();
 }

@@ -40,6 +40,13 @@ TEST_F(IdempotencyTableTest, OnlyTheHolderCanReplyOrRelease) {
   EXPECT_EQ(Acquire(org_, "next", 12s).fingerprint, "next");
 }
 
+TEST_F(IdempotencyTableTest, AKeyThatASecondTryHasTakenUpIsNotFreed) {
+  const Claim first = Acquire(org_, "same", 0s);
+  Acquire(org_, "same", 1s);
+  Do(table_.Release(first));
+  EXPECT_EQ(Acquire(org_, "same", 2s).request, first.request);
+}
+
 TEST_F(IdempotencyTableTest, ForgetsOnlyWhatHasExpired) {
   Acquire(org_, "old", 0s);
   Acquire(other_org_, "young", 5s);

@@ -1,6 +1,7 @@
 #include "store/saved_template_table.h"
 
 #include "store/built_image.h"
+#include "store/change_table.h"
 #include "store/metadata.h"
 
 namespace space::store {
@@ -43,6 +44,7 @@ Result<SavedTemplate> ReadSavedTemplate(const Row& row) {
   saved.description = columns.Text();
   saved.pool_size = columns.Int();
   TRY_ASSIGN(saved.policy, ReadPolicy(columns.Text()));
+  saved.machine = columns.Text();
   return saved;
 }
 
@@ -53,12 +55,21 @@ Statement SavedTemplateTable::Remove(const SavedTemplate& saved) {
           {saved.org.str(), saved.name, OtherSpelling(saved.name)}};
 }
 
+Statement SavedTemplateTable::Keeping(const SavedTemplate& saved) {
+  return Guard(
+      std::string(kSourceGone),
+      {"UPDATE saved_templates SET epoch = epoch WHERE id = $1 RETURNING 1", {saved.id.str()}});
+}
+
 void SavedTemplateTable::AddReplace(const SavedTemplate& saved,
                                     std::vector<Statement>* statements) {
+  statements->push_back(ChangeTable::Counting(saved.org, ChangeTable::kTemplates));
   statements->push_back(Remove(saved));
   statements->push_back(
-      {"INSERT INTO saved_templates VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, "
-       "$13, $14, $15, $16, $17, $18, $19, $20)",
+      {"INSERT INTO saved_templates (id, org_id, sandbox_id, name, manifest, base, template, "
+       "template_digest, vcpu, memory_mib, disk_mib, env, epoch, disk_only, created_at, image, "
+       "build_id, description, pool_size, network_policy, machine) VALUES ($1, $2, $3, $4, $5, $6, "
+       "$7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)",
        {saved.id.str(),
         saved.org.str(),
         saved.sandbox.str(),
@@ -78,7 +89,8 @@ void SavedTemplateTable::AddReplace(const SavedTemplate& saved,
         saved.build,
         saved.description,
         saved.pool_size,
-        saved.policy ? ToJson(policy::DocumentToJson(*saved.policy)) : std::string()}});
+        saved.policy ? ToJson(policy::DocumentToJson(*saved.policy)) : std::string(),
+        saved.machine}});
 }
 
 Async<std::vector<SavedTemplate>> SavedTemplateTable::Select(bool whole, std::string condition,
@@ -87,8 +99,8 @@ Async<std::vector<SavedTemplate>> SavedTemplateTable::Select(bool whole, std::st
       "SELECT id, org_id, sandbox_id, name, manifest, base, template, template_digest, vcpu, "
       "memory_mib, disk_mib, ",
       whole ? "env" : "'{}'",
-      ", epoch, disk_only, created_at, image, build_id, description, pool_size, network_policy "
-      "FROM saved_templates WHERE ",
+      ", epoch, disk_only, created_at, image, build_id, description, pool_size, network_policy, "
+      "machine FROM saved_templates WHERE ",
       condition);
   CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(sql, std::move(parameters)));
   std::vector<SavedTemplate> found;
@@ -100,6 +112,10 @@ Async<std::vector<SavedTemplate>> SavedTemplateTable::Select(bool whole, std::st
 
 Async<std::vector<SavedTemplate>> SavedTemplateTable::All() {
   return Select(true, "TRUE ORDER BY id", {});
+}
+
+Async<std::vector<SavedTemplate>> SavedTemplateTable::AllOf(OrgId org) {
+  return Select(true, "org_id = $1 ORDER BY id", {org.str()});
 }
 
 Async<std::vector<SavedTemplate>> SavedTemplateTable::List(OrgId org, SavedTemplateQuery query) {

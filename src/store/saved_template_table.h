@@ -1,7 +1,7 @@
 // The tags of organisations' own templates.
 #pragma once
 
-#include "store/database.h"
+#include "store/checkpoint_table.h"
 #include "store/records.h"
 
 namespace space::store {
@@ -22,9 +22,12 @@ class SavedTemplateTable {
   // the same.
   static void AddReplace(const SavedTemplate& saved, std::vector<Statement>* statements);
   static Statement Remove(const SavedTemplate& saved);
+  // For the transaction that stores a sandbox which starts from it. It fails with kSourceGone.
+  static Statement Keeping(const SavedTemplate& saved);
 
   // Of every organisation, oldest first.
   Async<std::vector<SavedTemplate>> All();
+  Async<std::vector<SavedTemplate>> AllOf(OrgId org);
   // Only those that users saved from sandboxes. Newest first, and without their environments.
   Async<std::vector<SavedTemplate>> List(OrgId org, SavedTemplateQuery query);
 

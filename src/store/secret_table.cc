@@ -2,6 +2,7 @@
 
 #include "base/crypto.h"
 #include "policy/document.h"
+#include "store/change_table.h"
 #include "store/metadata.h"
 
 namespace space::store {
@@ -42,16 +43,27 @@ std::string ScopeToText(const policy::Scope& scope) {
 
 }  // namespace
 
-Async<> SecretTable::Save(Secret secret) {
+Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
   const SecretReference& reference = secret.reference;
-  CO_TRY(co_await database_->Run(
-      "INSERT INTO secrets VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) "
-      "ON CONFLICT (org_id, name) DO UPDATE SET scope = $3, sealed_value = $4, source = $5, "
-      "source_path = $6, source_field = $7, version = $8, updated_at = $10, labels = $11",
-      {secret.org.str(), secret.name, ScopeToText(secret.scope), ToBase64(secret.sealed_value),
-       reference.source, reference.path, reference.field, secret.version,
-       ToMicros(secret.created_at), ToMicros(secret.updated_at),
-       ToJson(TextsToJson(secret.labels))}));
+  std::vector<Statement> statements = {ChangeTable::Counting(secret.org, ChangeTable::kSecrets)};
+  if (replaces) {
+    statements.push_back(
+        Guard(std::string(ChangeTable::kOvertaken),
+              {"SELECT 1 WHERE $3 = COALESCE("
+               "(SELECT updated_at FROM secrets WHERE org_id = $1 AND name = $2), 0)",
+               {secret.org.str(), secret.name, ToMicros(*replaces)}}));
+  }
+  statements.push_back(
+      {"INSERT INTO secrets (org_id, name, scope, sealed_value, source, source_path, source_field, "
+       "version, created_at, updated_at, labels) "
+       "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) "
+       "ON CONFLICT (org_id, name) DO UPDATE SET scope = $3, sealed_value = $4, source = $5, "
+       "source_path = $6, source_field = $7, version = $8, updated_at = $10, labels = $11",
+       {secret.org.str(), secret.name, ScopeToText(secret.scope), ToBase64(secret.sealed_value),
+        reference.source, reference.path, reference.field, secret.version,
+        ToMicros(secret.created_at), ToMicros(secret.updated_at),
+        ToJson(TextsToJson(secret.labels))}});
+  CO_TRY(co_await database_->Transact(std::move(statements)));
   co_return Ok();
 }
 
@@ -68,11 +80,25 @@ Async<std::vector<Secret>> SecretTable::List(OrgId org, std::string after, size_
 }
 
 Async<bool> SecretTable::Remove(OrgId org, std::string name) {
-  CO_TRY_ASSIGN(
-      const Rows rows,
-      co_await database_->Run("DELETE FROM secrets WHERE org_id = $1 AND name = $2 RETURNING name",
-                              {org.str(), name}));
+  CO_TRY_ASSIGN(const Rows rows,
+                co_await database_->Transact(
+                    {ChangeTable::Counting(org, ChangeTable::kSecrets),
+                     {"DELETE FROM secrets WHERE org_id = $1 AND name = $2 RETURNING name",
+                      {org.str(), name}}}));
   co_return !rows.empty();
+}
+
+// A sandbox that is in another state reads its secrets afresh before it runs again.
+Async<std::vector<std::string>> SecretTable::WorkersThatMayHold(OrgId org, std::string name) {
+  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(
+                                     "SELECT DISTINCT owner FROM sandboxes WHERE org_id = $1 AND "
+                                     "state IN ('creating', 'running', 'paused', 'deleting') AND "
+                                     "(placeholders LIKE $2 OR network_policy LIKE $2)",
+                                     {org.str(), StrCat('%', name, '%')}));
+  std::vector<std::string> workers;
+  workers.reserve(rows.size());
+  for (const Row& row : rows) workers.push_back(Columns(row).Text());
+  co_return workers;
 }
 
 Async<int64_t> SecretTable::Count(OrgId org) {

@@ -46,7 +46,9 @@ class SecretTable {
  public:
   explicit SecretTable(Database* database) : database_(database) {}
 
-  Async<> Save(Secret secret);
+  // With `replaces`, it fails with ChangeTable::kOvertaken unless that is when the stored one was
+  // updated, or zero if there is none.
+  Async<> Save(Secret secret, std::optional<Timestamp> replaces = {});
   Async<std::optional<Secret>> Find(OrgId org, std::string name);
   // By name.
   // Without the server's own, whose names start with a dot.
@@ -54,6 +56,8 @@ class SecretTable {
   // False if there was none.
   Async<bool> Remove(OrgId org, std::string name);
   Async<int64_t> Count(OrgId org);
+  // All those with a gateway that has its value, and perhaps some more.
+  Async<std::vector<std::string>> WorkersThatMayHold(OrgId org, std::string name);
 
  private:
   Database* database_;

@@ -25,6 +25,8 @@ struct Volume {
   int64_t generation = 1;         // Grows before any VM may write to it.
   int64_t stored_generation = 0;  // Of the manifest.
   bool clean = false;             // Its file system can be mounted without writing to it.
+  // In a fleet, the worker whose working copy is the volume. With none, the manifest is.
+  std::string owner;
 };
 
 // Part of a sandbox's record, which is all that says where a volume is attached.

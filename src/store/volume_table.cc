@@ -1,29 +1,75 @@
 #include "store/volume_table.h"
 
 namespace space::store {
+namespace {
 
-Async<std::vector<Volume>> VolumeTable::All() {
+Statement Inserting(const Volume& volume, std::string_view otherwise) {
+  return {StrCat("INSERT INTO volumes (id, org_id, name, size_mib, created_at, manifest, "
+                 "generation, stored_generation, clean) "
+                 "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                 otherwise),
+          {volume.id.str(), volume.org.str(), volume.name, int64_t{volume.size_mib},
+           ToMicros(volume.created_at), volume.manifest, volume.generation,
+           volume.stored_generation, int64_t{volume.clean ? 1 : 0}}};
+}
+
+}  // namespace
+
+Async<std::vector<Volume>> VolumeTable::Select(std::string condition,
+                                               std::vector<SqlValue> parameters) {
   CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run("SELECT id, org_id, name, size_mib, created_at, manifest, "
-                                        "generation, stored_generation, clean FROM volumes"));
+                co_await database_->Run(
+                    "SELECT id, org_id, name, size_mib, created_at, manifest, generation, "
+                    "stored_generation, clean, owner FROM volumes WHERE " +
+                        condition,
+                    std::move(parameters)));
   std::vector<Volume> volumes;
   volumes.reserve(rows.size());
   for (const Row& row : rows) {
     Columns columns(row);
     volumes.push_back({columns.As<VolumeId>(), columns.As<OrgId>(), columns.Text(),
                        static_cast<uint32_t>(columns.Int()), columns.Time(), columns.Text(),
-                       columns.Int(), columns.Int(), columns.Int() != 0});
+                       columns.Int(), columns.Int(), columns.Int() != 0, columns.Text()});
   }
   co_return volumes;
 }
 
+Async<std::vector<Volume>> VolumeTable::All() { return Select("TRUE", {}); }
+
+Async<std::optional<Volume>> VolumeTable::Find(OrgId org, std::string name_or_id) {
+  CO_TRY_ASSIGN(const std::vector<Volume> found,
+                co_await Select("org_id = $1 AND (name = $2 OR id = $2)", {org.str(), name_or_id}));
+  co_return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+Async<std::optional<Volume>> VolumeTable::Locate(VolumeId id) {
+  CO_TRY_ASSIGN(const std::vector<Volume> found, co_await Select("id = $1", {id.str()}));
+  co_return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+Async<std::vector<Volume>> VolumeTable::List(OrgId org, std::string after, size_t limit) {
+  return Select("org_id = $1 AND name > $2 ORDER BY name LIMIT $3",
+                {org.str(), std::move(after), static_cast<int64_t>(limit)});
+}
+
+Async<std::vector<Volume>> VolumeTable::OfWorker(std::string worker) {
+  return Select(
+      "owner = $1 OR EXISTS (SELECT 1 FROM sandboxes s WHERE s.owner = $1 AND "
+      "s.org_id = volumes.org_id AND s.volumes <> '' AND s.volumes LIKE '%' || volumes.id || '%')",
+      {std::move(worker)});
+}
+
+Async<> VolumeTable::Add(Volume volume) {
+  std::vector<Statement> statements = {Inserting(volume, "")};
+  CO_TRY(co_await database_->Transact(std::move(statements)));
+  co_return co_await database_->Persist();
+}
+
 Async<> VolumeTable::Save(Volume volume) {
-  CO_TRY(co_await database_->Run(
-      "INSERT INTO volumes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) "
-      "DO UPDATE SET manifest = $6, generation = $7, stored_generation = $8, clean = $9",
-      {volume.id.str(), volume.org.str(), volume.name, int64_t{volume.size_mib},
-       ToMicros(volume.created_at), volume.manifest, volume.generation, volume.stored_generation,
-       int64_t{volume.clean ? 1 : 0}}));
+  CO_TRY(co_await database_->Transact(
+      {Inserting(volume,
+                 " ON CONFLICT (id) DO UPDATE SET manifest = $6, generation = $7, "
+                 "stored_generation = $8, clean = $9")}));
   co_return co_await database_->Persist();
 }
 

@@ -105,7 +105,8 @@ Async<> Start(const Call* call, BuildId id) {
   image::Builds* builds = call->services->builds;
   CO_TRY_ASSIGN(image::BuildSpec spec, ParseBuild(call->body, id.uuid()));
   for (image::BuildInput& input : spec.inputs) {
-    CO_TRY_ASSIGN(input.archive, co_await builds->uploads().Find(call->org, UploadKey(input.folder)));
+    CO_TRY_ASSIGN(input.archive,
+                  co_await builds->uploads().Find(call->org, UploadKey(input.folder)));
   }
   co_return co_await builds->Start(call->org, id, std::move(spec));
 }

@@ -50,7 +50,7 @@ Task<std::string> NameOf(const Call* call) {
 Async<Reply> Put(Call* call, std::string name, egress::SecretChange change, int status) {
   CO_TRY_ASSIGN(const Secret secret,
                 co_await call->services->secrets->Put(call->org, name, std::move(change)));
-  co_await call->services->networks->SecretChanged(call->org, name);
+  CO_TRY(co_await call->services->networks->SecretChanged(call->org, name));
   co_return Reply{status, Describe(secret)};
 }
 
@@ -84,7 +84,7 @@ Async<Reply> DeleteSecret(Call* call) {
   const std::string name = co_await NameOf(call);
   const Result<> deleted = co_await call->services->secrets->Delete(call->org, name);
   // Also for a repeat, which must not return before the first has taken effect.
-  co_await call->services->networks->SecretChanged(call->org, name);
+  CO_TRY(co_await call->services->networks->SecretChanged(call->org, name));
   CO_TRY(deleted);
   co_return Reply{};
 }

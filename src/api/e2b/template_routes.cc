@@ -175,12 +175,14 @@ std::vector<Summary> AllTemplates(const Call& call) {
 }
 
 Async<Reply> ListTemplates(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   json::array items;
   for (const Summary& each : AllTemplates(*call)) items.push_back(DescribeTemplate(each));
   co_return Reply{200, std::move(items)};
 }
 
 Async<Reply> PageTemplates(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
   std::vector<Summary> found = AllTemplates(*call);
   std::erase_if(found, [&](const Summary& each) { return each.name <= page.after; });
@@ -189,6 +191,7 @@ Async<Reply> PageTemplates(Call* call) {
 }
 
 Async<Reply> GetTemplate(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   if (const sandbox::TemplateSpecPtr spec = BuiltInNamedBy(*call))
     co_return Reply{200, DescribeTemplate(Summarise(*spec))};
   CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
@@ -196,6 +199,7 @@ Async<Reply> GetTemplate(Call* call) {
 }
 
 Async<Reply> GetAlias(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   if (const sandbox::TemplateSpecPtr spec = BuiltInNamedBy(*call))
     co_return Reply{200, json::object{{"templateID", spec->name}, {"public", true}}};
   CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
@@ -206,6 +210,7 @@ Async<Reply> GetAlias(Call* call) {
 }
 
 Async<Reply> ListTags(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
   json::array items;
   for (const SavedTemplatePtr& saved : tags) {
@@ -232,6 +237,7 @@ Result<std::pair<std::string, std::vector<std::string>>> ReadTags(const Call& ca
 }
 
 Async<Reply> AssignTags(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const auto asked, ReadTags(*call, "target"));
   const auto& [source, names] = asked;
   CO_TRY(CatalogOf(*call).CheckNames(call->org, names));
@@ -246,6 +252,7 @@ Async<Reply> AssignTags(Call* call) {
 
 // Those that are gone already are no error.
 Async<Reply> RemoveTags(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const auto asked, ReadTags(*call, "name"));
   const auto& [source, names] = asked;
   if (CatalogOf(*call).List(call->org, sandbox::NameIn(source)).empty())

@@ -53,7 +53,8 @@ Async<Reply> CreateVolume(Call* call) {
 }
 
 Async<Reply> GetVolume(Call* call) {
-  CO_TRY_ASSIGN(const VolumeStatus found, co_await VolumesOf(call).Get(call->org, call->parameters.front()));
+  CO_TRY_ASSIGN(const VolumeStatus found,
+                co_await VolumesOf(call).Get(call->org, call->parameters.front()));
   co_return Reply{200, DescribeAccess(call, found.volume)};
 }
 
@@ -61,8 +62,7 @@ Async<Reply> ListVolumes(Call* call) {
   CO_TRY_ASSIGN(const std::vector<VolumeStatus> found,
                 co_await VolumesOf(call).List(call->org, "", sandbox::Volumes::kMaxVolumes));
   json::array items;
-  for (const VolumeStatus& each : found)
-    items.push_back(Describe(each.volume));
+  for (const VolumeStatus& each : found) items.push_back(Describe(each.volume));
   co_return Reply{200, std::move(items)};
 }
 

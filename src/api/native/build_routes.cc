@@ -127,7 +127,8 @@ Async<Reply> CreateBuild(Call* call) {
   spec.startup = ReadStartup(fields);
   CO_TRY(fields.Finish());
   if (upload) {
-    CO_TRY_ASSIGN(spec.inputs.emplace_back().archive, builds->uploads().Find(call->org, *upload));
+    CO_TRY_ASSIGN(spec.inputs.emplace_back().archive,
+                  co_await builds->uploads().Find(call->org, *upload));
   }
   const NetworkSpec network{.policy = spec.policy};
   CO_TRY(co_await call->services->networks->Check(call->org, network));

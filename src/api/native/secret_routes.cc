@@ -44,7 +44,7 @@ Async<Reply> PutSecret(Call* call) {
   CO_TRY_ASSIGN(egress::SecretChange change, ParseChange(call->body));
   CO_TRY_ASSIGN(const Secret secret,
                 co_await call->services->secrets->Put(call->org, name, std::move(change)));
-  co_await call->services->networks->SecretChanged(call->org, name);
+  CO_TRY(co_await call->services->networks->SecretChanged(call->org, name));
   co_return Reply{.body = Describe(secret)};
 }
 
@@ -58,7 +58,7 @@ Async<Reply> DeleteSecret(Call* call) {
   const std::string& name = call->parameters.front();
   const Result<> deleted = co_await call->services->secrets->Delete(call->org, name);
   // Also for a repeat, which must not return before the first has taken effect.
-  co_await call->services->networks->SecretChanged(call->org, name);
+  CO_TRY(co_await call->services->networks->SecretChanged(call->org, name));
   CO_TRY(deleted);
   co_return Acknowledged();
 }

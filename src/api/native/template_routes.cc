@@ -105,6 +105,7 @@ Result<std::string> ReferenceOf(const Call& call) {
 }
 
 Async<Reply> ListTemplates(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
   std::set<std::string> names;
   for (const sandbox::TemplateSpecPtr& spec : call->services->worker->templates().List())
@@ -118,11 +119,13 @@ Async<Reply> ListTemplates(Call* call) {
 }
 
 Async<Reply> GetTemplate(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(json::object view, Describe(*call, call->parameters.front()));
   co_return Reply{.body = std::move(view)};
 }
 
 Async<Reply> GetTag(Call* call) {
+  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const std::string reference, ReferenceOf(*call));
   if (call->services->worker->templates().Has(NameIn(reference))) {
     CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr spec, FindBuiltIn(*call, reference));

@@ -37,14 +37,17 @@ Async<Reply> CreateVolume(Call* call) {
 }
 
 Async<Reply> GetVolume(Call* call) {
-  CO_TRY_ASSIGN(const VolumeStatus found, VolumesOf(call).Get(call->org, call->parameters.front()));
+  CO_TRY_ASSIGN(const VolumeStatus found,
+                co_await VolumesOf(call).Get(call->org, call->parameters.front()));
   co_return Reply{.body = Describe(found)};
 }
 
 Async<Reply> ListVolumes(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "volumes"));
-  co_return page.Respond(*call, VolumesOf(call).List(call->org, page.after, page.limit + 1),
-                         Describe, [](const VolumeStatus& each) { return each.volume.name; });
+  CO_TRY_ASSIGN(std::vector<VolumeStatus> found,
+                co_await VolumesOf(call).List(call->org, page.after, page.limit + 1));
+  co_return page.Respond(*call, std::move(found), Describe,
+                         [](const VolumeStatus& each) { return each.volume.name; });
 }
 
 Async<Reply> DeleteVolume(Call* call) {

@@ -1,0 +1,199 @@
+#include "cli/fleet_state.h"
+
+#include "base/log.h"
+#include "cli/stores.h"
+
+namespace space::cli {
+namespace {
+
+constexpr const char* kSecretChanged = "secret-changed";
+constexpr const char* kReleaseVolume = "release-volume";
+
+constexpr Duration kFollowPause = 2s;
+// A change is stamped when its transaction begins, which may be so long before it can be seen.
+constexpr Duration kOverlap = 1min;
+constexpr Duration kSecretPatience = 10s;
+constexpr Duration kReleasePatience = 15min;  // The whole volume may have to be stored.
+constexpr Duration kLongestRound = 6h;
+
+}  // namespace
+
+FleetState::FleetState(const Executor& executor, store::Database* database, Fleet* fleet,
+                       cluster::Settings settings, std::unique_ptr<snapshot::BlobStore> bucket,
+                       std::unique_ptr<snapshot::CachedStore> cache)
+    : database_(database),
+      fleet_(fleet),
+      settings_(std::move(settings)),
+      bucket_(std::move(bucket)),
+      cache_(std::move(cache)),
+      shared_chunks_(executor, database, bucket_.get(), fleet->id),
+      parcels_(database, bucket_.get()),
+      chores_(database),
+      tasks_(executor) {}
+
+Async<std::unique_ptr<FleetState>> FleetState::Open(Executor executor, store::Database* database,
+                                                    Fleet* fleet, cluster::Settings settings,
+                                                    std::string cache_directory) {
+  CO_TRY_ASSIGN(snapshot::S3Settings address, BucketOf(settings));
+  std::unique_ptr<snapshot::BlobStore> bucket = snapshot::OpenS3Store(std::move(address));
+  CO_TRY_ASSIGN(std::unique_ptr<snapshot::CachedStore> cache,
+                snapshot::OpenCachedStore(bucket.get(),
+                                          {std::move(cache_directory), settings.cache_mib * kMiB}));
+  std::unique_ptr<FleetState> state(new FleetState(executor, database, fleet, std::move(settings),
+                                                   std::move(bucket), std::move(cache)));
+  CO_TRY(co_await state->shared_chunks_.Open());
+  co_return state;
+}
+
+void FleetState::Join(Services services) {
+  services_ = services;
+  services.worker->snapshots().Join(&parcels_);
+  services.worker->archive().Join(&shared_chunks_);
+  services.sandboxes->volumes().Join(
+      {fleet_->id, std::bind_front(&FleetState::AskToRelease, this)});
+  services.networks->Join(std::bind_front(&FleetState::SpreadSecret, this));
+  services.builds->Join(fleet_->id, &parcels_);
+  fleet_->calls.Add(kSecretChanged, std::bind_front(&FleetState::OnSecretChanged, this));
+  fleet_->calls.Add(kReleaseVolume, std::bind_front(&FleetState::OnReleaseVolume, this));
+}
+
+void FleetState::AddMetrics(api::Metrics* metrics) const {
+  using Counters = snapshot::CacheCounters;
+  const auto reading = [this](uint64_t Counters::* field) {
+    return [this, field] { return static_cast<double>(cache_->Counters().*field); };
+  };
+  metrics->AddCounter("space_chunk_cache_hits_total", "Reads of chunks from the local cache.",
+                      reading(&Counters::hits));
+  metrics->AddCounter("space_chunk_fetches_total", "Reads of chunks from the bucket.",
+                      reading(&Counters::fetches));
+  metrics->AddCounter("space_chunk_fetched_bytes_total", "Bytes of chunks read from the bucket.",
+                      reading(&Counters::fetched_bytes));
+  metrics->AddCounter("space_chunk_uploaded_bytes_total", "Bytes of chunks written to the bucket.",
+                      reading(&Counters::uploaded_bytes));
+  metrics->AddGauge("space_chunk_cache_bytes", "Bytes of chunks in the local cache.",
+                    reading(&Counters::held_bytes));
+}
+
+void FleetState::Start() {
+  tasks_.Spawn(Follow("secrets", std::bind_front(&FleetState::CatchUpOnSecrets, this)));
+  tasks_.Spawn(Follow(
+      "templates", std::bind_front(&sandbox::Catalog::CatchUp, &services_.sandboxes->catalog())));
+  tasks_.Spawn(ClearUpAfterWorkers());
+  tasks_.Spawn(CollectGarbage());
+}
+
+Async<bool> FleetState::Call(std::string worker, std::string name, json::object arguments,
+                             Duration patience) {
+  CO_TRY_ASSIGN(const store::Rows rows,
+                co_await database_->Run("SELECT address FROM workers WHERE id = $1", {worker}));
+  if (rows.empty()) co_return false;
+  CO_TRY(co_await fleet_->peers->Call({worker, store::Columns(rows.front()).Text()},
+                                      std::move(name), std::move(arguments), After(patience)));
+  co_return true;
+}
+
+// A worker that does not answer is waited for until it is gone, as its sandboxes' egress then is.
+Async<> FleetState::SpreadSecret(OrgId org, std::string name) {
+  CO_TRY_ASSIGN(std::vector<std::string> left,
+                co_await store::SecretTable(database_).WorkersThatMayHold(org, name));
+  std::erase(left, fleet_->id);
+  const json::object arguments = {{"org", org.str()}, {"name", name}};
+  for (const Deadline deadline = After(3 * settings_.lease);; co_await Sleep(500ms)) {
+    std::vector<std::pair<std::string, Future<bool>>> calls;
+    for (const std::string& worker : std::exchange(left, {})) {
+      calls.emplace_back(
+          worker, Future<bool>(&tasks_, Call(worker, kSecretChanged, arguments, kSecretPatience)));
+    }
+    for (auto& [worker, call] : calls) {
+      if (!co_await call.Get()) left.push_back(worker);
+    }
+    if (left.empty()) co_return Ok();
+    if (Passed(deadline)) break;
+  }
+  LogWarning("the change of a secret is not confirmed by ", space::Join(left, ", "));
+  co_return MakeError(ErrorKind::kUnavailable,
+                      "the change is stored, but some sandboxes may still use the secret as it "
+                      "was; try again");
+}
+
+Async<json::object> FleetState::OnSecretChanged(json::object arguments) {
+  co_await services_.networks->ReadSecretAgain(
+      OrgId::Parse(StringAt(arguments, "org")).value_or(OrgId()), StringAt(arguments, "name"));
+  co_return json::object();
+}
+
+Async<> FleetState::AskToRelease(std::string worker, VolumeId volume) {
+  const json::object arguments = {{"volume", json::string(volume.str())}};
+  CO_TRY_ASSIGN(const bool is_there,
+                co_await Call(std::move(worker), kReleaseVolume, arguments, kReleasePatience));
+  if (is_there) co_return Ok();
+  co_return co_await ReleaseAbandonedVolumes();
+}
+
+Async<json::object> FleetState::OnReleaseVolume(json::object arguments) {
+  CO_TRY(co_await services_.sandboxes->volumes().Release(
+      VolumeId::Parse(StringAt(arguments, "volume")).value_or(VolumeId())));
+  co_return json::object();
+}
+
+Async<> FleetState::ReleaseAbandonedVolumes() {
+  CO_TRY_ASSIGN(const std::vector<VolumeId> lost,
+                co_await store::SharedVolumeTable(database_).ReleaseAbandoned());
+  for (const VolumeId& id : lost)
+    LogWarning(id.str(), " has lost its worker, and is as it was last stored");
+  co_return Ok();
+}
+
+Task<> FleetState::Follow(std::string what, std::function<Async<>(Duration)> look) {
+  bool failing = false;
+  // The services read their rows while they recovered, which has no time limit.
+  for (Deadline since = opened_at_;; co_await Sleep(cluster::Jittered(kFollowPause))) {
+    const Deadline now = After(0ms);
+    const Result<> looked = co_await look(ceil<Duration>(now - since) + kOverlap);
+    if (looked) since = now;
+    if (!std::exchange(failing, !looked)) LogIfFailed(looked, "reading the changes of ", what);
+  }
+}
+
+// For when the worker that made a change has died before it could tell this one.
+Async<> FleetState::CatchUpOnSecrets(Duration span) {
+  CO_TRY_ASSIGN(store::ChangeTable::Counts counts,
+                co_await store::ChangeTable(database_, store::ChangeTable::kSecrets).Recent(span));
+  for (const auto& [org, count] : counts) {
+    if (count != secrets_seen_[org]) co_await services_.networks->ReadSecretAgain(org, "");
+  }
+  secrets_seen_ = std::move(counts);
+  co_return Ok();
+}
+
+Task<> FleetState::ClearUpAfterWorkers() {
+  for (;; co_await Sleep(cluster::Jittered(2 * settings_.lease))) {
+    if (!co_await chores_.IsMine("abandoned", settings_.lease)) continue;
+    LogIfFailed(co_await ReleaseAbandonedVolumes(), "releasing lost workers' volumes");
+    LogIfFailed(co_await services_.builds->FailAbandoned(), "ending lost workers' builds");
+    LogIfFailed(co_await store::EpochTable(database_).ReleaseAbandoned(),
+                "releasing lost workers' chunks");
+  }
+}
+
+Async<> FleetState::CollectWhatIsDue(Duration interval) {
+  store::EpochTable epochs(database_);
+  if (co_await chores_.IsMine("parcels", interval)) {
+    CO_TRY(co_await epochs.EnterAll());
+    LogIfFailed(co_await parcels_.Collect(settings_.retention, image::Uploads::kLifetime),
+                "removing old templates and uploads");
+  }
+  CO_TRY_ASSIGN(const std::optional<OrgId> org, co_await epochs.TakeDue(interval));
+  if (!org) co_return Ok();
+  co_return co_await shared_chunks_.Collect(*org, settings_.retention);
+}
+
+Task<> FleetState::CollectGarbage() {
+  const Duration interval = std::min(settings_.retention / 4, kLongestRound);
+  for (;;) {
+    co_await Sleep(cluster::Jittered(std::min<Duration>(interval, 30s)));
+    LogIfFailed(co_await CollectWhatIsDue(interval), "collecting garbage");
+  }
+}
+
+}  // namespace space::cli
