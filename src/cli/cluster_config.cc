@@ -40,6 +40,7 @@ Keys ClusterKeys(cluster::Settings* settings) {
       {"cluster.on_stop", Text(&settings->drains_on_stop, ParseOnStop)},
       {"cluster.drain_timeout", Text(&settings->drain_timeout, ParseDuration)},
       {"cluster.restart_grace", Text(&settings->restart_grace, ParseDuration)},
+      {"cluster.cache_mib", Number(&settings->cache_mib, 64, int64_t{1} << 30)},
       {"cluster.retention", Text(&settings->retention, ParseRetention)},
       {"cluster.stop_delay", Text(&settings->stop_delay, ParseDuration)},
       {"cluster.stop_grace", Text(&settings->stop_grace, ParseDuration)},

@@ -15,6 +15,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "cli/console.h"
+#include "cli/fleet_state.h"
 #include "cli/host_metrics.h"
 #include "store/migrations.h"
 #include "store/sqlite.h"
@@ -47,16 +48,18 @@ Result<cluster::SharedSecrets> OwnSecrets() {
   return secrets;
 }
 
-Task<> KeepHouse(api::Services services) {
-  for (;;) {
+// `chores` is null on one machine.
+Task<> KeepHouse(api::Services services, cluster::Chores* chores) {
+  for (;; co_await Sleep(kHousekeepingInterval)) {
+    LogIfFailed(co_await services.sandboxes->checkpoints().ThinAll(), "thinning checkpoints");
+    if (chores != nullptr && !co_await chores->IsMine("forgetting", kHousekeepingInterval / 2))
+      continue;
     LogIfFailed(co_await services.idempotency->ForgetExpired(), "forgetting idempotency keys");
     LogIfFailed(co_await services.sandboxes->ForgetOldOperations(), "forgetting operations");
-    LogIfFailed(co_await services.sandboxes->checkpoints().ThinAll(), "thinning checkpoints");
     LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
     LogIfFailed(co_await services.network_logs->table().ForgetOld(), "forgetting network logs");
     LogIfFailed(co_await services.builds->ForgetOld(), "forgetting builds");
     LogIfFailed(co_await services.audit->ForgetOld(), "forgetting audit entries");
-    co_await Sleep(kHousekeepingInterval);
   }
 }
 
@@ -88,18 +91,28 @@ Async<> RunHost(Executor executor, Inheritance* from) {
                                    config.egress.log_retention);
   egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles);
 
-  keys::DataKeys data_keys(
-      database.get(), &jails, {&dialer, &roots},
-      {config.keys, static_cast<uint32_t>(config.egress.sources.size()), JoinPath(kState, "keys")});
+  keys::DataKeys data_keys(database.get(), &jails, {&dialer, &roots},
+                           {config.keys, static_cast<uint32_t>(config.egress.sources.size()),
+                            JoinPath(kState, "keys"), shared.wrapping_key});
   CO_TRY(co_await data_keys.Open());
-  CO_TRY_ASSIGN(const auto chunks, snapshot::OpenDirectoryStore(JoinPath(kState, "chunks")));
-  sandbox::Worker worker(&jails, monitor.get(), std::move(from->templates), &gateways, chunks.get(),
+  std::unique_ptr<FleetState> fleet_state;
+  std::unique_ptr<snapshot::BlobStore> own_chunks;
+  if (fleet != nullptr) {
+    CO_TRY_ASSIGN(fleet_state,
+                  co_await FleetState::Open(executor, database.get(), fleet, config.cluster,
+                                            JoinPath(kState, "cache")));
+  } else {
+    CO_TRY_ASSIGN(own_chunks, snapshot::OpenDirectoryStore(JoinPath(kState, "chunks")));
+  }
+  snapshot::BlobStore* const chunks = fleet_state ? fleet_state->chunks() : own_chunks.get();
+  sandbox::Worker worker(&jails, monitor.get(), std::move(from->templates), &gateways, chunks,
                          std::string(kState), config.worker);
   sandbox::Sandboxes sandboxes(executor, database.get(), &worker, &networks, &data_keys,
                                {config.capacity, config.substitute_runtime, config.checkpoints,
                                 JoinPath(kState, "volumes"), config.queueing});
   image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets, std::string(kState),
                        config.builds);
+  if (fleet_state) fleet_state->Join({&worker, &sandboxes, &networks, &builds});
   sandbox::Sessions sessions(database.get(), &sandboxes);
   api::Idempotency idempotency(database.get());
   const api::Signer signer(std::move(shared.signing_key));
@@ -112,10 +125,11 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   api::AuditLog audit(executor, database.get(), config.operations.audit_retention);
   const api::Services services{&api_keys,     &worker,    &sandboxes,     &sessions, &idempotency,
                                &signer,       &ports,     &preview_hosts, &secrets,  &networks,
-                               &network_logs, &data_keys, &builds, &access, &audit};
+                               &network_logs, &data_keys, &builds,        &access,   &audit};
   api::native::Api api(services);
   api::Metrics metrics;
   AddHostMetrics(&metrics, services);
+  if (fleet_state) fleet_state->AddMetrics(&metrics);
   // Behind the other fronts: a sandbox's ports may have these paths too.
   api::Probes probes(&metrics, config.operations.metrics_token, &api);
   api::e2b::Front e2b(executor, services, config.e2b, &probes);
@@ -128,7 +142,8 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   if (outcome) outcome = co_await builds.Recover();
   TaskGroup housekeeping(executor);
   if (outcome) {
-    housekeeping.Spawn(KeepHouse(services));
+    housekeeping.Spawn(KeepHouse(services, fleet_state ? &fleet_state->chores() : nullptr));
+    if (fleet_state) fleet_state->Start();
     server.Start();
     LogInfo("using ", from->choice.Describe(), " (", monitor->runtime().version,
             "): ", from->choice.reason);

@@ -18,7 +18,8 @@ struct Settings {
   bool drains_on_stop = true;
   Duration drain_timeout = 10min;
   Duration restart_grace = 2min;
-  Duration retention = 24h;  // Of what is in the bucket, once nothing needs it.
+  Duration retention = 24h;    // Of what is in the bucket, once nothing needs it.
+  uint64_t cache_mib = 10240;  // Of the chunks that a worker keeps on its disk.
   // A replica that is told to stop serves on for `stop_delay`, while load balancers learn of it,
   // and then gives the requests that are under way `stop_grace` to end.
   Duration stop_delay = 5s;
