@@ -17,7 +17,9 @@
 #include "cli/console.h"
 #include "cli/fleet_state.h"
 #include "cli/host_metrics.h"
+#include "cli/membership.h"
 #include "store/migrations.h"
+#include "store/postgres.h"
 #include "store/sqlite.h"
 #include "vmm/runtimes.h"
 
@@ -68,8 +70,14 @@ Task<> KeepHouse(api::Services services, cluster::Chores* chores) {
 Async<> RunHost(Executor executor, Inheritance* from) {
   const Config& config = from->config;
   Fleet* const fleet = from->fleet.get();
-  CO_TRY_ASSIGN(const auto database, store::OpenSqlite(JoinPath(kState, "space.db")));
+  CO_TRY_ASSIGN(const auto database, fleet != nullptr
+                                         ? store::OpenPostgres({.url = config.cluster.database_url})
+                                         : store::OpenSqlite(JoinPath(kState, "space.db")));
   CO_TRY(co_await store::Migrate(database.get()));
+  std::unique_ptr<cluster::Lease> lease;
+  if (fleet != nullptr) {
+    CO_TRY_ASSIGN(lease, co_await JoinFleet(&config.cluster, fleet));
+  }
   store::KeyTable api_keys(database.get());
   CO_TRY(co_await api_keys.SetKey(std::string(kFirstOrg), std::string(kFirstKey),
                                   std::exchange(from->api_key, {}), Role::kOperator));
@@ -113,6 +121,12 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets, std::string(kState),
                        config.builds);
   if (fleet_state) fleet_state->Join({&worker, &sandboxes, &networks, &builds});
+  std::optional<Membership> membership;
+  if (fleet != nullptr) {
+    membership.emplace(executor, config.cluster,
+                       Membership::Parts{fleet, lease.get(), database.get(), &jails, &gateways,
+                                         &worker, &sandboxes, &builds});
+  }
   sandbox::Sessions sessions(database.get(), &sandboxes);
   api::Idempotency idempotency(database.get());
   const api::Signer signer(std::move(shared.signing_key));
@@ -144,6 +158,7 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   if (outcome) {
     housekeeping.Spawn(KeepHouse(services, fleet_state ? &fleet_state->chores() : nullptr));
     if (fleet_state) fleet_state->Start();
+    if (membership) membership->Start(&metrics, &probes);
     server.Start();
     LogInfo("using ", from->choice.Describe(), " (", monitor->runtime().version,
             "): ", from->choice.reason);
@@ -153,10 +168,12 @@ Async<> RunHost(Executor executor, Inheritance* from) {
       outcome = MakeError(ErrorKind::kInternal, "the launcher has exited; start the server again");
     }
     probes.Stop();
+    if (membership && outcome) co_await membership->PrepareToStop(&signals);
     server.StopAccepting();
     server.StopKeepingAlive();
     if (outcome) co_await observer.Settle(After(config.operations.stop_grace));
     co_await sandboxes.volumes().Close();
+    if (membership) co_await membership->Stop();
     co_await worker.Close();
     co_await audit.Close();
     LogInfo("stopping, and leaving ", sandboxes.Used().sandboxes, " sandboxes for the next server");

@@ -12,7 +12,9 @@ struct Fleet {
   cluster::SharedSecrets secrets;
   std::string address;  // Where the others reach it.
   cluster::Calls calls;
-  std::unique_ptr<cluster::Peers> peers;  // Once it knows its id.
+  // Once it has joined.
+  std::string id;
+  std::unique_ptr<cluster::Peers> peers;
 };
 
 // While it still sees the host's files. It starts no thread, as the launcher is yet to be forked.

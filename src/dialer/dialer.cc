@@ -42,6 +42,11 @@ class Dialer {
       TRY(CheckVersion(settings_.version));
       return Done{};
     }
+    if (request.frame.type == Lease::kOp) {
+      TRY_ASSIGN(const Lease lease, wire::Decode<Lease>(request.frame.payload));
+      lease_end_ = lease.end();
+      return Done{};
+    }
     TRY_ASSIGN(const Admit admit, wire::Decode<Admit>(request.frame.payload));
     TRY_ASSIGN(const std::string encoded, ReadAttached(request));
     TRY_ASSIGN(policy::Policy policy, wire::Decode<policy::Policy>(encoded));
@@ -83,8 +88,10 @@ class Dialer {
 
   Task<> AnswerGateway(std::shared_ptr<Sandbox> sandbox, uint32_t call, Dial request,
                        Semaphore::Permit turn) {
-    const Result<Connection> made =
-        co_await DialFor(&settings_, &sandbox->policy, std::move(request));
+    Result<Connection> made;
+    if (!Passed(lease_end_))
+      made = co_await DialFor(&settings_, &sandbox->policy, std::move(request));
+    if (Passed(lease_end_)) made = Connection{{std::string(kLeaseRule)}};
     Link& gateway = sandbox->gateway;
     std::ignore =
         co_await (made ? gateway.Reply<Dialled>(call, made->outcome, Attached(made->socket))
@@ -95,6 +102,7 @@ class Dialer {
   Executor executor_;
   Link server_;
   Settings settings_;
+  Deadline lease_end_ = kNever;
   std::map<std::string, std::shared_ptr<Sandbox>> sandboxes_;
   TaskGroup tasks_;
 };

@@ -5,12 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "base/time.h"
 #include "policy/policy.h"
 
 namespace space::dialer {
 
 // Changes with any message here or in gateway/protocol.h, and with any struct inside one.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 // The program can be replaced on disk under a running server, and must not misread a policy.
 inline Result<> CheckVersion(uint32_t version) {
@@ -55,6 +56,18 @@ struct DialForServer {
   std::string host;
   uint16_t port = 0;
 };
+
+// In a fleet: when sandboxes' traffic ends, unless another of these comes. Gateways take it too.
+// It is a point on the host's monotonic clock, so a message that is late gains no time.
+struct Lease {
+  static constexpr uint8_t kOp = 7;
+  using Reply = Done;
+  int64_t end_ns = 0;
+
+  static Lease Until(Deadline end) { return {end.time_since_epoch() / 1ns}; }
+  Deadline end() const { return Deadline(std::chrono::nanoseconds(end_ns)); }
+};
+inline constexpr std::string_view kLeaseRule = "lease";
 
 // ---- From a gateway ----
 

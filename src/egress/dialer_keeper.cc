@@ -24,7 +24,10 @@ Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
   fds.push_back(std::move(ends.second));
   CO_TRY(co_await jail_->Start({"dialer"}, std::move(fds), kLimits, false));
   const auto control = std::make_shared<Caller>(jails_->executor(), std::move(ends.first));
-  if (const auto set = co_await control->Call(settings_, After(kPatience)); !set)
+  Result<dialer::Done> set = co_await control->Call(settings_, After(kPatience));
+  if (set && lease_end_ != kNever)
+    set = co_await control->Call(dialer::Lease::Until(lease_end_), After(kPatience));
+  if (!set)
     co_return MakeError(ErrorKind::kInternal, "starting the dialer: ", set.error().message, "; ",
                         co_await jail_->Destroy());
   watchers_.Spawn(Watch(jail_));
@@ -36,6 +39,18 @@ Task<> DialerKeeper::Watch(std::shared_ptr<vmm::Jail> jail) {
   if (!on_loss) co_return;
   LogWarning(co_await jail->Destroy());
   on_loss();
+}
+
+Task<> DialerKeeper::SetLease(Deadline end) {
+  lease_end_ = end;
+  return SendLease();
+}
+
+// One that misses it goes by an earlier end, which is safe.
+Task<> DialerKeeper::SendLease() {
+  co_await starting_.Acquire(kNever);
+  if (const std::shared_ptr<Caller> control = control_)
+    std::ignore = co_await control->Call(dialer::Lease::Until(lease_end_), After(1s));
 }
 
 Task<> DialerKeeper::Stop() {

@@ -20,6 +20,8 @@ class DialerKeeper {
   // To one of the operator's own services.
   Async<Fd> Connect(std::string host, uint16_t port);
 
+  // See dialer::Lease. Any later dialer gets it, and this one has it once the result has ended.
+  Task<> SetLease(Deadline end);
   Task<> Stop();
 
   // Called when a dialer has ended by itself. The next knows no sandbox.
@@ -27,12 +29,14 @@ class DialerKeeper {
 
  private:
   Async<std::shared_ptr<Caller>> Running();
+  Task<> SendLease();
   Task<> Watch(std::shared_ptr<vmm::Jail> jail);
 
   vmm::Jails* jails_;
   dialer::Settings settings_;
   std::shared_ptr<vmm::Jail> jail_;
   std::shared_ptr<Caller> control_;
+  Deadline lease_end_ = kNever;
   Semaphore starting_{1};
   TaskGroup watchers_;
 };

@@ -125,6 +125,8 @@ Async<> Gateways::Send(Kept* kept) {
   if (kept->blank && !open && settings.policy.rules.empty()) co_return Ok();
   kept->blank = false;
   Caller* control = &*kept->control;
+  if (lease_end_ != kNever)
+    CO_TRY(co_await control->Call(gateway::Lease::Until(lease_end_), After(kPatience)));
   if (open || kept->linked) {
     CO_TRY_ASSIGN(const Fd link, co_await dialer_->Admit(kept->vm, settings.policy, !kept->linked));
     if (link) CO_TRY(co_await Attach(control, {What::kDialer}, {link.get()}));
@@ -178,6 +180,18 @@ Task<> Gateways::Relink() {
   for (const auto& [vm, kept] : std::map(kept_)) {
     if (kept->linked) LogIfFailed(co_await Converge(kept), vm.str(), " has no network");
   }
+}
+
+void Gateways::SetLease(Deadline end) {
+  lease_end_ = end;
+  leasing_.Spawn(dialer_->SetLease(end));
+  for (const auto& [vm, kept] : kept_) {
+    if (!kept->blank) leasing_.Spawn(SendLease(vm));
+  }
+}
+
+Task<> Gateways::SendLease(VmId vm) {
+  std::ignore = co_await Call(std::move(vm), gateway::Lease::Until(lease_end_), After(1s));
 }
 
 Task<> Gateways::Remove(VmId vm) {

@@ -24,6 +24,11 @@ class Gateways {
   Task<> Adopt(VmId vm);
   // Returns once they are enforced.
   Async<> Configure(VmId vm, gateway::Settings settings);
+  // In a fleet: when every gateway and the dialer end all traffic, whatever becomes of this
+  // process. One that misses it goes by an earlier end.
+  void SetLease(Deadline end);
+  // Until each gateway has it, or has failed to answer.
+  Task<> AwaitLeaseSent() { return leasing_.Join(); }
   Task<> Remove(VmId vm);
   // Leaves the dialer running only for gateways that are left.
   Task<> Close();
@@ -63,12 +68,15 @@ class Gateways {
   static Task<std::string> End(Kept* kept);
   Task<> Supervise(KeptPtr kept);
   Task<> Relink();
+  Task<> SendLease(VmId vm);
 
   vmm::Jails* jails_;
   DialerKeeper* dialer_;
   UpstreamRoots* roots_;
   tls::Authority root_;
   std::map<VmId, KeptPtr> kept_;
+  Deadline lease_end_ = kNever;
+  TaskGroup leasing_{jails_->executor()};
   TaskGroup tasks_;
 };
 

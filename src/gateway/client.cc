@@ -32,6 +32,7 @@ Async<std::shared_ptr<Upstream>> Client::Dial(bool by_name, std::vector<std::str
   CO_TRY_ASSIGN(Gateway::Dialled dialled, co_await gateway->Dial(asked, by_name));
   if (cut_) co_return WasCut();
   const auto upstream = std::make_shared<Upstream>(gateway->executor, std::move(dialled.socket));
+  upstream->line.WriteOnlyUntil(&gateway->lease_end());
   upstream->place = std::move(place);
   upstream->by_name = by_name;
   if (!by_name) asked.name.clear();

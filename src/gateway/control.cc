@@ -61,6 +61,7 @@ class Control {
       case Configure::kOp: return Answer<Configure>(message);
       case TakeLog::kOp: return Answer<TakeLog>(message);
       case SupplySecret::kOp: return Answer<SupplySecret>(message);
+      case Lease::kOp: return Answer<Lease>(message);
       default: return wire::ErrorReply(MakeError(ErrorKind::kInvalid, "unknown request"));
     }
   }
@@ -110,6 +111,11 @@ class Control {
 
   Done Handle(SupplySecret request, Link::Message& /*message*/) {
     gateway_.keyring.Supply(std::move(request));
+    return {};
+  }
+
+  dialer::Done Handle(Lease request, Link::Message& /*message*/) {
+    gateway_.SetLease(request.end());
     return {};
   }
 

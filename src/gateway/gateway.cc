@@ -25,6 +25,7 @@ Grant::Grant(Gateway* gateway, policy::Attempt attempt, bool by_name, std::funct
 Grant::~Grant() { gateway_->grants_.erase(place_); }
 
 Result<> Grant::Check() const {
+  if (Passed(gateway_->lease_end())) return DeniedBy(std::string(dialer::kLeaseRule));
   const policy::Policy& policy = gateway_->policy();
   // For UDP a name need only be one that may be looked up. Its address decides.
   policy::Verdict verdict = by_name_ && asked.traffic == policy::Traffic::kUdp
@@ -55,11 +56,27 @@ void Gateway::Configure(Settings settings) {
     if (rule.allow && rule.to.kind == policy::Destination::Kind::kName)
       stand_ins_.For(rule.to.name);
   }
+  CutForbidden("cut by a change of policy or secrets");
+}
+
+void Gateway::CutForbidden(std::string_view why) {
   for (Grant* grant : grants_) {
     if (grant->Check()) continue;
-    if (grant->flow != nullptr)
-      grant->flow->decision.error = "cut by a change of policy or secrets";
+    if (grant->flow != nullptr) grant->flow->decision.error = why;
     grant->cut_();
+  }
+}
+
+void Gateway::SetLease(Deadline end) {
+  if (std::exchange(lease_end_, end) == kNever) lease_watcher_.Spawn(CutAtLeaseEnd());
+  lease_changed_.NotifyAll();
+}
+
+Task<> Gateway::CutAtLeaseEnd() {
+  for (;;) {
+    const bool ended = Passed(lease_end_);
+    if (ended) CutForbidden("cut because its worker's lease ran out");
+    co_await lease_changed_.Wait(ended ? kNever : lease_end_);
   }
 }
 

@@ -1,7 +1,7 @@
 // What all of one sandbox's connections share.
 //
 // The invariant: whatever is open, or about to be, holds a Grant, and every change of settings
-// checks each Grant again before it is acknowledged.
+// checks each Grant again before it is acknowledged. So does the end of a lease.
 #pragma once
 
 #include <list>
@@ -56,6 +56,9 @@ class Gateway {
   explicit Gateway(Executor loop) : executor(std::move(loop)) {}
 
   void Configure(Settings settings);
+  // From `end` on nothing is allowed, until there is a later one.
+  void SetLease(Deadline end);
+  const Deadline& lease_end() const { return lease_end_; }
   const policy::Policy& policy() const { return policy_; }
   // Whether any rule, for traffic or for a secret, depends on methods or paths.
   bool reads_requests() const { return reads_requests_; }
@@ -83,12 +86,18 @@ class Gateway {
  private:
   friend class Grant;
 
+  void CutForbidden(std::string_view why);
+  Task<> CutAtLeaseEnd();
+
   policy::Policy policy_;
   bool reads_requests_ = false;
   StandIns stand_ins_;
   std::list<Grant*> grants_;
   std::optional<Caller> dialer_;
   Condition dialer_linked_;
+  Deadline lease_end_ = kNever;
+  Condition lease_changed_;
+  TaskGroup lease_watcher_{executor};
 };
 
 }  // namespace space::gateway

@@ -20,9 +20,12 @@ class Line {
   // These are above TLS, once that has been started.
   Input& input() { return plain_ ? *plain_ : raw_; }
   Async<> Write(std::string_view data) {
+    if (*lease_end_ != kNever && Passed(*lease_end_)) Reset();
     written_ += data.size();
     return input().stream()->Write(data, kStallPatience);
   }
+  // A write after that resets it. A gateway that was frozen may get to a write before its timers.
+  void WriteOnlyUntil(const Deadline* lease_end) { lease_end_ = lease_end; }
   // The peer reads to the end, and can still send.
   Task<> Finish();
 
@@ -50,6 +53,7 @@ class Line {
   std::optional<tls::TlsStream> tls_;
   std::optional<Input> plain_;
   uint64_t written_ = 0;
+  const Deadline* lease_end_ = &kNever;
 };
 
 }  // namespace space::gateway

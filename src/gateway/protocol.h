@@ -14,6 +14,8 @@ using dialer::kProtocolVersion;
 
 struct Done {};
 
+using dialer::Lease;
+
 struct Counters {
   uint64_t tcp_active = 0;
   uint64_t tcp_total = 0;

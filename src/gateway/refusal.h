@@ -18,6 +18,7 @@ inline Error Malformed(std::string reason) {
 inline Error DeniedBy(const std::string& rule) {
   return Denied(rule, rule == "private"   ? "its address is private or the host's own"
                       : rule == "limit"   ? "the sandbox has too many connections or requests open"
+                      : rule == "lease"   ? "the sandbox's worker has lost touch with its cluster"
                       : rule == "default" ? "no rule of the sandbox's network policy allows it"
                                           : "the sandbox's network policy forbids it");
 }

@@ -61,6 +61,7 @@ void UdpService::Handle(const Key& key, std::string_view data) {
     Log::Flow(&gateway_->log, Describe(key)).Fail(DeniedBy(port == 443 ? "quic" : "limit"));
     return Refuse(key);
   }
+  if (Passed(gateway_->lease_end()) && mappings_.contains(key)) return Refuse(key);
   const auto [entry, added] = mappings_.try_emplace(key);
   Send(entry->second, data);
   if (added) tasks_.Spawn(Relay(key));

@@ -9,6 +9,9 @@ using enum SandboxState;
 
 constexpr Duration kSettleAgain = 5s;
 constexpr Duration kEndAgain = 1min;
+constexpr Duration kShortestWakePause = 2s;
+constexpr Duration kLongestWakePause = 5min;
+constexpr Duration kQuietPatience = 5s;  // For the requests that a move would cut.
 
 Deadline IdleActionAt(const Entry& entry) {
   const Sandbox& sandbox = entry.sandbox;
@@ -83,7 +86,32 @@ Async<> Driver::Adopt(EntryPtr entry) {
     co_return Ok();
   }
   co_await networks_->Disconnect(sandbox.id, sandbox.vm);
-  const std::string loss = "it did not outlast the server: " + adopted.error().message;
+  co_return co_await NoteLoss(entry, "it did not outlast the server: " + adopted.error().message);
+}
+
+Async<> Driver::Receive(Registry::Arrival arrival) {
+  const EntryPtr entry = arrival.entry;
+  Result<> noted = Ok();
+  if (entry->sandbox.spec.hidden) {
+    // What it worked for was in the memory of its worker.
+    noted = co_await registry_->Commit(entry, {Event::kDeleteRequested});
+  } else if (HasVm(entry->sandbox.state)) {
+    noted = co_await NoteLoss(entry, "its worker was lost");
+  }
+  for (const JobPtr& fork : arrival.forks) Finish(fork);
+  if (!noted) {
+    registry_->Forget(entry);
+    co_return noted;
+  }
+  entry->moving = false;
+  Start(entry);
+  co_return Ok();
+}
+
+// For a sandbox whose VM is gone, and which has no driver yet.
+Async<> Driver::NoteLoss(EntryPtr entry, std::string loss) {
+  const Sandbox& sandbox = entry->sandbox;
+  const bool running = sandbox.state == kRunning;
   // What these were to save is gone, and an older state must not pass for it.
   for (const JobPtr& job : std::deque(entry->jobs)) {
     if (job->kind() == OperationKind::kRollback) break;
@@ -95,6 +123,7 @@ Async<> Driver::Adopt(EntryPtr entry) {
     if (next.saved_at) {
       next.vm = {};
       ++next.epoch;
+      next.displaced = running && !next.owner.empty();
       next.recovery = StrCat(loss, ". It has returned from its checkpoint of ",
                              FormatTimestamp(*next.saved_at), ", and what it did since is lost");
     } else {
@@ -105,7 +134,7 @@ Async<> Driver::Adopt(EntryPtr entry) {
   };
   CO_TRY(co_await registry_->Commit(entry,
                                     {sandbox.saved_at ? Event::kSuspended : Event::kFailed, edit}));
-  if (running && sandbox.state == kSuspended) {
+  if (running && sandbox.state == kSuspended && !sandbox.displaced) {
     // What was accepted earlier, such as a pause, still has the last word.
     const JobPtr wake = Registry::Enqueue(entry.get(), OperationKind::kWake, true);
     if (sandbox.ends_at)
@@ -120,6 +149,8 @@ void Driver::Start(const EntryPtr& entry) {
   // A fork's children have no operation of their own.
   if (entry->sandbox.state == kCreating && !has_creation)
     Registry::Enqueue(entry.get(), OperationKind::kCreate, true);
+  if (entry->sandbox.displaced && entry->sandbox.state == kSuspended && !draining)
+    Registry::Enqueue(entry.get(), OperationKind::kWake, true);
   tasks_.Spawn(Drive(entry));
 }
 
@@ -135,18 +166,30 @@ Task<> Driver::Drive(EntryPtr entry) {
   Deadline settle_at;
   Deadline suspend_again_at;
   Deadline end_again_at;
-  while (sandbox.state != kDeleting) {
+  Duration wake_pause = kShortestWakePause;
+  Deadline wake_again_at = After(wake_pause);
+  while (sandbox.state != kDeleting && !entry->gone) {
     if (HasVm(sandbox.state) && std::exchange(watched, sandbox.vm) != sandbox.vm)
       tasks_.Spawn(WatchVm(entry, sandbox.vm));
     const Deadline unsettled_at =
         entry->unsettled && sandbox.state == kRunning ? settle_at : kNever;
     const Deadline idle_at = std::max(IdleActionAt(*entry), suspend_again_at);
     const Deadline end_at = std::max(EndAt(sandbox), end_again_at);
+    const Deadline wake_at = sandbox.displaced && !draining ? wake_again_at : kNever;
     if (Passed(unsettled_at)) {
       co_await transitions_->Settle(entry);
       settle_at = After(kSettleAgain);
     } else if (!entry->jobs.empty()) {
       co_await DoJob(entry, entry->jobs.front());
+    } else if (entry->moving) {
+      co_await Leave(entry);
+    } else if (Passed(wake_at)) {
+      // Another worker may have what its last wake lacked here.
+      co_await hand_over(entry);
+      if (entry->gone || !entry->jobs.empty()) continue;
+      co_await DoJob(entry, Registry::Enqueue(entry.get(), OperationKind::kWake));
+      wake_pause = std::min(2 * wake_pause, kLongestWakePause);
+      wake_again_at = After(wake_pause);
     } else if (Passed(end_at)) {
       co_await EndRun(entry);
       if (HasEnded(sandbox) && entry->jobs.empty()) end_again_at = After(kEndAgain);
@@ -161,10 +204,36 @@ Task<> Driver::Drive(EntryPtr entry) {
     } else if (Passed(CheckpointAt(*entry))) {
       Registry::Enqueue(entry.get(), OperationKind::kCheckpoint);
     } else {
-      co_await entry->changed.Wait(std::min({unsettled_at, end_at, idle_at, CheckpointAt(*entry)}));
+      co_await entry->changed.Wait(
+          std::min({unsettled_at, wake_at, end_at, idle_at, CheckpointAt(*entry)}));
     }
   }
-  co_await Release(entry);
+  if (!entry->gone) co_await Release(entry);
+  if (entry->gone && !sandbox.vm.empty())
+    co_await transitions_->Retire(sandbox.id, sandbox.vm, "has moved to another worker");
+}
+
+// No new request reaches it meanwhile. If it returns with the sandbox still `moving`, a job came.
+Task<> Driver::Leave(EntryPtr entry) {
+  const Sandbox& sandbox = entry->sandbox;
+  const auto is_free = [&] {
+    return entry->jobs.empty() && sandbox.state != kDeleting && !entry->gone;
+  };
+  if (HasVm(sandbox.state) && draining) {
+    for (const Deadline limit = After(kQuietPatience);
+         entry->users > 0 && is_free() && !Passed(limit);)
+      co_await entry->changed.Wait(After(20ms));
+    if (!is_free()) co_return;
+    if (HasVm(sandbox.state)) {
+      const JobPtr job = Registry::Enqueue(entry.get(), OperationKind::kSuspend);
+      job->displaces = true;
+      co_await DoJob(entry, job);
+      if (!is_free()) co_return;
+    }
+  }
+  if (!HasVm(sandbox.state)) co_await hand_over(entry);
+  entry->moving = false;
+  entry->changed.NotifyAll();
 }
 
 Task<> Driver::EndRun(EntryPtr entry) {
@@ -201,7 +270,9 @@ Task<> Driver::DoJob(EntryPtr entry, JobPtr job) {
   if (job->operation.children.empty()) {
     co_await registry_->End(job, outcome, entry->sandbox.state);
   } else {
-    for (const Child& child : job->operation.children) Start(registry_->entries().at(child.id));
+    for (const Child& child : job->operation.children) {
+      if (const auto found = registry_->Find(job->operation.org, child.id)) Start(*found);
+    }
     tasks_.Spawn(AwaitChildren(job));
   }
   std::erase(entry->jobs, job);
@@ -230,17 +301,29 @@ Task<> Driver::WatchVm(EntryPtr entry, VmId vm) {
   std::ignore = co_await registry_->Insist(entry, {Event::kFailed, edit});
 }
 
+// Nothing if it is deleted.
+Task<std::optional<Sandbox>> Driver::AwaitCreation(OrgId org, SandboxId id) {
+  const EntryPtr entry = registry_->Find(org, id).value_or(nullptr);
+  while (entry && !entry->jobs.empty() && entry->jobs.front()->kind() == OperationKind::kCreate)
+    co_await entry->changed.Wait(kNever);
+  if (entry && !entry->gone && !entry->moving) co_return entry->sandbox;
+  // A takeover can part children from their parent.
+  for (; !registry_->owner().empty(); co_await Sleep(1s)) {
+    const Result<std::optional<Sandbox>> row = co_await registry_->Read(org, id);
+    if (row && (!*row || (*row)->state != kCreating)) co_return *row;
+  }
+  co_return std::nullopt;
+}
+
 Task<> Driver::AwaitChildren(JobPtr fork) {
   size_t unstarted = 0;
   for (Child& child : fork->operation.children) {
-    const EntryPtr entry = registry_->Find(fork->operation.org, child.id).value_or(nullptr);
-    while (entry && !entry->jobs.empty() && entry->jobs.front()->kind() == OperationKind::kCreate)
-      co_await entry->changed.Wait(kNever);
-    const SandboxState state = entry ? entry->sandbox.state : kDeleted;
+    const std::optional<Sandbox> created = co_await AwaitCreation(fork->operation.org, child.id);
+    const SandboxState state = created ? created->state : kDeleted;
     child.state = state == kFailed                          ? kFailed
                   : state == kDeleting || state == kDeleted ? kDeleted
                                                             : kRunning;
-    if (child.state == kFailed) child.error = entry->sandbox.failure;
+    if (child.state == kFailed) child.error = created->failure;
     if (child.state != kRunning) ++unstarted;
   }
   fork->shared_snapshot.reset();

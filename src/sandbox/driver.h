@@ -1,6 +1,6 @@
 // One task for each sandbox, which does its jobs in order, and in between what has fallen due: the
 // end of a lifetime, an idle timeout, a rolling checkpoint. At a delete it releases the sandbox,
-// and ends.
+// and ends. In a fleet it also ends when the sandbox has gone to another worker.
 #pragma once
 
 #include "sandbox/transitions.h"
@@ -25,7 +25,19 @@ class Driver {
   // For a sandbox that is to be deleted: has the job under way fail soon.
   void Interrupt(const Entry& entry);
 
+  // ---- For a fleet ----
+
+  // Starts a sandbox that has arrived. If its record has a VM, that was lost with its worker.
+  Async<> Receive(Registry::Arrival arrival);
+  void Finish(JobPtr fork) { tasks_.Spawn(AwaitChildren(std::move(fork))); }
+  // Called for a `moving` sandbox once it has neither a VM nor a job. It may leave it here.
+  std::function<Task<>(EntryPtr)> hand_over;
+  bool draining = false;  // What is displaced is not woken here.
+
  private:
+  Async<> NoteLoss(EntryPtr entry, std::string loss);
+  Task<> Leave(EntryPtr entry);
+  Task<std::optional<Sandbox>> AwaitCreation(OrgId org, SandboxId id);
   Task<SnapshotCache::Needs> Needs();
   Async<> Adopt(EntryPtr entry);
   Task<> Drive(EntryPtr entry);

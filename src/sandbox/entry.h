@@ -20,6 +20,7 @@ struct Job {
   // Of a fork, while its children start.
   std::shared_ptr<const void> shared_snapshot;
   std::shared_ptr<void> spare;
+  bool displaces = false;  // It is a suspend for a move to another worker.
 
   OperationKind kind() const { return operation.kind; }
   bool is_own() const { return operation.id.empty(); }
@@ -34,6 +35,9 @@ struct Entry {
   Room held;                // Its own, while its state holds capacity.
   Room room;                // For the VMs that the job under way is starting.
   Condition changed;
+  bool moving = false;   // It is arriving from another worker, or is to leave for one.
+  bool gone = false;     // It is no longer this worker's. If it comes back, it has a new entry.
+  Deadline stays_until;  // For want of room, it does not look for another worker before this.
 
   Semaphore changing{1};   // Held from reading the state until the next is stored.
   Semaphore borrowing{1};  // Held while one of its checkpoints must not be removed.

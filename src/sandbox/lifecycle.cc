@@ -32,9 +32,14 @@ void NoteRun(SandboxState before, const Operation* operation, Sandbox* next) {
   if (next->state == SandboxState::kSuspended && operation != nullptr) {
     if (operation->kind == OperationKind::kSuspend) next->disk_only = asked.boot_from_disk;
     if (operation->kind == OperationKind::kRollback) next->disk_only = false;
+    if (operation->kind == OperationKind::kPause || operation->kind == OperationKind::kSuspend ||
+        operation->kind == OperationKind::kRollback)
+      next->displaced = false;
   }
   if (next->state != SandboxState::kRunning || before == SandboxState::kRunning) return;
   next->disk_only = false;
+  // A move does not end a run.
+  if (std::exchange(next->displaced, false) && asked.lifetime == 0ms) return;
   const Duration span = next->spec.lifetime.span;
   next->ends_at.reset();
   if (span == 0ms) return;
@@ -63,6 +68,10 @@ Error NotRunning(const Sandbox& sandbox) {
                    sandbox.state == SandboxState::kFailed ? ", because " + sandbox.failure : "")
       .With("reason", "sandbox_not_running")
       .With("state", state);
+}
+
+Error Moved() {
+  return MakeError(ErrorKind::kUnavailable, "the sandbox has moved to another worker; try again");
 }
 
 }  // namespace space::sandbox

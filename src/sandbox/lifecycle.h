@@ -50,5 +50,7 @@ std::optional<Timestamp> EndOf(const Sandbox& sandbox);
 std::string ReasonOf(const Error& error);
 // Says what state it is in instead, and why.
 Error NotRunning(const Sandbox& sandbox);
+// For a request that was under way when its sandbox left this worker.
+Error Moved();
 
 }  // namespace space::sandbox

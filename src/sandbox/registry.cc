@@ -7,13 +7,15 @@ namespace {
 
 constexpr Duration kOperationLifetime = 48h;  // Longer than an idempotency key's.
 constexpr Duration kRetryPause = 2s;
+constexpr Duration kTurnPatience = 30s;  // Behind a write whose outcome is unknown.
+constexpr Duration kPollPause = 200ms;
 
 std::string CodeOf(const Error& error) {
   if (error.kind == ErrorKind::kCapacity) return "capacity_unavailable";
   if (error.kind == ErrorKind::kNoSpace) return "no_space";
   const std::string reason = ReasonOf(error);
   const bool is_code = reason == "key_unavailable" || reason == "snapshot_damaged" ||
-                       reason == "memory_incompatible";
+                       reason == "memory_incompatible" || reason == kQuotaExceeded;
   return is_code ? reason : "operation_failed";
 }
 
@@ -53,8 +55,8 @@ EntryPtr Registry::Enter(Sandbox sandbox) {
 // For a sandbox that is new, or else has changed.
 void Registry::Index(const EntryPtr& entry, const std::string* old_base) {
   const Sandbox& sandbox = entry->sandbox;
-  const bool exists = sandbox.state != SandboxState::kDeleted;
-  const bool awake = HoldsCapacity(sandbox.state);
+  const bool exists = sandbox.state != SandboxState::kDeleted && !entry->gone;
+  const bool awake = exists && HoldsCapacity(sandbox.state);
   for (const auto& [index, belongs] : {std::pair(&entries_, exists),
                                        {&awake_, awake},
                                        {&with_volumes_, exists && !sandbox.spec.volumes.empty()}}) {
@@ -77,11 +79,18 @@ std::set<std::string> Registry::Bases() const {
 }
 
 Async<std::vector<JobPtr>> Registry::Load() {
-  CO_TRY_ASSIGN(std::vector<Sandbox> sandboxes, co_await sandboxes_.All());
+  CO_TRY_ASSIGN(std::vector<Sandbox> sandboxes,
+                co_await (owner_.empty() ? sandboxes_.All() : sandboxes_.Inherit(owner_)));
   for (Sandbox& sandbox : sandboxes) Enter(std::move(sandbox));
-  CO_TRY_ASSIGN(std::vector<Operation> operations, co_await operations_.Unfinished());
+  CO_TRY_ASSIGN(
+      std::vector<Operation> operations,
+      co_await (owner_.empty() ? operations_.Unfinished() : operations_.UnfinishedOn(owner_)));
+  co_return Queue(std::move(operations));
+}
+
+std::vector<JobPtr> Registry::Queue(std::vector<Operation> unfinished) {
   std::vector<JobPtr> forks;
-  for (Operation& operation : operations) {
+  for (Operation& operation : unfinished) {
     const auto job = std::make_shared<Job>(Job{std::move(operation)});
     Track(job);
     if (!job->operation.children.empty()) {
@@ -90,7 +99,7 @@ Async<std::vector<JobPtr>> Registry::Load() {
       owner->second->jobs.push_back(job);
     }
   }
-  co_return forks;
+  return forks;
 }
 
 Result<EntryPtr> Registry::Find(const OrgId& org, const SandboxId& id) const {
@@ -99,16 +108,32 @@ Result<EntryPtr> Registry::Find(const OrgId& org, const SandboxId& id) const {
   return MakeError(ErrorKind::kNotFound, "no sandbox ", id.str());
 }
 
-Async<EntryPtr> Registry::Add(Sandbox sandbox, Operation creation) {
-  const store::Change change{.created = {sandbox}, .operations = {creation}};
-  CO_TRY(co_await sandboxes_.Apply(&change));
+Async<EntryPtr> Registry::Add(Sandbox sandbox, Operation creation,
+                              std::vector<store::Statement> guards) {
+  sandbox.owner = owner_;
+  const store::Change change{
+      .created = {sandbox}, .operations = {creation}, .guards = std::move(guards)};
+  const std::shared_ptr<void> expected = Expect(change);
+  // After an unknown outcome, it may yet be among the arrivals.
+  if (const Result<> stored = co_await sandboxes_.Apply(&change); !stored) {
+    const Error& error = stored.error();
+    // With no reason it is no guard that failed, but the primary key.
+    if (owner_.empty() || error.kind != ErrorKind::kConflict || !ReasonOf(error).empty())
+      co_return error;
+    co_return MakeError(ErrorKind::kUnavailable,
+                        "another try of this request got there first; try again");
+  }
   const EntryPtr entry = Enter(std::move(sandbox));
   Track(entry->jobs.emplace_back(std::make_shared<Job>(Job{std::move(creation)})));
   co_return entry;
 }
 
 Async<> Registry::Commit(EntryPtr entry, Step step) {
-  const Semaphore::Permit turn = co_await entry->changing.Acquire(kNever);
+  const Semaphore::Permit turn =
+      co_await entry->changing.Acquire(owner_.empty() ? kNever : After(kTurnPatience));
+  if (!turn)
+    co_return MakeError(ErrorKind::kUnavailable, "the database does not answer; try again");
+  if (entry->gone) co_return Moved();
   if (entry->sandbox.state == SandboxState::kDeleted)
     co_return MakeError(ErrorKind::kNotFound, "no sandbox ", entry->sandbox.id.str());
   const std::optional<SandboxState> state = Next(entry->sandbox.state, step.event);
@@ -134,7 +159,8 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
     step.begins->operation.created_at = next.updated_at;  // Their order is the queue's.
     change.operations.push_back(step.begins->operation);
   }
-  CO_TRY(co_await sandboxes_.Apply(&change));
+  const std::shared_ptr<void> expected = Expect(change);
+  CO_TRY(co_await (owner_.empty() ? sandboxes_.Apply(&change) : ApplyFenced(entry, &change)));
 
   const std::string old_base = std::exchange(entry->sandbox, std::move(next)).base;
   Index(entry, &old_base);
@@ -146,6 +172,7 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
   if (step.begins) Track(entry->jobs.emplace_back(step.begins));
   for (Sandbox& child : change.created) Enter(std::move(child));
   if (step.then) step.then();
+  if (!owner_.empty() && entry->sandbox.owner != owner_) Forget(entry);
   entry->changed.NotifyAll();
   co_return Ok();
 }
@@ -153,8 +180,9 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
 Async<> Registry::Insist(EntryPtr entry, Step step) {
   for (;;) {
     Result<> stored = co_await Commit(entry, step);
-    if (stored || stored.error().kind == ErrorKind::kConflict ||
-        stored.error().kind == ErrorKind::kNotFound)
+    if (stored || entry->gone || stored.error().kind == ErrorKind::kConflict ||
+        stored.error().kind == ErrorKind::kNotFound ||
+        store::HasReason(stored.error(), kQuotaExceeded))
       co_return stored;
     LogIfFailed(stored, "storing the state of ", entry->sandbox.id.str());
     co_await Sleep(kRetryPause);
@@ -175,11 +203,18 @@ JobPtr Registry::Enqueue(Entry* entry, OperationKind kind, bool first) {
 }
 
 Task<> Registry::End(JobPtr job, Result<> outcome, SandboxState reached) {
-  if (!job->is_own() && !job->operation.completed_at) {
-    const store::Change change{.operations = {Ended(job->operation, outcome, reached)}};
+  if (!job->is_own() && !job->operation.completed_at && !job->outcome) {
+    store::Change change{.operations = {Ended(job->operation, outcome, reached)}};
+    // How a fork's children fared is the same whoever looks, and their parent may be deleted.
+    if (job->operation.children.empty()) change.guards = Fence(job->operation.sandbox);
     for (Result<> stored; !(stored = co_await sandboxes_.Apply(&change));
-         co_await Sleep(kRetryPause))
+         co_await Sleep(kRetryPause)) {
+      if (store::HasReason(stored.error(), store::kFenced)) {
+        outcome = Moved();
+        break;
+      }
       LogIfFailed(stored, "storing the end of ", job->operation.id.str());
+    }
   }
   Conclude(job, std::move(outcome));
 }
@@ -207,7 +242,11 @@ Async<std::optional<Operation>> Registry::FindOperation(OrgId org, OperationId i
     }
     if (job->operation.completed_at) co_return job->operation;
   }
-  co_return co_await operations_.Find(std::move(org), std::move(id));
+  // In a fleet, it may be under way on another worker.
+  for (;; co_await Sleep(kPollPause)) {
+    CO_TRY_ASSIGN(std::optional<Operation> stored, co_await operations_.Find(org, id));
+    if (owner_.empty() || !stored || stored->completed_at || Passed(deadline)) co_return stored;
+  }
 }
 
 Async<> Registry::ForgetOldOperations() { return operations_.Forget(Now() - kOperationLifetime); }

@@ -1,5 +1,8 @@
 // All sandboxes and their unfinished operations. What is in memory changes only here, and only once
 // it is stored.
+//
+// In a fleet it has one worker's sandboxes, and the database refuses a write about any other. When
+// it cannot tell whether a write was committed, that write waits until it can.
 #pragma once
 
 #include <map>
@@ -8,6 +11,7 @@
 #include "sandbox/entry.h"
 #include "sandbox/lifecycle.h"
 #include "store/operation_table.h"
+#include "store/quota_table.h"
 #include "store/sandbox_table.h"
 
 namespace space::sandbox {
@@ -31,6 +35,9 @@ class Registry {
   Registry(store::Database* database, Admission* admission)
       : database_(database), sandboxes_(database), operations_(database), admission_(admission) {}
 
+  // For a worker of a fleet, before all else.
+  void Join(std::string worker) { owner_ = std::move(worker); }
+  const std::string& owner() const { return owner_; }  // Empty on one machine.
   // Once, first. Returns the forks whose children were still starting: they are in no queue.
   Async<std::vector<JobPtr>> Load();
 
@@ -47,9 +54,12 @@ class Registry {
   }
 
   Admission& admission() const { return *admission_; }
+  store::QuotaTable& quotas() { return quotas_; }
 
-  Async<EntryPtr> Add(Sandbox sandbox, Operation creation);
-  // A step that its state does not allow is kConflict. Sandboxes that it creates get entries.
+  Async<EntryPtr> Add(Sandbox sandbox, Operation creation,
+                      std::vector<store::Statement> guards = {});
+  // A step that its state does not allow is kConflict. Sandboxes that it creates get entries. One
+  // that it gives another owner is gone.
   Async<> Commit(EntryPtr entry, Step step);
   // For what has happened to a VM, and cannot be refused: it waits out a database that fails.
   Async<> Insist(EntryPtr entry, Step step);
@@ -68,7 +78,32 @@ class Registry {
   }
   Async<> ForgetOldOperations();
 
+  // ---- For a fleet ----
+
+  // Guards for any other write about the sandbox. There are none on one machine.
+  std::vector<store::Statement> Fence(const SandboxId& id) const;
+  // From its row, whoever owns it.
+  Async<std::optional<Sandbox>> Read(OrgId org, SandboxId id) {
+    return sandboxes_.Find(std::move(org), std::move(id));
+  }
+  // Those that are this worker's in the database, and have no entry.
+  Async<std::vector<std::pair<OrgId, SandboxId>>> Arrivals();
+  struct Arrival {
+    EntryPtr entry;             // It is `moving`. Null if it is not an arrival after all.
+    std::vector<JobPtr> forks;  // As for Load.
+  };
+  // One at a time.
+  Async<Arrival> Receive(OrgId org, SandboxId id);
+  // Drops it from memory alone. Those who wait for its jobs are told that it has moved.
+  void Forget(const EntryPtr& entry);
+  // Forks whose parent is deleted, and which may have lost the worker that was to end them.
+  Async<std::vector<JobPtr>> OrphanedForks();
+
  private:
+  std::vector<JobPtr> Queue(std::vector<Operation> unfinished);
+  // Until the result is dropped, the sandboxes that it creates are not taken for arrivals.
+  std::shared_ptr<void> Expect(const store::Change& change);
+  Async<> ApplyFenced(EntryPtr entry, store::Change* change);
   EntryPtr Enter(Sandbox sandbox);
   void Index(const EntryPtr& entry, const std::string* old_base);
   void Track(const JobPtr& job) { unfinished_[job->operation.id] = job; }
@@ -77,12 +112,15 @@ class Registry {
   store::Database* database_;
   store::SandboxTable sandboxes_;
   store::OperationTable operations_;
+  store::QuotaTable quotas_{database_};
   Admission* admission_;
   Entries entries_;
   Entries awake_;
   Entries with_volumes_;
   std::map<std::string, size_t> bases_;  // How many sandboxes stand on each template.
   std::map<OperationId, JobPtr> unfinished_;
+  std::string owner_;
+  std::multiset<SandboxId> expected_;
 };
 
 }  // namespace space::sandbox

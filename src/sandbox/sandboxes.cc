@@ -479,7 +479,8 @@ Async<Guest> Sandboxes::Open(OrgId org, SandboxId id) {
   while (sandbox.state != SandboxState::kCreating && sandbox.state != SandboxState::kDeleting) {
     if (entry->gone) co_return Moved();
     const auto disruption = std::find_if(entry->jobs.rbegin(), entry->jobs.rend(), Disrupts);
-    const bool wakes = sandbox.displaced || (IsAsleep(sandbox.state) && sandbox.spec.wakes_on_use && !sandbox.disk_only);
+    const bool wakes = sandbox.displaced ||
+                       (IsAsleep(sandbox.state) && sandbox.spec.wakes_on_use && !sandbox.disk_only);
     if (disruption == entry->jobs.rend() && !wakes) break;
     const JobPtr job = disruption != entry->jobs.rend()
                            ? *disruption

@@ -110,11 +110,16 @@ class Sandboxes {
   // Only if it runs, and without counting as use.
   Async<Guest> OpenQuietly(OrgId org, SandboxId id);
 
+  // For the Mover.
+  Registry& registry() { return registry_; }
+  Driver& driver() { return driver_; }
+  store::QuotaTable& quotas() { return registry_.quotas(); }
   Catalog& catalog() { return catalog_; }
   Volumes& volumes() { return volumes_; }
   Checkpoints& checkpoints() { return checkpoints_; }
   const SandboxesOptions& options() const { return options_; }
   Capacity Used() const { return admission_.used(); }
+  size_t Count() const { return registry_.entries().size(); }
   // The requests that wait for room.
   size_t Queued() const { return admission_.queued(); }
   Result<> CheckFits(Shape shape) const { return admission_.CheckFits(shape); }

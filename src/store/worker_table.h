@@ -32,7 +32,7 @@ struct WorkerReport {
   int64_t sandboxes = 0;  // Those that hold capacity.
   int64_t memory_mib = 0;
   int64_t queued = 0;
-  int64_t owned = 0;  // Sandboxes in any state, and volumes. A drain is done when there are none.
+  int64_t owned = 0;  // Sandboxes in any state, volumes and builds. A drain is done at none.
   std::string runtime;
   std::string runtime_version;
   std::string accelerator;

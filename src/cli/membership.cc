@@ -1,0 +1,174 @@
+#include "cli/membership.h"
+
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "cli/console.h"
+#include "cli/run_host.h"
+#include "store/postgres.h"
+
+namespace space::cli {
+namespace {
+
+constexpr size_t kMaxCached = 200;  // In a report, which every replica reads.
+constexpr Duration kEnforceInterval = 1s;
+
+// The call does its work at once.
+Async<json::object> Answer(std::function<void()> act, json::object /*arguments*/) {
+  act();
+  co_return json::object();
+}
+
+}  // namespace
+
+Async<std::unique_ptr<cluster::Lease>> JoinFleet(const cluster::Settings* settings, Fleet* fleet) {
+  CO_TRY_ASSIGN(auto database,
+                store::OpenPostgres({.url = settings->database_url,
+                                     .connections = 1,
+                                     .time_limit = std::max<Duration>(settings->lease / 3, 1s)}));
+  auto lease = std::make_unique<cluster::Lease>(std::move(database), settings->lease);
+  const store::WorkerReport starting{.address = fleet->address, .draining = true};
+  CO_TRY(co_await lease->Join(JoinPath(kState, "worker-id"), starting));
+  fleet->id = lease->id();
+  CO_TRY_ASSIGN(fleet->peers, cluster::Peers::Make(fleet->secrets.cluster_root, fleet->id));
+  LogInfo("this is the worker ", fleet->id);
+  co_return lease;
+}
+
+Membership::Membership(const Executor& executor, cluster::Settings settings, Parts parts)
+    : settings_(std::move(settings)),
+      parts_(parts),
+      mover_(executor, parts.database, parts.sandboxes, parts.lease, parts.fleet->peers.get(),
+             parts.worker->machine()),
+      tasks_(executor) {
+  cluster::Calls& calls = parts_.fleet->calls;
+  calls.Add("drain", std::bind_front(Answer, [this] { mover_.Drain(); }));
+  calls.Add(std::string(sandbox::Mover::kArrivedCall),
+            std::bind_front(Answer, [this] { mover_.Look(); }));
+  // No gateway may be opened before it has a deadline.
+  parts_.gateways->SetLease(parts_.lease->tenure().end());
+  tasks_.Spawn(parts_.lease->Keep([this] { return Describe(); }));
+  tasks_.Spawn(Enforce());
+}
+
+void Membership::Start(api::Metrics* metrics, api::Probes* probes) {
+  started_ = true;
+  mover_.Start();
+  probes->Require([this]() -> Result<> {
+    if (!parts_.lease->held())
+      return MakeError(ErrorKind::kUnavailable, "the worker cannot renew its lease");
+    if (mover_.draining()) return MakeError(ErrorKind::kUnavailable, "the worker is draining");
+    return Ok();
+  });
+  metrics->AddGauge("space_lease_remaining_seconds",
+                    "Until this worker's sandboxes lose their network and are paused.", [this] {
+                      const std::chrono::duration<double> left =
+                          parts_.lease->tenure().end() - After(0ms);
+                      return std::max(left.count(), 0.0);
+                    });
+  metrics->AddGauge("space_worker_draining", "1 while this worker drains.",
+                    [this] { return mover_.draining() ? 1.0 : 0.0; });
+  metrics->AddCounter("space_sandboxes_arrived_total", "Sandboxes that came from other workers.",
+                      [this] { return static_cast<double>(mover_.counters().arrived); });
+  metrics->AddCounter("space_sandboxes_left_total", "Sandboxes that went to other workers.",
+                      [this] { return static_cast<double>(mover_.counters().left); });
+  metrics->AddCounter("space_leases_revoked_total", "Lost workers that this one has written off.",
+                      [this] { return static_cast<double>(mover_.counters().revoked); });
+}
+
+bool Membership::Serves(const SandboxId& id) {
+  return mover_.Serves(id) &&
+         !parts_.worker->IsStalled(parts_.sandboxes->registry().entries().at(id)->sandbox.vm);
+}
+
+size_t Membership::Owned() const {
+  return parts_.sandboxes->registry().entries().size() + parts_.sandboxes->volumes().Owned() +
+         parts_.builds->Unfinished();
+}
+
+store::WorkerReport Membership::Describe() const {
+  const auto count = [](uint64_t number) { return static_cast<int64_t>(number); };
+  const sandbox::Capacity limit = parts_.sandboxes->options().capacity;
+  const sandbox::Capacity used = parts_.sandboxes->Used();
+  const vmm::Runtime runtime = parts_.worker->Status().runtime;
+  store::WorkerReport report{.address = parts_.fleet->address,
+                             .machine = parts_.worker->machine(),
+                             .draining = !started_ || restarting_ || mover_.draining(),
+                             .max_sandboxes = count(limit.sandboxes),
+                             .max_memory_mib = count(limit.memory_mib),
+                             .sandboxes = count(used.sandboxes),
+                             .memory_mib = count(used.memory_mib),
+                             .queued = count(parts_.sandboxes->Queued()),
+                             .owned = count(Owned()),
+                             .runtime = runtime.name,
+                             .runtime_version = runtime.version,
+                             .accelerator = std::string(vmm::kAccelerators(runtime.accelerator))};
+  for (const sandbox::PoolStatus& pool : parts_.worker->pools().List()) {
+    report.pools.push_back({pool.name, pool.owner, pool.shape, count(pool.floor),
+                            count(pool.target), count(pool.ready)});
+  }
+  for (const std::string& name : parts_.sandboxes->catalog().Cached()) {
+    if (report.cached.size() < kMaxCached) report.cached.push_back(name);
+  }
+  return report;
+}
+
+// Gateways end the traffic by themselves. Pausing spares guests a time in which nothing answers,
+// and keeps them from doing what a takeover would undo.
+Task<> Membership::Enforce() {
+  cluster::Lease& lease = *parts_.lease;
+  Deadline told = lease.tenure().end();
+  for (bool was_held = true; !lease.revoked();) {
+    if (std::exchange(told, lease.tenure().end()) != lease.tenure().end() && !stopped_)
+      parts_.gateways->SetLease(told);
+    const bool held = lease.held();
+    std::set<VmId> stalled;
+    for (const auto& [id, entry] : parts_.sandboxes->registry().awake()) {
+      if (!held && entry->sandbox.state == SandboxState::kRunning)
+        stalled.insert(entry->sandbox.vm);
+    }
+    if (std::exchange(was_held, held) != held) {
+      if (held) LogInfo("the lease is renewed, and the sandboxes run on");
+      if (!stalled.empty())
+        LogWarning("the lease has run out: pausing ", stalled.size(), " sandboxes");
+    }
+    parts_.worker->Stall(stalled);
+    co_await lease.changed.Wait(std::min(held ? told : kNever, After(kEnforceInterval)));
+  }
+  parts_.gateways->SetLease(After(0ms));
+  LogWarning("the lease has been revoked: destroying this worker's VMs");
+  LogIfFailed(co_await parts_.jails->Sweep({}), "destroying them");
+  Notify("other workers have taken over this one's sandboxes; start it again");
+  _exit(1);
+}
+
+Task<> Membership::NoteSignal(AsyncFd* signals) {
+  std::ignore = co_await NextSignal(signals);
+  hurried_ = true;
+}
+
+Task<> Membership::PrepareToStop(AsyncFd* signals) {
+  if (!settings_.drains_on_stop && !mover_.draining()) {
+    restarting_ = true;
+    LogIfFailed(co_await parts_.lease->Lengthen(settings_.restart_grace, Describe()),
+                "lengthening the lease");
+    co_return;
+  }
+  tasks_.Spawn(NoteSignal(signals));
+  mover_.Drain();
+  for (const Deadline limit = After(settings_.drain_timeout);
+       Owned() > 0 && !hurried_ && !Passed(limit);)
+    co_await Sleep(100ms);
+}
+
+Task<> Membership::Stop() {
+  const bool leaves = Owned() == 0;
+  stopped_ = true;
+  // A sandbox that is being added this instant will be started elsewhere.
+  parts_.gateways->SetLease(leaves ? After(0ms) : parts_.lease->tenure().end());
+  co_await parts_.gateways->AwaitLeaseSent();
+  if (leaves) LogIfFailed(co_await parts_.lease->GiveUp(), "giving up the lease");
+}
+
+}  // namespace space::cli

@@ -1,0 +1,48 @@
+// This worker's lease: its id, and its row in the worker table, which it keeps renewed.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "cluster/tenure.h"
+
+namespace space::cluster {
+
+class Lease {
+ public:
+  // The database is for this alone, so that a renewal waits behind nothing. Its time limit should
+  // be a third of `length`.
+  Lease(std::unique_ptr<store::Database> database, Duration length)
+      : database_(std::move(database)), table_(database_.get()), tenure_(length) {}
+
+  // Once, first. It goes on with the id in `id_file`, unless that has been revoked.
+  Async<> Join(std::string id_file, store::WorkerReport report);
+  // Renews it when a third has passed, and within a second of a change in what `describe` says.
+  // Returns once it has been revoked or given up.
+  Task<> Keep(std::function<store::WorkerReport()> describe);
+  // Renews it now, and from now on, for at least `length`.
+  Async<> Lengthen(Duration length, store::WorkerReport report);
+  // For good. No sandbox of this worker may be running.
+  Async<> GiveUp();
+
+  const std::string& id() const { return id_; }
+  const Tenure& tenure() const { return tenure_; }
+  bool held() const { return !over_ && !Passed(tenure_.end()); }
+  bool revoked() const { return revoked_; }
+
+  Condition changed;  // Its end has moved, or it is over.
+
+ private:
+  Async<> Renew(std::optional<store::WorkerReport> report);
+
+  std::unique_ptr<store::Database> database_;
+  store::WorkerTable table_;
+  Tenure tenure_;
+  std::string id_;
+  std::optional<store::WorkerReport> reported_;  // Nothing if the row may have another.
+  bool over_ = false;
+  bool revoked_ = false;
+  Semaphore renewing_{1};
+};
+
+}  // namespace space::cluster
