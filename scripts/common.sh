@@ -35,22 +35,54 @@ install_build_packages() {
     libarchive-dev libcli11-dev libexpected-dev libseccomp-dev libspdlog-dev libsqlite3-dev \
     libssl-dev libtomlplusplus-dev libzstd-dev zlib1g-dev \
     libc-ares-dev libldns-dev libmnl-dev libnftables-dev libnghttp2-dev \
+    libcurl4-openssl-dev libpq-dev prometheus-cpp-dev \
     ca-certificates curl qemu-system-x86 \
     debian-archive-keyring e2fsprogs erofs-utils fakeroot mmdebstrap xz-utils zstd
 }
 
-# Installed, the first would start a registry on this machine, and the second replace its busybox.
-unpack_packages() {
-  if [[ -d build/unpacked ]]; then return; fi
-  step "Unpacking a registry, and the parts of the tests' images"
-  local package packages=(docker-registry busybox-static musl musl-dev)
+# unpack_into DIRECTORY PACKAGE...
+unpack_into() {
+  if [[ -d $1 ]]; then return; fi
+  local package packages=("${@:2}")
+  step "Unpacking ${packages[*]}"
   rm -rf build/unpacking
   mkdir -p build/unpacking/root
   (cd build/unpacking && { apt-get download -qq "${packages[@]}" ||
     { as_root apt-get update -qq && apt-get download -qq "${packages[@]}"; }; })
   for package in build/unpacking/*.deb; do dpkg-deb --extract "$package" build/unpacking/root; done
-  mv build/unpacking/root build/unpacked
+  mv build/unpacking/root "$1"
   rm -r build/unpacking
+}
+
+# Installed, the first would start a registry on this machine, and the second replace its busybox.
+unpack_packages() { unpack_into build/unpacked docker-registry busybox-static musl musl-dev; }
+
+# The tests start servers of their own, so the package is kept from starting one.
+install_postgres() {
+  if compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then return; fi
+  local setting=/etc/postgresql-common/createcluster.d/space-tests.conf status=0
+  install_packages postgresql-common
+  as_root mkdir -p "${setting%/*}"
+  as_root tee "$setting" <<<'create_main_cluster = false' >/dev/null
+  install_packages postgresql || status=$?
+  as_root rm "$setting"
+  return "$status"
+}
+
+# install_from_conda NAME PACKAGE...
+# Into build/NAME, for what Debian lacks. Without micromamba, the tests that need it are skipped.
+install_from_conda() {
+  local prefix=$PWD/build/$1
+  if [[ $(cat "$prefix/packages" 2>/dev/null) == "${*:2}" ]]; then return; fi
+  if ! command -v micromamba >/dev/null; then
+    echo "Without micromamba there is no $1, and its tests are skipped." >&2
+    return
+  fi
+  step "Installing ${*:2}"
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+    "${@:2}" || return
+  echo "${*:2}" >"$prefix/packages"
 }
 
 # build PRESET [TARGET...]

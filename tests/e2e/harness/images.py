@@ -148,14 +148,14 @@ class Image:
         (directory / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
         return directory
 
-    def write_docker_archive(self, path):
+    def write_docker_archive(self, path, name="saved:latest"):
         """As `docker save` wrote it before Docker 25, with no OCI index."""
         layers = {
             f"{each.diff_id.removeprefix('sha256:')}/layer.tar": gzip.decompress(each.blob)
             for each in self.layers
         }
         config = digest_of(self.config).removeprefix("sha256:") + ".json"
-        manifest = [{"Config": config, "RepoTags": ["saved:latest"], "Layers": list(layers)}]
+        manifest = [{"Config": config, "RepoTags": [name], "Layers": list(layers)}]
         path.write_bytes(
             tar({**layers, config: self.config, "manifest.json": json.dumps(manifest)})
         )

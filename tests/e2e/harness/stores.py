@@ -97,12 +97,16 @@ class S3(Daemon):
         names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
         ports = dict(zip(names, free_ports(len(names), address), strict=True))
         self.url = f"http://{address}:{ports['s3.port']}"
+        # It has no flag for these.
+        self.sockets = [
+            Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock") for part in parts
+        ]
         command = [
             WEED, "-logtostderr", "server", f"-dir={directory}", f"-ip={address}", "-s3",
             *(f"-{name}={port}" for name, port in ports.items()), "-s3.port.iceberg=0",
             "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock",
             "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=4096",
-            "-volume.max=64", "-volume.minFreeSpace=0",
+            "-volume.max=64", "-volume.minFreeSpace=0", "-master.electionTimeout=1s",
         ]  # fmt: skip
         super().__init__(directory / "log", command, self.takes_writes)
 
@@ -114,6 +118,11 @@ class S3(Daemon):
             "AWS_ACCESS_KEY_ID": self.key_id,
             "AWS_SECRET_ACCESS_KEY": self.secret,
         }
+
+    def kill(self):
+        super().kill()
+        for path in self.sockets:
+            path.unlink(missing_ok=True)
 
     def curl(self, method, path):
         return [
