@@ -13,6 +13,7 @@
 #include "cli/run_host.h"
 #include "cli/serve.h"
 #include "cli/setup.h"
+#include "cli/stores.h"
 #include "launcher/launcher.h"
 
 namespace space::cli {
@@ -72,11 +73,11 @@ Result<> HandOver(const std::string& directory, uid_t owner) {
   return CheckSystem(chown(directory.c_str(), owner, owner), "handing over ", directory);
 }
 
-Result<> Confine(const std::string& state, uid_t uid_base, const sandbox::Templates& templates) {
+Result<> Confine(const std::string& state, uid_t uid_base, const sandbox::Templates& templates,
+                 std::vector<launcher::Bind> binds) {
   RaiseDescriptorLimit();
   umask(077);
-  std::vector<launcher::Bind> binds = {
-      {state, std::string(kState), launcher::Bind::Access::kWrite}};
+  binds.push_back({state, std::string(kState), launcher::Bind::Access::kWrite});
   const uid_t uid = geteuid() == 0 ? uid_base : geteuid();
   TRY(geteuid() == 0 ? HandOver(state, uid) : MakeDirectories(state, 0700));
   sandbox::TemplateFiles::LinkImages(state, templates);
@@ -132,7 +133,11 @@ Result<> ServeHost(Config config, const DataDirectory& data, bool as_worker) {
   TRY_ASSIGN(launcher::Forked forked, launcher::ForkLauncher(data.Instance(), jail, lock.get()));
   kept.launcher = std::move(forked.socket);
 
-  TRY(Confine(data.Path("state"), kept.config.uid_base, kept.templates));
+  std::vector<launcher::Bind> binds;
+  if (as_worker) {
+    TRY_ASSIGN(binds, PrepareStores(kept.config.cluster));
+  }
+  TRY(Confine(data.Path("state"), kept.config.uid_base, kept.templates, std::move(binds)));
   // Otherwise each chunk of a transfer is given back to the kernel, and faulted in again.
   mallopt(M_MMAP_THRESHOLD, kMiB);
   mallopt(M_TRIM_THRESHOLD, 8 * kMiB);

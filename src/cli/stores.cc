@@ -12,7 +12,9 @@ Result<snapshot::S3Settings> BucketOf(const cluster::Settings& settings) {
   return snapshot::ReadS3Settings(settings.bucket, GetEnv);
 }
 
-std::vector<launcher::Bind> BindsForStores(const cluster::Settings& settings) {
+Result<std::vector<launcher::Bind>> PrepareStores(const cluster::Settings& settings) {
+  TRY(BucketOf(settings));
+  TRY(snapshot::LoadS3Library());
   std::set<std::string> paths = {"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf",
                                  "/etc/ssl/certs"};
   const auto add_file = [&paths](const std::string& path) {
@@ -20,8 +22,7 @@ std::vector<launcher::Bind> BindsForStores(const cluster::Settings& settings) {
     // Kubernetes renews the files of a volume by changing this link beside them.
     paths.insert(Exists(JoinPath(ParentPath(path), "..data")) ? ParentPath(path) : path);
   };
-  auto given =
-      store::ParsePostgresUrl(settings.database_url).value_or(std::map<std::string, std::string>());
+  TRY_ASSIGN(auto given, store::ParsePostgresUrl(settings.database_url));
   const auto setting = [&given](const char* name, const char* variable) {
     return given.contains(name) ? given[name] : GetEnv(variable);
   };

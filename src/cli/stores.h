@@ -12,8 +12,9 @@ namespace space::cli {
 
 Result<snapshot::S3Settings> BucketOf(const cluster::Settings& settings);
 
-// What a confined process must still see to reach both: the resolver's files, the system's roots of
-// trust, and the files that the URL and the variables name. Its user must be able to read them.
-std::vector<launcher::Bind> BindsForStores(const cluster::Settings& settings);
+// For a process that is about to confine itself. It checks the settings, loads both clients'
+// libraries, and returns what the process must still see: the resolver's files, the system's roots
+// of trust, and the files that the URL and the variables name. Its user must be able to read them.
+Result<std::vector<launcher::Bind>> PrepareStores(const cluster::Settings& settings);
 
 }  // namespace space::cli

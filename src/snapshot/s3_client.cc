@@ -9,9 +9,23 @@
 
 #include "base/crypto.h"
 #include "base/files.h"
+#include "base/lazy_library.h"
+#include "snapshot/s3_store.h"
 
 namespace space::snapshot {
 namespace {
+
+constexpr const char* kLibcurl = "libcurl.so.4";
+SPACE_LAZY_FUNCTION(kLibcurl, curl_easy_cleanup);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_easy_getinfo);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_easy_init);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_easy_perform);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_easy_reset);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_easy_setopt);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_easy_strerror);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_global_init);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_slist_append);
+SPACE_LAZY_FUNCTION(kLibcurl, curl_slist_free_all);
 
 constexpr size_t kMostIdle = 16;
 constexpr size_t kLongestError = 64 * kKiB;
@@ -81,12 +95,17 @@ Duration UpTo(Duration most) {
 
 }  // namespace
 
-S3Client::S3Client(S3Settings settings) : settings_(std::move(settings)) {
-  // If it fails, no handle can be had.
-  [[maybe_unused]] static const CURLcode kOnce = curl_global_init(CURL_GLOBAL_DEFAULT);
+Result<> LoadS3Library() {
+  static const Result<> kLoaded = []() -> Result<> {
+    TRY(LoadLibrary(kLibcurl));
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK) return Ok();
+    return MakeError(ErrorKind::kInternal, "libcurl could not start");
+  }();
+  return kLoaded;
 }
 
 Result<S3Reply> S3Client::Send(const S3Request& request) {
+  TRY(LoadS3Library());
   constexpr Duration kFirstPause = 50ms;
   const std::string url = StrCat(settings_.url, request.key, request.query.empty() ? "" : "?",
                                  QueryText(request.query));

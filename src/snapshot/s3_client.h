@@ -30,7 +30,7 @@ struct S3Reply {
 
 class S3Client {
  public:
-  explicit S3Client(S3Settings settings);
+  explicit S3Client(S3Settings settings) : settings_(std::move(settings)) {}
 
   const S3Settings& settings() const { return settings_; }
   // kNotFound is only for a key or an upload, and kOutOfRange for a range.

@@ -7,6 +7,9 @@
 
 namespace space::snapshot {
 
+// The first request does this too, which is too late in a process that has confined itself.
+Result<> LoadS3Library();
+
 // It sends nothing yet.
 std::unique_ptr<BlobStore> OpenS3Store(S3Settings settings);
 

@@ -79,7 +79,9 @@ Async<> NetworkLogTable::KeepNewest(SandboxId sandbox, size_t count) {
 }
 
 Async<> NetworkLogTable::ForgetOld() {
-  CO_TRY(co_await database_->Run("DELETE FROM network_log WHERE decided_at < $1", {Oldest()}));
+  CO_TRY(co_await database_->Transact({{.sql = "DELETE FROM network_log WHERE decided_at < $1",
+                                        .parameters = {Oldest()},
+                                        .patience = 5min}}));
   co_return Ok();
 }
 

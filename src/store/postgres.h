@@ -22,7 +22,7 @@ struct PostgresOptions {
   Duration time_limit = 5s;
 };
 
-// Fails only if the URL is malformed. No error quotes a password.
+// Fails only if the URL is malformed, or libpq is missing. No error quotes a password.
 Result<std::unique_ptr<Database>> OpenPostgres(PostgresOptions options);
 
 }  // namespace space::store

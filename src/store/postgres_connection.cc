@@ -4,10 +4,41 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "base/lazy_library.h"
 #include "store/postgres_dialect.h"
 
 namespace space::store {
 namespace {
+
+constexpr const char* kLibpq = "libpq.so.5";
+SPACE_LAZY_FUNCTION(kLibpq, PQclear);
+SPACE_LAZY_FUNCTION(kLibpq, PQconnectdbParams);
+SPACE_LAZY_FUNCTION(kLibpq, PQconninfoFree);
+SPACE_LAZY_FUNCTION(kLibpq, PQconninfoParse);
+SPACE_LAZY_FUNCTION(kLibpq, PQconsumeInput);
+SPACE_LAZY_FUNCTION(kLibpq, PQenterPipelineMode);
+SPACE_LAZY_FUNCTION(kLibpq, PQerrorMessage);
+SPACE_LAZY_FUNCTION(kLibpq, PQfinish);
+SPACE_LAZY_FUNCTION(kLibpq, PQflush);
+SPACE_LAZY_FUNCTION(kLibpq, PQftype);
+SPACE_LAZY_FUNCTION(kLibpq, PQgetResult);
+SPACE_LAZY_FUNCTION(kLibpq, PQgetisnull);
+SPACE_LAZY_FUNCTION(kLibpq, PQgetlength);
+SPACE_LAZY_FUNCTION(kLibpq, PQgetvalue);
+SPACE_LAZY_FUNCTION(kLibpq, PQisBusy);
+SPACE_LAZY_FUNCTION(kLibpq, PQnfields);
+SPACE_LAZY_FUNCTION(kLibpq, PQntuples);
+SPACE_LAZY_FUNCTION(kLibpq, PQparameterStatus);
+SPACE_LAZY_FUNCTION(kLibpq, PQpipelineSync);
+SPACE_LAZY_FUNCTION(kLibpq, PQresultErrorField);
+SPACE_LAZY_FUNCTION(kLibpq, PQresultErrorMessage);
+SPACE_LAZY_FUNCTION(kLibpq, PQresultStatus);
+SPACE_LAZY_FUNCTION(kLibpq, PQsendQueryParams);
+SPACE_LAZY_FUNCTION(kLibpq, PQsetNoticeProcessor);
+SPACE_LAZY_FUNCTION(kLibpq, PQsetnonblocking);
+SPACE_LAZY_FUNCTION(kLibpq, PQsocket);
+SPACE_LAZY_FUNCTION(kLibpq, PQstatus);
+SPACE_LAZY_FUNCTION(kLibpq, PQtransactionStatus);
 
 using Answer = std::unique_ptr<PGresult, void (*)(PGresult*)>;
 using Ending = PostgresConnection::Ending;
@@ -146,6 +177,7 @@ PostgresConnection::Attempt Refusal(const Answer& answer, const std::string& gua
 }  // namespace
 
 Result<std::map<std::string, std::string>> ParsePostgresUrl(const std::string& url) {
+  TRY(LoadLibrary(kLibpq));
   const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(
       PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
   std::map<std::string, std::string> settings;
@@ -170,6 +202,7 @@ Result<std::map<std::string, std::string>> ParsePostgresUrl(const std::string& u
 PostgresConnection::PostgresConnection(pg_conn* connection) : connection_(connection, PQfinish) {}
 
 Result<std::unique_ptr<PostgresConnection>> PostgresConnection::Open(const std::string& url) {
+  TRY(LoadLibrary(kLibpq));
   // The URL overrides what comes before it.
   const std::pair<const char*, const char*> settings[] = {{"fallback_application_name", "space"},
                                                           {"connect_timeout", "2"},

@@ -12,7 +12,8 @@ struct pg_conn;
 
 namespace space::store {
 
-// The settings that a URL gives, by libpq's names for them. The error quotes nothing of it.
+// The settings that a URL gives, by libpq's names for them. The error quotes nothing of it. This
+// loads libpq.
 Result<std::map<std::string, std::string>> ParsePostgresUrl(const std::string& url);
 
 class PostgresConnection {
