@@ -49,11 +49,12 @@ TEST_F(MigrationsTest, RefusesANewerDatabase) {
               Fails(ErrorKind::kUnsupported, "at version 2"));
 }
 
-TEST_F(MigrationsTest, EveryRecordBelongsToAnOrganisation) {
+TEST_F(MigrationsTest, EveryRecordBelongsToAnOrganisationOrToTheCluster) {
   Do(Migrate(database_.get()));
   EXPECT_THAT(Tables("NOT EXISTS (SELECT 1 FROM pragma_table_info(s.name) c "
                      "WHERE c.name = 'org_id' AND c.\"notnull\")"),
-              ElementsAre("migrations", "orgs"));
+              ElementsAre("backups", "breaking_migrations", "chores", "migrations", "orgs",
+                          "parcels", "workers"));
 }
 
 }  // namespace
