@@ -7,6 +7,8 @@
 #include "api/access.h"
 #include "api/audit_log.h"
 #include "api/e2b/front.h"
+#include "api/fleet/neighbours.h"
+#include "api/fleet/worker_front.h"
 #include "api/native/api.h"
 #include "api/observer.h"
 #include "api/preview/front.h"
@@ -137,9 +139,14 @@ Async<> RunHost(Executor executor, Inheritance* from) {
                                           config.tls.is_required());
   api::Access access(&api_keys, database.get());
   api::AuditLog audit(executor, database.get(), config.operations.audit_retention);
-  const api::Services services{&api_keys,     &worker,    &sandboxes,     &sessions, &idempotency,
-                               &signer,       &ports,     &preview_hosts, &secrets,  &networks,
-                               &network_logs, &data_keys, &builds,        &access,   &audit};
+  std::optional<api::fleet::Neighbours> neighbours;
+  api::Services services{&api_keys,     &worker,    &sandboxes,     &sessions, &idempotency,
+                         &signer,       &ports,     &preview_hosts, &secrets,  &networks,
+                         &network_logs, &data_keys, &builds,        &access,   &audit};
+  if (fleet != nullptr) {
+    services.neighbours =
+        &neighbours.emplace(database.get(), fleet->peers.get(), &fleet->calls, &sandboxes);
+  }
   api::native::Api api(services);
   api::Metrics metrics;
   AddHostMetrics(&metrics, services);
@@ -149,8 +156,17 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   api::e2b::Front e2b(executor, services, config.e2b, &probes);
   api::preview::Front front(services, &e2b);
   api::Observer observer(&metrics, &audit, config.operations, &front);
-  http::Server server(executor, std::move(from->listener), &observer, config.http);
-  server.OfferTls(from->tls, config.tls.is_required());
+  http::Handler* first = &observer;
+  std::optional<api::fleet::WorkerFront> worker_front;
+  if (membership) {
+    first = &worker_front.emplace(api::fleet::WorkerFront::Parts{
+        &observer, &probes, &fleet->calls, std::bind_front(&Membership::Serves, &*membership),
+        std::bind_front(&Membership::HasRoom, &*membership)});
+    from->tls = fleet->peers->MakeAcceptor();
+  }
+  http::Server server(executor, std::move(from->listener), first, config.http);
+  // A worker's front refuses plain requests itself, except probes.
+  server.OfferTls(from->tls, fleet == nullptr && config.tls.is_required());
 
   Result<> outcome = co_await sandboxes.Recover();
   if (outcome) outcome = co_await builds.Recover();

@@ -80,11 +80,19 @@ Async<Reply> ListSandboxes(Call* call) {
   co_return co_await List(call, std::move(page), std::move(filter));
 }
 
-// It has no pages, and the host's capacity bounds it.
+// It has no pages. One machine's capacity bounds it, but a fleet's does not.
 Async<Reply> ListRunning(Call* call) {
   CO_TRY_ASSIGN(Filter filter, ParseFilter(call->query));
   filter.paused = false;
-  co_return co_await List(call, Page{{.limit = SIZE_MAX}}, std::move(filter));
+  const size_t most = call->services->neighbours != nullptr ? 10'000 : SIZE_MAX;
+  CO_TRY_ASSIGN(const std::vector<Sandbox> found, co_await Search(call, filter, "", most));
+  if (found.size() > most) {
+    co_return MakeError(ErrorKind::kInvalid, "more than ", most,
+                        " sandboxes are running; list them in pages, with /v2/sandboxes");
+  }
+  json::array items;
+  for (const Sandbox& sandbox : found) items.push_back(DescribeBriefly(*call, sandbox));
+  co_return Reply{200, std::move(items)};
 }
 
 Async<Reply> UpdateNetwork(Call* call) {
