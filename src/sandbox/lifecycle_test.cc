@@ -68,5 +68,27 @@ TEST(Lifecycle, EachRunHasItsOwnEnd) {
   EXPECT_FALSE(EndOf(sandbox));
 }
 
+TEST(Lifecycle, AMoveDoesNotEndARunButAUsersStopDoes) {
+  const Timestamp end = Now() + 1min;
+  const Sandbox moved{.spec = {.lifetime = {1h}},
+                      .state = kSuspended,
+                      .updated_at = Now(),
+                      .ends_at = end,
+                      .displaced = true};
+  Sandbox woken = moved;
+  woken.state = kRunning;
+  NoteRun(kSuspended, nullptr, &woken);
+  EXPECT_TRUE(woken.ends_at == end);
+  EXPECT_FALSE(woken.displaced);
+
+  using enum OperationKind;
+  for (const OperationKind kind : {kPause, kSuspend, kRollback, kCheckpoint, kUpdate}) {
+    Sandbox sandbox = moved;
+    const Operation operation{.kind = kind};
+    NoteRun(kSuspended, &operation, &sandbox);
+    EXPECT_EQ(sandbox.displaced, kind == kCheckpoint || kind == kUpdate);
+  }
+}
+
 }  // namespace
 }  // namespace space::sandbox
