@@ -96,10 +96,11 @@ Async<> BuildTable::ForgetInputs(OrgId org) {
 }
 
 Async<> BuildTable::ForgetEndedBefore(Timestamp time) {
-  return Change(
-      {{"DELETE FROM build_logs WHERE build_id IN (SELECT id FROM builds WHERE completed_at < $1)",
-        {ToMicros(time)}},
-       {"DELETE FROM builds WHERE completed_at < $1", {ToMicros(time)}}});
+  return Change({{.sql = "DELETE FROM build_logs WHERE build_id IN "
+                         "(SELECT id FROM builds WHERE completed_at < $1)",
+                  .parameters = {ToMicros(time)},
+                  .patience = 5min},
+                 {"DELETE FROM builds WHERE completed_at < $1", {ToMicros(time)}}});
 }
 
 Async<> BuildTable::Append(OrgId org, BuildId id, std::vector<BuildLine> lines) {

@@ -39,8 +39,9 @@ Async<> IdempotencyTable::Release(Claim claim) {
 }
 
 Async<> IdempotencyTable::ForgetExpired(Timestamp now) {
-  CO_TRY(co_await database_->Run("DELETE FROM idempotency_keys WHERE expires_at < $1",
-                                 {ToMicros(now)}));
+  CO_TRY(co_await database_->Transact({{.sql = "DELETE FROM idempotency_keys WHERE expires_at < $1",
+                                        .parameters = {ToMicros(now)},
+                                        .patience = 5min}}));
   co_return Ok();
 }
 

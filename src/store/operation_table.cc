@@ -121,8 +121,9 @@ Async<std::vector<Operation>> OperationTable::Ended(OrgId org, SandboxId sandbox
 }
 
 Async<> OperationTable::Forget(Timestamp completed_before) {
-  CO_TRY(co_await database_->Run("DELETE FROM operations WHERE completed_at < $1",
-                                 {ToMicros(completed_before)}));
+  CO_TRY(co_await database_->Transact({{.sql = "DELETE FROM operations WHERE completed_at < $1",
+                                        .parameters = {ToMicros(completed_before)},
+                                        .patience = 5min}}));
   co_return Ok();
 }
 
