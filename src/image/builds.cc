@@ -421,7 +421,7 @@ Task<> Builds::Run(ActivePtr active) {
     build.completed_at = Now();
   }
   active->spec = {};
-  LogIfFailed(co_await active->Say(outcome ? "Built " + Join(NamesOf(active->target), ", ")
+  LogIfFailed(co_await active->Say(outcome ? "Built " + space::Join(NamesOf(active->target), ", ")
                                            : "The build has stopped: " + build.error),
               "logging ", build.id.str());
   // In a fleet nobody else would end it while this worker lives.
