@@ -56,11 +56,11 @@ Result<cluster::SharedSecrets> OwnSecrets() {
 Task<> KeepHouse(api::Services services, cluster::Chores* chores) {
   for (;; co_await Sleep(kHousekeepingInterval)) {
     LogIfFailed(co_await services.sandboxes->checkpoints().ThinAll(), "thinning checkpoints");
+    LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
     if (chores != nullptr && !co_await chores->IsMine("forgetting", kHousekeepingInterval / 2))
       continue;
     LogIfFailed(co_await services.idempotency->ForgetExpired(), "forgetting idempotency keys");
     LogIfFailed(co_await services.sandboxes->ForgetOldOperations(), "forgetting operations");
-    LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
     LogIfFailed(co_await services.network_logs->table().ForgetOld(), "forgetting network logs");
     LogIfFailed(co_await services.builds->ForgetOld(), "forgetting builds");
     LogIfFailed(co_await services.audit->ForgetOld(), "forgetting audit entries");

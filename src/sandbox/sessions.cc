@@ -131,17 +131,22 @@ Async<Session> Sessions::Revoke(Session session) {
 
 Async<> Sessions::ForgetExpired() {
   constexpr size_t kBatch = 1000;
+  const Registry& registry = sandboxes_->registry();
   std::set<SandboxId> silent;
   for (size_t found = kBatch; found == kBatch;) {
-    CO_TRY_ASSIGN(std::vector<Session> due, co_await table_.Expired(Now(), kBatch));
+    CO_TRY_ASSIGN(std::vector<Session> due,
+                  co_await table_.Expired(Now(), kBatch, registry.owner()));
     found = due.size();
     for (Session& session : due) {
       Result<wire::Presence> presence = wire::Presence::kLive;
-      if (!silent.contains(session.sandbox)) presence = co_await PresenceOf(session);
+      // One that has only just been given to this worker is not here yet.
+      const bool is_here = registry.owner().empty() || registry.entries().contains(session.sandbox);
+      if (is_here && !silent.contains(session.sandbox)) presence = co_await PresenceOf(session);
       if (!presence) silent.insert(session.sandbox);
       session.expires_at = Now() + kLifetime;
-      CO_TRY(co_await (presence && *presence == wire::Presence::kGone ? table_.Remove(session.id)
-                                                                      : table_.Save(session)));
+      CO_TRY(co_await (presence && *presence == wire::Presence::kGone
+                           ? table_.Remove(session.id, registry.Fence(session.sandbox))
+                           : table_.Save(session)));
     }
   }
   co_return Ok();

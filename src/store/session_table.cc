@@ -51,12 +51,16 @@ Async<std::vector<Session>> SessionTable::List(SandboxId sandbox, std::string af
                 {sandbox.str(), std::move(after), static_cast<int64_t>(limit)});
 }
 
-Async<std::vector<Session>> SessionTable::Expired(Timestamp now, size_t limit) {
-  return Select("expires_at < $1 LIMIT $2", {ToMicros(now), static_cast<int64_t>(limit)});
+Async<std::vector<Session>> SessionTable::Expired(Timestamp now, size_t limit, std::string owner) {
+  return Select(
+      "expires_at < $1 AND sandbox_id IN (SELECT s.id FROM sandboxes s WHERE s.owner = $3) LIMIT "
+      "$2",
+      {ToMicros(now), static_cast<int64_t>(limit), std::move(owner)});
 }
 
-Async<> SessionTable::Remove(std::string id) {
-  CO_TRY(co_await database_->Run("DELETE FROM sessions WHERE id = $1", {std::move(id)}));
+Async<> SessionTable::Remove(std::string id, std::vector<Statement> guards) {
+  guards.push_back({"DELETE FROM sessions WHERE id = $1", {std::move(id)}});
+  CO_TRY(co_await database_->Transact(std::move(guards)));
   co_return Ok();
 }
 

@@ -18,8 +18,9 @@ class SessionTable {
   Async<std::optional<Session>> Find(std::string id);
   // In the order of their ids.
   Async<std::vector<Session>> List(SandboxId sandbox, std::string after, size_t limit);
-  Async<std::vector<Session>> Expired(Timestamp now, size_t limit);
-  Async<> Remove(std::string id);
+  // Of the sandboxes that have this owner. On one machine, all have none.
+  Async<std::vector<Session>> Expired(Timestamp now, size_t limit, std::string owner = "");
+  Async<> Remove(std::string id, std::vector<Statement> guards = {});
 
  private:
   Async<std::vector<Session>> Select(std::string condition, std::vector<SqlValue> parameters);
