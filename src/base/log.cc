@@ -22,7 +22,7 @@ Output& TheOutput() {
 
 std::string Quoted(std::string_view text) {
   std::string quoted = "\"";
-  for (const char c : ValidUtf8(Printable(text))) {
+  for (const char c : Printable(text)) {
     if (c == '"' || c == '\\') quoted += '\\';
     quoted += c;
   }

@@ -1,6 +1,7 @@
 #include "store/key_table.h"
 
 #include "base/crypto.h"
+#include "support/failing_database.h"
 #include "support/store_fixture.h"
 
 namespace space::store {
@@ -47,6 +48,41 @@ TEST_F(KeyTableTest, AReplacedKeyEndsAtOnceHereAndSoonElsewhere) {
   EXPECT_EQ(Do(forgetting.FindOwner("key of ours")), std::nullopt);
   EXPECT_EQ(Do(remembering.FindOwner("key of ours")), org_);
   EXPECT_EQ(Do(remembering.FindOwner("new")), org_);
+}
+
+TEST_F(KeyTableTest, AKeyKeepsItsRoleAndExpiryUntilItsOwnOrganisationRemovesIt) {
+  Do(keys_.AddKey(org_, {"ci", Role::kOperator, FromMicros(1), FromMicros(2)}, "text"));
+  EXPECT_THAT(Await(keys_.AddKey(org_, {"ci"}, "other")), Fails(ErrorKind::kConflict, "exists"));
+  Do(keys_.SetDisabled(org_, true));
+  const Principal found = Do(keys_.Find("text")).value_or(Principal());
+  EXPECT_EQ(found.org.name, "ours");
+  EXPECT_TRUE(found.org.disabled);
+  EXPECT_EQ(found.key.role, Role::kOperator);
+  EXPECT_EQ(found.key.expires_at, FromMicros(2));
+  EXPECT_EQ(Do(keys_.ListKeys(org_, "", 9)).size(), 2U);
+  EXPECT_EQ(Do(keys_.ListKeys(org_, "ci", 9)).at(0).name, "default");
+
+  EXPECT_THAT(Await(keys_.RemoveKey(other_org_, "ci", Role::kOperator)),
+              Fails(ErrorKind::kNotFound));
+  EXPECT_THAT(Await(keys_.RemoveKey(org_, "ci", Role::kAdmin)), Fails(ErrorKind::kForbidden));
+  Do(keys_.RemoveKey(org_, "ci", Role::kOperator));
+  EXPECT_EQ(Do(keys_.FindOwner("text")), std::nullopt);
+}
+
+TEST_F(KeyTableTest, OnlyAKeyThatWasLastSeenValidOutlastsAnOutage) {
+  FailingDatabase failing(database_.get());
+  KeyTable keys(&failing, 0ms);
+  EXPECT_EQ(Do(keys.FindOwner("key of ours")), org_);
+  EXPECT_EQ(Do(keys.FindOwner("key of theirs")), other_org_);
+  Do(keys_.RemoveKey(other_org_, "default", Role::kAdmin));
+  EXPECT_EQ(Do(keys.FindOwner("key of theirs")), std::nullopt);
+
+  failing.down = true;
+  EXPECT_EQ(Do(keys.FindOwner("key of ours")), org_);
+  EXPECT_THAT(Await(keys.FindOwner("key of theirs")), Fails(ErrorKind::kUnavailable));
+  const int calls = failing.calls;
+  EXPECT_EQ(Do(keys.FindOwner("key of ours")), org_);
+  EXPECT_EQ(failing.calls, calls);
 }
 
 TEST_F(KeyTableTest, AKeyHasOneOwner) {

@@ -8,6 +8,7 @@
 #include "store/checkpoint_table.h"
 #include "store/metadata.h"
 #include "store/operation_table.h"
+#include "store/quota_table.h"
 #include "store/saved_template_table.h"
 #include "store/worker_table.h"
 
@@ -221,8 +222,15 @@ Async<> SandboxTable::Apply(const Change* change) {
   for (const Operation& each : change->operations) statements.push_back(OperationTable::Save(each));
   if (change->checkpoint) statements.push_back(CheckpointTable::Insert(*change->checkpoint));
   if (change->saved_template) SavedTemplateTable::AddReplace(*change->saved_template, &statements);
-  if (!statements.empty()) CO_TRY(co_await database_->Transact(std::move(statements)));
-  co_return Ok();
+  // They are all of one organisation. This comes last, as its creates take turns from here on.
+  const bool counts = !change->created.empty() && !change->created.front().spec.hidden;
+  if (counts) QuotaTable::GuardSandboxes(change->created.front().org, &statements);
+  if (statements.empty()) co_return Ok();
+  const Result<Rows> done = co_await database_->Transact(std::move(statements));
+  if (done) co_return Ok();
+  if (!counts) co_return done.error();
+  QuotaTable quotas(database_);
+  co_return co_await quotas.Explain(change->created.front().org, done.error());
 }
 
 Async<std::vector<Sandbox>> SandboxTable::All() {

@@ -1,5 +1,7 @@
 #include "store/volume_table.h"
 
+#include "store/quota_table.h"
+
 namespace space::store {
 namespace {
 
@@ -61,7 +63,10 @@ Async<std::vector<Volume>> VolumeTable::OfWorker(std::string worker) {
 
 Async<> VolumeTable::Add(Volume volume) {
   std::vector<Statement> statements = {Inserting(volume, "")};
-  CO_TRY(co_await database_->Transact(std::move(statements)));
+  QuotaTable::GuardVolumes(volume.org, &statements);
+  QuotaTable quotas(database_);
+  if (const Result<Rows> added = co_await database_->Transact(std::move(statements)); !added)
+    co_return co_await quotas.Explain(volume.org, added.error());
   co_return co_await database_->Persist();
 }
 

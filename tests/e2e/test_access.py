@@ -1,13 +1,12 @@
-"""Every described route needs its key, and shows an organisation only its own."""
+"""Every described route needs its key. test_teams.py shows what a key can reach."""
 
 import hashlib
 import re
 import stat
 
 from harness import contract
-from harness.client import Client
+from harness.tenancy import new_org
 
-ORG = "org_01890000-0000-7000-8000-000000000000"
 BODIES = {
     "command": ["true"], "path": "/tmp/f", "length": 1, "data_base64": "", "entries": [],
     "old_path": "a", "new_path": "b", "target": "t", "signal": 1, "timeout": "1h", "name": "mine",
@@ -26,6 +25,7 @@ def every_call(server, box):
         "operation_id": operation,
         "name": "base",
         "snapshot": "base",
+        "org": "default",
         "port": "8000",
         "tag": "latest",
         "volume": "mine",
@@ -65,35 +65,8 @@ def test_every_route_needs_a_key(box, client, server):
             client.request(**call, token=token).error(401, "unauthorized")
 
 
-def test_another_organisation_sees_nothing(box, client, server):
-    key = "spk_" + "5" * 64
-    server.sql("INSERT INTO orgs VALUES (?, 'other', 0)", ORG)
-    server.sql(
-        "INSERT INTO api_keys VALUES (?, 'test', ?, 0)",
-        ORG,
-        hashlib.sha256(key.encode()).hexdigest(),
-    )
-    other = Client(client.url, key)
-    box.put("/tmp/f", b"secret").ok()
-    client.request("PUT", "/v1/secrets/base", {"value": "a dummy value", "hosts": ["a.test"]}).ok()
-    client.post("/v1/volumes", {"name": "mine", "size_mib": 128}).ok()
-    box.run("getent hosts a.test")
-    assert box.get("/network-log").ok()["data"]
-    for template, call in every_call(server, box):
-        if "secrets/" in template and call["method"] == "PUT":
-            assert "no secret base" in other.request(**call).error(422)["message"]
-        elif "{" in template and "templates" not in template:
-            error = other.request(**call).error(404, "not_found")
-            assert re.match("no (sandbox|operation|secret|volume|build) ", error["message"]), (
-                template
-            )
-    other.post("/v1/sandboxes", {"template": "base", "secrets": [{"name": "base"}]}).error(422)
-    for listing in ("sandboxes", "secrets", "network-logs", "volumes", "builds"):
-        assert other.get(f"/v1/{listing}").ok()["data"] == []
-    client.request("DELETE", "/v1/secrets/base").ok()
-    client.request("DELETE", "/v1/volumes/mine").ok()
-    assert box.fetch("/tmp/f").body == b"secret"
-
+def test_organisations_share_no_idempotency_key(client):
+    other = new_org(client)
     same = {"headers": {"Idempotency-Key": "shared"}, "body": {"template": "base"}}
     assert (
         client.post("/v1/sandboxes", **same).ok()["sandbox_id"]

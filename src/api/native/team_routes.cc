@@ -89,6 +89,7 @@ Async<Reply> CreateOrg(Call* call) {
   QuotaChanges quotas = ReadQuotas(fields);
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const Org org, co_await call->services->keys->AddOrg(name));
+  call->exchange->trace().subject = name;
   call->exchange->trace().affected = org.id;
   CO_TRY(co_await call->services->sandboxes->quotas().Set(org.id, std::move(quotas)));
   CO_TRY_ASSIGN(json::object view, co_await DescribeOrg(call, org));
