@@ -144,7 +144,7 @@ def simulated(report: Report) -> None:
         with cores_used(groups) as cores:
             # A little more than the target, since the time runs until the last reply.
             outcome = offer(1.02, report.rounds)
-        live = "SELECT id FROM workers WHERE expires_at > now_micros()"
+        live = "SELECT id FROM workers WHERE expires_at > extract(epoch FROM now()) * 1000000"
         for name, rows, least in [
             ("Simulated workers whose lease holds", f"({live}) AS live", WORKERS),
             ("Sandboxes on simulated workers", f"sandboxes WHERE owner IN ({live})", SANDBOXES),

@@ -40,7 +40,7 @@ Tier TierOf(const Candidate& worker, const Need& need) {
   if (std::ranges::any_of(worker.pools, [&](const auto& pool) { return Serves(pool, need); }))
     return kWarm;
   const auto is_wanted = [&](const std::string& each) {
-    return !each.empty() && (each == need.name || each == need.base);
+    return !each.empty() && (each == need.name || each == need.alias);
   };
   const bool cached =
       std::ranges::any_of(worker.cached, is_wanted) ||

@@ -31,14 +31,14 @@ struct Candidate {
   uint64_t memory_mib = 0;
   uint64_t queued = 0;
   std::vector<WarmPool> pools;
-  std::vector<std::string> cached;  // Templates' names, or their snapshots' ids.
+  std::vector<std::string> cached;  // Templates' names.
   size_t cold_starts = 0;           // That it was sent since it gave these figures.
 };
 
 struct Need {
   std::string org;  // Empty if the template is built in.
   std::string name;
-  std::string base;  // The snapshot that it stands on, if that is known.
+  std::string alias;  // Another name under which it may be cached.
   uint64_t memory_mib = 0;
   std::vector<std::string> runtimes;  // Any of these. With none, any at all.
   std::string machine;                // If it starts from saved memory.

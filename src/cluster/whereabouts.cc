@@ -78,7 +78,7 @@ Async<std::optional<Need>> Whereabouts::NeedOfTemplate(OrgId org, std::string na
     co_return known->first;
   CO_TRY_ASSIGN(const Rows rows,
                 co_await database_->Run(
-                    "SELECT name, base, memory_mib, machine, template, CASE WHEN manifest = '' AND "
+                    "SELECT name, memory_mib, machine, template, CASE WHEN manifest = '' AND "
                     "image = '' THEN 'built in' ELSE '' END FROM saved_templates "
                     "WHERE org_id = $1 AND name IN ($2, $3)",
                     {org.str(), full, tag == "latest" ? name + ":default" : full}));
@@ -87,7 +87,7 @@ Async<std::optional<Need>> Whereabouts::NeedOfTemplate(OrgId org, std::string na
     Columns columns(rows.front());
     need = Need{.org = org.str(),
                 .name = columns.Text(),
-                .base = columns.Text(),
+                .alias = full,
                 .memory_mib = static_cast<uint64_t>(columns.Int()),
                 .machine = columns.Text()};
     const std::string built_in = columns.Text();
@@ -98,15 +98,16 @@ Async<std::optional<Need>> Whereabouts::NeedOfTemplate(OrgId org, std::string na
 }
 
 Async<std::optional<Need>> Whereabouts::NeedOfCheckpoint(OrgId org, std::string id) {
-  CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run(
-                    "SELECT s.base, s.memory_mib, s.machine, s.owner FROM snapshots c JOIN "
-                    "sandboxes s ON s.id = c.sandbox_id WHERE c.id = $1 AND c.org_id = $2",
-                    {id, org.str()}));
+  CO_TRY_ASSIGN(
+      const Rows rows,
+      co_await database_->Run(
+          "SELECT s.saved_template, s.memory_mib, s.machine, s.owner FROM snapshots c JOIN "
+          "sandboxes s ON s.id = c.sandbox_id WHERE c.id = $1 AND c.org_id = $2",
+          {id, org.str()}));
   if (rows.empty()) co_return std::optional<Need>();
   Columns columns(rows.front());
   co_return std::optional(Need{.org = org.str(),
-                               .base = columns.Text(),
+                               .name = columns.Text(),
                                .memory_mib = static_cast<uint64_t>(columns.Int()),
                                .machine = columns.Text(),
                                .preferred = columns.Text()});

@@ -3,6 +3,7 @@
 
 #include "api/fleet/worker_front.h"
 #include "api/idempotency.h"
+#include "io/socket.h"
 #include "store/sandbox_table.h"
 #include "support/json_text.h"
 #include "support/store_fixture.h"
