@@ -245,6 +245,7 @@ bool Worker::IsStalled(const VmId& id) const {
 
 Async<> Worker::WhileStill(VmId id, std::function<Async<>()> work) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
   co_return co_await live->WhileStill(std::move(work));
 }
 
