@@ -157,8 +157,13 @@ Task<> Membership::PrepareToStop(AsyncFd* signals) {
   }
   tasks_.Spawn(NoteSignal(signals));
   mover_.Drain();
+  // Replicas may send a create until they have heard, and one that has its room has no entry yet.
+  const Deadline heard_at = After(settings_.stop_delay);
+  const auto is_done = [&] {
+    return Passed(heard_at) && Owned() == 0 && parts_.sandboxes->Used().sandboxes == 0;
+  };
   for (const Deadline limit = After(settings_.drain_timeout);
-       Owned() > 0 && !hurried_ && !Passed(limit);)
+       !is_done() && !hurried_ && !Passed(limit);)
     co_await Sleep(100ms);
 }
 

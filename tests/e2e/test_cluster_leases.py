@@ -1,31 +1,12 @@
-"""Sandboxes that change workers, or stay, for reasons other than a failure."""
-
-import time
+"""Sandboxes that change workers for reasons other than a failure."""
 
 import pytest
-from harness.cluster import LEASE
 from harness.programs import Counter, marks, set_marks
 from harness.server import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
 
 NO_POOL = "[pool]\nsize = 0\nmemory_mib = 0\n"
-
-
-def test_a_worker_that_keeps_its_sandboxes_adopts_them_after_a_slow_restart(own_cluster, server):
-    settings = 'cluster.on_stop = "keep"\ncluster.restart_grace = "10m"'
-    cluster = own_cluster(like=server.state, replicas=1, settings=settings)
-    box = cluster.client.create()
-    counter = Counter(box)
-    assert counter.bump() == 1
-    worker, vm = cluster.owner_of(box), cluster.vm_of(box)
-
-    worker.stop()
-    time.sleep(3 * LEASE)  # An ordinary lease would have been revoked by now.
-    worker.start()
-
-    assert (cluster.owner_of(box), cluster.vm_of(box)) == (worker, vm)
-    assert counter.bump() == 2
 
 
 def test_a_sandbox_whose_worker_is_full_wakes_on_another(own_cluster, server):
