@@ -2,9 +2,10 @@
 
 import time
 
+import pytest
 from harness.client import WAIT
 from harness.server import eventually, in_parallel
-from harness.tenancy import new_key, new_org
+from harness.tenancy import new_key, new_org, walk
 
 
 def test_keys_quotas_and_the_audit_log_are_the_clusters(cluster):
@@ -39,3 +40,8 @@ def test_a_rate_limit_is_the_clusters(cluster):
         return time.time() // 60 == minute and found
 
     assert 10 <= eventually(statuses).count(200) <= 10 + len(cluster.workers)
+
+
+@pytest.mark.slow
+def test_no_route_crosses_organisations_through_a_replica(cluster):
+    walk(cluster.client)
