@@ -85,6 +85,12 @@ install_from_conda() {
   echo "${*:2}" >"$prefix/packages"
 }
 
+# What scripts/with-stores starts.
+install_stores() {
+  install_postgres
+  install_from_conda seaweedfs seaweedfs=4.18
+}
+
 # build PRESET [TARGET...]
 build() {
   step "Building ($1)"

@@ -61,7 +61,7 @@ worker:
   # Each release has a folder under it. Put it on a local btrfs or XFS disk.
   hostPath: /var/lib/space
   maxUnavailable: 1 # In an upgrade. The others must have room for these workers' sandboxes.
-  terminationGracePeriodSeconds: 900 # For moving all of its sandboxes away.
+  terminationGracePeriodSeconds: 630 # More than cluster.drain_timeout.
   # VMs are outside the pod's cgroup. Request config.limits.memory_mib to keep other pods off it.
   resources:
     requests: {cpu: 500m, memory: 1Gi}

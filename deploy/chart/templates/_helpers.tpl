@@ -30,6 +30,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if regexMatch "^[a-z]+://[^/@]*:[^/@]*@|password *=" .Values.databaseUrl }}
 {{- fail "databaseUrl must have no password: put PGPASSWORD in the Secret that secrets.stores names" }}
 {{- end }}
+{{- if and (dig "tls" "required" false (.Values.config | default dict)) (not .Values.secrets.tls) }}
+{{- fail "config.tls.required needs secrets.tls, or the probes could not reach the API" }}
+{{- end }}
 {{- $bucket := required "set bucket to s3://NAME or s3://NAME/PREFIX" .Values.bucket }}
 {{- $cluster := dict "bucket" $bucket "secrets_dir" "/etc/space/secrets" }}
 {{- with .Values.databaseUrl }}{{ $_ := set $cluster "database_url" . }}{{ end }}
@@ -74,7 +77,8 @@ spec:
 
 {{/* (list ROOT ROLE): what both roles' containers have. */}}
 {{- define "space.container" -}}
-{{- $root := first . -}}
+{{- $root := first . }}
+{{- $scheme := ternary "HTTPS" "HTTP" (and (eq (last .) "api") (ne $root.Values.secrets.tls "")) -}}
 name: {{ last . }}
 image: {{ print $root.Values.image.repository ":" ($root.Values.image.tag | default $root.Chart.AppVersion) | quote }}
 imagePullPolicy: {{ $root.Values.image.pullPolicy }}
@@ -88,17 +92,17 @@ ports:
   - {name: api, containerPort: 7878}
 # A worker may first test KVM and wait for the database.
 startupProbe:
-  httpGet: {path: /livez, port: api}
+  httpGet: {path: /livez, port: api, scheme: {{ $scheme }}}
   periodSeconds: 2
   timeoutSeconds: 2
   failureThreshold: 150
 livenessProbe:
-  httpGet: {path: /livez, port: api}
+  httpGet: {path: /livez, port: api, scheme: {{ $scheme }}}
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 6
 readinessProbe:
-  httpGet: {path: /readyz, port: api}
+  httpGet: {path: /readyz, port: api, scheme: {{ $scheme }}}
   periodSeconds: 2
   timeoutSeconds: 2
 {{- end }}

@@ -48,7 +48,14 @@ spec:
         - name: config
           configMap: {name: {{ include "space.name" . }}}
         - name: secrets
-          secret: {secretName: {{ quote .Values.secrets.cluster }}, defaultMode: 0440}
+          secret:
+            secretName: {{ quote .Values.secrets.cluster }}
+            defaultMode: 0440
+            # None of the keys that open snapshots and secrets.
+            items:
+              - {key: signing-key, path: signing-key}
+              - {key: cluster-root.pem, path: cluster-root.pem}
+              - {key: tls-root.key, path: tls-root.key}
         {{- with .Values.secrets.tls }}
         - name: tls
           secret: {secretName: {{ quote . }}, defaultMode: 0440}

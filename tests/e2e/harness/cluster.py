@@ -17,7 +17,7 @@ from .server import SPACE, Server, eventually, space
 from .stores import S3, Postgres
 
 PORT = 7878
-LEASE = 6  # Seconds. Less would run out by itself on a busy host.
+LEASE = 8  # Seconds. Less would run out by itself on a busy host.
 
 
 @dataclass
@@ -51,6 +51,10 @@ class Member(Daemon):
             connection.request("GET", path)
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
+
+    def metric(self, name):
+        lines = self.probe("/metrics")[1].splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith(f"{name} "))
 
     def stop(self):
         self.process.terminate()
@@ -123,6 +127,18 @@ class Worker(Member):
     def launch(self):
         self.is_drained = False
         return super().launch()
+
+    def await_ready(self, patience=120):
+        """One that finds its lease revoked exits, and counts on being started again."""
+
+        def has_settled():
+            with suppress(OSError):
+                return not self.is_running or self.is_ready()
+
+        eventually(has_settled, patience)
+        if self.process.poll() == 1 and "start it again" in tail(self.log):
+            self.launch()
+        return super().await_ready(patience)
 
     def drain(self):
         self.is_drained = True
@@ -219,6 +235,7 @@ cluster.stop_delay = "1s"
         return self
 
     def mend(self):
+        """Undoes whatever a test has broken."""
         for store in (self.site.postgres, self.site.s3):
             if not store.is_running:
                 store.start()
@@ -265,6 +282,16 @@ cluster.stop_delay = "1s"
         found = self.sql(f"SELECT address FROM {owners} WHERE sandboxes.id = '{box.id}'")
         there = (each for each in self.workers if (f"{each.host.address}:{PORT}",) in found)
         return next(there, None)
+
+    def create_on(self, worker, **fields):
+        """Placement evens out the load, so the misses stay until one has landed there."""
+        misses = []
+        while self.owner_of(box := self.client.create(**fields)) is not worker:
+            misses.append(box)
+            assert len(misses) < 30
+        for each in misses:
+            each.delete()
+        return box
 
     def other_than(self, worker):
         return next(each for each in self.workers if each is not worker)
