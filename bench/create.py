@@ -1,14 +1,17 @@
 """Times create until a command has exited, beside the bare VMM and gVisor."""
 
+import random
 import subprocess
 import sys
+import time
 from functools import partial
 
 from bare import BareVm, Template
 from product import Product
 from report import Report, Target, interleave, milliseconds
 
-PARTS = {"pool": 20, "empty": 20, "programs": 5}
+PARTS = {"pool": 20, "empty": 20, "dry": 20, "programs": 5}
+LONGEST_GAP_SECONDS = 0.6  # Shorter than a refill.
 TRUE = ["true"]
 PROGRAMS = [["python3", "-c", "print(1)"], ["git", "--version"]]
 # With neither a network nor cgroups to set up, which only favours it.
@@ -63,6 +66,21 @@ def pool_empty(report: Report, product: Product, template: Template) -> None:
     report.add("Create with the pool empty", "ms", ours, ("bare restore", floor), Target(1.1))
 
 
+def pool_dry(report: Report, product: Product, template: Template) -> None:
+    product.restart(pool_size=1)
+    chance = random.Random(1)
+
+    def after_another() -> float:
+        product.create_and_run(TRUE)
+        time.sleep(chance.uniform(0, LONGEST_GAP_SECONDS))
+        return through_the_api(product, TRUE)
+
+    ours, floor = interleave(report.rounds, after_another, partial(bare_restore, template, TRUE))
+    for percent in (50, 90):
+        name = f"Create while the pool refills, p{percent}"
+        report.add(name, "ms", ours, ("bare restore", floor), percent=percent)
+
+
 def programs(report: Report, product: Product, template: Template) -> None:
     for start, pool_size, against, bare in [
         ("from the pool", 1, "bare VM continued", bare_continue),
@@ -77,7 +95,7 @@ def programs(report: Report, product: Product, template: Template) -> None:
 
 def main() -> int:
     report = Report("create", __doc__, PARTS, optional=["programs"])
-    measures = {"pool": from_the_pool, "empty": pool_empty, "programs": programs}
+    measures = {"pool": from_the_pool, "empty": pool_empty, "dry": pool_dry, "programs": programs}
     with Product(pool_size=0) as product:
         template = Template(product)
         for part in report.parts(product.host()):

@@ -1,5 +1,6 @@
 """Times many creates at once beside the bare VMM, and steady arrivals beside an idle host."""
 
+import os
 import random
 import sys
 import threading
@@ -15,7 +16,7 @@ from create import TRUE, through_the_api
 from product import Product
 from report import Report, Target, interleave, milliseconds
 
-PARTS = {"burst": 2, "steady": 24}
+PARTS = {"burst": 2, "steady": 60}
 AT_ONCE = 100
 POOL_SIZE = 4  # The default.
 MOST_CALLERS = 32
@@ -49,19 +50,24 @@ def burst(report: Report, product: Product) -> None:
         product.delete_all()
         return seconds
 
-    def restore_and_run(vm: BareVm) -> None:
-        vm.restore()
-        vm.agent.run(TRUE)
+    def restore_and_run(vm: BareVm, turns: threading.Semaphore) -> None:
+        with turns:
+            vm.restore()
+            vm.agent.run(TRUE)
 
-    def bare() -> float:
+    def bare(at_a_time: int) -> float:
+        turns = threading.Semaphore(at_a_time)
         with ExitStack() as stack:
             vms = [stack.enter_context(BareVm(template)) for _ in range(AT_ONCE)]
-            seconds, errors = all_at_once([partial(restore_and_run, vm) for vm in vms])
+            seconds, errors = all_at_once([partial(restore_and_run, vm, turns) for vm in vms])
         if errors:
             raise errors[0]
         return seconds
 
-    times, floor = interleave(report.rounds, ours, bare)
+    times, *floors = interleave(
+        report.rounds, ours, partial(bare, AT_ONCE), partial(bare, len(os.sched_getaffinity(0)))
+    )
+    floor = min(floors, key=sum)
     name = f"{AT_ONCE} creates at once"
     report.add(name, "s", times, ("bare restores", floor), Target(1.25))
     report.add(f"{name}, failures", "creates", [len(failures)], target=Target())

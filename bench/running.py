@@ -15,7 +15,7 @@ from product import Product
 from report import MIB, Report, Target, interleave, milliseconds
 from usage import peak_mib, reset_peak
 
-PARTS = {"command": 300, "reconnect": 3, "files": 1}
+PARTS = {"command": 300, "reconnect": 3, "files": 2}
 # Emulated VMs differ among themselves, so commands are spread over several pairs.
 PAIRS, UNCOUNTED = 3, 20
 REQUESTS_A_ROUND, CONNECTIONS = 1000, 32

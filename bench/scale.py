@@ -96,7 +96,7 @@ def sample(product: Product, rounds: int) -> list[list[float]]:
     # Pages of one, since an empty host cannot fill a longer one.
     gets = [
         partial(product.send, "GET", f"/v1/sandboxes{end}")
-        for end in (f"/{probe}", "?limit=1", "?label=probe")
+        for end in (f"/{probe}", "?limit=1", "?label=probe=yes")
     ]
     reads = interleave(
         rounds * READS_A_ROUND, *(partial(milliseconds, get, rest=0) for get in gets)
@@ -126,8 +126,7 @@ def crowd(report: Report, product: Product) -> None:
     last = sample(product, half)
     for side, what in enumerate(["create", "get", "list", "list by label"]):
         empty = "empty host", first[side] + last[side]
-        target = None if what == "list by label" else Target(1.2)
-        report.add(f"A crowded host: {what}", "ms", crowded[side], empty, target)
+        report.add(f"A crowded host: {what}", "ms", crowded[side], empty, Target(1.2))
     report.add("A crowded host: the idle server", "% of a core", [server], target=Target(plus=1))
     report.add("A crowded host: its idle helpers", "% of a core", [sum(others)])
 

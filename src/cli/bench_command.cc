@@ -95,6 +95,7 @@ Async<> DownloadFile(Caller* caller) {
 
 // A pool that stays short is measured as it is.
 Async<> AwaitPool(Caller* caller) {
+  CO_TRY(co_await RunEcho(caller));  // Or its own sandbox would count as abandoned.
   for (const Deadline deadline = After(kRefillPatience); !Passed(deadline);) {
     CO_TRY_ASSIGN(const json::object host, co_await caller->api.Call("GET", "/v1/host"));
     const json::object& pool = ObjectAt(host, "pool");

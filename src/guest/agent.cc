@@ -101,6 +101,7 @@ void Agent::AddMachineRoutes() {
     respond(ToDone(taken));
   });
   On<wire::Freeze>([this](wire::Freeze, const auto& respond) {
+    names_.Unmap();  // What is frozen may have changed them.
     const Result<> frozen = processes_.SetFrozen(true);
     respond(ToDone(frozen));
     if (frozen && !held_) held_.emplace();
@@ -135,10 +136,8 @@ void Agent::AddProcessRoutes() {
   On<wire::Spawn>([this](wire::Spawn request, const auto& respond) {
     // Only a start command can be older than its sandbox's variables. An emulated clone would
     // spend a tenth of its start on publishing them for nobody.
-    if (request.tag == wire::kStartupTag && !std::exchange(has_startup_, true)) {
+    if (request.tag == wire::kStartupTag && !std::exchange(has_startup_, true))
       std::ignore = PublishEnvironment({.env = processes_.environment()});
-      names_.Unmap();
-    }
     respond(processes_.Spawn(std::move(request)));
   });
   On<wire::ListProcesses>(

@@ -15,7 +15,7 @@ namespace space::guest {
 class NameFiles {
  public:
   Result<> TakeName(const wire::Identify& identity);
-  // Before anything runs that may change them and outlive the next TakeName.
+  // After anything has run that may have replaced or shortened them.
   void Unmap() { mapped_.clear(); }
 
  private:

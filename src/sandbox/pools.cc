@@ -199,7 +199,8 @@ Task<> Pools::Fill(PoolPtr pool, std::shared_ptr<Refill> refill) {
     pool->retry_at = After(kRetryDelay);
     if (const std::shared_ptr<vmm::Vm> vm = std::exchange(refill->member.vm, nullptr))
       made = co_await vm->Abandon(made.error());
-    if (!pool->dropped) LogIfFailed(made, "filling a pool");
+    const bool unbooted = pool->order.floor == 0 && made.error().kind == ErrorKind::kConflict;
+    if (!pool->dropped && !unbooted) LogIfFailed(made, "filling a pool");
   }
   if (refill->member.vm && !refill->awaited) pool->ready.push_back(std::move(refill->member));
   refill->done = true;
@@ -225,11 +226,12 @@ Async<> Pools::Make(const Pool* pool, Refill* refill) {
   TemplatePtr from;
   if (!order.unlock) {
     CO_TRY_ASSIGN(spec, snapshots_->Resolve(order.name, order.image));
-    CO_TRY_ASSIGN(from,
-                  co_await snapshots_->Get(spec, pool->shape, [pool] { return !pool->dropped; }));
+    // Demand alone boots nothing: it may be for a template whose boot fails.
+    const auto wanted = [pool] { return !pool->dropped && pool->order.floor > 0; };
+    CO_TRY_ASSIGN(from, co_await snapshots_->Get(spec, pool->shape, wanted));
     member.base = from->id;
   }
-  const std::shared_ptr<void> turn = co_await AwaitLull(pool);
+  std::shared_ptr<void> turn = co_await AwaitLull(pool);
   if (pool->ready.size() >= pool->target) co_return Ok();
   if (from) {
     CO_TRY_ASSIGN(member.vm, co_await snapshots_->Restore(from, {.background = true}));
@@ -239,6 +241,7 @@ Async<> Pools::Make(const Pool* pool, Refill* refill) {
                   co_await archive_->Open(std::move(ref), false));
     CO_TRY_ASSIGN(member.vm, co_await vmm_->Restore(snapshot.get(), {.background = true}));
   }
+  if (order.image) turn.reset();  // A stranger's programs may take minutes.
   // Warming would thaw a start command before it has its identity.
   if (spec && !spec->startup) {
     const auto enough = [=] { return refill->awaited || pool->dropped; };

@@ -39,6 +39,16 @@ Error TooBusy() {
   return MakeError(ErrorKind::kCapacity, "too many other shapes are booting; try again later");
 }
 
+// Waits only for as long as the template is wanted.
+Async<Semaphore::Permit> AwaitTurn(Semaphore* queue, std::function<bool()> wanted) {
+  const Deadline deadline = After(kQueuePatience);
+  while (wanted()) {
+    if (Semaphore::Permit turn = co_await queue->Acquire(After(1s))) co_return turn;
+    if (Passed(deadline)) co_return TooBusy();
+  }
+  co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
+}
+
 // The base's pool's is never unloaded to make room.
 Deadline TimeOfUse(const TemplateSpec& spec, Shape shape) {
   return spec.name == kBaseTemplate && shape == spec.default_shape ? kNever : After(0ms);
@@ -101,10 +111,9 @@ Async<TemplatePtr> SnapshotCache::Get(TemplateSpecPtr spec, Shape shape,
                                       std::function<bool()> wanted, vmm::Slots slots) {
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
   const std::shared_ptr<Semaphore> queue = QueueFor(*spec);
-  const Semaphore::Permit turn = co_await queue->Acquire(After(kQueuePatience));
+  const Result<Semaphore::Permit> turn = co_await AwaitTurn(queue.get(), wanted);
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
-  if (!turn) co_return TooBusy();
-  if (!wanted()) co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
+  if (!turn) co_return turn.error();
 
   if (!spec->built) CO_TRY(co_await KeepImage(spec));
   const std::string compatibility =
@@ -186,8 +195,7 @@ Async<TemplatePtr> SnapshotCache::Build(TemplateSpecPtr spec, Shape shape, vmm::
                                         std::string compatibility, std::function<bool()> wanted) {
   Semaphore::Permit place;
   if (spec->built) {
-    place = co_await booting_built_.Acquire(After(kQueuePatience));
-    if (!place) co_return TooBusy();
+    CO_TRY_ASSIGN(place, co_await AwaitTurn(&booting_built_, wanted));
   }
   LogInfo("booting the template ", spec->name, " with ", shape.vcpu, " vCPU, ", shape.memory_mib,
           " MiB of memory and ", shape.disk_mib, " MiB of disk");

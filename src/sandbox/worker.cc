@@ -244,7 +244,9 @@ Async<Worker::VmPtr> Worker::CloneCapture(SnapshotRef previous, snapshot::Descri
                 co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot),
                                 {.await_contents = await_contents}));
   // A made-up identity, so that taking the real one is warm.
-  std::ignore = co_await Identify(&vm->guest(), SandboxId::New(), {}, true, kIdentifyPatience);
+  const Result<> warm =
+      co_await Identify(&vm->guest(), SandboxId::New(), {}, true, Turns::kLongest);
+  if (!warm) co_return co_await vm->Abandon(warm.error());
   co_return vm;
 }
 

@@ -1,6 +1,7 @@
 """Copies of a sandbox, with its memory."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,21 @@ def test_a_child_carries_on_from_a_parent_that_is_left_as_it_was(box, state):
     box.delete()
     child.do("suspend")
     assert (marks(child), inherited.bump()) == (own, 4)
+
+
+def test_a_child_starts_beside_its_parents_capture_and_takes_its_own_name(box, server):
+    def check_name(each):
+        name = each.out("uname -n")
+        assert name == f"sbx-{each.id[-12:]}" == each.out("cat /etc/hostname")
+        assert re.findall(r"sbx-\w+", each.out("cat /etc/hosts")) == [name]
+
+    check_name(box)
+    box.out("sed -i '$ a 10.0.0.1 mine' /etc/hosts", user="root")
+    before = len(server.log.read_text())
+    [child] = box.fork()
+    check_name(child)
+    assert "10.0.0.1 mine" in child.out("cat /etc/hosts")
+    assert not re.search("starting a clone|unusable", server.log.read_text()[before:])
 
 
 @pytest.mark.parametrize("count", [20, pytest.param(100, marks=pytest.mark.slow)])

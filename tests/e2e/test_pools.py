@@ -125,3 +125,16 @@ def test_a_neighbour_makes_progress_beside_guests_that_take_all_they_can(client)
     neighbour = client.create()
     for number in range(20):
         assert neighbour.out(f"echo {number} > mark; sync; cat mark") == str(number)
+
+
+def test_a_sandboxs_network_rate_is_limited_both_ways(net, new_guest, internet):
+    @internet.route("/down")
+    async def download(request):
+        await request.respond(bytes(3 << 20))
+
+    # A second's worth passes at once.
+    with net.configured(limits="network_mib_per_s = 1"):
+        guest = new_guest()
+        guest.allow("allowed.test")
+        for how in ("http://allowed.test/down -o", "http://allowed.test/up -o /dev/null -T"):
+            assert float(guest.box.out(f"curl -sSf -w '%{{time_total}}' {how} /dev/shm/body")) > 1.5

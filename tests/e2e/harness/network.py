@@ -41,7 +41,7 @@ class NetworkServer(Server):
         self.folder.mkdir(mode=0o755)
         super().__init__(directory, self.config(), snapshots)
 
-    def config(self, tables="", **egress):
+    def config(self, tables="", limits="", **egress):
         return f"""{self.internet.config(**egress)}
 [egress.profiles.sites]
 allow = ["*.allowed.test", "other.test:7080", "198.51.100.10/32"]
@@ -59,6 +59,7 @@ folder = "{self.folder}"
 runtime = "qemu"
 [limits]
 memory_mib = 100000
+{limits}
 [pool]
 size = 0
 {tables}
