@@ -29,7 +29,7 @@ Words ValuesOf(const Words& arguments, std::string_view flag) {
 }
 
 TEST(QemuArguments, OnlyAnEmulatedGuestGivesUpHardening) {
-  for (const char* weakening : {"norandmaps", "mitigations=off", "init_on_alloc=0"}) {
+  for (const char* weakening : {"norandmaps", "mitigations=off", "init_on_alloc=0", "lsm="}) {
     EXPECT_THAT(ValuesOf(Boot(kKvm), "-append"), ElementsAre(Not(HasSubstr(weakening))));
     EXPECT_THAT(ValuesOf(Boot(kEmulated), "-append"), ElementsAre(HasSubstr(weakening)));
   }
