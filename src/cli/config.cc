@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "cli/config_keys.h"
 #include "cli/data_directory.h"
+#include "policy/destination.h"
 
 namespace space::cli {
 namespace {
@@ -19,6 +20,12 @@ Setter AutoOr(std::optional<Enum>* out, EnumNames<Enum, 2> names) {
   });
 }
 
+Result<HostPort> ParseListen(std::string_view text) {
+  TRY_ASSIGN(HostPort address, HostPort::Parse(text));
+  address.host = policy::CanonicalHost(address.host);
+  return address;
+}
+
 Result<bool> IsJson(std::string_view format) {
   if (format == "text" || format == "json") return format == "json";
   return MakeError(ErrorKind::kInvalid, Quote(format), R"( is not "text" or "json")");
@@ -29,7 +36,7 @@ Keys FixedKeys(Config& config) {
   Shape& shape = config.worker.default_shape;
   Shape& builder = config.builds.shape;
   return {
-      {"listen", Text(&config.listen, HostPort::Parse)},
+      {"listen", Text(&config.listen, ParseListen)},
       {"vm.runtime", AutoOr(&config.runtime, vmm::kVmmKinds)},
       {"vm.accelerator", AutoOr(&config.accelerator, vmm::kAccelerators)},
       {"vm.boot_test_timeout", Text(&config.boot_test_timeout, ParseDuration)},

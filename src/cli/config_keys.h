@@ -53,7 +53,12 @@ Setter TextList(std::vector<T>* out, Parse parse) {
   return [=](const toml::node& node) -> Result<> {
     if (!node.is_array())
       return MakeError(ErrorKind::kInvalid, R"(must be a list, as in ["a", "b"])");
-    for (const toml::node& item : *node.as_array()) TRY(Text(&out->emplace_back(), parse)(item));
+    for (const toml::node& item : *node.as_array()) {
+      const Result<> set = Text(&out->emplace_back(), parse)(item);
+      const auto line = item.source().begin.line;
+      if (!set)
+        return line == node.source().begin.line ? set : set.error().In(StrCat("on line ", line));
+    }
     return Ok();
   };
 }

@@ -87,6 +87,23 @@ TEST(Config, AnErrorNamesTheFileAndTheLine) {
   }
 }
 
+TEST(Config, HostsMayHaveCapitalsAndATrailingDot) {
+  const Config config = Must(ParseConfig(R"(listen = "LocalHost.:9"
+      egress.proxy = "http://Proxy.Test.:3128"
+      egress.profiles.p.allow = ["PyPI.Test."]
+      keys.default = {vault = "HTTPS://Vault.Test./", token_file = "/t", name = "n"})",
+                                         "f"));
+  EXPECT_EQ(config.listen.value().host, "localhost");
+  EXPECT_EQ(config.egress.dialer.proxy.value().host, "proxy.test");
+  EXPECT_EQ(config.egress.profiles.at("p").allow.at(0).name, "pypi.test");
+  EXPECT_EQ(config.keys.at("default").vault.value().server.host, "vault.test");
+}
+
+TEST(Config, AnErrorInALongListNamesTheItemsLine) {
+  EXPECT_THAT(ParseConfig("[egress.profiles.p]\nallow = [\n'a.test',\n'https://b.test']", "f"),
+              Fails(ErrorKind::kInvalid, "on line 4: 'https://b.test' is not a host name"));
+}
+
 TEST(Config, OnlyANamedFileHasToExist) {
   const TempDir data;
   EXPECT_THAT(LoadConfig("", data.path()), IsOk());

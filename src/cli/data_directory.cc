@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "base/byte_order_mark.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/time.h"
@@ -116,7 +117,7 @@ std::string DataDirectory::ReadDomain() const {
 Result<std::string> DataDirectory::ReadKey() const {
   constexpr size_t kShortestKey = 32;
   TRY_ASSIGN(const std::string text, ReadFile(Path(kKey), kKiB));
-  const std::string key(Trim(text));
+  const std::string key(Trim(WithoutByteOrderMark(text)));
   if (key.size() < kShortestKey || Printable(key) != key) {
     return MakeError(ErrorKind::kInvalid, Path(kKey), " must hold one key of at least ",
                      kShortestKey, " characters; remove the file to get a new key");

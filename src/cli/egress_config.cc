@@ -30,7 +30,7 @@ Result<dialer::Proxy> ParseProxy(std::string_view url) {
         ErrorKind::kInvalid,
         "must be like http://proxy.example.com:3128, with any user and password percent-encoded");
   }
-  return dialer::Proxy{parsed->host_address(),
+  return dialer::Proxy{policy::CanonicalHost(parsed->host_address()),
                        parsed->has_port() ? parsed->port_number() : uint16_t{80},
                        parsed->userinfo()};
 }

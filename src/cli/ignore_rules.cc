@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "base/byte_order_mark.h"
 #include "base/strings.h"
 
 namespace space::cli {
@@ -47,8 +48,7 @@ Match Compare(const std::vector<std::string>& pattern, std::string_view path) {
 }  // namespace
 
 IgnoreRules::IgnoreRules(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  for (std::string_view line : Split(text, '\n')) {
+  for (std::string_view line : Split(WithoutByteOrderMark(text), '\n')) {
     if (line.starts_with('#')) continue;
     line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
     const bool exception = line.find('!') != std::string_view::npos;

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
+#include "base/byte_order_mark.h"
 #include "base/files.h"
+#include "cli/field_lines.h"
 #include "policy/document.h"
 
 namespace space::cli {
 namespace {
 
 using policy::Destination;
-
-std::string_view WithoutByteOrderMark(std::string_view text) {
-  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
-}
 
 // Its messages never repeat the whole URL, which may hold a password.
 Result<Destination> ParseUrl(std::string_view scheme, std::string_view rest) {
@@ -64,11 +62,20 @@ Result<policy::Document> ParsePolicyFile(std::string_view text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     return MakeError(ErrorKind::kInvalid, "it is in UTF-16; save it as UTF-8");
   }
-  TRY_ASSIGN(const json::object object, ParseJsonObject(WithoutByteOrderMark(text)));
-  const ObjectReader fields(object);
+  text = WithoutByteOrderMark(text);
+  const Result<json::object> object = ParseJsonObject(text);
+  if (!object) {
+    return MakeError(object.error().kind, object.error().message,
+                     ". A policy is one {...}, with straight double quotes, no comments, "
+                     "and no comma before } or ]");
+  }
+  TRY_ASSIGN(const FieldLines lines, FindFields(text));
+  const ObjectReader fields(*object);
   policy::Document document = policy::ReadDocument(fields);
-  TRY(fields.Finish());
-  return document;
+  const Result<> read = fields.Finish();
+  if (read) return document;
+  // Its one detail is the field.
+  return read.error().In(StrCat("line ", LineOf(lines, read.error().details.at(0).value)));
 }
 
 Result<> AddNetworks(const NetworkArguments& network, policy::Document& document) {

@@ -75,6 +75,20 @@ TEST(PolicyBody, NamesTheFileAndItsFault) {
   }
 }
 
+TEST(PolicyBody, AFaultInAFileComesWithItsLine) {
+  const auto with = [](std::string_view rest) {
+    return PolicyBody(FromFile(StrCat("{\"egress\": {\r\n\"default_action\": \"allow\",\r\n",
+                                      R"("deny": [{"domain": "A.Test."},)", "\r\n", rest, "]}}")));
+  };
+  EXPECT_THAT(ToJson(Must(with(R"({"domain": "b.test"})"))), HasSubstr(R"({"domain":"a.test"})"));
+  EXPECT_THAT(with(R"({"domain": "https://b.test/"})"),
+              Fails(kSchema, "line 4: egress.deny[1].domain: 'https://b.test/' is not a host"));
+  EXPECT_THAT(with(R"({"domain": "b.test"}], "deny": [)"),
+              Fails(kInvalid, "line 4: egress.deny: is already given on line 3"));
+  EXPECT_THAT(with(""), Fails(kInvalid, "on line 4"));
+  EXPECT_THAT(with(""), Fails(kInvalid, "no comma before"));
+}
+
 TEST(SecretUse, TakesAVariableAndHosts) {
   EXPECT_EQ(ToJson(Must(SecretUse("TOKEN"))), R"({"name":"TOKEN"})");
   EXPECT_EQ(ToJson(Must(SecretUse("T=gh.ci@A.test.,*.b.test:8443"))),

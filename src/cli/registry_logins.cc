@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/byte_order_mark.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/subprocess.h"
@@ -134,7 +135,7 @@ RegistryLogins FindRegistryLogins(const std::vector<std::string>& files, const R
   for (const std::string& path : files) {
     if (!Exists(path)) continue;
     const Result<std::string> text = ReadFile(path);
-    const Result<json::object> file = ParseJsonObject(text.value_or(""));
+    const Result<json::object> file = ParseJsonObject(WithoutByteOrderMark(text.value_or("")));
     if (!file) {
       found.remarks.push_back(StrCat("not using the logins in ", Quote(path), ": ",
                                      text ? "it is not a JSON object" : text.error().message));

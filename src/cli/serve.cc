@@ -3,6 +3,7 @@
 
 #include <sys/resource.h>
 
+#include "base/byte_order_mark.h"
 #include "base/files.h"
 #include "base/log_fields.h"
 #include "cli/commands.h"
@@ -19,7 +20,7 @@ Result<> PrepareOperations(api::OperationsOptions* options, bool in_cluster) {
   if (options->metrics_token_file.empty()) return Ok();
   const Result<std::string> token = ReadFile(options->metrics_token_file);
   if (!token) return token.error().In("metrics.token_file");
-  options->metrics_token = Trim(Split(*token, '\n').front());
+  options->metrics_token = Trim(Split(WithoutByteOrderMark(*token), '\n').front());
   if (!options->metrics_token.empty()) return Ok();
   return MakeError(ErrorKind::kInvalid, "metrics.token_file: its first line is empty");
 }

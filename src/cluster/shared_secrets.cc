@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "base/byte_order_mark.h"
 #include "base/crypto.h"
 #include "base/files.h"
 
@@ -92,7 +93,7 @@ Result<SharedSecrets> SharedSecrets::Read(const std::string& directory) {
   TRY_ASSIGN(secrets.wrapping_key, ReadKey(directory, kWrappingKey));
   TRY_ASSIGN(secrets.interception_root, ReadRoot(directory, kInterceptionRoot));
   TRY_ASSIGN(const std::string line, ReadOne(directory, kApiKey));
-  secrets.api_key = Trim(line);
+  secrets.api_key = Trim(WithoutByteOrderMark(line));
   if (secrets.api_key.empty()) return Damaged(directory, kApiKey);
   // Every guest's gateway holds an authority under the first.
   if (secrets.interception_root.CertificatePem() == secrets.cluster_root.CertificatePem()) {

@@ -1,5 +1,7 @@
 #include "egress/secret_sources.h"
 
+#include "base/byte_order_mark.h"
+
 namespace space::egress {
 namespace {
 
@@ -14,7 +16,7 @@ Async<std::string> ReadOperatorFile(vmm::Jails* jails, uint32_t place, std::stri
   CO_TRY_ASSIGN(const Fd file, co_await jails->OpenSecret(place, std::move(name)));
   CO_TRY_ASSIGN(std::string text,
                 co_await jails->threads().Run([&] { return ReadAll(file.get(), 16 * kKiB); }));
-  co_return std::string(Trim(std::string_view(text).substr(text.starts_with("\ufeff") ? 3 : 0)));
+  co_return std::string(Trim(WithoutByteOrderMark(text)));
 }
 
 std::vector<launcher::SecretPlace> PlacesOf(const SourceMap& sources) {

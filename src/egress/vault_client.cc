@@ -3,6 +3,7 @@
 #include <boost/url/parse.hpp>
 
 #include "http/reader.h"
+#include "policy/destination.h"
 #include "tls/trust.h"
 
 namespace space::egress {
@@ -22,7 +23,8 @@ Result<VaultAddress> VaultAddress::Parse(std::string_view url) {
                      " is not an address such as https://vault.example.com:8200");
   }
   const uint16_t usual = tls ? 443 : 80;
-  return VaultAddress{{parsed->host_address(), parsed->has_port() ? parsed->port_number() : usual},
+  return VaultAddress{{policy::CanonicalHost(parsed->host_address()),
+                       parsed->has_port() ? parsed->port_number() : usual},
                       tls};
 }
 

@@ -34,9 +34,13 @@ std::string_view FaultOf(std::string_view name) {
 
 }  // namespace
 
+std::string CanonicalHost(std::string_view host) {
+  if (host.ends_with('.')) host.remove_suffix(1);
+  return ToLower(host);
+}
+
 Result<std::string> ParseName(std::string_view text) {
-  std::string name = ToLower(text);
-  if (name.ends_with('.')) name.pop_back();
+  std::string name = CanonicalHost(text);
   if (const std::string_view fault = FaultOf(name); !fault.empty())
     return MakeError(ErrorKind::kInvalid, Quote(text), " is not a host name: ", fault);
   return name;

@@ -54,7 +54,7 @@ def test_metrics_count_requests_and_sandboxes_and_name_nothing_of_anyones(client
 
 
 def test_json_logs_have_request_ids_and_metrics_can_need_a_token(own_server, tmp_path):
-    (tmp_path / "token").write_text("scraper\n")
+    (tmp_path / "token").write_text("scraper\r\n", encoding="utf-8-sig")
     server = own_server(f'log.format = "json"\nmetrics.token_file = "{tmp_path}/token"\n')
     client = server.client
     for headers in ({}, {"Authorization": f"Bearer {client.key}"}):

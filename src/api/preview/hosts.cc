@@ -3,17 +3,13 @@
 #include <algorithm>
 
 #include "api/text.h"
+#include "policy/destination.h"
 #include "sandbox/ports.h"
 
 namespace space::api::preview {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
-
-std::string Canonical(std::string_view name) {
-  if (name.ends_with('.')) name.remove_suffix(1);
-  return ToLower(name);
-}
 
 bool IsLabel(std::string_view label) {
   return label.size() <= 63 && IsMadeOf(label, "abcdefghijklmnopqrstuvwxyz0123456789-");
@@ -23,7 +19,7 @@ bool IsLabel(std::string_view label) {
 
 Result<std::string> ParseDomain(std::string_view text) {
   constexpr size_t kLongest = 253 - std::string_view("65535-.").size() - kUuidLayout.size();
-  const std::string domain = Canonical(text);
+  const std::string domain = policy::CanonicalHost(text);
   const std::vector<std::string_view> labels = Split(domain, '.');
   if (domain.size() <= kLongest && std::ranges::all_of(labels, IsLabel) &&
       !IsMadeOf(labels.back(), kDigits)) {
@@ -39,7 +35,7 @@ std::string Hosts::Url(const Address& address) const {
 }
 
 std::optional<Address> Hosts::Match(std::string_view host) const {
-  const std::string name = Canonical(host.substr(0, host.find(':')));
+  const std::string name = policy::CanonicalHost(host.substr(0, host.find(':')));
   const size_t dash = name.find('-');
   const size_t dot = name.find('.');
   if (dot == std::string::npos || dash > dot || name.substr(dot + 1) != domain_)

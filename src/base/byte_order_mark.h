@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+namespace space {
+
+// Some editors put one before UTF-8, and do not show it.
+inline std::string_view WithoutByteOrderMark(std::string_view text) {
+  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+}
+
+}  // namespace space
