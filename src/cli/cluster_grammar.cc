@@ -5,9 +5,8 @@ namespace space::cli {
 
 void Grammar::RoleOptions(CLI::App* sub) {
   CLI::Option* role =
-      sub->add_option("--role", typed_.cluster.role, "In a cluster: api or worker [one machine]")
-          ->type_name("ROLE")
-          ->check(CLI::IsMember({"api", "worker"}).description(""));
+      sub->add_option("--role", typed_.cluster.role, "In a cluster: api or worker [one machine]");
+  OneOf(role, {"api", "worker"})->type_name("ROLE");
   sub->add_option("--advertise", typed_.cluster.advertise,
                   "Where the cluster reaches this worker [cluster.advertise]")
       ->type_name("IP[:PORT]")

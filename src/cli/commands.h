@@ -116,6 +116,7 @@ struct Arguments {
   bool json = false;
   bool quiet = false;
   bool again = false;
+  bool all = false;
 
   // Which sandboxes.
   std::string sandbox;
@@ -168,6 +169,7 @@ Result<int> Shutdown(const Arguments& arguments);
 Result<int> PrintEnvironment(const Arguments& arguments);
 Result<int> Doctor(const Arguments& arguments);
 Result<int> SetUp(const Arguments& arguments);
+Result<int> PruneDisk(const Arguments& arguments);
 Result<int> Bench(const Arguments& arguments);
 
 Result<int> InitCluster(const Arguments& arguments);

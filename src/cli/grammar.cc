@@ -30,6 +30,29 @@ Command Grammar::CommandOf(const CLI::App* subcommand) const {
   return found == commands_.end() ? nullptr : found->second;
 }
 
+Outline Grammar::OutlineOf(const CLI::App* command) const {
+  Outline outline{.names = command->get_aliases(),
+                  .summary = command->get_description(),
+                  .footer = command->get_footer(),
+                  .takes_command = command->get_prefix_command()};
+  outline.names.insert(outline.names.begin(), command->get_name());
+  for (const CLI::Option* option : command->get_options()) {
+    Parameter parameter{.help = option->get_description(),
+                        .required = option->get_required(),
+                        .repeats = option->get_items_expected_max() > 1};
+    for (const std::string& name : option->get_snames()) parameter.flags.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) parameter.flags.push_back("--" + name);
+    const bool positional = parameter.flags.empty();
+    if (option->get_items_expected_max() > 0)
+      parameter.value = positional ? option->get_name() : option->get_type_name();
+    if (choices_.contains(option)) parameter.choices = choices_.at(option);
+    (positional ? outline.positionals : outline.options).push_back(std::move(parameter));
+  }
+  for (const CLI::App* inner : command->get_subcommands({}))
+    outline.commands.push_back(OutlineOf(inner));
+  return outline;
+}
+
 CLI::App* Grammar::Add(const std::string& name, const std::string& group,
                        const std::string& summary, Command command) {
   return AddUnder(&app_, name, summary, command)->group(group);
@@ -48,6 +71,11 @@ CLI::App* Grammar::AddUnder(CLI::App* parent, const std::string& name, const std
 void Grammar::Repeated(CLI::App* sub, const std::string& names, std::vector<std::string>& into,
                        const std::string& type, const std::string& help) {
   sub->add_option(names, into, help)->type_name(type)->allow_extra_args(false);
+}
+
+CLI::Option* Grammar::OneOf(CLI::Option* option, const std::vector<std::string>& choices) {
+  choices_[option] = choices;
+  return option->check(CLI::IsMember(choices).description(""));
 }
 
 void Grammar::Json(CLI::App* sub) { sub->add_flag("--json", typed_.json, "Print JSON"); }
@@ -194,7 +222,13 @@ void Grammar::AddServerCommands() {
   ConfigFile(serve);
   RoleOptions(serve);
 
-  Add("shutdown", "Server", "Stop the server. Sandboxes keep running for the next one", Shutdown);
+  Add("shutdown", "Server", "Stop the server. Sandboxes keep running for the next one", Shutdown)
+      ->add_flag("--all", typed_.all, "End them too, as a restart of the host would");
+
+  CLI::App* prune =
+      Add("prune", "Server", "Free disk: outdated images and cached layers", PruneDisk);
+  prune->add_flag("--all", typed_.all, "Also the built-in images in use, and Firecracker");
+  prune->footer("It never removes a sandbox, a checkpoint, a volume or a template of yours.");
 
   CLI::App* env = Add("env", "Server", "Print the variables that point clients at the server",
                       PrintEnvironment);
@@ -210,13 +244,11 @@ void Grammar::AddServerCommands() {
 
   CLI::App* setup =
       Add("setup", "Server", "Prepare what the first run would otherwise wait for", SetUp);
-  setup
-      ->add_option("WHAT", typed_.component,
-                   "base, code-interpreter-v1, builder: an image; firecracker: its release")
+  OneOf(setup->add_option("WHAT", typed_.component,
+                          "base, code-interpreter-v1, builder: an image; firecracker: its release"),
+        {"base", "code-interpreter-v1", "builder", "firecracker"})
       ->type_name("")
-      ->required()
-      ->check(
-          CLI::IsMember({"base", "code-interpreter-v1", "builder", "firecracker"}).description(""));
+      ->required();
   setup->add_flag("--again", typed_.again, "Build the image afresh, with today's packages");
   setup->add_option("--from", typed_.source, "A mirror of Firecracker's release downloads")
       ->type_name("URL");

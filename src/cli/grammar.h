@@ -5,6 +5,7 @@
 #include <map>
 
 #include "cli/commands.h"
+#include "cli/outline.h"
 
 namespace space::cli {
 
@@ -15,6 +16,7 @@ class Grammar {
 
   // Null for a subcommand that only groups others.
   Command CommandOf(const CLI::App* subcommand) const;
+  Outline OutlineOf(const CLI::App* command) const;
 
  private:
   // In grammar.cc.
@@ -24,6 +26,7 @@ class Grammar {
                      Command command);
   static void Repeated(CLI::App* sub, const std::string& names, std::vector<std::string>& into,
                        const std::string& type, const std::string& help);
+  CLI::Option* OneOf(CLI::Option* option, const std::vector<std::string>& choices);
   void Json(CLI::App* sub);
   CLI::Option* Target(CLI::App* sub);
   void Targets(CLI::App* sub);
@@ -70,6 +73,7 @@ class Grammar {
   CLI::App& app_;
   Arguments& typed_;
   std::map<const CLI::App*, Command> commands_;
+  std::map<const CLI::Option*, std::vector<std::string>> choices_;
 };
 
 }  // namespace space::cli

@@ -69,6 +69,15 @@ Result<std::string> StartServer(const DataDirectory& data) {
                    Trim(ReadFile(log_path).value_or("")));
 }
 
+Result<> StopServer(const DataDirectory& data, int pid) {
+  TRY(CheckSystem(kill(pid, SIGTERM), "stopping the server"));
+  for (const Deadline deadline = After(3min); !Passed(deadline);
+       std::this_thread::sleep_for(10ms)) {
+    if (!data.FindServer()) return Ok();
+  }
+  return MakeError(ErrorKind::kTimeout, "the server (pid ", pid, ") does not stop");
+}
+
 Error NoServer(const DataDirectory& data) {
   return MakeError(ErrorKind::kUnavailable, "no server is running for ", data.path(),
                    "; start one with `space serve` or `space run`");
@@ -127,17 +136,15 @@ Result<int> PrintEnvironment(const Arguments& arguments) {
 Result<int> Shutdown(const Arguments& arguments) {
   const DataDirectory data(arguments.data_directory);
   TRY(data.CheckOwner());
-  const std::optional<RunningServer> server = data.FindServer();
-  if (!server || server->pid <= 0) {
+  if (const std::optional<RunningServer> server = data.FindServer(); server && server->pid > 0) {
+    TRY(StopServer(data, server->pid));
+  } else if (!arguments.all) {
     Notify("no server is running for " + data.path());
-    return 0;
   }
-  TRY(CheckSystem(kill(server->pid, SIGTERM), "stopping the server"));
-  for (const Deadline deadline = After(3min); !Passed(deadline);
-       std::this_thread::sleep_for(10ms)) {
-    if (!data.FindServer()) return 0;
-  }
-  return MakeError(ErrorKind::kTimeout, "the server (pid ", server->pid, ") does not stop");
+  if (!arguments.all || !Exists(data.Path("state"))) return 0;
+  TRY_ASSIGN(const Fd lock, data.Lock());
+  TRY(launcher::EndJails(data.Instance()));
+  return 0;
 }
 
 }  // namespace space::cli

@@ -1,4 +1,6 @@
 // Parses the command line, and runs the subcommand that it names.
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -40,6 +42,15 @@ int Main(std::vector<std::string> words) {
   CLI::App app("Runs each program in a microVM of its own.", "space");
   Arguments typed;
   const Grammar grammar(&app, &typed);
+  // For the shells' completion scripts, and for installing.
+  if (!words.empty() && words.front() == "__complete") {
+    for (const std::string& line :
+         Complete(grammar.OutlineOf(&app), {words.begin() + 1, words.end()}))
+      PrintLine(line);
+    return 0;
+  }
+  if (!words.empty() && words.front() == "__man")
+    return WriteAll(STDOUT_FILENO, ManPage(grammar.OutlineOf(&app))) ? 0 : 1;
   // CLI11 would take a command's own words apart, so it never sees what follows "--".
   const auto marker = std::ranges::find(words, "--");
   std::vector<std::string> reversed(std::make_reverse_iterator(marker), words.rend());

@@ -25,9 +25,10 @@ void Grammar::ImageOptions(CLI::App* sub) {
           ->type_name("REFERENCE")
           ->excludes(sub->get_option("--template"))
           ->excludes(sub->get_option("--from"));
-  sub->add_option("--pull", typed.pull_when, "When to pull it: missing, always or never [missing]")
+  OneOf(sub->add_option("--pull", typed.pull_when,
+                        "When to pull it: missing, always or never [missing]"),
+        {"missing", "always", "never"})
       ->type_name("WHEN")
-      ->check(CLI::IsMember({"missing", "always", "never"}).description(""))
       ->needs(image);
   sub->add_flag("-q,--quiet", typed_.quiet, "Do not print the pull's log")->needs(image);
   if (sub->get_name() == "run") {

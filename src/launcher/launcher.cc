@@ -10,9 +10,11 @@
 #include <csignal>
 #include <map>
 #include <memory>
+#include <thread>
 
 #include "base/files.h"
 #include "base/subprocess.h"
+#include "base/time.h"
 #include "launcher/cgroups.h"
 #include "launcher/network.h"
 #include "launcher/pid_files.h"
@@ -49,6 +51,18 @@ class Launcher {
       if (!SendMessage(socket, bytes, fds)) break;
     }
     groups_->RemoveParentIfEmpty();
+  }
+
+  Result<> RemoveAll() {
+    for (const Deadline deadline = After(1min);; std::this_thread::sleep_for(10ms)) {
+      const std::vector<JailId> left = groups_->List();
+      if (left.empty()) break;
+      if (Passed(deadline))
+        return MakeError(ErrorKind::kTimeout, "the jail ", left.front().str(), " does not end");
+      for (const JailId& id : left) TRY(Handle(id, Remove{}));
+    }
+    groups_->RemoveParentIfEmpty();
+    return Ok();
   }
 
  private:
@@ -252,6 +266,11 @@ Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settin
   sigprocmask(SIG_BLOCK, &blocked, nullptr);
   Launcher(settings, std::move(filters), std::move(groups)).Serve(STDIN_FILENO);
   _exit(0);
+}
+
+Result<> EndJails(const Instance& instance) {
+  TRY_ASSIGN(std::unique_ptr<Groups> groups, OpenGroups(instance));
+  return Launcher({}, {}, std::move(groups)).RemoveAll();
 }
 
 }  // namespace space::launcher

@@ -24,4 +24,7 @@ struct Forked {
 // before it is done.
 Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settings, int lock);
 
+// Kills every jailed process, and waits for each to go. No launcher of `instance` may be running.
+Result<> EndJails(const Instance& instance);
+
 }  // namespace space::launcher
