@@ -70,3 +70,4 @@ foreach(folder base wire io tls policy guest launcher http dialer gateway store 
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)
+include(cmake/install.cmake)

@@ -30,7 +30,7 @@ install_build_packages() {
   local boost=1.83
   if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=1.81; fi
   install_packages \
-    ccache clang-19 cmake lld-19 ninja-build pkgconf \
+    ccache clang-19 cmake dpkg-dev lld-19 ninja-build pkgconf \
     "libboost$boost-dev" "libboost-json$boost-dev" "libboost-url$boost-dev" \
     libarchive-dev libcli11-dev libexpected-dev libseccomp-dev libspdlog-dev libsqlite3-dev \
     libssl-dev libtomlplusplus-dev libzstd-dev zlib1g-dev \
