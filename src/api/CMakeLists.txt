@@ -1,2 +1,3 @@
+space_embed(mcp/tools.json kMcpManifest)
 space_embed(native/openapi.json kOpenApiDocument)
 space_library(api ASYNC LINK space_image space_sandbox space_http PkgConfig::prometheus-cpp-core)

@@ -2,6 +2,7 @@
 
 #include "api/e2b/control.h"
 #include "api/e2b/envd/envd.h"
+#include "api/mcp/protocol.h"
 #include "api/native/api.h"
 #include "api/roles.h"
 
@@ -21,6 +22,7 @@ std::vector<ListedRoute> ListRoutes() {
   for (const e2b::Route& route : e2b::AllRoutes()) add("e2b", route, route.raw ? "token" : "");
   for (const std::string& route : e2b::envd::AllRoutes())
     all.push_back({"envd", route, route.ends_with(" /health") ? "nothing" : "token"});
+  all.push_back({"mcp", std::string(mcp::kRoute), std::string(kRoles(RoleFor(mcp::kRoute)))});
   all.push_back({"guest", "port", "token"});
   all.push_back({"guest", "preview", "token"});
   return all;

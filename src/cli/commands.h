@@ -93,6 +93,11 @@ struct BackupArguments {
   std::string id;
 };
 
+struct McpArguments {
+  std::string template_name;  // Empty leaves the choice to the server.
+  bool print_header = false;
+};
+
 struct TeamArguments {
   std::string name;  // Of an organisation or an API key.
   std::string org;
@@ -155,6 +160,7 @@ struct Arguments {
   BenchArguments bench;
   ClusterArguments cluster;
   LifecycleArguments lifecycle;
+  McpArguments mcp;
   NetworkArguments network;
   SecretArguments secret;
   TeamArguments team;
@@ -195,6 +201,7 @@ Result<int> Exec(const Arguments& arguments);
 Result<int> Shell(const Arguments& arguments);
 Result<int> Logs(const Arguments& arguments);
 Result<int> Copy(const Arguments& arguments);
+Result<int> ServeMcp(const Arguments& arguments);
 
 Result<int> Create(const Arguments& arguments);
 Result<int> List(const Arguments& arguments);

@@ -46,21 +46,6 @@ class RawMode {
   bool active_;
 };
 
-// Stdin may be a file, and it is shared with the shell, so it cannot be made non-blocking. A thread
-// copies it to a socket. Nothing can interrupt that thread's read, so it ends with the program.
-Result<Fd> StdinAsSocket() {
-  TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_STREAM));
-  std::thread([sink = std::move(ends.second)] {
-    // In a background job, reading the terminal then fails instead of stopping the program.
-    std::ignore = CatchSignals({SIGTTIN});
-    std::string buffer(kInputChunk, '\0');
-    for (ssize_t count = 0; (count = read(STDIN_FILENO, buffer.data(), buffer.size())) > 0;) {
-      if (!WriteAll(sink.get(), std::string_view(buffer.data(), count))) return;
-    }
-  }).detach();
-  return std::move(ends.first);
-}
-
 class Foreground {
  public:
   Foreground(const Executor& executor, ApiClient* client, json::object session,
@@ -199,6 +184,19 @@ class Foreground {
 };
 
 }  // namespace
+
+Result<Fd> StdinAsSocket() {
+  TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_STREAM));
+  std::thread([sink = std::move(ends.second)] {
+    // In a background job, reading the terminal then fails instead of stopping the program.
+    std::ignore = CatchSignals({SIGTTIN});
+    std::string buffer(kInputChunk, '\0');
+    for (ssize_t count = 0; (count = read(STDIN_FILENO, buffer.data(), buffer.size())) > 0;) {
+      if (!WriteAll(sink.get(), std::string_view(buffer.data(), count))) return;
+    }
+  }).detach();
+  return std::move(ends.first);
+}
 
 Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object command,
                            bool terminal) {

@@ -10,4 +10,8 @@ namespace space::cli {
 Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object command,
                            bool terminal);
 
+// Stdin may be a file, and it is shared with the shell, so it cannot be made non-blocking. A thread
+// copies it to a socket. Nothing can interrupt that thread's read, so it ends with the program.
+Result<Fd> StdinAsSocket();
+
 }  // namespace space::cli

@@ -9,6 +9,7 @@ Grammar::Grammar(CLI::App* app, Arguments* typed) : app_(*app), typed_(*typed) {
   app_.footer(
       "Start with:  space run -- python3 -c 'print(6 * 7)'\nMore on each:  space COMMAND --help");
   AddRunCommands();
+  AddMcpCommand();
   AddSandboxCommands();
   AddTemplateCommands();
   AddVolumeCommands();

@@ -58,6 +58,7 @@ class Grammar {
   void AddNetCommands();
   void AddSecretCommands();
   void AddPortCommands();
+  void AddMcpCommand();
 
   // In team_grammar.cc.
   void AddTeamCommands();

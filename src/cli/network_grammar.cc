@@ -1,4 +1,4 @@
-// The part of the grammar that is about the network, secrets and ports.
+// The part of the grammar that is about the network, secrets, ports and MCP.
 #include "cli/grammar.h"
 
 namespace space::cli {
@@ -90,6 +90,28 @@ void Grammar::AddPortCommands() {
   forward->footer(
       "It prints where it listens, and runs until it is interrupted:\n  space port-forward mybox "
       "15432:5432");
+}
+
+void Grammar::AddMcpCommand() {
+  CLI::App* mcp =
+      Add("mcp", "Running", "Give an agent sandboxes as tools, by MCP on stdio", ServeMcp);
+  mcp->add_option("--template", typed_.mcp.template_name,
+                  "What its sandboxes start from [code-interpreter-v1 if it is built, or base]")
+      ->type_name("NAME");
+  ShapeOptions(mcp);
+  Env(mcp);
+  Repeated(mcp, "-l,--label", typed_.labels, "NAME=VALUE", "Label them");
+  mcp->add_option("--idle-timeout", typed_.lifecycle.idle_timeout,
+                  "Suspend each after this long unused [15m]")
+      ->type_name("TIME");
+  PolicyOptions(mcp);
+  Repeated(mcp, "--secret", typed_.network.secrets, "[ENV=]NAME[@HOSTS]",
+           "Let them use a secret, which they never see");
+  mcp->add_flag("--print-header", typed_.mcp.print_header,
+                "Print these options as a header for clients of /mcp, and exit");
+  mcp->footer(
+      "No tool call can change these options. In an MCP client's settings:\n"
+      R"(  {"mcpServers": {"space": {"command": "space", "args": ["mcp", "--net", "none"]}}})");
 }
 
 }  // namespace space::cli

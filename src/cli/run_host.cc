@@ -9,6 +9,7 @@
 #include "api/e2b/front.h"
 #include "api/fleet/neighbours.h"
 #include "api/fleet/worker_front.h"
+#include "api/mcp/front.h"
 #include "api/native/api.h"
 #include "api/observer.h"
 #include "api/preview/front.h"
@@ -148,11 +149,12 @@ Async<> RunHost(Executor executor, Inheritance* from) {
         &neighbours.emplace(database.get(), fleet->peers.get(), &fleet->calls, &sandboxes);
   }
   api::native::Api api(services);
+  api::mcp::Front mcp(services, &api);
   api::Metrics metrics;
   AddHostMetrics(&metrics, services);
   if (fleet_state) fleet_state->AddMetrics(&metrics);
   // Behind the other fronts: a sandbox's ports may have these paths too.
-  api::Probes probes(&metrics, config.operations.metrics_token, &api);
+  api::Probes probes(&metrics, config.operations.metrics_token, &mcp);
   api::e2b::Front e2b(executor, services, config.e2b, &probes);
   api::preview::Front front(services, &e2b);
   api::Observer observer(&metrics, &audit, config.operations, &front);

@@ -3,6 +3,7 @@
 #include "api/e2b/dispatch.h"
 #include "api/e2b/errors.h"
 #include "api/fleet/notes.h"
+#include "api/mcp/protocol.h"
 #include "api/native/errors.h"
 #include "api/observer.h"
 #include "base/crypto.h"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr Duration kConnectPatience = 5s;
 constexpr size_t kLargestCreate = 2 * kMiB;
+static_assert(kLargestCreate >= mcp::kMaxMessageBytes);
 constexpr size_t kTriesWithoutPause = 5;
 constexpr Duration kLongestPause = 500ms;
 
@@ -65,8 +67,9 @@ Task<> Replica::Handle(http::Exchange* exchange) {
 // A small body leaves with its head. A larger one is streamed, unless it decides where it goes.
 Async<> Replica::ReadBody(Trip* trip) {
   http::Exchange* exchange = trip->exchange;
-  const bool decides =
-      trip->errand.subject.kind == Subject::Kind::kNewSandbox && !trip->errand.org.empty();
+  const Subject::Kind kind = trip->errand.subject.kind;
+  const bool decides = (kind == Subject::Kind::kNewSandbox || kind == Subject::Kind::kToolCall) &&
+                       !trip->errand.org.empty();
   const uint64_t size = exchange->Header("Transfer-Encoding")
                             ? kLargestCreate
                             : exchange->request().content_length.value_or(0);
@@ -75,7 +78,10 @@ Async<> Replica::ReadBody(Trip* trip) {
     co_return Ok();
   }
   CO_TRY_ASSIGN(trip->memory, co_await bodies_.Admit(size));
-  CO_TRY_ASSIGN(trip->body, co_await exchange->ReadBody(size));
+  CO_TRY_ASSIGN(std::string body, co_await exchange->ReadBody(size));
+  // A chunked one was admitted at its largest, and a tool call may last for minutes.
+  if (body.size() <= BodyBudget::kSmall) trip->memory.reset();
+  trip->body = std::move(body);
   co_return Ok();
 }
 
@@ -84,7 +90,7 @@ Async<> Replica::Serve(Trip* trip) {
   Errand* errand = &trip->errand;
   CO_TRY(co_await router->ReadHead(errand, trip->exchange));
   CO_TRY(co_await ReadBody(trip));
-  if (trip->body) CO_TRY(co_await router->ReadBody(errand, *trip->body));
+  if (trip->body) CO_TRY(co_await router->ReadBody(errand, trip->exchange, *trip->body));
 
   const Deadline deadline = After(parts_.patience);
   for (Duration pause = 10ms; !Passed(deadline);) {

@@ -2,6 +2,7 @@
 
 #include "api/e2b/names.h"
 #include "api/e2b/signed_url.h"
+#include "api/fleet/tool_call.h"
 #include "api/fleet/wish.h"
 #include "api/idempotency.h"
 #include "api/inputs.h"
@@ -67,8 +68,8 @@ Async<> Router::ReadHead(Errand* errand, const http::Exchange* exchange) {
   if (kind == Kind::kSignedUrl) sandbox = co_await FindSigner(&exchange->request());
   CO_TRY_ASSIGN(errand->sandbox, std::move(sandbox));
 
-  if (subject.keyed &&
-      (kind == Kind::kNewSandbox || kind == Kind::kNewBuild || kind == Kind::kVolume)) {
+  if (subject.keyed && (kind == Kind::kNewSandbox || kind == Kind::kNewBuild ||
+                        kind == Kind::kVolume || kind == Kind::kToolCall)) {
     CO_TRY_ASSIGN(errand->org, co_await OrgOf(exchange, subject.dialect));
   }
   if (errand->org.empty()) co_return Ok();
@@ -78,10 +79,20 @@ Async<> Router::ReadHead(Errand* errand, const http::Exchange* exchange) {
   co_return Ok();
 }
 
-Async<> Router::ReadBody(Errand* errand, std::string_view body) {
+Async<> Router::ReadBody(Errand* errand, const http::Exchange* exchange, std::string_view body) {
   const OrgId& org = errand->org;
-  if (errand->subject.kind != Kind::kNewSandbox || org.empty()) co_return Ok();
-  Wish wish = WishOf(errand->subject.dialect, ParseJsonObject(body).value_or(json::object()));
+  if (org.empty()) co_return Ok();
+  json::object create;
+  if (errand->subject.kind == Kind::kToolCall) {
+    ToolCall call = ToolCallOf(exchange->request().headers, body);
+    errand->subject = std::move(call.subject);
+    errand->sandbox = SandboxId::Parse(errand->subject.id).value_or(SandboxId());
+    create = std::move(call.create);
+  } else if (errand->subject.kind == Kind::kNewSandbox) {
+    create = ParseJsonObject(body).value_or(json::object());
+  }
+  if (errand->subject.kind != Kind::kNewSandbox) co_return Ok();
+  Wish wish = WishOf(errand->subject.dialect, create);
   CO_TRY_ASSIGN(
       const std::optional<cluster::Need> own,
       co_await (wish.checkpoint.empty() ? whereabouts_.NeedOfTemplate(org, wish.name, wish.tag)

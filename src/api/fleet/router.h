@@ -41,9 +41,9 @@ class Router {
         signer_(std::move(signer)),
         default_shape_(default_shape) {}
 
-  // These complete an errand that has its subject. The body matters only to a create.
+  // These complete an errand that has its subject. The body matters only to a create, and to MCP.
   Async<> ReadHead(Errand* errand, const http::Exchange* exchange);
-  Async<> ReadBody(Errand* errand, std::string_view body);
+  Async<> ReadBody(Errand* errand, const http::Exchange* exchange, std::string_view body);
 
   // Each call is another try. Nothing if no worker could serve it now.
   Async<std::optional<Destination>> Next(Errand* errand);

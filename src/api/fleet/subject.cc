@@ -42,6 +42,7 @@ std::string VolumeIn(std::string_view text) {
 Subject OfNative(std::string_view method, Segments path) {
   if (path.size() > 1 && path[0] == "api" && path[1] == "v1") path.erase(path.begin());
   Subject subject{.dialect = Dialect::kNative, .keyed = true};
+  if (method == "POST" && path == Segments{"mcp"}) subject.kind = Kind::kToolCall;
   if (path.size() < 2 || path[0] != "v1") return subject;
   const std::string& collection = path[1];
   if (path.size() == 2) {

@@ -20,6 +20,7 @@ struct Subject {
     kBuild,
     kNewSandbox,
     kNewBuild,
+    kToolCall,  // Or any other MCP message. Its body makes it one of the others.
   };
 
   Kind kind = Kind::kAnything;

@@ -60,6 +60,7 @@ TEST(Subject, IsReadFromThePath) {
       {"POST", "/v1/builds", Kind::kNewBuild, ""},
       {"POST", "/v3/templates", Kind::kNewBuild, ""},
       {"GET", "/files?path=/a&signature=v1_x", Kind::kSignedUrl, ""},
+      {"POST", "/mcp", Kind::kToolCall, ""},
       {"GET", "/v1/secrets", Kind::kAnything, ""},
       {"OPTIONS", "*", Kind::kAnything, ""}};
   for (const auto& [method, target, kind, id] : cases) {

@@ -192,7 +192,23 @@ INSIDE = {
     "port": [refused()],
     "preview": [refused()],
 }
-CASES = NATIVE | E2B | INSIDE
+
+
+def tool_call(name, **arguments):
+    """A tool's failure comes with a 200."""
+    params = {"name": name, "arguments": {"sandbox": "<sandbox>", **arguments}}
+    return Case("same", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+
+
+MCP = {
+    "POST /mcp": [
+        tool_call("read_file", **FILE),
+        tool_call("write_file", **FILE, content="x"),
+        tool_call("rollback", checkpoint="<snapshot>"),
+        tool_call("delete_sandbox"),
+    ]
+}
+CASES = NATIVE | E2B | INSIDE | MCP
 
 # The thing that a path's parameter names, by how the path goes up to it. The first match counts.
 PARAMETERS = {

@@ -1,0 +1,51 @@
+// A tool, and one call of it. tools.json describes each to clients.
+#pragma once
+
+#include <functional>
+
+#include "api/mcp/terms.h"
+#include "api/services.h"
+#include "base/object_reader.h"
+
+namespace space::api::mcp {
+
+inline constexpr size_t kMaxPathBytes = 4096;
+// How often a call that waits asks whether it is still wanted.
+inline constexpr Duration kCancelCheck = 1s;
+
+// The sandboxes in which a file is being changed. Each has a turn to wait for.
+using Writers = std::map<SandboxId, std::weak_ptr<Semaphore>>;
+
+struct Call {
+  const Services* services = nullptr;
+  Writers* writers = nullptr;
+  OrgId org;
+  Terms terms;
+  std::function<bool()> cancelled;
+  json::object arguments;  // Without "sandbox".
+  Sandbox sandbox;         // The terms cover it. A create sets its id.
+
+  Async<sandbox::Guest> OpenGuest() const { return services->sandboxes->Open(org, sandbox.id); }
+};
+
+struct Reply {
+  std::string text;
+  json::array images;
+  json::object data;  // If it has any, that is the text too.
+  bool failed = false;
+};
+
+struct Tool {
+  std::string_view name;
+  Async<Reply> (*run)(Call*);
+};
+
+std::vector<Tool> SandboxTools();
+std::vector<Tool> RunTools();
+std::vector<Tool> FileTools();
+std::vector<Tool> AllTools();
+
+// The result of tools/call. Whatever goes wrong is in it, for the model to read.
+Task<json::object> RunTool(Tool tool, Call* call);
+
+}  // namespace space::api::mcp
