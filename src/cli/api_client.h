@@ -14,6 +14,7 @@ class ApiClient {
  public:
   explicit ApiClient(const Endpoint& endpoint) : endpoint_(endpoint), http_(endpoint.address) {}
 
+  const HostPort& address() const { return endpoint_.address; }
   // For calls that overlap with this one's.
   ApiClient Another() const { return ApiClient(endpoint_); }
 

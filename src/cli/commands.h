@@ -122,6 +122,7 @@ struct Arguments {
   bool quiet = false;
   bool again = false;
   bool all = false;
+  bool open_browser = false;
 
   // Which sandboxes.
   std::string sandbox;
@@ -185,6 +186,7 @@ Result<int> MigrateToCluster(const Arguments& arguments);
 Result<int> CreateBackup(const Arguments& arguments);
 Result<int> RestoreBackup(const Arguments& arguments);
 
+Result<int> OpenConsole(const Arguments& arguments);
 Result<int> WhoAmI(const Arguments& arguments);
 Result<int> CreateOrg(const Arguments& arguments);
 Result<int> ListOrgs(const Arguments& arguments);

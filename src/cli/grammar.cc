@@ -236,6 +236,9 @@ void Grammar::AddServerCommands() {
   Json(env);
   env->footer("Example:\n  eval \"$(space env)\"");
 
+  Add("console", "Server", "Print a link that signs a browser in to the web console", OpenConsole)
+      ->add_flag("--open", typed_.open_browser, "Also open it");
+
   CLI::App* doctor =
       Add("doctor", "Server", "Say what this host can do, and how to fix what it cannot", Doctor);
   ConfigFile(doctor);

@@ -14,6 +14,7 @@
 #include "api/observer.h"
 #include "api/preview/front.h"
 #include "api/probes.h"
+#include "api/web_console.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -154,7 +155,8 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   AddHostMetrics(&metrics, services);
   if (fleet_state) fleet_state->AddMetrics(&metrics);
   // Behind the other fronts: a sandbox's ports may have these paths too.
-  api::Probes probes(&metrics, config.operations.metrics_token, &mcp);
+  api::WebConsole console(&mcp);
+  api::Probes probes(&metrics, config.operations.metrics_token, &console);
   api::e2b::Front e2b(executor, services, config.e2b, &probes);
   api::preview::Front front(services, &e2b);
   api::Observer observer(&metrics, &audit, config.operations, &front);

@@ -8,6 +8,7 @@
 #include "api/fleet/worker_front.h"
 #include "api/observer.h"
 #include "api/probes.h"
+#include "api/web_console.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "cli/console.h"
@@ -18,7 +19,7 @@
 namespace space::cli {
 namespace {
 
-// A sandbox's ports may have a /metrics of their own.
+// A sandbox's ports may have a / or a /metrics of their own.
 class Front final : public http::Handler {
  public:
   Front(const api::fleet::Domains* domains, http::Handler* probes, http::Handler* replica)
@@ -26,7 +27,10 @@ class Front final : public http::Handler {
 
   Task<> Handle(http::Exchange* exchange) override {
     const http::Head& request = exchange->request();
-    const bool ours = api::fleet::IsProbe(request) && SubjectOf(request, *domains_).id.empty();
+    const bool ours =
+        api::WebConsole::Serves(request)
+            ? SubjectOf(request, *domains_).dialect == api::fleet::Dialect::kNative
+            : api::fleet::IsProbe(request) && SubjectOf(request, *domains_).id.empty();
     return (ours ? probes_ : replica_)->Handle(exchange);
   }
   Task<> Refuse(http::Exchange* exchange, Error error) override {
@@ -70,7 +74,8 @@ Async<> RunReplica(Executor executor, const Config* config) {
   api::Metrics metrics;
   metrics.AddGauge("space_workers", "Workers whose lease holds, as this replica last read them.",
                    [&roster] { return static_cast<double>(roster.live()); });
-  api::Probes probes(&metrics, config->operations.metrics_token, &replica);
+  api::WebConsole console(&replica);
+  api::Probes probes(&metrics, config->operations.metrics_token, &console);
   // A later outage of the database is the same for all replicas, so it takes none out of service.
   probes.Require([&roster]() -> Result<> {
     if (roster.loaded()) return Ok();

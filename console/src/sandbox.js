@@ -1,0 +1,109 @@
+// One sandbox: its state, its buttons and its tabs.
+import { askToCheckpoint, askToFork, askToRemove, change } from "./actions.js";
+import { ApiError, call, may, url } from "./api.js";
+import { fill, h, sync } from "./dom.js";
+import { showFiles } from "./files.js";
+import { nameOf } from "./format.js";
+import { poll } from "./live.js";
+import { showNetwork } from "./network.js";
+import { showOverview } from "./overview.js";
+import { showTerminal } from "./terminal.js";
+import { showTimeline } from "./timeline.js";
+import { measure } from "./usage.js";
+import { badge, button, empty, iconButton } from "./widgets.js";
+
+/**
+ * A tab may return a function, which gets the sandbox at each refresh. One that goes `inside` the
+ * guest would wake it, so it waits until the user has.
+ * @type {{title: string, inside?: boolean,
+ *   show(view: View, sandbox: Sandbox): ((sandbox: Sandbox) => void) | void}[]}
+ */
+const TABS = [
+  { title: "Overview", show: showOverview },
+  { title: "Terminal", show: showTerminal, inside: true },
+  { title: "Files", show: showFiles, inside: true },
+  { title: "Network", show: showNetwork },
+  { title: "Timeline", show: showTimeline },
+];
+
+/** @param {Sandbox} sandbox */
+function controls(sandbox) {
+  const { state } = sandbox;
+  const asleep = state === "paused" || state === "suspended";
+  const settled = asleep || state === "running";
+  /** @param {string} label @param {import("./icons.js").Icon} icon */
+  const verb = (label, icon) => button(label, () => change(sandbox, label.toLowerCase()), { icon });
+  return [
+    asleep && verb("Wake", "play"),
+    state === "running" && verb("Pause", "pause"),
+    settled && state !== "suspended" && verb("Suspend", "moon"),
+    settled && button("Checkpoint", () => askToCheckpoint(sandbox), { icon: "flag" }),
+    settled && button("Fork", () => askToFork(sandbox), { icon: "fork" }),
+    iconButton("trash", "Delete sandbox", () => askToRemove(sandbox)),
+  ];
+}
+
+/** @param {Sandbox} sandbox */
+function top(sandbox) {
+  document.title = `${nameOf(sandbox)} · space`;
+  const title = h("div", "row", h("h1", {}, nameOf(sandbox)), badge(sandbox.state));
+  const cause = sandbox.state === "failed" && h("p", "banner", sandbox.conditions[0]?.message);
+  const words = h("div", {}, title, h("p", "muted mono", sandbox.id));
+  const buttons = may("member") && h("div", "row", ...controls(sandbox));
+  return h("header", "heading", words, buttons, cause);
+}
+
+/** Returns the function that changes the tab. @param {View} view @param {string} id */
+export function showSandbox(view, id, /** @type {string} */ wanted) {
+  const tabs = TABS.filter(({ inside }) => !inside || may("member"));
+  const links = tabs.map(({ title }) =>
+    h("a", { href: url`#/sandboxes/${id}/${title.toLowerCase()}` }, title),
+  );
+  const [head, body] = [h("div"), h("div", "tab")];
+  /** @type {Sandbox | undefined} */
+  let sandbox;
+  /** @type {{key: string, end: AbortController, update?: ((sandbox: Sandbox) => void) | void}} */
+  let shown = { key: "", end: new AbortController() };
+
+  function draw() {
+    if (!sandbox || view.signal.aborted) return;
+    const tab = tabs.find(({ title }) => title.toLowerCase() === wanted) ?? tabs[0];
+    links.forEach((link, at) => (link.ariaCurrent = tabs[at] === tab ? "page" : null));
+    sync(head, [sandbox], top);
+    const key = tab.inside ? `${tab.title} ${sandbox.state} ${sandbox.epoch}` : tab.title;
+    if (key !== shown.key) {
+      shown.end.abort();
+      shown = { key, end: new AbortController() };
+      const root = h("div", "view");
+      fill(body, root);
+      if (tab.inside && sandbox.state !== "running") {
+        const notice = empty(`This sandbox is ${sandbox.state}`, "This tab works while it runs.");
+        root.append(h("div", "card", notice));
+      } else {
+        shown.update = tab.show({ root, signal: shown.end.signal }, sandbox);
+      }
+    }
+    shown.update?.(sandbox);
+  }
+
+  view.signal.addEventListener("abort", () => shown.end.abort());
+  view.root.append(head, h("nav", { className: "tabs", ariaLabel: "Sandbox" }, ...links), body);
+  poll(view, async () => {
+    sandbox = await call("GET", url`/sandboxes/${id}`).catch((error) => {
+      if (!(error instanceof ApiError && error.status === 404)) throw error;
+    });
+    if (!sandbox) {
+      shown.end.abort();
+      const back = h("a", { href: "#/sandboxes" }, "All sandboxes");
+      fill(view.root, empty("There is no such sandbox", "It may have been deleted.", back));
+      return true;
+    }
+    draw();
+    await measure(sandbox);
+    draw();
+  });
+  return (/** @type {string} */ tab) => {
+    wanted = tab;
+    draw();
+  };
+}
