@@ -1,4 +1,4 @@
-// Members of request bodies that every dialect has. Problems go to the reader.
+// Members of request bodies that dialects share. Problems go to the reader.
 #pragma once
 
 #include "base/object_reader.h"
@@ -12,5 +12,14 @@ bool IsVariableName(std::string_view name);
 Environment ReadEnvironment(ObjectReader& parent, std::string_view key = "env");
 // From the member "metadata".
 Metadata ReadMetadata(ObjectReader& parent);
+// From "network_policy" and "secrets". The spec must have its `env` already.
+void ReadNetwork(ObjectReader& fields, SandboxSpec& spec);
+// What it leaves out is as in `shape`.
+Shape ReadShape(ObjectReader fields, Shape shape);
+
+// Or id.
+bool IsCheckpointName(std::string_view name);
+// From "name". Empty if there is none.
+std::string ReadNewCheckpointName(ObjectReader& fields);
 
 }  // namespace space::api

@@ -3,6 +3,7 @@
 All that needs the interpreter's template is in this file, so that it boots once.
 """
 
+import base64
 import csv
 import json
 import random
@@ -14,6 +15,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from harness.agent import PATIENCE, connect
 from harness.e2b_clients import DOMAIN, PROJECT, E2bServer, client_variables, raw_request
 from harness.server import BIN, ENV, PROGRAMS, altered_copy, eventually
 
@@ -140,6 +142,26 @@ def test_move_an_application_over_and_upgrade_the_server_under_it(host, tmp_path
     assert list(dict.fromkeys(progress)) == [f"batch {number}" for number in range(1, 21)]
     assert summary == "20 batches, total 2870"
     assert host.client.sandbox_ids() == []
+
+
+@pytest.mark.parametrize("transport", ["stdio", pytest.param("http", marks=pytest.mark.slow)])
+def test_mcp_runs_python_and_returns_its_figures(host, interpreter, transport):
+    with connect(host.client.url, host.client.key, transport=transport) as agent:
+        cell = {"sandbox": agent.create(), "timeout_seconds": PATIENCE}
+        assert agent.text("run_python", **cell, code="n = 6; print('é'); n * 7") == "é\n42\n"
+        assert "ZeroDivisionError" in agent.error("run_python", **cell, code="n / 0")
+        assert "All of it is in /tmp/" in agent.text(
+            "run_python", **cell, code="print('x' * 99999)"
+        )
+
+        plot = "import matplotlib.pyplot as plt; plt.plot([1, n]); plt.show()"
+        text, image = agent.call("run_python", **cell, code=plot).content
+        assert ("[Image 1]" in text.text, image.mime_type) == (True, "image/png")
+        assert base64.b64decode(image.data).startswith(b"\x89PNG")
+
+        hurried = cell | {"timeout_seconds": 1}
+        assert "interrupted" in agent.error("run_python", **hurried, code="while True: pass")
+        assert agent.text("run_python", **cell, code="n") == "6\n"
 
 
 def test_analyse_a_file_with_no_network(host, interpreter, tmp_path):

@@ -4,7 +4,6 @@
 
 #include "api/access.h"
 #include "api/inputs.h"
-#include "api/native/errors.h"
 #include "api/observer.h"
 #include "base/log.h"
 
@@ -12,6 +11,23 @@ namespace space::api::mcp {
 namespace {
 
 constexpr std::string_view kJson = "application/json";
+
+// For what is refused before its message is looked at.
+int StatusOf(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::kInvalid: return 400;
+    case ErrorKind::kUnauthorized: return 401;
+    case ErrorKind::kForbidden: return 403;
+    case ErrorKind::kWrongMethod: return 405;
+    case ErrorKind::kTimeout: return 408;
+    case ErrorKind::kTooLarge: return 413;
+    case ErrorKind::kWrongMediaType: return 415;
+    case ErrorKind::kExhausted: return 429;
+    case ErrorKind::kCapacity:
+    case ErrorKind::kUnavailable: return 503;
+    default: return 500;
+  }
+}
 
 Async<> Send(http::Exchange* exchange, Response response) {
   const std::string text = ToJson(std::move(response.body));
@@ -30,12 +46,12 @@ Task<> Front::Handle(http::Exchange* exchange) {
   if (served || exchange->responded()) co_return;
   const Error& error = served.error();
   if (error.kind == ErrorKind::kInternal) LogIfFailed(served, "serving /mcp");
-  const native::ErrorClass spelling = native::Classify(error);
-  if (spelling.retryable) exchange->AddHeader("Retry-After", RetryAfter(error).value_or("1"));
+  const int status = StatusOf(error.kind);
+  if (status == 429 || status == 503)
+    exchange->AddHeader("Retry-After", RetryAfter(error).value_or("1"));
   if (error.kind == ErrorKind::kUnauthorized) exchange->AddHeader("WWW-Authenticate", "Bearer");
-  Response response =
-      Fail({}, {spelling.status < 500 ? Fault::kRequest : Fault::kInternal, error.message});
-  response.status = spelling.status;
+  Response response = Fail({}, {status < 500 ? Fault::kRequest : Fault::kInternal, error.message});
+  response.status = status;
   std::ignore = co_await Send(exchange, std::move(response));
 }
 

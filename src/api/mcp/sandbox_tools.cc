@@ -1,7 +1,7 @@
 // Making, saving, copying, showing and deleting sandboxes.
 #include "api/mcp/tool.h"
-#include "api/native/requests.h"
 #include "api/preview/credentials.h"
+#include "api/request_fields.h"
 #include "base/log.h"
 
 namespace space::api::mcp {
@@ -64,9 +64,12 @@ Async<Reply> Create(Call* call) {
     name = built ? sandbox::kInterpreterTemplate : sandbox::kBaseTemplate;
   }
   CO_TRY(co_await sandboxes->catalog().RefreshFor(call->org, name));
-  CO_TRY_ASSIGN(sandbox::Creation creation,
-                call->terms.ToCreation(name, sandboxes->catalog().DefaultShapeOf(call->org, name),
-                                       sandboxes->options().checkpoints.rolling));
+  // It leaves the template's default policy out.
+  sandbox::Creation creation;
+  CO_TRY_ASSIGN(creation.spec,
+                call->terms.ToSpec(sandboxes->catalog().DefaultShapeOf(call->org, name)));
+  creation.spec.template_reference = name;
+  creation.spec.rolling = sandboxes->options().checkpoints.rolling;
   json::object data = Describe(creation.spec);
   CO_TRY_ASSIGN(
       const Operation operation,
@@ -86,8 +89,9 @@ Async<Reply> Create(Call* call) {
 }
 
 Async<Reply> SaveCheckpoint(Call* call) {
-  CO_TRY_ASSIGN(OperationArguments arguments,
-                native::ParseOperation(OperationKind::kCheckpoint, call->arguments));
+  ObjectReader fields(call->arguments);
+  OperationArguments arguments{.checkpoint = ReadNewCheckpointName(fields)};
+  CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const Operation operation,
                 co_await Submit(call, OperationKind::kCheckpoint, std::move(arguments)));
   CO_TRY(OutcomeOf(operation));
@@ -98,7 +102,7 @@ Async<Reply> SaveCheckpoint(Call* call) {
 // Only to one of its own checkpoints, and it keeps today's policy and secrets.
 Async<Reply> RollBack(Call* call) {
   ObjectReader fields(call->arguments);
-  const std::string name = fields.Text(fields.Need("checkpoint"), 128).value_or("");
+  const std::string name = fields.Text(fields.Need("checkpoint"), kMaxNameBytes).value_or("");
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const Operation operation,
                 co_await Submit(call, OperationKind::kRollback, {.checkpoint = name}));

@@ -1,6 +1,6 @@
 #include "api/mcp/terms.h"
 
-#include "api/native/requests.h"
+#include "api/request_fields.h"
 #include "base/crypto.h"
 #include "store/metadata.h"
 
@@ -12,16 +12,14 @@ constexpr Duration kIdleTimeout = 15min;
 constexpr size_t kDigestBytes = 16;
 
 // Of all that decides what a sandbox can reach or holds from the start.
-std::string DigestOf(std::string_view template_name, const SandboxSpec& spec) {
+std::string DigestOf(const SandboxSpec& spec) {
   json::array facts;
-  facts.emplace_back(template_name);
+  facts.emplace_back(spec.template_reference);
   facts.push_back(policy::DocumentToJson(spec.network.policy));
   facts.push_back(store::MetadataToJson(spec.metadata));
   for (const auto& [name, value] : spec.env) facts.push_back(json::array{"env", name, value});
   for (const policy::Placeholder& each : spec.network.placeholders)
     facts.push_back(json::array{"secret", each.secret, each.env, policy::ScopeToJson(each.scope)});
-  for (const VolumeMount& each : spec.volumes)
-    facts.push_back(json::array{"volume", each.name, each.path, each.read_only});
   return ToHex(Sha256(ToJson(std::move(facts))).substr(0, kDigestBytes));
 }
 
@@ -32,45 +30,40 @@ Result<json::object> ReadBody(std::string_view header) {
   }
   const std::optional<std::string> text = DecodeHeader(header);
   if (!text) return MakeError(ErrorKind::kInvalid, "is not valid base64");
-  TRY_ASSIGN(json::object body, ParseJsonObject(*text));
-  ObjectReader fields(body);
-  for (const std::string_view key : {"name", "snapshot"}) {
-    if (fields.Has(key)) return MakeError(ErrorKind::kInvalid, key, ": cannot be set for MCP");
-  }
-  if (ObjectAt(body, "metadata").contains(kLabel))
-    return MakeError(ErrorKind::kInvalid, "metadata: the label ", kLabel, " is the server's own");
-  return body;
+  return ParseJsonObject(*text);
 }
 
-Result<sandbox::Creation> ParseWith(json::object body, std::string_view template_name, Shape shape,
-                                    Rolling rolling) {
-  if (body["template"].is_null()) body["template"] = template_name;
-  if (body["idle_timeout"].is_null()) body["idle_timeout"] = FormatDuration(kIdleTimeout);
-  return native::ParseCreate(body, shape, rolling);
+Result<SandboxSpec> ReadSpec(const json::object& body, Shape default_shape) {
+  ObjectReader fields(body);
+  SandboxSpec spec{.template_reference = fields.Text("template", 512).value_or(""),
+                   .shape = ReadShape(fields.Object("resources"), default_shape),
+                   .env = ReadEnvironment(fields),
+                   .metadata = ReadMetadata(fields),
+                   .idle_timeout = fields.Span("idle_timeout").value_or(kIdleTimeout)};
+  ReadNetwork(fields, spec);
+  if (spec.metadata.contains(std::string(kLabel)))
+    fields.Reject("metadata", StrCat("the label ", kLabel, " is the server's own"));
+  TRY(fields.Finish());
+  return spec;
 }
 
 }  // namespace
 
 Result<Terms> Terms::Of(const http::Fields& headers) {
   Result<json::object> body = ReadBody(http::FindHeader(headers, kTermsHeader).value_or("{}"));
-  if (!body) return body.error().In(kTermsHeader).As(ErrorKind::kInvalid);
-  const Result<sandbox::Creation> trial =
-      ParseWith(*body, sandbox::kBaseTemplate, kSmallestShape, {});
-  if (!trial) return trial.error().In(kTermsHeader).As(ErrorKind::kInvalid);
+  const Result<SandboxSpec> spec = body ? ReadSpec(*body, kSmallestShape) : body.error();
+  if (!spec) return spec.error().In(kTermsHeader).As(ErrorKind::kInvalid);
   Terms terms;
   terms.body_ = std::move(*body);
-  terms.policy_ = policy::DocumentToJson(trial->spec.network.policy);
-  terms.digest_ = DigestOf(terms.template_name(), trial->spec);
+  terms.policy_ = policy::DocumentToJson(spec->network.policy);
+  terms.digest_ = DigestOf(*spec);
   return terms;
 }
 
-Result<sandbox::Creation> Terms::ToCreation(std::string_view template_name, Shape default_shape,
-                                            const Rolling& default_rolling) const {
-  TRY_ASSIGN(sandbox::Creation creation,
-             ParseWith(body_, template_name, default_shape, default_rolling));
-  creation.default_policy = false;
-  creation.spec.metadata[std::string(kLabel)] = digest_;
-  return creation;
+Result<SandboxSpec> Terms::ToSpec(Shape default_shape) const {
+  TRY_ASSIGN(SandboxSpec spec, ReadSpec(body_, default_shape));
+  spec.metadata[std::string(kLabel)] = digest_;
+  return spec;
 }
 
 bool Terms::Cover(const SandboxSpec& spec) const {

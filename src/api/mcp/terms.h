@@ -5,19 +5,12 @@
 #pragma once
 
 #include "api/mcp/protocol.h"
-#include "base/shape.h"
-
-namespace space {
-struct Rolling;
-struct SandboxSpec;
-namespace sandbox {
-struct Creation;
-}
-}  // namespace space
+#include "store/records.h"
 
 namespace space::api::mcp {
 
-// It holds the body of a native create, in which everything is optional.
+// A JSON object with any of these members of a native create: template, resources, env, metadata,
+// idle_timeout, network_policy and secrets.
 inline constexpr std::string_view kTermsHeader = "Space-Sandbox";
 inline constexpr size_t kMaxTermsBytes = 24 * kKiB;
 inline constexpr std::string_view kLabel = "mcp";
@@ -31,9 +24,8 @@ class Terms {
   std::string template_name() const { return StringAt(body_, "template"); }
   const json::object& body() const { return body_; }
 
-  // A template's default policy plays no part in it.
-  Result<sandbox::Creation> ToCreation(std::string_view template_name, Shape default_shape,
-                                       const Rolling& default_rolling) const;
+  // Of a new sandbox, with its label.
+  Result<SandboxSpec> ToSpec(Shape default_shape) const;
   // Whether it was made under these terms, or forked from one that was. Size and timeouts aside.
   bool Cover(const SandboxSpec& spec) const;
   // False once someone has changed its policy through another dialect.

@@ -21,23 +21,6 @@ void ReadIdlePolicy(ObjectReader& fields, SandboxSpec& spec) {
   }
 }
 
-void ReadNetwork(ObjectReader& fields, SandboxSpec& spec) {
-  if (fields.Has("network_policy"))
-    spec.network.policy = policy::ReadDocument(fields.Object("network_policy"));
-  std::set<std::string> variables;
-  for (ObjectReader& each : fields.ObjectList("secrets", policy::kMaxSecrets)) {
-    const std::string name = each.Text(each.Need("name"), kMaxNameBytes).value_or("");
-    const std::string variable = each.Text("env", kMaxNameBytes).value_or(name);
-    if (const Result<> valid = policy::CheckSecretName(name); !valid)
-      each.Reject("name", valid.error().message);
-    if (!IsVariableName(variable))
-      each.Reject("env", StrCat(Quote(variable), " is not a variable's name; give one"));
-    if (spec.env.contains(variable) || !variables.insert(variable).second)
-      each.Reject("env", StrCat(variable, " is set twice"));
-    spec.network.placeholders.push_back({name, variable, "", policy::ReadScope(each)});
-  }
-}
-
 wire::Spawn ReadSpawn(ObjectReader& fields) {
   wire::Spawn spawn{.cwd = fields.Text("cwd", kMaxPathBytes).value_or(""),
                     .user = ReadUser(fields),
@@ -70,39 +53,7 @@ void ReadOrigin(ObjectReader& fields, sandbox::Creation& creation) {
                   StrCat(Quote(*snapshot), " is not a checkpoint's id, which starts with snap_"));
 }
 
-std::string ReadNewName(ObjectReader& fields) {
-  const std::optional<std::string> name = fields.Text("name", kMaxNameBytes);
-  if (name &&
-      (!IsCheckpointName(*name) || name->starts_with(sandbox::Checkpoints::kRollingPrefix) ||
-       name->starts_with(id_prefix::kSnapshot))) {
-    fields.Reject("name",
-                  "is up to 128 letters, digits, '.', '_' and '-', not all of them dots, and "
-                  "starts with neither 'auto-' nor 'snap_'");
-  }
-  return name.value_or("");
-}
-
 }  // namespace
-
-bool IsCheckpointName(std::string_view name) {
-  const auto allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '.' || c == '_' || c == '-';
-  };
-  // A name is a part of a path.
-  return std::ranges::all_of(name, allowed) &&
-         name.find_first_not_of('.') != std::string_view::npos;
-}
-
-Shape ReadShape(ObjectReader fields, Shape shape) {
-  shape.vcpu = fields.Int("vcpu", kSmallestShape.vcpu, kLargestShape.vcpu).value_or(shape.vcpu);
-  shape.memory_mib = fields.Int("memory_mib", kSmallestShape.memory_mib, kLargestShape.memory_mib)
-                         .value_or(shape.memory_mib);
-  // A smaller disk is rounded up to the smallest file system.
-  shape.disk_mib =
-      std::max<int64_t>(kSmallestShape.disk_mib,
-                        fields.Int("disk_mib", 1, kLargestShape.disk_mib).value_or(shape.disk_mib));
-  return shape;
-}
 
 Rolling ReadRolling(ObjectReader fields, Rolling defaults) {
   return {fields.Span("interval").value_or(defaults.interval > 0ms ? defaults.interval : 1min),
@@ -142,7 +93,7 @@ Result<OperationArguments> ParseOperation(OperationKind kind, const json::object
   OperationArguments arguments;
   if (kind == kWake || kind == kRollback)
     arguments.boot_from_disk = fields.Bool("boot_from_disk").value_or(false);
-  if (kind == kCheckpoint) arguments.checkpoint = ReadNewName(fields);
+  if (kind == kCheckpoint) arguments.checkpoint = ReadNewCheckpointName(fields);
   if (kind == kRollback) {
     arguments.checkpoint = fields.Text(fields.Need("snapshot_name"), kMaxNameBytes).value_or("");
     arguments.stay_suspended = !fields.Bool("auto_restart").value_or(true);

@@ -1,7 +1,7 @@
 // The native API's request bodies, as typed values.
 #pragma once
 
-#include "base/object_reader.h"
+#include "api/request_fields.h"
 #include "sandbox/sandboxes.h"
 
 namespace space::api::native {
@@ -14,12 +14,8 @@ Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_sh
 // Of what Sandboxes::Submit takes.
 Result<OperationArguments> ParseOperation(OperationKind kind, const json::object& body);
 Result<OperationArguments> ParseSaveTemplate(const json::object& body);
-// What it leaves out is as in `shape`.
-Shape ReadShape(ObjectReader fields, Shape shape);
 // Turns them on. What it leaves out is the server's default.
 Rolling ReadRolling(ObjectReader fields, Rolling defaults);
-// Or id.
-bool IsCheckpointName(std::string_view name);
 
 // Of PATCH, which can change only the policy.
 Result<policy::Document> ParseUpdate(const json::object& body,
