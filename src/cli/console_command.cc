@@ -1,5 +1,6 @@
 // `space console`: a link that signs a browser in. A link stays in the browser's history, so it
 // gets a key of its own, which expires.
+#include "api/text.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/subprocess.h"
@@ -54,7 +55,7 @@ Async<int> PrintLink(ApiClient* client, const Arguments* arguments) {
     CO_TRY_ASSIGN(const json::object made,
                   co_await client->Call("POST", "/v1/api-keys", std::move(body)));
     const std::string key = StringAt(made, "key");
-    if (!IsMadeOf(key, "0123456789abcdefkps_"))
+    if (key.empty() || !api::IsMadeOf(key, "0123456789abcdefkps_"))
       co_return MakeError(ErrorKind::kInternal, "the server's reply holds no key");
     link += StrCat("#key=", key);
     Notify(StrCat("whoever has this link is an ", role, " until ", StringAt(made, "expires_at")));

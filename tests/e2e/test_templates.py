@@ -7,14 +7,17 @@ test_builds.py has the rest.
 import codecs
 import json
 import os
+from contextlib import closing
 
 import pytest
 from harness import images
+from harness.browser import Console, chromium, needs_chromium
 from harness.builds import write_tree
 from harness.guest import policy
 from harness.programs import Counter
 from harness.server import eventually, space
 from harness.storage import files_with
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.timeout(1500)
 
@@ -75,6 +78,20 @@ def app(running_builder, registry, tmp_path_factory):
 @pytest.fixture
 def box(builder, app):
     return builder.client.create(template="app")
+
+
+@needs_chromium
+def test_the_console_shows_a_templates_build_log(builder, app):
+    build = app[1]["id"]
+    pages = builder.client.pages(f"/v1/builds/{build}/logs")
+    lines = [line["text"] for page in pages for line in page]
+    assert lines
+    with chromium() as browser, closing(Console(browser, builder.client.url)) as console:
+        console.sign_in(builder.client.key)
+        console.link("Templates").click()
+        console.page.locator(f'a[href$="{build}"]').first.click()
+        expect(console.page.get_by_role("log").locator("div")).to_have_text(lines)
+        assert console.faults == []
 
 
 def test_a_dockerfile_gives_the_tree_that_docker_would_build(box, app):
