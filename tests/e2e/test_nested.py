@@ -1,6 +1,7 @@
 """Runs the VMM contract suite inside a sandbox, for the lanes that this host cannot run itself.
 
-An emulated guest has working KVM, cgroup v2 and its own device modes, whatever the host has.
+An emulated guest has working KVM, cgroup v2 and its own device modes, whatever the host has. It is
+also where the service can run under systemd.
 """
 
 import base64
@@ -10,12 +11,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from harness.docs import run_by
 from harness.lanes import FIRECRACKER, LANES, SECCOMP_FILTER, obstacle, skip_without_firecracker
-from harness.server import BIN, PROGRAMS, Server, image_directory
+from harness.server import BIN, PROGRAMS, Server, eventually, image_directory
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 ROOT = Path(__file__).parents[2]
+SYSTEMD = Path("/usr/lib/systemd/systemd")
 LOAD_MODULES = """
 import ctypes, os
 for name in sorted(os.listdir()):
@@ -89,3 +92,53 @@ def test_the_contract_holds_in_a_vm(lane, request, tmp_path):
         report += text
     only_for_firecracker = "" if lane.runtime == "firecracker" else "1 skipped, "
     assert re.search(rf"= \d+ passed, {only_for_firecracker}\d+ deselected in", report)
+
+
+def boot_systemd(box):
+    """This host's. Returns a function that runs a script as root under it."""
+    programs = [SYSTEMD, *SYSTEMD.parent.glob("systemd-executor"), Path("/usr/bin/systemctl")]
+    private = Path("/usr/lib/x86_64-linux-gnu/systemd")
+    files = [*programs, private, *libraries(*programs)]
+    send(box, "/", [path.relative_to("/") for path in files if path.exists()], "/")
+    box.start(["bash", "-c", (ROOT / "tests/e2e/harness/systemd.sh").read_text()], user="root")
+    enter = 'exec nsenter -t "$(pgrep -x systemd)" --mount --pid bash -ec "$0"'
+    eventually(lambda: box.run(["sh", "-c", enter, "systemctl show"], user="root").stdout)
+    as_typed = 'sudo() { "$@"; }\n'
+    return lambda script: box.out(["sh", "-c", enter, as_typed + script], user="root")
+
+
+def test_the_service_restarts_around_its_sandboxes(request, tmp_path):
+    if not SYSTEMD.exists():
+        pytest.skip("this host has no systemd to lend")
+    box = request.getfixturevalue("outer")
+    install = ["cmake", "--install", BIN.parent, "--component", "Unspecified"]
+    subprocess.run([*install, "--prefix", tmp_path], check=True)
+    send(box, tmp_path, ["libexec", "lib"], "/usr/local")
+    run = boot_systemd(box)
+    config = 'pool.size = 0\nlimits.guest_timeout = "120s"\n'
+    config += 'vm = {runtime = "qemu", accelerator = "kvm", memory_mib = 256}\n'
+    run("ln -s ../libexec/space/space /usr/local/bin; mkdir -pm700 ~/.local/share/space")
+    box.put("/root/.local/share/space/config.toml", config.encode(), user="root").ok()
+
+    # The service takes over from the server that this starts.
+    run("space create --name box; space exec box -- sh -c 'echo kept > /dev/shm/note'")
+    vmm = run("pgrep qemu")
+    [enable] = run_by("test_the_service_restarts_around_its_sandboxes")
+    main = "$(systemctl show --property MainPID --value space)"
+    serves = f'[ "$(cut -d" " -f1 ~/.local/share/space/server.lock)" = {main} ] && echo yes || true'
+    for change in [
+        "systemctl daemon-reload; " + enable,
+        "systemctl daemon-reload; systemctl restart space",
+        "systemctl stop space; systemctl start space",
+        f"old={main}; kill -9 $old; while [ {main} = $old ]; do sleep 1; done",
+    ]:
+        run(change)
+        eventually(lambda: run(serves))
+        assert run("space exec box -- cat /dev/shm/note; pgrep qemu").split() == ["kept", vmm]
+
+    # One that the service itself started outlives it too, and keeps its limits.
+    run("space create --name second; systemctl stop space; systemctl daemon-reload")
+    limits = run("cat /sys/fs/cgroup/space-*/vm_*/{cpu,memory}.max")
+    assert (len(limits.splitlines()), "max" in limits, run("pgrep -c qemu")) == (4, False, "2")
+    run("/usr/local/libexec/space/stop-servers")
+    eventually(lambda: run("pgrep 'space|qemu' || true") == "")
