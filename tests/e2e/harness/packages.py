@@ -4,25 +4,25 @@ import io
 import zipfile
 
 
-def wheel():
+def wheel(name):
     files = {
-        "greeting.py": "",
-        "greeting-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n",
-        "greeting-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-        "greeting-1.0.dist-info/RECORD": "",
+        f"{name}.py": "",
+        f"{name}-1.0.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+        f"{name}-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+        f"{name}-1.0.dist-info/RECORD": "",
     }
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
+        for path, text in files.items():
+            archive.writestr(path, text)
     return packed.getvalue()
 
 
-def serve_greeting(internet):
-    @internet.route("/simple/greeting/")
+def serve_greeting(internet, name="greeting"):
+    @internet.route(f"/simple/{name}/")
     async def index(request):
-        link = b'<a href="/greeting-1.0-py3-none-any.whl">greeting</a>'
+        link = f'<a href="/{name}-1.0-py3-none-any.whl">{name}</a>'.encode()
         await request.respond(link, headers={"content-type": "text/html"})
 
-    @internet.route("/greeting-1.0")
+    @internet.route(f"/{name}-1.0")
     async def download(request):
-        await request.respond(wheel())
+        await request.respond(wheel(name))
