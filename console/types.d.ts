@@ -140,6 +140,7 @@ type Frame =
 
 /** What a view is given. All that it starts must end with `signal`. */
 type View = { root: HTMLElement; signal: AbortSignal };
+type Icon = import("./src/icons.js").Icon;
 type Child = Node | string | null | undefined | false;
 
 interface Window {

@@ -33,7 +33,8 @@ export function showBuild(view, id) {
   view.root.append(card("Log", [cut], log));
   follow(view, url`/builds/${id}/logs`, (frames) => {
     const atEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
-    for (const frame of frames) if (frame.type === "log") log.append(h("div", {}, frame.entry.text));
+    for (const frame of frames)
+      if (frame.type === "log") log.append(h("div", {}, frame.entry.text));
     for (const old of [...log.children].slice(0, -MOST_LINES)) {
       old.remove();
       cut.hidden = false;

@@ -34,7 +34,7 @@ const drawn = new WeakMap();
  * refresh disturbs neither the focus nor a selection.
  * @template T
  * @param {Element} parent
- * @param {T[]} items All different.
+ * @param {T[]} items Equal ones share a child.
  * @param {(item: T) => Element} draw
  */
 export function sync(parent, items, draw) {

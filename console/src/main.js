@@ -11,7 +11,7 @@ import { hasLink, logo, signIn, signOut } from "./sign_in.js";
 import { showTemplates } from "./templates.js";
 import { ask, button, iconButton } from "./widgets.js";
 
-/** @type {{title: string, icon: import("./icons.js").Icon, role: Role, show(view: View): void}[]} */
+/** @type {{title: string, icon: Icon, role: Role, show(view: View): void}[]} */
 const SECTIONS = [
   { title: "Sandboxes", icon: "box", role: "viewer", show: showSandboxes },
   { title: "Templates", icon: "layers", role: "viewer", show: showTemplates },

@@ -10,11 +10,14 @@ const MOST_ROWS = 300;
 const MOST_BLOCKED = 50;
 
 /** @param {NetworkEntry} entry */
+const textOf = ({ host, path }) => `${host}${path ?? ""}`.toLowerCase();
+
+/** @param {NetworkEntry} entry */
 function cells(entry) {
   const { host, port, method, path, status, secrets, count } = entry;
   const place = port && port !== 80 && port !== 443 ? `${host}:${port}` : host;
-  const notes = [method ?? entry.protocol, path, status && `→ ${status}`, count > 1 && `×${count}`];
-  const note = [...notes, entry.error].filter(Boolean).join(" ");
+  const notes = [method ?? entry.protocol, path, status && `→ ${status}`, entry.error];
+  const note = [...notes, count > 1 && `×${count}`].filter(Boolean).join(" ");
   const size = entry.bytes_sent + entry.bytes_received;
   return [
     h("span", "mono muted", clock(entry.time)),
@@ -72,18 +75,22 @@ export function showNetwork(view, { id }) {
     return h("li", {}, words, ui.iconButton("close", `Remove ${side} ${name}`, remove));
   }
 
+  /** @param {"allow" | "deny"} side */
+  const rulesOf = (side) =>
+    (policy?.egress[side] ?? []).map((each) => ({ side, name: describe(each) }));
+
   function draw() {
     const word = filter.value.trim().toLowerCase();
     const wanted = entries.filter(({ action }) => action === "deny" || !onlyBlocked.checked);
-    rows.show(wanted.filter(({ host, path }) => `${host}${path ?? ""}`.toLowerCase().includes(word)));
-    const names = (/** @type {"allow" | "deny"} */ side) => policy?.egress[side]?.map(describe) ?? [];
-    const allowed = names("allow");
-    const hosts = [...blocked].map(([name, rule]) => ({ name, rule, allowed: allowed.includes(name) }));
+    rows.show(wanted.filter((each) => textOf(each).includes(word)));
+
+    const open = new Set(rulesOf("allow").map(({ name }) => name));
+    const hosts = [...blocked].map(([name, rule]) => ({ name, rule, allowed: open.has(name) }));
     sync(blockedList, hosts, blockedRow);
-    blockedNote.textContent = blocked.size === 0 ? "None so far." : `Only the first ${MOST_BLOCKED}.`;
+    blockedNote.textContent = blocked.size ? `Only the first ${MOST_BLOCKED}.` : "None so far.";
     blockedNote.hidden = blocked.size > 0 && blocked.size < MOST_BLOCKED;
-    const sides = /** @type {const} */ (["deny", "allow"]);
-    sync(ruleList, sides.flatMap((side) => names(side).map((name) => ({ side, name }))), ruleRow);
+
+    sync(ruleList, [...rulesOf("deny"), ...rulesOf("allow")], ruleRow);
     if (!policy) return;
     const profiles = policy.profiles?.length ? `Profiles: ${policy.profiles.join(", ")}. ` : "";
     const rest = policy.egress.default_action === "allow" ? "allowed" : "blocked";
@@ -104,7 +111,7 @@ export function showNetwork(view, { id }) {
   const panels = h(
     "div",
     "view",
-    ui.card("Blocked hosts", [], blockedList, blockedNote),
+    ui.card("Blocked hosts", [], h("div", "blocked", blockedList, blockedNote)),
     may("member") && ui.card("Policy", [add], ruleList, policyNote),
   );
   const log = ui.card("Live log", [filter, ui.tick(onlyBlocked, "Only blocked")], rows.element);

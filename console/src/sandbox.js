@@ -31,7 +31,7 @@ function controls(sandbox) {
   const { state } = sandbox;
   const asleep = state === "paused" || state === "suspended";
   const settled = asleep || state === "running";
-  /** @param {string} label @param {import("./icons.js").Icon} icon */
+  /** @param {string} label @param {Icon} icon */
   const verb = (label, icon) => button(label, () => change(sandbox, label.toLowerCase()), { icon });
   return [
     asleep && verb("Wake", "play"),

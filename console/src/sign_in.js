@@ -7,7 +7,8 @@ const LINK = "#key=";
 
 export const hasLink = () => location.hash.startsWith(LINK);
 
-export const logo = () => h("div", "logo", h("img", { src: "/console/logo.svg", alt: "" }), "space");
+export const logo = () =>
+  h("div", "logo", h("img", { src: "/console/logo.svg", alt: "" }), "space");
 
 /** @param {string} key @returns {Promise<Caller>} */
 function identify(key) {
@@ -22,7 +23,10 @@ export async function signIn(root) {
   const known = linked || sessionStorage.getItem("key");
   const failure = h("p", { className: "banner", role: "alert", hidden: true });
   /** @param {unknown} error */
-  const fail = (error) => void Object.assign(failure, { innerText: messageOf(error), hidden: false });
+  const fail = (error) => {
+    Object.assign(failure, { textContent: messageOf(error), hidden: false });
+    return undefined;
+  };
   const caller = known ? await identify(known).catch(fail) : undefined;
   if (caller && !linked) return caller;
 
@@ -32,7 +36,7 @@ export async function signIn(root) {
   const question = caller
     ? [
         h("h1", {}, "Sign in to ", caller.org.name),
-        h("p", "muted", `This link has the key ${caller.key.name}, whose role is ${caller.key.role}.`),
+        h("p", "muted", `As ${caller.key.role}, with the key ${caller.key.name}.`),
       ]
     : [
         h("h1", {}, "Sign in"),

@@ -28,7 +28,10 @@ const THEME = {
   brightWhite: "#ffffff",
 };
 
-/** This tab's shell, if it still runs. @param {string} id @returns {Promise<Session | undefined>} */
+/**
+ * This tab's shell, if it still runs.
+ * @param {string} id @returns {Promise<Session | undefined>}
+ */
 async function findShell(id) {
   const known = sessionStorage.getItem(`shell ${id}`);
   if (!known) return;

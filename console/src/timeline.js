@@ -8,7 +8,7 @@ import { poll } from "./live.js";
 import { ago, askToDelete, badge, button, card, iconButton } from "./widgets.js";
 
 /**
- * @param {string} kind @param {import("./icons.js").Icon} picture @param {Child[]} title
+ * @param {string} kind @param {Icon} picture @param {Child[]} title
  * @param {Child[]} notes @param {Child[]} actions
  */
 function moment(kind, picture, title, notes, ...actions) {
@@ -33,8 +33,9 @@ export function showTimeline(view, sandbox) {
       askToDelete(`Delete ${label}?`, "The sandbox can no longer be rewound to it.", () =>
         call("DELETE", url`/sandboxes/${id}/snapshots/${saved.id}`),
       );
+    const rewind = () => askToRewind(sandbox, saved);
     const actions = [
-      button("Rewind", () => askToRewind(sandbox, saved), { icon: "rewind", name: `Rewind to ${label}` }),
+      button("Rewind", rewind, { icon: "rewind", name: `Rewind to ${label}` }),
       button("New sandbox", () => askToBranch(saved), { name: `New sandbox from ${label}` }),
       iconButton("trash", `Delete ${label}`, remove),
     ];
@@ -64,7 +65,10 @@ export function showTimeline(view, sandbox) {
   view.root.append(card("Checkpoints and forks", [], moments));
   poll(view, async () => {
     /** @type {[Snapshot[], Sandbox[]]} */
-    const [saved, all] = await Promise.all([list(url`/sandboxes/${id}/snapshots`), list("/sandboxes")]);
+    const [saved, all] = await Promise.all([
+      list(url`/sandboxes/${id}/snapshots`),
+      list("/sandboxes"),
+    ]);
     const items = [...saved, ...all.filter((each) => each.forked_from === id)];
     items.sort((a, b) => Date.parse(b.created_at) - Date.parse(a.created_at));
     sync(moments, ["now", ...items, "start"], draw);

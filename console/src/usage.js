@@ -88,7 +88,7 @@ export function drawChart(into, sandbox, /** @type {Measure} */ what) {
   const seen = Date.now() - (samples[0]?.time ?? Date.now());
   const width = [WINDOW_MS / 4, WINDOW_MS / 2].find((each) => seen < each * 1.2) ?? WINDOW_MS;
   const most = samples.at(-1)?.stats.memory_max ?? sandbox.resources.memory_mib * 2 ** 20;
-  const levels = [1, 0.5, 0].map((share) => (what === "cpu" ? percent(share) : bytes(most * share)));
+  const levels = [1, 0.5, 0].map(what === "cpu" ? percent : (share) => bytes(most * share));
   const times = [`${width / 1000}s ago`, `${width / 2000}s`, "now"];
   fill(
     into,

@@ -21,7 +21,7 @@ export function notify(text, failed = false) {
 /**
  * It is busy until `act` ends, and reports its failure.
  * @param {string} label @param {() => unknown} act
- * @param {{icon?: import("./icons.js").Icon, kind?: string, name?: string}} look
+ * @param {{icon?: Icon, kind?: string, name?: string}} look
  */
 export function button(label, act, { icon: picture, kind = "", name } = {}) {
   const made = h("button", { type: "button", className: kind }, picture && icon(picture), label);
@@ -30,7 +30,7 @@ export function button(label, act, { icon: picture, kind = "", name } = {}) {
   return made;
 }
 
-/** @param {import("./icons.js").Icon} picture @param {string} name @param {() => unknown} act */
+/** @param {Icon} picture @param {string} name @param {() => unknown} act */
 export const iconButton = (picture, name, act) =>
   button("", act, { icon: picture, kind: "quiet", name });
 
