@@ -88,6 +88,7 @@ export function showTerminal({ root, signal }, { id }) {
     if (signal.aborted) return;
     shell?.close();
     terminal.reset();
+    report("Connecting");
     replaying = Boolean(found);
     shell = new Shell(terminal, session, report);
     shell.attach();

@@ -32,7 +32,8 @@ def scene() -> Iterator[tuple[Any, Any]]:
         internet = Internet(folder)
         stack.callback(internet.close)
         internet.zone |= {host: [SHARED] for host in ALLOWED}
-        server = Server(folder / "server", f"{internet.config()}\n[pool]\nsize = 0\n").start()
+        config = f'{internet.config()}\n[vm]\nruntime = "qemu"\n[pool]\nsize = 0\n'
+        server = Server(folder / "server", config).start()
         stack.callback(server.remove)
         secret = {"value": "a-dummy-value", "hosts": ALLOWED[:1]}
         server.client.request("PUT", "/v1/secrets/API_TOKEN", secret).ok()
