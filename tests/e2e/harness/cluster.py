@@ -95,15 +95,6 @@ class Worker(Member):
 
     vms, cgroups, jails = Server.vms, Server.cgroups, Server.jails
 
-    @property
-    def record(self):
-        """As the API lists it, or None once it counts as lost."""
-        listed = (
-            each for page in self.cluster.client.pages("/v1/cluster/workers") for each in page
-        )
-        mine = (each for each in listed if each["address"] == f"{self.host.address}:{PORT}")
-        return next((each for each in mine if each["state"] != "lost"), None)
-
     def helpers(self, prefix=""):
         """The pids in those of its jails whose names begin so: vm_, gw_ or dialer."""
         found = set()

@@ -106,7 +106,7 @@ class S3(Daemon):
             *(f"-{name}={port}" for name, port in ports.items()), "-s3.port.iceberg=0",
             "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock",
             "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=4096",
-            "-volume.max=64", "-volume.minFreeSpace=0", "-master.electionTimeout=1s",
+            "-volume.max=64", "-volume.minFreeSpace=0",
         ]  # fmt: skip
         super().__init__(directory / "log", command, self.takes_writes)
 
