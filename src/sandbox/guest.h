@@ -16,6 +16,7 @@ class Guest {
   Guest(Worker* worker, VmId vm, int64_t epoch, std::shared_ptr<void> in_use)
       : worker_(worker), vm_(std::move(vm)), epoch_(epoch), in_use_(std::move(in_use)) {}
 
+  const VmId& vm() const { return vm_; }
   // A position in a stream means nothing in another epoch.
   int64_t epoch() const { return epoch_; }
 

@@ -53,7 +53,11 @@ Async<> LiveVm::Resume() {
 }
 
 Async<> LiveVm::WhileStill(std::function<Async<>()> work) {
-  if (paused_) co_return co_await work();
+  // One that has had its last capture must never run again.
+  if (held_) {
+    if (!paused_) CO_TRY(co_await vm_->Pause());
+    co_return co_await work();
+  }
   Result<> outcome = co_await vm_->guest().Hold(guest_timeout_);
   Hold();
   if (outcome) outcome = co_await vm_->Pause();

@@ -36,7 +36,8 @@ Result<T> VolumeFiles::InOwnWords(Result<T> outcome) const {
 
 Async<> VolumeFiles::Flush() const {
   CO_TRY(InOwnWords(co_await guest_.Call(wire::FlushVolume{slot_}, kVolumePatience)));
-  co_return Ok();
+  if (!commit_) co_return Ok();
+  co_return co_await commit_();
 }
 
 Async<wire::FileEntry> VolumeFiles::Stat(std::string path) const {

@@ -1,6 +1,6 @@
 // The files of one volume, through a guest that has it mounted: the host never reads its file
 // system. Paths start at the volume's root, and no symbolic link is followed. A change is on the
-// host's disk before its call returns.
+// host's disk before its call returns, and in a fleet also in the bucket.
 #pragma once
 
 #include "sandbox/transfer.h"
@@ -20,9 +20,14 @@ class VolumeFiles {
   };
   // Gives the next piece, which is empty at the end.
   using Source = std::function<Async<std::string_view>()>;
+  // Follows each change, once that is on the host's disk. It may be empty.
+  using Commit = std::function<Async<>()>;
 
-  VolumeFiles(Guest guest, uint32_t slot)
-      : guest_(std::move(guest)), slot_(slot), root_(wire::SlotDirectory(slot)) {}
+  VolumeFiles(Guest guest, uint32_t slot, Commit commit)
+      : guest_(std::move(guest)),
+        slot_(slot),
+        root_(wire::SlotDirectory(slot)),
+        commit_(std::move(commit)) {}
 
   Async<wire::FileEntry> Stat(std::string path) const;
   Async<wire::Listing> List(std::string path, uint32_t depth, uint64_t skip) const;
@@ -45,6 +50,7 @@ class VolumeFiles {
   Guest guest_;
   uint32_t slot_;
   std::string root_;
+  Commit commit_;
 };
 
 }  // namespace space::sandbox

@@ -50,7 +50,8 @@ Async<VolumeFiles> Volumes::OpenFiles(OrgId org, std::string reference, bool to_
     }
     turn.reset();
     Result<Guest> guest = co_await parts_.open_sandbox(org, sandbox.id);
-    if (guest) co_return VolumeFiles(std::move(*guest), SlotOf(sandbox.spec.volumes, holder.index));
+    if (guest)
+      co_return FilesOf(held, std::move(*guest), SlotOf(sandbox.spec.volumes, holder.index));
     const ErrorKind kind = guest.error().kind;
     if (kind != ErrorKind::kConflict && kind != ErrorKind::kNotFound) co_return guest.error();
     if (tries == kTries)
@@ -74,7 +75,7 @@ Async<VolumeFiles> Volumes::UseHelper(HeldPtr held, Access access) {
     helper->last_used = After(0ms);
     helper->released.NotifyAll();
   });
-  co_return VolumeFiles(Guest(parts_.worker, helper->vm, 0, in_use), helper->slot());
+  co_return FilesOf(held, Guest(parts_.worker, helper->vm, 0, in_use), helper->slot());
 }
 
 Async<> Volumes::StartHelper(HeldPtr held, Access access) {
@@ -152,6 +153,7 @@ Async<> Volumes::Store(HeldPtr held) {
   Volume next = held->volume;
   const bool has_changes = next.generation != next.stored_generation;
   if (next.owner.empty() && (fleet_ || !has_changes)) co_return Ok();
+  const int64_t changes = held->has_copy ? held->changes : held->stored_changes;
   Result<Saved> saved = Saved{next.manifest};
   if (has_changes && held->has_copy) {
     saved = co_await disks_.Store(next);
@@ -166,6 +168,7 @@ Async<> Volumes::Store(HeldPtr held) {
     next.owner.clear();
     kept = co_await Save(held, std::move(next));
   }
+  if (kept) held->stored_changes = changes;
   parts_.checkpoints->CollectSoon(held->volume.org);
   co_return kept;
 }

@@ -65,6 +65,7 @@ Async<std::vector<VolumeAttachment>> Volumes::Elsewhere(HeldPtr held) {
 }
 
 Async<std::string> Volumes::Reload(HeldPtr held) {
+  const Semaphore::Permit storing = co_await held->storing.Acquire(kNever);
   const VolumeId id = held->volume.id;
   CO_TRY_ASSIGN(std::optional<Volume> now, co_await table_.Locate(id));
   const std::string owner = now ? now->owner : "";
@@ -138,6 +139,38 @@ Async<> Volumes::Release(VolumeId id) {
   co_return co_await Store(held);
 }
 
+Async<> Volumes::StoreInUse(HeldPtr held, VmId writer) {
+  if (held->volume.owner.empty()) co_return NoSuchVolume(held->volume.name);
+  const int64_t changes = held->changes;
+  Volume next = held->volume;
+  CO_TRY_ASSIGN(const Saved saved, co_await disks_.Store(next, std::move(writer)));
+  next.manifest = saved.manifest;
+  CO_TRY(co_await Save(held, std::move(next)));
+  held->stored_changes = changes;
+  co_return Ok();
+}
+
+VolumeFiles Volumes::FilesOf(HeldPtr held, Guest guest, uint32_t slot) {
+  VolumeFiles::Commit commit;
+  if (fleet_) commit = std::bind_front(&Volumes::Commit, this, std::move(held), guest.vm());
+  return {std::move(guest), slot, std::move(commit)};
+}
+
+Async<> Volumes::Commit(HeldPtr held, VmId writer) {
+  const int64_t change = ++held->changes;
+  Semaphore::Permit turn;
+  // Whoever has the turn may be waiting for a helper's users, and saves nothing until they go.
+  if (!held->helper) {
+    CO_TRY_ASSIGN(turn, co_await TakeTurn(held));
+  }
+  const Semaphore::Permit storing = co_await held->storing.Acquire(kNever);
+  if (held->stored_changes >= change) co_return Ok();
+  const Result<> stored = co_await StoreInUse(held, std::move(writer));
+  if (stored) co_return Ok();
+  co_return MakeError(ErrorKind::kUnavailable, "the change is made, but could yet be lost with ",
+                      "its worker; make it again: ", stored.error().message);
+}
+
 Async<> Volumes::Upload(const Sandbox* sandbox, bool stopped) {
   if (!fleet_ || sandbox->vm.empty()) co_return Ok();
   const VmId vm = sandbox->vm;
@@ -145,11 +178,8 @@ Async<> Volumes::Upload(const Sandbox* sandbox, bool stopped) {
     if (mount.read_only) continue;
     CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mount.volume.str()));
     CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeTurn(held));
-    if (held->volume.owner.empty()) co_return NoSuchVolume(mount.name);
-    Volume next = held->volume;
-    CO_TRY_ASSIGN(const Saved saved, co_await disks_.Store(next, stopped ? VmId() : vm));
-    next.manifest = saved.manifest;
-    CO_TRY(co_await Save(held, std::move(next)));
+    const Semaphore::Permit storing = co_await held->storing.Acquire(kNever);
+    CO_TRY(co_await StoreInUse(held, stopped ? VmId() : vm));
   }
   co_return Ok();
 }

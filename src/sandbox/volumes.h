@@ -125,6 +125,10 @@ class Volumes {
     size_t claims = 0;  // Of sandboxes that are not yet in the registry.
     bool claimed_to_write = false;
     Deadline tend_at;
+    // In a fleet.
+    Semaphore storing{1};  // Held, after the turn if at all, to store it in use or read its row.
+    int64_t changes = 0;   // Through its files.
+    int64_t stored_changes = 0;
 
     bool IsOpen() const { return has_copy || helper || !volume.owner.empty(); }
   };
@@ -157,6 +161,12 @@ class Volumes {
   Async<std::vector<store::VolumeAttachment>> Elsewhere(HeldPtr held);
   // The turn, and the volume as it is now, with no other worker as its owner.
   Async<Semaphore::Permit> TakeLatest(HeldPtr held);
+  VolumeFiles FilesOf(HeldPtr held, Guest guest, uint32_t slot);
+  // Returns once all that `writer` has flushed is stored. Calls that wait together store it once.
+  Async<> Commit(HeldPtr held, VmId writer);
+  // It keeps its owner. This needs `storing`. See VolumeDisks::Store for `writer`.
+  Async<> StoreInUse(HeldPtr held, VmId writer);
+
   Task<> Keep();
   Task<> Tend(HeldPtr held);
 

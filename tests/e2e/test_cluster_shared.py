@@ -25,6 +25,10 @@ def on_each_worker(cluster, **fields):
     raise AssertionError("one worker got them all")
 
 
+def worker_at(cluster, address):
+    return next(each for each in cluster.workers if address.startswith(f"{each.host.address}:"))
+
+
 def mount(read_only=False):
     return [{"volume": "data", "path": "/data", "read_only": read_only}]
 
@@ -136,6 +140,23 @@ def test_a_volume_moves_with_its_sandbox_and_outlasts_a_worker(cluster, volume):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("attached", [False, True])
+def test_an_acknowledged_write_to_a_volume_outlasts_its_worker(cluster, volume, attached):
+    client = cluster.client
+    if attached:
+        client.create(volumes=mount())
+    put_file(client, "/removed", b"").ok()
+    in_parallel(3, lambda at: put_file(client, f"/{at}", b"kept %d" % at).ok())
+    client.post(f"{VOLUME}/files:remove", {"path": "/removed"}).ok()
+    [(address,)] = cluster.sql("SELECT address FROM volumes JOIN workers ON workers.id = owner")
+    worker_at(cluster, address).power_off()
+    eventually(lambda: cluster.sql("SELECT 1 FROM volumes WHERE owner <> ''") == [])
+    client.delete_all()
+    reader = client.create(volumes=mount(read_only=True))
+    assert reader.out("cd /data; test ! -e removed && cat 0 1 2") == "kept 0kept 1kept 2"
+
+
+@pytest.mark.slow
 def test_a_built_template_starts_on_a_worker_that_never_had_it(cluster, tmp_path):
     mark = os.urandom(8).hex()
     layout = images.busybox().plus({"mark": mark}).write_layout(tmp_path)
@@ -143,7 +164,7 @@ def test_a_built_template_starts_on_a_worker_that_never_had_it(cluster, tmp_path
     [(address,)] = cluster.sql(
         "SELECT address FROM builds JOIN workers ON workers.id = owner WHERE name = 'carried'"
     )
-    builder = next(each for each in cluster.workers if address.startswith(f"{each.host.address}:"))
+    builder = worker_at(cluster, address)
     eventually(lambda: cluster.sql("SELECT 1 FROM parcels WHERE name LIKE 'draft/%'") == [])
     builder.drain()
     assert cluster.client.create(template="carried").out(["cat", "/mark"]) == mark
