@@ -25,7 +25,7 @@ pools:
 # Any other setting of docs/configuration.md, as YAML. For example:
 #   limits: {memory_mib: 196608}
 #   e2b: {domain: sandboxes.example.com}
-#   metrics: {token_file: /etc/metrics/token} # Without it, all who reach the API can read /metrics.
+#   metrics: {token_file: /etc/metrics/token} # Without it, /metrics is closed.
 config:
   checkpoints:
     interval: 5m # What a dead worker can cost a sandbox that does not say.

@@ -30,13 +30,13 @@ Task<> Probes::Handle(http::Exchange* exchange) {
       text = ready.error().message + '\n';
     }
   } else if (path == "/metrics") {
-    if (token_.empty() || SecretsEqual(BearerToken(*exchange), token_)) {
+    if (token_.empty() ? is_open_ : SecretsEqual(BearerToken(*exchange), token_)) {
       type = "text/plain; version=0.0.4; charset=utf-8";
       text = metrics_->Text();
     } else {
       exchange->AddHeader("WWW-Authenticate", "Bearer");
       status = 401;
-      text = "send the token in metrics.token_file as a bearer token\n";
+      text = "set metrics.token_file, and send its token as a bearer token\n";
     }
   }
   std::ignore = co_await exchange->Respond(status, type, text);

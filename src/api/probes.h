@@ -11,10 +11,13 @@ class Probes final : public http::Handler {
   // In the Trace of each.
   static constexpr std::string_view kRoute = "probe";
 
-  // With a `token`, /metrics needs it as a bearer token. `others` gets all other requests.
+  // /metrics needs `token` as a bearer token. If that is empty, it is closed unless OpenMetrics is
+  // called. `others` gets all other requests.
   Probes(const Metrics* metrics, std::string token, http::Handler* others)
       : metrics_(metrics), token_(std::move(token)), others_(others) {}
 
+  // For a server that only its own machine can reach.
+  void OpenMetrics() { is_open_ = true; }
   // It is ready while all of these pass. Anyone can read a failure's message.
   void Require(std::function<Result<>()> check) { checks_.push_back(std::move(check)); }
   // It is never ready again.
@@ -32,6 +35,7 @@ class Probes final : public http::Handler {
   std::string token_;
   http::Handler* others_;
   std::vector<std::function<Result<>()>> checks_;
+  bool is_open_ = false;
   bool stopping_ = false;
 };
 

@@ -153,6 +153,8 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   if (fleet_state) fleet_state->AddMetrics(&metrics);
   // Behind the other fronts: a sandbox's ports may have these paths too.
   api::Probes probes(&metrics, config.operations.metrics_token, &api);
+  if (fleet == nullptr && (address.host.starts_with("127.") || address.host == "::1"))
+    probes.OpenMetrics();
   api::e2b::Front e2b(executor, services, config.e2b, &probes);
   api::preview::Front front(services, &e2b);
   api::Observer observer(&metrics, &audit, config.operations, &front);

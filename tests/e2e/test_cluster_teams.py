@@ -32,6 +32,12 @@ def test_keys_quotas_and_the_audit_log_are_the_clusters(cluster):
         team.delete_all()
 
 
+def test_metrics_need_their_token(cluster):
+    for each in cluster.members:
+        assert each.probe("/metrics")[0] == 200
+        assert {each.probe("/metrics", token)[0] for token in ("", cluster.key)} == {401}
+
+
 def test_a_rate_limit_is_the_clusters(cluster):
     def statuses():
         team = new_org(cluster.client, requests_per_minute=10)

@@ -17,6 +17,7 @@ from .server import SPACE, Server, eventually, space
 from .stores import S3, Postgres
 
 PORT = 7878
+METRICS_TOKEN = "scraper"
 LEASE = 8  # Seconds. Less would run out by itself on a busy host.
 
 
@@ -45,10 +46,10 @@ class Member(Daemon):
             env=cluster.env,
         )
 
-    def probe(self, path):
+    def probe(self, path, token=METRICS_TOKEN):
         """The status and the text, as a kubelet or Prometheus gets them."""
         with closing(http.client.HTTPConnection(self.host.address, PORT, timeout=10)) as connection:
-            connection.request("GET", path)
+            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
 
@@ -177,6 +178,7 @@ class Cluster:
                 shutil.copy(like / "interception-root.pem", self.secrets)
             run(SPACE, "cluster", "init", self.secrets)
         self.key = (self.secrets / "api-key").read_text().strip()
+        (directory / "metrics-token").write_text(METRICS_TOKEN)
         self.config_file = directory / "cluster.toml"
         self.config_file.write_text(f"""
 vm.runtime = "qemu"
@@ -185,6 +187,7 @@ cluster.bucket = "{self.bucket}"
 cluster.secrets_dir = "{self.secrets}"
 cluster.lease = "{LEASE}s"
 cluster.stop_delay = "1s"
+metrics.token_file = "{directory}/metrics-token"
 {settings}
 {config}
 {internet.config() if internet else ""}
