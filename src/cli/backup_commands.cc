@@ -102,7 +102,7 @@ Async<> MakeBackup(Executor executor, Parts* parts) {
   CO_TRY(backup.Finish(parts->dump.get()));
   Notify(StrCat("backed up the database and ", copied->blobs, " blobs, of which ",
                 FormatSize(static_cast<int64_t>(copied->new_bytes)),
-                " are new. They cannot be read without cluster.secrets_dir: keep that apart"));
+                " are new. A restore also needs cluster.secrets_dir: keep a copy apart"));
   PrintLine(backup.id());
   co_return Ok();
 }
