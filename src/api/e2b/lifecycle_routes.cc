@@ -25,7 +25,7 @@ Async<Reply> Pause(Call* call) {
   CO_TRY(fields.Finish());
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
   CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
-  if (sandbox::IsAsleep(sandbox.state))
+  if (sandbox::IsAsleep(sandbox.state) && !sandbox.displaced)
     co_return MakeError(ErrorKind::kConflict, "the sandbox is paused already");
   CO_TRY(co_await call->Complete(
       sandboxes->Submit(call->org, call->request, sandbox.id, OperationKind::kSuspend, arguments)));

@@ -18,7 +18,7 @@ json::object DescribeIdentity(const Sandbox& sandbox) {
 
 // Clients need one even where there is none.
 Timestamp EndTimeOf(const Sandbox& sandbox) {
-  if (sandbox.state == SandboxState::kSuspended)
+  if (sandbox.state == SandboxState::kSuspended && !sandbox.displaced)
     return sandbox.saved_at.value_or(sandbox.updated_at);
   return sandbox.ends_at.value_or(sandbox.created_at + kLongestTimeout);
 }
@@ -34,7 +34,7 @@ json::object MetadataAsText(const Metadata& metadata) {
 }  // namespace
 
 State StateOf(const sandbox::Sandboxes& sandboxes, const Sandbox& sandbox) {
-  if (sandbox::IsAsleep(sandbox.state)) return State::kPaused;
+  if (sandbox::IsAsleep(sandbox.state)) return sandbox.displaced ? State::kRunning : State::kPaused;
   if (sandbox.state != SandboxState::kRunning && sandbox.state != SandboxState::kCreating)
     return State::kGone;
   const std::string_view phase = sandboxes.PhaseOf(sandbox);
@@ -83,7 +83,7 @@ json::object DescribeFully(const Call& call, const Sandbox& sandbox) {
   view["network"] = DescribeNetwork(policy, spec.ingress);
   view["lifecycle"] =
       json::object{{"onTimeout", kills ? "kill" : "pause"}, {"autoResume", spec.wakes_on_use}};
-  if (sandbox.state == SandboxState::kSuspended)
+  if (sandbox.state == SandboxState::kSuspended && !sandbox.displaced)
     view["pauseMode"] = sandbox.disk_only ? "filesystem" : "full";
   return view;
 }
