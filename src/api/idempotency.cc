@@ -81,7 +81,9 @@ Task<> Idempotency::Failed(const Attempt* attempt, Error error) {
   const bool outcome_unknown = error.kind == ErrorKind::kInternal ||
                                error.kind == ErrorKind::kGuest ||
                                error.kind == ErrorKind::kUnavailable;
-  if (attempt->first && !outcome_unknown) {
+  // A move, or a lease that runs out, cuts a call that the guest may have acted on.
+  const bool cut = in_fleet_ && store::HasReason(error, "sandbox_not_running");
+  if (attempt->first && !outcome_unknown && !cut) {
     LogIfFailed(co_await table_.Release(attempt->claim), "freeing an idempotency key");
   }
 }

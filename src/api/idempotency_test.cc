@@ -1,5 +1,6 @@
 #include "api/idempotency.h"
 
+#include "support/failing_database.h"
 #include "support/store_fixture.h"
 
 namespace space::api {
@@ -32,6 +33,21 @@ class IdempotencyTest : public store::StoreFixture {
 
   Idempotency idempotency_{database_.get()};
 };
+
+TEST_F(IdempotencyTest, OnlyAFleetKeepsTheKeyOfARequestWhoseSandboxStopped) {
+  store::FailingDatabase shared(database_.get());
+  shared.shared = true;
+  Idempotency of_fleet(&shared);
+  const auto is_kept = [this](Idempotency* keys, const std::string& key) {
+    std::optional first = Do(keys->Begin(org_, "POST /x", key, "same"));
+    Await(keys->Failed(&*first,
+                       MakeError(ErrorKind::kConflict).With("reason", "sandbox_not_running")));
+    first.reset();
+    return !Do(keys->Begin(org_, "POST /x", key, "same")).first;
+  };
+  EXPECT_TRUE(is_kept(&of_fleet, "one"));
+  EXPECT_FALSE(is_kept(&idempotency_, "other"));
+}
 
 TEST_F(IdempotencyTest, ARetryWaitsForTheFirstTryAndGetsItsReply) {
   std::optional first = Do(Begin("key"));

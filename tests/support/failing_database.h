@@ -15,8 +15,10 @@ class FailingDatabase final : public Database {
     co_return co_await real_->Transact(std::move(statements));
   }
   Async<> Persist() override { return real_->Persist(); }
+  bool IsShared() const override { return shared; }
 
   bool down = false;
+  bool shared = false;
   int calls = 0;
 
  private:
