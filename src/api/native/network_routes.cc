@@ -79,6 +79,11 @@ class LogFrames final : public FrameSource {
   Async<std::vector<Frame>> Read() {
     // Before reading: a sandbox's last entries are stored before it goes.
     const bool gone = !call_->services->sandboxes->Get(call_->org, id_);
+    if (sandbox::Registry& registry = call_->services->sandboxes->registry();
+        gone && !registry.owner().empty()) {
+      CO_TRY_ASSIGN(const auto elsewhere, co_await registry.Read(call_->org, id_));
+      if (elsewhere) co_return sandbox::Moved();
+    }
     CO_TRY_ASSIGN(const auto entries, co_await call_->services->network_logs->table().List(
                                           call_->org, id_, after_, kFramesAtOnce));
     std::vector<Frame> frames;
