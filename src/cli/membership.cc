@@ -33,6 +33,9 @@ Async<std::unique_ptr<cluster::Lease>> JoinFleet(const cluster::Settings* settin
   fleet->id = lease->id();
   CO_TRY_ASSIGN(fleet->peers, cluster::Peers::Make(fleet->secrets.cluster_root, fleet->id));
   LogInfo("this is the worker ", fleet->id);
+  fleet->describe = [report = starting] { return report; };
+  const Executor executor = co_await asio::this_coro::executor;
+  TaskGroup(executor).Spawn(lease->Keep([fleet] { return fleet->describe(); }));
   co_return lease;
 }
 
@@ -48,7 +51,7 @@ Membership::Membership(const Executor& executor, cluster::Settings settings, Par
             std::bind_front(Answer, [this] { mover_.Look(); }));
   // No gateway may be opened before it has a deadline.
   parts_.gateways->SetLease(parts_.lease->tenure().end());
-  tasks_.Spawn(parts_.lease->Keep([this] { return Describe(); }));
+  parts_.fleet->describe = [this] { return Describe(); };
   tasks_.Spawn(Enforce());
 }
 
@@ -77,7 +80,7 @@ void Membership::Start(api::Metrics* metrics, api::Probes* probes) {
                       [this] { return static_cast<double>(mover_.counters().revoked); });
 }
 
-bool Membership::Serves(const SandboxId& id) {
+bool Membership::Serves(const SandboxId& id) const {
   return mover_.Serves(id) &&
          !parts_.worker->IsStalled(parts_.sandboxes->registry().entries().at(id)->sandbox.vm);
 }

@@ -9,7 +9,8 @@
 
 namespace space::cli {
 
-// Gives the fleet its id and its peers. The database must be migrated.
+// Gives the fleet its id and its peers, and renews the lease from then on, however long the rest of
+// the start takes. The database must be migrated.
 Async<std::unique_ptr<cluster::Lease>> JoinFleet(const cluster::Settings* settings, Fleet* fleet);
 
 class Membership {
@@ -37,7 +38,8 @@ class Membership {
   // Once it no longer serves. Gives up the lease, if nothing is left that needs it.
   Task<> Stop();
 
-  bool Serves(const SandboxId& id);
+  void NoteRequest(const SandboxId& id) { mover_.NoteRequest(id); }
+  bool Serves(const SandboxId& id) const;
   bool HasRoom(uint64_t memory_mib) const { return mover_.HasRoom(memory_mib); }
 
  private:

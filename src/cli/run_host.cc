@@ -163,7 +163,8 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   if (membership) {
     first = &worker_front.emplace(api::fleet::WorkerFront::Parts{
         &observer, &probes, &fleet->calls, std::bind_front(&Membership::Serves, &*membership),
-        std::bind_front(&Membership::HasRoom, &*membership)});
+        std::bind_front(&Membership::HasRoom, &*membership),
+        std::bind_front(&Membership::NoteRequest, &*membership)});
     from->tls = fleet->peers->MakeAcceptor();
   }
   http::Server server(executor, std::move(from->listener), first, config.http);

@@ -5,6 +5,7 @@
 #include "cluster/calls.h"
 #include "cluster/peers.h"
 #include "cluster/shared_secrets.h"
+#include "store/worker_table.h"
 
 namespace space::cli {
 
@@ -15,6 +16,7 @@ struct Fleet {
   // Once it has joined.
   std::string id;
   std::unique_ptr<cluster::Peers> peers;
+  std::function<store::WorkerReport()> describe;  // For the lease's row.
 };
 
 // While it still sees the host's files. It starts no thread, as the launcher is yet to be forked.

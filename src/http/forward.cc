@@ -9,6 +9,7 @@ Async<> Forward(Exchange* exchange, Head request, std::shared_ptr<Stream> upstre
   Result<Head> response = co_await relay.Ask(std::move(request));
   Result<> outcome;
   if (response) {
+    exchange->trace().forwarded = true;
     filter(response->headers);
     outcome = co_await relay.Pass(std::move(*response));
   } else {

@@ -16,7 +16,8 @@ struct Trace {
   OrgId org;            // Once the client has proved its right to it.
   std::string key;      // The name of its API key. Empty for a token.
   bool audited = false;
-  OrgId affected;  // Another organisation, which an operator acts on.
+  OrgId affected;          // Another organisation, which an operator acts on.
+  bool forwarded = false;  // The response is that of a sandbox's own server.
 
   // Called as the response begins. An open-ended one is a stream, of no known length.
   std::function<void(int status, bool open_ended)> on_response;

@@ -50,9 +50,14 @@ bool Mover::CanLoad(const Sandbox& sandbox) const {
   return sandbox.machine.empty() || sandbox.machine == machine_;
 }
 
-bool Mover::Serves(const SandboxId& id) {
+bool Mover::Serves(const SandboxId& id) const {
   const auto found = registry_->entries().find(id);
-  if (found == registry_->entries().end() || !lease_->held()) return false;
+  return found != registry_->entries().end() && lease_->held() && !found->second->moving;
+}
+
+void Mover::NoteRequest(const SandboxId& id) {
+  const auto found = registry_->entries().find(id);
+  if (found == registry_->entries().end() || !lease_->held()) return;
   Entry& entry = *found->second;
   const Sandbox& sandbox = entry.sandbox;
   if (!entry.moving && sandbox.state == kSuspended && !sandbox.spec.hidden && entry.jobs.empty() &&
@@ -60,7 +65,6 @@ bool Mover::Serves(const SandboxId& id) {
     entry.moving = true;
     entry.changed.NotifyAll();
   }
-  return !entry.moving;
 }
 
 // With nowhere to go, one that must leave has no owner until a worker comes.

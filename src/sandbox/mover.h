@@ -27,9 +27,11 @@ class Mover {
   void Drain();
   bool draining() const { return driver_->draining; }
 
-  // Whether a request for it is to be served here, now. Asking about one that is suspended, and
-  // could not wake here, has it look for a better worker first.
-  bool Serves(const SandboxId& id);
+  // One that is suspended, and could not wake here, looks for a better worker. The request may be
+  // anyone's, so that happens at most once in a few seconds, and moves only a record.
+  void NoteRequest(const SandboxId& id);
+  // Whether a request for it is to be served here, now.
+  bool Serves(const SandboxId& id) const;
   // For one more VM, with no wait.
   bool HasRoom(uint64_t memory_mib) const;
 

@@ -37,6 +37,7 @@ struct TestWorker final : http::Handler {
     seen.push_back(exchange->request());
     const std::string body = (co_await exchange->ReadBody(4 * kMiB)).value_or("?");
     if (meanwhile) co_await meanwhile();
+    exchange->trace().forwarded = forwards;
     if (status != 0)
       std::ignore = co_await exchange->Respond(status, "text/plain", id + ':' + body);
   }
@@ -49,6 +50,7 @@ struct TestWorker final : http::Handler {
   HostPort address;
   std::set<SandboxId> owned;
   bool has_room = true;
+  bool forwards = false;
   int status = 200;  // With 0, it hangs up.
   std::function<Task<>()> meanwhile;
   std::vector<http::Head> seen;
@@ -154,6 +156,14 @@ TEST_F(ReplicaTest, ASandboxThatLeavesDuringARequestIsNotReportedMissing) {
   b_.meanwhile = [this] { return MoveTo(&a_); };
   EXPECT_THAT(Command("x"), StartsWith("HTTP/1.1 503"));
   EXPECT_EQ(a_.seen.size(), 1U);
+}
+
+TEST_F(ReplicaTest, AGuestsOwnErrorIsPassedOnThoughItsSandboxLeaves) {
+  a_.status = 404;
+  a_.forwards = true;
+  a_.meanwhile = [this] { return MoveTo(&b_); };
+  EXPECT_THAT(Command("x"), EndsWith("a:x"));
+  EXPECT_TRUE(b_.seen.empty());
 }
 
 TEST_F(ReplicaTest, GivesUpOnASandboxWithNoOwner) {

@@ -25,11 +25,14 @@ Task<> WorkerFront::ServeRelayed(http::Exchange* exchange, RequestNote note) {
   exchange->EraseHeader(kNoteHeader);
   exchange->SpeakFor(std::move(note.client), note.secure);
   exchange->trace().id = std::move(note.id);
+  if (!note.sandbox.empty() && parts_.asked_for) parts_.asked_for(note.sandbox);
   const bool declined = (!note.sandbox.empty() && !parts_.owns(note.sandbox)) ||
                         (note.room_mib > 0 && !parts_.has_room(note.room_mib));
   exchange->BeforeResponding([=, this, sandbox = note.sandbox](http::Fields& headers) {
+    // A guest's own 404 says nothing of where its sandbox is, nor that nothing was done.
+    const bool ours = !declined && !exchange->trace().forwarded;
     const ResponseNote reply{.declined = declined,
-                             .departed = !declined && !sandbox.empty() && !parts_.owns(sandbox),
+                             .departed = ours && !sandbox.empty() && !parts_.owns(sandbox),
                              .known = !declined && !exchange->anonymous()};
     http::EraseHeader(headers, kNoteHeader);
     headers.emplace_back(kNoteHeader, reply.ToString());

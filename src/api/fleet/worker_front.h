@@ -21,6 +21,8 @@ class WorkerFront final : public http::Handler {
     cluster::Calls* calls = nullptr;
     std::function<bool(const SandboxId&)> owns;
     std::function<bool(uint64_t memory_mib)> has_room;
+    // If set, it is told once of each request's sandbox, before `owns` and any check of a key.
+    std::function<void(const SandboxId&)> asked_for;
   };
 
   explicit WorkerFront(Parts parts) : parts_(std::move(parts)) {}
