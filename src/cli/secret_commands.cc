@@ -8,6 +8,7 @@
 #include "cli/api_client.h"
 #include "cli/console.h"
 #include "cli/network_options.h"
+#include "cli/selection.h"
 #include "policy/credentials.h"
 
 namespace space::cli {
@@ -95,18 +96,8 @@ Async<int> ShowAll(ApiClient* client, const Arguments* arguments) {
   co_return 0;
 }
 
-// One that cannot be removed does not keep the others from it.
 Async<int> RemoveEach(ApiClient* client, const Arguments* arguments) {
-  int exit_code = 0;
-  for (const std::string& name : arguments->secret.names) {
-    if (const auto removed = co_await client->Call("DELETE", SecretPath(name))) {
-      PrintLine(name);
-    } else {
-      Notify(removed.error().message);
-      exit_code = 1;
-    }
-  }
-  co_return exit_code;
+  return DeleteEach(client, arguments->secret.names, SecretPath);
 }
 
 }  // namespace

@@ -37,4 +37,19 @@ Async<int> OperateOnEach(ApiClient* client, const Arguments* arguments, std::str
   co_return succeeded.size() == references.size() ? 0 : 1;
 }
 
+Async<int> DeleteEach(ApiClient* client, std::vector<std::string> names,
+                      std::function<Result<std::string>(const std::string&)> path_of) {
+  int exit_code = 0;
+  for (const std::string& name : names) {
+    CO_TRY_ASSIGN(const std::string path, path_of(name));
+    if (const Result<json::object> removed = co_await client->Call("DELETE", path)) {
+      PrintLine(name);
+    } else {
+      Notify(removed.error().message);
+      exit_code = 1;
+    }
+  }
+  co_return exit_code;
+}
+
 }  // namespace space::cli

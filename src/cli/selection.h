@@ -13,4 +13,8 @@ Result<> RequireSelection(const Arguments& arguments, std::string_view verb);
 Async<int> OperateOnEach(ApiClient* client, const Arguments* arguments, std::string method,
                          std::string suffix, json::object body);
 
+// Prints each name once it is gone. One that cannot be removed does not keep the others from it.
+Async<int> DeleteEach(ApiClient* client, std::vector<std::string> names,
+                      std::function<Result<std::string>(const std::string&)> path_of);
+
 }  // namespace space::cli

@@ -2,6 +2,7 @@
 #include "cli/api_client.h"
 #include "cli/console.h"
 #include "cli/network_options.h"
+#include "cli/selection.h"
 #include "cli/template_bodies.h"
 #include "sandbox/template_names.h"
 
@@ -99,20 +100,11 @@ Async<int> Update(ApiClient* client, const Arguments* arguments) {
   co_return co_await Change(client, arguments, "PATCH", std::move(body));
 }
 
-// One that fails does not keep the others from it.
 Async<int> RemoveEach(ApiClient* client, const Arguments* arguments) {
-  int exit_code = 0;
-  for (const std::string& name : arguments->templates.names) {
-    CO_TRY_ASSIGN(std::string path, TagPath(name));
-    if (arguments->templates.all_tags) path = NamePath(name);
-    if (const Result<json::object> removed = co_await client->Call("DELETE", path)) {
-      PrintLine(name);
-    } else {
-      Notify(removed.error().message);
-      exit_code = 1;
-    }
-  }
-  co_return exit_code;
+  return DeleteEach(client, arguments->templates.names, [arguments](const std::string& name) {
+    const Result<std::string> path = TagPath(name);
+    return path && arguments->templates.all_tags ? NamePath(name) : path;
+  });
 }
 
 }  // namespace

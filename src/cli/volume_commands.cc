@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/copy.h"
 #include "cli/request_bodies.h"
+#include "cli/selection.h"
 
 namespace space::cli {
 namespace {
@@ -70,17 +71,7 @@ Async<int> Show(ApiClient* client, const Arguments* arguments) {
 
 // One that fails does not keep the others from it.
 Async<int> RemoveEach(ApiClient* client, const Arguments* arguments) {
-  int exit_code = 0;
-  for (const std::string& name : arguments->volume.names) {
-    CO_TRY_ASSIGN(const std::string path, VolumePath(name));
-    if (const Result<json::object> removed = co_await client->Call("DELETE", path)) {
-      PrintLine(name);
-    } else {
-      Notify(removed.error().message);
-      exit_code = 1;
-    }
-  }
-  co_return exit_code;
+  return DeleteEach(client, arguments->volume.names, VolumePath);
 }
 
 Async<int> CopyFiles(ApiClient* client, const Arguments* arguments) {

@@ -277,25 +277,30 @@ Task<> Worker::Discard(VmPtr vm) {
 Async<Saved> Worker::Save(VmId id, SnapshotRef previous, snapshot::Description description,
                           Saving how) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  CO_TRY_ASSIGN(const bool flushed, co_await live->Sync());  // Which a guest can drag out.
-  Semaphore::Permit turn = co_await saving_.Acquire(kNever);
   const bool was_paused = live->paused();
-  // The clone's VMM starts while the parent is captured, and its guest while that is stored. Its
-  // commands stay frozen until its sandbox is stored.
+  // The clone's VMM starts while the parent is flushed and captured, and its guest while that is
+  // stored. Its commands stay frozen until its sandbox is stored.
   Taking taking;
   std::optional<Future<VmPtr>> clone;
   if (how.clone && !how.whole && !was_paused && description.machine == machine_ &&
       co_await live->vm().MapsTemplate(description.shape))
     clone.emplace(&tasks_, CloneCapture(previous, description, live->vm().slots(), &taking));
-  const Result<LiveVm::Captured>& captured = taking.captured.emplace(co_await (
-      how.last || was_paused ? live->CaptureAndStop(how.whole) : live->CaptureAndRunOn(how.whole)));
+  const Result<bool> flushed = co_await live->Sync();  // Which a guest can drag out.
+  Semaphore::Permit turn = co_await saving_.Acquire(kNever);
+  if (!flushed) {
+    taking.captured.emplace(flushed.error());
+  } else {
+    taking.captured.emplace(co_await (how.last || was_paused ? live->CaptureAndStop(how.whole)
+                                                             : live->CaptureAndRunOn(how.whole)));
+  }
+  const Result<LiveVm::Captured>& captured = *taking.captured;
   taking.ended.NotifyAll();
   Result<Saved> saved = captured ? Saved() : Result<Saved>(captured.error());
   if (saved) {
     description.quiet = captured->quiet;
     saved =
         co_await archive_.Store(previous, &captured->capture, description, how.last || how.whole);
-    if (saved) std::tie(saved->pause, saved->flushed) = std::pair(captured->pause, flushed);
+    if (saved) std::tie(saved->pause, saved->flushed) = std::pair(captured->pause, *flushed);
   }
   if (clone) {
     turn.reset();  // Its guest can drag this out too.
