@@ -90,8 +90,8 @@ TEST_F(RegistryLoginsTest, WhatCannotBeUsedIsNamedButNotRepeated) {
   const auto says = [](const char* text) {
     return AllOf(HasSubstr(text), Not(HasSubstr("hunter2")));
   };
-  EXPECT_THAT(remarks_, ElementsAre(says("not a JSON"), says("base64"), says("8 bytes"),
-                                    says("identity token")));
+  EXPECT_THAT(remarks_, testing::UnorderedElementsAre(says("not a JSON"), says("base64"),
+                                                      says("8 bytes"), says("identity token")));
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ TEST(NameForImage, ReadsLikeTheImageAndDiffersForEach) {
 
 RC_GTEST_PROP(NameForImage, IsAlwaysATemplatesName, ()) {
   const Result<std::string> name = NameForImage(AnyMixOf({"base", ":", "/", "@", ".", "-", "A"}));
-  RC_ASSERT(!name || (sandbox::ParseTemplateName(*name) && TagPath(*name)));
+  if (name) RC_ASSERT(sandbox::ParseTemplateName(*name) && TagPath(*name));
 }
 
 TEST(PossibleTemplates, AreTheShortNamesThatAreNotStages) {
