@@ -157,6 +157,8 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   // Behind the other fronts: a sandbox's ports may have these paths too.
   api::WebConsole console(&mcp);
   api::Probes probes(&metrics, config.operations.metrics_token, &console);
+  if (fleet == nullptr && (address.host.starts_with("127.") || address.host == "::1"))
+    probes.OpenMetrics();
   api::e2b::Front e2b(executor, services, config.e2b, &probes);
   api::preview::Front front(services, &e2b);
   api::Observer observer(&metrics, &audit, config.operations, &front);
@@ -165,7 +167,8 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   if (membership) {
     first = &worker_front.emplace(api::fleet::WorkerFront::Parts{
         &observer, &probes, &fleet->calls, std::bind_front(&Membership::Serves, &*membership),
-        std::bind_front(&Membership::HasRoom, &*membership)});
+        std::bind_front(&Membership::HasRoom, &*membership),
+        std::bind_front(&Membership::NoteRequest, &*membership)});
     from->tls = fleet->peers->MakeAcceptor();
   }
   http::Server server(executor, std::move(from->listener), first, config.http);
