@@ -46,10 +46,12 @@ function(space_embed_files name symbol)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   foreach(file ${ARGN})
     file(READ ${file} text)
-    string(APPEND rows "{\"${file}\", R\"embedded(${text})embedded\"},\n")
+    # Without sv, measuring a long text takes more steps than a constant expression may.
+    string(APPEND rows "{\"${file}\", R\"embedded(${text})embedded\"sv},\n")
   endforeach()
   file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/embedded/${name}.h @ONLY CONTENT
     "#pragma once\n#include <string_view>\n#include <utility>
+using std::string_view_literals::operator\"\"sv;
 inline constexpr std::pair<std::string_view, std::string_view> @symbol@[] = {\n@rows@};\n")
 endfunction()
 
