@@ -1,5 +1,7 @@
 // The keys under [cluster].
 #include "cli/config_keys.h"
+#include "io/socket.h"
+#include "policy/destination.h"
 
 namespace space::cli {
 namespace {
@@ -9,6 +11,14 @@ Result<std::string> ParseBucket(const std::string& url) {
   if (url.starts_with(kScheme) && url.size() > kScheme.size() && url[kScheme.size()] != '/')
     return url;
   return MakeError(ErrorKind::kInvalid, "must be s3://NAME or s3://NAME/PREFIX");
+}
+
+Result<std::string> ParseAdvertised(const std::string& text) {
+  const Result<HostPort> with_port = HostPort::Parse(text);
+  if (policy::Address::Parse(text) || (with_port && policy::Address::Parse(with_port->host)))
+    return text;
+  return MakeError(ErrorKind::kInvalid, Quote(text),
+                   " is not an IP address such as 10.0.0.7 or 10.0.0.7:7878");
 }
 
 Result<Duration> ParseLease(const std::string& text) {
@@ -35,7 +45,7 @@ Keys ClusterKeys(cluster::Settings* settings) {
       {"cluster.database_url", Path(&settings->database_url)},
       {"cluster.bucket", Text(&settings->bucket, ParseBucket)},
       {"cluster.secrets_dir", Text(&settings->secrets_dir, RequireAbsolute)},
-      {"cluster.advertise", Path(&settings->advertise)},
+      {"cluster.advertise", Text(&settings->advertise, ParseAdvertised)},
       {"cluster.lease", Text(&settings->lease, ParseLease)},
       {"cluster.on_stop", Text(&settings->drains_on_stop, ParseOnStop)},
       {"cluster.drain_timeout", Text(&settings->drain_timeout, ParseDuration)},

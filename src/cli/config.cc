@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/preview/hosts.h"
+#include "base/byte_order_mark.h"
 #include "base/files.h"
 #include "cli/config_keys.h"
 #include "cli/data_directory.h"
@@ -125,6 +126,8 @@ Result<> Apply(const toml::table& table, const std::string& prefix, const Keys& 
 }  // namespace
 
 Result<Config> ParseConfig(std::string_view text, std::string_view source) {
+  if (IsUtf16(text))
+    return MakeError(ErrorKind::kInvalid, source, ": it is in UTF-16; save it as UTF-8");
   // Guests are given no more memory than the host has, unless the operator says so.
   Config config{.capacity = {.sandboxes = 1000,
                              .memory_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / kMiB}};

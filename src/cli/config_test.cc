@@ -80,6 +80,11 @@ TEST(Config, AnErrorNamesTheFileAndTheLine) {
       {"vm.accelerator = 'xen'", "f: line 1: vm.accelerator: 'xen' is not"},
       {"limits.client_timeout = 30", "f: line 1: limits.client_timeout: must be a string"},
       {"listen = '7878'", "f: line 1: listen: '7878' is not HOST:PORT"},
+      {"listen = 'http://localhost:9'", "f: line 1: listen: 'http://localhost:9' is not HOST:PORT"},
+      {"e2b.domain = 'https://a.test'", "f: line 1: e2b.domain: "},
+      {"cluster.advertise = 'https://192.0.2.1'", "f: line 1: cluster.advertise: 'https://"},
+      {"cluster.advertise = 'worker.test:9'", "f: line 1: cluster.advertise: 'worker.test:9' is"},
+      {"\xff\xfe[", "f: it is in UTF-16"},
       {"\n\nlisten = 'open", "f: line 3: "},
       {"pool.size = 1\npool.size = 2", "f: line 2: "}};
   for (const auto& [text, message] : cases) {
@@ -97,6 +102,13 @@ TEST(Config, HostsMayHaveCapitalsAndATrailingDot) {
   EXPECT_EQ(config.egress.dialer.proxy.value().host, "proxy.test");
   EXPECT_EQ(config.egress.profiles.at("p").allow.at(0).name, "pypi.test");
   EXPECT_EQ(config.keys.at("default").vault.value().server.host, "vault.test");
+}
+
+TEST(Config, AWorkerAdvertisesAnAddressWithOrWithoutAPort) {
+  for (const char* address : {"192.0.2.1", "192.0.2.1:9", "2001:db8::1", "[2001:db8::1]:9"}) {
+    const std::string text = StrCat("cluster.advertise = '", address, '\'');
+    EXPECT_EQ(Must(ParseConfig(text, "f")).cluster.advertise, address);
+  }
 }
 
 TEST(Config, AnErrorInALongListNamesTheItemsLine) {

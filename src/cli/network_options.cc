@@ -59,9 +59,7 @@ Result<json::array> SecretHosts(std::string_view option, const std::vector<std::
 }
 
 Result<policy::Document> ParsePolicyFile(std::string_view text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return MakeError(ErrorKind::kInvalid, "it is in UTF-16; save it as UTF-8");
-  }
+  if (IsUtf16(text)) return MakeError(ErrorKind::kInvalid, "it is in UTF-16; save it as UTF-8");
   text = WithoutByteOrderMark(text);
   const Result<json::object> object = ParseJsonObject(text);
   if (!object) {

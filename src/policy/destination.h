@@ -10,8 +10,7 @@ namespace space::policy {
 
 // Lower case, with no trailing dot.
 std::string CanonicalHost(std::string_view host);
-// Canonical. It has two labels or more, and nothing would take it for an
-// address.
+// Canonical. It has two labels or more, and nothing would take it for an address.
 Result<std::string> ParseName(std::string_view text);
 
 struct Destination {
