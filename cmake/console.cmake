@@ -8,6 +8,10 @@ if(NOT xterm)
   endif()
 endif()
 
+# Its licence asks to go with every copy.
+install(FILES ${xterm}/../../doc/libjs-xterm/copyright DESTINATION share/doc/space
+  RENAME xterm.js.copyright OPTIONAL)
+
 # Relative, so that the program holds no path of the machine that built it.
 file(GLOB console RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/console/src/*)

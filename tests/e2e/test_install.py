@@ -23,16 +23,25 @@ def system(server, tmp_path):
         yield made
 
 
+def loaded_late():
+    """The packages of the libraries that the source names, which dpkg-shlibdeps cannot see."""
+    sources = [each for each in PROJECT.glob("src/**/*.cc") if not each.stem.endswith("_test")]
+    text = "".join(each.read_text() for each in sources)
+    return {name + version for name, version in re.findall(r'"(lib\w+)\.so\.(\d+)"', text)}
+
+
 def test_the_package_installs_upgrades_and_leaves_no_process(system):
     [install] = run_by("test_the_package_installs_upgrades_and_leaves_no_process")
     system.run(AS_TYPED + "rm -f build/*.deb\n" + install + "mv build/*.deb ~/space.deb", PROJECT)
     package = system.home / "space.deb"
     depends = system.run('dpkg-deb --field "$1" Depends', package)
-    assert {"libpq5", "libcurl4", "libssl3", "libldns3"} <= set(re.findall(r"lib[a-z]+\d", depends))
+    needed = {"libssl3", "libldns3", *loaded_late()}
+    assert {"libpq5", "libcurl4"} <= needed <= set(re.findall(r"lib[a-z]+\d", depends))
     system.hide_project()
     assert system.run(ANSWER) == "42"
     assert system.run("dpkg --verify space; zcat /usr/share/man/man1/space.1.gz").startswith(".TH")
     assert "Apache License" in system.run("cat /usr/share/doc/space/copyright")
+    assert "xterm.js authors" in system.run("cat /usr/share/doc/space/xterm.js.copyright")
 
     system.run("space create --name box --allow allowed.test")
     system.run("space exec box -- sh -c 'echo kept > /dev/shm/note'")
@@ -52,13 +61,14 @@ def test_the_package_installs_upgrades_and_leaves_no_process(system):
 
 def installs_and_uninstalls(system, checkout):
     install, uninstall = run_by("test_cmake_installs_what_runs_without_the_checkout")
-    before = system.run("find /usr/local/{bin,libexec,share} ! -type d || true")
+    files = "{ find /usr/local/{bin,lib/systemd,libexec,share} ! -type d || true; } | sort"
+    before = system.run(files)
     system.run(AS_TYPED + install, checkout)
     hidden = 'mount -t tmpfs none "$1"; cd /\n'
     assert system.run(hidden + ANSWER + '; umount "$1"', checkout) == "42"
     system.run(AS_TYPED + uninstall, checkout)
     assert system.programs() == set()
-    assert system.run("find /usr/local/{bin,libexec,share} ! -type d || true") == before
+    assert system.run(files) == before
 
 
 def test_cmake_installs_what_runs_without_the_checkout(system):
@@ -69,6 +79,7 @@ def test_cmake_installs_what_runs_without_the_checkout(system):
 @pytest.mark.timeout(3600)
 def test_a_fresh_clone_builds_and_installs(system):
     system.run("git config --global safe.directory '*'; git clone -q \"file://$PROJECT\" clone")
+    system.run('mkdir clone/build; cp -a "$PROJECT/build/xterm" clone/build')  # It needs a mirror.
     system.hide_project()
     system.run("cd clone; cmake --preset release; cmake --build --preset release")
     installs_and_uninstalls(system, system.home / "clone")

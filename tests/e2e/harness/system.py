@@ -1,5 +1,6 @@
 """A throwaway copy of this machine to install into. All that it writes is lost with it."""
 
+import os
 import shutil
 import subprocess
 
@@ -9,7 +10,7 @@ from .server import image_directory, space
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # The homes and /run are its own, so no package script finds this machine's servers or its systemd.
-# Root's home is new too, because a data directory's path names its cgroup.
+# Cgroups are shared, and are named after a data directory's path, so every home has a new path.
 ENTER = r"""
 layers=$1/layers home=$1/home root=$1/layers/root project=$2
 overlay() {
@@ -20,11 +21,12 @@ mount -t tmpfs none "$layers"
 overlay system / "$root"
 for place in home root run tmp; do mount -t tmpfs none "$root/$place"; done
 for place in dev sys; do mount --rbind "/$place" "$root/$place"; done
+mount -t tmpfs none "$root/dev/shm"
 mount -t proc none "$root/proc"
 overlay project "$project" "$root$project"
 mkdir -p "$root$home"
 mount --bind "$home" "$root$home"
-sed -i "/^root:/s|:/root:|:$home:|" "$root/etc/passwd"
+sed -Ei "s|[^:]*(:[^:]*)$|/nonexistent\1|; /^root:/s|/nonexistent|$home|" "$root/etc/passwd"
 cd "$root"
 pivot_root . mnt
 umount --lazy /mnt
@@ -40,13 +42,14 @@ class System:
         self.data = self.home / ".local/share/space"
         self.home.mkdir()
         (directory / "layers").mkdir()
-        unshare = ["unshare", "--mount", "--pid", "--kill-child"]
+        unshare = ["unshare", "--mount", "--propagation=private", "--pid", "--kill-child"]
         self.holder = subprocess.Popen(
             [*unshare, "bash", "-ec", ENTER, "system", directory, PROJECT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
         assert self.holder.stdout.readline() == b"ready\n"
+        assert self.run("stat --format=%d /") != str(os.stat("/").st_dev)
 
     def borrow_image(self, server):
         """Saves building the base image, which needs a mirror, and booting it."""
@@ -62,6 +65,7 @@ class System:
 
     def run(self, script, *arguments):
         """As root, in its home. It must succeed."""
+        assert self.holder.poll() is None  # Or its pid could be another's.
         spaces = f"/proc/{self.holder.pid}/ns"
         enter = ["nsenter", f"--mount={spaces}/mnt", f"--pid={spaces}/pid_for_children"]
         result = subprocess.run(
