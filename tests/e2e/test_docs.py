@@ -115,6 +115,7 @@ def test_a_page(name, own_server, internet, tmp_path):
     cache = {"XDG_CACHE_HOME": tmp_path} if name == "install.md" else {}
     output = run_script(script_of(page), server, tmp_path, **cache)
     assert [each for each in PRINTS[name] if each not in output] == [], output
+    assert '"retryable"' not in output, output  # curl succeeds even if its reply is an error.
     assert TOKEN not in output
     assert internet.saw(TOKEN) == ("token.txt" in script_of(page))
 
@@ -151,7 +152,7 @@ def test_the_mcp_configuration_starts_a_server(server):
     request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
     with subprocess.Popen(
         [entry["command"], *entry["args"]],
-        env={"PATH": BIN, "SPACE_DATA_DIR": server.directory},
+        env={"PATH": str(BIN), "SPACE_DATA_DIR": server.directory},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
