@@ -33,7 +33,7 @@ Result<std::string> TermsHeader(const Arguments& typed) {
 }
 
 void Refuse(const mcp::Message& request, const mcp::Fault& fault) {
-  PrintJsonLine(mcp::Fail(request, fault).body);
+  PrintJsonLine(mcp::Reject(request, fault).body);
 }
 
 class Bridge {

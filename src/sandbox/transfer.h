@@ -48,6 +48,8 @@ class Download {
   Download& operator=(const Download&) = delete;
   ~Download() { guest_.Post(wire::CloseFile{.handle = file_.handle}); }
 
+  // Absolute, as the guest says.
+  const std::string& path() const { return file_.path; }
   uint64_t size() const { return file_.size; }
   // Chooses what Next returns. It must lie within the file.
   void Select(uint64_t offset, uint64_t length);

@@ -5,7 +5,6 @@ import json
 import re
 import subprocess
 from contextlib import ExitStack
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -16,6 +15,7 @@ from harness.guest import policy
 from harness.network import SECRET
 from harness.server import eventually, launch, space
 from harness.tenancy import new_org, send
+from mcp import MCPError
 
 BASE = ("--template", "base")
 OK = "[exit code 0]"
@@ -47,6 +47,8 @@ def test_a_client_of_either_era(client, transport, mode, version):
         agent.call("edit_file", sandbox=box, path="a/b.sh", old_text="llo", new_text="y >&2")
         assert agent.text("read_file", sandbox=box, path="a/b.sh") == "echo héy >&2\nexit 3\n"
         assert agent.run(box, "[[ -O b.sh ]] && . b.sh", cwd="a") == "héy\n[exit code 3]"
+        with pytest.raises(MCPError, match="no tool"):
+            agent.begin("set_policy", sandbox=box).result()
         agent.call("delete_sandbox", sandbox=box)
         assert "no sandbox" in agent.error("run_command", sandbox=box, command="true")
     assert client.sandbox_ids() == []
@@ -132,6 +134,11 @@ def test_files(agent, client):
     assert agent.run(box.id, "stat -c %a:%U f") == f"755:user\n{OK}"
     assert agent.text("read_file", **here) == "\ufffd b b\r\n01234567"
     assert "only 15 bytes" in agent.error("read_file", **here, offset=16)
+    assert agent.text("read_file", **here, offset=13.0) == "67"
+
+    box.out("echo a > /etc/roots", user="root")
+    agent.call("edit_file", sandbox=box.id, path="/etc/roots", old_text="a", new_text="b")
+    assert agent.run(box.id, "stat -c %U /etc/roots; cat /etc/roots") == f"root\nb\n{OK}"
 
     box.put("f", GIF + bytes(100_000)).ok()
     image = agent.call("read_file", **here).content[1]
@@ -221,7 +228,9 @@ def test_what_the_endpoint_refuses(client):
     assert post(client, b"", **as_json, **{"Content-Length": "3000000"})[0] == 413
     assert post(client, b"{", **as_json)[1]["error"]["code"] == -32700
     status, reply = post(client, PING, **{"Space-Sandbox": '{"allow": []}'})
-    assert (status, "Space-Sandbox: allow" in reply["error"]["message"]) == (400, True)
+    assert (status, reply["id"]) == (400, 1) and "Space-Sandbox: allow" in reply["error"]["message"]
+    assert post(client, PING, **{"MCP-Protocol-Version": "2026-07-28"})[0] == 400
+    assert post(client, {**PING, "method": "tools/call", "params": {"name": "x"}})[0] == 200
 
 
 def test_stdio_answers_bad_lines_and_ends_with_its_input(server):
@@ -242,14 +251,14 @@ def test_stdio_answers_bad_lines_and_ends_with_its_input(server):
     assert b"--allow" in space("mcp", "--allow", "a b", "--print-header").stderr
 
 
-def test_stdio_passes_a_refusal_on_with_its_id(server):
-    variables = {**server.variables, "SPACE_API_TOKEN": "spk_wrong"}
-    wrong = SimpleNamespace(variables=variables)
-    with launch(wrong, "mcp", stdin=subprocess.PIPE) as program:
-        program.stdin.write(json.dumps(PING).encode() + b"\n")
-        program.stdin.flush()
-        reply = json.loads(program.stdout.readline())
-    assert (reply["id"], reply["error"]["message"]) == (1, "the API key is not valid")
+@each_transport
+def test_a_client_is_told_why_its_key_is_refused(client, transport):
+    refusal = pytest.RaisesExc(MCPError, match="the API key is not valid")
+    with (
+        pytest.RaisesGroup(refusal, flatten_subgroups=True, allow_unwrapped=True),
+        connect(client.url, "spk_wrong", transport=transport),
+    ):
+        pass
 
 
 def test_the_manuals_clients_have_the_same_terms():

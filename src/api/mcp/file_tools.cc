@@ -104,7 +104,8 @@ Async<Reply> EditFile(Call* call) {
   }
   CO_TRY_ASSIGN(std::string text, co_await Read(file.get(), 0, kMaxEditBytes));
   CO_TRY_ASSIGN(const size_t count, ApplyEdit(edit, kMaxEditBytes, &text));
-  CO_TRY(co_await sandbox::Upload::WriteWhole(guest, {.path = path, .privileged = true}, text));
+  // Only root's write leaves the file with its owner.
+  CO_TRY(co_await sandbox::Upload::WriteWhole(guest, {.user = "root", .path = file->path()}, text));
   co_return Reply{.text = StrCat("Replaced ", count, count == 1 ? " place." : " places.")};
 }
 

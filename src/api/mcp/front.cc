@@ -42,7 +42,8 @@ Task<> Front::Handle(http::Exchange* exchange) {
 
   exchange->set_anonymous(true);
   exchange->AddHeader("X-Request-Id", RequestIdOf(exchange));
-  const Result<> served = co_await Serve(exchange);
+  Message message;
+  const Result<> served = co_await Serve(exchange, &message);
   if (served || exchange->responded()) co_return;
   const Error& error = served.error();
   if (error.kind == ErrorKind::kInternal) LogIfFailed(served, "serving /mcp");
@@ -50,9 +51,8 @@ Task<> Front::Handle(http::Exchange* exchange) {
   if (status == 429 || status == 503)
     exchange->AddHeader("Retry-After", RetryAfter(error).value_or("1"));
   if (error.kind == ErrorKind::kUnauthorized) exchange->AddHeader("WWW-Authenticate", "Bearer");
-  Response response = Fail({}, {status < 500 ? Fault::kRequest : Fault::kInternal, error.message});
-  response.status = status;
-  std::ignore = co_await Send(exchange, std::move(response));
+  const Fault fault{status < 500 ? Fault::kRequest : Fault::kInternal, error.message};
+  std::ignore = co_await Send(exchange, Reject(message, fault, status));
 }
 
 Async<OrgId> Front::Admit(http::Exchange* exchange) {
@@ -86,20 +86,21 @@ Async<Message> Front::ReadMessage(http::Exchange* exchange) {
   co_return Message::Parse(text);
 }
 
-Async<> Front::Serve(http::Exchange* exchange) {
+Async<> Front::Serve(http::Exchange* exchange, Message* message) {
   const http::Head& head = exchange->request();
   Call call{.services = &services_, .writers = &writers_};
   CO_TRY_ASSIGN(call.org, co_await Admit(exchange));
   CO_TRY_ASSIGN(const http::Target target, http::Target::Parse(head.target));
   CO_TRY(CheckQuery(target.query, {}));
-  CO_TRY_ASSIGN(Message message, co_await ReadMessage(exchange));
+  CO_TRY_ASSIGN(*message, co_await ReadMessage(exchange));
   CO_TRY_ASSIGN(call.terms, Terms::Of(head.headers));
 
-  if (!message.fault && message.id.is_null()) co_return co_await exchange->Respond(202, kJson, "");
+  if (!message->fault && message->id.is_null())
+    co_return co_await exchange->Respond(202, kJson, "");
   const std::optional<Fault> fault =
-      message.fault ? message.fault : CheckRequest(message, head.headers);
-  if (fault) co_return co_await Send(exchange, Fail(message, *fault));
-  if (!message.is_tool_call()) co_return co_await Send(exchange, Answer(message));
+      message->fault ? message->fault : CheckRequest(*message, head.headers);
+  if (fault) co_return co_await Send(exchange, Reject(*message, *fault));
+  if (!message->is_tool_call()) co_return co_await Send(exchange, Answer(*message));
 
   const OrgId org = call.org;
   if (calls_[org] == kMaxCalls) {
@@ -107,7 +108,7 @@ Async<> Front::Serve(http::Exchange* exchange) {
                         " tool calls under way; try again");
   }
   ++calls_[org];
-  Response response = co_await CallTool(exchange, &message, std::move(call));
+  Response response = co_await CallTool(exchange, message, std::move(call));
   Result<> sent = co_await Send(exchange, std::move(response));
   if (--calls_[org] == 0) calls_.erase(org);
   co_return sent;

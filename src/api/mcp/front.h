@@ -19,7 +19,8 @@ class Front final : public http::Handler {
   }
 
  private:
-  Async<> Serve(http::Exchange* exchange);
+  // It fills `message` in as soon as it can, so that a refusal can have its id.
+  Async<> Serve(http::Exchange* exchange, Message* message);
   Async<OrgId> Admit(http::Exchange* exchange);
   Async<Message> ReadMessage(http::Exchange* exchange);
   Task<Response> CallTool(http::Exchange* exchange, Message* request, Call call);

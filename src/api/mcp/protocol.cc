@@ -10,8 +10,8 @@ namespace space::api::mcp {
 namespace {
 
 // The newest first. All others open with `initialize`.
-constexpr std::array<std::string_view, 4> kVersions = {"2026-07-28", "2025-11-25", "2025-06-18",
-                                                       "2025-03-26"};
+constexpr std::array<std::string_view, 5> kVersions = {"2026-07-28", "2025-11-25", "2025-06-18",
+                                                       "2025-03-26", "2024-11-05"};
 constexpr std::string_view kVersionKey = "io.modelcontextprotocol/protocolVersion";
 constexpr std::string_view kCapabilitiesKey = "io.modelcontextprotocol/clientCapabilities";
 constexpr std::string_view kVersionHeader = "MCP-Protocol-Version";
@@ -149,14 +149,16 @@ Response Succeed(const Message& request, json::object result) {
 }
 
 Response Fail(const Message& request, const Fault& fault) {
+  // A client that shook hands takes any other status for the end of its session.
+  if (!request.version) return Reject(request, fault, 200);
+  return Reject(request, fault, fault.code == Fault::kMethod ? 404 : 400);
+}
+
+Response Reject(const Message& request, const Fault& fault, int status) {
   json::object error = {{"code", static_cast<int>(fault.code)}, {"message", fault.message}};
   if (!fault.data.empty()) error["data"] = fault.data;
-  Response response{400, {{"jsonrpc", "2.0"}, {"error", std::move(error)}}};
-  if (!request.id.is_null()) response.body["id"] = request.id;
-  if (fault.code == Fault::kMethod) response.status = 404;
-  // To a client that shook hands, a 404 would say that its session has ended.
-  if (fault.code == Fault::kMethod && !request.version) response.status = 200;
-  return response;
+  // An id that is not known is null. Without one, the official Python client drops the message.
+  return {status, {{"jsonrpc", "2.0"}, {"id", request.id}, {"error", std::move(error)}}};
 }
 
 std::string EncodeHeader(std::string_view text) {

@@ -56,7 +56,10 @@ http::Fields HeadersFor(const Message& request);
 // For any request but a tool call.
 Response Answer(const Message& request);
 Response Succeed(const Message& request, json::object result);
+// For a request that was in order, but whose method has failed.
 Response Fail(const Message& request, const Fault& fault);
+// For one that never reached its method.
+Response Reject(const Message& request, const Fault& fault, int status = 400);
 
 // Any text as a header's value: as it is if that is safe, or else as "=?base64?...?=".
 std::string EncodeHeader(std::string_view text);

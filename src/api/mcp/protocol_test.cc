@@ -57,7 +57,8 @@ TEST(McpRequest, NeedsHeadersThatMatchItsBody) {
 
 TEST(McpRequest, NeedsAKnownVersion) {
   const Message future = Modern("tools/list", "2099-01-01");
-  const Response refusal = Fail(future, CheckRequest(future, HeadersFor(future)).value_or(Fault()));
+  const Response refusal =
+      Reject(future, CheckRequest(future, HeadersFor(future)).value_or(Fault()));
   EXPECT_EQ(refusal.status, 400);
   EXPECT_EQ(IntAt(ObjectAt(refusal.body, "error"), "code"), -32022);
   const json::object& data = ObjectAt(ObjectAt(refusal.body, "error"), "data");
@@ -79,6 +80,7 @@ TEST(McpAnswer, AgreesOnAVersionThatHasAHandshake) {
     return StringAt(ObjectAt(response.body, "result"), "protocolVersion");
   };
   EXPECT_EQ(agreed("2025-06-18"), "2025-06-18");
+  EXPECT_EQ(agreed("2024-11-05"), "2024-11-05");
   EXPECT_EQ(agreed("2026-07-28"), "2025-11-25");
   EXPECT_EQ(agreed("nonsense"), "2025-11-25");
 }
@@ -87,11 +89,18 @@ TEST(McpAnswer, SuitsTheRevision) {
   EXPECT_EQ(Answer(Legacy("ping")).body, Object("{'jsonrpc': '2.0', 'id': 'a', 'result': {}}"));
   EXPECT_EQ(Answer(Modern("ping")).status, 404);
   EXPECT_EQ(Answer(Legacy("prompts/list")).status, 200);
+  EXPECT_EQ(Fail(Legacy("tools/call"), {Fault::kParams, "no tool"}).status, 200);
+  EXPECT_EQ(Fail(Modern("tools/call"), {Fault::kParams, "no tool"}).status, 400);
   for (const char* method : {"server/discover", "tools/list"}) {
     const json::object result = ObjectAt(Answer(Modern(method)).body, "result");
     EXPECT_EQ(StringAt(result, "resultType"), "complete");
     EXPECT_TRUE(result.contains("ttlMs") && result.contains("cacheScope"));
   }
+}
+
+TEST(McpAnswer, HasANullIdIfItCouldReadNone) {
+  EXPECT_EQ(Reject({}, {Fault::kRequest, "no"}).body,
+            Object("{'jsonrpc': '2.0', 'id': null, 'error': {'code': -32600, 'message': 'no'}}"));
 }
 
 TEST(McpTools, AreExactlyThoseThatAreDescribed) {

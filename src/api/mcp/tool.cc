@@ -1,9 +1,21 @@
 #include "api/mcp/tool.h"
 
+#include <cmath>
+
 #include "base/log.h"
 
 namespace space::api::mcp {
 namespace {
+
+// To JSON Schema 8000.0 is an integer, and some models' clients write every number so.
+void RestoreIntegers(json::object& arguments) {
+  constexpr double kLargestExact = 0x1p53;
+  for (auto& member : arguments) {
+    const double* number = member.value().if_double();
+    if (number != nullptr && std::abs(*number) <= kLargestExact && std::trunc(*number) == *number)
+      member.value() = static_cast<int64_t>(*number);
+  }
+}
 
 // One under other terms reads as one that does not exist.
 Result<Sandbox> TakeSandbox(Call* call) {
@@ -19,6 +31,7 @@ Result<Sandbox> TakeSandbox(Call* call) {
 }
 
 Async<Reply> Run(Tool tool, Call* call) {
+  RestoreIntegers(call->arguments);
   if (tool.name == kCreateTool) co_return co_await tool.run(call);
   CO_TRY_ASSIGN(call->sandbox, TakeSandbox(call));
   Result<Reply> reply = co_await tool.run(call);
