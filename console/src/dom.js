@@ -39,7 +39,7 @@ const drawn = new WeakMap();
  */
 export function sync(parent, items, draw) {
   const focused = document.activeElement;
-  const controls = () => [...parent.querySelectorAll("a, button")];
+  const controls = () => [...parent.querySelectorAll("a, button, [tabindex]")];
   const place = focused ? controls().indexOf(focused) : -1;
   const before = drawn.get(parent);
   const after = new Map(

@@ -15,6 +15,7 @@ function reveal(name, value) {
 /** @param {View} view */
 export function showKeys(view) {
   const own = session.caller?.key;
+  /** @returns {Promise<void>} */
   const load = async () => rows.show(await list("/api-keys"));
 
   function askToCreate() {
@@ -23,7 +24,7 @@ export function showKeys(view) {
     const role = ui.select(roles.filter(may), "member");
     const life = ui.input({ placeholder: "Such as 12h or 90d" });
     async function submit() {
-      const body = { name: name.value, role: role.value, expires_in: life.value || null };
+      const body = { name: name.value, role: role.value, expires_in: life.value || undefined };
       const { key } = await call("POST", "/api-keys", body);
       reveal(name.value, key);
       await load();

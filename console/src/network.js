@@ -64,7 +64,9 @@ export function showNetwork(view, { id }) {
   function blockedRow({ name, rule, allowed }) {
     const look = /** @type {const} */ ({ icon: "check", kind: "primary", name: `Allow ${name}` });
     const act = may("member") && ui.button("Allow", () => allow(rule), look);
-    return h("li", {}, h("span", "mono", name), allowed ? ui.badge("allowed") : act);
+    // It takes over the focus. Otherwise a second Enter would allow the next host.
+    const done = Object.assign(ui.badge("allowed"), { tabIndex: -1 });
+    return h("li", {}, h("span", "mono", name), allowed ? done : act);
   }
 
   /** @param {{side: "allow" | "deny", name: string}} item */

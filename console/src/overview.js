@@ -46,8 +46,9 @@ function previews(id) {
     ],
     ui.empty("No open ports", "Open one to see what a server in the sandbox shows."),
   );
+  /** @returns {Promise<void>} */
   const load = async () => rows.show((await call("GET", url`/sandboxes/${id}/ports`)).exposures);
-  /** @param {number} port @param {string} verb */
+  /** @param {number} port @param {string} verb @returns {Promise<void>} */
   const set = (port, verb) =>
     call("POST", url`/sandboxes/${id}/ports/${port}/${verb}`, {}).then(load);
   function askToOpen() {

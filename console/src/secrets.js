@@ -12,7 +12,7 @@ function askToSet(old) {
   const headers = ui.input({ value: old?.headers.join(", ") ?? "Authorization, X-API-Key" });
   const submit = () =>
     call("PUT", url`/secrets/${name.value}`, {
-      value: value.value || null,
+      value: value.value || undefined,
       hosts: ui.wordsIn(hosts),
       headers: ui.wordsIn(headers),
     });

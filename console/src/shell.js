@@ -70,9 +70,9 @@ export class Shell {
       this.terminal.write("\r\n[some output was dropped]\r\n");
     } else if (frame.type === "process_exited") {
       this.report(`Exited with ${frame.exit_code}`);
-      this.close();
     } else if (frame.type === "error") {
-      this.report(frame.message);
+      this.report(frame.message); // If it is about one input, the stream goes on.
+    } else if (frame.type === "closed") {
       this.close();
     }
   }

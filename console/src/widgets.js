@@ -58,10 +58,16 @@ export async function whileBusy(control, act, fail) {
 export function ask({ title, verb, danger, submit }, ...content) {
   const failure = h("p", { className: "banner", role: "alert", hidden: true });
   const accept = h("button", danger ? "destroy" : "primary", verb);
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const cancel = h("button", { type: "button" }, "Cancel");
   const buttons = h("footer", {}, submit && cancel, accept);
   const form = h("form", {}, h("h2", {}, title), ...content, failure, buttons);
-  const dialog = h("dialog", { ariaLabel: title, onclose: () => dialog.remove() }, form);
+  const dialog = h("dialog", { ariaLabel: title }, form);
+  dialog.onclose = () => {
+    dialog.remove();
+    // What opened it may have gone.
+    if (document.activeElement === document.body) document.querySelector("main")?.focus();
+  };
+  cancel.onclick = () => dialog.close();
   /** @param {string} message */
   const fail = (message) => {
     if (!dialog.open) notify(message, true);
@@ -155,7 +161,7 @@ export function tile(label, value, note, share) {
  * @param {string[]} titles @param {(item: T) => Child[]} cells @param {HTMLElement} whenEmpty
  */
 export function table(titles, cells, whenEmpty) {
-  const tops = titles.map((title) => h("th", { ariaLabel: title || "Actions" }, title));
+  const tops = titles.map((title) => h("th", { ariaLabel: title ? null : "Actions" }, title));
   const body = h("tbody");
   const grid = h("table", { hidden: true }, h("thead", {}, h("tr", {}, ...tops)), body);
   /** @param {T} item */

@@ -191,12 +191,15 @@ def test_files_are_shown_as_text_and_moved_unchanged(console: Console, box: Any)
     box.fetch("a #b?/a&b.bin").error(404)
 
 
-def test_one_click_allows_a_blocked_host_and_no_other(console: Console, guest: Any) -> None:
+def test_one_click_allows_a_blocked_host_and_no_other(console: Console, new_guest: Any) -> None:
+    guest = new_guest()  # The page would show what other tests left in a shared one's log.
     guest.allow("allowed.test", deny=["forbidden.test"])
     console.go(f"sandboxes/{guest.box.id}/network")
     expect(console.button("Remove allow allowed.test")).to_be_visible()
     assert guest.get("forbidden.test", "/denied-by-rule").status == 403
     assert guest.get("other.test", "/<b>first").status == 403
+    assert guest.get("neighbour.test").status == 403
+    expect(console.button("Allow neighbour.test")).to_be_visible()
     expect(console.row("first")).to_contain_text("blocked")
     expect(console.page.locator("tbody b")).to_have_count(0)
     expect(console.row("/denied-by-rule")).to_contain_text("egress.deny[0]")
@@ -204,6 +207,7 @@ def test_one_click_allows_a_blocked_host_and_no_other(console: Console, guest: A
     guest.allow("allowed.test", "h1.test", deny=["forbidden.test"])  # Unknown to the page.
     console.button("Allow other.test").click()
     expect(console.button("Remove allow other.test")).to_be_visible()
+    expect(console.page.locator(":focus")).to_have_text("allowed")  # Not the next host's button.
     assert guest.get("other.test", "/second").status == 200
     expect(console.row("/second")).to_contain_text("allowed")
     wanted = policy("allowed.test", "h1.test", "other.test", deny=["forbidden.test"])
@@ -236,6 +240,7 @@ def test_a_sandbox_is_made_rewound_forked_and_deleted(console: Console, net: Any
     expect(page.locator(".timeline li")).to_contain_text(moments)
 
     console.button("Pause").click()
+    expect(console.button("Wake")).to_be_visible()  # Any sooner, listing files would wake it.
     console.link("Files").click()
     expect(page.get_by_text("This sandbox is paused")).to_be_visible()
     console.button("Wake").click()
@@ -279,6 +284,7 @@ def test_a_key_is_shown_once_and_revoked(console: Console, net: Any) -> None:
     console.submit("Done")
     console.button("Revoke shown").click()
     console.submit("Revoke")
+    expect(console.page.get_by_role("main")).to_be_focused()
     net.client.request("GET", "/v1/whoami", token=key).error(401)
 
 
