@@ -13,7 +13,7 @@ constexpr std::string_view kPolicy =
     "img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
-constexpr std::pair<std::string_view, std::string_view> kTypes[] = {
+constexpr std::pair<std::string_view, std::string_view> kMediaTypes[] = {
     {".html", "text/html; charset=utf-8"},
     {".js", "text/javascript; charset=utf-8"},
     {".css", "text/css; charset=utf-8"},
@@ -31,7 +31,7 @@ std::optional<File> FileFor(const http::Head& request) {
   wanted = wanted == "/" ? "index.html" : wanted.substr(kFolder.size());
   for (const auto& [path, text] : kConsoleFiles) {
     if (path.substr(path.rfind('/') + 1) != wanted) continue;
-    for (const auto& [ending, type] : kTypes)
+    for (const auto& [ending, type] : kMediaTypes)
       if (path.ends_with(ending)) return File{type, text};
   }
   return std::nullopt;
