@@ -96,7 +96,7 @@ class ApiServer:
 class Node:
     """kubelet and containerd, with the scheduler and the controllers. There is no kube-proxy.
 
-    It has a network, mounts and cgroups of its own: see node.sh.
+    It has a network, mounts, devices and cgroups of its own: see node.sh.
     """
 
     NAME = "node"
@@ -216,9 +216,8 @@ cni.conf_dir = "{self.directory}/cni"
 
     def cgroups(self):
         """Children come before their parents."""
-        root = Path("/sys/fs/cgroup")
-        tops = {each.resolve() / self.cgroup for each in [root, *root.iterdir()]}
-        return [Path(each) for top in tops for each, _, _ in os.walk(top, topdown=False)]
+        everything = os.walk("/sys/fs/cgroup", topdown=False)
+        return [Path(each) for each, _, _ in everything if self.cgroup in each]
 
     def logs(self):
         pods = self.directory.glob("pods/*/*/*.log")

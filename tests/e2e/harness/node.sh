@@ -1,7 +1,7 @@
 #!/bin/bash
 # node.sh CGROUP
 # Makes the namespaces of a Kubernetes node that changes nothing on this machine, prints "ready",
-# and stays as their init. Its cgroups are all under CGROUP.
+# and stays as their init. Its cgroups are all under CGROUP. The caller gives it a network namespace.
 set -euo pipefail
 
 hierarchies() { findmnt --raw --noheadings --types cgroup,cgroup2 --output TARGET,FSTYPE,FS-OPTIONS; }
@@ -12,6 +12,11 @@ fi
 
 if (($# == 2)); then
   while read -r path type _; do
+    # On v1 it can stay within its caller's cgroup, and so within its limits.
+    if [[ $type == cgroup ]]; then
+      members=$(grep -rlsx --include=cgroup.procs $$ "$path") || [[ $members ]]
+      path=${members%/*}
+    fi
     mkdir "$path/$2"
     if [[ $type == cgroup && -e $path/cpuset.cpus ]]; then
       for name in cpus mems; do cat "$path/cpuset.$name" >"$path/$2/cpuset.$name"; done
@@ -26,6 +31,7 @@ mounts=$(hierarchies)
 links=$(find /sys/fs/cgroup -maxdepth 1 -type l -printf '%l %p\n')
 umount --lazy /sys
 mount -t sysfs sysfs /sys
+mount -o remount,bind,ro /sys
 if [[ $mounts != '/sys/fs/cgroup cgroup2 '* ]]; then mount -t tmpfs cgroups /sys/fs/cgroup; fi
 while read -r path type options; do
   mkdir -p "$path"
@@ -44,8 +50,19 @@ fi
 
 for path in /run /var/lib /var/log; do mount -t tmpfs -o mode=755 node "$path"; done
 
+# A privileged pod gets each of its node's devices. These are copies, with no disk and no KVM.
+mkdir /run/dev
+mount -t tmpfs -o mode=755 node /run/dev
+(cd /dev && cp -a --parents full kmsg net/tun null random tty urandom zero /run/dev)
+ln -s /proc/self/fd /run/dev/fd
+mkdir /run/dev/shm
+mount --move /run/dev /dev
+
 # The machine's settings are read-only here, and kubelet is shown the values that it insists on.
-for path in /proc/sys/{fs,kernel,vm}; do mount --bind -o ro "$path" "$path"; done
+# Those under net/ belong to the namespace.
+for path in /proc/sys/*; do
+  if [[ $path != */net ]]; then mount --bind -o ro "$path" "$path"; fi
+done
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
   kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
   name=${setting%=*}
