@@ -29,7 +29,8 @@ def run(*command, **options):
     """What it printed."""
     options = {"env": CLEAN_ENV, "text": True, **options}
     result = subprocess.run([*map(str, command)], capture_output=True, **options)
-    assert result.returncode == 0, (command, result.stdout[-4000:], result.stderr[-4000:])
+    # One string, because pytest cuts the middle out of any other message.
+    assert result.returncode == 0, f"{result.args}\n{result.stdout[-4000:]}{result.stderr[-4000:]}"
     return result.stdout
 
 

@@ -134,7 +134,8 @@ class S3(Daemon):
 
     def takes_writes(self):
         succeeds(*self.curl("PUT", ""))  # After a restart the bucket is there already.
-        return succeeds(*self.curl("PUT", "/probe"), "--data", "x" * 4096)
+        # A new server takes one write at once, and holds the next until it is 15 s old.
+        return all(succeeds(*self.curl("PUT", "/probe"), "--data", "x" * 4096) for _ in range(2))
 
     def new_bucket(self):
         """The s3:// URL of a prefix that nothing else uses."""
