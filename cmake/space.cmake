@@ -1,6 +1,8 @@
 # space_library(NAME [ASYNC] [EXCLUDE files...] [LINK libraries...])
 # Makes the current folder one library, and adds its *_test.cc files to the unit tests.
 # ASYNC libraries share a precompiled header that has Asio, and the others one that does not.
+# Their files are compiled in batches, because each would instantiate the same templates. So a
+# name in an unnamed namespace must be unique in its library.
 function(space_library name)
   cmake_parse_arguments(arg "ASYNC" "" "EXCLUDE;LINK" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
@@ -13,6 +15,7 @@ function(space_library name)
   set_property(GLOBAL APPEND PROPERTY SPACE_TEST_SOURCES ${tests})
 
   add_library(space_${name} STATIC ${sources})
+  set_target_properties(space_${name} PROPERTIES UNITY_BUILD ${arg_ASYNC})
   target_link_libraries(space_${name} PUBLIC ${arg_LINK})
   if(arg_ASYNC)
     target_precompile_headers(space_${name} REUSE_FROM space_pch)

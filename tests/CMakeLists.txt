@@ -20,6 +20,7 @@ if(SPACE_TESTS)
     COMPILE_DEFINITIONS SPACE_FUZZ_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
   set_source_files_properties(fixtures/formats_test.cc PROPERTIES
     COMPILE_DEFINITIONS SPACE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+  set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
   target_include_directories(unit_tests PRIVATE .)
   target_link_libraries(unit_tests PRIVATE space_cli space_dialer space_fuzz space_guest
     GTest::gmock_main ${RAPIDCHECK})

@@ -3,4 +3,5 @@ set(command_line main.cc grammar.cc lifecycle_grammar.cc network_grammar.cc temp
 space_library(cli ASYNC EXCLUDE ${command_line} LINK space_api space_image space_policy)
 
 add_executable(space ${command_line})
+set_target_properties(space PROPERTIES UNITY_BUILD ON)
 target_link_libraries(space PRIVATE space_cli)

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view kLabel = "space-bench";
 // Removes the sandboxes, should this program be killed.
-constexpr std::string_view kAbandonedAfter = "15m";
+constexpr std::string_view kBenchTimeout = "15m";
 constexpr Duration kRefillPatience = 5s;
 constexpr size_t kFileBytes = 16 * kMiB;
 constexpr std::string_view kFileTarget = "/files?user=root&path=/space-bench";
@@ -105,14 +105,14 @@ Async<> AwaitPool(Caller* caller) {
   co_return Ok();
 }
 
-Async<> Discard(ApiClient* api, std::string id) {
+Async<> DeleteSandbox(ApiClient* api, std::string id) {
   const Result<> deleted = co_await api->Operate("DELETE", SandboxPath(id), {}, &id);
   co_return deleted || deleted.error().kind == ErrorKind::kNotFound ? Ok() : deleted;
 }
 
 Async<> DiscardMade(Caller* caller) {
   if (caller->made.empty()) co_return Ok();
-  co_return co_await Discard(&caller->api, std::exchange(caller->made, ""));
+  co_return co_await DeleteSandbox(&caller->api, std::exchange(caller->made, ""));
 }
 
 using Step = Async<> (*)(Caller*);
@@ -180,7 +180,7 @@ class Benchmark {
     CO_TRY(WriteAll(file.get(), RandomBytes(kFileBytes)));
     const json::object creation = {{"template", arguments_->template_name},
                                    {"metadata", json::object{{kLabel, id_}}},
-                                   {"idle_timeout", kAbandonedAfter},
+                                   {"idle_timeout", kBenchTimeout},
                                    {"idle_action", "delete"}};
     // These also boot the template, if this is its first use.
     while (std::ssize(callers_) < arguments_->bench.concurrency && signal_ == 0) {
@@ -229,7 +229,7 @@ class Benchmark {
     CO_TRY_ASSIGN(const json::array left,
                   co_await api_->ListAll("/v1/sandboxes", std::move(query)));
     for (const json::value& sandbox : left)
-      CO_TRY(co_await Discard(api_, StringAt(sandbox.get_object(), "id")));
+      CO_TRY(co_await DeleteSandbox(api_, StringAt(sandbox.get_object(), "id")));
     co_return Ok();
   }
 

@@ -27,7 +27,7 @@ Async<std::string> FindLog(ApiClient* client, std::string reference) {
   co_return SandboxPath(newest);
 }
 
-Async<int> ShowLog(ApiClient* client, const Arguments* arguments) {
+Async<int> ShowNetworkLog(ApiClient* client, const Arguments* arguments) {
   CO_TRY_ASSIGN(const std::string sandbox, co_await FindLog(client, arguments->sandbox));
   const auto print = [arguments](const json::object& entry) {
     arguments->json ? PrintJsonLine(entry) : PrintLine(DescribeEntry(entry));
@@ -73,7 +73,7 @@ Async<int> ShowOrReplacePolicy(ApiClient* client, const Arguments* arguments) {
 Result<int> NetworkLog(const Arguments& arguments) {
   // It has nothing to clean up, so it ends like any filter when its reader does.
   std::signal(SIGPIPE, SIG_DFL);
-  return WithServer(arguments, false, ShowLog);
+  return WithServer(arguments, false, ShowNetworkLog);
 }
 
 Result<int> SuggestPolicy(const Arguments& arguments) {

@@ -21,7 +21,7 @@ std::string OneWord(std::string_view text) {
   return Join({pieces.begin(), pieces.end()}, "%20");
 }
 
-std::string Place(const std::string& host, int64_t port) {
+std::string HostAndPort(const std::string& host, int64_t port) {
   const std::string bracketed = host.find(':') == std::string::npos ? host : StrCat('[', host, ']');
   return port == 0 ? bracketed : StrCat(bracketed, ':', port);
 }
@@ -30,16 +30,16 @@ std::string Place(const std::string& host, int64_t port) {
 std::optional<std::string> Wanted(const json::object& entry) {
   const std::string host = StringAt(entry, "host");
   const int64_t port = IntAt(entry, "port");
-  if (policy::Address::Parse(host)) return Place(host, port);
+  if (policy::Address::Parse(host)) return HostAndPort(host, port);
   if (!policy::ParseName(host)) return std::nullopt;
-  return Place(host, port == 80 || port == 443 ? 0 : port);
+  return HostAndPort(host, port == 80 || port == 443 ? 0 : port);
 }
 
 }  // namespace
 
 std::string DescribeEntry(const json::object& entry) {
   constexpr size_t kToSeconds = std::string_view("2000-01-01T00:00:00").size();
-  const std::string place = Place(OneWord(StringAt(entry, "host")), IntAt(entry, "port"));
+  const std::string place = HostAndPort(OneWord(StringAt(entry, "host")), IntAt(entry, "port"));
   std::vector<std::string> words = {StringAt(entry, "time").substr(0, kToSeconds) + 'Z',
                                     Padded(StringAt(entry, "action"), 5),
                                     Padded(StringAt(entry, "protocol"), 5), place};

@@ -78,7 +78,7 @@ std::string CommaList(const json::array& items) {
   return Join(texts, ",");
 }
 
-std::vector<std::string> TableRow(const json::object& secret) {
+std::vector<std::string> SecretRow(const json::object& secret) {
   const json::object& source = ObjectAt(secret, "source");
   const std::string field = StringAt(source, "field");
   return {StringAt(secret, "name"), CommaList(ArrayAt(secret, "hosts")),
@@ -88,15 +88,15 @@ std::vector<std::string> TableRow(const json::object& secret) {
                                   field.empty() ? "" : "#", field)};
 }
 
-Async<int> ShowAll(ApiClient* client, const Arguments* arguments) {
+Async<int> ShowSecrets(ApiClient* client, const Arguments* arguments) {
   CO_TRY_ASSIGN(const json::array secrets, co_await client->ListAll("/v1/secrets", {}));
   std::vector<std::vector<std::string>> rows = {{"NAME", "HOSTS", "HEADERS", "VERSION", "SOURCE"}};
-  for (const json::value& secret : secrets) rows.push_back(TableRow(secret.get_object()));
+  for (const json::value& secret : secrets) rows.push_back(SecretRow(secret.get_object()));
   arguments->json ? PrintJson(secrets) : PrintTable(rows);
   co_return 0;
 }
 
-Async<int> RemoveEach(ApiClient* client, const Arguments* arguments) {
+Async<int> DeleteSecrets(ApiClient* client, const Arguments* arguments) {
   return DeleteEach(client, arguments->secret.names, SecretPath);
 }
 
@@ -108,12 +108,12 @@ Result<int> SetSecret(const Arguments& arguments) {
 }
 
 Result<int> ListSecrets(const Arguments& arguments) {
-  return WithServer(arguments, false, ShowAll);
+  return WithServer(arguments, false, ShowSecrets);
 }
 
 Result<int> RemoveSecrets(const Arguments& arguments) {
   for (const std::string& name : arguments.secret.names) TRY(policy::CheckSecretName(name));
-  return WithServer(arguments, false, RemoveEach);
+  return WithServer(arguments, false, DeleteSecrets);
 }
 
 }  // namespace space::cli

@@ -44,7 +44,7 @@ std::string Use(const json::object& volume) {
   return StrCat(attachments.size(), " read-only");
 }
 
-Async<int> ShowAll(ApiClient* client, const Arguments* arguments) {
+Async<int> ShowVolumes(ApiClient* client, const Arguments* arguments) {
   CO_TRY_ASSIGN(const json::array volumes, co_await client->ListAll(kVolumes, {}));
   if (arguments->json) {
     PrintJson(volumes);
@@ -62,7 +62,7 @@ Async<int> ShowAll(ApiClient* client, const Arguments* arguments) {
   co_return 0;
 }
 
-Async<int> Show(ApiClient* client, const Arguments* arguments) {
+Async<int> ShowVolume(ApiClient* client, const Arguments* arguments) {
   CO_TRY_ASSIGN(const std::string path, VolumePath(arguments->volume.name));
   CO_TRY_ASSIGN(const json::object volume, co_await client->Call("GET", path));
   PrintJson(volume);
@@ -70,11 +70,11 @@ Async<int> Show(ApiClient* client, const Arguments* arguments) {
 }
 
 // One that fails does not keep the others from it.
-Async<int> RemoveEach(ApiClient* client, const Arguments* arguments) {
+Async<int> DeleteVolumes(ApiClient* client, const Arguments* arguments) {
   return DeleteEach(client, arguments->volume.names, VolumePath);
 }
 
-Async<int> CopyFiles(ApiClient* client, const Arguments* arguments) {
+Async<int> CopyVolumeFiles(ApiClient* client, const Arguments* arguments) {
   const auto from = SplitRemote(arguments->source);
   const auto to = SplitRemote(arguments->destination);
   if (from.has_value() == to.has_value()) {
@@ -119,18 +119,20 @@ Result<int> CreateVolume(const Arguments& arguments) {
 }
 
 Result<int> ListVolumes(const Arguments& arguments) {
-  return WithServer(arguments, false, ShowAll);
+  return WithServer(arguments, false, ShowVolumes);
 }
 
-Result<int> InspectVolume(const Arguments& arguments) { return WithServer(arguments, false, Show); }
+Result<int> InspectVolume(const Arguments& arguments) {
+  return WithServer(arguments, false, ShowVolume);
+}
 
 Result<int> RemoveVolumes(const Arguments& arguments) {
   for (const std::string& name : arguments.volume.names) TRY(VolumePath(name));
-  return WithServer(arguments, false, RemoveEach);
+  return WithServer(arguments, false, DeleteVolumes);
 }
 
 Result<int> CopyWithVolume(const Arguments& arguments) {
-  return WithServer(arguments, false, CopyFiles);
+  return WithServer(arguments, false, CopyVolumeFiles);
 }
 
 }  // namespace space::cli

@@ -8,8 +8,8 @@
 namespace space::egress {
 namespace {
 
-constexpr Duration kPatience = 30s;
-constexpr launcher::Limits kLimits = {
+constexpr Duration kDialerPatience = 30s;
+constexpr launcher::Limits kDialerLimits = {
     .cpu_percent = 200, .memory_bytes = kGiB, .tasks = 1, .descriptors = 65536};
 
 }  // namespace
@@ -22,9 +22,9 @@ Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
   CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   std::vector<Fd> fds;
   fds.push_back(std::move(ends.second));
-  CO_TRY(co_await jail_->Start({"dialer"}, std::move(fds), kLimits, false));
+  CO_TRY(co_await jail_->Start({"dialer"}, std::move(fds), kDialerLimits, false));
   const auto control = std::make_shared<Caller>(jails_->executor(), std::move(ends.first));
-  if (const auto set = co_await control->Call(settings_, After(kPatience)); !set)
+  if (const auto set = co_await control->Call(settings_, After(kDialerPatience)); !set)
     co_return MakeError(ErrorKind::kInternal, "starting the dialer: ", set.error().message, "; ",
                         co_await jail_->Destroy());
   watchers_.Spawn(Watch(jail_));
@@ -47,10 +47,11 @@ Async<Fd> DialerKeeper::Admit(VmId vm, policy::Policy policy, bool relink) {
   CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
   CO_TRY_ASSIGN(const Fd file, MakeSealedFile("policy", wire::Encode(policy)));
   const dialer::Admit request{vm.str()};
-  if (!relink && co_await control->Call(request, After(kPatience), {file.get()})) co_return Fd();
+  if (!relink && co_await control->Call(request, After(kDialerPatience), {file.get()}))
+    co_return Fd();
   CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   const auto admitted =
-      co_await control->Call(request, After(kPatience), {file.get(), ends.second.get()});
+      co_await control->Call(request, After(kDialerPatience), {file.get(), ends.second.get()});
   // One that hangs must not go on with an older policy.
   if (!admitted && control == control_) co_await Stop();
   if (!admitted) co_return admitted.error().In("the dialer");
@@ -60,7 +61,8 @@ Async<Fd> DialerKeeper::Admit(VmId vm, policy::Policy policy, bool relink) {
 Async<Fd> DialerKeeper::Connect(std::string host, uint16_t port) {
   CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
   Fd socket;
-  CO_TRY(co_await control->Call(dialer::DialForServer{host, port}, After(kPatience), {}, &socket));
+  CO_TRY(co_await control->Call(dialer::DialForServer{host, port}, After(kDialerPatience), {},
+                                &socket));
   co_return socket;
 }
 

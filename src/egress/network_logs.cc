@@ -11,7 +11,7 @@ constexpr size_t kTrimInterval = 2000;
 // Lets like decisions gather into one entry.
 constexpr Duration kGathering = 100ms;
 constexpr Duration kPausePerEntry = 1ms;
-constexpr Duration kPatience = 5s;
+constexpr Duration kLogPatience = 5s;
 
 void Clean(policy::LogEntry& entry) {
   policy::Decision& made = entry.decision;
@@ -57,7 +57,7 @@ Task<> NetworkLogs::KeepCollecting(std::shared_ptr<Live> live) {
     if (!news || live->ended) continue;
     const Result<size_t> count = co_await Collect(live, false);
     LogIfFailed(count, "collecting the network log of ", live->sandbox.str());
-    co_await Sleep(count ? static_cast<int>(*count) * kPausePerEntry : kPatience);
+    co_await Sleep(count ? static_cast<int>(*count) * kPausePerEntry : kLogPatience);
   }
 }
 
@@ -69,7 +69,7 @@ Async<size_t> NetworkLogs::Collect(std::shared_ptr<Live> live, bool up_to_now) {
   for (bool more = true; more && count < kMostAtOnce;) {
     CO_TRY_ASSIGN(gateway::LogBatch batch,
                   co_await gateways_->Call(live->vm, gateway::TakeLog{live->stored_id, up_to_now},
-                                           After(kPatience)));
+                                           After(kLogPatience)));
     if (batch.entries.empty()) break;
     for (policy::LogEntry& entry : batch.entries) Clean(entry);
     const int64_t last = batch.entries.back().id;

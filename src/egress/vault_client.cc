@@ -8,7 +8,7 @@
 namespace space::egress {
 namespace {
 
-constexpr Duration kPatience = 10s;
+constexpr Duration kVaultPatience = 10s;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ Result<VaultAddress> VaultAddress::Parse(std::string_view url) {
 
 Async<json::object> VaultClient::Call(VaultAddress vault, std::string token, std::string path,
                                       json::object body) {
-  const Deadline deadline = After(kPatience);
+  const Deadline deadline = After(kVaultPatience);
   CO_TRY_ASSIGN(Fd fd, co_await dialer_->Connect(vault.server.host, vault.server.port));
   SocketStream socket(co_await asio::this_coro::executor, std::move(fd));
   Input encrypted(&socket, 32 * kKiB);
@@ -46,7 +46,7 @@ Async<json::object> VaultClient::Call(VaultAddress vault, std::string token, std
                                         {{"Host", vault.server.ToString()},
                                          {"X-Vault-Token", token},
                                          {"Content-Length", StrCat(sent.size())}}));
-  CO_TRY(co_await stream->Write(request + sent, kPatience));
+  CO_TRY(co_await stream->Write(request + sent, kVaultPatience));
   http::ResponseReader reader(stream);
   CO_TRY_ASSIGN(const http::Head head, co_await reader.ReadHead(deadline));
   CO_TRY_ASSIGN(const std::string text, co_await reader.ReadWholeBody(kMiB, deadline));

@@ -10,7 +10,7 @@ using enum ErrorKind;
 
 const std::string kGet = "GET / HTTP/1.1\r\n\r\n";
 const std::string kOk = "HTTP/1.1 200 OK\r\n";
-const std::string kChunked = "Transfer-Encoding: chunked\r\n\r\n";
+const std::string kChunkedReply = "Transfer-Encoding: chunked\r\n\r\n";
 
 Async<> ForwardOne(std::shared_ptr<SocketStream> client, std::shared_ptr<Stream> upstream) {
   RequestReader reader(client.get());
@@ -55,12 +55,12 @@ TEST(Forward, PassesOnlyEndToEndHeaders) {
 TEST(Forward, FramesEachResponseAnew) {
   const std::string bodiless = "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n";
   const std::tuple<std::string, std::string, std::string> cases[] = {
-      {kGet, "HTTP/1.0 200 OK\r\n\r\nab", kOk + kChunked + "2\r\nab\r\n0\r\n\r\n"},
-      {"GET / HTTP/1.0\r\n\r\n", kOk + kChunked + "2\r\nab\r\n0\r\n\r\n",
+      {kGet, "HTTP/1.0 200 OK\r\n\r\nab", kOk + kChunkedReply + "2\r\nab\r\n0\r\n\r\n"},
+      {"GET / HTTP/1.0\r\n\r\n", kOk + kChunkedReply + "2\r\nab\r\n0\r\n\r\n",
        kOk + "Connection: close\r\n\r\nab"},
       {"HEAD / HTTP/1.1\r\n\r\n", kOk + "Content-Length: 2\r\n\r\nab",
        kOk + "Content-Length: 2\r\n\r\n"},
-      {"HEAD / HTTP/1.1\r\n\r\n", kOk + kChunked, kOk + "\r\n"},
+      {"HEAD / HTTP/1.1\r\n\r\n", kOk + kChunkedReply, kOk + "\r\n"},
       {kGet, "HTTP/1.1 204 No Content\r\n\r\n", "HTTP/1.1 204 No Content\r\n\r\n"},
       {kGet, "HTTP/1.1 103 Early Hints\r\n\r\n" + bodiless, bodiless},
       {kGet, kOk + "Content-Length: 0\r\n\r\n" + kOk + "\r\n", kOk + "Content-Length: 0\r\n\r\n"}};
@@ -75,7 +75,7 @@ TEST(Forward, FramesEachResponseAnew) {
 TEST(Forward, BlamesTheUpstreamForWhatIsNoResponse) {
   for (const std::string& answer : std::vector<std::string>{
            "", "SSH-2.0-x\r\n\r\n", "HTTP/1.1 101 Unasked\r\n\r\n", "HTTP/1.1 099 Low\r\n\r\n",
-           kOk + "Content-Length: 1\r\n" + kChunked,
+           kOk + "Content-Length: 1\r\n" + kChunkedReply,
            Join(std::vector<std::string>(20, "HTTP/1.1 100 Continue\r\n\r\n"), "") + kOk +
                "\r\n"}) {
     Proxy proxy;
@@ -88,14 +88,14 @@ TEST(Forward, BlamesTheUpstreamForWhatIsNoResponse) {
 TEST(Forward, ABodyThatIsCutShortDoesNotLookWhole) {
   Proxy proxy;
   proxy.Ask(kGet);
-  EXPECT_EQ(proxy.Answer(kOk + kChunked + "1\r\na\r\n"), kOk + kChunked + "1\r\na\r\n");
+  EXPECT_EQ(proxy.Answer(kOk + kChunkedReply + "1\r\na\r\n"), kOk + kChunkedReply + "1\r\na\r\n");
   EXPECT_THAT(proxy.Await(proxy.outcome), Fails(kUnavailable));
 }
 
 TEST(Forward, ASilentUpstreamLearnsThatTheClientHasGone) {
   Proxy proxy;
   proxy.Ask(kGet);
-  proxy.upstream.Send(kOk + kChunked + "4\r\nping\r\n");
+  proxy.upstream.Send(kOk + kChunkedReply + "4\r\nping\r\n");
   proxy.client.ReceiveThrough("ping\r\n");
   proxy.client.Close();
   EXPECT_EQ(proxy.upstream.ReceiveToEnd(), "");
@@ -105,14 +105,15 @@ TEST(Forward, ASilentUpstreamLearnsThatTheClientHasGone) {
 TEST(Forward, AnOversizedTrailerIsAnErrorAndNoException) {
   Proxy proxy;
   proxy.Ask(kGet);
-  proxy.upstream.StartSending(kOk + kChunked + "0\r\nT: " + std::string(70'000, 'x') + "\r\n\r\n");
+  proxy.upstream.StartSending(kOk + kChunkedReply + "0\r\nT: " + std::string(70'000, 'x') +
+                              "\r\n\r\n");
   EXPECT_THAT(proxy.Await(proxy.outcome), Fails(kInvalid, "malformed HTTP"));
 }
 
 TEST(Forward, TheResponseStreamsWhileTheRequestStillDoes) {
   Proxy proxy;
-  proxy.Ask("POST / HTTP/1.1\r\n" + kChunked);
-  proxy.upstream.Send(kOk + kChunked + "4\r\nping\r\n");
+  proxy.Ask("POST / HTTP/1.1\r\n" + kChunkedReply);
+  proxy.upstream.Send(kOk + kChunkedReply + "4\r\nping\r\n");
   EXPECT_THAT(proxy.client.ReceiveThrough("ping\r\n"), testing::StartsWith(kOk));
   proxy.client.Send("4\r\npong\r\n0\r\n\r\n");
   EXPECT_EQ(proxy.upstream.ReceiveThrough("0\r\n\r\n"), "4\r\npong\r\n0\r\n\r\n");

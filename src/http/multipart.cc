@@ -14,7 +14,7 @@ using Kind = MultipartParser::Event::Kind;
 constexpr size_t kMaxPartHeadBytes = 16 * kKiB;
 constexpr size_t kMaxBoundaryBytes = 70;
 
-Error Malformed(std::string_view reason) {
+Error MalformedForm(std::string_view reason) {
   return MakeError(ErrorKind::kInvalid, "malformed multipart body: ", reason);
 }
 
@@ -31,7 +31,7 @@ Result<std::string> TakeQuoted(std::string_view* text) {
     if (rest.starts_with("\\\\") || rest.starts_with("\\\"")) ++i;
     value += (*text)[i];
   }
-  return Malformed("a quote is not closed");
+  return MalformedForm("a quote is not closed");
 }
 
 // What follows the value in `value; a=b; c="d"`.
@@ -71,7 +71,7 @@ Result<MultipartParser> MultipartParser::For(std::string_view content_type) {
   TRY_ASSIGN(const Fields parameters, ParseParameters(content_type));
   const std::string_view boundary = FindHeader(parameters, "boundary").value_or("");
   if (boundary.empty() || boundary.size() > kMaxBoundaryBytes)
-    return Malformed(StrCat("its boundary must be 1 to ", kMaxBoundaryBytes, " bytes"));
+    return MalformedForm(StrCat("its boundary must be 1 to ", kMaxBoundaryBytes, " bytes"));
   MultipartParser parser;
   parser.delimiter_ = StrCat("\r\n--", boundary);
   return parser;
@@ -107,10 +107,10 @@ Result<MultipartParser::Event> MultipartParser::ReadHeaders() {
   const size_t end = input.find(kBlankLine);
   if (end == std::string_view::npos) {
     if (input.size() < kMaxPartHeadBytes) return Event{};
-    return Malformed(StrCat("a part's headers are larger than ", kMaxPartHeadBytes, " bytes"));
+    return MalformedForm(StrCat("a part's headers are larger than ", kMaxPartHeadBytes, " bytes"));
   }
   const std::vector<std::string_view> lines = Split(input.substr(0, end), '\n');
-  if (!Trim(lines.front()).empty()) return Malformed("its boundary occurs inside a part");
+  if (!Trim(lines.front()).empty()) return MalformedForm("its boundary occurs inside a part");
   Event event{Kind::kPartBegins};
   for (const std::string_view line : lines) {
     if (!EqualsIgnoringCase(line.substr(0, line.find(':')), "Content-Disposition")) continue;

@@ -31,7 +31,7 @@ Attempt Ask(const std::string& host, uint16_t port, Traffic traffic = kRequest) 
 Attempt Request(std::string method, std::string path) {
   return {"a.test", std::nullopt, 443, kRequest, std::move(method), std::move(path)};
 }
-Attempt At(std::string_view address, Attempt attempt) {
+Attempt ResolvedTo(std::string_view address, Attempt attempt) {
   attempt.address = Address::Parse(address);
   return attempt;
 }
@@ -75,13 +75,14 @@ TEST(Policy, AnAddressCarriesAnythingAndAllowsNoName) {
   EXPECT_EQ(Carried(policy, "192.0.2.1", 53), "http tls tcp udp");
   EXPECT_EQ(Carried(policy, "192.0.2.1", 54), "");
   EXPECT_EQ(Carried(policy, "a.test", 443), "");
-  const Verdict verdict = policy.Route(At("203.0.113.9", Ask("a.test", 443)));
+  const Verdict verdict = policy.Route(ResolvedTo("203.0.113.9", Ask("a.test", 443)));
   EXPECT_TRUE(verdict.allow);
   EXPECT_FALSE(verdict.by_name);
 }
 
 TEST(Policy, AnAllowedNameIsLookedUpWhateverAddressTheGuestChose) {
-  const Verdict verdict = Policy{{Allow("a.test")}}.Route(At("192.0.2.1", Ask("a.test", 443)));
+  const Verdict verdict =
+      Policy{{Allow("a.test")}}.Route(ResolvedTo("192.0.2.1", Ask("a.test", 443)));
   EXPECT_TRUE(verdict.allow && verdict.by_name);
 }
 
@@ -99,9 +100,9 @@ TEST(Policy, ADenialCoversEveryProtocolAndWhatResolvesToIt) {
   const Policy policy{{Deny("a.test"), Deny("b.test:22"), Deny("192.0.2.0/24")}, true};
   EXPECT_EQ(Carried(policy, "a.test", 22) + Carried(policy, "b.test", 22), "");
   EXPECT_EQ(Carried(policy, "b.test", 23), "http tls tcp");
-  EXPECT_EQ(policy.Route(At("203.0.113.1", Ask("a.test", 443))).rule, "deny");
+  EXPECT_EQ(policy.Route(ResolvedTo("203.0.113.1", Ask("a.test", 443))).rule, "deny");
   for (const char* address : {"192.0.2.1", "64:ff9b::192.0.2.1", "2002:c000:201::1"})
-    EXPECT_EQ(policy.Decide(At(address, Ask("c.test", 443))).rule, "deny") << address;
+    EXPECT_EQ(policy.Decide(ResolvedTo(address, Ask("c.test", 443))).rule, "deny") << address;
   EXPECT_EQ(Carried({{Deny("0.0.0.0/0")}, true}, "2001:db8::1", 443), "");
 }
 
@@ -138,7 +139,7 @@ TEST(Policy, TlsGoesUnreadOnlyIfItIsExemptOrAnAddressAllowsIt) {
   EXPECT_TRUE(policy.Route(tls("192.0.2.1")).allow);
   EXPECT_EQ(policy.Route(tls("192.0.2.2")).rule, "no-sni");
   // It would be dialled by its name, so the guest's address cannot exempt it.
-  EXPECT_TRUE(policy.Terminates(At("203.0.113.1", tls("a.test"))));
+  EXPECT_TRUE(policy.Terminates(ResolvedTo("203.0.113.1", tls("a.test"))));
 
   policy.interception = Interception::kToExplain;
   EXPECT_FALSE(policy.Terminates(tls("a.test")));

@@ -7,7 +7,7 @@
 namespace space::sandbox {
 namespace {
 
-constexpr Duration kTreeWalk = 5min;
+constexpr Duration kVolumeTreeWalk = 5min;
 
 }  // namespace
 
@@ -50,7 +50,7 @@ Async<wire::FileEntry> VolumeFiles::Stat(std::string path) const {
 Async<wire::Listing> VolumeFiles::List(std::string path, uint32_t depth, uint64_t skip) const {
   wire::List request{.user = "root", .depth = depth, .skip = skip};
   CO_TRY_ASSIGN(request.path, Inside(path));
-  CO_TRY_ASSIGN(wire::Listing listing, InOwnWords(co_await guest_.Call(request, kTreeWalk)));
+  CO_TRY_ASSIGN(wire::Listing listing, InOwnWords(co_await guest_.Call(request, kVolumeTreeWalk)));
   if (listing.entries.size() > wire::kMaxListEntries)
     co_return vmm::GuestChannel::Violation("too long a list");
   for (wire::FileEntry& entry : listing.entries) CO_TRY(MakeRelative(&entry));
@@ -101,7 +101,7 @@ Async<> VolumeFiles::Remove(std::string path, bool recursive) const {
   CO_TRY_ASSIGN(request.path, Inside(path));
   if (request.path == root_)
     co_return MakeError(ErrorKind::kInvalid, "path: a volume's root cannot be removed");
-  CO_TRY(InOwnWords(co_await guest_.Call(request, kTreeWalk)));
+  CO_TRY(InOwnWords(co_await guest_.Call(request, kVolumeTreeWalk)));
   co_return co_await Flush();
 }
 

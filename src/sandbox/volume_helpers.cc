@@ -7,8 +7,8 @@ namespace space::sandbox {
 namespace {
 
 constexpr Duration kLinger = 10s;  // Of a helper that nobody uses.
-constexpr Duration kLookAgain = 1s;
-constexpr Duration kRetryPause = 1min;
+constexpr Duration kHelperPoll = 1s;
+constexpr Duration kHelperRetryPause = 1min;
 
 }  // namespace
 
@@ -162,7 +162,7 @@ Task<> Volumes::Tend(HeldPtr held) {
       std::ranges::none_of(HoldersOf(held->volume.id), is_active))
     outcome = co_await PutToRest(held);
   LogIfFailed(outcome, "storing ", held->volume.id.str());
-  held->tend_at = After(outcome ? 0ms : kRetryPause);
+  held->tend_at = After(outcome ? 0ms : kHelperRetryPause);
 }
 
 Task<> Volumes::Keep() {
@@ -183,7 +183,7 @@ Task<> Volumes::Keep() {
       held->tend_at = kNever;
       tasks_.Spawn(Tend(held));
     }
-    co_await opened_.Wait(any_open ? After(kLookAgain) : kNever);
+    co_await opened_.Wait(any_open ? After(kHelperPoll) : kNever);
   }
 }
 

@@ -6,7 +6,7 @@ namespace space::sandbox {
 namespace {
 
 // Storing or fetching a large volume takes long.
-constexpr Duration kTurnPatience = 15min;
+constexpr Duration kVolumeTurnPatience = 15min;
 
 Error NoSuchVolume(std::string_view reference) {
   return MakeError(ErrorKind::kNotFound, "no volume ", Quote(reference)).With("resource", "volume");
@@ -94,7 +94,7 @@ Task<> Volumes::AwaitDeletions(VolumeId id) {
 }
 
 Async<Semaphore::Permit> Volumes::TakeTurn(HeldPtr held) {
-  Semaphore::Permit turn = co_await held->turn.Acquire(After(kTurnPatience));
+  Semaphore::Permit turn = co_await held->turn.Acquire(After(kVolumeTurnPatience));
   if (held->deleted) co_return NoSuchVolume(held->volume.name);
   if (!turn)
     co_return MakeError(ErrorKind::kUnavailable, "the volume ", held->volume.name,

@@ -10,9 +10,9 @@
 namespace space::vmm {
 namespace {
 
-constexpr Duration kPatience = 60s;
+constexpr Duration kFirecrackerPatience = 60s;
 constexpr Duration kSavePatience = 10min;  // It may write all of the guest's memory.
-constexpr int kFirstSlotFd = static_cast<int>(FirecrackerFd::kFirstSlot);
+constexpr int kFirstDriveFd = static_cast<int>(FirecrackerFd::kFirstSlot);
 
 // Firecracker saves only the pages that changed, and leaves holes for the others. Where memory
 // files get huge pages, the neighbours of a changed page would read as having changed to zero.
@@ -89,7 +89,7 @@ class FirecrackerVm final : public Vm {
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->initramfs, O_RDONLY));
     launcher::Limits limits = FirecrackerLimits(shape);
-    CO_TRY(AddSlots(*jail_, slots, {}, kFirstSlotFd, &fds, &limits));
+    CO_TRY(AddSlots(*jail_, slots, {}, kFirstDriveFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, false));
     CO_TRY(co_await RequireVersion(std::move(version)));
     for (FirecrackerSetting& setting : FirecrackerMachine(shape, settings->io, slots)) {
@@ -106,7 +106,7 @@ class FirecrackerVm final : public Vm {
                   co_await PrepareFiles(snapshot->image.get(), settings, snapshot->devices,
                                         snapshot->memory.get(), snapshot->fill_disk, shape));
     launcher::Limits limits = FirecrackerLimits(shape);
-    CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstSlotFd, &fds, &limits));
+    CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstDriveFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, how.background));
     CO_TRY(co_await RequireVersion(std::move(version)));
     if (how.launched) how.launched(jail_->vm());
@@ -119,7 +119,7 @@ class FirecrackerVm final : public Vm {
           {{"backend_type", "File"}, {"backend_path", PathOf(FirecrackerFd::kMemory)}}},
          {"track_dirty_pages", true},
          {"resume_vm", true}}));
-    co_return co_await guest_.Connect(kPatience);
+    co_return co_await guest_.Connect(kFirecrackerPatience);
   }
 
   Async<> PrepareCapture(Shape shape, Capturing how) override {
@@ -189,8 +189,8 @@ class FirecrackerVm final : public Vm {
   Async<Fd> Borrow(FirecrackerFd fd) { return jail_->BorrowMemoryFile(static_cast<int>(fd)); }
 
   Async<std::string> AskRunningVersion() {
-    CO_TRY_ASSIGN(const json::object about,
-                  co_await CallFirecracker(jail_.get(), "GET", "/", {}, After(kPatience)));
+    CO_TRY_ASSIGN(const json::object about, co_await CallFirecracker(jail_.get(), "GET", "/", {},
+                                                                     After(kFirecrackerPatience)));
     co_return StringAt(about, "vmm_version");
   }
 
@@ -203,7 +203,7 @@ class FirecrackerVm final : public Vm {
   }
 
   Async<> Call(std::string method, std::string path, json::object body,
-               Duration patience = kPatience) {
+               Duration patience = kFirecrackerPatience) {
     CO_TRY(co_await CallFirecracker(jail_.get(), std::move(method), std::move(path),
                                     std::move(body), After(patience)));
     co_return Ok();

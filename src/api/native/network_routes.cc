@@ -42,7 +42,7 @@ json::value NumberOrNull(uint16_t number) {
   return number == 0 ? json::value() : json::value(number);
 }
 
-json::object Describe(const policy::LogEntry& entry) {
+json::object DescribeEntry(const policy::LogEntry& entry) {
   const policy::Decision& made = entry.decision;
   return {{"id", entry.id},
           {"time", FormatTimestamp(FromMicros(entry.time_micros))},
@@ -83,7 +83,7 @@ class LogFrames final : public FrameSource {
                                           call_->org, id_, after_, kFramesAtOnce));
     std::vector<Frame> frames;
     for (const policy::LogEntry& entry : entries)
-      frames.emplace_back(MakeFrame("network", {{"entry", Describe(entry)}})).id = after_ =
+      frames.emplace_back(MakeFrame("network", {{"entry", DescribeEntry(entry)}})).id = after_ =
           entry.id;
     ended_ = gone && entries.size() < kFramesAtOnce;
     if (ended_) frames.push_back(ClosedFrame("backend_closed"));
@@ -109,7 +109,7 @@ Async<SandboxId> OpenLog(const Call* call) {
   co_return id;
 }
 
-Async<Reply> GetLog(Call* call) {
+Async<Reply> GetNetworkLog(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "network-log"));
   CO_TRY_ASSIGN(const uint64_t resumed, ResumePoint(*call));
   const int64_t after = ParseInt<int64_t>(page.after).value_or(resumed);
@@ -118,7 +118,7 @@ Async<Reply> GetLog(Call* call) {
     co_return EventStream(call, 200, std::make_shared<LogFrames>(call, id, after));
   CO_TRY_ASSIGN(auto entries, co_await call->services->network_logs->table().List(
                                   call->org, id, after, page.limit + 1));
-  co_return page.Respond(*call, std::move(entries), Describe,
+  co_return page.Respond(*call, std::move(entries), DescribeEntry,
                          [](const policy::LogEntry& entry) { return StrCat(entry.id); });
 }
 
@@ -157,7 +157,7 @@ std::vector<Route> NetworkRoutes() {
        {"allowed_only"}},
       {"GET",
        "/v1/sandboxes/{id}/network-log",
-       GetLog,
+       GetNetworkLog,
        kRunsAgain,
        {"limit", "cursor", "last_event_id"}},
       {"GET", "/v1/network-logs", ListLogs, kRunsAgain, {"limit", "cursor"}},

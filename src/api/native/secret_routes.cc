@@ -6,7 +6,7 @@
 namespace space::api::native {
 namespace {
 
-json::object Describe(const Secret& secret) {
+json::object DescribeSecret(const Secret& secret) {
   json::object view = policy::ScopeToJson(secret.scope);
   const SecretReference& reference = secret.reference;
   view.insert({{"name", secret.name},
@@ -45,13 +45,13 @@ Async<Reply> PutSecret(Call* call) {
   CO_TRY_ASSIGN(const Secret secret,
                 co_await call->services->secrets->Put(call->org, name, std::move(change)));
   co_await call->services->networks->SecretChanged(call->org, name);
-  co_return Reply{.body = Describe(secret)};
+  co_return Reply{.body = DescribeSecret(secret)};
 }
 
 Async<Reply> GetSecret(Call* call) {
   CO_TRY_ASSIGN(const Secret secret,
                 co_await call->services->secrets->Get(call->org, call->parameters.front()));
-  co_return Reply{.body = Describe(secret)};
+  co_return Reply{.body = DescribeSecret(secret)};
 }
 
 Async<Reply> DeleteSecret(Call* call) {
@@ -67,7 +67,7 @@ Async<Reply> ListSecrets(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "secrets"));
   CO_TRY_ASSIGN(auto secrets,
                 co_await call->services->secrets->List(call->org, page.after, page.limit + 1));
-  co_return page.Respond(*call, std::move(secrets), Describe,
+  co_return page.Respond(*call, std::move(secrets), DescribeSecret,
                          [](const Secret& secret) { return secret.name; });
 }
 

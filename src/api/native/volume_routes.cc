@@ -12,7 +12,7 @@ using sandbox::VolumeStatus;
 
 sandbox::Volumes& VolumesOf(const Call* call) { return call->services->sandboxes->volumes(); }
 
-json::object Describe(const VolumeStatus& status) {
+json::object DescribeVolume(const VolumeStatus& status) {
   json::array attachments;
   for (const VolumeStatus::Attachment& each : status.attachments) {
     attachments.push_back(json::object{
@@ -33,18 +33,18 @@ Async<Reply> CreateVolume(Call* call) {
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const VolumeStatus made, co_await VolumesOf(call).Create(
                                              call->org, call->request, std::move(name), size_mib));
-  co_return Reply{.status = 201, .body = Describe(made)};
+  co_return Reply{.status = 201, .body = DescribeVolume(made)};
 }
 
 Async<Reply> GetVolume(Call* call) {
   CO_TRY_ASSIGN(const VolumeStatus found, VolumesOf(call).Get(call->org, call->parameters.front()));
-  co_return Reply{.body = Describe(found)};
+  co_return Reply{.body = DescribeVolume(found)};
 }
 
 Async<Reply> ListVolumes(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "volumes"));
   co_return page.Respond(*call, VolumesOf(call).List(call->org, page.after, page.limit + 1),
-                         Describe, [](const VolumeStatus& each) { return each.volume.name; });
+                         DescribeVolume, [](const VolumeStatus& each) { return each.volume.name; });
 }
 
 Async<Reply> DeleteVolume(Call* call) {
@@ -58,7 +58,7 @@ Async<VolumeFiles> OpenFiles(Call* call, std::string path, bool to_write) {
   co_return co_await VolumesOf(call).OpenFiles(call->org, call->parameters.front(), to_write);
 }
 
-Async<Reply> GetFile(Call* call) {
+Async<Reply> GetVolumeFile(Call* call) {
   const std::string path = call->Query("path").value_or("");
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, false));
   CO_TRY_ASSIGN(const std::shared_ptr<sandbox::Download> download, co_await files.Read(path));
@@ -67,7 +67,7 @@ Async<Reply> GetFile(Call* call) {
   }};
 }
 
-Async<Reply> PutFile(Call* call) {
+Async<Reply> PutVolumeFile(Call* call) {
   const std::string path = call->Query("path").value_or("");
   CO_TRY_ASSIGN(const bool parents, call->QueryFlag("parents", true));
   VolumeFiles::Rights rights;
@@ -89,7 +89,7 @@ Async<Reply> PutFile(Call* call) {
   co_return Reply{.body = {{"bytes_written", written}}};
 }
 
-Async<Reply> StatFile(Call* call) {
+Async<Reply> StatVolumeFile(Call* call) {
   ObjectReader fields(call->body);
   const std::string path = ReadPath(fields);
   CO_TRY(fields.Finish());
@@ -98,7 +98,7 @@ Async<Reply> StatFile(Call* call) {
   co_return Reply{.body = {{"entry", DescribeFile(entry)}}};
 }
 
-Async<Reply> ListFiles(Call* call) {
+Async<Reply> ListVolumeFiles(Call* call) {
   ObjectReader fields(call->body);
   const std::string path = ReadPath(fields);
   const auto depth = static_cast<uint32_t>(fields.Int("depth", 0, 256).value_or(1));
@@ -111,7 +111,7 @@ Async<Reply> ListFiles(Call* call) {
   co_return Reply{.body = {{"entries", std::move(entries)}, {"truncated", listing.more}}};
 }
 
-Async<Reply> MakeDirectory(Call* call) {
+Async<Reply> MakeVolumeDirectory(Call* call) {
   ObjectReader fields(call->body);
   const std::string path = ReadPath(fields);
   const bool parents = fields.Bool("parents").value_or(true);
@@ -123,7 +123,7 @@ Async<Reply> MakeDirectory(Call* call) {
   co_return Acknowledged();
 }
 
-Async<Reply> RemoveFile(Call* call) {
+Async<Reply> RemoveVolumeFile(Call* call) {
   ObjectReader fields(call->body);
   const std::string path = ReadPath(fields);
   const bool recursive = fields.Bool("recursive").value_or(false);
@@ -142,18 +142,18 @@ std::vector<Route> VolumeRoutes() {
       {"GET", "/v1/volumes", ListVolumes, kRunsAgain, {"limit", "cursor"}},
       {"GET", "/v1/volumes/{volume}", GetVolume},
       {"DELETE", "/v1/volumes/{volume}", DeleteVolume},
-      {"GET", "/v1/volumes/{volume}/files", GetFile, kRunsAgain, {"path"}},
+      {"GET", "/v1/volumes/{volume}/files", GetVolumeFile, kRunsAgain, {"path"}},
       {"PUT",
        "/v1/volumes/{volume}/files",
-       PutFile,
+       PutVolumeFile,
        kRunsAgain,
        {"path", "parents", "mode"},
        Route::Auth::kApiKey,
        Route::kStreamedBody},
-      {"POST", "/v1/volumes/{volume}/files:stat", StatFile},
-      {"POST", "/v1/volumes/{volume}/files:list", ListFiles},
-      {"POST", "/v1/volumes/{volume}/files:mkdir", MakeDirectory},
-      {"POST", "/v1/volumes/{volume}/files:remove", RemoveFile},
+      {"POST", "/v1/volumes/{volume}/files:stat", StatVolumeFile},
+      {"POST", "/v1/volumes/{volume}/files:list", ListVolumeFiles},
+      {"POST", "/v1/volumes/{volume}/files:mkdir", MakeVolumeDirectory},
+      {"POST", "/v1/volumes/{volume}/files:remove", RemoveVolumeFile},
   };
 }
 

@@ -6,7 +6,6 @@ namespace space::api::e2b::envd {
 namespace {
 
 using enum wire::FileType;
-constexpr ErrorKind kInvalid = ErrorKind::kInvalid;
 
 TEST(DescribeEntry, DescribesAFile) {
   const wire::FileDetail detail{"u", "g", kFile, 0644, "", {{"e2b.a", "b"}, {"other", "c"}}};
@@ -41,10 +40,10 @@ TEST(DescribeEvent, NamesAreRelativeToTheRoot) {
 TEST(ReadFileQuery, RefusesWhatCouldBeReadInTwoWays) {
   const FileQuery query = Must(ReadFileQuery({{"signature", "s"}, {"path", "a"}}));
   EXPECT_EQ(StrCat(query.path, ',', query.user), "a,");
-  EXPECT_THAT(ReadFileQuery({{"path", "a"}, {"path", "b"}}), Fails(kInvalid, "path"));
-  EXPECT_THAT(ReadFileQuery({{"Username", "root"}}), Fails(kInvalid, "username"));
+  EXPECT_THAT(ReadFileQuery({{"path", "a"}, {"path", "b"}}), Fails(ErrorKind::kInvalid, "path"));
+  EXPECT_THAT(ReadFileQuery({{"Username", "root"}}), Fails(ErrorKind::kInvalid, "username"));
   for (const std::string& path : {std::string(), std::string("a\0b", 3), std::string(4097, 'a')})
-    EXPECT_THAT(CheckPath(path), Fails(kInvalid));
+    EXPECT_THAT(CheckPath(path), Fails(ErrorKind::kInvalid));
 }
 
 TEST(ReadMetadata, KeepsTheFirstOfEachKeyInLowerCase) {
@@ -61,7 +60,7 @@ TEST(ReadMetadata, HasLimits) {
                               {"X-Metadata-" + std::string(247, 'k'), ""},
                               {"X-Metadata-", "v"},
                               {"X-Metadata-a", "é"}};
-  for (const auto& header : cases) EXPECT_THAT(ReadMetadata({header}), Fails(kInvalid));
+  for (const auto& header : cases) EXPECT_THAT(ReadMetadata({header}), Fails(ErrorKind::kInvalid));
 }
 
 }  // namespace
