@@ -4,4 +4,5 @@ set(command_line main.cc grammar.cc cluster_grammar.cc
 space_library(cli ASYNC EXCLUDE ${command_line} LINK space_api space_image space_policy)
 
 add_executable(space ${command_line})
+set_target_properties(space PROPERTIES UNITY_BUILD ON)
 target_link_libraries(space PRIVATE space_cli)

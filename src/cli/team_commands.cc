@@ -12,7 +12,7 @@ namespace {
 using Table = std::vector<std::vector<std::string>>;
 
 // It becomes part of a path.
-Result<> CheckName(std::string_view name) {
+Result<> CheckTeamName(std::string_view name) {
   if (api::IsMadeOf(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")) return Ok();
   return MakeError(ErrorKind::kInvalid, Quote(name),
                    " is not a name: use lower-case letters, digits, '-' and '_'");
@@ -190,7 +190,7 @@ Async<int> ShowEntries(ApiClient* client, const Arguments* arguments) {
 }
 
 Result<int> WithName(const Arguments& arguments, bool may_initialise, ClientCommand command) {
-  TRY(CheckName(arguments.team.name));
+  TRY(CheckTeamName(arguments.team.name));
   TRY(OrgBody(arguments.team));
   return WithServer(arguments, may_initialise, command);
 }

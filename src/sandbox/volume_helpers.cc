@@ -7,8 +7,8 @@ namespace space::sandbox {
 namespace {
 
 constexpr Duration kLinger = 10s;  // Of a helper that nobody uses.
-constexpr Duration kLookAgain = 1s;
-constexpr Duration kRetryPause = 1min;
+constexpr Duration kHelperPoll = 1s;
+constexpr Duration kHelperRetryPause = 1min;
 constexpr std::string_view kHasReaders = "it cannot change while it has readers";
 
 }  // namespace
@@ -192,7 +192,7 @@ Task<> Volumes::Tend(HeldPtr held) {
   LogIfFailed(outcome, "storing ", held->volume.id.str());
   // It may be another's by now.
   if (!outcome && fleet_) std::ignore = co_await Reload(held);
-  held->tend_at = After(outcome ? 0ms : kRetryPause);
+  held->tend_at = After(outcome ? 0ms : kHelperRetryPause);
 }
 
 Task<> Volumes::Keep() {
@@ -219,7 +219,9 @@ Task<> Volumes::Keep() {
       held->tend_at = kNever;
       tasks_.Spawn(Tend(held));
     }
-    co_await opened_.Wait(any_open ? After(kLookAgain) : fleet_ ? After(kRetryPause) : kNever);
+    co_await opened_.Wait(any_open ? After(kHelperPoll)
+                          : fleet_ ? After(kHelperRetryPause)
+                                   : kNever);
   }
 }
 

@@ -8,8 +8,8 @@ namespace {
 using store::SharedVolumeTable;
 using store::VolumeAttachment;
 
-constexpr int kTries = 5;
-constexpr Duration kLookAgain = 200ms;
+constexpr int kHandOverTries = 5;
+constexpr Duration kHandOverPoll = 200ms;
 
 }  // namespace
 
@@ -54,7 +54,7 @@ Async<std::vector<VolumeStatus>> Volumes::StatusesOf(OrgId org, std::vector<Volu
 
 Async<std::vector<VolumeAttachment>> Volumes::Elsewhere(HeldPtr held) {
   if (!fleet_) co_return std::vector<VolumeAttachment>();
-  for (const Deadline deadline = After(kVolumePatience);; co_await Sleep(kLookAgain)) {
+  for (const Deadline deadline = After(kVolumePatience);; co_await Sleep(kHandOverPoll)) {
     CO_TRY_ASSIGN(std::vector<VolumeAttachment> others,
                   co_await shared_table_.Attachments(held->volume.org, held->volume.id));
     std::erase_if(others, [this](const auto& each) { return each.worker == fleet_->worker; });
@@ -95,7 +95,7 @@ Async<std::string> Volumes::Reload(HeldPtr held) {
 }
 
 Async<> Volumes::CatchUp(HeldPtr held) {
-  for (int tries = 0; tries < kTries; ++tries) {
+  for (int tries = 0; tries < kHandOverTries; ++tries) {
     CO_TRY_ASSIGN(const std::string owner, co_await Reload(held));
     if (owner.empty()) co_return Ok();
     const Result<> released = co_await fleet_->ask_to_release(owner, held->volume.id);
@@ -118,7 +118,7 @@ Async<> Volumes::PrepareToRead(HeldPtr held) {
     const Result<> repaired = co_await Repair(held);
     if (repaired) co_return co_await Store(held);
     // Readers on two workers may both have set out to repair it.
-    if (tries == kTries || ReasonOf(repaired.error()) != SharedVolumeTable::kChanged)
+    if (tries == kHandOverTries || ReasonOf(repaired.error()) != SharedVolumeTable::kChanged)
       co_return repaired;
     CO_TRY(co_await CatchUp(held));
   }

@@ -7,11 +7,11 @@ namespace {
 
 // Copies are never flushed, so each starts with a checksum. If another build computes it in another
 // way, they are only fetched again.
-constexpr size_t kChecksumBytes = sizeof(size_t);
+constexpr size_t kCacheChecksumBytes = sizeof(size_t);
 
 std::string Checksum(std::string_view bytes) {
   const size_t sum = std::hash<std::string_view>()(bytes);
-  return {reinterpret_cast<const char*>(&sum), kChecksumBytes};
+  return {reinterpret_cast<const char*>(&sum), kCacheChecksumBytes};
 }
 
 }  // namespace
@@ -39,21 +39,21 @@ std::optional<std::string> BlobCache::Find(const std::string& name, size_t limit
     by_use_.splice(by_use_.end(), by_use_, entry.place);
   }
   const uint64_t wanted = entry.checked && limit < entry.size
-                              ? std::min(entry.size, limit + kChecksumBytes)
+                              ? std::min(entry.size, limit + kCacheChecksumBytes)
                               : entry.size;
   const Result<std::string> copy = files_->Get(name, wanted);
-  if (!copy || copy->size() != wanted || wanted < kChecksumBytes ||
+  if (!copy || copy->size() != wanted || wanted < kCacheChecksumBytes ||
       (wanted == entry.size &&
-       !copy->starts_with(Checksum(std::string_view(*copy).substr(kChecksumBytes))))) {
+       !copy->starts_with(Checksum(std::string_view(*copy).substr(kCacheChecksumBytes))))) {
     Forget(name);
     return std::nullopt;
   }
   if (const std::lock_guard lock(mutex_); entries_.contains(name)) entries_[name].checked = true;
-  return copy->substr(kChecksumBytes, limit);
+  return copy->substr(kCacheChecksumBytes, limit);
 }
 
 bool BlobCache::Keep(const std::string& name, std::string_view bytes) {
-  const uint64_t size = kChecksumBytes + bytes.size();
+  const uint64_t size = kCacheChecksumBytes + bytes.size();
   const bool kept =
       size <= limit_ && IsBlobName(name) && files_->Put(name, StrCat(Checksum(bytes), bytes));
   const std::lock_guard lock(mutex_);

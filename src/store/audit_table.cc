@@ -3,7 +3,7 @@
 namespace space::store {
 namespace {
 
-constexpr std::string_view kColumns =
+constexpr std::string_view kAuditColumns =
     "org_id, id, created_at, request_id, key_name, by_operator, client, route, subject, status";
 constexpr int64_t kForgottenAtOnce = 2000;
 
@@ -11,7 +11,7 @@ constexpr int64_t kForgottenAtOnce = 2000;
 
 Async<> AuditTable::Add(std::vector<AuditEntry> entries) {
   const std::string sql =
-      StrCat("INSERT INTO audit_log (", kColumns,
+      StrCat("INSERT INTO audit_log (", kAuditColumns,
              ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING");
   std::vector<Statement> statements;
   statements.reserve(entries.size());
@@ -26,7 +26,7 @@ Async<> AuditTable::Add(std::vector<AuditEntry> entries) {
 }
 
 Async<std::vector<AuditEntry>> AuditTable::List(OrgId org, AuditQuery query) {
-  Statement select{StrCat("SELECT ", kColumns, " FROM audit_log")};
+  Statement select{StrCat("SELECT ", kAuditColumns, " FROM audit_log")};
   const auto add = [&select](std::string_view sql, SqlValue value) {
     select.parameters.push_back(std::move(value));
     select.sql += StrCat(sql, '$', select.parameters.size());

@@ -5,7 +5,8 @@
 namespace space::store {
 namespace {
 
-constexpr std::string_view kColumns = "id, name, needs, note, bytes, created_at, unused_since";
+constexpr std::string_view kParcelColumns =
+    "id, name, needs, note, bytes, created_at, unused_since";
 
 ParcelRow ReadParcel(const Row& row) {
   Columns columns(row);
@@ -30,8 +31,8 @@ Async<> ParcelTable::Change(std::vector<Statement> statements) {
 }
 
 Async<> ParcelTable::Begin(ParcelRow parcel) {
-  return Change({{StrCat("INSERT INTO parcels (", kColumns, ", label) VALUES ($1, $2, $3, $4, $5, ",
-                         kDatabaseNow, ", 0, '')"),
+  return Change({{StrCat("INSERT INTO parcels (", kParcelColumns,
+                         ", label) VALUES ($1, $2, $3, $4, $5, ", kDatabaseNow, ", 0, '')"),
                   {parcel.id, StrCat(kDraft, parcel.id), Join(parcel.needs, " "), parcel.note,
                    static_cast<int64_t>(parcel.bytes)}}});
 }
@@ -56,7 +57,7 @@ Async<std::optional<ParcelRow>> ParcelTable::Keep(std::string name) {
       const Rows rows,
       co_await database_->Transact(
           {{"UPDATE parcels SET unused_since = 0 WHERE name = $1 AND unused_since <> 0", {name}},
-           {StrCat("SELECT ", kColumns, ", label FROM parcels WHERE name = $1"), {name}}}));
+           {StrCat("SELECT ", kParcelColumns, ", label FROM parcels WHERE name = $1"), {name}}}));
   if (rows.empty()) co_return std::nullopt;
   co_return ReadParcel(rows.front());
 }
@@ -68,7 +69,7 @@ Statement ParcelTable::Keeping(const std::string& name) {
 
 Async<std::vector<ParcelRow>> ParcelTable::List(std::string prefix) {
   CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run(StrCat("SELECT ", kColumns,
+                co_await database_->Run(StrCat("SELECT ", kParcelColumns,
                                                ", '' FROM parcels WHERE name >= $1 AND name < $2 "
                                                "ORDER BY created_at DESC, id DESC"),
                                         {prefix, prefix + '~'}));

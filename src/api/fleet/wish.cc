@@ -8,10 +8,10 @@
 namespace space::api::fleet {
 namespace {
 
-constexpr size_t kLongestName = 512;
+constexpr size_t kLongestTemplateName = 512;
 
 std::string NameAt(const json::object& object, std::string_view key) {
-  return StringAt(object, key).substr(0, kLongestName);
+  return StringAt(object, key).substr(0, kLongestTemplateName);
 }
 
 }  // namespace
