@@ -67,9 +67,12 @@ def burst(report: Report, product: Product) -> None:
     times, *floors = interleave(
         report.rounds, ours, partial(bare, AT_ONCE), partial(bare, len(os.sched_getaffinity(0)))
     )
-    floor = min(floors, key=sum)
+    floor = min(
+        zip(("bare, all at once", "bare, one for each core"), floors, strict=True),
+        key=lambda each: sum(each[1]),
+    )
     name = f"{AT_ONCE} creates at once"
-    report.add(name, "s", times, ("bare restores", floor), Target(1.25))
+    report.add(name, "s", times, floor, Target(1.25))
     report.add(f"{name}, failures", "creates", [len(failures)], target=Target())
     if failures:
         print(f"The first failure: {failures[0]}", file=sys.stderr)

@@ -149,6 +149,8 @@ Result<> Boot() {
   TRY(BringUpNetwork());
   const rlimit descriptors{65536, 1048576};
   TRY(CheckSystem(setrlimit(RLIMIT_NOFILE, &descriptors), "raising the descriptor limit"));
+  // Otherwise it wakes an idle guest twice a second, and dirties pages by moving them.
+  TRY(WriteFile("/proc/sys/vm/compaction_proactiveness", "0"));
   return WriteFile("/proc/sys/fs/inotify/max_user_watches", "65536");
 }
 

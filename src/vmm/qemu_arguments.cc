@@ -34,7 +34,8 @@ void AddDisk(Arguments& arguments, std::string_view id, int fd, bool read_only, 
 Arguments Machine(Accelerator accelerator, Shape shape, IoLimits limits, Slots slots,
                   bool share_memory) {
   Arguments arguments;
-  arguments.Add("-M", "microvm,x-option-roms=on,suppress-vmdesc=on,memory-backend=memory");
+  // The guest never stops the PIT, which it does not use: it would wake QEMU 36 times a second.
+  arguments.Add("-M", "microvm,pit=off,x-option-roms=on,suppress-vmdesc=on,memory-backend=memory");
   // On KVM, nested virtualisation stays hidden: it would open much more of the host's KVM to the
   // guest. 64 MiB is the smallest translation cache that does not slow Python down.
   arguments.Add("-accel", accelerator == Accelerator::kKvm ? "kvm" : "tcg,tb-size=64");
