@@ -225,7 +225,7 @@ CREATE TABLE build_logs (
   PRIMARY KEY (build_id, number))
 )sql";
 
-constexpr Migration kVolumes = R"sql(
+constexpr Migration kVolumeTables = R"sql(
 ALTER TABLE sandboxes ADD COLUMN volumes TEXT NOT NULL DEFAULT '';
 
 CREATE TABLE volumes (
@@ -394,8 +394,8 @@ Async<> ApplyMissing(Database* database, std::vector<Migration> migrations) {
 }  // namespace
 
 const std::vector<Migration>& Migrations() {
-  static const std::vector<Migration> kAll = {kFirst,   kLifetimesAndTemplates, kBuiltTemplates,
-                                              kVolumes, kListingIndexes,        kFleet};
+  static const std::vector<Migration> kAll = {
+      kFirst, kLifetimesAndTemplates, kBuiltTemplates, kVolumeTables, kListingIndexes, kFleet};
   return kAll;
 }
 
