@@ -63,7 +63,7 @@ Async<std::string> Whereabouts::HolderOfVolume(OrgId org, std::string id_or_name
   if (rows.empty()) co_return std::string();
   Columns columns(rows.front());
   if (std::string owner = columns.Text(); !owner.empty()) co_return owner;
-  const std::string mount = StrCat(R"(%"access":"write","volume":")", columns.Text(), "\"%");
+  const std::string mount = MountPattern(columns.As<VolumeId>(), true);
   co_return co_await FirstText(
       "SELECT owner FROM sandboxes WHERE org_id = $1 AND volumes <> '' AND volumes LIKE $2",
       {columns.Text(), mount});

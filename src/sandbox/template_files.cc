@@ -40,10 +40,6 @@ auto FilesOf(Image& image, const std::string& name) {
                     std::pair(KernelFile(name), &image.kernel)};
 }
 
-std::string PrefixOf(const std::string& compatibility) {
-  return ToHex(Sha256(compatibility)).substr(0, 24) + '-';
-}
-
 // The same whether its zeros are holes or not.
 Result<std::string> DigestOf(const Fd& memory) {
   TRY_ASSIGN(const uint64_t size, FileSize(memory.get()));
@@ -174,7 +170,7 @@ Result<> TemplateFiles::KeepRoot(const Fd& file, const std::string& root) const 
 }
 
 std::string TemplateFiles::PrefixOfIds(const std::string& compatibility) {
-  return PrefixOf(compatibility);
+  return ToHex(Sha256(compatibility)).substr(0, 24) + '-';
 }
 
 std::string TemplateFiles::FileOfRoot(const std::string& root) { return RootFile(root); }
@@ -242,7 +238,7 @@ Result<std::string> TemplateFiles::Save(const std::string& compatibility, const 
   TRY(CopyTo(Path(kDraft, "initramfs"), image.initramfs));
   TRY(CopyTo(Path(kDraft, "disk"), capture.disk.file));
   TRY_ASSIGN(const std::string digest, WriteMemory(Path(kDraft, "memory"), capture.memory, shape));
-  const std::string id = PrefixOf(compatibility) + digest;
+  const std::string id = PrefixOfIds(compatibility) + digest;
   TRY(Flush(Path(kDraft)));
   TRY(Rename(Path(kDraft), Path(id)));
   TRY(Flush(templates_));
@@ -252,7 +248,7 @@ Result<std::string> TemplateFiles::Save(const std::string& compatibility, const 
 Result<std::string> TemplateFiles::Find(const std::string& compatibility) const {
   TRY_ASSIGN(const std::vector<std::string> ids, ListDirectory(templates_));
   for (const std::string& id : ids) {
-    if (!id.starts_with(PrefixOf(compatibility)) || !Exists(Path(id, "devices"))) continue;
+    if (!id.starts_with(PrefixOfIds(compatibility)) || !Exists(Path(id, "devices"))) continue;
     utimensat(AT_FDCWD, Path(id).c_str(), nullptr, 0);
     return id;
   }

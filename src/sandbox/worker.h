@@ -1,5 +1,4 @@
-// Runs the VMs of one host. It knows nothing of organisations or the database, and its calls take
-// and return plain data.
+// Runs the VMs of one host. It knows nothing of organisations, or of sandboxes' records.
 #pragma once
 
 #include <map>

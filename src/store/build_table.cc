@@ -27,10 +27,6 @@ Build ReadBuild(const Row& row) {
   return build;
 }
 
-std::optional<Build> FirstOf(std::vector<Build> found) {
-  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
-}
-
 }  // namespace
 
 Statement BuildTable::Saving(const Build& build) {
@@ -64,8 +60,7 @@ Async<std::vector<Build>> BuildTable::Select(std::string condition,
 }
 
 Async<std::optional<Build>> BuildTable::Find(OrgId org, BuildId id) {
-  CO_TRY_ASSIGN(auto found, co_await Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
-  co_return FirstOf(std::move(found));
+  return First(Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
 }
 
 Async<std::vector<Build>> BuildTable::List(OrgId org, std::string before, size_t limit) {
@@ -84,11 +79,10 @@ Async<std::vector<Build>> BuildTable::Abandoned() {
 }
 
 Async<std::optional<Build>> BuildTable::FindByInput(OrgId org, std::string input_key) {
-  CO_TRY_ASSIGN(auto found,
-                co_await Select("org_id = $1 AND input_key = $2 AND state = 'succeeded' "
-                                "ORDER BY completed_at DESC LIMIT 1",
-                                {org.str(), input_key}));
-  co_return FirstOf(std::move(found));
+  return First(
+      Select("org_id = $1 AND input_key = $2 AND state = 'succeeded' "
+             "ORDER BY completed_at DESC LIMIT 1",
+             {org.str(), input_key}));
 }
 
 Async<> BuildTable::ForgetInputs(OrgId org) {

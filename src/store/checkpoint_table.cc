@@ -1,14 +1,6 @@
 #include "store/checkpoint_table.h"
 
 namespace space::store {
-namespace {
-
-Async<std::optional<Checkpoint>> First(Async<std::vector<Checkpoint>> query) {
-  CO_TRY_ASSIGN(std::vector<Checkpoint> found, co_await std::move(query));
-  co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
-}
-
-}  // namespace
 
 Statement CheckpointTable::Insert(const Checkpoint& checkpoint) {
   return {"INSERT INTO snapshots VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",

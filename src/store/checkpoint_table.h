@@ -30,8 +30,8 @@ class CheckpointTable {
   // After `statements`, in one transaction.
   Async<> Remove(std::vector<SnapshotId> ids, std::vector<Statement> statements = {});
 
-  // The manifests that the organisation's checkpoints, saved templates and sandboxes name, all at
-  // one instant.
+  // The manifests that the organisation's checkpoints, saved templates, volumes and sandboxes
+  // name, all at one instant.
   Async<std::vector<std::string>> Roots(OrgId org);
 
  private:

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -76,6 +77,13 @@ class Database {
     return Transact({{std::move(sql), std::move(parameters)}});
   }
 };
+
+// For a query that finds one record at most.
+template <typename T>
+Async<std::optional<T>> First(Async<std::vector<T>> query) {
+  CO_TRY_ASSIGN(std::vector<T> found, co_await std::move(query));
+  co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
 
 // Reads a row's columns in order. NULL reads as empty or zero.
 class Columns {

@@ -37,10 +37,7 @@ Async<std::vector<Exposure>> ExposureTable::Select(std::string condition,
 }
 
 Async<std::optional<Exposure>> ExposureTable::Find(SandboxId sandbox, uint16_t port) {
-  CO_TRY_ASSIGN(std::vector<Exposure> found,
-                co_await Select("sandbox_id = $1 AND port = $2", {sandbox.str(), int64_t{port}}));
-  if (found.empty()) co_return std::nullopt;
-  co_return std::move(found.front());
+  return First(Select("sandbox_id = $1 AND port = $2", {sandbox.str(), int64_t{port}}));
 }
 
 Async<std::vector<Exposure>> ExposureTable::List(SandboxId sandbox) {

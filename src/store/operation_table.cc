@@ -85,9 +85,7 @@ Async<std::vector<Operation>> OperationTable::Select(std::string condition,
 }
 
 Async<std::optional<Operation>> OperationTable::Find(OrgId org, OperationId id) {
-  CO_TRY_ASSIGN(std::vector<Operation> found,
-                co_await Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
-  co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+  return First(Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
 }
 
 Async<std::vector<Operation>> OperationTable::Unfinished() {

@@ -238,11 +238,8 @@ Async<std::vector<Sandbox>> SandboxTable::All() {
 }
 
 Async<std::optional<Sandbox>> SandboxTable::Find(OrgId org, SandboxId id) {
-  CO_TRY_ASSIGN(
-      std::vector<Sandbox> found,
-      co_await ReadSandboxes(database_->Run(
-          SelectSandboxes(true) + " WHERE org_id = $1 AND id = $2", {org.str(), id.str()})));
-  co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+  return First(ReadSandboxes(database_->Run(
+      SelectSandboxes(true) + " WHERE org_id = $1 AND id = $2", {org.str(), id.str()})));
 }
 
 Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
@@ -262,7 +259,7 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
     select.sql += ") AS found ON labelled = id";
   }
   add(" WHERE org_id = ", org.str());
-  add(" AND hidden = ", int64_t{query.hidden});
+  select.sql += " AND hidden = 0";
   if (!query.before.empty())
     add(StrCat(" AND ", order, query.reversed ? " > " : " < "), query.before);
   if (query.state) add(" AND state = ", std::string(kSandboxStates(*query.state)));

@@ -20,7 +20,6 @@ struct SandboxQuery {
   std::string before;  // An id, or empty to start at the newest.
   size_t limit = 100;
   bool reversed = false;  // Oldest first, and those after `before`.
-  bool hidden = false;    // Only the hidden ones, in place of all the others.
 };
 
 // Of the kConflict that a worker gets for a sandbox which is not as the worker last knew it.
@@ -60,7 +59,7 @@ class SandboxTable {
   Async<> Apply(const Change* change);
   // Of every organisation.
   Async<std::vector<Sandbox>> All();
-  // Newest first, and without their environments and policies.
+  // Newest first, and without their environments, images and policies. None that is hidden.
   Async<std::vector<Sandbox>> List(OrgId org, SandboxQuery query);
   // Whoever owns it.
   Async<std::optional<Sandbox>> Find(OrgId org, SandboxId id);

@@ -265,10 +265,10 @@ TEST_F(SandboxTableTest, ABuiltTemplateReplacesASavedOneUnderEitherSpellingOfLat
   EXPECT_TRUE(Do(templates.List(org_, {})).empty());
 }
 
-TEST_F(SandboxTableTest, AHiddenSandboxIsListedOnlyOnRequest) {
+TEST_F(SandboxTableTest, AHiddenSandboxIsStoredAndNotListed) {
   Must(Apply({.created = {{.id = SandboxId::New(), .org = org_, .spec = {.hidden = true}}}}));
   EXPECT_TRUE(Do(table_.List(org_, {})).empty());
-  EXPECT_TRUE(Do(table_.List(org_, {.hidden = true})).at(0).spec.hidden);
+  EXPECT_TRUE(Do(table_.All()).at(0).spec.hidden);
 }
 
 }  // namespace

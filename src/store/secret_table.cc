@@ -68,9 +68,7 @@ Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
 }
 
 Async<std::optional<Secret>> SecretTable::Find(OrgId org, std::string name) {
-  CO_TRY_ASSIGN(std::vector<Secret> found, co_await ReadSecrets(database_->Run(
-                                               StrCat(kSelect, "name = $2"), {org.str(), name})));
-  co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+  return First(ReadSecrets(database_->Run(StrCat(kSelect, "name = $2"), {org.str(), name})));
 }
 
 Async<std::vector<Secret>> SecretTable::List(OrgId org, std::string after, size_t limit) {

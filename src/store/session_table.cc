@@ -41,9 +41,7 @@ Async<std::vector<Session>> SessionTable::Select(std::string condition,
 }
 
 Async<std::optional<Session>> SessionTable::Find(std::string id) {
-  CO_TRY_ASSIGN(std::vector<Session> found, co_await Select("id = $1", {std::move(id)}));
-  if (found.empty()) co_return std::nullopt;
-  co_return std::move(found.front());
+  return First(Select("id = $1", {std::move(id)}));
 }
 
 Async<std::vector<Session>> SessionTable::List(SandboxId sandbox, std::string after, size_t limit) {

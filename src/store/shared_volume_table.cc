@@ -14,17 +14,12 @@ Statement Lock(const VolumeId& id) {
   return Checking({"UPDATE volumes SET clean = clean WHERE id = $1 RETURNING 1", {id.str()}});
 }
 
-// For the text of MountsToText. A quote in a path is escaped there, so no path can match.
-std::string PatternOf(const VolumeId& id, bool only_writers) {
-  return StrCat('%', only_writers ? R"("access":"write",)" : "", R"("volume":")", id.str(), "\"%");
-}
-
 Statement Unattached(const OrgId& org, const VolumeId& id, bool only_writers,
                      const std::string& except_on = "") {
   return Checking(
       {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sandboxes WHERE org_id = $1 AND "
        "volumes <> '' AND volumes LIKE $2 AND ($3 = '' OR owner <> $3))",
-       {org.str(), PatternOf(id, only_writers), except_on}});
+       {org.str(), MountPattern(id, only_writers), except_on}});
 }
 
 }  // namespace
@@ -34,7 +29,7 @@ Async<std::vector<VolumeAttachment>> SharedVolumeTable::Attachments(OrgId org, V
       const Rows rows,
       co_await database_->Run("SELECT id, state, owner, volumes FROM sandboxes WHERE org_id = $1 "
                               "AND volumes <> '' AND volumes LIKE $2 ORDER BY id",
-                              {org.str(), volume.empty() ? "%" : PatternOf(volume, false)}));
+                              {org.str(), volume.empty() ? "%" : MountPattern(volume, false)}));
   std::vector<VolumeAttachment> found;
   for (const Row& row : rows) {
     Columns columns(row);

@@ -16,6 +16,11 @@ std::string MountsToText(const std::vector<VolumeMount>& mounts) {
   return ToJson(json::object{{"mounts", std::move(list)}});
 }
 
+// It relies on the order of the keys above. A quote in a path is escaped, so no path can match.
+std::string MountPattern(const VolumeId& id, bool only_writers) {
+  return StrCat('%', only_writers ? R"("access":"write",)" : "", R"("volume":")", id.str(), "\"%");
+}
+
 Result<std::vector<VolumeMount>> MountsFromText(std::string_view text) {
   std::vector<VolumeMount> mounts;
   if (text.empty()) return mounts;

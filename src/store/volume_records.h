@@ -40,5 +40,7 @@ struct VolumeMount {
 // For a column. No mounts are the empty text.
 std::string MountsToText(const std::vector<VolumeMount>& mounts);
 Result<std::vector<VolumeMount>> MountsFromText(std::string_view text);
+// For LIKE on that column: it matches the mounts that include this volume.
+std::string MountPattern(const VolumeId& id, bool only_writers);
 
 }  // namespace space

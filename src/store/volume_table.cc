@@ -39,14 +39,11 @@ Async<std::vector<Volume>> VolumeTable::Select(std::string condition,
 Async<std::vector<Volume>> VolumeTable::All() { return Select("TRUE", {}); }
 
 Async<std::optional<Volume>> VolumeTable::Find(OrgId org, std::string name_or_id) {
-  CO_TRY_ASSIGN(const std::vector<Volume> found,
-                co_await Select("org_id = $1 AND (name = $2 OR id = $2)", {org.str(), name_or_id}));
-  co_return found.empty() ? std::nullopt : std::optional(found.front());
+  return First(Select("org_id = $1 AND (name = $2 OR id = $2)", {org.str(), name_or_id}));
 }
 
 Async<std::optional<Volume>> VolumeTable::Locate(VolumeId id) {
-  CO_TRY_ASSIGN(const std::vector<Volume> found, co_await Select("id = $1", {id.str()}));
-  co_return found.empty() ? std::nullopt : std::optional(found.front());
+  return First(Select("id = $1", {id.str()}));
 }
 
 Async<std::vector<Volume>> VolumeTable::List(OrgId org, std::string after, size_t limit) {
