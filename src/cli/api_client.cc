@@ -26,9 +26,10 @@ Async<> RunCommand(Endpoint endpoint, const Arguments* arguments, ClientCommand 
 Error Refusal(int status, const json::object& body) {
   // A session's own routes wrap their errors.
   const json::object& error = body.contains("error") ? ObjectAt(body, "error") : body;
-  return MakeError(status == 404 ? ErrorKind::kNotFound : ErrorKind::kInternal,
-                   Printable(StringAt(error, "message")))
-      .With("status", StrCat(status));
+  ErrorKind kind = ErrorKind::kInternal;
+  if (status == 404) kind = ErrorKind::kNotFound;
+  if (status == 502 || status == 503) kind = ErrorKind::kUnavailable;
+  return MakeError(kind, Printable(StringAt(error, "message"))).With("status", StrCat(status));
 }
 
 // For a WebSocket that could not be opened.

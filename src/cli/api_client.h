@@ -41,7 +41,7 @@ class ApiClient {
   Async<> ReadEvents(std::string target, std::function<Result<>(const json::object&)> consume,
                      json::object body = {});
   // The same for a process's output. If the server is lost and soon comes back, it carries on.
-  // `target` has a query.
+  // `target` must have a query if its frames can be stdout or stderr.
   Async<> ReadOutput(std::string target, std::function<Result<>(const json::object&)> consume);
   // The stream starts after the event with this id.
   Async<std::shared_ptr<http::WebSocket>> Attach(json::object session, int64_t last_event = 0);

@@ -90,8 +90,7 @@ Finding ExaminePrivileges() {
     return {"privileges", Verdict::kOk, "root: each VMM gets a uid and a cgroup of its own", ""};
   return {"privileges", Verdict::kWarning,
           "rootless, which is weaker: VMMs and the server all run under your uid, kept apart only "
-          "by namespaces "
-          "and seccomp, and no cgroup limits a VMM's CPU, memory or threads",
+          "by namespaces and seccomp, and no cgroup limits a VMM's CPU, memory or threads",
           "run the server as root where that matters"};
 }
 
@@ -106,10 +105,8 @@ Finding DescribeRuntime(const Result<RuntimeChoice>& choice) {
     return {"runtime", Verdict::kOk, detail, ""};
   return {"runtime", Verdict::kWarning, detail,
           "emulation is slower, and leaves isolation to the jail alone. For KVM, enable "
-          "virtualisation in the "
-          "firmware or nested virtualisation in the cloud VM, and without root join the group kvm; "
-          "then run "
-          "`space doctor --again`"};
+          "virtualisation in the firmware or nested virtualisation in the cloud VM, and without "
+          "root join the group kvm; then run `space doctor --again`"};
 }
 
 Finding ExamineJail(const Config& config, const Result<vmm::VmmSettings>& settings) {
@@ -119,8 +116,7 @@ Finding ExamineJail(const Config& config, const Result<vmm::VmmSettings>& settin
   if (!runtime) {
     return {"vmm", Verdict::kFailed, runtime.error().message,
             "a jail needs Linux 5.12 or newer; in a container, --privileged; without root, "
-            "unprivileged user "
-            "namespaces, which Ubuntu's AppArmor restricts"};
+            "unprivileged user namespaces, which Ubuntu's AppArmor restricts"};
   }
   if (!runtime->fault.empty()) return {"vmm", Verdict::kFailed, runtime->fault, "upgrade it"};
   return {"vmm", Verdict::kOk,

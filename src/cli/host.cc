@@ -3,6 +3,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "base/crypto.h"
 #include "base/elf.h"
 #include "base/files.h"
@@ -117,9 +119,9 @@ Result<RuntimeChoice> Named(const Config& config, VmmKind kind, Accelerator acce
 
 }  // namespace
 
-Result<vmm::GuestImage> OpenGuestImage(const image::BaseImage& base) {
+Result<vmm::GuestImage> OpenGuestImage(const image::BuiltinImage& built) {
   TRY_ASSIGN(const std::string self, OwnExecutable());
-  return base.Open(JoinPath(ParentPath(self), "space-guest"));
+  return built.Open(JoinPath(ParentPath(self), "space-guest"));
 }
 
 Result<vmm::VmmSettings> FindVmm(const Config& config, VmmKind kind, Accelerator accelerator) {

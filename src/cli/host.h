@@ -10,7 +10,7 @@
 namespace space::cli {
 
 // With the space-guest that lies beside this program.
-Result<vmm::GuestImage> OpenGuestImage(const image::BaseImage& base);
+Result<vmm::GuestImage> OpenGuestImage(const image::BuiltinImage& built);
 
 // Finds the VMM's program, and reads what else it needs.
 Result<vmm::VmmSettings> FindVmm(const Config& config, vmm::VmmKind kind,

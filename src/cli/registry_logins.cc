@@ -8,13 +8,12 @@
 #include "base/files.h"
 #include "base/subprocess.h"
 #include "cli/console.h"
+#include "image/build_spec.h"
 
 namespace space::cli {
 namespace {
 
-// The server's limits.
-constexpr size_t kMostLogins = 16;
-constexpr size_t kShortestPassword = 8;
+constexpr size_t kShortestPassword = 8;  // The server's limit.
 
 struct Login {
   std::string username;
@@ -146,9 +145,9 @@ RegistryLogins FindRegistryLogins(const std::vector<std::string>& files, const R
       const std::string host = scope.substr(0, scope.find('/'));
       if (hosts.contains(host)) continue;
       const Result<Login> login =
-          hosts.size() < kMostLogins
+          hosts.size() < image::kMaxLogins
               ? UsableLogin(*file, key, host)
-              : MakeError(ErrorKind::kTooLarge, "a build takes at most ", kMostLogins);
+              : MakeError(ErrorKind::kTooLarge, "a build takes at most ", image::kMaxLogins);
       if (!login) {
         found.remarks.push_back(
             StrCat("not using the login for ", Quote(host), ": ", login.error().message));

@@ -22,6 +22,7 @@
 #include "cli/fleet_state.h"
 #include "cli/host_metrics.h"
 #include "cli/membership.h"
+#include "cli/serve.h"
 #include "store/migrations.h"
 #include "store/postgres.h"
 #include "store/sqlite.h"
@@ -157,8 +158,7 @@ Async<> RunHost(Executor executor, Inheritance* from) {
   // Behind the other fronts: a sandbox's ports may have these paths too.
   api::WebConsole console(&mcp);
   api::Probes probes(&metrics, config.operations.metrics_token, &console);
-  if (fleet == nullptr && (address.host.starts_with("127.") || address.host == "::1"))
-    probes.OpenMetrics();
+  if (fleet == nullptr && IsLoopback(address)) probes.OpenMetrics();
   api::e2b::Front e2b(executor, services, config.e2b, &probes);
   api::preview::Front front(services, &e2b);
   api::Observer observer(&metrics, &audit, config.operations, &front);

@@ -97,7 +97,7 @@ Async<int> ShowLogs(ApiClient* client, const Arguments* arguments) {
         StrCat(sandbox, "/processes/", id, "/output?follow=", arguments->follow ? "true" : "false");
     CO_TRY(co_await client->ReadOutput(target, [&](const json::object& frame) -> Result<> {
       if (!arguments->json) return playback.Play(frame);
-      PrintLine(ToJson(frame));
+      PrintJsonLine(frame);
       return Ok();
     }));
     playback.Explain();

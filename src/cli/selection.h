@@ -1,4 +1,4 @@
-// Commands that take any number of sandboxes, by name or by label.
+// Commands that take any number of things: sandboxes by name or by label, and others by name.
 #pragma once
 
 #include "cli/api_client.h"

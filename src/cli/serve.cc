@@ -1,6 +1,7 @@
 // `space serve`: reads the settings, and takes the role that was asked for.
 #include "cli/serve.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include "base/byte_order_mark.h"
@@ -10,8 +11,6 @@
 
 namespace space::cli {
 namespace {
-
-constexpr uint16_t kClusterPort = 7878;
 
 Result<> PrepareOperations(api::OperationsOptions* options, bool in_cluster) {
   const bool json_logs = options->json_logs.value_or(in_cluster);
@@ -31,7 +30,7 @@ Result<> ServeInCluster(Config config, const DataDirectory& data, std::string_vi
                      "--role needs cluster.secrets_dir in the config; "
                      "`space cluster init DIR` fills such a directory");
   }
-  if (!config.listen) config.listen = HostPort{"0.0.0.0", kClusterPort};
+  if (!config.listen) config.listen = HostPort{"0.0.0.0", kDefaultPort};
   return role == "api" ? ServeApi(std::move(config)) : ServeHost(std::move(config), data, true);
 }
 
@@ -50,6 +49,15 @@ void RaiseDescriptorLimit() {
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   setrlimit(RLIMIT_NOFILE, &descriptors);
+}
+
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, kMiB);
+  mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
+}
+
+bool IsLoopback(const HostPort& address) {
+  return address.host.starts_with("127.") || address.host == "::1";
 }
 
 Result<int> Serve(const Arguments& arguments) {

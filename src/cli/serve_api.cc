@@ -1,11 +1,9 @@
 // An API replica: wires it together, and runs it.
-#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "api/fleet/replica.h"
-#include "api/fleet/worker_front.h"
 #include "api/observer.h"
 #include "api/probes.h"
 #include "api/web_console.h"
@@ -30,7 +28,7 @@ class Front final : public http::Handler {
     const bool ours =
         api::WebConsole::Serves(request)
             ? SubjectOf(request, *domains_).dialect == api::fleet::Dialect::kNative
-            : api::fleet::IsProbe(request) && SubjectOf(request, *domains_).id.empty();
+            : api::IsProbe(request) && SubjectOf(request, *domains_).id.empty();
     return (ours ? probes_ : replica_)->Handle(exchange);
   }
   Task<> Refuse(http::Exchange* exchange, Error error) override {
@@ -106,9 +104,7 @@ Async<> RunReplica(Executor executor, const Config* config) {
 
 Result<> ServeApi(Config config) {
   RaiseDescriptorLimit();
-  // Otherwise each chunk of a transfer is given back to the kernel, and faulted in again.
-  mallopt(M_MMAP_THRESHOLD, kMiB);
-  mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
+  KeepFreedMemory();
   return RunLoop([&config](Executor executor) { return RunReplica(std::move(executor), &config); });
 }
 

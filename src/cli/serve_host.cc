@@ -1,5 +1,4 @@
 // A host that runs sandboxes: does what needs root, and gives root up.
-#include <malloc.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,8 +18,6 @@
 namespace space::cli {
 namespace {
 
-constexpr uint16_t kDefaultPort = 7878;
-
 Result<Fd> Listen(const Config& config) {
   if (config.listen) return ListenTcp(*config.listen);
   // Several data directories can be served with no settings: `space env` tells where.
@@ -31,7 +28,7 @@ Result<Fd> Listen(const Config& config) {
 Result<std::string> UrlOf(const Fd& listener, bool tls_required) {
   TRY_ASSIGN(HostPort address, LocalAddress(listener.get()));
   const bool everywhere = address.host == "0.0.0.0" || address.host == "::";
-  if (!address.host.starts_with("127.") && address.host != "::1") {
+  if (!IsLoopback(address)) {
     if (!tls_required) {
       LogWarning(
           "listening beyond loopback without tls.required: keys may cross the network in the "
@@ -70,6 +67,8 @@ Result<> HandOver(const std::string& directory, uid_t owner) {
     TRY(CheckSystem(lchown(at->path().c_str(), owner, owner), "handing over ",
                     at->path().native()));
   }
+  // The directory is last, so that the next start finishes what this one could not.
+  if (error) return ErrnoError(error.value(), StrCat("handing over ", directory));
   return CheckSystem(chown(directory.c_str(), owner, owner), "handing over ", directory);
 }
 
@@ -138,9 +137,7 @@ Result<> ServeHost(Config config, const DataDirectory& data, bool as_worker) {
     TRY_ASSIGN(binds, PrepareStores(kept.config.cluster));
   }
   TRY(Confine(data.Path("state"), kept.config.uid_base, kept.templates, std::move(binds)));
-  // Otherwise each chunk of a transfer is given back to the kernel, and faulted in again.
-  mallopt(M_MMAP_THRESHOLD, kMiB);
-  mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
+  KeepFreedMemory();
   return RunLoop([&](Executor executor) { return RunHost(std::move(executor), &kept); });
 }
 

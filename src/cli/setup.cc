@@ -1,22 +1,20 @@
 // `space setup`: prepares what a first run would otherwise wait for.
 #include "cli/setup.h"
 
-#include "base/files.h"
-#include "base/subprocess.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/data_directory.h"
+#include "cli/host.h"
 #include "cli/setup_firecracker.h"
 #include "image/builtin_templates.h"
 
 namespace space::cli {
 
 Result<sandbox::Templates> OpenTemplates(Shape base_shape) {
-  TRY_ASSIGN(const std::string self, OwnExecutable());
   sandbox::Templates templates;
   for (image::BuiltinTemplate& each : image::BuiltinTemplates(CacheDirectory(), base_shape)) {
     if (each.image.IsBuilt()) {
-      Result<vmm::GuestImage> opened = each.image.Open(JoinPath(ParentPath(self), "space-guest"));
+      Result<vmm::GuestImage> opened = OpenGuestImage(each.image);
       if (!opened) return opened.error().In(StrCat("opening the image of ", each.spec.name));
       each.spec.digest = opened->digest;
       each.spec.image = std::make_shared<const vmm::GuestImage>(std::move(*opened));

@@ -69,7 +69,6 @@ Async<int> ShowVolume(ApiClient* client, const Arguments* arguments) {
   co_return 0;
 }
 
-// One that fails does not keep the others from it.
 Async<int> DeleteVolumes(ApiClient* client, const Arguments* arguments) {
   return DeleteEach(client, arguments->volume.names, VolumePath);
 }

@@ -128,7 +128,6 @@ class Cached final : public CachedStore {
     const std::lock_guard lock(mutex_);
     failing_ = !outcome;
     if (!outcome) return outcome;
-    ++counters_.uploads;
     counters_.uploaded_bytes += bytes.size();
     if (trusted_.size() >= kMostTrusted) trusted_.clear();
     trusted_[name] = After(kTrusted);

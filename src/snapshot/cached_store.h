@@ -19,7 +19,6 @@ struct CacheCounters {
   uint64_t hits = 0;
   uint64_t fetches = 0;
   uint64_t fetched_bytes = 0;
-  uint64_t uploads = 0;
   uint64_t uploaded_bytes = 0;
   uint64_t evictions = 0;
   uint64_t held_bytes = 0;
