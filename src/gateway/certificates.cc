@@ -20,19 +20,11 @@ Result<tls::Context> Certificates::ForUpstream() {
 
 Result<tls::Identity> Certificates::IdentityFor(const std::string& host) {
   constexpr size_t kKept = 256;
-  if (!authority_) {
-    TRY_ASSIGN(key_, tls::MakeKey());
-    TRY_ASSIGN(authority_, tls::Authority::FromPem(authority_pem_));
+  if (!issuer_) {
+    TRY_ASSIGN(tls::Authority authority, tls::Authority::FromPem(authority_pem_));
+    TRY_ASSIGN(issuer_, tls::Issuer::Make(std::move(authority), kKept));
   }
-  if (issued_.size() > kKept || Now() >= renew_at_) {
-    issued_.clear();
-    renew_at_ = Now() + 24h;
-  }
-  tls::Certificate& certificate = issued_[host];
-  if (!certificate) {
-    TRY_ASSIGN(certificate, authority_->Certify(host, key_));
-  }
-  return tls::Identity{certificate, key_, authority_->certificate()};
+  return issuer_->IdentityFor(host);
 }
 
 }  // namespace space::gateway

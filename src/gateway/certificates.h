@@ -1,10 +1,8 @@
 // What a gateway needs to speak TLS on both sides. Nothing is set up until it is first used.
 #pragma once
 
-#include <map>
-
 #include "base/fd.h"
-#include "tls/stream.h"
+#include "tls/issuer.h"
 
 namespace space::gateway {
 
@@ -23,10 +21,7 @@ class Certificates {
   Fd roots_;
   tls::Context guest_;
   tls::Context upstream_;
-  std::optional<tls::Authority> authority_;
-  tls::Key key_;
-  std::map<std::string, tls::Certificate> issued_;
-  Timestamp renew_at_;
+  std::optional<tls::Issuer> issuer_;
 };
 
 }  // namespace space::gateway

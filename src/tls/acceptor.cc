@@ -14,26 +14,13 @@ namespace {
 constexpr size_t kInputBytes = 64 * kKiB;
 constexpr size_t kKeptCertificates = 1024;
 
-int ChooseHttp1(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size,
-                const unsigned char* offered, unsigned offered_size, void* /*unused*/) {
-  static constexpr unsigned char kOurs[] = "\x08http/1.1";
-  const int found = SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, kOurs,
-                                          sizeof(kOurs) - 1, offered, offered_size);
-  return found == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
-}
-
 // OpenSSL would ask the terminal.
 int NoPassphrase(char* /*out*/, int /*size*/, int /*writing*/, void* /*unused*/) { return -1; }
-
-std::shared_ptr<BIO> Reading(std::string_view text) {
-  return {BIO_new_mem_buf(text.empty() ? "" : text.data(), static_cast<int>(text.size())),
-          BIO_free};
-}
 
 Error Unusable(std::string_view what) { return LibraryError(what).As(ErrorKind::kInvalid); }
 
 Result<> UseChain(SSL_CTX* context, std::string_view pem) {
-  const std::shared_ptr<BIO> in = Reading(pem);
+  const std::shared_ptr<BIO> in = ReadFrom(pem);
   const auto next = [&in] {
     return Certificate(PEM_read_bio_X509(in.get(), nullptr, NoPassphrase, nullptr), X509_free);
   };
@@ -64,8 +51,7 @@ AcceptedStream::AcceptedStream(std::shared_ptr<Stream> below)
 
 Result<std::shared_ptr<Acceptor>> Acceptor::Make() {
   auto acceptor = std::make_shared<Acceptor>();
-  TRY_ASSIGN(acceptor->context_, MakeServerContext());
-  SSL_CTX_set_alpn_select_cb(acceptor->context_.get(), ChooseHttp1, nullptr);
+  TRY_ASSIGN(acceptor->context_, MakeServerContext(Speaks::kHttp1));
   // Most connections are idle most of the time.
   SSL_CTX_set_mode(acceptor->context_.get(), SSL_MODE_RELEASE_BUFFERS);
   return acceptor;
@@ -75,7 +61,7 @@ Result<std::shared_ptr<Acceptor>> Acceptor::FromPem(std::string_view chain, std:
   TRY_ASSIGN(std::shared_ptr<Acceptor> acceptor, Make());
   SSL_CTX* context = acceptor->context_.get();
   TRY(UseChain(context, chain));
-  const Key parsed(PEM_read_bio_PrivateKey(Reading(key).get(), nullptr, NoPassphrase, nullptr),
+  const Key parsed(PEM_read_bio_PrivateKey(ReadFrom(key).get(), nullptr, NoPassphrase, nullptr),
                    EVP_PKEY_free);
   if (!parsed) return Unusable("reading the TLS key, which must be PEM with no passphrase");
   if (SSL_CTX_use_PrivateKey(context, parsed.get()) != 1 || SSL_CTX_check_private_key(context) != 1)
@@ -98,8 +84,7 @@ Result<std::shared_ptr<Acceptor>> Acceptor::WithRoot(Authority root,
                                                      std::vector<std::string> domains) {
   if (domains.empty()) return MakeError(ErrorKind::kInvalid, "TLS needs a domain");
   TRY_ASSIGN(std::shared_ptr<Acceptor> acceptor, Make());
-  acceptor->root_ = std::move(root);
-  TRY_ASSIGN(acceptor->key_, MakeKey());
+  TRY_ASSIGN(acceptor->issuer_, Issuer::Make(std::move(root), kKeptCertificates));
   for (std::string& domain : domains) domain = ToLower(domain);
   acceptor->domains_ = std::move(domains);
   SSL_CTX_set_cert_cb(
@@ -107,18 +92,6 @@ Result<std::shared_ptr<Acceptor>> Acceptor::WithRoot(Authority root,
       [](SSL* ssl, void* self) { return static_cast<Acceptor*>(self)->Present(ssl) ? 1 : 0; },
       acceptor.get());
   return acceptor;
-}
-
-Result<Certificate> Acceptor::CertificateFor(const std::string& host) {
-  if (issued_.size() >= kKeptCertificates || Now() >= renew_at_) {
-    issued_.clear();
-    renew_at_ = Now() + 24h;
-  }
-  Certificate& certificate = issued_[host];
-  if (!certificate) {
-    TRY_ASSIGN(certificate, root_.Certify(host, key_));
-  }
-  return certificate;
 }
 
 // A client that asks for another name gets the first domain's certificate, and can say what is
@@ -129,8 +102,7 @@ bool Acceptor::Present(SSL* ssl) {
   const bool ours = IsHostName(host) && std::ranges::any_of(domains_, [&](const auto& domain) {
                       return host == domain || host.ends_with('.' + domain);
                     });
-  const Result<Certificate> certificate = CertificateFor(ours ? host : domains_.front());
-  return certificate && SSL_use_cert_and_key(ssl, certificate->get(), key_.get(), nullptr, 1) == 1;
+  return issuer_.Present(ssl, ours ? host : domains_.front());
 }
 
 Async<std::shared_ptr<AcceptedStream>> Acceptor::Accept(std::shared_ptr<Stream> below,

@@ -2,10 +2,9 @@
 // acceptor is made, so one goes on working in a process that has since been confined.
 #pragma once
 
-#include <map>
 #include <vector>
 
-#include "tls/stream.h"
+#include "tls/issuer.h"
 
 namespace space::tls {
 
@@ -57,15 +56,11 @@ class Acceptor {
   friend class Mutual;
 
   static Result<std::shared_ptr<Acceptor>> Make();
-  Result<Certificate> CertificateFor(const std::string& host);
   bool Present(SSL* ssl);
 
   Context context_;
-  Authority root_;
-  Key key_;
+  Issuer issuer_;
   std::vector<std::string> domains_;
-  std::map<std::string, Certificate> issued_;
-  Timestamp renew_at_;
 };
 
 }  // namespace space::tls

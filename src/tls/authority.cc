@@ -84,6 +84,11 @@ Error LibraryError(std::string_view action) {
   return MakeError(ErrorKind::kInternal, action, ": ", reason != nullptr ? reason : "it failed");
 }
 
+std::shared_ptr<BIO> ReadFrom(std::string_view text) {
+  return {BIO_new_mem_buf(text.empty() ? "" : text.data(), static_cast<int>(text.size())),
+          BIO_free};
+}
+
 Result<Key> MakeKey() {
   const Key key(EVP_EC_gen("P-256"), EVP_PKEY_free);
   if (!key) return LibraryError("making a key");
@@ -110,8 +115,7 @@ Result<Authority> Authority::ReadOrMakeRoot(const std::string& path, std::string
 }
 
 Result<Authority> Authority::FromPem(std::string_view pem) {
-  const std::unique_ptr<BIO, int (*)(BIO*)> in(
-      BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
+  const std::shared_ptr<BIO> in = ReadFrom(pem);
   Authority authority;
   authority.certificate_.reset(PEM_read_bio_X509(in.get(), nullptr, nullptr, nullptr), X509_free);
   authority.key_.reset(PEM_read_bio_PrivateKey(in.get(), nullptr, nullptr, nullptr), EVP_PKEY_free);

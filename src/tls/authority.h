@@ -15,6 +15,8 @@ using Key = std::shared_ptr<EVP_PKEY>;
 
 // Describes OpenSSL's latest error, and clears its queue.
 Error LibraryError(std::string_view action);
+// For OpenSSL's PEM readers. It points into `text`.
+std::shared_ptr<BIO> ReadFrom(std::string_view text);
 
 Result<Key> MakeKey();
 

@@ -7,15 +7,14 @@ namespace space::tls {
 
 Result<std::unique_ptr<Mutual>> Mutual::Make(Authority root, std::string name) {
   auto mutual = std::make_unique<Mutual>();
-  mutual->root_ = std::move(root);
   mutual->name_ = std::move(name);
-  TRY_ASSIGN(mutual->key_, MakeKey());
+  const Certificate trusted = root.certificate();
+  TRY_ASSIGN(mutual->issuer_, Issuer::Make(std::move(root), 1));
   TRY_ASSIGN(mutual->context_, MakeContext());
   SSL_CTX* context = mutual->context_.get();
-  X509* trusted = mutual->root_.certificate().get();
   // An authority issues only servers' certificates, and one of those serves in both directions.
   if (SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) != 1 ||
-      X509_STORE_add_cert(SSL_CTX_get_cert_store(context), trusted) != 1 ||
+      X509_STORE_add_cert(SSL_CTX_get_cert_store(context), trusted.get()) != 1 ||
       SSL_CTX_set_purpose(context, X509_PURPOSE_SSL_SERVER) != 1) {
     return LibraryError("setting up mutual TLS");
   }
@@ -25,19 +24,12 @@ Result<std::unique_ptr<Mutual>> Mutual::Make(Authority root, std::string name) {
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
   SSL_CTX_set_cert_cb(
       context,
-      [](SSL* ssl, void* self) { return static_cast<Mutual*>(self)->Present(ssl) ? 1 : 0; },
+      [](SSL* ssl, void* self) {
+        auto* owner = static_cast<Mutual*>(self);
+        return owner->issuer_.Present(ssl, owner->name_) ? 1 : 0;
+      },
       mutual.get());
   return mutual;
-}
-
-bool Mutual::Present(SSL* ssl) {
-  if (Now() >= renew_at_) {
-    Result<Certificate> fresh = root_.Certify(name_, key_);
-    if (!fresh) return false;
-    certificate_ = std::move(*fresh);
-    renew_at_ = Now() + 24h;
-  }
-  return SSL_use_cert_and_key(ssl, certificate_.get(), key_.get(), nullptr, 1) == 1;
 }
 
 std::shared_ptr<Acceptor> Mutual::MakeAcceptor() const {

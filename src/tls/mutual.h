@@ -21,14 +21,9 @@ class Mutual {
                                                  Deadline deadline);
 
  private:
-  bool Present(SSL* ssl);
-
   Context context_;
-  Authority root_;
+  Issuer issuer_;
   std::string name_;
-  Key key_;
-  Certificate certificate_;
-  Timestamp renew_at_;
 };
 
 }  // namespace space::tls

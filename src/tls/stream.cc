@@ -13,11 +13,14 @@ constexpr size_t kWriteBatch = 128 * kKiB;
 // A peer can make a reader owe it replies, which leave only with the next write.
 constexpr size_t kMaxUnsent = 4 * kWriteBatch;
 
+template <Speaks kSpeaks>
 int ChooseProtocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size,
                    const unsigned char* offered, unsigned offered_size, void* /*unused*/) {
-  static constexpr unsigned char kOurs[] = "\x02h2\x08http/1.1";
-  const int found = SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, kOurs,
-                                          sizeof(kOurs) - 1, offered, offered_size);
+  constexpr std::string_view kOurs =
+      kSpeaks == Speaks::kHttp1 ? "\x08http/1.1" : "\x02h2\x08http/1.1";
+  const int found = SSL_select_next_proto(const_cast<unsigned char**>(chosen), size,
+                                          reinterpret_cast<const unsigned char*>(kOurs.data()),
+                                          kOurs.size(), offered, offered_size);
   return found == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
 }
 
@@ -38,12 +41,15 @@ Result<Context> MakeContext() {
   return context;
 }
 
-Result<Context> MakeServerContext() {
+Result<Context> MakeServerContext(Speaks speaks) {
   TRY_ASSIGN(Context context, MakeContext());
   SSL_CTX_set_num_tickets(context.get(), 0);
   // OpenSSL's clients put AES-256 first. One that puts ChaCha20 first has no fast AES.
   SSL_CTX_set_options(context.get(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
-  SSL_CTX_set_alpn_select_cb(context.get(), ChooseProtocol, nullptr);
+  SSL_CTX_set_alpn_select_cb(context.get(),
+                             speaks == Speaks::kHttp1 ? ChooseProtocol<Speaks::kHttp1>
+                                                      : ChooseProtocol<Speaks::kHttp1AndHttp2>,
+                             nullptr);
   return context;
 }
 

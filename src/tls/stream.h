@@ -8,8 +8,9 @@ namespace space::tls {
 
 using Context = std::shared_ptr<SSL_CTX>;
 Result<Context> MakeContext();
-// It chooses HTTP/2 or HTTP/1.1 where the client offers them.
-Result<Context> MakeServerContext();
+// What a server agrees to by ALPN, where the client offers it. HTTP/2 comes first.
+enum class Speaks : uint8_t { kHttp1, kHttp1AndHttp2 };
+Result<Context> MakeServerContext(Speaks speaks = Speaks::kHttp1AndHttp2);
 
 struct Identity {
   Certificate certificate;

@@ -52,8 +52,7 @@ void Unmap(X509_LOOKUP* lookup) {
 }  // namespace
 
 Result<std::string> IndexRoots(std::string_view pem) {
-  const std::unique_ptr<BIO, int (*)(BIO*)> in(
-      BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
+  const std::shared_ptr<BIO> in = ReadFrom(pem);
   std::string index;
   ERR_clear_error();
   while (
