@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/pages.h"
+
 namespace space {
 namespace {
 
@@ -20,7 +22,7 @@ Result<> CopyRange(int from, int to, off_t start, off_t end) {
     TRY(CheckSystem(count, "reading a file to copy"));
     if (count == 0) return MakeError(ErrorKind::kInternal, "a file shrank while it was copied");
     const std::string_view piece(buffer.data(), count);
-    if (piece.find_first_not_of('\0') != std::string_view::npos) TRY(WriteAllAt(to, piece, start));
+    if (!IsZero(piece)) TRY(WriteAllAt(to, piece, start));
     start += count;
   }
   return Ok();
@@ -46,10 +48,14 @@ Result<> ReplaceFile(const std::string& path, std::string_view data, mode_t mode
   const std::string temporary = StrCat(path, ".", getpid(), ".new");
   unlink(temporary.c_str());
   TRY_ASSIGN(const Fd file, Open(temporary, O_WRONLY | O_CREAT | O_EXCL, mode));
-  TRY(CheckSystem(fchmod(file.get(), mode), "setting the mode of ", path));
-  TRY(WriteAll(file.get(), data));
-  TRY(CheckSystem(fsync(file.get()), "flushing ", path));
-  TRY(Rename(temporary, path));
+  Result<> replaced = CheckSystem(fchmod(file.get(), mode), "setting the mode of ", path);
+  if (replaced) replaced = WriteAll(file.get(), data);
+  if (replaced) replaced = CheckSystem(fsync(file.get()), "flushing ", path);
+  if (replaced) replaced = Rename(temporary, path);
+  if (!replaced) {
+    unlink(temporary.c_str());
+    return replaced;
+  }
   TRY_ASSIGN(const Fd directory, Open(ParentPath(path), O_RDONLY | O_DIRECTORY));
   return CheckSystem(fsync(directory.get()), "flushing the directory of ", path);
 }
