@@ -2,7 +2,6 @@
 
 #include "base/crypto.h"
 #include "base/log.h"
-#include "policy/document.h"
 #include "store/change_table.h"
 
 namespace space::egress {

@@ -24,9 +24,7 @@ struct Head {
   std::string_view Get(std::string_view name) const {
     return http::FindHeader(headers, name).value_or("");
   }
-  void Remove(std::string_view name) {
-    std::erase_if(headers, [&](const auto& each) { return EqualsIgnoringCase(each.first, name); });
-  }
+  void Remove(std::string_view name) { http::EraseHeader(headers, name); }
   void Set(std::string name, std::string value) {
     Remove(name);
     headers.emplace_back(std::move(name), std::move(value));

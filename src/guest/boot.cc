@@ -15,6 +15,7 @@
 
 #include "base/files.h"
 #include "base/guest_link.h"
+#include "guest/ext4.h"
 #include "guest/volume_service.h"
 
 namespace space::guest {
@@ -51,14 +52,11 @@ Result<std::string> FindDisk(const std::vector<std::string>& names, bool read_on
 }
 
 Result<> GrowToFill(const std::string& device, const std::string& mount_point) {
-  constexpr uint64_t kBlockBytes = 4096;
-  constexpr auto kExt4ResizeFs = _IOW('f', 16, uint64_t);
   TRY_ASSIGN(const Fd disk, Open(device, O_RDONLY));
   uint64_t bytes = 0;
   TRY(CheckSystem(ioctl(disk.get(), BLKGETSIZE64, &bytes), "measuring ", device));
   TRY_ASSIGN(const Fd root, Open(mount_point, O_RDONLY));
-  const uint64_t blocks = bytes / kBlockBytes;
-  TRY(CheckSystem(ioctl(root.get(), kExt4ResizeFs, &blocks), "growing ", device));
+  TRY(GrowExt4(root, bytes, device));
   // The disk is sparse, so its inode tables are zero already. Zeroing them in the background would
   // cost every clone time and space. Had this been set before growing, they would be zeroed at
   // once.

@@ -9,13 +9,12 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "guest/ext4.h"
 
 namespace space::guest {
 namespace {
 
 constexpr uint64_t kSectorBytes = 512;
-constexpr uint64_t kBlockBytes = 4096;
-constexpr auto kExt4ResizeFs = _IOW('f', 16, uint64_t);
 constexpr auto kExt4Shutdown = _IOR('X', 125, uint32_t);
 constexpr uint32_t kWithoutFlushing = 2;
 constexpr uint64_t kUsualFlags = MS_NOATIME | MS_NODEV;
@@ -51,8 +50,7 @@ Result<> FinishFormatting(const wire::SlotMount& wanted, uint64_t flags) {
   struct stat status{};
   const bool is_new = fstatat(root.get(), "lost+found", &status, AT_SYMLINK_NOFOLLOW) == 0 &&
                       S_ISDIR(status.st_mode) && status.st_ino == kFirstLostAndFound;
-  const uint64_t blocks = wanted.bytes / kBlockBytes;
-  if (is_new) TRY(CheckSystem(ioctl(root.get(), kExt4ResizeFs, &blocks), "growing a volume"));
+  if (is_new) TRY(GrowExt4(root, wanted.bytes, "a volume"));
   // As for the sandbox's own disk: its inode tables are holes, and so zero already.
   TRY(CheckSystem(mount(nullptr, directory.c_str(), nullptr, MS_REMOUNT | flags, "noinit_itable"),
                   "remounting a volume"));
