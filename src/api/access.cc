@@ -1,5 +1,6 @@
 #include "api/access.h"
 
+#include "api/inputs.h"
 #include "api/roles.h"
 
 namespace space::api {
@@ -39,6 +40,15 @@ Async<Principal> Access::Admit(http::Exchange* exchange, std::vector<std::string
                         ", and the API key ", Quote(key.name), " has the role ", kRoles(key.role));
   }
   co_return std::move(*found);
+}
+
+Async<Principal> Access::AdmitBearer(http::Exchange* exchange) {
+  const std::string key = BearerToken(*exchange);
+  if (key.empty()) {
+    co_return MakeError(ErrorKind::kUnauthorized,
+                        "send an API key as 'Authorization: Bearer KEY'; `space env` prints one");
+  }
+  co_return co_await Admit(exchange, {key});
 }
 
 }  // namespace space::api

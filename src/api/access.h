@@ -15,6 +15,8 @@ class Access {
   // Takes the first of `keys` that exists, and checks its expiry, its organisation, the rate limit,
   // and its role against the route in the exchange's Trace. It fills in the rest of the Trace.
   Async<Principal> Admit(http::Exchange* exchange, std::vector<std::string> keys);
+  // The same, for the key that is the request's bearer token.
+  Async<Principal> AdmitBearer(http::Exchange* exchange);
 
  private:
   store::KeyTable* keys_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "http/multipart.h"
+
 namespace space::api {
 
 std::string BearerToken(const http::Exchange& exchange) {
@@ -9,6 +11,12 @@ std::string BearerToken(const http::Exchange& exchange) {
   const std::string_view header = exchange.Header("Authorization").value_or("");
   if (!EqualsIgnoringCase(header.substr(0, kScheme.size()), kScheme)) return "";
   return std::string(Trim(header.substr(kScheme.size())));
+}
+
+Result<> CheckJsonType(const http::Exchange& exchange) {
+  constexpr std::string_view kType = "application/json";
+  if (http::MediaType(exchange.Header("Content-Type").value_or("")) == kType) return Ok();
+  return MakeError(ErrorKind::kWrongMediaType, "the body must be sent as Content-Type: ", kType);
 }
 
 Result<> CheckQuery(const http::Fields& query, std::span<const std::string_view> known) {

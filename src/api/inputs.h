@@ -10,6 +10,9 @@ namespace space::api {
 // The token after "Bearer", or empty.
 std::string BearerToken(const http::Exchange& exchange);
 
+// Fails with kWrongMediaType unless the Content-Type is JSON's.
+Result<> CheckJsonType(const http::Exchange& exchange);
+
 // Refuses a parameter that is not `known`: a misspelt filter must not quietly select everything.
 Result<> CheckQuery(const http::Fields& query, std::span<const std::string_view> known);
 

@@ -4,6 +4,18 @@
 #include "base/crypto.h"
 
 namespace space::api {
+namespace {
+
+std::string_view ProbedPath(const http::Head& request) {
+  return std::string_view(request.target).substr(0, request.target.find('?'));
+}
+
+}  // namespace
+
+bool IsProbe(const http::Head& request) {
+  const std::string_view path = ProbedPath(request);
+  return request.method == "GET" && (path == "/livez" || path == "/readyz" || path == "/metrics");
+}
 
 Result<> Probes::CheckReady() const {
   if (stopping_) return MakeError(ErrorKind::kUnavailable, "stopping");
@@ -12,11 +24,8 @@ Result<> Probes::CheckReady() const {
 }
 
 Task<> Probes::Handle(http::Exchange* exchange) {
-  const http::Head& request = exchange->request();
-  const std::string_view path =
-      std::string_view(request.target).substr(0, request.target.find('?'));
-  if (request.method != "GET" || (path != "/livez" && path != "/readyz" && path != "/metrics"))
-    co_return co_await others_->Handle(exchange);
+  if (!IsProbe(exchange->request())) co_return co_await others_->Handle(exchange);
+  const std::string_view path = ProbedPath(exchange->request());
 
   exchange->set_anonymous(true);
   exchange->trace().route = kRoute;

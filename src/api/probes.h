@@ -6,6 +6,9 @@
 
 namespace space::api {
 
+// Whether it asks about the process that it came to.
+bool IsProbe(const http::Head& request);
+
 class Probes final : public http::Handler {
  public:
   // In the Trace of each.

@@ -10,7 +10,7 @@ constexpr std::string_view kPreviewPrefix = "pvt_";
 constexpr std::string_view kAccessPrefix = "sat_";
 constexpr std::string_view kTrafficPrefix = "stt_";
 constexpr std::string_view kCursorPrefix = "pc1_";
-// A token is 64 hex digits: its expiry, and then its signature.
+// After its prefix, a stream token has its expiry in decimal, and then its signature in hex.
 constexpr size_t kExpiryDigits = 16;
 constexpr size_t kSignatureDigits = 48;
 

@@ -1,12 +1,8 @@
 #include "api/fleet/worker_front.h"
 
-namespace space::api::fleet {
+#include "api/probes.h"
 
-bool IsProbe(const http::Head& request) {
-  const std::string_view path =
-      std::string_view(request.target).substr(0, request.target.find('?'));
-  return request.method == "GET" && (path == "/livez" || path == "/readyz" || path == "/metrics");
-}
+namespace space::api::fleet {
 
 Task<> WorkerFront::Handle(http::Exchange* exchange) {
   if (!exchange->secure()) {

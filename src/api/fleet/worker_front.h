@@ -38,7 +38,4 @@ class WorkerFront final : public http::Handler {
   Parts parts_;
 };
 
-// Whether it asks about the process that it came to.
-bool IsProbe(const http::Head& request);
-
 }  // namespace space::api::fleet

@@ -64,21 +64,12 @@ Async<OrgId> Front::Admit(http::Exchange* exchange) {
     co_return MakeError(ErrorKind::kWrongMethod, "/mcp takes only POST");
   }
   exchange->trace().route = kRoute;
-  const std::string key = BearerToken(*exchange);
-  if (key.empty()) {
-    co_return MakeError(ErrorKind::kUnauthorized,
-                        "send an API key as 'Authorization: Bearer KEY'; `space env` prints one");
-  }
-  CO_TRY_ASSIGN(const Principal principal, co_await services_.access->Admit(exchange, {key}));
+  CO_TRY_ASSIGN(const Principal principal, co_await services_.access->AdmitBearer(exchange));
   co_return principal.org.id;
 }
 
 Async<Message> Front::ReadMessage(http::Exchange* exchange) {
-  const std::string type = ToLower(exchange->Header("Content-Type").value_or(""));
-  if (Trim(Split(type, ';').front()) != kJson) {
-    co_return MakeError(ErrorKind::kWrongMediaType,
-                        "the body must be sent as Content-Type: ", kJson);
-  }
+  CO_TRY(CheckJsonType(*exchange));
   const uint64_t size = exchange->request().content_length.value_or(kMaxMessageBytes);
   CO_TRY_ASSIGN(const Semaphore::Permit memory,
                 co_await bodies_.Admit(std::min<uint64_t>(size, kMaxMessageBytes)));

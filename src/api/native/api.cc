@@ -1,7 +1,5 @@
 #include "api/native/api.h"
 
-#include <algorithm>
-
 #include "api/access.h"
 #include "api/native/errors.h"
 #include "api/observer.h"
@@ -46,11 +44,7 @@ Result<> CheckNoToken(const http::Fields& query) {
 Async<json::object> ReadJson(http::Exchange* exchange, size_t limit) {
   CO_TRY_ASSIGN(const std::string text, co_await exchange->ReadBody(limit));
   if (text.empty()) co_return json::object();
-  const std::string type = ToLower(exchange->Header("Content-Type").value_or(""));
-  if (Trim(Split(type, ';').front()) != kJson) {
-    co_return MakeError(ErrorKind::kWrongMediaType,
-                        "the body must be sent as Content-Type: ", kJson);
-  }
+  CO_TRY(CheckJsonType(*exchange));
   co_return ParseJsonObject(text);
 }
 
@@ -118,20 +112,12 @@ Result<const Route*> Api::FindRoute(Call* call) const {
   return MakeError(ErrorKind::kWrongMethod, path, " takes only ", Join(allowed, " or "));
 }
 
-Async<> Api::Authenticate(Call* call) {
-  const std::string key = BearerToken(*call->exchange);
-  if (key.empty()) {
-    co_return MakeError(ErrorKind::kUnauthorized,
-                        "send an API key as 'Authorization: Bearer KEY'; `space env` prints one");
-  }
-  CO_TRY_ASSIGN(call->principal, co_await services_.access->Admit(call->exchange, {key}));
-  call->org = call->principal.org.id;
-  co_return Ok();
-}
-
 Async<> Api::Serve(const Route* route, Call* call) {
   http::Exchange* exchange = call->exchange;
-  if (route->auth == Route::Auth::kApiKey) CO_TRY(co_await Authenticate(call));
+  if (route->auth == Route::Auth::kApiKey) {
+    CO_TRY_ASSIGN(call->principal, co_await services_.access->AdmitBearer(exchange));
+    call->org = call->principal.org.id;
+  }
   CO_TRY(CheckNoToken(call->query));
   CO_TRY(CheckQuery(call->query, route->query));
 

@@ -19,7 +19,6 @@ class Api final : public http::Handler {
  private:
   Result<const Route*> FindRoute(Call* call) const;
   Async<> Serve(const Route* route, Call* call);
-  Async<> Authenticate(Call* call);
   Async<Reply> Run(const Route* route, Call* call);
 
   Services services_;

@@ -4,7 +4,6 @@
 #include "api/native/frames.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
-#include "base/files.h"
 
 namespace space::api::native {
 namespace {
@@ -40,9 +39,7 @@ Async<Reply> ListFiles(Call* call) {
                 co_await Ask(call, fields, std::move(request), kTreeWalk));
   if (listing.entries.size() > wire::kMaxListEntries)
     co_return vmm::GuestChannel::Violation("too long a list");
-  json::array entries;
-  for (const wire::FileEntry& entry : listing.entries) entries.push_back(DescribeFile(entry));
-  co_return Reply{.body = {{"entries", std::move(entries)}, {"truncated", listing.more}}};
+  co_return Reply{.body = DescribeListing(listing)};
 }
 
 Async<Reply> MakeDirectory(Call* call) {

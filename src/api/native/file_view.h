@@ -23,4 +23,10 @@ inline json::object DescribeFile(const wire::FileEntry& entry) {
           {"link_count", entry.links}};
 }
 
+inline json::object DescribeListing(const wire::Listing& listing) {
+  json::array entries;
+  for (const wire::FileEntry& entry : listing.entries) entries.push_back(DescribeFile(entry));
+  return {{"entries", std::move(entries)}, {"truncated", listing.more}};
+}
+
 }  // namespace space::api::native

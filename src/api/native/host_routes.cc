@@ -1,5 +1,6 @@
 // The server itself.
 #include "api/native/route.h"
+#include "api/native/views.h"
 #include "embedded/native/openapi.json.h"
 
 namespace space::api::native {
@@ -17,11 +18,8 @@ json::array DescribePools(const Call& call) {
   json::array pools;
   for (const sandbox::PoolStatus& pool : call.services->worker->pools().List()) {
     if (!pool.owner.empty() && pool.owner != call.org.str()) continue;
-    const json::object resources = {{"vcpu", pool.shape.vcpu},
-                                    {"memory_mib", pool.shape.memory_mib},
-                                    {"disk_mib", pool.shape.disk_mib}};
     pools.push_back(json::object{{"template", pool.name},
-                                 {"resources", resources},
+                                 {"resources", ShapeToJson(pool.shape)},
                                  {"floor", pool.floor},
                                  {"target", pool.target},
                                  {"ready", pool.ready}});

@@ -18,6 +18,20 @@ Result<bool> Call::QueryFlag(std::string_view name, bool absent) const {
       .With("field", std::string(name));
 }
 
+Result<std::optional<uint32_t>> Call::QueryMode() const {
+  const std::optional<std::string> text = Query("mode");
+  if (!text) return std::optional<uint32_t>();
+  const std::optional<uint32_t> mode = ParseInt<uint32_t>(*text, 8);
+  if (mode && *mode <= 07777U) return mode;
+  return MakeError(ErrorKind::kInvalid, "mode: must be octal, such as 644").With("field", "mode");
+}
+
+Result<> Call::CheckWholeBody() const {
+  if (!exchange->Header("Content-Range") && !exchange->Header("Content-Encoding")) return Ok();
+  return MakeError(ErrorKind::kInvalid,
+                   "a PUT takes the whole file, with no Content-Range or Content-Encoding");
+}
+
 Result<SandboxId> Call::Sandbox() const {
   const std::optional<SandboxId> id = SandboxId::Parse(parameters.front());
   if (id && !services->sandboxes->IsHidden(*id)) return *id;

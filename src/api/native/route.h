@@ -25,6 +25,10 @@ struct Call {
 
   std::optional<std::string> Query(std::string_view name) const;
   Result<bool> QueryFlag(std::string_view name, bool absent) const;
+  // ?mode=, in octal.
+  Result<std::optional<uint32_t>> QueryMode() const;
+  // For a PUT of a file, whose body must be all of it, as it is.
+  Result<> CheckWholeBody() const;
   // From the first parameter.
   Result<SandboxId> Sandbox() const;
   Async<sandbox::Guest> OpenGuest() const;

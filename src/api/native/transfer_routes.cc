@@ -57,17 +57,8 @@ Async<Reply> PutFile(Call* call) {
   CO_TRY_ASSIGN(wire::OpenToRead target, TargetInQuery(*call));
   wire::OpenToWrite request{std::move(target.user), std::move(target.path)};
   CO_TRY_ASSIGN(request.parents, call->QueryFlag("parents", true));
-  if (const auto mode = call->Query("mode")) {
-    request.mode = ParseInt<uint32_t>(*mode, 8);
-    if (!request.mode || request.mode > 07777U) {
-      co_return MakeError(ErrorKind::kInvalid, "mode: must be octal, such as 644")
-          .With("field", "mode");
-    }
-  }
-  if (call->exchange->Header("Content-Range") || call->exchange->Header("Content-Encoding")) {
-    co_return MakeError(ErrorKind::kInvalid,
-                        "a PUT takes the whole file, with no Content-Range or Content-Encoding");
-  }
+  CO_TRY_ASSIGN(request.mode, call->QueryMode());
+  CO_TRY(call->CheckWholeBody());
   CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
   CO_TRY_ASSIGN(const auto upload,
                 AboutPath(co_await sandbox::Upload::Open(std::move(guest), std::move(request))));

@@ -74,20 +74,10 @@ Async<Reply> PutVolumeFile(Call* call) {
   const std::string path = call->Query("path").value_or("");
   CO_TRY_ASSIGN(const bool parents, call->QueryFlag("parents", true));
   VolumeFiles::Rights rights;
-  if (const auto mode = call->Query("mode")) {
-    rights.mode = ParseInt<uint32_t>(*mode, 8);
-    if (!rights.mode || rights.mode > 07777U) {
-      co_return MakeError(ErrorKind::kInvalid, "mode: must be octal, such as 644")
-          .With("field", "mode");
-    }
-  }
-  http::Exchange* exchange = call->exchange;
-  if (exchange->Header("Content-Range") || exchange->Header("Content-Encoding")) {
-    co_return MakeError(ErrorKind::kInvalid,
-                        "a PUT takes the whole file, with no Content-Range or Content-Encoding");
-  }
+  CO_TRY_ASSIGN(rights.mode, call->QueryMode());
+  CO_TRY(call->CheckWholeBody());
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, true));
-  const VolumeFiles::Source body = [exchange] { return exchange->ReadBodyPiece(); };
+  const VolumeFiles::Source body = [call] { return call->exchange->ReadBodyPiece(); };
   CO_TRY_ASSIGN(const uint64_t written, co_await files.Write(path, parents, rights, body));
   co_return Reply{.body = {{"bytes_written", written}}};
 }
@@ -109,9 +99,7 @@ Async<Reply> ListVolumeFiles(Call* call) {
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, path, false));
   CO_TRY_ASSIGN(const wire::Listing listing, co_await files.List(path, depth, skip));
-  json::array entries;
-  for (const wire::FileEntry& entry : listing.entries) entries.push_back(DescribeFile(entry));
-  co_return Reply{.body = {{"entries", std::move(entries)}, {"truncated", listing.more}}};
+  co_return Reply{.body = DescribeListing(listing)};
 }
 
 Async<Reply> MakeVolumeDirectory(Call* call) {

@@ -18,7 +18,8 @@ struct Credentials {
   std::vector<std::string> cookies;  // A neighbour's script may have planted some.
 };
 
-// Removes them from the request, along with any header that holds an API key or a preview's token.
+// Removes them from the request, along with any header that holds an API key, or a token for a
+// preview or a sandbox.
 Credentials TakeCredentials(http::Head& request);
 
 // Whether a browser says that a page of another origin caused this request. SameSite cannot tell,
