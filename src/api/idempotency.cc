@@ -50,9 +50,11 @@ Async<Idempotency::Attempt> Idempotency::Begin(OrgId org, std::string route, std
     co_return MakeError(ErrorKind::kInvalid, "Idempotency-Key must be 1 to ", kLongestKey,
                         " printable ASCII characters");
   }
+  // A body may hold a password. The key is not stored, so the table offers nothing to guess
+  // against.
   const store::Claim fresh{.org = org,
                            .scope = ScopeOf(org, route, key),
-                           .fingerprint = std::move(fingerprint),
+                           .fingerprint = ToHex(HmacSha256(key, fingerprint)),
                            .request = RequestId::New()};
   std::erase_if(queues_, [](const auto& entry) { return entry.second.expired(); });
   Attempt attempt{.queue = queues_[fresh.scope].lock()};

@@ -60,6 +60,10 @@ TEST_F(IdempotencyTest, ARetryWaitsForTheFirstTryAndGetsItsReply) {
   EXPECT_EQ(retry.claim.reply, "reply");
 }
 
+TEST_F(IdempotencyTest, WhatIsStoredOfABodyDependsOnItsKey) {
+  EXPECT_NE(Do(Begin("one")).claim.fingerprint, Do(Begin("other")).claim.fingerprint);
+}
+
 TEST_F(IdempotencyTest, AKeyIsFreedOnlyIfNothingWasDone) {
   for (const auto& [key, kind] :
        {std::pair("refused", ErrorKind::kSchema), {"unknown", ErrorKind::kGuest}}) {

@@ -159,6 +159,9 @@ Result<int> Shell(const Arguments& arguments) {
   shell.terminal = true;
   TRY(CommandBody(shell));
   if (shell.sandbox.empty()) return WithNewSandbox(shell, OpenShell);
+  if (shell.template_name != Arguments().template_name || !shell.name.empty() ||
+      !shell.labels.empty())
+    return MakeError(ErrorKind::kInvalid, "--template, --name and --label are for a new sandbox");
   if (!shell.templates.image.empty() || !shell.volume.mounts.empty())
     return MakeError(ErrorKind::kInvalid, "--image and --volume are for a new sandbox");
   if (!shell.copies.empty() || shell.cpus > 0 || !shell.memory.empty() || !shell.disk.empty()) {

@@ -20,7 +20,11 @@ void RemoveAll(Head& head, Names names) {
 }
 
 void RemoveHopByHop(Head& head) {
-  if (const std::string listed(head.Get("Connection")); !listed.empty()) {
+  std::string listed;
+  for (const auto& [name, value] : head.headers) {
+    if (EqualsIgnoringCase(name, "Connection")) listed.append(value).push_back(',');
+  }
+  if (!listed.empty()) {
     for (const std::string_view name : Split(listed, ',')) head.Remove(Trim(name));
   }
   RemoveAll(head, {"Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authorization",

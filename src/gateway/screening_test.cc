@@ -148,7 +148,7 @@ TEST(Screening, RemovesWhatCouldSendARequestElsewhere) {
       kGet +
       "Connection: close, B\r\nB: 1\r\nUpgrade: h2c\r\nHTTP2-Settings: x\r\nForwarded: host=b\r\n"
       "X_Forwarded-HOST: b\r\nProxy-Authorization: x\r\nX-HTTP-Method-Override: PUT\r\n"
-      "TE: trailers\r\n\r\n";
+      "TE: trailers\r\nconnection: C\r\nC: 1\r\n\r\n";
   EXPECT_EQ(Must(Screen(request)).headers,
             (Fields{{"X-HTTP-Method-Override", "PUT"}, {"TE", "trailers"}}));
   EXPECT_EQ(Must(Screen(request, true)).headers, (Fields{{"TE", "trailers"}}));

@@ -38,7 +38,10 @@ Async<Exposure> Ports::Open(OrgId org, SandboxId sandbox, uint16_t port, Visibil
                           .created_at = is_new ? now : earlier->created_at,
                           .updated_at = now};
   CO_TRY(co_await table_.Save(exposure, sandboxes_->registry().Fence(sandbox)));
-  if (!is_new) Cut(*earlier);
+  if (!is_new) {
+    Cut(*earlier);
+    co_await sandboxes_->registry().Persist();
+  }
   co_return exposure;
 }
 
@@ -48,6 +51,7 @@ Async<Exposure> Ports::Close(OrgId org, SandboxId sandbox, uint16_t port) {
   CO_TRY_ASSIGN(Exposure exposure, co_await Find(sandbox, port));
   CO_TRY(co_await table_.Remove(sandbox, port, sandboxes_->registry().Fence(sandbox)));
   Cut(exposure);
+  co_await sandboxes_->registry().Persist();  // A power cut must not open it again.
   exposure.updated_at = Now();
   co_return exposure;
 }

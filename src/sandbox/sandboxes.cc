@@ -436,6 +436,7 @@ Async<Operation> Sandboxes::SetPolicy(OrgId org, RequestId request, SandboxId id
     update = job->operation;
   }
   CO_TRY(co_await networks_->Change(id, sandbox.spec.network));
+  co_await registry_.Persist();  // A power cut must not bring back a wider policy.
   co_return *update;
 }
 

@@ -76,7 +76,9 @@ Result<std::string> Unseal(std::string_view key, std::string_view sealed, std::s
 // The fastest level: a checkpoint competes with guests for the CPU.
 std::string Compress(std::string_view plain) {
   std::string packed(ZSTD_compressBound(plain.size()), '\0');
-  packed.resize(ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), 1));
+  const size_t size = ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), 1);
+  if (ZSTD_isError(size) != 0) std::abort();  // With that much room, it only runs out of memory.
+  packed.resize(size);
   return packed;
 }
 

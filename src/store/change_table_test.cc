@@ -5,6 +5,7 @@
 #include "store/data_key_table.h"
 #include "store/secret_table.h"
 #include "store/worker_table.h"
+#include "support/failing_database.h"
 #include "support/store_fixture.h"
 
 namespace space::store {
@@ -37,6 +38,15 @@ TEST_F(ChangeTableTest, ASecretIsReplacedOnlyAsItWasReadAndEachChangeCounts) {
   EXPECT_THAT(Await(secrets.Save(second, second.updated_at)), Fails(ErrorKind::kConflict));
   ChangeTable changes(database_.get(), ChangeTable::kSecrets);
   EXPECT_EQ(Do(changes.Of(org_)), 3);
+}
+
+TEST_F(ChangeTableTest, EachChangeOfASecretIsFlushed) {
+  FailingDatabase database(database_.get());
+  SecretTable secrets(&database);
+  Do(secrets.Save({.org = org_, .name = "TOKEN", .version = 1}, Timestamp()));
+  EXPECT_TRUE(database.persisted);
+  Do(secrets.Remove(org_, "TOKEN"));
+  EXPECT_TRUE(database.persisted);
 }
 
 TEST_F(ChangeTableTest, AnOrganisationsFirstDataKeyStays) {

@@ -1,6 +1,7 @@
 #include "store/secret_table.h"
 
 #include "base/crypto.h"
+#include "base/log.h"
 #include "policy/document.h"
 #include "store/change_table.h"
 #include "store/metadata.h"
@@ -41,6 +42,12 @@ std::string ScopeToText(const policy::Scope& scope) {
   return ToJson(std::move(object));
 }
 
+// So that a power cut brings back no value that was withdrawn. A failure is not the caller's, who
+// must still tell the gateways of the change.
+Task<> Flush(Database* database) {
+  LogIfFailed(co_await database->Persist(), "flushing a change of secrets");
+}
+
 }  // namespace
 
 Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
@@ -64,6 +71,7 @@ Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
         ToMicros(secret.created_at), ToMicros(secret.updated_at),
         ToJson(TextsToJson(secret.labels))}});
   CO_TRY(co_await database_->Transact(std::move(statements)));
+  co_await Flush(database_);
   co_return Ok();
 }
 
@@ -83,6 +91,7 @@ Async<bool> SecretTable::Remove(OrgId org, std::string name) {
                     {ChangeTable::Counting(org, ChangeTable::kSecrets),
                      {"DELETE FROM secrets WHERE org_id = $1 AND name = $2 RETURNING name",
                       {org.str(), name}}}));
+  co_await Flush(database_);
   co_return !rows.empty();
 }
 

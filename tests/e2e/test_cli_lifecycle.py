@@ -67,6 +67,8 @@ def test_checkpoints_and_rollback(cli, client):
         ("create --from snap_1 --cpus 2", "cannot change the size"),
         ("create --boot-from-disk", "requires --from"),
         ("shell box --from snap_1", "for a new sandbox"),
+        ("shell box --template other", "for a new sandbox"),
+        ("shell box --name other", "for a new sandbox"),
     ],
 )
 def test_a_mistake_is_named_before_a_server_is_needed(tmp_path, arguments, cause):

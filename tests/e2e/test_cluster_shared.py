@@ -54,7 +54,8 @@ def test_changes_to_tags_are_seen_at_once_and_none_is_lost(cluster):
 
     in_parallel(6, tag)
     assert [len(client.get(path).ok()["variants"]) for _ in range(4)] == [6] * 4
-    settings = [{"description": "changed"}, {"network_policy": policy("allowed.test", mode="custom")}]
+    change = {"mode": "set", "policy": policy("allowed.test")}
+    settings = [{"description": "changed"}, {"network_policy": change}]
     in_parallel(2, lambda at: client.request("PATCH", f"{path}/tags/t0", settings[at]).ok())
     changed = client.get(f"{path}/tags/t0").ok()
     assert changed["description"] == "changed"

@@ -11,14 +11,19 @@ class FailingDatabase final : public Database {
 
   Async<Rows> Transact(std::vector<Statement> statements) override {
     ++calls;
+    persisted = false;
     if (down) co_return MakeError(ErrorKind::kUnavailable, "the database is down");
     co_return co_await real_->Transact(std::move(statements));
   }
-  Async<> Persist() override { return real_->Persist(); }
+  Async<> Persist() override {
+    persisted = true;
+    return real_->Persist();
+  }
   bool IsShared() const override { return shared; }
 
   bool down = false;
   bool shared = false;
+  bool persisted = false;  // Since the last transaction.
   int calls = 0;
 
  private:
