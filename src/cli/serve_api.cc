@@ -25,10 +25,9 @@ class Front final : public http::Handler {
 
   Task<> Handle(http::Exchange* exchange) override {
     const http::Head& request = exchange->request();
-    const bool ours =
-        api::WebConsole::Serves(request)
-            ? SubjectOf(request, *domains_).dialect == api::fleet::Dialect::kNative
-            : api::IsProbe(request) && SubjectOf(request, *domains_).id.empty();
+    const bool ours = api::WebConsole::Serves(request)
+                          ? SubjectOf(request, *domains_).dialect == api::fleet::Dialect::kNative
+                          : api::IsProbe(request) && SubjectOf(request, *domains_).id.empty();
     return (ours ? probes_ : replica_)->Handle(exchange);
   }
   Task<> Refuse(http::Exchange* exchange, Error error) override {
