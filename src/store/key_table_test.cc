@@ -12,7 +12,10 @@ class KeyTableTest : public StoreFixture {
   KeyTable keys_{database_.get()};
 };
 
-TEST_F(KeyTableTest, OnlyAHashReachesTheDisk) {
+// It reads SQLite's files, so it has a name that does not run on PostgreSQL.
+using KeyFileTest = KeyTableTest;
+
+TEST_F(KeyFileTest, OnlyAHashReachesTheDisk) {
   Do(keys_.SetKey("ours", "ci", "very-secret"));
   std::string disk;
   for (const std::string& name : Must(ListDirectory(directory_.path()))) {
