@@ -5,7 +5,6 @@ add_custom_target(test_programs DEPENDS jail_probe gateway_probe cgroup_trial)
 
 add_executable(fleet_simulator EXCLUDE_FROM_ALL programs/fleet_simulator.cc)
 target_link_libraries(fleet_simulator PRIVATE space_api)
-target_precompile_headers(fleet_simulator REUSE_FROM space_pch)
 
 if(SPACE_TESTS OR SPACE_FUZZ)
   add_library(space_stopped_clock STATIC support/clock.cc)

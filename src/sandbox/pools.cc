@@ -122,7 +122,8 @@ Task<Pools::Member> Pools::Take(std::string source, std::optional<Shape> shape) 
   const auto found = std::ranges::find_if(
       pool->refills, [](const auto& each) { return each->member.vm && !each->awaited; });
   if (found == pool->refills.end()) co_return Member();
-  std::shared_ptr<Refill> refill = *found;  // It may leave the list meanwhile.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may leave the list meanwhile.
+  const std::shared_ptr<Refill> refill = *found;
   const std::shared_ptr<vmm::Vm> vm = refill->member.vm;
   refill->awaited = true;
   const bool promoted = (co_await vm->jail().MoveToForeground()).has_value();
