@@ -261,7 +261,7 @@ struct Http2Callbacks {
                     size_t name_size, const uint8_t* value, size_t value_size, uint8_t /*flags*/,
                     void* owner) {
     if (auto* leg = Of(owner).Find(frame->hd.stream_id))
-      leg->OnHeader(TextOf(name, name_size), TextOf(value, value_size));
+      leg->OnHeader(TextOf(name, name_size), Trim(TextOf(value, value_size)));
     return 0;
   }
 
@@ -325,6 +325,8 @@ Http2Session::Http2Session(Line* line, OnRequest on_request, Quota* wide_windows
   nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, Http2Callbacks::Closed);
   nghttp2_option_set_no_auto_window_update(options, 1);
   nghttp2_option_set_no_closed_streams(options, 1);
+  // Real clients and sites send values with spaces around them, which are trimmed as in HTTP/1.
+  nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
   nghttp2_option_set_max_send_header_block_length(options, 8 * kMaxHeadBytes);
   const auto make = on_request_ ? nghttp2_session_server_new2 : nghttp2_session_client_new2;
   if (make(&session_, callbacks, this, options) != 0) std::abort();

@@ -212,6 +212,13 @@ def test_a_slow_start_does_not_pass_http_off_as_another_protocol(guest, internet
     assert not internet.saw("neighbour")
 
 
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_spaces_after_a_headers_value_are_dropped(guest, internet, version):
+    guest.allow("allowed.test")
+    guest.curl(version, "--fail", "-H", "Authorization: Bearer ", "https://allowed.test/")
+    assert internet.requests[-1].headers["authorization"] == "Bearer"
+
+
 @pytest.mark.parametrize("header", ["X-Forwarded-Host", "X_Forwarded_Host", "Forwarded", "X-Host"])
 def test_a_header_that_could_name_another_site_is_removed(guest, internet, header):
     guest.allow("allowed.test")
