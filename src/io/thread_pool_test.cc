@@ -1,5 +1,6 @@
 #include "io/thread_pool.h"
 
+#include <atomic>
 #include <future>
 #include <thread>
 
@@ -33,6 +34,26 @@ TEST(ThreadPool, OneThreadKeepsTheOrderAndDoesNotBlockTheLoop) {
   gate.set_value();
   EXPECT_EQ(loop.Await(blocked), std::future_status::ready);
   for (int i = 0; i < 10; ++i) EXPECT_EQ(loop.Await(turns[i]), i);
+}
+
+Task<> WorkUntil(ThreadPool* pool, std::atomic<bool>* done) {
+  co_await pool->Run([done] {
+    std::this_thread::sleep_for(20ms);
+    return *done = true;
+  });
+}
+
+Async<> LeaveWorkBehind(Executor executor, ThreadPool* pool, std::atomic<bool>* done) {
+  TaskGroup(std::move(executor)).Spawn(WorkUntil(pool, done));
+  co_await Yield();
+  co_return Ok();
+}
+
+TEST(ThreadPool, ALoopIsNotDestroyedWhileAThreadMayUseIt) {
+  std::atomic<bool> done = false;
+  ThreadPool pool(1);
+  Must(RunLoop([&](Executor executor) { return LeaveWorkBehind(executor, &pool, &done); }));
+  EXPECT_TRUE(done);
 }
 
 }  // namespace
