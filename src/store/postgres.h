@@ -1,5 +1,5 @@
-// A Database on PostgreSQL 13 or newer. A transaction takes one round trip and leaves nothing
-// behind in its session, so a pooler in transaction mode may stand in between.
+// A Database on PostgreSQL 13 or newer. A transaction takes one round trip and leaves only
+// prepared statements in its session, so a pooler that tracks those may stand in between.
 //
 // A transaction is tried again only if it certainly did nothing: it was not sent, the server undid
 // it, or it only reads.

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "base/crypto.h"
 #include "base/lazy_library.h"
 #include "store/postgres_dialect.h"
 
@@ -33,14 +34,16 @@ SPACE_LAZY_FUNCTION(kLibpq, PQpipelineSync);
 SPACE_LAZY_FUNCTION(kLibpq, PQresultErrorField);
 SPACE_LAZY_FUNCTION(kLibpq, PQresultErrorMessage);
 SPACE_LAZY_FUNCTION(kLibpq, PQresultStatus);
+SPACE_LAZY_FUNCTION(kLibpq, PQsendPrepare);
 SPACE_LAZY_FUNCTION(kLibpq, PQsendQueryParams);
+SPACE_LAZY_FUNCTION(kLibpq, PQsendQueryPrepared);
 SPACE_LAZY_FUNCTION(kLibpq, PQsetNoticeProcessor);
 SPACE_LAZY_FUNCTION(kLibpq, PQsetnonblocking);
 SPACE_LAZY_FUNCTION(kLibpq, PQsocket);
 SPACE_LAZY_FUNCTION(kLibpq, PQstatus);
 SPACE_LAZY_FUNCTION(kLibpq, PQtransactionStatus);
 
-using Answer = std::unique_ptr<PGresult, void (*)(PGresult*)>;
+using Answer = PostgresConnection::Answer;
 using Ending = PostgresConnection::Ending;
 
 // Numbers from pg_type, which never change.
@@ -64,6 +67,9 @@ constexpr std::string_view kSettings =
     "WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 // BEGIN and the settings.
 constexpr size_t kPreamble = 2;
+// For each connection. Any more are parsed and planned each time.
+constexpr size_t kMostPrepared = 256;
+constexpr size_t kMostSeen = 4096;
 
 Duration Left(Deadline deadline) {
   return std::chrono::ceil<Duration>(deadline - std::chrono::steady_clock::now());
@@ -76,26 +82,6 @@ Error Unreachable(const PGconn* connection) {
                    message.substr(0, message.find('\n')));
 }
 
-Result<> Queue(PGconn* connection, const Statement& statement) {
-  std::vector<Oid> types;
-  std::vector<std::string> texts;
-  for (const SqlValue& value : statement.parameters) {
-    const auto* number = std::get_if<int64_t>(&value);
-    const auto* text = std::get_if<std::string>(&value);
-    types.push_back(number != nullptr ? kBigInt : text != nullptr ? kText : kInferred);
-    texts.push_back(number != nullptr ? StrCat(*number) : text != nullptr ? EscapeText(*text) : "");
-  }
-  std::vector<const char*> values;
-  values.reserve(texts.size());
-  for (size_t i = 0; i < texts.size(); ++i)
-    values.push_back(types[i] == kInferred ? nullptr : texts[i].c_str());
-  if (PQsendQueryParams(connection, ToPostgres(statement).c_str(), static_cast<int>(types.size()),
-                        types.data(), values.data(), nullptr, nullptr, 0) != 1)
-    return Unreachable(connection);
-  return Ok();
-}
-
-// Sends what is queued, and returns an answer for each statement.
 Result<std::vector<Answer>> Exchange(PGconn* connection, Deadline deadline) {
   if (PQpipelineSync(connection) != 1) return Unreachable(connection);
   std::vector<Answer> answers;
@@ -233,30 +219,83 @@ Result<std::unique_ptr<PostgresConnection>> PostgresConnection::Open(const std::
   return opened;
 }
 
+// A statement is prepared when it comes again, which saves most of the server's work for it. Its
+// name is its hash, so that even behind a pooler that mixes sessions up, none runs for another.
+Result<> PostgresConnection::Queue(const Statement& statement) {
+  std::vector<Oid> types;
+  std::vector<std::string> texts;
+  std::string key = statement.guard.empty() ? "-" : "g";
+  for (const SqlValue& value : statement.parameters) {
+    const auto* number = std::get_if<int64_t>(&value);
+    const auto* text = std::get_if<std::string>(&value);
+    types.push_back(number != nullptr ? kBigInt : text != nullptr ? kText : kInferred);
+    texts.push_back(number != nullptr ? StrCat(*number) : text != nullptr ? EscapeText(*text) : "");
+    key += static_cast<char>('0' + value.index());
+  }
+  key.append(" ").append(statement.sql);
+  std::vector<const char*> values;
+  values.reserve(texts.size());
+  for (size_t i = 0; i < texts.size(); ++i)
+    values.push_back(types[i] == kInferred ? nullptr : texts[i].c_str());
+
+  PGconn* const connection = connection_.get();
+  const int count = static_cast<int>(types.size());
+  auto name = prepared_.find(key);
+  if (seen_.size() >= kMostSeen) seen_.clear();
+  if (name == prepared_.end() && prepared_.size() < kMostPrepared &&
+      !seen_.insert(std::hash<std::string>()(key)).second) {
+    name = prepared_.emplace(key, ToHex(Sha256(key)).substr(0, 32)).first;
+    queued_.push_back(std::move(key));
+    if (PQsendPrepare(connection, name->second.c_str(), ToPostgres(statement).c_str(), count,
+                      types.data()) != 1)
+      return Unreachable(connection);
+  }
+  queued_.emplace_back();
+  const int sent = name == prepared_.end()
+                       ? PQsendQueryParams(connection, ToPostgres(statement).c_str(), count,
+                                           types.data(), values.data(), nullptr, nullptr, 0)
+                       : PQsendQueryPrepared(connection, name->second.c_str(), count, values.data(),
+                                             nullptr, nullptr, 0);
+  return sent == 1 ? Ok() : Unreachable(connection);
+}
+
+Result<std::vector<Answer>> PostgresConnection::Collect(Deadline deadline) {
+  const std::vector<std::string> queued = std::exchange(queued_, {});
+  TRY_ASSIGN(std::vector<Answer> all, Exchange(connection_.get(), deadline));
+  if (all.size() != queued.size()) return Unreachable(connection_.get());
+  std::vector<Answer> answers;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (queued[i].empty()) {
+      answers.push_back(std::move(all[i]));
+    } else if (HasFailed(all[i])) {
+      prepared_.erase(queued[i]);
+      all[i + 1] = std::move(all[i]);  // Its statement was skipped, and this says why.
+    }
+  }
+  return answers;
+}
+
 PostgresConnection::Attempt PostgresConnection::Transact(const std::vector<Statement>& statements,
                                                          Deadline deadline, Duration lock_wait) {
-  PGconn* const connection = connection_.get();
   // The server gives up first, so that a slow statement ends in an answer, not in doubt.
   const auto early = [](Duration limit) {
     return StrCat(std::max<int64_t>(limit.count() * 4 / 5, 1));
   };
   const Result<> queued = [&]() -> Result<> {
-    TRY(Queue(connection, {"BEGIN ISOLATION LEVEL READ COMMITTED"}));
-    TRY(Queue(connection, {std::string(kSettings), {early(Left(deadline)), early(lock_wait)}}));
-    for (const Statement& statement : statements) TRY(Queue(connection, statement));
+    TRY(Queue({"BEGIN ISOLATION LEVEL READ COMMITTED"}));
+    TRY(Queue({std::string(kSettings), {early(Left(deadline)), early(lock_wait)}}));
+    for (const Statement& statement : statements) TRY(Queue(statement));
     return Ok();
   }();
   if (!queued) {
     Abort();
     return {queued.error(), Ending::kUndone};
   }
-  const Result<> closed = Queue(connection, {"COMMIT"});
-  const Result<std::vector<Answer>> answers =
-      closed ? Exchange(connection, deadline) : closed.error();
-  if (!answers || answers->size() != kPreamble + statements.size() + 1) {
-    const Error error = answers ? Unreachable(connection) : answers.error();
+  const Result<> closed = Queue({"COMMIT"});
+  const Result<std::vector<Answer>> answers = closed ? Collect(deadline) : closed.error();
+  if (!answers) {
     Abort();
-    return {error, Ending::kLost};
+    return {answers.error(), Ending::kLost};
   }
 
   const auto failed = std::ranges::find_if(*answers, HasFailed);
@@ -268,7 +307,7 @@ PostgresConnection::Attempt PostgresConnection::Transact(const std::vector<State
   const bool is_ours = place < kPreamble || place == answers->size() - 1;
   Attempt refusal = Refusal(*failed, is_ours ? "" : statements[place - kPreamble].guard);
   if (refusal.ending == Ending::kLost || FieldOf(*failed, PG_DIAG_SQLSTATE) == kReadOnly ||
-      !Queue(connection, {"ROLLBACK"}) || !Exchange(connection, deadline))
+      !Queue({"ROLLBACK"}) || !Collect(deadline))
     Abort();
   return refusal;
 }

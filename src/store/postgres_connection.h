@@ -4,11 +4,14 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "store/database.h"
 
 struct pg_conn;
+struct pg_result;
 
 namespace space::store {
 
@@ -28,6 +31,8 @@ class PostgresConnection {
     Ending ending = Ending::kAnswered;
   };
 
+  using Answer = std::unique_ptr<pg_result, void (*)(pg_result*)>;
+
   // kUnavailable if another try may succeed.
   static Result<std::unique_ptr<PostgresConnection>> Open(const std::string& url);
   explicit PostgresConnection(pg_conn* connection);
@@ -38,10 +43,16 @@ class PostgresConnection {
   bool IsUsable() const;
 
  private:
+  Result<> Queue(const Statement& statement);
+  // Sends what is queued, and returns an answer for each statement.
+  Result<std::vector<Answer>> Collect(Deadline deadline);
   // Sends nothing more, not even what the kernel still holds.
   void Abort();
 
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
+  std::unordered_map<std::string, std::string> prepared_;  // Names, by text and types.
+  std::unordered_set<size_t> seen_;                        // Hashes of the same.
+  std::vector<std::string> queued_;  // For each answer that is due, what it prepares, if anything.
 };
 
 }  // namespace space::store

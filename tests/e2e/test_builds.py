@@ -217,7 +217,7 @@ def test_a_free_builder_goes_to_the_organisation_with_the_fewest(builder, base):
 
 
 def test_a_shape_that_the_host_could_not_run_is_refused(builder, base):
-    errors = builder.space("template", "pull", "--memory", "64g", base, code=1)
+    errors = builder.space("template", "pull", "--memory", "128g", base, code=1)
     assert "limits.memory_mib" in errors
 
 
