@@ -24,7 +24,7 @@ PARTS = {"simulated": 60, "create": 30}  # Seconds of load, and creates.
 SIMULATOR = SPACE.with_name("fleet_simulator")
 WORKERS, SANDBOXES, REPLICAS = 1000, 100_000, 2
 CREATES, RECONNECTS = 200, 2000  # In a second.
-WARM_UP_SECONDS, START_PATIENCE_SECONDS = 20, 600
+WARM_UP_SECONDS, START_PATIENCE_SECONDS = 10, 600
 
 
 def sql(url: str, statement: str) -> str:
@@ -134,7 +134,8 @@ def simulated(report: Report) -> None:
             outcome: dict[str, Any] = json.loads(subprocess.check_output(load))
             return outcome
 
-        offer(0.25, WARM_UP_SECONDS)  # The replicas connect to the workers.
+        for share in (0.1, 0.25, 0.5):  # The replicas connect to the workers.
+            offer(share, WARM_UP_SECONDS)
         stores = descendants(os.getppid())
         groups = {
             "the replicas": [process.pid for process, _ in replicas],

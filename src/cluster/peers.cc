@@ -16,6 +16,8 @@ constexpr Duration kIdleLimit = 5min;
 constexpr Duration kSweepInterval = 10s;
 // The first comes after 200 ms, and each waits twice as long as the last.
 constexpr int kMostRetransmissions = 6;
+// A connection that takes longer to make gives up its turn, as its worker may be gone.
+constexpr Duration kLongestTurn = 100ms;
 
 std::string NameOf(std::string_view id) { return StrCat(id, ".cluster.space.internal"); }
 
@@ -69,8 +71,28 @@ std::unique_ptr<Link> Peers::TakeIdle(const Peer& worker) {
   return nullptr;
 }
 
+// A handshake costs as much as ten requests. If all of a backlog made one at once, that would add
+// to the backlog for good. So they take turns, and most find a connection idle when theirs comes.
 Async<std::unique_ptr<Link>> Peers::Connect(Peer worker, Deadline deadline) {
   if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
+  const auto patience = deadline - After(0ms);
+  Semaphore::Permit turn = co_await opening_.Acquire(deadline);
+  if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
+  if (!turn) co_return MakeError(ErrorKind::kUnavailable, "too many connections are being made");
+
+  asio::steady_timer limit(co_await asio::this_coro::executor, kLongestTurn);
+  if (!slow_->contains(worker)) {
+    limit.async_wait([turn, worker, slow = slow_](const boost::system::error_code& cancelled) {
+      if (!cancelled) slow->insert(worker);
+    });
+  }
+  turn.reset();
+  CO_TRY_ASSIGN(std::unique_ptr<Link> link, co_await Open(worker, After(0ms) + patience));
+  slow_->erase(worker);
+  co_return std::move(link);
+}
+
+Async<std::unique_ptr<Link>> Peers::Open(Peer worker, Deadline deadline) {
   CO_TRY_ASSIGN(const std::shared_ptr<SocketStream> socket,
                 co_await Dial(worker.address, deadline));
   ProbeWhenSilent(socket->fd().get());
@@ -82,6 +104,7 @@ Async<std::unique_ptr<Link>> Peers::Connect(Peer worker, Deadline deadline) {
 void Peers::Keep(std::unique_ptr<Link> link) {
   if (Passed(sweep_at_)) {
     sweep_at_ = After(kSweepInterval);
+    slow_->clear();
     for (auto& [peer, links] : idle_)
       idle_count_ -= std::erase_if(links, [](const auto& old) { return Passed(old->idle_until); });
     std::erase_if(idle_, [](const auto& entry) { return entry.second.empty(); });

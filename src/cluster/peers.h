@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/json.h"
@@ -47,6 +48,7 @@ class Peers {
   // More idle connections than these are closed.
   static constexpr size_t kIdleForEach = 64;
   static constexpr size_t kIdleInAll = 4096;
+  static constexpr size_t kOpeningAtOnce = 2;
 
   // `id` is this process's own: a worker's id, or "api".
   static Result<std::unique_ptr<Peers>> Make(tls::Authority root, std::string_view id);
@@ -60,13 +62,14 @@ class Peers {
   Async<json::object> Call(Peer worker, std::string name, json::object arguments,
                            Deadline deadline);
 
-  // An idle connection, or else a new one.
+  // An idle connection, or else a new one. A wait for its turn to make one extends the deadline.
   Async<std::unique_ptr<Link>> Connect(Peer worker, Deadline deadline);
   // Takes back one whose request and response are complete.
   void Keep(std::unique_ptr<Link> link);
 
  private:
   std::unique_ptr<Link> TakeIdle(const Peer& worker);
+  Async<std::unique_ptr<Link>> Open(Peer worker, Deadline deadline);
   Async<std::pair<int, std::string>> Post(Peer worker, std::string target, std::string body,
                                           Deadline deadline);
 
@@ -74,6 +77,9 @@ class Peers {
   std::map<Peer, std::vector<std::unique_ptr<Link>>> idle_;  // The latest last.
   size_t idle_count_ = 0;
   Deadline sweep_at_;
+  Semaphore opening_{kOpeningAtOnce};
+  // Those that used up a turn, and so are given no other.
+  std::shared_ptr<std::set<Peer>> slow_ = std::make_shared<std::set<Peer>>();
 };
 
 }  // namespace space::cluster

@@ -1,5 +1,7 @@
 #include "cluster/whereabouts.h"
 
+#include <bit>
+
 namespace space::cluster {
 namespace {
 
@@ -7,6 +9,8 @@ using store::Columns;
 using store::Rows;
 
 constexpr Duration kTemplateMemory = 2s;
+constexpr size_t kLargestLookup = 64;
+constexpr Duration kLookupPatience = 5s;
 
 }  // namespace
 
@@ -16,20 +20,42 @@ Async<std::string> Whereabouts::FirstText(std::string sql,
   co_return rows.empty() ? std::string() : Columns(rows.front()).Text();
 }
 
+// Those who ask while a query is under way share the next one, so a backlog costs less for each.
 Async<std::optional<std::string>> Whereabouts::OwnerOf(SandboxId sandbox, bool fresh) {
   const std::string& id = sandbox.str();
   if (const std::string* known = fresh ? nullptr : owners_.Find(id))
     co_return std::optional(*known);
-  CO_TRY_ASSIGN(
-      const Rows rows,
-      co_await database_->Run("SELECT owner FROM sandboxes WHERE id = $1 AND hidden = 0", {id}));
-  std::optional<std::string> owner;
-  if (rows.empty()) {
-    owners_.Erase(id);
-  } else {
-    owners_.Put(id, owner.emplace(Columns(rows.front()).Text()));
+  const bool leads = !next_lookup_ || next_lookup_->ids.size() == kLargestLookup;
+  if (leads) next_lookup_ = std::make_shared<Lookup>();
+  const std::shared_ptr<Lookup> lookup = next_lookup_;
+  lookup->ids.emplace_back(id);
+  if (leads) {
+    lookup->rows = co_await Run(lookup);
+    lookup->done.NotifyAll();
   }
-  co_return owner;
+  while (!lookup->rows) co_await lookup->done.Wait(kNever);
+  const Result<Rows>& rows = *lookup->rows;
+  if (!rows) co_return rows.error();
+  for (const store::Row& row : *rows) {
+    Columns columns(row);
+    if (columns.Text() != id) continue;
+    std::string owner = columns.Text();
+    owners_.Put(id, owner);
+    co_return std::optional(std::move(owner));
+  }
+  owners_.Erase(id);
+  co_return std::optional<std::string>();
+}
+
+Async<Rows> Whereabouts::Run(std::shared_ptr<Lookup> lookup) {
+  const Semaphore::Permit turn = co_await looking_up_.Acquire(After(kLookupPatience));
+  if (next_lookup_ == lookup) next_lookup_.reset();
+  if (!turn) co_return MakeError(ErrorKind::kUnavailable, "database: too much is waiting for it");
+  std::vector<store::SqlValue> ids = std::move(lookup->ids);
+  ids.resize(std::bit_ceil(ids.size()), std::string());  // So that there are few statements.
+  std::string sql = "SELECT id, owner FROM sandboxes WHERE hidden = 0 AND id IN ($1";
+  for (size_t number = 2; number <= ids.size(); ++number) sql += StrCat(", $", number);
+  co_return co_await database_->Run(sql + ')', std::move(ids));
 }
 
 Async<SandboxId> Whereabouts::SandboxOf(std::string_view table, std::string id) {

@@ -37,10 +37,20 @@ class Whereabouts {
   Async<std::vector<SandboxId>> SandboxesBefore(SandboxId last);
 
  private:
+  // One query for the owners of several sandboxes.
+  struct Lookup {
+    std::vector<store::SqlValue> ids;
+    std::optional<Result<store::Rows>> rows;
+    Condition done;
+  };
+
+  Async<store::Rows> Run(std::shared_ptr<Lookup> lookup);
   Async<SandboxId> SandboxOf(std::string_view table, std::string id);
   Async<std::string> FirstText(std::string sql, std::vector<store::SqlValue> parameters);
 
   store::Database* database_;
+  std::shared_ptr<Lookup> next_lookup_;
+  Semaphore looking_up_{1};
   Recent<std::string> owners_{kRemembered};
   Recent<SandboxId> sandboxes_{kRemembered};
   Recent<std::pair<std::optional<Need>, Deadline>> templates_{4096};

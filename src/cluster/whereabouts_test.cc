@@ -1,6 +1,7 @@
 #include "cluster/whereabouts.h"
 
 #include "store/sandbox_table.h"
+#include "support/failing_database.h"
 #include "support/store_fixture.h"
 
 namespace space::cluster {
@@ -36,6 +37,24 @@ TEST_F(WhereaboutsTableTest, RemembersAnOwnerUntilAskedAfresh) {
   EXPECT_EQ(Do(where_.OwnerOfBuild("none")), "");
   EXPECT_THAT(Do(where_.SandboxesBefore({})), testing::ElementsAre(box.id));
   EXPECT_THAT(Do(where_.SandboxesBefore(box.id)), testing::IsEmpty());
+}
+
+TEST_F(WhereaboutsTableTest, ThoseWhoAskAtOnceShareQueriesAndEachGetsItsOwnAnswer) {
+  store::Change change;
+  for (int number = 0; number < 150; ++number)
+    change.created.emplace_back(NewSandbox()).owner = StrCat(number);
+  Store(change);
+  store::FailingDatabase database(database_.get());
+  Whereabouts where(&database);
+  std::vector<Pending<Result<std::optional<std::string>>>> owners;
+  for (const Sandbox& box : change.created) owners.push_back(Start(where.OwnerOf(box.id, true)));
+  const auto absent = Start(where.OwnerOf(SandboxId::New(), true));
+  for (int number = 0; number < 150; ++number)
+    EXPECT_EQ(Must(Await(owners[number])), StrCat(number));
+  EXPECT_EQ(Must(Await(absent)), std::nullopt);
+
+  database.down = true;
+  EXPECT_THAT(Await(where.OwnerOf(change.created[0].id, true)), Fails(ErrorKind::kUnavailable));
 }
 
 TEST_F(WhereaboutsTableTest, SavedMemoryNeedsItsMachine) {

@@ -8,32 +8,36 @@ using enum Quota;
 constexpr std::string_view kGuardPrefix = "quota ";
 constexpr size_t kMaxUnlimited = 16'384;
 
-// A query for what the organisation $1 uses.
-std::string UsageSql(Quota quota) {
-  if (quota == kSandboxes) return "SELECT COUNT(*) FROM sandboxes WHERE org_id = $1 AND hidden = 0";
-  if (quota == kVolumes)
-    return "SELECT CAST(COALESCE(SUM(size_mib), 0) AS BIGINT) FROM volumes WHERE org_id = $1";
+// A query for what an organisation uses. `org` is SQL.
+std::string UsageSql(Quota quota, std::string_view org) {
+  if (quota == kSandboxes)
+    return StrCat("SELECT COUNT(*) FROM sandboxes s WHERE s.hidden = 0 AND s.org_id = ", org);
+  if (quota == kVolumes) {
+    return StrCat("SELECT CAST(COALESCE(SUM(size_mib), 0) AS BIGINT) FROM volumes v ",
+                  "WHERE v.org_id = ", org);
+  }
   const std::string_view amount = quota == kRunning ? "1"
                                   : quota == kVcpu  ? "s.vcpu"
                                                     : "s.memory_mib";
   return StrCat("SELECT CAST(COALESCE(SUM(amount), 0) AS BIGINT) FROM (SELECT ", amount,
-                " AS amount FROM sandboxes s WHERE s.org_id = $1 AND s.hidden = 0 "
-                "AND s.state IN ('creating', 'running', 'paused') UNION ALL SELECT ",
+                " AS amount FROM sandboxes s WHERE s.org_id = ", org,
+                " AND s.hidden = 0 AND s.state IN ('creating', 'running', 'paused') "
+                "UNION ALL SELECT ",
                 amount,
-                " FROM wakes w JOIN sandboxes s ON s.id = w.sandbox_id WHERE w.org_id = $1 "
-                "AND w.expires_at > ",
-                kDatabaseNow,
+                " FROM wakes w JOIN sandboxes s ON s.id = w.sandbox_id WHERE w.org_id = ", org,
+                " AND w.expires_at > ", kDatabaseNow,
                 " AND s.manifest = w.manifest AND s.state IN ('suspended', 'failed')) AS awake");
 }
 
 // Only an organisation that has a row takes turns, and only a limit that is set is counted.
+// With a parameter in the counts, PostgreSQL would plan them anew for each create.
 void AddGuard(const OrgId& org, const std::vector<Quota>& quotas,
               std::vector<Statement>* statements) {
   std::string exceeded = "CASE";
   std::string reason(kGuardPrefix);
   for (const Quota quota : quotas) {
     exceeded += StrCat(" WHEN CASE WHEN q.", kQuotas(quota), " IS NULL THEN FALSE ELSE q.",
-                       kQuotas(quota), " < (", UsageSql(quota), ") END THEN TRUE");
+                       kQuotas(quota), " < (", UsageSql(quota, "q.org_id"), ") END THEN TRUE");
     reason += StrCat(kQuotas(quota), ' ');
   }
   statements->push_back({"UPDATE quotas SET running = running WHERE org_id = $1", {org.str()}});
@@ -67,7 +71,7 @@ Async<Amounts> QuotaTable::Limits(OrgId org) {
 Async<Amounts> QuotaTable::Usage(OrgId org) {
   std::vector<std::string> columns;
   for (const Quota quota : {kSandboxes, kRunning, kVcpu, kMemory, kVolumes})
-    columns.push_back(StrCat('(', UsageSql(quota), ')'));
+    columns.push_back(StrCat('(', UsageSql(quota, "$1"), ')'));
   CO_TRY_ASSIGN(const Rows rows,
                 co_await database_->Run("SELECT " + Join(columns, ", "), {org.str()}));
   co_return ReadAmounts(rows);
