@@ -16,8 +16,6 @@ using Ending = PostgresConnection::Ending;
 // More are refused at once.
 constexpr size_t kMostInFlight = 16384;
 
-bool OnlyReads(const Statement& statement) { return Trim(statement.sql).starts_with("SELECT"); }
-
 // So that those who failed together do not try again together.
 Duration UpTo(Duration most) {
   thread_local std::minstd_rand random{std::random_device()()};

@@ -65,8 +65,8 @@ constexpr std::string_view kSettings =
     "set_config('tcp_user_timeout', '5000', true), "
     "CASE current_setting('synchronous_commit') "
     "WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
-// BEGIN and the settings.
-constexpr size_t kPreamble = 2;
+// A lone read is a transaction by itself, and holds no lock that another could wait for.
+constexpr std::string_view kReadSettings = "SELECT set_config('statement_timeout', $1, true)";
 // For each connection. Any more are parsed and planned each time.
 constexpr size_t kMostPrepared = 256;
 constexpr size_t kMostSeen = 4096;
@@ -281,9 +281,15 @@ PostgresConnection::Attempt PostgresConnection::Transact(const std::vector<State
   const auto early = [](Duration limit) {
     return StrCat(std::max<int64_t>(limit.count() * 4 / 5, 1));
   };
+  const bool lone_read = statements.size() == 1 && OnlyReads(statements[0]);
+  const size_t preamble = lone_read ? 1 : 2;
   const Result<> queued = [&]() -> Result<> {
-    TRY(Queue({"BEGIN ISOLATION LEVEL READ COMMITTED"}));
-    TRY(Queue({std::string(kSettings), {early(Left(deadline)), early(lock_wait)}}));
+    if (lone_read) {
+      TRY(Queue({std::string(kReadSettings), {early(Left(deadline))}}));
+    } else {
+      TRY(Queue({"BEGIN ISOLATION LEVEL READ COMMITTED"}));
+      TRY(Queue({std::string(kSettings), {early(Left(deadline)), early(lock_wait)}}));
+    }
     for (const Statement& statement : statements) TRY(Queue(statement));
     return Ok();
   }();
@@ -291,7 +297,7 @@ PostgresConnection::Attempt PostgresConnection::Transact(const std::vector<State
     Abort();
     return {queued.error(), Ending::kUndone};
   }
-  const Result<> closed = Queue({"COMMIT"});
+  const Result<> closed = lone_read ? Ok() : Queue({"COMMIT"});
   const Result<std::vector<Answer>> answers = closed ? Collect(deadline) : closed.error();
   if (!answers) {
     Abort();
@@ -301,13 +307,13 @@ PostgresConnection::Attempt PostgresConnection::Transact(const std::vector<State
   const auto failed = std::ranges::find_if(*answers, HasFailed);
   if (failed == answers->end()) {
     if (!statements.back().guard.empty()) return {Rows()};
-    return {ReadRows((*answers)[kPreamble + statements.size() - 1].get())};
+    return {ReadRows((*answers)[preamble + statements.size() - 1].get())};
   }
   const size_t place = failed - answers->begin();
-  const bool is_ours = place < kPreamble || place == answers->size() - 1;
-  Attempt refusal = Refusal(*failed, is_ours ? "" : statements[place - kPreamble].guard);
+  const bool is_ours = place < preamble || place >= preamble + statements.size();
+  Attempt refusal = Refusal(*failed, is_ours ? "" : statements[place - preamble].guard);
   if (refusal.ending == Ending::kLost || FieldOf(*failed, PG_DIAG_SQLSTATE) == kReadOnly ||
-      !Queue({"ROLLBACK"}) || !Collect(deadline))
+      (!lone_read && (!Queue({"ROLLBACK"}) || !Collect(deadline))))
     Abort();
   return refusal;
 }

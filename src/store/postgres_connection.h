@@ -19,6 +19,10 @@ namespace space::store {
 // loads libpq.
 Result<std::map<std::string, std::string>> ParsePostgresUrl(const std::string& url);
 
+inline bool OnlyReads(const Statement& statement) {
+  return Trim(statement.sql).starts_with("SELECT");
+}
+
 class PostgresConnection {
  public:
   enum class Ending : uint8_t {

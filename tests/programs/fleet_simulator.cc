@@ -3,7 +3,7 @@
 //   fleet_simulator workers DATABASE_URL SECRETS_DIR WORKERS SANDBOXES
 //     Simulated workers, with no VM. Each has its own port, certificate and lease, and stores what
 //     a real one does for a create and for a reconnect. Prints a line once they all serve.
-//   fleet_simulator load DATABASE_URL SECRETS_DIR CREATES RECONNECTS SECONDS REPLICA...
+//   fleet_simulator load DATABASE_URL SECRETS_DIR CREATES RECONNECTS native|e2b SECONDS REPLICA...
 //     Sends so many of each in a second, whether or not earlier ones have been answered. Prints
 //     JSON.
 #include <iostream>
@@ -160,11 +160,12 @@ class SimulatedWorker final : public http::Handler {
       const std::string key(exchange->Header("Idempotency-Key").value_or(""));
       CO_TRY_ASSIGN(id, co_await Create(*org, key));
     } else if (const auto found = owned_.find(id); found != owned_.end()) {
-      CO_TRY(co_await Commit(&found->second, {}));
+      if (exchange->request().method != "GET") CO_TRY(co_await Commit(&found->second, {}));
     } else {
       co_return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(subject.id));
     }
-    co_return ToJson(json::object{{"sandbox_id", id.str()}});
+    // About as long as a real description.
+    co_return ToJson(json::object{{"sandbox_id", id.str()}, {"rest", std::string(kKiB, '.')}});
   }
 
   Common* common_;
@@ -206,7 +207,7 @@ class Load {
  public:
   static constexpr size_t kMostUnderWay = 2000;  // Any more count as failed.
 
-  // With no `ids` to reconnect to, it creates.
+  // With no `ids` to reconnect to, it creates. Each id is reconnected to in its own dialect.
   Load(const Executor& executor, std::string key, std::vector<HostPort> replicas,
        std::vector<std::string> ids)
       : key_(std::move(key)),
@@ -255,8 +256,10 @@ class Load {
     if (ids_.empty()) {
       headers.emplace_back("Idempotency-Key", NewUuid());
       CO_TRY(co_await client.Send("POST", "/v1/sandboxes", headers, R"({"template":"base"})"));
+    } else if (const std::string& id = ids_[random_() % ids_.size()]; SandboxId::Parse(id)) {
+      CO_TRY(co_await client.Send("GET", "/v1/sandboxes/" + id, headers, ""));
     } else {
-      const std::string path = StrCat("/sandboxes/", ids_[random_() % ids_.size()], "/connect");
+      const std::string path = StrCat("/sandboxes/", id, "/connect");
       CO_TRY(co_await client.Send("POST", path, headers, R"({"timeout":300})"));
     }
     CO_TRY_ASSIGN(const http::Head head, co_await client.ReadHead(After(60s)));
@@ -283,20 +286,22 @@ Async<> Offer(Executor executor, Arguments arguments) {
   CO_TRY_ASSIGN(const store::Rows rows, co_await database->Run("SELECT id FROM sandboxes"));
   if (rows.empty()) co_return MakeError(ErrorKind::kInvalid, "there is no sandbox to reconnect to");
   std::vector<std::string> ids;
-  for (const store::Row& row : rows)
-    ids.push_back(api::e2b::IdOf(store::Columns(row).As<SandboxId>()));
+  for (const store::Row& row : rows) {
+    const auto id = store::Columns(row).As<SandboxId>();
+    ids.push_back(arguments[6] == "e2b" ? api::e2b::IdOf(id) : id.str());
+  }
   std::vector<HostPort> replicas;
-  for (size_t at = 7; at < arguments.size(); ++at) {
+  for (size_t at = 8; at < arguments.size(); ++at) {
     CO_TRY_ASSIGN(replicas.emplace_back(), HostPort::Parse(arguments[at]));
   }
 
   Load creates(executor, secrets.api_key, replicas, {});
   Load reconnects(executor, secrets.api_key, replicas, std::move(ids));
   TaskGroup tasks(executor);
-  Future<json::object> created(&tasks, creates.Run(Number(arguments[4]), Number(arguments[6])));
+  Future<json::object> created(&tasks, creates.Run(Number(arguments[4]), Number(arguments[7])));
   json::object outcome;
   CO_TRY_ASSIGN(outcome["reconnects"],
-                co_await reconnects.Run(Number(arguments[5]), Number(arguments[6])));
+                co_await reconnects.Run(Number(arguments[5]), Number(arguments[7])));
   CO_TRY_ASSIGN(outcome["creates"], co_await created.Get());
   std::cout << ToJson(std::move(outcome)) << '\n';
   co_return Ok();
@@ -305,7 +310,7 @@ Async<> Offer(Executor executor, Arguments arguments) {
 Async<> Main(Executor executor, Arguments arguments) {
   if (arguments.size() == 6 && arguments[1] == "workers")
     co_return co_await Simulate(executor, arguments);
-  if (arguments.size() > 7 && arguments[1] == "load") co_return co_await Offer(executor, arguments);
+  if (arguments.size() > 8 && arguments[1] == "load") co_return co_await Offer(executor, arguments);
   co_return MakeError(ErrorKind::kInvalid, "`bench/run fleet` runs this");
 }
 
