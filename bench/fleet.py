@@ -23,7 +23,7 @@ from usage import cpu_seconds, descendants, name_of, peak_mib
 PARTS = {"simulated": 60, "create": 30}  # Seconds of load, and creates.
 SIMULATOR = SPACE.with_name("fleet_simulator")
 WORKERS, SANDBOXES, REPLICAS = 1000, 100_000, 2
-CREATES, RECONNECTS = 200, 2000  # In a second.
+CREATES, RECONNECTS, E2B_CONNECTS = 200, 2000, 1000  # In a second.
 WARM_UP_SECONDS, START_PATIENCE_SECONDS = 10, 600
 
 
@@ -117,6 +117,17 @@ def cores_used(groups: dict[str, list[int]]) -> Iterator[dict[str, float]]:
         cores[name] = used / (time.monotonic() - start)
 
 
+def add_load(report: Report, kind: str, result: dict[str, Any], least: int | None = None) -> None:
+    name, answered = f"{kind} on simulated workers", len(result["ms"]) / result["seconds"]
+    target = Target(plus=least, least=True) if least else None
+    report.add(name, "a second", [answered], target=target)
+    report.add(f"{name}, failed", "requests", [result["failed"]], target=Target())
+    if result["failed"]:
+        print(f"The last failure: {result['last_failure']}", file=sys.stderr)
+    for percent in (50, 99) if result["ms"] else ():
+        report.add(f"{name}, p{percent}", "ms", result["ms"], percent=percent)
+
+
 def simulated(report: Report) -> None:
     with Cluster() as cluster:
         where = [cluster.database, str(cluster.secrets)]
@@ -127,15 +138,16 @@ def simulated(report: Report) -> None:
         sql(cluster.database, "VACUUM ANALYZE")
         replicas = [cluster.serve("api") for _ in range(REPLICAS)]
 
-        def offer(share: float, seconds: int) -> dict[str, Any]:
-            rates = [str(round(each * share)) for each in (CREATES, RECONNECTS)]
-            load = [str(SIMULATOR), "load", *where, *rates, str(seconds)]
+        def offer(creates: float, reconnects: float, seconds: int, dialect: str = "native") -> Any:
+            load = [SIMULATOR, "load", *where, round(creates), round(reconnects), dialect, seconds]
             load += [address for _, address in replicas]
-            outcome: dict[str, Any] = json.loads(subprocess.check_output(load))
-            return outcome
+            return json.loads(subprocess.check_output([str(each) for each in load]))
 
         for share in (0.1, 0.25, 0.5):  # The replicas connect to the workers.
-            offer(share, WARM_UP_SECONDS)
+            offer(share * CREATES, share * RECONNECTS, WARM_UP_SECONDS)
+        sql(cluster.database, "ANALYZE")  # As PostgreSQL would within a minute.
+        # Each replica is asked for each sandbox once, and looks its owner up.
+        first = offer(0, RECONNECTS, REPLICAS * SANDBOXES // RECONNECTS + 2)["reconnects"]
         stores = descendants(os.getppid())
         groups = {
             "the replicas": [process.pid for process, _ in replicas],
@@ -144,7 +156,8 @@ def simulated(report: Report) -> None:
         }
         with cores_used(groups) as cores:
             # A little more than the target, since the time runs until the last reply.
-            outcome = offer(1.02, report.rounds)
+            outcome = offer(1.02 * CREATES, 1.02 * RECONNECTS, report.rounds)
+        e2b = offer(0, E2B_CONNECTS, WARM_UP_SECONDS, "e2b")["reconnects"]
         live = "SELECT id FROM workers WHERE expires_at > extract(epoch FROM now()) * 1000000"
         for name, rows, least in [
             ("Simulated workers whose lease holds", f"({live}) AS live", WORKERS),
@@ -152,15 +165,10 @@ def simulated(report: Report) -> None:
         ]:
             count = int(sql(cluster.database, f"SELECT COUNT(*) FROM {rows}"))
             report.add(name, "rows", [count], target=Target(plus=least, least=True))
-        for kind, rate in [("creates", CREATES), ("reconnects", RECONNECTS)]:
-            result, name = outcome[kind], f"{kind.capitalize()} on simulated workers"
-            answered = [len(result["ms"]) / result["seconds"]]
-            report.add(name, "a second", answered, target=Target(plus=rate, least=True))
-            report.add(f"{name}, failed", "requests", [result["failed"]], target=Target())
-            if result["failed"]:
-                print(f"The last failure: {result['last_failure']}", file=sys.stderr)
-            for percent in (50, 99) if result["ms"] else ():
-                report.add(f"{name}, p{percent}", "ms", result["ms"], percent=percent)
+        add_load(report, "Creates", outcome["creates"], CREATES)
+        add_load(report, "Reconnects", outcome["reconnects"], RECONNECTS)
+        add_load(report, "First reconnects", first)
+        add_load(report, "E2B's connects", e2b)
         for name, used in cores.items():
             report.add(f"CPU of {name}", "cores", [used])
         report.add("Peak memory of a replica", "MiB", [peak_mib(each.pid) for each, _ in replicas])

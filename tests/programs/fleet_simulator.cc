@@ -221,7 +221,7 @@ class Load {
     for (size_t sent = 0; sent < rate * seconds;) {
       const Deadline due = began + std::chrono::microseconds(sent * 1'000'000 / rate);
       if (Passed(due)) {
-        tasks_.Spawn(Time(sent++ % replicas_.size(), due));
+        tasks_.Spawn(Time(sent++, due));
       } else {
         co_await Sleep(1ms);
       }
@@ -234,9 +234,9 @@ class Load {
   }
 
  private:
-  Task<> Time(size_t replica, Deadline due) {
+  Task<> Time(size_t number, Deadline due) {
     Result<> done = MakeError(ErrorKind::kCapacity, "too many are unanswered");
-    if (tasks_.size() <= kMostUnderWay) done = co_await Send(replica);
+    if (tasks_.size() <= kMostUnderWay) done = co_await Send(number);
     if (done) {
       times_.push_back(std::chrono::duration<double, std::milli>(After(0ms) - due).count());
     } else {
@@ -245,7 +245,9 @@ class Load {
     }
   }
 
-  Async<> Send(size_t replica) {
+  // Each replica in turn is asked for the same id.
+  Async<> Send(size_t number) {
+    const size_t replica = number % replicas_.size();
     std::list<http::Client>& idle = idle_[replica];
     if (idle.empty()) idle.emplace_back(replicas_[replica]);
     std::list<http::Client> held;
@@ -256,7 +258,8 @@ class Load {
     if (ids_.empty()) {
       headers.emplace_back("Idempotency-Key", NewUuid());
       CO_TRY(co_await client.Send("POST", "/v1/sandboxes", headers, R"({"template":"base"})"));
-    } else if (const std::string& id = ids_[random_() % ids_.size()]; SandboxId::Parse(id)) {
+    } else if (const std::string& id = ids_[number / replicas_.size() % ids_.size()];
+               SandboxId::Parse(id)) {
       CO_TRY(co_await client.Send("GET", "/v1/sandboxes/" + id, headers, ""));
     } else {
       const std::string path = StrCat("/sandboxes/", id, "/connect");
@@ -273,7 +276,6 @@ class Load {
   std::vector<HostPort> replicas_;
   std::vector<std::string> ids_;
   std::vector<std::list<http::Client>> idle_;  // For each replica, the latest first.
-  std::mt19937_64 random_{std::random_device()()};
   json::array times_;
   size_t failed_ = 0;
   std::string last_failure_;
@@ -290,6 +292,7 @@ Async<> Offer(Executor executor, Arguments arguments) {
     const auto id = store::Columns(row).As<SandboxId>();
     ids.push_back(arguments[6] == "e2b" ? api::e2b::IdOf(id) : id.str());
   }
+  std::ranges::shuffle(ids, std::mt19937_64(std::random_device()()));
   std::vector<HostPort> replicas;
   for (size_t at = 8; at < arguments.size(); ++at) {
     CO_TRY_ASSIGN(replicas.emplace_back(), HostPort::Parse(arguments[at]));
