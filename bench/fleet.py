@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -99,7 +99,7 @@ class Fleet(Product):
 
 
 @contextmanager
-def cores_used(groups: dict[str, list[int]]) -> Iterator[dict[str, float]]:
+def cores_used(groups: dict[str, Callable[[], list[int]]]) -> Iterator[dict[str, float]]:
     """By each group of processes. It is filled at the end."""
 
     def seconds(pids: list[int]) -> dict[int, float]:
@@ -110,11 +110,15 @@ def cores_used(groups: dict[str, list[int]]) -> Iterator[dict[str, float]]:
         return found
 
     cores: dict[str, float] = {}
-    start, before = time.monotonic(), {name: seconds(pids) for name, pids in groups.items()}
+    start, before = time.monotonic(), {name: seconds(pids()) for name, pids in groups.items()}
     yield cores
     for name, pids in groups.items():
-        used = sum(now - before[name][pid] for pid, now in seconds(pids).items())
+        used = sum(now - before[name].get(pid, 0) for pid, now in seconds(pids()).items())
         cores[name] = used / (time.monotonic() - start)
+
+
+def postgres_processes() -> list[int]:
+    return [pid for pid in descendants(os.getppid()) if name_of(pid).startswith("postgres")]
 
 
 def add_load(report: Report, kind: str, result: dict[str, Any], least: int | None = None) -> None:
@@ -148,11 +152,10 @@ def simulated(report: Report) -> None:
         sql(cluster.database, "ANALYZE")  # As PostgreSQL would within a minute.
         # Each replica is asked for each sandbox once, and looks its owner up.
         first = offer(0, RECONNECTS, REPLICAS * SANDBOXES // RECONNECTS + 2)["reconnects"]
-        stores = descendants(os.getppid())
         groups = {
-            "the replicas": [process.pid for process, _ in replicas],
-            "PostgreSQL": [pid for pid in stores if name_of(pid).startswith("postgres")],
-            "the simulated workers": [workers.pid],
+            "the replicas": lambda: [process.pid for process, _ in replicas],
+            "PostgreSQL": postgres_processes,
+            "the simulated workers": lambda: [workers.pid],
         }
         with cores_used(groups) as cores:
             # A little more than the target, since the time runs until the last reply.

@@ -72,13 +72,17 @@ std::unique_ptr<Link> Peers::TakeIdle(const Peer& worker) {
 }
 
 // A handshake costs as much as ten requests. If all of a backlog made one at once, that would add
-// to the backlog for good. So they take turns, and most find a connection idle when theirs comes.
+// to the backlog for good. So they take turns, and most get an idle connection meanwhile.
 Async<std::unique_ptr<Link>> Peers::Connect(Peer worker, Deadline deadline) {
   if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
   const auto patience = deadline - After(0ms);
-  Semaphore::Permit turn = co_await opening_.Acquire(deadline);
-  if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
-  if (!turn) co_return MakeError(ErrorKind::kUnavailable, "too many connections are being made");
+  Semaphore::Permit turn;
+  for (Duration pause = 5ms; !turn; pause = std::min(2 * pause, kLongestTurn)) {
+    if (Passed(deadline))
+      co_return MakeError(ErrorKind::kUnavailable, "too many connections are being made");
+    turn = co_await opening_.Acquire(After(pause));
+    if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
+  }
 
   asio::steady_timer limit(co_await asio::this_coro::executor, kLongestTurn);
   if (!slow_->contains(worker)) {

@@ -48,7 +48,7 @@ class Peers {
   // More idle connections than these are closed.
   static constexpr size_t kIdleForEach = 64;
   static constexpr size_t kIdleInAll = 4096;
-  static constexpr size_t kOpeningAtOnce = 2;
+  static constexpr size_t kOpeningAtOnce = 1;
 
   // `id` is this process's own: a worker's id, or "api".
   static Result<std::unique_ptr<Peers>> Make(tls::Authority root, std::string_view id);

@@ -13,9 +13,9 @@ class KeyTableTest : public StoreFixture {
 };
 
 // It reads SQLite's files, so it has a name that does not run on PostgreSQL.
-using KeyFileTest = KeyTableTest;
+using KeysAtRestTest = KeyTableTest;
 
-TEST_F(KeyFileTest, OnlyAHashReachesTheDisk) {
+TEST_F(KeysAtRestTest, OnlyAHashReachesTheDisk) {
   Do(keys_.SetKey("ours", "ci", "very-secret"));
   std::string disk;
   for (const std::string& name : Must(ListDirectory(directory_.path()))) {

@@ -76,6 +76,26 @@ TEST_F(PostgresTest, ASlowTransactionIsUndone) {
   EXPECT_EQ(All().size(), 2U);
 }
 
+TEST_F(PostgresTest, TheServerEndsASlowRead) {
+  const auto hasty = Must(OpenTestPostgres(directory_, {.time_limit = 2s}));
+  EXPECT_THAT(Await(hasty->Run("SELECT pg_sleep(600)")),
+              Fails(ErrorKind::kUnavailable, "statement timeout"));
+}
+
+TEST_F(PostgresTest, AStatementThatCouldNotBePreparedIsPreparedLater) {
+  const auto one = Must(OpenTestPostgres(directory_, {.connections = 1}));
+  const Statement count = {"SELECT COUNT(*) FROM later"};
+  for (int tries = 0; tries < 3; ++tries) {
+    EXPECT_THAT(Await(one->Transact({count, insert_})), Fails(ErrorKind::kInternal, "later"));
+  }
+  Do(one->Run("CREATE TABLE later (id BIGINT)"));
+  EXPECT_EQ(Do(one->Transact({insert_, count})), Rows{Row{0}});
+  EXPECT_THAT(Await(one->Transact({insert_, count})), Fails(ErrorKind::kConflict));
+  EXPECT_EQ(
+      Do(one->Run("SELECT COUNT(*) FROM pg_prepared_statements WHERE statement = $1", {count.sql})),
+      Rows{Row{1}});
+}
+
 TEST_F(PostgresTest, WithNoServerNothingIsInDoubt) {
   const auto absent = Must(OpenPostgres({"host=" + directory_.path(), 1, 100ms}));
   const Result<Rows> failed = Await(absent->Transact({insert_}));

@@ -221,5 +221,14 @@ TEST_F(ReplicaTest, CallsNeedTheRootAndTheRightWorker) {
   EXPECT_THAT(call(stranger.get(), "a", "{'n': 1}"), Fails(ErrorKind::kUnavailable));
 }
 
+TEST_F(ReplicaTest, ASilentWorkerKeepsNoOtherFromBeingReached) {
+  const Fd listener = Must(ListenTcp({"127.0.0.1", 0}));
+  const cluster::Peer silent{"silent", Must(LocalAddress(listener.get())).ToString()};
+  std::vector<Pending<Result<std::unique_ptr<cluster::Link>>>> stuck;
+  for (int each = 0; each < 20; ++each) stuck.push_back(Start(peers_->Connect(silent, After(1h))));
+  EXPECT_TRUE(Await(peers_->Connect({a_.id, a_.address.ToString()}, After(1s))).has_value());
+  EXPECT_FALSE(stuck.front()->has_value());
+}
+
 }  // namespace
 }  // namespace space::api::fleet
