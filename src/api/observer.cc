@@ -66,7 +66,7 @@ void Observer::Note(http::Exchange* exchange, int status, Deadline began) {
   if (!logged && !audited) return;
 
   AuditEntry entry{.org = trace.org,
-                   .id = NewUuid(),
+                   .id = audited ? NewUuid() : "",
                    .time = Now(),
                    .request_id = RequestIdOf(exchange),
                    .key = trace.key,

@@ -27,6 +27,12 @@ bool IsQuiet(SocketStream* stream) {
   return socket.fd >= 0 && poll(&socket, 1, 0) == 0;
 }
 
+Task<bool> IsBehind() {
+  const Deadline soon = After(1ms);
+  co_await Yield();
+  co_return Passed(soon);
+}
+
 // Resolving a name would block.
 Async<std::unique_ptr<SocketStream>> Dial(std::string address, Deadline deadline) {
   CO_TRY_ASSIGN(const HostPort parsed, HostPort::Parse(address));
@@ -76,11 +82,17 @@ std::unique_ptr<Link> Peers::TakeIdle(const Peer& worker) {
 Async<std::unique_ptr<Link>> Peers::Connect(Peer worker, Deadline deadline) {
   if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
   const auto patience = deadline - After(0ms);
+  const Deadline insists_at = After(0ms) + patience / 2;
   Semaphore::Permit turn;
   for (Duration pause = 5ms; !turn; pause = std::min(2 * pause, kLongestTurn)) {
     if (Passed(deadline))
       co_return MakeError(ErrorKind::kUnavailable, "too many connections are being made");
-    turn = co_await opening_.Acquire(After(pause));
+    // While this process is what holds the worker's connections up, one more would not help.
+    if (idle_.contains(worker) && !Passed(insists_at) && co_await IsBehind()) {
+      co_await Sleep(pause);
+    } else {
+      turn = co_await opening_.Acquire(After(pause));
+    }
     if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
   }
 

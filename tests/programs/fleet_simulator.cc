@@ -165,7 +165,7 @@ class SimulatedWorker final : public http::Handler {
       co_return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(subject.id));
     }
     // About as long as a real description.
-    co_return ToJson(json::object{{"sandbox_id", id.str()}, {"rest", std::string(kKiB, '.')}});
+    co_return ToJson(json::object{{"sandbox_id", id.str()}}).append(kKiB, ' ');
   }
 
   Common* common_;
@@ -181,7 +181,7 @@ class SimulatedWorker final : public http::Handler {
 
 Async<> Simulate(Executor executor, Arguments arguments) {
   CO_TRY_ASSIGN(const auto secrets, cluster::SharedSecrets::Read(arguments[3]));
-  CO_TRY_ASSIGN(const auto database, store::OpenPostgres({.url = arguments[2], .connections = 32}));
+  CO_TRY_ASSIGN(const auto database, store::OpenPostgres({.url = arguments[2], .connections = 12}));
   CO_TRY_ASSIGN(const auto for_leases, store::OpenPostgres({.url = arguments[2]}));
   CO_TRY(co_await store::Migrate(database.get()));
   Common common{database.get(), store::WorkerTable(for_leases.get())};
