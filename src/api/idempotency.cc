@@ -50,8 +50,7 @@ Async<Idempotency::Attempt> Idempotency::Begin(OrgId org, std::string route, std
     co_return MakeError(ErrorKind::kInvalid, "Idempotency-Key must be 1 to ", kLongestKey,
                         " printable ASCII characters");
   }
-  // A body may hold a password. The key is not stored, so the table offers nothing to guess
-  // against.
+  // A body may hold a password. Under a random key, the table offers nothing to guess against.
   const store::Claim fresh{.org = org,
                            .scope = ScopeOf(org, route, key),
                            .fingerprint = ToHex(HmacSha256(key, fingerprint)),

@@ -81,12 +81,11 @@ std::unique_ptr<Link> Peers::TakeIdle(const Peer& worker) {
 // to the backlog for good. So they take turns, and most get an idle connection meanwhile.
 Async<std::unique_ptr<Link>> Peers::Connect(Peer worker, Deadline deadline) {
   if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
-  const auto patience = deadline - After(0ms);
-  const Deadline insists_at = After(0ms) + patience / 2;
+  const Deadline insists_at = After(0ms) + (deadline - After(0ms)) / 2;
   Semaphore::Permit turn;
   for (Duration pause = 5ms; !turn; pause = std::min(2 * pause, kLongestTurn)) {
     if (Passed(deadline))
-      co_return MakeError(ErrorKind::kUnavailable, "too many connections are being made");
+      co_return MakeError(ErrorKind::kCapacity, "too many connections are being made");
     // While this process is what holds the worker's connections up, one more would not help.
     if (idle_.contains(worker) && !Passed(insists_at) && co_await IsBehind()) {
       co_await Sleep(pause);
@@ -103,7 +102,8 @@ Async<std::unique_ptr<Link>> Peers::Connect(Peer worker, Deadline deadline) {
     });
   }
   turn.reset();
-  CO_TRY_ASSIGN(std::unique_ptr<Link> link, co_await Open(worker, After(0ms) + patience));
+  // A handshake that is cut short has been paid for, and must be made again.
+  CO_TRY_ASSIGN(std::unique_ptr<Link> link, co_await Open(worker, std::max(deadline, After(1s))));
   slow_->erase(worker);
   co_return std::move(link);
 }
@@ -120,7 +120,7 @@ Async<std::unique_ptr<Link>> Peers::Open(Peer worker, Deadline deadline) {
 void Peers::Keep(std::unique_ptr<Link> link) {
   if (Passed(sweep_at_)) {
     sweep_at_ = After(kSweepInterval);
-    slow_->clear();
+    if (slow_->size() > kIdleInAll) slow_->clear();
     for (auto& [peer, links] : idle_)
       idle_count_ -= std::erase_if(links, [](const auto& old) { return Passed(old->idle_until); });
     std::erase_if(idle_, [](const auto& entry) { return entry.second.empty(); });
@@ -139,6 +139,10 @@ Async<std::pair<int, std::string>> Peers::Post(Peer worker, std::string target, 
   CO_TRY_ASSIGN(std::string bytes, http::FormatRequestHead("POST", target, headers));
   bytes += body;
   CO_TRY_ASSIGN(std::unique_ptr<Link> link, co_await Connect(std::move(worker), deadline));
+  if (Passed(deadline)) {
+    Keep(std::move(link));
+    co_return MakeError(ErrorKind::kTimeout, "no connection came in time");
+  }
   const Duration left = std::chrono::ceil<Duration>(deadline - After(0ms));
   CO_TRY(co_await link->stream->Write(bytes, std::min<Duration>(left, 1min)));
   CO_TRY(co_await link->reader.WaitForMessage(deadline));

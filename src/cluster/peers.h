@@ -62,7 +62,8 @@ class Peers {
   Async<json::object> Call(Peer worker, std::string name, json::object arguments,
                            Deadline deadline);
 
-  // An idle connection, or else a new one. A wait for its turn to make one extends the deadline.
+  // An idle connection, or else a new one. That may take a second past the deadline.
+  // kCapacity means that the worker was not tried.
   Async<std::unique_ptr<Link>> Connect(Peer worker, Deadline deadline);
   // Takes back one whose request and response are complete.
   void Keep(std::unique_ptr<Link> link);

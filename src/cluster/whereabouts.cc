@@ -20,7 +20,7 @@ Async<std::string> Whereabouts::FirstText(std::string sql,
   co_return rows.empty() ? std::string() : Columns(rows.front()).Text();
 }
 
-// Those who ask while a query is under way share the next one, so a backlog costs less for each.
+// Those who ask while queries are under way share the next one, so a backlog costs less for each.
 Async<std::optional<std::string>> Whereabouts::OwnerOf(SandboxId sandbox, bool fresh) {
   const std::string& id = sandbox.str();
   if (const std::string* known = fresh ? nullptr : owners_.Find(id))

@@ -50,7 +50,7 @@ class Whereabouts {
 
   store::Database* database_;
   std::shared_ptr<Lookup> next_lookup_;
-  Semaphore looking_up_{1};
+  Semaphore looking_up_{2};  // One may be stuck on a dead connection.
   Recent<std::string> owners_{kRemembered};
   Recent<SandboxId> sandboxes_{kRemembered};
   Recent<std::pair<std::optional<Need>, Deadline>> templates_{4096};

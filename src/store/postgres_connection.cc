@@ -65,8 +65,10 @@ constexpr std::string_view kSettings =
     "set_config('tcp_user_timeout', '5000', true), "
     "CASE current_setting('synchronous_commit') "
     "WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
-// A lone read is a transaction by itself, and holds no lock that another could wait for.
-constexpr std::string_view kReadSettings = "SELECT set_config('statement_timeout', $1, true)";
+// A lone read is a transaction by itself, and only a migration could wait for its locks.
+constexpr std::string_view kReadSettings =
+    "SELECT set_config('statement_timeout', $1, true), set_config('tcp_user_timeout', '5000', "
+    "true)";
 // For each connection. Any more are parsed and planned each time.
 constexpr size_t kMostPrepared = 256;
 constexpr size_t kMostSeen = 4096;

@@ -112,7 +112,8 @@ Async<bool> Replica::Try(Trip* trip, Destination to) {
   Result<std::unique_ptr<cluster::Link>> connected =
       co_await parts_.peers->Connect(to.worker, After(kConnectPatience));
   if (!connected) {
-    if (parts_.roster->Shun(to.worker.id)) LogIfFailed(connected, "reaching ", to.worker.id);
+    if (connected.error().kind != ErrorKind::kCapacity && parts_.roster->Shun(to.worker.id))
+      LogIfFailed(connected, "reaching ", to.worker.id);
     trip->obstacle = "its worker cannot be reached";
     co_return false;
   }
