@@ -32,6 +32,17 @@ Result<> SetWeight(const CgroupMounts& parent, const JailId& id, int percent) {
              : WriteFile(PathOf(parent.cpu, id, "cpu.shares"), StrCat(percent * 1024 / 100));
 }
 
+Result<> HandControllersDown(const std::string& group) {
+  TRY_ASSIGN(const Fd control, Open(JoinPath(group, "cgroup.subtree_control"), O_WRONLY));
+  constexpr std::string_view kControllers = "+cpu +memory +pids";
+  if (write(control.get(), kControllers.data(), kControllers.size()) >= 0) return Ok();
+  if (errno != EBUSY) return SystemError("enabling the controllers of ", group);
+  // The kernel exempts only the host's own root.
+  return MakeError(ErrorKind::kUnsupported, "the cgroup ", group,
+                   " holds processes, so it can set no limits below it; "
+                   "in a container, use the host's cgroup namespace");
+}
+
 Result<uint64_t> ReadNumber(const std::string& path) {
   TRY_ASSIGN(const std::string text, ReadFile(path));
   return ParseInt<uint64_t>(Trim(text)).value_or(0);
@@ -79,9 +90,7 @@ Result<Cgroups> Cgroups::Open(const std::string& parent_name) {
     TRY(MakeDirectories(*path, 0755));
   }
   if (parent.unified) {
-    for (const std::string& level : {root, parent.cpu}) {
-      TRY(WriteFile(JoinPath(level, "cgroup.subtree_control"), "+cpu +memory +pids"));
-    }
+    for (const std::string& level : {root, parent.cpu}) TRY(HandControllersDown(level));
   }
   return cgroups;
 }
