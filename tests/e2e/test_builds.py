@@ -216,9 +216,11 @@ def test_a_free_builder_goes_to_the_organisation_with_the_fewest(builder, base):
     other.post(f"{theirs}/cancel", {}).ok()
 
 
-def test_a_shape_that_the_host_could_not_run_is_refused(builder, base):
-    errors = builder.space("template", "pull", "--memory", "128g", base, code=1)
-    assert "limits.memory_mib" in errors
+def test_a_shape_that_the_host_could_not_run_is_refused(own_server, base):
+    small = own_server("[limits]\nmemory_mib = 4096")
+    result = small.cli("template", "pull", "--memory", "8g", base)
+    assert result.returncode == 1
+    assert b"4096 MiB (limits.memory_mib)" in result.stderr
 
 
 def test_a_build_keeps_to_its_policy(builder, base, registry, internet, tmp_path):

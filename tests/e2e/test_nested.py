@@ -15,10 +15,11 @@ from harness.docs import run_by
 from harness.lanes import FIRECRACKER, LANES, SECCOMP_FILTER, obstacle, skip_without_firecracker
 from harness.server import BIN, PROGRAMS, Server, eventually, image_directory
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
+pytestmark = pytest.mark.timeout(3600)
 
 ROOT = Path(__file__).parents[2]
 SYSTEMD = Path("/usr/lib/systemd/systemd")
+MOUNT_PROGRAMS = [Path("/usr/bin/mount"), Path("/usr/bin/umount")]
 LOAD_MODULES = """
 import ctypes, os
 for name in sorted(os.listdir()):
@@ -41,6 +42,18 @@ def send(box, directory, names, target):
     box.out(f"mkdir -p {target} && {unpack} && rm /dev/shm/files.tar", user="root")
 
 
+def send_tests(box):
+    project = ["build/nested-python", "tests/e2e"]
+    send(box, ROOT, [*project, "src/api/native/openapi.json", "pyproject.toml"], "/opt/space")
+
+
+def test_a_guest_has_all_that_the_contract_suite_imports(box):
+    send_tests(box)
+    env = {"PYTHONPATH": "build/nested-python:tests/e2e"}
+    code = "import conftest, test_vmm_contract as suite; print(suite.__file__)"
+    assert box.python(code, user="root", cwd="/opt/space", env=env).startswith("/opt/space/")
+
+
 @pytest.fixture(scope="module")
 def outer(tmp_path_factory):
     config = '[vm]\naccelerator = "tcg"\nmemory_mib = 4096\ndisk_mib = 8192\n[pool]\nsize = 0\n'
@@ -58,8 +71,7 @@ def outer(tmp_path_factory):
     system = [qemu, *modules, *firmware, *linked]
     send(box, "/", [path.relative_to("/") for path in system if path.exists()], "/")
     send(box, BIN, PROGRAMS, "/opt/space/build/bin")
-    project = ["build/nested-python", "tests/e2e"]
-    send(box, ROOT, [*project, "src/api/native/openapi.json", "pyproject.toml"], "/opt/space")
+    send_tests(box)
     image = image_directory()
     send(box, image.parent, [image.name], "/root/.cache/space")
 
@@ -69,6 +81,7 @@ def outer(tmp_path_factory):
     server.remove()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lane", [each for each in LANES if each.accelerator == "kvm"], ids=str)
 def test_the_contract_holds_in_a_vm(lane, request, tmp_path):
     skip_without_firecracker(lane)
@@ -94,12 +107,28 @@ def test_the_contract_holds_in_a_vm(lane, request, tmp_path):
     assert re.search(rf"= \d+ passed, {only_for_firecracker}\d+ deselected in", report)
 
 
+def lend(box, *programs, beside=()):
+    files = [*programs, *beside, *libraries(*programs)]
+    send(box, "/", [path.relative_to("/") for path in files if path.exists()], "/")
+
+
+@pytest.mark.slow
+def test_a_containers_own_cgroup_tree_is_refused_by_name(outer):
+    lend(outer, *MOUNT_PROGRAMS)
+    script = """cd /sys/fs/cgroup; echo +cpu +memory +pids > cgroup.subtree_control
+        mkdir container; echo 0 > container/cgroup.procs; cd
+        unshare --cgroup --mount sh -ec 'umount /sys/fs/cgroup
+            mount -t cgroup2 none /sys/fs/cgroup
+            exec /opt/space/build/bin/space serve --data-dir /root/contained'"""
+    run = outer.run(script, user="root")
+    assert run.exit["exit_code"] == 1
+    assert b"in a container, use the host's cgroup namespace" in run.stderr
+
+
 def boot_systemd(box):
     """This host's. Returns a function that runs a script as root under it."""
     programs = [SYSTEMD, *SYSTEMD.parent.glob("systemd-executor"), Path("/usr/bin/systemctl")]
-    private = Path("/usr/lib/x86_64-linux-gnu/systemd")
-    files = [*programs, private, *libraries(*programs)]
-    send(box, "/", [path.relative_to("/") for path in files if path.exists()], "/")
+    lend(box, *programs, *MOUNT_PROGRAMS, beside=[Path("/usr/lib/x86_64-linux-gnu/systemd")])
     box.start(["bash", "-c", (ROOT / "tests/e2e/harness/systemd.sh").read_text()], user="root")
     enter = 'exec nsenter -t "$(pgrep -x systemd)" --mount --pid bash -ec "$0"'
     eventually(lambda: box.run(["sh", "-c", enter, "systemctl show"], user="root").stdout)
@@ -107,6 +136,7 @@ def boot_systemd(box):
     return lambda script: box.out(["sh", "-c", enter, as_typed + script], user="root")
 
 
+@pytest.mark.slow
 def test_the_service_restarts_around_its_sandboxes(request, tmp_path):
     if not SYSTEMD.exists():
         pytest.skip("this host has no systemd to lend")

@@ -10,10 +10,12 @@ done
 
 echo '+cpu +memory +pids' >/sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/machine
-echo $$ >/sys/fs/cgroup/machine/cgroup.procs
 export container='test'
-exec unshare --cgroup --mount --pid --mount-proc --fork sh -ec '
-  umount /sys/fs/cgroup
-  mount -t cgroup2 none /sys/fs/cgroup
-  mount -t tmpfs none /run
-  exec /usr/lib/systemd/systemd --unit=multi-user.target --log-target=console'
+# Only the child enters: a cgroup that holds a process cannot hand controllers down.
+exec unshare --mount --pid --mount-proc --fork sh -ec '
+  echo 0 >/sys/fs/cgroup/machine/cgroup.procs
+  exec unshare --cgroup sh -ec "
+    umount /sys/fs/cgroup
+    mount -t cgroup2 none /sys/fs/cgroup
+    mount -t tmpfs none /run
+    exec /usr/lib/systemd/systemd --unit=multi-user.target --log-target=console"'
