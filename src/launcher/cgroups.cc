@@ -33,11 +33,9 @@ Result<> SetWeight(const CgroupMounts& parent, const JailId& id, int percent) {
 }
 
 Result<> HandControllersDown(const std::string& group) {
-  TRY_ASSIGN(const Fd control, Open(JoinPath(group, "cgroup.subtree_control"), O_WRONLY));
-  constexpr std::string_view kControllers = "+cpu +memory +pids";
-  if (write(control.get(), kControllers.data(), kControllers.size()) >= 0) return Ok();
-  if (errno != EBUSY) return SystemError("enabling the controllers of ", group);
-  // The kernel exempts only the host's own root.
+  Result<> written = WriteFile(JoinPath(group, "cgroup.subtree_control"), "+cpu +memory +pids");
+  if (written || written.error().kind != ErrorKind::kConflict) return written;
+  // EBUSY, from which the kernel exempts only the host's own root.
   return MakeError(ErrorKind::kUnsupported, "the cgroup ", group,
                    " holds processes, so it can set no limits below it; "
                    "in a container, use the host's cgroup namespace");

@@ -42,6 +42,11 @@ def send(box, directory, names, target):
     box.out(f"mkdir -p {target} && {unpack} && rm /dev/shm/files.tar", user="root")
 
 
+def lend(box, *files):
+    """Those that this host has, each at its own path."""
+    send(box, "/", [path.relative_to("/") for path in files if path.exists()], "/")
+
+
 def send_tests(box):
     project = ["build/nested-python", "tests/e2e"]
     send(box, ROOT, [*project, "src/api/native/openapi.json", "pyproject.toml"], "/opt/space")
@@ -68,8 +73,7 @@ def outer(tmp_path_factory):
         *Path("/usr/share/seabios").glob("bios*.bin"),
     ]
     linked = libraries(qemu, BIN / "space", BIN / "space-net", FIRECRACKER or qemu)
-    system = [qemu, *modules, *firmware, *linked]
-    send(box, "/", [path.relative_to("/") for path in system if path.exists()], "/")
+    lend(box, qemu, *modules, *firmware, *linked)
     send(box, BIN, PROGRAMS, "/opt/space/build/bin")
     send_tests(box)
     image = image_directory()
@@ -107,14 +111,9 @@ def test_the_contract_holds_in_a_vm(lane, request, tmp_path):
     assert re.search(rf"= \d+ passed, {only_for_firecracker}\d+ deselected in", report)
 
 
-def lend(box, *programs, beside=()):
-    files = [*programs, *beside, *libraries(*programs)]
-    send(box, "/", [path.relative_to("/") for path in files if path.exists()], "/")
-
-
 @pytest.mark.slow
 def test_a_containers_own_cgroup_tree_is_refused_by_name(outer):
-    lend(outer, *MOUNT_PROGRAMS)
+    lend(outer, *MOUNT_PROGRAMS, *libraries(*MOUNT_PROGRAMS))
     script = """cd /sys/fs/cgroup; echo +cpu +memory +pids > cgroup.subtree_control
         mkdir container; echo 0 > container/cgroup.procs; cd
         unshare --cgroup --mount sh -ec 'umount /sys/fs/cgroup
@@ -128,7 +127,8 @@ def test_a_containers_own_cgroup_tree_is_refused_by_name(outer):
 def boot_systemd(box):
     """This host's. Returns a function that runs a script as root under it."""
     programs = [SYSTEMD, *SYSTEMD.parent.glob("systemd-executor"), Path("/usr/bin/systemctl")]
-    lend(box, *programs, *MOUNT_PROGRAMS, beside=[Path("/usr/lib/x86_64-linux-gnu/systemd")])
+    programs += MOUNT_PROGRAMS
+    lend(box, *programs, *libraries(*programs), Path("/usr/lib/x86_64-linux-gnu/systemd"))
     box.start(["bash", "-c", (ROOT / "tests/e2e/harness/systemd.sh").read_text()], user="root")
     enter = 'exec nsenter -t "$(pgrep -x systemd)" --mount --pid bash -ec "$0"'
     eventually(lambda: box.run(["sh", "-c", enter, "systemctl show"], user="root").stdout)
