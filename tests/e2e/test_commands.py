@@ -77,14 +77,14 @@ def test_kill_ends_every_descendant(box, client):
 
 
 def test_a_signal_can_be_handled(box, client):
-    session = box.start(
-        "trap 'echo caught; exit 5' USR1; echo ready; while :; do read -t 1 <> <(:); done"
-    )
+    # No $(...) or <(...) in the loop: bash 5.2 loses a trap that falls due while it parses one.
+    script = "trap 'echo caught; exit 5' USR1; echo ready; while :; do :; done"
+    session = box.start(script, timeout="60s")
     frames = client.events(session).frames()
     next(frame for frame in frames if frame["type"] == "stdout")
     box.post(f"/processes/{session['process_id']}:signal", {"signal": 10}).ok()
     run = Run(list(frames))
-    assert (run.stdout, run.exit["exit_code"]) == (b"caught\n", 5)
+    assert (run.stdout, run.stderr, run.exit["exit_code"]) == (b"caught\n", b"", 5)
     box.post(f"/processes/{session['process_id']}:signal", {"signal": 10}).error(409)
     box.post(f"/processes/{session['process_id']}:signal", {"signal": 65}).error(422)
 
