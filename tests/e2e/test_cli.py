@@ -125,8 +125,9 @@ def test_a_mistake_in_run_is_named_and_leaves_no_sandbox(cli, client, arguments,
 
 
 def test_ctrl_c_reaches_the_command(server, client):
+    # Not one long wait: Python misses a signal that comes just before it blocks.
     code = """import time
-try: print("ready", flush=True); time.sleep(300)
+try: print("ready", flush=True); [time.sleep(0.1) for _ in range(3000)]
 except KeyboardInterrupt: exit(42)"""
     with launch(server, "run", "--", "python3", "-c", code) as run:
         assert run.stdout.readline() == b"ready\n"
@@ -171,8 +172,9 @@ def test_shell_is_a_working_terminal(server, client):
     answer(b"30 100", b"")
     resize(40, 120)
     os.write(master, b"until stty size | grep 120; do :; done; whoa\t\n")
-    answer(b"40 120\r\nuser\r\n", b"sh -c 'echo $((6 * 7)); exec sleep 300'\n")
-    answer(b"42", b"\x03")
+    # Not digits alone, which the host name in the prompt may have.
+    answer(b"40 120\r\nuser\r\n", b"sh -c 'echo x$((6 * 7))x; while :; do :; done'\n")
+    answer(b"x42x", b"\x03")
     answer(b"$ ", b"exit 9\n")
     assert shell.wait() == 9
     assert termios.tcgetattr(slave) == modes

@@ -132,8 +132,8 @@ def test_what_a_child_inherits(client):
     own = child.post(f"/processes/{terminal['process_id']}:attach").ok()
     assert own["session_id"] != own["process_id"] == terminal["process_id"]
     with client.attach(own) as shell:
-        shell.type(b"touch typed; echo $((6 * 7))\n")
-        shell.expect(b"42")
+        shell.type(b"touch typed; echo x$((6 * 7))x\n")
+        shell.expect(b"x42x")
     assert (child.fetch("typed").body, box.fetch("typed").status) == (b"", 404)
     client.request("GET", own["attach"]["events_url"], token=terminal["attach"]["token"]).error(401)
 
