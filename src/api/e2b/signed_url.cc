@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "api/e2b/envd/file_messages.h"
 #include "base/crypto.h"
 
 namespace space::api::e2b {
@@ -32,6 +33,11 @@ Result<SignedUrl> SignedUrl::Of(const http::Head& request) {
   if (url.signature.empty() || url.user.find(':') != std::string::npos ||
       (!url.expiry.empty() && !ParseInt<int64_t>(url.expiry)))
     return refusal;
+  // Anyone can have this text hashed once for each of many sandboxes.
+  constexpr size_t kLongestUserAndExpiry = 512;
+  if (url.path.size() > envd::kMaxPathBytes ||
+      url.user.size() + url.expiry.size() > kLongestUserAndExpiry)
+    return MakeError(ErrorKind::kUnauthorized, "a signed URL's path or user is too long");
   return url;
 }
 

@@ -34,6 +34,16 @@ TEST(SignedUrl, RefusesWhatItCannotVouchFor) {
   EXPECT_THAT(Of("DELETE", kToRead), Fails(ErrorKind::kUnauthorized));
 }
 
+TEST(SignedUrl, BoundsWhatIsHashed) {
+  const auto with = [](std::string_view field, size_t size) {
+    return Of("GET", StrCat("/files?signature=x&", field, '=', std::string(size, '0')));
+  };
+  EXPECT_THAT(with("path", 4096), IsOk());
+  EXPECT_THAT(with("username", 256), IsOk());
+  for (const std::string_view field : {"path", "username", "signature_expiration"})
+    EXPECT_THAT(with(field, 4097), Fails(ErrorKind::kUnauthorized)) << field;
+}
+
 TEST(SignedUrl, ExpiresAfterItsSecond) {
   EXPECT_FALSE(Must(Of("POST", kToWrite)).HasExpired(Timestamp(100s)));
   EXPECT_TRUE(Must(Of("POST", kToWrite)).HasExpired(Timestamp(101s)));
