@@ -1,6 +1,10 @@
-// Bounds the memory that the bodies of requests take together.
+// Bounds the memory that the bodies of requests take together. One organisation gets half of it at
+// most, so that its slow uploads hold up nobody else's.
 #pragma once
 
+#include <map>
+
+#include "base/id.h"
 #include "base/units.h"
 #include "io/task.h"
 
@@ -11,21 +15,27 @@ class BodyBudget {
   static constexpr uint64_t kSmall = 16 * kKiB;
   static constexpr uint64_t kMedium = 2 * kMiB;
 
-  // Keep the result while the body is in memory. A small one never waits.
-  Async<Semaphore::Permit> Admit(uint64_t size) {
-    if (size <= kSmall) co_return Semaphore::Permit();
-    Semaphore::Permit permit = co_await (size > kMedium ? large_ : medium_).Acquire(After(30s));
-    if (!permit) co_return MakeError(ErrorKind::kCapacity, "too many large requests at once");
-    co_return permit;
-  }
+  explicit BodyBudget(Duration patience = 30s) : patience_(patience) {}
+
+  // Keep the result while the body is in memory. A small one never waits. Fails with kCapacity.
+  Async<Semaphore::Permit> Admit(OrgId org, uint64_t size);
   // Whether a body that was admitted at one size may grow to another.
   static bool Covers(uint64_t admitted, uint64_t size) {
     return size <= kSmall || admitted > kMedium || (admitted > kSmall && size <= kMedium);
   }
 
  private:
-  Semaphore medium_{64};
-  Semaphore large_{8};
+  struct Places {
+    explicit Places(size_t large_ones) : medium(8 * large_ones), large(large_ones) {}
+    Semaphore& For(uint64_t size) { return size > kMedium ? large : medium; }
+
+    Semaphore medium;
+    Semaphore large;
+  };
+
+  Duration patience_;
+  Places all_{8};
+  std::map<OrgId, Places> shares_;
 };
 
 }  // namespace space::api

@@ -1,6 +1,9 @@
 """Organisations, API keys, quotas, rate limits and the audit log."""
 
 import json
+import select
+import socket
+from contextlib import ExitStack
 from datetime import datetime
 
 import pytest
@@ -143,6 +146,32 @@ def test_a_rate_limit_holds_for_one_organisation_in_both_dialects(client, team):
     assert reply.error(429, "rate_limited")["retryable"]
     assert 1 <= int(reply.headers["Retry-After"]) <= 60
     client.get("/v1/secrets").ok()
+
+
+@pytest.mark.parametrize("target", ["/v1/sandboxes", "/sandboxes", "/mcp"])
+def test_one_organisations_slow_bodies_hold_up_no_other(client, team, target):
+    def begin(key):
+        connection = stack.enter_context(socket.create_connection(client.address))
+        connection.sendall(
+            f"POST {target} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {key}\r\n"
+            "Content-Type: application/json\r\nContent-Length: 20000\r\n"
+            "Expect: 100-continue\r\n\r\n".encode()
+        )
+        return connection
+
+    def is_admitted(connection):
+        return connection.recv(4096).startswith(b"HTTP/1.1 100 ")
+
+    with ExitStack() as stack:
+        holders = [begin(team.key) for _ in range(32)]
+        assert all(map(is_admitted, holders))
+        # A viewer is refused, but E2B's dialect reads its body first.
+        for key in (team.key, new_key(team, "watcher", role="viewer").key):
+            for _ in range(32):
+                begin(key)
+        team.get("/v1/secrets").ok()
+        assert is_admitted(begin(client.key))
+        assert select.select(holders, [], [], 0)[0] == [], "it had to wait for these to time out"
 
 
 def test_the_audit_log_says_who_did_what_and_holds_no_secret(client, team, server):

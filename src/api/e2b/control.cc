@@ -146,7 +146,10 @@ Async<> Control::ReadBody(Call* call) {
                             ? kBodyLimit
                             : exchange->request().content_length.value_or(0);
   if (size == 0) co_return Ok();
-  CO_TRY_ASSIGN(const Semaphore::Permit memory, co_await bodies_.Admit(std::min(size, kBodyLimit)));
+  // Not the call's: a key that is refused for its role or its rate has an organisation too.
+  const OrgId& org = exchange->trace().org;
+  CO_TRY_ASSIGN(const Semaphore::Permit memory,
+                co_await bodies_.Admit(org, std::min(size, kBodyLimit)));
   CO_TRY_ASSIGN(const std::string text, co_await exchange->ReadBody(kBodyLimit));
   if (Trim(text).empty() || Trim(text) == "null") co_return Ok();
   CO_TRY_ASSIGN(call->body, ParseJsonObject(text));

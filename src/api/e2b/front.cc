@@ -146,7 +146,7 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
   exchange->trace().subject = sandbox.id.str();
   CO_TRY_ASSIGN(sandbox::Guest guest, co_await services_.sandboxes->Open(sandbox.org, sandbox.id));
   const envd::Envd daemon(std::move(guest), id, TemplateOf(sandbox), sandbox.spec.env);
-  co_await daemon.Serve(exchange, &bodies_);
+  co_await daemon.Serve(exchange, &bodies_, sandbox.org);
   co_return Ok();
 }
 

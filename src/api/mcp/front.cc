@@ -68,11 +68,11 @@ Async<OrgId> Front::Admit(http::Exchange* exchange) {
   co_return principal.org.id;
 }
 
-Async<Message> Front::ReadMessage(http::Exchange* exchange) {
+Async<Message> Front::ReadMessage(http::Exchange* exchange, OrgId org) {
   CO_TRY(CheckJsonType(*exchange));
   const uint64_t size = exchange->request().content_length.value_or(kMaxMessageBytes);
   CO_TRY_ASSIGN(const Semaphore::Permit memory,
-                co_await bodies_.Admit(std::min<uint64_t>(size, kMaxMessageBytes)));
+                co_await bodies_.Admit(std::move(org), std::min<uint64_t>(size, kMaxMessageBytes)));
   CO_TRY_ASSIGN(const std::string text, co_await exchange->ReadBody(kMaxMessageBytes));
   co_return Message::Parse(text);
 }
@@ -83,7 +83,7 @@ Async<> Front::Serve(http::Exchange* exchange, Message* message) {
   CO_TRY_ASSIGN(call.org, co_await Admit(exchange));
   CO_TRY_ASSIGN(const http::Target target, http::Target::Parse(head.target));
   CO_TRY(CheckQuery(target.query, {}));
-  CO_TRY_ASSIGN(*message, co_await ReadMessage(exchange));
+  CO_TRY_ASSIGN(*message, co_await ReadMessage(exchange, call.org));
   CO_TRY_ASSIGN(call.terms, Terms::Of(head.headers));
 
   if (!message->fault && message->id.is_null())

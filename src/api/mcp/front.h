@@ -22,7 +22,7 @@ class Front final : public http::Handler {
   // It fills `message` in as soon as it can, so that a refusal can have its id.
   Async<> Serve(http::Exchange* exchange, Message* message);
   Async<OrgId> Admit(http::Exchange* exchange);
-  Async<Message> ReadMessage(http::Exchange* exchange);
+  Async<Message> ReadMessage(http::Exchange* exchange, OrgId org);
   Task<Response> CallTool(http::Exchange* exchange, Message* request, Call call);
 
   Services services_;

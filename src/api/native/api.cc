@@ -127,7 +127,7 @@ Async<> Api::Serve(const Route* route, Call* call) {
     const uint64_t size =
         chunked ? route->body_limit : exchange->request().content_length.value_or(0);
     if (size <= route->body_limit) {
-      CO_TRY_ASSIGN(memory, co_await bodies_.Admit(size));
+      CO_TRY_ASSIGN(memory, co_await bodies_.Admit(call->org, size));
     }
     CO_TRY_ASSIGN(call->body, co_await ReadJson(exchange, route->body_limit));
   }

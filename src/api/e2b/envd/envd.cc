@@ -88,11 +88,11 @@ bool Envd::Serves(const http::Target& target) {
   return IsCall(target) || (!path.empty() && (path[0] == "files" || path[0] == "envs"));
 }
 
-Task<> Envd::Serve(http::Exchange* exchange, BodyBudget* budget) const {
+Task<> Envd::Serve(http::Exchange* exchange, BodyBudget* budget, OrgId org) const {
   const Result<http::Target> target = http::Target::Parse(exchange->request().target);
   if (target && IsCall(*target)) {
     const std::string name = Join(target->segments, "/");
-    Call call(exchange, guest_, &identity_, budget);
+    Call call(exchange, guest_, &identity_, budget, std::move(org));
     co_return co_await call.Run(FindMethod(name));
   }
   const Result<> served = target ? co_await ServePlain(exchange, *target) : target.error();

@@ -26,8 +26,12 @@ std::vector<Method> WatchMethods();
 class Call {
  public:
   Call(http::Exchange* exchange, sandbox::Guest guest, const Environment* identity,
-       BodyBudget* budget)
-      : exchange_(exchange), guest_(std::move(guest)), identity_(identity), budget_(budget) {}
+       BodyBudget* budget, OrgId org)
+      : exchange_(exchange),
+        guest_(std::move(guest)),
+        identity_(identity),
+        budget_(budget),
+        org_(std::move(org)) {}
 
   // Answers with what the method gives, or with its error.
   Task<> Run(Method method);
@@ -62,6 +66,7 @@ class Call {
   sandbox::Guest guest_;
   const Environment* identity_;
   BodyBudget* budget_;
+  OrgId org_;
   uint64_t held_bytes_ = 0;  // Of the message that is being read or acted on.
   Semaphore::Permit memory_;
   CallOptions options_;
