@@ -49,6 +49,16 @@ TEST_F(ChangeTableTest, EachChangeOfASecretIsFlushed) {
   EXPECT_TRUE(database.persisted);
 }
 
+TEST_F(ChangeTableTest, AChangeOfASecretThatIsNotFlushedIsNotAcknowledged) {
+  FailingDatabase database(database_.get());
+  database.flushes_fail = true;
+  SecretTable secrets(&database);
+  const Result<> saved = Await(secrets.Save({.org = org_, .name = "TOKEN"}, Timestamp()));
+  EXPECT_THAT(saved, Fails(ErrorKind::kUnavailable, "the disk has failed"));
+  EXPECT_EQ(DetailOf(saved, "reason"), kOutcomeUnknown);
+  EXPECT_EQ(DetailOf(Await(secrets.Remove(org_, "TOKEN")), "reason"), kOutcomeUnknown);
+}
+
 TEST_F(ChangeTableTest, AnOrganisationsFirstDataKeyStays) {
   DataKeyTable keys(database_.get());
   Do(keys.Add(org_, {"first", Now()}));

@@ -1,7 +1,6 @@
 #include "store/secret_table.h"
 
 #include "base/crypto.h"
-#include "base/log.h"
 #include "policy/document.h"
 #include "store/change_table.h"
 #include "store/metadata.h"
@@ -42,10 +41,13 @@ std::string ScopeToText(const policy::Scope& scope) {
   return ToJson(std::move(object));
 }
 
-// So that a power cut brings back no value that was withdrawn. A failure is not the caller's, who
-// must still tell the gateways of the change.
-Task<> Flush(Database* database) {
-  LogIfFailed(co_await database->Persist(), "flushing a change of secrets");
+// So that a power cut brings back no value that was withdrawn.
+Async<> FlushSecrets(Database* database) {
+  const Result<> flushed = co_await database->Persist();
+  if (flushed) co_return Ok();
+  co_return MakeError(ErrorKind::kUnavailable, flushed.error().message,
+                      "; the change is made, but a power cut could undo it")
+      .With("reason", std::string(kOutcomeUnknown));
 }
 
 }  // namespace
@@ -71,8 +73,7 @@ Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
         ToMicros(secret.created_at), ToMicros(secret.updated_at),
         ToJson(TextsToJson(secret.labels))}});
   CO_TRY(co_await database_->Transact(std::move(statements)));
-  co_await Flush(database_);
-  co_return Ok();
+  co_return co_await FlushSecrets(database_);
 }
 
 Async<std::optional<Secret>> SecretTable::Find(OrgId org, std::string name) {
@@ -91,7 +92,7 @@ Async<bool> SecretTable::Remove(OrgId org, std::string name) {
                     {ChangeTable::Counting(org, ChangeTable::kSecrets),
                      {"DELETE FROM secrets WHERE org_id = $1 AND name = $2 RETURNING name",
                       {org.str(), name}}}));
-  co_await Flush(database_);
+  CO_TRY(co_await FlushSecrets(database_));
   co_return !rows.empty();
 }
 

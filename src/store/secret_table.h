@@ -42,6 +42,7 @@ struct Secret {
 
 namespace store {
 
+// A change that cannot be flushed fails with kOutcomeUnknown.
 class SecretTable {
  public:
   explicit SecretTable(Database* database) : database_(database) {}

@@ -16,12 +16,14 @@ class FailingDatabase final : public Database {
     co_return co_await real_->Transact(std::move(statements));
   }
   Async<> Persist() override {
+    if (flushes_fail) co_return MakeError(ErrorKind::kInternal, "the disk has failed");
     persisted = true;
-    return real_->Persist();
+    co_return co_await real_->Persist();
   }
   bool IsShared() const override { return shared; }
 
   bool down = false;
+  bool flushes_fail = false;
   bool shared = false;
   bool persisted = false;  // Since the last transaction.
   int calls = 0;

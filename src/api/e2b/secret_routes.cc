@@ -3,6 +3,7 @@
 #include "api/e2b/network.h"
 #include "api/e2b/secret_names.h"
 #include "api/request_fields.h"
+#include "api/secret_changes.h"
 #include "store/metadata.h"
 
 namespace space::api::e2b {
@@ -49,8 +50,7 @@ Task<std::string> NameOf(const Call* call) {
 
 Async<Reply> Put(Call* call, std::string name, egress::SecretChange change, int status) {
   CO_TRY_ASSIGN(const Secret secret,
-                co_await call->services->secrets->Put(call->org, name, std::move(change)));
-  CO_TRY(co_await call->services->networks->SecretChanged(call->org, name));
+                co_await StoreSecret(call->services, call->org, name, std::move(change)));
   co_return Reply{status, Describe(secret)};
 }
 
@@ -82,10 +82,7 @@ Async<Reply> GetSecret(Call* call) {
 
 Async<Reply> DeleteSecret(Call* call) {
   const std::string name = co_await NameOf(call);
-  const Result<> deleted = co_await call->services->secrets->Delete(call->org, name);
-  // Also for a repeat, which must not return before the first has taken effect.
-  CO_TRY(co_await call->services->networks->SecretChanged(call->org, name));
-  CO_TRY(deleted);
+  CO_TRY(co_await WithdrawSecret(call->services, call->org, name));
   co_return Reply{};
 }
 

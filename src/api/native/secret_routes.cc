@@ -2,6 +2,7 @@
 // hash of one.
 #include "api/native/route.h"
 #include "api/native/views.h"
+#include "api/secret_changes.h"
 
 namespace space::api::native {
 namespace {
@@ -43,8 +44,7 @@ Async<Reply> PutSecret(Call* call) {
   CO_TRY(policy::CheckSecretName(name));
   CO_TRY_ASSIGN(egress::SecretChange change, ParseChange(call->body));
   CO_TRY_ASSIGN(const Secret secret,
-                co_await call->services->secrets->Put(call->org, name, std::move(change)));
-  CO_TRY(co_await call->services->networks->SecretChanged(call->org, name));
+                co_await StoreSecret(call->services, call->org, name, std::move(change)));
   co_return Reply{.body = DescribeSecret(secret)};
 }
 
@@ -56,10 +56,7 @@ Async<Reply> GetSecret(Call* call) {
 
 Async<Reply> DeleteSecret(Call* call) {
   const std::string& name = call->parameters.front();
-  const Result<> deleted = co_await call->services->secrets->Delete(call->org, name);
-  // Also for a repeat, which must not return before the first has taken effect.
-  CO_TRY(co_await call->services->networks->SecretChanged(call->org, name));
-  CO_TRY(deleted);
+  CO_TRY(co_await WithdrawSecret(call->services, call->org, name));
   co_return Acknowledged();
 }
 
