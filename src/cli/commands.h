@@ -150,6 +150,7 @@ struct Arguments {
   std::string process;
   bool follow = false;
   std::string source;
+  std::string sha256;
   std::string destination;
 
   // A sandbox's port.

@@ -256,6 +256,9 @@ void Grammar::AddServerCommands() {
   setup->add_flag("--again", typed_.again, "Build the image afresh, with today's packages");
   setup->add_option("--from", typed_.source, "A mirror of Firecracker's release downloads")
       ->type_name("URL");
+  setup
+      ->add_option("--sha256", typed_.sha256, "The archive's digest, if it is not the official one")
+      ->type_name("HEX");
 }
 
 void Grammar::AddBenchCommand() {

@@ -26,7 +26,7 @@ Result<sandbox::Templates> OpenTemplates(Shape base_shape) {
 
 Result<int> SetUp(const Arguments& arguments) {
   if (arguments.component == "firecracker") {
-    TRY(InstallFirecracker(arguments.source));
+    TRY(InstallFirecracker(arguments.source, arguments.sha256));
     PrintLine("Installed " + InstalledFirecracker() +
               ". The next server uses it if a guest boots on it.");
     return 0;

@@ -15,6 +15,8 @@ namespace space::cli {
 namespace {
 
 constexpr std::string_view kRelease = "v1.16.1";
+constexpr std::string_view kOfficialSha256 =
+    "382a02a869e4d6d5cb14c40577f9545e8458021ea8b0b2d3fc10ec14d9c242e6";
 constexpr std::string_view kOfficialReleases =
     "https://github.com/firecracker-microvm/firecracker/releases/download";
 constexpr size_t kLargestDownload = 128 * kMiB;
@@ -54,16 +56,15 @@ Result<std::string> Extract(const std::string& bytes, const std::string& name) {
 
 std::string InstalledFirecracker() { return JoinPath(CacheDirectory(), ProgramName()); }
 
-Result<> InstallFirecracker(std::string releases) {
+Result<> InstallFirecracker(std::string releases, std::string_view sha256) {
   if (releases.empty()) releases = kOfficialReleases;
   const std::string url = JoinPath(releases, StrCat(kRelease, '/', ProgramName(), ".tgz"));
   Notify("downloading " + url);
-  TRY_ASSIGN(const std::string checksums, Download(url + ".sha256.txt"));
   TRY_ASSIGN(const std::string bytes, Download(url));
-  const std::string published = ToLower(checksums.substr(0, checksums.find_first_of(" \t\r\n")));
-  if (const std::string actual = ToHex(Sha256(bytes)); actual != published) {
+  const std::string wanted = ToLower(sha256.empty() ? kOfficialSha256 : sha256);
+  if (const std::string actual = ToHex(Sha256(bytes)); actual != wanted) {
     return MakeError(ErrorKind::kInvalid, "nothing was installed: the download's SHA-256 is ",
-                     actual, ", but the published one is ", Quote(published));
+                     actual, ", and should be ", Quote(wanted));
   }
   TRY_ASSIGN(const std::string program, Extract(bytes, ProgramName()));
   TRY(MakeDirectories(CacheDirectory(), 0700));

@@ -9,8 +9,9 @@ namespace space::cli {
 // Where InstallFirecracker puts the program.
 std::string InstalledFirecracker();
 
-// Downloads the pinned release and installs it if it matches its published checksum. `releases`
-// is a mirror of the official download folder, or empty.
-Result<> InstallFirecracker(std::string releases);
+// Downloads the pinned release and installs it if its archive has the right digest. `releases` is a
+// mirror of the official download folder, and `sha256` another digest than the official archive's.
+// Either may be empty.
+Result<> InstallFirecracker(std::string releases, std::string_view sha256);
 
 }  // namespace space::cli

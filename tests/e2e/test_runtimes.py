@@ -45,12 +45,13 @@ def install(tmp_path):
 
     def run(archive, checksum_of):
         (folder / f"{NAME}.tgz").write_bytes(archive)
-        if checksum_of:
-            digest = hashlib.sha256(checksum_of).hexdigest()
-            (folder / f"{NAME}.tgz.sha256.txt").write_text(f"{digest}  {NAME}.tgz\n")
+        # A mirror's own word for its archive counts for nothing.
+        claimed = hashlib.sha256(archive).hexdigest()
+        (folder / f"{NAME}.tgz.sha256.txt").write_text(f"{claimed}  {NAME}.tgz\n")
+        pin = ["--sha256", hashlib.sha256(checksum_of).hexdigest()] if checksum_of else []
         env = {**ENV, "XDG_CACHE_HOME": str(tmp_path / "cache"), "no_proxy": "*"}
         url = f"http://127.0.0.1:{releases.server_port}"
-        return space("setup", "firecracker", "--from", url, env=env)
+        return space("setup", "firecracker", "--from", url, *pin, env=env)
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as releases:
         threading.Thread(target=releases.serve_forever).start()
@@ -73,8 +74,8 @@ GOOD, EMPTY = release_archive({NAME: PROGRAM}), release_archive({"README": b"x"}
 
 @pytest.mark.parametrize(
     ("archive", "checksum_of", "cause"),
-    [(GOOD + b"x", GOOD, "SHA-256"), (GOOD, None, "sha256.txt"), (EMPTY, EMPTY, "holds no")],
-    ids=["altered", "no checksum", "no program"],
+    [(GOOD + b"x", GOOD, "SHA-256"), (GOOD, None, "382a02a869e4"), (EMPTY, EMPTY, "holds no")],
+    ids=["altered", "not the official one", "no program"],
 )
 def test_setup_installs_nothing_that_it_cannot_verify(
     install, tmp_path, archive, checksum_of, cause
