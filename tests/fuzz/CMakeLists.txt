@@ -1,20 +1,16 @@
-set(targets connection guest_channel http1 opening preview)
-set(functions Connection GuestChannel Http1 Opening Preview)
+set(targets connection guest_channel http1 opening preview request)
+set(functions Connection GuestChannel Http1 Opening Preview Request)
 
 list(TRANSFORM targets APPEND .cc OUTPUT_VARIABLE sources)
 add_library(space_fuzz STATIC ${sources} script.cc settings.cc stage.cc)
-target_link_libraries(space_fuzz PUBLIC space_gateway space_stopped_clock)
+target_link_libraries(space_fuzz PUBLIC space_api space_gateway space_stopped_clock)
 target_precompile_headers(space_fuzz REUSE_FROM space_pch)
 
 if(SPACE_FUZZ)
-  # All that is needed of space_api, which is slow to build.
-  target_sources(space_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/api/preview/credentials.cc)
   foreach(target function IN ZIP_LISTS targets functions)
     add_executable(fuzz_${target} main.cc)
     target_compile_definitions(fuzz_${target} PRIVATE SPACE_FUZZ_TARGET=${function})
     target_link_libraries(fuzz_${target} PRIVATE space_fuzz)
     target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
   endforeach()
-else()
-  target_link_libraries(space_fuzz PUBLIC space_api)
 endif()

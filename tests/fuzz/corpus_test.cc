@@ -28,6 +28,7 @@ TEST(Corpus, GuestChannel) { Replay("guest_channel", GuestChannel); }
 TEST(Corpus, Http1) { Replay("http1", Http1); }
 TEST(Corpus, Opening) { Replay("opening", Opening); }
 TEST(Corpus, Preview) { Replay("preview", Preview); }
+TEST(Corpus, Request) { Replay("request", Request); }
 
 }  // namespace
 }  // namespace space::fuzz

@@ -34,5 +34,6 @@ std::string GuestChannel(const Script& script);
 std::string Http1(const Script& script);
 std::string Opening(const Script& script);
 std::string Preview(const Script& script);
+std::string Request(const Script& script);
 
 }  // namespace space::fuzz
