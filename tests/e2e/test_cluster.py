@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 
@@ -230,6 +232,37 @@ def test_a_partitioned_worker_falls_silent_before_another_takes_over(cluster, in
     cluster.mend()
     assert cluster.owner_of(box) is away and marks(box) == later
     assert sorted(cluster.client.sandbox_ids()) == sorted([box.id, newcomer["sandbox_id"]])
+    beacon.assert_was_only_at(home, away)
+
+
+@pytest.mark.slow
+def test_a_frozen_worker_falls_silent_and_gives_up_its_vms_when_it_thaws(cluster, internet):
+    beacon = Beacon(cluster, internet)
+    box, home = beacon.box, beacon.home
+    away = cluster.other_than(home)
+    saved = set_marks(box)
+    box.checkpoint("last")
+
+    with ThreadPoolExecutor() as pool:
+        home.process.send_signal(signal.SIGSTOP)
+        try:
+            deadline = lease_end(cluster, home)
+            # Each must be refused, or go to the new owner.
+            writes = {
+                name: pool.submit(box.put, f"/tmp/{name}", b"late") for name in ("a", "b", "c")
+            }
+            beacon.await_beats(away, 3)
+            assert beacon.times_from(home)[-1] < deadline + 1 < beacon.times_from(away)[0]
+        finally:
+            home.process.send_signal(signal.SIGCONT)
+        assert home.process.wait(120) == 1
+    assert home.vms() == {}
+
+    cluster.mend()
+    await_running_on(cluster, away, box)
+    assert recovery_of(box) and marks(box) == saved
+    for name, write in writes.items():
+        assert write.result().status == 503 or box.out(f"cat /tmp/{name}") == "late"
     beacon.assert_was_only_at(home, away)
 
 
