@@ -112,7 +112,7 @@ def commands(*path):
     text = space(*path, "--help").stdout.decode()
     inner = re.findall(r"^  ([a-z][a-z-]*)(?:, \w+)? {3,}[A-Z]", text, re.M)
     if not inner:
-        yield path, set(re.findall(r"^  (?:-\w,)?(--[a-z-]+)", text, re.M))
+        yield path, set(re.findall(r"^  (?:-\w,)?(--[a-z0-9-]+)", text, re.M))
     for name in inner:
         yield from commands(*path, name)
 
@@ -128,7 +128,7 @@ def test_the_man_page_and_completions_have_all_that_help_has():
     for path, options in found.items():
         offered = space("__complete", *path, "--").stdout.decode()
         assert set(re.findall(r"^\S+", offered, re.M)) == options
-        described = set(re.findall(r"--[a-z-]+", sections[" ".join(path)]))
+        described = set(re.findall(r"--[a-z0-9-]+", sections[" ".join(path)]))
         assert options - described <= {"--help", "--data-dir"}
 
 
