@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from harness.client import Run
 from harness.docs import run_by
 from harness.lanes import FIRECRACKER, LANES, SECCOMP_FILTER, obstacle, skip_without_firecracker
 from harness.server import BIN, PROGRAMS, Server, eventually, image_directory
@@ -102,11 +103,13 @@ def test_the_contract_holds_in_a_vm(lane, request, tmp_path):
             env[name] = target
     pytest_run = ["python3", "-m", "pytest", "-v", "--tb=short", "tests/e2e/test_vmm_contract.py"]
     session = box.start([*pytest_run, "-k", str(lane)], user="root", cwd="/opt/space", env=env)
-    report = ""
+    run = Run([])
     for frame in box.client.events(session).frames():
+        run.frames.append(frame)
         text = base64.b64decode(frame.get("data_base64", "")).decode(errors="replace")
         print(text, end="", flush=True)
-        report += text
+    assert run.exit["exit_code"] == 0, run.exit
+    report = run.stdout.decode()
     only_for_firecracker = "" if lane.runtime == "firecracker" else "1 skipped, "
     assert re.search(rf"= \d+ passed, {only_for_firecracker}\d+ deselected in", report)
 
