@@ -134,7 +134,11 @@ Async<VolumeStatus> Volumes::Create(OrgId org, RequestId request, std::string na
   Result<VolumeStatus> earlier = co_await Get(org, id.str());
   if (earlier || earlier.error().kind != ErrorKind::kNotFound) co_return earlier;
   const Error taken = MakeError(ErrorKind::kConflict, "a volume named ", name, " exists already");
-  if (co_await Get(org, name)) co_return taken;
+  // Another worker may have served this very request since the last look.
+  if (Result<VolumeStatus> named = co_await Get(org, name)) {
+    if (named->volume.id != id) co_return taken;
+    co_return named;
+  }
   int64_t count = std::ssize(names_[org]);
   if (fleet_) {
     CO_TRY_ASSIGN(const std::vector<Volume> all, co_await table_.List(org, "", kMaxVolumes));

@@ -1,6 +1,7 @@
 """What the workers of a cluster share: templates, volumes, secrets, keys and the bucket."""
 
 import os
+from functools import partial
 
 import pytest
 from harness import images
@@ -67,13 +68,16 @@ def test_changes_to_tags_are_seen_at_once_and_none_is_lost(cluster):
 
 
 def test_tries_that_come_at_once_make_one_volume(cluster):
-    client, headers = cluster.client, {"Idempotency-Key": os.urandom(8).hex()}
-    made = in_parallel(
-        4, lambda _: client.post("/v1/volumes", {"name": "once"}, headers=headers).ok()["id"]
-    )
-    assert len(set(made)) == 1
-    client.post("/v1/volumes", {"name": "once"}).error(409)
-    client.request("DELETE", "/v1/volumes/once").ok()
+    client = cluster.client
+
+    def create(key, _):
+        headers = {"Idempotency-Key": key}
+        return client.post("/v1/volumes", {"name": "once"}, headers=headers).ok()["id"]
+
+    for _ in range(100):  # The workers overlap by chance.
+        assert len(set(in_parallel(4, partial(create, os.urandom(8).hex())))) == 1
+        client.post("/v1/volumes", {"name": "once"}).error(409)
+        client.request("DELETE", "/v1/volumes/once").ok()
     assert client.get("/v1/volumes").ok()["data"] == []
 
 
