@@ -131,14 +131,11 @@ Async<VolumeStatus> Volumes::Create(OrgId org, RequestId request, std::string na
   CO_TRY(CheckVolumeName(name));
   const Semaphore::Permit turn = co_await creating_.Acquire(kNever);
   const VolumeId id = VolumeId::FromUuid(request.uuid()).value_or(VolumeId::New());
-  Result<VolumeStatus> earlier = co_await Get(org, id.str());
-  if (earlier || earlier.error().kind != ErrorKind::kNotFound) co_return earlier;
   const Error taken = MakeError(ErrorKind::kConflict, "a volume named ", name, " exists already");
-  // Another worker may have served this very request since the last look.
-  if (Result<VolumeStatus> named = co_await Get(org, name)) {
-    if (named->volume.id != id) co_return taken;
-    co_return named;
-  }
+  // One look serves a retry too. Between two, another worker could serve this very request.
+  Result<VolumeStatus> earlier = co_await Get(org, name);
+  if (earlier && earlier->volume.id != id) co_return taken;
+  if (earlier || earlier.error().kind != ErrorKind::kNotFound) co_return earlier;
   int64_t count = std::ssize(names_[org]);
   if (fleet_) {
     CO_TRY_ASSIGN(const std::vector<Volume> all, co_await table_.List(org, "", kMaxVolumes));
