@@ -1,4 +1,4 @@
-# docs/cluster.md has the set-up. `bucket` is the only value without a default.
+# docs/reference/cluster.md has the set-up. `bucket` is the only value without a default.
 
 image:
   repository: localhost/space # scripts/image builds it.
@@ -22,7 +22,7 @@ pools:
   base: 4 # Of `base`, always ready.
   memoryMiB: null # For those that demand adds to any pool. A quarter of config.limits.memory_mib.
 
-# Any other setting of docs/configuration.md, as YAML. For example:
+# Any other setting of docs/reference/configuration.md, as YAML. For example:
 #   limits: {memory_mib: 196608}
 #   e2b: {domain: sandboxes.example.com}
 #   metrics: {token_file: /etc/metrics/token} # Without it, /metrics is closed.

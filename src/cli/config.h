@@ -1,4 +1,4 @@
-// The server's settings. docs/configuration.md lists the keys.
+// The server's settings. docs/reference/configuration.md lists the keys.
 #pragma once
 
 #include <optional>

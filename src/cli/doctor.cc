@@ -138,7 +138,7 @@ Result<int> Doctor(const Arguments& arguments) {
   const Result<Config> config =
       LoadConfig(arguments.config, DataDirectory(arguments.data_directory).path());
   examination.Require("config", config, "valid",
-                      "correct it; docs/configuration.md lists the settings");
+                      "correct it; docs/reference/configuration.md lists the settings");
   examination.Add(ExaminePrivileges());
   if (geteuid() == 0) {
     const auto cgroups = launcher::CgroupMounts::Find();

@@ -5,7 +5,7 @@
 
 namespace space::cli {
 
-// Those of a host that runs sandboxes. docs/operations.md lists them.
+// Those of a host that runs sandboxes. docs/reference/operations.md lists them.
 void AddHostMetrics(api::Metrics* metrics, const api::Services& services);
 
 }  // namespace space::cli

@@ -1,4 +1,4 @@
-// The first tests follow the table of rules in docs/network.md, row by row.
+// The first tests follow the table of rules in docs/reference/network.md, row by row.
 #include "policy/policy.h"
 
 #include "policy/paths.h"

@@ -1,4 +1,4 @@
-// Disks that outlive sandboxes. docs/volumes.md says what each operation does to them.
+// Disks that outlive sandboxes. docs/reference/volumes.md says what each operation does to them.
 //
 // A volume has one writer or any number of readers. Where it is attached is stored only in the
 // sandboxes' records, so no crash can leave it attached to nothing. Its generation is stored before

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.server import eventually
 from harness.tenancy import e2b, new_org, send
 
-DOCS = Path(__file__).parents[2] / "docs/operations.md"
+DOCS = Path(__file__).parents[2] / "docs/reference/operations.md"
 
 
 def scrape(client, headers=None):

@@ -1,4 +1,4 @@
-"""docs/security.md names a test for each promise."""
+"""docs/reference/security.md names a test for each promise."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ HERE = Path(__file__).parent
 
 
 def test_every_test_that_it_names_exists():
-    text = (HERE.parents[1] / "docs/security.md").read_text()
+    text = (HERE.parents[1] / "docs/reference/security.md").read_text()
     sources = list(HERE.glob("test_*.py"))
     known = {path.name for path in sources}
     for path in sources:

@@ -100,7 +100,7 @@ class E2bServer(Server):
 
     def launch(self, *command, env=None, **options):
         variables = client_variables(self)
-        if self.root:  # As docs/e2b.md says: the key, the domain, and a root to trust.
+        if self.root:  # As docs/reference/e2b.md says: the key, the domain, and a root to trust.
             variables = {name: variables[name] for name in ("E2B_API_KEY", "E2B_DOMAIN")}
             variables |= dict.fromkeys(("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"), str(self.root))
             # Only this client sees the files, in a mount namespace of its own.
