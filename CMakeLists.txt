@@ -67,9 +67,10 @@ endif()
 
 include(cmake/space.cmake)
 
-# A folder includes only folders that come before it.
-foreach(folder base wire tar io tls policy guest launcher http dialer gateway store cluster snapshot vmm egress keys sandbox image api cli)
-  add_subdirectory(src/${folder})
+file(GLOB libraries CONFIGURE_DEPENDS src/*/CMakeLists.txt)
+foreach(library ${libraries})
+  cmake_path(GET library PARENT_PATH folder)
+  add_subdirectory(${folder})
 endforeach()
 add_subdirectory(tests)
 include(cmake/install.cmake)

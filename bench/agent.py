@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 IDENTIFY, SPAWN, READ_OUTPUT = 2, 10, 11
 OPEN_TO_READ, READ_CHUNK, OPEN_TO_WRITE, WRITE_CHUNK, CLOSE_FILE = 36, 37, 38, 39, 40
 REPLY_OK = 0x80
-# As in src/sandbox/transfer.cc: the size of a file's chunks, and how many are in flight.
+# As in src/guest_io/file_transfer.cc: the size of a file's chunks, and how many are in flight.
 CHUNK_BYTES, WINDOW = 256 << 10, 3
 
 

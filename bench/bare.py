@@ -19,7 +19,7 @@ from pages import GuestMemory, Pages, copy_disk, open_file
 from product import Product
 
 TUNSETIFF, TAP_FLAGS = 0x400454CA, 0x0002 | 0x1000 | 0x4000
-# What src/sandbox/preparation.cc runs in a member of the pool.
+# What src/host/templates/guest_setup.cc runs in a member of the pool.
 WARM_UP = [["python3", "-c", "pass"], ["bash", "-l", "-c", "echo"], ["sh", "-c", "echo"], ["true"]]
 
 

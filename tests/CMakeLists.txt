@@ -3,8 +3,8 @@ space_static_program(gateway_probe programs/gateway_probe.cc space_wire space_ba
 space_static_program(cgroup_trial programs/cgroup_trial.cc space_launcher space_base)
 add_custom_target(test_programs DEPENDS jail_probe gateway_probe cgroup_trial)
 
-add_executable(fleet_simulator EXCLUDE_FROM_ALL programs/fleet_simulator.cc)
-target_link_libraries(fleet_simulator PRIVATE space_api)
+add_executable(cluster_simulator EXCLUDE_FROM_ALL programs/cluster_simulator.cc)
+target_link_libraries(cluster_simulator PRIVATE space_api)
 
 if(SPACE_TESTS OR SPACE_FUZZ)
   add_library(space_stopped_clock STATIC support/clock.cc)

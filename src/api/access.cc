@@ -105,8 +105,8 @@ Task<> Access::KeepWatch() {
     co_await Sleep(kReviewPause);
     for (const auto& [id, watch] : watches_) {
       Result<> standing = CheckStanding(watch->principal);
-      // Only in a fleet can a key be revoked without this process knowing.
-      if (in_fleet_ && Passed(watch->principal.read_at + keys_->outage_memory())) {
+      // Only in a cluster can a key be revoked without this process knowing.
+      if (in_cluster_ && Passed(watch->principal.read_at + keys_->outage_memory())) {
         standing = MakeError(ErrorKind::kUnavailable,
                              "the database is away, so the API key cannot be checked; try again");
       }

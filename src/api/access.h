@@ -16,11 +16,11 @@ class Access {
   // How often the keys of requests under way are checked, in one query.
   static constexpr Duration kReviewPause = 400ms;
 
-  Access(const Executor& executor, store::KeyTable* keys, store::Database* database)
+  Access(const Executor& executor, store::KeyTable* keys, db::Database* database)
       : keys_(keys),
-        in_fleet_(database->IsShared()),
+        in_cluster_(database->IsShared()),
         counts_(database),
-        rates_(in_fleet_ ? &counts_ : nullptr),
+        rates_(in_cluster_ ? &counts_ : nullptr),
         tasks_(executor) {}
 
   // Takes the first of `keys` that exists, and checks its expiry, its organisation, the rate limit,
@@ -49,7 +49,7 @@ class Access {
   Task<> Review();
 
   store::KeyTable* keys_;
-  bool in_fleet_;
+  bool in_cluster_;
   store::QuotaTable counts_;
   RateLimits rates_;
   std::map<KeyId, std::shared_ptr<Watch>> watches_;

@@ -13,7 +13,7 @@ class AuditLog {
   // While the database fails, this many wait. Further ones are counted, and go to the server's log.
   static constexpr size_t kMaxWaiting = 50'000;
 
-  AuditLog(const Executor& executor, store::Database* database, Duration retention)
+  AuditLog(const Executor& executor, db::Database* database, Duration retention)
       : table_(database), retention_(retention), tasks_(executor) {}
 
   void Record(AuditEntry entry);

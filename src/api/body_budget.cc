@@ -6,7 +6,7 @@ namespace space::api {
 
 Async<Semaphore::Permit> BodyBudget::Admit(OrgId org, uint64_t size) {
   if (size <= kSmall) co_return Semaphore::Permit();
-  const Deadline deadline = After(patience_);
+  const Deadline deadline = After(timeout_);
   Places& share = shares_.try_emplace(std::move(org), 4).first->second;
   // Its own share first, so that an organisation's queue does not stand in the common one.
   const auto held = std::make_shared<std::pair<Semaphore::Permit, Semaphore::Permit>>();

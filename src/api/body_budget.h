@@ -19,7 +19,7 @@ class BodyBudget {
   static constexpr uint64_t kSmall = 16 * kKiB;
   static constexpr uint64_t kMedium = 2 * kMiB;
 
-  explicit BodyBudget(Duration patience = 30s) : patience_(patience) {}
+  explicit BodyBudget(Duration timeout = 30s) : timeout_(timeout) {}
 
   // Keep the result while the body is in memory. A small one never waits. Fails with kCapacity.
   Async<Semaphore::Permit> Admit(OrgId org, uint64_t size);
@@ -41,7 +41,7 @@ class BodyBudget {
     Semaphore large;
   };
 
-  Duration patience_;
+  Duration timeout_;
   Places all_{8};
   std::map<OrgId, Places> shares_;
 };

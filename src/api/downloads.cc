@@ -16,7 +16,7 @@ Result<Part> ChoosePart(http::Exchange* exchange, uint64_t size) {
   return Part{206, *range};
 }
 
-Async<> SendContents(http::Exchange* exchange, std::shared_ptr<sandbox::Download> download,
+Async<> SendContents(http::Exchange* exchange, std::shared_ptr<guest_io::Download> download,
                      int status, http::ByteRange range) {
   download->Select(range.offset, range.length);
   // The first chunk comes first, while a failure can still be told as an error.

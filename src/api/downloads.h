@@ -1,7 +1,7 @@
 #pragma once
 
+#include "guest_io/file_transfer.h"
 #include "http/exchange.h"
-#include "sandbox/transfer.h"
 
 namespace space::api {
 
@@ -13,7 +13,7 @@ struct Part {
 Result<Part> ChoosePart(http::Exchange* exchange, uint64_t size);
 
 // Responds with `range` of the file, which must lie within it.
-Async<> SendContents(http::Exchange* exchange, std::shared_ptr<sandbox::Download> download,
+Async<> SendContents(http::Exchange* exchange, std::shared_ptr<guest_io::Download> download,
                      int status, http::ByteRange range);
 
 }  // namespace space::api

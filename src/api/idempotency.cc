@@ -9,7 +9,7 @@ namespace space::api {
 namespace {
 
 constexpr Duration kLifetime = 24h;
-constexpr Duration kQueuePatience = 5min;
+constexpr Duration kQueueTimeout = 5min;
 constexpr size_t kLongestKey = 1024;
 
 void AppendCanonical(const json::value& value, std::string& out) {
@@ -58,7 +58,7 @@ Async<Idempotency::Attempt> Idempotency::Begin(OrgId org, std::string route, std
   std::erase_if(queues_, [](const auto& entry) { return entry.second.expired(); });
   Attempt attempt{.queue = queues_[fresh.scope].lock()};
   if (!attempt.queue) queues_[fresh.scope] = attempt.queue = std::make_shared<Semaphore>(1);
-  attempt.turn = co_await attempt.queue->Acquire(After(kQueuePatience));
+  attempt.turn = co_await attempt.queue->Acquire(After(kQueueTimeout));
   if (!attempt.turn) {
     co_return MakeError(ErrorKind::kUnavailable,
                         "a request with this Idempotency-Key is still running");
@@ -83,7 +83,7 @@ Task<> Idempotency::Failed(const Attempt* attempt, Error error) {
                                error.kind == ErrorKind::kGuest ||
                                error.kind == ErrorKind::kUnavailable;
   // A move, or a lease that runs out, cuts a call that the guest may have acted on.
-  const bool cut = in_fleet_ && store::HasReason(error, "sandbox_not_running");
+  const bool cut = in_cluster_ && db::HasReason(error, "sandbox_not_running");
   if (attempt->first && !outcome_unknown && !cut) {
     LogIfFailed(co_await table_.Release(attempt->claim), "freeing an idempotency key");
   }

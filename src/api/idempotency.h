@@ -22,8 +22,8 @@ class Idempotency {
     std::shared_ptr<Semaphore> queue;
   };
 
-  explicit Idempotency(store::Database* database)
-      : table_(database), in_fleet_(database->IsShared()) {}
+  explicit Idempotency(db::Database* database)
+      : table_(database), in_cluster_(database->IsShared()) {}
 
   // What the table knows a key by. `route` is the method, a space and the pattern.
   static std::string ScopeOf(const OrgId& org, std::string_view route, std::string_view key);
@@ -38,7 +38,7 @@ class Idempotency {
 
  private:
   store::IdempotencyTable table_;
-  bool in_fleet_;
+  bool in_cluster_;
   std::map<std::string, std::weak_ptr<Semaphore>> queues_;
 };
 

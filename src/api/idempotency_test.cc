@@ -34,10 +34,10 @@ class IdempotencyTest : public store::StoreFixture {
   Idempotency idempotency_{database_.get()};
 };
 
-TEST_F(IdempotencyTest, OnlyAFleetKeepsTheKeyOfARequestWhoseSandboxStopped) {
+TEST_F(IdempotencyTest, OnlyAClusterKeepsTheKeyOfARequestWhoseSandboxStopped) {
   store::FailingDatabase shared(database_.get());
   shared.shared = true;
-  Idempotency of_fleet(&shared);
+  Idempotency of_cluster(&shared);
   const auto is_kept = [this](Idempotency* keys, const std::string& key) {
     std::optional first = Do(keys->Begin(org_, "POST /x", key, "same"));
     Await(keys->Failed(&*first,
@@ -45,7 +45,7 @@ TEST_F(IdempotencyTest, OnlyAFleetKeepsTheKeyOfARequestWhoseSandboxStopped) {
     first.reset();
     return !Do(keys->Begin(org_, "POST /x", key, "same")).first;
   };
-  EXPECT_TRUE(is_kept(&of_fleet, "one"));
+  EXPECT_TRUE(is_kept(&of_cluster, "one"));
   EXPECT_FALSE(is_kept(&idempotency_, "other"));
 }
 

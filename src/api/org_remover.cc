@@ -33,7 +33,8 @@ Async<bool> OrgRemover::Round() {
   CO_TRY_ASSIGN(const std::vector<store::MarkedOrg> orgs, co_await table_.List(false));
   if (orgs.empty()) co_return true;
   bool my_turn = true;
-  if (parts_.chores != nullptr) my_turn = co_await parts_.chores->IsMine("organisations", 2s);
+  if (parts_.singleton_jobs != nullptr)
+    my_turn = co_await parts_.singleton_jobs->IsMine("organisations", 2s);
   // One that fails holds up no other.
   Result<bool> outcome = false;
   for (const store::MarkedOrg& org : orgs) {
@@ -87,10 +88,10 @@ Async<bool> OrgRemover::RemoveOwnShare(OrgId org) {
 }
 
 Async<bool> OrgRemover::RemoveTheRest(OrgId org) {
-  sandbox::Catalog& catalog = parts_.sandboxes->catalog();
-  CO_TRY(co_await catalog.Refresh(org));
-  for (const sandbox::SavedTemplatePtr& saved : catalog.List(org))
-    CO_TRY(co_await catalog.Delete(org, saved->name));
+  sandbox::TemplateTags& tags = parts_.sandboxes->tags();
+  CO_TRY(co_await tags.Refresh(org));
+  for (const sandbox::SavedTemplatePtr& saved : tags.List(org))
+    CO_TRY(co_await tags.Delete(org, saved->name));
   CO_TRY(co_await parts_.builds->DropCache(org));
 
   // A backup needs all the chunks that the database named when it began.
@@ -109,7 +110,7 @@ Async<> OrgRemover::RemoveChunks(OrgId org) {
     return chunks->Remove(blob.name);
   };
   co_return co_await thread_.Run([&]() -> Result<> {
-    // The second has a fleet's notes of which chunks are garbage.
+    // The second has a cluster's notes of which chunks are garbage.
     for (const std::string& folder : {org.str(), "garbage/" + org.str()}) {
       TRY(chunks->Walk(folder, remove));
       TRY(chunks->Remove(folder));

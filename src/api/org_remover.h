@@ -1,12 +1,12 @@
 // Deletes organisations and all that they have.
 //
 // Only the mark in the database says that one is to go, and every step can be repeated, so any
-// server carries on after a crash. In a fleet each worker deletes the sandboxes, builds and volumes
-// that it owns, and one of them then removes the rest.
+// server carries on after a crash. In a cluster each worker deletes the sandboxes, builds and
+// volumes that it owns, and one of them then removes the rest.
 #pragma once
 
 #include "api/audit_log.h"
-#include "cluster/chores.h"
+#include "cluster/singleton_jobs.h"
 #include "image/builds.h"
 #include "store/backup_table.h"
 #include "store/org_removal_table.h"
@@ -24,10 +24,10 @@ class OrgRemover {
     keys::DataKeys* data_keys = nullptr;
     snapshot::BlobStore* chunks = nullptr;
     AuditLog* audit = nullptr;
-    cluster::Chores* chores = nullptr;  // Null on one machine.
+    cluster::SingletonJobs* singleton_jobs = nullptr;  // Null on one machine.
   };
 
-  OrgRemover(store::Database* database, Parts parts)
+  OrgRemover(db::Database* database, Parts parts)
       : table_(database), backups_(database), parts_(parts) {}
 
   // Returns once it is certain to happen. Fails with kConflict unless the organisation is disabled.

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "sandbox/checkpoints.h"
-#include "sandbox/limits.h"
+#include "sandbox/state/checkpoints.h"
+#include "sandbox/state/limits.h"
 
 namespace space::api {
 namespace {

@@ -4,8 +4,8 @@
 #include "api/idempotency.h"
 #include "api/preview/hosts.h"
 #include "api/signer.h"
+#include "guest_io/archiver.h"
 #include "image/builds.h"
-#include "sandbox/archiver.h"
 #include "sandbox/ports.h"
 #include "sandbox/sessions.h"
 #include "store/token_holder_table.h"
@@ -16,13 +16,13 @@ class Access;
 class AuditLog;
 class BodyBudget;
 class OrgRemover;
-namespace fleet {
+namespace relay {
 class Neighbours;
 }
 
 struct Services {
   store::KeyTable* keys = nullptr;
-  sandbox::Worker* worker = nullptr;
+  host::VmHost* worker = nullptr;
   sandbox::Sandboxes* sandboxes = nullptr;
   sandbox::Sessions* sessions = nullptr;
   Idempotency* idempotency = nullptr;
@@ -39,8 +39,8 @@ struct Services {
   BodyBudget* bodies = nullptr;
   store::TokenHolderTable* token_holders = nullptr;
   OrgRemover* org_remover = nullptr;
-  fleet::Neighbours* neighbours = nullptr;  // Null on one machine.
-  const sandbox::Archiver* archiver = nullptr;
+  relay::Neighbours* neighbours = nullptr;  // Null on one machine.
+  const guest_io::Archiver* archiver = nullptr;
 };
 
 }  // namespace space::api

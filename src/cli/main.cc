@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "cli/console.h"
-#include "cli/grammar.h"
+#include "cli/grammar/grammar.h"
+#include "term/terminal.h"
 
 namespace space::cli {
 namespace {
@@ -46,7 +46,7 @@ int Main(std::vector<std::string> words) {
   if (!words.empty() && words.front() == "__complete") {
     for (const std::string& line :
          Complete(grammar.OutlineOf(&app), {words.begin() + 1, words.end()}))
-      PrintLine(line);
+      term::PrintLine(line);
     return 0;
   }
   if (!words.empty() && words.front() == "__man")
@@ -62,13 +62,13 @@ int Main(std::vector<std::string> words) {
   const CLI::App* chosen = Chosen(&app);
   const Command run = grammar.CommandOf(chosen);
   if (run == nullptr) {
-    PrintLine(app.help());
+    term::PrintLine(app.help());
     return 2;
   }
   const Result<std::vector<std::string>> command = TakeCommand(chosen, {marker, words.end()});
   if (command) typed.command = *command;
   const Result<int> exit_code = command ? run(typed) : command.error();
-  if (!exit_code) Notify(exit_code.error().message);
+  if (!exit_code) term::Notify(exit_code.error().message);
   return exit_code.value_or(FailureCode(chosen, 1));
 }
 

@@ -15,37 +15,37 @@ Async<> Lease::Join(std::string id_file, store::WorkerReport report) {
   over_ = revoked_ = false;
   id_ = "wrk_" + NewUuid();
   CO_TRY(ReplaceFile(id_file, id_, 0600));
-  CO_TRY(co_await table_.Register(id_, report, tenure_.length()));
+  CO_TRY(co_await table_.Register(id_, report, lease_timer_.length()));
   co_return co_await Renew(std::move(report));
 }
 
 Async<> Lease::Renew(std::optional<store::WorkerReport> report) {
   const Deadline sent = After(0ms);
-  const Deadline end_before = tenure_.end();
+  const Deadline end_before = lease_timer_.end();
   const Result<std::optional<Timestamp>> renewed =
-      co_await table_.Renew(id_, tenure_.length(), report);
+      co_await table_.Renew(id_, lease_timer_.length(), report);
   if (!renewed) {
-    tenure_.Failed();
+    lease_timer_.Failed();
     reported_.reset();
     co_return renewed.error();
   }
   if (const std::optional<Timestamp> database_time = *renewed) {
-    tenure_.Renewed(sent, After(0ms), *database_time);
+    lease_timer_.Renewed(sent, After(0ms), *database_time);
     if (report) reported_ = std::move(report);
   } else {
     over_ = revoked_ = true;
   }
-  if (over_ || tenure_.end() != end_before) changed.NotifyAll();
+  if (over_ || lease_timer_.end() != end_before) changed.NotifyAll();
   co_return Ok();
 }
 
 Task<> Lease::Keep(std::function<store::WorkerReport()> describe) {
-  const Duration pause = std::min<Duration>(tenure_.length() / 12, 1s);
+  const Duration pause = std::min<Duration>(lease_timer_.length() / 12, 1s);
   for (bool failing = false; !over_; co_await Sleep(pause)) {
     const Semaphore::Permit turn = co_await renewing_.Acquire(kNever);
     std::optional<store::WorkerReport> report = describe();
     if (report == reported_) report.reset();
-    if (over_ || (!report && !tenure_.IsDue(After(0ms)))) continue;
+    if (over_ || (!report && !lease_timer_.IsDue(After(0ms)))) continue;
     const Result<> renewed = co_await Renew(std::move(report));
     if (!std::exchange(failing, !renewed)) LogIfFailed(renewed, "renewing the lease");
   }
@@ -53,7 +53,7 @@ Task<> Lease::Keep(std::function<store::WorkerReport()> describe) {
 
 Async<> Lease::Lengthen(Duration length, store::WorkerReport report) {
   const Semaphore::Permit turn = co_await renewing_.Acquire(kNever);
-  tenure_.Lengthen(length);
+  lease_timer_.Lengthen(length);
   co_return co_await Renew(std::move(report));
 }
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "cluster/tenure.h"
+#include "cluster/lease_timer.h"
 
 namespace space::cluster {
 
@@ -12,8 +12,8 @@ class Lease {
  public:
   // The database is for this alone, so that a renewal waits behind nothing. Its time limit should
   // be the interval between renewals.
-  Lease(std::unique_ptr<store::Database> database, Duration length)
-      : database_(std::move(database)), table_(database_.get()), tenure_(length) {}
+  Lease(std::unique_ptr<db::Database> database, Duration length)
+      : database_(std::move(database)), table_(database_.get()), lease_timer_(length) {}
 
   // Once, first. It goes on with the id in `id_file`, unless that has been revoked.
   Async<> Join(std::string id_file, store::WorkerReport report);
@@ -26,8 +26,8 @@ class Lease {
   Async<> GiveUp();
 
   const std::string& id() const { return id_; }
-  const Tenure& tenure() const { return tenure_; }
-  bool held() const { return !over_ && !Passed(tenure_.end()); }
+  const LeaseTimer& lease_timer() const { return lease_timer_; }
+  bool held() const { return !over_ && !Passed(lease_timer_.end()); }
   bool revoked() const { return revoked_; }
 
   Condition changed;  // Its end has moved, or it is over.
@@ -35,9 +35,9 @@ class Lease {
  private:
   Async<> Renew(std::optional<store::WorkerReport> report);
 
-  std::unique_ptr<store::Database> database_;
+  std::unique_ptr<db::Database> database_;
   store::WorkerTable table_;
-  Tenure tenure_;
+  LeaseTimer lease_timer_;
   std::string id_;
   std::optional<store::WorkerReport> reported_;  // Nothing if the row may have another.
   bool over_ = false;

@@ -1,7 +1,7 @@
 #include "cluster/lease.h"
 
+#include "db/sqlite.h"
 #include "store/migrations.h"
-#include "store/sqlite.h"
 #include "support/loop.h"
 #include "support/temp_dir.h"
 
@@ -9,16 +9,16 @@ namespace space::cluster {
 namespace {
 
 // Each Lease owns its database, and all of these are one.
-class Borrowed final : public store::Database {
+class Borrowed final : public db::Database {
  public:
-  explicit Borrowed(store::Database* real) : real_(real) {}
-  Async<store::Rows> Transact(std::vector<store::Statement> statements) override {
+  explicit Borrowed(db::Database* real) : real_(real) {}
+  Async<db::Rows> Transact(std::vector<db::Statement> statements) override {
     return real_->Transact(std::move(statements));
   }
   Async<> Persist() override { return real_->Persist(); }
 
  private:
-  store::Database* real_;
+  db::Database* real_;
 };
 
 class LeaseTest : public testing::Test, public Loop {
@@ -32,7 +32,7 @@ class LeaseTest : public testing::Test, public Loop {
   }
 
   TempDir directory_;
-  std::unique_ptr<store::Database> database_ = Must(store::OpenSqlite(directory_ / "state.db"));
+  std::unique_ptr<db::Database> database_ = Must(db::OpenSqlite(directory_ / "state.db"));
   store::WorkerTable table_{database_.get()};
 };
 
@@ -50,10 +50,10 @@ TEST_F(LeaseTest, ARestartKeepsTheIdUnlessItIsGone) {
 
 TEST_F(LeaseTest, RenewsUntilItFindsItselfRevoked) {
   const std::unique_ptr<Lease> lease = Join(120ms);
-  const Deadline first_end = lease->tenure().end();
+  const Deadline first_end = lease->lease_timer().end();
   TaskGroup keeping(executor());
   keeping.Spawn(lease->Keep([] { return store::WorkerReport{.owned = 3}; }));
-  RunUntil([&] { return lease->tenure().end() > first_end; });
+  RunUntil([&] { return lease->lease_timer().end() > first_end; });
   EXPECT_EQ(Do(table_.All()).at(0).report.owned, 3);
   Do(table_.Leave(lease->id()));
   Await(keeping.Join());

@@ -13,7 +13,7 @@ class Roster {
  public:
   static constexpr Duration kInterval = 500ms;
 
-  explicit Roster(store::Database* database) : table_(database) {}
+  explicit Roster(db::Database* database) : table_(database) {}
 
   Async<> Refresh();
   // Refreshes it for ever.

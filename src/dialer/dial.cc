@@ -17,11 +17,11 @@ using policy::Endpoint;
 using policy::Reach;
 using policy::Traffic;
 
-constexpr Duration kConnectPatience = 15s;
-constexpr Duration kPatienceWithMoreToTry = 4s;
+constexpr Duration kConnectTimeout = 15s;
+constexpr Duration kTimeoutWithMoreToTry = 4s;
 constexpr size_t kTriesPerFamily = 3;
 
-Async<Fd> ConnectDirectly(Endpoint to, bool udp, Duration patience) {
+Async<Fd> ConnectDirectly(Endpoint to, bool udp, Duration timeout) {
   sockaddr_storage storage{};
   const socklen_t size = to.Fill(&storage);
   const auto* address = reinterpret_cast<const sockaddr*>(&storage);
@@ -31,7 +31,7 @@ Async<Fd> ConnectDirectly(Endpoint to, bool udp, Duration patience) {
     CO_TRY(CheckSystem(connect(fd.get(), address, size), "connecting to ", to.ToString()));
     co_return fd;
   }
-  const auto stream = co_await ConnectTo(address, size, After(patience));
+  const auto stream = co_await ConnectTo(address, size, After(timeout));
   if (!stream) co_return stream.error().In(to.ToString()).As(ErrorKind::kUnavailable);
   EnableOption((*stream)->fd().get(), SOL_SOCKET, SO_KEEPALIVE);
   co_return (*stream)->fd().Release();
@@ -45,8 +45,8 @@ class HeadOnly final : public Stream {
   Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) override {
     return below_->ReadSome(buffer.first(1), deadline);
   }
-  Async<> Write(std::string_view data, Duration patience) override {
-    return below_->Write(data, patience);
+  Async<> Write(std::string_view data, Duration timeout) override {
+    return below_->Write(data, timeout);
   }
   void ShutdownWrite() override { below_->ShutdownWrite(); }
   void Close() override { below_->Close(); }
@@ -63,10 +63,10 @@ Async<Fd> ConnectByProxy(const Proxy* proxy, std::string target) {
   if (!proxy->credentials.empty())
     headers.emplace_back("Proxy-Authorization", "Basic " + ToBase64(proxy->credentials));
   CO_TRY_ASSIGN(const std::string request, http::FormatRequestHead("CONNECT", target, headers));
-  CO_TRY(co_await stream.Write(request, kConnectPatience));
+  CO_TRY(co_await stream.Write(request, kConnectTimeout));
   HeadOnly head_only(&stream);
   http::ResponseReader reader(&head_only);
-  const Result<http::Head> reply = co_await reader.ReadHead(After(kConnectPatience));
+  const Result<http::Head> reply = co_await reader.ReadHead(After(kConnectTimeout));
   if (!reply) co_return reply.error().In("the upstream proxy").As(ErrorKind::kUnavailable);
   if (reply->status / 100 != 2)
     co_return MakeError(ErrorKind::kUnavailable, "the upstream proxy answered ", reply->status);
@@ -137,7 +137,7 @@ Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy
         !proxy || policy::ReachOf(address, settings->reachable_private) == Reach::kListed;
     const bool last = &address == &addresses.back();
     Result<Fd> socket = co_await (
-        direct ? ConnectDirectly(to, request.udp, last ? kConnectPatience : kPatienceWithMoreToTry)
+        direct ? ConnectDirectly(to, request.udp, last ? kConnectTimeout : kTimeoutWithMoreToTry)
                : ConnectByProxy(&*proxy, to.ToString()));
     if (socket) co_return Connection{{.address = address}, std::move(*socket)};
     if (!failure) failure = socket.error();
@@ -150,7 +150,7 @@ Async<Fd> DialUnchecked(std::string host, uint16_t port) {
   CO_TRY_ASSIGN(const std::vector<Address> addresses, co_await Resolve(std::move(host), {}));
   Result<Fd> socket;
   for (const Address& address : FirstOfEachFamily(addresses)) {
-    socket = co_await ConnectDirectly({address, port}, false, kPatienceWithMoreToTry);
+    socket = co_await ConnectDirectly({address, port}, false, kTimeoutWithMoreToTry);
     if (socket) break;
   }
   co_return socket;

@@ -58,7 +58,7 @@ struct DialForServer {
   uint16_t port = 0;
 };
 
-// In a fleet: when sandboxes' traffic ends, unless another of these comes. Gateways take it too.
+// In a cluster: when sandboxes' traffic ends, unless another of these comes. Gateways take it too.
 // It is a point on the host's monotonic clock, so a message that is late gains no time.
 struct Lease {
   static constexpr uint8_t kOp = 7;

@@ -13,7 +13,7 @@ namespace {
 
 using policy::Address;
 
-constexpr Duration kPatience = 10s;
+constexpr Duration kTimeout = 10s;
 
 struct Lookup {
   std::optional<int> status;
@@ -64,7 +64,7 @@ Async<std::vector<Address>> Resolve(std::string name, std::vector<policy::Endpoi
   if (status == ARES_SUCCESS) {
     const ares_addrinfo_hints hints{.ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC};
     ares_getaddrinfo(opened, name.c_str(), nullptr, &hints, OnAnswer, &lookup);
-    for (const Deadline deadline = After(kPatience); !lookup.status && !Passed(deadline);) {
+    for (const Deadline deadline = After(kTimeout); !lookup.status && !Passed(deadline);) {
       epoll_event event{};
       if (epoll_wait(epoll.get(), &event, 1, 0) <= 0)
         std::ignore = co_await epoll.WaitReadable(After(250ms));

@@ -1,1 +1,1 @@
-space_library(egress ASYNC LINK space_cluster space_vmm space_store space_tls space_policy)
+space_library(egress ASYNC LINK space_jail space_store space_http space_policy)

@@ -8,7 +8,7 @@
 namespace space::egress {
 namespace {
 
-constexpr Duration kDialerPatience = 30s;
+constexpr Duration kDialerTimeout = 30s;
 constexpr launcher::Limits kDialerLimits = {
     .cpu_percent = 200, .memory_bytes = kGiB, .tasks = 1, .descriptors = 65536};
 
@@ -24,9 +24,9 @@ Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
   fds.push_back(std::move(ends.second));
   CO_TRY(co_await jail_->Start({"dialer"}, std::move(fds), kDialerLimits, false));
   const auto control = std::make_shared<Caller>(jails_->executor(), std::move(ends.first));
-  Result<dialer::Done> set = co_await control->Call(settings_, After(kDialerPatience));
+  Result<dialer::Done> set = co_await control->Call(settings_, After(kDialerTimeout));
   if (set && lease_end_ != kNever)
-    set = co_await control->Call(dialer::Lease::Until(lease_end_), After(kDialerPatience));
+    set = co_await control->Call(dialer::Lease::Until(lease_end_), After(kDialerTimeout));
   if (!set)
     co_return MakeError(ErrorKind::kInternal, "starting the dialer: ", set.error().message, "; ",
                         co_await jail_->Destroy());
@@ -34,7 +34,7 @@ Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
   co_return control_ = control;
 }
 
-Task<> DialerKeeper::Watch(std::shared_ptr<vmm::Jail> jail) {
+Task<> DialerKeeper::Watch(std::shared_ptr<jail::Jail> jail) {
   co_await jail->WaitForExit(kNever);
   if (!on_loss) co_return;
   LogWarning(co_await jail->Destroy());
@@ -55,18 +55,18 @@ Task<> DialerKeeper::SendLease() {
 
 Task<> DialerKeeper::Stop() {
   control_.reset();
-  if (const std::shared_ptr<vmm::Jail> jail = jail_) co_await jail->Destroy();
+  if (const std::shared_ptr<jail::Jail> jail = jail_) co_await jail->Destroy();
 }
 
 Async<Fd> DialerKeeper::Admit(VmId vm, policy::Policy policy, bool relink) {
   CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
   CO_TRY_ASSIGN(const Fd file, MakeSealedFile("policy", wire::Encode(policy)));
   const dialer::Admit request{vm.str()};
-  if (!relink && co_await control->Call(request, After(kDialerPatience), {file.get()}))
+  if (!relink && co_await control->Call(request, After(kDialerTimeout), {file.get()}))
     co_return Fd();
   CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   const auto admitted =
-      co_await control->Call(request, After(kDialerPatience), {file.get(), ends.second.get()});
+      co_await control->Call(request, After(kDialerTimeout), {file.get(), ends.second.get()});
   // One that hangs must not go on with an older policy.
   if (!admitted && control == control_) co_await Stop();
   if (!admitted) co_return admitted.error().In("the dialer");
@@ -76,7 +76,7 @@ Async<Fd> DialerKeeper::Admit(VmId vm, policy::Policy policy, bool relink) {
 Async<Fd> DialerKeeper::Connect(std::string host, uint16_t port) {
   CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
   Fd socket;
-  CO_TRY(co_await control->Call(dialer::DialForServer{host, port}, After(kDialerPatience), {},
+  CO_TRY(co_await control->Call(dialer::DialForServer{host, port}, After(kDialerTimeout), {},
                                 &socket));
   co_return socket;
 }

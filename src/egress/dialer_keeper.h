@@ -3,13 +3,13 @@
 
 #include "dialer/protocol.h"
 #include "io/link.h"
-#include "vmm/jails.h"
+#include "jail/jails.h"
 
 namespace space::egress {
 
 class DialerKeeper {
  public:
-  DialerKeeper(vmm::Jails* jails, dialer::Settings settings)
+  DialerKeeper(jail::Jails* jails, dialer::Settings settings)
       : jails_(jails), settings_(std::move(settings)), watchers_(jails->executor()) {}
 
   // Each starts a dialer if none runs.
@@ -30,11 +30,11 @@ class DialerKeeper {
  private:
   Async<std::shared_ptr<Caller>> Running();
   Task<> SendLease();
-  Task<> Watch(std::shared_ptr<vmm::Jail> jail);
+  Task<> Watch(std::shared_ptr<jail::Jail> jail);
 
-  vmm::Jails* jails_;
+  jail::Jails* jails_;
   dialer::Settings settings_;
-  std::shared_ptr<vmm::Jail> jail_;
+  std::shared_ptr<jail::Jail> jail_;
   std::shared_ptr<Caller> control_;
   Deadline lease_end_ = kNever;
   Semaphore starting_{1};

@@ -12,19 +12,19 @@ namespace {
 using What = gateway::Attach::What;
 
 constexpr std::string_view kControlSocket = "control.sock";
-constexpr Duration kPatience = 30s;
+constexpr Duration kTimeout = 30s;
 constexpr Duration kLongestPause = 60s;
 constexpr launcher::Limits kLimits = {
     .cpu_percent = 110, .memory_bytes = kGiB, .tasks = 1, .descriptors = 4096};
 
 Async<> Attach(Caller* control, gateway::Attach request, std::vector<int> fds) {
-  CO_TRY(co_await control->Call(request, After(kPatience), std::move(fds)));
+  CO_TRY(co_await control->Call(request, After(kTimeout), std::move(fds)));
   co_return Ok();
 }
 
 }  // namespace
 
-Gateways::Gateways(vmm::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots,
+Gateways::Gateways(jail::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots,
                    tls::Authority root)
     : jails_(jails),
       dialer_(dialer),
@@ -55,7 +55,7 @@ Task<> Gateways::Prepare(VmId vm) {
 Task<> Gateways::Adopt(VmId vm) {
   const KeptPtr kept = Keep(vm);
   const Semaphore::Permit turn = co_await kept->changing.Acquire(kNever);
-  kept->jail = std::make_shared<vmm::Jail>(jails_, launcher::JailId{launcher::Role::kGateway, vm});
+  kept->jail = std::make_shared<jail::Jail>(jails_, launcher::JailId{launcher::Role::kGateway, vm});
   if (const Result<> adopted = co_await Reconnect(kept.get()); !adopted) {
     LogInfo("replacing the gateway of ", vm.str(), ": ", adopted.error().message);
     co_await End(kept.get());
@@ -126,14 +126,14 @@ Async<> Gateways::Send(Kept* kept) {
   kept->blank = false;
   Caller* control = &*kept->control;
   if (lease_end_ != kNever)
-    CO_TRY(co_await control->Call(gateway::Lease::Until(lease_end_), After(kPatience)));
+    CO_TRY(co_await control->Call(gateway::Lease::Until(lease_end_), After(kTimeout)));
   if (open || kept->linked) {
     CO_TRY_ASSIGN(const Fd link, co_await dialer_->Admit(kept->vm, settings.policy, !kept->linked));
     if (link) CO_TRY(co_await Attach(control, {What::kDialer}, {link.get()}));
   }
   if (open) CO_TRY(co_await OpenUp(kept));
   CO_TRY_ASSIGN(const Fd file, MakeSealedFile("settings", wire::Encode(settings)));
-  CO_TRY(co_await control->Call(gateway::Configure{}, After(kPatience), {file.get()}));
+  CO_TRY(co_await control->Call(gateway::Configure{}, After(kTimeout), {file.get()}));
   kept->listening = open;
   co_return Ok();
 }
@@ -156,18 +156,18 @@ Async<> Gateways::OpenUp(Kept* kept) {
 Task<std::string> Gateways::End(Kept* kept) {
   kept->control.reset();
   kept->listening = kept->linked = false;
-  const std::shared_ptr<vmm::Jail> jail = kept->jail;
+  const std::shared_ptr<jail::Jail> jail = kept->jail;
   std::string ending = jail ? co_await jail->Destroy() : "";
   kept->jail.reset();
   co_return ending;
 }
 
 Task<> Gateways::Supervise(KeptPtr kept) {
-  co_await kept->changed.Wait(After(kPatience));
+  co_await kept->changed.Wait(After(kTimeout));
   // A guest that keeps killing its gateway waits longer each time.
   for (Duration pause = 0ms; !kept->removed;) {
     const Deadline stable = After(kLongestPause);
-    if (const std::shared_ptr<vmm::Jail> jail = kept->jail) co_await jail->WaitForExit(kNever);
+    if (const std::shared_ptr<jail::Jail> jail = kept->jail) co_await jail->WaitForExit(kNever);
     if (Passed(stable)) pause = 0ms;
     if (!kept->removed) co_await kept->changed.Wait(After(pause));
     pause = std::clamp<Duration>(2 * pause, 100ms, kLongestPause);

@@ -13,7 +13,7 @@ namespace space::egress {
 
 class Gateways {
  public:
-  Gateways(vmm::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots, tls::Authority root);
+  Gateways(jail::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots, tls::Authority root);
 
   const tls::Authority& interception_root() const { return root_; }
 
@@ -24,7 +24,7 @@ class Gateways {
   Task<> Adopt(VmId vm);
   // Returns once they are enforced.
   Async<> Configure(VmId vm, gateway::Settings settings);
-  // In a fleet: when every gateway and the dialer end all traffic, whatever becomes of this
+  // In a cluster: when every gateway and the dialer end all traffic, whatever becomes of this
   // process. One that misses it goes by an earlier end.
   void SetLease(Deadline end);
   // Until each gateway has it, or has failed to answer.
@@ -51,7 +51,7 @@ class Gateways {
     bool removed = false;
 
     // Of the process that runs now.
-    std::shared_ptr<vmm::Jail> jail;
+    std::shared_ptr<jail::Jail> jail;
     std::optional<Caller> control;
     bool blank = false;  // It has never been given settings.
     bool listening = false;
@@ -70,7 +70,7 @@ class Gateways {
   Task<> Relink();
   Task<> SendLease(VmId vm);
 
-  vmm::Jails* jails_;
+  jail::Jails* jails_;
   DialerKeeper* dialer_;
   UpstreamRoots* roots_;
   tls::Authority root_;

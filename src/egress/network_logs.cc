@@ -11,7 +11,7 @@ constexpr size_t kTrimInterval = 2000;
 // Lets like decisions gather into one entry.
 constexpr Duration kGathering = 100ms;
 constexpr Duration kPausePerEntry = 1ms;
-constexpr Duration kLogPatience = 5s;
+constexpr Duration kLogTimeout = 5s;
 
 void Clean(policy::LogEntry& entry) {
   policy::Decision& made = entry.decision;
@@ -44,10 +44,10 @@ Task<> NetworkLogs::CatchUp(SandboxId sandbox) {
     std::ignore = co_await Collect(found->second, true);
 }
 
-Task<> NetworkLogs::AwaitMore(SandboxId sandbox, Duration patience) {
+Task<> NetworkLogs::AwaitMore(SandboxId sandbox, Duration timeout) {
   const auto found = live_.find(sandbox);
   if (found == live_.end()) co_return co_await Sleep(kGathering);
-  co_await found->second->grown.Wait(After(patience));
+  co_await found->second->grown.Wait(After(timeout));
 }
 
 Task<> NetworkLogs::KeepCollecting(std::shared_ptr<Live> live) {
@@ -57,7 +57,7 @@ Task<> NetworkLogs::KeepCollecting(std::shared_ptr<Live> live) {
     if (!news || live->ended) continue;
     const Result<size_t> count = co_await Collect(live, false);
     LogIfFailed(count, "collecting the network log of ", live->sandbox.str());
-    co_await Sleep(count ? static_cast<int>(*count) * kPausePerEntry : kLogPatience);
+    co_await Sleep(count ? static_cast<int>(*count) * kPausePerEntry : kLogTimeout);
   }
 }
 
@@ -69,7 +69,7 @@ Async<size_t> NetworkLogs::Collect(std::shared_ptr<Live> live, bool up_to_now) {
   for (bool more = true; more && count < kMostAtOnce;) {
     CO_TRY_ASSIGN(gateway::LogBatch batch,
                   co_await gateways_->Call(live->vm, gateway::TakeLog{live->stored_id, up_to_now},
-                                           After(kLogPatience)));
+                                           After(kLogTimeout)));
     if (batch.entries.empty()) break;
     for (policy::LogEntry& entry : batch.entries) Clean(entry);
     const int64_t last = batch.entries.back().id;

@@ -9,7 +9,7 @@ namespace space::egress {
 
 class NetworkLogs {
  public:
-  NetworkLogs(const Executor& executor, store::Database* database, Gateways* gateways,
+  NetworkLogs(const Executor& executor, db::Database* database, Gateways* gateways,
               Duration retention)
       : table_(database, retention), gateways_(gateways), collectors_(executor) {}
 
@@ -20,7 +20,7 @@ class NetworkLogs {
   // Collects what the gateway holds now, if there is one.
   Task<> CatchUp(SandboxId sandbox);
   // Returns early when the sandbox's log may have grown or ended.
-  Task<> AwaitMore(SandboxId sandbox, Duration patience);
+  Task<> AwaitMore(SandboxId sandbox, Duration timeout);
   Async<policy::Document> Suggest(OrgId org, SandboxId sandbox, bool allowed_only);
   store::NetworkLogTable& table() { return table_; }
 

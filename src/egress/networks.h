@@ -4,7 +4,7 @@
 
 #include "egress/network_logs.h"
 #include "egress/secrets.h"
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::egress {
 
@@ -35,7 +35,7 @@ class Networks {
   Async<> SecretChanged(OrgId org, std::string name);
   // The same on this host alone. With no name, for every sandbox that uses any.
   Task<> ReadSecretAgain(OrgId org, std::string name);
-  // For a worker of a fleet: how to have the others do that.
+  // For a worker of a cluster: how to have the others do that.
   using Spread = std::function<Async<>(OrgId, std::string)>;
   void Join(Spread spread) { spread_ = std::move(spread); }
 

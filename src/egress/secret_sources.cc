@@ -12,7 +12,7 @@ Error AboutSource(std::string field, const auto&... parts) {
 }  // namespace
 
 // Editors add a line break, and some a byte order mark.
-Async<std::string> ReadOperatorFile(vmm::Jails* jails, uint32_t place, std::string name) {
+Async<std::string> ReadOperatorFile(jail::Jails* jails, uint32_t place, std::string name) {
   CO_TRY_ASSIGN(const Fd file, co_await jails->OpenSecret(place, std::move(name)));
   CO_TRY_ASSIGN(std::string text,
                 co_await jails->threads().Run([&] { return ReadAll(file.get(), 16 * kKiB); }));

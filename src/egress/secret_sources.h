@@ -24,11 +24,11 @@ using SourceMap = std::map<std::string, SecretSource>;
 std::vector<launcher::SecretPlace> PlacesOf(const SourceMap& sources);
 
 // The text of a file in one of the launcher's places.
-Async<std::string> ReadOperatorFile(vmm::Jails* jails, uint32_t place, std::string name = "");
+Async<std::string> ReadOperatorFile(jail::Jails* jails, uint32_t place, std::string name = "");
 
 class SecretSources {
  public:
-  SecretSources(SourceMap sources, vmm::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots)
+  SecretSources(SourceMap sources, jail::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots)
       : sources_(std::move(sources)), jails_(jails), vault_(dialer, roots) {}
 
   // The source, if the organisation may use it so.
@@ -43,7 +43,7 @@ class SecretSources {
   Async<std::string> AskVault(const SecretSource* source, SecretReference reference);
 
   SourceMap sources_;
-  vmm::Jails* jails_;
+  jail::Jails* jails_;
   VaultClient vault_;
 };
 

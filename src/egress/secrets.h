@@ -23,7 +23,7 @@ struct SecretChange {
 class Secrets {
  public:
   // `key` has 32 bytes.
-  Secrets(store::Database* database, std::string key, SecretSources* sources)
+  Secrets(db::Database* database, std::string key, SecretSources* sources)
       : table_(database), orgs_(database), key_(std::move(key)), sources_(sources) {}
 
   // With neither a value nor a reference, it can only narrow the scope.

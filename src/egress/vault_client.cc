@@ -10,7 +10,7 @@
 namespace space::egress {
 namespace {
 
-constexpr Duration kVaultPatience = 10s;
+constexpr Duration kVaultTimeout = 10s;
 constexpr int kMostRedirects = 2;
 constexpr Duration kTokenCheckInterval = 2s;
 constexpr Duration kLongestRenewalRetry = 1min;
@@ -94,7 +94,7 @@ Async<json::object> VaultClient::Ask(VaultAccess vault, std::string path,
   const Result<std::string> token = co_await vault.read_token();
   if (!token) co_return token.error().In("token_file");
   const std::string sent = body ? ToJson(std::move(*body)) : "";
-  const Deadline deadline = After(kVaultPatience);
+  const Deadline deadline = After(kVaultTimeout);
   for (int redirects = 0;; ++redirects) {
     http::Fields headers = {{"Host", vault.address.server.ToString()},
                             {"X-Vault-Token", *token},
@@ -128,7 +128,7 @@ Async<VaultClient::Reply> VaultClient::Exchange(VaultAddress vault, std::string 
     CO_TRY(co_await secured.Connect(std::move(context), vault.server.host, {}, deadline));
     stream = &secured;
   }
-  CO_TRY(co_await stream->Write(request, kVaultPatience));
+  CO_TRY(co_await stream->Write(request, kVaultTimeout));
   http::ResponseReader reader(stream);
   CO_TRY_ASSIGN(const http::Head head, co_await reader.ReadHead(deadline));
   CO_TRY_ASSIGN(const std::string text, co_await reader.ReadWholeBody(kMiB, deadline));

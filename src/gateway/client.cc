@@ -5,7 +5,7 @@
 namespace space::gateway {
 namespace {
 
-constexpr Duration kHandshakePatience = 30s;
+constexpr Duration kHandshakeTimeout = 30s;
 
 Error WasCut() { return MakeError(ErrorKind::kUnavailable, "the connection is closed"); }
 
@@ -48,7 +48,7 @@ Async<std::shared_ptr<Upstream>> Client::Dial(bool by_name, std::vector<std::str
   CO_TRY_ASSIGN(tls::Context context, gateway->certificates.ForUpstream());
   tls::TlsStream& tls = upstream->line.StartTls();
   CO_TRY(co_await tls.Connect(std::move(context), site.host, std::move(protocols),
-                              After(kHandshakePatience)));
+                              After(kHandshakeTimeout)));
   co_return upstream;
 }
 

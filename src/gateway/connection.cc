@@ -15,13 +15,13 @@ using policy::Traffic;
 // A guest that says nothing for this long may be waiting for the server to speak first.
 constexpr Duration kSilence = 50ms;
 // How long a connection that can only be refused is kept, in case it is HTTP and can be told why.
-constexpr Duration kExplainPatience = 5s;
+constexpr Duration kExplainTimeout = 5s;
 
 Task<> Dispatch(Client* client);
 
-Task<Opening> Sniff(Client* client, Duration patience) {
+Task<Opening> Sniff(Client* client, Duration timeout) {
   Input& input = client->line.input();
-  for (const Deadline deadline = After(patience);;) {
+  for (const Deadline deadline = After(timeout);;) {
     const Opening opening = Classify(input.view());
     // TLS inside TLS is just another protocol.
     if (opening == Opening::kTls && client->line.has_tls()) co_return Opening::kOther;
@@ -84,7 +84,7 @@ Task<> ServeDns(Client* client) {
     const size_t size =
         bytes.size() < 2 ? 0 : static_cast<uint8_t>(bytes[0]) << 8 | static_cast<uint8_t>(bytes[1]);
     if (bytes.size() < 2 + size) {
-      if (input.ended() || !co_await input.Fill(After(kOpeningPatience))) break;
+      if (input.ended() || !co_await input.Fill(After(kOpeningTimeout))) break;
       continue;
     }
     input.Consume(2 + size);
@@ -142,7 +142,7 @@ Task<Opening> PassOn(Client* client, Traffic traffic, Opening opening) {
 // Leaves the hello unread. With no name in it, the site stays empty.
 Async<> LearnServerName(Client* client) {
   Input& input = client->line.input();
-  for (const Deadline deadline = After(kOpeningPatience);;) {
+  for (const Deadline deadline = After(kOpeningTimeout);;) {
     CO_TRY_ASSIGN(const std::optional<std::string> name, ReadServerName(input.view()));
     if (name && !name->empty()) {
       CO_TRY_ASSIGN(client->site, Site::Parse(*name));
@@ -158,7 +158,7 @@ Async<> Terminate(Client* client) {
   CO_TRY_ASSIGN(tls::Context context, certificates.ForGuest());
   CO_TRY_ASSIGN(tls::Identity identity, certificates.IdentityFor(client->site.host));
   co_return co_await client->line.StartTls().Accept(std::move(context), std::move(identity),
-                                                    After(kOpeningPatience));
+                                                    After(kOpeningTimeout));
 }
 
 Task<> ServeTls(Client* client) {
@@ -201,7 +201,7 @@ Task<> Dispatch(Client* client) {
     const bool promising = policy.Route(client->Ask(Traffic::kUndecided)).allow;
     if (!other_allowed || web) {
       opening = co_await Sniff(
-          client, !other_allowed && (web || promising) ? kOpeningPatience : kExplainPatience);
+          client, !other_allowed && (web || promising) ? kOpeningTimeout : kExplainTimeout);
     }
     // A connection made ahead of need, or only to see whether it can be made.
     if (promising && !other_allowed && client->line.input().view().empty()) co_return;

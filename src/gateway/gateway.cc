@@ -9,9 +9,9 @@
 namespace space::gateway {
 namespace {
 
-constexpr Duration kDialPatience = 60s;
+constexpr Duration kDialTimeout = 60s;
 // The server replaces a dialer in much less.
-constexpr Duration kRelinkPatience = 5s;
+constexpr Duration kRelinkTimeout = 5s;
 
 }  // namespace
 
@@ -109,10 +109,10 @@ Async<Gateway::Dialled> Gateway::Dial(policy::Attempt asked, bool by_name) {
     co_return Denied("host-mismatch", "it names no host, and its address stands for none");
   const dialer::Dial request{by_name ? asked.name : "", asked.address.value_or(policy::Address()),
                              asked.port, asked.traffic == policy::Traffic::kUdp};
-  for (const Deadline relinked_by = After(kRelinkPatience);;) {
+  for (const Deadline relinked_by = After(kRelinkTimeout);;) {
     if (dialer_ && !dialer_->broken()) {
       Dialled dialled;
-      const auto reply = co_await dialer_->Call(request, After(kDialPatience), {}, &dialled.socket);
+      const auto reply = co_await dialer_->Call(request, After(kDialTimeout), {}, &dialled.socket);
       if (reply && !reply->refused_by.empty()) co_return DeniedBy(reply->refused_by);
       if (reply) co_return Dialled{std::move(dialled.socket), reply->address};
       if (!Caller::MeansGone(reply.error())) co_return reply.error();

@@ -36,7 +36,7 @@ Async<Head> Http1Leg<kReadsRequests>::ReadHead() {
       continue;
     }
     if (input.ended()) co_return MakeError(ErrorKind::kUnavailable, "the connection closed");
-    if (deadline == kNever && !rest.empty()) deadline = After(kOpeningPatience);
+    if (deadline == kNever && !rest.empty()) deadline = After(kOpeningTimeout);
     CO_TRY(co_await input.Fill(deadline));
   }
 }

@@ -9,7 +9,7 @@
 namespace space::gateway {
 namespace {
 
-constexpr Duration kFetchPatience = 20s;
+constexpr Duration kFetchTimeout = 20s;
 constexpr std::string_view kBasic = "Basic ";
 // Otherwise a short header could stand for a very long one.
 constexpr size_t kMaxSwapsPerRequest = 32;
@@ -145,7 +145,7 @@ Result<std::vector<SecretUse>> Keyring::FindUses(const Head& request, const std:
 }
 
 Async<> Keyring::Obtain(std::vector<SecretUse> uses) {
-  const Deadline deadline = After(kFetchPatience);
+  const Deadline deadline = After(kFetchTimeout);
   for (const SecretUse& use : uses) {
     if (use.secret.empty()) continue;
     for (std::optional<uint64_t> answers_before;;) {

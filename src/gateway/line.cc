@@ -16,7 +16,7 @@ Line::Line(const Executor& executor, Fd socket)
     : socket_(executor, std::move(socket)), raw_(&socket_, kBufferBytes) {}
 
 Task<> Line::Finish() {
-  if (tls_) std::ignore = co_await tls_->SayGoodbye(kStallPatience);
+  if (tls_) std::ignore = co_await tls_->SayGoodbye(kStallTimeout);
   socket_.ShutdownWrite();
 }
 

@@ -7,9 +7,9 @@
 namespace space::gateway {
 
 // How long a peer may take nothing of what is sent to it.
-inline constexpr Duration kStallPatience = 1h;
+inline constexpr Duration kStallTimeout = 1h;
 // For a handshake, or for the rest of a head that has begun.
-inline constexpr Duration kOpeningPatience = 60s;
+inline constexpr Duration kOpeningTimeout = 60s;
 
 class Line {
  public:
@@ -22,7 +22,7 @@ class Line {
   Async<> Write(std::string_view data) {
     if (*lease_end_ != kNever && Passed(*lease_end_)) Reset();
     written_ += data.size();
-    return input().stream()->Write(data, kStallPatience);
+    return input().stream()->Write(data, kStallTimeout);
   }
   // A write after that resets it. A gateway that was frozen may get to a write before its timers.
   void WriteOnlyUntil(const Deadline* lease_end) { lease_end_ = lease_end; }

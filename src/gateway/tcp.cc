@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMaxConnections = 512;
 constexpr Duration kSweepInterval = 1s;
 // A guest that has only closed its sending side looks the same as one that has left.
-constexpr Duration kHalfClosedPatience = 15s;
+constexpr Duration kHalfClosedTimeout = 15s;
 
 }  // namespace
 
@@ -68,8 +68,8 @@ Task<> TcpService::Sweep() {
     for (auto& [client, activity, quiet_since] : entries_) {
       if (std::exchange(activity, client.line.activity()) != client.line.activity())
         quiet_since = After(0ms);
-      if (Passed(quiet_since + kStallPatience) ||
-          (client.unwatched && Passed(quiet_since + kHalfClosedPatience) &&
+      if (Passed(quiet_since + kStallTimeout) ||
+          (client.unwatched && Passed(quiet_since + kHalfClosedTimeout) &&
            client.line.PeerHasClosed())) {
         client.Cut();
       }

@@ -49,11 +49,11 @@ void EventLoop::Run() {
   }
 }
 
-void Waiters::Add(Duration patience, Attempt attempt) {
-  const bool last = patience <= 0ms;
+void Waiters::Add(Duration timeout, Attempt attempt) {
+  const bool last = timeout <= 0ms;
   if (attempt(last) || last) return;
   const auto waiter = waiting_.insert(waiting_.end(), {std::move(attempt), nullptr});
-  waiter->timer = loop_->After(patience, [this, waiter] {
+  waiter->timer = loop_->After(timeout, [this, waiter] {
     waiter->attempt(true);
     waiting_.erase(waiter);
   });

@@ -42,8 +42,8 @@ class Waiters {
 
   explicit Waiters(EventLoop* loop) : loop_(loop) {}
 
-  // Tries now, on each Wake, and a last time after `patience`.
-  void Add(Duration patience, Attempt attempt);
+  // Tries now, on each Wake, and a last time after `timeout`.
+  void Add(Duration timeout, Attempt attempt);
   void Wake();
   // Gives every call its last try.
   void Finish();

@@ -17,7 +17,7 @@ constexpr uint64_t kReaderWindow = 4 * kMiB;
 // How long a client has to attach, or to come back, before output that it lacks may be dropped.
 constexpr Duration kAttachGrace = 3s;
 // A process stuck in the kernel outlasts SIGKILL. It must not hide the command's end for good.
-constexpr Duration kKillPatience = 10s;
+constexpr Duration kKillTimeout = 10s;
 
 }  // namespace
 
@@ -206,7 +206,7 @@ void Process::OnExit(int wait_status) {
   Settle();
   if (!group_) return;
   group_watch_ = context_->loop->Watch(group_->events(), EPOLLPRI, [this] { Settle(); });
-  if (!info_.exit) timer_ = context_->loop->After(kKillPatience, [this] { End(); });
+  if (!info_.exit) timer_ = context_->loop->After(kKillTimeout, [this] { End(); });
 }
 
 // A killed command ends only when all of it is gone, so that its ports and files are free by then.

@@ -5,8 +5,8 @@
 namespace space::http {
 namespace {
 
-constexpr Duration kConnectPatience = 10s;
-constexpr Duration kWritePatience = 5min;
+constexpr Duration kConnectTimeout = 10s;
+constexpr Duration kWriteTimeout = 5min;
 // A connection that sat idle may be to a server that has been restarted since.
 constexpr Duration kReuseWindow = 1s;
 
@@ -26,12 +26,12 @@ Result<HostPort> Client::ParseOrigin(std::string_view url) {
 
 Async<> Client::Start(std::string method, std::string target, Fields headers, std::string body) {
   if (Passed(std::exchange(reusable_until_, {})) || !reader_->body_done()) {
-    CO_TRY_ASSIGN(stream_, co_await ConnectTcp(server_, After(kConnectPatience)));
+    CO_TRY_ASSIGN(stream_, co_await ConnectTcp(server_, After(kConnectTimeout)));
     reader_ = std::make_unique<ResponseReader>(stream_.get());
   }
   headers.emplace_back("Host", server_.ToString());
   CO_TRY_ASSIGN(const std::string head, FormatRequestHead(method, target, headers));
-  co_return co_await stream_->Write(head + body, kWritePatience);
+  co_return co_await stream_->Write(head + body, kWriteTimeout);
 }
 
 Async<> Client::Send(std::string method, std::string target, Fields headers, std::string body) {
@@ -45,7 +45,7 @@ Async<> Client::Begin(std::string method, std::string target, Fields headers) {
 }
 
 Async<> Client::WriteChunk(std::string_view data) {
-  co_return co_await stream_->Write(FormatChunk(data), kWritePatience);
+  co_return co_await stream_->Write(FormatChunk(data), kWriteTimeout);
 }
 
 Async<Head> Client::ReadHead(Deadline deadline) {
@@ -58,7 +58,7 @@ Async<Head> Client::ReadHead(Deadline deadline) {
 Async<std::shared_ptr<WebSocket>> Client::OpenWebSocket(std::string target, Fields headers) {
   CO_TRY(FormatRequestHead("GET", target, headers));
   CO_TRY_ASSIGN(std::unique_ptr<Stream> stream,
-                co_await ConnectTcp(server_, After(kConnectPatience)));
+                co_await ConnectTcp(server_, After(kConnectTimeout)));
   co_return co_await WebSocket::Connect(std::move(stream), server_.ToString(), std::move(target),
                                         std::move(headers));
 }

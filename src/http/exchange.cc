@@ -9,10 +9,10 @@ namespace space::http {
 namespace {
 
 template <typename T>
-Result<T> ExplainTimeout(Result<T> result, Duration patience) {
+Result<T> ExplainTimeout(Result<T> result, Duration timeout) {
   if (result || result.error().kind != ErrorKind::kTimeout) return result;
   return MakeError(ErrorKind::kTimeout, "the request's body did not arrive within ",
-                   FormatDuration(patience));
+                   FormatDuration(timeout));
 }
 
 Task<> SendThenClose(std::shared_ptr<Stream> stream, std::string bytes) {
@@ -23,11 +23,11 @@ Task<> SendThenClose(std::shared_ptr<Stream> stream, std::string bytes) {
 }  // namespace
 
 Exchange::Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request,
-                   Duration patience, Transport transport)
+                   Duration timeout, Transport transport)
     : stream_(std::move(stream)),
       reader_(reader),
       request_(std::move(request)),
-      patience_(patience),
+      timeout_(timeout),
       transport_(transport) {}
 
 std::string Exchange::client_address() const {
@@ -78,9 +78,9 @@ Result<> Exchange::CheckNotCut() const {
   return cut_ ? MakeError(ErrorKind::kUnavailable, "the connection was cut") : Ok();
 }
 
-Async<> Exchange::Send(std::string_view bytes, Duration patience) {
+Async<> Exchange::Send(std::string_view bytes, Duration timeout) {
   CO_TRY(CheckNotCut());
-  co_return co_await stream_->Write(bytes, patience);
+  co_return co_await stream_->Write(bytes, timeout);
 }
 
 Async<> Exchange::AskForBody() {
@@ -89,18 +89,18 @@ Async<> Exchange::AskForBody() {
       ToLower(Header("Expect").value_or("")) != "100-continue") {
     co_return Ok();
   }
-  co_return co_await Send("HTTP/1.1 100 Continue\r\n\r\n", patience_);
+  co_return co_await Send("HTTP/1.1 100 Continue\r\n\r\n", timeout_);
 }
 
 Async<std::string> Exchange::ReadBody(size_t limit) {
   if (request_.content_length > limit) co_return BodyTooLarge(limit);
   CO_TRY(co_await AskForBody());
-  co_return ExplainTimeout(co_await reader_->ReadWholeBody(limit, After(patience_)), patience_);
+  co_return ExplainTimeout(co_await reader_->ReadWholeBody(limit, After(timeout_)), timeout_);
 }
 
-Async<std::string_view> Exchange::ReadBodyPiece(Duration patience) {
+Async<std::string_view> Exchange::ReadBodyPiece(Duration timeout) {
   CO_TRY(co_await AskForBody());
-  co_return ExplainTimeout(co_await reader_->ReadBody(After(patience)), patience);
+  co_return ExplainTimeout(co_await reader_->ReadBody(After(timeout)), timeout);
 }
 
 void Exchange::AddHeader(std::string name, std::string value) {
@@ -128,7 +128,7 @@ Async<> Exchange::Respond(int status, std::string_view content_type, std::string
   SetContentType(content_type);
   CO_TRY_ASSIGN(std::string bytes, StartResponse(status, body.size()));
   if (request_.method != "HEAD" && status != 304) bytes += body;
-  CO_TRY(co_await Send(bytes, patience_));
+  CO_TRY(co_await Send(bytes, timeout_));
   co_return co_await End();
 }
 
@@ -140,21 +140,21 @@ Async<> Exchange::Begin(int status, std::string_view content_type, std::optional
 
 Async<> Exchange::Begin(int status, std::optional<uint64_t> length, std::string_view first) {
   CO_TRY_ASSIGN(std::string bytes, StartResponse(status, length));
-  if (first.empty()) co_return co_await Send(bytes, patience_);
+  if (first.empty()) co_return co_await Send(bytes, timeout_);
   bytes += chunked_ ? FormatChunk(first) : std::string(first);
-  co_return co_await Send(bytes, kStalledReaderPatience);
+  co_return co_await Send(bytes, kStalledReaderTimeout);
 }
 
 Async<> Exchange::Write(std::string_view data) {
   if (data.empty()) co_return Ok();
-  if (!chunked_) co_return co_await Send(data, kStalledReaderPatience);
-  co_return co_await Send(FormatChunk(data), kStalledReaderPatience);
+  if (!chunked_) co_return co_await Send(data, kStalledReaderTimeout);
+  co_return co_await Send(FormatChunk(data), kStalledReaderTimeout);
 }
 
 Async<> Exchange::End(std::string_view last) {
   std::string bytes = chunked_ ? FormatChunk(last) : std::string(last);
   if (chunked_ && !last.empty()) bytes += FormatChunk("");
-  if (!bytes.empty()) CO_TRY(co_await Send(bytes, kStalledReaderPatience));
+  if (!bytes.empty()) CO_TRY(co_await Send(bytes, kStalledReaderTimeout));
   complete_ = true;
   co_return Ok();
 }
@@ -180,7 +180,7 @@ Async<std::shared_ptr<Stream>> Exchange::SwitchProtocols() {
   NoteResponse(101, true);
   CO_TRY(CheckNothingUnread());
   CO_TRY_ASSIGN(const std::string head, FormatResponseHead(101, FinalHeaders()));
-  CO_TRY(co_await Send(head, patience_));
+  CO_TRY(co_await Send(head, timeout_));
   co_return stream_;
 }
 

@@ -19,8 +19,8 @@ struct Transport {
 
 class Exchange {
  public:
-  // `patience` is how long the client may take over a whole small body, or pause in a large one.
-  Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request, Duration patience,
+  // `timeout` is how long the client may take over a whole small body, or pause in a large one.
+  Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request, Duration timeout,
            Transport transport);
 
   // It came over TLS.
@@ -38,9 +38,9 @@ class Exchange {
 
   Async<std::string> ReadBody(size_t limit);
   // Valid until the next call. Empty at the end of the body.
-  Async<std::string_view> ReadBodyPiece() { return ReadBodyPiece(patience_); }
+  Async<std::string_view> ReadBodyPiece() { return ReadBodyPiece(timeout_); }
   // For a body that may pause for longer.
-  Async<std::string_view> ReadBodyPiece(Duration patience);
+  Async<std::string_view> ReadBodyPiece(Duration timeout);
 
   // For whatever response follows.
   void AddHeader(std::string name, std::string value);
@@ -91,7 +91,7 @@ class Exchange {
 
  private:
   Async<> AskForBody();
-  Async<> Send(std::string_view bytes, Duration patience);
+  Async<> Send(std::string_view bytes, Duration timeout);
   void SetContentType(std::string_view content_type);
   Result<std::string> StartResponse(int status, std::optional<uint64_t> length);
   void NoteResponse(int status, bool open_ended);
@@ -101,7 +101,7 @@ class Exchange {
   std::shared_ptr<Stream> stream_;
   RequestReader* reader_;
   Head request_;
-  Duration patience_;
+  Duration timeout_;
   Transport transport_;
   std::string client_address_;  // If it is not the socket's peer.
   Trace trace_;

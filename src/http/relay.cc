@@ -11,13 +11,13 @@ namespace {
 constexpr Duration kClientCheck = 250ms;
 constexpr Duration kLongestSilence = 1h;
 // For the upstream to take some of the request, or to finish a head that it has begun.
-constexpr Duration kUpstreamPatience = 5min;
+constexpr Duration kUpstreamTimeout = 5min;
 constexpr int kMaxInterimResponses = 8;
 
 Task<> CopyThenClose(Stream* from, Stream* to) {
   std::string buffer(64 * kKiB, '\0');
   while (const size_t count = (co_await from->ReadSome(buffer, kNever)).value_or(0)) {
-    if (!co_await to->Write({buffer.data(), count}, kStalledReaderPatience)) break;
+    if (!co_await to->Write({buffer.data(), count}, kStalledReaderTimeout)) break;
   }
   from->Close();
   to->Close();
@@ -74,7 +74,7 @@ Async<Head> Relay::Ask(Head request) {
   CO_TRY_ASSIGN(std::string bytes, FormatRequestHead(request.method, request.target, headers));
   bytes += options_.body.value_or("");
   watch_.Spawn(Watch());
-  CO_TRY(co_await upstream_->Write(bytes, kUpstreamPatience));
+  CO_TRY(co_await upstream_->Write(bytes, kUpstreamTimeout));
 
   if (!options_.own_server) StartUpload();
   CO_TRY_ASSIGN(Head response, co_await ReadFinalHead());
@@ -104,7 +104,7 @@ Task<> Relay::Upload() {
       co_return Cut();
     }
     const std::string bytes = chunked_ ? FormatChunk(*piece) : std::string(*piece);
-    if (!co_await upstream_->Write(bytes, kUpstreamPatience)) co_return;
+    if (!co_await upstream_->Write(bytes, kUpstreamTimeout)) co_return;
     body_due_ = !piece->empty();
   }
 }
@@ -122,7 +122,7 @@ Async<Head> Relay::ReadFinalHead() {
   for (int interim = 0; interim <= kMaxInterimResponses; ++interim) {
     CO_TRY_ASSIGN(const bool answered, co_await reader_->WaitForMessage(After(kLongestSilence)));
     if (!answered) co_return MakeError(ErrorKind::kUnavailable, "it closed the connection");
-    CO_TRY_ASSIGN(Head head, co_await reader_->ReadHead(After(kUpstreamPatience),
+    CO_TRY_ASSIGN(Head head, co_await reader_->ReadHead(After(kUpstreamTimeout),
                                                         exchange_->request().method == "HEAD"));
     if (head.status >= 200 || (head.status == 101 && websocket_)) co_return head;
     if (head.status <= 99 || head.status == 101) {
@@ -158,7 +158,7 @@ Async<> Relay::PassWebSocket() {
   exchange_->AddHeader("Upgrade", "websocket");
   exchange_->AddHeader("Connection", "Upgrade");
   CO_TRY_ASSIGN(const std::shared_ptr<Stream> client, co_await exchange_->SwitchProtocols());
-  CO_TRY(co_await client->Write(reader_->unread(), kStalledReaderPatience));
+  CO_TRY(co_await client->Write(reader_->unread(), kStalledReaderTimeout));
   upload_.Spawn(CopyThenClose(client.get(), upstream_));
   co_await CopyThenClose(upstream_, client.get());
   co_return Ok();

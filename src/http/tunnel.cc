@@ -27,7 +27,7 @@ struct Tunnel {
       if (!receiving) continue;
       // A program that stops reading may still have something to say, so a failure ends only this
       // direction.
-      receiving = !message->empty() && co_await stream->Write(*message, kStalledReaderPatience);
+      receiving = !message->empty() && co_await stream->Write(*message, kStalledReaderTimeout);
       if (!receiving) stream->ShutdownWrite();
     }
   }

@@ -25,7 +25,7 @@ class Adapter {
 
   Executor get_executor() const { return executor_; }
   friend void beast_close_socket(Adapter& adapter) { adapter.stream_->Close(); }
-  void set_write_patience(Duration patience) { write_patience_ = patience; }
+  void set_write_timeout(Duration limit) { write_timeout_ = limit; }
   void set_read_deadline(Deadline deadline) { read_deadline_ = deadline; }
 
   template <typename Buffers, typename Handler>
@@ -39,7 +39,7 @@ class Adapter {
 
   template <typename Buffers, typename Handler>
   void async_write_some(const Buffers& buffers, Handler handler) {
-    tasks_.Spawn(Write(stream_, beast::buffers_to_string(buffers), write_patience_,
+    tasks_.Spawn(Write(stream_, beast::buffers_to_string(buffers), write_timeout_,
                        Erase(std::move(handler))));
   }
 
@@ -69,10 +69,10 @@ class Adapter {
     done(*count == 0 ? error_code(asio::error::eof) : error_code(), *count);
   }
 
-  static Task<> Write(std::shared_ptr<Stream> stream, std::string data, Duration patience,
+  static Task<> Write(std::shared_ptr<Stream> stream, std::string data, Duration limit,
                       Completion done) {
     co_await Yield();  // A completion must never run inside the call that started it.
-    const Result<> written = co_await stream->Write(data, patience);
+    const Result<> written = co_await stream->Write(data, limit);
     done(written ? error_code() : CodeOf(written.error()), written ? data.size() : 0);
   }
 
@@ -80,7 +80,7 @@ class Adapter {
   std::shared_ptr<Stream> stream_;
   TaskGroup tasks_;
   Deadline read_deadline_ = kNever;
-  Duration write_patience_ = kStalledReaderPatience;
+  Duration write_timeout_ = kStalledReaderTimeout;
 };
 
 auto Into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
@@ -118,10 +118,10 @@ WebSocket::~WebSocket() = default;
 
 void WebSocket::SetTrusted(bool trusted) {
   using Timeout = beast::websocket::stream_base;
-  const Duration patience = trusted ? kStalledReaderPatience : 10s;
+  const Duration limit = trusted ? kStalledReaderTimeout : 10s;
   beast_->read_message_max(trusted ? kMaxWebSocketMessage : 4 * kKiB);
-  beast_->next_layer().set_write_patience(patience);
-  beast_->set_option(Timeout::timeout{patience, Timeout::none(), false});
+  beast_->next_layer().set_write_timeout(limit);
+  beast_->set_option(Timeout::timeout{limit, Timeout::none(), false});
 }
 
 void WebSocket::SendBinary() { beast_->binary(true); }

@@ -12,7 +12,7 @@ namespace space::http {
 
 inline constexpr size_t kMaxWebSocketMessage = kMiB;
 // How long the reader of a stream may take nothing, as when a pager holds it up.
-inline constexpr Duration kStalledReaderPatience = 1h;
+inline constexpr Duration kStalledReaderTimeout = 1h;
 
 class WebSocket {
  public:

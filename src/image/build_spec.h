@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "image/uploads.h"
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::image {
 

@@ -4,16 +4,16 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "guest_io/file_transfer.h"
+#include "guest_io/process_io.h"
 #include "image/uploads.h"
-#include "sandbox/process_io.h"
-#include "sandbox/transfer.h"
 
 namespace space::image {
 namespace {
 
 constexpr std::string_view kFolder = "/var/lib/builder";
-constexpr Duration kRoomPatience = 5min;
-constexpr Duration kDeletePatience = 1min;
+constexpr Duration kRoomTimeout = 5min;
+constexpr Duration kDeleteTimeout = 1min;
 constexpr int kReadTries = 5;
 constexpr uint64_t kMaxReportBytes = kMiB;
 
@@ -43,7 +43,7 @@ Async<> BuilderVm::Create(sandbox::Creation creation) {
   const auto lacks_room = [&] { return !created && created.error().kind == ErrorKind::kCapacity; };
   if (lacks_room())
     CO_TRY(co_await watcher_->Print(StrCat("Waiting for room: ", created.error().message, '\n')));
-  for (const Deadline deadline = After(kRoomPatience); lacks_room() && !Passed(deadline);) {
+  for (const Deadline deadline = After(kRoomTimeout); lacks_room() && !Passed(deadline);) {
     co_await Sleep(1s);
     CO_TRY(watcher_->CheckWanted());
     created = co_await sandboxes_->Create(org_, RequestId::New(), creation);
@@ -71,7 +71,7 @@ Task<> BuilderVm::Delete() {
   Result<Operation> deleted =
       co_await sandboxes_->Delete(org_, RequestId::New(), std::exchange(id_, {}));
   if (deleted)
-    deleted = co_await sandboxes_->GetOperation(org_, deleted->id, After(kDeletePatience));
+    deleted = co_await sandboxes_->GetOperation(org_, deleted->id, After(kDeleteTimeout));
   LogIfFailed(deleted, "deleting a builder");
 }
 
@@ -81,7 +81,7 @@ Task<bool> BuilderVm::Has(std::string path) {
 }
 
 Async<> BuilderVm::Put(std::string path, int file) {
-  CO_TRY_ASSIGN(const auto upload, co_await sandbox::Upload::Open(guest_, ToWrite(path)));
+  CO_TRY_ASSIGN(const auto upload, co_await guest_io::Upload::Open(guest_, ToWrite(path)));
   std::string buffer(kMiB, '\0');
   for (off_t offset = 0;;) {
     CO_TRY(watcher_->CheckWanted());
@@ -100,7 +100,7 @@ Async<> BuilderVm::Put(std::string path, int file) {
 }
 
 Async<> BuilderVm::Take(std::string path, int file, uint64_t max_bytes) {
-  CO_TRY_ASSIGN(const auto download, co_await sandbox::Download::Open(guest_, ToRead(path)));
+  CO_TRY_ASSIGN(const auto download, co_await guest_io::Download::Open(guest_, ToRead(path)));
   if (download->size() > max_bytes) {
     co_return MakeError(ErrorKind::kTooLarge,
                         "the image is larger than this server allows (builds.max_image_mib)");
@@ -116,7 +116,7 @@ Async<> BuilderVm::Take(std::string path, int file, uint64_t max_bytes) {
 }
 
 Async<wire::Exit> BuilderVm::Follow(std::string process) {
-  sandbox::OutputReader reader(guest_, std::move(process), 0);
+  guest_io::OutputReader reader(guest_, std::move(process), 0);
   for (int failures = 0;;) {
     CO_TRY(watcher_->CheckWanted());
     // A busy guest may answer late, or be cut off. Asking again from the same place loses nothing.
@@ -135,7 +135,7 @@ Async<wire::Exit> BuilderVm::Follow(std::string process) {
 
 Async<json::object> BuilderVm::ReadReport() {
   CO_TRY_ASSIGN(const auto download,
-                co_await sandbox::Download::Open(guest_, ToRead("result.json")));
+                co_await guest_io::Download::Open(guest_, ToRead("result.json")));
   if (download->size() > kMaxReportBytes)
     co_return MakeError(ErrorKind::kTooLarge, "the image's configuration is too large");
   download->Select(0, download->size());
@@ -149,7 +149,7 @@ Async<json::object> BuilderVm::ReadReport() {
 
 Async<json::object> BuilderVm::Run(std::string phase, json::object request) {
   const std::string text = ToJson(std::move(request));
-  CO_TRY(co_await sandbox::Upload::WriteWhole(guest_, ToWrite("request.json"), text));
+  CO_TRY(co_await guest_io::Upload::WriteWhole(guest_, ToWrite("request.json"), text));
   const wire::Spawn spawn{.id = "proc_" + NewUuid(),
                           .argv = {"/usr/bin/python3", "-I", "-m", "space_builder", phase},
                           .cwd = "/",

@@ -50,7 +50,7 @@ class BuilderVm {
   OrgId org_;
   BuildWatcher* watcher_;
   SandboxId id_;
-  sandbox::Guest guest_;
+  guest_io::Guest guest_;
   std::vector<std::string> placeholders_;
 };
 

@@ -9,7 +9,7 @@
 namespace space::image {
 namespace {
 
-constexpr Duration kCancelPatience = 2min;
+constexpr Duration kCancelTimeout = 2min;
 constexpr Duration kLookAgain = 500ms;  // At another worker's build.
 // A start command that is never ready holds one of the host's few places to boot for minutes.
 constexpr size_t kMaxBootsPerOrg = 2;
@@ -83,8 +83,8 @@ struct Builds::Active final : BuildWatcher {
   Condition changed;
 };
 
-Builds::Builds(const Executor& executor, store::Database* database, sandbox::Sandboxes* sandboxes,
-               sandbox::Worker* worker, egress::Secrets* secrets, std::string directory,
+Builds::Builds(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
+               host::VmHost* worker, egress::Secrets* secrets, std::string directory,
                BuildOptions options)
     : table_(database),
       services_{sandboxes, worker, secrets, &threads_, options},
@@ -130,9 +130,9 @@ Async<> Builds::DropCache(OrgId org) {
     if (active->build.org == org) active->spec.keeps_layers = false;
   }
   CO_TRY(co_await table_.ForgetInputs(org));
-  CO_TRY(co_await catalog().Refresh(org));
-  if (!catalog().Find(org, kLayerCache, true)) co_return Ok();
-  co_return co_await catalog().DeleteHidden(org, std::string(kLayerCache));
+  CO_TRY(co_await tags().Refresh(org));
+  if (!tags().Find(org, kLayerCache, true)) co_return Ok();
+  co_return co_await tags().DeleteHidden(org, std::string(kLayerCache));
 }
 
 Builds::ActivePtr Builds::FindActive(const OrgId& org, const BuildId& id) const {
@@ -142,32 +142,32 @@ Builds::ActivePtr Builds::FindActive(const OrgId& org, const BuildId& id) const 
 
 Result<sandbox::SavedTemplatePtr> Builds::FindParent(const OrgId& org,
                                                      const std::string& reference) const {
-  const sandbox::Templates& built_in = services_.worker->templates();
-  if (built_in.Has(sandbox::NameIn(reference)) && sandbox::NameIn(reference) != kBuilderTemplate) {
+  const host::BuiltinTemplates& built_in = services_.worker->templates();
+  if (built_in.Has(host::NameIn(reference)) && host::NameIn(reference) != kBuilderTemplate) {
     TRY(built_in.Find(reference));
     return sandbox::SavedTemplatePtr();
   }
-  TRY_ASSIGN(sandbox::SavedTemplatePtr saved, catalog().Find(org, reference));
+  TRY_ASSIGN(sandbox::SavedTemplatePtr saved, tags().Find(org, reference));
   if (saved->manifest.empty()) return saved;
   return MakeError(ErrorKind::kUnsupported, Quote(reference),
                    " was saved from a sandbox, and a build needs one that is an image");
 }
 
-Async<sandbox::TemplateSpecPtr> Builds::OpenParent(OrgId org, std::string reference) {
+Async<host::TemplateSpecPtr> Builds::OpenParent(OrgId org, std::string reference) {
   CO_TRY_ASSIGN(const sandbox::SavedTemplatePtr saved, FindParent(org, reference));
   if (!saved) co_return services_.worker->templates().Find(reference);
-  const std::shared_ptr<void> pin = saved->image ? catalog().Pin(saved->image->root) : nullptr;
+  const std::shared_ptr<void> pin = saved->image ? tags().Pin(saved->image->root) : nullptr;
   co_return co_await services_.worker->snapshots().Obtain(saved->template_reference, saved->image);
 }
 
 Async<Parents> Builds::ParentsOf(OrgId org, const BuildSpec* spec) {
-  CO_TRY(co_await catalog().Refresh(org));
+  CO_TRY(co_await tags().Refresh(org));
   Parents parents;
   if (!spec->parent.empty()) {
     CO_TRY_ASSIGN(parents.emplace_back().spec, co_await OpenParent(org, spec->parent));
   }
   for (const std::string& name : spec->templates) {
-    const Result<sandbox::TemplateSpecPtr> found = co_await OpenParent(org, name);
+    const Result<host::TemplateSpecPtr> found = co_await OpenParent(org, name);
     if (found) parents.push_back({name, *found});
     if (!found && found.error().kind != ErrorKind::kNotFound) co_return found.error();
   }
@@ -192,8 +192,8 @@ Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
   if (earlier) co_return *earlier;
   if (target.tags.empty() || target.tags.size() > kMaxTags)
     co_return MakeError(ErrorKind::kSchema, "tags: give from 1 to ", kMaxTags);
-  CO_TRY(co_await catalog().Refresh(org));
-  CO_TRY(catalog().CheckNames(org, NamesOf(target)));
+  CO_TRY(co_await tags().Refresh(org));
+  CO_TRY(tags().CheckNames(org, NamesOf(target)));
   if (spec) CO_TRY(Check(org, *spec));
   CO_TRY(services_.worker->templates().Find(kBuilderTemplate));
   CO_TRY(services_.sandboxes->CheckFits(target.shape));
@@ -226,7 +226,7 @@ Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
 }
 
 Async<> Builds::Start(OrgId org, BuildId id, BuildSpec spec) {
-  CO_TRY(co_await catalog().Refresh(org));
+  CO_TRY(co_await tags().Refresh(org));
   CO_TRY_ASSIGN(const Build stored, co_await Get(org, id));
   if (IsAnothers(stored)) co_return OutOfReach();
   const ActivePtr active = FindActive(org, id);
@@ -248,7 +248,7 @@ Async<Build> Builds::Cancel(OrgId org, BuildId id) {
   }
   CO_TRY_ASSIGN(const Build stored, co_await Get(org, id));
   if (IsAnothers(stored)) co_return OutOfReach();
-  co_return co_await Get(std::move(org), std::move(id), After(kCancelPatience));
+  co_return co_await Get(std::move(org), std::move(id), After(kCancelTimeout));
 }
 
 Async<Build> Builds::Get(OrgId org, BuildId id, Deadline deadline) {
@@ -286,11 +286,11 @@ Async<bool> Builds::Reuse(ActivePtr active, std::string input_key) {
   Build& build = active->build;
   CO_TRY_ASSIGN(const auto earlier, co_await table_.FindByInput(build.org, input_key));
   if (!earlier) co_return false;
-  const std::vector<sandbox::SavedTemplatePtr> tags = catalog().List(build.org);
-  const auto found = std::ranges::find_if(tags, [&](const sandbox::SavedTemplatePtr& saved) {
+  const std::vector<sandbox::SavedTemplatePtr> all = tags().List(build.org);
+  const auto found = std::ranges::find_if(all, [&](const sandbox::SavedTemplatePtr& saved) {
     return saved->image && saved->image->digest == earlier->template_digest;
   });
-  if (found == tags.end()) co_return false;
+  if (found == all.end()) co_return false;
   const BuiltImage& image = *(*found)->image;
   CO_TRY(co_await active->Enter(BuildState::kBuilding));
   CO_TRY(co_await active->Say("Using cache: nothing has changed since an earlier build"));
@@ -299,7 +299,7 @@ Async<bool> Builds::Reuse(ActivePtr active, std::string input_key) {
   MadeImage known{.known_root = image.root, .config = image.config};
   const Result<> published = co_await Publish(active, std::move(known));
   if (published) co_return true;
-  if (catalog().Needs().roots.contains(image.root)) co_return published.error();
+  if (tags().Needs().roots.contains(image.root)) co_return published.error();
   build.reused = false;
   build.step.clear();
   build.step_number = 0;
@@ -345,7 +345,8 @@ Async<std::shared_ptr<void>> Builds::AwaitRoomToBoot(ActivePtr active) {
   active->deadline = std::min(active->deadline, After(services_.options.timeout));
   for (bool told = false;; co_await Sleep(1s)) {
     CO_TRY(active->CheckWanted());
-    const Result<sandbox::Room> room = co_await services_.sandboxes->Reserve(active->target.shape);
+    const Result<sandbox::Reservation> room =
+        co_await services_.sandboxes->Reserve(active->target.shape);
     if (room && booting_.count(org) < kMaxBootsPerOrg) {
       co_return std::shared_ptr<void>(
           nullptr, [this, room, at = booting_.insert(org)](void*) { booting_.erase(at); });
@@ -378,19 +379,19 @@ Async<> Builds::Publish(ActivePtr active, MadeImage image) {
                                    .also = ending};
   publication.known_root = std::move(image.known_root);
   const Result<sandbox::SavedTemplatePtr> published =
-      co_await catalog().Publish(build.org, std::move(publication));
+      co_await tags().Publish(build.org, std::move(publication));
   if (!published) {
     CO_TRY(active->CheckWanted());
     co_return published.error();
   }
-  build.template_digest = sandbox::DigestOf(**published);
+  build.template_digest = host::DigestOf(**published);
   co_return Ok();
 }
 
 Async<> Builds::Perform(ActivePtr active) {
   Build& build = active->build;
   const BuildSpec& spec = active->spec;
-  for (const Deadline deadline = After(kSpecPatience); !active->has_spec && !active->canceled;) {
+  for (const Deadline deadline = After(kSpecTimeout); !active->has_spec && !active->canceled;) {
     if (!co_await active->changed.Wait(deadline))
       co_return MakeError(ErrorKind::kTimeout, "its client never said what to build");
   }
@@ -424,7 +425,7 @@ Task<> Builds::Run(ActivePtr active) {
   LogIfFailed(co_await active->Say(outcome ? "Built " + space::Join(NamesOf(active->target), ", ")
                                            : "The build has stopped: " + build.error),
               "logging ", build.id.str());
-  // In a fleet nobody else would end it while this worker lives.
+  // In a cluster nobody else would end it while this worker lives.
   for (int tries = 0; tries < kSaveTries || !worker_.empty(); ++tries) {
     const Result<> saved = co_await table_.Save(build);
     if (saved || saved.error().kind == ErrorKind::kConflict) break;

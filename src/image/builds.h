@@ -2,13 +2,13 @@
 //
 // A build is stored before it is acknowledged, and its names move only in the transaction that ends
 // it. One that a dead server had begun is failed by the next, and leaves nothing but its log. In a
-// fleet it stays with the worker that accepted it, and fails if that is lost.
+// cluster it stays with the worker that accepted it, and fails if that is lost.
 #pragma once
 
 #include <list>
 
 #include "image/image_maker.h"
-#include "sandbox/catalog.h"
+#include "sandbox/templates/tags.h"
 
 namespace space::image {
 
@@ -24,18 +24,18 @@ class Builds {
  public:
   static constexpr size_t kMaxTags = 16;
   static constexpr size_t kMaxUnfinished = 32;  // For each organisation.
-  static constexpr Duration kSpecPatience = 1h;
+  static constexpr Duration kSpecTimeout = 1h;
   static constexpr Duration kRetention = 30 * 24h;
 
   // Uploads are kept on the file system of `directory`.
-  Builds(const Executor& executor, store::Database* database, sandbox::Sandboxes* sandboxes,
-         sandbox::Worker* worker, egress::Secrets* secrets, std::string directory,
+  Builds(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
+         host::VmHost* worker, egress::Secrets* secrets, std::string directory,
          BuildOptions options);
 
-  // For a worker of a fleet, before all else.
-  void Join(std::string worker, sandbox::Parcels* parcels) {
+  // For a worker of a cluster, before all else.
+  void Join(std::string worker, host::SharedFiles* shared_files) {
     worker_ = std::move(worker);
-    uploads_.Join(parcels);
+    uploads_.Join(shared_files);
   }
   // Fails those of workers that are gone.
   Async<> FailAbandoned();
@@ -74,13 +74,13 @@ class Builds {
   struct Active;
   using ActivePtr = std::shared_ptr<Active>;
 
-  sandbox::Catalog& catalog() const { return services_.sandboxes->catalog(); }
+  sandbox::TemplateTags& tags() const { return services_.sandboxes->tags(); }
   ActivePtr FindActive(const OrgId& org, const BuildId& id) const;
   Result<> Check(const OrgId& org, const BuildSpec& spec) const;
   // Null if it is built in.
   Result<sandbox::SavedTemplatePtr> FindParent(const OrgId& org,
                                                const std::string& reference) const;
-  Async<sandbox::TemplateSpecPtr> OpenParent(OrgId org, std::string reference);
+  Async<host::TemplateSpecPtr> OpenParent(OrgId org, std::string reference);
   Async<Parents> ParentsOf(OrgId org, const BuildSpec* spec);
   Task<> Fail(std::vector<Build> builds, std::string why);
   bool IsAnothers(const Build& build) const {

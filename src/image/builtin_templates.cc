@@ -16,23 +16,22 @@ constexpr std::string_view kInterpreterCommand =
 
 }  // namespace
 
-std::vector<BuiltinTemplate> BuiltinTemplates(const std::string& cache_directory,
-                                              Shape base_shape) {
+std::vector<BuiltinTemplate> FindBuiltinTemplates(const std::string& cache_directory,
+                                                  Shape base_shape) {
   const BaseImage base(cache_directory);
-  const BuiltinImage interpreter(cache_directory, {std::string(sandbox::kInterpreterTemplate),
+  const BuiltinImage interpreter(cache_directory, {std::string(host::kInterpreterTemplate),
                                                    kInterpreterRecipe, base.directory()});
   Shape interpreter_shape = base_shape;
   interpreter_shape.memory_mib = std::max(base_shape.memory_mib, kInterpreterMemoryMib);
   // As root, because code written for E2B installs packages and writes anywhere.
-  const sandbox::Startup startup{.command = {"sh", "-c", std::string(kInterpreterCommand)},
-                                 .ready_check = {"bash", "-c", ": </dev/tcp/127.0.0.1/49999"},
-                                 .user = "root"};
+  const Startup startup{.command = {"sh", "-c", std::string(kInterpreterCommand)},
+                        .ready_check = {"bash", "-c", ": </dev/tcp/127.0.0.1/49999"},
+                        .user = "root"};
   const BuiltinImage builder(cache_directory,
                              {std::string(kBuilderTemplate), kBuilderRecipe, base.directory()});
-  const sandbox::Startup preparation{
-      .command = {"/usr/bin/python3", "-I", "-m", "space_builder", "prepare"},
-      .ready_check = {"test", "-e", "/run/space/builder-ready"},
-      .user = "root"};
+  const Startup preparation{.command = {"/usr/bin/python3", "-I", "-m", "space_builder", "prepare"},
+                            .ready_check = {"test", "-e", "/run/space/builder-ready"},
+                            .user = "root"};
   return {{base,
            {.name = base.name(),
             .description = "Debian 13 with Python, Node and git",

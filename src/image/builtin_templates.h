@@ -1,8 +1,8 @@
 // The templates that come with `space`: base, code-interpreter-v1, and the one that builds run in.
 #pragma once
 
+#include "host/templates/builtin.h"
 #include "image/builtin_image.h"
-#include "sandbox/templates.h"
 
 namespace space::image {
 
@@ -11,10 +11,11 @@ inline constexpr uint32_t kInterpreterMemoryMib = 1024;  // At least, by default
 
 struct BuiltinTemplate {
   BuiltinImage image;
-  sandbox::TemplateSpec spec;  // Without its image and digest.
+  host::TemplateSpec spec;  // Without its image and digest.
 };
 
 // The base is first. The others add to its image, and their default shapes are no smaller.
-std::vector<BuiltinTemplate> BuiltinTemplates(const std::string& cache_directory, Shape base_shape);
+std::vector<BuiltinTemplate> FindBuiltinTemplates(const std::string& cache_directory,
+                                                  Shape base_shape);
 
 }  // namespace space::image

@@ -94,9 +94,9 @@ Async<> ImageMaker::StartBuilder(std::vector<policy::Placeholder> placeholders) 
   build_->step = "starting the builder";
   sandbox::Creation clean = CleanBuilder();
   clean.spec.network.placeholders = std::move(placeholders);
-  CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr builder,
+  CO_TRY_ASSIGN(const host::TemplateSpecPtr builder,
                 services_->worker->templates().Find(kBuilderTemplate));
-  const auto cache = services_->sandboxes->catalog().Find(build_->org, kLayerCache, true);
+  const auto cache = services_->sandboxes->tags().Find(build_->org, kLayerCache, true);
   if (spec_->source == BuildSpec::Source::kDockerfile && cache &&
       (*cache)->template_digest == builder->digest && (*cache)->shape == clean.spec.shape) {
     sandbox::Creation cached = clean;
@@ -136,8 +136,8 @@ Async<json::object> ImageMaker::SendInputs(Parents parents) {
 Task<> ImageMaker::KeepLayers(const json::object* report) {
   if (spec_->source != BuildSpec::Source::kDockerfile || !spec_->keeps_layers) co_return;
   if (BoolAt(*report, "crowded")) {
-    std::ignore = co_await services_->sandboxes->catalog().DeleteHidden(build_->org,
-                                                                        std::string(kLayerCache));
+    std::ignore =
+        co_await services_->sandboxes->tags().DeleteHidden(build_->org, std::string(kLayerCache));
     co_return;
   }
   if (report->contains("error") && IntAt(*report, "instruction") <= 1) co_return;
@@ -163,7 +163,7 @@ Async<MadeImage> ImageMaker::MakeInVm(Parents parents) {
   CO_TRY(CheckReport(packed));
   MadeImage made{.repeatable = BoolAt(built, "repeatable")};
   CO_TRY_ASSIGN(made.config, ReadConfig(ObjectAt(packed, "config")));
-  CO_TRY_ASSIGN(made.root, services_->sandboxes->catalog().NewImageFile());
+  CO_TRY_ASSIGN(made.root, services_->sandboxes->tags().NewImageFile());
   CO_TRY(co_await vm_.Take("job/root.erofs", made.root.get(),
                            services_->options.max_image_mib * kMiB));
   co_return made;

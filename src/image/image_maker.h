@@ -17,7 +17,7 @@ inline constexpr std::string_view kLayerCache = ".build-cache:latest";
 
 struct BuildServices {
   sandbox::Sandboxes* sandboxes = nullptr;
-  sandbox::Worker* worker = nullptr;
+  host::VmHost* worker = nullptr;
   egress::Secrets* secrets = nullptr;
   ThreadPool* threads = nullptr;
   BuildOptions options;
@@ -26,7 +26,7 @@ struct BuildServices {
 // A template to build on.
 struct Parent {
   std::string name;  // What the Dockerfile calls it. With none, it stands in for the first FROM.
-  sandbox::TemplateSpecPtr spec;
+  host::TemplateSpecPtr spec;
 };
 using Parents = std::vector<Parent>;
 

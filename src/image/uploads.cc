@@ -7,7 +7,7 @@
 
 #include "base/crypto.h"
 #include "base/units.h"
-#include "sandbox/parcels.h"
+#include "host/templates/shared_files.h"
 
 namespace space::image {
 namespace {
@@ -23,7 +23,7 @@ Error NoSuchUpload(const std::string& key) {
 }
 
 std::string ParcelsOf(const OrgId& org) {
-  return StrCat(sandbox::Parcels::kUpload, org.str(), '/');
+  return StrCat(host::SharedFiles::kUpload, org.str(), '/');
 }
 std::string ParcelOf(const OrgId& org, const std::string& key) {
   return ParcelsOf(org) + ToHex(Sha256(key));
@@ -79,10 +79,11 @@ Async<ArchivePtr> Uploads::Receive(OrgId org, std::string key, Source source) {
   ++shelf.arriving;
   const Result<ArchivePtr> stored = co_await Store(std::move(source));
   if (stored && key.empty()) key = (*stored)->digest;
-  const Result<> shared = stored && parcels_ != nullptr ? co_await Share(org, key, *stored) : Ok();
+  const Result<> shared =
+      stored && shared_files_ != nullptr ? co_await Share(org, key, *stored) : Ok();
   --shelf.arriving;
   CO_TRY(shared);
-  if (!stored || parcels_ != nullptr) co_return stored;
+  if (!stored || shared_files_ != nullptr) co_return stored;
   shelf.kept[key] = {*stored, After(kLifetime)};
   Trim(shelf);
   co_return stored;
@@ -91,15 +92,15 @@ Async<ArchivePtr> Uploads::Receive(OrgId org, std::string key, Source source) {
 Async<> Uploads::Share(OrgId org, std::string key, ArchivePtr archive) {
   snapshot::NamedFiles files;
   CO_TRY_ASSIGN(files["archive"], Duplicate(archive->file.get()));
-  CO_TRY(co_await parcels_->Put(
+  CO_TRY(co_await shared_files_->Put(
       {.name = ParcelOf(org, key), .note = archive->digest, .bytes = archive->bytes},
       std::move(files), true));
-  CO_TRY_ASSIGN(const auto newest_first, co_await parcels_->table().List(ParcelsOf(org)));
+  CO_TRY_ASSIGN(const auto newest_first, co_await shared_files_->table().List(ParcelsOf(org)));
   uint64_t bytes = 0;
-  for (size_t count = 0; const store::ParcelRow& parcel : newest_first) {
+  for (size_t count = 0; const store::SharedFileRow& parcel : newest_first) {
     bytes += parcel.bytes;
     if (++count > kMaxKept || bytes > kMaxKeptSizes * max_bytes_)
-      CO_TRY(co_await parcels_->Drop(parcel));
+      CO_TRY(co_await shared_files_->Drop(parcel));
   }
   co_return Ok();
 }
@@ -116,16 +117,16 @@ void Uploads::Trim(Shelf& shelf) const {
 }
 
 Async<bool> Uploads::Has(OrgId org, std::string key) {
-  if (parcels_ == nullptr) co_return (co_await Find(org, key)).has_value();
-  CO_TRY_ASSIGN(const auto parcel, co_await parcels_->table().Keep(ParcelOf(org, key)));
+  if (shared_files_ == nullptr) co_return (co_await Find(org, key)).has_value();
+  CO_TRY_ASSIGN(const auto parcel, co_await shared_files_->table().Keep(ParcelOf(org, key)));
   co_return parcel.has_value();
 }
 
 Async<ArchivePtr> Uploads::Find(OrgId org, std::string key) {
-  if (parcels_ != nullptr) {
-    CO_TRY_ASSIGN(const auto parcel, co_await parcels_->table().Keep(ParcelOf(org, key)));
+  if (shared_files_ != nullptr) {
+    CO_TRY_ASSIGN(const auto parcel, co_await shared_files_->table().Keep(ParcelOf(org, key)));
     if (!parcel) co_return NoSuchUpload(key);
-    CO_TRY_ASSIGN(snapshot::NamedFiles files, co_await parcels_->Fetch(*parcel, directory_));
+    CO_TRY_ASSIGN(snapshot::NamedFiles files, co_await shared_files_->Fetch(*parcel, directory_));
     co_return std::make_shared<const Archive>(
         Archive{std::move(files["archive"]), parcel->bytes, parcel->note});
   }

@@ -1,5 +1,5 @@
 // Archives that clients have sent for builds. The host never looks inside one. Their files have no
-// names, so they go with the server, however that ends. In a fleet they are parcels instead.
+// names, so they go with the server, however that ends. In a cluster they are parcels instead.
 #pragma once
 
 #include <map>
@@ -8,8 +8,8 @@
 #include "base/id.h"
 #include "io/thread_pool.h"
 
-namespace space::sandbox {
-class Parcels;
+namespace space::host {
+class SharedFiles;
 }
 
 namespace space::image {
@@ -38,8 +38,8 @@ class Uploads {
   Uploads(ThreadPool* threads, std::string directory, uint64_t max_bytes)
       : threads_(threads), directory_(std::move(directory)), max_bytes_(max_bytes) {}
 
-  // For a worker of a fleet, before all else.
-  void Join(sandbox::Parcels* parcels) { parcels_ = parcels; }
+  // For a worker of a cluster, before all else.
+  void Join(host::SharedFiles* shared_files) { shared_files_ = shared_files; }
 
   // It is kept under `key`, or with none under its digest.
   Async<ArchivePtr> Receive(OrgId org, std::string key, Source source);
@@ -65,7 +65,7 @@ class Uploads {
   ThreadPool* threads_;
   std::string directory_;
   uint64_t max_bytes_;
-  sandbox::Parcels* parcels_ = nullptr;
+  host::SharedFiles* shared_files_ = nullptr;
   std::map<OrgId, Shelf> shelves_;
 };
 

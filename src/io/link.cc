@@ -7,7 +7,7 @@
 namespace space {
 namespace {
 
-constexpr Duration kSendPatience = 10s;
+constexpr Duration kSendTimeout = 10s;
 
 bool IsReady(int fd, int16_t events) {
   pollfd wanted{fd, events, 0};
@@ -37,7 +37,7 @@ Async<Link::Message> Link::Receive() {
 }
 
 Async<> Link::Send(wire::Frame frame, std::vector<int> fds) {
-  const Deadline deadline = After(kSendPatience);
+  const Deadline deadline = After(kSendTimeout);
   while (!IsReady(socket_.get(), POLLOUT)) CO_TRY(co_await socket_.WaitWritable(deadline));
   if (!SendMessage(socket_.get(), wire::EncodeFrame(frame), fds)) co_return Gone();
   co_return Ok();

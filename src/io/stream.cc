@@ -73,14 +73,14 @@ Async<size_t> SocketStream::ReadSome(std::span<char> buffer, Deadline deadline) 
   }
 }
 
-Async<> SocketStream::Write(std::string_view data, Duration patience) {
+Async<> SocketStream::Write(std::string_view data, Duration timeout) {
   while (!data.empty()) {
     if (fd_.get() < 0) co_return Closed();
     const ssize_t count = send(fd_.get(), data.data(), data.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count >= 0) {
       data.remove_prefix(count);
     } else if (errno == EAGAIN) {
-      CO_TRY(co_await fd_.WaitWritable(After(patience)));
+      CO_TRY(co_await fd_.WaitWritable(After(timeout)));
     } else {
       co_return SystemError("writing").As(ErrorKind::kUnavailable);
     }

@@ -18,8 +18,8 @@ class Stream {
   // Returns 0 at the end of the stream. A passed deadline is kTimeout, and a lost peer
   // kUnavailable.
   virtual Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) = 0;
-  // Writes it all. Fails if the peer takes nothing for as long as `patience`.
-  virtual Async<> Write(std::string_view data, Duration patience) = 0;
+  // Writes it all. Fails if the peer takes nothing for as long as `timeout`.
+  virtual Async<> Write(std::string_view data, Duration timeout) = 0;
   // The peer reads to the end, and can still send.
   virtual void ShutdownWrite() = 0;
   // Fails the reads and writes that are waiting, and all later ones.
@@ -57,7 +57,7 @@ class SocketStream final : public Stream {
   SocketStream(const Executor& executor, Fd socket) : fd_(executor, std::move(socket)) {}
 
   Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) override;
-  Async<> Write(std::string_view data, Duration patience) override;
+  Async<> Write(std::string_view data, Duration timeout) override;
   void ShutdownWrite() override;
   void Close() override { fd_.Close(); }
 

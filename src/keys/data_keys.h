@@ -5,9 +5,9 @@
 #include <map>
 
 #include "keys/key_provider.h"
+#include "model/records.h"
 #include "store/data_key_table.h"
 #include "store/key_table.h"
-#include "store/records.h"
 
 namespace space::keys {
 
@@ -40,10 +40,10 @@ class DataKeys {
     KeySources sources;
     uint32_t first_place = 0;  // Where AddPlaces began.
     std::string directory;     // For the key files of organisations with no source.
-    std::string shared_key;    // In a fleet, it takes the place of those files.
+    std::string shared_key;    // In a cluster, it takes the place of those files.
   };
 
-  DataKeys(store::Database* database, vmm::Jails* jails, egress::VaultClient vault, Options options)
+  DataKeys(db::Database* database, jail::Jails* jails, egress::VaultClient vault, Options options)
       : table_(database),
         orgs_(database),
         jails_(jails),
@@ -94,7 +94,7 @@ class DataKeys {
 
   store::DataKeyTable table_;
   store::KeyTable orgs_;
-  vmm::Jails* jails_;
+  jail::Jails* jails_;
   egress::VaultClient vault_;
   Options options_;
   Semaphore changing_{1};

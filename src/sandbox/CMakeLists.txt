@@ -1,1 +1,1 @@
-space_library(sandbox ASYNC LINK space_keys space_snapshot)
+space_library(sandbox ASYNC LINK space_guest_io space_keys space_cluster)

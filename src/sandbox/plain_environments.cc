@@ -9,9 +9,9 @@ namespace {
 // While this chore exists, the database's files may hold plaintext that no row has any more.
 constexpr const char* kErasing = "erase old pages";
 
-Async<Environment> SealRow(store::Database* database, keys::DataKeys* keys, std::string table,
+Async<Environment> SealRow(db::Database* database, keys::DataKeys* keys, std::string table,
                            std::string id, OrgId org, Environment env,
-                           std::vector<store::Statement> statements) {
+                           std::vector<db::Statement> statements) {
   CO_TRY_ASSIGN(Environment sealed, co_await keys->SealEnvironment(org, env));
   statements.push_back({StrCat("UPDATE ", table, " SET env = $2 WHERE id = $1"),
                         {id, ToJson(store::TextsToJson(sealed))}});
@@ -21,7 +21,7 @@ Async<Environment> SealRow(store::Database* database, keys::DataKeys* keys, std:
   co_return sealed;
 }
 
-Async<> SealSandbox(store::Database* database, Registry* registry, keys::DataKeys* keys,
+Async<> SealSandbox(db::Database* database, Registry* registry, keys::DataKeys* keys,
                     EntryPtr entry) {
   Sandbox& sandbox = entry->sandbox;
   CO_TRY_ASSIGN(const Environment sealed,
@@ -33,45 +33,43 @@ Async<> SealSandbox(store::Database* database, Registry* registry, keys::DataKey
   co_return Ok();
 }
 
-Async<> SealTemplates(store::Database* database, Catalog* catalog, keys::DataKeys* keys,
-                      OrgId org) {
+Async<> SealTemplates(db::Database* database, TemplateTags* tags, keys::DataKeys* keys, OrgId org) {
   // Vault is asked before changes of templates are held up.
   CO_TRY(co_await keys->Get(org));
-  const Semaphore::Permit turn = co_await catalog->Hold();
+  const Semaphore::Permit turn = co_await tags->Hold();
   store::SavedTemplateTable table(database);
   CO_TRY_ASSIGN(const std::vector<SavedTemplate> all, co_await table.AllOf(org));
-  const std::vector<store::Statement> counting = {
+  const std::vector<db::Statement> counting = {
       store::ChangeTable::Counting(org, store::ChangeTable::kTemplates)};
   for (const SavedTemplate& saved : all) {
     if (keys::DataKeys::IsSealed(saved.env)) continue;
     CO_TRY(co_await SealRow(database, keys, "saved_templates", saved.id.str(), org, saved.env,
                             counting));
   }
-  co_return co_await (database->IsShared() ? catalog->Refresh(org) : catalog->Load());
+  co_return co_await (database->IsShared() ? tags->Refresh(org) : tags->Load());
 }
 
-Async<> EraseOldPages(store::Database* database, const Worker* worker) {
-  const std::vector<store::SqlValue> chore = {std::string(kErasing)};
-  CO_TRY_ASSIGN(const store::Rows due,
+Async<> EraseOldPages(db::Database* database, const host::VmHost* worker) {
+  const std::vector<db::SqlValue> chore = {std::string(kErasing)};
+  CO_TRY_ASSIGN(const db::Rows due,
                 co_await database->Run("SELECT page_count * page_size FROM pragma_page_count, "
                                        "pragma_page_size, chores WHERE name = $1",
                                        chore));
   if (due.empty()) co_return Ok();
   // The whole database passes through the log, and must not take the guests' last space.
-  if (worker->FreeDiskBytes() < store::Columns(due.front()).Int() + kGiB)
+  if (worker->FreeDiskBytes() < db::Columns(due.front()).Int() + kGiB)
     co_return MakeError(ErrorKind::kNoSpace, "the disk has no room to rewrite the database");
   CO_TRY(co_await database->Run("VACUUM"));
-  CO_TRY_ASSIGN(const store::Rows outcome,
-                co_await database->Run("PRAGMA wal_checkpoint(TRUNCATE)"));
-  if (store::Columns(outcome.front()).Int() != 0)
+  CO_TRY_ASSIGN(const db::Rows outcome, co_await database->Run("PRAGMA wal_checkpoint(TRUNCATE)"));
+  if (db::Columns(outcome.front()).Int() != 0)
     co_return MakeError(ErrorKind::kUnavailable, "another program is reading the database");
   CO_TRY(co_await database->Run("DELETE FROM chores WHERE name = $1", chore));
   co_return Ok();
 }
 
 // During an upgrade, a worker of an earlier release would start sandboxes without what is sealed.
-Async<bool> CanAllWorkersOpen(store::Database* database, std::string self) {
-  CO_TRY_ASSIGN(const store::Rows behind,
+Async<bool> CanAllWorkersOpen(db::Database* database, std::string self) {
+  CO_TRY_ASSIGN(const db::Rows behind,
                 co_await database->Transact(
                     {{"UPDATE workers SET opens_env = 1 WHERE id = $1 AND opens_env = 0", {self}},
                      {"SELECT 1 FROM workers WHERE opens_env = 0 LIMIT 1"}}));
@@ -80,8 +78,8 @@ Async<bool> CanAllWorkersOpen(store::Database* database, std::string self) {
 
 }  // namespace
 
-Task<> SealPlainEnvironments(store::Database* database, Sandboxes* sandboxes, keys::DataKeys* keys,
-                             const Worker* worker) {
+Task<> SealPlainEnvironments(db::Database* database, Sandboxes* sandboxes, keys::DataKeys* keys,
+                             const host::VmHost* worker) {
   if (database->IsShared()) {
     const Result<bool> ready = co_await CanAllWorkersOpen(database, sandboxes->registry().owner());
     LogIfFailed(ready, "asking whether all workers are upgraded");
@@ -99,12 +97,12 @@ Task<> SealPlainEnvironments(store::Database* database, Sandboxes* sandboxes, ke
     if (!sealed) failed.insert(entry->sandbox.org);
   }
 
-  const Result<store::Rows> owners = co_await database->Run(
+  const Result<db::Rows> owners = co_await database->Run(
       R"(SELECT DISTINCT org_id FROM saved_templates WHERE env <> '{}' AND env NOT LIKE '{"=%')");
   LogIfFailed(owners, "looking for templates' environments to encrypt");
-  for (const store::Row& row : owners.value_or(store::Rows())) {
-    const auto org = store::Columns(row).As<OrgId>();
-    LogIfFailed(co_await SealTemplates(database, &sandboxes->catalog(), keys, org),
+  for (const db::Row& row : owners.value_or(db::Rows())) {
+    const auto org = db::Columns(row).As<OrgId>();
+    LogIfFailed(co_await SealTemplates(database, &sandboxes->tags(), keys, org),
                 "encrypting the environments of the templates of ", org.str());
   }
 

@@ -7,9 +7,9 @@
 namespace space::sandbox {
 
 // Seals those of this server's sandboxes and of all templates, and then has SQLite erase the pages
-// that held them. What fails is logged, and left for the next call. In a fleet it does
+// that held them. What fails is logged, and left for the next call. In a cluster it does
 // nothing until every worker has called it.
-Task<> SealPlainEnvironments(store::Database* database, Sandboxes* sandboxes, keys::DataKeys* keys,
-                             const Worker* worker);
+Task<> SealPlainEnvironments(db::Database* database, Sandboxes* sandboxes, keys::DataKeys* keys,
+                             const host::VmHost* worker);
 
 }  // namespace space::sandbox

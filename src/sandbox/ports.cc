@@ -1,6 +1,6 @@
 #include "sandbox/ports.h"
 
-#include "sandbox/port_stream.h"
+#include "guest_io/port_stream.h"
 
 namespace space::sandbox {
 namespace {
@@ -82,13 +82,13 @@ Async<std::shared_ptr<Stream>> Ports::Connect(Exposure exposure) {
 }
 
 Async<std::shared_ptr<Stream>> Ports::Dial(Exposure target) {
-  CO_TRY_ASSIGN(Guest guest, co_await sandboxes_->Open(target.org, target.sandbox));
+  CO_TRY_ASSIGN(guest_io::Guest guest, co_await sandboxes_->Open(target.org, target.sandbox));
   if (connections_.count(target.sandbox) >= kMaxConnections) {
     co_return MakeError(ErrorKind::kExhausted, "the sandbox already has ", kMaxConnections,
                         " connections to its ports");
   }
   const auto entry = connections_.emplace(target.sandbox, Connection{target.grant});
-  const auto stream = std::make_shared<PortStream>(
+  const auto stream = std::make_shared<guest_io::PortStream>(
       std::move(guest),
       std::shared_ptr<void>(nullptr, [this, entry](void*) { connections_.erase(entry); }));
   CO_TRY(co_await stream->Connect(target.port));

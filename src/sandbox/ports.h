@@ -18,8 +18,7 @@ class Ports {
   // For each sandbox. At two calls each, they leave half of the guest channel to everything else.
   static constexpr size_t kMaxConnections = 256;
 
-  Ports(store::Database* database, Sandboxes* sandboxes)
-      : table_(database), sandboxes_(sandboxes) {}
+  Ports(db::Database* database, Sandboxes* sandboxes) : table_(database), sandboxes_(sandboxes) {}
 
   // Opening it again changes nothing. With another visibility, it is as if it were closed first.
   Async<Exposure> Open(OrgId org, SandboxId sandbox, uint16_t port, Visibility visibility);

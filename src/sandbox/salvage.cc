@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "sandbox/volume_plan.h"
+#include "sandbox/volumes/slots.h"
 
 namespace space::sandbox {
 
@@ -37,9 +37,10 @@ Async<bool> Salvage::KeepDisk(store::DiskOwner owner) {
   CO_TRY_ASSIGN(const std::optional<Timestamp> lost_at, co_await table_.LostAt(owner.vm));
   if (sandbox && lost_at && worker_->HasDisk(owner.vm)) {
     CO_TRY_ASSIGN(std::string key, co_await keys_->Get(owner.org));
-    CO_TRY_ASSIGN(const Saved saved, co_await worker_->SaveDisk(
-                                         owner.vm, {owner.org.str(), std::move(key)},
-                                         {.shape = sandbox->spec.shape, .base = sandbox->base}));
+    CO_TRY_ASSIGN(
+        const host::Saved saved,
+        co_await worker_->SaveDisk(owner.vm, {owner.org.str(), std::move(key)},
+                                   {.shape = sandbox->spec.shape, .base = sandbox->base}));
     const std::string name = SalvageName(*lost_at);
     CO_TRY(co_await table_.Replace(owner.vm, {SnapshotId::New(), owner.org, owner.sandbox, name,
                                               false, saved.manifest, saved.stored_bytes, Now()}));
@@ -71,8 +72,9 @@ Async<> Salvage::KeepVolume(std::string path, Volume old) {
   CO_TRY_ASSIGN(std::string key, co_await keys_->Get(old.org));
   CO_TRY_ASSIGN(Fd file, Open(path, O_RDONLY));
   CO_TRY_ASSIGN(const Pages pages, DataPages(std::move(file), old.size_mib * kMiB));
-  CO_TRY_ASSIGN(const Saved saved, co_await worker_->archive().StoreDisk(
-                                       {old.org.str(), std::move(key)}, &pages, old.size_mib));
+  CO_TRY_ASSIGN(const host::Saved saved,
+                co_await worker_->snapshot_io().StoreDisk({old.org.str(), std::move(key)}, &pages,
+                                                          old.size_mib));
   const std::string ending = '-' + SalvageName(Now());
   const std::string name = old.name.substr(0, kMaxVolumeNameBytes - ending.size()) + ending;
   CO_TRY(co_await volumes_.Add({old.id, old.org, name, old.size_mib, Now(), saved.manifest, 1, 1}));

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "keys/data_keys.h"
-#include "sandbox/registry.h"
-#include "sandbox/volume_disks.h"
+#include "sandbox/state/registry.h"
+#include "sandbox/volumes/disks.h"
 #include "store/lost_disk_table.h"
 #include "store/volume_table.h"
 
@@ -15,7 +15,7 @@ namespace space::sandbox {
 
 class Salvage {
  public:
-  Salvage(store::Database* database, Registry* registry, Worker* worker, keys::DataKeys* keys,
+  Salvage(db::Database* database, Registry* registry, host::VmHost* worker, keys::DataKeys* keys,
           const std::string& volume_directory)
       : table_(database),
         volumes_(database),
@@ -38,7 +38,7 @@ class Salvage {
   store::LostDiskTable table_;
   store::VolumeTable volumes_;
   Registry* registry_;
-  Worker* worker_;
+  host::VmHost* worker_;
   keys::DataKeys* keys_;
   std::string set_aside_;
   std::vector<store::DiskOwner> disks_;

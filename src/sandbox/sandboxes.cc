@@ -1,13 +1,13 @@
 #include "sandbox/sandboxes.h"
 
-#include "sandbox/limits.h"
-#include "sandbox/templates.h"
+#include "host/templates/builtin.h"
+#include "sandbox/state/limits.h"
 
 namespace space::sandbox {
 namespace {
 
-constexpr Duration kCreationPatience = 60s;
-constexpr Duration kWakePatience = 5min;
+constexpr Duration kCreationTimeout = 60s;
+constexpr Duration kWakeTimeout = 5min;
 
 // What a request makes is named after it.
 template <typename Id>
@@ -31,10 +31,10 @@ bool Disrupts(const JobPtr& job) {
 }
 
 // What one machine makes sure of in its memory, other workers could change until it is stored.
-std::vector<store::Statement> GuardsOf(const Sandbox& sandbox,
-                                       const std::optional<SnapshotId>& checkpoint,
-                                       const SavedTemplatePtr& own) {
-  std::vector<store::Statement> guards;
+std::vector<db::Statement> GuardsOf(const Sandbox& sandbox,
+                                    const std::optional<SnapshotId>& checkpoint,
+                                    const SavedTemplatePtr& own) {
+  std::vector<db::Statement> guards;
   if (checkpoint) guards.push_back(store::CheckpointTable::Keeping(*checkpoint));
   if (own && !own->manifest.empty()) guards.push_back(store::SavedTemplateTable::Keeping(*own));
   store::SharedVolumeTable::AddAttaching(sandbox.org, sandbox.spec.volumes, &guards);
@@ -43,11 +43,11 @@ std::vector<store::Statement> GuardsOf(const Sandbox& sandbox,
 
 // In the user's words, if one of those has failed.
 Error Overtaken(Error error) {
-  if (store::HasReason(error, store::kSourceGone)) {
+  if (db::HasReason(error, store::kSourceGone)) {
     return MakeError(ErrorKind::kUnavailable,
                      "what it was to start from has just been changed or deleted; try again");
   }
-  if (!store::HasReason(error, store::SharedVolumeTable::kChanged)) return error;
+  if (!db::HasReason(error, store::SharedVolumeTable::kChanged)) return error;
   return MakeError(ErrorKind::kConflict,
                    "one of its volumes has just been attached to another sandbox, or deleted")
       .With("reason", "volume_in_use");
@@ -63,7 +63,7 @@ Error StillBusy() {
 Async<> Sandboxes::Recover() {
   CO_TRY_ASSIGN(std::set<VmId> newer_disks, co_await salvage_.Find());
   CO_TRY(co_await volumes_.Load());
-  CO_TRY(co_await driver_.Recover(std::move(newer_disks)));
+  CO_TRY(co_await supervisor_.Recover(std::move(newer_disks)));
   volumes_.Start();
   tasks_.Spawn(salvage_.Run());
   co_return Ok();
@@ -78,7 +78,8 @@ Result<> Sandboxes::CheckRolling(Rolling rolling) const {
 }
 
 // The checkpoint stays while the result is held.
-Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sandbox, Room* room) {
+Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sandbox,
+                                              Reservation* room) {
   CO_TRY_ASSIGN(const Checkpoint from, co_await checkpoints_.Get(sandbox->org, checkpoint));
   CO_TRY(co_await keys_->Check(sandbox->org));
   Result<EntryPtr> found = registry_.Find(sandbox->org, from.sandbox);
@@ -90,7 +91,7 @@ Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sa
   CO_TRY_ASSIGN(const EntryPtr entry, found);
   CO_TRY_ASSIGN(Environment inherited,
                 co_await keys_->OpenEnvironment(sandbox->org, entry->sandbox.spec.env));
-  CO_TRY_ASSIGN(*room, co_await transitions_.Reserve(entry->sandbox.spec.shape, 1));
+  CO_TRY_ASSIGN(*room, co_await operations_.Reserve(entry->sandbox.spec.shape, 1));
   Semaphore::Permit borrowed = co_await entry->borrowing.Acquire(kNever);
   CO_TRY(co_await checkpoints_.Get(sandbox->org, checkpoint));
 
@@ -120,10 +121,10 @@ Result<SavedTemplatePtr> Sandboxes::FindTemplate(const Creation& creation, Sandb
   SandboxSpec& spec = sandbox->spec;
   const bool has_shape = creation.saved_template.empty();
   const std::string reference = has_shape ? spec.template_reference : creation.saved_template;
-  const Result<SavedTemplatePtr> own = catalog_.Find(sandbox->org, reference, spec.hidden);
+  const Result<SavedTemplatePtr> own = tags_.Find(sandbox->org, reference, spec.hidden);
   if (!own) {
-    if (!has_shape || !worker_->templates().Has(NameIn(reference))) return own;
-    TRY_ASSIGN(const TemplateSpecPtr from, worker_->templates().Find(reference));
+    if (!has_shape || !worker_->templates().Has(host::NameIn(reference))) return own;
+    TRY_ASSIGN(const host::TemplateSpecPtr from, worker_->templates().Find(reference));
     if (from->hidden && !spec.hidden) return own;
     sandbox->template_digest = from->digest;
     return SavedTemplatePtr();
@@ -147,9 +148,9 @@ Result<SavedTemplatePtr> Sandboxes::FindTemplate(const Creation& creation, Sandb
 Async<Semaphore::Permit> Sandboxes::StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox) {
   CO_TRY(co_await keys_->Check(sandbox->org));
   CO_TRY_ASSIGN(Environment inherited, co_await keys_->OpenEnvironment(sandbox->org, saved->env));
-  Semaphore::Permit held = co_await catalog_.Hold();
+  Semaphore::Permit held = co_await tags_.Hold();
   const SavedTemplate& from = *saved;
-  CO_TRY_ASSIGN(const SavedTemplatePtr now, catalog_.Find(sandbox->org, from.name, true));
+  CO_TRY_ASSIGN(const SavedTemplatePtr now, tags_.Find(sandbox->org, from.name, true));
   if (now->manifest != from.manifest) {
     co_return MakeError(ErrorKind::kUnavailable, "the template ", Quote(from.name),
                         " has just been replaced; try again");
@@ -158,7 +159,7 @@ Async<Semaphore::Permit> Sandboxes::StartFromSaved(SavedTemplatePtr saved, Sandb
   SandboxSpec& spec = sandbox->spec;
   spec.env.merge(inherited);
   CO_TRY(CheckEnvironmentSize(spec.env));
-  catalog_.NoteUse(from.base);
+  tags_.NoteUse(from.base);
   sandbox->base = from.base;
   sandbox->manifest = from.manifest;
   sandbox->saved_at = from.created_at;
@@ -184,7 +185,7 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   SandboxSpec& spec = sandbox.spec;
   SavedTemplatePtr own;
   if (!creation.checkpoint) {
-    CO_TRY(co_await catalog_.RefreshFor(
+    CO_TRY(co_await tags_.RefreshFor(
         org, creation.saved_template.empty() ? spec.template_reference : creation.saved_template));
     CO_TRY_ASSIGN(own, FindTemplate(creation, &sandbox));
     if (creation.boot_from_disk && (!own || own->manifest.empty())) {
@@ -193,9 +194,9 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
           .With("field", "boot_from_disk");
     }
   }
-  const std::shared_ptr<void> pin = sandbox.image ? catalog_.Pin(sandbox.image->root) : nullptr;
+  const std::shared_ptr<void> pin = sandbox.image ? tags_.Pin(sandbox.image->root) : nullptr;
   if (creation.runtime)
-    CO_TRY(CheckRuntime(*creation.runtime, host.name, options_.substitute_runtime));
+    CO_TRY(host::CheckRuntime(*creation.runtime, host.name, options_.substitute_runtime));
   CO_TRY(CheckRolling(spec.rolling));
   // For a run that is later given an end.
   if (spec.lifetime.span == 0ms && spec.idle_action == IdleAction::kSuspend)
@@ -204,12 +205,12 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   CO_TRY(co_await networks_->Check(org, spec.network));
   CO_TRY_ASSIGN(const std::shared_ptr<void> claim, co_await volumes_.Claim(org, &spec.volumes));
   // Nothing is borrowed during the wait for room. Builders have a longer wait of their own.
-  Room room;
+  Reservation room;
   Semaphore::Permit borrowed;
   if (creation.checkpoint) {
     CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox, &room));
   } else {
-    CO_TRY_ASSIGN(room, co_await transitions_.Reserve(spec.shape, 1, !spec.hidden));
+    CO_TRY_ASSIGN(room, co_await operations_.Reserve(spec.shape, 1, !spec.hidden));
   }
   if (own && !own->manifest.empty()) {
     CO_TRY_ASSIGN(borrowed, co_await StartFromSaved(own, &sandbox));
@@ -218,13 +219,13 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   const Operation operation =
       NewJob(OperationKind::kCreate, request, sandbox, {.boot_from_disk = creation.boot_from_disk})
           ->operation;
-  std::vector<store::Statement> guards;
+  std::vector<db::Statement> guards;
   if (!registry_.owner().empty()) guards = GuardsOf(sandbox, creation.checkpoint, own);
   Result<EntryPtr> added = co_await registry_.Add(std::move(sandbox), operation, std::move(guards));
   if (!added) co_return Overtaken(added.error());
   const EntryPtr entry = std::move(*added);
   room.reset();
-  driver_.Start(entry);
+  supervisor_.Start(entry);
   co_return operation;
 }
 
@@ -235,7 +236,7 @@ Async<Operation> Sandboxes::Delete(OrgId org, RequestId request, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   const JobPtr job = NewJob(OperationKind::kDelete, request, entry->sandbox);
   CO_TRY(co_await registry_.Commit(entry, {.event = Event::kDeleteRequested, .begins = job}));
-  driver_.Interrupt(*entry);
+  supervisor_.Interrupt(*entry);
   co_return job->operation;
 }
 
@@ -258,20 +259,20 @@ Async<> Sandboxes::CheckSubmission(EntryPtr entry, JobPtr job) {
   }
   if (sandbox.state == SandboxState::kFailed && !awaits(kRollback)) co_return NotRunning(sandbox);
   if (arguments.as_template)
-    co_return sandbox.spec.hidden ? Ok() : catalog_.CheckNames(sandbox.org, {arguments.checkpoint});
+    co_return sandbox.spec.hidden ? Ok() : tags_.CheckNames(sandbox.org, {arguments.checkpoint});
   if (operation->kind == kCheckpoint)
     co_return co_await checkpoints_.CheckRoomFor(sandbox.id, arguments.checkpoint);
   if (operation->kind == kFork) {
     Metadata labels = arguments.metadata;
     labels.insert(sandbox.spec.metadata.begin(), sandbox.spec.metadata.end());
     CO_TRY(CheckMetadataSize(labels));
-    CO_TRY_ASSIGN(job->room, co_await transitions_.Reserve(sandbox.spec.shape, arguments.count));
+    CO_TRY_ASSIGN(job->room, co_await operations_.Reserve(sandbox.spec.shape, arguments.count));
   }
   const auto sleeps = [&] {
     return IsAsleep(sandbox.state) && !HasVm(sandbox.state) && entry->jobs.empty();
   };
   if ((operation->kind == kWake || operation->kind == kRestart) && sleeps()) {
-    Result<Room> room = co_await transitions_.Reserve(sandbox.spec.shape, 1);
+    Result<Reservation> room = co_await operations_.Reserve(sandbox.spec.shape, 1);
     // Another request may have woken it meanwhile.
     if (sleeps()) {
       CO_TRY_ASSIGN(job->room, std::move(room));
@@ -335,7 +336,7 @@ std::string_view Sandboxes::PhaseOf(const Sandbox& sandbox) const {
 std::string Sandboxes::StateReasonOf(const Sandbox& sandbox) const {
   const bool held = sandbox.state == SandboxState::kRunning &&
                     registry_.entries().contains(sandbox.id) && worker_->IsStarved(sandbox.vm);
-  return held ? std::string(kHostDiskIsFull) : sandbox.state_reason;
+  return held ? std::string(host::kHostDiskIsFull) : sandbox.state_reason;
 }
 
 Result<std::string> Sandboxes::ReadConsole(const OrgId& org, const SandboxId& id) const {
@@ -410,7 +411,7 @@ Async<bool> Sandboxes::KeepRunning(OrgId org, SandboxId id, Duration lifetime, b
       const JobPtr job = NewJob(OperationKind::kWake, RequestId::New(), sandbox,
                                 {.boot_from_disk = boot_from_disk, .lifetime = lifetime});
       CO_TRY(co_await registry_.Commit(entry, {.begins = job}));
-      for (const Deadline deadline = After(kWakePatience); !job->outcome;) {
+      for (const Deadline deadline = After(kWakeTimeout); !job->outcome;) {
         if (!co_await job->ended.Wait(deadline)) co_return StillBusy();
       }
       CO_TRY(job->outcome.value_or(Ok()));
@@ -468,7 +469,7 @@ Async<Operation> Sandboxes::SetPolicy(OrgId org, RequestId request, SandboxId id
 
 Async<EntryPtr> Sandboxes::FindCreated(OrgId org, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
-  const Deadline deadline = After(kCreationPatience);
+  const Deadline deadline = After(kCreationTimeout);
   while (entry->sandbox.state == SandboxState::kCreating &&
          co_await entry->changed.Wait(deadline)) {
   }
@@ -478,25 +479,25 @@ Async<EntryPtr> Sandboxes::FindCreated(OrgId org, SandboxId id) {
 // Once no operation is left that would change its state.
 Async<EntryPtr> Sandboxes::FindSettled(OrgId org, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
-  for (const Deadline deadline = After(kWakePatience);
-       std::ranges::any_of(entry->jobs, Disrupts);) {
+  for (const Deadline deadline = After(kWakeTimeout); std::ranges::any_of(entry->jobs, Disrupts);) {
     if (!co_await entry->changed.Wait(deadline)) co_return StillBusy();
   }
   co_return entry;
 }
 
-Async<Guest> Sandboxes::OpenQuietly(OrgId org, SandboxId id) {
+Async<guest_io::Guest> Sandboxes::OpenQuietly(OrgId org, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(std::move(org), std::move(id)));
   const Sandbox& sandbox = entry->sandbox;
   if (sandbox.state != SandboxState::kRunning) co_return NotRunning(sandbox);
   if (!entry->phase.empty())
-    co_return NotRunning(StrCat("is ", entry->phase)).With("state", std::string(entry->phase));
+    co_return host::NotRunning(StrCat("is ", entry->phase))
+        .With("state", std::string(entry->phase));
   if (worker_->IsStarved(sandbox.vm))
-    co_return NotRunning(StrCat("is held, because ", kHostDiskIsFull));
-  co_return Guest(worker_, sandbox.vm, sandbox.epoch, nullptr);
+    co_return host::NotRunning(StrCat("is held, because ", host::kHostDiskIsFull));
+  co_return guest_io::Guest(worker_, sandbox.vm, sandbox.epoch, nullptr);
 }
 
-Async<Guest> Sandboxes::OpenFor(OrgId org, SandboxId id, bool only_files) {
+Async<guest_io::Guest> Sandboxes::OpenFor(OrgId org, SandboxId id, bool only_files) {
   CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(std::move(org), std::move(id)));
   const Sandbox& sandbox = entry->sandbox;
   ++entry->users;
@@ -505,10 +506,10 @@ Async<Guest> Sandboxes::OpenFor(OrgId org, SandboxId id, bool only_files) {
     if (--entry->users == 0 && std::exchange(entry->awaits_disuse, false))
       entry->changed.NotifyAll();
   });
-  const Deadline deadline = After(kWakePatience);
+  const Deadline deadline = After(kWakeTimeout);
   while (sandbox.state != SandboxState::kCreating && sandbox.state != SandboxState::kDeleting) {
     if (entry->gone) co_return Moved();
-    if (driver_.closing())
+    if (supervisor_.closing())
       co_return MakeError(ErrorKind::kUnavailable, "the host is shutting down");
     CO_TRY(worker_->CheckRoom());
     if (entry->ended) {
@@ -535,7 +536,7 @@ Async<Guest> Sandboxes::OpenFor(OrgId org, SandboxId id, bool only_files) {
   }
   if (sandbox.state != SandboxState::kRunning && !(only_files && entry->rescue))
     co_return NotRunning(sandbox);
-  co_return Guest(worker_, sandbox.vm, sandbox.epoch, in_use);
+  co_return guest_io::Guest(worker_, sandbox.vm, sandbox.epoch, in_use);
 }
 
 }  // namespace space::sandbox

@@ -5,9 +5,9 @@
 // `request` that was seen before, a call returns that request's operation and does nothing.
 #pragma once
 
-#include "sandbox/driver.h"
-#include "sandbox/guest.h"
+#include "guest_io/guest_handle.h"
 #include "sandbox/salvage.h"
+#include "sandbox/supervisor.h"
 
 namespace space::sandbox {
 
@@ -41,22 +41,22 @@ class Sandboxes {
  public:
   static constexpr int64_t kMaxForks = 100;
 
-  Sandboxes(const Executor& executor, store::Database* database, Worker* worker,
+  Sandboxes(const Executor& executor, db::Database* database, host::VmHost* worker,
             egress::Networks* networks, keys::DataKeys* keys, SandboxesOptions options)
       : worker_(worker),
         networks_(networks),
         keys_(keys),
         options_(std::move(options)),
         admission_(options_.capacity, options_.queueing,
-                   std::bind_front(&Pools::SetRoom, &worker->pools())),
+                   std::bind_front(&host::Pools::SetRoom, &worker->pools())),
         registry_(database, &admission_),
         checkpoints_(executor, database, &registry_, worker),
-        catalog_(database, worker, networks, keys, &checkpoints_, options_.capacity.memory_mib / 2),
+        tags_(database, worker, networks, keys, &checkpoints_, options_.capacity.memory_mib / 2),
         volumes_(executor, database, keys, options_.volume_directory,
                  {&registry_, worker, networks, &checkpoints_,
                   std::bind_front(&Sandboxes::OpenFiles, this)}),
-        transitions_(&registry_, worker, networks, keys, &checkpoints_, &catalog_, &volumes_),
-        driver_(executor, &registry_, worker, networks, &transitions_, &checkpoints_, &catalog_),
+        operations_(&registry_, worker, networks, keys, &checkpoints_, &tags_, &volumes_),
+        supervisor_(executor, &registry_, worker, networks, &operations_, &checkpoints_, &tags_),
         salvage_(database, &registry_, worker, keys, options_.volume_directory),
         tasks_(executor) {}
 
@@ -115,21 +115,21 @@ class Sandboxes {
                           std::function<Result<>()> wanted);
 
   // Waits for the operations that would cut it off, and wakes it if it wakes on use, which this is.
-  Async<Guest> Open(OrgId org, SandboxId id) {
+  Async<guest_io::Guest> Open(OrgId org, SandboxId id) {
     return OpenFor(std::move(org), std::move(id), false);
   }
   // The same, but it also reaches the files of one that stays stopped, through a rescue VM.
-  Async<Guest> OpenFiles(OrgId org, SandboxId id) {
+  Async<guest_io::Guest> OpenFiles(OrgId org, SandboxId id) {
     return OpenFor(std::move(org), std::move(id), true);
   }
   // Only if it runs, and without counting as use.
-  Async<Guest> OpenQuietly(OrgId org, SandboxId id);
+  Async<guest_io::Guest> OpenQuietly(OrgId org, SandboxId id);
 
-  // For the Mover.
+  // For the Handover.
   Registry& registry() { return registry_; }
-  Driver& driver() { return driver_; }
+  Supervisor& supervisor() { return supervisor_; }
   store::QuotaTable& quotas() { return registry_.quotas(); }
-  Catalog& catalog() { return catalog_; }
+  TemplateTags& tags() { return tags_; }
   Volumes& volumes() { return volumes_; }
   Checkpoints& checkpoints() { return checkpoints_; }
   const SandboxesOptions& options() const { return options_; }
@@ -139,29 +139,29 @@ class Sandboxes {
   size_t Queued() const { return admission_.queued(); }
   Result<> CheckFits(Shape shape) const { return admission_.CheckFits(shape); }
   // For a VM that is no sandbox's. It does not queue.
-  Async<Room> Reserve(Shape shape) { return transitions_.Reserve(shape, 1, false); }
+  Async<Reservation> Reserve(Shape shape) { return operations_.Reserve(shape, 1, false); }
 
  private:
-  Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox, Room* room);
+  Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox, Reservation* room);
   Result<SavedTemplatePtr> FindTemplate(const Creation& creation, Sandbox* sandbox) const;
   Async<Semaphore::Permit> StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox);
   Result<> CheckRolling(Rolling rolling) const;
   Async<> CheckSubmission(EntryPtr entry, JobPtr job);
-  Async<Guest> OpenFor(OrgId org, SandboxId id, bool only_files);
+  Async<guest_io::Guest> OpenFor(OrgId org, SandboxId id, bool only_files);
   Async<EntryPtr> FindCreated(OrgId org, SandboxId id);
   Async<EntryPtr> FindSettled(OrgId org, SandboxId id);
 
-  Worker* worker_;
+  host::VmHost* worker_;
   egress::Networks* networks_;
   keys::DataKeys* keys_;
   SandboxesOptions options_;
   Admission admission_;
   Registry registry_;
   Checkpoints checkpoints_;
-  Catalog catalog_;
+  TemplateTags tags_;
   Volumes volumes_;
-  Transitions transitions_;
-  Driver driver_;
+  Operations operations_;
+  Supervisor supervisor_;
   Salvage salvage_;
   TaskGroup tasks_;
 };

@@ -34,8 +34,8 @@ bool MeansEnded(const Error& error) {
 
 // The guest starts an id only once, so a retry after a crash between the two steps is harmless.
 template <typename Request>
-Async<Sessions::Started> Sessions::Start(Guest guest, Session session, bool fresh, Request request,
-                                         Duration extra) {
+Async<Sessions::Started> Sessions::Start(guest_io::Guest guest, Session session, bool fresh,
+                                         Request request, Duration extra) {
   if (!fresh) {
     CO_TRY_ASSIGN(const std::optional<Session> earlier, co_await table_.Find(session.id));
     if (earlier) co_return Started{*earlier};
@@ -48,7 +48,7 @@ Async<Sessions::Started> Sessions::Start(Guest guest, Session session, bool fres
   co_return started;
 }
 
-Async<Sessions::Started> Sessions::StartProcess(Guest guest, OrgId org, RequestId request,
+Async<Sessions::Started> Sessions::StartProcess(guest_io::Guest guest, OrgId org, RequestId request,
                                                 bool fresh, SandboxId sandbox, SessionKind kind,
                                                 wire::Spawn spawn) {
   Session session = NewSession(kind, request, std::move(org), std::move(sandbox));
@@ -57,8 +57,8 @@ Async<Sessions::Started> Sessions::StartProcess(Guest guest, OrgId org, RequestI
   return Start(std::move(guest), std::move(session), fresh, std::move(spawn), 0ms);
 }
 
-Async<Session> Sessions::StartWatch(Guest guest, OrgId org, RequestId request, SandboxId sandbox,
-                                    wire::StartWatch watch) {
+Async<Session> Sessions::StartWatch(guest_io::Guest guest, OrgId org, RequestId request,
+                                    SandboxId sandbox, wire::StartWatch watch) {
   Session session =
       NewSession(SessionKind::kFileWatch, request, std::move(org), std::move(sandbox));
   session.path = watch.path;
@@ -67,8 +67,8 @@ Async<Session> Sessions::StartWatch(Guest guest, OrgId org, RequestId request, S
   co_return std::move(started.session);
 }
 
-Async<Session> Sessions::Join(Guest guest, OrgId org, RequestId request, SandboxId sandbox,
-                              std::string process) {
+Async<Session> Sessions::Join(guest_io::Guest guest, OrgId org, RequestId request,
+                              SandboxId sandbox, std::string process) {
   CO_TRY_ASSIGN(const wire::ProcessReply reply, co_await guest.Call(wire::GetProcess{process}));
   const bool terminal = reply.process.terminal;
   Session session = NewSession(terminal ? SessionKind::kTerminal : SessionKind::kProcess, request,
@@ -100,7 +100,8 @@ Async<std::vector<Session>> Sessions::List(OrgId org, SandboxId sandbox, std::st
 
 Async<wire::Presence> Sessions::PresenceOf(Session session) {
   if (session.revoked) co_return wire::Presence::kGone;
-  const Result<Guest> guest = co_await sandboxes_->OpenQuietly(session.org, session.sandbox);
+  const Result<guest_io::Guest> guest =
+      co_await sandboxes_->OpenQuietly(session.org, session.sandbox);
   const auto reply =
       guest ? co_await guest->Call(wire::GetPresence{session.target}) : guest.error();
   if (reply) co_return reply->presence;
@@ -121,7 +122,7 @@ Async<wire::Presence> Sessions::PresenceOf(Session session) {
 Async<Session> Sessions::Revoke(Session session) {
   session.revoked = true;
   CO_TRY(co_await table_.Save(session));
-  const Result<Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox);
+  const Result<guest_io::Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox);
   // One that cannot be woken now may be later, with the command still in it.
   if (!guest && guest.error().kind != ErrorKind::kNotFound &&
       ReasonOf(guest.error()) != "sandbox_not_running")

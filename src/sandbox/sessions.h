@@ -9,7 +9,7 @@ namespace space::sandbox {
 
 class Sessions {
  public:
-  Sessions(store::Database* database, Sandboxes* sandboxes)
+  Sessions(db::Database* database, Sandboxes* sandboxes)
       : table_(database), sandboxes_(sandboxes) {}
 
   struct Started {
@@ -20,13 +20,13 @@ class Sessions {
   // With a `request` that was seen before, these two return its session and start nothing. One that
   // is `fresh` is known not to have been. The caller opens `guest`, since that can take so long
   // that the request is no longer wanted.
-  Async<Started> StartProcess(Guest guest, OrgId org, RequestId request, bool fresh,
+  Async<Started> StartProcess(guest_io::Guest guest, OrgId org, RequestId request, bool fresh,
                               SandboxId sandbox, SessionKind kind, wire::Spawn spawn);
-  Async<Session> StartWatch(Guest guest, OrgId org, RequestId request, SandboxId sandbox,
+  Async<Session> StartWatch(guest_io::Guest guest, OrgId org, RequestId request, SandboxId sandbox,
                             wire::StartWatch watch);
 
   // Another session for a process that exists, such as one that a fork inherited.
-  Async<Session> Join(Guest guest, OrgId org, RequestId request, SandboxId sandbox,
+  Async<Session> Join(guest_io::Guest guest, OrgId org, RequestId request, SandboxId sandbox,
                       std::string process);
 
   // For a caller that has proved its right to this very session.
@@ -42,7 +42,8 @@ class Sessions {
 
  private:
   template <typename Request>
-  Async<Started> Start(Guest guest, Session session, bool fresh, Request request, Duration extra);
+  Async<Started> Start(guest_io::Guest guest, Session session, bool fresh, Request request,
+                       Duration extra);
 
   store::SessionTable table_;
   Sandboxes* sandboxes_;

@@ -1,4 +1,5 @@
-// The one form in which every part of a snapshot is stored. docs/reference/formats.md has the bytes.
+// The one form in which every part of a snapshot is stored. docs/reference/formats.md has the
+// bytes.
 //
 // A blob's links are not encrypted, so that garbage can be collected without the key. They are
 // names, which are keyed hashes and tell nothing about the content.

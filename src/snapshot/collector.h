@@ -18,7 +18,7 @@ namespace space::snapshot {
 Result<std::set<BlobId>> Reach(BlobStore* store, const std::string& folder,
                                const std::vector<BlobId>& roots);
 
-// For one machine: snapshot/garbage.h is for a fleet. May be used from any thread.
+// For one machine: snapshot/garbage.h is for a cluster. May be used from any thread.
 class Collector {
  public:
   class Lease {

@@ -9,21 +9,21 @@
 namespace space::snapshot {
 namespace {
 
-constexpr size_t kEpochAt = kHashBytes - sizeof(uint32_t);
+constexpr size_t kCycleAt = kHashBytes - sizeof(uint32_t);
 constexpr size_t kMaxNoteBytes = 16 * kMiB;
 
 // That of a blob from one machine's store is any number.
-uint32_t EpochOf(BlobId id) {
-  uint32_t epoch = 0;
-  std::memcpy(&epoch, &id.bytes[kEpochAt], sizeof(epoch));
-  return epoch;
+uint32_t CycleOf(BlobId id) {
+  uint32_t cycle = 0;
+  std::memcpy(&cycle, &id.bytes[kCycleAt], sizeof(cycle));
+  return cycle;
 }
 
 }  // namespace
 
-BlobId InEpoch(BlobId id, uint32_t epoch) {
-  Sha256(StrCat(id.str(), ' ', epoch)).copy(id.bytes.data(), kEpochAt);
-  std::memcpy(&id.bytes[kEpochAt], &epoch, sizeof(epoch));
+BlobId InCycle(BlobId id, uint32_t cycle) {
+  Sha256(StrCat(id.str(), ' ', cycle)).copy(id.bytes.data(), kCycleAt);
+  std::memcpy(&id.bytes[kCycleAt], &cycle, sizeof(cycle));
   return id;
 }
 
@@ -35,11 +35,11 @@ Result<> Sweep::List() {
   });
 }
 
-// No writer had begun a later epoch when the list was made, so those are from one machine's store.
+// No writer had begun a later cycle when the list was made, so those are from one machine's store.
 Result<> Sweep::Condemn(uint32_t oldest, uint32_t newest, const std::vector<BlobId>& roots) {
   TRY_ASSIGN(const std::set<BlobId> reached, Reach(store_, folder_, roots));
   for (const BlobId id : std::exchange(listed_, {})) {
-    const bool is_open = EpochOf(id) >= oldest && EpochOf(id) <= newest;
+    const bool is_open = CycleOf(id) >= oldest && CycleOf(id) <= newest;
     if (!is_open && !reached.contains(id)) condemned_.insert(id);
   }
   return Ok();

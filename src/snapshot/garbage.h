@@ -1,9 +1,9 @@
 // Removes the blobs that no snapshot needs from a store that many workers write to.
 //
 // A delete may land at any later time, so a name that is condemned must never be used again. For
-// that, a name ends in the epoch that it was written in. A writer holds its epoch open until its
-// manifest is a root or never can be. It puts blobs only in that epoch, and takes others over only
-// from a root that stays one meanwhile. So a blob of a closed epoch that no root reaches is dead
+// that, a name ends in the cycle that it was written in. A writer holds its cycle open until its
+// manifest is a root or never can be. It puts blobs only in that cycle, and takes others over only
+// from a root that stays one meanwhile. So a blob of a closed cycle that no root reaches is dead
 // for good, and sweeps may stall, die or overlap at any step.
 #pragma once
 
@@ -14,8 +14,8 @@
 
 namespace space::snapshot {
 
-// What the blob `id` is called in an epoch.
-BlobId InEpoch(BlobId id, uint32_t epoch);
+// What the blob `id` is called in a cycle.
+BlobId InCycle(BlobId id, uint32_t cycle);
 
 // One round for one folder. Its calls block, and come in this order.
 class Sweep {
@@ -23,7 +23,7 @@ class Sweep {
   Sweep(BlobStore* store, std::string folder) : store_(store), folder_(std::move(folder)) {}
 
   Result<> List();
-  // The epochs from `oldest` to `newest` are open. Learn that after List, and `roots` after that.
+  // The cycles from `oldest` to `newest` are open. Learn that after List, and `roots` after that.
   // It fails if it cannot read all their links.
   Result<> Condemn(uint32_t oldest, uint32_t newest, const std::vector<BlobId>& roots);
   // Removes what a round at least `retention` ago has condemned too, and returns how many. So a

@@ -11,22 +11,22 @@ constexpr Duration kRetention = 10s;
 // Workers' part is played here: see sandbox/shared_chunks.h.
 struct SharedStorage : Storage {
   BlobId WriteIn(uint32_t in, const Contents& contents) {
-    Deposit deposit(shelf, &collector, std::make_shared<const uint32_t>(in));
-    return Must(WriteContents(&deposit, contents));
+    BlobWriter blob_writer(blobs, &collector, std::make_shared<const uint32_t>(in));
+    return Must(WriteContents(&blob_writer, contents));
   }
   // Up to the moment before it removes anything.
   Sweep Condemn(const std::vector<BlobId>& roots, std::optional<uint32_t> held = {}) {
-    Sweep sweep(store.get(), shelf.folder);
+    Sweep sweep(store.get(), blobs.folder);
     Must(sweep.List());
-    ++epoch;
-    Must(sweep.Condemn(held.value_or(epoch), epoch, roots));
+    ++cycle;
+    Must(sweep.Condemn(held.value_or(cycle), cycle, roots));
     return sweep;
   }
   uint64_t Round(const std::vector<BlobId>& roots, std::optional<uint32_t> held = {}) {
     return Must(Condemn(roots, held).Remove(now += kRetention, kRetention));
   }
 
-  uint32_t epoch = 1;
+  uint32_t cycle = 1;
   Timestamp now;
 };
 
@@ -53,7 +53,7 @@ TEST(GarbageTest, ARestoredDatabaseGetsBackWhatWasCondemned) {
 
 TEST(GarbageTest, ARootThatCannotBeReadStopsTheRound) {
   SharedStorage storage;
-  Sweep sweep(storage.store.get(), storage.shelf.folder);
+  Sweep sweep(storage.store.get(), storage.blobs.folder);
   Must(sweep.List());
   EXPECT_THAT(sweep.Condemn(2, 2, {BlobId()}), Fails(ErrorKind::kNotFound));
 }
@@ -63,7 +63,7 @@ RC_GTEST_PROP(GarbageTest, NoOrderOfWritersAndSweepsDamagesASnapshot, ()) {
   struct Written {
     BlobId id;
     Image image;
-    uint32_t epoch = 0;
+    uint32_t cycle = 0;
   };
   SharedStorage storage;
   std::vector<Written> roots;
@@ -79,7 +79,7 @@ RC_GTEST_PROP(GarbageTest, NoOrderOfWritersAndSweepsDamagesASnapshot, ()) {
     const uint64_t choice = AnyBelow(7);
     if (choice == 0) {
       const Image image = Sequence(0, 2, 1 + AnyBelow(2));
-      writing.push_back({storage.WriteIn(storage.epoch, {image}), image, storage.epoch});
+      writing.push_back({storage.WriteIn(storage.cycle, {image}), image, storage.cycle});
     } else if (choice == 1 && !writing.empty()) {
       roots.push_back(take(&writing));
     } else if (choice == 2 && !roots.empty()) {
@@ -89,7 +89,7 @@ RC_GTEST_PROP(GarbageTest, NoOrderOfWritersAndSweepsDamagesASnapshot, ()) {
       ids.reserve(roots.size());
       for (const Written& root : roots) ids.push_back(root.id);
       stalled.push_back(storage.Condemn(
-          ids, writing.empty() ? std::nullopt : std::optional(writing.front().epoch)));
+          ids, writing.empty() ? std::nullopt : std::optional(writing.front().cycle)));
     } else if (!stalled.empty()) {
       Must(take(&stalled).Remove(storage.now += kRetention, kRetention));
     }

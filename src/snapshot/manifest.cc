@@ -66,10 +66,10 @@ Blob EncodeSegment(const PageMap::Segment& segment, const std::vector<Chunk>& ch
 
 class Loader {
  public:
-  Loader(const Shelf* shelf, std::vector<Chunk>* chunks) : shelf_(shelf), chunks_(chunks) {}
+  Loader(const OrgBlobs* blobs, std::vector<Chunk>* chunks) : blobs_(blobs), chunks_(chunks) {}
 
   Result<> AddSegment(BlobId id, uint32_t number, uint64_t size_mib, PageMap* into) {
-    TRY_ASSIGN(const Blob blob, shelf_->Get(id));
+    TRY_ASSIGN(const Blob blob, blobs_->Get(id));
     const Result<StoredMap> map = wire::Decode<StoredMap>(blob.body);
     if (!map || map->chunk_pages.size() != blob.links.size()) return Malformed(id);
     uint64_t page = uint64_t{number} * PageMap::kSegmentPages;
@@ -95,9 +95,9 @@ class Loader {
     if (is_new) chunks_->push_back(chunk);
     return entry->second;
   }
-  Error Malformed(BlobId id) const { return shelf_->Damaged(id, "it is not a map of pages"); }
+  Error Malformed(BlobId id) const { return blobs_->Damaged(id, "it is not a map of pages"); }
 
-  const Shelf* shelf_;
+  const OrgBlobs* blobs_;
   std::vector<Chunk>* chunks_;
   std::map<BlobId, uint32_t> indexes_;
 };
@@ -110,22 +110,22 @@ void PageMap::Set(uint64_t page, Place place) {
   segments_.try_emplace(number, kSegmentPages).first->second[page % kSegmentPages] = place;
 }
 
-Result<Manifest> LoadManifest(const Shelf& shelf, BlobId id) {
-  TRY_ASSIGN(const Blob blob, shelf.Get(id));
+Result<Manifest> LoadManifest(const OrgBlobs& blobs, BlobId id) {
+  TRY_ASSIGN(const Blob blob, blobs.Get(id));
   if (wire::Decoder(blob.body).Read<uint32_t>() > kFormat)
     return MakeError(ErrorKind::kUnsupported,
                      "the snapshot is of a newer format; run a newer release");
   const Result<StoredManifest> stored = wire::Decode<StoredManifest>(blob.body);
   if (!stored ||
       blob.links.size() != 1 + stored->memory_segments.size() + stored->disk_segments.size())
-    return shelf.Damaged(id, "it is not a manifest");
+    return blobs.Damaged(id, "it is not a manifest");
 
   auto link = blob.links.begin();
   Manifest manifest{{stored->shape, stored->machine, stored->base, stored->over_base, stored->quiet,
                      stored->slots, stored->volumes},
                     *link++};
   const Shape shape = manifest.description.shape;
-  Loader loader(&shelf, &manifest.chunks);
+  Loader loader(&blobs, &manifest.chunks);
   for (const uint32_t number : stored->memory_segments)
     TRY(loader.AddSegment(*link++, number, shape.memory_mib, &manifest.memory));
   for (const uint32_t number : stored->disk_segments)
@@ -133,7 +133,7 @@ Result<Manifest> LoadManifest(const Shelf& shelf, BlobId id) {
   return manifest;
 }
 
-Result<BlobId> StoreManifest(Deposit* deposit, const Manifest& manifest) {
+Result<BlobId> StoreManifest(BlobWriter* blob_writer, const Manifest& manifest) {
   const Description& about = manifest.description;
   StoredManifest stored{.shape = about.shape,
                         .machine = about.machine,
@@ -148,12 +148,12 @@ Result<BlobId> StoreManifest(Deposit* deposit, const Manifest& manifest) {
     for (const auto& [number, segment] : map->segments()) {
       const Blob encoded = EncodeSegment(segment, manifest.chunks);
       if (encoded.body.empty()) continue;
-      TRY_ASSIGN(blob.links.emplace_back(), deposit->Put(encoded));
+      TRY_ASSIGN(blob.links.emplace_back(), blob_writer->Put(encoded));
       numbers->push_back(number);
     }
   }
   blob.body = wire::Encode(stored);
-  return deposit->Put(blob);
+  return blob_writer->Put(blob);
 }
 
 }  // namespace space::snapshot

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/shape.h"
-#include "snapshot/shelf.h"
+#include "snapshot/org_blobs.h"
 
 namespace space::snapshot {
 
@@ -75,8 +75,8 @@ struct Manifest {
   PageMap disk;
 };
 
-Result<Manifest> LoadManifest(const Shelf& shelf, BlobId id);
+Result<Manifest> LoadManifest(const OrgBlobs& blobs, BlobId id);
 // Chunks that hold none of its pages are left out.
-Result<BlobId> StoreManifest(Deposit* deposit, const Manifest& manifest);
+Result<BlobId> StoreManifest(BlobWriter* blob_writer, const Manifest& manifest);
 
 }  // namespace space::snapshot

@@ -17,14 +17,14 @@ struct Copy {
 
 }  // namespace
 
-Result<Blob> ReadChunk(const Shelf& shelf, Chunk chunk) {
-  TRY_ASSIGN(Blob blob, shelf.Get(chunk.id));
+Result<Blob> ReadChunk(const OrgBlobs& blobs, Chunk chunk) {
+  TRY_ASSIGN(Blob blob, blobs.Get(chunk.id));
   if (blob.body.size() != chunk.pages * kPageBytes || blob.index.size() != chunk.pages * kHashBytes)
-    return shelf.Damaged(chunk.id, "it is not a chunk of pages");
+    return blobs.Damaged(chunk.id, "it is not a chunk of pages");
   return blob;
 }
 
-Result<> ReadPages(const Shelf& shelf, const Manifest& manifest, const PageMap& map, int file,
+Result<> ReadPages(const OrgBlobs& blobs, const Manifest& manifest, const PageMap& map, int file,
                    uint64_t at) {
   std::vector<std::vector<Copy>> copies(manifest.chunks.size());
   const std::string zeros(kPageBytes, '\0');
@@ -47,7 +47,7 @@ Result<> ReadPages(const Shelf& shelf, const Manifest& manifest, const PageMap& 
   const size_t threads = std::min(std::thread::hardware_concurrency(), 8U);
   return InParallel(copies.size(), threads, [&](size_t index) -> Result<> {
     if (copies[index].empty()) return Ok();
-    TRY_ASSIGN(const Blob chunk, ReadChunk(shelf, manifest.chunks[index]));
+    TRY_ASSIGN(const Blob chunk, ReadChunk(blobs, manifest.chunks[index]));
     for (const Copy& copy : copies[index]) {
       TRY(WriteAllAt(
           file,
@@ -58,9 +58,9 @@ Result<> ReadPages(const Shelf& shelf, const Manifest& manifest, const PageMap& 
   });
 }
 
-Result<> Verify(const Shelf& shelf, const Manifest& manifest) {
-  TRY(shelf.Get(manifest.devices));
-  for (const Chunk chunk : manifest.chunks) TRY(ReadChunk(shelf, chunk));
+Result<> Verify(const OrgBlobs& blobs, const Manifest& manifest) {
+  TRY(blobs.Get(manifest.devices));
+  for (const Chunk chunk : manifest.chunks) TRY(ReadChunk(blobs, chunk));
   return Ok();
 }
 

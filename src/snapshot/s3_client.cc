@@ -110,7 +110,7 @@ Result<S3Reply> S3Client::Send(const S3Request& request) {
   constexpr Duration kFirstPause = 50ms;
   const std::string url = StrCat(settings_.url, request.key, request.query.empty() ? "" : "?",
                                  QueryText(request.query));
-  const Deadline deadline = After(settings_.patience);
+  const Deadline deadline = After(settings_.timeout);
   for (Duration pause = kFirstPause;; pause = std::min<Duration>(2 * pause, 2s)) {
     const Result<S3Credentials> credentials = Credentials();
     const S3Message message{request.method, url, HeadersOf(request), request.body};
@@ -209,10 +209,10 @@ Result<S3Reply> S3Client::Transfer(const std::string& url, const S3Request& requ
   set(CURLOPT_URL, url.c_str());
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_HTTP_VERSION, int64_t{CURL_HTTP_VERSION_1_1});
-  set(CURLOPT_CONNECTTIMEOUT_MS, std::min(kLongestConnect, settings_.patience).count());
+  set(CURLOPT_CONNECTTIMEOUT_MS, std::min(kLongestConnect, settings_.timeout).count());
   set(CURLOPT_TIMEOUT_MS, kLongestTransfer.count());
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  set(CURLOPT_LOW_SPEED_TIME, std::chrono::ceil<std::chrono::seconds>(settings_.patience).count());
+  set(CURLOPT_LOW_SPEED_TIME, std::chrono::ceil<std::chrono::seconds>(settings_.timeout).count());
   set(CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
   set(CURLOPT_BUFFERSIZE, 256L * 1024);
   set(CURLOPT_FILETIME, 1L);

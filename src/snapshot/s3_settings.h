@@ -42,7 +42,7 @@ struct S3Settings {
 
   // A try ends if it stalls for this long. None but the second begins later than this after the
   // first.
-  Duration patience = 10s;
+  Duration timeout = 10s;
   size_t page_size = 1000;
   size_t part_bytes = 16 * kMiB;  // Of a file. At least 5 MiB.
 };

@@ -1,5 +1,5 @@
 // A BlobStore in a bucket. What Put has stored is persisted. A call is tried again while the
-// service fails or cannot be reached, and is kUnavailable once its patience has run out.
+// service fails or cannot be reached, and is kUnavailable once its timeout has run out.
 #pragma once
 
 #include "snapshot/blob_store.h"

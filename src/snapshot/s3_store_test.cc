@@ -49,10 +49,10 @@ class ScriptedS3 {
     });
   }
 
-  std::unique_ptr<BlobStore> Open(Variables variables = WithKey({}), Duration patience = 20s) {
+  std::unique_ptr<BlobStore> Open(Variables variables = WithKey({}), Duration timeout = 20s) {
     variables["AWS_ENDPOINT_URL"] = url();
     S3Settings settings = Must(Read("s3://bucket/prefix", std::move(variables)));
-    settings.patience = patience;
+    settings.timeout = timeout;
     return OpenS3Store(std::move(settings));
   }
 
@@ -97,7 +97,7 @@ TEST(S3Store, TriesAgainWhatMayPass) {
   EXPECT_EQ(server.requests().size(), 4U);
 }
 
-TEST(S3Store, GivesUpWhenItsPatienceEnds) {
+TEST(S3Store, GivesUpAtItsTimeout) {
   ScriptedS3 server({Reply(500)});
   EXPECT_THAT(server.Open(WithKey({}), 200ms)->Put("a", "x"), Fails(ErrorKind::kUnavailable));
 }

@@ -31,11 +31,11 @@ Hash FingerprintAt(std::string_view index, size_t slot) {
 
 class Writer {
  public:
-  Writer(Deposit* deposit, Manifest* manifest)
-      : deposit_(deposit),
+  Writer(BlobWriter* blob_writer, Manifest* manifest)
+      : blob_writer_(blob_writer),
         manifest_(manifest),
         inherited_(manifest->chunks.size()),
-        fingerprint_(deposit->shelf().key) {}
+        fingerprint_(blob_writer->blobs().key) {}
 
   // A damaged chunk's pages stay unknown, and so are stored again if the VM still has them.
   void LearnInherited(bool verify) {
@@ -91,14 +91,14 @@ class Writer {
 
  private:
   Result<std::string> ReadIndex(Chunk chunk, bool verify) const {
-    if (!verify) return deposit_->shelf().GetIndex(chunk.id);
-    TRY_ASSIGN(Blob blob, ReadChunk(deposit_->shelf(), chunk));
+    if (!verify) return blob_writer_->blobs().GetIndex(chunk.id);
+    TRY_ASSIGN(Blob blob, ReadChunk(blob_writer_->blobs(), chunk));
     return std::move(blob.index);
   }
 
   // Returns the new place of each slot that is used.
   Result<std::vector<Place>> StoreAgain(Chunk chunk, const std::bitset<kMostPages>& used) {
-    TRY_ASSIGN(const Blob blob, ReadChunk(deposit_->shelf(), chunk));
+    TRY_ASSIGN(const Blob blob, ReadChunk(blob_writer_->blobs(), chunk));
     std::vector<Place> places(chunk.pages);
     for (size_t slot = 0; slot < places.size(); ++slot) {
       if (!used[slot % kMostPages]) continue;
@@ -122,14 +122,14 @@ class Writer {
 
   Result<> CloseChunk() {
     if (OpenPages() == 0) return Ok();
-    TRY_ASSIGN(const BlobId id, deposit_->Put(open_));
+    TRY_ASSIGN(const BlobId id, blob_writer_->Put(open_));
     manifest_->chunks.push_back({id, OpenPages()});
     open_.index.clear();
     open_.body.clear();
     return Ok();
   }
 
-  Deposit* deposit_;
+  BlobWriter* blob_writer_;
   Manifest* manifest_;
   size_t inherited_;  // The chunks before this are the previous snapshot's.
   Fingerprinter fingerprint_;
@@ -140,27 +140,27 @@ class Writer {
 
 }  // namespace
 
-Result<BlobId> WriteSnapshot(Deposit* deposit, const Draft& draft) {
+Result<BlobId> WriteSnapshot(BlobWriter* blob_writer, const Draft& draft) {
   Manifest manifest;
   Description description = draft.description;
   if (draft.previous) {
-    Result<Manifest> previous = LoadManifest(deposit->shelf(), *draft.previous);
+    Result<Manifest> previous = LoadManifest(blob_writer->blobs(), *draft.previous);
     if (!previous && (draft.memory.keeps_rest || draft.disk.keeps_rest)) return previous.error();
     if (previous) manifest = std::move(*previous);
     if (draft.memory.keeps_rest) description.over_base = manifest.description.over_base;
   }
   manifest.description = description;
 
-  Writer writer(deposit, &manifest);
+  Writer writer(blob_writer, &manifest);
   writer.LearnInherited(draft.verify);
   // The disk first: there a file's pages are in order, and in the page cache they are not.
   TRY(writer.Apply(draft.disk, {}, &manifest.disk));
   TRY(writer.Apply(draft.memory, {description.over_base ? Place::kZero : Place::kAbsent},
                    &manifest.memory));
   TRY(writer.Finish());
-  TRY_ASSIGN(manifest.devices, deposit->Put({.body = std::string(draft.devices)}));
-  TRY_ASSIGN(const BlobId id, StoreManifest(deposit, manifest));
-  TRY(deposit->Persist());
+  TRY_ASSIGN(manifest.devices, blob_writer->Put({.body = std::string(draft.devices)}));
+  TRY_ASSIGN(const BlobId id, StoreManifest(blob_writer, manifest));
+  TRY(blob_writer->Persist());
   return id;
 }
 

@@ -27,6 +27,6 @@ struct Draft {
 };
 
 // Returns the manifest's name, once all of the snapshot would survive a power cut.
-Result<BlobId> WriteSnapshot(Deposit* deposit, const Draft& draft);
+Result<BlobId> WriteSnapshot(BlobWriter* blob_writer, const Draft& draft);
 
 }  // namespace space::snapshot

@@ -6,7 +6,7 @@ namespace {
 
 class WriterTest : public testing::Test, public Storage {
  protected:
-  std::vector<Chunk> ChunksOf(BlobId id) const { return Must(LoadManifest(shelf, id)).chunks; }
+  std::vector<Chunk> ChunksOf(BlobId id) const { return Must(LoadManifest(blobs, id)).chunks; }
   void Damage(BlobId id) const {
     std::string bytes = Must(ReadFile(PathOf(id)));
     bytes.back() ^= 1;
@@ -66,13 +66,13 @@ TEST_F(WriterTest, StoresOnlyThePagesThatChanged) {
 }
 
 TEST_F(WriterTest, AManifestRemembersTheVolumesThatItsMemoryHasMounted) {
-  Manifest manifest = Must(LoadManifest(shelf, Must(Write({Sequence(0, 3, 1)}))));
+  Manifest manifest = Must(LoadManifest(blobs, Must(Write({Sequence(0, 3, 1)}))));
   EXPECT_FALSE(manifest.description.slots);
   manifest.description.slots = true;
   manifest.description.volumes = {MountedVolume{3, "a", "/a", 7}};
   Collector own;
-  Deposit deposit(shelf, &own);
-  const Manifest loaded = Must(LoadManifest(shelf, Must(StoreManifest(&deposit, manifest))));
+  BlobWriter blob_writer(blobs, &own);
+  const Manifest loaded = Must(LoadManifest(blobs, Must(StoreManifest(&blob_writer, manifest))));
   EXPECT_TRUE(loaded.description.slots);
   EXPECT_EQ(loaded.description.volumes, manifest.description.volumes);
 }
@@ -89,7 +89,7 @@ TEST_F(WriterTest, UnrelatedSandboxesShareChunksOnlyUnderOneKey) {
   Must(Write({.disk = shifted}));
   EXPECT_LT(last_stored, 600 * kPageBytes);
 
-  shelf = {store.get(), "theirs", std::string(32, 't')};
+  blobs = {store.get(), "theirs", std::string(32, 't')};
   Must(Write({.disk = shifted}));
   EXPECT_GT(last_stored, 2005 * kPageBytes);
 }
@@ -109,7 +109,7 @@ TEST_F(WriterTest, ADamagedOrMissingChunkIsNamed) {
   const BlobId chunk = ChunksOf(id).back().id;
   Damage(chunk);
   EXPECT_THAT(Memory(id), Fails(ErrorKind::kConflict, chunk.str() + " is damaged"));
-  EXPECT_EQ(DetailOf(Verify(shelf, Must(LoadManifest(shelf, id))), "reason"), "snapshot_damaged");
+  EXPECT_EQ(DetailOf(Verify(blobs, Must(LoadManifest(blobs, id))), "reason"), "snapshot_damaged");
   Must(RemoveTree(PathOf(chunk)));
   EXPECT_THAT(Memory(id), Fails(ErrorKind::kConflict, chunk.str() + " is damaged: it is missing"));
 }
@@ -127,13 +127,13 @@ TEST_F(WriterTest, ALastSnapshotNeverLeansOnADamagedChunk) {
 TEST_F(WriterTest, TheCollectorSparesWhatIsBeingWritten) {
   const Image memory = Sequence(0, 100, 1);
   Must(Write({memory}));  // Garbage, which the next takes into use again.
-  auto deposit = std::make_unique<Deposit>(shelf, &collector);
-  const BlobId id = Must(WriteContents(deposit.get(), {memory}));
+  auto blob_writer = std::make_unique<BlobWriter>(blobs, &collector);
+  const BlobId id = Must(WriteContents(blob_writer.get(), {memory}));
   {
     // The roots are read, and only then does the snapshot become one.
     Collector::Round round(&collector);
-    deposit.reset();
-    Must(round.Sweep(store.get(), shelf.folder, {}));
+    blob_writer.reset();
+    Must(round.Sweep(store.get(), blobs.folder, {}));
   }
   EXPECT_EQ(Must(Memory(id)), memory);
   Must(Collect({}));

@@ -1,1 +1,1 @@
-space_library(store ASYNC LINK space_io space_policy SQLite::SQLite3 PkgConfig::libpq)
+space_library(store ASYNC LINK space_db space_model)

@@ -13,7 +13,7 @@ Async<> AuditTable::Add(std::vector<AuditEntry> entries) {
   const std::string sql =
       StrCat("INSERT INTO audit_log (", kAuditColumns,
              ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING");
-  std::vector<Statement> statements;
+  std::vector<db::Statement> statements;
   statements.reserve(entries.size());
   for (const AuditEntry& each : entries) {
     statements.push_back(
@@ -26,8 +26,8 @@ Async<> AuditTable::Add(std::vector<AuditEntry> entries) {
 }
 
 Async<std::vector<AuditEntry>> AuditTable::List(OrgId org, AuditQuery query) {
-  Statement select{StrCat("SELECT ", kAuditColumns, " FROM audit_log")};
-  const auto add = [&select](std::string_view sql, SqlValue value) {
+  db::Statement select{StrCat("SELECT ", kAuditColumns, " FROM audit_log")};
+  const auto add = [&select](std::string_view sql, db::SqlValue value) {
     select.parameters.push_back(std::move(value));
     select.sql += StrCat(sql, '$', select.parameters.size());
   };
@@ -40,11 +40,11 @@ Async<std::vector<AuditEntry>> AuditTable::List(OrgId org, AuditQuery query) {
     add(" AND subject < ", query.subject + '!');  // What comes after a space.
   }
   add(" ORDER BY id DESC LIMIT ", static_cast<int64_t>(query.limit));
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Transact({std::move(select)}));
+  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Transact({std::move(select)}));
   std::vector<AuditEntry> entries;
   entries.reserve(rows.size());
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     entries.push_back({columns.As<OrgId>(), columns.Text(), columns.Time(), columns.Text(),
                        columns.Text(), columns.Int() != 0, columns.Text(), columns.Text(),
                        columns.Text(), columns.Int()});
@@ -55,7 +55,7 @@ Async<std::vector<AuditEntry>> AuditTable::List(OrgId org, AuditQuery query) {
 Async<> AuditTable::Forget(Timestamp before) {
   for (;;) {
     CO_TRY_ASSIGN(
-        const Rows gone,
+        const db::Rows gone,
         co_await database_->Run("DELETE FROM audit_log WHERE (org_id, id) IN (SELECT org_id, id "
                                 "FROM audit_log WHERE created_at < $1 LIMIT $2) RETURNING 1",
                                 {ToMicros(before), kForgottenAtOnce}));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space {
 
@@ -33,7 +33,7 @@ struct AuditQuery {
 
 class AuditTable {
  public:
-  explicit AuditTable(Database* database) : database_(database) {}
+  explicit AuditTable(db::Database* database) : database_(database) {}
 
   // Those that it has already are skipped.
   Async<> Add(std::vector<AuditEntry> entries);
@@ -42,7 +42,7 @@ class AuditTable {
   Async<> Forget(Timestamp before);
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

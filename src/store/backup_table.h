@@ -1,13 +1,13 @@
 // Backups that are being made. Each needs all that the database named when it began.
 #pragma once
 
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space::store {
 
 class BackupTable {
  public:
-  explicit BackupTable(Database* database) : database_(database) {}
+  explicit BackupTable(db::Database* database) : database_(database) {}
 
   // A collector asks after it has read what is in use, and removes nothing if there is one.
   Async<bool> AnyUnderWay();
@@ -21,7 +21,7 @@ class BackupTable {
   Async<> End(std::string id);
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -9,8 +9,8 @@ constexpr std::string_view kColumns =
     "id, org_id, name, tags, state, step, step_number, error, input_key, template_digest, reused, "
     "created_at, completed_at, owner";
 
-Build ReadBuild(const Row& row) {
-  Columns columns(row);
+Build ReadBuild(const db::Row& row) {
+  db::Columns columns(row);
   Build build{.id = columns.As<BuildId>(), .org = columns.As<OrgId>(), .name = columns.Text()};
   const std::string tags = columns.Text();
   for (const std::string_view tag : Split(tags, ' ')) build.tags.emplace_back(tag);
@@ -29,20 +29,21 @@ Build ReadBuild(const Row& row) {
 
 }  // namespace
 
-Statement BuildTable::Saving(const Build& build) {
-  return Guard("build_lost",
-               {StrCat("INSERT INTO builds (", kColumns,
-                       ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) "
-                       "ON CONFLICT (id) DO UPDATE SET state = $5, step = $6, step_number = $7, "
-                       "error = $8, input_key = $9, template_digest = $10, reused = $11, "
-                       "completed_at = $13 WHERE builds.owner = $14 RETURNING 1"),
-                {build.id.str(), build.org.str(), build.name, Join(build.tags, " "),
-                 std::string(kBuildStates(build.state)), build.step, build.step_number, build.error,
-                 build.input_key, build.template_digest, int64_t{build.reused},
-                 ToMicros(build.created_at), TimeOrNull(build.completed_at), build.owner}});
+db::Statement BuildTable::Saving(const Build& build) {
+  return db::Guard(
+      "build_lost",
+      {StrCat("INSERT INTO builds (", kColumns,
+              ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) "
+              "ON CONFLICT (id) DO UPDATE SET state = $5, step = $6, step_number = $7, "
+              "error = $8, input_key = $9, template_digest = $10, reused = $11, "
+              "completed_at = $13 WHERE builds.owner = $14 RETURNING 1"),
+       {build.id.str(), build.org.str(), build.name, Join(build.tags, " "),
+        std::string(kBuildStates(build.state)), build.step, build.step_number, build.error,
+        build.input_key, build.template_digest, int64_t{build.reused}, ToMicros(build.created_at),
+        db::TimeOrNull(build.completed_at), build.owner}});
 }
 
-Async<> BuildTable::Change(std::vector<Statement> statements) {
+Async<> BuildTable::Change(std::vector<db::Statement> statements) {
   CO_TRY(co_await database_->Transact(std::move(statements)));
   co_return Ok();
 }
@@ -50,17 +51,18 @@ Async<> BuildTable::Change(std::vector<Statement> statements) {
 Async<> BuildTable::Save(Build build) { return Change({Saving(build)}); }
 
 Async<std::vector<Build>> BuildTable::Select(std::string condition,
-                                             std::vector<SqlValue> parameters) {
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(
-                                     StrCat("SELECT ", kColumns, " FROM builds WHERE ", condition),
-                                     std::move(parameters)));
+                                             std::vector<db::SqlValue> parameters) {
+  CO_TRY_ASSIGN(
+      const db::Rows rows,
+      co_await database_->Run(StrCat("SELECT ", kColumns, " FROM builds WHERE ", condition),
+                              std::move(parameters)));
   std::vector<Build> found;
-  for (const Row& row : rows) found.push_back(ReadBuild(row));
+  for (const db::Row& row : rows) found.push_back(ReadBuild(row));
   co_return found;
 }
 
 Async<std::optional<Build>> BuildTable::Find(OrgId org, BuildId id) {
-  return First(Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
+  return db::First(Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
 }
 
 Async<std::vector<Build>> BuildTable::List(OrgId org, std::string before, size_t limit) {
@@ -79,7 +81,7 @@ Async<std::vector<Build>> BuildTable::Abandoned() {
 }
 
 Async<std::optional<Build>> BuildTable::FindByInput(OrgId org, std::string input_key) {
-  return First(
+  return db::First(
       Select("org_id = $1 AND input_key = $2 AND state = 'succeeded' "
              "ORDER BY completed_at DESC LIMIT 1",
              {org.str(), input_key}));
@@ -93,12 +95,12 @@ Async<> BuildTable::ForgetEndedBefore(Timestamp time) {
   return Change({{.sql = "DELETE FROM build_logs WHERE build_id IN "
                          "(SELECT id FROM builds WHERE completed_at < $1)",
                   .parameters = {ToMicros(time)},
-                  .patience = 5min},
+                  .timeout = 5min},
                  {"DELETE FROM builds WHERE completed_at < $1", {ToMicros(time)}}});
 }
 
 Async<> BuildTable::Append(OrgId org, BuildId id, std::vector<BuildLine> lines) {
-  std::vector<Statement> statements;
+  std::vector<db::Statement> statements;
   statements.reserve(lines.size());
   for (BuildLine& line : lines) {
     statements.push_back(
@@ -110,13 +112,13 @@ Async<> BuildTable::Append(OrgId org, BuildId id, std::vector<BuildLine> lines) 
 }
 
 Async<std::vector<BuildLine>> BuildTable::Lines(BuildId id, int64_t after, size_t limit) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run("SELECT number, time, line FROM build_logs WHERE "
                                         "build_id = $1 AND number > $2 ORDER BY number LIMIT $3",
                                         {id.str(), after, static_cast<int64_t>(limit)}));
   std::vector<BuildLine> lines;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     lines.push_back({columns.Int(), columns.Time(), columns.Text()});
   }
   co_return lines;

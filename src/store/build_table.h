@@ -3,7 +3,7 @@
 
 #include "base/enum_names.h"
 #include "base/id.h"
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space {
 
@@ -34,7 +34,7 @@ struct Build {
   bool reused = false;
   Timestamp created_at;
   std::optional<Timestamp> completed_at;
-  std::string owner;  // In a fleet, the worker that does it.
+  std::string owner;  // In a cluster, the worker that does it.
 };
 
 struct BuildLine {
@@ -47,10 +47,10 @@ namespace store {
 
 class BuildTable {
  public:
-  explicit BuildTable(Database* database) : database_(database) {}
+  explicit BuildTable(db::Database* database) : database_(database) {}
 
   // These are kConflict if it is stored with another owner.
-  static Statement Saving(const Build& build);
+  static db::Statement Saving(const Build& build);
   Async<> Save(Build build);
   Async<std::optional<Build>> Find(OrgId org, BuildId id);
   // Newest first.
@@ -68,10 +68,10 @@ class BuildTable {
   Async<std::vector<BuildLine>> Lines(BuildId id, int64_t after, size_t limit);
 
  private:
-  Async<std::vector<Build>> Select(std::string condition, std::vector<SqlValue> parameters);
-  Async<> Change(std::vector<Statement> statements);
+  Async<std::vector<Build>> Select(std::string condition, std::vector<db::SqlValue> parameters);
+  Async<> Change(std::vector<db::Statement> statements);
 
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace store

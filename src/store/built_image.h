@@ -1,7 +1,7 @@
 // What a build made, as the database holds it.
 #pragma once
 
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::store {
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/id.h"
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space::store {
 
@@ -16,13 +16,13 @@ class ChangeTable {
   static constexpr std::string_view kOvertaken = "overtaken";
   using Counts = std::map<OrgId, int64_t>;
 
-  ChangeTable(Database* database, std::string_view subject)
+  ChangeTable(db::Database* database, std::string_view subject)
       : database_(database), subject_(subject) {}
 
   // For the start of the transaction of a change. An organisation's changes take turns on it.
-  static Statement Counting(const OrgId& org, std::string_view subject);
+  static db::Statement Counting(const OrgId& org, std::string_view subject);
   // The same, but the transaction fails with kOvertaken unless the count was `seen`.
-  static Statement CountingFrom(int64_t seen, const OrgId& org, std::string_view subject);
+  static db::Statement CountingFrom(int64_t seen, const OrgId& org, std::string_view subject);
 
   // Zero if there was none.
   Async<int64_t> Of(OrgId org);
@@ -30,7 +30,7 @@ class ChangeTable {
   Async<Counts> Recent(Duration span);
 
  private:
-  Database* database_;
+  db::Database* database_;
   std::string subject_;
 };
 

@@ -55,8 +55,8 @@ TEST_F(ChangeTableTest, AChangeOfASecretThatIsNotFlushedIsNotAcknowledged) {
   SecretTable secrets(&database);
   const Result<> saved = Await(secrets.Save({.org = org_, .name = "TOKEN"}, Timestamp()));
   EXPECT_THAT(saved, Fails(ErrorKind::kUnavailable, "the disk has failed"));
-  EXPECT_EQ(DetailOf(saved, "reason"), kOutcomeUnknown);
-  EXPECT_EQ(DetailOf(Await(secrets.Remove(org_, "TOKEN")), "reason"), kOutcomeUnknown);
+  EXPECT_EQ(DetailOf(saved, "reason"), db::kOutcomeUnknown);
+  EXPECT_EQ(DetailOf(Await(secrets.Remove(org_, "TOKEN")), "reason"), db::kOutcomeUnknown);
 }
 
 TEST_F(ChangeTableTest, AnOrganisationsFirstDataKeyStays) {

@@ -1,8 +1,8 @@
 // Checkpoints, and with them all that keeps a snapshot's data alive.
 #pragma once
 
-#include "store/database.h"
-#include "store/records.h"
+#include "db/database.h"
+#include "model/records.h"
 
 namespace space::store {
 
@@ -11,12 +11,12 @@ inline constexpr std::string_view kSourceGone = "source_gone";
 
 class CheckpointTable {
  public:
-  explicit CheckpointTable(Database* database) : database_(database) {}
+  explicit CheckpointTable(db::Database* database) : database_(database) {}
 
   // For a store::Change. It does nothing if the sandbox has one of that name.
-  static Statement Insert(const Checkpoint& checkpoint);
+  static db::Statement Insert(const Checkpoint& checkpoint);
   // For the transaction that stores a sandbox which starts from it. It fails with kSourceGone.
-  static Statement Keeping(const SnapshotId& id);
+  static db::Statement Keeping(const SnapshotId& id);
 
   Async<std::optional<Checkpoint>> Find(OrgId org, SnapshotId id);
   Async<std::optional<Checkpoint>> FindIn(SandboxId sandbox, std::string name_or_id);
@@ -28,16 +28,17 @@ class CheckpointTable {
   Async<std::vector<SandboxId>> SandboxesWithRolling();
   Async<int64_t> CountNamed(SandboxId sandbox);
   // After `statements`, in one transaction.
-  Async<> Remove(std::vector<SnapshotId> ids, std::vector<Statement> statements = {});
+  Async<> Remove(std::vector<SnapshotId> ids, std::vector<db::Statement> statements = {});
 
   // The manifests that the organisation's checkpoints, saved templates, volumes and sandboxes
   // name, all at one instant.
   Async<std::vector<std::string>> Roots(OrgId org);
 
  private:
-  Async<std::vector<Checkpoint>> Select(std::string condition, std::vector<SqlValue> parameters);
+  Async<std::vector<Checkpoint>> Select(std::string condition,
+                                        std::vector<db::SqlValue> parameters);
 
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -19,19 +19,19 @@ Async<> DataKeyTable::Add(OrgId org, WrappedKey key) {
 }
 
 Async<std::optional<WrappedKey>> DataKeyTable::Find(OrgId org) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "SELECT wrapped, updated_at FROM data_keys WHERE org_id = $1", {org.str()}));
   if (rows.empty()) co_return std::nullopt;
-  Columns columns(rows.front());
+  db::Columns columns(rows.front());
   co_return WrappedKey{columns.Text(), columns.Time()};
 }
 
 Async<std::vector<OrgId>> DataKeyTable::Owners() {
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run("SELECT org_id FROM data_keys"));
+  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run("SELECT org_id FROM data_keys"));
   std::vector<OrgId> orgs;
   orgs.reserve(rows.size());
-  for (const Row& row : rows) orgs.push_back(Columns(row).As<OrgId>());
+  for (const db::Row& row : rows) orgs.push_back(db::Columns(row).As<OrgId>());
   co_return orgs;
 }
 

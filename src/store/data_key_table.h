@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space::store {
 
@@ -13,7 +13,7 @@ struct WrappedKey {
 
 class DataKeyTable {
  public:
-  explicit DataKeyTable(Database* database) : database_(database) {}
+  explicit DataKeyTable(db::Database* database) : database_(database) {}
 
   // It survives a power cut: without it, no snapshot can be read.
   Async<> Save(OrgId org, WrappedKey key);
@@ -24,7 +24,7 @@ class DataKeyTable {
   Async<std::vector<OrgId>> Owners();
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

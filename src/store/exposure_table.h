@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "store/database.h"
-#include "store/records.h"
+#include "db/database.h"
+#include "model/records.h"
 
 namespace space {
 
@@ -28,20 +28,20 @@ namespace store {
 // In any organisation: the caller checks whose the sandbox is.
 class ExposureTable {
  public:
-  explicit ExposureTable(Database* database) : database_(database) {}
+  explicit ExposureTable(db::Database* database) : database_(database) {}
 
   // Adds it, or changes its visibility and grant. The changes come after `statements`, in one
   // transaction.
-  Async<> Save(Exposure exposure, std::vector<Statement> statements = {});
+  Async<> Save(Exposure exposure, std::vector<db::Statement> statements = {});
   Async<std::optional<Exposure>> Find(SandboxId sandbox, uint16_t port);
   // In the order of their ports.
   Async<std::vector<Exposure>> List(SandboxId sandbox);
-  Async<> Remove(SandboxId sandbox, uint16_t port, std::vector<Statement> statements = {});
+  Async<> Remove(SandboxId sandbox, uint16_t port, std::vector<db::Statement> statements = {});
 
  private:
-  Async<std::vector<Exposure>> Select(std::string condition, std::vector<SqlValue> parameters);
+  Async<std::vector<Exposure>> Select(std::string condition, std::vector<db::SqlValue> parameters);
 
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace store

@@ -5,7 +5,7 @@ namespace space::store {
 Async<Claim> IdempotencyTable::Acquire(Claim claim, Timestamp now, Duration lifetime) {
   const std::string org = claim.org.str();
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Transact(
           {{"DELETE FROM idempotency_keys WHERE org_id = $1 AND scope = $2 AND expires_at < $3",
             {org, claim.scope, ToMicros(now)}},
@@ -16,7 +16,7 @@ Async<Claim> IdempotencyTable::Acquire(Claim claim, Timestamp now, Duration life
             "RETURNING fingerprint, request_id, reply",
             {org, claim.scope, claim.fingerprint, claim.request.str(),
              ToMicros(now + lifetime)}}}));
-  Columns columns(rows.front());
+  db::Columns columns(rows.front());
   claim.fingerprint = columns.Text();
   claim.request = columns.As<RequestId>();
   claim.reply = columns.Text();
@@ -41,7 +41,7 @@ Async<> IdempotencyTable::Release(Claim claim) {
 Async<> IdempotencyTable::ForgetExpired(Timestamp now) {
   CO_TRY(co_await database_->Transact({{.sql = "DELETE FROM idempotency_keys WHERE expires_at < $1",
                                         .parameters = {ToMicros(now)},
-                                        .patience = 5min}}));
+                                        .timeout = 5min}}));
   co_return Ok();
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space::store {
 
@@ -17,7 +17,7 @@ struct Claim {
 
 class IdempotencyTable {
  public:
-  explicit IdempotencyTable(Database* database) : database_(database) {}
+  explicit IdempotencyTable(db::Database* database) : database_(database) {}
 
   // Returns the claim that holds the scope: this one, or an earlier one that has not expired.
   Async<Claim> Acquire(Claim claim, Timestamp now, Duration lifetime);
@@ -27,7 +27,7 @@ class IdempotencyTable {
   Async<> ForgetExpired(Timestamp now);
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

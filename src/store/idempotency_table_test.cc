@@ -51,7 +51,8 @@ TEST_F(IdempotencyTableTest, ForgetsOnlyWhatHasExpired) {
   Acquire(org_, "old", 0s);
   Acquire(other_org_, "young", 5s);
   Do(table_.ForgetExpired(Timestamp(11s)));
-  EXPECT_EQ(Do(database_->Run("SELECT fingerprint FROM idempotency_keys")), Rows{Row{"young"}});
+  EXPECT_EQ(Do(database_->Run("SELECT fingerprint FROM idempotency_keys")),
+            db::Rows{db::Row{"young"}});
 }
 
 }  // namespace

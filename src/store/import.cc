@@ -6,17 +6,17 @@ namespace space::store {
 namespace {
 
 constexpr int64_t kRowsAtOnce = 500;
-constexpr Duration kPatience = 10min;
+constexpr Duration kTimeout = 10min;
 
-Async<std::vector<std::string>> Texts(Async<Rows> query) {
-  CO_TRY_ASSIGN(const Rows rows, co_await std::move(query));
+Async<std::vector<std::string>> Texts(Async<db::Rows> query) {
+  CO_TRY_ASSIGN(const db::Rows rows, co_await std::move(query));
   std::vector<std::string> texts;
   texts.reserve(rows.size());
-  for (const Row& row : rows) texts.push_back(Columns(row).Text());
+  for (const db::Row& row : rows) texts.push_back(db::Columns(row).Text());
   co_return texts;
 }
 
-Async<int64_t> CopyTable(Database* sqlite, Database* shared, std::string table) {
+Async<int64_t> CopyTable(db::Database* sqlite, db::Database* shared, std::string table) {
   CO_TRY_ASSIGN(const std::vector<std::string> columns,
                 co_await Texts(sqlite->Run("SELECT name FROM pragma_table_info($1)", {table})));
   std::vector<std::string> places;
@@ -26,15 +26,15 @@ Async<int64_t> CopyTable(Database* sqlite, Database* shared, std::string table) 
   const std::string insert = StrCat("INSERT INTO ", table, " (", Join(columns, ", "), ") VALUES (",
                                     Join(places, ", "), ')');
   int64_t copied = 0;
-  for (SqlValue last = int64_t{0};;) {
-    CO_TRY_ASSIGN(Rows rows, co_await sqlite->Run(select, {last, kRowsAtOnce}));
+  for (db::SqlValue last = int64_t{0};;) {
+    CO_TRY_ASSIGN(db::Rows rows, co_await sqlite->Run(select, {last, kRowsAtOnce}));
     if (rows.empty()) co_return copied;
     copied += std::ssize(rows);
-    std::vector<Statement> statements;
-    for (Row& row : rows) {
+    std::vector<db::Statement> statements;
+    for (db::Row& row : rows) {
       last = row.back();
       row.pop_back();
-      statements.push_back({.sql = insert, .parameters = std::move(row), .patience = kPatience});
+      statements.push_back({.sql = insert, .parameters = std::move(row), .timeout = kTimeout});
     }
     CO_TRY(co_await shared->Transact(std::move(statements)));
   }
@@ -42,19 +42,19 @@ Async<int64_t> CopyTable(Database* sqlite, Database* shared, std::string table) 
 
 }  // namespace
 
-Async<> BeginImport(Database* shared) {
+Async<> BeginImport(db::Database* shared) {
   const Result<> migrated = co_await Migrate(shared);
-  if (!migrated) co_return HasReason(migrated.error(), kImporting) ? Ok() : migrated;
-  const Result<Rows> begun = co_await shared->Transact(
-      {Guard("in_use", {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM orgs)"}),
+  if (!migrated) co_return db::HasReason(migrated.error(), kImporting) ? Ok() : migrated;
+  const Result<db::Rows> begun = co_await shared->Transact(
+      {db::Guard("in_use", {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM orgs)"}),
        {"INSERT INTO migrations (version) VALUES ($1)", {kImportingVersion}}});
   if (begun) co_return Ok();
-  if (!HasReason(begun.error(), "in_use")) co_return begun.error();
+  if (!db::HasReason(begun.error(), "in_use")) co_return begun.error();
   co_return MakeError(ErrorKind::kConflict,
                       "the cluster's database is in use already; give a new, empty one");
 }
 
-Async<int64_t> CopyRows(Database* sqlite, Database* shared) {
+Async<int64_t> CopyRows(db::Database* sqlite, db::Database* shared) {
   // In the order that they were made, so each comes after those that it refers to. One machine has
   // no parcels, and those of an earlier try are as good as new.
   CO_TRY_ASSIGN(const std::vector<std::string> tables,
@@ -62,9 +62,9 @@ Async<int64_t> CopyRows(Database* sqlite, Database* shared) {
                     sqlite->Run("SELECT name FROM sqlite_master WHERE type = 'table' AND "
                                 "name NOT LIKE 'sqlite%' AND name NOT IN ('migrations', 'parcels') "
                                 "ORDER BY rowid")));
-  std::vector<Statement> clearing;
+  std::vector<db::Statement> clearing;
   for (auto table = tables.rbegin(); table != tables.rend(); ++table)
-    clearing.push_back({.sql = "DELETE FROM " + *table, .patience = kPatience});
+    clearing.push_back({.sql = "DELETE FROM " + *table, .timeout = kTimeout});
   CO_TRY(co_await shared->Transact(std::move(clearing)));
   int64_t copied = 0;
   for (const std::string& table : tables) {
@@ -75,7 +75,7 @@ Async<int64_t> CopyRows(Database* sqlite, Database* shared) {
   co_return copied;
 }
 
-Async<> FinishImport(Database* shared) {
+Async<> FinishImport(db::Database* shared) {
   CO_TRY(co_await shared->Run("DELETE FROM migrations WHERE version = $1", {kImportingVersion}));
   co_return Ok();
 }

@@ -2,14 +2,14 @@
 // starts on it, and all steps may be done again.
 #pragma once
 
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space::store {
 
 // Migrates it. kConflict if a cluster has used it.
-Async<> BeginImport(Database* shared);
+Async<> BeginImport(db::Database* shared);
 // `sqlite` has been migrated, and nothing else is using it. Returns the number of rows.
-Async<int64_t> CopyRows(Database* sqlite, Database* shared);
-Async<> FinishImport(Database* shared);
+Async<int64_t> CopyRows(db::Database* sqlite, db::Database* shared);
+Async<> FinishImport(db::Database* shared);
 
 }  // namespace space::store

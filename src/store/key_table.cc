@@ -12,22 +12,22 @@ constexpr Duration kRetryPause = 5s;
 constexpr std::string_view kSelectOrgs =
     "SELECT id, name, disabled, created_at, deleted_at FROM orgs WHERE name NOT LIKE '.%' AND ";
 
-Org ReadOrg(Columns& columns) {
+Org ReadOrg(db::Columns& columns) {
   return {columns.As<OrgId>(), columns.Text(), columns.Int() != 0, columns.Time(),
           columns.Int() != 0};
 }
 
 // A role of a later release's grants the least.
-ApiKey ReadKey(Columns& columns) {
+ApiKey ReadKey(db::Columns& columns) {
   return {columns.Text(), kRoles.Parse(columns.Text()).value_or(Role::kViewer), columns.Time(),
           columns.TimeOrNull()};
 }
 
 template <typename T>
-std::vector<T> ReadEach(const Rows& rows, T (*read)(Columns&)) {
+std::vector<T> ReadEach(const db::Rows& rows, T (*read)(db::Columns&)) {
   std::vector<T> all;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     all.push_back(read(columns));
   }
   return all;
@@ -47,7 +47,7 @@ Async<std::map<KeyId, Principal>> KeyTable::Read(std::vector<KeyId> ids) {
   const uint64_t changes = changes_;
   for (size_t next = 0; next < ids.size();) {
     std::vector<std::string> marks;
-    std::vector<SqlValue> values;
+    std::vector<db::SqlValue> values;
     for (; next < ids.size() && values.size() < kKeysAtOnce; ++next) {
       values.emplace_back(ids[next].hex);
       marks.push_back(StrCat('$', values.size()));
@@ -58,9 +58,9 @@ Async<std::map<KeyId, Principal>> KeyTable::Read(std::vector<KeyId> ids) {
         "FROM api_keys k JOIN orgs o ON o.id = k.org_id LEFT JOIN quotas q ON q.org_id = o.id "
         "WHERE substr(k.sha256, 1, 16) IN (",
         Join(marks, ", "), ')');
-    CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(sql, std::move(values)));
-    for (const Row& row : rows) {
-      Columns columns(row);
+    CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run(sql, std::move(values)));
+    for (const db::Row& row : rows) {
+      db::Columns columns(row);
       Principal principal{ReadOrg(columns), ReadKey(columns)};
       if (const int64_t rate = columns.Int(); rate >= 0) principal.requests_per_minute = rate;
       principal.key_hash = columns.Text();
@@ -105,8 +105,8 @@ void KeyTable::Forget(const OrgId& org) {
   ++changes_;
 }
 
-Async<Rows> KeyTable::Change(std::vector<Statement> statements) {
-  CO_TRY_ASSIGN(Rows rows, co_await database_->Transact(std::move(statements)));
+Async<db::Rows> KeyTable::Change(std::vector<db::Statement> statements) {
+  CO_TRY_ASSIGN(db::Rows rows, co_await database_->Transact(std::move(statements)));
   known_.clear();
   ++changes_;
   CO_TRY(co_await database_->Persist());
@@ -134,17 +134,17 @@ Async<> KeyTable::SetKey(std::string org_name, std::string key_name, std::string
 }
 
 Async<> KeyTable::AddKey(OrgId org, ApiKey described, std::string key) {
-  const Result<Rows> added = co_await Change(
+  const Result<db::Rows> added = co_await Change(
       {{"UPDATE orgs SET disabled = disabled WHERE id = $1", {org.str()}},
-       Guard("full", {"SELECT 1 WHERE (SELECT COUNT(*) FROM api_keys WHERE org_id = $1) < $2",
-                      {org.str(), kMaxKeysPerOrg}}),
+       db::Guard("full", {"SELECT 1 WHERE (SELECT COUNT(*) FROM api_keys WHERE org_id = $1) < $2",
+                          {org.str(), kMaxKeysPerOrg}}),
        {"INSERT INTO api_keys (org_id, name, sha256, created_at, role, expires_at) "
         "VALUES ($1, $2, $3, $4, $5, $6)",
         {org.str(), described.name, ToHex(Sha256(key)), ToMicros(described.created_at),
-         std::string(kRoles(described.role)), TimeOrNull(described.expires_at)}}});
+         std::string(kRoles(described.role)), db::TimeOrNull(described.expires_at)}}});
   if (added) co_return Ok();
   if (added.error().kind != ErrorKind::kConflict) co_return added.error();
-  if (HasReason(added.error(), "full")) {
+  if (db::HasReason(added.error(), "full")) {
     co_return MakeError(ErrorKind::kConflict, "the organisation has its limit of ", kMaxKeysPerOrg,
                         " API keys; remove some");
   }
@@ -153,7 +153,7 @@ Async<> KeyTable::AddKey(OrgId org, ApiKey described, std::string key) {
 }
 
 Async<std::vector<ApiKey>> KeyTable::ListKeys(OrgId org, std::string after, size_t limit) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run("SELECT name, role, created_at, expires_at FROM api_keys "
                                         "WHERE org_id = $1 AND name > $2 ORDER BY name LIMIT $3",
                                         {org.str(), after, static_cast<int64_t>(limit)}));
@@ -161,30 +161,30 @@ Async<std::vector<ApiKey>> KeyTable::ListKeys(OrgId org, std::string after, size
 }
 
 Async<KeyId> KeyTable::RemoveKey(OrgId org, std::string name, Role remover) {
-  const Result<Rows> removed = co_await Change(
-      {Guard("absent", {"UPDATE api_keys SET role = role WHERE org_id = $1 AND name = $2 "
-                        "RETURNING 1",
-                        {org.str(), name}}),
-       Guard("above", {"SELECT 1 FROM api_keys WHERE org_id = $1 AND name = $2 "
-                       "AND role IN ('viewer', 'member', 'admin', $3)",
-                       {org.str(), name, std::string(kRoles(remover))}}),
+  const Result<db::Rows> removed = co_await Change(
+      {db::Guard("absent", {"UPDATE api_keys SET role = role WHERE org_id = $1 AND name = $2 "
+                            "RETURNING 1",
+                            {org.str(), name}}),
+       db::Guard("above", {"SELECT 1 FROM api_keys WHERE org_id = $1 AND name = $2 "
+                           "AND role IN ('viewer', 'member', 'admin', $3)",
+                           {org.str(), name, std::string(kRoles(remover))}}),
        {"DELETE FROM token_holders WHERE key_id = (SELECT substr(sha256, 1, 16) FROM api_keys "
         "WHERE org_id = $1 AND name = $2)",
         {org.str(), name}},
        {"DELETE FROM api_keys WHERE org_id = $1 AND name = $2 RETURNING sha256",
         {org.str(), name}}});
-  if (removed) co_return KeyId{Columns(removed->front()).Text().substr(0, KeyId::kDigits)};
+  if (removed) co_return KeyId{db::Columns(removed->front()).Text().substr(0, KeyId::kDigits)};
   if (removed.error().kind != ErrorKind::kConflict) co_return removed.error();
-  if (HasReason(removed.error(), "above"))
+  if (db::HasReason(removed.error(), "above"))
     co_return MakeError(ErrorKind::kForbidden, "only an operator can remove an operator's key");
   co_return MakeError(ErrorKind::kNotFound, "no API key ", Quote(name));
 }
 
 Async<Org> KeyTable::AddOrg(std::string name) {
   const Org org{.id = OrgId::New(), .name = std::move(name), .created_at = Now()};
-  const Statement insert{"INSERT INTO orgs (id, name, created_at) VALUES ($1, $2, $3)",
-                         {org.id.str(), org.name, ToMicros(org.created_at)}};
-  const Result<Rows> added = co_await Change({insert});
+  const db::Statement insert{"INSERT INTO orgs (id, name, created_at) VALUES ($1, $2, $3)",
+                             {org.id.str(), org.name, ToMicros(org.created_at)}};
+  const Result<db::Rows> added = co_await Change({insert});
   if (added) co_return org;
   if (added.error().kind != ErrorKind::kConflict) co_return added.error();
   co_return MakeError(ErrorKind::kConflict, "an organisation named ", Quote(org.name),
@@ -192,35 +192,36 @@ Async<Org> KeyTable::AddOrg(std::string name) {
 }
 
 Async<Org> KeyTable::GetOrg(std::string name) {
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(StrCat(kSelectOrgs, "name = $1"), {name}));
+  CO_TRY_ASSIGN(const db::Rows rows,
+                co_await database_->Run(StrCat(kSelectOrgs, "name = $1"), {name}));
   if (rows.empty()) co_return MakeError(ErrorKind::kNotFound, "no organisation ", Quote(name));
   co_return ReadEach(rows, ReadOrg).front();
 }
 
 Async<std::vector<Org>> KeyTable::ListOrgs(std::string after, size_t limit) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(StrCat(kSelectOrgs, "name > $1 ORDER BY name LIMIT $2"),
                                         {after, static_cast<int64_t>(limit)}));
   co_return ReadEach(rows, ReadOrg);
 }
 
 Async<> KeyTable::SetDisabled(OrgId org, bool disabled) {
-  const Statement update{
+  const db::Statement update{
       "UPDATE orgs SET disabled = $2 WHERE id = $1 AND deleted_at = 0 RETURNING 1",
       {org.str(), int64_t{disabled}}};
-  CO_TRY_ASSIGN(const Rows rows, co_await Change({update}));
+  CO_TRY_ASSIGN(const db::Rows rows, co_await Change({update}));
   if (rows.empty()) co_return MakeError(ErrorKind::kConflict, "the organisation is being deleted");
   co_return Ok();
 }
 
 Async<std::string> KeyTable::NameOf(OrgId org) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run("SELECT name FROM orgs WHERE id = $1", {org.str()}));
-  co_return rows.empty() ? "" : Columns(rows.front()).Text();
+  co_return rows.empty() ? "" : db::Columns(rows.front()).Text();
 }
 
 Async<bool> KeyTable::HasOrg(std::string name) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run("SELECT 1 FROM orgs WHERE name = $1", {name}));
   co_return !rows.empty();
 }

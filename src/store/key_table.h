@@ -7,7 +7,7 @@
 
 #include "base/enum_names.h"
 #include "base/id.h"
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space {
 
@@ -65,7 +65,7 @@ class KeyTable {
 
   // What another process has changed may take `memory` to show. While the database cannot be
   // reached, what it last said of a key holds for `outage_memory`.
-  explicit KeyTable(Database* database, Duration memory = kMemory, Duration outage_memory = 15s)
+  explicit KeyTable(db::Database* database, Duration memory = kMemory, Duration outage_memory = 15s)
       : database_(database), memory_(memory), outage_memory_(outage_memory) {}
 
   Duration outage_memory() const { return outage_memory_; }
@@ -98,9 +98,9 @@ class KeyTable {
  private:
   std::optional<Principal> Recall(const KeyId& id, Duration age) const;
   // Returns once it survives a power cut.
-  Async<Rows> Change(std::vector<Statement> statements);
+  Async<db::Rows> Change(std::vector<db::Statement> statements);
 
-  Database* database_;
+  db::Database* database_;
   Duration memory_;
   Duration outage_memory_;
   std::map<KeyId, Principal> known_;  // A key that is not valid is never remembered.

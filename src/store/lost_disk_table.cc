@@ -4,7 +4,7 @@
 
 namespace space::store {
 
-Statement LostDiskTable::Insert(const VmId& vm, const SandboxId& sandbox, Timestamp time) {
+db::Statement LostDiskTable::Insert(const VmId& vm, const SandboxId& sandbox, Timestamp time) {
   return {
       "INSERT INTO lost_disks SELECT $1, id, org_id, $3 FROM sandboxes WHERE id = $2 "
       "ON CONFLICT DO NOTHING",
@@ -15,7 +15,7 @@ Statement LostDiskTable::Insert(const VmId& vm, const SandboxId& sandbox, Timest
 Async<std::vector<DiskOwner>> LostDiskTable::OwnersOf(std::set<VmId> vms, std::string worker) {
   std::vector<DiskOwner> owners;
   if (vms.empty()) co_return owners;
-  Statement select{.parameters = {std::move(worker)}, .patience = 1min};
+  db::Statement select{.parameters = {std::move(worker)}, .timeout = 1min};
   std::vector<std::string> places;
   for (const VmId& vm : vms) {
     select.parameters.emplace_back(vm.str());
@@ -24,9 +24,9 @@ Async<std::vector<DiskOwner>> LostDiskTable::OwnersOf(std::set<VmId> vms, std::s
   const std::string among = StrCat("vm_id IN (", Join(places, ", "), ')');
   select.sql = StrCat("SELECT vm_id, org_id, id FROM sandboxes WHERE owner <> $1 AND ", among,
                       " UNION SELECT vm_id, org_id, sandbox_id FROM lost_disks WHERE ", among);
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Transact({std::move(select)}));
-  for (const Row& row : rows) {
-    Columns columns(row);
+  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Transact({std::move(select)}));
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     owners.push_back({columns.As<VmId>(), columns.As<OrgId>(), columns.As<SandboxId>()});
   }
   co_return owners;
@@ -34,9 +34,9 @@ Async<std::vector<DiskOwner>> LostDiskTable::OwnersOf(std::set<VmId> vms, std::s
 
 Async<std::optional<Timestamp>> LostDiskTable::LostAt(VmId vm) {
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run("SELECT lost_at FROM lost_disks WHERE vm_id = $1", {vm.str()}));
-  co_return rows.empty() ? std::nullopt : std::optional(Columns(rows.front()).Time());
+  co_return rows.empty() ? std::nullopt : std::optional(db::Columns(rows.front()).Time());
 }
 
 Async<> LostDiskTable::Replace(VmId vm, Checkpoint checkpoint) {

@@ -1,8 +1,8 @@
 // The disks that sandboxes have left behind on lost workers, for when such a worker comes back.
 #pragma once
 
-#include "store/database.h"
-#include "store/records.h"
+#include "db/database.h"
+#include "model/records.h"
 
 namespace space::store {
 
@@ -14,10 +14,10 @@ struct DiskOwner {
 
 class LostDiskTable {
  public:
-  explicit LostDiskTable(Database* database) : database_(database) {}
+  explicit LostDiskTable(db::Database* database) : database_(database) {}
 
   // For the transaction in which the sandbox gives that VM up.
-  static Statement Insert(const VmId& vm, const SandboxId& sandbox, Timestamp time);
+  static db::Statement Insert(const VmId& vm, const SandboxId& sandbox, Timestamp time);
   // Those of `vms` that are lost, or that belong to a sandbox which is not `worker`'s.
   Async<std::vector<DiskOwner>> OwnersOf(std::set<VmId> vms, std::string worker);
   Async<std::optional<Timestamp>> LostAt(VmId vm);
@@ -25,7 +25,7 @@ class LostDiskTable {
   Async<> Replace(VmId vm, Checkpoint checkpoint);
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::store {
 

@@ -246,7 +246,7 @@ CREATE INDEX sandboxes_by_state ON sandboxes (org_id, state, id);
 CREATE INDEX sandbox_labels_by_value ON sandbox_labels (org_id, name, value, sandbox_id)
 )sql";
 
-constexpr Migration kFleet = R"sql(
+constexpr Migration kCluster = R"sql(
 CREATE TABLE breaking_migrations (version BIGINT PRIMARY KEY);
 
 CREATE TABLE workers (
@@ -382,7 +382,7 @@ CREATE TABLE lost_disks (
 CREATE INDEX lost_disks_by_sandbox ON lost_disks (sandbox_id);
 )sql";
 
-Async<> CheckNewer(Database* database, int64_t current, int64_t known) {
+Async<> CheckNewer(db::Database* database, int64_t current, int64_t known) {
   if (current == kImportingVersion) {
     co_return MakeError(ErrorKind::kUnsupported,
                         "`space migrate` has not finished filling the database; wait for it, or "
@@ -391,7 +391,7 @@ Async<> CheckNewer(Database* database, int64_t current, int64_t known) {
   }
   if (database->IsShared()) {
     CO_TRY_ASSIGN(
-        const Rows breaking,
+        const db::Rows breaking,
         co_await database->Run("SELECT 1 FROM breaking_migrations WHERE version > $1", {known}));
     if (breaking.empty()) co_return Ok();
   }
@@ -399,17 +399,18 @@ Async<> CheckNewer(Database* database, int64_t current, int64_t known) {
                       " and this release knows only up to ", known, "; run a newer release");
 }
 
-Async<> ApplyMissing(Database* database, std::vector<Migration> migrations) {
+Async<> ApplyMissing(db::Database* database, std::vector<Migration> migrations) {
   CO_TRY(
       co_await database->Run("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)"));
-  CO_TRY_ASSIGN(const Rows applied, co_await database->Run("SELECT MAX(version) FROM migrations"));
-  const int64_t current = Columns(applied.front()).Int();
+  CO_TRY_ASSIGN(const db::Rows applied,
+                co_await database->Run("SELECT MAX(version) FROM migrations"));
+  const int64_t current = db::Columns(applied.front()).Int();
   if (current > std::ssize(migrations))
     co_return co_await CheckNewer(database, current, std::ssize(migrations));
   for (int64_t version = current + 1; version <= std::ssize(migrations); ++version) {
     // It comes first, so that others wait here.
-    std::vector<Statement> statements = {
-        {.sql = "INSERT INTO migrations VALUES ($1)", .parameters = {version}, .patience = 10min}};
+    std::vector<db::Statement> statements = {
+        {.sql = "INSERT INTO migrations VALUES ($1)", .parameters = {version}, .timeout = 10min}};
     for (const std::string_view sql : Split(migrations[version - 1], ';')) {
       if (!Trim(sql).empty()) statements.push_back({std::string(sql)});
     }
@@ -424,12 +425,12 @@ Async<> ApplyMissing(Database* database, std::vector<Migration> migrations) {
 
 const std::vector<Migration>& Migrations() {
   static const std::vector<Migration> kAll = {
-      kFirst, kLifetimesAndTemplates, kBuiltTemplates, kVolumeTables, kListingIndexes,
-      kFleet, kAccessEndsWithItsKey,  kRecovery};
+      kFirst,   kLifetimesAndTemplates, kBuiltTemplates, kVolumeTables, kListingIndexes,
+      kCluster, kAccessEndsWithItsKey,  kRecovery};
   return kAll;
 }
 
-Async<> Migrate(Database* database, std::vector<Migration> migrations) {
+Async<> Migrate(db::Database* database, std::vector<Migration> migrations) {
   // A process that loses a race for a step fails, and then finds that step done.
   for (size_t races = database->IsShared() ? migrations.size() + 1 : 0;; --races) {
     Result<> done = co_await ApplyMissing(database, migrations);

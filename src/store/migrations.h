@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space::store {
 
@@ -21,6 +21,6 @@ inline constexpr std::string_view kImporting = "importing";
 
 // Applies those that the database lacks, each whole or not at all, even while other processes do
 // the same. Refuses a newer database, unless it is shared and has only been added to.
-Async<> Migrate(Database* database, std::vector<Migration> migrations = Migrations());
+Async<> Migrate(db::Database* database, std::vector<Migration> migrations = Migrations());
 
 }  // namespace space::store

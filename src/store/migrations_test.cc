@@ -1,6 +1,6 @@
 #include "store/migrations.h"
 
-#include "store/sqlite.h"
+#include "db/sqlite.h"
 #include "support/loop.h"
 #include "support/temp_dir.h"
 
@@ -16,16 +16,16 @@ class MigrationsTest : public testing::Test, public Loop {
  protected:
   std::vector<std::string> Tables(const std::string& condition = "TRUE") {
     std::vector<std::string> names;
-    for (const Row& row :
+    for (const db::Row& row :
          Do(database_->Run("SELECT name FROM sqlite_schema s WHERE type = 'table' AND " +
                            condition + " ORDER BY name"))) {
-      names.push_back(Columns(row).Text());
+      names.push_back(db::Columns(row).Text());
     }
     return names;
   }
 
   TempDir directory_;
-  std::unique_ptr<Database> database_ = Must(OpenSqlite(directory_ / "state.db"));
+  std::unique_ptr<db::Database> database_ = Must(db::OpenSqlite(directory_ / "state.db"));
 };
 
 TEST_F(MigrationsTest, AppliesEachOnlyOnce) {

@@ -4,7 +4,7 @@ namespace space::store {
 
 Async<> NetworkLogTable::Append(OrgId org, SandboxId sandbox,
                                 std::vector<policy::LogEntry> entries) {
-  std::vector<Statement> statements;
+  std::vector<db::Statement> statements;
   for (const auto& [id, time, made, tally] : entries) {
     statements.push_back(
         {"INSERT INTO network_log VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, "
@@ -21,7 +21,7 @@ Async<> NetworkLogTable::Append(OrgId org, SandboxId sandbox,
 
 Async<std::vector<policy::LogEntry>> NetworkLogTable::List(OrgId org, SandboxId sandbox,
                                                            int64_t after, size_t limit) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "SELECT id, decided_at, protocol, host, port, address, method, path, status, "
                     "allowed, rule, "
@@ -30,8 +30,8 @@ Async<std::vector<policy::LogEntry>> NetworkLogTable::List(OrgId org, SandboxId 
                     "BY id LIMIT $5",
                     {sandbox.str(), after, org.str(), Oldest(), static_cast<int64_t>(limit)}));
   std::vector<policy::LogEntry> entries;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     policy::LogEntry& entry = entries.emplace_back(policy::LogEntry{columns.Int(), columns.Int()});
     entry.decision = {policy::kProtocols.Parse(columns.Text()).value_or(policy::Protocol::kTcp),
                       columns.Text(),
@@ -56,15 +56,15 @@ Async<std::vector<policy::LogEntry>> NetworkLogTable::List(OrgId org, SandboxId 
 
 Async<std::vector<LogSummary>> NetworkLogTable::Summarise(OrgId org, std::string before,
                                                           size_t limit) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "SELECT sandbox_id, COUNT(*), MAX(decided_at) FROM network_log "
                     "WHERE org_id = $1 AND ($2 = '' OR sandbox_id < $2) AND decided_at >= $3 "
                     "GROUP BY sandbox_id ORDER BY sandbox_id DESC LIMIT $4",
                     {org.str(), before, Oldest(), static_cast<int64_t>(limit)}));
   std::vector<LogSummary> logs;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     logs.push_back({columns.As<SandboxId>(), columns.Int(), columns.Time()});
   }
   co_return logs;
@@ -81,7 +81,7 @@ Async<> NetworkLogTable::KeepNewest(SandboxId sandbox, size_t count) {
 Async<> NetworkLogTable::ForgetOld() {
   CO_TRY(co_await database_->Transact({{.sql = "DELETE FROM network_log WHERE decided_at < $1",
                                         .parameters = {Oldest()},
-                                        .patience = 5min}}));
+                                        .timeout = 5min}}));
   co_return Ok();
 }
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/id.h"
+#include "db/database.h"
 #include "policy/log_entry.h"
-#include "store/database.h"
 
 namespace space::store {
 
@@ -18,7 +18,7 @@ struct LogSummary {
 // It shows no entry older than `retention`, whether or not that has been removed yet.
 class NetworkLogTable {
  public:
-  NetworkLogTable(Database* database, Duration retention)
+  NetworkLogTable(db::Database* database, Duration retention)
       : database_(database), retention_(retention) {}
 
   // An id that is there already is skipped.
@@ -35,7 +35,7 @@ class NetworkLogTable {
  private:
   int64_t Oldest() const { return ToMicros(Now() - retention_); }
 
-  Database* database_;
+  db::Database* database_;
   Duration retention_;
 };
 

@@ -28,8 +28,8 @@ SandboxState StateAt(const json::object& object, std::string_view key) {
   return kSandboxStates.Parse(StringAt(object, key)).value_or(SandboxState::kFailed);
 }
 
-Result<Operation> ReadOperation(const Row& row) {
-  Columns columns(row);
+Result<Operation> ReadOperation(const db::Row& row) {
+  db::Columns columns(row);
   Operation operation{
       .id = columns.As<OperationId>(),
       .org = columns.As<OrgId>(),
@@ -59,33 +59,33 @@ Result<Operation> ReadOperation(const Row& row) {
 
 }  // namespace
 
-Statement OperationTable::Save(const Operation& operation) {
+db::Statement OperationTable::Save(const Operation& operation) {
   return {
       "INSERT INTO operations VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) DO "
       "UPDATE SET state = $5, error = $6, completed_at = $8, details = $9 "
       "WHERE operations.completed_at IS NULL",
       {operation.id.str(), operation.org.str(), operation.sandbox.str(),
        std::string(kOperationKinds(operation.kind)), std::string(kOperationStates(operation.state)),
-       operation.error, ToMicros(operation.created_at), TimeOrNull(operation.completed_at),
+       operation.error, ToMicros(operation.created_at), db::TimeOrNull(operation.completed_at),
        DetailsToText(operation)}};
 }
 
 Async<std::vector<Operation>> OperationTable::Select(std::string condition,
-                                                     std::vector<SqlValue> parameters) {
-  CO_TRY_ASSIGN(const Rows rows,
+                                                     std::vector<db::SqlValue> parameters) {
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run("SELECT id, org_id, sandbox_id, kind, state, error, "
                                         "created_at, completed_at, details FROM operations WHERE " +
                                             condition,
                                         std::move(parameters)));
   std::vector<Operation> operations;
-  for (const Row& row : rows) {
+  for (const db::Row& row : rows) {
     CO_TRY_ASSIGN(operations.emplace_back(), ReadOperation(row));
   }
   co_return operations;
 }
 
 Async<std::optional<Operation>> OperationTable::Find(OrgId org, OperationId id) {
-  return First(Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
+  return db::First(Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
 }
 
 Async<std::vector<Operation>> OperationTable::Unfinished() {
@@ -121,7 +121,7 @@ Async<std::vector<Operation>> OperationTable::Ended(OrgId org, SandboxId sandbox
 Async<> OperationTable::Forget(Timestamp completed_before) {
   CO_TRY(co_await database_->Transact({{.sql = "DELETE FROM operations WHERE completed_at < $1",
                                         .parameters = {ToMicros(completed_before)},
-                                        .patience = 5min}}));
+                                        .timeout = 5min}}));
   co_return Ok();
 }
 

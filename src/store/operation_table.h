@@ -1,17 +1,17 @@
 // Operations. They outlive their sandbox, and are stored as part of a store::Change.
 #pragma once
 
-#include "store/database.h"
-#include "store/records.h"
+#include "db/database.h"
+#include "model/records.h"
 
 namespace space::store {
 
 class OperationTable {
  public:
-  explicit OperationTable(Database* database) : database_(database) {}
+  explicit OperationTable(db::Database* database) : database_(database) {}
 
   // Adds it, or changes it unless it has ended.
-  static Statement Save(const Operation& operation);
+  static db::Statement Save(const Operation& operation);
 
   Async<std::optional<Operation>> Find(OrgId org, OperationId id);
   // Of every organisation, in the order that they were accepted.
@@ -25,9 +25,9 @@ class OperationTable {
   Async<> Forget(Timestamp completed_before);
 
  private:
-  Async<std::vector<Operation>> Select(std::string condition, std::vector<SqlValue> parameters);
+  Async<std::vector<Operation>> Select(std::string condition, std::vector<db::SqlValue> parameters);
 
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -11,7 +11,7 @@ constexpr std::string_view kTablesOfOrgs =
 }  // namespace
 
 Async<> OrgRemovalTable::Mark(OrgId org) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "UPDATE orgs SET deleted_at = CASE WHEN deleted_at = 0 THEN $2 ELSE deleted_at "
                     "END WHERE id = $1 AND disabled <> 0 RETURNING 1",
@@ -25,11 +25,11 @@ Async<> OrgRemovalTable::Mark(OrgId org) {
 Async<std::vector<MarkedOrg>> OrgRemovalTable::List(bool emptied) {
   const std::string sql = StrCat("SELECT id, deleted_at FROM orgs WHERE deleted_at <> 0 AND name ",
                                  emptied ? "" : "NOT ", "LIKE '.%'");
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(sql));
+  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run(sql));
   std::vector<MarkedOrg> orgs;
   orgs.reserve(rows.size());
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     orgs.push_back({columns.As<OrgId>(), columns.Time()});
   }
   co_return orgs;
@@ -37,17 +37,17 @@ Async<std::vector<MarkedOrg>> OrgRemovalTable::List(bool emptied) {
 
 Async<std::vector<BuildId>> OrgRemovalTable::UnfinishedBuilds(OrgId org) {
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run("SELECT id FROM builds WHERE org_id = $1 AND completed_at IS NULL",
                               {org.str()}));
   std::vector<BuildId> ids;
   ids.reserve(rows.size());
-  for (const Row& row : rows) ids.push_back(Columns(row).As<BuildId>());
+  for (const db::Row& row : rows) ids.push_back(db::Columns(row).As<BuildId>());
   co_return ids;
 }
 
 Async<bool> OrgRemovalTable::HasWork(OrgId org) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "SELECT 1 WHERE EXISTS (SELECT 1 FROM sandboxes WHERE org_id = $1) OR "
                     "EXISTS (SELECT 1 FROM builds WHERE org_id = $1 AND completed_at IS NULL)",
@@ -57,20 +57,20 @@ Async<bool> OrgRemovalTable::HasWork(OrgId org) {
 
 Async<bool> OrgRemovalTable::HasVolumes(OrgId org) {
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run("SELECT 1 FROM volumes WHERE org_id = $1 LIMIT 1", {org.str()}));
   co_return !rows.empty();
 }
 
 Async<> OrgRemovalTable::Empty(OrgId org) {
-  std::vector<Statement> statements = {
-      Guard("not_marked",
-            {"UPDATE orgs SET name = '.' || id WHERE id = $1 AND deleted_at <> 0 RETURNING 1",
-             {org.str()}})};
+  std::vector<db::Statement> statements = {
+      db::Guard("not_marked",
+                {"UPDATE orgs SET name = '.' || id WHERE id = $1 AND deleted_at <> 0 RETURNING 1",
+                 {org.str()}})};
   for (const std::string_view table : Split(kTablesOfOrgs, ' ')) {
     statements.push_back({.sql = StrCat("DELETE FROM ", table, " WHERE org_id = $1"),
                           .parameters = {org.str()},
-                          .patience = 5min});
+                          .timeout = 5min});
   }
   CO_TRY(co_await database_->Transact(std::move(statements)));
   co_return co_await database_->Persist();
@@ -80,16 +80,16 @@ Async<> OrgRemovalTable::Drop(OrgId org) {
   CO_TRY(co_await database_->Transact({{"DELETE FROM org_changes WHERE org_id = $1", {org.str()}},
                                        {.sql = "DELETE FROM orgs WHERE id = $1 AND deleted_at <> 0",
                                         .parameters = {org.str()},
-                                        .patience = 5min}}));
+                                        .timeout = 5min}}));
   co_return Ok();
 }
 
 Async<std::optional<OrgId>> OrgRemovalTable::Owner(std::string_view table, std::string id) {
   const std::string sql = StrCat("SELECT o.id FROM orgs o JOIN ", table,
                                  " t ON t.org_id = o.id WHERE t.id = $1 AND o.disabled <> 0");
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(sql, {id}));
+  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run(sql, {id}));
   if (rows.empty()) co_return std::nullopt;
-  co_return Columns(rows.front()).As<OrgId>();
+  co_return db::Columns(rows.front()).As<OrgId>();
 }
 
 }  // namespace space::store

@@ -13,7 +13,7 @@ struct MarkedOrg {
 
 class OrgRemovalTable {
  public:
-  explicit OrgRemovalTable(Database* database) : database_(database) {}
+  explicit OrgRemovalTable(db::Database* database) : database_(database) {}
 
   // It survives a power cut. Fails with kConflict unless the organisation is disabled.
   Async<> Mark(OrgId org);
@@ -37,7 +37,7 @@ class OrgRemovalTable {
  private:
   Async<std::optional<OrgId>> Owner(std::string_view table, std::string id);
 
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

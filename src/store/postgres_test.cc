@@ -1,13 +1,13 @@
 // What is beyond the contract of Database: other processes, and a server that fails.
-#include "store/postgres.h"
+#include "db/postgres.h"
 
 #include <random>
 
 #include "base/subprocess.h"
+#include "db/sqlite.h"
 #include "store/backup_table.h"
 #include "store/import.h"
 #include "store/migrations.h"
-#include "store/sqlite.h"
 #include "support/loop.h"
 #include "support/stores.h"
 
@@ -22,11 +22,11 @@ class PostgresTest : public testing::Test, public Loop {
     Do(database_->Run("CREATE TABLE t (id BIGINT PRIMARY KEY, n BIGINT NOT NULL DEFAULT 0)"));
   }
 
-  Rows All() { return Do(database_->Run("SELECT id, n FROM t ORDER BY id")); }
+  db::Rows All() { return Do(database_->Run("SELECT id, n FROM t ORDER BY id")); }
 
-  const Statement insert_ = {"INSERT INTO t (id) VALUES (1), (2)"};
+  const db::Statement insert_ = {"INSERT INTO t (id) VALUES (1), (2)"};
   TempDir directory_;
-  std::unique_ptr<Database> database_;
+  std::unique_ptr<db::Database> database_;
 };
 
 TEST_F(PostgresTest, TheTablesPassTheirOwnTests) {
@@ -37,14 +37,22 @@ TEST_F(PostgresTest, TheTablesPassTheirOwnTests) {
   EXPECT_THAT(WaitForSubprocess(pid), IsOk());
 }
 
+TEST_F(PostgresTest, AFailingMigrationLeavesNothing) {
+  constexpr Migration kOne = "CREATE TABLE a (x BIGINT)";
+  EXPECT_THAT(Await(Migrate(database_.get(), {kOne, "CREATE TABLE b (x BIGINT); nonsense"})),
+              Fails(ErrorKind::kInternal, "migrating to version 2"));
+  Do(Migrate(database_.get(), {kOne, "CREATE TABLE b (y BIGINT)"}));
+  EXPECT_EQ(Do(database_->Run("SELECT x, y FROM a, b")), db::Rows{});
+}
+
 TEST_F(PostgresTest, AWriteWhoseAnswerIsLostIsNotSentAgain) {
   // A sequence is not rolled back, so it counts the tries.
   Do(database_->Run("CREATE SEQUENCE tries"));
-  const Result<Rows> lost = Await(database_->Transact(
+  const Result<db::Rows> lost = Await(database_->Transact(
       {{"SELECT nextval('tries')"}, insert_, {"SELECT pg_terminate_backend(pg_backend_pid())"}}));
   EXPECT_THAT(lost, Fails(ErrorKind::kUnavailable));
-  EXPECT_EQ(DetailOf(lost, "reason"), kOutcomeUnknown);
-  EXPECT_EQ(Do(database_->Run("SELECT nextval('tries')")), Rows{Row{2}});
+  EXPECT_EQ(DetailOf(lost, "reason"), db::kOutcomeUnknown);
+  EXPECT_EQ(Do(database_->Run("SELECT nextval('tries')")), db::Rows{db::Row{2}});
 }
 
 TEST_F(PostgresTest, AReadWhoseAnswerIsLostIsSentAgain) {
@@ -52,14 +60,14 @@ TEST_F(PostgresTest, AReadWhoseAnswerIsLostIsSentAgain) {
   EXPECT_EQ(Do(database_->Transact({{"SELECT CASE WHEN nextval('tries') = 1 "
                                      "THEN pg_terminate_backend(pg_backend_pid()) END"},
                                     {"SELECT currval('tries')"}})),
-            Rows{Row{2}});
+            db::Rows{db::Row{2}});
 }
 
 TEST_F(PostgresTest, BothSidesOfADeadlockAreDoneOnce) {
   Do(database_->Transact({insert_}));
   const auto both = [this](int64_t first, int64_t second) {
     const std::string bump = "UPDATE t SET n = n + 1 WHERE id = $1";
-    return Start(database_->Transact({{.sql = bump, .parameters = {first}, .patience = 15s},
+    return Start(database_->Transact({{.sql = bump, .parameters = {first}, .timeout = 15s},
                                       {"SELECT 1 FROM pg_sleep(0.3)"},
                                       {bump, {second}}}));
   };
@@ -67,7 +75,7 @@ TEST_F(PostgresTest, BothSidesOfADeadlockAreDoneOnce) {
   const auto other = both(2, 1);
   EXPECT_THAT(Await(one), IsOk());
   EXPECT_THAT(Await(other), IsOk());
-  EXPECT_EQ(All(), (Rows{{1, 2}, {2, 2}}));
+  EXPECT_EQ(All(), (db::Rows{{1, 2}, {2, 2}}));
 }
 
 TEST_F(PostgresTest, ASlowTransactionIsUndone) {
@@ -86,23 +94,23 @@ TEST_F(PostgresTest, TheServerEndsASlowRead) {
 
 TEST_F(PostgresTest, AStatementThatCouldNotBePreparedIsPreparedLater) {
   const auto one = Must(OpenTestPostgres(directory_, {.connections = 1}));
-  const Statement count = {"SELECT COUNT(*) FROM later"};
+  const db::Statement count = {"SELECT COUNT(*) FROM later"};
   for (int tries = 0; tries < 3; ++tries) {
     EXPECT_THAT(Await(one->Transact({count, insert_})), Fails(ErrorKind::kInternal, "later"));
   }
   Do(one->Run("CREATE TABLE later (id BIGINT)"));
-  EXPECT_EQ(Do(one->Transact({insert_, count})), Rows{Row{0}});
+  EXPECT_EQ(Do(one->Transact({insert_, count})), db::Rows{db::Row{0}});
   EXPECT_THAT(Await(one->Transact({insert_, count})), Fails(ErrorKind::kConflict));
   EXPECT_EQ(
       Do(one->Run("SELECT COUNT(*) FROM pg_prepared_statements WHERE statement = $1", {count.sql})),
-      Rows{Row{1}});
+      db::Rows{db::Row{1}});
 }
 
 TEST_F(PostgresTest, WithNoServerNothingIsInDoubt) {
-  const auto absent = Must(OpenPostgres({"host=" + directory_.path(), 1, 100ms}));
-  const Result<Rows> failed = Await(absent->Transact({insert_}));
+  const auto absent = Must(db::OpenPostgres({"host=" + directory_.path(), 1, 100ms}));
+  const Result<db::Rows> failed = Await(absent->Transact({insert_}));
   ASSERT_THAT(failed, Fails(ErrorKind::kUnavailable));
-  EXPECT_FALSE(HasReason(failed.error(), kOutcomeUnknown));
+  EXPECT_FALSE(db::HasReason(failed.error(), db::kOutcomeUnknown));
 }
 
 TEST_F(PostgresTest, ProcessesMayMigrateTogether) {
@@ -136,7 +144,7 @@ TEST_F(PostgresTest, ABackupThatHasLapsedStaysSo) {
 }
 
 TEST_F(PostgresTest, AnImportIsServedOnlyWhenWholeAndNeverOverwrites) {
-  const auto local = Must(OpenSqlite(directory_ / "state.db"));
+  const auto local = Must(db::OpenSqlite(directory_ / "state.db"));
   Do(Migrate(local.get()));
   Do(local->Run(
       "WITH RECURSIVE n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 1200) "
@@ -165,44 +173,46 @@ class PoolerTest : public testing::TestWithParam<const char*>, public Loop {
     Do(database_->Run(StrCat("CREATE TABLE ", table_, " AS SELECT 0::BIGINT AS n")));
   }
 
-  std::unique_ptr<Database> Connect() { return Must(OpenPostgres({std::getenv(GetParam()), 1})); }
+  std::unique_ptr<db::Database> Connect() {
+    return Must(db::OpenPostgres({std::getenv(GetParam()), 1}));
+  }
   // A guard, and then a write whose text differs by `kind`.
-  std::vector<Statement> Bump(bool passes, uint64_t kind = 0) const {
-    return {Guard("refused", {"SELECT 1 WHERE $1 = 1", {int64_t{passes}}}),
+  std::vector<db::Statement> Bump(bool passes, uint64_t kind = 0) const {
+    return {db::Guard("refused", {"SELECT 1 WHERE $1 = 1", {int64_t{passes}}}),
             {StrCat("UPDATE ", table_, " SET n = n + 1 WHERE ", kind, " >= 0")}};
   }
-  Rows Count() { return Do(database_->Run("SELECT n FROM " + table_)); }
+  db::Rows Count() { return Do(database_->Run("SELECT n FROM " + table_)); }
 
   const std::string table_ = "t_" + ToHex(RandomBytes(8));
-  std::unique_ptr<Database> database_;
+  std::unique_ptr<db::Database> database_;
 };
 
 TEST_P(PoolerTest, AWriteSucceedsAfterAFailedGuardHasSkippedItsPreparation) {
   Do(database_->Transact(Bump(true)));
   EXPECT_EQ(DetailOf(Await(database_->Transact(Bump(false))), "reason"), "refused");
   Do(database_->Transact(Bump(true)));
-  EXPECT_EQ(Count(), Rows{Row{2}});
+  EXPECT_EQ(Count(), db::Rows{db::Row{2}});
 }
 
 TEST_P(PoolerTest, ClientsThatShareSessionsHaveEachWriteDoneOnce) {
-  std::vector<std::unique_ptr<Database>> clients(4);
+  std::vector<std::unique_ptr<db::Database>> clients(4);
   for (auto& each : clients) each = Connect();
   std::minstd_rand random(1);
   int64_t written = 0;
   for (int round = 0; round < 100; ++round) {
-    std::vector<std::pair<bool, Pending<Result<Rows>>>> pending;
+    std::vector<std::pair<bool, Pending<Result<db::Rows>>>> pending;
     for (const auto& client : clients) {
       const bool passes = random() % 2 == 0;
       pending.emplace_back(passes, Start(client->Transact(Bump(passes, random() % 20))));
       written += passes ? 1 : 0;
     }
     for (const auto& [passes, each] : pending) {
-      const Result<Rows> outcome = Await(each);
+      const Result<db::Rows> outcome = Await(each);
       EXPECT_TRUE(passes ? outcome.has_value() : DetailOf(outcome, "reason") == "refused")
           << (outcome ? "it passed" : outcome.error().message);
     }
   }
-  EXPECT_EQ(Count(), Rows{Row{written}});
+  EXPECT_EQ(Count(), db::Rows{db::Row{written}});
 }
 
 INSTANTIATE_TEST_SUITE_P(PgBouncer, PoolerTest,

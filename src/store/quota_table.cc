@@ -25,14 +25,14 @@ std::string UsageSql(Quota quota, std::string_view org) {
       " AND s.hidden = 0 AND s.state IN ('creating', 'running', 'paused') "
       "UNION ALL SELECT ",
       amount, " FROM wakes w JOIN sandboxes s ON s.id = w.sandbox_id WHERE w.org_id = ", org,
-      " AND w.expires_at > ", kDatabaseNow,
+      " AND w.expires_at > ", db::kDatabaseNow,
       " AND s.manifest = w.manifest AND s.state IN ('suspended', 'stopped', 'failed')) AS awake");
 }
 
 // Only an organisation that has a row takes turns, and only a limit that is set is counted.
 // With a parameter in the counts, PostgreSQL would plan them anew for each create.
 void AddGuard(const OrgId& org, const std::vector<Quota>& quotas,
-              std::vector<Statement>* statements) {
+              std::vector<db::Statement>* statements) {
   std::string exceeded = "CASE";
   std::string reason(kGuardPrefix);
   for (const Quota quota : quotas) {
@@ -41,15 +41,15 @@ void AddGuard(const OrgId& org, const std::vector<Quota>& quotas,
     reason += StrCat(kQuotas(quota), ' ');
   }
   statements->push_back({"UPDATE quotas SET running = running WHERE org_id = $1", {org.str()}});
-  statements->push_back(
-      Guard(std::move(reason),
-            {StrCat("SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM quotas q WHERE q.org_id = $1 AND ",
-                    exceeded, " ELSE FALSE END)"),
-             {org.str()}}));
+  statements->push_back(db::Guard(
+      std::move(reason),
+      {StrCat("SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM quotas q WHERE q.org_id = $1 AND ",
+              exceeded, " ELSE FALSE END)"),
+       {org.str()}}));
 }
 
 // Its columns are in the order of the quotas.
-Amounts ReadAmounts(const Rows& rows) {
+Amounts ReadAmounts(const db::Rows& rows) {
   Amounts amounts;
   for (size_t i = 0; !rows.empty() && i < rows.front().size(); ++i) {
     if (const auto* amount = std::get_if<int64_t>(&rows.front()[i]))
@@ -62,9 +62,10 @@ Amounts ReadAmounts(const Rows& rows) {
 
 Async<Amounts> QuotaTable::Limits(OrgId org) {
   const std::vector<std::string> columns(kQuotas.names.begin(), kQuotas.names.end());
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(StrCat("SELECT ", Join(columns, ", "),
-                                                                " FROM quotas WHERE org_id = $1"),
-                                                         {org.str()}));
+  CO_TRY_ASSIGN(
+      const db::Rows rows,
+      co_await database_->Run(
+          StrCat("SELECT ", Join(columns, ", "), " FROM quotas WHERE org_id = $1"), {org.str()}));
   co_return ReadAmounts(rows);
 }
 
@@ -72,18 +73,18 @@ Async<Amounts> QuotaTable::Usage(OrgId org) {
   std::vector<std::string> columns;
   for (const Quota quota : {kSandboxes, kRunning, kVcpu, kMemory, kVolumes})
     columns.push_back(StrCat('(', UsageSql(quota, "$1"), ')'));
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run("SELECT " + Join(columns, ", "), {org.str()}));
   co_return ReadAmounts(rows);
 }
 
 Async<> QuotaTable::Set(OrgId org, std::map<Quota, std::optional<int64_t>> changes) {
   if (changes.empty()) co_return Ok();
-  std::vector<Statement> statements = {
+  std::vector<db::Statement> statements = {
       {"INSERT INTO quotas (org_id) VALUES ($1) ON CONFLICT (org_id) DO NOTHING", {org.str()}}};
   for (const auto& [quota, limit] : changes) {
     statements.push_back({StrCat("UPDATE quotas SET ", kQuotas(quota), " = $2 WHERE org_id = $1"),
-                          {org.str(), limit ? SqlValue(*limit) : SqlValue()}});
+                          {org.str(), limit ? db::SqlValue(*limit) : db::SqlValue()}});
   }
   CO_TRY(co_await database_->Transact(std::move(statements)));
   unlimited_.erase(org);
@@ -91,11 +92,11 @@ Async<> QuotaTable::Set(OrgId org, std::map<Quota, std::optional<int64_t>> chang
   co_return co_await database_->Persist();
 }
 
-void QuotaTable::GuardSandboxes(const OrgId& org, std::vector<Statement>* statements) {
+void QuotaTable::GuardSandboxes(const OrgId& org, std::vector<db::Statement>* statements) {
   AddGuard(org, {kSandboxes, kRunning, kVcpu, kMemory}, statements);
 }
 
-void QuotaTable::GuardVolumes(const OrgId& org, std::vector<Statement>* statements) {
+void QuotaTable::GuardVolumes(const OrgId& org, std::vector<db::Statement>* statements) {
   AddGuard(org, {kVolumes}, statements);
 }
 
@@ -123,17 +124,17 @@ Async<> QuotaTable::AdmitWake(OrgId org, SandboxId sandbox) {
     co_return Ok();
   const Deadline until = database_->IsShared() ? After(5s) : kNever;
   const uint64_t changes = changes_;
-  std::vector<Statement> statements = {
+  std::vector<db::Statement> statements = {
       {StrCat("INSERT INTO wakes (sandbox_id, org_id, manifest, expires_at) "
               "SELECT id, org_id, manifest, ",
-              kDatabaseNow,
+              db::kDatabaseNow,
               " + $3 FROM sandboxes WHERE id = $2 AND hidden = 0 "
               "AND EXISTS (SELECT 1 FROM quotas WHERE quotas.org_id = $1) ON CONFLICT (sandbox_id) "
               "DO UPDATE SET manifest = excluded.manifest, expires_at = excluded.expires_at"),
        {org.str(), sandbox.str(), std::chrono::microseconds(kWakeLifetime).count()}}};
   AddGuard(org, {kRunning, kVcpu, kMemory}, &statements);
   statements.push_back({"SELECT 1 FROM quotas WHERE org_id = $1", {org.str()}});
-  const Result<Rows> limited = co_await database_->Transact(std::move(statements));
+  const Result<db::Rows> limited = co_await database_->Transact(std::move(statements));
   if (!limited) co_return co_await Explain(org, limited.error());
   if (unlimited_.size() >= kMaxUnlimited) unlimited_.clear();
   if (limited->empty() && changes == changes_) unlimited_[org] = until;
@@ -142,14 +143,14 @@ Async<> QuotaTable::AdmitWake(OrgId org, SandboxId sandbox) {
 
 Async<int64_t> QuotaTable::CountRequests(OrgId org, int64_t period, int64_t requests) {
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run(
           "INSERT INTO request_counts (org_id, period, requests) VALUES ($1, $2, $3) "
           "ON CONFLICT (org_id) DO UPDATE SET period = CASE WHEN request_counts.period = $2 + 1 "
           "THEN request_counts.period ELSE $2 END, requests = $3 + CASE WHEN request_counts.period "
           "IN ($2, $2 + 1) THEN request_counts.requests ELSE 0 END RETURNING requests",
           {org.str(), period, requests}));
-  co_return rows.empty() ? requests : Columns(rows.front()).Int();
+  co_return rows.empty() ? requests : db::Columns(rows.front()).Int();
 }
 
 }  // namespace space::store

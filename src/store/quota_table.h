@@ -6,7 +6,7 @@
 
 #include "base/enum_names.h"
 #include "base/id.h"
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space {
 
@@ -31,7 +31,7 @@ class QuotaTable {
   // A wake that fails keeps its share for this long.
   static constexpr Duration kWakeLifetime = 5min;
 
-  explicit QuotaTable(Database* database) : database_(database) {}
+  explicit QuotaTable(db::Database* database) : database_(database) {}
 
   Async<Amounts> Limits(OrgId org);
   // Of all but requests.
@@ -40,8 +40,8 @@ class QuotaTable {
   Async<> Set(OrgId org, std::map<Quota, std::optional<int64_t>> changes);
 
   // To follow the statements that add sandboxes, or a volume. Give a failure to Explain.
-  static void GuardSandboxes(const OrgId& org, std::vector<Statement>* statements);
-  static void GuardVolumes(const OrgId& org, std::vector<Statement>* statements);
+  static void GuardSandboxes(const OrgId& org, std::vector<db::Statement>* statements);
+  static void GuardVolumes(const OrgId& org, std::vector<db::Statement>* statements);
   // Turns a guard's error into one for the user. Others stay as they are.
   Task<Error> Explain(OrgId org, Error error);
 
@@ -54,7 +54,7 @@ class QuotaTable {
   Async<int64_t> CountRequests(OrgId org, int64_t period, int64_t requests);
 
  private:
-  Database* database_;
+  db::Database* database_;
   std::map<OrgId, Deadline> unlimited_;  // Those known to have no quota, so a wake need not ask.
   uint64_t changes_ = 0;
 };

@@ -39,7 +39,7 @@ std::string PlaceholdersToText(const std::vector<policy::Placeholder>& placehold
   return ToJson(json::object{{"items", std::move(items)}});
 }
 
-Result<NetworkSpec> ReadNetwork(Columns& columns) {
+Result<NetworkSpec> ReadNetwork(db::Columns& columns) {
   NetworkSpec network;
   TRY_ASSIGN(const json::object placeholders, ParseJsonObject(columns.Text()));
   ObjectReader list(placeholders);
@@ -96,8 +96,8 @@ Result<> ReadLifecycle(std::string_view text, Sandbox* sandbox) {
   return Ok();
 }
 
-Result<Sandbox> ReadSandbox(const Row& row) {
-  Columns columns(row);
+Result<Sandbox> ReadSandbox(const db::Row& row) {
+  db::Columns columns(row);
   Sandbox sandbox{.id = columns.As<SandboxId>(), .org = columns.As<OrgId>()};
   SandboxSpec& spec = sandbox.spec;
   spec.name = columns.Text();
@@ -146,17 +146,17 @@ Result<Sandbox> ReadSandbox(const Row& row) {
   return sandbox;
 }
 
-Async<std::vector<Sandbox>> ReadSandboxes(Async<Rows> query) {
-  CO_TRY_ASSIGN(const Rows rows, co_await std::move(query));
+Async<std::vector<Sandbox>> ReadSandboxes(Async<db::Rows> query) {
+  CO_TRY_ASSIGN(const db::Rows rows, co_await std::move(query));
   std::vector<Sandbox> sandboxes;
-  for (const Row& row : rows) {
+  for (const db::Row& row : rows) {
     CO_TRY_ASSIGN(sandboxes.emplace_back(), ReadSandbox(row));
   }
   co_return sandboxes;
 }
 
 // The id, and then what can change.
-std::vector<SqlValue> ChangingColumns(const Sandbox& sandbox) {
+std::vector<db::SqlValue> ChangingColumns(const Sandbox& sandbox) {
   const SandboxSpec& spec = sandbox.spec;
   return {sandbox.id.str(),
           std::string(kSandboxStates(sandbox.state)),
@@ -171,11 +171,11 @@ std::vector<SqlValue> ChangingColumns(const Sandbox& sandbox) {
           sandbox.base,
           sandbox.machine,
           sandbox.manifest,
-          TimeOrNull(sandbox.saved_at),
+          db::TimeOrNull(sandbox.saved_at),
           sandbox.epoch,
           sandbox.recovery.message,
           spec.lifetime.span.count(),
-          TimeOrNull(sandbox.ends_at),
+          db::TimeOrNull(sandbox.ends_at),
           int64_t{sandbox.disk_only},
           sandbox.owner,
           sandbox.revision,
@@ -184,7 +184,7 @@ std::vector<SqlValue> ChangingColumns(const Sandbox& sandbox) {
           sandbox.console};
 }
 
-Statement Update(const Sandbox& sandbox) {
+db::Statement Update(const Sandbox& sandbox) {
   if (sandbox.state == SandboxState::kDeleted)
     return {"DELETE FROM sandboxes WHERE id = $1", {sandbox.id.str()}};
   return {
@@ -196,17 +196,17 @@ Statement Update(const Sandbox& sandbox) {
       ChangingColumns(sandbox)};
 }
 
-Statement Fenced(Statement update, Ownership before) {
+db::Statement Fenced(db::Statement update, Ownership before) {
   const size_t count = update.parameters.size();
   update.sql += StrCat(" AND owner = $", count + 1, " AND revision = $", count + 2, " RETURNING 1");
   update.parameters.insert(update.parameters.end(), {std::move(before.owner), before.revision});
-  return Guard(std::string(kFenced), std::move(update));
+  return db::Guard(std::string(kFenced), std::move(update));
 }
 
-void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
+void AddInsert(const Sandbox& sandbox, std::vector<db::Statement>* statements) {
   const SandboxSpec& spec = sandbox.spec;
   const json::object metadata = MetadataToJson(spec.metadata);
-  std::vector<SqlValue> values = ChangingColumns(sandbox);
+  std::vector<db::SqlValue> values = ChangingColumns(sandbox);
   values.insert(values.end(), {sandbox.org.str(),
                                spec.name,
                                spec.template_reference,
@@ -252,7 +252,7 @@ void AddInsert(const Sandbox& sandbox, std::vector<Statement>* statements) {
 }  // namespace
 
 Async<> SandboxTable::Apply(const Change* change) {
-  std::vector<Statement> statements = change->guards;
+  std::vector<db::Statement> statements = change->guards;
   if (const std::optional<Sandbox>& sandbox = change->sandbox) {
     statements.push_back(change->writer.empty()
                              ? Update(*sandbox)
@@ -270,7 +270,7 @@ Async<> SandboxTable::Apply(const Change* change) {
   const bool counts = !change->created.empty() && !change->created.front().spec.hidden;
   if (counts) QuotaTable::GuardSandboxes(change->created.front().org, &statements);
   if (statements.empty()) co_return Ok();
-  const Result<Rows> done = co_await database_->Transact(std::move(statements));
+  const Result<db::Rows> done = co_await database_->Transact(std::move(statements));
   if (done) co_return Ok();
   if (!counts) co_return done.error();
   QuotaTable quotas(database_);
@@ -282,13 +282,13 @@ Async<std::vector<Sandbox>> SandboxTable::All() {
 }
 
 Async<std::optional<Sandbox>> SandboxTable::Find(OrgId org, SandboxId id) {
-  return First(ReadSandboxes(database_->Run(
+  return db::First(ReadSandboxes(database_->Run(
       SelectSandboxes(true) + " WHERE org_id = $1 AND id = $2", {org.str(), id.str()})));
 }
 
 Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
-  Statement select{SelectSandboxes(false)};
-  const auto add = [&select](std::string_view sql, SqlValue value) {
+  db::Statement select{SelectSandboxes(false)};
+  const auto add = [&select](std::string_view sql, db::SqlValue value) {
     select.parameters.push_back(std::move(value));
     select.sql += StrCat(sql, '$', select.parameters.size());
   };
@@ -321,10 +321,10 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
   return ReadSandboxes(database_->Transact({std::move(select)}));
 }
 
-Statement SandboxTable::Fence(const SandboxId& id, std::string owner) {
-  return Guard(std::string(kFenced),
-               {"UPDATE sandboxes SET owner = owner WHERE id = $1 AND owner = $2 RETURNING 1",
-                {id.str(), std::move(owner)}});
+db::Statement SandboxTable::Fence(const SandboxId& id, std::string owner) {
+  return db::Guard(std::string(kFenced),
+                   {"UPDATE sandboxes SET owner = owner WHERE id = $1 AND owner = $2 RETURNING 1",
+                    {id.str(), std::move(owner)}});
 }
 
 // Only an owner's write adds one to a revision. All else adds two, which is how Resolve can tell.
@@ -332,17 +332,17 @@ Async<std::vector<Sandbox>> SandboxTable::Inherit(std::string owner) {
   return ReadSandboxes(
       database_->Transact({{.sql = "UPDATE sandboxes SET revision = revision + 2 WHERE owner = $1",
                             .parameters = {owner},
-                            .patience = 1min},
+                            .timeout = 1min},
                            {SelectSandboxes(true) + " WHERE owner = $1", {owner}}}));
 }
 
 Async<std::vector<std::pair<OrgId, SandboxId>>> SandboxTable::OwnedBy(std::string owner) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run("SELECT org_id, id FROM sandboxes WHERE owner = $1",
                                         {std::move(owner)}));
   std::vector<std::pair<OrgId, SandboxId>> owned;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     OrgId org = columns.As<OrgId>();
     owned.emplace_back(std::move(org), columns.As<SandboxId>());
   }
@@ -351,32 +351,32 @@ Async<std::vector<std::pair<OrgId, SandboxId>>> SandboxTable::OwnedBy(std::strin
 
 // The update waits for a write that holds the row, and gets in before one that does not yet.
 Async<std::optional<Ownership>> SandboxTable::Resolve(SandboxId id, Ownership before) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Transact(
                     {{"UPDATE sandboxes SET revision = revision + 2 "
                       "WHERE id = $1 AND owner = $2 AND revision = $3",
                       {id.str(), before.owner, before.revision}},
                      {"SELECT owner, revision FROM sandboxes WHERE id = $1", {id.str()}}}));
   if (rows.empty()) co_return std::optional<Ownership>();
-  Columns columns(rows.front());
+  db::Columns columns(rows.front());
   co_return std::optional(Ownership{columns.Text(), columns.Int()});
 }
 
 Async<std::vector<Stray>> SandboxTable::Strays(size_t limit) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "SELECT id, machine, memory_mib FROM sandboxes WHERE owner = '' LIMIT $1",
                     {static_cast<int64_t>(limit)}));
   std::vector<Stray> strays;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     strays.push_back({columns.As<SandboxId>(), columns.Text(), columns.Int()});
   }
   co_return strays;
 }
 
 Async<bool> SandboxTable::Assign(SandboxId id, std::string owner) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run("UPDATE sandboxes SET owner = $2, revision = revision + 2 "
                                         "WHERE id = $1 AND owner = '' RETURNING 1",
                                         {id.str(), std::move(owner)}));
@@ -385,10 +385,12 @@ Async<bool> SandboxTable::Assign(SandboxId id, std::string owner) {
 
 // One statement would judge a row that has just changed hands by an older list of workers.
 Async<> SandboxTable::DisownFromGone() {
-  CO_TRY_ASSIGN(const Rows gone, co_await database_->Run(
-                                     "SELECT DISTINCT owner FROM sandboxes WHERE owner <> '' AND " +
-                                     WorkerIsGone("sandboxes.owner")));
-  for (const Row& row : gone) CO_TRY(co_await WorkerTable(database_).Leave(Columns(row).Text()));
+  CO_TRY_ASSIGN(
+      const db::Rows gone,
+      co_await database_->Run("SELECT DISTINCT owner FROM sandboxes WHERE owner <> '' AND " +
+                              WorkerIsGone("sandboxes.owner")));
+  for (const db::Row& row : gone)
+    CO_TRY(co_await WorkerTable(database_).Leave(db::Columns(row).Text()));
   co_return Ok();
 }
 

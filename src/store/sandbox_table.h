@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "store/database.h"
-#include "store/records.h"
+#include "db/database.h"
+#include "model/records.h"
 
 namespace space::store {
 
@@ -36,7 +36,7 @@ struct Change {
   std::vector<Operation> operations;  // New or changed.
   std::optional<Checkpoint> checkpoint;
   std::optional<SavedTemplate> saved_template;  // It replaces any other of its name.
-  std::vector<Statement> guards;                // They come first.
+  std::vector<db::Statement> guards;            // They come first.
   // If set, `sandbox` must be this worker's, and stored with the revision before its own.
   std::string writer;
 };
@@ -55,7 +55,7 @@ struct Stray {
 
 class SandboxTable {
  public:
-  explicit SandboxTable(Database* database) : database_(database) {}
+  explicit SandboxTable(db::Database* database) : database_(database) {}
 
   Async<> Apply(const Change* change);
   // Of every organisation.
@@ -65,10 +65,10 @@ class SandboxTable {
   // Whoever owns it.
   Async<std::optional<Sandbox>> Find(OrgId org, SandboxId id);
 
-  // ---- In a fleet ----
+  // ---- In a cluster ----
 
   // Makes it a condition of a transaction, until that ends, that `owner` has the sandbox.
-  static Statement Fence(const SandboxId& id, std::string owner);
+  static db::Statement Fence(const SandboxId& id, std::string owner);
   // All that a worker has, for a new process. No write of an earlier one can commit after this.
   Async<std::vector<Sandbox>> Inherit(std::string owner);
   Async<std::vector<std::pair<OrgId, SandboxId>>> OwnedBy(std::string owner);
@@ -83,7 +83,7 @@ class SandboxTable {
   Async<> DisownFromGone();
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

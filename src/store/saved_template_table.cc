@@ -22,8 +22,8 @@ Result<std::optional<policy::Document>> ReadPolicy(const std::string& text) {
   return std::optional(std::move(document));
 }
 
-Result<SavedTemplate> ReadSavedTemplate(const Row& row) {
-  Columns columns(row);
+Result<SavedTemplate> ReadSavedTemplate(const db::Row& row) {
+  db::Columns columns(row);
   SavedTemplate saved{.id = columns.As<SnapshotId>(),
                       .org = columns.As<OrgId>(),
                       .sandbox = columns.As<SandboxId>(),
@@ -50,19 +50,19 @@ Result<SavedTemplate> ReadSavedTemplate(const Row& row) {
 
 }  // namespace
 
-Statement SavedTemplateTable::Remove(const SavedTemplate& saved) {
+db::Statement SavedTemplateTable::Remove(const SavedTemplate& saved) {
   return {"DELETE FROM saved_templates WHERE org_id = $1 AND name IN ($2, $3)",
           {saved.org.str(), saved.name, OtherSpelling(saved.name)}};
 }
 
-Statement SavedTemplateTable::Keeping(const SavedTemplate& saved) {
-  return Guard(
+db::Statement SavedTemplateTable::Keeping(const SavedTemplate& saved) {
+  return db::Guard(
       std::string(kSourceGone),
       {"UPDATE saved_templates SET epoch = epoch WHERE id = $1 RETURNING 1", {saved.id.str()}});
 }
 
 void SavedTemplateTable::AddReplace(const SavedTemplate& saved,
-                                    std::vector<Statement>* statements) {
+                                    std::vector<db::Statement>* statements) {
   statements->push_back(ChangeTable::Counting(saved.org, ChangeTable::kTemplates));
   statements->push_back(Remove(saved));
   statements->push_back(
@@ -94,7 +94,7 @@ void SavedTemplateTable::AddReplace(const SavedTemplate& saved,
 }
 
 Async<std::vector<SavedTemplate>> SavedTemplateTable::Select(bool whole, std::string condition,
-                                                             std::vector<SqlValue> parameters) {
+                                                             std::vector<db::SqlValue> parameters) {
   const std::string sql = StrCat(
       "SELECT id, org_id, sandbox_id, name, manifest, base, template, template_digest, vcpu, "
       "memory_mib, disk_mib, ",
@@ -102,9 +102,9 @@ Async<std::vector<SavedTemplate>> SavedTemplateTable::Select(bool whole, std::st
       ", epoch, disk_only, created_at, image, build_id, description, pool_size, network_policy, "
       "machine FROM saved_templates WHERE ",
       condition);
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(sql, std::move(parameters)));
+  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run(sql, std::move(parameters)));
   std::vector<SavedTemplate> found;
-  for (const Row& row : rows) {
+  for (const db::Row& row : rows) {
     CO_TRY_ASSIGN(found.emplace_back(), ReadSavedTemplate(row));
   }
   co_return found;

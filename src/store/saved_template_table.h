@@ -1,8 +1,8 @@
 // The tags of organisations' own templates.
 #pragma once
 
+#include "model/records.h"
 #include "store/checkpoint_table.h"
-#include "store/records.h"
 
 namespace space::store {
 
@@ -16,14 +16,14 @@ struct SavedTemplateQuery {
 
 class SavedTemplateTable {
  public:
-  explicit SavedTemplateTable(Database* database) : database_(database) {}
+  explicit SavedTemplateTable(db::Database* database) : database_(database) {}
 
   // For a transaction. It replaces the one of its name, where the tags "latest" and "default" are
   // the same.
-  static void AddReplace(const SavedTemplate& saved, std::vector<Statement>* statements);
-  static Statement Remove(const SavedTemplate& saved);
+  static void AddReplace(const SavedTemplate& saved, std::vector<db::Statement>* statements);
+  static db::Statement Remove(const SavedTemplate& saved);
   // For the transaction that stores a sandbox which starts from it. It fails with kSourceGone.
-  static Statement Keeping(const SavedTemplate& saved);
+  static db::Statement Keeping(const SavedTemplate& saved);
 
   // Of every organisation, oldest first.
   Async<std::vector<SavedTemplate>> All();
@@ -33,9 +33,9 @@ class SavedTemplateTable {
 
  private:
   Async<std::vector<SavedTemplate>> Select(bool whole, std::string condition,
-                                           std::vector<SqlValue> parameters);
+                                           std::vector<db::SqlValue> parameters);
 
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -12,11 +12,11 @@ constexpr std::string_view kSelect =
     "SELECT org_id, name, scope, sealed_value, source, source_path, source_field, version, "
     "created_at, updated_at, labels FROM secrets WHERE org_id = $1 AND ";
 
-Async<std::vector<Secret>> ReadSecrets(Async<Rows> query) {
-  CO_TRY_ASSIGN(const Rows rows, co_await std::move(query));
+Async<std::vector<Secret>> ReadSecrets(Async<db::Rows> query) {
+  CO_TRY_ASSIGN(const db::Rows rows, co_await std::move(query));
   std::vector<Secret> secrets;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     Secret& secret = secrets.emplace_back(Secret{columns.As<OrgId>(), columns.Text()});
     CO_TRY_ASSIGN(const json::object scope, ParseJsonObject(columns.Text()));
     ObjectReader fields(scope);
@@ -42,25 +42,26 @@ std::string ScopeToText(const policy::Scope& scope) {
 }
 
 // So that a power cut brings back no value that was withdrawn.
-Async<> FlushSecrets(Database* database) {
+Async<> FlushSecrets(db::Database* database) {
   const Result<> flushed = co_await database->Persist();
   if (flushed) co_return Ok();
   co_return MakeError(ErrorKind::kUnavailable, flushed.error().message,
                       "; the change is made, but a power cut could undo it")
-      .With("reason", std::string(kOutcomeUnknown));
+      .With("reason", std::string(db::kOutcomeUnknown));
 }
 
 }  // namespace
 
 Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
   const SecretReference& reference = secret.reference;
-  std::vector<Statement> statements = {ChangeTable::Counting(secret.org, ChangeTable::kSecrets)};
+  std::vector<db::Statement> statements = {
+      ChangeTable::Counting(secret.org, ChangeTable::kSecrets)};
   if (replaces) {
     statements.push_back(
-        Guard(std::string(ChangeTable::kOvertaken),
-              {"SELECT 1 WHERE $3 = COALESCE("
-               "(SELECT updated_at FROM secrets WHERE org_id = $1 AND name = $2), 0)",
-               {secret.org.str(), secret.name, ToMicros(*replaces)}}));
+        db::Guard(std::string(ChangeTable::kOvertaken),
+                  {"SELECT 1 WHERE $3 = COALESCE("
+                   "(SELECT updated_at FROM secrets WHERE org_id = $1 AND name = $2), 0)",
+                   {secret.org.str(), secret.name, ToMicros(*replaces)}}));
   }
   statements.push_back(
       {"INSERT INTO secrets (org_id, name, scope, sealed_value, source, source_path, source_field, "
@@ -77,7 +78,7 @@ Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
 }
 
 Async<std::optional<Secret>> SecretTable::Find(OrgId org, std::string name) {
-  return First(ReadSecrets(database_->Run(StrCat(kSelect, "name = $2"), {org.str(), name})));
+  return db::First(ReadSecrets(database_->Run(StrCat(kSelect, "name = $2"), {org.str(), name})));
 }
 
 Async<std::vector<Secret>> SecretTable::List(OrgId org, std::string after, size_t limit) {
@@ -87,7 +88,7 @@ Async<std::vector<Secret>> SecretTable::List(OrgId org, std::string after, size_
 }
 
 Async<bool> SecretTable::Remove(OrgId org, std::string name) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Transact(
                     {ChangeTable::Counting(org, ChangeTable::kSecrets),
                      {"DELETE FROM secrets WHERE org_id = $1 AND name = $2 RETURNING name",
@@ -98,22 +99,23 @@ Async<bool> SecretTable::Remove(OrgId org, std::string name) {
 
 // A sandbox that is in another state reads its secrets afresh before it runs again.
 Async<std::vector<std::string>> SecretTable::WorkersThatMayHold(OrgId org, std::string name) {
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(
-                                     "SELECT DISTINCT owner FROM sandboxes WHERE org_id = $1 AND "
-                                     "state IN ('creating', 'running', 'paused', 'deleting') AND "
-                                     "(placeholders LIKE $2 OR network_policy LIKE $2)",
-                                     {org.str(), StrCat('%', name, '%')}));
+  CO_TRY_ASSIGN(
+      const db::Rows rows,
+      co_await database_->Run("SELECT DISTINCT owner FROM sandboxes WHERE org_id = $1 AND "
+                              "state IN ('creating', 'running', 'paused', 'deleting') AND "
+                              "(placeholders LIKE $2 OR network_policy LIKE $2)",
+                              {org.str(), StrCat('%', name, '%')}));
   std::vector<std::string> workers;
   workers.reserve(rows.size());
-  for (const Row& row : rows) workers.push_back(Columns(row).Text());
+  for (const db::Row& row : rows) workers.push_back(db::Columns(row).Text());
   co_return workers;
 }
 
 Async<int64_t> SecretTable::Count(OrgId org) {
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run("SELECT COUNT(*) FROM secrets WHERE org_id = $1", {org.str()}));
-  co_return Columns(rows.front()).Int();
+  co_return db::Columns(rows.front()).Int();
 }
 
 }  // namespace space::store

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/id.h"
+#include "db/database.h"
 #include "policy/credentials.h"
-#include "store/database.h"
 
 namespace space {
 
@@ -45,7 +45,7 @@ namespace store {
 // A change that cannot be flushed fails with kOutcomeUnknown.
 class SecretTable {
  public:
-  explicit SecretTable(Database* database) : database_(database) {}
+  explicit SecretTable(db::Database* database) : database_(database) {}
 
   // With `replaces`, it fails with ChangeTable::kOvertaken unless that is when the stored one was
   // updated, or zero if there is none.
@@ -61,7 +61,7 @@ class SecretTable {
   Async<std::vector<std::string>> WorkersThatMayHold(OrgId org, std::string name);
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace store

@@ -14,17 +14,17 @@ Async<> SessionTable::Save(Session session) {
 }
 
 Async<std::vector<Session>> SessionTable::Select(std::string condition,
-                                                 std::vector<SqlValue> parameters) {
+                                                 std::vector<db::SqlValue> parameters) {
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run(
           "SELECT id, target, org_id, sandbox_id, kind, terminal, open_stdin, path, created_at, "
           "expires_at, revoked FROM sessions WHERE " +
               condition,
           std::move(parameters)));
   std::vector<Session> sessions;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     sessions.push_back({.id = columns.Text(),
                         .target = columns.Text(),
                         .org = columns.As<OrgId>(),
@@ -41,7 +41,7 @@ Async<std::vector<Session>> SessionTable::Select(std::string condition,
 }
 
 Async<std::optional<Session>> SessionTable::Find(std::string id) {
-  return First(Select("id = $1", {std::move(id)}));
+  return db::First(Select("id = $1", {std::move(id)}));
 }
 
 Async<std::vector<Session>> SessionTable::List(SandboxId sandbox, std::string after, size_t limit) {
@@ -56,7 +56,7 @@ Async<std::vector<Session>> SessionTable::Expired(Timestamp now, size_t limit, s
       {ToMicros(now), static_cast<int64_t>(limit), std::move(owner)});
 }
 
-Async<> SessionTable::Remove(std::string id, std::vector<Statement> guards) {
+Async<> SessionTable::Remove(std::string id, std::vector<db::Statement> guards) {
   guards.push_back({"DELETE FROM sessions WHERE id = $1", {std::move(id)}});
   CO_TRY(co_await database_->Transact(std::move(guards)));
   co_return Ok();

@@ -3,14 +3,14 @@
 #include <optional>
 #include <vector>
 
-#include "store/database.h"
-#include "store/records.h"
+#include "db/database.h"
+#include "model/records.h"
 
 namespace space::store {
 
 class SessionTable {
  public:
-  explicit SessionTable(Database* database) : database_(database) {}
+  explicit SessionTable(db::Database* database) : database_(database) {}
 
   // Adds it, or changes its expiry and whether it is revoked.
   Async<> Save(Session session);
@@ -20,12 +20,12 @@ class SessionTable {
   Async<std::vector<Session>> List(SandboxId sandbox, std::string after, size_t limit);
   // Of the sandboxes that have this owner. On one machine, all have none.
   Async<std::vector<Session>> Expired(Timestamp now, size_t limit, std::string owner = "");
-  Async<> Remove(std::string id, std::vector<Statement> guards = {});
+  Async<> Remove(std::string id, std::vector<db::Statement> guards = {});
 
  private:
-  Async<std::vector<Session>> Select(std::string condition, std::vector<SqlValue> parameters);
+  Async<std::vector<Session>> Select(std::string condition, std::vector<db::SqlValue> parameters);
 
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -5,17 +5,17 @@
 namespace space::store {
 namespace {
 
-Statement Checking(Statement statement) {
-  return Guard(std::string(SharedVolumeTable::kChanged), std::move(statement));
+db::Statement Checking(db::Statement statement) {
+  return db::Guard(std::string(SharedVolumeTable::kChanged), std::move(statement));
 }
 
 // It comes before the look at the sandboxes, which then sees all that earlier turns have stored.
-Statement Lock(const VolumeId& id) {
+db::Statement Lock(const VolumeId& id) {
   return Checking({"UPDATE volumes SET clean = clean WHERE id = $1 RETURNING 1", {id.str()}});
 }
 
-Statement Unattached(const OrgId& org, const VolumeId& id, bool only_writers,
-                     const std::string& except_on = "") {
+db::Statement Unattached(const OrgId& org, const VolumeId& id, bool only_writers,
+                         const std::string& except_on = "") {
   return Checking(
       {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sandboxes WHERE org_id = $1 AND "
        "volumes <> '' AND volumes LIKE $2 AND ($3 = '' OR owner <> $3))",
@@ -26,13 +26,13 @@ Statement Unattached(const OrgId& org, const VolumeId& id, bool only_writers,
 
 Async<std::vector<VolumeAttachment>> SharedVolumeTable::Attachments(OrgId org, VolumeId volume) {
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run("SELECT id, state, owner, volumes FROM sandboxes WHERE org_id = $1 "
                               "AND volumes <> '' AND volumes LIKE $2 ORDER BY id",
                               {org.str(), volume.empty() ? "%" : MountPattern(volume, false)}));
   std::vector<VolumeAttachment> found;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     VolumeAttachment each{columns.As<SandboxId>(),
                           kSandboxStates.Parse(columns.Text()).value_or(SandboxState::kFailed),
                           columns.Text()};
@@ -46,7 +46,7 @@ Async<std::vector<VolumeAttachment>> SharedVolumeTable::Attachments(OrgId org, V
 }
 
 void SharedVolumeTable::AddAttaching(const OrgId& org, std::vector<VolumeMount> mounts,
-                                     std::vector<Statement>* statements) {
+                                     std::vector<db::Statement>* statements) {
   std::ranges::sort(mounts, {}, &VolumeMount::volume);  // So that no two wait for each other.
   for (const VolumeMount& mount : mounts) {
     statements->push_back(Lock(mount.volume));
@@ -55,7 +55,7 @@ void SharedVolumeTable::AddAttaching(const OrgId& org, std::vector<VolumeMount> 
 }
 
 Async<> SharedVolumeTable::Replace(Volume before, Volume next) {
-  std::vector<Statement> statements = {
+  std::vector<db::Statement> statements = {
       Checking({"UPDATE volumes SET manifest = $4, generation = $5, stored_generation = $6, "
                 "clean = $7, owner = $8 WHERE id = $1 AND owner = $2 AND generation = $3 "
                 "RETURNING 1",
@@ -76,14 +76,14 @@ Async<> SharedVolumeTable::Remove(Volume volume) {
 
 // The generation grows, as saved memory may know a file system that is lost.
 Async<std::vector<VolumeId>> SharedVolumeTable::ReleaseAbandoned() {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "UPDATE volumes SET owner = '', generation = generation + 1, "
                     "stored_generation = generation + 1, clean = 0 WHERE owner <> '' AND " +
                     WorkerIsGone("volumes.owner") + " RETURNING id"));
   std::vector<VolumeId> ids;
   ids.reserve(rows.size());
-  for (const Row& row : rows) ids.push_back(Columns(row).As<VolumeId>());
+  for (const db::Row& row : rows) ids.push_back(db::Columns(row).As<VolumeId>());
   co_return ids;
 }
 

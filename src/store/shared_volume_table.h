@@ -1,7 +1,7 @@
-// What a fleet needs of volumes beyond VolumeTable. Workers take turns on a volume's row.
+// What a cluster needs of volumes beyond VolumeTable. Workers take turns on a volume's row.
 #pragma once
 
-#include "store/records.h"
+#include "model/records.h"
 #include "store/volume_table.h"
 
 namespace space::store {
@@ -18,13 +18,13 @@ class SharedVolumeTable {
   // The reason of every guard here: the volume, or where it is attached, is not as it was read.
   static constexpr std::string_view kChanged = "volume_changed";
 
-  explicit SharedVolumeTable(Database* database) : database_(database) {}
+  explicit SharedVolumeTable(db::Database* database) : database_(database) {}
 
   // Of one volume, or with none of all the organisation's.
   Async<std::vector<VolumeAttachment>> Attachments(OrgId org, VolumeId volume = {});
   // For the transaction that stores a sandbox: a volume has one writer, or any number of readers.
   static void AddAttaching(const OrgId& org, std::vector<VolumeMount> mounts,
-                           std::vector<Statement>* statements);
+                           std::vector<db::Statement>* statements);
 
   // Only if its owner and generation are still those of `before`. No worker becomes its owner while
   // another has a sandbox with it, unless that is a reader and the volume needs repair.
@@ -35,7 +35,7 @@ class SharedVolumeTable {
   Async<std::vector<VolumeId>> ReleaseAbandoned();
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -8,7 +8,7 @@ constexpr size_t kNewest = 1000;
 }  // namespace
 
 Async<> TokenHolderTable::Add(TokenHolder holder) {
-  const Result<Rows> added = co_await database_->Run(
+  const Result<db::Rows> added = co_await database_->Run(
       "INSERT INTO token_holders (sandbox_id, key_id, org_id) "
       "SELECT id, $2, org_id FROM sandboxes WHERE id = $1 "
       "AND EXISTS (SELECT 1 FROM api_keys WHERE substr(sha256, 1, 16) = $2) ON CONFLICT DO NOTHING",
@@ -20,7 +20,7 @@ Async<> TokenHolderTable::Add(TokenHolder holder) {
 
 Async<std::vector<TokenHolder>> TokenHolderTable::List(SandboxId only,
                                                        std::optional<TokenHolder> last) {
-  Statement select{"SELECT sandbox_id, key_id FROM token_holders WHERE TRUE"};
+  db::Statement select{"SELECT sandbox_id, key_id FROM token_holders WHERE TRUE"};
   if (last) {
     select.sql += " AND (sandbox_id, key_id) < ($1, $2)";
     select.parameters = {last->sandbox.str(), last->key.hex};
@@ -35,11 +35,11 @@ Async<std::vector<TokenHolder>> TokenHolderTable::List(SandboxId only,
                "AND s.state IN ('creating', 'running', 'paused')))");
   }
   select.sql += StrCat(" ORDER BY sandbox_id DESC, key_id DESC LIMIT ", kPage);
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Transact({std::move(select)}));
+  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Transact({std::move(select)}));
   std::vector<TokenHolder> holders;
   holders.reserve(rows.size());
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     holders.push_back({columns.As<SandboxId>(), {columns.Text()}});
   }
   co_return holders;

@@ -17,7 +17,7 @@ class TokenHolderTable {
  public:
   static constexpr size_t kPage = 1000;
 
-  explicit TokenHolderTable(Database* database) : database_(database) {}
+  explicit TokenHolderTable(db::Database* database) : database_(database) {}
 
   // It goes with its sandbox or its key. Nothing is stored if either is gone already.
   Async<> Add(TokenHolder holder);
@@ -26,7 +26,7 @@ class TokenHolderTable {
   Async<std::vector<TokenHolder>> List(SandboxId only, std::optional<TokenHolder> last);
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -5,7 +5,7 @@
 namespace space::store {
 namespace {
 
-Statement Inserting(const Volume& volume, std::string_view otherwise) {
+db::Statement Inserting(const Volume& volume, std::string_view otherwise) {
   return {StrCat("INSERT INTO volumes (id, org_id, name, size_mib, created_at, manifest, "
                  "generation, stored_generation, clean) "
                  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
@@ -18,8 +18,8 @@ Statement Inserting(const Volume& volume, std::string_view otherwise) {
 }  // namespace
 
 Async<std::vector<Volume>> VolumeTable::Select(std::string condition,
-                                               std::vector<SqlValue> parameters) {
-  CO_TRY_ASSIGN(const Rows rows,
+                                               std::vector<db::SqlValue> parameters) {
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "SELECT id, org_id, name, size_mib, created_at, manifest, generation, "
                     "stored_generation, clean, owner FROM volumes WHERE " +
@@ -27,8 +27,8 @@ Async<std::vector<Volume>> VolumeTable::Select(std::string condition,
                     std::move(parameters)));
   std::vector<Volume> volumes;
   volumes.reserve(rows.size());
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     volumes.push_back({columns.As<VolumeId>(), columns.As<OrgId>(), columns.Text(),
                        static_cast<uint32_t>(columns.Int()), columns.Time(), columns.Text(),
                        columns.Int(), columns.Int(), columns.Int() != 0, columns.Text()});
@@ -39,11 +39,11 @@ Async<std::vector<Volume>> VolumeTable::Select(std::string condition,
 Async<std::vector<Volume>> VolumeTable::All() { return Select("TRUE", {}); }
 
 Async<std::optional<Volume>> VolumeTable::Find(OrgId org, std::string name_or_id) {
-  return First(Select("org_id = $1 AND (name = $2 OR id = $2)", {org.str(), name_or_id}));
+  return db::First(Select("org_id = $1 AND (name = $2 OR id = $2)", {org.str(), name_or_id}));
 }
 
 Async<std::optional<Volume>> VolumeTable::Locate(VolumeId id) {
-  return First(Select("id = $1", {id.str()}));
+  return db::First(Select("id = $1", {id.str()}));
 }
 
 Async<std::vector<Volume>> VolumeTable::List(OrgId org, std::string after, size_t limit) {
@@ -59,10 +59,10 @@ Async<std::vector<Volume>> VolumeTable::OfWorker(std::string worker) {
 }
 
 Async<> VolumeTable::Add(Volume volume) {
-  std::vector<Statement> statements = {Inserting(volume, "")};
+  std::vector<db::Statement> statements = {Inserting(volume, "")};
   QuotaTable::GuardVolumes(volume.org, &statements);
   QuotaTable quotas(database_);
-  if (const Result<Rows> added = co_await database_->Transact(std::move(statements)); !added)
+  if (const Result<db::Rows> added = co_await database_->Transact(std::move(statements)); !added)
     co_return co_await quotas.Explain(volume.org, added.error());
   co_return co_await database_->Persist();
 }

@@ -1,14 +1,14 @@
 // The volumes of every organisation.
 #pragma once
 
-#include "store/database.h"
-#include "store/volume_records.h"
+#include "db/database.h"
+#include "model/volume_records.h"
 
 namespace space::store {
 
 class VolumeTable {
  public:
-  explicit VolumeTable(Database* database) : database_(database) {}
+  explicit VolumeTable(db::Database* database) : database_(database) {}
 
   Async<std::vector<Volume>> All();
   Async<std::optional<Volume>> Find(OrgId org, std::string name_or_id);
@@ -25,9 +25,9 @@ class VolumeTable {
   Async<> Remove(VolumeId id);
 
  private:
-  Async<std::vector<Volume>> Select(std::string condition, std::vector<SqlValue> parameters);
+  Async<std::vector<Volume>> Select(std::string condition, std::vector<db::SqlValue> parameters);
 
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

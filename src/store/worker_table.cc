@@ -57,7 +57,7 @@ void ReadDetails(std::string_view text, WorkerReport* report) {
   }
 }
 
-std::vector<SqlValue> Values(std::string id, Duration lease, const WorkerReport* report) {
+std::vector<db::SqlValue> Values(std::string id, Duration lease, const WorkerReport* report) {
   if (report == nullptr) return {std::move(id), int64_t{lease.count()}};
   return {std::move(id),          int64_t{lease.count()},    report->address,
           report->machine,        int64_t{report->draining}, report->max_sandboxes,
@@ -65,18 +65,18 @@ std::vector<SqlValue> Values(std::string id, Duration lease, const WorkerReport*
           DetailsToText(*report)};
 }
 
-Duration ReadRemaining(Columns& columns) {
+Duration ReadRemaining(db::Columns& columns) {
   return floor<Duration>(std::chrono::microseconds(columns.Int()));
 }
 
 // As 0 or 1. A lease was last renewed its length before its end.
 std::string IsSilent() {
   constexpr std::chrono::microseconds kSilence = 15s;
-  return StrCat("CASE WHEN expires_at - lease_ms * 1000 < ", kDatabaseNow, " - ", kSilence.count(),
-                " THEN 1 ELSE 0 END");
+  return StrCat("CASE WHEN expires_at - lease_ms * 1000 < ", db::kDatabaseNow, " - ",
+                kSilence.count(), " THEN 1 ELSE 0 END");
 }
 
-Statement Disown(std::string worker) {
+db::Statement Disown(std::string worker) {
   return {"UPDATE sandboxes SET owner = '', revision = revision + 2 WHERE owner = $1",
           {std::move(worker)}};
 }
@@ -88,7 +88,7 @@ Async<> WorkerTable::Register(std::string id, WorkerReport report, Duration leas
       StrCat("INSERT INTO workers (id, lease_ms, address, machine, draining, max_sandboxes, "
              "max_memory_mib, used_sandboxes, used_memory_mib, details, changed_at, expires_at) "
              "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, ",
-             kDatabaseNow, ", ", kDatabaseNow, " + $2 * 1000) ON CONFLICT DO NOTHING"),
+             db::kDatabaseNow, ", ", db::kDatabaseNow, " + $2 * 1000) ON CONFLICT DO NOTHING"),
       Values(std::move(id), lease, &report)));
   co_return Ok();
 }
@@ -96,19 +96,19 @@ Async<> WorkerTable::Register(std::string id, WorkerReport report, Duration leas
 // It never gets shorter, because gateways may still go by an earlier, longer one.
 Async<std::optional<Timestamp>> WorkerTable::Renew(std::string id, Duration lease,
                                                    std::optional<WorkerReport> report) {
-  const std::string end = StrCat(kDatabaseNow, " + $2 * 1000");
+  const std::string end = StrCat(db::kDatabaseNow, " + $2 * 1000");
   std::string sql = StrCat("UPDATE workers SET lease_ms = $2, expires_at = CASE WHEN expires_at > ",
                            end, " THEN expires_at ELSE ", end, " END");
   if (report) {
     sql += StrCat(
         ", address = $3, machine = $4, draining = $5, max_sandboxes = $6, max_memory_mib = $7, "
         "used_sandboxes = $8, used_memory_mib = $9, details = $10, changed_at = ",
-        kDatabaseNow);
+        db::kDatabaseNow);
   }
-  CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run(StrCat(sql, " WHERE id = $1 RETURNING ", kDatabaseNow),
+  CO_TRY_ASSIGN(const db::Rows rows,
+                co_await database_->Run(StrCat(sql, " WHERE id = $1 RETURNING ", db::kDatabaseNow),
                                         Values(std::move(id), lease, report ? &*report : nullptr)));
-  co_return rows.empty() ? std::nullopt : std::optional(Columns(rows.front()).Time());
+  co_return rows.empty() ? std::nullopt : std::optional(db::Columns(rows.front()).Time());
 }
 
 Async<> WorkerTable::Leave(std::string id) {
@@ -118,36 +118,36 @@ Async<> WorkerTable::Leave(std::string id) {
 
 Async<std::vector<std::string>> WorkerTable::Revoke(Overdue overdue) {
   const std::string is_overdue =
-      StrCat("expires_at < $1 AND expires_at < ", kDatabaseNow, " AND lease_ms <= $2");
+      StrCat("expires_at < $1 AND expires_at < ", db::kDatabaseNow, " AND lease_ms <= $2");
   const int64_t before = ToMicros(overdue.ended_before);
   const int64_t longest = overdue.longest.count();
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run("SELECT id FROM workers WHERE " + is_overdue, {before, longest}));
   std::vector<std::string> revoked;
-  for (const Row& row : rows) {
-    std::string id = Columns(row).Text();
-    const Result<Rows> done = co_await database_->Transact(
-        {Guard(std::string(kRenewed),
-               {StrCat("DELETE FROM workers WHERE ", is_overdue, " AND id = $3 RETURNING 1"),
-                {before, longest, id}}),
+  for (const db::Row& row : rows) {
+    std::string id = db::Columns(row).Text();
+    const Result<db::Rows> done = co_await database_->Transact(
+        {db::Guard(std::string(kRenewed),
+                   {StrCat("DELETE FROM workers WHERE ", is_overdue, " AND id = $3 RETURNING 1"),
+                    {before, longest, id}}),
          Disown(id)});
-    if (!done && !HasReason(done.error(), kRenewed)) co_return done.error();
+    if (!done && !db::HasReason(done.error(), kRenewed)) co_return done.error();
     if (done) revoked.push_back(std::move(id));
   }
   co_return revoked;
 }
 
 Async<std::vector<WorkerRow>> WorkerTable::ChangedSince(Timestamp since) {
-  CO_TRY_ASSIGN(const Rows rows,
+  CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     StrCat("SELECT id, address, machine, draining, max_sandboxes, max_memory_mib, "
                            "used_sandboxes, used_memory_mib, details, changed_at, expires_at - ",
-                           kDatabaseNow, " FROM workers WHERE changed_at >= $1 ORDER BY id"),
+                           db::kDatabaseNow, " FROM workers WHERE changed_at >= $1 ORDER BY id"),
                     {ToMicros(since)}));
   std::vector<WorkerRow> workers;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     WorkerRow& worker = workers.emplace_back();
     worker.id = columns.Text();
     worker.report = {columns.Text(), columns.Text(), columns.Int() != 0, columns.Int(),
@@ -160,12 +160,12 @@ Async<std::vector<WorkerRow>> WorkerTable::ChangedSince(Timestamp since) {
 }
 
 Async<std::vector<WorkerLease>> WorkerTable::Leases() {
-  CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run(StrCat("SELECT id, expires_at - ", kDatabaseNow, ", ",
+  CO_TRY_ASSIGN(const db::Rows rows,
+                co_await database_->Run(StrCat("SELECT id, expires_at - ", db::kDatabaseNow, ", ",
                                                IsSilent(), " FROM workers")));
   std::vector<WorkerLease> leases;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     leases.push_back({columns.Text(), ReadRemaining(columns), columns.Int() != 0});
   }
   co_return leases;
@@ -175,14 +175,14 @@ Async<std::optional<Home>> WorkerTable::FindHome(std::string machine, int64_t me
                                                  std::string except) {
   // The best of each kind of machine, because only CanLoadMemory can compare those.
   CO_TRY_ASSIGN(
-      const Rows rows,
+      const db::Rows rows,
       co_await database_->Run(
           StrCat("WITH alive AS (SELECT id, address, machine, random() AS draw, ", IsSilent(),
                  " AS silent, "
                  "CASE WHEN used_sandboxes < max_sandboxes AND used_memory_mib + $1 <= "
                  "max_memory_mib THEN 1 ELSE 0 END AS fits FROM workers "
                  "WHERE draining = 0 AND id <> $2 AND expires_at > ",
-                 kDatabaseNow,
+                 db::kDatabaseNow,
                  "), ranked AS (SELECT *, ROW_NUMBER() OVER (PARTITION BY machine "
                  "ORDER BY fits DESC, draw) AS place FROM alive "
                  "WHERE silent = (SELECT MIN(silent) FROM alive)) "
@@ -190,8 +190,8 @@ Async<std::optional<Home>> WorkerTable::FindHome(std::string machine, int64_t me
                  "ORDER BY fits DESC, draw"),
           {memory_mib, std::move(except)}));
   std::optional<Home> best;
-  for (const Row& row : rows) {
-    Columns columns(row);
+  for (const db::Row& row : rows) {
+    db::Columns columns(row);
     Home home{columns.Text(), columns.Text(), CanLoadMemory(columns.Text(), machine),
               columns.Int() != 0};
     if (!best || (home.can_load && !best->can_load)) best = std::move(home);

@@ -1,4 +1,4 @@
-// The workers of a fleet. A row is one worker's lease, and what it last said about itself.
+// The workers of a cluster. A row is one worker's lease, and what it last said about itself.
 //
 // A worker whose lease has run out keeps its row, and all that it owns, until another revokes it.
 // That deletes the row. An id never has a row again, so whatever names one without is free to take.
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/shape.h"
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space::store {
 
@@ -78,7 +78,7 @@ inline std::string WorkerIsGone(std::string_view column) {
 
 class WorkerTable {
  public:
-  explicit WorkerTable(Database* database) : database_(database) {}
+  explicit WorkerTable(db::Database* database) : database_(database) {}
 
   // For an id that is new. It may be repeated until it has succeeded.
   Async<> Register(std::string id, WorkerReport report, Duration lease);
@@ -100,7 +100,7 @@ class WorkerTable {
   Async<std::optional<Home>> FindHome(std::string machine, int64_t memory_mib, std::string except);
 
  private:
-  Database* database_;
+  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -16,10 +16,10 @@ class AcceptedStream final : public Stream {
   Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) override {
     return tls_.ReadSome(buffer, deadline);
   }
-  Async<> Write(std::string_view data, Duration patience) override {
-    return tls_.Write(data, patience);
+  Async<> Write(std::string_view data, Duration timeout) override {
+    return tls_.Write(data, timeout);
   }
-  Async<> SayGoodbye(Duration patience) { return tls_.SayGoodbye(patience); }
+  Async<> SayGoodbye(Duration timeout) { return tls_.SayGoodbye(timeout); }
   void ShutdownWrite() override { tls_.ShutdownWrite(); }
   void Close() override { tls_.Close(); }
 

@@ -175,29 +175,29 @@ Async<size_t> TlsStream::ReadSome(std::span<char> buffer, Deadline deadline) {
   }
 }
 
-Async<> TlsStream::Write(std::string_view data, Duration patience) {
+Async<> TlsStream::Write(std::string_view data, Duration timeout) {
   while (!data.empty()) {
     if (failure_) co_return *failure_;
     size_t count = 0;
     if (SSL_write_ex(ssl_.get(), data.data(), std::min(data.size(), kWriteBatch), &count) != 1)
       co_return LibraryError("writing TLS").As(ErrorKind::kUnavailable);
     data.remove_prefix(count);
-    CO_TRY(co_await Flush(patience));
+    CO_TRY(co_await Flush(timeout));
   }
   co_return Ok();
 }
 
-Async<> TlsStream::SayGoodbye(Duration patience) {
+Async<> TlsStream::SayGoodbye(Duration timeout) {
   if (!failure_) SSL_shutdown(ssl_.get());
   ERR_clear_error();
-  return Flush(patience);
+  return Flush(timeout);
 }
 
 // A reader may add to unsent_ while this waits.
-Async<> TlsStream::Flush(Duration patience) {
+Async<> TlsStream::Flush(Duration timeout) {
   sending_.clear();
   sending_.swap(unsent_);
-  return below_->stream()->Write(sending_, patience);
+  return below_->stream()->Write(sending_, timeout);
 }
 
 }  // namespace space::tls

@@ -36,16 +36,16 @@ class TlsStream final : public Stream {
 
   // Many servers close without a goodbye, so that reads as the end too.
   Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) override;
-  Async<> Write(std::string_view data, Duration patience) override;
+  Async<> Write(std::string_view data, Duration timeout) override;
   // Comes before ShutdownWrite, which cannot wait for room.
-  Async<> SayGoodbye(Duration patience);
+  Async<> SayGoodbye(Duration timeout);
   void ShutdownWrite() override { below_->stream()->ShutdownWrite(); }
   void Close() override { below_->stream()->Close(); }
 
  private:
   Result<> Start(const Context& context);
   Async<> Handshake(Deadline deadline);
-  Async<> Flush(Duration patience);
+  Async<> Flush(Duration timeout);
 
   Input* below_;
   std::shared_ptr<SSL> ssl_;

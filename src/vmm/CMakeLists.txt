@@ -1,1 +1,1 @@
-space_library(vmm ASYNC LINK space_launcher space_http space_snapshot)
+space_library(vmm ASYNC LINK space_jail space_channel)

@@ -60,8 +60,8 @@ Async<Fd> Capturer::CopyDisk(const Fd* disk, uint64_t allocated_bytes) {
   if (allocated_bytes > kSmallDisk) {
     CO_TRY(CheckSystem(ftruncate(copy.get(), static_cast<off_t>(shape_.disk_mib * kMiB)),
                        "sizing a copy"));
-    const Duration patience = 2min + 1s * (allocated_bytes / kSlowestCopyPerSecond);
-    CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy, patience));
+    const Duration timeout = 2min + 1s * (allocated_bytes / kSlowestCopyPerSecond);
+    CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy, timeout));
     if (begun) co_return copy;
   }
   CO_TRY(co_await threads.Run([&] { return CopySparse(disk->get(), copy.get()); }));
@@ -104,7 +104,7 @@ Async<> Capturer::MarkSaved() {
   co_return co_await vm_->ForgetChanges();
 }
 
-Async<Capture> CaptureInPlace(Jails* jails, Vm* vm, Shape shape) {
+Async<Capture> CaptureInPlace(jail::Jails* jails, Vm* vm, Shape shape) {
   Capturer capturer(jails, vm, shape);
   CO_TRY(co_await capturer.Prepare({.in_place = true}));
   co_return co_await capturer.Finish(co_await capturer.Take());

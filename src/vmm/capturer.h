@@ -8,7 +8,7 @@ namespace space::vmm {
 
 class Capturer {
  public:
-  Capturer(Jails* jails, Vm* vm, Shape shape) : jails_(jails), vm_(vm), shape_(shape) {}
+  Capturer(jail::Jails* jails, Vm* vm, Shape shape) : jails_(jails), vm_(vm), shape_(shape) {}
 
   Async<> Prepare(Capturing how);
   // Leaves the VM paused.
@@ -23,7 +23,7 @@ class Capturer {
   Async<Fd> CopyDisk(const Fd* disk, uint64_t allocated_bytes);
   Async<> AddRestOfMemory(Capture* capture);
 
-  Jails* jails_;
+  jail::Jails* jails_;
   Vm* vm_;
   Shape shape_;
   bool in_place_ = false;
@@ -33,6 +33,6 @@ class Capturer {
 };
 
 // For a VM that is not to run again. The capture can be read until the VM is destroyed.
-Async<Capture> CaptureInPlace(Jails* jails, Vm* vm, Shape shape);
+Async<Capture> CaptureInPlace(jail::Jails* jails, Vm* vm, Shape shape);
 
 }  // namespace space::vmm

@@ -10,8 +10,8 @@
 namespace space::vmm {
 namespace {
 
-constexpr Duration kFirecrackerPatience = 60s;
-constexpr Duration kSavePatience = 10min;  // It may write all of the guest's memory.
+constexpr Duration kFirecrackerTimeout = 60s;
+constexpr Duration kSaveTimeout = 10min;  // It may write all of the guest's memory.
 constexpr int kFirstDriveFd = static_cast<int>(FirecrackerFd::kFirstSlot);
 
 // Firecracker saves only the pages that changed, and leaves holes for the others. Where memory
@@ -38,7 +38,7 @@ class FirecrackerVm final : public Vm {
   };
 
   // Each vsock connection is a new stream, so none starts in the middle of a request.
-  FirecrackerVm(Jails* jails, std::shared_ptr<Jail> jail, State state)
+  FirecrackerVm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail, State state)
       : jails_(jails),
         jail_(std::move(jail)),
         state_(state),
@@ -46,9 +46,9 @@ class FirecrackerVm final : public Vm {
             jails->executor(),
             [this](Deadline deadline) { return DialVsock(jail_.get(), deadline); }, true) {}
 
-  Jail& jail() override { return *jail_; }
-  GuestChannel& guest() override { return guest_; }
-  Async<> Ping(Duration patience) override { return Call("GET", "/", {}, patience); }
+  jail::Jail& jail() override { return *jail_; }
+  channel::GuestChannel& guest() override { return guest_; }
+  Async<> Ping(Duration timeout) override { return Call("GET", "/", {}, timeout); }
 
   Async<Fd> BorrowMemory() override { return Borrow(FirecrackerFd::kMemory); }
 
@@ -74,7 +74,7 @@ class FirecrackerVm final : public Vm {
     if (from == State::kStopped || from == State::kUnknown) CO_TRY(co_await SetStopped(false));
     if (from == State::kUnknown) {
       CO_TRY_ASSIGN(const json::object about,
-                    co_await CallFirecracker(jail_.get(), "GET", "/", {}, After(kSavePatience)));
+                    co_await CallFirecracker(jail_.get(), "GET", "/", {}, After(kSaveTimeout)));
       // It may have been paused for a snapshot that never came. One more loses nothing.
       if (StringAt(about, "state") == "Paused") {
         guest_.Detach();
@@ -88,7 +88,7 @@ class FirecrackerVm final : public Vm {
   }
 
   Async<> Boot(const GuestImage* image, const VmmSettings* settings, const Runtime* runtime,
-               Shape shape, Fill fill_disk, Duration patience, Slots slots) {
+               Shape shape, Fill fill_disk, Duration timeout, Slots slots) {
     booted_ = true;
     CO_TRY_ASSIGN(const Fd nothing, MakeSealedFile("nothing", ""));
     CO_TRY_ASSIGN(std::vector<Fd> fds, co_await PrepareFiles(image, settings, "", &nothing,
@@ -98,14 +98,14 @@ class FirecrackerVm final : public Vm {
     launcher::Limits limits = FirecrackerLimits(shape);
     CO_TRY(AddSlots(*jail_, slots, {}, kFirstDriveFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, false,
-                                 Jail::Stdout::kToConsole));
+                                 jail::Jail::Stdout::kToConsole));
     CO_TRY(co_await RequireVersion(runtime->version));
     for (FirecrackerSetting& setting :
          FirecrackerMachine(shape, settings->io, slots, runtime->devices)) {
       CO_TRY(co_await Call("PUT", std::move(setting.path), std::move(setting.body)));
     }
     CO_TRY(co_await Call("PUT", "/actions", {{"action_type", "InstanceStart"}}));
-    co_return co_await guest_.Connect(patience);
+    co_return co_await guest_.Connect(timeout);
   }
 
   Async<> Restore(const VmmSettings* settings, std::string version, const Snapshot* snapshot,
@@ -117,7 +117,7 @@ class FirecrackerVm final : public Vm {
     launcher::Limits limits = FirecrackerLimits(shape);
     CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstDriveFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, how.background,
-                                 Jail::Stdout::kToConsole));
+                                 jail::Jail::Stdout::kToConsole));
     CO_TRY(co_await RequireVersion(std::move(version)));
     if (how.launched) how.launched(jail_->vm());
     // With no drive to write to it may run at once, which saves a call.
@@ -131,7 +131,7 @@ class FirecrackerVm final : public Vm {
          {"resume_vm", at_once}});
     CO_TRY(co_await how.AfterLoading(loaded));
     if (!at_once) CO_TRY(co_await SetState("Resumed"));
-    co_return co_await guest_.Connect(kFirecrackerPatience);
+    co_return co_await guest_.Connect(kFirecrackerTimeout);
   }
 
   Async<> PrepareCapture(Shape shape, Capturing how) override {
@@ -197,13 +197,13 @@ class FirecrackerVm final : public Vm {
                 {{"snapshot_type", !whole && MemoryFilesKeepHoles() ? "Diff" : "Full"},
                  {"snapshot_path", PathOf(FirecrackerFd::kSavedDevices)},
                  {"mem_file_path", PathOf(FirecrackerFd::kSavedMemory)}},
-                kSavePatience);
+                kSaveTimeout);
   }
   Async<Fd> Borrow(FirecrackerFd fd) { return jail_->BorrowMemoryFile(static_cast<int>(fd)); }
 
   Async<std::string> AskRunningVersion() {
     CO_TRY_ASSIGN(const json::object about, co_await CallFirecracker(jail_.get(), "GET", "/", {},
-                                                                     After(kFirecrackerPatience)));
+                                                                     After(kFirecrackerTimeout)));
     co_return StringAt(about, "vmm_version");
   }
 
@@ -216,9 +216,9 @@ class FirecrackerVm final : public Vm {
   }
 
   Async<> Call(std::string method, std::string path, json::object body,
-               Duration patience = kFirecrackerPatience) {
+               Duration timeout = kFirecrackerTimeout) {
     CO_TRY(co_await CallFirecracker(jail_.get(), std::move(method), std::move(path),
-                                    std::move(body), After(patience)));
+                                    std::move(body), After(timeout)));
     co_return Ok();
   }
   Async<> SetStopped(bool stopped) {
@@ -227,20 +227,20 @@ class FirecrackerVm final : public Vm {
   }
   Async<> SetState(std::string_view state) { return Call("PATCH", "/vm", {{"state", state}}); }
 
-  Jails* jails_;
-  std::shared_ptr<Jail> jail_;
+  jail::Jails* jails_;
+  std::shared_ptr<jail::Jail> jail_;
   State state_;
   bool stopped_ = false;
   bool held_ = false;
   bool booted_ = false;
   bool whole_ = false;
   uint64_t memory_bytes_ = 0;
-  GuestChannel guest_;
+  channel::GuestChannel guest_;
 };
 
 class Firecracker final : public Vmm {
  public:
-  Firecracker(Jails* jails, const VmmSettings* settings, Runtime runtime)
+  Firecracker(jail::Jails* jails, const VmmSettings* settings, Runtime runtime)
       : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
 
   const Runtime& runtime() const override { return runtime_; }
@@ -256,11 +256,11 @@ class Firecracker final : public Vmm {
   }
 
   Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
-                                      Fill fill_disk, Duration patience,
-                                      std::shared_ptr<Jail> jail) override {
+                                      Fill fill_disk, Duration timeout,
+                                      std::shared_ptr<jail::Jail> jail) override {
     CO_TRY_ASSIGN(const std::shared_ptr<FirecrackerVm> vm, NewVm(std::move(jail)));
     co_return co_await Started(vm, co_await vm->Boot(image, settings_, &runtime_, shape,
-                                                     std::move(fill_disk), patience, slots));
+                                                     std::move(fill_disk), timeout, slots));
   }
 
   Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) override {
@@ -270,19 +270,19 @@ class Firecracker final : public Vmm {
   }
 
  private:
-  Result<std::shared_ptr<FirecrackerVm>> NewVm(std::shared_ptr<Jail> jail) {
+  Result<std::shared_ptr<FirecrackerVm>> NewVm(std::shared_ptr<jail::Jail> jail) {
     TRY_ASSIGN(jail, JailOrNew(jails_, std::move(jail)));
     return std::make_shared<FirecrackerVm>(jails_, std::move(jail), FirecrackerVm::State::kRunning);
   }
 
-  Jails* jails_;
+  jail::Jails* jails_;
   const VmmSettings* settings_;
   Runtime runtime_;
 };
 
 }  // namespace
 
-Async<std::unique_ptr<Vmm>> OpenFirecracker(Jails* jails, const VmmSettings* settings) {
+Async<std::unique_ptr<Vmm>> OpenFirecracker(jail::Jails* jails, const VmmSettings* settings) {
   CO_TRY_ASSIGN(const std::string version, co_await AskVersion(jails, "Firecracker v"));
   Runtime runtime = FirecrackerRuntime(version, *settings);
   if (runtime.fault.empty()) {
@@ -291,7 +291,7 @@ Async<std::unique_ptr<Vmm>> OpenFirecracker(Jails* jails, const VmmSettings* set
   co_return std::make_unique<Firecracker>(jails, settings, std::move(runtime));
 }
 
-std::shared_ptr<Vm> FirecrackerVmIn(Jails* jails, std::shared_ptr<Jail> jail) {
+std::shared_ptr<Vm> FirecrackerVmIn(jail::Jails* jails, std::shared_ptr<jail::Jail> jail) {
   return std::make_shared<FirecrackerVm>(jails, std::move(jail), FirecrackerVm::State::kUnknown);
 }
 

@@ -7,7 +7,7 @@
 
 namespace space::vmm {
 
-Async<std::unique_ptr<Vmm>> OpenFirecracker(Jails* jails, const VmmSettings* settings);
-std::shared_ptr<Vm> FirecrackerVmIn(Jails* jails, std::shared_ptr<Jail> jail);
+Async<std::unique_ptr<Vmm>> OpenFirecracker(jail::Jails* jails, const VmmSettings* settings);
+std::shared_ptr<Vm> FirecrackerVmIn(jail::Jails* jails, std::shared_ptr<jail::Jail> jail);
 
 }  // namespace space::vmm

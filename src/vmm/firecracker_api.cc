@@ -7,17 +7,17 @@ namespace space::vmm {
 namespace {
 
 constexpr size_t kLargestReply = 64 * kKiB;
-constexpr Duration kWritePatience = 10s;
+constexpr Duration kWriteTimeout = 10s;
 
 // Fails if there is no point in trying again.
-Async<> PauseBeforeRetry(Jail* jail, Duration pause, Deadline deadline) {
+Async<> PauseBeforeRetry(jail::Jail* jail, Duration pause, Deadline deadline) {
   if (co_await jail->WaitForExit(After(pause)))
     co_return MakeError(ErrorKind::kUnavailable, "Firecracker has exited");
   if (Passed(deadline)) co_return MakeError(ErrorKind::kTimeout, "timed out");
   co_return Ok();
 }
 
-Async<std::shared_ptr<Stream>> Connect(Jail* jail, std::string_view name, Deadline deadline) {
+Async<std::shared_ptr<Stream>> Connect(jail::Jail* jail, std::string_view name, Deadline deadline) {
   for (;;) {
     Result<Fd> socket = co_await jail->ConnectInside(std::string(name));
     if (socket)
@@ -27,14 +27,14 @@ Async<std::shared_ptr<Stream>> Connect(Jail* jail, std::string_view name, Deadli
   }
 }
 
-Async<json::object> Exchange(Jail* jail, std::string method, std::string path, json::object body,
-                             Deadline deadline) {
+Async<json::object> Exchange(jail::Jail* jail, std::string method, std::string path,
+                             json::object body, Deadline deadline) {
   CO_TRY_ASSIGN(const std::shared_ptr<Stream> stream,
                 co_await Connect(jail, kFirecrackerApiSocket, deadline));
   const std::string text = body.empty() ? "" : ToJson(std::move(body));
   CO_TRY_ASSIGN(const std::string head,
                 http::FormatRequestHead(method, path, {{"Content-Length", StrCat(text.size())}}));
-  CO_TRY(co_await stream->Write(head + text, kWritePatience));
+  CO_TRY(co_await stream->Write(head + text, kWriteTimeout));
   http::ResponseReader reader(stream.get());
   CO_TRY_ASSIGN(const http::Head response, co_await reader.ReadHead(deadline));
   CO_TRY_ASSIGN(const std::string reply, co_await reader.ReadWholeBody(kLargestReply, deadline));
@@ -47,7 +47,7 @@ Async<json::object> Exchange(Jail* jail, std::string method, std::string path, j
 // Byte by byte, because what follows the line is the guest's. False if nobody listens yet.
 Async<bool> Greet(Stream* stream, Deadline deadline) {
   constexpr size_t kLongestLine = 32;
-  if (!co_await stream->Write(StrCat("CONNECT ", wire::kVsockPort, '\n'), kWritePatience))
+  if (!co_await stream->Write(StrCat("CONNECT ", wire::kVsockPort, '\n'), kWriteTimeout))
     co_return false;
   std::string line;
   for (char byte = 0; byte != '\n' && line.size() < kLongestLine; line += byte) {
@@ -60,14 +60,14 @@ Async<bool> Greet(Stream* stream, Deadline deadline) {
 
 }  // namespace
 
-Async<json::object> CallFirecracker(Jail* jail, std::string method, std::string path,
+Async<json::object> CallFirecracker(jail::Jail* jail, std::string method, std::string path,
                                     json::object body, Deadline deadline) {
   Result<json::object> reply = co_await Exchange(jail, method, path, std::move(body), deadline);
   if (!reply) co_return reply.error().In(StrCat("asking Firecracker to ", method, ' ', path));
   co_return reply;
 }
 
-Async<std::shared_ptr<Stream>> DialVsock(Jail* jail, Deadline deadline) {
+Async<std::shared_ptr<Stream>> DialVsock(jail::Jail* jail, Deadline deadline) {
   for (;;) {
     CO_TRY_ASSIGN(std::shared_ptr<Stream> stream,
                   co_await Connect(jail, kFirecrackerVsock, deadline));

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "base/json.h"
-#include "vmm/jails.h"
+#include "jail/jails.h"
 
 namespace space::vmm {
 
@@ -13,9 +13,9 @@ inline constexpr std::string_view kFirecrackerApiSocket = "api.sock";
 inline constexpr std::string_view kFirecrackerVsock = "vsock.sock";
 
 // Both wait for Firecracker to make its socket, unless it exits first.
-Async<json::object> CallFirecracker(Jail* jail, std::string method, std::string path,
+Async<json::object> CallFirecracker(jail::Jail* jail, std::string method, std::string path,
                                     json::object body, Deadline deadline);
 // Also waits for the agent to listen.
-Async<std::shared_ptr<Stream>> DialVsock(Jail* jail, Deadline deadline);
+Async<std::shared_ptr<Stream>> DialVsock(jail::Jail* jail, Deadline deadline);
 
 }  // namespace space::vmm

@@ -16,12 +16,12 @@ namespace {
 constexpr std::string_view kControlSocket = "control.sock";
 constexpr std::string_view kAgentSocket = "agent.sock";
 
-constexpr Duration kPatience = 60s;
+constexpr Duration kTimeout = 60s;
 
 class QemuVm final : public Vm {
  public:
   // `untouched`: no request is cut short on the guest channel.
-  QemuVm(Jails* jails, std::shared_ptr<Jail> jail, bool adopted, bool untouched)
+  QemuVm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail, bool adopted, bool untouched)
       : jails_(jails),
         jail_(std::move(jail)),
         monitor_(jails->executor(), jail_->Path(kControlSocket)),
@@ -29,8 +29,8 @@ class QemuVm final : public Vm {
         paused_(adopted),
         guest_(jails->executor(), [this](Deadline) { return DialAgent(); }, untouched) {}
 
-  Jail& jail() override { return *jail_; }
-  GuestChannel& guest() override { return guest_; }
+  jail::Jail& jail() override { return *jail_; }
+  channel::GuestChannel& guest() override { return guest_; }
   Async<Fd> BorrowMemory() override { return jail_->BorrowMemoryFile(kMemoryFd); }
 
   Async<> Pause() override {
@@ -46,8 +46,8 @@ class QemuVm final : public Vm {
 
   // QEMU stops by itself when a write finds the host's disk full, and tries that write again when
   // it is continued. The disk may have had room again before anyone saw it full.
-  Async<> Ping(Duration patience) override {
-    CO_TRY_ASSIGN(const std::string status, co_await monitor_.Status(patience));
+  Async<> Ping(Duration timeout) override {
+    CO_TRY_ASSIGN(const std::string status, co_await monitor_.Status(timeout));
     if (status != "io-error" || paused_ || held_) co_return Ok();
     co_return co_await monitor_.Command("cont");
   }
@@ -60,7 +60,7 @@ class QemuVm final : public Vm {
   }
 
   Async<> Boot(const GuestImage* image, const VmmSettings* settings, Shape shape, Fill fill_disk,
-               Duration patience, Slots slots) {
+               Duration timeout, Slots slots) {
     const uint64_t tsc_khz = co_await jails_->threads().Run(MeasureTscKhz);
     CO_TRY_ASSIGN(shared_memory_, MakeMemoryFile("boot"));
     CO_TRY(CheckSystem(ftruncate(shared_memory_.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
@@ -73,8 +73,8 @@ class QemuVm final : public Vm {
     CO_TRY(AddSlots(*jail_, slots, {}, kFirstSlotFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(
         QemuBootArguments(settings->accelerator, shape, tsc_khz, settings->io, slots),
-        std::move(fds), limits, false, Jail::Stdout::kToConsole));
-    co_return co_await guest_.Connect(patience);
+        std::move(fds), limits, false, jail::Jail::Stdout::kToConsole));
+    co_return co_await guest_.Connect(timeout);
   }
 
   Async<> Restore(const VmmSettings* settings, const Snapshot* snapshot, Restoring how) {
@@ -89,7 +89,7 @@ class QemuVm final : public Vm {
     CO_TRY_ASSIGN(first_agent_stream_, co_await DialAgent());
     CO_TRY(co_await jail_->Start(
         QemuRestoreArguments(settings->accelerator, shape, settings->io, snapshot->slots),
-        std::move(fds), limits, how.background, Jail::Stdout::kToConsole));
+        std::move(fds), limits, how.background, jail::Jail::Stdout::kToConsole));
     if (how.launched && !snapshot->patch_memory) how.launched(jail_->vm());
     // Once this is answered, QEMU has mapped the memory, and the devices have not yet read it.
     CO_TRY(co_await monitor_.ExpectDevices());
@@ -104,7 +104,7 @@ class QemuVm final : public Vm {
     }
     CO_TRY(co_await how.AfterLoading(co_await monitor_.LoadDevices(snapshot->devices)));
     CO_TRY(co_await Resume());
-    co_return co_await guest_.Connect(kPatience);
+    co_return co_await guest_.Connect(kTimeout);
   }
 
   Task<bool> MapsTemplate(Shape shape) override {
@@ -153,8 +153,8 @@ class QemuVm final : public Vm {
     });
   }
 
-  Async<bool> BeginDiskCopy(const Fd* to, Duration patience) override {
-    capturing_.disk_copied_by = After(patience);
+  Async<bool> BeginDiskCopy(const Fd* to, Duration timeout) override {
+    capturing_.disk_copied_by = After(timeout);
     CO_TRY(co_await monitor_.BeginDiskCopy(to));
     co_return true;
   }
@@ -203,8 +203,8 @@ class QemuVm final : public Vm {
     co_return std::make_shared<SocketStream>(jails_->executor(), std::move(socket));
   }
 
-  Jails* jails_;
-  std::shared_ptr<Jail> jail_;
+  jail::Jails* jails_;
+  std::shared_ptr<jail::Jail> jail_;
   QemuMonitor monitor_;
   bool may_be_copying_;  // For a server that died.
   bool paused_;
@@ -212,12 +212,12 @@ class QemuVm final : public Vm {
   Fd shared_memory_;  // Only after Boot.
   Progress capturing_;
   std::shared_ptr<Stream> first_agent_stream_;
-  GuestChannel guest_;
+  channel::GuestChannel guest_;
 };
 
 class Qemu final : public Vmm {
  public:
-  Qemu(Jails* jails, const VmmSettings* settings, Runtime runtime)
+  Qemu(jail::Jails* jails, const VmmSettings* settings, Runtime runtime)
       : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
 
   const Runtime& runtime() const override { return runtime_; }
@@ -228,29 +228,29 @@ class Qemu final : public Vmm {
   }
 
   Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
-                                      Fill fill_disk, Duration patience,
-                                      std::shared_ptr<Jail> jail) override {
+                                      Fill fill_disk, Duration timeout,
+                                      std::shared_ptr<jail::Jail> jail) override {
     CO_TRY_ASSIGN(jail, JailOrNew(jails_, std::move(jail)));
     const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, true);
     co_return co_await Started(
-        vm, co_await vm->Boot(image, settings_, shape, std::move(fill_disk), patience, slots));
+        vm, co_await vm->Boot(image, settings_, shape, std::move(fill_disk), timeout, slots));
   }
 
   Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) override {
-    CO_TRY_ASSIGN(std::shared_ptr<Jail> jail, JailOrNew(jails_, how.jail));
+    CO_TRY_ASSIGN(std::shared_ptr<jail::Jail> jail, JailOrNew(jails_, how.jail));
     const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, snapshot->quiet);
     co_return co_await Started(vm, co_await vm->Restore(settings_, snapshot, std::move(how)));
   }
 
  private:
-  Jails* jails_;
+  jail::Jails* jails_;
   const VmmSettings* settings_;
   Runtime runtime_;
 };
 
 }  // namespace
 
-Async<std::unique_ptr<Vmm>> OpenQemu(Jails* jails, const VmmSettings* settings) {
+Async<std::unique_ptr<Vmm>> OpenQemu(jail::Jails* jails, const VmmSettings* settings) {
   CO_TRY_ASSIGN(const std::string version, co_await AskVersion(jails, "QEMU emulator version "));
   const bool too_old = ParseVersion(version) < Version{7, 2, 0};
   const std::string fault =
@@ -260,7 +260,7 @@ Async<std::unique_ptr<Vmm>> OpenQemu(Jails* jails, const VmmSettings* settings) 
       Runtime{"qemu", version, settings->accelerator, fault, settings->allows_unsafe_balloon});
 }
 
-std::shared_ptr<Vm> QemuVmIn(Jails* jails, std::shared_ptr<Jail> jail) {
+std::shared_ptr<Vm> QemuVmIn(jail::Jails* jails, std::shared_ptr<jail::Jail> jail) {
   return std::make_shared<QemuVm>(jails, std::move(jail), true, false);
 }
 

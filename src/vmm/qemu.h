@@ -7,7 +7,7 @@
 
 namespace space::vmm {
 
-Async<std::unique_ptr<Vmm>> OpenQemu(Jails* jails, const VmmSettings* settings);
-std::shared_ptr<Vm> QemuVmIn(Jails* jails, std::shared_ptr<Jail> jail);
+Async<std::unique_ptr<Vmm>> OpenQemu(jail::Jails* jails, const VmmSettings* settings);
+std::shared_ptr<Vm> QemuVmIn(jail::Jails* jails, std::shared_ptr<jail::Jail> jail);
 
 }  // namespace space::vmm

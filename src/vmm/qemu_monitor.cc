@@ -18,28 +18,27 @@ std::string PathOfSet(int set) { return StrCat("/dev/fdset/", set); }
 }  // namespace
 
 Async<json::value> QemuMonitor::Query(std::string name, json::object arguments, int fd,
-                                      Duration patience) {
+                                      Duration timeout) {
   const Semaphore::Permit turn = co_await talking_.Acquire(kNever);
   Result<json::value> outcome;
   if (!qmp_) {
     CO_TRY_ASSIGN(Fd socket, ConnectUnix(socket_path_));
     qmp_ = std::make_unique<Qmp>(executor_, std::move(socket));
-    if (const Result<> ready = co_await qmp_->Negotiate(patience); !ready) outcome = ready.error();
+    if (const Result<> ready = co_await qmp_->Negotiate(timeout); !ready) outcome = ready.error();
   }
-  if (outcome)
-    outcome = co_await qmp_->Execute(std::move(name), std::move(arguments), fd, patience);
+  if (outcome) outcome = co_await qmp_->Execute(std::move(name), std::move(arguments), fd, timeout);
   // A late reply must not be taken for the next command's.
   if (!outcome) qmp_.reset();
   co_return outcome;
 }
 
-Async<> QemuMonitor::Command(std::string name, json::object arguments, int fd, Duration patience) {
-  CO_TRY(co_await Query(std::move(name), std::move(arguments), fd, patience));
+Async<> QemuMonitor::Command(std::string name, json::object arguments, int fd, Duration timeout) {
+  CO_TRY(co_await Query(std::move(name), std::move(arguments), fd, timeout));
   co_return Ok();
 }
 
-Async<std::string> QemuMonitor::Status(Duration patience) {
-  CO_TRY_ASSIGN(const json::value reply, co_await Query("query-status", {}, -1, patience));
+Async<std::string> QemuMonitor::Status(Duration timeout) {
+  CO_TRY_ASSIGN(const json::value reply, co_await Query("query-status", {}, -1, timeout));
   co_return reply.is_object() ? StringAt(reply.get_object(), "status") : "";
 }
 
@@ -59,7 +58,7 @@ Async<> QemuMonitor::LoadDevices(std::string_view state) {
   ends.second.Reset();
   CO_TRY(co_await Command("migrate-incoming", {{"uri", "fd:devices"}}));
   SocketStream stream(executor_, std::move(ends.first));
-  CO_TRY(co_await stream.Write(state, Qmp::kPatience));
+  CO_TRY(co_await stream.Write(state, Qmp::kTimeout));
   stream.ShutdownWrite();  // QEMU would wait for the rest of a state that was cut short.
   co_return co_await qmp_->AwaitMigration();
 }
@@ -98,7 +97,7 @@ Async<> QemuMonitor::BeginDiskCopy(const Fd* to) {
 
 Async<> QemuMonitor::AwaitDiskCopy(Deadline deadline) {
   for (; !Passed(deadline); co_await Sleep(10ms)) {
-    CO_TRY_ASSIGN(const json::value jobs, co_await Query("query-jobs", {}, -1, Qmp::kPatience));
+    CO_TRY_ASSIGN(const json::value jobs, co_await Query("query-jobs", {}, -1, Qmp::kTimeout));
     if (!jobs.is_array() || jobs.get_array().empty() || !jobs.get_array()[0].is_object()) break;
     const json::object& job = jobs.get_array()[0].get_object();
     if (StringAt(job, "status") != "concluded") continue;
@@ -112,7 +111,7 @@ Async<> QemuMonitor::AwaitDiskCopy(Deadline deadline) {
 
 Task<> QemuMonitor::DropDiskCopy() {
   if (co_await Command("job-cancel", {{"id", kCopy}}))
-    std::ignore = co_await AwaitDiskCopy(After(Qmp::kPatience));
+    std::ignore = co_await AwaitDiskCopy(After(Qmp::kTimeout));
   co_await Attempt("job-dismiss", {{"id", kCopy}});
   co_await Attempt("blockdev-del", {{"node-name", kCopy}});
   co_await Attempt("remove-fd", {{"fdset-id", kCopySet}});

@@ -13,9 +13,9 @@ class QemuMonitor {
       : executor_(std::move(executor)), socket_path_(std::move(socket_path)) {}
 
   Async<> Command(std::string name, json::object arguments = {}, int fd = -1,
-                  Duration patience = Qmp::kPatience);
+                  Duration timeout = Qmp::kTimeout);
   // Such as "running".
-  Async<std::string> Status(Duration patience);
+  Async<std::string> Status(Duration timeout);
 
   // These two in turn, in a QEMU that waits for a snapshot.
   Async<> ExpectDevices();
@@ -33,7 +33,7 @@ class QemuMonitor {
   Task<> DropDiskCopy();
 
  private:
-  Async<json::value> Query(std::string name, json::object arguments, int fd, Duration patience);
+  Async<json::value> Query(std::string name, json::object arguments, int fd, Duration timeout);
   // For removing what may not be there.
   Task<> Attempt(std::string name, json::object arguments);
 

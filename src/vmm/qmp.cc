@@ -31,21 +31,21 @@ Async<json::object> Qmp::Receive(Deadline deadline) {
   co_return message;
 }
 
-Async<> Qmp::Negotiate(Duration patience) {
-  CO_TRY(co_await Receive(After(patience)));
-  CO_TRY(co_await Execute("qmp_capabilities", {}, -1, patience));
+Async<> Qmp::Negotiate(Duration timeout) {
+  CO_TRY(co_await Receive(After(timeout)));
+  CO_TRY(co_await Execute("qmp_capabilities", {}, -1, timeout));
   co_return Ok();
 }
 
 Async<json::value> Qmp::Execute(std::string command, json::object arguments, int fd,
-                                Duration patience) {
+                                Duration timeout) {
   const std::string line = ToJson({{"execute", command}, {"arguments", std::move(arguments)}});
   if (fd >= 0) {
     CO_TRY(SendMessage(stream_.fd().get(), line, std::span(&fd, 1)));
   } else {
-    CO_TRY(co_await stream_.Write(line, patience));
+    CO_TRY(co_await stream_.Write(line, timeout));
   }
-  for (const Deadline deadline = After(patience);;) {
+  for (const Deadline deadline = After(timeout);;) {
     CO_TRY_ASSIGN(const json::object reply, co_await Receive(deadline));
     if (const json::value* returned = reply.if_contains("return")) co_return *returned;
     if (reply.contains("error")) {
@@ -56,7 +56,7 @@ Async<json::value> Qmp::Execute(std::string command, json::object arguments, int
 }
 
 Async<> Qmp::AwaitMigration() {
-  const Deadline deadline = After(kPatience);
+  const Deadline deadline = After(kTimeout);
   while (migration_status_ != "completed" && migration_status_ != "failed") {
     CO_TRY(co_await Receive(deadline));
   }

@@ -13,12 +13,12 @@ class Qmp {
  public:
   Qmp(const Executor& executor, Fd socket) : stream_(executor, std::move(socket)) {}
 
-  static constexpr Duration kPatience = 60s;
+  static constexpr Duration kTimeout = 60s;
 
-  Async<> Negotiate(Duration patience = kPatience);
+  Async<> Negotiate(Duration timeout = kTimeout);
   // `fd`, if there is one, is passed with the command.
   Async<json::value> Execute(std::string command, json::object arguments = {}, int fd = -1,
-                             Duration patience = kPatience);
+                             Duration timeout = kTimeout);
   // Waits for the migration that was started last to complete.
   Async<> AwaitMigration();
 

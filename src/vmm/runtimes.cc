@@ -26,12 +26,12 @@ launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_ba
   return jail;
 }
 
-Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const VmmSettings* settings) {
+Async<std::unique_ptr<Vmm>> OpenVmm(jail::Jails* jails, const VmmSettings* settings) {
   return (settings->kind == VmmKind::kFirecracker ? OpenFirecracker : OpenQemu)(jails, settings);
 }
 
-Async<std::shared_ptr<Vm>> AdoptVm(Jails* jails, VmId id, std::string runtime) {
-  const std::shared_ptr<Jail> jail = jails->Of(std::move(id));
+Async<std::shared_ptr<Vm>> AdoptVm(jail::Jails* jails, VmId id, std::string runtime) {
+  const std::shared_ptr<jail::Jail> jail = jails->Of(std::move(id));
   CO_TRY(co_await jail->Adopt());
   const bool firecracker = kVmmKinds.Parse(runtime) == VmmKind::kFirecracker;
   co_return (firecracker ? FirecrackerVmIn : QemuVmIn)(jails, jail);

@@ -12,10 +12,10 @@ namespace space::vmm {
 launcher::JailSettings JailSettingsFor(const VmmSettings& settings, uid_t uid_base);
 
 // Runs the VMM in a jail to learn its version.
-Async<std::unique_ptr<Vmm>> OpenVmm(Jails* jails, const VmmSettings* settings);
+Async<std::unique_ptr<Vmm>> OpenVmm(jail::Jails* jails, const VmmSettings* settings);
 
 // Takes over a VM from an earlier server, whose runtime may have been another than today's. It does
 // not touch the guest.
-Async<std::shared_ptr<Vm>> AdoptVm(Jails* jails, VmId id, std::string runtime);
+Async<std::shared_ptr<Vm>> AdoptVm(jail::Jails* jails, VmId id, std::string runtime);
 
 }  // namespace space::vmm

@@ -25,7 +25,7 @@ Result<Fd> MakePlaceholder(uint32_t slot) {
 
 Result<Fd> Reopen(const Fd& file, int flags) { return Open(DescriptorPath(file.get()), flags); }
 
-Async<Fd> MakeDisk(const Jail* jail, Fill fill, Shape shape) {
+Async<Fd> MakeDisk(const jail::Jail* jail, Fill fill, Shape shape) {
   CO_TRY_ASSIGN(Fd disk, Open(jail->Path(kDisk), O_RDWR | O_CREAT | (fill ? O_EXCL : 0)));
   // The VMM has another uid, and opens it again by the descriptor. The directory keeps everyone
   // else out.
@@ -36,16 +36,16 @@ Async<Fd> MakeDisk(const Jail* jail, Fill fill, Shape shape) {
   co_return disk;
 }
 
-Result<Fd> OpenDisk(const Jail& jail) { return Open(jail.Path(kDisk), O_RDONLY); }
+Result<Fd> OpenDisk(const jail::Jail& jail) { return Open(jail.Path(kDisk), O_RDONLY); }
 
-bool HasDisk(const Jail& jail) { return Exists(jail.Path(kDisk)); }
+bool HasDisk(const jail::Jail& jail) { return Exists(jail.Path(kDisk)); }
 
-Result<> ShareDisk(const Jail& from, const Jail& to) {
+Result<> ShareDisk(const jail::Jail& from, const jail::Jail& to) {
   return CheckSystem(link(from.Path(kDisk).c_str(), to.Path(kDisk).c_str()), "taking the disk of ",
                      from.vm().str());
 }
 
-Result<> PersistDisk(const Jail& jail) {
+Result<> PersistDisk(const jail::Jail& jail) {
   for (const std::string_view name : {kDisk, std::string_view("."), std::string_view("..")}) {
     TRY_ASSIGN(const Fd file, Open(jail.Path(name), O_RDONLY));
     TRY(CheckSystem(fsync(file.get()), "flushing the sandbox's disk"));
@@ -53,13 +53,13 @@ Result<> PersistDisk(const Jail& jail) {
   return Ok();
 }
 
-Result<> SetUnstored(const Jail& jail, bool unstored) {
+Result<> SetUnstored(const jail::Jail& jail, bool unstored) {
   return unstored ? WriteFile(jail.Path(kUnstored), "") : RemoveTree(jail.Path(kUnstored));
 }
 
-bool IsUnstored(const Jail& jail) { return Exists(jail.Path(kUnstored)); }
+bool IsUnstored(const jail::Jail& jail) { return Exists(jail.Path(kUnstored)); }
 
-Result<> AddSlots(const Jail& jail, Slots slots, const Drives& drives, int first,
+Result<> AddSlots(const jail::Jail& jail, Slots slots, const Drives& drives, int first,
                   std::vector<Fd>* fds, launcher::Limits* limits) {
   if (slots == Slots::kWithout)
     return drives.empty() ? Ok() : MakeError(ErrorKind::kInternal, "the VM has no spare drives");
@@ -85,7 +85,7 @@ Result<> AddSlots(const Jail& jail, Slots slots, const Drives& drives, int first
   return Ok();
 }
 
-Slots SlotsOf(const Jail& jail) {
+Slots SlotsOf(const jail::Jail& jail) {
   return Exists(jail.Path(kHasSlots)) ? Slots::kWith : Slots::kWithout;
 }
 

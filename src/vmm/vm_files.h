@@ -11,25 +11,25 @@ namespace space::vmm {
 Result<Fd> Reopen(const Fd& file, int flags);
 
 // The VM's own disk, of the shape's size. With no `fill` it is empty, or what ShareDisk gave it.
-Async<Fd> MakeDisk(const Jail* jail, Fill fill, Shape shape);
-Result<Fd> OpenDisk(const Jail& jail);
-bool HasDisk(const Jail& jail);
+Async<Fd> MakeDisk(const jail::Jail* jail, Fill fill, Shape shape);
+Result<Fd> OpenDisk(const jail::Jail& jail);
+bool HasDisk(const jail::Jail& jail);
 // Gives `to` the very disk of `from`, which keeps it too. The VMM of `from` must have ended.
-Result<> ShareDisk(const Jail& from, const Jail& to);
+Result<> ShareDisk(const jail::Jail& from, const jail::Jail& to);
 // Afterwards the disk survives a power cut, and so does its name. It blocks.
-Result<> PersistDisk(const Jail& jail);
+Result<> PersistDisk(const jail::Jail& jail);
 
 // Whether the memory that the VM was restored from is in no stored snapshot, so that its changes
 // alone would not be enough to save it. A later server can tell too.
-Result<> SetUnstored(const Jail& jail, bool unstored);
-bool IsUnstored(const Jail& jail);
+Result<> SetUnstored(const jail::Jail& jail, bool unstored);
+bool IsUnstored(const jail::Jail& jail);
 
 // Adds a descriptor for each slot to `fds`, after fillers that bring the first to the number
 // `first`, and lets `limits` allow for the drives. It does nothing for a VM without slots.
-Result<> AddSlots(const Jail& jail, Slots slots, const Drives& drives, int first,
+Result<> AddSlots(const jail::Jail& jail, Slots slots, const Drives& drives, int first,
                   std::vector<Fd>* fds, launcher::Limits* limits);
 // Also of a VM that an earlier server started.
-Slots SlotsOf(const Jail& jail);
+Slots SlotsOf(const jail::Jail& jail);
 
 // What a VMM has saved into a memory file.
 Result<std::string> ReadDevices(const Fd& file);

@@ -62,8 +62,8 @@ launcher::Limits LimitsFor(Shape shape) {
   };
 }
 
-Async<std::string> AskVersion(Jails* jails, std::string prefix, std::string flag) {
-  CO_TRY_ASSIGN(const std::shared_ptr<Jail> jail, jails->Create());
+Async<std::string> AskVersion(jail::Jails* jails, std::string prefix, std::string flag) {
+  CO_TRY_ASSIGN(const std::shared_ptr<jail::Jail> jail, jails->Create());
   Result<> started = co_await jail->Start({flag}, {}, LimitsFor(kSmallestShape), false);
   co_await jail->WaitForExit(After(60s));
   const std::string output = jail->TakeLog();
@@ -106,9 +106,10 @@ std::string Vmm::Compatibility(const GuestImage& image, Shape shape, Slots slots
 }
 
 Async<std::shared_ptr<Vm>> Vmm::Boot(const GuestImage* image, Shape shape, Fill fill_disk,
-                                     Duration patience, Slots slots, std::shared_ptr<Jail> jail) {
+                                     Duration timeout, Slots slots,
+                                     std::shared_ptr<jail::Jail> jail) {
   if (!runtime().fault.empty()) co_return MakeError(ErrorKind::kUnsupported, runtime().fault);
-  co_return co_await BootWith(slots, image, shape, std::move(fill_disk), patience, std::move(jail));
+  co_return co_await BootWith(slots, image, shape, std::move(fill_disk), timeout, std::move(jail));
 }
 
 Async<std::shared_ptr<Vm>> Vmm::Restore(const Snapshot* snapshot, Restoring how) {
@@ -134,7 +135,8 @@ Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from) {
   };
 }
 
-Result<std::shared_ptr<Jail>> JailOrNew(Jails* jails, std::shared_ptr<Jail> given) {
+Result<std::shared_ptr<jail::Jail>> JailOrNew(jail::Jails* jails,
+                                              std::shared_ptr<jail::Jail> given) {
   if (given) return given;
   return jails->Create();
 }

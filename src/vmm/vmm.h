@@ -14,9 +14,9 @@
 #include "base/pages.h"
 #include "base/shape.h"
 #include "base/version.h"
+#include "channel/guest_channel.h"
+#include "jail/jails.h"
 #include "vmm/ending.h"
-#include "vmm/guest_channel.h"
-#include "vmm/jails.h"
 
 namespace space::vmm {
 
@@ -127,8 +127,9 @@ struct Restoring {
   std::function<Async<>()> await_contents;
   // If set, it is the last step before the guest runs, and so before it can write to a drive.
   std::function<Async<>()> before_running;
-  bool* refused = nullptr;     // Set if the VMM was given the saved state, and would not load it.
-  std::shared_ptr<Jail> jail;  // If set, the VMM starts in this one, which has its disk already.
+  bool* refused = nullptr;  // Set if the VMM was given the saved state, and would not load it.
+  std::shared_ptr<jail::Jail>
+      jail;  // If set, the VMM starts in this one, which has its disk already.
 
   // The step after the VMM has answered a request to load the saved state.
   Async<> AfterLoading(Result<> loaded) const;
@@ -138,8 +139,8 @@ class Vm {
  public:
   virtual ~Vm() = default;
 
-  virtual Jail& jail() = 0;
-  virtual GuestChannel& guest() = 0;
+  virtual jail::Jail& jail() = 0;
+  virtual channel::GuestChannel& guest() = 0;
   Slots slots();
 
   // Either may be repeated, and works in whatever state a dead server left the VM.
@@ -148,7 +149,7 @@ class Vm {
   // Keeps the guest from running, whatever Pause and Resume do meanwhile.
   virtual Async<> SetHeld(bool held) = 0;
   // Whether the VMM itself answers, whatever its guest does. Not while it is paused.
-  virtual Async<> Ping(Duration patience) = 0;
+  virtual Async<> Ping(Duration timeout) = 0;
 
   // Whether its captures will be patches on its template's memory.
   virtual Task<bool> MapsTemplate(Shape /*shape*/) { co_return false; }
@@ -156,7 +157,7 @@ class Vm {
   virtual Async<> PrepareCapture(Shape shape, Capturing how) = 0;
   virtual Async<Capture> PauseAndCapture() = 0;  // Without the disk.
   // False if this VMM cannot copy its disk while the guest runs.
-  virtual Async<bool> BeginDiskCopy(const Fd* /*to*/, Duration /*patience*/) { co_return false; }
+  virtual Async<bool> BeginDiskCopy(const Fd* /*to*/, Duration /*timeout*/) { co_return false; }
   virtual Async<> FinishCapture() { co_return Ok(); }
   virtual Async<> ForgetChanges() { co_return Ok(); }
   // The file that it was restored from.
@@ -191,15 +192,15 @@ class Vmm {
   // Each returns once the guest's agent answers, and leaves nothing behind if it fails. With a
   // runtime that has a fault, they are kUnsupported. See Restoring for `jail`.
   Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
-                                  Duration patience, Slots slots = Slots::kWithout,
-                                  std::shared_ptr<Jail> jail = nullptr);
+                                  Duration timeout, Slots slots = Slots::kWithout,
+                                  std::shared_ptr<jail::Jail> jail = nullptr);
   Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, Restoring how);
 
  private:
   virtual std::string DescribeSettings(Shape shape, Slots slots) const = 0;
   virtual Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
-                                              Fill fill_disk, Duration patience,
-                                              std::shared_ptr<Jail> jail) = 0;
+                                              Fill fill_disk, Duration timeout,
+                                              std::shared_ptr<jail::Jail> jail) = 0;
   virtual Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) = 0;
 };
 
@@ -214,10 +215,12 @@ inline constexpr std::string_view kKernelCommandLine =
     "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1";
 
 // Runs the VMM with `flag`, and returns what follows `prefix` on the first line.
-Async<std::string> AskVersion(Jails* jails, std::string prefix, std::string flag = "--version");
+Async<std::string> AskVersion(jail::Jails* jails, std::string prefix,
+                              std::string flag = "--version");
 
 // `given`, or else a new one.
-Result<std::shared_ptr<Jail>> JailOrNew(Jails* jails, std::shared_ptr<Jail> given);
+Result<std::shared_ptr<jail::Jail>> JailOrNew(jail::Jails* jails,
+                                              std::shared_ptr<jail::Jail> given);
 
 // Returns the VM, or abandons it if `outcome` is a failure.
 Async<std::shared_ptr<Vm>> Started(std::shared_ptr<Vm> vm, Result<> outcome);

@@ -9,7 +9,7 @@ if (hasUplink || !/(localhost|\.test)(:\d+)?$/.test(process.env.E2B_DOMAIN ?? ""
   throw new Error("these clients could reach E2B itself: run scripts/e2e -k e2b");
 }
 
-/** Returns the first true result. The patience is only so that a failure ends. */
+/** Returns the first true result. The timeout is only so that a failure ends. */
 export async function eventually(check) {
   const deadline = Date.now() + 120_000;
   for (;;) {

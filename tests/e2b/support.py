@@ -29,7 +29,7 @@ while True:
 
 
 def eventually(check: Callable[[], T]) -> T:
-    """Returns the first true result. The patience is only so that a failure ends."""
+    """Returns the first true result. The timeout is only so that a failure ends."""
     deadline = time.monotonic() + 120
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"

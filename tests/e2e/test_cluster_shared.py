@@ -216,4 +216,4 @@ def test_collection_takes_all_that_is_dropped_and_nothing_else(own_cluster, serv
     assert marks(cluster.client.create(snapshot=checkpoint)) == written
 
     cluster.client.delete_all()
-    eventually(lambda: not cluster.objects(), patience=300)
+    eventually(lambda: not cluster.objects(), timeout=300)

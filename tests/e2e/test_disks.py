@@ -241,7 +241,7 @@ def test_a_sandbox_that_only_uses_the_network_is_not_idle(own_server, internet):
     ask = r"printf 'GET / HTTP/1.1\r\nHost: allowed.test\r\n\r\n' >&3"
     wait = "read -t 1 <> <(:)"
     start_and_await(box, f"exec 3<>/dev/tcp/allowed.test/80; echo; while :; do {ask}; {wait}; done")
-    eventually(lambda: len(internet.requests) >= 10, patience=60)
+    eventually(lambda: len(internet.requests) >= 10, timeout=60)
     assert box.get().ok()["saved_at"] is None
 
 

@@ -44,7 +44,7 @@ def interpreter(running_host):
         operation = running_host.client.finished(accepted)
         return operation["state"] in ("succeeded", "failed") and operation
 
-    operation = eventually(outcome, patience=900)
+    operation = eventually(outcome, timeout=900)
     assert operation["state"] == "succeeded", operation
     running_host.client.delete_all()
 

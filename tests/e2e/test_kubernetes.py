@@ -247,7 +247,7 @@ def test_a_sandbox_runs_on_a_real_node_and_outlasts_an_upgrade(node, site, tmp_p
         return [Client(f"http://{each}:{PORT}", key) for each in eventually(addresses)]
 
     first, second = deploy(pool=1)
-    eventually(lambda: first.get("/v1/host").json.get("pool", {}).get("ready"), patience=600)
+    eventually(lambda: first.get("/v1/host").json.get("pool", {}).get("ready"), timeout=600)
     assert "karpenter.sh/do-not-disrupt" in api.get("node", node.NAME)["metadata"]["annotations"]
     box = first.create()
     assert Sandbox(second, box.id).python("print(6 * 7)") == "42"
@@ -263,4 +263,4 @@ def test_a_sandbox_runs_on_a_real_node_and_outlasts_an_upgrade(node, site, tmp_p
     assert box.client.get("/v1/host").ok()["pool"]["size"] == 0
     assert node.vmms().isdisjoint(old_vmms)
     api.helm("uninstall", "space")
-    eventually(lambda: not api.get("pods")["items"] and not node.vmms(), patience=300)
+    eventually(lambda: not api.get("pods")["items"] and not node.vmms(), timeout=300)

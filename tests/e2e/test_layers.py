@@ -6,7 +6,8 @@ import pytest
 from harness.docs import PROJECT
 
 SOUND = {
-    "CMakeLists.txt": "foreach(folder base io api)",
+    "docs/architecture.md": "## Source\n| `api/mcp`, `api/native` |\n| `api` |\n| `io` |\n| `base` |",
+    "src/api/native/a.h": "",
     "src/base/a.h": "#include <string>",
     "src/io/a_test.cc": '#include "base/a.h"\n#include "support/results.h"',
     "src/api/mcp/a.cc": '#include "api/mcp/a.h"\n#include "api/services.h"\n#include "io/a.h"',
@@ -18,11 +19,13 @@ SOUND = {
     [
         ("src/io/b.h", '#include "base/a.h"', ""),
         ("src/base/b.h", '#include "io/a.h"', "points up"),
-        ("src/io/deep/b.cc", '  # include "api/a.h"', "points up"),
+        ("src/io/b.cc", '  # include "api/a.h"', "points up"),
+        ("src/api/b.cc", '#include "api/mcp/a.h"', "points up"),
+        ("src/io/deep/b.cc", "", "is in no layer"),
         ("src/base/b.h", "#include <io/a.h>", "hides a folder"),
         ("src/base/b.h", '#include "base/../io/a.h"', "leaves its folder"),
         ("src/io/b.cc", '#include "support/results.h"', "only for tests"),
-        ("src/api/mcp/b.cc", '#include "api/native/a.h"', "another dialect's"),
+        ("src/api/mcp/b.cc", '#include "api/native/a.h"', "points sideways"),
         ("src/new/b.cc", "", "is in no layer"),
     ],
 )

@@ -177,7 +177,7 @@ def test_the_service_restarts_around_its_sandboxes(request, tmp_path):
     # A shutdown of the machine suspends them.
     run("systemctl start space; space ls")
     run("systemctl start --no-block shutdown.target")
-    eventually(lambda: run("pgrep 'qemu|space-launcher' || true") == "", patience=600)
+    eventually(lambda: run("pgrep 'qemu|space-launcher' || true") == "", timeout=600)
     assert run("space exec box -- cat /dev/shm/note") == "kept"
     run("/usr/local/libexec/space/stop-servers")
     eventually(lambda: run("pgrep 'space|qemu' || true") == "")

@@ -325,12 +325,12 @@ def test_what_a_client_gave_up_waiting_for_is_removed(own_server, dialect):
     create = ("/sandboxes", {"templateID": "base", "timeout": 3000}, "create_sandbox")
     with ask(*create):
         eventually(lambda: client.sandbox_ids(state="creating"))
-    eventually(lambda: deletes() == [("succeeded",)], patience=400)
+    eventually(lambda: deletes() == [("succeeded",)], timeout=400)
     assert client.sandbox_ids() == []
 
     with ask(*create) as waiting:
         assert waiting.recv(4096).startswith(b"HTTP/1.1 20")
-    [parent] = eventually(lambda: client.sandbox_ids(state="running"), patience=400)
+    [parent] = eventually(lambda: client.sandbox_ids(state="running"), timeout=400)
     target = f"/sandboxes/{parent.removeprefix('sbx_').replace('-', '')}/fork"
     # A checkpoint ahead of it keeps the fork waiting.
     client.post(f"/v1/sandboxes/{parent}:checkpoint").ok()

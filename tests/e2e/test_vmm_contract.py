@@ -199,7 +199,7 @@ def test_memory_with_an_unsafe_balloon_runs_only_where_that_is_allowed(lane):
         config = lane.config().replace("size = 1", "size = 0")
         own.configure(config)
         own.start()
-        eventually(lambda: len(own.client.sandbox_ids(state="suspended")) == 2, patience=400)
+        eventually(lambda: len(own.client.sandbox_ids(state="suspended")) == 2, timeout=400)
         for each in boxes:
             assert "CVE-2026-122192" in each.fails("wake", "memory_incompatible")
         paused.do("wake", boot_from_disk=True)
@@ -364,7 +364,7 @@ class TestADiskOutlivesItsVm:
         os.kill(pid, signal_number)
         if signal_number == signal.SIGSTOP:
             victim.post("/commands", {"command": ["true"]}).error(502)
-        recovery = eventually(lambda: (now := victim.recovery) != before and now, patience=300)
+        recovery = eventually(lambda: (now := victim.recovery) != before and now, timeout=300)
         assert (recovery["reason"], words in recovery["message"]) == ("vmm_crashed", True), recovery
         assert lost_only_memory(victim, written)
         assert not Path(f"/proc/{pid}").exists()
@@ -395,7 +395,7 @@ class TestADiskOutlivesItsVm:
         written = set_marks(victim)
         power_off = "import ctypes, time; time.sleep(0.5); ctypes.CDLL(None).reboot(0x4321FEDC)"
         victim.start(["python3", "-c", power_off], user="root")
-        eventually(lambda: victim.state == "stopped", patience=300)
+        eventually(lambda: victim.state == "stopped", timeout=300)
         assert victim.recovery["reason"] == "guest_powered_off"
         assert server.vm_of(victim) not in server.vms()
         victim.do("restart")

@@ -13,10 +13,10 @@
 #include "api/e2b/network.h"
 #include "api/e2b/requests.h"
 #include "api/e2b/signed_url.h"
-#include "api/fleet/tool_call.h"
-#include "api/fleet/wish.h"
 #include "api/mcp/protocol.h"
 #include "api/native/requests.h"
+#include "api/relay/placement_request.h"
+#include "api/relay/tool_call.h"
 #include "fuzz/targets.h"
 #include "http/multipart.h"
 
@@ -33,8 +33,8 @@ std::string Verdict(std::string_view reader, const Result<T>& result) {
 }
 
 std::string ReadRequestHead(const http::Head& head) {
-  const api::fleet::Subject subject =
-      api::fleet::SubjectOf(head, {api::preview::Hosts("localhost", 80), "localhost"});
+  const api::relay::Subject subject =
+      api::relay::SubjectOf(head, {api::preview::Hosts("localhost", 80), "localhost"});
   Require(Printable(subject.id) == subject.id, "a subject is harmless in a log");
   std::string report =
       StrCat("subject: ", subject.id, "\nport: ", e2b::Dispatch(head, "localhost").port, '\n',
@@ -93,14 +93,14 @@ void CheckStorable(const Result<sandbox::Creation>& creation) {
 }
 
 std::string ReadJsonBody(const json::object& body) {
-  sandbox::Templates templates;
+  host::BuiltinTemplates templates;
   templates.Add({.name = "base", .image = std::make_shared<vmm::GuestImage>()});
   const Result<sandbox::Creation> theirs = e2b::ParseCreate(body, templates);
   const Result<sandbox::Creation> ours = api::native::ParseCreate(body, Shape());
   CheckStorable(theirs);
   CheckStorable(ours);
-  for (const auto dialect : {api::fleet::Dialect::kNative, api::fleet::Dialect::kE2b})
-    std::ignore = api::fleet::WishOf(dialect, body);
+  for (const auto dialect : {api::relay::Dialect::kNative, api::relay::Dialect::kE2b})
+    std::ignore = api::relay::PlacementRequestOf(dialect, body);
 
   const Result<image::BuildSpec> build = e2b::ParseBuild(body, "nonce");
   if (build) {
@@ -115,7 +115,7 @@ std::string ReadJsonBody(const json::object& body) {
 
 std::string ReadMcp(const http::Fields& headers, std::string_view body) {
   namespace mcp = api::mcp;
-  const api::fleet::ToolCall call = api::fleet::ToolCallOf(headers, body);
+  const api::relay::ToolCall call = api::relay::ToolCallOf(headers, body);
   const mcp::Message message = mcp::Message::Parse(body);
   const std::optional<mcp::Fault> fault =
       message.fault ? message.fault : mcp::CheckRequest(message, headers);

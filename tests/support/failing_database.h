@@ -1,15 +1,15 @@
 #pragma once
 
-#include "store/database.h"
+#include "db/database.h"
 
 namespace space::store {
 
 // A real database that can be put out of reach.
-class FailingDatabase final : public Database {
+class FailingDatabase final : public db::Database {
  public:
-  explicit FailingDatabase(Database* real) : real_(real) {}
+  explicit FailingDatabase(db::Database* real) : real_(real) {}
 
-  Async<Rows> Transact(std::vector<Statement> statements) override {
+  Async<db::Rows> Transact(std::vector<db::Statement> statements) override {
     ++calls;
     persisted = false;
     if (down) co_return MakeError(ErrorKind::kUnavailable, "the database is down");
@@ -29,7 +29,7 @@ class FailingDatabase final : public Database {
   int calls = 0;
 
  private:
-  Database* real_;
+  db::Database* real_;
 };
 
 }  // namespace space::store

@@ -38,10 +38,10 @@ inline Pages PagesOf(const Image& image) {
   return pages;
 }
 
-inline Result<Image> ReadImage(const Shelf& shelf, BlobId id, PageMap Manifest::* map) {
-  TRY_ASSIGN(const Manifest manifest, LoadManifest(shelf, id));
+inline Result<Image> ReadImage(const OrgBlobs& blobs, BlobId id, PageMap Manifest::* map) {
+  TRY_ASSIGN(const Manifest manifest, LoadManifest(blobs, id));
   const Fd file = Must(MakeMemoryFile("image"));
-  TRY(ReadPages(shelf, manifest, manifest.*map, file.get(), 0));
+  TRY(ReadPages(blobs, manifest, manifest.*map, file.get(), 0));
   Image image;
   (manifest.*map).ForEach([&](uint64_t page, Place) {
     std::string bytes(kPageBytes, 'x');
@@ -60,30 +60,30 @@ struct Contents {
   bool verify = false;
 };
 
-inline Result<BlobId> WriteContents(Deposit* deposit, const Contents& contents) {
+inline Result<BlobId> WriteContents(BlobWriter* blob_writer, const Contents& contents) {
   const Pages memory = PagesOf(contents.memory);
   const Pages disk = PagesOf(contents.disk.value_or(Image()));
-  return WriteSnapshot(deposit, {{kLargestShape, "machine", "base"},
-                                 "devices",
-                                 {&memory, true},
-                                 {&disk, !contents.disk},
-                                 contents.previous,
-                                 contents.verify});
+  return WriteSnapshot(blob_writer, {{kLargestShape, "machine", "base"},
+                                     "devices",
+                                     {&memory, true},
+                                     {&disk, !contents.disk},
+                                     contents.previous,
+                                     contents.verify});
 }
 
 struct Storage {
   Result<BlobId> Write(const Contents& contents) {
-    Deposit deposit(shelf, &collector);
-    Result<BlobId> id = WriteContents(&deposit, contents);
-    last_stored = deposit.stored_bytes();
+    BlobWriter blob_writer(blobs, &collector);
+    Result<BlobId> id = WriteContents(&blob_writer, contents);
+    last_stored = blob_writer.stored_bytes();
     return id;
   }
-  Result<Image> Memory(BlobId id) const { return ReadImage(shelf, id, &Manifest::memory); }
-  Result<Image> Disk(BlobId id) const { return ReadImage(shelf, id, &Manifest::disk); }
+  Result<Image> Memory(BlobId id) const { return ReadImage(blobs, id, &Manifest::memory); }
+  Result<Image> Disk(BlobId id) const { return ReadImage(blobs, id, &Manifest::disk); }
   Result<> Collect(const std::vector<BlobId>& roots) {
-    return Collector::Round(&collector).Sweep(store.get(), shelf.folder, roots);
+    return Collector::Round(&collector).Sweep(store.get(), blobs.folder, roots);
   }
-  std::string PathOf(BlobId id) const { return directory / id.Under(shelf.folder); }
+  std::string PathOf(BlobId id) const { return directory / id.Under(blobs.folder); }
   uint64_t Bytes() const {
     uint64_t bytes = 0;
     for (const auto& each : std::filesystem::recursive_directory_iterator(directory.path()))
@@ -93,7 +93,7 @@ struct Storage {
 
   TempDir directory;
   std::unique_ptr<BlobStore> store = Must(OpenDirectoryStore(directory.path()));
-  Shelf shelf{store.get(), "ours", std::string(32, 'k')};
+  OrgBlobs blobs{store.get(), "ours", std::string(32, 'k')};
   Collector collector;
   uint64_t last_stored = 0;
 };

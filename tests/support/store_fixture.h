@@ -1,8 +1,8 @@
 #pragma once
 
+#include "db/sqlite.h"
 #include "store/key_table.h"
 #include "store/migrations.h"
-#include "store/sqlite.h"
 #include "support/loop.h"
 #include "support/stores.h"
 
@@ -19,10 +19,10 @@ class StoreFixture : public testing::Test, public Loop {
   }
 
   TempDir directory_;
-  std::unique_ptr<Database> database_ =
+  std::unique_ptr<db::Database> database_ =
       Must(std::getenv("SPACE_TEST_FIXTURE_ON_POSTGRES") != nullptr
                ? OpenTestPostgres(directory_)
-               : OpenSqlite(directory_ / "state.db"));
+               : db::OpenSqlite(directory_ / "state.db"));
   OrgId org_;
   OrgId other_org_;
 

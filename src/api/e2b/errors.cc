@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sandbox/lifecycle.h"
+#include "sandbox/state/state_machine.h"
 
 namespace space::api::e2b {
 

@@ -17,13 +17,13 @@ namespace {
 constexpr uint16_t kInterpreterPort = 49999;
 constexpr std::string_view kPortNotOpen = "The sandbox is running but port is not open";
 
-Error Gone() { return sandbox::NotRunning("was not found"); }
+Error Gone() { return host::NotRunning("was not found"); }
 
 // Whoever is shown one of a sandbox's pages learns its id, and must not get to run code by that.
 // Clients send no token with the interpreter's other requests.
 bool NeedsAccessToken(const Sandbox& sandbox, uint16_t port, const http::Head& request) {
   if (port != kInterpreterPort ||
-      !sandbox.spec.template_reference.starts_with(sandbox::kInterpreterTemplate))
+      !sandbox.spec.template_reference.starts_with(host::kInterpreterTemplate))
     return false;
   return (request.target != "/health" && !request.target.starts_with("/contexts")) ||
          preview::IsFromAnotherOrigin(request.headers);
@@ -136,7 +136,7 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
   CO_TRY_ASSIGN(const Sandbox sandbox, FindUsable(id));
   exchange->trace().org = sandbox.org;
   exchange->trace().subject = sandbox.id.str();
-  CO_TRY_ASSIGN(sandbox::Guest guest,
+  CO_TRY_ASSIGN(guest_io::Guest guest,
                 co_await exchange->UnlessCut(services_.sandboxes->Open(sandbox.org, sandbox.id)));
   const auto open_env = [&] {
     return services_.data_keys->OpenEnvironment(sandbox.org, sandbox.spec.env);

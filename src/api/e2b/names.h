@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::api::e2b {
 

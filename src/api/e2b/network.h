@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/object_reader.h"
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::api::e2b {
 

@@ -9,7 +9,7 @@ namespace space::api::e2b {
 namespace {
 
 // The first sandbox of a template waits for that to boot.
-constexpr Duration kOperationPatience = 15min;
+constexpr Duration kOperationTimeout = 15min;
 constexpr Duration kClientCheck = 250ms;
 
 }  // namespace
@@ -48,7 +48,7 @@ Result<Sandbox> Call::Find() const {
 
 Async<Operation> Call::Await(Async<Operation> submission) const {
   CO_TRY_ASSIGN(const Operation accepted, co_await std::move(submission));
-  co_return co_await services->sandboxes->GetOperation(org, accepted.id, After(kOperationPatience));
+  co_return co_await services->sandboxes->GetOperation(org, accepted.id, After(kOperationTimeout));
 }
 
 Async<Operation> Call::AwaitNew(Async<Operation> submission) const {
@@ -57,7 +57,7 @@ Async<Operation> Call::AwaitNew(Async<Operation> submission) const {
   CO_TRY_ASSIGN(Operation operation, co_await std::move(submission));
   // A fork's children are known only once it has ended.
   const bool can_stop = operation.kind == OperationKind::kCreate;
-  const Deadline deadline = After(kOperationPatience);
+  const Deadline deadline = After(kOperationTimeout);
   while (operation.state == OperationState::kRunning && !Passed(deadline) &&
          !(can_stop && exchange->ClientHasClosed())) {
     CO_TRY_ASSIGN(operation, co_await services->sandboxes->GetOperation(org, operation.id,
@@ -82,7 +82,7 @@ Result<> OutcomeOf(const Operation& operation) {
     case OperationState::kCanceled: return NoSuchSandbox(IdOf(operation.sandbox));
     case OperationState::kRunning:
       return MakeError(ErrorKind::kUnavailable, "it has not ended within ",
-                       FormatDuration(kOperationPatience), ", and goes on as ", operation.id.str());
+                       FormatDuration(kOperationTimeout), ", and goes on as ", operation.id.str());
     case OperationState::kFailed: break;
   }
   const std::string& code = operation.error_code;

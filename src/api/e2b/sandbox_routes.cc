@@ -80,7 +80,7 @@ Async<Reply> ListSandboxes(Call* call) {
   co_return co_await List(call, std::move(page), std::move(filter));
 }
 
-// It has no pages. One machine's capacity bounds it, but a fleet's does not.
+// It has no pages. One machine's capacity bounds it, but a cluster's does not.
 Async<Reply> ListRunning(Call* call) {
   CO_TRY_ASSIGN(Filter filter, ParseFilter(call->query));
   filter.paused = false;

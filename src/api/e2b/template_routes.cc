@@ -9,15 +9,15 @@ namespace {
 
 using sandbox::SavedTemplatePtr;
 
-sandbox::Catalog& CatalogOf(const Call& call) { return call.services->sandboxes->catalog(); }
+sandbox::TemplateTags& TagsOf(const Call& call) { return call.services->sandboxes->tags(); }
 
 // Whether the server knows it, built or not.
 bool IsBuiltIn(const Call& call, std::string_view id) {
-  return call.services->worker->templates().Has(sandbox::NameIn(id));
+  return call.services->worker->templates().Has(host::NameIn(id));
 }
 
 // Null if the first parameter names none that users can start.
-sandbox::TemplateSpecPtr BuiltInNamedBy(const Call& call) {
+host::TemplateSpecPtr BuiltInNamedBy(const Call& call) {
   const auto found =
       call.services->worker->templates().Find(WithoutDefaultTag(call.parameters.front()));
   return found && !(*found)->hidden ? *found : nullptr;
@@ -62,7 +62,7 @@ Async<Reply> ListSnapshots(Call* call) {
   if (source.empty() != query.sandbox.empty() || name.empty() != query.name.empty())
     co_return Reply{200, json::array()};
   CO_TRY_ASSIGN(std::vector<SavedTemplate> found,
-                co_await CatalogOf(*call).ListSaved(call->org, query));
+                co_await TagsOf(*call).ListSaved(call->org, query));
   co_return page.Respond(
       *call, std::move(found),
       [](const SavedTemplate& each) { return DescribeSnapshot(each.id, each.name); },
@@ -73,10 +73,10 @@ Async<Reply> ListSnapshots(Call* call) {
 Result<std::vector<SavedTemplatePtr>> TagsNamedBy(const Call& call) {
   TRY_ASSIGN(const std::string id, SnapshotNamedBy(call));
   std::vector<SavedTemplatePtr> tags;
-  if (sandbox::TagIn(call.parameters.front()).empty())
-    tags = CatalogOf(call).List(call.org, sandbox::NameIn(id));
+  if (host::TagIn(call.parameters.front()).empty())
+    tags = TagsOf(call).List(call.org, host::NameIn(id));
   if (tags.empty()) {
-    TRY_ASSIGN(tags.emplace_back(), CatalogOf(call).Find(call.org, id));
+    TRY_ASSIGN(tags.emplace_back(), TagsOf(call).Find(call.org, id));
   }
   return tags;
 }
@@ -85,8 +85,8 @@ Async<Reply> DeleteTemplate(Call* call) {
   if (IsBuiltIn(*call, call->parameters.front()))
     co_return MakeError(ErrorKind::kForbidden, "a built-in template cannot be deleted");
   CO_TRY_ASSIGN(const std::string id, SnapshotNamedBy(*call));
-  const bool every_tag = sandbox::TagIn(call->parameters.front()).empty();
-  CO_TRY(co_await CatalogOf(*call).Delete(call->org, id, every_tag));
+  const bool every_tag = host::TagIn(call->parameters.front()).empty();
+  CO_TRY(co_await TagsOf(*call).Delete(call->org, id, every_tag));
   co_return Reply{};
 }
 
@@ -97,7 +97,7 @@ std::string BuildIdOf(const SavedTemplate& saved) {
 }
 
 std::string TagOf(const SavedTemplate& saved) {
-  const std::string_view tag = sandbox::TagIn(saved.name);
+  const std::string_view tag = host::TagIn(saved.name);
   return std::string(tag == "latest" ? "default" : tag);
 }
 
@@ -112,7 +112,7 @@ struct Summary {
 };
 
 // Nothing dates its image. Its digest stands in for its build.
-Summary Summarise(const sandbox::TemplateSpec& spec) {
+Summary Summarise(const host::TemplateSpec& spec) {
   std::string build(kUuidLayout);
   for (size_t at = spec.digest.find(':'); char& c : build) {
     if (c != '-') c = ++at < spec.digest.size() ? spec.digest[at] : '0';
@@ -125,7 +125,7 @@ Summary Summarise(const std::vector<SavedTemplatePtr>& tags) {
   const auto found = std::ranges::find_if(
       tags, [](const SavedTemplatePtr& each) { return TagOf(*each) == "default"; });
   const SavedTemplate& saved = found != tags.end() ? **found : *tags.front();
-  return {.name = std::string(sandbox::NameIn(saved.name)),
+  return {.name = std::string(host::NameIn(saved.name)),
           .build = BuildIdOf(saved),
           .description = saved.description,
           .shape = saved.shape,
@@ -164,25 +164,25 @@ json::object DescribeTemplate(const Summary& summary) {
 // By name.
 std::vector<Summary> AllTemplates(const Call& call) {
   std::vector<Summary> all;
-  for (const sandbox::TemplateSpecPtr& spec : call.services->worker->templates().List())
+  for (const host::TemplateSpecPtr& spec : call.services->worker->templates().List())
     all.push_back(Summarise(*spec));
   std::map<std::string, std::vector<SavedTemplatePtr>> own;
-  for (const SavedTemplatePtr& saved : CatalogOf(call).List(call.org))
-    own[std::string(sandbox::NameIn(saved->name))].push_back(saved);
+  for (const SavedTemplatePtr& saved : TagsOf(call).List(call.org))
+    own[std::string(host::NameIn(saved->name))].push_back(saved);
   for (const auto& [name, tags] : own) all.push_back(Summarise(tags));
   std::ranges::sort(all, {}, &Summary::name);
   return all;
 }
 
 Async<Reply> ListTemplates(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   json::array items;
   for (const Summary& each : AllTemplates(*call)) items.push_back(DescribeTemplate(each));
   co_return Reply{200, std::move(items)};
 }
 
 Async<Reply> PageTemplates(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
   std::vector<Summary> found = AllTemplates(*call);
   std::erase_if(found, [&](const Summary& each) { return each.name <= page.after; });
@@ -191,26 +191,26 @@ Async<Reply> PageTemplates(Call* call) {
 }
 
 Async<Reply> GetTemplate(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
-  if (const sandbox::TemplateSpecPtr spec = BuiltInNamedBy(*call))
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
+  if (const host::TemplateSpecPtr spec = BuiltInNamedBy(*call))
     co_return Reply{200, DescribeTemplate(Summarise(*spec))};
   CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
   co_return Reply{200, DescribeTemplate(Summarise(tags))};
 }
 
 Async<Reply> GetAlias(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
-  if (const sandbox::TemplateSpecPtr spec = BuiltInNamedBy(*call))
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
+  if (const host::TemplateSpecPtr spec = BuiltInNamedBy(*call))
     co_return Reply{200, json::object{{"templateID", spec->name}, {"public", true}}};
   CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
   // A snapshot's id has its tag.
   const SavedTemplate& first = *tags.front();
-  const std::string_view id = first.manifest.empty() ? sandbox::NameIn(first.name) : first.name;
+  const std::string_view id = first.manifest.empty() ? host::NameIn(first.name) : first.name;
   co_return Reply{200, json::object{{"templateID", id}, {"public", false}}};
 }
 
 Async<Reply> ListTags(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
   json::array items;
   for (const SavedTemplatePtr& saved : tags) {
@@ -231,35 +231,34 @@ Result<std::pair<std::string, std::vector<std::string>>> ReadTags(const Call& ca
   TRY(fields.Finish());
   TRY_ASSIGN(std::string id, ParseSnapshotId(name));
   for (std::string& tag : tags) {
-    TRY_ASSIGN(tag, ParseSnapshotId(StrCat(sandbox::NameIn(id), ':', tag)));
+    TRY_ASSIGN(tag, ParseSnapshotId(StrCat(host::NameIn(id), ':', tag)));
   }
   return std::pair(std::move(id), std::move(tags));
 }
 
 Async<Reply> AssignTags(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const auto asked, ReadTags(*call, "target"));
   const auto& [source, names] = asked;
-  CO_TRY(CatalogOf(*call).CheckNames(call->org, names));
-  CO_TRY_ASSIGN(const SavedTemplatePtr saved, CatalogOf(*call).Find(call->org, source));
+  CO_TRY(TagsOf(*call).CheckNames(call->org, names));
+  CO_TRY_ASSIGN(const SavedTemplatePtr saved, TagsOf(*call).Find(call->org, source));
   json::array tags;
   for (const std::string& name : names) {
-    CO_TRY(co_await CatalogOf(*call).Tag(call->org, source, name));
-    tags.emplace_back(sandbox::TagIn(name));
+    CO_TRY(co_await TagsOf(*call).Tag(call->org, source, name));
+    tags.emplace_back(host::TagIn(name));
   }
   co_return Reply{201, json::object{{"buildID", BuildIdOf(*saved)}, {"tags", std::move(tags)}}};
 }
 
 // Those that are gone already are no error.
 Async<Reply> RemoveTags(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const auto asked, ReadTags(*call, "name"));
   const auto& [source, names] = asked;
-  if (CatalogOf(*call).List(call->org, sandbox::NameIn(source)).empty())
-    co_return MakeError(ErrorKind::kNotFound, "no template ", Quote(sandbox::NameIn(source)));
+  if (TagsOf(*call).List(call->org, host::NameIn(source)).empty())
+    co_return MakeError(ErrorKind::kNotFound, "no template ", Quote(host::NameIn(source)));
   for (const std::string& name : names) {
-    if (CatalogOf(*call).Find(call->org, name))
-      CO_TRY(co_await CatalogOf(*call).Delete(call->org, name));
+    if (TagsOf(*call).Find(call->org, name)) CO_TRY(co_await TagsOf(*call).Delete(call->org, name));
   }
   co_return Reply{};
 }

@@ -122,7 +122,7 @@ Async<Reply> RespondWithEntry(int status, VolumeFiles files, std::string path) {
 Async<Reply> GetContent(Call* call) {
   CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
-  CO_TRY_ASSIGN(const std::shared_ptr<sandbox::Download> download, co_await files.Read(path));
+  CO_TRY_ASSIGN(const std::shared_ptr<guest_io::Download> download, co_await files.Read(path));
   CO_TRY(co_await SendContents(call->exchange, download, 200, {0, download->size()}));
   co_return Reply{};
 }

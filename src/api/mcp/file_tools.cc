@@ -1,13 +1,13 @@
 // Reading, writing and editing files. Python's cells run as root, so these may do what root may.
 #include "api/mcp/content.h"
 #include "api/mcp/tool.h"
-#include "sandbox/transfer.h"
+#include "guest_io/file_transfer.h"
 
 namespace space::api::mcp {
 namespace {
 
 constexpr size_t kMaxEditBytes = 4 * kMiB;
-constexpr Duration kTurnPatience = 1min;
+constexpr Duration kTurnTimeout = 1min;
 
 std::string ReadPath(ObjectReader& fields) {
   return fields.Text(fields.Need("path"), kMaxPathBytes).value_or("");
@@ -17,11 +17,11 @@ std::string ReadText(ObjectReader& fields, std::string_view key) {
   return fields.Text(fields.Need(key), kMaxMessageBytes).value_or("");
 }
 
-Async<std::unique_ptr<sandbox::Download>> Open(sandbox::Guest guest, std::string path) {
-  return sandbox::Download::Open(std::move(guest), {.path = std::move(path), .privileged = true});
+Async<std::unique_ptr<guest_io::Download>> Open(guest_io::Guest guest, std::string path) {
+  return guest_io::Download::Open(std::move(guest), {.path = std::move(path), .privileged = true});
 }
 
-Async<std::string> Read(sandbox::Download* file, uint64_t offset, uint64_t most) {
+Async<std::string> Read(guest_io::Download* file, uint64_t offset, uint64_t most) {
   file->Select(offset, std::min(most, file->size() - offset));
   for (std::string bytes;;) {
     CO_TRY_ASSIGN(const std::string piece, co_await file->Next());
@@ -41,7 +41,7 @@ Async<Turn> TakeTurn(Call* call) {
   std::weak_ptr<Semaphore>& known = (*call->writers)[call->sandbox.id];
   Turn turn{known.lock()};
   if (!turn.queue) known = turn.queue = std::make_shared<Semaphore>(1);
-  turn.permit = co_await turn.queue->Acquire(After(kTurnPatience));
+  turn.permit = co_await turn.queue->Acquire(After(kTurnTimeout));
   if (!turn.permit)
     co_return MakeError(ErrorKind::kExhausted, "other writes are still under way; try again");
   CO_TRY(call->exchange->CheckNotCut());
@@ -53,7 +53,7 @@ Async<Reply> ReadFile(Call* call) {
   const std::string path = ReadPath(fields);
   const uint64_t offset = fields.Int("offset", 0, INT64_MAX).value_or(0);
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(const auto file, co_await Open(guest, path));
   const uint64_t size = file->size();
   if (offset > size)
@@ -83,9 +83,9 @@ Async<Reply> WriteFile(Call* call) {
   const std::string path = ReadPath(fields);
   const std::string content = ReadText(fields, "content");
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(const Turn turn, co_await TakeTurn(call));
-  CO_TRY(co_await sandbox::Upload::WriteWhole(
+  CO_TRY(co_await guest_io::Upload::WriteWhole(
       guest, {.path = path, .parents = true, .privileged = true}, content));
   co_return Reply{.text = StrCat("Wrote ", content.size(), " bytes.")};
 }
@@ -96,7 +96,7 @@ Async<Reply> EditFile(Call* call) {
   const Edit edit{ReadText(fields, "old_text"), ReadText(fields, "new_text"),
                   fields.Bool("replace_all").value_or(false)};
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(const Turn turn, co_await TakeTurn(call));
   CO_TRY_ASSIGN(const auto file, co_await Open(guest, path));
   if (file->size() > kMaxEditBytes) {
@@ -106,7 +106,8 @@ Async<Reply> EditFile(Call* call) {
   CO_TRY_ASSIGN(std::string text, co_await Read(file.get(), 0, kMaxEditBytes));
   CO_TRY_ASSIGN(const size_t count, ApplyEdit(edit, kMaxEditBytes, &text));
   // Only root's write leaves the file with its owner.
-  CO_TRY(co_await sandbox::Upload::WriteWhole(guest, {.user = "root", .path = file->path()}, text));
+  CO_TRY(
+      co_await guest_io::Upload::WriteWhole(guest, {.user = "root", .path = file->path()}, text));
   co_return Reply{.text = StrCat("Replaced ", count, count == 1 ? " place." : " places.")};
 }
 

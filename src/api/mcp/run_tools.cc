@@ -3,8 +3,8 @@
 
 #include "api/mcp/tool.h"
 #include "api/mcp/transcript.h"
+#include "guest_io/process_io.h"
 #include "http/reader.h"
-#include "sandbox/process_io.h"
 
 namespace space::api::mcp {
 namespace {
@@ -34,10 +34,10 @@ std::string Describe(const wire::Exit& exit) {
 }
 
 // Reads the output after the chunk `after`, until the command ends or the wait is over.
-Async<Reply> Follow(Call* call, sandbox::Guest guest, std::string process, uint64_t after,
+Async<Reply> Follow(Call* call, guest_io::Guest guest, std::string process, uint64_t after,
                     Duration wait) {
   const Deadline deadline = After(wait);
-  sandbox::OutputReader reader(guest, process, after);
+  guest_io::OutputReader reader(guest, process, after);
   Transcript transcript(guest);
   for (;;) {
     const uint64_t next = reader.position() + 1;
@@ -73,7 +73,7 @@ Async<Reply> RunCommand(Call* call) {
   spawn.timeout_ms = 1000 * fields.Int("timeout_seconds", 1, kLongestTimeoutSeconds).value_or(0);
   const Duration wait = ReadWait(fields, "wait_seconds", 0);
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
   CO_TRY_ASSIGN(const sandbox::Sessions::Started started,
                 co_await call->services->sessions->StartProcess(
                     guest, call->org, RequestId::New(), true, call->sandbox.id,
@@ -87,10 +87,10 @@ Async<Reply> RunCommand(Call* call) {
 Async<Reply> WaitCommand(Call* call) {
   ObjectReader fields(call->arguments);
   const std::string process = fields.Text(fields.Need("process"), 128).value_or("");
-  const int64_t after = fields.Int("after", 0, sandbox::kEventsPerEpoch - 1).value_or(0);
+  const int64_t after = fields.Int("after", 0, guest_io::kEventsPerEpoch - 1).value_or(0);
   const Duration wait = ReadWait(fields, "wait_seconds", 0);
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
   co_return co_await Follow(call, guest, process, after, wait);
 }
 
@@ -125,7 +125,7 @@ Async<Reply> RunPython(Call* call) {
   std::string code = fields.Text(fields.Need("code"), kMaxMessageBytes).value_or("");
   const Duration timeout = ReadWait(fields, "timeout_seconds", 1);
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
   const Result<std::shared_ptr<Stream>> stream =
       co_await call->services->ports->Connect(call->org, call->sandbox.id, kInterpreterPort);
   if (!stream && stream.error().kind == ErrorKind::kGuest) {
@@ -133,7 +133,7 @@ Async<Reply> RunPython(Call* call) {
                         stream.error().message,
                         "). Run python3 with run_command; read_file shows "
                         "images. The operator gets one with `space setup ",
-                        sandbox::kInterpreterTemplate, '`');
+                        host::kInterpreterTemplate, '`');
   }
   if (!stream) co_return stream.error();
 

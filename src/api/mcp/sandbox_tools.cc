@@ -8,14 +8,14 @@ namespace space::api::mcp {
 namespace {
 
 // Many clients give up on a call after a minute, and the id must reach them before.
-constexpr Duration kCreatePatience = 45s;
-constexpr Duration kOperationPatience = 10min;
+constexpr Duration kCreateTimeout = 45s;
+constexpr Duration kOperationTimeout = 10min;
 constexpr int64_t kMaxForks = 16;
 
-// It is still running if the patience ran out, or the call was cancelled.
-Async<Operation> Await(Call* call, Async<Operation> submission, Duration patience) {
+// It is still running if the timeout ran out, or the call was cancelled.
+Async<Operation> Await(Call* call, Async<Operation> submission, Duration timeout) {
   CO_TRY_ASSIGN(Operation operation, co_await std::move(submission));
-  const Deadline deadline = After(patience);
+  const Deadline deadline = After(timeout);
   while (operation.state == OperationState::kRunning && !Passed(deadline) && !call->cancelled()) {
     CO_TRY_ASSIGN(operation, co_await call->services->sandboxes->GetOperation(
                                  call->org, operation.id, After(kCancelCheck)));
@@ -35,7 +35,7 @@ Async<Operation> Submit(Call* call, OperationKind kind, OperationArguments argum
   return Await(call,
                call->services->sandboxes->Submit(call->org, RequestId::New(), call->sandbox.id,
                                                  kind, std::move(arguments)),
-               kOperationPatience);
+               kOperationTimeout);
 }
 
 // What a model needs to know of its terms.
@@ -60,21 +60,21 @@ Async<Reply> Create(Call* call) {
   std::string name = call->terms.template_name();
   if (name.empty()) {
     const bool built =
-        call->services->worker->templates().Find(sandbox::kInterpreterTemplate).has_value();
-    name = built ? sandbox::kInterpreterTemplate : sandbox::kBaseTemplate;
+        call->services->worker->templates().Find(host::kInterpreterTemplate).has_value();
+    name = built ? host::kInterpreterTemplate : host::kBaseTemplate;
   }
-  CO_TRY(co_await sandboxes->catalog().RefreshFor(call->org, name));
+  CO_TRY(co_await sandboxes->tags().RefreshFor(call->org, name));
   // It leaves the template's default policy out.
   sandbox::Creation creation;
   CO_TRY_ASSIGN(creation.spec,
-                call->terms.ToSpec(sandboxes->catalog().DefaultShapeOf(call->org, name)));
+                call->terms.ToSpec(sandboxes->tags().DefaultShapeOf(call->org, name)));
   creation.spec.template_reference = name;
   creation.spec.rolling = sandboxes->options().checkpoints.rolling;
   json::object data = Describe(creation.spec);
   CO_TRY_ASSIGN(
       const Operation operation,
       co_await Await(call, sandboxes->Create(call->org, RequestId::New(), std::move(creation)),
-                     kCreatePatience));
+                     kCreateTimeout));
   call->sandbox.id = operation.sandbox;
   const bool starting = operation.state == OperationState::kRunning;
   const Result<> outcome = OutcomeOf(operation);
@@ -130,7 +130,7 @@ Async<Reply> Fork(Call* call) {
     // Its children are known only once it has ended.
     sandbox::Sandboxes* sandboxes = call->services->sandboxes;
     CO_TRY_ASSIGN(operation, co_await sandboxes->GetOperation(call->org, operation.id,
-                                                              After(kOperationPatience)));
+                                                              After(kOperationTimeout)));
     co_await DeleteUnclaimed(sandboxes, operation);
     co_return MakeError(ErrorKind::kConflict, "the call was cancelled");
   }
@@ -174,7 +174,7 @@ Async<Reply> Delete(Call* call) {
       const Operation operation,
       co_await Await(
           call, call->services->sandboxes->Delete(call->org, RequestId::New(), call->sandbox.id),
-          kOperationPatience));
+          kOperationTimeout));
   CO_TRY(OutcomeOf(operation));
   co_return Reply{.text = "Deleted."};
 }

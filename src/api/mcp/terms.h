@@ -5,7 +5,7 @@
 #pragma once
 
 #include "api/mcp/protocol.h"
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::api::mcp {
 

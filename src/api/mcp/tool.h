@@ -26,10 +26,10 @@ struct Call {
   Sandbox sandbox;         // The terms cover it. A create sets its id.
 
   bool cancelled() const { return exchange->ClientHasClosed(); }
-  Async<sandbox::Guest> OpenGuest() const {
+  Async<guest_io::Guest> OpenGuest() const {
     return exchange->UnlessCut(services->sandboxes->Open(org, sandbox.id));
   }
-  Async<sandbox::Guest> OpenFiles() const {
+  Async<guest_io::Guest> OpenFiles() const {
     return exchange->UnlessCut(services->sandboxes->OpenFiles(org, sandbox.id));
   }
 };

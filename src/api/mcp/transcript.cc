@@ -11,7 +11,7 @@ Task<> Transcript::Append(std::string piece) {
 Async<> Transcript::Save(std::string piece) {
   if (!file_) {
     path_ = StrCat("/tmp/output-", NewUuid(), ".txt");
-    CO_TRY_ASSIGN(file_, co_await sandbox::Upload::Open(
+    CO_TRY_ASSIGN(file_, co_await guest_io::Upload::Open(
                              guest_, {.path = path_, .parents = true, .privileged = true}));
   }
   piece.resize(std::min<uint64_t>(piece.size(), kMaxFileBytes - saved_));

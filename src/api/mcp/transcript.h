@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/mcp/content.h"
-#include "sandbox/transfer.h"
+#include "guest_io/file_transfer.h"
 
 namespace space::api::mcp {
 
@@ -11,7 +11,7 @@ class Transcript {
  public:
   static constexpr uint64_t kMaxFileBytes = 16 * kMiB;
 
-  explicit Transcript(sandbox::Guest guest) : guest_(std::move(guest)) {}
+  explicit Transcript(guest_io::Guest guest) : guest_(std::move(guest)) {}
 
   Task<> Append(std::string piece);
   // The text, and then `ending` on a line of its own. If the file could not be written, it says so.
@@ -20,10 +20,10 @@ class Transcript {
  private:
   Async<> Save(std::string piece);
 
-  sandbox::Guest guest_;
+  guest_io::Guest guest_;
   Excerpt excerpt_;
   std::string path_;
-  std::unique_ptr<sandbox::Upload> file_;
+  std::unique_ptr<guest_io::Upload> file_;
   uint64_t saved_ = 0;
   Result<> saving_;
 };

@@ -2,13 +2,13 @@
 #include "api/native/file_errors.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
-#include "sandbox/archiver.h"
+#include "guest_io/archiver.h"
 #include "tar/pack.h"
 
 namespace space::api::native {
 namespace {
 
-using sandbox::Archiver;
+using guest_io::Archiver;
 
 // For a GET, or with `unpacks` for a PUT.
 Result<Archiver::Place> PlaceInQuery(const Call& call, bool unpacks) {
@@ -27,7 +27,7 @@ Result<Archiver::Place> PlaceInQuery(const Call& call, bool unpacks) {
 
 // A failure can no longer change the status, so its message follows the last whole block. Being
 // shorter than a block, it cannot pass for the rest of a file.
-Async<> SendArchive(http::Exchange* exchange, std::shared_ptr<sandbox::ArchiveRun> run) {
+Async<> SendArchive(http::Exchange* exchange, std::shared_ptr<guest_io::ArchiveRun> run) {
   CO_TRY(co_await exchange->Begin(200, "application/x-tar", std::nullopt));
   for (uint64_t sent = 0;;) {
     const Result<std::string> piece = co_await run->Next();
@@ -42,12 +42,12 @@ Async<> SendArchive(http::Exchange* exchange, std::shared_ptr<sandbox::ArchiveRu
   }
 }
 
-Reply ArchiveReply(Call* call, std::shared_ptr<sandbox::ArchiveRun> run) {
+Reply ArchiveReply(Call* call, std::shared_ptr<guest_io::ArchiveRun> run) {
   return {.stream = [call, run] { return SendArchive(call->exchange, run); }};
 }
 
 Archiver::Source ArchiveInBody(Call* call) {
-  return [call] { return call->exchange->ReadBodyPiece(sandbox::kArchivePatience); };
+  return [call] { return call->exchange->ReadBodyPiece(guest_io::kArchiveTimeout); };
 }
 
 Reply UnpackedReply(const wire::ArchiveReport& report) {
@@ -60,14 +60,14 @@ Reply UnpackedReply(const wire::ArchiveReport& report) {
 
 Async<Reply> GetArchive(Call* call) {
   CO_TRY_ASSIGN(const Archiver::Place place, PlaceInQuery(*call, false));
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(const auto run, AboutPath(co_await call->services->archiver->Pack(guest, place)));
   co_return ArchiveReply(call, run);
 }
 
 Async<Reply> PutArchive(Call* call) {
   CO_TRY_ASSIGN(const Archiver::Place place, PlaceInQuery(*call, true));
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(
       const wire::ArchiveReport report,
       AboutPath(co_await call->services->archiver->Unpack(guest, place, ArchiveInBody(call))));

@@ -2,7 +2,7 @@
 
 #include "api/native/errors.h"
 #include "api/native/requests.h"
-#include "sandbox/process_io.h"
+#include "guest_io/process_io.h"
 
 namespace space::api::native {
 namespace {
@@ -118,8 +118,8 @@ Task<> Attachment::FeedInput() {
       continue;
     }
     const size_t size = input.data->size();
-    const Result<> written = co_await sandbox::WriteInput(guest_, session_, std::move(*input.data),
-                                                          [this] { return !finished_; });
+    const Result<> written = co_await guest_io::WriteInput(guest_, session_, std::move(*input.data),
+                                                           [this] { return !finished_; });
     input_bytes_ -= size;
     changed_.NotifyAll();
     if (!written && finished_) break;

@@ -10,7 +10,7 @@ namespace space::api::native {
 
 class Attachment {
  public:
-  Attachment(std::shared_ptr<http::WebSocket> socket, sandbox::Guest guest, std::string session)
+  Attachment(std::shared_ptr<http::WebSocket> socket, guest_io::Guest guest, std::string session)
       : socket_(std::move(socket)), guest_(std::move(guest)), session_(std::move(session)) {}
 
   // Until the source ends or the client leaves.
@@ -31,7 +31,7 @@ class Attachment {
   Task<> Finish();
 
   std::shared_ptr<http::WebSocket> socket_;
-  sandbox::Guest guest_;
+  guest_io::Guest guest_;
   std::string session_;
   // Input waits here, so that a process which does not read cannot hold up a signal behind it.
   std::deque<Input> inputs_;

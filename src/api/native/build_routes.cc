@@ -44,7 +44,7 @@ image::BuildTarget ReadTarget(ObjectReader& fields, Shape shape) {
                     .value_or(std::vector<std::string>{"latest"});
   target.shape = ReadShape(fields.Object("resources"), shape);
   target.settings.description = fields.Text("description", kKiB);
-  target.settings.pool_size = fields.Int("pool_size", 0, sandbox::Catalog::kMaxPoolSize);
+  target.settings.pool_size = fields.Int("pool_size", 0, sandbox::TemplateTags::kMaxPoolSize);
   if (fields.Raw("default_network_policy") != nullptr)
     target.settings.policy.emplace(policy::ReadDocument(fields.Object("default_network_policy")));
   return target;
@@ -117,8 +117,8 @@ Async<Reply> CreateBuild(Call* call) {
     co_return Reply{202, DescribeBuild(*earlier)};
 
   ObjectReader fields(call->body);
-  image::BuildTarget target = ReadTarget(
-      fields, call->services->worker->templates().DefaultShapeOf(sandbox::kBaseTemplate));
+  image::BuildTarget target =
+      ReadTarget(fields, call->services->worker->templates().DefaultShapeOf(host::kBaseTemplate));
   BuildSpec spec;
   const std::optional<std::string> upload = ReadSource(fields, spec);
   ReadAccess(fields, spec);

@@ -1,11 +1,11 @@
 // A cluster's workers.
-#include "api/fleet/neighbours.h"
 #include "api/native/route.h"
+#include "api/relay/neighbours.h"
 
 namespace space::api::native {
 namespace {
 
-Result<fleet::Neighbours*> NeighboursOf(const Call& call) {
+Result<relay::Neighbours*> NeighboursOf(const Call& call) {
   if (call.services->neighbours != nullptr) return call.services->neighbours;
   return MakeError(ErrorKind::kUnsupported, "this server is one machine, and has no workers");
 }

@@ -5,7 +5,7 @@
 namespace space::api::native {
 
 ErrorClass Classify(const Error& error) {
-  if (store::HasReason(error, kQuotaExceeded)) return {429, kQuotaExceeded};
+  if (db::HasReason(error, kQuotaExceeded)) return {429, kQuotaExceeded};
   switch (error.kind) {
     case ErrorKind::kInvalid: return {400, "invalid_request"};
     case ErrorKind::kUnauthorized: return {401, "unauthorized"};

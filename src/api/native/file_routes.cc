@@ -14,7 +14,7 @@ template <typename Request>
 Async<typename Request::Reply> Ask(Call* call, ObjectReader fields, Request request,
                                    Duration extra = 0ms) {
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   co_return AboutPath(co_await guest.Call(request, extra));
 }
 
@@ -38,7 +38,7 @@ Async<Reply> ListFiles(Call* call) {
   CO_TRY_ASSIGN(const wire::Listing listing,
                 co_await Ask(call, fields, std::move(request), kTreeWalk));
   if (listing.entries.size() > wire::kMaxListEntries)
-    co_return vmm::GuestChannel::Violation("too long a list");
+    co_return channel::GuestChannel::Violation("too long a list");
   co_return Reply{.body = DescribeListing(listing)};
 }
 
@@ -123,7 +123,7 @@ Async<Reply> ListModified(Call* call) {
   const wire::ListChanges request = ReadChangeQuery(fields);
   CO_TRY_ASSIGN(const wire::Changes changes, co_await Ask(call, fields, request));
   if (changes.files.size() > wire::kMaxListEntries)
-    co_return vmm::GuestChannel::Violation("too long a list");
+    co_return channel::GuestChannel::Violation("too long a list");
   json::array files;
   for (const wire::ChangedFile& file : changes.files) {
     json::array kinds;

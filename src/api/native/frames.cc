@@ -2,7 +2,7 @@
 
 #include "api/native/errors.h"
 #include "base/crypto.h"
-#include "sandbox/process_io.h"
+#include "guest_io/process_io.h"
 
 namespace space::api::native {
 namespace {
@@ -17,9 +17,9 @@ struct Cursor {
   static constexpr int64_t kEpochsInAnId = 4096;  // An id stays exact in JavaScript.
 
   Cursor(int64_t epoch, uint64_t last_id)
-      : base(epoch % kEpochsInAnId * sandbox::kEventsPerEpoch),
-        restarted(last_id != 0 && last_id - last_id % sandbox::kEventsPerEpoch != base),
-        after(restarted ? 0 : last_id % sandbox::kEventsPerEpoch) {}
+      : base(epoch % kEpochsInAnId * guest_io::kEventsPerEpoch),
+        restarted(last_id != 0 && last_id - last_id % guest_io::kEventsPerEpoch != base),
+        after(restarted ? 0 : last_id % guest_io::kEventsPerEpoch) {}
 
   void NoteRestart(std::string_view reason, std::vector<Frame>* frames) const {
     if (restarted)
@@ -49,7 +49,7 @@ Frame OutputFrame(const wire::OutputChunk& chunk, uint64_t number) {
 
 class ProcessSource final : public FrameSource {
  public:
-  ProcessSource(sandbox::Guest guest, std::string session, std::string id, uint64_t after,
+  ProcessSource(guest_io::Guest guest, std::string session, std::string id, uint64_t after,
                 bool follow, int32_t pid)
       : cursor_(guest.epoch(), after),
         reader_(std::move(guest), id, cursor_.after),
@@ -101,7 +101,7 @@ class ProcessSource final : public FrameSource {
   }
 
   Cursor cursor_;
-  sandbox::OutputReader reader_;
+  guest_io::OutputReader reader_;
   std::string session_;
   std::string id_;
   bool follow_;
@@ -113,7 +113,7 @@ class ProcessSource final : public FrameSource {
 
 class WatchSource final : public FrameSource {
  public:
-  WatchSource(sandbox::Guest guest, std::string id, uint64_t after)
+  WatchSource(guest_io::Guest guest, std::string id, uint64_t after)
       : guest_(std::move(guest)),
         cursor_(guest_.epoch(), after),
         request_{.id = std::move(id), .after = cursor_.after} {}
@@ -121,11 +121,11 @@ class WatchSource final : public FrameSource {
   Async<std::vector<Frame>> Next() override {
     const bool first_call = request_.wait_ms == 0;
     const Result<wire::FileEvents> reply = co_await guest_.Call(request_);
-    request_.wait_ms = sandbox::kPollMillis;
+    request_.wait_ms = guest_io::kPollMillis;
     ended_ = !first_call && !reply && reply.error().kind == ErrorKind::kNotFound;
     if (ended_) co_return std::vector{ClosedFrame("revoked")};
     if (!reply) co_return reply.error();
-    CO_TRY(sandbox::CheckNumbering(request_.after, reply->first, reply->events.size()));
+    CO_TRY(guest_io::CheckNumbering(request_.after, reply->first, reply->events.size()));
 
     std::vector<Frame> frames;
     if (first_call) {
@@ -145,7 +145,7 @@ class WatchSource final : public FrameSource {
   }
 
  private:
-  sandbox::Guest guest_;
+  guest_io::Guest guest_;
   Cursor cursor_;
   wire::ReadFileEvents request_;
 };
@@ -173,14 +173,14 @@ std::string_view FileEventName(wire::FileEventKind kind) {
       kind);
 }
 
-std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string session,
+std::shared_ptr<FrameSource> ProcessFrames(guest_io::Guest guest, std::string session,
                                            std::string process, uint64_t after, bool follow,
                                            int32_t pid) {
   return std::make_shared<ProcessSource>(std::move(guest), std::move(session), std::move(process),
                                          after, follow, pid);
 }
 
-std::shared_ptr<FrameSource> WatchFrames(sandbox::Guest guest, std::string id, uint64_t after) {
+std::shared_ptr<FrameSource> WatchFrames(guest_io::Guest guest, std::string id, uint64_t after) {
   return std::make_shared<WatchSource>(std::move(guest), std::move(id), after);
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "sandbox/guest.h"
+#include "guest_io/guest_handle.h"
 
 namespace space::api::native {
 
@@ -42,9 +42,9 @@ class FrameSource {
 // `after` is the id of a frame, or 0. An id holds the sandbox's epoch, and one from another epoch
 // starts the stream over. Without `follow`, it ends with what had been printed when it began.
 // Knowing the `pid` saves asking the guest for the first frames.
-std::shared_ptr<FrameSource> ProcessFrames(sandbox::Guest guest, std::string session,
+std::shared_ptr<FrameSource> ProcessFrames(guest_io::Guest guest, std::string session,
                                            std::string process, uint64_t after, bool follow,
                                            int32_t pid = 0);
-std::shared_ptr<FrameSource> WatchFrames(sandbox::Guest guest, std::string id, uint64_t after);
+std::shared_ptr<FrameSource> WatchFrames(guest_io::Guest guest, std::string id, uint64_t after);
 
 }  // namespace space::api::native

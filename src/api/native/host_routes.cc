@@ -16,7 +16,7 @@ Async<Reply> GetOpenApi(Call* call) {
 
 json::array DescribePools(const Call& call) {
   json::array pools;
-  for (const sandbox::PoolStatus& pool : call.services->worker->pools().List()) {
+  for (const host::PoolStatus& pool : call.services->worker->pools().List()) {
     if (!pool.owner.empty() && pool.owner != call.org.str()) continue;
     pools.push_back(json::object{{"template", pool.name},
                                  {"resources", ShapeToJson(pool.shape)},
@@ -28,7 +28,7 @@ json::array DescribePools(const Call& call) {
 }
 
 Async<Reply> GetHost(Call* call) {
-  const sandbox::WorkerStatus worker = call->services->worker->Status();
+  const host::VmHostStatus worker = call->services->worker->Status();
   const auto describe = [](sandbox::Capacity capacity) {
     return json::object{{"sandboxes", capacity.sandboxes}, {"memory_mib", capacity.memory_mib}};
   };

@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "api/native/event_stream.h"
-#include "sandbox/process_io.h"
+#include "guest_io/process_io.h"
 
 namespace space::api::native {
 namespace {
@@ -30,11 +30,12 @@ json::object Describe(const wire::ProcessInfo& process) {
 Async<Reply> ListProcesses(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "processes"));
   CO_TRY_ASSIGN(const bool all, call->QueryFlag("all", false));
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenGuest());
-  CO_TRY_ASSIGN(
-      const wire::ProcessList list,
-      co_await sandbox::ListProcesses(guest, {page.after, static_cast<uint32_t>(page.limit), all}));
-  if (list.processes.size() > page.limit) co_return vmm::GuestChannel::Violation("too long a list");
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(const wire::ProcessList list,
+                co_await guest_io::ListProcesses(
+                    guest, {page.after, static_cast<uint32_t>(page.limit), all}));
+  if (list.processes.size() > page.limit)
+    co_return channel::GuestChannel::Violation("too long a list");
   json::array items;
   for (const wire::ProcessInfo& process : list.processes) items.push_back(Describe(process));
   const bool more = list.more && !items.empty();
@@ -43,7 +44,7 @@ Async<Reply> ListProcesses(Call* call) {
 }
 
 Async<Reply> GetProcess(Call* call) {
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
   CO_TRY_ASSIGN(const wire::ProcessReply reply,
                 co_await guest.Call(wire::GetProcess{call->parameters.back()}));
   co_return Reply{.body = Describe(reply.process)};
@@ -52,13 +53,13 @@ Async<Reply> GetProcess(Call* call) {
 Async<Reply> StreamOutput(Call* call) {
   CO_TRY_ASSIGN(const bool follow, call->QueryFlag("follow", false));
   CO_TRY_ASSIGN(const uint64_t after, ResumePoint(*call));
-  CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenGuest());
   const std::string& id = call->parameters.back();
   co_return EventStream(call, 200, ProcessFrames(std::move(guest), id, id, after, follow));
 }
 
 Async<Reply> Send(Call* call, int signal) {
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
   CO_TRY(co_await guest.Call(wire::Signal{call->parameters.back(), signal}));
   co_return Acknowledged();
 }

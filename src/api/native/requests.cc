@@ -115,14 +115,15 @@ Result<OperationArguments> ParseSaveTemplate(const json::object& body) {
   OperationArguments arguments{.boot_from_disk = fields.Bool("boot_from_disk").value_or(false),
                                .as_template = true};
   TRY(fields.Finish());
-  TRY_ASSIGN(arguments.checkpoint, sandbox::ParseTemplateName(name));
+  TRY_ASSIGN(arguments.checkpoint, host::ParseTemplateName(name));
   return arguments;
 }
 
 Result<sandbox::TemplateSettings> ParseTemplateSettings(const json::object& body) {
   ObjectReader fields(body);
-  sandbox::TemplateSettings settings{fields.Text("description", kKiB),
-                                     fields.Int("pool_size", 0, sandbox::Catalog::kMaxPoolSize)};
+  sandbox::TemplateSettings settings{
+      fields.Text("description", kKiB),
+      fields.Int("pool_size", 0, sandbox::TemplateTags::kMaxPoolSize)};
   ObjectReader change = fields.Object("network_policy");
   if (fields.Has("network_policy")) {
     const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");

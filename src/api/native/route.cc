@@ -60,12 +60,12 @@ Task<> Call::AddNotice() const {
   if (!notice.empty()) exchange->AddHeader("X-Space-Notice", std::move(notice));
 }
 
-Async<sandbox::Guest> Call::OpenFiles() const {
+Async<guest_io::Guest> Call::OpenFiles() const {
   CO_TRY_ASSIGN(const SandboxId id, Sandbox());
   co_return co_await exchange->UnlessCut(services->sandboxes->OpenFiles(org, id));
 }
 
-Async<sandbox::Guest> Call::OpenGuest() const {
+Async<guest_io::Guest> Call::OpenGuest() const {
   CO_TRY_ASSIGN(const SandboxId id, Sandbox());
   co_return co_await exchange->UnlessCut(services->sandboxes->Open(org, id));
 }

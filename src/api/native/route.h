@@ -32,8 +32,8 @@ struct Call {
   Result<> CheckWholeBody() const;
   // From the first parameter.
   Result<SandboxId> Sandbox() const;
-  Async<sandbox::Guest> OpenGuest() const;
-  Async<sandbox::Guest> OpenFiles() const;
+  Async<guest_io::Guest> OpenGuest() const;
+  Async<guest_io::Guest> OpenFiles() const;
   // If it is a use of a sandbox that has a notice, puts that in the response's headers.
   Task<> AddNotice() const;
   // From the first parameter. A bad `path` starts no VM.

@@ -1,10 +1,10 @@
 // Making, finding, changing and deleting sandboxes.
-#include "api/fleet/neighbours.h"
 #include "api/native/disabled_orgs.h"
 #include "api/native/operations.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
 #include "api/native/views.h"
+#include "api/relay/neighbours.h"
 #include "store/metadata.h"
 
 namespace space::api::native {
@@ -33,7 +33,8 @@ json::value DescribeRecovery(const Recovery& recovery) {
 }
 
 // `told` is from its owner, if that is another worker.
-json::object Describe(const Call& call, const Sandbox& sandbox, const fleet::Glimpse& told = {}) {
+json::object Describe(const Call& call, const Sandbox& sandbox,
+                      const relay::RemoteStatus& told = {}) {
   const SandboxSpec& spec = sandbox.spec;
   const sandbox::Sandboxes* sandboxes = call.services->sandboxes;
   const std::string_view phase =
@@ -87,8 +88,8 @@ json::object Describe(const Call& call, const Sandbox& sandbox, const fleet::Gli
 Async<Reply> CreateSandbox(Call* call) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
   const std::string reference = StringAt(call->body, "template");
-  CO_TRY(co_await sandboxes->catalog().RefreshFor(call->org, reference));
-  const Shape shape = sandboxes->catalog().DefaultShapeOf(call->org, reference);
+  CO_TRY(co_await sandboxes->tags().RefreshFor(call->org, reference));
+  const Shape shape = sandboxes->tags().DefaultShapeOf(call->org, reference);
   CO_TRY_ASSIGN(sandbox::Creation creation,
                 ParseCreate(call->body, shape, sandboxes->options().checkpoints.rolling));
   if (!creation.spec.chose_idle_timeout)
@@ -109,12 +110,12 @@ policy::Document DefaultPolicyOf(const Call& call) {
   sandbox::Sandboxes* sandboxes = call.services->sandboxes;
   const Result<Sandbox> sandbox = sandboxes->Get(call.org, call.Sandbox().value_or(SandboxId()));
   if (!sandbox) return {};
-  const auto saved = sandboxes->catalog().Find(call.org, sandbox->saved_template);
+  const auto saved = sandboxes->tags().Find(call.org, sandbox->saved_template);
   return saved ? (*saved)->policy.value_or(policy::Document()) : policy::Document();
 }
 
 Async<Reply> UpdateSandbox(Call* call) {
-  CO_TRY(co_await call->services->sandboxes->catalog().Refresh(call->org));
+  CO_TRY(co_await call->services->sandboxes->tags().Refresh(call->org));
   CO_TRY_ASSIGN(policy::Document document, ParseUpdate(call->body, DefaultPolicyOf(*call)));
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   co_return co_await Accepted(call, call->services->sandboxes->SetPolicy(call->org, call->request,
@@ -159,9 +160,9 @@ Async<Reply> ListSandboxes(Call* call) {
   query.limit = page.limit + 1;
   CO_TRY_ASSIGN(std::vector<Sandbox> found,
                 co_await call->services->sandboxes->List(call->org, std::move(query)));
-  fleet::Glimpses told;
-  if (fleet::Neighbours* neighbours = call->services->neighbours)
-    told = co_await neighbours->GlimpsesOf(&found);
+  relay::RemoteStatuses told;
+  if (relay::Neighbours* neighbours = call->services->neighbours)
+    told = co_await neighbours->RemoteStatusesOf(&found);
   co_return page.Respond(
       *call, std::move(found),
       [&](const Sandbox& sandbox) { return Describe(*call, sandbox, told[sandbox.id]); },
@@ -182,7 +183,7 @@ Async<Reply> SetTimeout(Call* call) {
 Async<Reply> GetStats(Call* call) {
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   // Watching a sandbox does not keep it from going idle.
-  CO_TRY_ASSIGN(const sandbox::Guest guest,
+  CO_TRY_ASSIGN(const guest_io::Guest guest,
                 co_await call->services->sandboxes->OpenQuietly(call->org, id));
   CO_TRY_ASSIGN(const wire::Stats inside, co_await guest.Call(wire::GetStats{}));
   CO_TRY_ASSIGN(const launcher::Usage outside, co_await guest.ReadUsage());

@@ -57,7 +57,7 @@ Async<Reply> Start(Call* call, SessionKind kind, Result<wire::Spawn> spawn) {
   if (streaming) spawn->open_stdin = false;
   CO_TRY_ASSIGN(const uint64_t after, ResumePoint(*call));
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenGuest());
   CO_TRY_ASSIGN(const sandbox::Sessions::Started started,
                 co_await call->services->sessions->StartProcess(
                     guest, call->org, call->request, call->fresh, id, kind, std::move(*spawn)));
@@ -89,7 +89,7 @@ Async<Reply> StartWatch(Call* call) {
                          .recursive = fields.Bool("recursive").value_or(false)};
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenGuest());
   CO_TRY_ASSIGN(const Session session,
                 AboutPath(co_await call->services->sessions->StartWatch(
                     std::move(guest), call->org, call->request, id, std::move(watch))));
@@ -99,7 +99,7 @@ Async<Reply> StartWatch(Call* call) {
 Async<Reply> JoinProcess(Call* call) {
   CO_TRY(ObjectReader(call->body).Finish());
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenGuest());
+  CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenGuest());
   CO_TRY_ASSIGN(Session session,
                 co_await call->services->sessions->Join(std::move(guest), call->org, call->request,
                                                         id, call->parameters.back()));

@@ -6,11 +6,11 @@
 namespace space::api::native {
 namespace {
 
-constexpr Duration kFirstFramePatience = 10s;
+constexpr Duration kFirstFrameTimeout = 10s;
 
 struct Opened {
   Session session;
-  sandbox::Guest guest;
+  guest_io::Guest guest;
   std::shared_ptr<FrameSource> frames;
 };
 
@@ -46,7 +46,7 @@ Async<Reply> StreamEvents(Call* call) {
 }
 
 Async<Opened> OpenByFirstFrame(Call* call, http::WebSocket* socket) {
-  CO_TRY_ASSIGN(const std::string message, co_await socket->Read(After(kFirstFramePatience)));
+  CO_TRY_ASSIGN(const std::string message, co_await socket->Read(After(kFirstFrameTimeout)));
   CO_TRY_ASSIGN(const json::object frame, ParseJsonObject(message));
   co_return co_await Open(call,
                           StringAt(frame, "type") == "attach" ? StringAt(frame, "token") : "");

@@ -1,11 +1,11 @@
 // Organisations, their API keys and their audit logs. api/roles.cc says who may call which.
 #include "api/access.h"
 #include "api/audit_log.h"
-#include "api/fleet/neighbours.h"
 #include "api/native/conditional.h"
 #include "api/native/route.h"
 #include "api/native/views.h"
 #include "api/org_remover.h"
+#include "api/relay/neighbours.h"
 #include "api/text.h"
 #include "base/crypto.h"
 
@@ -76,7 +76,7 @@ Async<Org> ActOn(Call* call, std::string name) {
 // With no `key`, of all the organisation's.
 Task<> EndAccess(const Call* call, OrgId org, std::optional<KeyId> key) {
   call->services->access->End(org, key);
-  if (fleet::Neighbours* neighbours = call->services->neighbours)
+  if (relay::Neighbours* neighbours = call->services->neighbours)
     co_await neighbours->EndAccess(org, key);
 }
 
@@ -206,7 +206,7 @@ Async<Reply> DeleteKey(Call* call) {
   co_return Acknowledged();
 }
 
-json::object DescribeEntry(const AuditEntry& entry) {
+json::object DescribeAuditEntry(const AuditEntry& entry) {
   return {{"id", entry.id},
           {"time", FormatTimestamp(entry.time)},
           {"request_id", entry.request_id},
@@ -231,7 +231,7 @@ Async<Reply> ListAuditLog(Call* call) {
     query.since = *time;
   }
   CO_TRY_ASSIGN(auto entries, co_await call->services->audit->List(org.id, std::move(query)));
-  co_return page.Respond(*call, std::move(entries), DescribeEntry,
+  co_return page.Respond(*call, std::move(entries), DescribeAuditEntry,
                          [](const AuditEntry& entry) { return entry.id; });
 }
 

@@ -7,10 +7,10 @@
 namespace space::api::native {
 namespace {
 
-using sandbox::NameIn;
+using host::NameIn;
 using sandbox::SavedTemplatePtr;
 
-sandbox::Catalog& CatalogOf(const Call& call) { return call.services->sandboxes->catalog(); }
+sandbox::TemplateTags& TagsOf(const Call& call) { return call.services->sandboxes->tags(); }
 
 json::value ListOrNull(const std::vector<std::string>& texts) {
   return texts.empty() ? json::value() : json::value(json::array(texts.begin(), texts.end()));
@@ -34,45 +34,43 @@ json::object DescribeTag(const Call& call, const SavedTemplate& saved) {
     if (const auto spec = call.services->worker->templates().Find(saved.template_reference))
       startup = (*spec)->startup;
   }
-  const std::string digest = sandbox::DigestOf(saved);
-  return {
-      {"tag", sandbox::TagIn(saved.name)},
-      {"kind", built_in ? "builtin"
-               : image  ? "image"
-                        : "sandbox"},
-      {"reference", StrCat(NameIn(saved.name), '@', digest)},
-      {"content_hash", digest},
-      {"runtime", call.services->worker->Status().runtime.name},
-      {"arch", "x86_64"},
-      {"resources", ShapeToJson(saved.shape)},
-      {"description", saved.description},
-      {"built_at", built_in ? json::value() : TimeOrNull(saved.created_at)},
-      {"artifact_size_bytes", image ? json::value(image->bytes) : json::value()},
-      {"build_id", TextOrNull(saved.build)},
-      {"config", DescribeConfig(image)},
-      {"start_command", ListOrNull(startup.value_or(Startup()).command)},
-      {"ready_check", ListOrNull(startup.value_or(Startup()).ready_check)},
-      {"pool", json::object{{"size", saved.pool_size}, {"ready", CatalogOf(call).ReadyOf(saved)}}},
-      {"network_policy",
-       saved.policy ? json::value(policy::DocumentToJson(*saved.policy)) : json::value()}};
+  const std::string digest = host::DigestOf(saved);
+  return {{"tag", host::TagIn(saved.name)},
+          {"kind", built_in ? "builtin"
+                   : image  ? "image"
+                            : "sandbox"},
+          {"reference", StrCat(NameIn(saved.name), '@', digest)},
+          {"content_hash", digest},
+          {"runtime", call.services->worker->Status().runtime.name},
+          {"arch", "x86_64"},
+          {"resources", ShapeToJson(saved.shape)},
+          {"description", saved.description},
+          {"built_at", built_in ? json::value() : TimeOrNull(saved.created_at)},
+          {"artifact_size_bytes", image ? json::value(image->bytes) : json::value()},
+          {"build_id", TextOrNull(saved.build)},
+          {"config", DescribeConfig(image)},
+          {"start_command", ListOrNull(startup.value_or(Startup()).command)},
+          {"ready_check", ListOrNull(startup.value_or(Startup()).ready_check)},
+          {"pool", json::object{{"size", saved.pool_size}, {"ready", TagsOf(call).ReadyOf(saved)}}},
+          {"network_policy",
+           saved.policy ? json::value(policy::DocumentToJson(*saved.policy)) : json::value()}};
 }
 
-json::object DescribeTag(const Call& call, const sandbox::TemplateSpec& spec) {
+json::object DescribeTag(const Call& call, const host::TemplateSpec& spec) {
   json::object tag = DescribeTag(call, SavedTemplate{.name = spec.name + ":latest",
                                                      .template_reference = spec.name,
                                                      .template_digest = spec.digest,
                                                      .shape = spec.default_shape,
                                                      .description = spec.description});
-  const sandbox::WorkerStatus worker = call.services->worker->Status();
-  const bool pooled = spec.name == sandbox::kBaseTemplate;
+  const host::VmHostStatus worker = call.services->worker->Status();
+  const bool pooled = spec.name == host::kBaseTemplate;
   tag["pool"] = json::object{{"size", pooled ? worker.pool_size : 0},
                              {"ready", pooled ? worker.pool_ready : 0}};
   return tag;
 }
 
-Result<sandbox::TemplateSpecPtr> FindBuiltIn(const Call& call, const std::string& reference) {
-  TRY_ASSIGN(const sandbox::TemplateSpecPtr spec,
-             call.services->worker->templates().Find(reference));
+Result<host::TemplateSpecPtr> FindBuiltIn(const Call& call, const std::string& reference) {
+  TRY_ASSIGN(const host::TemplateSpecPtr spec, call.services->worker->templates().Find(reference));
   if (spec->hidden) return MakeError(ErrorKind::kNotFound, "no template ", Quote(reference));
   return spec;
 }
@@ -80,15 +78,15 @@ Result<sandbox::TemplateSpecPtr> FindBuiltIn(const Call& call, const std::string
 Result<json::object> Describe(const Call& call, const std::string& name) {
   json::array variants;
   json::object view = {{"name", name}, {"description", ""}, {"builtin", false}};
-  for (const SavedTemplatePtr& saved : CatalogOf(call).List(call.org, name)) {
+  for (const SavedTemplatePtr& saved : TagsOf(call).List(call.org, name)) {
     variants.push_back(DescribeTag(call, *saved));
-    if (variants.size() == 1 || sandbox::CanonicalName(saved->name) == name + ":latest")
+    if (variants.size() == 1 || host::CanonicalName(saved->name) == name + ":latest")
       view["description"] = saved->description;
   }
   if (variants.empty()) {
     if (!call.services->worker->templates().Has(name))
       return MakeError(ErrorKind::kNotFound, "no template ", Quote(name));
-    TRY_ASSIGN(const sandbox::TemplateSpecPtr spec, FindBuiltIn(call, name));
+    TRY_ASSIGN(const host::TemplateSpecPtr spec, FindBuiltIn(call, name));
     view =
         json::object{{"name", spec->name}, {"description", spec->description}, {"builtin", true}};
     variants.push_back(DescribeTag(call, *spec));
@@ -105,12 +103,12 @@ Result<std::string> ReferenceOf(const Call& call) {
 }
 
 Async<Reply> ListTemplates(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
   std::set<std::string> names;
-  for (const sandbox::TemplateSpecPtr& spec : call->services->worker->templates().List())
+  for (const host::TemplateSpecPtr& spec : call->services->worker->templates().List())
     names.insert(spec->name);
-  for (const SavedTemplatePtr& saved : CatalogOf(*call).List(call->org))
+  for (const SavedTemplatePtr& saved : TagsOf(*call).List(call->org))
     names.emplace(NameIn(saved->name));
   co_return page.Respond(
       *call, std::vector<std::string>(names.upper_bound(page.after), names.end()),
@@ -119,19 +117,19 @@ Async<Reply> ListTemplates(Call* call) {
 }
 
 Async<Reply> GetTemplate(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(json::object view, Describe(*call, call->parameters.front()));
   co_return Reply{.body = std::move(view)};
 }
 
 Async<Reply> GetTag(Call* call) {
-  CO_TRY(co_await CatalogOf(*call).Refresh(call->org));
+  CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const std::string reference, ReferenceOf(*call));
   if (call->services->worker->templates().Has(NameIn(reference))) {
-    CO_TRY_ASSIGN(const sandbox::TemplateSpecPtr spec, FindBuiltIn(*call, reference));
+    CO_TRY_ASSIGN(const host::TemplateSpecPtr spec, FindBuiltIn(*call, reference));
     co_return Reply{.body = DescribeTag(*call, *spec)};
   }
-  CO_TRY_ASSIGN(const SavedTemplatePtr saved, CatalogOf(*call).Find(call->org, reference));
+  CO_TRY_ASSIGN(const SavedTemplatePtr saved, TagsOf(*call).Find(call->org, reference));
   co_return Reply{.body = DescribeTag(*call, *saved)};
 }
 
@@ -140,7 +138,7 @@ Async<Reply> PutTag(Call* call) {
   const std::string source = fields.Text(fields.Need("source"), 512).value_or("");
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const SavedTemplatePtr saved,
-                co_await CatalogOf(*call).Tag(call->org, source, Join(call->parameters, ":")));
+                co_await TagsOf(*call).Tag(call->org, source, Join(call->parameters, ":")));
   co_return Reply{.body = DescribeTag(*call, *saved)};
 }
 
@@ -148,13 +146,13 @@ Async<Reply> UpdateTag(Call* call) {
   CO_TRY_ASSIGN(sandbox::TemplateSettings settings, ParseTemplateSettings(call->body));
   CO_TRY_ASSIGN(const std::string reference, ReferenceOf(*call));
   CO_TRY_ASSIGN(const SavedTemplatePtr saved,
-                co_await CatalogOf(*call).Configure(call->org, reference, std::move(settings)));
+                co_await TagsOf(*call).Configure(call->org, reference, std::move(settings)));
   co_return Reply{.body = DescribeTag(*call, *saved)};
 }
 
 Async<Reply> Delete(Call* call) {
   CO_TRY_ASSIGN(const std::string reference, ReferenceOf(*call));
-  CO_TRY(co_await CatalogOf(*call).Delete(call->org, reference, call->parameters.size() == 1));
+  CO_TRY(co_await TagsOf(*call).Delete(call->org, reference, call->parameters.size() == 1));
   co_return Acknowledged();
 }
 

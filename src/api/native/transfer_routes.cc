@@ -3,7 +3,7 @@
 #include "api/native/file_errors.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
-#include "sandbox/transfer.h"
+#include "guest_io/file_transfer.h"
 
 namespace space::api::native {
 namespace {
@@ -14,15 +14,15 @@ constexpr size_t kMaxBatchBytes = 3 * kMiB;
 // Room for `bytes` in base64, and for the rest of the body.
 constexpr size_t BodyLimitFor(size_t bytes) { return bytes / 3 * 4 + 2 * kMiB; }
 
-Reply Contents(Call* call, std::shared_ptr<sandbox::Download> download, int status,
+Reply Contents(Call* call, std::shared_ptr<guest_io::Download> download, int status,
                http::ByteRange range) {
   return {.stream = [=] { return SendContents(call->exchange, download, status, range); }};
 }
 
-Async<std::shared_ptr<sandbox::Download>> OpenDownload(Call* call, wire::OpenToRead request) {
-  CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenFiles());
+Async<std::shared_ptr<guest_io::Download>> OpenDownload(Call* call, wire::OpenToRead request) {
+  CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(auto download,
-                AboutPath(co_await sandbox::Download::Open(std::move(guest), std::move(request))));
+                AboutPath(co_await guest_io::Download::Open(std::move(guest), std::move(request))));
   co_return std::move(download);
 }
 
@@ -55,9 +55,9 @@ Async<Reply> PutFile(Call* call) {
   CO_TRY_ASSIGN(request.parents, call->QueryFlag("parents", true));
   CO_TRY_ASSIGN(request.mode, call->QueryMode());
   CO_TRY(call->CheckWholeBody());
-  CO_TRY_ASSIGN(sandbox::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(const auto upload,
-                AboutPath(co_await sandbox::Upload::Open(std::move(guest), std::move(request))));
+                AboutPath(co_await guest_io::Upload::Open(std::move(guest), std::move(request))));
   for (;;) {
     CO_TRY_ASSIGN(const std::string_view piece, co_await call->exchange->ReadBodyPiece());
     if (piece.empty()) break;
@@ -85,8 +85,8 @@ Async<Reply> WriteInline(Call* call) {
   ObjectReader fields(call->body);
   const InlineFile file = ReadInlineFile(fields, fields);
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenFiles());
-  CO_TRY(AboutPath(co_await sandbox::Upload::WriteWhole(guest, file.target, file.data)));
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
+  CO_TRY(AboutPath(co_await guest_io::Upload::WriteWhole(guest, file.target, file.data)));
   co_return Reply{.body = {{"bytes_written", file.data.size()}}};
 }
 
@@ -104,10 +104,10 @@ Async<Reply> WriteBatch(Call* call) {
                   ErrorKind::kTooLarge);
   }
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const sandbox::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   for (size_t i = 0; i < files.size(); ++i) {
     const Result<> written =
-        AboutPath(co_await sandbox::Upload::WriteWhole(guest, files[i].target, files[i].data));
+        AboutPath(co_await guest_io::Upload::WriteWhole(guest, files[i].target, files[i].data));
     if (!written) co_return written.error().With("files_written", StrCat(i));
   }
   co_return Reply{.body = {{"files_written", files.size()}}};

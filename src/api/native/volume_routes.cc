@@ -58,7 +58,7 @@ Async<Reply> DeleteVolume(Call* call) {
 Async<Reply> GetVolumeFile(Call* call) {
   const std::string path = call->Query("path").value_or("");
   CO_TRY_ASSIGN(const VolumeFiles files, co_await call->OpenVolume(path, false));
-  CO_TRY_ASSIGN(const std::shared_ptr<sandbox::Download> download, co_await files.Read(path));
+  CO_TRY_ASSIGN(const std::shared_ptr<guest_io::Download> download, co_await files.Read(path));
   co_return Reply{.stream = [call, download] {
     return SendContents(call->exchange, download, 200, {0, download->size()});
   }};

@@ -70,8 +70,8 @@ class Replica(Member):
         self.client = Client(self.url, cluster.key)
         self.in_service = False
 
-    def await_ready(self, patience=120):
-        super().await_ready(patience)
+    def await_ready(self, timeout=120):
+        super().await_ready(timeout)
         self.in_service = True
         return self
 
@@ -106,17 +106,17 @@ class Worker(Member):
         self.is_drained = False
         return super().launch()
 
-    def await_ready(self, patience=120):
+    def await_ready(self, timeout=120):
         """One that finds its lease revoked exits, and counts on being started again."""
 
         def has_settled():
             with suppress(OSError):
                 return not self.is_running or self.is_ready()
 
-        eventually(has_settled, patience)
+        eventually(has_settled, timeout)
         if self.process.poll() == 1 and "start it again" in tail(self.log):
             self.launch()
-        return super().await_ready(patience)
+        return super().await_ready(timeout)
 
     def drain(self):
         self.is_drained = True

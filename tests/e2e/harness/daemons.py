@@ -63,14 +63,14 @@ class Daemon:
             )
         return self
 
-    def await_ready(self, patience=120):
+    def await_ready(self, timeout=120):
         def check():
             assert self.is_running
             with suppress(OSError):
                 return self.is_ready()
 
         try:
-            eventually(check, patience)
+            eventually(check, timeout)
         except AssertionError:
             raise AssertionError(f"it did not come up. {tail(self.log)}") from None
         return self

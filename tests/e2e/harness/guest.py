@@ -14,7 +14,7 @@ GUEST, GATEWAY = "169.254.0.21", "169.254.0.22"
 
 
 class GuestError(OSError):
-    """A call failed in the guest. One that ran out of patience fails the test instead."""
+    """A call failed in the guest. One that timed out fails the test instead."""
 
 
 @dataclass

@@ -64,10 +64,10 @@ def begin(client, method, target, headers, body=b""):
     return connection
 
 
-def has_ended(connection, patience=20):
-    """It reads whatever comes meanwhile. The patience is less than any timeout of the server's."""
-    deadline = time.monotonic() + patience
-    connection.settimeout(patience)
+def has_ended(connection, timeout=20):
+    """It reads whatever comes meanwhile. Its timeout is less than any of the server's."""
+    deadline = time.monotonic() + timeout
+    connection.settimeout(timeout)
     try:
         with suppress(ConnectionResetError):
             # In a cluster, a refusal leaves the connection to the replica open.
@@ -173,8 +173,8 @@ class Holdings(ExitStack):
             self.streams[name] = self.enter_context(begin(self.client, *request))
             assert self.streams[name].recv(4096).startswith(b"HTTP/1.1 %d " % status), name
 
-    def still_open(self, patience=20):
-        return {name for name, each in self.streams.items() if not has_ended(each, patience)}
+    def still_open(self, timeout=20):
+        return {name for name, each in self.streams.items() if not has_ended(each, timeout)}
 
 
 def check_that_access_ends(operator, team, new_key):

@@ -24,7 +24,7 @@ def insist(client, method, path, body=None, headers=None):
             is_moving = b"sandbox_not_running" in reply.body and reply.status == 409
             return None if reply.status in (502, 503) or is_moving else reply
 
-    return eventually(attempt, patience=300)
+    return eventually(attempt, timeout=300)
 
 
 def see_through(client, accepted):
@@ -33,7 +33,7 @@ def see_through(client, accepted):
         operation = insist(client, "GET", path, headers=WAIT).ok()
         return operation if operation["state"] != "running" else None
 
-    operation = eventually(ended, patience=300)
+    operation = eventually(ended, timeout=300)
     assert operation["state"] == "succeeded", operation
 
 
@@ -59,7 +59,7 @@ class Load:
                 if reply.status not in (409, 502, 503):
                     return Run(list(reply.frames())).of_type("process_exited")
 
-        assert eventually(exited, patience=300)[0]["exit_code"] == 0
+        assert eventually(exited, timeout=300)[0]["exit_code"] == 0
 
     def replace_a_sandbox(self, _):
         accepted = insist(self.client, "POST", "/v1/sandboxes", {"template": "base"}).ok()
@@ -86,7 +86,7 @@ class Load:
                 assert not each.done(), each.result()
             return all(self.rounds[work] > count for work, count in before.items())
 
-        eventually(has_moved_on, patience=300)
+        eventually(has_moved_on, timeout=300)
 
     def __enter__(self):
         self.others = self.client.sandbox_ids()

@@ -39,7 +39,7 @@ def press(box, key):
     """A SysRq key: c panics the guest, b resets it, and o powers it off. Returns once it has."""
     before = box.recovery
     box.start(f"sleep 0.5; echo {key} > /proc/sysrq-trigger", user="root")
-    return eventually(lambda: (now := box.recovery) != before and now, patience=300)
+    return eventually(lambda: (now := box.recovery) != before and now, timeout=300)
 
 
 def start_and_await(box, command, **fields):

@@ -23,9 +23,9 @@ SPACE = str(BIN / "space")
 ENV = {name: value for name, value in os.environ.items() if not name.startswith("SPACE_")}
 
 
-def eventually(check, patience=120):
-    """Returns the first true result. The patience is only so that a failure ends."""
-    deadline, pause = time.monotonic() + patience, 0.02
+def eventually(check, timeout=120):
+    """Returns the first true result. The timeout is only so that a failure ends."""
+    deadline, pause = time.monotonic() + timeout, 0.02
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause)
@@ -193,7 +193,7 @@ class Server:
             pool = self.client.get("/v1/host").ok()["pool"]
             return pool["ready"] >= pool["size"]
 
-        eventually(is_full, patience=400)
+        eventually(is_full, timeout=400)
 
     def sql(self, statement, *parameters):
         with closing(sqlite3.connect(self.state / "space.db")) as database, database:

@@ -34,7 +34,7 @@ Async<> SendJson(http::Exchange* exchange, json::object body) {
   co_return co_await exchange->Respond(200, "application/json", text);
 }
 
-Async<> SendMetrics(http::Exchange* exchange, sandbox::Guest guest) {
+Async<> SendMetrics(http::Exchange* exchange, guest_io::Guest guest) {
   CO_TRY_ASSIGN(const Metrics metrics, co_await Measure(std::move(guest)));
   json::object body = {{"ts", ToMicros(metrics.time) / 1'000'000},
                        {"cpu_count", metrics.cpu_count},
@@ -76,7 +76,7 @@ void NoteRoute(http::Exchange* exchange) {
   trace.route = std::move(route);
 }
 
-Envd::Envd(sandbox::Guest guest, std::string sandbox_id, std::string template_id, OpenEnv open_env)
+Envd::Envd(guest_io::Guest guest, std::string sandbox_id, std::string template_id, OpenEnv open_env)
     : guest_(std::move(guest)),
       identity_{{"E2B_SANDBOX", "true"},
                 {"E2B_SANDBOX_ID", std::move(sandbox_id)},

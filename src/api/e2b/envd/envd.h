@@ -6,9 +6,9 @@
 #pragma once
 
 #include "api/body_budget.h"
+#include "guest_io/guest_handle.h"
 #include "http/exchange.h"
-#include "sandbox/guest.h"
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::api::e2b::envd {
 
@@ -27,7 +27,7 @@ class Envd {
   using OpenEnv = std::function<Async<Environment>()>;
 
   // The ids are as E2B's clients know them.
-  Envd(sandbox::Guest guest, std::string sandbox_id, std::string template_id, OpenEnv open_env);
+  Envd(guest_io::Guest guest, std::string sandbox_id, std::string template_id, OpenEnv open_env);
 
   // Whether a request with this path is one of envd's, whatever its headers say.
   static bool Serves(const http::Target& target);
@@ -39,7 +39,7 @@ class Envd {
  private:
   Async<> ServePlain(http::Exchange* exchange, http::Target target) const;
 
-  sandbox::Guest guest_;
+  guest_io::Guest guest_;
   Environment identity_;
   OpenEnv open_env_;
 };

@@ -90,7 +90,7 @@ Async<std::string> ListDir(Call* call) {
     CO_TRY_ASSIGN(const wire::Listing page, co_await call->guest().Call(request, kTreeWalk));
     const size_t count = page.entries.size();
     if (count > wire::kMaxListEntries || page.details.size() != count)
-      co_return vmm::GuestChannel::Violation("a list of the wrong length");
+      co_return channel::GuestChannel::Violation("a list of the wrong length");
     for (size_t i = 0; i < count; ++i)
       CO_TRY(reply.Add(DescribeEntry(page.entries[i], page.details[i])));
     if (!page.more || count == 0) co_return reply.Finish();

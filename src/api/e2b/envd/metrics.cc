@@ -31,7 +31,7 @@ Metrics MetricsBetween(const wire::Stats& earlier, const wire::Stats& later) {
           .disk_used = Signed(later.disk_used)};
 }
 
-Async<Metrics> Measure(sandbox::Guest guest) {
+Async<Metrics> Measure(guest_io::Guest guest) {
   CO_TRY_ASSIGN(const wire::Stats earlier, co_await guest.Call(wire::GetStats{}));
   co_await Sleep(kSampleTime);
   CO_TRY_ASSIGN(const wire::Stats later, co_await guest.Call(wire::GetStats{}));

@@ -1,7 +1,7 @@
 // A sandbox's use of its machine, as its guest reports it.
 #pragma once
 
-#include "sandbox/guest.h"
+#include "guest_io/guest_handle.h"
 
 namespace space::api::e2b::envd {
 
@@ -20,6 +20,6 @@ struct Metrics {
 // The CPU's figure is for the time between the two readings.
 Metrics MetricsBetween(const wire::Stats& earlier, const wire::Stats& later);
 // Takes two readings, a quarter of a second apart.
-Async<Metrics> Measure(sandbox::Guest guest);
+Async<Metrics> Measure(guest_io::Guest guest);
 
 }  // namespace space::api::e2b::envd

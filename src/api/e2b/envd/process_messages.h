@@ -4,7 +4,7 @@
 #include <array>
 
 #include "api/e2b/envd/connect.h"
-#include "store/records.h"
+#include "model/records.h"
 #include "wire/messages.h"
 
 namespace space::api::e2b::envd {

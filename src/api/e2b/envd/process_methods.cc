@@ -1,26 +1,26 @@
 // process.Process: commands and terminals.
 #include "api/e2b/envd/process_messages.h"
 #include "api/e2b/envd/rpc.h"
-#include "sandbox/process_io.h"
+#include "guest_io/process_io.h"
 
 namespace space::api::e2b::envd {
 namespace {
 
 // A terminal counts as started once its shell prompts, or after this long.
-constexpr Duration kPromptPatience = 2s;
+constexpr Duration kPromptTimeout = 2s;
 // For a process to make room for one message of input.
-constexpr Duration kInputPatience = 5min;
+constexpr Duration kInputTimeout = 5min;
 constexpr uint32_t kListPage = 512;
 
 // Output counts as delivered only once it is written to a client that is still there, and the next
 // stream begins after what was delivered. Knowing the `pid` saves asking the guest for the first
 // event.
 Async<> Follow(Call* call, wire::FoundProcess process, bool starting, int32_t pid = 0) {
-  if (process.delivered >= sandbox::kEventsPerEpoch)
-    co_return vmm::GuestChannel::Violation("events out of order");
-  sandbox::OutputReader reader(call->guest(), process.id, process.delivered);
+  if (process.delivered >= guest_io::kEventsPerEpoch)
+    co_return channel::GuestChannel::Violation("events out of order");
+  guest_io::OutputReader reader(call->guest(), process.id, process.delivered);
   EventEncoder encoder(process.terminal, process.delivered);
-  Duration wait = starting && process.terminal ? kPromptPatience : 0ms;
+  Duration wait = starting && process.terminal ? kPromptTimeout : 0ms;
   if (call->timeout() > 0ms) wait = std::min(wait, call->timeout() / 2);
   if (pid != 0 && !process.terminal) {
     CO_TRY(co_await call->Send(encoder.Encode({.pid = pid, .first = process.delivered + 1})));
@@ -72,9 +72,9 @@ Async<> Feed(Call* call, wire::FoundProcess process, ProcessInput input) {
     co_return MakeError(ErrorKind::kInvalid, "input: the process has ",
                         process.terminal ? "a terminal, so use pty" : "no terminal, so use stdin");
   }
-  const Deadline deadline = std::min(call->deadline(), After(kInputPatience));
-  co_return co_await sandbox::WriteInput(call->guest(), process.id, std::move(input.data),
-                                         [deadline] { return !Passed(deadline); });
+  const Deadline deadline = std::min(call->deadline(), After(kInputTimeout));
+  co_return co_await guest_io::WriteInput(call->guest(), process.id, std::move(input.data),
+                                          [deadline] { return !Passed(deadline); });
 }
 
 Async<std::string> SendInput(Call* call) {
@@ -132,10 +132,10 @@ Async<std::string> List(Call* call) {
   ListReply reply("processes");
   for (wire::ListProcesses request{.limit = kListPage, .include_envs = true};;) {
     CO_TRY_ASSIGN(const wire::ProcessList page,
-                  co_await sandbox::ListProcesses(call->guest(), request));
+                  co_await guest_io::ListProcesses(call->guest(), request));
     const size_t count = page.processes.size();
     if (count > kListPage || page.envs.size() != count)
-      co_return vmm::GuestChannel::Violation("a list of the wrong length");
+      co_return channel::GuestChannel::Violation("a list of the wrong length");
     for (size_t i = 0; i < count; ++i)
       CO_TRY(reply.Add(DescribeProcess(page.processes[i], page.envs[i], call->identity())));
     if (!page.more || count == 0) co_return reply.Finish();

@@ -101,8 +101,8 @@ Async<std::optional<json::object>> Call::Receive() {
   for (;;) {
     CO_TRY_ASSIGN(std::optional<json::object> message, frames_.Next());
     if (message) co_return message;
-    const Duration patience = std::min(kLongestPause, ceil<Duration>(deadline_ - After(0ms)));
-    const Result<std::string_view> piece = co_await exchange_->ReadBodyPiece(patience);
+    const Duration wait = std::min(kLongestPause, ceil<Duration>(deadline_ - After(0ms)));
+    const Result<std::string_view> piece = co_await exchange_->ReadBodyPiece(wait);
     if (!piece) co_return Passed(deadline_) ? TimedOut() : piece.error();
     if (piece->empty()) break;
     frames_.Feed(*piece);

@@ -3,9 +3,9 @@
 
 #include "api/body_budget.h"
 #include "api/e2b/envd/connect.h"
+#include "guest_io/guest_handle.h"
 #include "http/exchange.h"
-#include "sandbox/guest.h"
-#include "store/records.h"
+#include "model/records.h"
 
 namespace space::api::e2b::envd {
 
@@ -25,7 +25,7 @@ std::vector<Method> WatchMethods();
 
 class Call {
  public:
-  Call(http::Exchange* exchange, sandbox::Guest guest, const Environment* identity,
+  Call(http::Exchange* exchange, guest_io::Guest guest, const Environment* identity,
        BodyBudget* budget, OrgId org)
       : exchange_(exchange),
         guest_(std::move(guest)),
@@ -36,7 +36,7 @@ class Call {
   // Answers with what the method gives, or with its error.
   Task<> Run(Method method);
 
-  const sandbox::Guest& guest() const { return guest_; }
+  const guest_io::Guest& guest() const { return guest_; }
   // The variables that tell a command which sandbox it is in.
   const Environment& identity() const { return *identity_; }
   const std::string& user() const { return options_.user; }
@@ -63,7 +63,7 @@ class Call {
   void DropMessage();
 
   http::Exchange* exchange_;
-  sandbox::Guest guest_;
+  guest_io::Guest guest_;
   const Environment* identity_;
   BodyBudget* budget_;
   OrgId org_;

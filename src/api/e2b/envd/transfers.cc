@@ -1,9 +1,9 @@
 #include "api/e2b/envd/transfers.h"
 
 #include "api/downloads.h"
+#include "guest_io/file_transfer.h"
 #include "http/gzip.h"
 #include "http/multipart.h"
-#include "sandbox/transfer.h"
 
 namespace space::api::e2b::envd {
 namespace {
@@ -45,7 +45,7 @@ class Body {
 
 class Receiver {
  public:
-  Receiver(Body* body, sandbox::Guest guest, FileQuery query,
+  Receiver(Body* body, guest_io::Guest guest, FileQuery query,
            std::vector<wire::Attribute> attributes)
       : body_(body),
         guest_(std::move(guest)),
@@ -113,7 +113,7 @@ class Receiver {
                               .parents = true,
                               .privileged = true,
                               .attributes = attributes_};
-    CO_TRY_ASSIGN(upload_, co_await sandbox::Upload::Open(guest_, std::move(request)));
+    CO_TRY_ASSIGN(upload_, co_await guest_io::Upload::Open(guest_, std::move(request)));
     co_return Ok();
   }
 
@@ -126,16 +126,16 @@ class Receiver {
   }
 
   Body* body_;
-  sandbox::Guest guest_;
+  guest_io::Guest guest_;
   FileQuery query_;
   std::vector<wire::Attribute> attributes_;
-  std::unique_ptr<sandbox::Upload> upload_;
+  std::unique_ptr<guest_io::Upload> upload_;
   std::string written_;  // The items of the reply.
   uint64_t form_bytes_ = 0;
   uint64_t file_bytes_ = 0;
 };
 
-Async<> SendCompressed(http::Exchange* exchange, sandbox::Download* download) {
+Async<> SendCompressed(http::Exchange* exchange, guest_io::Download* download) {
   download->Select(0, download->size());
   // The first chunk comes first, while a failure can still be told as an error.
   CO_TRY_ASSIGN(std::string chunk, co_await download->Next());
@@ -153,11 +153,11 @@ Async<> SendCompressed(http::Exchange* exchange, sandbox::Download* download) {
 
 }  // namespace
 
-Async<> SendFile(http::Exchange* exchange, sandbox::Guest guest, FileQuery query) {
+Async<> SendFile(http::Exchange* exchange, guest_io::Guest guest, FileQuery query) {
   CO_TRY(CheckPath(query.path));
   const wire::OpenToRead request{.user = query.user, .path = query.path, .privileged = true};
-  CO_TRY_ASSIGN(const std::shared_ptr<sandbox::Download> download,
-                co_await sandbox::Download::Open(std::move(guest), request));
+  CO_TRY_ASSIGN(const std::shared_ptr<guest_io::Download> download,
+                co_await guest_io::Download::Open(std::move(guest), request));
   exchange->AddHeader("Vary", "Accept-Encoding");
   CO_TRY_ASSIGN(const Part part, ChoosePart(exchange, download->size()));
   if (part.status == 200 && http::InsistsOnGzip(exchange->Header("Accept-Encoding").value_or("")))
@@ -165,7 +165,7 @@ Async<> SendFile(http::Exchange* exchange, sandbox::Guest guest, FileQuery query
   co_return co_await SendContents(exchange, download, part.status, part.range);
 }
 
-Async<> ReceiveFiles(http::Exchange* exchange, sandbox::Guest guest, FileQuery query) {
+Async<> ReceiveFiles(http::Exchange* exchange, guest_io::Guest guest, FileQuery query) {
   const std::string coding = ToLower(exchange->Header("Content-Encoding").value_or("identity"));
   if (coding != "gzip" && coding != "identity")
     co_return MakeError(ErrorKind::kWrongMediaType, "Content-Encoding: must be gzip or identity");

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "api/e2b/envd/file_messages.h"
+#include "guest_io/guest_handle.h"
 #include "http/exchange.h"
-#include "sandbox/guest.h"
 
 namespace space::api::e2b::envd {
 
-Async<> SendFile(http::Exchange* exchange, sandbox::Guest guest, FileQuery query);
+Async<> SendFile(http::Exchange* exchange, guest_io::Guest guest, FileQuery query);
 // From a form, or from the bare body.
-Async<> ReceiveFiles(http::Exchange* exchange, sandbox::Guest guest, FileQuery query);
+Async<> ReceiveFiles(http::Exchange* exchange, guest_io::Guest guest, FileQuery query);
 
 }  // namespace space::api::e2b::envd

@@ -2,7 +2,7 @@
 // events were lost, since clients have no other way to learn that.
 #include "api/e2b/envd/file_messages.h"
 #include "api/e2b/envd/rpc.h"
-#include "sandbox/process_io.h"
+#include "guest_io/process_io.h"
 
 namespace space::api::e2b::envd {
 namespace {
@@ -78,7 +78,7 @@ Async<> SendEvents(Call* call, std::string id) {
     CO_TRY_ASSIGN(const std::optional<wire::FileEvents> batch,
                   co_await call->guest().CallUntil(request, call->deadline()));
     if (!batch) co_return call->TimedOut();
-    CO_TRY(sandbox::CheckNumbering(request.after, batch->first, batch->events.size()));
+    CO_TRY(guest_io::CheckNumbering(request.after, batch->first, batch->events.size()));
     if (batch->first != request.after + 1)
       co_return MakeError(ErrorKind::kExhausted,
                           "events were lost: they came faster than they were read");
@@ -124,7 +124,7 @@ Async<std::string> GetWatcherEvents(Call* call) {
   CO_TRY_ASSIGN(const wire::FileEvents batch,
                 co_await call->guest().Call(wire::TakeFileEvents{id}));
   if (batch.events.size() > wire::kMaxListEntries)
-    co_return vmm::GuestChannel::Violation("too long a list");
+    co_return channel::GuestChannel::Violation("too long a list");
   EventDescriber describer(call, id, batch.root);
   ListReply reply("events");
   for (const wire::FileEvent& event : batch.events) {

@@ -1,0 +1,52 @@
+// An API replica: relays each request to the worker that the Router names, and its response back.
+// It checks no right, and keeps nothing that another replica would miss.
+//
+// A request goes to a second worker only if the first did nothing, or if doing it twice is as good
+// as once: a GET, a HEAD, or a create with an Idempotency-Key. Otherwise the client gets a 503.
+#pragma once
+
+#include "api/body_budget.h"
+#include "api/relay/router.h"
+#include "http/relay.h"
+#include "http/server.h"
+
+namespace space::api::relay {
+
+class Replica final : public http::Handler {
+ public:
+  struct Parts {
+    Router* router = nullptr;
+    cluster::Roster* roster = nullptr;
+    cluster::Peers* peers = nullptr;
+    Domains domains;
+    Duration timeout = 30s;  // For a worker that will take the request.
+  };
+
+  explicit Replica(Parts parts) : parts_(std::move(parts)) {}
+
+  Task<> Handle(http::Exchange* exchange) override;
+  Task<> Refuse(http::Exchange* exchange, Error error) override;
+
+ private:
+  struct Trip {
+    http::Exchange* exchange = nullptr;
+    Errand errand;
+    std::string credentials;          // A hash, or empty.
+    std::optional<std::string> body;  // Unless it is streamed.
+    Semaphore::Permit memory;
+    std::string obstacle = "no worker is ready for it";
+  };
+
+  Async<> Serve(Trip* trip);
+  Async<> ReadBody(Trip* trip);
+  // These are false if another try is in order.
+  Async<bool> Try(Trip* trip, Destination to);
+  Async<bool> Converse(Trip* trip, Destination to, http::Relay* relay);
+
+  Parts parts_;
+  BodyBudget bodies_;
+  // Credentials that a worker has accepted. Their connections do not give way while they wait.
+  cluster::Recent<bool> accepted_{64 * 1024};
+};
+
+}  // namespace space::api::relay

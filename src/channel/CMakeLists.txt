@@ -1,0 +1,1 @@
+space_library(channel ASYNC LINK space_http)

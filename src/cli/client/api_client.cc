@@ -1,0 +1,278 @@
+#include "cli/client/api_client.h"
+
+#include <unistd.h>
+
+#include <boost/json/serialize.hpp>
+#include <map>
+#include <set>
+
+#include "base/id.h"
+#include "term/terminal.h"
+
+namespace space::cli {
+namespace {
+
+constexpr Duration kReplyTimeout = 6min;
+constexpr Duration kRestartTimeout = 30s;
+constexpr Duration kRetryPause = 200ms;
+constexpr size_t kLargestReply = 64 * kMiB;
+
+Async<> RunCommand(Endpoint endpoint, const Arguments* arguments, ClientCommand command,
+                   int* exit_code) {
+  ApiClient client(endpoint);
+  CO_TRY_ASSIGN(*exit_code, co_await command(&client, arguments));
+  co_return Ok();
+}
+
+Error Refusal(int status, const json::object& body) {
+  // A session's own routes wrap their errors.
+  const json::object& error = body.contains("error") ? ObjectAt(body, "error") : body;
+  ErrorKind kind = ErrorKind::kInternal;
+  if (status == 404) kind = ErrorKind::kNotFound;
+  if (status == 502 || status == 503) kind = ErrorKind::kUnavailable;
+  return MakeError(kind, Printable(StringAt(error, "message"))).With("status", StrCat(status));
+}
+
+// For a WebSocket that could not be opened.
+Error Explained(const Error& error) {
+  std::map<std::string, std::string> response;
+  for (const ErrorDetail& detail : error.details) response[detail.key] = detail.value;
+  const Result<json::object> body = ParseJsonObject(response["body"]);
+  return body ? Refusal(ParseInt<int>(response["status"]).value_or(0), *body) : error;
+}
+
+// There was no answer, or one from a server or proxy that is not ready.
+bool MayPass(const Error& error) {
+  for (const ErrorDetail& detail : error.details) {
+    if (detail.key == "status") return detail.value == "502" || detail.value == "503";
+  }
+  return true;
+}
+
+}  // namespace
+
+Result<> OutcomeOf(const json::object& operation) {
+  if (StringAt(operation, "state") == "succeeded") return Ok();
+  const bool can_boot = StringAt(operation, "terminal_error_code") == "memory_incompatible";
+  return MakeError(ErrorKind::kInternal, StringAt(operation, "kind"), ' ',
+                   StringAt(operation, "state"), ": ", StringAt(operation, "terminal_error"),
+                   std::string_view(can_boot ? " (here, that is --boot-from-disk)" : ""));
+}
+
+int64_t EventIdOf(const json::object& frame, int64_t otherwise) {
+  const std::string type = StringAt(frame, "type");
+  return type == "stdout" || type == "stderr" ? IntAt(frame, "seq") : otherwise;
+}
+
+http::Fields ApiClient::Headers() const {
+  return {{"Authorization", "Bearer " + endpoint_.key},
+          {"Content-Type", "application/json"},
+          {"Prefer", "wait=60"},
+          {"X-Space-Notices", "take"}};
+}
+
+Async<json::object> ApiClient::ReadJson() {
+  CO_TRY_ASSIGN(const std::string text,
+                co_await http_.body().ReadWholeBody(kLargestReply, After(kReplyTimeout)));
+  Result<json::object> body = ParseJsonObject(text);
+  if (!body)
+    co_return MakeError(ErrorKind::kInternal, "the server's reply is not JSON: ", Quote(text));
+  co_return body;
+}
+
+Async<> ApiClient::ReadStatus() {
+  const Result<http::Head> head = co_await http_.ReadHead(After(kReplyTimeout));
+  if (!head) co_return head.error().In("waiting for the server");
+  if (const auto notice = http::FindHeader(head->headers, "X-Space-Notice");
+      notice && std::exchange(last_notice_, *notice) != *notice)
+    term::Notify(Printable(*notice));
+  if (head->status / 100 == 2) co_return Ok();
+  CO_TRY_ASSIGN(const json::object body, co_await ReadJson());
+  co_return Refusal(head->status, body);
+}
+
+Async<json::object> ApiClient::Call(std::string method, std::string target, json::object body) {
+  std::string text = body.empty() ? "" : json::serialize(body);
+  CO_TRY(co_await http_.Send(std::move(method), std::move(target), Headers(), std::move(text)));
+  CO_TRY(co_await ReadStatus());
+  co_return co_await ReadJson();
+}
+
+Async<json::array> ApiClient::ListAll(std::string path, http::Fields query) {
+  json::array items;
+  query.emplace_back("cursor", "");
+  size_t bytes = 0;
+  do {
+    CO_TRY_ASSIGN(const json::object page, co_await Call("GET", path + http::FormatQuery(query)));
+    // A guest supplies some listings, and may never end one.
+    bytes += json::serialize(page).size();
+    if (bytes > kLargestReply) co_return MakeError(ErrorKind::kTooLarge, "the listing is too long");
+    for (const json::value& item : ArrayAt(page, "data")) {
+      if (item.is_object()) items.push_back(item);
+    }
+    query.back().second = StringAt(page, "next_cursor");
+  } while (!query.back().second.empty());
+  co_return items;
+}
+
+Async<json::object> ApiClient::AwaitOperation(std::string method, std::string target,
+                                              json::object body, std::string* sandbox) {
+  CO_TRY_ASSIGN(const json::object accepted,
+                co_await Call(std::move(method), std::move(target), std::move(body)));
+  *sandbox = StringAt(accepted, "sandbox_id");
+  json::object operation = ObjectAt(accepted, "operation");
+  while (StringAt(operation, "completed_at").empty()) {
+    CO_TRY_ASSIGN(operation,
+                  co_await Call("GET", "/v1/operations/" + StringAt(accepted, "operation_id")));
+  }
+  co_return operation;
+}
+
+Async<> ApiClient::Operate(std::string method, std::string target, json::object body,
+                           std::string* sandbox) {
+  CO_TRY_ASSIGN(
+      const json::object operation,
+      co_await AwaitOperation(std::move(method), std::move(target), std::move(body), sandbox));
+  co_return OutcomeOf(operation);
+}
+
+Async<std::string> ApiClient::FindSandbox(std::string reference, bool or_its_log) {
+  constexpr size_t kShortestPart = 6;
+  if (SandboxId::Parse(reference)) co_return SandboxPath(reference);
+  CO_TRY_ASSIGN(json::array all, co_await ListAll("/v1/sandboxes", {}));
+  if (or_its_log) {
+    CO_TRY_ASSIGN(const json::array logs, co_await ListAll("/v1/network-logs", {}));
+    for (const json::value& log : logs)
+      all.push_back(json::object{{"id", StringAt(log.get_object(), "sandbox_id")}});
+  }
+  std::set<std::string> named;
+  std::set<std::string> similar;
+  for (const json::value& sandbox : all) {
+    const std::string id = StringAt(sandbox.get_object(), "id");
+    if (!reference.empty() && StringAt(sandbox.get_object(), "name") == reference) named.insert(id);
+    if (reference.size() >= kShortestPart && (id.starts_with(reference) || id.ends_with(reference)))
+      similar.insert(id);
+  }
+  const std::set<std::string>& found = named.empty() ? similar : named;
+  const std::vector<std::string> matches(found.begin(), found.end());
+  if (matches.size() == 1) co_return SandboxPath(matches.front());
+  if (matches.empty())
+    co_return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(reference), "; see `space ls`");
+  co_return MakeError(ErrorKind::kInvalid, Quote(reference), " could be ", Join(matches, " or "));
+}
+
+Async<json::array> ApiClient::ListNetworkLog(std::string sandbox) {
+  return ListAll(sandbox + "/network-log", {{"limit", "1000"}});
+}
+
+Async<json::object> ApiClient::Upload(std::string target, int file, std::string method) {
+  CO_TRY(co_await http_.Begin(std::move(method), std::move(target),
+                              {Headers().front(), Headers().back()}));
+  std::string buffer(256 * kKiB, '\0');
+  for (ssize_t count = 1; count > 0;) {
+    count = read(file, buffer.data(), buffer.size());
+    CO_TRY(CheckSystem(count, "reading"));
+    // A server that refuses the file stops reading it, and its reply says why.
+    if (!co_await http_.WriteChunk(std::string_view(buffer.data(), count))) break;
+  }
+  CO_TRY(co_await ReadStatus());
+  co_return co_await ReadJson();
+}
+
+Async<> ApiClient::Download(std::string target, std::function<Result<>(std::string_view)> consume,
+                            std::string accept, json::object body) {
+  http::Fields headers = Headers();
+  headers.emplace_back("Accept", std::move(accept));
+  std::string method = body.empty() ? "GET" : "POST";
+  std::string text = body.empty() ? "" : json::serialize(body);
+  CO_TRY(co_await http_.Send(std::move(method), std::move(target), std::move(headers),
+                             std::move(text)));
+  CO_TRY(co_await ReadStatus());
+  for (;;) {
+    CO_TRY_ASSIGN(const std::string_view piece,
+                  co_await http_.body().ReadBody(After(kReplyTimeout)));
+    if (piece.empty()) co_return Ok();
+    CO_TRY(consume(piece));
+  }
+}
+
+Async<> ApiClient::ReadEvents(std::string target,
+                              std::function<Result<>(const json::object&)> consume,
+                              json::object body) {
+  auto parse = [consume = std::move(consume),
+                text = std::string()](std::string_view piece) mutable -> Result<> {
+    constexpr std::string_view kData = "data: ";
+    text += piece;
+    const std::vector<std::string_view> lines = Split(text, '\n');
+    for (const std::string_view line : std::span(lines).first(lines.size() - 1)) {
+      if (!line.starts_with(kData)) continue;
+      TRY_ASSIGN(const json::object event, ParseJsonObject(line.substr(kData.size())));
+      TRY(consume(event));
+    }
+    text.erase(0, text.size() - lines.back().size());
+    return Ok();
+  };
+  return Download(std::move(target), std::move(parse), "text/event-stream", std::move(body));
+}
+
+Async<> ApiClient::ReadOutput(std::string target,
+                              std::function<Result<>(const json::object&)> consume) {
+  int64_t last_event = 0;
+  bool heard = false;
+  bool ended = false;
+  const auto watch = [&](const json::object& frame) -> Result<> {
+    last_event = EventIdOf(frame, last_event);
+    heard = true;
+    Result<> consumed = consume(frame);
+    ended = !consumed || StringAt(frame, "type") == "closed";
+    return consumed;
+  };
+  // A stream that never began is not waited for.
+  for (Deadline deadline = After(0ms);;) {
+    const std::string resume = last_event > 0 ? StrCat("&last_event_id=", last_event) : "";
+    const Result<> outcome = co_await ReadEvents(target + resume, watch);
+    if (ended) co_return outcome;
+    const Error lost =
+        outcome ? MakeError(ErrorKind::kUnavailable, "the stream was cut") : outcome.error();
+    if (std::exchange(heard, false)) deadline = After(kRestartTimeout);
+    if (!MayPass(lost) || Passed(deadline)) co_return lost;
+    co_await Sleep(kRetryPause);
+  }
+}
+
+Async<std::shared_ptr<http::WebSocket>> ApiClient::Attach(json::object session,
+                                                          int64_t last_event) {
+  const json::object& attach = ObjectAt(session, "attach");
+  std::string target = StringAt(attach, "url");
+  if (last_event > 0) target += StrCat("?last_event_id=", last_event);
+  http::Fields headers;
+  headers.emplace_back("Authorization", "Bearer " + StringAt(attach, "token"));
+  auto socket = co_await http_.OpenWebSocket(std::move(target), std::move(headers));
+  if (socket) co_return socket;
+  co_return Explained(socket.error());
+}
+
+Async<std::shared_ptr<http::WebSocket>> ApiClient::Reattach(json::object session,
+                                                            int64_t last_event) {
+  for (const Deadline deadline = After(kRestartTimeout);;) {
+    co_await Sleep(kRetryPause);
+    auto socket = co_await Attach(session, last_event);
+    if (socket || !MayPass(socket.error()) || Passed(deadline)) co_return socket;
+  }
+}
+
+Async<std::shared_ptr<http::WebSocket>> ApiClient::OpenWebSocket(std::string target) {
+  auto socket = co_await http_.OpenWebSocket(std::move(target), {Headers().front()});
+  if (socket) co_return socket;
+  co_return Explained(socket.error());
+}
+
+Result<int> WithServer(const Arguments& arguments, bool may_initialise, ClientCommand command) {
+  TRY_ASSIGN(const Endpoint endpoint, FindEndpoint(arguments.data_directory, may_initialise));
+  int exit_code = 0;
+  TRY(RunLoop(
+      [&](const Executor&) { return RunCommand(endpoint, &arguments, command, &exit_code); }));
+  return exit_code;
+}
+
+}  // namespace space::cli

@@ -1,0 +1,227 @@
+#include "cli/client/foreground.h"
+
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/crypto.h"
+#include "cli/client/playback.h"
+#include "io/thread_pool.h"
+#include "term/terminal.h"
+
+namespace space::cli {
+namespace {
+
+constexpr size_t kInputChunk = 64 * kKiB;
+// Less than the server queues, so that it always reads on to a signal.
+constexpr int64_t kUnacknowledgedInputs = 8;
+
+json::object TerminalSize() {
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0) ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
+  return {{"cols", size.ws_col > 0 ? size.ws_col : 80},
+          {"rows", size.ws_row > 0 ? size.ws_row : 24}};
+}
+
+// While it lives, keys reach the sandbox's terminal untouched, Ctrl-C among them.
+class RawMode {
+ public:
+  RawMode() : active_(tcgetattr(STDIN_FILENO, &saved_) == 0) {
+    termios raw = saved_;
+    cfmakeraw(&raw);
+    if (active_) tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+  }
+  RawMode(const RawMode&) = delete;
+  RawMode& operator=(const RawMode&) = delete;
+  ~RawMode() {
+    if (active_) tcsetattr(STDIN_FILENO, TCSADRAIN, &saved_);
+  }
+
+ private:
+  termios saved_{};
+  bool active_;
+};
+
+class Foreground {
+ public:
+  Foreground(const Executor& executor, ApiClient* client, json::object session,
+             std::shared_ptr<http::WebSocket> socket, Fd input, Fd signals, bool terminal)
+      : client_(client),
+        session_(std::move(session)),
+        socket_(std::move(socket)),
+        input_(executor, std::move(input)),
+        signals_(executor, std::move(signals)),
+        terminal_(terminal),
+        helpers_(executor) {}
+
+  Async<> Run(Playback* playback) {
+    if (terminal_) raw_.emplace();
+    helpers_.Spawn(SendInput());
+    helpers_.Spawn(SendSignals());
+    const Result<> outcome = co_await Receive(playback);
+    if (!playback->exit_code() || playback->exit_code() == 128 + SIGPIPE) co_await Signal(SIGPIPE);
+    input_refused_ = true;
+    acknowledged_.NotifyAll();
+    input_.Close();
+    signals_.Close();
+    co_await socket_->Close();
+    finished_.NotifyAll();
+    co_await helpers_.Join();
+    co_return outcome;
+  }
+
+ private:
+  Task<> Send(json::object frame) {
+    while (reconnecting_) co_await acknowledged_.Wait(kNever);
+    const std::string type = StringAt(frame, "type");
+    if (type == "input") last_sent_ = IntAt(frame, "seq");
+    if (type == "close_stdin") unconfirmed_close_ = IntAt(frame, "seq");
+    const std::shared_ptr<http::WebSocket> socket = socket_;
+    std::ignore = co_await socket->Write(ToJson(std::move(frame)));
+  }
+  Task<> CloseInput(int64_t sequence) { return Send({{"type", "close_stdin"}, {"seq", sequence}}); }
+  Task<> Signal(int signal) { return Send({{"type", "signal"}, {"signal", signal}}); }
+
+  Async<> Reconnect() {
+    reconnecting_ = true;
+    auto socket = co_await client_->Reattach(session_, last_event_);
+    reconnecting_ = false;
+    acknowledged_.NotifyAll();
+    if (!socket) co_return socket.error();
+    socket_ = std::move(*socket);
+    // It may or may not have arrived. A person at a terminal can see which, and a pipe cannot.
+    if (last_sent_ > last_acknowledged_ && !input_refused_ && !terminal_) {
+      co_return MakeError(ErrorKind::kUnavailable, "some of its input may not have arrived");
+    }
+    last_acknowledged_ = last_sent_;
+    if (unconfirmed_close_ > 0) helpers_.Spawn(CloseInput(unconfirmed_close_));
+    co_return Ok();
+  }
+
+  Async<> Receive(Playback* playback) {
+    while (!playback->closed()) {
+      const Result<std::string> message = co_await socket_->Read(kNever);
+      if (!message) {
+        if (playback->exit_code()) break;
+        const Result<> resumed = co_await Reconnect();
+        if (!resumed) co_return resumed.error().In("lost the server while the command was running");
+        continue;
+      }
+      CO_TRY_ASSIGN(const json::object frame, ParseJsonObject(*message));
+      const std::string type = StringAt(frame, "type");
+      if (type == "input_accepted") last_acknowledged_ = IntAt(frame, "seq");
+      if (type == "control_accepted" && IntAt(frame, "seq") == unconfirmed_close_)
+        unconfirmed_close_ = 0;
+      last_event_ = EventIdOf(frame, last_event_);
+      if (type == "error") input_refused_ = true;
+      acknowledged_.NotifyAll();
+      // On a thread, so that signals still pass while stdout is blocked.
+      CO_TRY(co_await writer_.Run([&] { return playback->Play(frame); }));
+    }
+    co_return Ok();
+  }
+
+  Task<> SendInput() {
+    std::string buffer(kInputChunk, '\0');
+    for (int64_t sequence = 1; !input_refused_; ++sequence) {
+      const Result<size_t> count = co_await input_.ReadSome(buffer, kNever);
+      if (!count) co_return;
+      if (*count == 0) co_return co_await CloseInput(sequence);
+      co_await Send({{"type", "input"},
+                     {"seq", sequence},
+                     {"data_base64", ToBase64(std::string_view(buffer.data(), *count))}});
+      while (!input_refused_ && sequence - last_acknowledged_ >= kUnacknowledgedInputs)
+        co_await acknowledged_.Wait(kNever);
+    }
+  }
+
+  // The sandbox is not trusted to end when it is told to.
+  Task<> GiveUp(int signal, Duration timeout) {
+    if (co_await finished_.Wait(After(timeout))) co_return;
+    raw_.reset();
+    _exit(128 + signal);
+  }
+
+  Task<> SendSignals() {
+    constexpr int kInterruptsBeforeKill = 3;
+    for (int interrupts = 0;;) {
+      const int signal = (co_await term::NextSignal(&signals_)).value_or(0);
+      if (signal == 0) co_return;
+      if (signal != SIGWINCH) {
+        const bool insisting = ++interrupts >= kInterruptsBeforeKill;
+        if (insisting || signal == SIGTERM || signal == SIGHUP)
+          helpers_.Spawn(GiveUp(signal, insisting ? 2s : 10s));
+        helpers_.Spawn(Signal(insisting ? SIGKILL : signal));
+      } else if (terminal_) {
+        json::object resize = TerminalSize();
+        resize["type"] = "resize";
+        co_await Send(std::move(resize));
+      }
+    }
+  }
+
+  ApiClient* client_;
+  json::object session_;
+  std::shared_ptr<http::WebSocket> socket_;
+  SocketStream input_;
+  AsyncFd signals_;
+  bool terminal_;
+  bool reconnecting_ = false;
+  int64_t last_event_ = 0;
+  int64_t last_sent_ = 0;
+  int64_t last_acknowledged_ = 0;
+  int64_t unconfirmed_close_ = 0;
+  bool input_refused_ = false;
+  std::optional<RawMode> raw_;
+  Condition acknowledged_;
+  Condition finished_;
+  ThreadPool writer_{1};
+  TaskGroup helpers_;
+};
+
+}  // namespace
+
+Result<Fd> StdinAsSocket() {
+  TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_STREAM));
+  std::thread([sink = std::move(ends.second)] {
+    // In a background job, reading the terminal then fails instead of stopping the program.
+    std::ignore = term::CatchSignals({SIGTTIN});
+    std::string buffer(kInputChunk, '\0');
+    for (ssize_t count = 0; (count = read(STDIN_FILENO, buffer.data(), buffer.size())) > 0;) {
+      if (!WriteAll(sink.get(), std::string_view(buffer.data(), count))) return;
+    }
+  }).detach();
+  return std::move(ends.first);
+}
+
+Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object command,
+                           bool terminal) {
+  if (terminal) {
+    command["pty"] = TerminalSize();
+    if (const std::string type = term::GetEnv("TERM"); !type.empty())
+      command["env"].as_object().emplace("TERM", type);
+  }
+  // Before the command starts, so that no signal can end this program and leave the command behind.
+  CO_TRY_ASSIGN(Fd signals, term::CatchSignals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH}));
+  CO_TRY_ASSIGN(json::object session,
+                co_await client->Call("POST", sandbox + "/commands", std::move(command)));
+  CO_TRY_ASSIGN(auto socket, co_await client->Attach(session));
+  Playback playback;
+  {
+    CO_TRY_ASSIGN(Fd input, StdinAsSocket());
+    Foreground foreground(co_await asio::this_coro::executor, client, std::move(session),
+                          std::move(socket), std::move(input), std::move(signals), terminal);
+    CO_TRY(co_await foreground.Run(&playback));
+  }
+  // While it cleans up, this program can be interrupted like any other.
+  term::ReleaseSignals();
+  playback.Explain();
+  if (const std::optional<int> code = playback.exit_code()) co_return *code;
+  co_return MakeError(ErrorKind::kUnavailable, "the stream ended before the command did");
+}
+
+}  // namespace space::cli

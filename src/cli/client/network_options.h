@@ -1,0 +1,27 @@
+// Turns what was typed about the network and secrets into the API's requests. The server's own
+// parsers check it, so a mistake is named before a server is started.
+#pragma once
+
+#include "base/json.h"
+#include "cli/grammar/commands.h"
+#include "policy/destination.h"
+
+namespace space::cli {
+
+// What policy::Destination takes, or the URL of a whole site.
+Result<policy::Destination> ParseDestination(std::string_view text);
+
+// Fills in `policy_text`. The file may be a pipe, so it is read only once.
+Result<Arguments> WithPolicyFile(Arguments arguments);
+bool HasPolicy(const NetworkArguments& network);
+// The file's document, with --net, --allow and --deny added to it.
+Result<json::object> PolicyBody(const NetworkArguments& network);
+
+// "[ENV=]NAME[@HOST[,HOST]]", as an item of a create's `secrets`.
+Result<json::object> SecretUse(std::string_view text);
+// For `secret set`: all but the value.
+Result<json::object> SecretBody(const SecretArguments& secret);
+// What came on stdin, without what an editor or `echo` puts around it.
+Result<std::string> SecretValue(std::string_view input);
+
+}  // namespace space::cli

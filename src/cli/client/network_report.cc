@@ -1,0 +1,91 @@
+#include "cli/client/network_report.h"
+
+#include <algorithm>
+
+#include "policy/destination.h"
+#include "term/terminal.h"
+
+namespace space::cli {
+namespace {
+
+constexpr size_t kMostNamed = 5;
+
+std::string Padded(std::string text, size_t width) {
+  text.resize(std::max(text.size(), width), ' ');
+  return text;
+}
+
+// So that a guest's text cannot pass for the fields that follow it.
+std::string OneWord(std::string_view text) {
+  const std::vector<std::string_view> pieces = Split(text, ' ');
+  return Join({pieces.begin(), pieces.end()}, "%20");
+}
+
+std::string HostAndPort(const std::string& host, int64_t port) {
+  const std::string bracketed = host.find(':') == std::string::npos ? host : StrCat('[', host, ']');
+  return port == 0 ? bracketed : StrCat(bracketed, ':', port);
+}
+
+// What --allow would take to let it through. Nothing unless it is one plain name or address.
+std::optional<std::string> Wanted(const json::object& entry) {
+  const std::string host = StringAt(entry, "host");
+  const int64_t port = IntAt(entry, "port");
+  if (policy::Address::Parse(host)) return HostAndPort(host, port);
+  if (!policy::ParseName(host)) return std::nullopt;
+  return HostAndPort(host, port == 80 || port == 443 ? 0 : port);
+}
+
+}  // namespace
+
+std::string DescribeEntry(const json::object& entry) {
+  constexpr size_t kToSeconds = std::string_view("2000-01-01T00:00:00").size();
+  const std::string place = HostAndPort(OneWord(StringAt(entry, "host")), IntAt(entry, "port"));
+  std::vector<std::string> words = {StringAt(entry, "time").substr(0, kToSeconds) + 'Z',
+                                    Padded(StringAt(entry, "action"), 5),
+                                    Padded(StringAt(entry, "protocol"), 5), place};
+  for (const char* key : {"method", "path"}) {
+    if (const std::string text = StringAt(entry, key); !text.empty())
+      words.push_back(OneWord(text));
+  }
+  if (const int64_t status = IntAt(entry, "status")) words.push_back(StrCat(status));
+  words.push_back("rule=" + StringAt(entry, "rule"));
+  for (const json::value& secret : ArrayAt(entry, "secrets")) {
+    if (secret.is_string())
+      words.push_back(StrCat("secret=", std::string_view(secret.get_string())));
+  }
+  for (const auto& [label, key] :
+       {std::pair("sent=", "bytes_sent"), {"received=", "bytes_received"}}) {
+    if (const int64_t bytes = IntAt(entry, key)) words.push_back(StrCat(label, bytes));
+  }
+  if (const int64_t count = IntAt(entry, "count"); count != 1)
+    words.push_back(StrCat("count=", count));
+  if (const std::string error = StringAt(entry, "error"); !error.empty())
+    words.push_back("error=" + error);
+  return Printable(Join(words, " "));
+}
+
+std::string DescribeDenials(const json::array& entries) {
+  std::vector<std::string> blocked;
+  std::vector<std::string> options;
+  bool more = false;
+  for (const json::value& item : entries) {
+    const json::object& entry = item.get_object();
+    const auto wanted = StringAt(entry, "action") == "deny" ? Wanted(entry) : std::nullopt;
+    if (!wanted) continue;
+    // Whatever another rule refused, --allow would not help.
+    const std::string rule = StringAt(entry, "rule");
+    const std::string label = rule == "default" ? *wanted : StrCat(*wanted, " (rule ", rule, ')');
+    if (std::ranges::count(blocked, label) > 0) continue;
+    more = blocked.size() == kMostNamed;
+    if (more) break;
+    blocked.push_back(label);
+    if (rule == "default") options.push_back("--allow " + term::ShellQuote(*wanted));
+  }
+  if (blocked.empty()) return "";
+  const std::string remedy = options.empty() ? "see `space net log`" : "add " + Join(options, " ");
+  return Printable(StrCat("the network policy blocked ", Join(blocked, ", "),
+                          more ? " and more" : "", "; ", remedy,
+                          more && !options.empty() ? ", or see `space net suggest`" : ""));
+}
+
+}  // namespace space::cli

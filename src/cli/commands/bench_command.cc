@@ -1,0 +1,267 @@
+// `space bench`: times what a client of the API waits for.
+#include <sys/mman.h>
+
+#include <csignal>
+
+#include "base/crypto.h"
+#include "base/id.h"
+#include "cli/client/api_client.h"
+#include "cli/client/request_bodies.h"
+#include "cli/commands/bench_report.h"
+#include "term/terminal.h"
+
+namespace space::cli {
+namespace {
+
+constexpr std::string_view kLabel = "space-bench";
+// Removes the sandboxes, should this program be killed.
+constexpr std::string_view kBenchTimeout = "15m";
+constexpr Duration kRefillTimeout = 5s;
+constexpr size_t kFileBytes = 16 * kMiB;
+constexpr std::string_view kFileTarget = "/files?user=root&path=/space-bench";
+
+// One of those that act at once.
+struct Caller {
+  ApiClient api;
+  json::object creation;
+  int file;
+  std::string sandbox;  // Its own, for the whole run.
+  std::string made;     // By this round.
+};
+
+Async<> Echo(Caller* caller, std::string sandbox) {
+  bool heard = false;
+  bool succeeded = false;
+  const auto watch = [&](const json::object& frame) -> Result<> {
+    const std::string type = StringAt(frame, "type");
+    if (type == "error")
+      return MakeError(ErrorKind::kUnavailable, Printable(StringAt(frame, "message")));
+    if (type == "stdout") heard = true;
+    if (type == "process_exited") succeeded = IntAt(frame, "exit_code") == 0;
+    return Ok();
+  };
+  json::object body = {{"command", json::array{"echo", "ready"}}, {"timeout", "1m"}};
+  CO_TRY(
+      co_await caller->api.ReadEvents(SandboxPath(sandbox) + "/commands", watch, std::move(body)));
+  if (heard && succeeded) co_return Ok();
+  co_return MakeError(ErrorKind::kInternal, "`echo` failed; does the template have it?");
+}
+
+Async<> RunEcho(Caller* caller) { return Echo(caller, caller->sandbox); }
+
+Async<> CreateAndEcho(Caller* caller) {
+  CO_TRY(co_await caller->api.Operate("POST", "/v1/sandboxes", caller->creation, &caller->made));
+  co_return co_await Echo(caller, caller->made);
+}
+
+Async<> Reconnect(Caller* caller) {
+  CO_TRY(co_await caller->api.Call("GET", SandboxPath(caller->sandbox)));
+  co_return Ok();
+}
+
+Async<> SuspendOwn(Caller* caller) {
+  return caller->api.Operate("POST", SandboxPath(caller->sandbox) + ":suspend", {},
+                             &caller->sandbox);
+}
+
+Async<> ForkAndEcho(Caller* caller) {
+  CO_TRY_ASSIGN(const json::object fork,
+                co_await caller->api.AwaitOperation("POST", SandboxPath(caller->sandbox) + ":fork",
+                                                    {}, &caller->sandbox));
+  for (const json::value& child : ArrayAt(ObjectAt(fork, "result"), "results")) {
+    if (child.is_object()) caller->made = StringAt(child.get_object(), "sandbox_id");
+  }
+  CO_TRY(OutcomeOf(fork));
+  co_return co_await Echo(caller, caller->made);
+}
+
+Async<> UploadFile(Caller* caller) {
+  CO_TRY_ASSIGN(const Fd file, Open(DescriptorPath(caller->file), O_RDONLY));
+  CO_TRY(
+      co_await caller->api.Upload(StrCat(SandboxPath(caller->sandbox), kFileTarget), file.get()));
+  co_return Ok();
+}
+
+Async<> DownloadFile(Caller* caller) {
+  size_t bytes = 0;
+  const auto count = [&bytes](std::string_view piece) -> Result<> {
+    bytes += piece.size();
+    return Ok();
+  };
+  CO_TRY(co_await caller->api.Download(StrCat(SandboxPath(caller->sandbox), kFileTarget), count));
+  if (bytes == kFileBytes) co_return Ok();
+  co_return MakeError(ErrorKind::kInternal, "got ", bytes, " bytes of ", kFileBytes);
+}
+
+// A pool that stays short is measured as it is.
+Async<> AwaitPool(Caller* caller) {
+  CO_TRY(co_await RunEcho(caller));  // Or its own sandbox would count as abandoned.
+  for (const Deadline deadline = After(kRefillTimeout); !Passed(deadline);) {
+    CO_TRY_ASSIGN(const json::object host, co_await caller->api.Call("GET", "/v1/host"));
+    const json::object& pool = ObjectAt(host, "pool");
+    if (IntAt(pool, "ready") >= IntAt(pool, "size")) break;
+    co_await Sleep(50ms);
+  }
+  co_return Ok();
+}
+
+Async<> DeleteSandbox(ApiClient* api, std::string id) {
+  const Result<> deleted = co_await api->Operate("DELETE", SandboxPath(id), {}, &id);
+  co_return deleted || deleted.error().kind == ErrorKind::kNotFound ? Ok() : deleted;
+}
+
+Async<> DiscardMade(Caller* caller) {
+  if (caller->made.empty()) co_return Ok();
+  co_return co_await DeleteSandbox(&caller->api, std::exchange(caller->made, ""));
+}
+
+using Step = Async<> (*)(Caller*);
+
+struct Measure {
+  std::string_view name;
+  Step timed;
+  Step before_each = nullptr;
+  Step before_all = nullptr;
+  size_t bytes = 0;
+};
+
+constexpr std::array<Measure, 7> kMeasures = {{
+    {.name = "create", .timed = CreateAndEcho, .before_each = AwaitPool},
+    {.name = "command", .timed = RunEcho, .before_all = AwaitPool},
+    {.name = "reconnect", .timed = Reconnect},
+    {.name = "wake", .timed = RunEcho, .before_each = SuspendOwn},
+    {.name = "fork", .timed = ForkAndEcho},
+    {.name = "upload", .timed = UploadFile, .bytes = kFileBytes},
+    {.name = "download", .timed = DownloadFile, .before_all = UploadFile, .bytes = kFileBytes},
+}};
+
+class Benchmark {
+ public:
+  Benchmark(const Executor& executor, ApiClient* api, const Arguments* arguments, Fd signals)
+      : api_(api),
+        arguments_(arguments),
+        signals_(executor, std::move(signals)),
+        watcher_(executor),
+        steps_(executor) {}
+
+  Async<int> Run() {
+    CO_TRY_ASSIGN(const json::object host, co_await api_->Call("GET", "/v1/host"));
+    watcher_.Spawn(WatchSignals());
+    const Result<> measured = co_await MeasureAll();
+    const Result<> removed = co_await RemoveAll();
+    signals_.Close();
+    co_await watcher_.Join();
+    if (!removed)
+      term::Notify(
+          removed.error().In(StrCat("run `space rm -l ", label(), "` to clean up")).message);
+    if (signal_ != 0) co_return 128 + signal_;
+    CO_TRY(measured);
+    if (arguments_->json) {
+      term::PrintJson(TimingsJson(host, results_));
+    } else {
+      term::PrintLine(Printable(DescribeRuntime(host)));
+      term::PrintTable(TimingsTable(results_));
+    }
+    const bool failed = std::ranges::any_of(results_, &Timings::failures);
+    co_return failed || !removed ? 1 : 0;
+  }
+
+ private:
+  std::string label() const { return StrCat(kLabel, '=', id_); }
+
+  // Requests that have begun run to their end, so that no sandbox appears after the sweep.
+  Task<> WatchSignals() {
+    signal_ = (co_await term::NextSignal(&signals_)).value_or(0);
+    term::ReleaseSignals();
+    if (signal_ != 0) term::Notify("removing the sandboxes; interrupt again to leave them");
+  }
+
+  Async<> MeasureAll() {
+    CO_TRY_ASSIGN(const Fd file, OwnFd(memfd_create("bench", MFD_CLOEXEC), "making a file"));
+    CO_TRY(WriteAll(file.get(), RandomBytes(kFileBytes)));
+    const json::object creation = {{"template", arguments_->template_name},
+                                   {"metadata", json::object{{kLabel, id_}}},
+                                   {"idle_timeout", kBenchTimeout},
+                                   {"idle_action", "delete"}};
+    // These also boot the template, if this is its first use.
+    while (std::ssize(callers_) < arguments_->bench.concurrency && signal_ == 0) {
+      Caller& caller = callers_.emplace_back(Caller{api_->Another(), creation, file.get()});
+      CO_TRY(co_await CreateAndEcho(&caller));
+      caller.sandbox = std::exchange(caller.made, "");
+    }
+    const std::vector<std::string>& only = arguments_->bench.only;
+    for (const Measure& measure : kMeasures) {
+      if (only.empty() || std::ranges::count(only, measure.name) > 0) co_await Sample(measure);
+    }
+    co_return Ok();
+  }
+
+  Task<> Sample(Measure measure) {
+    results_.push_back({.measure = std::string(measure.name), .bytes = measure.bytes});
+    co_await Together(measure.before_all, false);
+    for (int round = 0; round < arguments_->bench.rounds && signal_ == 0; ++round) {
+      if (co_await Together(measure.before_each, false)) co_await Together(measure.timed, true);
+      co_await Together(DiscardMade, false);
+    }
+  }
+
+  // Every caller takes the step at once. True if it succeeded for all.
+  Task<bool> Together(Step step, bool timed) {
+    const int failures = results_.back().failures;
+    if (step == nullptr || signal_ != 0) co_return true;
+    for (Caller& caller : callers_) steps_.Spawn(Take(step, &caller, timed));
+    co_await steps_.Join();
+    co_return results_.back().failures == failures;
+  }
+
+  Task<> Take(Step step, Caller* caller, bool timed) {
+    const auto start = std::chrono::steady_clock::now();
+    const Result<> outcome = co_await step(caller);
+    const std::chrono::duration<double, std::milli> taken =
+        std::chrono::steady_clock::now() - start;
+    Timings& timings = results_.back();
+    if (outcome && timed) timings.milliseconds.push_back(taken.count());
+    if (!outcome && ++timings.failures == 1)
+      term::Notify(outcome.error().In(timings.measure).message);
+  }
+
+  Async<> RemoveAll() {
+    http::Fields query;
+    query.emplace_back("label", label());
+    CO_TRY_ASSIGN(const json::array left,
+                  co_await api_->ListAll("/v1/sandboxes", std::move(query)));
+    for (const json::value& sandbox : left)
+      CO_TRY(co_await DeleteSandbox(api_, StringAt(sandbox.get_object(), "id")));
+    co_return Ok();
+  }
+
+  ApiClient* api_;
+  const Arguments* arguments_;
+  const std::string id_ = NewUuid();
+  std::list<Caller> callers_;
+  std::vector<Timings> results_;
+  AsyncFd signals_;
+  int signal_ = 0;
+  TaskGroup watcher_;
+  TaskGroup steps_;
+};
+
+Async<int> RunBenchmark(ApiClient* client, const Arguments* arguments) {
+  CO_TRY_ASSIGN(Fd signals, term::CatchSignals({SIGINT, SIGTERM, SIGHUP}));
+  Benchmark benchmark(co_await asio::this_coro::executor, client, arguments, std::move(signals));
+  co_return co_await benchmark.Run();
+}
+
+}  // namespace
+
+Result<int> Bench(const Arguments& arguments) {
+  TRY(RequireUtf8({arguments.template_name}));
+  for (const std::string& name : arguments.bench.only) {
+    if (std::ranges::count(kMeasures, name, &Measure::name) == 0)
+      return MakeError(ErrorKind::kInvalid, "no measure ", Quote(name),
+                       "; see `space bench --help`");
+  }
+  return WithServer(arguments, true, RunBenchmark);
+}
+
+}  // namespace space::cli

@@ -1,0 +1,1 @@
+space_library(config ASYNC LINK space_api space_term)

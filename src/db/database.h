@@ -1,0 +1,117 @@
+// A SQL database. Statements keep to what SQLite and PostgreSQL have in common: parameters $1, $2
+// and so on, TEXT and BIGINT columns, ON CONFLICT and RETURNING. TEXT holds any bytes, and sorts by
+// them as long as they are UTF-8. Neither is ever converted to the other.
+//
+// Transactions that are in flight together may run in any order, or at once. Each statement sees
+// what was committed when it began, and a row that it changes stays locked until the end. So to
+// keep a row as it is, or to take turns on it, update it: reading it is not enough.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "io/task.h"
+
+namespace space::db {
+
+using SqlValue = std::variant<std::monostate, int64_t, std::string>;
+
+struct Statement {
+  std::string sql;
+  std::vector<SqlValue> parameters;
+  std::string guard;   // See Guard.
+  Duration timeout{};  // If it is longer than the database's time limit, its transaction has this.
+};
+
+// Makes a SELECT, or a statement with RETURNING, a condition of its transaction. If it finds no
+// row, all is undone, and the error is kConflict with `reason` as its "reason". Its rows are
+// dropped.
+inline Statement Guard(std::string reason, Statement statement) {
+  statement.guard = std::move(reason);
+  return statement;
+}
+inline Error GuardError(const std::string& reason) {
+  return MakeError(ErrorKind::kConflict, "database: nothing was changed: ", reason)
+      .With("reason", reason);
+}
+
+// Of a kUnavailable error: the transaction may have been committed, or may yet be. After any other
+// error, nothing of it was done.
+inline constexpr std::string_view kOutcomeUnknown = "outcome_unknown";
+
+inline bool HasReason(const Error& error, std::string_view reason) {
+  return std::ranges::any_of(error.details, [reason](const ErrorDetail& detail) {
+    return detail.key == "reason" && detail.value == reason;
+  });
+}
+
+// In a statement, the database's own clock, in microseconds since 1970.
+inline constexpr std::string_view kDatabaseNow = "now_micros()";
+
+inline SqlValue TimeOrNull(std::optional<Timestamp> time) {
+  return time ? SqlValue(ToMicros(*time)) : SqlValue();
+}
+
+using Row = std::vector<SqlValue>;
+using Rows = std::vector<Row>;
+
+class Database {
+ public:
+  virtual ~Database() = default;
+
+  // Runs all the statements or none, and returns the rows of the last. What it has done survives
+  // the death of this process. A violated constraint is kConflict, and a database that cannot be
+  // reached in time is kUnavailable.
+  virtual Async<Rows> Transact(std::vector<Statement> statements) = 0;
+
+  // What has been done so far also survives a power cut.
+  virtual Async<> Persist() = 0;
+
+  // Whether other processes, of other releases too, may be using it.
+  virtual bool IsShared() const { return false; }
+
+  Async<Rows> Run(std::string sql, std::vector<SqlValue> parameters = {}) {
+    return Transact({{std::move(sql), std::move(parameters)}});
+  }
+};
+
+// For a query that finds one record at most.
+template <typename T>
+Async<std::optional<T>> First(Async<std::vector<T>> query) {
+  CO_TRY_ASSIGN(std::vector<T> found, co_await std::move(query));
+  co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+// Reads a row's columns in order. NULL reads as empty or zero.
+class Columns {
+ public:
+  explicit Columns(const Row& row) : row_(row) {}
+
+  std::string Text() { return Next<std::string>(); }
+  int64_t Int() { return Next<int64_t>(); }
+  Timestamp Time() { return FromMicros(Int()); }
+  std::optional<Timestamp> TimeOrNull() {
+    const bool is_null = row_[next_].index() == 0;
+    const Timestamp time = Time();
+    return is_null ? std::nullopt : std::optional(time);
+  }
+  template <typename Id>
+  Id As() {
+    return Id::Parse(Text()).value_or(Id());
+  }
+
+ private:
+  template <typename T>
+  T Next() {
+    const T* value = std::get_if<T>(&row_[next_++]);
+    return value != nullptr ? *value : T();
+  }
+
+  const Row& row_;
+  size_t next_ = 0;
+};
+
+}  // namespace space::db

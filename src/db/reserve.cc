@@ -1,0 +1,44 @@
+#include "db/reserve.h"
+
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/files.h"
+
+namespace space::db {
+namespace {
+
+constexpr uint64_t kReservedBytes = 32 * kMiB;
+constexpr uint64_t kBytesToStart = 2 * kMiB;
+
+}  // namespace
+
+Result<Reserve> Reserve::Open(const std::string& database_path) {
+  TRY_ASSIGN(Fd file, space::Open(database_path + ".reserve", O_RDWR | O_CREAT));
+  Reserve reserve(std::move(file));
+  if (reserve.FreeBytes() < kBytesToStart) reserve.GiveUp(kBytesToStart);
+  reserve.RefillSometimes();
+  return reserve;
+}
+
+uint64_t Reserve::FreeBytes() const {
+  struct statvfs disk{};
+  fstatvfs(file_.get(), &disk);
+  return disk.f_bavail * disk.f_frsize;
+}
+
+bool Reserve::GiveUp(uint64_t bytes) {
+  const uint64_t size = FileSize(file_.get()).value_or(0);
+  // Some file systems hand out freed blocks again only once that is on the disk.
+  return size > 0 &&
+         ftruncate(file_.get(), static_cast<off_t>(size - std::min(size, bytes))) == 0 &&
+         fsync(file_.get()) == 0;
+}
+
+void Reserve::RefillSometimes() {
+  if (!Passed(next_refill_)) return;
+  next_refill_ = After(1min);
+  if (FreeBytes() > 4 * kReservedBytes) fallocate(file_.get(), 0, 0, kReservedBytes);
+}
+
+}  // namespace space::db

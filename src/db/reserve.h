@@ -1,0 +1,29 @@
+// Disk space that is set aside, because deleting a sandbox must be possible on a full disk. That
+// takes a server which can start, and then a write to the database. The functions block.
+#pragma once
+
+#include "base/fd.h"
+#include "base/time.h"
+#include "base/units.h"
+
+namespace space::db {
+
+class Reserve {
+ public:
+  // On a full disk, it gives up enough for a server to start.
+  static Result<Reserve> Open(const std::string& database_path);
+
+  // In slices, because others may take whatever the database leaves. False if it has no more.
+  bool GiveUp(uint64_t bytes = 128 * kKiB);
+  // Only if that leaves the disk with room.
+  void RefillSometimes();
+
+ private:
+  explicit Reserve(Fd file) : file_(std::move(file)) {}
+  uint64_t FreeBytes() const;
+
+  Fd file_;
+  Deadline next_refill_;
+};
+
+}  // namespace space::db

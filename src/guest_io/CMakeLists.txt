@@ -1,0 +1,1 @@
+space_library(guest_io ASYNC LINK space_host)

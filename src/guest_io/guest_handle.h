@@ -1,0 +1,75 @@
+// The way into one running sandbox. While any copy of it exists, the sandbox is not idle.
+#pragma once
+
+#include <memory>
+
+#include "host/vm_host.h"
+
+namespace space::guest_io {
+
+// How long the guest holds a request that has nothing to report.
+inline constexpr uint32_t kPollMillis = 5000;
+
+class Guest {
+ public:
+  Guest() = default;
+  Guest(host::VmHost* worker, VmId vm, int64_t epoch, std::shared_ptr<void> in_use)
+      : worker_(worker), vm_(std::move(vm)), epoch_(epoch), in_use_(std::move(in_use)) {}
+
+  const VmId& vm() const { return vm_; }
+  // A position in a stream means nothing in another epoch.
+  int64_t epoch() const { return epoch_; }
+
+  // `extra` is time on top of the guest timeout, for a request that is slow by nature.
+  template <typename Request>
+  Async<typename Request::Reply> Call(const Request& request, Duration extra = 0ms) const {
+    if constexpr (requires { request.wait_ms; }) extra += Duration(request.wait_ms);
+    return channel::GuestChannel::Decoded<typename Request::Reply>(
+        worker_->Exchange(vm_, Request::kOp, wire::Encode(request), extra));
+  }
+
+  // Starts a call, to be awaited later.
+  template <typename Request>
+  Future<typename Request::Reply> Begin(const Request& request) const {
+    return Future<typename Request::Reply>(worker_->tasks(), Call(request));
+  }
+
+  // Gives nothing if the deadline comes first, however slow the guest is. The call runs on.
+  template <typename Request>
+  Async<std::optional<typename Request::Reply>> CallUntil(Request request,
+                                                          Deadline deadline) const {
+    const auto answer = std::make_shared<Answer<typename Request::Reply>>();
+    worker_->tasks()->Spawn(Keep(Call(request), answer));
+    if (!answer->reply) co_await answer->arrived.Wait(deadline);
+    if (!answer->reply) co_return std::nullopt;
+    CO_TRY_ASSIGN(auto reply, std::move(*answer->reply));
+    co_return std::optional(std::move(reply));
+  }
+
+  // Frees something in the guest, without waiting. For destructors.
+  template <typename Request>
+  void Post(const Request& request) const {
+    worker_->Post(vm_, Request::kOp, wire::Encode(request));
+  }
+
+  Async<launcher::Usage> ReadUsage() const { return worker_->ReadUsage(vm_); }
+
+ private:
+  template <typename T>
+  struct Answer {
+    std::optional<Result<T>> reply;
+    Condition arrived;
+  };
+  template <typename T>
+  static Task<> Keep(Async<T> call, std::shared_ptr<Answer<T>> answer) {
+    answer->reply = co_await std::move(call);
+    answer->arrived.NotifyAll();
+  }
+
+  host::VmHost* worker_ = nullptr;
+  VmId vm_;
+  int64_t epoch_ = 0;
+  std::shared_ptr<void> in_use_;
+};
+
+}  // namespace space::guest_io

@@ -1,0 +1,66 @@
+#include "guest_io/process_io.h"
+
+#include <algorithm>
+
+#include "base/crypto.h"
+#include "wire/transfer_messages.h"
+
+namespace space::guest_io {
+
+OutputReader::OutputReader(Guest guest, std::string process, uint64_t after)
+    : guest_(std::move(guest)),
+      request_{.id = std::move(process),
+               .reader = wire::Decoder(RandomBytes(sizeof(uint64_t))).Read<uint64_t>(),
+               .after = after} {}
+
+OutputReader::~OutputReader() {
+  if (!detached_) guest_.Post(wire::DetachReader{request_.id, request_.reader, request_.delivered});
+}
+
+Async<wire::Output> OutputReader::Next(bool wait) {
+  request_.wait_ms = wait ? kPollMillis : 0;
+  CO_TRY_ASSIGN(wire::Output output, co_await guest_.Call(request_));
+  CO_TRY(Advance(output));
+  co_return output;
+}
+
+Async<std::optional<wire::Output>> OutputReader::NextUntil(Duration wait, Deadline deadline) {
+  request_.wait_ms = std::clamp<int64_t>(wait.count(), 0, kPollMillis);
+  CO_TRY_ASSIGN(std::optional<wire::Output> output, co_await guest_.CallUntil(request_, deadline));
+  if (output) CO_TRY(Advance(*output));
+  co_return output;
+}
+
+Result<> OutputReader::Advance(const wire::Output& output) {
+  TRY(CheckNumbering(request_.after, output.first, output.chunks.size()));
+  request_.after = output.first + output.chunks.size() - 1;
+  detached_ = output.detached;
+  return Ok();
+}
+
+Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count) {
+  if (first > after && count <= wire::kMaxListEntries && first < kEventsPerEpoch - count)
+    return Ok();
+  return channel::GuestChannel::Violation("events out of order");
+}
+
+Async<> WriteInput(Guest guest, std::string process, std::string data,
+                   std::function<bool()> keep_waiting, size_t pipe_bytes) {
+  for (size_t sent = 0; sent < data.size();) {
+    CO_TRY_ASSIGN(
+        const wire::InputAccepted accepted,
+        co_await guest.Call(wire::WriteInput{process, data.substr(sent, pipe_bytes), kPollMillis}));
+    sent += accepted.bytes;
+    if (accepted.bytes == 0 && !keep_waiting()) {
+      co_return MakeError(ErrorKind::kConflict, "the process does not read its stdin");
+    }
+  }
+  co_return Ok();
+}
+
+Async<wire::ProcessList> ListProcesses(Guest guest, wire::ListProcesses request) {
+  if (request.after.empty()) request.after = wire::kAfterOwnProcesses;
+  return guest.Call(request);
+}
+
+}  // namespace space::guest_io

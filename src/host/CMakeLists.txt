@@ -1,0 +1,1 @@
+space_library(host ASYNC LINK space_vmm space_egress space_snapshot)

@@ -1,0 +1,54 @@
+#include "host/disk_guard.h"
+
+#include "base/log.h"
+
+namespace space::host {
+namespace {
+
+// So that guests which are released get something done before they are held again.
+constexpr uint64_t kBytesToCarryOn = 32 * kMiB;
+// It looks again before the fastest of writers could have used up what is spare.
+constexpr uint64_t kFastestBytesPerMilli = 4 * kMiB;
+constexpr Duration kShortestLook = 10ms;
+constexpr Duration kLongestLook = 250ms;
+
+Task<> Starve(std::shared_ptr<LiveVm> live, bool starved) { co_await live->SetStarved(starved); }
+
+}  // namespace
+
+uint64_t DiskGuard::Margin(size_t vms) { return std::min(32 * kMiB + vms * 16 * kMiB, kGiB); }
+
+bool DiskGuard::IsFull() {
+  const uint64_t free = jails_->FreeBytes();
+  const uint64_t needed = Margin(vms_->size()) + (full_ ? kBytesToCarryOn : 0);
+  jails_->left_free = Margin(vms_->size()) + kBytesToCarryOn;
+  spare_bytes_ = free - std::min(free, needed);
+  if (full_ == (free < needed)) return full_;
+  full_ = !full_;
+  if (full_) {
+    LogWarning(kHostDiskIsFull, ": holding all guests until it has ",
+               (needed + kBytesToCarryOn) / kMiB, " MiB free");
+  } else {
+    LogInfo("the host's disk has room again, and guests carry on");
+  }
+  Enforce();
+  return full_;
+}
+
+void DiskGuard::Enforce() {
+  for (const auto& [id, live] : *vms_) {
+    // One that is paused cannot write, and on Firecracker a release would let it run.
+    if (live->starved() != full_ && (!full_ || !live->paused())) tasks_.Spawn(Starve(live, full_));
+  }
+}
+
+Task<> DiskGuard::Keep() {
+  for (;;) {
+    if (IsFull()) Enforce();  // For those that have started since.
+    const Duration safe = Duration(spare_bytes_ / kFastestBytesPerMilli);
+    co_await Sleep(full_ || vms_->empty() ? kLongestLook
+                                          : std::clamp(safe, kShortestLook, kLongestLook));
+  }
+}
+
+}  // namespace space::host

@@ -1,0 +1,126 @@
+// Clones that are restored and warmed ahead of need, and paused, for each template and shape. Each
+// has its gateway, and is handed out once. sandbox/pool_sizing.h says how many there are.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+
+#include "egress/gateways.h"
+#include "host/pool_sizing.h"
+#include "host/snapshot_io.h"
+
+namespace space::host {
+
+// A built-in template's name, a built image's digest or a snapshot's manifest.
+using PoolKey = std::pair<std::string, Shape>;
+
+// A template that can have pools.
+struct PoolOrder {
+  size_t floor = 0;  // In the shape of its key.
+  std::string name;
+  std::string owner;  // Empty if it is built in.
+  BuiltImagePtr image;
+  std::function<Async<SnapshotRef>()> unlock;  // If set, it is this snapshot.
+};
+
+struct PoolStatus {
+  std::string name;
+  std::string owner;
+  Shape shape;
+  size_t floor = 0;
+  size_t target = 0;
+  size_t ready = 0;
+};
+
+class Pools {
+ public:
+  struct Member {
+    std::shared_ptr<vmm::Vm> vm;
+    Shape shape;
+    std::string base;  // The id of its template.
+    bool paused = false;
+  };
+  using Orders = std::map<PoolKey, PoolOrder>;
+
+  Pools(const Executor& executor, vmm::Vmm* vmm, TemplateCache* snapshots, SnapshotIo* snapshot_io,
+        egress::Gateways* gateways, Orders built_in, uint64_t budget_mib);
+
+  // Boots `first`, which is built in, even if its pool is empty.
+  void Start(const PoolKey& first);
+  // Destroys the members.
+  Task<> Close();
+
+  // These, and no others but the built-in ones. Once it returns, no VM of any other is left.
+  Task<> SetOrders(Orders orders);
+  // The memory that sandboxes leave free.
+  void SetRoom(uint64_t free_mib);
+
+  // Counts as demand. A snapshot needs no `shape`. With none ready, it takes over one that is being
+  // warmed, or else has no VM.
+  Task<Member> Take(std::string source, std::optional<Shape> shape);
+  // For a start that a caller waits for. While the result is held, refills leave it the CPU.
+  std::shared_ptr<void> MakeWay();
+
+  // Those that hold a VM, or are to.
+  std::vector<PoolStatus> List() const;
+  PoolStatus StatusOf(const PoolKey& key) const;
+  std::set<std::string> Bases() const;
+
+ private:
+  struct Refill {
+    Member member;         // It has a VM once that is restored.
+    bool awaited = false;  // By a Take.
+    bool done = false;
+  };
+  struct Pool {
+    PoolOrder order;
+    Shape shape;
+    Demand demand;
+    size_t target = 0;
+    std::deque<Member> ready;
+    std::list<std::shared_ptr<Refill>> refills;
+    size_t leaving = 0;
+    Deadline retry_at;
+    bool dropped = false;
+    Condition changed;
+
+    // What it will hold once its refills are done.
+    size_t Expected() const;
+    bool IsEmpty() const { return ready.empty() && refills.empty() && leaving == 0; }
+  };
+  using PoolPtr = std::shared_ptr<Pool>;
+
+  const Orders::value_type* FindOrder(const std::string& source) const;
+  PoolPtr PoolFor(const PoolKey& key, const PoolOrder& order);
+  void Disturb();
+  Task<> Keep();
+  Deadline Adjust();
+  void Shrink(const PoolPtr& pool);
+  Task<> Discard(PoolPtr pool, Member member);
+  Task<> Boot(PoolKey key);
+  Task<> Fill(PoolPtr pool, std::shared_ptr<Refill> refill);
+  Async<> Make(const Pool* pool, Refill* refill);
+  Task<std::shared_ptr<void>> AwaitLull(const Pool* pool);
+  Async<> SetAside(Member* member);
+
+  vmm::Vmm* vmm_;
+  TemplateCache* snapshots_;
+  SnapshotIo* snapshot_io_;
+  egress::Gateways* gateways_;
+  Orders built_in_;
+  Orders orders_;
+  uint64_t budget_mib_;
+  uint64_t free_mib_ = 0;
+  std::map<PoolKey, PoolPtr> pools_;
+  size_t parallel_;      // No refill begins while this many VMs are starting.
+  size_t starting_ = 0;  // For callers and for pools.
+  bool disturbed_ = false;
+  bool closed_ = false;
+  Condition changed_;
+  Condition lull_;
+  TaskGroup tasks_;
+};
+
+}  // namespace space::host

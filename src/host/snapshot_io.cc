@@ -1,0 +1,189 @@
+#include "host/snapshot_io.h"
+
+#include <unistd.h>
+
+#include "base/files.h"
+#include "snapshot/reader.h"
+#include "vmm/mapped_memory.h"
+
+namespace space::host {
+namespace {
+
+using snapshot::BlobId;
+using snapshot::Manifest;
+
+Result<BlobId> ParseManifest(const std::string& text) {
+  if (const auto id = BlobId::Parse(text)) return *id;
+  return MakeError(ErrorKind::kInternal, Quote(text), " is not the name of a manifest");
+}
+
+}  // namespace
+
+Async<Saved> SnapshotIo::Store(SnapshotRef previous, const vmm::Capture* capture,
+                               snapshot::Description description, bool verify) {
+  using Rest = vmm::Capture::Rest;
+  description.over_base = capture->rest != Rest::kZero;
+  description.slots = capture->slots == vmm::Slots::kWith;
+  if (verify) {
+    CO_TRY(co_await templates_->ImageOf(description.base));
+    if (description.over_base) CO_TRY(co_await templates_->MemoryOf(description.base));
+  }
+  CO_TRY(co_await templates_->Share(description.base));
+  snapshot::Draft draft{.description = std::move(description),
+                        .devices = capture->devices,
+                        .memory = {&capture->memory, capture->rest == Rest::kSaved},
+                        .disk = {&capture->disk, !capture->disk.file},
+                        .verify = verify};
+  co_return co_await Write(std::move(previous), std::move(draft));
+}
+
+Async<Saved> SnapshotIo::StoreDisk(SnapshotRef previous, const Pages* disk, uint32_t size_mib) {
+  const Pages no_memory;
+  snapshot::Draft draft{.description = {.shape = {0, 0, size_mib}, .over_base = false},
+                        .devices = "volume",
+                        .memory = {&no_memory},
+                        .disk = {disk},
+                        .verify = true};
+  co_return co_await Write(std::move(previous), std::move(draft));
+}
+
+Async<Saved> SnapshotIo::Write(SnapshotRef previous, snapshot::Draft draft) {
+  if (!previous.manifest.empty()) {
+    CO_TRY_ASSIGN(draft.previous, ParseManifest(previous.manifest));
+  }
+  std::shared_ptr<const uint32_t> cycle;
+  if (cluster_ != nullptr) {
+    CO_TRY_ASSIGN(cycle, co_await cluster_->Hold(OrgId::Parse(previous.folder).value_or(OrgId())));
+  }
+  const auto blob_writer =
+      std::make_shared<snapshot::BlobWriter>(BlobsOf(previous), &collector_, cycle);
+  CO_TRY_ASSIGN(const BlobId id,
+                co_await writers_.Run([&] { return WriteSnapshot(blob_writer.get(), draft); }));
+  co_return Saved{id.str(), blob_writer->stored_bytes(), blob_writer};
+}
+
+Async<SnapshotIo::ManifestPtr> SnapshotIo::Load(SnapshotRef ref) {
+  CO_TRY_ASSIGN(const BlobId id, ParseManifest(ref.manifest));
+  CO_TRY_ASSIGN(Manifest manifest,
+                co_await readers_.Run([&] { return LoadManifest(BlobsOf(ref), id); }));
+  co_return std::make_shared<const Manifest>(std::move(manifest));
+}
+
+Async<> SnapshotIo::Verify(SnapshotRef ref) {
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
+  co_return co_await readers_.Run([&] { return snapshot::Verify(BlobsOf(ref), *manifest); });
+}
+
+Async<snapshot::Description> SnapshotIo::Describe(SnapshotRef ref) {
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(std::move(ref)));
+  co_return manifest->description;
+}
+
+Async<vmm::Fill> SnapshotIo::DiskOf(SnapshotRef ref) {
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
+  co_return IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk));
+}
+
+Async<> SnapshotIo::ReadDisk(SnapshotRef ref, int file) {
+  CO_TRY_ASSIGN(const vmm::Fill fill, co_await DiskOf(std::move(ref)));
+  co_return co_await fill(file, 0);
+}
+
+vmm::Fill SnapshotIo::FillFrom(const SnapshotRef& ref, ManifestPtr manifest,
+                               snapshot::PageMap Manifest::* map) {
+  return [this, blobs = BlobsOf(ref), manifest = std::move(manifest), map](int file, uint64_t at) {
+    return readers_.Run([=] { return ReadPages(blobs, *manifest, *manifest.*map, file, at); });
+  };
+}
+
+// So that no start is what makes other guests' writes fail.
+vmm::Fill SnapshotIo::IfThereIsRoom(const Manifest& manifest, vmm::Fill fill_disk) {
+  uint64_t bytes = 0;
+  manifest.disk.ForEach([&](uint64_t, snapshot::Place) { bytes += kPageBytes; });
+  return std::bind_front(&SnapshotIo::FillDisk, this, std::move(fill_disk), bytes);
+}
+
+Async<> SnapshotIo::FillDisk(vmm::Fill fill, uint64_t bytes, int file, uint64_t at) {
+  if (jails_->FreeBytes() < filling_bytes_ + bytes + jails_->left_free) {
+    co_return MakeError(ErrorKind::kNoSpace, "the sandbox's disk needs ",
+                        (bytes + jails_->left_free) / kMiB, " MiB free on the host's");
+  }
+  filling_bytes_ += bytes;
+  const Result<> filled = co_await fill(file, at);
+  filling_bytes_ -= bytes;
+  co_return filled;
+}
+
+Async<std::shared_ptr<const Fd>> SnapshotIo::Merge(std::shared_ptr<const Fd> base, vmm::Fill fill,
+                                                   Shape shape) {
+  CO_TRY_ASSIGN(Fd memory, MakeMemoryFile(std::string(vmm::kSnapshotMemory)));
+  if (base) CO_TRY(co_await vmm::CopyOf(&readers_, std::move(base))(memory.get(), 0));
+  CO_TRY(CheckSystem(ftruncate(memory.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
+                     "sizing memory"));
+  CO_TRY(co_await fill(memory.get(), 0));
+  CO_TRY(Seal(memory.get()));
+  co_return std::make_shared<const Fd>(std::move(memory));
+}
+
+Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(SnapshotRef ref, bool shared) {
+  std::erase_if(shared_, [](const auto& each) { return each.second.expired(); });
+  if (const auto found = shared_.find(ref.manifest); found != shared_.end()) {
+    if (SnapshotPtr open = found->second.lock(); !shared || !open->patch_memory) co_return open;
+  }
+  CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
+  const snapshot::Description& description = manifest->description;
+  if (description.machine.empty()) {
+    co_return MakeError(ErrorKind::kConflict, "the snapshot has only a disk")
+        .With("reason", std::string(kNoMemory));
+  }
+  const std::string here = vmm_->Machine();
+  if (const std::string why = ObstacleToLoading(here, description.machine); !why.empty()) {
+    co_return MakeError(ErrorKind::kConflict, "its memory cannot be loaded, because ", why,
+                        ". With boot_from_disk it keeps its files and loses its processes. It ",
+                        "was saved by ", description.machine, ", and this is ", here)
+        .With("reason", "memory_incompatible");
+  }
+
+  const auto opened = std::make_shared<vmm::Snapshot>(
+      vmm::Snapshot{.shape = description.shape,
+                    .fill_disk = IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
+                    .quiet = description.quiet,
+                    .slots = description.slots ? vmm::Slots::kWith : vmm::Slots::kWithout,
+                    .foreign = description.machine != here});
+  CO_TRY_ASSIGN(opened->image, co_await templates_->ImageOf(description.base));
+  CO_TRY_ASSIGN(snapshot::Blob devices,
+                co_await readers_.Run([&] { return BlobsOf(ref).Get(manifest->devices); }));
+  opened->devices = std::move(devices.body);
+  if (description.over_base) {
+    CO_TRY_ASSIGN(opened->memory, co_await templates_->MemoryOf(description.base));
+  }
+  vmm::Fill fill_memory = FillFrom(ref, manifest, &Manifest::memory);
+  if (!shared && opened->memory && vmm_->can_patch_memory()) {
+    opened->patch_memory = std::move(fill_memory);
+    shared_.emplace(ref.manifest, opened);
+    co_return opened;
+  }
+  CO_TRY_ASSIGN(opened->memory, co_await Merge(opened->memory, fill_memory, description.shape));
+  if (!shared) {
+    shared_.emplace(ref.manifest, opened);
+    co_return opened;
+  }
+  CO_TRY_ASSIGN(Fd disk, jails_->MakeTemporaryFile());
+  CO_TRY(co_await opened->fill_disk(disk.get(), 0));
+  opened->fill_disk =
+      IfThereIsRoom(*manifest, vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk))));
+  shared_[ref.manifest] = opened;
+  co_return opened;
+}
+
+Async<> SnapshotIo::Collect(std::string folder, ReadRoots read_roots) {
+  snapshot::Collector::Round round(&collector_);
+  CO_TRY_ASSIGN(const std::vector<std::string> manifests, co_await read_roots());
+  std::vector<BlobId> roots;
+  for (const std::string& manifest : manifests) {
+    CO_TRY_ASSIGN(roots.emplace_back(), ParseManifest(manifest));
+  }
+  co_return co_await writers_.Run([&] { return round.Sweep(store_, folder, roots); });
+}
+
+}  // namespace space::host

@@ -1,0 +1,58 @@
+// What sandboxes can start from, and naming templates and runtimes.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "model/records.h"
+
+namespace space::vmm {
+struct GuestImage;
+}
+
+namespace space::host {
+
+inline constexpr std::string_view kBaseTemplate = "base";
+inline constexpr std::string_view kInterpreterTemplate = "code-interpreter-v1";
+
+using space::Startup;
+
+struct TemplateSpec {
+  std::string name;
+  std::string description;
+  std::shared_ptr<const vmm::GuestImage> image;  // Null if it is not built.
+  std::string digest;                            // "sha256:" and hex, if it is.
+  Shape default_shape;
+  std::optional<Startup> startup;
+  bool hidden = false;  // Only hidden sandboxes start from it.
+  BuiltImagePtr built;  // Null if it is built in.
+};
+using TemplateSpecPtr = std::shared_ptr<const TemplateSpec>;
+
+// Those that are built in.
+class BuiltinTemplates {
+ public:
+  void Add(TemplateSpec spec);
+
+  // `reference` is "name", "name:latest" or "name@sha256:" with 12 to 64 digits of the digest.
+  // "seed" is another name for "base". One that is not built is kUnsupported.
+  Result<TemplateSpecPtr> Find(std::string_view reference) const;
+  // Whether one has this name, built or not.
+  bool Has(std::string_view name) const;
+  // Those that are built, in the order that they were added.
+  std::vector<TemplateSpecPtr> List(bool with_hidden = false) const;
+  // For a reference that Find refuses, any valid shape.
+  Shape DefaultShapeOf(std::string_view reference) const;
+
+ private:
+  std::vector<TemplateSpecPtr> specs_;
+};
+
+// Refuses a runtime other than the host's own, unless the operator allows a substitute.
+Result<> CheckRuntime(std::string_view requested, std::string_view available, bool substitute);
+
+}  // namespace space::host

@@ -1,0 +1,281 @@
+#include "host/templates/cache.h"
+
+#include <algorithm>
+
+#include "base/crypto.h"
+#include "base/log.h"
+#include "host/templates/guest_setup.h"
+#include "snapshot/blob_store.h"
+#include "vmm/capturer.h"
+
+namespace space::host {
+namespace {
+
+constexpr size_t kKeptShapes = 6;
+constexpr Duration kStartupTimeout = 10min;
+constexpr Duration kQueueTimeout = kStartupTimeout + 5min;
+
+Async<vmm::Capture> WarmAndCapture(jail::Jails* jails, vmm::Vm* vm, Shape shape,
+                                   tls::Authority root, TemplateSpecPtr spec,
+                                   std::function<bool()> wanted) {
+  const std::optional<Startup>& startup = spec->startup;
+  if (spec->built) CO_TRY(co_await vm->guest().Call(ForGuest(spec->built->config), kBootTimeout));
+  CO_TRY(co_await InstallRoot(&vm->guest(), std::move(root), spec->built));
+  CO_TRY(co_await WarmUp(&vm->guest(), !spec->built));
+  // A built-in one's boot carries on for the next to ask.
+  if (!spec->built) wanted = nullptr;
+  if (startup) CO_TRY(co_await RunStartup(&vm->guest(), *startup, kStartupTimeout, wanted));
+  // Otherwise every clone would write the same dirty pages out.
+  CO_TRY(co_await vm->guest().Call(wire::Sync{}, kBootTimeout));
+  if (startup) {
+    CO_TRY(co_await vm->guest().Hold(kBootTimeout));
+  } else {
+    // The flush has write-protected the pages that a clone puts its name in.
+    CO_TRY(co_await Identify(&vm->guest(), SandboxId::New(), {}, false, kBootTimeout));
+  }
+  co_return co_await vmm::CaptureInPlace(jails, vm, shape);
+}
+
+Error TooBusy() {
+  return MakeError(ErrorKind::kCapacity, "too many other shapes are booting; try again later");
+}
+
+// Waits only for as long as the template is wanted.
+Async<Semaphore::Permit> AwaitTurn(Semaphore* queue, std::function<bool()> wanted) {
+  const Deadline deadline = After(kQueueTimeout);
+  while (wanted()) {
+    if (Semaphore::Permit turn = co_await queue->Acquire(After(1s))) co_return turn;
+    if (Passed(deadline)) co_return TooBusy();
+  }
+  co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
+}
+
+// The base's pool's is never unloaded to make room.
+Deadline TimeOfUse(const TemplateSpec& spec, Shape shape) {
+  return spec.name == kBaseTemplate && shape == spec.default_shape ? kNever : After(0ms);
+}
+
+}  // namespace
+
+Async<> TemplateCache::Open(InUse in_use) {
+  in_use_ = std::move(in_use);
+  CO_TRY_ASSIGN(const TemplateSpecPtr base, templates_->Find(kBaseTemplate));
+  CO_TRY(co_await KeepImage(base));
+  LogIfFailed(co_await Trim(), "removing old templates");
+  co_return Ok();
+}
+
+Async<std::string> TemplateCache::NameRoot(const Fd* file, std::string owner) {
+  co_return co_await hashers_.Run([&] { return TemplateFiles::NameRoot(*file, owner); });
+}
+
+Async<> TemplateCache::KeepRoot(const Fd* file, std::string root) {
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  co_return co_await jails_->threads().Run([&] { return files_.KeepRoot(*file, root); });
+}
+
+Result<TemplateSpecPtr> TemplateCache::Resolve(const std::string& reference,
+                                               const BuiltImagePtr& image) const {
+  if (!image) return templates_->Find(reference);
+  TRY_ASSIGN(const TemplateSpecPtr base, templates_->Find(kBaseTemplate));
+  auto combined = files_.Combine(image->root, *base->image);
+  if (!combined) return combined.error().In(StrCat("opening the image of ", Quote(reference)));
+  return std::make_shared<const TemplateSpec>(TemplateSpec{.name = reference,
+                                                           .image = std::move(*combined),
+                                                           .digest = image->digest,
+                                                           .startup = image->startup,
+                                                           .built = image});
+}
+
+Async<TemplateSpecPtr> TemplateCache::Obtain(std::string reference, BuiltImagePtr image) {
+  if (cluster_ && image) CO_TRY(co_await cluster_->FetchRoot(image->root));
+  co_return Resolve(reference, image);
+}
+
+Async<> TemplateCache::Share(std::string id) {
+  if (!cluster_) co_return Ok();
+  co_return co_await cluster_->Share(std::move(id));
+}
+
+Async<> TemplateCache::ShareRoot(std::string root, std::vector<db::Statement>* transaction) {
+  if (!cluster_) co_return Ok();
+  CO_TRY_ASSIGN(db::Statement keeping, co_await cluster_->ShareRoot(std::move(root)));
+  transaction->push_back(std::move(keeping));
+  co_return Ok();
+}
+
+// Nothing depends on this: the first save of a sandbox that stands on it makes sure.
+Task<> TemplateCache::Offer(TemplatePtr booted) {
+  LogIfFailed(co_await Share(booted->id), "sharing the template ", booted->id);
+}
+
+// Null if this worker has to boot its own.
+Async<TemplatePtr> TemplateCache::LoadAnothers(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                                               std::string compatibility) {
+  if (!cluster_) co_return TemplatePtr();
+  CO_TRY_ASSIGN(const bool fetched, co_await cluster_->FetchLike(compatibility));
+  if (!fetched) co_return TemplatePtr();
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  co_return co_await LoadInTurn(std::move(spec), shape, slots, std::move(compatibility));
+}
+
+// One user's start command must not keep all others waiting.
+std::shared_ptr<Semaphore> TemplateCache::QueueFor(const TemplateSpec& spec) {
+  std::erase_if(queues_, [](const auto& each) { return each.second.expired(); });
+  std::weak_ptr<Semaphore>& known = queues_[spec.built ? spec.digest : ""];
+  std::shared_ptr<Semaphore> queue = known.lock();
+  if (!queue) known = queue = std::make_shared<Semaphore>(1);
+  return queue;
+}
+
+Async<> TemplateCache::KeepImage(TemplateSpecPtr spec) {
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  co_return co_await jails_->threads().Run([&] { return files_.KeepImage(*spec->image); });
+}
+
+TemplatePtr TemplateCache::FindLoaded(const TemplateSpecPtr& spec, Shape shape, vmm::Slots slots) {
+  const auto found = loaded_.find({spec->digest, shape, slots});
+  if (found == loaded_.end()) return nullptr;
+  found->second.last_used = TimeOfUse(*spec, shape);
+  return found->second.loaded;
+}
+
+Async<TemplatePtr> TemplateCache::Get(TemplateSpecPtr spec, Shape shape,
+                                      std::function<bool()> wanted, vmm::Slots slots) {
+  if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
+  const std::shared_ptr<Semaphore> queue = QueueFor(*spec);
+  const Result<Semaphore::Permit> turn = co_await AwaitTurn(queue.get(), wanted);
+  if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
+  if (!turn) co_return turn.error();
+
+  if (!spec->built) CO_TRY(co_await KeepImage(spec));
+  const std::string compatibility =
+      StrCat(vmm_->Compatibility(*spec->image, shape, slots), '\n', root_.CertificatePem(),
+             spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "",
+             spec->built ? spec->digest : "");
+  Semaphore::Permit files = co_await using_files_.Acquire(kNever);
+  Result<TemplatePtr> loaded = co_await LoadInTurn(spec, shape, slots, compatibility);
+  if (loaded) co_return loaded;
+  files.reset();
+  loaded = co_await LoadAnothers(spec, shape, slots, compatibility);
+  LogIfFailed(loaded, "using another worker's boot of ", spec->name);
+  if (!loaded || !*loaded) {
+    loaded = co_await Build(spec, shape, slots, compatibility, std::move(wanted));
+    if (loaded && cluster_) offers_.Spawn(Offer(*loaded));
+  }
+  LogIfFailed(co_await Trim(), "removing old templates");
+  if (!loaded) co_return loaded.error().In("booting the template");
+  co_return loaded;
+}
+
+Async<TemplatePtr> TemplateCache::LoadInTurn(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                                             std::string compatibility) {
+  CO_TRY_ASSIGN(const TemplatePtr loaded,
+                co_await Load(spec, shape, slots, std::move(compatibility)));
+  loaded_[{spec->digest, shape, slots}] = {loaded, TimeOfUse(*spec, shape),
+                                           spec->built ? spec->built->root : ""};
+  if (loaded_.size() > kKeptShapes) {
+    loaded_.erase(std::ranges::min_element(
+        loaded_, {}, [](const auto& entry) { return entry.second.last_used; }));
+  }
+  co_return loaded;
+}
+
+Async<TemplatePtr> TemplateCache::Load(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                                       std::string compatibility) {
+  CO_TRY_ASSIGN(const std::string id, files_.Find(compatibility));
+  const auto memory = co_await MemoryOf(id);
+  const auto devices = files_.LoadDevices(id);
+  const auto disk = files_.OpenDisk(id);
+  if (memory && devices && disk) {
+    Template loaded{
+        id, {shape, spec->image, *memory, *devices, vmm::CopyOf(&jails_->threads(), *disk)}};
+    loaded.snapshot.slots = slots;
+    co_return std::make_shared<const Template>(std::move(loaded));
+  }
+  LogIfFailed(files_.Retire(id), "retiring a template");
+  co_return !memory ? memory.error() : !devices ? devices.error() : disk.error();
+}
+
+Async<std::shared_ptr<vmm::Vm>> TemplateCache::Restore(TemplatePtr from, vmm::Restoring how) {
+  Result<std::shared_ptr<vmm::Vm>> vm = co_await vmm_->Restore(&from->snapshot, std::move(how));
+  // A lack of disk or descriptors says nothing about the snapshot.
+  const bool rejected =
+      !vm && (vm.error().kind == ErrorKind::kInternal || vm.error().kind == ErrorKind::kGuest);
+  const auto is_it = [&](const auto& each) { return each.second.loaded == from; };
+  if (rejected && std::erase_if(loaded_, is_it) > 0)
+    LogIfFailed(files_.Retire(from->id), "retiring a template");
+  co_return vm;
+}
+
+Async<std::shared_ptr<const Fd>> TemplateCache::MemoryOf(std::string id) {
+  for (const auto& [key, each] : loaded_) {
+    if (each.loaded->id == id) co_return each.loaded->snapshot.memory;
+  }
+  const Semaphore::Permit turn = co_await loading_memory_.Acquire(kNever);
+  const auto known = std::ranges::find(memories_, id, [](const auto& each) { return each.first; });
+  if (known != memories_.end()) {
+    memories_.splice(memories_.begin(), memories_, known);
+  } else {
+    CO_TRY_ASSIGN(auto memory,
+                  co_await jails_->threads().Run([&] { return files_.LoadMemory(id); }));
+    memories_.emplace_front(id, std::move(memory));
+    if (memories_.size() > kKeptShapes) memories_.pop_back();
+  }
+  co_return memories_.front().second;
+}
+
+Async<std::shared_ptr<const vmm::GuestImage>> TemplateCache::ImageOf(std::string id) {
+  // If no worker has it, the open says that it is damaged.
+  const Result<> fetched = cluster_ ? co_await cluster_->Fetch(id) : Ok();
+  if (!fetched && fetched.error().kind != ErrorKind::kNotFound) co_return fetched.error();
+  co_return co_await jails_->threads().Run([&] { return files_.OpenImage(id); });
+}
+
+Async<TemplatePtr> TemplateCache::Build(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+                                        std::string compatibility, std::function<bool()> wanted) {
+  Semaphore::Permit place;
+  if (spec->built) {
+    CO_TRY_ASSIGN(place, co_await AwaitTurn(&booting_built_, wanted));
+  }
+  LogInfo("booting the template ", spec->name, " with ", shape.vcpu, " vCPU, ", shape.memory_mib,
+          " MiB of memory and ", shape.disk_mib, " MiB of disk");
+  CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm,
+                co_await vmm_->Boot(spec->image.get(), shape,
+                                    vmm::CopyOf(&jails_->threads(), spec->image->blank_disk),
+                                    kBootTimeout, slots));
+  const Result<vmm::Capture> capture =
+      co_await WarmAndCapture(jails_, vm.get(), shape, root_, spec, std::move(wanted));
+  if (!capture) co_return co_await vm->Abandon(capture.error());
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  // A start command can fill both.
+  const uint64_t needed = capture->memory.Bytes() + capture->disk.Bytes() + jails_->left_free;
+  if (jails_->FreeBytes() < needed) {
+    co_await vm->Destroy();
+    co_return MakeError(ErrorKind::kNoSpace, "its snapshot needs ", needed / kMiB,
+                        " MiB free on the host's disk");
+  }
+  const Result<std::string> saved = co_await jails_->threads().Run(
+      [&] { return files_.Save(compatibility, *spec, shape, *capture); });
+  co_await vm->Destroy();
+  CO_TRY(saved);
+  co_return co_await LoadInTurn(std::move(spec), shape, slots, std::move(compatibility));
+}
+
+Async<> TemplateCache::Trim() {
+  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  Needs needs = co_await in_use_();
+  // What is loaded holds its image open, and so keeps it on the disk.
+  std::erase_if(loaded_, [&](const auto& each) {
+    return !each.second.root.empty() && !needs.roots.contains(each.second.root);
+  });
+  // Sandboxes that are still starting stand on these.
+  for (const auto& [key, each] : loaded_) needs.bases.insert(each.loaded->id);
+  const std::vector<TemplateSpecPtr> current = templates_->List(true);
+  const Result<> trimmed = co_await jails_->threads().Run(
+      [&] { return files_.Trim(needs.bases, kKeptShapes, current, needs.roots); });
+  memories_.remove_if([&](const auto& each) { return !files_.Has(each.first); });
+  co_return trimmed;
+}
+
+}  // namespace space::host

@@ -1,0 +1,75 @@
+// Templates' snapshots and guest images, as they lie in the state directory. The functions block.
+//
+// A user's snapshot holds only what differs from its template, so a template is named after its
+// memory, and is never changed or made again under that id.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "host/templates/builtin.h"
+#include "vmm/vmm.h"
+
+namespace space::host {
+
+class TemplateFiles {
+ public:
+  explicit TemplateFiles(const std::string& state);
+
+  // The images' own files may be replaced at any time. Before the server is confined, this gives
+  // them a second name in the state directory, if that is on the same file system.
+  static void LinkImages(const std::string& state, const BuiltinTemplates& templates);
+  // Afterwards, this copies whatever that left out.
+  Result<> KeepImage(const vmm::GuestImage& image) const;
+
+  // For a built template's root file system: a file with no name, a name for what it has come to
+  // hold, which differs between owners, and giving it that name.
+  Result<Fd> NewRootFile() const;
+  static Result<std::string> NameRoot(const Fd& file, std::string_view owner);
+  Result<> KeepRoot(const Fd& file, const std::string& root) const;
+  // That root, with all else from `base`.
+  Result<std::shared_ptr<const vmm::GuestImage>> Combine(const std::string& root,
+                                                         const vmm::GuestImage& base) const;
+
+  // `compatibility` is all that it depends on. Returns its id.
+  Result<std::string> Save(const std::string& compatibility, const TemplateSpec& spec, Shape shape,
+                           const vmm::Capture& capture) const;
+  // The id of one that new sandboxes can start from.
+  Result<std::string> Find(const std::string& compatibility) const;
+  bool Has(const std::string& id) const;
+  // From now on, Find passes it over.
+  Result<> Retire(const std::string& id) const;
+
+  // A sealed copy, once it is checked against the id.
+  Result<std::shared_ptr<const Fd>> LoadMemory(const std::string& id) const;
+  Result<std::string> LoadDevices(const std::string& id) const;
+  Result<std::shared_ptr<const Fd>> OpenDisk(const std::string& id) const;
+  Result<std::optional<Startup>> LoadStartup(const std::string& id) const;
+  Result<std::optional<wire::Configure>> LoadConfig(const std::string& id) const;
+  // What it was booted from, with no blank disk.
+  Result<std::shared_ptr<const vmm::GuestImage>> OpenImage(const std::string& id) const;
+
+  // For handing them to other workers, and taking theirs. Files that are kept must have no name.
+  static std::string PrefixOfIds(const std::string& compatibility);
+  static std::string FileOfRoot(const std::string& root);
+  const std::string& images() const { return images_; }
+  Result<std::vector<std::string>> ImageFilesOf(const std::string& id) const;
+  Result<Fd> OpenImageFile(const std::string& name) const;
+  Result<> KeepImageFile(const Fd& file, const std::string& name) const;
+  Result<std::map<std::string, Fd>> OpenAll(const std::string& id) const;
+  Result<> KeepAll(const std::string& id, const std::map<std::string, Fd>& files) const;
+
+  // Keeps those in `needed`, the `spare` last used of each `current` image, and their images.
+  // The first of `current` is the base, and each of `roots` is current together with that.
+  Result<> Trim(const std::set<std::string>& needed, size_t spare,
+                const std::vector<TemplateSpecPtr>& current,
+                const std::set<std::string>& roots) const;
+
+ private:
+  std::string Path(std::string_view id, std::string_view name = "") const;
+
+  std::string templates_;
+  std::string images_;
+};
+
+}  // namespace space::host

@@ -1,0 +1,35 @@
+// What is done to a guest before a user gets it.
+#pragma once
+
+#include "host/templates/builtin.h"
+#include "model/records.h"
+#include "tls/authority.h"
+#include "vmm/vmm.h"
+
+namespace space::host {
+
+inline constexpr Duration kBootTimeout = 3min;
+
+wire::Configure ForGuest(const ImageConfig& config);
+
+// Has the guest trust the root that its gateway's certificates come from. `built` is null for a
+// built-in image. Any other may keep its bundles elsewhere, or have none, or no room for them.
+Async<> InstallRoot(channel::GuestChannel* guest, tls::Authority root, BuiltImagePtr built);
+
+// Runs the programs that users most often start first. Before a snapshot, that puts their files in
+// the memory that all clones share. In an emulated clone, it has their code translated. An image
+// that is not `built_in` need have none of them, but it must have its user. Between programs, it
+// stops once `enough`, if that is set.
+Async<> WarmUp(channel::GuestChannel* guest, bool built_in, std::function<bool()> enough = nullptr);
+
+// Starts the command, and waits for the ready check to pass for as long as it is `wanted`, if that
+// is set. An error quotes their last output.
+Async<> RunStartup(channel::GuestChannel* guest, Startup startup, Duration timeout,
+                   std::function<bool()> wanted = nullptr);
+
+// Gives a clone fresh entropy, the host's time and the sandbox's name and environment. One that
+// is `resumed` was a user's already.
+Async<> Identify(channel::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
+                 Duration timeout);
+
+}  // namespace space::host

@@ -1,0 +1,405 @@
+#include "host/vm_host.h"
+
+#include <thread>
+
+#include "base/log.h"
+#include "host/templates/guest_setup.h"
+#include "vmm/runtimes.h"
+
+namespace space::host {
+namespace {
+
+constexpr Duration kIdentifyTimeout = 60s;
+constexpr Duration kHealthInterval = 2s;
+
+Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call); }
+Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
+
+Task<> SetStalled(std::shared_ptr<LiveVm> live, bool stalled) {
+  const Semaphore::Permit turn = co_await live->turn.Acquire(After(0ms));
+  if (!turn || live->stalled == stalled || (stalled && live->held())) co_return;
+  live->stalled = true;
+  const Result<> done = co_await (stalled ? live->Pause() : live->Resume());
+  LogIfFailed(done, stalled ? "pausing " : "resuming ", live->vm().jail().vm().str());
+  live->stalled = stalled || !done;
+}
+
+PoolKey BasePool(const VmHostOptions& options) {
+  return {std::string(kBaseTemplate), options.default_shape};
+}
+
+Pools::Orders BuiltInPools(const BuiltinTemplates& templates, const VmHostOptions& options) {
+  Pools::Orders orders = {{BasePool(options), {options.pool_size, std::string(kBaseTemplate)}}};
+  for (const TemplateSpecPtr& spec : templates.List())
+    orders.insert({{spec->name, spec->default_shape}, {.name = spec->name}});
+  return orders;
+}
+
+}  // namespace
+
+VmHost::VmHost(jail::Jails* jails, vmm::Vmm* vmm, BuiltinTemplates templates,
+               egress::Gateways* gateways, snapshot::BlobStore* store, const std::string& state,
+               VmHostOptions options)
+    : jails_(jails),
+      vmm_(vmm),
+      gateways_(gateways),
+      options_(options),
+      machine_(vmm->Machine()),
+      templates_(std::move(templates)),
+      snapshots_(jails, vmm, &templates_, state, gateways->interception_root()),
+      snapshot_io_(store, jails, vmm, &snapshots_),
+      pools_(jails->executor(), vmm, &snapshots_, &snapshot_io_, gateways,
+             BuiltInPools(templates_, options), options.pool_memory_mib),
+      restoring_(jails->executor(), std::max<size_t>(2, std::thread::hardware_concurrency())),
+      tasks_(jails->executor()) {}
+
+Async<> VmHost::Open(std::set<VmId> keep, std::set<VmId> disks, TemplateCache::InUse in_use) {
+  CO_TRY(co_await jails_->Sweep(std::move(keep), std::move(disks)));
+  guard_.Start();
+  CO_TRY(co_await snapshots_.Open(std::bind_front(&VmHost::Needs, this, std::move(in_use))));
+  pools_.Start(BasePool(options_));
+  co_return Ok();
+}
+
+Task<> VmHost::Close() {
+  co_await pools_.Close();
+  co_await gateways_->Close();
+}
+
+VmHostStatus VmHost::Status() const {
+  const PoolStatus base = pools_.StatusOf(BasePool(options_));
+  return {vmm_->runtime(), base.floor, base.ready};
+}
+
+Result<> VmHost::CheckRoom() {
+  if (!guard_.IsFull()) return Ok();
+  return MakeError(ErrorKind::kNoSpace, kHostDiskIsFull,
+                   ", so sandboxes are held. They carry on once you delete one, or free some space")
+      .With("reason", "host_disk_full");
+}
+
+Task<TemplateCache::Needs> VmHost::Needs(TemplateCache::InUse in_use) {
+  TemplateCache::Needs needs = co_await in_use();
+  needs.bases.merge(pools_.Bases());
+  co_return needs;
+}
+
+Async<> VmHost::Prepare(std::string template_reference, BuiltImagePtr image, Shape shape,
+                        std::function<bool()> wanted) {
+  CO_TRY_ASSIGN(const TemplateSpecPtr spec, co_await snapshots_.Obtain(template_reference, image));
+  CO_TRY(co_await snapshots_.Get(spec, shape, std::move(wanted)));
+  co_return Ok();
+}
+
+Async<> VmHost::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm::AdoptVm(jails_, id, std::move(runtime)));
+  co_await gateways_->Adopt(id);
+  const LivePtr live = vms_[id] =
+      std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout, true);
+  if (paused) live->NotePaused();
+  // The last server may have held it, and nothing must let it run meanwhile.
+  if (!paused && guard_.IsFull()) co_await live->SetStarved(true);
+  co_return Ok();
+}
+
+// The gateway starts while the VMM does.
+Async<VmHost::VmPtr> VmHost::Launch(Restorer restore, vmm::Restoring how) {
+  VmId id;
+  how.launched = [&](const VmId& vm) { tasks_.Spawn(gateways_->Prepare(id = vm)); };
+  Result<VmPtr> vm = co_await restore(std::move(how));
+  if (!vm && !id.empty()) co_await gateways_->Remove(id);
+  co_return vm;
+}
+
+Async<VmHost::Started> VmHost::Start(SandboxId sandbox, std::string template_reference,
+                                     BuiltImagePtr image, Shape shape, Environment env,
+                                     vmm::Drives drives) {
+  TemplateSpecPtr spec;  // A built one's opens files, which a member has open already.
+  if (!image) {
+    CO_TRY_ASSIGN(spec, templates_.Find(template_reference));
+  }
+  const Origin origin =
+      (image ? image->startup : spec->startup) ? Origin::kFrozenTemplate : Origin::kTemplate;
+  Pools::Member member;
+  if (drives.empty()) member = co_await pools_.Take(image ? image->digest : spec->name, shape);
+  if (member.vm) {
+    const Result<VmId> claimed =
+        co_await Claim(std::move(member.vm), origin, member.paused, shape, sandbox, env);
+    if (claimed) co_return Started{*claimed, std::move(member.base)};
+    LogIfFailed(claimed, "a member of the pool was unusable");
+  }
+  CO_TRY_ASSIGN(spec, co_await snapshots_.Obtain(template_reference, image));
+  awaiting_snapshot_.insert(sandbox);
+  const Result<TemplatePtr> from = co_await snapshots_.Get(
+      spec, shape, [&] { return awaiting_snapshot_.contains(sandbox); }, vmm::SlotsFor(drives));
+  awaiting_snapshot_.erase(sandbox);
+  if (!from) co_return from.error();
+  const std::shared_ptr<void> way = pools_.MakeWay();
+  const auto turn = co_await restoring_.Take((*from)->id);
+  CO_TRY_ASSIGN(VmPtr vm,
+                co_await Launch(std::bind_front(&TemplateCache::Restore, &snapshots_, *from),
+                                {std::move(drives)}));
+  CO_TRY_ASSIGN(const VmId id,
+                co_await Claim(std::move(vm), origin, false, shape, sandbox, std::move(env)));
+  co_return Started{id, (*from)->id};
+}
+
+Async<VmId> VmHost::Restore(SandboxId sandbox, SnapshotRef from, Environment env,
+                            vmm::Restoring how) {
+  Pools::Member member;
+  if (how.drives.empty()) {
+    if (const auto spare = spares_.extract(from.manifest)) member = std::move(spare.mapped());
+    if (!member.vm) member = co_await pools_.Take(from.manifest, std::nullopt);
+  }
+  if (member.vm) {
+    const Result<VmId> claimed = co_await Claim(std::move(member.vm), Origin::kSnapshot,
+                                                member.paused, member.shape, sandbox, env);
+    if (claimed) co_return claimed;
+    LogIfFailed(claimed, "a member of the pool was unusable");
+  }
+  awaiting_snapshot_.insert(sandbox);
+  const std::shared_ptr<void> way = pools_.MakeWay();
+  const auto turn = co_await restoring_.Take(from.manifest);
+  if (awaiting_snapshot_.erase(sandbox) == 0) co_return NotRunning("was deleted");
+  CO_TRY_ASSIGN(const SnapshotIo::SnapshotPtr snapshot,
+                co_await snapshot_io_.Open(std::move(from), false));
+  bool refused = false;
+  how.refused = &refused;
+  const auto vm =
+      co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, snapshot.get()), std::move(how));
+  if (vm)
+    co_return co_await Claim(*vm, Origin::kSnapshot, false, snapshot->shape, sandbox,
+                             std::move(env));
+  Error error = vm.error();
+  if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest)
+    error.message += ". If this persists, boot_from_disk keeps its files and loses its processes";
+  // A name cannot tell everything, and an old one has neither snapshot format nor kernel.
+  if (refused && snapshot->foreign)
+    co_return error.As(ErrorKind::kConflict).With("reason", "memory_incompatible");
+  co_return error;
+}
+
+Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,
+                          SandboxId sandbox, Environment env) {
+  const VmId id = vm->jail().vm();
+  TaskGroup meanwhile(jails_->executor());
+  meanwhile.Spawn(gateways_->Prepare(id));
+  // Once its record names this VM, a power cut must find the disk whole.
+  Future<void> persisted(&meanwhile, vm->PersistDisk());
+  Result<> ready = Ok();
+  if (paused) ready = co_await vm->Resume();
+  if (ready) {
+    ready = co_await Identify(&vm->guest(), sandbox, std::move(env), origin == Origin::kSnapshot,
+                              kIdentifyTimeout);
+  }
+  if (ready && origin == Origin::kFrozenTemplate)
+    ready = co_await vm->guest().Release(kIdentifyTimeout);
+  co_await meanwhile.Join();
+  if (ready) ready = co_await persisted.Get();
+  if (!ready) {
+    co_await gateways_->Remove(id);
+    co_return co_await vm->Abandon(ready.error());
+  }
+  vms_[id] = std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout,
+                                      origin == Origin::kSnapshot);
+  co_return id;
+}
+
+Result<VmHost::LivePtr> VmHost::Find(const VmId& id) const {
+  const auto found = vms_.find(id);
+  if (found == vms_.end()) return NotRunning("is no longer running");
+  return found->second;
+}
+
+bool VmHost::HasSlots(const VmId& id) const {
+  const LivePtr live = Find(id).value_or(nullptr);
+  return live && live->vm().slots() == vmm::Slots::kWith;
+}
+
+Task<vmm::Ending> VmHost::WaitForEnd(VmId id) {
+  const LivePtr live = Find(id).value_or(nullptr);
+  if (!live) co_return vmm::Ending{.how = "the VMM ended"};
+  for (Deadline ping_at = After(4 * options_.guest_timeout);
+       !co_await live->vm().jail().WaitForExit(After(kHealthInterval));) {
+    co_await live->EndIfBroken();
+    if (!Passed(ping_at)) continue;
+    co_await live->EndIfHung();
+    ping_at = After(4 * options_.guest_timeout);
+  }
+  vmm::Ending ending = co_await live->End();
+  vms_.erase(id);
+  co_return ending;
+}
+
+Task<> VmHost::Destroy(VmId id, std::string why) {
+  if (const LivePtr live = Find(id).value_or(nullptr)) {
+    co_await live->vm().Destroy(NotRunning(why));
+    vms_.erase(id);
+  } else if (!id.empty()) {
+    co_await jails_->Of(id)->Destroy();
+  }
+}
+
+void VmHost::SetExpendable(const VmId& id) {
+  if (const LivePtr live = Find(id).value_or(nullptr)) live->expendable = true;
+}
+
+// A guest that falls silent may be a sign of a VMM that hangs.
+template <typename T>
+Result<T> VmHost::Noticing(const LivePtr& live, Result<T> outcome) {
+  if (!outcome && outcome.error().kind == ErrorKind::kGuest) tasks_.Spawn(EndIfHung(live));
+  return outcome;
+}
+
+Async<> VmHost::Pause(VmId id) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  live->stalled = false;
+  co_return co_await live->Pause();
+}
+
+Async<> VmHost::Resume(VmId id) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  live->stalled = false;
+  co_return Noticing(live, co_await live->Resume());
+}
+
+void VmHost::Stall(const std::set<VmId>& vms) {
+  for (const auto& [id, live] : vms_) {
+    if (live->stalled != vms.contains(id)) tasks_.Spawn(SetStalled(live, vms.contains(id)));
+  }
+}
+
+bool VmHost::IsStalled(const VmId& id) const {
+  const auto found = vms_.find(id);
+  return found != vms_.end() && found->second->stalled && found->second->paused();
+}
+
+Async<> VmHost::WhileStill(VmId id, std::function<Async<>()> work) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  co_return co_await live->WhileStill(std::move(work));
+}
+
+struct VmHost::Taking {
+  std::optional<Result<LiveVm::Captured>> captured;
+  Condition ended;
+};
+
+Async<VmHost::VmPtr> VmHost::CloneCapture(SnapshotRef previous, snapshot::Description description,
+                                          vmm::Slots slots, Taking* taking) {
+  const vmm::Capture* capture = nullptr;
+  const auto write = [this](const Pages* pages, int file, uint64_t at) {
+    return jails_->threads().Run([=] { return vmm::WritePages(*pages, file, at); });
+  };
+  vmm::Snapshot snapshot{.shape = description.shape, .slots = slots};
+  snapshot.patch_memory = [&](int file, uint64_t at) { return write(&capture->memory, file, at); };
+  snapshot.fill_disk = [&](int file, uint64_t at) {
+    return capture->disk.file ? write(&capture->disk, file, at)
+                              : snapshot_io_.ReadDisk(previous, file);
+  };
+  CO_TRY_ASSIGN(snapshot.image, co_await snapshots_.ImageOf(description.base));
+  CO_TRY_ASSIGN(snapshot.memory, co_await snapshots_.MemoryOf(description.base));
+  const std::shared_ptr<void> way = pools_.MakeWay();
+  const auto await_contents =
+      std::bind_front(&VmHost::AwaitCapture, this, taking, &capture, &snapshot);
+  CO_TRY_ASSIGN(const VmPtr vm,
+                co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot),
+                                {.await_contents = await_contents}));
+  // A made-up identity, so that taking the real one is warm.
+  const Result<> warm =
+      co_await Identify(&vm->guest(), SandboxId::New(), {}, true, StartLimiter::kLongest);
+  if (!warm) co_return co_await vm->Abandon(warm.error());
+  co_return vm;
+}
+
+Async<> VmHost::AwaitCapture(Taking* taking, const vmm::Capture** capture,
+                             vmm::Snapshot* snapshot) {
+  while (!taking->captured) co_await taking->ended.Wait(kNever);
+  if (!*taking->captured) co_return taking->captured->error();
+  *capture = &(*taking->captured)->capture;
+  snapshot->devices = (*capture)->devices;
+  if (FreeDiskBytes() >= 2 * (*capture)->disk.Bytes() + jails_->left_free) co_return Ok();
+  co_return MakeError(ErrorKind::kNoSpace, "the snapshot itself needs the room");
+}
+
+// If no Restore has taken it by the time that the result is dropped, it is destroyed.
+std::shared_ptr<void> VmHost::KeepSpare(const std::string& manifest, Pools::Member spare) {
+  if (!spares_.emplace(manifest, spare).second) tasks_.Spawn(Discard(spare.vm));
+  return {this, [this, manifest](void*) {
+            if (const auto left = spares_.extract(manifest))
+              tasks_.Spawn(Discard(left.mapped().vm));
+          }};
+}
+
+Task<> VmHost::Discard(VmPtr vm) {
+  co_await gateways_->Remove(vm->jail().vm());
+  co_await vm->Destroy();
+}
+
+Async<Saved> VmHost::Save(VmId id, SnapshotRef previous, snapshot::Description description,
+                          Saving how) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  const Semaphore::Permit alone = co_await live->turn.Acquire(kNever);
+  const bool was_paused = live->paused();
+  // The clone's VMM starts while the parent is flushed and captured, and its guest while that is
+  // stored. Its commands stay frozen until its sandbox is stored.
+  Taking taking;
+  std::optional<Future<VmPtr>> clone;
+  if (how.clone && !how.whole && !was_paused && CanLoadMemory(machine_, description.machine) &&
+      co_await live->vm().MapsTemplate(description.shape))
+    clone.emplace(&tasks_, CloneCapture(previous, description, live->vm().slots(), &taking));
+  const Result<bool> flushed = co_await live->Sync();  // Which a guest can drag out.
+  Semaphore::Permit turn = co_await saving_.Acquire(kNever);
+  if (!flushed) {
+    taking.captured.emplace(flushed.error());
+  } else {
+    taking.captured.emplace(co_await (how.last || was_paused ? live->CaptureAndStop(how.whole)
+                                                             : live->CaptureAndRunOn(how.whole)));
+  }
+  const Result<LiveVm::Captured>& captured = *taking.captured;
+  taking.ended.NotifyAll();
+  Result<Saved> saved = captured ? Saved() : Result<Saved>(captured.error());
+  if (saved) {
+    description.quiet = captured->quiet;
+    saved = co_await snapshot_io_.Store(previous, &captured->capture, description,
+                                        how.last || how.whole);
+    if (saved) std::tie(saved->pause, saved->flushed) = std::pair(captured->pause, *flushed);
+  }
+  if (clone) {
+    turn.reset();  // Its guest can drag this out too.
+    const Result<VmPtr> vm = co_await clone->Get();
+    if (saved) LogIfFailed(vm, "starting a clone of ", id.str(), " early");
+    if (vm && saved) saved->spare = KeepSpare(saved->manifest, {*vm, description.shape});
+    if (vm && !saved) co_await Discard(*vm);
+  }
+  // Freeing gigabytes takes a while.
+  co_await jails_->threads().Run([&] { return std::exchange(taking.captured, {}).has_value(); });
+  if (how.last && saved) live->stalled = false;
+  if (was_paused && !(how.last && saved)) LogIfFailed(co_await live->Pause(), "pausing ", id.str());
+  co_return saved;
+}
+
+Async<> VmHost::MarkSaved(VmId id) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return co_await live->MarkSaved();
+}
+
+Async<std::string> VmHost::Exchange(VmId id, uint8_t op, std::string payload, Duration extra) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return Noticing(live, co_await live->Exchange(op, std::move(payload), extra));
+}
+
+void VmHost::Post(const VmId& id, uint8_t op, std::string payload) {
+  if (const auto live = Find(id); live && (*live)->vm().guest().connected()) {
+    tasks_.Spawn(Ignoring(Exchange(id, op, std::move(payload), 1min)));
+  }
+}
+
+Async<launcher::Usage> VmHost::ReadUsage(VmId id) {
+  CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  co_return co_await live->vm().jail().ReadUsage();
+}
+
+}  // namespace space::host

@@ -1,0 +1,158 @@
+// The part of VmHost that is about a disk without its VM: keeping it, storing it and booting it.
+#include "base/log.h"
+#include "host/templates/guest_setup.h"
+#include "host/vm_host.h"
+#include "vmm/vm_files.h"
+
+namespace space::host {
+namespace {
+
+Async<vmm::Capture> StartAndCapture(jail::Jails* jails, vmm::Vm* vm, Shape shape,
+                                    std::optional<Startup> startup,
+                                    std::optional<wire::Configure> config,
+                                    std::function<bool()> wanted) {
+  if (config) {
+    // The agent keeps it even if it cannot make the working directory.
+    const Result<wire::Done> taken = co_await vm->guest().Call(*config, kBootTimeout);
+    if (!taken && taken.error().kind == ErrorKind::kGuest) co_return taken.error();
+  }
+  if (startup) {
+    // What a user has done to the disk must not keep them from their files.
+    LogIfFailed(co_await RunStartup(&vm->guest(), *startup, kBootTimeout, std::move(wanted)),
+                "booting from a disk");
+    CO_TRY(co_await vm->guest().Hold(kBootTimeout));
+  }
+  co_return co_await vmm::CaptureInPlace(jails, vm, shape);
+}
+
+Async<> ShareOnceEnded(std::shared_ptr<jail::Jail> from, const jail::Jail* to) {
+  CO_TRY(co_await from->End());
+  co_return vmm::ShareDisk(*from, *to);
+}
+
+}  // namespace
+
+Async<std::shared_ptr<const vmm::GuestImage>> VmHost::ImageFor(const Booting* from) {
+  CO_TRY_ASSIGN(const auto own, co_await snapshots_.ImageOf(from->base));
+  if (!from->rescue) co_return own;
+  CO_TRY_ASSIGN(const TemplateSpecPtr today, templates_.Find(kBaseTemplate));
+  vmm::GuestImage image;
+  CO_TRY_ASSIGN(image.root, Duplicate(own->root.get()));
+  CO_TRY_ASSIGN(image.kernel, Duplicate(today->image->kernel.get()));
+  CO_TRY_ASSIGN(image.initramfs, Duplicate(today->image->initramfs.get()));
+  co_return std::make_shared<const vmm::GuestImage>(std::move(image));
+}
+
+// Returns the booted guest, without its disk. That stays in `jail`.
+Async<vmm::Snapshot> VmHost::BootIn(std::shared_ptr<jail::Jail> jail, const Booting* from,
+                                    vmm::Slots slots, std::function<bool()> wanted) {
+  vmm::Snapshot snapshot{.shape = from->shape, .slots = slots};
+  CO_TRY_ASSIGN(snapshot.image, co_await ImageFor(from));
+  CO_TRY_ASSIGN(std::optional<Startup> startup, snapshots_.StartupOf(from->base));
+  CO_TRY_ASSIGN(const std::optional<wire::Configure> config, snapshots_.ConfigOf(from->base));
+  if (from->rescue) startup.reset();
+  vmm::Fill fill_disk;
+  if (from->disk.empty()) {
+    CO_TRY_ASSIGN(fill_disk, co_await snapshot_io_.DiskOf(from->snapshot));
+  } else {
+    CO_TRY(co_await ShareOnceEnded(jails_->Of(from->disk), jail.get()));
+  }
+  const Result<VmPtr> vm = co_await vmm_->Boot(snapshot.image.get(), from->shape,
+                                               std::move(fill_disk), kBootTimeout, slots, jail);
+  const Result<vmm::Capture> capture =
+      vm ? co_await StartAndCapture(jails_, vm->get(), from->shape, startup, config, wanted)
+         : vm.error();
+  if (!capture) {
+    const Error error = vm ? co_await (*vm)->Abandon(capture.error()) : capture.error();
+    if (jail->started() && from->console != nullptr) *from->console = jail->ReadConsole();
+    co_return error.In("the guest did not boot");
+  }
+  snapshot.devices = capture->devices;
+  const auto write = [&](int file, uint64_t at) {
+    return jails_->threads().Run(
+        [&, file, at] { return vmm::WritePages(capture->memory, file, at); });
+  };
+  CO_TRY_ASSIGN(snapshot.memory, co_await snapshot_io_.Merge(nullptr, write, from->shape));
+  co_return snapshot;
+}
+
+// A guest tells its spare drives apart by the sizes that they have at boot, so volumes can be put
+// in only by a restore. That also makes this a VM like any other, which any server can save.
+Async<VmId> VmHost::Boot(SandboxId sandbox, Booting from, Environment env, vmm::Restoring how) {
+  awaiting_snapshot_.insert(sandbox);
+  const std::shared_ptr<void> awaiting(nullptr, [&](void*) { awaiting_snapshot_.erase(sandbox); });
+  const auto wanted = [&] { return awaiting_snapshot_.contains(sandbox); };
+  const std::shared_ptr<void> way = pools_.MakeWay();
+  const auto turn = co_await restoring_.Take("boots");
+  if (!wanted()) co_return NotRunning("was deleted");
+
+  CO_TRY_ASSIGN(const std::shared_ptr<jail::Jail> first, jails_->Create());
+  const Result<vmm::Snapshot> booted =
+      co_await BootIn(first, &from, vmm::SlotsFor(how.drives), wanted);
+  const auto second = booted ? jails_->Create() : booted.error();
+  Result<> ready = second ? co_await ShareOnceEnded(first, second->get()) : second.error();
+  co_await first->Destroy();
+  if (ready) ready = vmm::SetUnstored(**second, true);
+  how.jail = second.value_or(nullptr);
+  const Result<VmPtr> vm =
+      ready ? co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &*booted), how)
+            : ready.error();
+  if (vm)
+    co_return co_await Claim(*vm, Origin::kSnapshot, false, from.shape, sandbox, std::move(env));
+  if (second) co_await (*second)->Destroy();
+  co_return vm.error();
+}
+
+Task<bool> VmHost::FlushFiles(VmId id) {
+  const LivePtr live = Find(id).value_or(nullptr);
+  if (!live) co_return false;
+  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  // A flush may take minutes, which a guest that hangs must not be given.
+  if (!live->paused() &&
+      !co_await live->vm().guest().Call(wire::GetPresence{}, options_.guest_timeout))
+    co_return false;
+  co_return (co_await live->Sync()).value_or(false);
+}
+
+Task<vmm::Ending> VmHost::Stop(VmId id, std::string why) {
+  if (const LivePtr live = Find(id).value_or(nullptr)) {
+    live->vm().guest().Close(NotRunning(why));
+    vmm::Ending ending = co_await live->End();
+    vms_.erase(id);
+    co_return ending;
+  }
+  const std::shared_ptr<jail::Jail> jail = jails_->Of(id);
+  const Result<std::string> exit = co_await jail->End();
+  LogIfFailed(exit, "ending ", id.str());
+  co_return vmm::ClassifyEnding(exit.value_or("the VMM hung"), jail->ReadConsole());
+}
+
+bool VmHost::HasDisk(const VmId& id) const { return !id.empty() && vmm::HasDisk(*jails_->Of(id)); }
+
+Async<Saved> VmHost::SaveDisk(VmId id, SnapshotRef previous, snapshot::Description description) {
+  const std::shared_ptr<jail::Jail> jail = jails_->Of(std::move(id));
+  CO_TRY(co_await jail->End());
+  const Semaphore::Permit turn = co_await saving_.Acquire(kNever);
+  CO_TRY_ASSIGN(Fd disk, vmm::OpenDisk(*jail));
+  vmm::Capture capture{.devices = "disk"};
+  CO_TRY_ASSIGN(capture.disk, co_await jails_->threads().Run([&] {
+    return DataPages(std::move(disk), description.shape.disk_mib * kMiB);
+  }));
+  description.machine.clear();
+  co_return co_await snapshot_io_.Store(std::move(previous), &capture, std::move(description),
+                                        true);
+}
+
+std::string VmHost::ReadConsole(const VmId& id) const {
+  const LivePtr live = Find(id).value_or(nullptr);
+  return live ? live->vm().jail().ReadConsole() : "";
+}
+
+Task<bool> VmHost::HasLostGateway(VmId id) {
+  jail::Jail gateway(jails_, {launcher::Role::kGateway, std::move(id)});
+  const bool lost = !co_await gateway.Adopt();
+  co_await gateway.Destroy();
+  co_return lost;
+}
+
+}  // namespace space::host

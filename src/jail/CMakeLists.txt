@@ -1,0 +1,1 @@
+space_library(jail ASYNC LINK space_launcher)

@@ -1,0 +1,35 @@
+// The server's side of the launcher's socket.
+#pragma once
+
+#include <vector>
+
+#include "base/fd.h"
+#include "io/thread_pool.h"
+#include "launcher/protocol.h"
+#include "wire/codec.h"
+
+namespace space::jail {
+
+class LauncherClient {
+ public:
+  explicit LauncherClient(Fd socket) : socket_(std::move(socket)) {}
+
+  // `attachments` receive the descriptors that come with the reply.
+  template <typename Request>
+  Async<typename Request::Reply> Call(Request request, std::vector<int> fds = {},
+                                      std::vector<Fd*> attachments = {}) {
+    std::string message = StrCat(static_cast<char>(Request::kOp), wire::Encode(request));
+    CO_TRY_ASSIGN(const std::string reply,
+                  co_await Exchange(std::move(message), std::move(fds), std::move(attachments)));
+    co_return wire::Decode<typename Request::Reply>(reply);
+  }
+
+ private:
+  Async<std::string> Exchange(std::string message, std::vector<int> fds,
+                              std::vector<Fd*> attachments);
+
+  Fd socket_;
+  ThreadPool thread_{1};
+};
+
+}  // namespace space::jail

@@ -1,0 +1,1 @@
+space_library(model LINK space_policy)

@@ -1,0 +1,83 @@
+// How each kind of job is done.
+//
+// Each has one step that is stored. Before it the sandbox is as it was, so a failure or a crash
+// loses nothing and the job can start over. After it, the next server needs only the stored state.
+#pragma once
+
+#include "egress/networks.h"
+#include "keys/data_keys.h"
+#include "sandbox/templates/tags.h"
+#include "sandbox/volumes/volumes.h"
+
+namespace space::sandbox {
+
+class Operations {
+ public:
+  Operations(Registry* registry, host::VmHost* worker, egress::Networks* networks,
+             keys::DataKeys* keys, Checkpoints* checkpoints, TemplateTags* tags, Volumes* volumes)
+      : registry_(registry),
+        worker_(worker),
+        networks_(networks),
+        keys_(keys),
+        checkpoints_(checkpoints),
+        tags_(tags),
+        volumes_(volumes) {}
+
+  // One at a time for each sandbox. A fork returns once its children exist, before they start.
+  Async<> Perform(EntryPtr entry, JobPtr job);
+  // Has an unsettled VM run.
+  Task<> Settle(EntryPtr entry);
+  // Ends a VM and its network, and keeps its disk. See VmHost::Stop.
+  Task<vmm::Ending> Stop(SandboxId sandbox, VmId vm, std::string why);
+  // Removes the disk too, unless the sandbox was taken from this worker: see Salvage.
+  Task<> Retire(EntryPtr entry, VmId vm, std::string why);
+  // The same for the last VM of a sandbox that is being deleted.
+  Task<> RetireLast(EntryPtr entry);
+  Task<> EndRescue(EntryPtr entry);
+  // Room for VMs, on the host's disk too. See Admission.
+  Async<Reservation> Reserve(Shape shape, size_t count, bool queues = true);
+
+ private:
+  Async<> TakeRoom(EntryPtr entry, JobPtr job, size_t count);
+  Async<> Create(EntryPtr entry, JobPtr job);
+  Async<> StartFromTemplate(EntryPtr entry, JobPtr job);
+  Async<> Pause(EntryPtr entry, JobPtr job);
+  Async<> Suspend(EntryPtr entry, JobPtr job);
+  Async<> SuspendStopped(EntryPtr entry, JobPtr job);
+  Async<> Wake(EntryPtr entry, JobPtr job);
+  Async<> Restart(EntryPtr entry, JobPtr job);
+  Async<> Rescue(EntryPtr entry, JobPtr job);
+  Async<> Rollback(EntryPtr entry, JobPtr job);
+  Async<> TakeCheckpoint(EntryPtr entry, JobPtr job);
+  Async<> SaveAsTemplate(EntryPtr entry, JobPtr job);
+  Async<> Fork(EntryPtr entry, JobPtr job);
+
+  struct Snapshot {
+    host::SnapshotRef ref;
+    Timestamp time;
+    host::Saved saved;  // Empty unless it was only just made.
+  };
+  Async<Snapshot> Open(OrgId org, std::string manifest, Timestamp time);
+  Async<Snapshot> OpenLatest(const Sandbox* sandbox);
+  // The sandbox as it is now.
+  Async<Snapshot> Save(EntryPtr entry, bool last, bool clone = false);
+  // Stores `step`, with `snapshot` as the sandbox's latest.
+  Async<> Keep(EntryPtr entry, const Snapshot* snapshot, Step step);
+  Async<> Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event);
+  Result<> CheckPolicy(const Sandbox& sandbox) const;
+  Async<vmm::Restoring> AttachVolumes(const Sandbox* sandbox);
+  // From the snapshot's disk, unless the sandbox is stopped and the job is about its own.
+  Async<VmId> Boot(EntryPtr entry, JobPtr job, host::SnapshotRef from, vmm::Restoring how);
+  Task<std::optional<std::set<std::string>>> ListCommands(const Sandbox* sandbox);
+  void NoteVm(const VmId& vm, Sandbox* sandbox) const;
+
+  Registry* registry_;
+  host::VmHost* worker_;
+  egress::Networks* networks_;
+  keys::DataKeys* keys_;
+  Checkpoints* checkpoints_;
+  TemplateTags* tags_;
+  Volumes* volumes_;
+};
+
+}  // namespace space::sandbox

@@ -1,0 +1,293 @@
+// The part of Operations that gives a sandbox a VM: from a template, from a snapshot's memory, or
+// by booting a disk.
+#include "base/log.h"
+#include "sandbox/operations.h"
+
+namespace space::sandbox {
+namespace {
+
+using enum SandboxState;
+
+Async<Environment> EnvironmentOf(keys::DataKeys* keys, const Sandbox* of) {
+  const Sandbox& sandbox = *of;
+  CO_TRY_ASSIGN(Environment env, co_await keys->OpenEnvironment(sandbox.org, sandbox.spec.env));
+  for (const policy::Placeholder& each : sandbox.spec.network.placeholders)
+    env[each.env] = each.text;
+  // It cannot be stored with the others, because a fork has an id of its own.
+  if (env.contains("E2B_SANDBOX")) std::erase(env["E2B_SANDBOX_ID"] = sandbox.id.uuid(), '-');
+  co_return env;
+}
+
+}  // namespace
+
+// The config may have lost a profile that it names.
+Result<> Operations::CheckPolicy(const Sandbox& sandbox) const {
+  const Result<policy::Policy> policy = networks_->Compile(sandbox.spec.network);
+  if (policy) return Ok();
+  return policy.error().In("change its network policy first").As(ErrorKind::kConflict);
+}
+
+Async<vmm::Restoring> Operations::AttachVolumes(const Sandbox* sandbox) {
+  CO_TRY_ASSIGN(vmm::Drives drives, co_await volumes_->Attach(sandbox));
+  co_return vmm::Restoring{
+      .drives = std::move(drives),
+      .before_running = std::bind_front(&Volumes::BeginWriting, volumes_, sandbox)};
+}
+
+Async<VmId> Operations::Boot(EntryPtr entry, JobPtr job, host::SnapshotRef from,
+                             vmm::Restoring how) {
+  const Sandbox& sandbox = entry->sandbox;
+  const bool own_disk = sandbox.state == kStopped && job->kind() != OperationKind::kRollback;
+  CO_TRY_ASSIGN(const Environment env, co_await EnvironmentOf(keys_, &sandbox));
+  std::optional<std::string> console;
+  const Result<VmId> vm =
+      co_await worker_->Boot(sandbox.id,
+                             {sandbox.base, sandbox.spec.shape, own_disk ? sandbox.vm : VmId(),
+                              std::move(from), job->rescues, &console},
+                             env, std::move(how));
+  if (vm || !own_disk || !console) co_return vm;
+  if (job->rescues) {
+    co_return vm.error().In(
+        StrCat("its disk cannot be mounted",
+               sandbox.vm.empty()
+                   ? ""
+                   : StrCat(" (the operator has it as state/vms/", sandbox.vm.str(), "/disk)")));
+  }
+  const auto halt = [&](Sandbox& next) {
+    Halt(&next);
+    next.state_reason = "the guest did not boot";
+    next.console = console.value_or("");
+    return Ok();
+  };
+  CO_TRY(co_await registry_->CommitWithRetry(entry, {.edit = halt}));
+  co_return vm;
+}
+
+// The new VM's commands are frozen until it is stored as the sandbox's, so none ever runs twice.
+Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event) {
+  const Sandbox& sandbox = entry->sandbox;
+  const bool rolls_back = job->kind() == OperationKind::kRollback;
+  const bool asked = job->operation.arguments.boot_from_disk ||
+                     (!rolls_back && (sandbox.disk_only || sandbox.state == kStopped));
+  CO_TRY(CheckPolicy(sandbox));
+  bool boots = asked;
+  if (!asked) {
+    CO_TRY_ASSIGN(const bool volumes_match, co_await volumes_->CanRestore(&sandbox, from.ref));
+    boots = !volumes_match;
+  }
+  const bool surprised = boots && !asked && job->kind() == OperationKind::kWake;
+  CO_TRY_ASSIGN(const vmm::Restoring how, co_await AttachVolumes(&sandbox));
+  Result<VmId> started = VmId();
+  if (!boots) {
+    CO_TRY_ASSIGN(const Environment env, co_await EnvironmentOf(keys_, &sandbox));
+    started = co_await worker_->Restore(sandbox.id, from.ref, env, how);
+  }
+  boots = boots || (!started && ReasonOf(started.error()) == host::kNoMemory);
+  if (boots) started = co_await Boot(entry, job, from.ref, how);
+  CO_TRY_ASSIGN(const VmId vm, started);
+
+  // A sandbox has one network, and no two VMs may have a volume mounted to write. So the VM of a
+  // rollback gets both only once the old one has ended.
+  const auto connect = [&] {
+    return networks_->Connect(sandbox.org, sandbox.id, vm, sandbox.spec.network);
+  };
+  const VmId old = sandbox.vm;
+  const bool replaces = HasVm(sandbox.state);
+  Result<> stored = Ok();
+  if (replaces) {
+    co_await volumes_->Flush(&sandbox, false);
+  } else {
+    stored = co_await volumes_->Mount(&sandbox, vm);
+    if (stored) stored = co_await connect();
+  }
+  const auto edit = [&](Sandbox& next) {
+    NoteVm(vm, &next);
+    if (surprised) {
+      NoteLostProcesses(Loss::kVolumesChanged,
+                        "its volumes were no longer as its saved memory knew them", &next);
+    }
+    if (rolls_back || (boots && event != Event::kStarted)) ++next.epoch;
+    return Ok();
+  };
+  if (stored) {
+    stored = co_await Keep(entry, &from, {.event = event, .edit = edit, .ends = job, .then = [&] {
+                                            entry->room.reset();
+                                          }});
+  }
+  co_await Retire(entry, stored ? old : vm, "was rolled back");
+  CO_TRY(stored);
+  entry->last_used = entry->last_saved = After(0ms);
+  if (replaces) {
+    const Result<> mounted = co_await volumes_->Mount(&sandbox, vm);
+    LogIfFailed(mounted, "mounting the volumes of ", sandbox.id.str());
+    if (!mounted) co_await Stop(sandbox.id, vm, "could not mount its volumes");
+    CO_TRY(mounted);
+    // The operation has succeeded by now, and the gateway is tried again until it works.
+    if (const Result<> connected = co_await connect(); !connected) {
+      const auto note = [&](Sandbox& next) {
+        LogWarning(next.id.str(), ": ", next.failure = connected.error().message);
+        return Ok();
+      };
+      std::ignore = co_await registry_->Commit(entry, {.edit = note});
+    }
+  }
+  co_await Settle(entry);
+  co_return Ok();
+}
+
+Async<> Operations::StartFromTemplate(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  CO_TRY_ASSIGN(const Environment env, co_await EnvironmentOf(keys_, &sandbox));
+  CO_TRY_ASSIGN(vmm::Drives drives, co_await volumes_->Attach(&sandbox));
+  CO_TRY(co_await volumes_->BeginWriting(&sandbox));
+  CO_TRY_ASSIGN(const host::VmHost::Started started,
+                co_await worker_->Start(sandbox.id, sandbox.spec.template_reference, sandbox.image,
+                                        sandbox.spec.shape, env, std::move(drives)));
+  Result<> outcome = Ok();
+  if (!sandbox.spec.volumes.empty()) outcome = co_await volumes_->Mount(&sandbox, started.vm);
+  if (outcome)
+    outcome =
+        co_await networks_->Connect(sandbox.org, sandbox.id, started.vm, sandbox.spec.network);
+  const auto edit = [&](Sandbox& next) {
+    NoteVm(started.vm, &next);
+    next.base = started.base;
+    return Ok();
+  };
+  if (outcome)
+    outcome = co_await registry_->CommitWithRetry(
+        entry, {.event = Event::kStarted, .edit = edit, .ends = job});
+  if (!outcome) co_await Retire(entry, started.vm, "was deleted");
+  entry->last_used = entry->last_saved = After(0ms);
+  co_return outcome;
+}
+
+Async<> Operations::Create(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  Result<> started;
+  if (sandbox.manifest.empty()) {
+    started = co_await StartFromTemplate(entry, job);
+  } else {
+    Result<Snapshot> from = co_await OpenLatest(&sandbox);
+    started = from ? co_await Restore(entry, job, std::move(*from), Event::kStarted) : from.error();
+  }
+  if (started) co_return started;
+  const auto edit = [&](Sandbox& next) {
+    LogWarning(next.id.str(), " failed: ", next.failure = started.error().message);
+    return Ok();
+  };
+  CO_TRY(co_await registry_->CommitWithRetry(
+      entry, {.event = Event::kFailed, .edit = edit, .ends = job, .outcome = started}));
+  co_return started;
+}
+
+Async<> Operations::Wake(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  if (sandbox.state == kSuspended || sandbox.state == kStopped) {
+    entry->phase = "restoring";
+    if (sandbox.halted) entry->endings = {};
+    CO_TRY(co_await TakeRoom(entry, job, 1));
+    CO_TRY_ASSIGN(Snapshot from, co_await OpenLatest(&sandbox));
+    co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
+  }
+  entry->last_used = After(0ms);
+  if (sandbox.state != kPaused) co_return Ok();
+  entry->phase = "resuming";
+  CO_TRY(co_await keys_->Check(sandbox.org));
+  const auto edit = [](Sandbox& next) {
+    next.failure.clear();
+    return Ok();
+  };
+  CO_TRY(co_await registry_->CommitWithRetry(
+      entry, {.event = Event::kResumed, .edit = edit, .ends = job}));
+  co_await Settle(entry);
+  co_return Ok();
+}
+
+// It has two stored steps. After the first the sandbox is stopped, and the job starts over there.
+Async<> Operations::Restart(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  entry->endings = {};
+  if (sandbox.state == kStopped) co_return co_await Wake(entry, job);
+  entry->phase = "restoring";
+  // What would keep it from booting must not cost it its processes.
+  CO_TRY(co_await keys_->Check(sandbox.org));
+  CO_TRY(CheckPolicy(sandbox));
+  if (!job->room) {
+    CO_TRY_ASSIGN(job->room, HasVm(sandbox.state) ? Result<Reservation>(entry->held)
+                                                  : co_await Reserve(sandbox.spec.shape, 1));
+  }
+  if (!HasVm(sandbox.state) && !sandbox.displaced)
+    CO_TRY(co_await registry_->quotas().AdmitWake(sandbox.org, sandbox.id));
+  const bool flushed = !HasVm(sandbox.state) || co_await worker_->FlushFiles(sandbox.vm);
+  const auto edit = [&](Sandbox& next) {
+    if (!flushed)
+      AddNotice(
+          "The guest did not answer before its restart, so writes that it had not flushed were "
+          "lost.",
+          &next);
+    return Ok();
+  };
+  CO_TRY(co_await registry_->CommitWithRetry(entry, {Event::kStopped, edit}));
+  if (!sandbox.vm.empty()) co_await Stop(sandbox.id, sandbox.vm, "was restarted");
+  co_return co_await Wake(entry, job);
+}
+
+// It runs on the sandbox's very disk, so a file that keeps the guest from booting can be mended.
+Async<> Operations::Rescue(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  if (sandbox.state != kStopped || entry->rescue) co_return Ok();
+  CO_TRY(co_await TakeRoom(entry, job, 1));
+  CO_TRY_ASSIGN(const Snapshot from, co_await OpenLatest(&sandbox));
+  CO_TRY_ASSIGN(const vmm::Restoring how, co_await AttachVolumes(&sandbox));
+  CO_TRY_ASSIGN(const VmId vm, co_await Boot(entry, job, from.ref, how));
+  LogIfFailed(co_await volumes_->Mount(&sandbox, vm), "mounting the volumes of ", sandbox.id.str());
+  const VmId old = sandbox.vm;
+  const auto edit = [&](Sandbox& next) {
+    next.vm = vm;
+    return Ok();
+  };
+  const Result<> stored = co_await Keep(entry, &from, {.edit = edit});
+  co_await Retire(entry, stored ? old : vm, "was deleted");
+  CO_TRY(stored);
+  entry->rescue = std::move(entry->room);
+  entry->last_used = After(0ms);
+  co_return co_await worker_->Resume(vm);
+}
+
+Task<> Operations::EndRescue(EntryPtr entry) {
+  if (!entry->rescue) co_return;
+  // It serves no new request, and has its volumes until it is gone.
+  entry->room = std::exchange(entry->rescue, nullptr);
+  co_await worker_->FlushFiles(entry->sandbox.vm);
+  co_await Stop(entry->sandbox.id, entry->sandbox.vm, "is stopped");
+  entry->room.reset();
+}
+
+Async<> Operations::Rollback(EntryPtr entry, JobPtr job) {
+  const Sandbox& sandbox = entry->sandbox;
+  const OperationArguments& arguments = job->operation.arguments;
+  entry->phase = "restoring";
+  const Semaphore::Permit borrowed = co_await entry->borrowing.Acquire(kNever);
+  CO_TRY_ASSIGN(const Checkpoint checkpoint,
+                co_await checkpoints_->GetIn(sandbox.org, sandbox.id, arguments.checkpoint));
+  CO_TRY_ASSIGN(Snapshot from,
+                co_await Open(sandbox.org, checkpoint.manifest, checkpoint.created_at));
+  if (!arguments.stay_suspended) {
+    if (!HasVm(sandbox.state)) CO_TRY(co_await TakeRoom(entry, job, 1));
+    co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
+  }
+  CO_TRY(co_await worker_->snapshot_io().Verify(from.ref));
+  co_await volumes_->Flush(&sandbox, false);
+  const VmId old = sandbox.vm;
+  const auto edit = [](Sandbox& next) {
+    next.vm = {};
+    ++next.epoch;
+    next.live_commands.reset();
+    return Ok();
+  };
+  CO_TRY(co_await Keep(entry, &from, {.event = Event::kSuspended, .edit = edit, .ends = job}));
+  co_await Retire(entry, old, "was rolled back");
+  co_return Ok();
+}
+
+}  // namespace space::sandbox

@@ -1,0 +1,66 @@
+// The host's room for VMs. Those that find none wait in line for a short while, and nobody
+// overtakes them.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "base/shape.h"
+#include "io/task.h"
+
+namespace space::sandbox {
+
+struct Capacity {
+  size_t sandboxes = 0;
+  uint64_t memory_mib = 0;
+};
+
+struct Queueing {
+  size_t length = 256;
+  Duration wait = 2s;
+};
+
+// It counts as used until it is dropped.
+using Reservation = std::shared_ptr<void>;
+
+class Admission {
+ public:
+  // It is told the memory that is free: at first, and after each change.
+  using Watcher = std::function<void(uint64_t free_mib)>;
+
+  Admission(Capacity limit, Queueing queueing, Watcher watcher);
+  Admission(const Admission&) = delete;
+  Admission& operator=(const Admission&) = delete;
+
+  // Whether an empty host would have room.
+  Result<> CheckFits(Shape shape) const;
+  // kCapacity if the queue is full or the wait runs out, and at once unless it `queues`.
+  Async<Reservation> Reserve(Shape shape, size_t count, bool queues = true);
+  // For what exists already, whatever the limit.
+  Reservation Hold(Shape shape) { return Grant({1, shape.memory_mib}); }
+
+  Capacity used() const { return used_; }
+  size_t queued() const { return queue_.size(); }
+
+ private:
+  struct Waiter {
+    Capacity need;
+    Reservation room;
+    Condition admitted;
+  };
+
+  bool Fits(Capacity need, Capacity beside) const;
+  Error Refusal(Capacity need) const;
+  Reservation Grant(Capacity need);
+  void AdmitWaiters();
+  void Report() const;
+
+  Capacity limit_;
+  Queueing queueing_;
+  Watcher watcher_;
+  Capacity used_;
+  std::list<std::shared_ptr<Waiter>> queue_;
+};
+
+}  // namespace space::sandbox

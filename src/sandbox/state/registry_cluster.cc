@@ -1,0 +1,87 @@
+// The part of Registry that only a worker of a cluster uses.
+#include "sandbox/state/registry.h"
+
+namespace space::sandbox {
+namespace {
+
+constexpr Duration kResolvePause = 250ms;
+
+}  // namespace
+
+std::vector<db::Statement> Registry::Fence(const SandboxId& id) const {
+  if (owner_.empty()) return {};
+  return {store::SandboxTable::Fence(id, owner_)};
+}
+
+std::shared_ptr<void> Registry::Expect(const store::Change& change) {
+  if (owner_.empty() || change.created.empty()) return nullptr;
+  std::vector<std::multiset<SandboxId>::iterator> places;
+  places.reserve(change.created.size());
+  for (const Sandbox& sandbox : change.created) places.push_back(expected_.insert(sandbox.id));
+  return {this, [this, places](void*) {
+            for (const auto& place : places) expected_.erase(place);
+          }};
+}
+
+// It succeeds exactly if the change is stored, unless the sandbox is gone by then.
+Async<> Registry::ApplyFenced(EntryPtr entry, store::Change* change) {
+  Sandbox& next = *change->sandbox;
+  const store::Ownership before{owner_, entry->sandbox.revision};
+  change->writer = owner_;
+  next.revision = before.revision + 1;
+  Result<> stored = co_await sandboxes_.Apply(change);
+  if (stored) co_return stored;
+  const bool in_doubt = db::HasReason(stored.error(), db::kOutcomeUnknown);
+  if (!in_doubt && !db::HasReason(stored.error(), store::kFenced)) co_return stored;
+
+  Result<std::optional<store::Ownership>> resolved;
+  while (!(resolved = co_await sandboxes_.Resolve(next.id, before))) co_await Sleep(kResolvePause);
+  const std::optional<store::Ownership>& found = *resolved;
+  if (in_doubt && !found && next.state == SandboxState::kDeleted) co_return Ok();
+  // One that was being handed over may have left and come back. If it is ours, it arrives anew.
+  if (!found || found->owner != owner_ || next.owner != owner_) {
+    Forget(entry);
+    co_return Moved();
+  }
+  if (in_doubt && found->revision == next.revision) co_return Ok();
+  entry->sandbox.revision = found->revision;
+  co_return MakeError(ErrorKind::kUnavailable,
+                      "the database did not take the change, and nothing was done; try again");
+}
+
+void Registry::Forget(const EntryPtr& entry) {
+  if (std::exchange(entry->gone, true)) return;
+  // For those who still hold the entry, it must not look as if it ran, or were deleted.
+  entry->sandbox.state = SandboxState::kSuspended;
+  const std::string base = entry->sandbox.base;
+  Index(entry, &base);
+  for (const JobPtr& job : std::exchange(entry->jobs, {})) Conclude(job, Moved());
+  entry->changed.NotifyAll();
+}
+
+Async<std::vector<std::pair<OrgId, SandboxId>>> Registry::Arrivals() {
+  CO_TRY_ASSIGN(auto owned, co_await sandboxes_.OwnedBy(owner_));
+  std::erase_if(owned, [this](const auto& each) { return entries_.contains(each.second); });
+  co_return owned;
+}
+
+// Nobody but its owner changes a row, so what is read of one that has no entry stays true.
+Async<Registry::Arrival> Registry::Receive(OrgId org, SandboxId id) {
+  if (entries_.contains(id) || expected_.contains(id)) co_return Arrival();
+  CO_TRY_ASSIGN(std::optional<Sandbox> sandbox, co_await sandboxes_.Find(std::move(org), id));
+  if (!sandbox || sandbox->owner != owner_) co_return Arrival();
+  CO_TRY_ASSIGN(std::vector<Operation> unfinished, co_await operations_.UnfinishedOf(id));
+  const EntryPtr entry = Enter(std::move(*sandbox));
+  entry->moving = true;
+  co_return Arrival{entry, Queue(std::move(unfinished))};
+}
+
+Async<std::vector<JobPtr>> Registry::OrphanedForks() {
+  CO_TRY_ASSIGN(std::vector<Operation> orphans, co_await operations_.UnfinishedOfDeleted());
+  std::erase_if(orphans, [this](const Operation& each) {
+    return each.children.empty() || unfinished_.contains(each.id);
+  });
+  co_return Queue(std::move(orphans));
+}
+
+}  // namespace space::sandbox

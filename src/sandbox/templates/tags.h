@@ -1,0 +1,160 @@
+// Organisations' own templates: built from images, saved from sandboxes, or built-in ones under
+// another name. What is in memory changes only once it is stored.
+//
+// A reference is "NAME", "NAME:TAG", or "NAME@sha256:" with 12 to 64 digits of a tag's digest.
+// A tag's data stays on disk for as long as another tag, a sandbox or a snapshot needs it.
+//
+// In a cluster each worker has a copy of all tags, which is as old as its last Refresh, and keeps
+// the data of only those that it has a pool of or has used lately. A change is made to the latest
+// tags.
+#pragma once
+
+#include "egress/networks.h"
+#include "host/templates/names.h"
+#include "keys/data_keys.h"
+#include "sandbox/state/checkpoints.h"
+#include "store/change_table.h"
+#include "store/saved_template_table.h"
+
+namespace space::sandbox {
+
+using SavedTemplatePtr = std::shared_ptr<const SavedTemplate>;
+
+// What is left out stays as the tag has it, also when the tag moves to something new.
+struct TemplateSettings {
+  std::optional<std::string> description;
+  std::optional<int64_t> pool_size;
+  std::optional<std::optional<policy::Document>> policy;  // One that is empty removes it.
+};
+
+// A finished build.
+struct Publication {
+  std::vector<std::string> names;  // Each "NAME" or "NAME:TAG".
+  Fd root;                         // From NewImageFile, and holding an erofs image.
+  std::string known_root;  // In its place: BuiltImage::root of one of the organisation's tags.
+  ImageConfig config;
+  std::optional<Startup> startup;
+  Shape shape;  // The default.
+  TemplateSettings settings;
+  std::string build;
+  std::function<bool()> wanted;  // It is asked until the last step.
+  // Given the template's digest, and run in the transaction that stores the names.
+  std::function<db::Statement(const std::string&)> also;
+};
+
+class TemplateTags {
+ public:
+  static constexpr size_t kMaxPerOrg = 1000;
+  static constexpr int64_t kMaxPoolSize = 32;
+
+  // All pools together hold at most `pool_memory_mib`.
+  TemplateTags(db::Database* database, host::VmHost* worker, egress::Networks* networks,
+               keys::DataKeys* keys, Checkpoints* checkpoints, uint64_t pool_memory_mib)
+      : table_(database),
+        changes_(database, store::ChangeTable::kTemplates),
+        database_(database),
+        worker_(worker),
+        networks_(networks),
+        keys_(keys),
+        checkpoints_(checkpoints),
+        pool_memory_mib_(pool_memory_mib) {}
+
+  // Once, first.
+  Async<> Load();
+  // Has the worker keep the pools that tags ask for, or may come to need. Once it is open.
+  Task<> UpdatePools();
+  host::TemplateCache::Needs Needs() const;
+
+  // Learns what other workers have changed. On one machine it does nothing.
+  Async<> Refresh(OrgId org);
+  // The same, unless `reference` is to a built-in template.
+  Async<> RefreshFor(OrgId org, std::string reference);
+  // The same for all organisations with a change in the last `span`. It also updates the pools.
+  Async<> CatchUp(Duration span);
+  // The names of the tags whose data this worker keeps, or may be fetching.
+  std::vector<std::string> Cached() const;
+
+  // Never one that is built in. A name that starts with '.' is the server's own, and `hidden`.
+  Result<SavedTemplatePtr> Find(const OrgId& org, std::string_view reference,
+                                bool hidden = false) const;
+  // In the order of "name:tag". With `name`, only its tags.
+  std::vector<SavedTemplatePtr> List(const OrgId& org, std::string_view name = "") const;
+  // Those saved from sandboxes, newest first.
+  Async<std::vector<SavedTemplate>> ListSaved(OrgId org, store::SavedTemplateQuery query) {
+    return table_.List(std::move(org), std::move(query));
+  }
+  // Also of one that is built in. For a reference to nothing, any valid shape.
+  Shape DefaultShapeOf(const OrgId& org, std::string_view reference) const;
+  // The members of its pool that are ready.
+  size_t ReadyOf(const SavedTemplate& saved) const;
+
+  // Whether the names are valid, none is a built-in one's, and the organisation has room for them.
+  Result<> CheckNames(const OrgId& org, const std::vector<std::string>& names) const;
+  // Empty and with no name, so that it goes with its descriptor.
+  Result<Fd> NewImageFile() const { return worker_->snapshots().NewRootFile(); }
+  // Hashes the image, boots it, runs its startup and takes its snapshot. Only then do all the names
+  // move to it, at once. After a failure or a crash nothing of it is left. Returns the first
+  // name's.
+  Async<SavedTemplatePtr> Publish(OrgId org, Publication publication);
+  // `store` puts it in the database, with whatever else belongs in that transaction.
+  using Store = std::function<Async<>(SavedTemplate)>;
+  Async<> AddSaved(SavedTemplate saved, Store store);
+  // Gives `source`, which may be built in, another name.
+  Async<SavedTemplatePtr> Tag(OrgId org, std::string source, std::string name);
+  Async<SavedTemplatePtr> Configure(OrgId org, std::string reference, TemplateSettings settings);
+  // One tag. With `every_tag`, all that have the reference's name.
+  Async<> Delete(OrgId org, std::string reference, bool every_tag = false);
+  Async<> DeleteHidden(OrgId org, std::string name);
+
+  // While the result is held, none is added, replaced or deleted.
+  Task<Semaphore::Permit> Hold() { return changing_.Acquire(kNever); }
+  // While the result is held, the image stays on disk.
+  std::shared_ptr<void> Pin(const std::string& root);
+  // Keeps a root or a base among those that a worker has used lately.
+  void NoteUse(const std::string& data);
+  // For when a sandbox that started from it has gone.
+  Task<> Release(BuiltImagePtr image);
+
+ private:
+  using Tags = std::map<std::string, SavedTemplatePtr>;  // By canonical name.
+
+  // One transaction about one organisation's tags.
+  struct Edit {
+    std::vector<SavedTemplate> put;
+    std::vector<SavedTemplatePtr> removed;
+    std::vector<db::Statement> also;
+  };
+
+  bool IsKeptHere(const SavedTemplate& saved) const;
+  Result<SavedTemplatePtr> FindToChange(const OrgId& org, std::string_view reference) const;
+  Result<SavedTemplate> CopyOf(const OrgId& org, std::string_view source) const;
+  SavedTemplate Named(SavedTemplate saved, std::string name,
+                      const TemplateSettings& settings) const;
+  Async<> CheckSettings(OrgId org, TemplateSettings settings, policy::Document replaced = {});
+  Result<> CheckPools(const std::vector<SavedTemplate>& changed) const;
+  Async<SavedTemplatePtr> Change(OrgId org, std::function<Result<Edit>()> plan);
+  void Enter(SavedTemplate saved);
+  void NoteDropped(const SavedTemplatePtr& saved);
+  Async<BuiltImagePtr> KeepImage(OrgId org, const Publication* publication,
+                                 std::shared_ptr<void>* pin);
+  Async<SavedTemplatePtr> BootAndCommit(OrgId org, Publication* publication);
+  Async<host::SnapshotRef> Unlock(OrgId org, std::string manifest);
+  Task<> Tidy();
+
+  store::SavedTemplateTable table_;
+  store::ChangeTable changes_;
+  db::Database* database_;
+  host::VmHost* worker_;
+  egress::Networks* networks_;
+  keys::DataKeys* keys_;
+  Checkpoints* checkpoints_;
+  uint64_t pool_memory_mib_;
+  std::map<OrgId, Tags> tags_;
+  std::multiset<std::string> pinned_;
+  std::map<OrgId, int64_t> seen_;  // The tags are at least as new as this count of changes.
+  std::list<std::string> used_;    // The latest first.
+  bool refreshed_ = false;         // Since the pools were updated.
+  Semaphore changing_{1};
+};
+
+}  // namespace space::sandbox

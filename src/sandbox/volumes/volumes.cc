@@ -1,0 +1,343 @@
+#include "sandbox/volumes/volumes.h"
+
+#include "base/log.h"
+
+namespace space::sandbox {
+namespace {
+
+// Storing or fetching a large volume takes long.
+constexpr Duration kVolumeTurnTimeout = 15min;
+
+Error BeingAttached(const Volume& volume) {
+  return MakeError(ErrorKind::kConflict, "the volume ", volume.name,
+                   " is being attached to another sandbox")
+      .With("reason", "volume_in_use");
+}
+
+}  // namespace
+
+bool HasWritableVolume(const Sandbox& sandbox) {
+  return std::ranges::count(sandbox.spec.volumes, false, &VolumeMount::read_only) > 0;
+}
+
+bool Volumes::IsActive(const Entry& entry) {
+  const SandboxState state = entry.sandbox.state;
+  return !entry.jobs.empty() || entry.rescue || entry.room || HoldsCapacity(state);
+}
+
+Error Volumes::NoSuchVolume(std::string_view reference) {
+  return MakeError(ErrorKind::kNotFound, "no volume ", Quote(reference)).With("resource", "volume");
+}
+
+Error Volumes::InUse(const Volume& volume, const store::VolumeAttachment& by,
+                     std::string_view remedy) {
+  return MakeError(ErrorKind::kConflict, "the volume ", volume.name, " is attached ",
+                   by.mount.read_only ? "read-only" : "read-write", " to ", by.sandbox.str(),
+                   ", which is ", kSandboxStates(by.state), "; ", remedy)
+      .With("reason", "volume_in_use");
+}
+
+Async<> Volumes::Load() {
+  CO_TRY_ASSIGN(std::vector<Volume> stored,
+                co_await (cluster_ ? table_.OfWorker(cluster_->worker) : table_.All()));
+  std::set<VolumeId> known;
+  for (Volume& volume : stored) {
+    if (cluster_ && !volume.owner.empty() && volume.owner != cluster_->worker) continue;
+    const auto held = std::make_shared<Held>();
+    volumes_[volume.id] = held;
+    if (!cluster_) names_[volume.org][volume.name] = held;
+    // Nothing says how old any other copy is. A VM that reads one has it open.
+    if (!cluster_ || !volume.owner.empty()) known.insert(volume.id);
+    held->volume = std::move(volume);
+  }
+  CO_TRY_ASSIGN(const std::set<VolumeId> present, co_await disks_.Sweep(std::move(known)));
+  for (const VolumeId& id : present) {
+    volumes_.at(id)->has_copy = true;
+    if (cluster_) CO_TRY(co_await disks_.SetUnstored(id, true));
+  }
+  co_return Ok();
+}
+
+Result<Volumes::HeldPtr> Volumes::Find(const OrgId& org, std::string_view reference) const {
+  if (const std::optional<VolumeId> id = VolumeId::Parse(reference)) {
+    const auto found = volumes_.find(*id);
+    if (found != volumes_.end() && found->second->volume.org == org) return found->second;
+  } else if (const auto names = names_.find(org); names != names_.end()) {
+    const auto found = names->second.find(reference);
+    if (found != names->second.end()) return found->second;
+  }
+  return NoSuchVolume(reference);
+}
+
+std::vector<Volumes::Holder> Volumes::HoldersOf(const VolumeId& id) const {
+  std::vector<Holder> holders;
+  for (const auto& [sandbox, entry] : parts_.registry->with_volumes()) {
+    const std::vector<VolumeMount>& mounts = entry->sandbox.spec.volumes;
+    for (size_t i = 0; i < mounts.size(); ++i) {
+      if (mounts[i].volume == id) holders.push_back({entry, i});
+    }
+  }
+  return holders;
+}
+
+VolumeStatus Volumes::StatusOf(const Held& held) const {
+  VolumeStatus status{held.volume, !held.has_copy && !held.helper};
+  for (const Holder& holder : HoldersOf(held.volume.id)) {
+    status.attachments.push_back(
+        {holder.entry->sandbox.id, holder.mount().path, holder.mount().read_only});
+  }
+  return status;
+}
+
+// So that a volume can be used as soon as the deletion of its sandbox has been accepted.
+Task<> Volumes::AwaitDeletions(VolumeId id) {
+  const Deadline deadline = After(kVolumeTimeout);
+  for (const Holder& holder : HoldersOf(id)) {
+    while (holder.entry->sandbox.state == SandboxState::kDeleting &&
+           co_await holder.entry->changed.Wait(deadline)) {
+    }
+  }
+}
+
+Async<Semaphore::Permit> Volumes::TakeTurn(HeldPtr held) {
+  Semaphore::Permit turn = co_await held->turn.Acquire(After(kVolumeTurnTimeout));
+  if (held->deleted) co_return NoSuchVolume(held->volume.name);
+  if (!turn)
+    co_return MakeError(ErrorKind::kUnavailable, "the volume ", held->volume.name,
+                        " is still busy; try again");
+  co_return turn;
+}
+
+Async<> Volumes::Save(HeldPtr held, Volume next) {
+  const bool had_owner = !held->volume.owner.empty();
+  if (!next.owner.empty()) CO_TRY(co_await disks_.SetUnstored(next.id, true));
+  CO_TRY(co_await (cluster_ ? shared_table_.Replace(held->volume, next) : table_.Save(next)));
+  held->volume = std::move(next);
+  if (had_owner && held->volume.owner.empty())
+    LogIfFailed(co_await disks_.SetUnstored(held->volume.id, false), held->volume.id.str());
+  co_return Ok();
+}
+
+Async<> Volumes::NoteClean(HeldPtr held) {
+  Volume next = held->volume;
+  next.clean = true;
+  return Save(std::move(held), std::move(next));
+}
+
+Async<> Volumes::NoteWriter(HeldPtr held) {
+  Volume next = held->volume;
+  ++next.generation;
+  next.clean = false;
+  if (cluster_) next.owner = cluster_->worker;
+  return Save(std::move(held), std::move(next));
+}
+
+Async<VolumeStatus> Volumes::Create(OrgId org, RequestId request, std::string name,
+                                    uint32_t size_mib) {
+  CO_TRY(CheckVolumeName(name));
+  const Semaphore::Permit turn = co_await creating_.Acquire(kNever);
+  const VolumeId id = VolumeId::FromUuid(request.uuid()).value_or(VolumeId::New());
+  const Error taken = MakeError(ErrorKind::kConflict, "a volume named ", name, " exists already");
+  // One look serves a retry too. Between two, another worker could serve this very request.
+  Result<VolumeStatus> earlier = co_await Get(org, name);
+  if (earlier && earlier->volume.id != id) co_return taken;
+  if (earlier || earlier.error().kind != ErrorKind::kNotFound) co_return earlier;
+  int64_t count = std::ssize(names_[org]);
+  if (cluster_) {
+    CO_TRY_ASSIGN(const std::vector<Volume> all, co_await table_.List(org, "", kMaxVolumes));
+    count = std::ssize(all);
+  }
+  if (count >= kMaxVolumes) {
+    co_return MakeError(ErrorKind::kExhausted, "the organisation has its limit of ", kMaxVolumes,
+                        " volumes; delete some");
+  }
+  const Volume volume{id, org, name, size_mib, Now()};
+  const Result<> added = co_await table_.Add(volume);
+  // Another worker has been quicker, with this request or with the name.
+  if (!added && added.error().kind == ErrorKind::kConflict && ReasonOf(added.error()).empty()) {
+    earlier = co_await Get(org, id.str());
+    co_return earlier ? earlier : taken;
+  }
+  CO_TRY(added);
+  if (cluster_) co_return VolumeStatus{volume};
+  const auto held = std::make_shared<Held>();
+  held->volume = volume;
+  volumes_[id] = names_[org][name] = held;
+  co_return StatusOf(*held);
+}
+
+Async<VolumeStatus> Volumes::Get(OrgId org, std::string reference) {
+  if (!cluster_) {
+    CO_TRY_ASSIGN(const HeldPtr held, Find(org, reference));
+    co_return StatusOf(*held);
+  }
+  CO_TRY_ASSIGN(const std::optional<Volume> volume, co_await table_.Find(org, reference));
+  if (!volume) co_return NoSuchVolume(reference);
+  CO_TRY_ASSIGN(const std::vector<VolumeStatus> found, co_await StatusesOf(org, {*volume}));
+  co_return found.front();
+}
+
+Async<std::optional<Volume>> Volumes::Locate(VolumeId id) {
+  if (cluster_) co_return co_await table_.Locate(std::move(id));
+  const auto found = volumes_.find(id);
+  if (found == volumes_.end()) co_return std::nullopt;
+  co_return found->second->volume;
+}
+
+Async<std::vector<VolumeStatus>> Volumes::List(OrgId org, std::string after, size_t limit) {
+  if (cluster_) {
+    CO_TRY_ASSIGN(std::vector<Volume> stored, co_await table_.List(org, after, limit));
+    co_return co_await StatusesOf(org, std::move(stored));
+  }
+  std::vector<VolumeStatus> found;
+  const auto names = names_.find(org);
+  if (names == names_.end()) co_return found;
+  for (auto each = names->second.upper_bound(after);
+       each != names->second.end() && found.size() < limit; ++each)
+    found.push_back(StatusOf(*each->second));
+  co_return found;
+}
+
+Async<> Volumes::Delete(OrgId org, std::string reference) {
+  CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, reference));
+  const Volume& volume = held->volume;
+  co_await AwaitDeletions(volume.id);
+  CO_TRY_ASSIGN(const auto others, co_await Elsewhere(held));
+  if (!others.empty()) co_return InUse(volume, others.front(), "delete that sandbox first");
+  CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeTurn(held));
+  if (const std::vector<Holder> holders = HoldersOf(volume.id); !holders.empty())
+    co_return InUse(volume, holders.front().attachment(), "delete that sandbox first");
+  if (held->claims > 0) co_return BeingAttached(volume);
+  held->deleted = true;  // No claim may come in meanwhile.
+  const Result<> removed =
+      co_await (cluster_ ? shared_table_.Remove(volume) : table_.Remove(volume.id));
+  held->deleted = removed.has_value();
+  if (!removed && removed.error().kind == ErrorKind::kConflict) co_return BeingAttached(volume);
+  CO_TRY(removed);
+  volumes_.erase(volume.id);
+  names_[org].erase(volume.name);
+  co_await DestroyHelper(held);
+  LogIfFailed(co_await disks_.Remove(volume.id), "removing ", volume.id.str());
+  parts_.checkpoints->CollectSoon(org);
+  co_return Ok();
+}
+
+Async<std::shared_ptr<void>> Volumes::Claim(OrgId org, std::vector<VolumeMount>* mounts) {
+  if (mounts->empty()) co_return std::shared_ptr<void>();
+  CO_TRY(CheckMounts(mounts));
+  const auto claims = std::make_shared<std::vector<std::shared_ptr<void>>>();
+  for (VolumeMount& mount : *mounts) {
+    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, mount.name));
+    const Volume& volume = held->volume;
+    if (std::ranges::count(*mounts, volume.id, &VolumeMount::volume) > 0) {
+      co_return MakeError(ErrorKind::kSchema, "volumes: ", volume.name, " is given twice")
+          .With("field", "volumes");
+    }
+    co_await AwaitDeletions(volume.id);
+    CO_TRY_ASSIGN(std::vector<store::VolumeAttachment> others, co_await Elsewhere(held));
+    if (held->deleted) co_return NoSuchVolume(mount.name);
+    for (const Holder& holder : HoldersOf(volume.id)) others.push_back(holder.attachment());
+    for (const store::VolumeAttachment& other : others) {
+      if (!mount.read_only || !other.mount.read_only)
+        co_return InUse(volume, other, "a volume has one writer, or any number of readers");
+    }
+    if (held->claims > 0 && (held->claimed_to_write || !mount.read_only))
+      co_return BeingAttached(volume);
+    ++held->claims;
+    held->claimed_to_write = !mount.read_only;
+    claims->emplace_back(nullptr, [held](void*) { --held->claims; });
+    mount.volume = volume.id;
+    mount.name = volume.name;
+  }
+  co_return std::shared_ptr<void>(claims);
+}
+
+std::vector<snapshot::MountedVolume> Volumes::Describe(const Sandbox& sandbox, bool last) const {
+  const std::vector<VolumeMount>& mounts = sandbox.spec.volumes;
+  std::vector<snapshot::MountedVolume> mounted;
+  mounted.reserve(mounts.size());
+  for (size_t i = 0; i < mounts.size(); ++i) {
+    const HeldPtr held = Find(sandbox.org, mounts[i].volume.str()).value_or(nullptr);
+    mounted.push_back({SlotOf(mounts, i), mounts[i].volume.str(), mounts[i].path,
+                       held && (last || mounts[i].read_only) ? held->volume.generation : 0});
+  }
+  return mounted;
+}
+
+Async<bool> Volumes::CanRestore(const Sandbox* sandbox, host::SnapshotRef from) {
+  if (sandbox->spec.volumes.empty()) co_return true;
+  CO_TRY_ASSIGN(const snapshot::Description saved,
+                co_await parts_.worker->snapshot_io().Describe(std::move(from)));
+  // A helper that is starting is about to change one. None starts later, as they are attached.
+  for (const VolumeMount& mount : std::vector(sandbox->spec.volumes)) {
+    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(sandbox->org, mount.volume.str()));
+    CO_TRY(co_await TakeLatest(held));
+  }
+  co_return CanCarryOn(saved.volumes, Describe(*sandbox, true));
+}
+
+Async<VolumeDisks::Disk> Volumes::OpenDisk(HeldPtr held, Access access) {
+  if (access == Access::kCopy) co_return co_await disks_.Copy(held->volume);
+  CO_TRY_ASSIGN(VolumeDisks::Disk disk, co_await disks_.Open(held->volume));
+  held->has_copy = true;
+  opened_.NotifyAll();
+  co_return disk;
+}
+
+Async<vmm::Drives> Volumes::Attach(const Sandbox* sandbox) {
+  vmm::Drives drives;
+  const std::vector<VolumeMount> mounts = sandbox->spec.volumes;
+  for (size_t i = 0; i < mounts.size(); ++i) {
+    const Access access = mounts[i].read_only ? Access::kRead : Access::kWrite;
+    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(sandbox->org, mounts[i].volume.str()));
+    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeLatest(held));
+    if (held->helper && (access != Access::kRead || held->helper->access != Access::kRead))
+      CO_TRY(co_await EndHelper(held));
+    if (access == Access::kRead) CO_TRY(co_await PrepareToRead(held));
+    CO_TRY_ASSIGN(VolumeDisks::Disk disk, co_await OpenDisk(held, access));
+    drives[SlotOf(mounts, i)] = std::move(disk);
+  }
+  co_return drives;
+}
+
+Async<> Volumes::BeginWriting(const Sandbox* sandbox) {
+  for (const VolumeMount& mount : std::vector(sandbox->spec.volumes)) {
+    if (mount.read_only) continue;
+    CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mount.volume.str()));
+    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeTurn(held));
+    CO_TRY(co_await NoteWriter(held));
+  }
+  co_return Ok();
+}
+
+Async<> Volumes::Mount(const Sandbox* sandbox, VmId vm) {
+  const std::vector<VolumeMount>& mounts = sandbox->spec.volumes;
+  if (mounts.empty() && !parts_.worker->HasSlots(vm)) co_return Ok();
+  wire::MountVolumes request;
+  for (size_t i = 0; i < mounts.size(); ++i) {
+    CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mounts[i].volume.str()));
+    request.mounts.push_back({SlotOf(mounts, i), mounts[i].path, held->volume.size_mib * kMiB});
+  }
+  const guest_io::Guest guest(parts_.worker, std::move(vm), 0, nullptr);
+  CO_TRY(co_await guest.Call(request, kVolumeTimeout));
+  co_return Ok();
+}
+
+Task<> Volumes::Flush(const Sandbox* sandbox, bool last) {
+  const std::vector<VolumeMount> mounts = sandbox->spec.volumes;
+  for (size_t i = 0; i < mounts.size() && !sandbox->vm.empty(); ++i) {
+    if (mounts[i].read_only) continue;
+    const guest_io::Guest guest(parts_.worker, sandbox->vm, 0, nullptr);
+    const Result<wire::Done> flushed =
+        co_await guest.Call(wire::FlushVolume{SlotOf(mounts, i), last}, kVolumeTimeout);
+    if (!flushed && ReasonOf(flushed.error()) != "sandbox_not_running")
+      LogIfFailed(flushed, "flushing ", mounts[i].volume.str());
+    if (!flushed && flushed.error().kind == ErrorKind::kGuest) co_return;
+    const HeldPtr held = Find(sandbox->org, mounts[i].volume.str()).value_or(nullptr);
+    if (!flushed || !last || !held) continue;
+    const Result<Semaphore::Permit> turn = co_await TakeTurn(held);
+    if (turn) LogIfFailed(co_await NoteClean(held), "closing ", mounts[i].volume.str());
+  }
+}
+
+}  // namespace space::sandbox

@@ -1,0 +1,1 @@
+space_library(server ASYNC LINK space_worker)

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "api/metrics.h"
+#include "api/services.h"
+
+namespace space::server {
+
+// Those of a host that runs sandboxes. docs/reference/operations.md lists them.
+void AddHostMetrics(api::Metrics* metrics, const api::Services& services);
+
+}  // namespace space::server

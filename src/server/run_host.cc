@@ -1,0 +1,243 @@
+#include "server/run_host.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "api/access.h"
+#include "api/audit_log.h"
+#include "api/body_budget.h"
+#include "api/e2b/front.h"
+#include "api/mcp/front.h"
+#include "api/native/api.h"
+#include "api/observer.h"
+#include "api/org_remover.h"
+#include "api/preview/front.h"
+#include "api/probes.h"
+#include "api/relay/neighbours.h"
+#include "api/relay/worker_front.h"
+#include "api/web_console.h"
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "db/postgres.h"
+#include "db/reserve.h"
+#include "db/sqlite.h"
+#include "sandbox/plain_environments.h"
+#include "server/host_metrics.h"
+#include "server/serve.h"
+#include "store/migrations.h"
+#include "term/terminal.h"
+#include "vmm/runtimes.h"
+#include "worker/membership.h"
+#include "worker/shared_state.h"
+
+namespace space::server {
+namespace {
+
+constexpr Duration kHousekeepingInterval = 10min;
+
+// Apart from the database, so that a copy of the database grants nothing.
+Result<std::string> ReadOrMakeKey(std::string_view name) {
+  const std::string path = JoinPath(config::kState, name);
+  if (!Exists(path)) TRY(ReplaceFile(path, RandomBytes(32), 0600));
+  TRY_ASSIGN(std::string key, ReadFile(path));
+  if (key.size() != 32)
+    return MakeError(ErrorKind::kInvalid, "state/", name, " is damaged; restore it from a backup");
+  return key;
+}
+
+// What a cluster would share.
+Result<cluster::SharedSecrets> OwnSecrets() {
+  cluster::SharedSecrets secrets;
+  TRY_ASSIGN(secrets.signing_key, ReadOrMakeKey("signing-key"));
+  TRY_ASSIGN(secrets.secrets_key, ReadOrMakeKey("secrets-key"));
+  // It signs nothing but the authorities of gateways, and only guests trust it.
+  TRY_ASSIGN(secrets.interception_root,
+             tls::Authority::ReadOrMakeRoot(JoinPath(config::kState, "interception-root.pem"),
+                                            "space interception root"));
+  return secrets;
+}
+
+// `chores` is null on one machine.
+Task<> KeepHouse(api::Services services, db::Database* database,
+                 cluster::SingletonJobs* singleton_jobs) {
+  for (;; co_await Sleep(kHousekeepingInterval)) {
+    co_await services.data_keys->RecheckEnvironmentKeys();
+    co_await sandbox::SealPlainEnvironments(database, services.sandboxes, services.data_keys,
+                                            services.worker);
+    LogIfFailed(co_await services.org_remover->SweepAgain(), "sweeping deleted organisations");
+    LogIfFailed(co_await services.sandboxes->checkpoints().ThinAll(), "thinning checkpoints");
+    LogIfFailed(co_await services.sessions->ForgetExpired(), "forgetting sessions");
+    if (singleton_jobs != nullptr &&
+        !co_await singleton_jobs->IsMine("forgetting", kHousekeepingInterval / 2))
+      continue;
+    LogIfFailed(co_await services.idempotency->ForgetExpired(), "forgetting idempotency keys");
+    LogIfFailed(co_await services.sandboxes->ForgetOldOperations(), "forgetting operations");
+    LogIfFailed(co_await services.network_logs->table().ForgetOld(), "forgetting network logs");
+    LogIfFailed(co_await services.builds->ForgetOld(), "forgetting builds");
+    LogIfFailed(co_await services.audit->ForgetOld(), "forgetting audit entries");
+  }
+}
+
+}  // namespace
+
+Async<> RunHost(Executor executor, StartupResources* from) {
+  const config::Config& config = from->config;
+  worker::Identity* const identity = from->identity.get();
+  // A worker has no database here, but it must start on a full disk too.
+  if (identity != nullptr) CO_TRY(db::Reserve::Open(JoinPath(config::kState, "space.db")));
+  CO_TRY_ASSIGN(const auto database, identity != nullptr
+                                         ? db::OpenPostgres({.url = config.cluster.database_url})
+                                         : db::OpenSqlite(JoinPath(config::kState, "space.db")));
+  CO_TRY(co_await store::Migrate(database.get()));
+  std::unique_ptr<cluster::Lease> lease;
+  if (identity != nullptr) {
+    CO_TRY_ASSIGN(lease, co_await worker::JoinCluster(&config.cluster, identity));
+  }
+  // Past its lease, a worker without the database serves nothing anyway.
+  store::KeyTable api_keys(database.get(), store::KeyTable::kMemory, config.cluster.lease);
+  CO_TRY(co_await api_keys.SetKey(std::string(kFirstOrg), std::string(kFirstKey),
+                                  std::exchange(from->api_key, {}), Role::kOperator));
+  CO_TRY_ASSIGN(
+      cluster::SharedSecrets shared,
+      identity != nullptr ? Result<cluster::SharedSecrets>(identity->secrets) : OwnSecrets());
+  CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
+
+  jail::Jails jails(executor, std::move(from->launcher), JoinPath(config::kState, "vms"));
+  CO_TRY_ASSIGN(const auto monitor, co_await vmm::OpenVmm(&jails, &from->choice.settings));
+  dialer::Settings dialling = config.egress.dialer;
+  dialling.api_port = address.port;
+  egress::DialerKeeper dialer(&jails, std::move(dialling));
+  egress::UpstreamRoots roots(&jails.threads(), std::move(from->system_roots),
+                              config.egress.extra_roots);
+  egress::Gateways gateways(&jails, &dialer, &roots, std::move(shared.interception_root));
+  egress::SecretSources sources(config.egress.sources, &jails, &dialer, &roots);
+  egress::Secrets secrets(database.get(), std::move(shared.secrets_key), &sources);
+  egress::NetworkLogs network_logs(executor, database.get(), &gateways,
+                                   config.egress.log_retention);
+  egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles);
+
+  keys::DataKeys data_keys(database.get(), &jails, {&dialer, &roots},
+                           {config.keys, static_cast<uint32_t>(config.egress.sources.size()),
+                            JoinPath(config::kState, "keys"), shared.wrapping_key});
+  CO_TRY(co_await data_keys.Open());
+  std::unique_ptr<worker::SharedState> shared_state;
+  std::unique_ptr<snapshot::BlobStore> own_chunks;
+  if (identity != nullptr) {
+    CO_TRY_ASSIGN(shared_state, co_await worker::SharedState::Open(
+                                    executor, database.get(), identity, config.cluster,
+                                    JoinPath(config::kState, "cache")));
+  } else {
+    CO_TRY_ASSIGN(own_chunks, snapshot::OpenDirectoryStore(JoinPath(config::kState, "chunks")));
+  }
+  snapshot::BlobStore* const chunks = shared_state ? shared_state->chunks() : own_chunks.get();
+  host::VmHost worker(&jails, monitor.get(), std::move(from->templates), &gateways, chunks,
+                      std::string(config::kState), config.worker);
+  sandbox::Sandboxes sandboxes(
+      executor, database.get(), &worker, &networks, &data_keys,
+      {config.capacity, config.substitute_runtime, config.checkpoints,
+       JoinPath(config::kState, "volumes"), config.queueing, config.idle_timeout});
+  image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets,
+                       std::string(config::kState), config.builds);
+  if (shared_state) shared_state->Join({&worker, &sandboxes, &networks, &builds});
+  std::optional<worker::Membership> membership;
+  if (identity != nullptr) {
+    membership.emplace(executor, config.cluster,
+                       worker::Membership::Parts{identity, lease.get(), database.get(), &jails,
+                                                 &gateways, &worker, &sandboxes, &builds});
+  }
+  sandbox::Sessions sessions(database.get(), &sandboxes);
+  api::Idempotency idempotency(database.get());
+  const api::Signer signer(std::move(shared.signing_key));
+  sandbox::Ports ports(database.get(), &sandboxes);
+  // Clients reach a worker at the replicas' port.
+  const api::preview::Hosts preview_hosts(config.preview_domain,
+                                          identity != nullptr ? config.e2b.port : address.port,
+                                          config.tls.is_required());
+  api::Access access(executor, &api_keys, database.get());
+  api::AuditLog audit(executor, database.get(), config.operations.audit_retention);
+  api::BodyBudget bodies;
+  store::TokenHolderTable token_holders(database.get());
+  cluster::SingletonJobs* const singleton_jobs =
+      shared_state ? &shared_state->singleton_jobs() : nullptr;
+  api::OrgRemover org_remover(database.get(),
+                              {&sandboxes, &builds, &data_keys, chunks, &audit, singleton_jobs});
+  std::optional<api::relay::Neighbours> neighbours;
+  api::Services services{&api_keys,     &worker,        &sandboxes,     &sessions, &idempotency,
+                         &signer,       &ports,         &preview_hosts, &secrets,  &networks,
+                         &network_logs, &data_keys,     &builds,        &access,   &audit,
+                         &bodies,       &token_holders, &org_remover};
+  const guest_io::Archiver archiver(std::move(from->guest_program));
+  services.archiver = &archiver;
+  if (identity != nullptr) {
+    services.neighbours = &neighbours.emplace(database.get(), identity->peers.get(),
+                                              &identity->calls, &sandboxes, &access);
+  }
+  api::native::Api api(services);
+  api::mcp::Front mcp(services, &api);
+  api::Metrics metrics;
+  AddHostMetrics(&metrics, services);
+  if (shared_state) shared_state->AddMetrics(&metrics);
+  // Behind the other fronts: a sandbox's ports may have these paths too.
+  api::WebConsole console(&mcp);
+  api::Probes probes(&metrics, config.operations.metrics_token, &console);
+  if (identity == nullptr && IsLoopback(address)) probes.OpenMetrics();
+  api::e2b::Front e2b(executor, services, config.e2b, &probes);
+  api::preview::Front front(services, &e2b);
+  api::Observer observer(&metrics, &audit, config.operations, &front);
+  http::Handler* first = &observer;
+  std::optional<api::relay::WorkerFront> worker_front;
+  if (membership) {
+    first = &worker_front.emplace(api::relay::WorkerFront::Parts{
+        &observer, &probes, &identity->calls,
+        std::bind_front(&worker::Membership::Serves, &*membership),
+        std::bind_front(&worker::Membership::HasRoom, &*membership),
+        std::bind_front(&worker::Membership::NoteRequest, &*membership)});
+    from->tls = identity->peers->MakeAcceptor();
+  }
+  http::Server server(executor, std::move(from->listener), first, config.http);
+  // A worker's front refuses plain requests itself, except probes.
+  server.OfferTls(from->tls, identity == nullptr && config.tls.is_required());
+
+  Result<> outcome = co_await sandboxes.Recover();
+  if (outcome) outcome = co_await builds.Recover();
+  TaskGroup housekeeping(executor);
+  if (outcome) {
+    housekeeping.Spawn(KeepHouse(services, database.get(), singleton_jobs));
+    housekeeping.Spawn(org_remover.Run());
+    sources.KeepTokensAlive(&housekeeping);
+    data_keys.KeepTokensAlive(&housekeeping);
+    if (shared_state) shared_state->Start();
+    if (membership) membership->Start(&metrics, &probes);
+    server.Start();
+    LogInfo("using ", from->choice.Describe(), " (", monitor->runtime().version,
+            "): ", from->choice.reason);
+    if (const std::string& weakness = monitor->runtime().weakness; !weakness.empty())
+      LogWarning(weakness, "; run `space doctor`");
+    LogInfo("listening on ", from->url);
+    AsyncFd signals(executor, std::move(from->signals));
+    const int signal = (co_await term::NextSignal(&signals)).value_or(0);
+    const bool host_stops = signal == SIGPWR;
+    if (signal == SIGCHLD) {
+      outcome = MakeError(ErrorKind::kInternal, "the launcher has exited; start the server again");
+    }
+    probes.Stop();
+    if (membership && outcome) co_await membership->PrepareToStop(&signals, host_stops);
+    server.StopAccepting();
+    server.StopKeepingAlive();
+    if (outcome) co_await observer.Settle(After(config.operations.stop_grace));
+    if (host_stops && !membership) co_await sandboxes.supervisor().SuspendAll();
+    co_await sandboxes.volumes().Close();
+    if (membership) co_await membership->Stop();
+    co_await worker.Close();
+    co_await audit.Close();
+    LogInfo("stopping, and leaving ", sandboxes.Used().sandboxes, " sandboxes for the next server");
+  }
+  // Stopping is a crash with an empty pool: what is under way is stored, and the next server
+  // finishes it. So there is one way down, and it is the one that recovery is tested for.
+  if (!outcome) term::Notify(outcome.error().message);
+  _exit(outcome ? 0 : 1);
+}
+
+}  // namespace space::server

@@ -1,0 +1,29 @@
+// The confined server of one machine or one worker: wires its services together, and runs them.
+#pragma once
+
+#include "server/runtime_choice.h"
+#include "tls/acceptor.h"
+#include "worker/identity.h"
+
+namespace space::server {
+
+// What the server takes along from its time as root.
+struct StartupResources {
+  config::Config config;
+  std::string url;
+  std::string api_key;
+  RuntimeChoice choice;
+  host::BuiltinTemplates templates;
+  std::shared_ptr<tls::Acceptor> tls;  // For clients. A worker has none.
+  std::string system_roots;
+  Fd guest_program;
+  Fd listener;
+  Fd launcher;
+  Fd signals;
+  std::unique_ptr<worker::Identity> identity;  // Null on one machine.
+};
+
+// Once the server has begun, this ends the process.
+Async<> RunHost(Executor executor, StartupResources* from);
+
+}  // namespace space::server

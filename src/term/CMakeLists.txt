@@ -1,0 +1,1 @@
+space_library(term ASYNC LINK space_io)

@@ -1,0 +1,1 @@
+space_library(worker ASYNC LINK space_config)

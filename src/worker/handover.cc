@@ -1,0 +1,214 @@
+#include "worker/handover.h"
+
+#include "base/log.h"
+
+namespace space::worker {
+namespace {
+
+using enum SandboxState;
+
+// Figures are old, so two full workers may each take the other for the better one.
+constexpr Duration kShortestStay = 5s;
+constexpr Duration kLookAgain = 1s;
+constexpr Duration kTidyInterval = 1min;
+constexpr size_t kStraysAtOnce = 100;
+// Requests wait while their sandbox moves, so no more begin to than the VmHost saves at once.
+constexpr size_t kVmsAtOnce = 2;
+constexpr size_t kRecordsAtOnce = 2;
+
+}  // namespace
+
+Handover::Handover(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
+                   const cluster::Lease* lease, cluster::Peers* peers, std::string machine)
+    : sandboxes_(sandboxes),
+      registry_(&sandboxes->registry()),
+      supervisor_(&sandboxes->supervisor()),
+      lease_(lease),
+      peers_(peers),
+      machine_(std::move(machine)),
+      workers_(database),
+      rows_(database),
+      singleton_jobs_(database),
+      tasks_(executor) {
+  registry_->Join(lease->id());
+  supervisor_->hand_over = std::bind_front(&Handover::HandOver, this);
+}
+
+void Handover::Start() {
+  tasks_.Spawn(KeepReceiving());
+  tasks_.Spawn(KeepTakingOver());
+}
+
+bool Handover::HasRoom(uint64_t memory_mib) const {
+  const sandbox::Capacity used = sandboxes_->Used();
+  const sandbox::Capacity limit = sandboxes_->options().capacity;
+  return lease_->held() && !draining() && sandboxes_->Queued() == 0 &&
+         used.sandboxes < limit.sandboxes && used.memory_mib + memory_mib <= limit.memory_mib;
+}
+
+bool Handover::CanLoad(const Sandbox& sandbox) const {
+  return CanLoadMemory(machine_, sandbox.machine);
+}
+
+bool Handover::Serves(const SandboxId& id) const {
+  const auto found = registry_->entries().find(id);
+  return found != registry_->entries().end() && lease_->held() && !found->second->moving;
+}
+
+void Handover::NoteRequest(const SandboxId& id) {
+  const auto found = registry_->entries().find(id);
+  if (found == registry_->entries().end() || !lease_->held()) return;
+  sandbox::Entry& entry = *found->second;
+  const Sandbox& sandbox = entry.sandbox;
+  if (!entry.moving && sandbox::IsAsleep(sandbox.state) && !sandbox::HasLocalDisk(sandbox) &&
+      !sandbox.spec.hidden && entry.jobs.empty() && Passed(entry.stays_until) &&
+      !(CanLoad(sandbox) && HasRoom(sandbox.spec.shape.memory_mib))) {
+    entry.moving = true;
+    entry.changed.NotifyAll();
+  }
+}
+
+// With nowhere to go, one that must leave has no owner until a worker comes.
+Task<> Handover::HandOver(sandbox::EntryPtr entry) {
+  const Sandbox& sandbox = entry->sandbox;
+  const uint32_t memory_mib = sandbox.spec.shape.memory_mib;
+  const Result<std::optional<store::Home>> found =
+      co_await workers_.FindHome(sandbox.machine, memory_mib, lease_->id());
+  entry->stays_until = After(kShortestStay);
+  if (!found) co_return;
+  const store::Home home = found->value_or(store::Home());
+  const bool better =
+      home.can_load && (!CanLoad(sandbox) || (home.has_room && !HasRoom(memory_mib)));
+  if (!better && !draining()) co_return;
+  const auto edit = [&](Sandbox& next) -> Result<> {
+    if (!entry->jobs.empty() || sandbox::HoldsCapacity(next.state) || sandbox::HasLocalDisk(next))
+      return host::NotRunning("is busy");
+    next.owner = home.id;
+    return Ok();
+  };
+  std::ignore = co_await registry_->Commit(entry, {.edit = edit});
+  if (!entry->gone) co_return;
+  ++counters_.left;
+  LogInfo(sandbox.id.str(), " has left for ", home.id.empty() ? "the next worker" : home.id);
+  if (!home.id.empty()) tasks_.Spawn(Tell(home));
+}
+
+Task<> Handover::Tell(store::Home home) {
+  if (home.id == lease_->id()) co_return Look();
+  LogIfFailed(
+      co_await peers_->Call({home.id, home.address}, std::string(kArrivedCall), {}, After(2s)),
+      "telling ", home.id, " of its new sandboxes");
+}
+
+void Handover::Drain() {
+  if (std::exchange(supervisor_->draining, true)) return;
+  LogInfo("draining ", registry_->entries().size(), " sandboxes");
+  for (const bool with_vm : {true, false}) tasks_.Spawn(SendAway(with_vm));
+}
+
+Task<> Handover::SendAway(bool with_vm) {
+  Semaphore turns(with_vm ? kVmsAtOnce : kRecordsAtOnce);
+  const auto can_go = [&](const sandbox::Entry& entry) {
+    const bool is_local = sandbox::HasLocalDisk(entry.sandbox);
+    return (with_vm ? is_local : !is_local && !sandbox::HoldsCapacity(entry.sandbox.state)) &&
+           !entry.moving && !entry.gone && !entry.sandbox.spec.hidden && entry.jobs.empty() &&
+           Passed(entry.stays_until) && lease_->held();
+  };
+  for (;; co_await Sleep(100ms)) {
+    for (const auto& [id, entry] : sandbox::Registry::Entries(registry_->entries())) {
+      if (!can_go(*entry)) continue;
+      Semaphore::Permit turn = co_await turns.Acquire(kNever);
+      if (!can_go(*entry)) continue;
+      entry->moving = true;
+      entry->changed.NotifyAll();
+      tasks_.Spawn(AwaitMove(entry, std::move(turn)));
+    }
+  }
+}
+
+Task<> Handover::AwaitMove(sandbox::EntryPtr entry, Semaphore::Permit turn) {
+  while (entry->moving && !entry->gone && entry->sandbox.state != kDeleted)
+    co_await entry->changed.Wait(kNever);
+  // If it could not be saved, it gets to run for a while before the next try.
+  entry->stays_until = After(kShortestStay);
+  turn.reset();
+}
+
+void Handover::Look() {
+  look_at_ = {};
+  called_.NotifyAll();
+}
+
+Task<> Handover::KeepReceiving() {
+  for (;;) {
+    while (!Passed(look_at_)) co_await called_.Wait(look_at_);
+    look_at_ = After(cluster::Jittered(3 * lease_->lease_timer().interval()));
+    if (!lease_->held() || !co_await ReceiveAll()) look_at_ = std::min(look_at_, After(kLookAgain));
+  }
+}
+
+Async<> Handover::ReceiveAll() {
+  CO_TRY_ASSIGN(const auto arrivals, co_await registry_->Arrivals());
+  Result<> outcome = Ok();
+  for (const auto& [org, id] : arrivals) {
+    if (!lease_->held()) co_return MakeError(ErrorKind::kUnavailable, "the lease has run out");
+    const Result<sandbox::Registry::Arrival> arrival = co_await registry_->Receive(org, id);
+    if (arrival && !arrival->entry) continue;
+    if (arrival && !draining()) arrival->entry->stays_until = After(kShortestStay);
+    // One whose record cannot be read must not keep out the rest.
+    Result<> received = Ok();
+    if (arrival) {
+      received = co_await supervisor_->Receive(*arrival);
+    } else {
+      received = arrival.error();
+    }
+    LogIfFailed(received, "receiving ", id.str());
+    if (received) ++counters_.arrived;
+    if (!received) outcome = std::move(received);
+  }
+  co_return outcome;
+}
+
+Task<> Handover::KeepTakingOver() {
+  const Duration every = lease_->lease_timer().interval();
+  for (Deadline tidy_at;; co_await Sleep(cluster::Jittered(every))) {
+    if (!lease_->held() || !co_await singleton_jobs_.IsMine("takeover", every / 2)) continue;
+    if (Passed(tidy_at)) {
+      tidy_at = After(kTidyInterval);
+      if (co_await singleton_jobs_.IsMine("takeover-leftovers", kTidyInterval / 2))
+        LogIfFailed(co_await TidyUp(), "looking for what lost workers have left");
+    }
+    LogIfFailed(co_await TakeOver(), "taking over from lost workers");
+  }
+}
+
+Async<> Handover::TakeOver() {
+  if (const std::optional<store::Overdue> overdue = lease_->lease_timer().Revocable()) {
+    CO_TRY_ASSIGN(const std::vector<std::string> revoked, co_await workers_.Revoke(*overdue));
+    for (const std::string& id : revoked) LogWarning("revoked the lease of ", id);
+    counters_.revoked += revoked.size();
+  }
+  for (bool more = true; more;) {
+    CO_TRY_ASSIGN(const std::vector<store::Stray> strays, co_await rows_.Strays(kStraysAtOnce));
+    more = strays.size() == kStraysAtOnce;
+    std::map<std::string, store::Home> homes;
+    for (const store::Stray& stray : strays) {
+      CO_TRY_ASSIGN(const std::optional<store::Home> home,
+                    co_await workers_.FindHome(stray.machine, stray.memory_mib, ""));
+      if (!home) co_return Ok();
+      CO_TRY_ASSIGN(const bool assigned, co_await rows_.Assign(stray.id, home->id));
+      if (assigned) homes[home->id] = *home;
+    }
+    for (const auto& [id, home] : homes) tasks_.Spawn(Tell(home));
+  }
+  co_return Ok();
+}
+
+Async<> Handover::TidyUp() {
+  CO_TRY(co_await rows_.DisownFromGone());
+  CO_TRY_ASSIGN(const std::vector<sandbox::JobPtr> forks, co_await registry_->OrphanedForks());
+  for (const sandbox::JobPtr& fork : forks) supervisor_->Finish(fork);
+  co_return Ok();
+}
+
+}  // namespace space::worker

@@ -1,0 +1,25 @@
+// What a worker has, and one machine does not.
+#pragma once
+
+#include "cluster/calls.h"
+#include "cluster/peers.h"
+#include "cluster/shared_secrets.h"
+#include "config/config.h"
+#include "store/worker_table.h"
+
+namespace space::worker {
+
+struct Identity {
+  cluster::SharedSecrets secrets;
+  std::string address;  // Where the others reach it.
+  cluster::Calls calls;
+  // Once it has joined.
+  std::string id;
+  std::unique_ptr<cluster::Peers> peers;
+  std::function<store::WorkerReport()> describe;  // For the lease's row.
+};
+
+// While it still sees the host's files. It starts no thread, as the launcher is yet to be forked.
+Result<std::unique_ptr<Identity>> PrepareWorker(const config::Config& config, const Fd& listener);
+
+}  // namespace space::worker
