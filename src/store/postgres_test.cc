@@ -38,10 +38,10 @@ TEST_F(PostgresTest, TheTablesPassTheirOwnTests) {
 }
 
 TEST_F(PostgresTest, AFailingMigrationLeavesNothing) {
-  constexpr Migration kOne = "CREATE TABLE a (x BIGINT)";
-  EXPECT_THAT(Await(Migrate(database_.get(), {kOne, "CREATE TABLE b (x BIGINT); nonsense"})),
+  constexpr Migration kSound = "CREATE TABLE a (x BIGINT)";
+  EXPECT_THAT(Await(Migrate(database_.get(), {kSound, "CREATE TABLE b (x BIGINT); nonsense"})),
               Fails(ErrorKind::kInternal, "migrating to version 2"));
-  Do(Migrate(database_.get(), {kOne, "CREATE TABLE b (y BIGINT)"}));
+  Do(Migrate(database_.get(), {kSound, "CREATE TABLE b (y BIGINT)"}));
   EXPECT_EQ(Do(database_->Run("SELECT x, y FROM a, b")), db::Rows{});
 }
 

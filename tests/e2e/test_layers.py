@@ -6,7 +6,9 @@ import pytest
 from harness.docs import PROJECT
 
 SOUND = {
-    "docs/architecture.md": "## Source\n| `api/mcp`, `api/native` |\n| `api` |\n| `io` |\n| `base` |",
+    "docs/architecture.md": (
+        "## Source\n| `api/mcp`, `api/native` |\n| `api` |\n| `io` |\n| `base` |"
+    ),
     "src/api/native/a.h": "",
     "src/base/a.h": "#include <string>",
     "src/io/a_test.cc": '#include "base/a.h"\n#include "support/results.h"',
