@@ -1,5 +1,6 @@
 #include "base/result.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -44,6 +45,18 @@ Error Error::With(std::string key, std::string value) const {
   Error extended = *this;
   extended.details.push_back({std::move(key), std::move(value)});
   return extended;
+}
+
+Error Error::Because(Reason reason) const { return With("reason", std::string(reason.code)); }
+
+bool Error::Is(Reason reason) const {
+  return std::ranges::any_of(details, [reason](const ErrorDetail& detail) {
+    return detail.key == "reason" && detail.value == reason.code;
+  });
+}
+
+bool Error::HasReason() const {
+  return std::ranges::count(details, "reason", &ErrorDetail::key) > 0;
 }
 
 Error Error::As(ErrorKind new_kind) const { return Error{new_kind, message, details}; }

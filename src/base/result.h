@@ -42,6 +42,13 @@ struct ErrorDetail {
   std::string value;
 };
 
+// A code for programs to act on where an error's kind is not enough. Declare each as a constant:
+// in base/reasons.h, or beside the only code that sets it.
+struct Reason {
+  constexpr explicit Reason(std::string_view its_code) : code(its_code) {}
+  std::string_view code;
+};
+
 struct Error {
   ErrorKind kind = ErrorKind::kInternal;
   std::string message;
@@ -52,6 +59,10 @@ struct Error {
   // Adds a fact for programs to act on, such as the name of the wrong field.
   [[nodiscard]] Error With(std::string key, std::string value) const;
   [[nodiscard]] Error As(ErrorKind new_kind) const;
+  // The reason is the detail "reason".
+  [[nodiscard]] Error Because(Reason reason) const;
+  bool Is(Reason reason) const;
+  bool HasReason() const;
 };
 
 template <typename... Parts>

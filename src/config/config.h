@@ -7,6 +7,7 @@
 #include "api/e2b/names.h"
 #include "api/operations_options.h"
 #include "cluster/settings.h"
+#include "host/vm_host.h"
 #include "http/server.h"
 #include "image/build_options.h"
 #include "io/socket.h"

@@ -36,9 +36,9 @@ Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
 
 Task<> DialerKeeper::Watch(std::shared_ptr<jail::Jail> jail) {
   co_await jail->WaitForExit(kNever);
-  if (!on_loss) co_return;
+  if (stopping_) co_return;
   LogWarning(co_await jail->Destroy());
-  on_loss();
+  lost.NotifyAll();
 }
 
 Task<> DialerKeeper::SetLease(Deadline end) {
@@ -48,12 +48,13 @@ Task<> DialerKeeper::SetLease(Deadline end) {
 
 // One that misses it goes by an earlier end, which is safe.
 Task<> DialerKeeper::SendLease() {
-  co_await starting_.Acquire(kNever);
+  co_await starting_.AwaitEarlier();
   if (const std::shared_ptr<Caller> control = control_)
     std::ignore = co_await control->Call(dialer::Lease::Until(lease_end_), After(1s));
 }
 
 Task<> DialerKeeper::Stop() {
+  stopping_ = true;
   control_.reset();
   if (const std::shared_ptr<jail::Jail> jail = jail_) co_await jail->Destroy();
 }

@@ -24,8 +24,8 @@ class DialerKeeper {
   Task<> SetLease(Deadline end);
   Task<> Stop();
 
-  // Called when a dialer has ended by itself. The next knows no sandbox.
-  std::function<void()> on_loss;
+  // Notified when a dialer has ended by itself. The next one knows no sandbox.
+  Condition lost;
 
  private:
   Async<std::shared_ptr<Caller>> Running();
@@ -37,6 +37,7 @@ class DialerKeeper {
   std::shared_ptr<jail::Jail> jail_;
   std::shared_ptr<Caller> control_;
   Deadline lease_end_ = kNever;
+  bool stopping_ = false;
   Semaphore starting_{1};
   TaskGroup watchers_;
 };

@@ -31,7 +31,7 @@ Gateways::Gateways(jail::Jails* jails, DialerKeeper* dialer, UpstreamRoots* root
       roots_(roots),
       root_(std::move(root)),
       tasks_(jails->executor()) {
-  dialer_->on_loss = [this] { tasks_.Spawn(Relink()); };
+  tasks_.Spawn(WatchDialer());
 }
 
 Gateways::KeptPtr Gateways::Keep(const VmId& vm) {
@@ -46,7 +46,7 @@ Gateways::KeptPtr Gateways::Keep(const VmId& vm) {
 
 Task<> Gateways::Prepare(VmId vm) {
   if (const auto found = kept_.find(vm); found != kept_.end()) {
-    co_await found->second->changing.Acquire(kNever);
+    co_await found->second->changing.AwaitEarlier();
   } else {
     LogIfFailed(co_await Converge(Keep(vm)), vm.str(), " has no network");
   }
@@ -175,6 +175,10 @@ Task<> Gateways::Supervise(KeptPtr kept) {
   }
 }
 
+Task<> Gateways::WatchDialer() {
+  while (co_await dialer_->lost.Wait(kNever)) tasks_.Spawn(Relink());
+}
+
 Task<> Gateways::Relink() {
   co_await Sleep(100ms);
   for (const auto& [vm, kept] : std::map(kept_)) {
@@ -206,7 +210,6 @@ Task<> Gateways::Remove(VmId vm) {
 }
 
 Task<> Gateways::Close() {
-  dialer_->on_loss = nullptr;
   if (kept_.empty()) co_await dialer_->Stop();
 }
 

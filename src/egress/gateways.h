@@ -67,6 +67,7 @@ class Gateways {
   Async<> OpenUp(Kept* kept);
   static Task<std::string> End(Kept* kept);
   Task<> Supervise(KeptPtr kept);
+  Task<> WatchDialer();
   Task<> Relink();
   Task<> SendLease(VmId vm);
 

@@ -95,6 +95,11 @@ Async<> Networks::Check(OrgId org, NetworkSpec spec, policy::Document replaced) 
   co_return Ok();
 }
 
+Result<> Networks::CheckProfiles(const NetworkSpec& spec) const {
+  TRY(Compile(spec));
+  return Ok();
+}
+
 Async<gateway::Settings> Networks::SettingsFor(OrgId org, NetworkSpec spec) {
   gateway::Settings settings{
       {}, spec.placeholders, spec.policy.header_rules, {}, spec.policy.host_headers};
@@ -186,6 +191,12 @@ Task<> Networks::Disconnect(SandboxId sandbox, VmId vm) {
     }
   }
   co_await gateways_->Remove(std::move(vm));
+}
+
+Task<uint64_t> Networks::BytesForwarded(SandboxId sandbox) {
+  co_return (co_await ReadCounters(std::move(sandbox)))
+      .value_or(gateway::Counters())
+      .bytes_forwarded;
 }
 
 Task<std::optional<gateway::Counters>> Networks::ReadCounters(SandboxId sandbox) {

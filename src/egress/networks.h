@@ -4,43 +4,39 @@
 
 #include "egress/network_logs.h"
 #include "egress/secrets.h"
-#include "model/records.h"
+#include "runtime/network.h"
 
 namespace space::egress {
 
-class Networks {
+class Networks final : public runtime::Network {
  public:
+  // Has the other workers of a cluster call ReadSecretAgain. One machine has none.
+  using Spread = std::function<Async<>(OrgId, std::string)>;
+
   Networks(const Executor& executor, Gateways* gateways, Secrets* secrets, NetworkLogs* logs,
-           policy::Profiles profiles)
+           policy::Profiles profiles, Spread spread)
       : gateways_(gateways),
         secrets_(secrets),
         logs_(logs),
         profiles_(std::move(profiles)),
+        spread_(std::move(spread)),
         tasks_(executor) {}
 
-  // For a new sandbox: gives each placeholder its text, and the scope that was left to the secret.
-  Async<> BindPlaceholders(OrgId org, std::vector<policy::Placeholder>* placeholders);
-  // Says what is wrong with it, before it is stored. A use of a secret that `replaced` has too is
-  // not checked again, so a secret that was deleted or narrowed never stands in the way of a
-  // change. Gateways refuse such a use.
-  Async<> Check(OrgId org, NetworkSpec spec, policy::Document replaced = {});
+  Async<> BindPlaceholders(OrgId org, std::vector<policy::Placeholder>* placeholders) override;
+  Async<> Check(OrgId org, NetworkSpec spec, policy::Document replaced) override;
+  Result<> CheckProfiles(const NetworkSpec& spec) const override;
+  Async<> Connect(OrgId org, SandboxId sandbox, VmId vm, NetworkSpec spec) override;
+  Async<> Change(SandboxId sandbox, NetworkSpec spec) override;
+  Task<> Disconnect(SandboxId sandbox, VmId vm) override;
+  Task<uint64_t> BytesForwarded(SandboxId sandbox) override;
+
   Result<policy::Policy> Compile(const NetworkSpec& spec) const {
     return policy::Compile(spec.policy, profiles_, !spec.placeholders.empty());
   }
-
-  // Each of these returns once the gateway enforces it. After a failure, nothing is allowed.
-  Async<> Connect(OrgId org, SandboxId sandbox, VmId vm, NetworkSpec spec);
-  Async<> Change(SandboxId sandbox, NetworkSpec spec);
-  // For every sandbox that uses it, also on other workers.
+  // Returns once every gateway that uses the secret has the change, on other workers too.
   Async<> SecretChanged(OrgId org, std::string name);
-  // The same on this host alone. With no name, for every sandbox that uses any.
+  // The same on this host alone. With no name, for every sandbox that uses any secret.
   Task<> ReadSecretAgain(OrgId org, std::string name);
-  // For a worker of a cluster: how to have the others do that.
-  using Spread = std::function<Async<>(OrgId, std::string)>;
-  void Join(Spread spread) { spread_ = std::move(spread); }
-
-  // Once its VM has ended, and before it is connected to another.
-  Task<> Disconnect(SandboxId sandbox, VmId vm);
   // Nothing if its gateway does not answer.
   Task<std::optional<gateway::Counters>> ReadCounters(SandboxId sandbox);
 

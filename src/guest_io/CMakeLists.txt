@@ -1,1 +1,1 @@
-space_library(guest_io ASYNC LINK space_host)
+space_library(guest_io ASYNC LINK space_runtime space_channel)

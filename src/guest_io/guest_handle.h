@@ -3,18 +3,22 @@
 
 #include <memory>
 
-#include "host/vm_host.h"
+#include "channel/guest_channel.h"
+#include "runtime/runtime.h"
 
 namespace space::guest_io {
 
 // How long the guest holds a request that has nothing to report.
 inline constexpr uint32_t kPollMillis = 5000;
 
+// Keeps a sandbox, or a helper VM, from being idle.
+using InUse = Guard<class Guest>;
+
 class Guest {
  public:
   Guest() = default;
-  Guest(host::VmHost* worker, VmId vm, int64_t epoch, std::shared_ptr<void> in_use)
-      : worker_(worker), vm_(std::move(vm)), epoch_(epoch), in_use_(std::move(in_use)) {}
+  Guest(runtime::Runtime* runtime, VmId vm, int64_t epoch = 0, InUse in_use = {})
+      : runtime_(runtime), vm_(std::move(vm)), epoch_(epoch), in_use_(std::move(in_use)) {}
 
   const VmId& vm() const { return vm_; }
   // A position in a stream means nothing in another epoch.
@@ -25,13 +29,13 @@ class Guest {
   Async<typename Request::Reply> Call(const Request& request, Duration extra = 0ms) const {
     if constexpr (requires { request.wait_ms; }) extra += Duration(request.wait_ms);
     return channel::GuestChannel::Decoded<typename Request::Reply>(
-        worker_->Exchange(vm_, Request::kOp, wire::Encode(request), extra));
+        runtime_->Exchange(vm_, Request::kOp, wire::Encode(request), extra));
   }
 
   // Starts a call, to be awaited later.
   template <typename Request>
   Future<typename Request::Reply> Begin(const Request& request) const {
-    return Future<typename Request::Reply>(worker_->tasks(), Call(request));
+    return Future<typename Request::Reply>(runtime_->tasks(), Call(request));
   }
 
   // Gives nothing if the deadline comes first, however slow the guest is. The call runs on.
@@ -39,7 +43,7 @@ class Guest {
   Async<std::optional<typename Request::Reply>> CallUntil(Request request,
                                                           Deadline deadline) const {
     const auto answer = std::make_shared<Answer<typename Request::Reply>>();
-    worker_->tasks()->Spawn(Keep(Call(request), answer));
+    runtime_->tasks()->Spawn(Keep(Call(request), answer));
     if (!answer->reply) co_await answer->arrived.Wait(deadline);
     if (!answer->reply) co_return std::nullopt;
     CO_TRY_ASSIGN(auto reply, std::move(*answer->reply));
@@ -49,10 +53,10 @@ class Guest {
   // Frees something in the guest, without waiting. For destructors.
   template <typename Request>
   void Post(const Request& request) const {
-    worker_->Post(vm_, Request::kOp, wire::Encode(request));
+    runtime_->Post(vm_, Request::kOp, wire::Encode(request));
   }
 
-  Async<launcher::Usage> ReadUsage() const { return worker_->ReadUsage(vm_); }
+  Async<runtime::Usage> ReadUsage() const { return runtime_->ReadUsage(vm_); }
 
  private:
   template <typename T>
@@ -66,10 +70,10 @@ class Guest {
     answer->arrived.NotifyAll();
   }
 
-  host::VmHost* worker_ = nullptr;
+  runtime::Runtime* runtime_ = nullptr;
   VmId vm_;
   int64_t epoch_ = 0;
-  std::shared_ptr<void> in_use_;
+  InUse in_use_;
 };
 
 }  // namespace space::guest_io

@@ -13,6 +13,7 @@ constexpr Duration kShortestLook = 10ms;
 constexpr Duration kLongestLook = 250ms;
 
 Task<> Starve(std::shared_ptr<LiveVm> live, bool starved) { co_await live->SetStarved(starved); }
+Task<> FreeDiskOf(std::shared_ptr<LiveVm> live) { co_await live->FreeDisk(); }
 
 }  // namespace
 
@@ -26,7 +27,7 @@ bool DiskGuard::IsFull() {
   if (full_ == (free < needed)) return full_;
   full_ = !full_;
   if (full_) {
-    LogWarning(kHostDiskIsFull, ": holding all guests until it has ",
+    LogWarning(runtime::kHostDiskIsFull, ": holding all guests until it has ",
                (needed + kBytesToCarryOn) / kMiB, " MiB free");
   } else {
     LogInfo("the host's disk has room again, and guests carry on");
@@ -37,6 +38,7 @@ bool DiskGuard::IsFull() {
 
 void DiskGuard::Enforce() {
   for (const auto& [id, live] : *vms_) {
+    if (full_ && live->starved() && live->condemned) tasks_.Spawn(FreeDiskOf(live));
     // One that is paused cannot write, and on Firecracker a release would let it run.
     if (live->starved() != full_ && (!full_ || !live->paused())) tasks_.Spawn(Starve(live, full_));
   }

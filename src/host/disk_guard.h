@@ -4,17 +4,13 @@
 // data, though its program was told long ago that it was written.
 #pragma once
 
-#include <map>
-
 #include "host/live_vm.h"
 
 namespace space::host {
 
 class DiskGuard {
  public:
-  using Vms = std::map<VmId, std::shared_ptr<LiveVm>>;
-
-  DiskGuard(jail::Jails* jails, const Vms* vms)
+  DiskGuard(jail::Jails* jails, const LiveVms* vms)
       : jails_(jails), vms_(vms), tasks_(jails->executor()) {}
 
   void Start() { tasks_.Spawn(Keep()); }
@@ -29,7 +25,7 @@ class DiskGuard {
   void Enforce();
 
   jail::Jails* jails_;
-  const Vms* vms_;
+  const LiveVms* vms_;
   bool full_ = false;
   uint64_t spare_bytes_ = 0;  // Above the margin, at the last look.
   TaskGroup tasks_;

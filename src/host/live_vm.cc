@@ -1,6 +1,8 @@
 #include "host/live_vm.h"
 
 #include "base/log.h"
+#include "vmm/vm_files.h"
+#include "wire/volume_messages.h"
 
 namespace space::host {
 namespace {
@@ -8,44 +10,47 @@ namespace {
 constexpr Duration kSyncTimeout = 2min;
 // A VMM's sockets close a moment before it is gone.
 constexpr Duration kExitLag = 500ms;
+// More than a guest can write between two looks at the free space.
+constexpr uint64_t kLeastFreeToRun = 8 * kMiB;
 
 }  // namespace
 
-Error NotRunning(std::string_view why) {
-  return MakeError(ErrorKind::kConflict, "the sandbox ", why).With("reason", "sandbox_not_running");
-}
-
 Async<std::string> LiveVm::Exchange(uint8_t op, std::string payload, Duration extra) {
-  if (paused_) co_return NotRunning("was paused");
+  if (paused_) co_return runtime::NotRunning("was paused");
+  // Starting a command would thaw the others, perhaps on a disk that reads as zeros.
+  if (condemned && op != wire::FlushVolume::kOp) co_return runtime::NotRunning("was deleted");
+  while (condemned && !ending_ && (starved_ || (freezing_ && freezing_->size() > 0)))
+    co_await Sleep(100ms);
   Result<std::string> reply =
       co_await vm_->guest().Exchange(op, std::move(payload), guest_timeout_ + extra);
   const bool cut =
       !reply && reply.error().kind == ErrorKind::kUnavailable && !vm_->guest().connected();
   const bool halted = !reply && reply.error().kind == ErrorKind::kGuest && !held_ &&
-                      !vm_->guest().connected() && vmm::SaysHalted(vm_->jail().ReadConsole());
+                      !vm_->guest().connected() && runtime::SaysHalted(vm_->jail().ReadConsole());
   if (!halted && !(cut && co_await vm_->jail().WaitForExit(After(kExitLag)))) co_return reply;
-  co_return NotRunning("has stopped, because " + (co_await End()).how);
+  co_return runtime::NotRunning("has stopped, because " + (co_await End()).how);
 }
 
-Task<vmm::Ending> LiveVm::End(std::optional<vmm::Ending> known) {
+Task<runtime::Ending> LiveVm::End(std::optional<runtime::Ending> known) {
   if (!ending_) ending_ = std::move(known);
   jail::Jail& jail = vm_->jail();
   const Result<std::string> exit = co_await jail.End();
   LogIfFailed(exit, "ending ", jail.vm().str());
-  vmm::Ending ending = vmm::ClassifyEnding(exit.value_or("the VMM hung"), jail.ReadConsole());
+  runtime::Ending ending =
+      runtime::ClassifyEnding(exit.value_or("the VMM hung"), jail.ReadConsole());
   if (ending_) std::tie(ending.cause, ending.how) = std::pair(ending_->cause, ending_->how);
   ending_ = ending;
-  vm_->guest().Close(NotRunning("has stopped, because " + ending.how));
+  vm_->guest().Close(runtime::NotRunning("has stopped, because " + ending.how));
   co_return ending;
 }
 
 Task<> LiveVm::EndIfBroken() {
   jail::Jail& jail = vm_->jail();
   // The guest has dropped that data, and would go on as if it were on the disk.
-  if (vmm::SaysWriteFailed(jail.TakeLog())) {
-    co_await End(vmm::Ending{vmm::Ending::Cause::kWriteFailed,
-                             "the host's disk filled up too fast to hold the guest in time"});
-  } else if (vmm::SaysHalted(jail.ReadConsole()) && !held_ && !starved_) {
+  if (runtime::SaysWriteFailed(jail.TakeLog())) {
+    co_await End(runtime::Ending{runtime::Ending::Cause::kWriteFailed,
+                                 "the host's disk filled up too fast to hold the guest in time"});
+  } else if (runtime::SaysHalted(jail.ReadConsole()) && !held_ && !starved_) {
     // A program may only have printed those words, or a sandbox's old log.
     const auto answer =
         co_await vm_->guest().Call(wire::GetPresence{}, std::min<Duration>(guest_timeout_, 5s));
@@ -58,14 +63,41 @@ Task<> LiveVm::SetStarved(bool starved) {
   ++holds_;
   vm_->guest().SetStalled(starved);
   if (starved && expendable) {
-    co_await End(vmm::Ending{vmm::Ending::Cause::kWriteFailed, std::string(kHostDiskIsFull)});
+    co_await End(runtime::Ending{runtime::Ending::Cause::kWriteFailed,
+                                 std::string(runtime::kHostDiskIsFull)});
     co_return;
   }
   LogIfFailed(co_await vm_->SetHeld(starved), starved ? "holding " : "releasing ",
               vm_->jail().vm().str());
   co_await EndIfBroken();
   // Its clock has stood still.
-  if (!starved_ && !held_ && !frozen_) std::ignore = co_await vm_->guest().Release(guest_timeout_);
+  if (!starved_ && !held_ && !frozen_ && !condemned)
+    std::ignore = co_await vm_->guest().Release(guest_timeout_);
+}
+
+// A frozen guest holds its replies back. A new connection ends that, and leaves the commands
+// frozen.
+Task<> LiveVm::FreezeForGood(std::shared_ptr<vmm::Vm> vm, Duration timeout) {
+  std::ignore = co_await vm->guest().Hold(timeout);
+  vm->guest().Interrupt(MakeError(ErrorKind::kUnavailable, "the sandbox is being deleted"));
+}
+
+// A command that went on running could copy zeros from the freed disk into a volume. So the guest
+// first runs until it has frozen them, on the space that was reserved when it started.
+Task<> LiveVm::FreeDisk() {
+  if (std::exchange(freeing_, true)) co_return;
+  jail::Jail& jail = vm_->jail();
+  if (!freezing_) {
+    vmm::SetReserve(jail, false);
+    freezing_.emplace(jails_->executor()).Spawn(FreezeForGood(vm_, guest_timeout_));
+    std::ignore = co_await vm_->SetHeld(false);
+    for (const Deadline deadline = After(guest_timeout_);
+         freezing_->size() > 0 && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun;)
+      co_await Sleep(2ms);
+    LogIfFailed(co_await vm_->SetHeld(starved_), "holding ", jail.vm().str());
+  }
+  LogIfFailed(co_await jail.threads().Run([&] { return vmm::EraseDisk(jail); }), jail.vm().str());
+  freeing_ = false;
 }
 
 Task<> LiveVm::EndIfHung() {
@@ -76,7 +108,7 @@ Task<> LiveVm::EndIfHung() {
   // Firecracker answers on the thread that also flushes its disk, and a busy disk is no hang.
   if (!answer && answer.error().kind == ErrorKind::kTimeout && holds_ == holds_before &&
       !(co_await vm_->jail().IsWaitingForDisk()).value_or(true)) {
-    co_await End(vmm::Ending{
+    co_await End(runtime::Ending{
         .how = StrCat("the VMM hung: it did not answer within ", FormatDuration(timeout))});
   }
   pinging_ = false;
@@ -91,13 +123,17 @@ Async<> LiveVm::Pause() {
   if (!held_) std::ignore = co_await vm_->guest().Hold(guest_timeout_);
   Hold();
   paused_ = true;
-  vm_->guest().Interrupt(NotRunning("was paused"));
+  vm_->guest().Interrupt(runtime::NotRunning("was paused"));
   co_return co_await vm_->Pause();
 }
 
 Async<> LiveVm::Resume() {
   const Result<> resumed = co_await vm_->Resume();
   paused_ = held_ = frozen_ = false;
+  if (resumed && condemned) {
+    vm_->guest().Interrupt(runtime::NotRunning("was deleted").As(ErrorKind::kUnavailable));
+    co_return resumed;
+  }
   if (resumed) co_return co_await vm_->guest().Release(guest_timeout_);
   vm_->guest().Interrupt(resumed.error());
   co_return resumed;

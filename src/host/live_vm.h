@@ -2,13 +2,10 @@
 // wherever it carries on, they wait until it has the right time and identity.
 #pragma once
 
+#include "runtime/runtime.h"
 #include "vmm/capturer.h"
 
 namespace space::host {
-
-inline constexpr std::string_view kHostDiskIsFull = "the host's disk is full";
-
-Error NotRunning(std::string_view why);
 
 // Apart from Exchange, SetStarved and those that end it, one call at a time.
 class LiveVm {
@@ -16,7 +13,8 @@ class LiveVm {
   // `frozen`: its commands may be, until Resume.
   LiveVm(jail::Jails* jails, std::shared_ptr<vmm::Vm> vm, Shape shape, Duration guest_timeout,
          bool frozen)
-      : vm_(std::move(vm)),
+      : jails_(jails),
+        vm_(std::move(vm)),
         capturer_(jails, vm_.get(), shape),
         guest_timeout_(guest_timeout),
         frozen_(frozen) {}
@@ -28,11 +26,14 @@ class LiveVm {
   // Ends a guest that has halted, or whose disk has failed a write.
   Task<> EndIfBroken();
   // Ends the VMM and keeps the disk. Calls then fail with how it ended, which is `known` if set.
-  Task<vmm::Ending> End(std::optional<vmm::Ending> known = std::nullopt);
+  Task<runtime::Ending> End(std::optional<runtime::Ending> known = std::nullopt);
 
   // While the host's disk is full the guest does not run, and calls wait. See DiskGuard.
   Task<> SetStarved(bool starved);
   bool starved() const { return starved_; }
+  // For one that is condemned and starved: freezes its commands, and then frees its own disk. That
+  // may be what makes room for it to flush its volumes. It may be repeated.
+  Task<> FreeDisk();
 
   // Fails the open calls, and later ones. A guest that does not answer is paused all the same.
   Async<> Pause();
@@ -60,23 +61,30 @@ class LiveVm {
   Async<Captured> CaptureAndStop(bool whole);
   Async<> MarkSaved() { return capturer_.MarkSaved(); }
 
-  Semaphore turn{1};        // The VmHost's, so that a stall never meets another call.
+  Semaphore lock{1};        // Its callers take it, so that a stall never meets another call.
   bool stalled = false;     // See VmHost::Stall.
-  bool expendable = false;  // On a full disk it is ended, and not held.
+  bool expendable = false;  // See Runtime::SetExpendable.
+  bool condemned = false;   // See Runtime::Condemn.
 
  private:
   void Hold();
+  static Task<> FreezeForGood(std::shared_ptr<vmm::Vm> vm, Duration timeout);
 
+  jail::Jails* jails_;
   std::shared_ptr<vmm::Vm> vm_;
   vmm::Capturer capturer_;
   Duration guest_timeout_;
   bool frozen_;
   bool starved_ = false;
-  std::optional<vmm::Ending> ending_;
+  std::optional<runtime::Ending> ending_;
   bool paused_ = false;
   bool held_ = false;  // The VMM may be stopped or busy on the server's account.
   uint64_t holds_ = 0;
   bool pinging_ = false;
+  bool freeing_ = false;
+  std::optional<TaskGroup> freezing_;  // From the first FreeDisk on.
 };
+
+using LiveVms = std::map<VmId, std::shared_ptr<LiveVm>>;
 
 }  // namespace space::host

@@ -22,11 +22,10 @@ size_t Pools::Pool::Expected() const {
   return ready.size() + std::ranges::count(refills, false, &Refill::awaited);
 }
 
-Pools::Pools(const Executor& executor, vmm::Vmm* vmm, TemplateCache* snapshots,
-             SnapshotIo* snapshot_io, egress::Gateways* gateways, Orders built_in,
-             uint64_t budget_mib)
+Pools::Pools(const Executor& executor, vmm::Vmm* vmm, TemplateCache* cache, SnapshotIo* snapshot_io,
+             egress::Gateways* gateways, runtime::PoolOrders built_in, uint64_t budget_mib)
     : vmm_(vmm),
-      snapshots_(snapshots),
+      cache_(cache),
       snapshot_io_(snapshot_io),
       gateways_(gateways),
       built_in_(std::move(built_in)),
@@ -37,16 +36,16 @@ Pools::Pools(const Executor& executor, vmm::Vmm* vmm, TemplateCache* snapshots,
   for (const auto& [key, order] : orders_) PoolFor(key, order)->order.floor = order.floor;
 }
 
-void Pools::Start(const PoolKey& first) {
+void Pools::Start(const runtime::PoolKey& first) {
   if (built_in_.at(first).floor == 0) tasks_.Spawn(Boot(first));
   tasks_.Spawn(Keep());
 }
 
-Task<> Pools::Boot(PoolKey key) {
-  const Result<TemplateSpecPtr> spec = snapshots_->Resolve(key.first, nullptr);
+Task<> Pools::Boot(runtime::PoolKey key) {
+  const Result<runtime::TemplateSpecPtr> spec = cache_->Resolve(key.first, nullptr);
   if (!spec) co_return;
-  LogIfFailed(co_await snapshots_->Get(*spec, key.second, [this] { return !closed_; }),
-              "preparing ", key.first);
+  LogIfFailed(co_await cache_->Get(*spec, key.second, [this] { return !closed_; }), "preparing ",
+              key.first);
 }
 
 Task<> Pools::Close() {
@@ -55,13 +54,13 @@ Task<> Pools::Close() {
   co_await tasks_.Join();
 }
 
-const Pools::Orders::value_type* Pools::FindOrder(const std::string& source) const {
+const runtime::PoolOrders::value_type* Pools::FindOrder(const std::string& source) const {
   const auto found = orders_.lower_bound({source, Shape{0, 0, 0}});
   return found != orders_.end() && found->first.first == source ? &*found : nullptr;
 }
 
 // A new one has no floor.
-Pools::PoolPtr Pools::PoolFor(const PoolKey& key, const PoolOrder& order) {
+Pools::PoolPtr Pools::PoolFor(const runtime::PoolKey& key, const runtime::PoolOrder& order) {
   PoolPtr& pool = pools_[key];
   if (!pool) {
     pool = std::make_shared<Pool>(Pool{order, key.second});
@@ -70,15 +69,15 @@ Pools::PoolPtr Pools::PoolFor(const PoolKey& key, const PoolOrder& order) {
   return pool;
 }
 
-Task<> Pools::SetOrders(Orders orders) {
+Task<> Pools::SetOrders(runtime::PoolOrders orders) {
   for (const auto& [key, order] : built_in_) {
     const size_t floor = std::max(order.floor, orders[key].floor);
     (orders[key] = order).floor = floor;
   }
-  orders_ = closed_ ? Orders() : std::move(orders);
+  orders_ = closed_ ? runtime::PoolOrders() : std::move(orders);
   std::vector<PoolPtr> dropped;
   for (const auto& [key, pool] : std::map(pools_)) {
-    if (const Orders::value_type* order = FindOrder(key.first)) {
+    if (const runtime::PoolOrders::value_type* order = FindOrder(key.first)) {
       (pool->order = order->second).floor = 0;
       continue;
     }
@@ -98,7 +97,7 @@ Task<> Pools::SetOrders(Orders orders) {
   }
 }
 
-void Pools::SetRoom(uint64_t free_mib) {
+void Pools::SetFreeMemory(uint64_t free_mib) {
   free_mib_ = free_mib;
   if (budget_mib_ > 0) Disturb();
 }
@@ -108,7 +107,7 @@ void Pools::Disturb() {
 }
 
 Task<Pools::Member> Pools::Take(std::string source, std::optional<Shape> shape) {
-  const Orders::value_type* order = FindOrder(source);
+  const runtime::PoolOrders::value_type* order = FindOrder(source);
   if (order == nullptr) co_return Member();
   const PoolPtr pool = PoolFor({source, shape.value_or(order->first.second)}, order->second);
   if (budget_mib_ > 0) pool->demand.Note(After(0ms));
@@ -136,11 +135,11 @@ Task<Pools::Member> Pools::Take(std::string source, std::optional<Shape> shape) 
   co_return refill->done ? std::move(refill->member) : Member();
 }
 
-std::shared_ptr<void> Pools::MakeWay() {
+Pools::Priority Pools::MakeWay() {
   ++starting_;
-  return {this, [this](void*) {
-            if (--starting_ < parallel_) lull_.NotifyAll();
-          }};
+  return Priority([this] {
+    if (--starting_ < parallel_) lull_.NotifyAll();
+  });
 }
 
 Task<> Pools::Keep() {
@@ -212,7 +211,7 @@ Task<> Pools::Fill(PoolPtr pool, std::shared_ptr<Refill> refill) {
   changed_.NotifyAll();
 }
 
-Task<std::shared_ptr<void>> Pools::AwaitLull(const Pool* pool) {
+Task<Pools::Priority> Pools::AwaitLull(const Pool* pool) {
   const Deadline deadline = After(kLullTimeout);
   while (starting_ >= parallel_ && !pool->dropped && co_await lull_.Wait(deadline)) {
   }
@@ -221,24 +220,24 @@ Task<std::shared_ptr<void>> Pools::AwaitLull(const Pool* pool) {
 
 // If the pool has shrunk meanwhile, it may succeed with no VM.
 Async<> Pools::Make(const Pool* pool, Refill* refill) {
-  const PoolOrder order = pool->order;
+  const runtime::PoolOrder order = pool->order;
   Member& member = refill->member;
   member.shape = pool->shape;
-  TemplateSpecPtr spec;
+  runtime::TemplateSpecPtr spec;
   TemplatePtr from;
   if (!order.unlock) {
-    CO_TRY_ASSIGN(spec, co_await snapshots_->Obtain(order.name, order.image));
+    CO_TRY_ASSIGN(spec, co_await cache_->Obtain(order.name, order.image));
     // Demand alone boots nothing: it may be for a template whose boot fails.
     const auto wanted = [pool] { return !pool->dropped && pool->order.floor > 0; };
-    CO_TRY_ASSIGN(from, co_await snapshots_->Get(spec, pool->shape, wanted));
+    CO_TRY_ASSIGN(from, co_await cache_->Get(spec, pool->shape, wanted));
     member.base = from->id;
   }
-  std::shared_ptr<void> turn = co_await AwaitLull(pool);
+  Priority turn = co_await AwaitLull(pool);
   if (pool->ready.size() >= pool->target) co_return Ok();
   if (from) {
-    CO_TRY_ASSIGN(member.vm, co_await snapshots_->Restore(from, {.background = true}));
+    CO_TRY_ASSIGN(member.vm, co_await cache_->Restore(from, {.background = true}));
   } else {
-    CO_TRY_ASSIGN(SnapshotRef ref, co_await order.unlock());
+    CO_TRY_ASSIGN(runtime::SnapshotRef ref, co_await order.unlock());
     CO_TRY_ASSIGN(const SnapshotIo::SnapshotPtr snapshot,
                   co_await snapshot_io_->Open(std::move(ref), false));
     CO_TRY_ASSIGN(member.vm, co_await vmm_->Restore(snapshot.get(), {.background = true}));
@@ -262,7 +261,7 @@ Async<> Pools::SetAside(Member* member) {
   co_return Ok();
 }
 
-PoolStatus Pools::StatusOf(const PoolKey& key) const {
+runtime::PoolStatus Pools::StatusOf(const runtime::PoolKey& key) const {
   const auto found = pools_.find(key);
   if (found == pools_.end()) return {};
   const Pool& pool = *found->second;
@@ -270,8 +269,8 @@ PoolStatus Pools::StatusOf(const PoolKey& key) const {
           pool.order.floor, pool.target,      pool.ready.size()};
 }
 
-std::vector<PoolStatus> Pools::List() const {
-  std::vector<PoolStatus> list;
+std::vector<runtime::PoolStatus> Pools::List() const {
+  std::vector<runtime::PoolStatus> list;
   for (const auto& [key, pool] : pools_) {
     if (pool->order.floor > 0 || pool->target > 0 || !pool->IsEmpty())
       list.push_back(StatusOf(key));

@@ -1,5 +1,5 @@
 // Clones that are restored and warmed ahead of need, and paused, for each template and shape. Each
-// has its gateway, and is handed out once. sandbox/pool_sizing.h says how many there are.
+// has its gateway, and is handed out once. pool_sizing.h says how many there are.
 #pragma once
 
 #include <deque>
@@ -13,28 +13,7 @@
 
 namespace space::host {
 
-// A built-in template's name, a built image's digest or a snapshot's manifest.
-using PoolKey = std::pair<std::string, Shape>;
-
-// A template that can have pools.
-struct PoolOrder {
-  size_t floor = 0;  // In the shape of its key.
-  std::string name;
-  std::string owner;  // Empty if it is built in.
-  BuiltImagePtr image;
-  std::function<Async<SnapshotRef>()> unlock;  // If set, it is this snapshot.
-};
-
-struct PoolStatus {
-  std::string name;
-  std::string owner;
-  Shape shape;
-  size_t floor = 0;
-  size_t target = 0;
-  size_t ready = 0;
-};
-
-class Pools {
+class Pools final : public runtime::Pools {
  public:
   struct Member {
     std::shared_ptr<vmm::Vm> vm;
@@ -42,30 +21,28 @@ class Pools {
     std::string base;  // The id of its template.
     bool paused = false;
   };
-  using Orders = std::map<PoolKey, PoolOrder>;
+  using Priority = Guard<Pools>;
 
-  Pools(const Executor& executor, vmm::Vmm* vmm, TemplateCache* snapshots, SnapshotIo* snapshot_io,
-        egress::Gateways* gateways, Orders built_in, uint64_t budget_mib);
+  Pools(const Executor& executor, vmm::Vmm* vmm, TemplateCache* cache, SnapshotIo* snapshot_io,
+        egress::Gateways* gateways, runtime::PoolOrders built_in, uint64_t budget_mib);
 
   // Boots `first`, which is built in, even if its pool is empty.
-  void Start(const PoolKey& first);
+  void Start(const runtime::PoolKey& first);
   // Destroys the members.
   Task<> Close();
 
-  // These, and no others but the built-in ones. Once it returns, no VM of any other is left.
-  Task<> SetOrders(Orders orders);
-  // The memory that sandboxes leave free.
-  void SetRoom(uint64_t free_mib);
+  Task<> SetOrders(runtime::PoolOrders orders) override;
+  void SetFreeMemory(uint64_t free_mib) override;
+  runtime::PoolStatus StatusOf(const runtime::PoolKey& key) const override;
 
   // Counts as demand. A snapshot needs no `shape`. With none ready, it takes over one that is being
   // warmed, or else has no VM.
   Task<Member> Take(std::string source, std::optional<Shape> shape);
   // For a start that a caller waits for. While the result is held, refills leave it the CPU.
-  std::shared_ptr<void> MakeWay();
+  Priority MakeWay();
 
   // Those that hold a VM, or are to.
-  std::vector<PoolStatus> List() const;
-  PoolStatus StatusOf(const PoolKey& key) const;
+  std::vector<runtime::PoolStatus> List() const;
   std::set<std::string> Bases() const;
 
  private:
@@ -75,7 +52,7 @@ class Pools {
     bool done = false;
   };
   struct Pool {
-    PoolOrder order;
+    runtime::PoolOrder order;
     Shape shape;
     Demand demand;
     size_t target = 0;
@@ -92,28 +69,28 @@ class Pools {
   };
   using PoolPtr = std::shared_ptr<Pool>;
 
-  const Orders::value_type* FindOrder(const std::string& source) const;
-  PoolPtr PoolFor(const PoolKey& key, const PoolOrder& order);
+  const runtime::PoolOrders::value_type* FindOrder(const std::string& source) const;
+  PoolPtr PoolFor(const runtime::PoolKey& key, const runtime::PoolOrder& order);
   void Disturb();
   Task<> Keep();
   Deadline Adjust();
   void Shrink(const PoolPtr& pool);
   Task<> Discard(PoolPtr pool, Member member);
-  Task<> Boot(PoolKey key);
+  Task<> Boot(runtime::PoolKey key);
   Task<> Fill(PoolPtr pool, std::shared_ptr<Refill> refill);
   Async<> Make(const Pool* pool, Refill* refill);
-  Task<std::shared_ptr<void>> AwaitLull(const Pool* pool);
+  Task<Priority> AwaitLull(const Pool* pool);
   Async<> SetAside(Member* member);
 
   vmm::Vmm* vmm_;
-  TemplateCache* snapshots_;
+  TemplateCache* cache_;
   SnapshotIo* snapshot_io_;
   egress::Gateways* gateways_;
-  Orders built_in_;
-  Orders orders_;
+  runtime::PoolOrders built_in_;
+  runtime::PoolOrders orders_;
   uint64_t budget_mib_;
   uint64_t free_mib_ = 0;
-  std::map<PoolKey, PoolPtr> pools_;
+  std::map<runtime::PoolKey, PoolPtr> pools_;
   size_t parallel_;      // No refill begins while this many VMs are starting.
   size_t starting_ = 0;  // For callers and for pools.
   bool disturbed_ = false;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/reasons.h"
 #include "snapshot/reader.h"
 #include "vmm/mapped_memory.h"
 
@@ -19,8 +20,8 @@ Result<BlobId> ParseManifest(const std::string& text) {
 
 }  // namespace
 
-Async<Saved> SnapshotIo::Store(SnapshotRef previous, const vmm::Capture* capture,
-                               snapshot::Description description, bool verify) {
+Async<runtime::Saved> SnapshotIo::Store(runtime::SnapshotRef previous, const vmm::Capture* capture,
+                                        snapshot::Description description, bool verify) {
   using Rest = vmm::Capture::Rest;
   description.over_base = capture->rest != Rest::kZero;
   description.slots = capture->slots == vmm::Slots::kWith;
@@ -37,7 +38,8 @@ Async<Saved> SnapshotIo::Store(SnapshotRef previous, const vmm::Capture* capture
   co_return co_await Write(std::move(previous), std::move(draft));
 }
 
-Async<Saved> SnapshotIo::StoreDisk(SnapshotRef previous, const Pages* disk, uint32_t size_mib) {
+Async<runtime::Saved> SnapshotIo::StoreDisk(runtime::SnapshotRef previous, const Pages* disk,
+                                            uint32_t size_mib) {
   const Pages no_memory;
   snapshot::Draft draft{.description = {.shape = {0, 0, size_mib}, .over_base = false},
                         .devices = "volume",
@@ -47,7 +49,7 @@ Async<Saved> SnapshotIo::StoreDisk(SnapshotRef previous, const Pages* disk, uint
   co_return co_await Write(std::move(previous), std::move(draft));
 }
 
-Async<Saved> SnapshotIo::Write(SnapshotRef previous, snapshot::Draft draft) {
+Async<runtime::Saved> SnapshotIo::Write(runtime::SnapshotRef previous, snapshot::Draft draft) {
   if (!previous.manifest.empty()) {
     CO_TRY_ASSIGN(draft.previous, ParseManifest(previous.manifest));
   }
@@ -59,37 +61,38 @@ Async<Saved> SnapshotIo::Write(SnapshotRef previous, snapshot::Draft draft) {
       std::make_shared<snapshot::BlobWriter>(BlobsOf(previous), &collector_, cycle);
   CO_TRY_ASSIGN(const BlobId id,
                 co_await writers_.Run([&] { return WriteSnapshot(blob_writer.get(), draft); }));
-  co_return Saved{id.str(), blob_writer->stored_bytes(), blob_writer};
+  co_return runtime::Saved{id.str(), blob_writer->stored_bytes(),
+                           runtime::ChunkLease([blob_writer] {})};
 }
 
-Async<SnapshotIo::ManifestPtr> SnapshotIo::Load(SnapshotRef ref) {
+Async<SnapshotIo::ManifestPtr> SnapshotIo::Load(runtime::SnapshotRef ref) {
   CO_TRY_ASSIGN(const BlobId id, ParseManifest(ref.manifest));
   CO_TRY_ASSIGN(Manifest manifest,
                 co_await readers_.Run([&] { return LoadManifest(BlobsOf(ref), id); }));
   co_return std::make_shared<const Manifest>(std::move(manifest));
 }
 
-Async<> SnapshotIo::Verify(SnapshotRef ref) {
+Async<> SnapshotIo::Verify(runtime::SnapshotRef ref) {
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
   co_return co_await readers_.Run([&] { return snapshot::Verify(BlobsOf(ref), *manifest); });
 }
 
-Async<snapshot::Description> SnapshotIo::Describe(SnapshotRef ref) {
+Async<snapshot::Description> SnapshotIo::Describe(runtime::SnapshotRef ref) {
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(std::move(ref)));
   co_return manifest->description;
 }
 
-Async<vmm::Fill> SnapshotIo::DiskOf(SnapshotRef ref) {
+Async<vmm::Fill> SnapshotIo::DiskOf(runtime::SnapshotRef ref) {
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
   co_return IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk));
 }
 
-Async<> SnapshotIo::ReadDisk(SnapshotRef ref, int file) {
+Async<> SnapshotIo::ReadDisk(runtime::SnapshotRef ref, int file) {
   CO_TRY_ASSIGN(const vmm::Fill fill, co_await DiskOf(std::move(ref)));
   co_return co_await fill(file, 0);
 }
 
-vmm::Fill SnapshotIo::FillFrom(const SnapshotRef& ref, ManifestPtr manifest,
+vmm::Fill SnapshotIo::FillFrom(const runtime::SnapshotRef& ref, ManifestPtr manifest,
                                snapshot::PageMap Manifest::* map) {
   return [this, blobs = BlobsOf(ref), manifest = std::move(manifest), map](int file, uint64_t at) {
     return readers_.Run([=] { return ReadPages(blobs, *manifest, *manifest.*map, file, at); });
@@ -125,7 +128,7 @@ Async<std::shared_ptr<const Fd>> SnapshotIo::Merge(std::shared_ptr<const Fd> bas
   co_return std::make_shared<const Fd>(std::move(memory));
 }
 
-Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(SnapshotRef ref, bool shared) {
+Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool shared) {
   std::erase_if(shared_, [](const auto& each) { return each.second.expired(); });
   if (const auto found = shared_.find(ref.manifest); found != shared_.end()) {
     if (SnapshotPtr open = found->second.lock(); !shared || !open->patch_memory) co_return open;
@@ -134,7 +137,7 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(SnapshotRef ref, bool shared) {
   const snapshot::Description& description = manifest->description;
   if (description.machine.empty()) {
     co_return MakeError(ErrorKind::kConflict, "the snapshot has only a disk")
-        .With("reason", std::string(kNoMemory));
+        .Because(reason::kNoMemory);
   }
   const std::string here = vmm_->Machine();
   if (const std::string why = ObstacleToLoading(here, description.machine); !why.empty()) {
@@ -176,7 +179,13 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(SnapshotRef ref, bool shared) {
   co_return opened;
 }
 
+Async<runtime::Preloaded> SnapshotIo::Preload(runtime::SnapshotRef ref, bool all) {
+  CO_TRY_ASSIGN(const SnapshotPtr opened, co_await Open(std::move(ref), all));
+  co_return runtime::Preloaded([opened] {});
+}
+
 Async<> SnapshotIo::Collect(std::string folder, ReadRoots read_roots) {
+  if (cluster_ != nullptr) co_return Ok();
   snapshot::Collector::Round round(&collector_);
   CO_TRY_ASSIGN(const std::vector<std::string> manifests, co_await read_roots());
   std::vector<BlobId> roots;

@@ -1,9 +1,7 @@
-// Lets only so many VMs start at once, as more would make every start slow instead of the last
-// ones. No guest can use it to keep others waiting: a turn lapses, and those that start from one
-// source, such as the children of a fork, get at most half of the places.
+// Limits how many VMs start at once, as more would make every start slow instead of the last ones.
+// No guest can use it to keep others waiting: a slot expires, and VMs that start from one source,
+// such as the children of a fork, get at most half of the slots.
 #pragma once
-
-#include <map>
 
 #include "io/task.h"
 
@@ -13,16 +11,17 @@ class StartLimiter {
  public:
   static constexpr Duration kLongest = 5s;
 
-  StartLimiter(const Executor& executor, size_t for_each_source)
-      : for_each_source_(for_each_source), all_(2 * for_each_source), timers_(executor) {}
+  using Slot = Guard<StartLimiter>;
 
-  // The turn ends when the result is dropped, or else after kLongest.
-  Task<std::shared_ptr<void>> Take(std::string source);
+  StartLimiter(const Executor& executor, size_t for_each_source)
+      : sources_(for_each_source), all_(2 * for_each_source), timers_(executor) {}
+
+  // The slot is free again when it is dropped, or else after kLongest.
+  Task<Slot> Take(std::string source);
 
  private:
-  size_t for_each_source_;
+  Semaphores sources_;
   Semaphore all_;
-  std::map<std::string, std::weak_ptr<Semaphore>> sources_;
   TaskGroup timers_;
 };
 

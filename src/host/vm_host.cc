@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "host/templates/guest_setup.h"
 #include "vmm/runtimes.h"
+#include "vmm/vm_files.h"
 
 namespace space::host {
 namespace {
@@ -16,7 +17,7 @@ Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call
 Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
 
 Task<> SetStalled(std::shared_ptr<LiveVm> live, bool stalled) {
-  const Semaphore::Permit turn = co_await live->turn.Acquire(After(0ms));
+  const Semaphore::Permit turn = co_await live->lock.Acquire(After(0ms));
   if (!turn || live->stalled == stalled || (stalled && live->held())) co_return;
   live->stalled = true;
   const Result<> done = co_await (stalled ? live->Pause() : live->Resume());
@@ -24,39 +25,45 @@ Task<> SetStalled(std::shared_ptr<LiveVm> live, bool stalled) {
   live->stalled = stalled || !done;
 }
 
-PoolKey BasePool(const VmHostOptions& options) {
-  return {std::string(kBaseTemplate), options.default_shape};
+runtime::PoolKey BasePool(const VmHostOptions& options) {
+  return {std::string(runtime::kBaseTemplate), options.default_shape};
 }
 
-Pools::Orders BuiltInPools(const BuiltinTemplates& templates, const VmHostOptions& options) {
-  Pools::Orders orders = {{BasePool(options), {options.pool_size, std::string(kBaseTemplate)}}};
-  for (const TemplateSpecPtr& spec : templates.List())
+runtime::PoolOrders BuiltInPools(const runtime::BuiltinTemplates& templates,
+                                 const VmHostOptions& options) {
+  runtime::PoolOrders orders = {
+      {BasePool(options), {options.pool_size, std::string(runtime::kBaseTemplate)}}};
+  for (const runtime::TemplateSpecPtr& spec : templates.List())
     orders.insert({{spec->name, spec->default_shape}, {.name = spec->name}});
   return orders;
 }
 
 }  // namespace
 
-VmHost::VmHost(jail::Jails* jails, vmm::Vmm* vmm, BuiltinTemplates templates,
-               egress::Gateways* gateways, snapshot::BlobStore* store, const std::string& state,
+VmHost::VmHost(Parts parts, runtime::BuiltinTemplates templates, const std::string& state,
                VmHostOptions options)
-    : jails_(jails),
-      vmm_(vmm),
-      gateways_(gateways),
+    : jails_(parts.jails),
+      vmm_(parts.vmm),
+      gateways_(parts.gateways),
+      networks_(parts.networks),
       options_(options),
-      machine_(vmm->Machine()),
+      info_{vmm_->runtime().name, std::string(vmm::kAccelerators(vmm_->runtime().accelerator)),
+            vmm_->Machine()},
       templates_(std::move(templates)),
-      snapshots_(jails, vmm, &templates_, state, gateways->interception_root()),
-      snapshot_io_(store, jails, vmm, &snapshots_),
-      pools_(jails->executor(), vmm, &snapshots_, &snapshot_io_, gateways,
+      cache_(jails_, vmm_, &templates_, state, gateways_->interception_root(), parts.shared_files),
+      snapshot_io_(parts.chunks, parts.shared_chunks, jails_, vmm_, &cache_),
+      pools_(jails_->executor(), vmm_, &cache_, &snapshot_io_, gateways_,
              BuiltInPools(templates_, options), options.pool_memory_mib),
-      restoring_(jails->executor(), std::max<size_t>(2, std::thread::hardware_concurrency())),
-      tasks_(jails->executor()) {}
+      restoring_(jails_->executor(), std::max<size_t>(2, std::thread::hardware_concurrency())),
+      volume_disks_(jails_, &snapshot_io_, &templates_, &vms_, state + "/volumes",
+                    parts.shared_chunks != nullptr),
+      tasks_(jails_->executor()) {}
 
-Async<> VmHost::Open(std::set<VmId> keep, std::set<VmId> disks, TemplateCache::InUse in_use) {
+Async<> VmHost::Open(std::set<VmId> keep, std::set<VmId> disks, TemplateUsers* users) {
+  users_ = users;
   CO_TRY(co_await jails_->Sweep(std::move(keep), std::move(disks)));
   guard_.Start();
-  CO_TRY(co_await snapshots_.Open(std::bind_front(&VmHost::Needs, this, std::move(in_use))));
+  CO_TRY(co_await cache_.Open(this));
   pools_.Start(BasePool(options_));
   co_return Ok();
 }
@@ -67,32 +74,25 @@ Task<> VmHost::Close() {
 }
 
 VmHostStatus VmHost::Status() const {
-  const PoolStatus base = pools_.StatusOf(BasePool(options_));
+  const runtime::PoolStatus base = pools_.StatusOf(BasePool(options_));
   return {vmm_->runtime(), base.floor, base.ready};
 }
 
-Result<> VmHost::CheckRoom() {
+Result<> VmHost::CheckDiskSpace() {
   if (!guard_.IsFull()) return Ok();
-  return MakeError(ErrorKind::kNoSpace, kHostDiskIsFull,
+  return MakeError(ErrorKind::kNoSpace, runtime::kHostDiskIsFull,
                    ", so sandboxes are held. They carry on once you delete one, or free some space")
       .With("reason", "host_disk_full");
 }
 
-Task<TemplateCache::Needs> VmHost::Needs(TemplateCache::InUse in_use) {
-  TemplateCache::Needs needs = co_await in_use();
+Task<runtime::TemplateNeeds> VmHost::Needs() {
+  runtime::TemplateNeeds needs = co_await users_->Needs();
   needs.bases.merge(pools_.Bases());
   co_return needs;
 }
 
-Async<> VmHost::Prepare(std::string template_reference, BuiltImagePtr image, Shape shape,
-                        std::function<bool()> wanted) {
-  CO_TRY_ASSIGN(const TemplateSpecPtr spec, co_await snapshots_.Obtain(template_reference, image));
-  CO_TRY(co_await snapshots_.Get(spec, shape, std::move(wanted)));
-  co_return Ok();
-}
-
-Async<> VmHost::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
-  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm::AdoptVm(jails_, id, std::move(runtime)));
+Async<> VmHost::Adopt(VmId id, std::string vmm, Shape shape, bool paused) {
+  CO_TRY_ASSIGN(std::shared_ptr<vmm::Vm> vm, co_await vmm::AdoptVm(jails_, id, std::move(vmm)));
   co_await gateways_->Adopt(id);
   const LivePtr live = vms_[id] =
       std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout, true);
@@ -103,7 +103,7 @@ Async<> VmHost::Adopt(VmId id, std::string runtime, Shape shape, bool paused) {
 }
 
 // The gateway starts while the VMM does.
-Async<VmHost::VmPtr> VmHost::Launch(Restorer restore, vmm::Restoring how) {
+Async<VmHost::VmPtr> VmHost::LaunchVmm(Restorer restore, vmm::Restoring how) {
   VmId id;
   how.launched = [&](const VmId& vm) { tasks_.Spawn(gateways_->Prepare(id = vm)); };
   Result<VmPtr> vm = co_await restore(std::move(how));
@@ -111,65 +111,66 @@ Async<VmHost::VmPtr> VmHost::Launch(Restorer restore, vmm::Restoring how) {
   co_return vm;
 }
 
-Async<VmHost::Started> VmHost::Start(SandboxId sandbox, std::string template_reference,
-                                     BuiltImagePtr image, Shape shape, Environment env,
-                                     vmm::Drives drives) {
-  TemplateSpecPtr spec;  // A built one's opens files, which a member has open already.
+Async<runtime::Started> VmHost::Start(std::string reference, BuiltImagePtr image, Shape shape,
+                                      runtime::Launch launch) {
+  const SandboxId& sandbox = launch.sandbox;
+  if (launch.before_running) CO_TRY(co_await launch.before_running());
+  runtime::TemplateSpecPtr spec;  // A built one's opens files, which a member has open already.
   if (!image) {
-    CO_TRY_ASSIGN(spec, templates_.Find(template_reference));
+    CO_TRY_ASSIGN(spec, templates_.Find(reference));
   }
   const Origin origin =
       (image ? image->startup : spec->startup) ? Origin::kFrozenTemplate : Origin::kTemplate;
   Pools::Member member;
-  if (drives.empty()) member = co_await pools_.Take(image ? image->digest : spec->name, shape);
+  if (launch.drives.empty())
+    member = co_await pools_.Take(image ? image->digest : spec->name, shape);
   if (member.vm) {
     const Result<VmId> claimed =
-        co_await Claim(std::move(member.vm), origin, member.paused, shape, sandbox, env);
-    if (claimed) co_return Started{*claimed, std::move(member.base)};
+        co_await Claim(std::move(member.vm), origin, member.paused, shape, &launch);
+    if (claimed) co_return runtime::Started{*claimed, std::move(member.base)};
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
-  CO_TRY_ASSIGN(spec, co_await snapshots_.Obtain(template_reference, image));
+  CO_TRY_ASSIGN(spec, co_await cache_.Obtain(reference, image));
   awaiting_snapshot_.insert(sandbox);
-  const Result<TemplatePtr> from = co_await snapshots_.Get(
-      spec, shape, [&] { return awaiting_snapshot_.contains(sandbox); }, vmm::SlotsFor(drives));
+  const Result<TemplatePtr> from = co_await cache_.Get(
+      spec, shape, [&] { return awaiting_snapshot_.contains(sandbox); },
+      vmm::SlotsFor(launch.drives));
   awaiting_snapshot_.erase(sandbox);
   if (!from) co_return from.error();
-  const std::shared_ptr<void> way = pools_.MakeWay();
+  const Pools::Priority way = pools_.MakeWay();
   const auto turn = co_await restoring_.Take((*from)->id);
   CO_TRY_ASSIGN(VmPtr vm,
-                co_await Launch(std::bind_front(&TemplateCache::Restore, &snapshots_, *from),
-                                {std::move(drives)}));
-  CO_TRY_ASSIGN(const VmId id,
-                co_await Claim(std::move(vm), origin, false, shape, sandbox, std::move(env)));
-  co_return Started{id, (*from)->id};
+                co_await LaunchVmm(std::bind_front(&TemplateCache::Restore, &cache_, *from),
+                                   {std::move(launch.drives)}));
+  CO_TRY_ASSIGN(const VmId id, co_await Claim(std::move(vm), origin, false, shape, &launch));
+  co_return runtime::Started{id, (*from)->id};
 }
 
-Async<VmId> VmHost::Restore(SandboxId sandbox, SnapshotRef from, Environment env,
-                            vmm::Restoring how) {
+Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
+  const SandboxId& sandbox = launch.sandbox;
   Pools::Member member;
-  if (how.drives.empty()) {
+  if (launch.drives.empty()) {
     if (const auto spare = spares_.extract(from.manifest)) member = std::move(spare.mapped());
     if (!member.vm) member = co_await pools_.Take(from.manifest, std::nullopt);
   }
   if (member.vm) {
     const Result<VmId> claimed = co_await Claim(std::move(member.vm), Origin::kSnapshot,
-                                                member.paused, member.shape, sandbox, env);
+                                                member.paused, member.shape, &launch);
     if (claimed) co_return claimed;
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
   awaiting_snapshot_.insert(sandbox);
-  const std::shared_ptr<void> way = pools_.MakeWay();
+  const Pools::Priority way = pools_.MakeWay();
   const auto turn = co_await restoring_.Take(from.manifest);
-  if (awaiting_snapshot_.erase(sandbox) == 0) co_return NotRunning("was deleted");
+  if (awaiting_snapshot_.erase(sandbox) == 0) co_return runtime::NotRunning("was deleted");
   CO_TRY_ASSIGN(const SnapshotIo::SnapshotPtr snapshot,
                 co_await snapshot_io_.Open(std::move(from), false));
   bool refused = false;
-  how.refused = &refused;
+  vmm::Restoring how{
+      .drives = launch.drives, .before_running = launch.before_running, .refused = &refused};
   const auto vm =
-      co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, snapshot.get()), std::move(how));
-  if (vm)
-    co_return co_await Claim(*vm, Origin::kSnapshot, false, snapshot->shape, sandbox,
-                             std::move(env));
+      co_await LaunchVmm(std::bind_front(&vmm::Vmm::Restore, vmm_, snapshot.get()), std::move(how));
+  if (vm) co_return co_await Claim(*vm, Origin::kSnapshot, false, snapshot->shape, &launch);
   Error error = vm.error();
   if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest)
     error.message += ". If this persists, boot_from_disk keeps its files and loses its processes";
@@ -180,17 +181,18 @@ Async<VmId> VmHost::Restore(SandboxId sandbox, SnapshotRef from, Environment env
 }
 
 Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,
-                          SandboxId sandbox, Environment env) {
+                          const runtime::Launch* launch) {
   const VmId id = vm->jail().vm();
   TaskGroup meanwhile(jails_->executor());
   meanwhile.Spawn(gateways_->Prepare(id));
   // Once its record names this VM, a power cut must find the disk whole.
   Future<void> persisted(&meanwhile, vm->PersistDisk());
+  if (!launch->drives.empty()) vmm::SetReserve(vm->jail(), true);  // See LiveVm::FreeDisk.
   Result<> ready = Ok();
   if (paused) ready = co_await vm->Resume();
   if (ready) {
-    ready = co_await Identify(&vm->guest(), sandbox, std::move(env), origin == Origin::kSnapshot,
-                              kIdentifyTimeout);
+    ready = co_await Identify(&vm->guest(), launch->sandbox, launch->env,
+                              origin == Origin::kSnapshot, kIdentifyTimeout);
   }
   if (ready && origin == Origin::kFrozenTemplate)
     ready = co_await vm->guest().Release(kIdentifyTimeout);
@@ -207,7 +209,7 @@ Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool pause
 
 Result<VmHost::LivePtr> VmHost::Find(const VmId& id) const {
   const auto found = vms_.find(id);
-  if (found == vms_.end()) return NotRunning("is no longer running");
+  if (found == vms_.end()) return runtime::NotRunning("is no longer running");
   return found->second;
 }
 
@@ -216,9 +218,9 @@ bool VmHost::HasSlots(const VmId& id) const {
   return live && live->vm().slots() == vmm::Slots::kWith;
 }
 
-Task<vmm::Ending> VmHost::WaitForEnd(VmId id) {
+Task<runtime::Ending> VmHost::WaitForEnd(VmId id) {
   const LivePtr live = Find(id).value_or(nullptr);
-  if (!live) co_return vmm::Ending{.how = "the VMM ended"};
+  if (!live) co_return runtime::Ending{.how = "the VMM ended"};
   for (Deadline ping_at = After(4 * options_.guest_timeout);
        !co_await live->vm().jail().WaitForExit(After(kHealthInterval));) {
     co_await live->EndIfBroken();
@@ -226,14 +228,14 @@ Task<vmm::Ending> VmHost::WaitForEnd(VmId id) {
     co_await live->EndIfHung();
     ping_at = After(4 * options_.guest_timeout);
   }
-  vmm::Ending ending = co_await live->End();
+  runtime::Ending ending = co_await live->End();
   vms_.erase(id);
   co_return ending;
 }
 
 Task<> VmHost::Destroy(VmId id, std::string why) {
   if (const LivePtr live = Find(id).value_or(nullptr)) {
-    co_await live->vm().Destroy(NotRunning(why));
+    co_await live->vm().Destroy(runtime::NotRunning(why));
     vms_.erase(id);
   } else if (!id.empty()) {
     co_await jails_->Of(id)->Destroy();
@@ -242,6 +244,10 @@ Task<> VmHost::Destroy(VmId id, std::string why) {
 
 void VmHost::SetExpendable(const VmId& id) {
   if (const LivePtr live = Find(id).value_or(nullptr)) live->expendable = true;
+}
+
+void VmHost::Condemn(const VmId& id) {
+  if (const LivePtr live = Find(id).value_or(nullptr)) live->condemned = true;
 }
 
 // A guest that falls silent may be a sign of a VMM that hangs.
@@ -253,14 +259,14 @@ Result<T> VmHost::Noticing(const LivePtr& live, Result<T> outcome) {
 
 Async<> VmHost::Pause(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  const Semaphore::Permit turn = co_await live->lock.Acquire(kNever);
   live->stalled = false;
   co_return co_await live->Pause();
 }
 
 Async<> VmHost::Resume(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  const Semaphore::Permit turn = co_await live->lock.Acquire(kNever);
   live->stalled = false;
   co_return Noticing(live, co_await live->Resume());
 }
@@ -276,19 +282,14 @@ bool VmHost::IsStalled(const VmId& id) const {
   return found != vms_.end() && found->second->stalled && found->second->paused();
 }
 
-Async<> VmHost::WhileStill(VmId id, std::function<Async<>()> work) {
-  CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
-  co_return co_await live->WhileStill(std::move(work));
-}
-
 struct VmHost::Taking {
   std::optional<Result<LiveVm::Captured>> captured;
   Condition ended;
 };
 
-Async<VmHost::VmPtr> VmHost::CloneCapture(SnapshotRef previous, snapshot::Description description,
-                                          vmm::Slots slots, Taking* taking) {
+Async<VmHost::VmPtr> VmHost::CloneCapture(runtime::SnapshotRef previous,
+                                          snapshot::Description description, vmm::Slots slots,
+                                          Taking* taking) {
   const vmm::Capture* capture = nullptr;
   const auto write = [this](const Pages* pages, int file, uint64_t at) {
     return jails_->threads().Run([=] { return vmm::WritePages(*pages, file, at); });
@@ -299,14 +300,14 @@ Async<VmHost::VmPtr> VmHost::CloneCapture(SnapshotRef previous, snapshot::Descri
     return capture->disk.file ? write(&capture->disk, file, at)
                               : snapshot_io_.ReadDisk(previous, file);
   };
-  CO_TRY_ASSIGN(snapshot.image, co_await snapshots_.ImageOf(description.base));
-  CO_TRY_ASSIGN(snapshot.memory, co_await snapshots_.MemoryOf(description.base));
-  const std::shared_ptr<void> way = pools_.MakeWay();
+  CO_TRY_ASSIGN(snapshot.image, co_await cache_.ImageOf(description.base));
+  CO_TRY_ASSIGN(snapshot.memory, co_await cache_.MemoryOf(description.base));
+  const Pools::Priority way = pools_.MakeWay();
   const auto await_contents =
       std::bind_front(&VmHost::AwaitCapture, this, taking, &capture, &snapshot);
   CO_TRY_ASSIGN(const VmPtr vm,
-                co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot),
-                                {.await_contents = await_contents}));
+                co_await LaunchVmm(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot),
+                                   {.await_contents = await_contents}));
   // A made-up identity, so that taking the real one is warm.
   const Result<> warm =
       co_await Identify(&vm->guest(), SandboxId::New(), {}, true, StartLimiter::kLongest);
@@ -325,12 +326,11 @@ Async<> VmHost::AwaitCapture(Taking* taking, const vmm::Capture** capture,
 }
 
 // If no Restore has taken it by the time that the result is dropped, it is destroyed.
-std::shared_ptr<void> VmHost::KeepSpare(const std::string& manifest, Pools::Member spare) {
+runtime::SpareClone VmHost::KeepSpare(const std::string& manifest, Pools::Member spare) {
   if (!spares_.emplace(manifest, spare).second) tasks_.Spawn(Discard(spare.vm));
-  return {this, [this, manifest](void*) {
-            if (const auto left = spares_.extract(manifest))
-              tasks_.Spawn(Discard(left.mapped().vm));
-          }};
+  return runtime::SpareClone([this, manifest] {
+    if (const auto left = spares_.extract(manifest)) tasks_.Spawn(Discard(left.mapped().vm));
+  });
 }
 
 Task<> VmHost::Discard(VmPtr vm) {
@@ -338,16 +338,16 @@ Task<> VmHost::Discard(VmPtr vm) {
   co_await vm->Destroy();
 }
 
-Async<Saved> VmHost::Save(VmId id, SnapshotRef previous, snapshot::Description description,
-                          Saving how) {
+Async<runtime::Saved> VmHost::Save(VmId id, runtime::SnapshotRef previous,
+                                   snapshot::Description description, runtime::Saving how) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  const Semaphore::Permit alone = co_await live->turn.Acquire(kNever);
+  const Semaphore::Permit alone = co_await live->lock.Acquire(kNever);
   const bool was_paused = live->paused();
   // The clone's VMM starts while the parent is flushed and captured, and its guest while that is
   // stored. Its commands stay frozen until its sandbox is stored.
   Taking taking;
   std::optional<Future<VmPtr>> clone;
-  if (how.clone && !how.whole && !was_paused && CanLoadMemory(machine_, description.machine) &&
+  if (how.clone && !how.whole && !was_paused && CanLoadMemory(info_.machine, description.machine) &&
       co_await live->vm().MapsTemplate(description.shape))
     clone.emplace(&tasks_, CloneCapture(previous, description, live->vm().slots(), &taking));
   const Result<bool> flushed = co_await live->Sync();  // Which a guest can drag out.
@@ -360,7 +360,8 @@ Async<Saved> VmHost::Save(VmId id, SnapshotRef previous, snapshot::Description d
   }
   const Result<LiveVm::Captured>& captured = *taking.captured;
   taking.ended.NotifyAll();
-  Result<Saved> saved = captured ? Saved() : Result<Saved>(captured.error());
+  Result<runtime::Saved> saved =
+      captured ? runtime::Saved() : Result<runtime::Saved>(captured.error());
   if (saved) {
     description.quiet = captured->quiet;
     saved = co_await snapshot_io_.Store(previous, &captured->capture, description,
@@ -397,9 +398,10 @@ void VmHost::Post(const VmId& id, uint8_t op, std::string payload) {
   }
 }
 
-Async<launcher::Usage> VmHost::ReadUsage(VmId id) {
+Async<runtime::Usage> VmHost::ReadUsage(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  co_return co_await live->vm().jail().ReadUsage();
+  CO_TRY_ASSIGN(const launcher::Usage usage, co_await live->vm().jail().ReadUsage());
+  co_return runtime::Usage{usage.cpu_micros, usage.memory_bytes};
 }
 
 }  // namespace space::host

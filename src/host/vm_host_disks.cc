@@ -32,10 +32,10 @@ Async<> ShareOnceEnded(std::shared_ptr<jail::Jail> from, const jail::Jail* to) {
 
 }  // namespace
 
-Async<std::shared_ptr<const vmm::GuestImage>> VmHost::ImageFor(const Booting* from) {
-  CO_TRY_ASSIGN(const auto own, co_await snapshots_.ImageOf(from->base));
+Async<std::shared_ptr<const vmm::GuestImage>> VmHost::ImageFor(const runtime::Booting* from) {
+  CO_TRY_ASSIGN(const auto own, co_await cache_.ImageOf(from->base));
   if (!from->rescue) co_return own;
-  CO_TRY_ASSIGN(const TemplateSpecPtr today, templates_.Find(kBaseTemplate));
+  CO_TRY_ASSIGN(const runtime::TemplateSpecPtr today, templates_.Find(runtime::kBaseTemplate));
   vmm::GuestImage image;
   CO_TRY_ASSIGN(image.root, Duplicate(own->root.get()));
   CO_TRY_ASSIGN(image.kernel, Duplicate(today->image->kernel.get()));
@@ -44,12 +44,12 @@ Async<std::shared_ptr<const vmm::GuestImage>> VmHost::ImageFor(const Booting* fr
 }
 
 // Returns the booted guest, without its disk. That stays in `jail`.
-Async<vmm::Snapshot> VmHost::BootIn(std::shared_ptr<jail::Jail> jail, const Booting* from,
+Async<vmm::Snapshot> VmHost::BootIn(std::shared_ptr<jail::Jail> jail, const runtime::Booting* from,
                                     vmm::Slots slots, std::function<bool()> wanted) {
   vmm::Snapshot snapshot{.shape = from->shape, .slots = slots};
   CO_TRY_ASSIGN(snapshot.image, co_await ImageFor(from));
-  CO_TRY_ASSIGN(std::optional<Startup> startup, snapshots_.StartupOf(from->base));
-  CO_TRY_ASSIGN(const std::optional<wire::Configure> config, snapshots_.ConfigOf(from->base));
+  CO_TRY_ASSIGN(std::optional<Startup> startup, cache_.StartupOf(from->base));
+  CO_TRY_ASSIGN(const std::optional<wire::Configure> config, cache_.ConfigOf(from->base));
   if (from->rescue) startup.reset();
   vmm::Fill fill_disk;
   if (from->disk.empty()) {
@@ -78,27 +78,29 @@ Async<vmm::Snapshot> VmHost::BootIn(std::shared_ptr<jail::Jail> jail, const Boot
 
 // A guest tells its spare drives apart by the sizes that they have at boot, so volumes can be put
 // in only by a restore. That also makes this a VM like any other, which any server can save.
-Async<VmId> VmHost::Boot(SandboxId sandbox, Booting from, Environment env, vmm::Restoring how) {
+Async<VmId> VmHost::Boot(runtime::Booting from, runtime::Launch launch) {
+  const SandboxId& sandbox = launch.sandbox;
   awaiting_snapshot_.insert(sandbox);
-  const std::shared_ptr<void> awaiting(nullptr, [&](void*) { awaiting_snapshot_.erase(sandbox); });
+  const Guard<SandboxId> awaiting([&] { awaiting_snapshot_.erase(sandbox); });
   const auto wanted = [&] { return awaiting_snapshot_.contains(sandbox); };
-  const std::shared_ptr<void> way = pools_.MakeWay();
+  const Pools::Priority way = pools_.MakeWay();
   const auto turn = co_await restoring_.Take("boots");
-  if (!wanted()) co_return NotRunning("was deleted");
+  if (!wanted()) co_return runtime::NotRunning("was deleted");
 
   CO_TRY_ASSIGN(const std::shared_ptr<jail::Jail> first, jails_->Create());
   const Result<vmm::Snapshot> booted =
-      co_await BootIn(first, &from, vmm::SlotsFor(how.drives), wanted);
+      co_await BootIn(first, &from, vmm::SlotsFor(launch.drives), wanted);
   const auto second = booted ? jails_->Create() : booted.error();
   Result<> ready = second ? co_await ShareOnceEnded(first, second->get()) : second.error();
   co_await first->Destroy();
   if (ready) ready = vmm::SetUnstored(**second, true);
-  how.jail = second.value_or(nullptr);
+  const vmm::Restoring how{.drives = launch.drives,
+                           .before_running = launch.before_running,
+                           .jail = second.value_or(nullptr)};
   const Result<VmPtr> vm =
-      ready ? co_await Launch(std::bind_front(&vmm::Vmm::Restore, vmm_, &*booted), how)
+      ready ? co_await LaunchVmm(std::bind_front(&vmm::Vmm::Restore, vmm_, &*booted), how)
             : ready.error();
-  if (vm)
-    co_return co_await Claim(*vm, Origin::kSnapshot, false, from.shape, sandbox, std::move(env));
+  if (vm) co_return co_await Claim(*vm, Origin::kSnapshot, false, from.shape, &launch);
   if (second) co_await (*second)->Destroy();
   co_return vm.error();
 }
@@ -106,7 +108,7 @@ Async<VmId> VmHost::Boot(SandboxId sandbox, Booting from, Environment env, vmm::
 Task<bool> VmHost::FlushFiles(VmId id) {
   const LivePtr live = Find(id).value_or(nullptr);
   if (!live) co_return false;
-  const Semaphore::Permit turn = co_await live->turn.Acquire(kNever);
+  const Semaphore::Permit turn = co_await live->lock.Acquire(kNever);
   // A flush may take minutes, which a guest that hangs must not be given.
   if (!live->paused() &&
       !co_await live->vm().guest().Call(wire::GetPresence{}, options_.guest_timeout))
@@ -114,22 +116,23 @@ Task<bool> VmHost::FlushFiles(VmId id) {
   co_return (co_await live->Sync()).value_or(false);
 }
 
-Task<vmm::Ending> VmHost::Stop(VmId id, std::string why) {
+Task<runtime::Ending> VmHost::Stop(VmId id, std::string why) {
   if (const LivePtr live = Find(id).value_or(nullptr)) {
-    live->vm().guest().Close(NotRunning(why));
-    vmm::Ending ending = co_await live->End();
+    live->vm().guest().Close(runtime::NotRunning(why));
+    runtime::Ending ending = co_await live->End();
     vms_.erase(id);
     co_return ending;
   }
   const std::shared_ptr<jail::Jail> jail = jails_->Of(id);
   const Result<std::string> exit = co_await jail->End();
   LogIfFailed(exit, "ending ", id.str());
-  co_return vmm::ClassifyEnding(exit.value_or("the VMM hung"), jail->ReadConsole());
+  co_return runtime::ClassifyEnding(exit.value_or("the VMM hung"), jail->ReadConsole());
 }
 
 bool VmHost::HasDisk(const VmId& id) const { return !id.empty() && vmm::HasDisk(*jails_->Of(id)); }
 
-Async<Saved> VmHost::SaveDisk(VmId id, SnapshotRef previous, snapshot::Description description) {
+Async<runtime::Saved> VmHost::SaveDisk(VmId id, runtime::SnapshotRef previous,
+                                       snapshot::Description description) {
   const std::shared_ptr<jail::Jail> jail = jails_->Of(std::move(id));
   CO_TRY(co_await jail->End());
   const Semaphore::Permit turn = co_await saving_.Acquire(kNever);

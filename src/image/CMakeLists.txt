@@ -5,4 +5,4 @@ space_embed_files(interpreter_recipe kInterpreterRecipe
   build_interpreter.sh build_addition.sh build_common.sh ${service})
 space_embed_files(builder_recipe kBuilderRecipe
   build_builder.sh build_addition.sh build_common.sh ${program})
-space_library(image ASYNC LINK space_sandbox space_vmm LibArchive::LibArchive)
+space_library(image ASYNC LINK space_sandbox space_host LibArchive::LibArchive)

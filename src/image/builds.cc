@@ -85,10 +85,11 @@ struct Builds::Active final : BuildWatcher {
 
 Builds::Builds(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
                host::VmHost* worker, egress::Secrets* secrets, std::string directory,
-               BuildOptions options)
+               BuildOptions options, std::string worker_id, host::SharedFiles* shared_files)
     : table_(database),
+      worker_(std::move(worker_id)),
       services_{sandboxes, worker, secrets, &threads_, options},
-      uploads_(&threads_, std::move(directory), options.max_upload_mib * kMiB),
+      uploads_(&threads_, std::move(directory), options.max_upload_mib * kMiB, shared_files),
       tasks_(executor) {}
 
 Async<> Builds::Recover() {
@@ -142,8 +143,8 @@ Builds::ActivePtr Builds::FindActive(const OrgId& org, const BuildId& id) const 
 
 Result<sandbox::SavedTemplatePtr> Builds::FindParent(const OrgId& org,
                                                      const std::string& reference) const {
-  const host::BuiltinTemplates& built_in = services_.worker->templates();
-  if (built_in.Has(host::NameIn(reference)) && host::NameIn(reference) != kBuilderTemplate) {
+  const runtime::BuiltinTemplates& built_in = services_.worker->templates();
+  if (built_in.Has(NameIn(reference)) && NameIn(reference) != kBuilderTemplate) {
     TRY(built_in.Find(reference));
     return sandbox::SavedTemplatePtr();
   }
@@ -153,11 +154,12 @@ Result<sandbox::SavedTemplatePtr> Builds::FindParent(const OrgId& org,
                    " was saved from a sandbox, and a build needs one that is an image");
 }
 
-Async<host::TemplateSpecPtr> Builds::OpenParent(OrgId org, std::string reference) {
+Async<runtime::TemplateSpecPtr> Builds::OpenParent(OrgId org, std::string reference) {
   CO_TRY_ASSIGN(const sandbox::SavedTemplatePtr saved, FindParent(org, reference));
   if (!saved) co_return services_.worker->templates().Find(reference);
-  const std::shared_ptr<void> pin = saved->image ? tags().Pin(saved->image->root) : nullptr;
-  co_return co_await services_.worker->snapshots().Obtain(saved->template_reference, saved->image);
+  const sandbox::ImagePin pin = saved->image ? tags().Pin(saved->image->root) : sandbox::ImagePin();
+  co_return co_await services_.worker->template_store().Obtain(saved->template_reference,
+                                                               saved->image);
 }
 
 Async<Parents> Builds::ParentsOf(OrgId org, const BuildSpec* spec) {
@@ -167,7 +169,7 @@ Async<Parents> Builds::ParentsOf(OrgId org, const BuildSpec* spec) {
     CO_TRY_ASSIGN(parents.emplace_back().spec, co_await OpenParent(org, spec->parent));
   }
   for (const std::string& name : spec->templates) {
-    const Result<host::TemplateSpecPtr> found = co_await OpenParent(org, name);
+    const Result<runtime::TemplateSpecPtr> found = co_await OpenParent(org, name);
     if (found) parents.push_back({name, *found});
     if (!found && found.error().kind != ErrorKind::kNotFound) co_return found.error();
   }
@@ -320,7 +322,7 @@ void Builds::GrantTurns() {
 
 Async<MadeImage> Builds::MakeInTurn(ActivePtr active, Parents parents) {
   queue_.push_back(active);
-  const std::shared_ptr<void> leave(nullptr, [this, active](void*) {
+  const Guard<Active> leave([this, active] {
     if (active->has_turn) building_.erase(building_.find(active->build.org));
     queue_.remove(active);
     GrantTurns();
@@ -340,7 +342,7 @@ Async<MadeImage> Builds::MakeInTurn(ActivePtr active, Parents parents) {
 }
 
 // The template's boot counts against the host's limits as a sandbox does.
-Async<std::shared_ptr<void>> Builds::AwaitRoomToBoot(ActivePtr active) {
+Async<sandbox::Reservation> Builds::AwaitCapacityToBoot(ActivePtr active) {
   const OrgId& org = active->build.org;
   active->deadline = std::min(active->deadline, After(services_.options.timeout));
   for (bool told = false;; co_await Sleep(1s)) {
@@ -348,8 +350,8 @@ Async<std::shared_ptr<void>> Builds::AwaitRoomToBoot(ActivePtr active) {
     const Result<sandbox::Reservation> room =
         co_await services_.sandboxes->Reserve(active->target.shape);
     if (room && booting_.count(org) < kMaxBootsPerOrg) {
-      co_return std::shared_ptr<void>(
-          nullptr, [this, room, at = booting_.insert(org)](void*) { booting_.erase(at); });
+      co_return sandbox::Reservation(
+          [this, room, at = booting_.insert(org)] { booting_.erase(at); });
     }
     if (!room && !std::exchange(told, true))
       CO_TRY(co_await active->Say("Waiting for room: " + room.error().message));
@@ -360,7 +362,7 @@ Async<> Builds::Publish(ActivePtr active, MadeImage image) {
   Build& build = active->build;
   build.step = "starting the template";
   build.step_number = Build::kAfterSteps;
-  CO_TRY_ASSIGN(const std::shared_ptr<void> room, co_await AwaitRoomToBoot(active));
+  CO_TRY_ASSIGN(const sandbox::Reservation room, co_await AwaitCapacityToBoot(active));
   if (!active->spec.keeps_layers) build.input_key.clear();
   const auto ending = [&](const std::string& digest) {
     Build ended = Succeeded(build);
@@ -384,7 +386,7 @@ Async<> Builds::Publish(ActivePtr active, MadeImage image) {
     CO_TRY(active->CheckWanted());
     co_return published.error();
   }
-  build.template_digest = host::DigestOf(**published);
+  build.template_digest = DigestOf(**published);
   co_return Ok();
 }
 

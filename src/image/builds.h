@@ -27,16 +27,11 @@ class Builds {
   static constexpr Duration kSpecTimeout = 1h;
   static constexpr Duration kRetention = 30 * 24h;
 
-  // Uploads are kept on the file system of `directory`.
+  // Uploads are kept on the file system of `directory`. One machine has neither of the last two.
   Builds(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
          host::VmHost* worker, egress::Secrets* secrets, std::string directory,
-         BuildOptions options);
+         BuildOptions options, std::string worker_id, host::SharedFiles* shared_files);
 
-  // For a worker of a cluster, before all else.
-  void Join(std::string worker, host::SharedFiles* shared_files) {
-    worker_ = std::move(worker);
-    uploads_.Join(shared_files);
-  }
   // Fails those of workers that are gone.
   Async<> FailAbandoned();
   size_t Unfinished() const { return active_.size(); }
@@ -80,7 +75,7 @@ class Builds {
   // Null if it is built in.
   Result<sandbox::SavedTemplatePtr> FindParent(const OrgId& org,
                                                const std::string& reference) const;
-  Async<host::TemplateSpecPtr> OpenParent(OrgId org, std::string reference);
+  Async<runtime::TemplateSpecPtr> OpenParent(OrgId org, std::string reference);
   Async<Parents> ParentsOf(OrgId org, const BuildSpec* spec);
   Task<> Fail(std::vector<Build> builds, std::string why);
   bool IsAnothers(const Build& build) const {
@@ -92,7 +87,7 @@ class Builds {
   Async<bool> Reuse(ActivePtr active, std::string input_key);
   void GrantTurns();
   Async<MadeImage> MakeInTurn(ActivePtr active, Parents parents);
-  Async<std::shared_ptr<void>> AwaitRoomToBoot(ActivePtr active);
+  Async<sandbox::Reservation> AwaitCapacityToBoot(ActivePtr active);
   Async<> Publish(ActivePtr active, MadeImage image);
 
   store::BuildTable table_;

@@ -19,7 +19,7 @@ constexpr std::string_view kInterpreterCommand =
 std::vector<BuiltinTemplate> FindBuiltinTemplates(const std::string& cache_directory,
                                                   Shape base_shape) {
   const BaseImage base(cache_directory);
-  const BuiltinImage interpreter(cache_directory, {std::string(host::kInterpreterTemplate),
+  const BuiltinImage interpreter(cache_directory, {std::string(runtime::kInterpreterTemplate),
                                                    kInterpreterRecipe, base.directory()});
   Shape interpreter_shape = base_shape;
   interpreter_shape.memory_mib = std::max(base_shape.memory_mib, kInterpreterMemoryMib);

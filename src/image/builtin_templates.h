@@ -1,8 +1,8 @@
 // The templates that come with `space`: base, code-interpreter-v1, and the one that builds run in.
 #pragma once
 
-#include "host/templates/builtin.h"
 #include "image/builtin_image.h"
+#include "runtime/builtin_templates.h"
 
 namespace space::image {
 
@@ -11,7 +11,7 @@ inline constexpr uint32_t kInterpreterMemoryMib = 1024;  // At least, by default
 
 struct BuiltinTemplate {
   BuiltinImage image;
-  host::TemplateSpec spec;  // Without its image and digest.
+  runtime::TemplateSpec spec;  // Without its image and digest.
 };
 
 // The base is first. The others add to its image, and their default shapes are no smaller.

@@ -94,7 +94,7 @@ Async<> ImageMaker::StartBuilder(std::vector<policy::Placeholder> placeholders) 
   build_->step = "starting the builder";
   sandbox::Creation clean = CleanBuilder();
   clean.spec.network.placeholders = std::move(placeholders);
-  CO_TRY_ASSIGN(const host::TemplateSpecPtr builder,
+  CO_TRY_ASSIGN(const runtime::TemplateSpecPtr builder,
                 services_->worker->templates().Find(kBuilderTemplate));
   const auto cache = services_->sandboxes->tags().Find(build_->org, kLayerCache, true);
   if (spec_->source == BuildSpec::Source::kDockerfile && cache &&

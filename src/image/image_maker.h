@@ -6,6 +6,7 @@
 #pragma once
 
 #include "egress/secrets.h"
+#include "host/vm_host.h"
 #include "image/build_options.h"
 #include "image/build_spec.h"
 #include "image/builder_vm.h"
@@ -26,7 +27,7 @@ struct BuildServices {
 // A template to build on.
 struct Parent {
   std::string name;  // What the Dockerfile calls it. With none, it stands in for the first FROM.
-  host::TemplateSpecPtr spec;
+  runtime::TemplateSpecPtr spec;
 };
 using Parents = std::vector<Parent>;
 

@@ -73,19 +73,19 @@ Async<ArchivePtr> Uploads::Store(Source source) {
 }
 
 Async<ArchivePtr> Uploads::Receive(OrgId org, std::string key, Source source) {
-  Shelf& shelf = shelves_[org];
-  if (shelf.arriving >= kMaxArriving)
+  OrgUploads& uploads = by_org_[org];
+  if (uploads.arriving >= kMaxArriving)
     co_return MakeError(ErrorKind::kCapacity, "too many uploads at once; try again");
-  ++shelf.arriving;
+  ++uploads.arriving;
   const Result<ArchivePtr> stored = co_await Store(std::move(source));
   if (stored && key.empty()) key = (*stored)->digest;
   const Result<> shared =
       stored && shared_files_ != nullptr ? co_await Share(org, key, *stored) : Ok();
-  --shelf.arriving;
+  --uploads.arriving;
   CO_TRY(shared);
   if (!stored || shared_files_ != nullptr) co_return stored;
-  shelf.kept[key] = {*stored, After(kLifetime)};
-  Trim(shelf);
+  uploads.kept[key] = {*stored, After(kLifetime)};
+  Trim(uploads);
   co_return stored;
 }
 
@@ -105,14 +105,14 @@ Async<> Uploads::Share(OrgId org, std::string key, ArchivePtr archive) {
   co_return Ok();
 }
 
-void Uploads::Trim(Shelf& shelf) const {
+void Uploads::Trim(OrgUploads& uploads) const {
   uint64_t bytes = 0;
-  for (const auto& [key, kept] : shelf.kept) bytes += kept.archive->bytes;
-  while (shelf.kept.size() > kMaxKept || bytes > kMaxKeptSizes * max_bytes_) {
+  for (const auto& [key, kept] : uploads.kept) bytes += kept.archive->bytes;
+  while (uploads.kept.size() > kMaxKept || bytes > kMaxKeptSizes * max_bytes_) {
     const auto oldest = std::ranges::min_element(
-        shelf.kept, {}, [](const auto& each) { return each.second.until; });
+        uploads.kept, {}, [](const auto& each) { return each.second.until; });
     bytes -= oldest->second.archive->bytes;
-    shelf.kept.erase(oldest);
+    uploads.kept.erase(oldest);
   }
 }
 
@@ -130,7 +130,7 @@ Async<ArchivePtr> Uploads::Find(OrgId org, std::string key) {
     co_return std::make_shared<const Archive>(
         Archive{std::move(files["archive"]), parcel->bytes, parcel->note});
   }
-  std::map<std::string, Kept>& kept = shelves_[org].kept;
+  std::map<std::string, Kept>& kept = by_org_[org].kept;
   const auto found = kept.find(key);
   if (found == kept.end()) co_return NoSuchUpload(key);
   found->second.until = After(kLifetime);
@@ -138,8 +138,8 @@ Async<ArchivePtr> Uploads::Find(OrgId org, std::string key) {
 }
 
 void Uploads::ForgetOld() {
-  for (auto& [org, shelf] : shelves_)
-    std::erase_if(shelf.kept, [](const auto& each) { return Passed(each.second.until); });
+  for (auto& [org, uploads] : by_org_)
+    std::erase_if(uploads.kept, [](const auto& each) { return Passed(each.second.until); });
 }
 
 }  // namespace space::image

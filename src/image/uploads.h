@@ -35,11 +35,13 @@ class Uploads {
   // Gives the next piece, and an empty one at the end.
   using Source = std::function<Async<std::string_view>()>;
 
-  Uploads(ThreadPool* threads, std::string directory, uint64_t max_bytes)
-      : threads_(threads), directory_(std::move(directory)), max_bytes_(max_bytes) {}
-
-  // For a worker of a cluster, before all else.
-  void Join(host::SharedFiles* shared_files) { shared_files_ = shared_files; }
+  // `shared_files` is null on one machine.
+  Uploads(ThreadPool* threads, std::string directory, uint64_t max_bytes,
+          host::SharedFiles* shared_files = nullptr)
+      : threads_(threads),
+        directory_(std::move(directory)),
+        max_bytes_(max_bytes),
+        shared_files_(shared_files) {}
 
   // It is kept under `key`, or with none under its digest.
   Async<ArchivePtr> Receive(OrgId org, std::string key, Source source);
@@ -53,20 +55,20 @@ class Uploads {
     ArchivePtr archive;
     Deadline until;
   };
-  struct Shelf {
+  struct OrgUploads {
     std::map<std::string, Kept> kept;
     size_t arriving = 0;
   };
 
   Async<ArchivePtr> Store(Source source);
   Async<> Share(OrgId org, std::string key, ArchivePtr archive);
-  void Trim(Shelf& shelf) const;
+  void Trim(OrgUploads& uploads) const;
 
   ThreadPool* threads_;
   std::string directory_;
   uint64_t max_bytes_;
-  host::SharedFiles* shared_files_ = nullptr;
-  std::map<OrgId, Shelf> shelves_;
+  host::SharedFiles* shared_files_;
+  std::map<OrgId, OrgUploads> by_org_;
 };
 
 }  // namespace space::image

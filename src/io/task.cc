@@ -69,9 +69,16 @@ Task<Semaphore::Permit> Semaphore::Acquire(Deadline deadline) {
     const auto waiter = std::make_shared<Waiter>();
     state->queue.push_back(waiter);
     co_await waiter->changed.Wait(deadline);
-    if (!waiter->admitted) co_return nullptr;
+    if (!waiter->admitted) co_return Permit();
   }
-  co_return Permit(state.get(), [state](void*) { Release(*state); });
+  co_return Permit([state] { Release(*state); });
+}
+
+Task<Semaphore::Permit> Semaphores::Acquire(std::string key, Deadline deadline) {
+  std::erase_if(states_, [](const auto& each) { return each.second.expired(); });
+  Semaphore semaphore(places_);
+  semaphore.state_ = states_.try_emplace(std::move(key), semaphore.state_).first->second.lock();
+  co_return co_await semaphore.Acquire(deadline);
 }
 
 void Semaphore::Release(State& state) {

@@ -1,16 +1,18 @@
 // Coroutines. They all run on one thread, so nothing that they share needs a lock.
 //
-// A task is never cancelled from outside. Each wait has a deadline, and closing the thing that a
-// task waits on wakes it with an error.
+// A task is never cancelled from outside. A wait for a peer has a deadline, and closing the thing
+// that a task waits on wakes it with an error. A wait for another task of ours may have none.
 #pragma once
 
 #include <boost/asio/awaitable.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 
+#include "base/guard.h"
 #include "base/result.h"
 #include "base/time.h"
 
@@ -68,15 +70,17 @@ class TaskGroup {
 // Admits a limited number of tasks at a time, in the order that they came.
 class Semaphore {
  public:
-  // Holds a place until it is destroyed.
-  using Permit = std::shared_ptr<void>;
+  using Permit = Guard<Semaphore>;
 
   explicit Semaphore(size_t places) : state_(std::make_shared<State>(places)) {}
 
-  // Null if the deadline came first.
+  // The permit is empty if the deadline came first.
   Task<Permit> Acquire(Deadline deadline);
+  // Waits until those who came earlier have been admitted, and a place is free. It keeps none.
+  Task<> AwaitEarlier() { std::ignore = co_await Acquire(kNever); }
 
  private:
+  friend class Semaphores;
   struct Waiter {
     bool admitted = false;
     Condition changed;
@@ -89,6 +93,17 @@ class Semaphore {
   static void Release(State& state);
 
   std::shared_ptr<State> state_;
+};
+
+// A semaphore for each key, which exists only while some task holds it or waits for it.
+class Semaphores {
+ public:
+  explicit Semaphores(size_t places = 1) : places_(places) {}
+  Task<Semaphore::Permit> Acquire(std::string key, Deadline deadline);
+
+ private:
+  size_t places_;
+  std::map<std::string, std::weak_ptr<Semaphore::State>> states_;
 };
 
 // The outcome of a task that runs while its starter does something else.

@@ -100,11 +100,11 @@ Async<std::string> DataKeys::Unwrap(OrgId org, std::string wrapped) {
 Async<> DataKeys::WrapAndSave(OrgId org, std::string key, bool is_new) {
   CO_TRY_ASSIGN(const Providers providers, co_await ProvidersOf(org));
   KeyProvider* provider = providers.vault ? providers.vault.get() : providers.file.get();
-  if (provider == nullptr) {
-    provider = providers.own_file.get();
+  if (provider == nullptr) provider = providers.own_file.get();
+  if (provider == providers.own_file.get() && options_.shared_key.empty()) {
     // A key that was in use is never replaced like this: without it, there is no `key`.
     CO_TRY(co_await jails_->threads().Run([&]() -> Result<> {
-      if (!options_.shared_key.empty() || Exists(OwnFileOf(org))) return Ok();
+      if (Exists(OwnFileOf(org))) return Ok();
       TRY(MakeDirectories(options_.directory, 0700));
       return ReplaceFile(OwnFileOf(org), ToBase64(RandomBytes(kKeyBytes)) + '\n', 0600);
     }));
@@ -136,6 +136,11 @@ Async<std::string> DataKeys::Get(OrgId org) {
     if (!wrapped) co_return MakeError(ErrorKind::kInternal, "the data key was not stored");
   }
   co_return co_await Unwrap(std::move(org), wrapped->text);
+}
+
+Async<runtime::SnapshotRef> DataKeys::Unlock(OrgId org, std::string manifest) {
+  CO_TRY_ASSIGN(std::string key, co_await Get(org));
+  co_return runtime::SnapshotRef{org.str(), std::move(key), std::move(manifest)};
 }
 
 Async<> DataKeys::Check(OrgId org) {

@@ -6,6 +6,7 @@
 
 #include "keys/key_provider.h"
 #include "model/records.h"
+#include "runtime/snapshots.h"
 #include "store/data_key_table.h"
 #include "store/key_table.h"
 
@@ -56,6 +57,8 @@ class DataKeys {
 
   // Makes it on first use.
   Async<std::string> Get(OrgId org);
+  // What is needed to read that snapshot of the organisation, or to write another.
+  Async<runtime::SnapshotRef> Unlock(OrgId org, std::string manifest);
   // Whether Get would succeed for an organisation that has one.
   Async<> Check(OrgId org);
   // Wraps it anew with the provider's current key. The data stays as it is.

@@ -34,7 +34,7 @@ Async<> Operations::Perform(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   if (job->kind() == kCreate) co_return co_await Create(entry, job);
   // Its guest could not take part in any of them.
-  if (HasVm(sandbox.state) || entry->rescue) CO_TRY(worker_->CheckRoom());
+  if (HasVm(sandbox.state) || entry->rescue) CO_TRY(runtime_->CheckDiskSpace());
   if (job->rescues) co_return co_await Rescue(entry, job);
   co_await EndRescue(entry);
   if (job->kind() == kRollback) co_return co_await Rollback(entry, job);
@@ -60,7 +60,7 @@ Async<> Operations::Perform(EntryPtr entry, JobPtr job) {
 }
 
 Task<> Operations::Settle(EntryPtr entry) {
-  Result<> resumed = co_await worker_->Resume(entry->sandbox.vm);
+  Result<> resumed = co_await runtime_->Resume(entry->sandbox.vm);
   // A server may have died in a rollback, between storing the new VM and mounting them.
   if (resumed && !entry->sandbox.spec.volumes.empty())
     resumed = co_await volumes_->Mount(&entry->sandbox, entry->sandbox.vm);
@@ -68,43 +68,46 @@ Task<> Operations::Settle(EntryPtr entry) {
   if (entry->sandbox.state == kRunning) LogIfFailed(resumed, "resuming ", entry->sandbox.id.str());
 }
 
-Task<vmm::Ending> Operations::Stop(SandboxId sandbox, VmId vm, std::string why) {
-  vmm::Ending ending = co_await worker_->Stop(vm, std::move(why));
-  co_await networks_->Disconnect(std::move(sandbox), std::move(vm));
+Task<runtime::Ending> Operations::Stop(SandboxId sandbox, VmId vm, std::string why) {
+  runtime::Ending ending = co_await runtime_->Stop(vm, std::move(why));
+  co_await runtime_->network().Disconnect(std::move(sandbox), std::move(vm));
   co_return ending;
 }
 
 Task<> Operations::Retire(EntryPtr entry, VmId vm, std::string why) {
   if (vm.empty()) co_return;
   if (entry->gone) {
-    co_await worker_->Stop(vm, std::move(why));
+    co_await runtime_->Stop(vm, std::move(why));
   } else {
-    co_await worker_->Destroy(vm, std::move(why));
+    co_await runtime_->Destroy(vm, std::move(why));
   }
-  co_await networks_->Disconnect(entry->sandbox.id, std::move(vm));
+  co_await runtime_->network().Disconnect(entry->sandbox.id, std::move(vm));
 }
 
 Task<> Operations::RetireLast(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
-  // A guest that is held cannot write its volumes out, and its end may be what makes room.
-  worker_->SetExpendable(sandbox.vm);
-  if (worker_->CheckRoom()) co_await volumes_->Flush(&sandbox, true);
+  if (HasWritableVolume(sandbox)) {
+    runtime_->Condemn(sandbox.vm);
+    if (entry->unsettled) std::ignore = co_await runtime_->Resume(sandbox.vm);
+    co_await volumes_->Flush(&sandbox, true);
+  }
   co_await Retire(entry, sandbox.vm, "was deleted");
   entry->rescue.reset();
-  co_await volumes_->Rest(&sandbox, false);
+  co_await volumes_->Disown(&sandbox, false);
 }
 
 Async<Reservation> Operations::Reserve(Shape shape, size_t count, bool queues) {
   CO_TRY_ASSIGN(Reservation room, co_await registry_->admission().Reserve(shape, count, queues));
   constexpr uint64_t kLeastFree = 256 * kMiB;
-  if (const uint64_t free = worker_->FreeDiskBytes(); free < kLeastFree || !worker_->CheckRoom()) {
+  if (const uint64_t free = runtime_->FreeDiskBytes();
+      free < kLeastFree || !runtime_->CheckDiskSpace()) {
     co_return MakeError(ErrorKind::kCapacity, "the host's disk has only ", free / kMiB,
                         " MiB free; delete a sandbox, or free some space");
   }
   co_return room;
 }
 
-Async<> Operations::TakeRoom(EntryPtr entry, JobPtr job, size_t count) {
+Async<> Operations::TakeCapacity(EntryPtr entry, JobPtr job, size_t count) {
   entry->room = std::move(job->room);
   const Sandbox& sandbox = entry->sandbox;
   if (!entry->room) {
@@ -118,16 +121,17 @@ Async<> Operations::TakeRoom(EntryPtr entry, JobPtr job, size_t count) {
 
 // A job that an earlier server began runs on this one's runtime.
 void Operations::NoteVm(const VmId& vm, Sandbox* sandbox) const {
-  const vmm::Runtime host = worker_->Status().runtime;
+  const runtime::Info& host = runtime_->info();
   sandbox->vm = vm;
-  sandbox->runtime = host.name;
-  sandbox->accelerator = vmm::kAccelerators(host.accelerator);
-  sandbox->machine = worker_->machine();
+  sandbox->runtime = host.vmm;
+  sandbox->accelerator = host.accelerator;
+  sandbox->machine = host.machine;
 }
 
 Async<Operations::Snapshot> Operations::Open(OrgId org, std::string manifest, Timestamp time) {
-  CO_TRY_ASSIGN(std::string key, co_await keys_->Get(org));
-  co_return Snapshot{{org.str(), std::move(key), std::move(manifest)}, time};
+  CO_TRY_ASSIGN(runtime::SnapshotRef ref,
+                co_await keys_->Unlock(std::move(org), std::move(manifest)));
+  co_return Snapshot{std::move(ref), time};
 }
 
 Async<Operations::Snapshot> Operations::OpenLatest(const Sandbox* sandbox) {
@@ -138,21 +142,21 @@ Async<Operations::Snapshot> Operations::Save(EntryPtr entry, bool last, bool clo
   const Sandbox& sandbox = entry->sandbox;
   CO_TRY_ASSIGN(Snapshot snapshot, co_await OpenLatest(&sandbox));
   if (IsAsleep(sandbox.state) && !HasLocalDisk(sandbox)) co_return snapshot;
-  Result<host::Saved> saved;
+  Result<runtime::Saved> saved;
   // The VM still has all that a damaged snapshot has lost.
   for (const bool whole : {false, true}) {
     snapshot::Description description{sandbox.spec.shape, sandbox.machine, sandbox.base};
     if (sandbox.state == kStopped) {
-      saved = co_await worker_->SaveDisk(sandbox.vm, snapshot.ref, std::move(description));
+      saved = co_await runtime_->SaveDisk(sandbox.vm, snapshot.ref, std::move(description));
     } else {
       description.volumes = volumes_->Describe(sandbox, last);
-      saved = co_await worker_->Save(sandbox.vm, snapshot.ref, std::move(description),
-                                     {last, whole, clone});
+      saved = co_await runtime_->Save(sandbox.vm, snapshot.ref, std::move(description),
+                                      {last, whole, clone});
     }
     if (saved) break;
     checkpoints_->CollectSoon(sandbox.org);
     if (sandbox.state == kRunning) co_await Settle(entry);
-    if (whole || ReasonOf(saved.error()) != "snapshot_damaged") co_return saved.error();
+    if (whole || !saved.error().Is(reason::kSnapshotDamaged)) co_return saved.error();
     LogWarning("saving all of ", sandbox.id.str(), " again, as ", saved.error().message);
   }
   const int64_t tenths = saved->pause.count() / 100;
@@ -179,7 +183,7 @@ Async<> Operations::Keep(EntryPtr entry, const Snapshot* snapshot, Step step) {
   CO_TRY(stored);
   co_await registry_->Persist();
   if (has_data && runs_on)
-    LogIfFailed(co_await worker_->MarkSaved(entry->sandbox.vm), "after saving ",
+    LogIfFailed(co_await runtime_->MarkSaved(entry->sandbox.vm), "after saving ",
                 entry->sandbox.id.str());
   co_return Ok();
 }
@@ -189,7 +193,7 @@ Task<std::optional<std::set<std::string>>> Operations::ListCommands(const Sandbo
   if (sandbox->state != kRunning) co_return sandbox->live_commands;
   constexpr uint32_t kMostCommands = 512;
   constexpr size_t kLongestId = 64;
-  const guest_io::Guest guest(worker_, sandbox->vm, 0, nullptr);
+  const guest_io::Guest guest(runtime_, sandbox->vm);
   const auto list =
       co_await guest.CallUntil(wire::ListProcesses{.limit = kMostCommands}, After(2s));
   const wire::ProcessList found =
@@ -209,7 +213,7 @@ Async<> Operations::Pause(EntryPtr entry, JobPtr job) {
     return Ok();
   };
   co_await volumes_->Flush(&entry->sandbox, false);  // It may be deleted without running again.
-  const Result<> paused = co_await worker_->Pause(entry->sandbox.vm);
+  const Result<> paused = co_await runtime_->Pause(entry->sandbox.vm);
   if (paused)
     co_return co_await registry_->CommitWithRetry(
         entry, {.event = Event::kPaused, .edit = edit, .ends = job});
@@ -230,15 +234,16 @@ Async<> Operations::SuspendStopped(EntryPtr entry, JobPtr job) {
   };
   CO_TRY(co_await Keep(entry, &snapshot, {.edit = edit, .ends = job}));
   co_await Retire(entry, vm, "was suspended");
-  co_await volumes_->Rest(&sandbox, false);
+  co_await volumes_->Disown(&sandbox, false);
   co_return Ok();
 }
 
 Async<> Operations::Suspend(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   if (sandbox.state == kSuspended) co_return Ok();
-  if (job->is_own() && !job->displaces && !CanLoadMemory(worker_->machine(), sandbox.machine) &&
-      !worker_->MustNotRun(sandbox.machine)) {
+  if (job->is_own() && !job->displaces &&
+      !CanLoadMemory(runtime_->info().machine, sandbox.machine) &&
+      !runtime_->MustNotRun(sandbox.machine)) {
     co_return MakeError(ErrorKind::kConflict, "it runs on ", sandbox.machine,
                         ", so this server could not load its memory again");
   }
@@ -251,7 +256,7 @@ Async<> Operations::Suspend(EntryPtr entry, JobPtr job) {
   CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, true));
   if (const Result<> uploaded = co_await volumes_->Upload(&sandbox, true); !uploaded) {
     if (sandbox.state == kRunning) co_await Settle(entry);
-    if (sandbox.state == kPaused) LogIfFailed(co_await worker_->Pause(vm), "pausing ", vm.str());
+    if (sandbox.state == kPaused) LogIfFailed(co_await runtime_->Pause(vm), "pausing ", vm.str());
     co_return uploaded;
   }
   const auto edit = [&](Sandbox& next) {
@@ -267,7 +272,7 @@ Async<> Operations::Suspend(EntryPtr entry, JobPtr job) {
   const Result<> kept =
       co_await Keep(entry, &snapshot, {.event = Event::kSuspended, .edit = edit, .ends = job});
   co_await Retire(entry, vm, kept ? "was suspended" : "was deleted");
-  if (kept) co_await volumes_->Rest(&sandbox, true);
+  if (kept) co_await volumes_->Disown(&sandbox, true);
   co_return kept;
 }
 
@@ -276,7 +281,7 @@ Async<> Operations::TakeCheckpoint(EntryPtr entry, JobPtr job) {
   const bool rolling = job->is_own();
   const std::string name = rolling ? NameWithTime(Checkpoints::kRollingPrefix, Now())
                                    : job->operation.arguments.checkpoint;
-  if (!rolling) CO_TRY(co_await checkpoints_->CheckRoomFor(sandbox.id, name));
+  if (!rolling) CO_TRY(co_await checkpoints_->CheckCanAdd(sandbox.id, name));
   CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
   CO_TRY(co_await volumes_->Upload(&sandbox, false));
   const Checkpoint checkpoint{rolling ? SnapshotId::New() : CheckpointIdOf(job->operation),
@@ -318,15 +323,14 @@ Async<> Operations::SaveAsTemplate(EntryPtr entry, JobPtr job) {
 Async<> Operations::Fork(EntryPtr entry, JobPtr job) {
   const Sandbox& parent = entry->sandbox;
   const OperationArguments& arguments = job->operation.arguments;
-  CO_TRY(co_await TakeRoom(entry, job, arguments.count));
+  CO_TRY(co_await TakeCapacity(entry, job, arguments.count));
   const bool clone = arguments.count == 1 && parent.spec.volumes.empty();
   CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false, clone));
   // A snapshot that cannot be loaded fails the fork, and not each child.
-  const Result<host::SnapshotIo::SnapshotPtr> opened =
-      parent.state == kStopped
-          ? Result<host::SnapshotIo::SnapshotPtr>()
-          : co_await worker_->snapshot_io().Open(snapshot.ref, arguments.count > 1);
-  if (!opened && ReasonOf(opened.error()) != host::kNoMemory) {
+  Result<runtime::Preloaded> opened;
+  if (parent.state != kStopped)
+    opened = co_await runtime_->snapshots().Preload(snapshot.ref, arguments.count > 1);
+  if (!opened && !opened.error().Is(reason::kNoMemory)) {
     checkpoints_->CollectSoon(parent.org);
     co_return opened.error();
   }
@@ -346,7 +350,7 @@ Async<> Operations::Fork(EntryPtr entry, JobPtr job) {
     entry->room.reset();
   };
   CO_TRY(co_await Keep(entry, &snapshot, std::move(step)));
-  job->shared_snapshot = opened.value_or(nullptr);
+  job->shared_snapshot = opened.value_or(runtime::Preloaded());
   job->spare = snapshot.saved.spare;
   co_return Ok();
 }

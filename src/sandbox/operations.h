@@ -4,7 +4,7 @@
 // loses nothing and the job can start over. After it, the next server needs only the stored state.
 #pragma once
 
-#include "egress/networks.h"
+#include "base/machine_name.h"
 #include "keys/data_keys.h"
 #include "sandbox/templates/tags.h"
 #include "sandbox/volumes/volumes.h"
@@ -13,11 +13,10 @@ namespace space::sandbox {
 
 class Operations {
  public:
-  Operations(Registry* registry, host::VmHost* worker, egress::Networks* networks,
-             keys::DataKeys* keys, Checkpoints* checkpoints, TemplateTags* tags, Volumes* volumes)
+  Operations(Registry* registry, runtime::Runtime* runtime, keys::DataKeys* keys,
+             Checkpoints* checkpoints, TemplateTags* tags, Volumes* volumes)
       : registry_(registry),
-        worker_(worker),
-        networks_(networks),
+        runtime_(runtime),
         keys_(keys),
         checkpoints_(checkpoints),
         tags_(tags),
@@ -27,8 +26,8 @@ class Operations {
   Async<> Perform(EntryPtr entry, JobPtr job);
   // Has an unsettled VM run.
   Task<> Settle(EntryPtr entry);
-  // Ends a VM and its network, and keeps its disk. See VmHost::Stop.
-  Task<vmm::Ending> Stop(SandboxId sandbox, VmId vm, std::string why);
+  // Ends a VM and its network, and keeps its disk. See Runtime::Stop.
+  Task<runtime::Ending> Stop(SandboxId sandbox, VmId vm, std::string why);
   // Removes the disk too, unless the sandbox was taken from this worker: see Salvage.
   Task<> Retire(EntryPtr entry, VmId vm, std::string why);
   // The same for the last VM of a sandbox that is being deleted.
@@ -38,7 +37,7 @@ class Operations {
   Async<Reservation> Reserve(Shape shape, size_t count, bool queues = true);
 
  private:
-  Async<> TakeRoom(EntryPtr entry, JobPtr job, size_t count);
+  Async<> TakeCapacity(EntryPtr entry, JobPtr job, size_t count);
   Async<> Create(EntryPtr entry, JobPtr job);
   Async<> StartFromTemplate(EntryPtr entry, JobPtr job);
   Async<> Pause(EntryPtr entry, JobPtr job);
@@ -53,9 +52,9 @@ class Operations {
   Async<> Fork(EntryPtr entry, JobPtr job);
 
   struct Snapshot {
-    host::SnapshotRef ref;
+    runtime::SnapshotRef ref;
     Timestamp time;
-    host::Saved saved;  // Empty unless it was only just made.
+    runtime::Saved saved;  // Empty unless it was only just made.
   };
   Async<Snapshot> Open(OrgId org, std::string manifest, Timestamp time);
   Async<Snapshot> OpenLatest(const Sandbox* sandbox);
@@ -65,15 +64,15 @@ class Operations {
   Async<> Keep(EntryPtr entry, const Snapshot* snapshot, Step step);
   Async<> Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event);
   Result<> CheckPolicy(const Sandbox& sandbox) const;
-  Async<vmm::Restoring> AttachVolumes(const Sandbox* sandbox);
+  // Attaches its volumes, and decrypts its environment.
+  Async<runtime::Launch> PrepareLaunch(const Sandbox* sandbox);
   // From the snapshot's disk, unless the sandbox is stopped and the job is about its own.
-  Async<VmId> Boot(EntryPtr entry, JobPtr job, host::SnapshotRef from, vmm::Restoring how);
+  Async<VmId> Boot(EntryPtr entry, JobPtr job, runtime::SnapshotRef from, runtime::Launch launch);
   Task<std::optional<std::set<std::string>>> ListCommands(const Sandbox* sandbox);
   void NoteVm(const VmId& vm, Sandbox* sandbox) const;
 
   Registry* registry_;
-  host::VmHost* worker_;
-  egress::Networks* networks_;
+  runtime::Runtime* runtime_;
   keys::DataKeys* keys_;
   Checkpoints* checkpoints_;
   TemplateTags* tags_;

@@ -22,29 +22,28 @@ Async<Environment> EnvironmentOf(keys::DataKeys* keys, const Sandbox* of) {
 
 // The config may have lost a profile that it names.
 Result<> Operations::CheckPolicy(const Sandbox& sandbox) const {
-  const Result<policy::Policy> policy = networks_->Compile(sandbox.spec.network);
+  const Result<> policy = runtime_->network().CheckProfiles(sandbox.spec.network);
   if (policy) return Ok();
   return policy.error().In("change its network policy first").As(ErrorKind::kConflict);
 }
 
-Async<vmm::Restoring> Operations::AttachVolumes(const Sandbox* sandbox) {
-  CO_TRY_ASSIGN(vmm::Drives drives, co_await volumes_->Attach(sandbox));
-  co_return vmm::Restoring{
-      .drives = std::move(drives),
-      .before_running = std::bind_front(&Volumes::BeginWriting, volumes_, sandbox)};
+Async<runtime::Launch> Operations::PrepareLaunch(const Sandbox* sandbox) {
+  runtime::Launch launch{.sandbox = sandbox->id};
+  CO_TRY_ASSIGN(launch.env, co_await EnvironmentOf(keys_, sandbox));
+  CO_TRY_ASSIGN(launch.drives, co_await volumes_->Attach(sandbox));
+  launch.before_running = std::bind_front(&Volumes::BeginWriting, volumes_, sandbox);
+  co_return launch;
 }
 
-Async<VmId> Operations::Boot(EntryPtr entry, JobPtr job, host::SnapshotRef from,
-                             vmm::Restoring how) {
+Async<VmId> Operations::Boot(EntryPtr entry, JobPtr job, runtime::SnapshotRef from,
+                             runtime::Launch launch) {
   const Sandbox& sandbox = entry->sandbox;
   const bool own_disk = sandbox.state == kStopped && job->kind() != OperationKind::kRollback;
-  CO_TRY_ASSIGN(const Environment env, co_await EnvironmentOf(keys_, &sandbox));
   std::optional<std::string> console;
   const Result<VmId> vm =
-      co_await worker_->Boot(sandbox.id,
-                             {sandbox.base, sandbox.spec.shape, own_disk ? sandbox.vm : VmId(),
-                              std::move(from), job->rescues, &console},
-                             env, std::move(how));
+      co_await runtime_->Boot({sandbox.base, sandbox.spec.shape, own_disk ? sandbox.vm : VmId(),
+                               std::move(from), job->rescues, &console},
+                              std::move(launch));
   if (vm || !own_disk || !console) co_return vm;
   if (job->rescues) {
     co_return vm.error().In(
@@ -76,20 +75,17 @@ Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event eve
     boots = !volumes_match;
   }
   const bool surprised = boots && !asked && job->kind() == OperationKind::kWake;
-  CO_TRY_ASSIGN(const vmm::Restoring how, co_await AttachVolumes(&sandbox));
+  CO_TRY_ASSIGN(const runtime::Launch launch, co_await PrepareLaunch(&sandbox));
   Result<VmId> started = VmId();
-  if (!boots) {
-    CO_TRY_ASSIGN(const Environment env, co_await EnvironmentOf(keys_, &sandbox));
-    started = co_await worker_->Restore(sandbox.id, from.ref, env, how);
-  }
-  boots = boots || (!started && ReasonOf(started.error()) == host::kNoMemory);
-  if (boots) started = co_await Boot(entry, job, from.ref, how);
+  if (!boots) started = co_await runtime_->Restore(from.ref, launch);
+  boots = boots || (!started && started.error().Is(reason::kNoMemory));
+  if (boots) started = co_await Boot(entry, job, from.ref, launch);
   CO_TRY_ASSIGN(const VmId vm, started);
 
   // A sandbox has one network, and no two VMs may have a volume mounted to write. So the VM of a
   // rollback gets both only once the old one has ended.
   const auto connect = [&] {
-    return networks_->Connect(sandbox.org, sandbox.id, vm, sandbox.spec.network);
+    return runtime_->network().Connect(sandbox.org, sandbox.id, vm, sandbox.spec.network);
   };
   const VmId old = sandbox.vm;
   const bool replaces = HasVm(sandbox.state);
@@ -137,17 +133,15 @@ Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event eve
 
 Async<> Operations::StartFromTemplate(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
-  CO_TRY_ASSIGN(const Environment env, co_await EnvironmentOf(keys_, &sandbox));
-  CO_TRY_ASSIGN(vmm::Drives drives, co_await volumes_->Attach(&sandbox));
-  CO_TRY(co_await volumes_->BeginWriting(&sandbox));
-  CO_TRY_ASSIGN(const host::VmHost::Started started,
-                co_await worker_->Start(sandbox.id, sandbox.spec.template_reference, sandbox.image,
-                                        sandbox.spec.shape, env, std::move(drives)));
+  CO_TRY_ASSIGN(runtime::Launch launch, co_await PrepareLaunch(&sandbox));
+  CO_TRY_ASSIGN(const runtime::Started started,
+                co_await runtime_->Start(sandbox.spec.template_reference, sandbox.image,
+                                         sandbox.spec.shape, std::move(launch)));
   Result<> outcome = Ok();
   if (!sandbox.spec.volumes.empty()) outcome = co_await volumes_->Mount(&sandbox, started.vm);
   if (outcome)
-    outcome =
-        co_await networks_->Connect(sandbox.org, sandbox.id, started.vm, sandbox.spec.network);
+    outcome = co_await runtime_->network().Connect(sandbox.org, sandbox.id, started.vm,
+                                                   sandbox.spec.network);
   const auto edit = [&](Sandbox& next) {
     NoteVm(started.vm, &next);
     next.base = started.base;
@@ -185,7 +179,7 @@ Async<> Operations::Wake(EntryPtr entry, JobPtr job) {
   if (sandbox.state == kSuspended || sandbox.state == kStopped) {
     entry->phase = "restoring";
     if (sandbox.halted) entry->endings = {};
-    CO_TRY(co_await TakeRoom(entry, job, 1));
+    CO_TRY(co_await TakeCapacity(entry, job, 1));
     CO_TRY_ASSIGN(Snapshot from, co_await OpenLatest(&sandbox));
     co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
   }
@@ -218,7 +212,7 @@ Async<> Operations::Restart(EntryPtr entry, JobPtr job) {
   }
   if (!HasVm(sandbox.state) && !sandbox.displaced)
     CO_TRY(co_await registry_->quotas().AdmitWake(sandbox.org, sandbox.id));
-  const bool flushed = !HasVm(sandbox.state) || co_await worker_->FlushFiles(sandbox.vm);
+  const bool flushed = !HasVm(sandbox.state) || co_await runtime_->FlushFiles(sandbox.vm);
   const auto edit = [&](Sandbox& next) {
     if (!flushed)
       AddNotice(
@@ -236,10 +230,10 @@ Async<> Operations::Restart(EntryPtr entry, JobPtr job) {
 Async<> Operations::Rescue(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   if (sandbox.state != kStopped || entry->rescue) co_return Ok();
-  CO_TRY(co_await TakeRoom(entry, job, 1));
+  CO_TRY(co_await TakeCapacity(entry, job, 1));
   CO_TRY_ASSIGN(const Snapshot from, co_await OpenLatest(&sandbox));
-  CO_TRY_ASSIGN(const vmm::Restoring how, co_await AttachVolumes(&sandbox));
-  CO_TRY_ASSIGN(const VmId vm, co_await Boot(entry, job, from.ref, how));
+  CO_TRY_ASSIGN(const runtime::Launch launch, co_await PrepareLaunch(&sandbox));
+  CO_TRY_ASSIGN(const VmId vm, co_await Boot(entry, job, from.ref, launch));
   LogIfFailed(co_await volumes_->Mount(&sandbox, vm), "mounting the volumes of ", sandbox.id.str());
   const VmId old = sandbox.vm;
   const auto edit = [&](Sandbox& next) {
@@ -251,14 +245,14 @@ Async<> Operations::Rescue(EntryPtr entry, JobPtr job) {
   CO_TRY(stored);
   entry->rescue = std::move(entry->room);
   entry->last_used = After(0ms);
-  co_return co_await worker_->Resume(vm);
+  co_return co_await runtime_->Resume(vm);
 }
 
 Task<> Operations::EndRescue(EntryPtr entry) {
   if (!entry->rescue) co_return;
   // It serves no new request, and has its volumes until it is gone.
-  entry->room = std::exchange(entry->rescue, nullptr);
-  co_await worker_->FlushFiles(entry->sandbox.vm);
+  entry->room = std::exchange(entry->rescue, {});
+  co_await runtime_->FlushFiles(entry->sandbox.vm);
   co_await Stop(entry->sandbox.id, entry->sandbox.vm, "is stopped");
   entry->room.reset();
 }
@@ -273,10 +267,10 @@ Async<> Operations::Rollback(EntryPtr entry, JobPtr job) {
   CO_TRY_ASSIGN(Snapshot from,
                 co_await Open(sandbox.org, checkpoint.manifest, checkpoint.created_at));
   if (!arguments.stay_suspended) {
-    if (!HasVm(sandbox.state)) CO_TRY(co_await TakeRoom(entry, job, 1));
+    if (!HasVm(sandbox.state)) CO_TRY(co_await TakeCapacity(entry, job, 1));
     co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
   }
-  CO_TRY(co_await worker_->snapshot_io().Verify(from.ref));
+  CO_TRY(co_await runtime_->snapshots().Verify(from.ref));
   co_await volumes_->Flush(&sandbox, false);
   const VmId old = sandbox.vm;
   const auto edit = [](Sandbox& next) {

@@ -49,7 +49,7 @@ Async<> SealTemplates(db::Database* database, TemplateTags* tags, keys::DataKeys
   co_return co_await (database->IsShared() ? tags->Refresh(org) : tags->Load());
 }
 
-Async<> EraseOldPages(db::Database* database, const host::VmHost* worker) {
+Async<> EraseOldPages(db::Database* database, const runtime::Runtime* runtime) {
   const std::vector<db::SqlValue> chore = {std::string(kErasing)};
   CO_TRY_ASSIGN(const db::Rows due,
                 co_await database->Run("SELECT page_count * page_size FROM pragma_page_count, "
@@ -57,7 +57,7 @@ Async<> EraseOldPages(db::Database* database, const host::VmHost* worker) {
                                        chore));
   if (due.empty()) co_return Ok();
   // The whole database passes through the log, and must not take the guests' last space.
-  if (worker->FreeDiskBytes() < db::Columns(due.front()).Int() + kGiB)
+  if (runtime->FreeDiskBytes() < db::Columns(due.front()).Int() + kGiB)
     co_return MakeError(ErrorKind::kNoSpace, "the disk has no room to rewrite the database");
   CO_TRY(co_await database->Run("VACUUM"));
   CO_TRY_ASSIGN(const db::Rows outcome, co_await database->Run("PRAGMA wal_checkpoint(TRUNCATE)"));
@@ -79,7 +79,7 @@ Async<bool> CanAllWorkersOpen(db::Database* database, std::string self) {
 }  // namespace
 
 Task<> SealPlainEnvironments(db::Database* database, Sandboxes* sandboxes, keys::DataKeys* keys,
-                             const host::VmHost* worker) {
+                             const runtime::Runtime* runtime) {
   if (database->IsShared()) {
     const Result<bool> ready = co_await CanAllWorkersOpen(database, sandboxes->registry().owner());
     LogIfFailed(ready, "asking whether all workers are upgraded");
@@ -107,7 +107,7 @@ Task<> SealPlainEnvironments(db::Database* database, Sandboxes* sandboxes, keys:
   }
 
   if (!database->IsShared())
-    LogIfFailed(co_await EraseOldPages(database, worker), "erasing plaintext environments");
+    LogIfFailed(co_await EraseOldPages(database, runtime), "erasing plaintext environments");
 }
 
 }  // namespace space::sandbox

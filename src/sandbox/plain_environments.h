@@ -10,6 +10,6 @@ namespace space::sandbox {
 // that held them. What fails is logged, and left for the next call. In a cluster it does
 // nothing until every worker has called it.
 Task<> SealPlainEnvironments(db::Database* database, Sandboxes* sandboxes, keys::DataKeys* keys,
-                             const host::VmHost* worker);
+                             const runtime::Runtime* runtime);
 
 }  // namespace space::sandbox

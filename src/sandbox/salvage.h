@@ -6,8 +6,8 @@
 #pragma once
 
 #include "keys/data_keys.h"
+#include "runtime/runtime.h"
 #include "sandbox/state/registry.h"
-#include "sandbox/volumes/disks.h"
 #include "store/lost_disk_table.h"
 #include "store/volume_table.h"
 
@@ -15,32 +15,26 @@ namespace space::sandbox {
 
 class Salvage {
  public:
-  Salvage(db::Database* database, Registry* registry, host::VmHost* worker, keys::DataKeys* keys,
-          const std::string& volume_directory)
-      : table_(database),
-        volumes_(database),
-        registry_(registry),
-        worker_(worker),
-        keys_(keys),
-        set_aside_(VolumeDisks::SetAsideFrom(volume_directory)) {}
+  Salvage(db::Database* database, Registry* registry, runtime::Runtime* runtime,
+          keys::DataKeys* keys)
+      : table_(database), volumes_(database), registry_(registry), runtime_(runtime), keys_(keys) {}
 
   // Once, before anything is swept. Returns the VMs whose disks must stay.
   Async<std::set<VmId>> Find();
-  // Until all of them are stored, or are of no more use.
+  // Stores them, and any volume that is set aside later. It never returns.
   Task<> Run();
 
  private:
   // False if it is too early to tell.
   Async<bool> KeepDisk(store::DiskOwner owner);
   Async<> KeepVolumes();
-  Async<> KeepVolume(std::string path, Volume old);
+  Async<> KeepVolume(runtime::OrphanedCopy orphan, Volume old);
 
   store::LostDiskTable table_;
   store::VolumeTable volumes_;
   Registry* registry_;
-  host::VmHost* worker_;
+  runtime::Runtime* runtime_;
   keys::DataKeys* keys_;
-  std::string set_aside_;
   std::vector<store::DiskOwner> disks_;
 };
 

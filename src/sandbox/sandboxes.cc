@@ -1,13 +1,10 @@
 #include "sandbox/sandboxes.h"
 
-#include "host/templates/builtin.h"
+#include "runtime/builtin_templates.h"
 #include "sandbox/state/limits.h"
 
 namespace space::sandbox {
 namespace {
-
-constexpr Duration kCreationTimeout = 60s;
-constexpr Duration kWakeTimeout = 5min;
 
 // What a request makes is named after it.
 template <typename Id>
@@ -25,19 +22,14 @@ JobPtr NewJob(OperationKind kind, const RequestId& request, const Sandbox& sandb
                                     .arguments = std::move(arguments)}});
 }
 
-bool Disrupts(const JobPtr& job) {
-  return job->kind() != OperationKind::kCheckpoint && job->kind() != OperationKind::kFork &&
-         job->kind() != OperationKind::kDelete;
-}
-
-// What one machine makes sure of in its memory, other workers could change until it is stored.
+// What a new sandbox depends on, other workers could change until it is stored.
 std::vector<db::Statement> GuardsOf(const Sandbox& sandbox,
                                     const std::optional<SnapshotId>& checkpoint,
                                     const SavedTemplatePtr& own) {
   std::vector<db::Statement> guards;
   if (checkpoint) guards.push_back(store::CheckpointTable::Keeping(*checkpoint));
   if (own && !own->manifest.empty()) guards.push_back(store::SavedTemplateTable::Keeping(*own));
-  store::SharedVolumeTable::AddAttaching(sandbox.org, sandbox.spec.volumes, &guards);
+  store::VolumeTable::AddAttaching(sandbox.org, sandbox.spec.volumes, &guards);
   return guards;
 }
 
@@ -47,18 +39,36 @@ Error Overtaken(Error error) {
     return MakeError(ErrorKind::kUnavailable,
                      "what it was to start from has just been changed or deleted; try again");
   }
-  if (!db::HasReason(error, store::SharedVolumeTable::kChanged)) return error;
+  if (!error.Is(store::VolumeTable::kChanged)) return error;
   return MakeError(ErrorKind::kConflict,
                    "one of its volumes has just been attached to another sandbox, or deleted")
       .With("reason", "volume_in_use");
 }
 
-Error StillBusy() {
-  return MakeError(ErrorKind::kUnavailable,
-                   "the sandbox is still busy with its operations; try again");
-}
-
 }  // namespace
+
+Sandboxes::Sandboxes(Parts parts, SandboxesOptions options)
+    : runtime_(parts.runtime),
+      keys_(parts.keys),
+      options_(options),
+      admission_(options.capacity, options.queueing,
+                 std::bind_front(&runtime::Pools::SetFreeMemory, &runtime_->pools())),
+      registry_(parts.database, &admission_, std::move(parts.worker)),
+      guests_(&registry_, runtime_),
+      checkpoints_(parts.executor, parts.database, &registry_, runtime_),
+      tags_(parts.database, runtime_, keys_, &checkpoints_, options.capacity.memory_mib / 2),
+      volumes_(parts.executor, parts.database, keys_, runtime_, parts.cluster, &registry_, &guests_,
+               &checkpoints_),
+      operations_(&registry_, runtime_, keys_, &checkpoints_, &tags_, &volumes_),
+      supervisor_(parts.executor, &registry_, runtime_, parts.cluster, &operations_, &checkpoints_,
+                  &tags_),
+      salvage_(parts.database, &registry_, runtime_, keys_),
+      tasks_(parts.executor) {}
+
+Task<> Sandboxes::SuspendAll() {
+  guests_.Close();
+  return supervisor_.SuspendAll();
+}
 
 Async<> Sandboxes::Recover() {
   CO_TRY_ASSIGN(std::set<VmId> newer_disks, co_await salvage_.Find());
@@ -83,7 +93,7 @@ Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sa
   CO_TRY_ASSIGN(const Checkpoint from, co_await checkpoints_.Get(sandbox->org, checkpoint));
   CO_TRY(co_await keys_->Check(sandbox->org));
   Result<EntryPtr> found = registry_.Find(sandbox->org, from.sandbox);
-  if (!found && !registry_.owner().empty()) {
+  if (!found) {
     CO_TRY_ASSIGN(std::optional<Sandbox> anothers,
                   co_await registry_.Read(sandbox->org, from.sandbox));
     if (anothers) found = std::make_shared<Entry>(Entry{std::move(*anothers)});
@@ -123,8 +133,8 @@ Result<SavedTemplatePtr> Sandboxes::FindTemplate(const Creation& creation, Sandb
   const std::string reference = has_shape ? spec.template_reference : creation.saved_template;
   const Result<SavedTemplatePtr> own = tags_.Find(sandbox->org, reference, spec.hidden);
   if (!own) {
-    if (!has_shape || !worker_->templates().Has(host::NameIn(reference))) return own;
-    TRY_ASSIGN(const host::TemplateSpecPtr from, worker_->templates().Find(reference));
+    if (!has_shape || !runtime_->templates().Has(NameIn(reference))) return own;
+    TRY_ASSIGN(const runtime::TemplateSpecPtr from, runtime_->templates().Find(reference));
     if (from->hidden && !spec.hidden) return own;
     sandbox->template_digest = from->digest;
     return SavedTemplatePtr();
@@ -173,13 +183,13 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   CO_TRY_ASSIGN(const auto earlier,
                 co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
   if (earlier) co_return *earlier;
-  const vmm::Runtime host = worker_->Status().runtime;
+  const runtime::Info& host = runtime_->info();
   const Timestamp now = Now();
   Sandbox sandbox{.id = NamedAfter<SandboxId>(request),
                   .org = org,
                   .spec = std::move(creation.spec),
-                  .runtime = host.name,
-                  .accelerator = std::string(vmm::kAccelerators(host.accelerator)),
+                  .runtime = host.vmm,
+                  .accelerator = host.accelerator,
                   .created_at = now,
                   .updated_at = now};
   SandboxSpec& spec = sandbox.spec;
@@ -194,16 +204,16 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
           .With("field", "boot_from_disk");
     }
   }
-  const std::shared_ptr<void> pin = sandbox.image ? tags_.Pin(sandbox.image->root) : nullptr;
+  const ImagePin pin = sandbox.image ? tags_.Pin(sandbox.image->root) : ImagePin();
   if (creation.runtime)
-    CO_TRY(host::CheckRuntime(*creation.runtime, host.name, options_.substitute_runtime));
+    CO_TRY(runtime::CheckRuntime(*creation.runtime, host.vmm, options_.substitute_runtime));
   CO_TRY(CheckRolling(spec.rolling));
   // For a run that is later given an end.
   if (spec.lifetime.span == 0ms && spec.idle_action == IdleAction::kSuspend)
     spec.lifetime.action = EndAction::kSuspend;
-  CO_TRY(co_await networks_->BindPlaceholders(org, &spec.network.placeholders));
-  CO_TRY(co_await networks_->Check(org, spec.network));
-  CO_TRY_ASSIGN(const std::shared_ptr<void> claim, co_await volumes_.Claim(org, &spec.volumes));
+  CO_TRY(co_await runtime_->network().BindPlaceholders(org, &spec.network.placeholders));
+  CO_TRY(co_await runtime_->network().Check(org, spec.network, {}));
+  CO_TRY_ASSIGN(const VolumeClaim claim, co_await volumes_.Claim(org, &spec.volumes));
   // Nothing is borrowed during the wait for room. Builders have a longer wait of their own.
   Reservation room;
   Semaphore::Permit borrowed;
@@ -219,8 +229,7 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   const Operation operation =
       NewJob(OperationKind::kCreate, request, sandbox, {.boot_from_disk = creation.boot_from_disk})
           ->operation;
-  std::vector<db::Statement> guards;
-  if (!registry_.owner().empty()) guards = GuardsOf(sandbox, creation.checkpoint, own);
+  std::vector<db::Statement> guards = GuardsOf(sandbox, creation.checkpoint, own);
   Result<EntryPtr> added = co_await registry_.Add(std::move(sandbox), operation, std::move(guards));
   if (!added) co_return Overtaken(added.error());
   const EntryPtr entry = std::move(*added);
@@ -236,7 +245,7 @@ Async<Operation> Sandboxes::Delete(OrgId org, RequestId request, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   const JobPtr job = NewJob(OperationKind::kDelete, request, entry->sandbox);
   CO_TRY(co_await registry_.Commit(entry, {.event = Event::kDeleteRequested, .begins = job}));
-  supervisor_.Interrupt(*entry);
+  supervisor_.Interrupt(entry);
   co_return job->operation;
 }
 
@@ -261,7 +270,7 @@ Async<> Sandboxes::CheckSubmission(EntryPtr entry, JobPtr job) {
   if (arguments.as_template)
     co_return sandbox.spec.hidden ? Ok() : tags_.CheckNames(sandbox.org, {arguments.checkpoint});
   if (operation->kind == kCheckpoint)
-    co_return co_await checkpoints_.CheckRoomFor(sandbox.id, arguments.checkpoint);
+    co_return co_await checkpoints_.CheckCanAdd(sandbox.id, arguments.checkpoint);
   if (operation->kind == kFork) {
     Metadata labels = arguments.metadata;
     labels.insert(sandbox.spec.metadata.begin(), sandbox.spec.metadata.end());
@@ -334,17 +343,19 @@ std::string_view Sandboxes::PhaseOf(const Sandbox& sandbox) const {
 }
 
 std::string Sandboxes::StateReasonOf(const Sandbox& sandbox) const {
-  const bool held = sandbox.state == SandboxState::kRunning &&
-                    registry_.entries().contains(sandbox.id) && worker_->IsStarved(sandbox.vm);
-  return held ? std::string(host::kHostDiskIsFull) : sandbox.state_reason;
+  const bool held =
+      (sandbox.state == SandboxState::kRunning || sandbox.state == SandboxState::kDeleting) &&
+      registry_.entries().contains(sandbox.id) && runtime_->IsHeld(sandbox.vm);
+  return held ? std::string(runtime::kHostDiskIsFull) : sandbox.state_reason;
 }
 
 Result<std::string> Sandboxes::ReadConsole(const OrgId& org, const SandboxId& id) const {
   TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   const Sandbox& sandbox = entry->sandbox;
-  const std::string now = HasVm(sandbox.state) ? worker_->ReadConsole(sandbox.vm) : "";
+  const std::string now = HasVm(sandbox.state) ? runtime_->ReadConsole(sandbox.vm) : "";
   const bool has_both = !sandbox.console.empty() && !now.empty();
-  return vmm::PrintableConsole(StrCat(sandbox.console, has_both ? "\n[booted again]\n" : "", now));
+  return runtime::PrintableConsole(
+      StrCat(sandbox.console, has_both ? "\n[booted again]\n" : "", now));
 }
 
 Task<std::string> Sandboxes::NoticeOf(OrgId org, SandboxId id, bool told) {
@@ -445,13 +456,13 @@ Async<Operation> Sandboxes::SetRolling(OrgId org, RequestId request, SandboxId i
 
 Async<Operation> Sandboxes::SetPolicy(OrgId org, RequestId request, SandboxId id,
                                       policy::Document document, Precondition precondition) {
-  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(org, id));
+  CO_TRY_ASSIGN(const EntryPtr entry, co_await registry_.FindCreated(org, id));
   const Sandbox& sandbox = entry->sandbox;
   CO_TRY_ASSIGN(std::optional<Operation> update,
                 co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
   if (!update) {
-    CO_TRY(co_await networks_->Check(org, {document, sandbox.spec.network.placeholders},
-                                     sandbox.spec.network.policy));
+    CO_TRY(co_await runtime_->network().Check(org, {document, sandbox.spec.network.placeholders},
+                                              sandbox.spec.network.policy));
     const JobPtr job = NewJob(OperationKind::kUpdate, request, sandbox);
     const auto edit = [&](const Sandbox& next) {
       if (next.state == SandboxState::kCreating || next.state == SandboxState::kDeleting)
@@ -462,18 +473,9 @@ Async<Operation> Sandboxes::SetPolicy(OrgId org, RequestId request, SandboxId id
         entry, {.edit = edit, .ends = job, .more = {.policy = std::move(document)}}));
     update = job->operation;
   }
-  CO_TRY(co_await networks_->Change(id, sandbox.spec.network));
+  CO_TRY(co_await runtime_->network().Change(id, sandbox.spec.network));
   co_await registry_.Persist();  // A power cut must not bring back a wider policy.
   co_return *update;
-}
-
-Async<EntryPtr> Sandboxes::FindCreated(OrgId org, SandboxId id) {
-  CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
-  const Deadline deadline = After(kCreationTimeout);
-  while (entry->sandbox.state == SandboxState::kCreating &&
-         co_await entry->changed.Wait(deadline)) {
-  }
-  co_return entry;
 }
 
 // Once no operation is left that would change its state.
@@ -483,60 +485,6 @@ Async<EntryPtr> Sandboxes::FindSettled(OrgId org, SandboxId id) {
     if (!co_await entry->changed.Wait(deadline)) co_return StillBusy();
   }
   co_return entry;
-}
-
-Async<guest_io::Guest> Sandboxes::OpenQuietly(OrgId org, SandboxId id) {
-  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(std::move(org), std::move(id)));
-  const Sandbox& sandbox = entry->sandbox;
-  if (sandbox.state != SandboxState::kRunning) co_return NotRunning(sandbox);
-  if (!entry->phase.empty())
-    co_return host::NotRunning(StrCat("is ", entry->phase))
-        .With("state", std::string(entry->phase));
-  if (worker_->IsStarved(sandbox.vm))
-    co_return host::NotRunning(StrCat("is held, because ", host::kHostDiskIsFull));
-  co_return guest_io::Guest(worker_, sandbox.vm, sandbox.epoch, nullptr);
-}
-
-Async<guest_io::Guest> Sandboxes::OpenFor(OrgId org, SandboxId id, bool only_files) {
-  CO_TRY_ASSIGN(const EntryPtr entry, co_await FindCreated(std::move(org), std::move(id)));
-  const Sandbox& sandbox = entry->sandbox;
-  ++entry->users;
-  const std::shared_ptr<void> in_use(nullptr, [entry](void*) {
-    entry->last_used = After(0ms);
-    if (--entry->users == 0 && std::exchange(entry->awaits_disuse, false))
-      entry->changed.NotifyAll();
-  });
-  const Deadline deadline = After(kWakeTimeout);
-  while (sandbox.state != SandboxState::kCreating && sandbox.state != SandboxState::kDeleting) {
-    if (entry->gone) co_return Moved();
-    if (supervisor_.closing())
-      co_return MakeError(ErrorKind::kUnavailable, "the host is shutting down");
-    CO_TRY(worker_->CheckRoom());
-    if (entry->ended) {
-      if (!co_await entry->changed.Wait(deadline)) co_return StillBusy();
-      continue;
-    }
-    const auto disruption = std::find_if(entry->jobs.rbegin(), entry->jobs.rend(), Disrupts);
-    const bool rescues = only_files && sandbox.halted && !entry->rescue;
-    const bool wakes = sandbox.displaced || (IsAsleep(sandbox.state) && sandbox.spec.wakes_on_use &&
-                                             !sandbox.disk_only && !sandbox.halted);
-    JobPtr job = disruption != entry->jobs.rend() ? *disruption : nullptr;
-    if (!job && !wakes && !rescues) break;
-    if (!job) {
-      job = Registry::Enqueue(entry.get(), OperationKind::kWake);
-      job->rescues = rescues;
-    }
-    while (std::ranges::count(entry->jobs, job) > 0) {
-      if (!co_await entry->changed.Wait(deadline)) co_return StillBusy();
-    }
-    // All who came meanwhile share one attempt. After a boot that failed, a rescue is still to try.
-    const bool can_rescue = only_files && sandbox.halted && !job->rescues;
-    if (job->is_own() && job->kind() == OperationKind::kWake && !can_rescue)
-      CO_TRY(job->outcome.value_or(Ok()));
-  }
-  if (sandbox.state != SandboxState::kRunning && !(only_files && entry->rescue))
-    co_return NotRunning(sandbox);
-  co_return guest_io::Guest(worker_, sandbox.vm, sandbox.epoch, in_use);
 }
 
 }  // namespace space::sandbox

@@ -20,7 +20,6 @@ struct SandboxesOptions {
   Capacity capacity;
   bool substitute_runtime = false;
   CheckpointOptions checkpoints;
-  std::string volume_directory;
   Queueing queueing;
   Duration idle_timeout = kUsualIdleTimeout;
 };
@@ -41,27 +40,20 @@ class Sandboxes {
  public:
   static constexpr int64_t kMaxForks = 100;
 
-  Sandboxes(const Executor& executor, db::Database* database, host::VmHost* worker,
-            egress::Networks* networks, keys::DataKeys* keys, SandboxesOptions options)
-      : worker_(worker),
-        networks_(networks),
-        keys_(keys),
-        options_(std::move(options)),
-        admission_(options_.capacity, options_.queueing,
-                   std::bind_front(&host::Pools::SetRoom, &worker->pools())),
-        registry_(database, &admission_),
-        checkpoints_(executor, database, &registry_, worker),
-        tags_(database, worker, networks, keys, &checkpoints_, options_.capacity.memory_mib / 2),
-        volumes_(executor, database, keys, options_.volume_directory,
-                 {&registry_, worker, networks, &checkpoints_,
-                  std::bind_front(&Sandboxes::OpenFiles, this)}),
-        operations_(&registry_, worker, networks, keys, &checkpoints_, &tags_, &volumes_),
-        supervisor_(executor, &registry_, worker, networks, &operations_, &checkpoints_, &tags_),
-        salvage_(database, &registry_, worker, keys, options_.volume_directory),
-        tasks_(executor) {}
+  struct Parts {
+    Executor executor;
+    db::Database* database = nullptr;
+    runtime::Runtime* runtime = nullptr;
+    keys::DataKeys* keys = nullptr;
+    std::string worker;          // The id under which it owns records.
+    Cluster* cluster = nullptr;  // Null on one machine.
+  };
+  Sandboxes(Parts parts, SandboxesOptions options);
 
-  // Takes over from the last server. Call it once, first.
+  // Takes over from the last server. It must return before any other call.
   Async<> Recover();
+  // For a host that is going down. The next server wakes those that were running.
+  Task<> SuspendAll();
 
   Async<Operation> Create(OrgId org, RequestId request, Creation creation);
   Async<Operation> Delete(OrgId org, RequestId request, SandboxId id);
@@ -114,18 +106,17 @@ class Sandboxes {
   Async<bool> KeepRunning(OrgId org, SandboxId id, Duration lifetime, bool boot_from_disk,
                           std::function<Result<>()> wanted);
 
-  // Waits for the operations that would cut it off, and wakes it if it wakes on use, which this is.
+  // See Guests.
   Async<guest_io::Guest> Open(OrgId org, SandboxId id) {
-    return OpenFor(std::move(org), std::move(id), false);
+    return guests_.Open(std::move(org), std::move(id), false);
   }
-  // The same, but it also reaches the files of one that stays stopped, through a rescue VM.
   Async<guest_io::Guest> OpenFiles(OrgId org, SandboxId id) {
-    return OpenFor(std::move(org), std::move(id), true);
+    return guests_.Open(std::move(org), std::move(id), true);
   }
-  // Only if it runs, and without counting as use.
-  Async<guest_io::Guest> OpenQuietly(OrgId org, SandboxId id);
+  Async<guest_io::Guest> OpenQuietly(OrgId org, SandboxId id) {
+    return guests_.OpenQuietly(std::move(org), std::move(id));
+  }
 
-  // For the Handover.
   Registry& registry() { return registry_; }
   Supervisor& supervisor() { return supervisor_; }
   store::QuotaTable& quotas() { return registry_.quotas(); }
@@ -147,16 +138,14 @@ class Sandboxes {
   Async<Semaphore::Permit> StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox);
   Result<> CheckRolling(Rolling rolling) const;
   Async<> CheckSubmission(EntryPtr entry, JobPtr job);
-  Async<guest_io::Guest> OpenFor(OrgId org, SandboxId id, bool only_files);
-  Async<EntryPtr> FindCreated(OrgId org, SandboxId id);
   Async<EntryPtr> FindSettled(OrgId org, SandboxId id);
 
-  host::VmHost* worker_;
-  egress::Networks* networks_;
+  runtime::Runtime* runtime_;
   keys::DataKeys* keys_;
   SandboxesOptions options_;
   Admission admission_;
   Registry registry_;
+  Guests guests_;
   Checkpoints checkpoints_;
   TemplateTags tags_;
   Volumes volumes_;

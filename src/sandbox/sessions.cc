@@ -125,7 +125,7 @@ Async<Session> Sessions::Revoke(Session session) {
   const Result<guest_io::Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox);
   // One that cannot be woken now may be later, with the command still in it.
   if (!guest && guest.error().kind != ErrorKind::kNotFound &&
-      ReasonOf(guest.error()) != "sandbox_not_running")
+      !guest.error().Is(reason::kSandboxNotRunning))
     co_return guest.error();
   if (!guest) co_return session;
   const auto ended = co_await (session.kind == SessionKind::kFileWatch
@@ -146,7 +146,7 @@ Async<> Sessions::ForgetExpired() {
     for (Session& session : due) {
       Result<wire::Presence> presence = wire::Presence::kLive;
       // One that has only just been given to this worker is not here yet.
-      const bool is_here = registry.owner().empty() || registry.entries().contains(session.sandbox);
+      const bool is_here = registry.entries().contains(session.sandbox);
       if (is_here && !silent.contains(session.sandbox)) presence = co_await PresenceOf(session);
       if (!presence) silent.insert(session.sandbox);
       session.expires_at = Now() + kLifetime;

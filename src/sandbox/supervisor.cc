@@ -1,7 +1,6 @@
 #include "sandbox/supervisor.h"
 
 #include "base/log.h"
-#include "store/lost_disk_table.h"
 
 namespace space::sandbox {
 namespace {
@@ -12,7 +11,7 @@ constexpr Duration kSettleAgain = 5s;
 constexpr Duration kEndAgain = 1min;
 constexpr Duration kShortestWakePause = 2s;
 constexpr Duration kLongestWakePause = 5min;
-constexpr Duration kQuietTimeout = 5s;  // For the requests that a move would cut.
+constexpr Duration kTimeToFreeDisk = 2s;
 constexpr Duration kRescueLinger = 30s;
 
 // What waits for disuse is never due while there are users. The last of them tells the supervisor,
@@ -62,164 +61,10 @@ bool HasEnded(const Sandbox& sandbox) {
 
 }  // namespace
 
-Async<> Supervisor::Recover(std::set<VmId> disks) {
-  CO_TRY(co_await tags_->Load());
-  CO_TRY_ASSIGN(const std::vector<JobPtr> forks, co_await registry_->Load());
-  std::set<VmId> alive;
-  for (const auto& [id, entry] : registry_->entries()) {
-    const Sandbox& sandbox = entry->sandbox;
-    if (HasLocalDisk(sandbox)) (HasVm(sandbox.state) ? alive : disks).insert(sandbox.vm);
-  }
-  CO_TRY(co_await worker_->Open(std::move(alive), std::move(disks), [this] { return Needs(); }));
-  for (const auto& [id, entry] : registry_->entries()) {
-    if (HasLocalDisk(entry->sandbox)) CO_TRY(co_await Adopt(entry));
-  }
-  for (const auto& [id, entry] : std::map(registry_->entries())) Start(entry);
-  for (const JobPtr& fork : forks) tasks_.Spawn(AwaitChildren(fork));
-  co_await tags_->UpdatePools();
-  co_return co_await checkpoints_->Open();
-}
-
-// What was dropped during the flush still counts, and so does what was added.
-Task<host::TemplateCache::Needs> Supervisor::Needs() {
-  host::TemplateCache::Needs needs;
-  const auto gather = [&] {
-    host::TemplateCache::Needs of_tags = tags_->Needs();
-    needs.bases.merge(of_tags.bases);
-    needs.roots.merge(of_tags.roots);
-    needs.bases.merge(registry_->Bases());
-    for (const auto& [id, entry] : registry_->awake()) {
-      const Sandbox& sandbox = entry->sandbox;
-      if (sandbox.image && sandbox.state == kCreating) needs.roots.insert(sandbox.image->root);
-    }
-  };
-  gather();
-  co_await registry_->Persist();
-  gather();
-  co_return needs;
-}
-
-Async<> Supervisor::Adopt(EntryPtr entry) {
-  const Sandbox& sandbox = entry->sandbox;
-  if (sandbox.state == kStopped) {
-    if (worker_->HasDisk(sandbox.vm)) co_return Ok();
-    co_return co_await NoteLoss(entry, Loss::kHostRestarted, {.how = "its disk was found missing"});
-  }
-  const bool running = sandbox.state == kRunning;
-  const Result<> adopted =
-      co_await worker_->Adopt(sandbox.vm, sandbox.runtime, sandbox.spec.shape, !running);
-  if (adopted) {
-    LogInfo("adopted ", sandbox.id.str());
-    LogIfFailed(
-        co_await networks_->Connect(sandbox.org, sandbox.id, sandbox.vm, sandbox.spec.network),
-        sandbox.id.str());
-    entry->unsettled = running;
-    co_return Ok();
-  }
-  vmm::Ending ending = co_await operations_->Stop(sandbox.id, sandbox.vm, "has stopped");
-  const bool restarted = co_await worker_->HasLostGateway(sandbox.vm) &&
-                         ending.cause == vmm::Ending::Cause::kVmmCrashed;
-  if (restarted) ending.how = "the host was found to have restarted";
-  const Loss loss = restarted ? Loss::kHostRestarted : LossOf(ending.cause);
-  // It boots when it is next used, so that a host does not start with all its guests at once.
-  co_return co_await NoteLoss(entry, loss, ending, entry->endings.Add(ending, After(0ms)));
-}
-
-Async<> Supervisor::Receive(Registry::Arrival arrival) {
-  const EntryPtr entry = arrival.entry;
-  Result<> noted = Ok();
-  if (entry->sandbox.spec.hidden) {
-    // What it worked for was in the memory of its worker.
-    noted = co_await registry_->Commit(entry, {Event::kDeleteRequested});
-  } else if (HasLocalDisk(entry->sandbox)) {
-    const bool has_volume = HasWritableVolume(entry->sandbox);
-    noted = co_await NoteLoss(
-        entry, Loss::kWorkerLost,
-        {.how =
-             StrCat("its worker was lost",
-                    has_volume ? ", and its volumes went back to their last stored state" : "")});
-  }
-  for (const JobPtr& fork : arrival.forks) Finish(fork);
-  if (!noted) {
-    registry_->Forget(entry);
-    co_return noted;
-  }
-  entry->moving = false;
-  Start(entry);
-  co_return Ok();
-}
-
-Async<> Supervisor::NoteLoss(EntryPtr entry, Loss loss, vmm::Ending ending, std::string halt) {
-  const Sandbox& sandbox = entry->sandbox;
-  // What these were to save is gone, and another state must not pass for it.
-  for (const JobPtr& job : std::deque(entry->jobs)) {
-    if (job->kind() == OperationKind::kRollback) break;
-    if (job->kind() != OperationKind::kCheckpoint && job->kind() != OperationKind::kFork) continue;
-    co_await registry_->End(job, MakeError(ErrorKind::kInternal, ending.how), sandbox.state);
-    std::erase(entry->jobs, job);
-  }
-  const Timestamp now = Now();
-  Step step;
-  if (sandbox.spec.hidden) {
-    // What it worked on cannot carry on from a disk.
-    step.event = Event::kFailed;
-    step.edit = [&](Sandbox& next) {
-      next.failure = ending.how;
-      return Ok();
-    };
-  } else if (worker_->HasDisk(sandbox.vm)) {
-    step.event = Event::kStopped;
-    step.edit = [&](Sandbox& next) {
-      if (sandbox.state == kStopped) return Ok();
-      if (!halt.empty()) Halt(&next);
-      NoteLostProcesses(loss, ending.how, &next);
-      next.state_reason = next.halted ? halt : ClauseOf(ending.how);
-      next.console = ending.console;
-      return Ok();
-    };
-  } else {
-    step.event = sandbox.saved_at ? Event::kSuspended : Event::kFailed;
-    if (loss == Loss::kWorkerLost)
-      step.more.guards = {store::LostDiskTable::Insert(sandbox.vm, sandbox.id, now)};
-    step.edit = [&](Sandbox& next) {
-      next.updated_at = now;
-      next.displaced = next.saved_at && (sandbox.state == kRunning || sandbox.displaced);
-      next.vm = {};
-      ++next.epoch;
-      NoteLostDisk(loss, ending.how, &next);
-      if (!next.saved_at) next.failure = ending.how;
-      return Ok();
-    };
-  }
-  LogWarning(sandbox.id.str(), ": ", ending.how);
-  co_return co_await registry_->CommitWithRetry(entry, std::move(step));
-}
-
-Task<> Supervisor::HandleEnding(EntryPtr entry) {
-  const Sandbox& sandbox = entry->sandbox;
-  const auto [vm, ending] = entry->ended.value_or(std::pair(VmId(), vmm::Ending()));
-  if (sandbox.vm == vm) {
-    entry->rescue.reset();
-    co_await networks_->Disconnect(sandbox.id, vm);
-  }
-  if (sandbox.vm == vm && HasVm(sandbox.state)) {
-    const Reservation room = entry->held;
-    entry->unsettled = false;
-    std::ignore = co_await NoteLoss(entry, LossOf(ending.cause), ending,
-                                    entry->endings.Add(ending, After(0ms)));
-    // What was accepted meanwhile has the last word. So has a full disk, until it is next used.
-    if (sandbox.displaced && entry->jobs.empty() && !draining && worker_->CheckRoom())
-      Registry::Enqueue(entry.get(), OperationKind::kWake)->room = room;
-  }
-  if (entry->ended && entry->ended->first == vm) entry->ended.reset();
-  entry->changed.NotifyAll();
-}
-
 Task<> Supervisor::SampleActivity(EntryPtr entry) {
-  const Result<launcher::Usage> usage = co_await worker_->ReadUsage(entry->sandbox.vm);
-  const auto counters = co_await networks_->ReadCounters(entry->sandbox.id);
-  const Activity sample{After(0ms), usage ? usage->cpu_micros : 0,
-                        counters ? counters->bytes_forwarded : 0};
+  const Result<runtime::Usage> usage = co_await runtime_->ReadUsage(entry->sandbox.vm);
+  const uint64_t bytes = co_await runtime_->network().BytesForwarded(entry->sandbox.id);
+  const Activity sample{After(0ms), usage ? usage->cpu_micros : 0, bytes};
   // Work that was done for a user has been counted as use already.
   const Activity before = std::exchange(entry->activity, sample);
   if (before.time > entry->last_used && WasBusy(before, sample)) entry->last_busy = sample.time;
@@ -238,14 +83,14 @@ Task<> Supervisor::SuspendUnsafe(EntryPtr entry) {
   LogWarning("suspending ", sandbox.id.str(), ", whose guest may be able to take over its VMM");
   co_await SuspendBecause(entry, "its VMM has a known flaw");
   if (!HasVm(sandbox.state) || entry->gone) co_return;
-  if (worker_->CheckRoom()) co_await worker_->FlushFiles(sandbox.vm);
+  if (runtime_->CheckDiskSpace()) co_await runtime_->FlushFiles(sandbox.vm);
   co_await operations_->Stop(sandbox.id, sandbox.vm, "has stopped");
   std::ignore = co_await NoteLoss(
       entry, Loss::kVmmCrashed, {.how = "its VMM has a known flaw, and it could not be suspended"});
 }
 
 Task<> Supervisor::SuspendAll() {
-  closing_ = draining = true;
+  draining = true;
   std::set<SandboxId> tried;
   // A fork that was under way may add more.
   for (std::vector<JobPtr> jobs;; jobs.clear()) {
@@ -262,9 +107,9 @@ Task<> Supervisor::SuspendAll() {
     if (jobs.empty()) co_return;
     for (const JobPtr& job : jobs) {
       // A guest that is held can neither be saved, nor finish what it is doing.
-      while (!job->outcome && worker_->CheckRoom()) co_await job->ended.Wait(After(1s));
+      while (!job->outcome && runtime_->CheckDiskSpace()) co_await job->ended.Wait(After(1s));
     }
-    LogIfFailed(worker_->CheckRoom(), "suspending all sandboxes");
+    LogIfFailed(runtime_->CheckDiskSpace(), "suspending all sandboxes");
   }
 }
 
@@ -276,14 +121,31 @@ void Supervisor::Start(const EntryPtr& entry) {
     Registry::Enqueue(entry.get(), OperationKind::kCreate, true);
   if (entry->sandbox.displaced && entry->sandbox.state == kSuspended && !draining)
     Registry::Enqueue(entry.get(), OperationKind::kWake, true);
+  if (entry->sandbox.state == kDeleting) Interrupt(entry);
   tasks_.Spawn(Drive(entry));
 }
 
-void Supervisor::Interrupt(const Entry& entry) {
-  worker_->CancelStart(entry.sandbox.id);
-  worker_->SetExpendable(entry.sandbox.vm);
-  if (HasWritableVolume(entry.sandbox) && worker_->CheckRoom()) return;  // See RetireLast.
-  tasks_.Spawn(worker_->Destroy(entry.sandbox.vm, "was deleted"));
+void Supervisor::Interrupt(const EntryPtr& entry) {
+  const Sandbox& sandbox = entry->sandbox;
+  runtime_->CancelStart(sandbox.id);
+  if (!HasWritableVolume(sandbox))
+    return tasks_.Spawn(runtime_->Destroy(sandbox.vm, "was deleted"));
+  runtime_->Condemn(sandbox.vm);
+  tasks_.Spawn(AcknowledgeDeleteIfHeld(entry));
+}
+
+// On a full disk the guest cannot flush its volumes, and the user may have more to delete before it
+// can. So the operation ends, and the sandbox stays `deleting` until there is space.
+Task<> Supervisor::AcknowledgeDeleteIfHeld(EntryPtr entry) {
+  while (co_await Sleep(kTimeToFreeDisk), entry->sandbox.state == kDeleting) {
+    if (!runtime_->IsHeld(entry->sandbox.vm)) continue;
+    for (const JobPtr& job : std::deque(entry->jobs)) {
+      if (job->kind() != OperationKind::kDelete) continue;
+      co_await registry_->End(job, Ok(), kDeleting);
+      std::erase(entry->jobs, job);
+    }
+    co_return;
+  }
 }
 
 Task<> Supervisor::Drive(EntryPtr entry) {
@@ -305,7 +167,7 @@ Task<> Supervisor::Drive(EntryPtr entry) {
         entry->rescue ? OnceUnused(entry.get(), entry->last_used + kRescueLinger) : kNever;
     const Deadline end_at = std::max(EndAt(sandbox), end_again_at);
     const Deadline unsafe_at =
-        HasVm(sandbox.state) && worker_->MustNotRun(sandbox.machine) ? Deadline() : kNever;
+        HasVm(sandbox.state) && runtime_->MustNotRun(sandbox.machine) ? Deadline() : kNever;
     const Deadline wake_at =
         sandbox.displaced && sandbox.state == kSuspended && !draining ? wake_again_at : kNever;
     if (entry->ended) {
@@ -321,7 +183,7 @@ Task<> Supervisor::Drive(EntryPtr entry) {
       co_await SuspendUnsafe(entry);
     } else if (Passed(wake_at)) {
       // Another worker may have what its last wake lacked here.
-      if (hand_over) co_await hand_over(entry);
+      if (cluster_ != nullptr) co_await HandOver(entry);
       if (entry->gone || !entry->jobs.empty()) continue;
       co_await DoJob(entry, Registry::Enqueue(entry.get(), OperationKind::kWake));
       wake_pause = std::min(2 * wake_pause, kLongestWakePause);
@@ -357,29 +219,10 @@ Task<> Supervisor::Drive(EntryPtr entry) {
   if (entry->gone) co_await operations_->Retire(entry, sandbox.vm, "has moved to another worker");
 }
 
-// No new request reaches it meanwhile. If it returns with the sandbox still `moving`, a job came.
-Task<> Supervisor::Leave(EntryPtr entry) {
-  const Sandbox& sandbox = entry->sandbox;
-  const auto is_free = [&] {
-    return entry->jobs.empty() && sandbox.state != kDeleting && !entry->gone;
-  };
-  if (HasLocalDisk(sandbox) && draining) {
-    for (const Deadline limit = After(kQuietTimeout);
-         entry->users > 0 && is_free() && !Passed(limit);)
-      co_await entry->changed.Wait(After(20ms));
-    if (!is_free()) co_return;
-    co_await SuspendBecause(entry, "its worker was draining", true);
-    if (!is_free()) co_return;
-  }
-  if (!HasLocalDisk(sandbox)) co_await hand_over(entry);
-  entry->moving = false;
-  entry->changed.NotifyAll();
-}
-
 Task<> Supervisor::EndRun(EntryPtr entry) {
   const EndAction action = entry->sandbox.spec.lifetime.action;
   if (action != EndAction::kDelete) {
-    co_await entry->changing.Acquire(kNever);  // More time may be on its way to the database.
+    co_await entry->changing.AwaitEarlier();  // More time may be on its way to the database.
     if (!HasEnded(entry->sandbox) || !entry->jobs.empty()) co_return;
     const JobPtr job = Registry::Enqueue(entry.get(), OperationKind::kSuspend);
     job->operation.arguments.boot_from_disk = action == EndAction::kShutDown;
@@ -387,7 +230,7 @@ Task<> Supervisor::EndRun(EntryPtr entry) {
     co_return co_await DoJob(entry, job);
   }
   const auto still_due = [&](const Sandbox&) -> Result<> {
-    return HasEnded(entry->sandbox) ? Ok() : host::NotRunning("has been given more time");
+    return HasEnded(entry->sandbox) ? Ok() : runtime::NotRunning("has been given more time");
   };
   std::ignore = co_await registry_->CommitWithRetry(entry, {Event::kDeleteRequested, still_due});
 }
@@ -436,8 +279,8 @@ Task<> Supervisor::Release(EntryPtr entry) {
 
 Task<> Supervisor::WatchVm(EntryPtr entry, VmId vm) {
   // A build would only wait for its timeout, and its own disk may be the cause.
-  if (entry->sandbox.spec.hidden) worker_->SetExpendable(vm);
-  vmm::Ending ending = co_await worker_->WaitForEnd(vm);
+  if (entry->sandbox.spec.hidden) runtime_->SetExpendable(vm);
+  runtime::Ending ending = co_await runtime_->WaitForEnd(vm);
   if (entry->sandbox.vm != vm) co_return;
   entry->ended.emplace(std::move(vm), std::move(ending));
   entry->changed.NotifyAll();
@@ -450,11 +293,10 @@ Task<std::optional<Sandbox>> Supervisor::AwaitCreation(OrgId org, SandboxId id) 
     co_await entry->changed.Wait(kNever);
   if (entry && !entry->gone && !entry->moving) co_return entry->sandbox;
   // A takeover can part children from their parent.
-  for (; !registry_->owner().empty(); co_await Sleep(1s)) {
+  for (;; co_await Sleep(1s)) {
     const Result<std::optional<Sandbox>> row = co_await registry_->Read(org, id);
     if (row && (!*row || (*row)->state != kCreating)) co_return *row;
   }
-  co_return std::nullopt;
 }
 
 Task<> Supervisor::AwaitChildren(JobPtr fork) {

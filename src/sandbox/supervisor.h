@@ -7,48 +7,46 @@
 
 namespace space::sandbox {
 
-class Supervisor {
+class Supervisor final : runtime::TemplateUsers {
  public:
-  Supervisor(const Executor& executor, Registry* registry, host::VmHost* worker,
-             egress::Networks* networks, Operations* operations, Checkpoints* checkpoints,
-             TemplateTags* tags)
+  Supervisor(const Executor& executor, Registry* registry, runtime::Runtime* runtime,
+             Cluster* cluster, Operations* operations, Checkpoints* checkpoints, TemplateTags* tags)
       : registry_(registry),
-        worker_(worker),
-        networks_(networks),
+        runtime_(runtime),
+        cluster_(cluster),
         operations_(operations),
         checkpoints_(checkpoints),
         tags_(tags),
         tasks_(executor) {}
 
-  // Takes over from the last server. Once, first. The `disks` are no sandbox's here, and stay.
+  // Takes over from the last server. The `disks` belong to no sandbox here, and are kept.
   Async<> Recover(std::set<VmId> disks);
   void Start(const EntryPtr& entry);
-  // For a sandbox that is to be deleted: has the job under way fail soon.
-  void Interrupt(const Entry& entry);
-  // For a host that is going down. The next server wakes those that were running.
+  // For a sandbox that is to be deleted: makes the job under way fail soon.
+  void Interrupt(const EntryPtr& entry);
   Task<> SuspendAll();
-  bool closing() const { return closing_; }
 
   // ---- For a cluster ----
 
-  // Starts a sandbox that has arrived. If its record has a disk, that was on a worker which is
-  // lost.
+  // Starts a sandbox that has arrived. If its record names a disk, that was lost with its worker.
   Async<> Receive(Registry::Arrival arrival);
   void Finish(JobPtr fork) { tasks_.Spawn(AwaitChildren(std::move(fork))); }
-  // Called for a `moving` sandbox once it has neither a VM nor a job. It may leave it here.
-  std::function<Task<>(EntryPtr)> hand_over;
-  bool draining = false;  // What is displaced is not woken here.
+  // Whether a sandbox that sleeps could wake here now, with its memory and with no wait.
+  bool CanWake(const Sandbox& sandbox) const;
+  bool draining = false;  // Displaced sandboxes are not woken here.
 
  private:
   // For a sandbox whose VM is gone. With `halt`, it stays stopped for that reason.
-  Async<> NoteLoss(EntryPtr entry, Loss loss, vmm::Ending ending, std::string halt = "");
+  Async<> NoteLoss(EntryPtr entry, Loss loss, runtime::Ending ending, std::string halt = "");
   Task<> HandleEnding(EntryPtr entry);
   Task<> SampleActivity(EntryPtr entry);
   Task<> SuspendBecause(EntryPtr entry, std::string reason, bool displaces = false);
   Task<> SuspendUnsafe(EntryPtr entry);
   Task<> Leave(EntryPtr entry);
   Task<std::optional<Sandbox>> AwaitCreation(OrgId org, SandboxId id);
-  Task<host::TemplateCache::Needs> Needs();
+  Task<> HandOver(EntryPtr entry);
+  Task<> AcknowledgeDeleteIfHeld(EntryPtr entry);
+  Task<runtime::TemplateNeeds> Needs() override;
   Async<> Adopt(EntryPtr entry);
   Task<> Drive(EntryPtr entry);
   Task<> EndRun(EntryPtr entry);
@@ -58,12 +56,11 @@ class Supervisor {
   Task<> AwaitChildren(JobPtr fork);
 
   Registry* registry_;
-  host::VmHost* worker_;
-  egress::Networks* networks_;
+  runtime::Runtime* runtime_;
+  Cluster* cluster_;
   Operations* operations_;
   Checkpoints* checkpoints_;
   TemplateTags* tags_;
-  bool closing_ = false;
   TaskGroup tasks_;
 };
 

@@ -27,6 +27,7 @@
 #include "server/host_metrics.h"
 #include "server/serve.h"
 #include "store/migrations.h"
+#include "store/only_worker.h"
 #include "term/terminal.h"
 #include "vmm/runtimes.h"
 #include "worker/membership.h"
@@ -94,6 +95,8 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   std::unique_ptr<cluster::Lease> lease;
   if (identity != nullptr) {
     CO_TRY_ASSIGN(lease, co_await worker::JoinCluster(&config.cluster, identity));
+  } else {
+    CO_TRY(co_await store::OwnEverything(database.get()));
   }
   // Past its lease, a worker without the database serves nothing anyway.
   store::KeyTable api_keys(database.get(), store::KeyTable::kMemory, config.cluster.lease);
@@ -116,36 +119,59 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   egress::Secrets secrets(database.get(), std::move(shared.secrets_key), &sources);
   egress::NetworkLogs network_logs(executor, database.get(), &gateways,
                                    config.egress.log_retention);
-  egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles);
+  std::unique_ptr<worker::OtherWorkers> others;
+  egress::Networks::Spread spread;
+  if (identity != nullptr) {
+    others = std::make_unique<worker::OtherWorkers>(executor, database.get(), identity,
+                                                    config.cluster.lease);
+    spread = std::bind_front(&worker::OtherWorkers::SpreadSecret, others.get());
+  }
+  egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles,
+                            spread);
 
   keys::DataKeys data_keys(database.get(), &jails, {&dialer, &roots},
                            {config.keys, static_cast<uint32_t>(config.egress.sources.size()),
                             JoinPath(config::kState, "keys"), shared.wrapping_key});
   CO_TRY(co_await data_keys.Open());
-  std::unique_ptr<worker::SharedState> shared_state;
+  host::VmHost::Parts host_parts{
+      .jails = &jails, .vmm = monitor.get(), .gateways = &gateways, .networks = &networks};
+  std::unique_ptr<worker::Bucket> bucket;
   std::unique_ptr<snapshot::BlobStore> own_chunks;
   if (identity != nullptr) {
-    CO_TRY_ASSIGN(shared_state, co_await worker::SharedState::Open(
-                                    executor, database.get(), identity, config.cluster,
-                                    JoinPath(config::kState, "cache")));
+    CO_TRY_ASSIGN(bucket,
+                  co_await worker::Bucket::Open(executor, database.get(), identity->id,
+                                                config.cluster, JoinPath(config::kState, "cache")));
+    host_parts.shared_chunks = &bucket->chunks;
+    host_parts.shared_files = &bucket->files;
   } else {
     CO_TRY_ASSIGN(own_chunks, snapshot::OpenDirectoryStore(JoinPath(config::kState, "chunks")));
   }
-  snapshot::BlobStore* const chunks = shared_state ? shared_state->chunks() : own_chunks.get();
-  host::VmHost worker(&jails, monitor.get(), std::move(from->templates), &gateways, chunks,
-                      std::string(config::kState), config.worker);
+  snapshot::BlobStore* const chunks = host_parts.chunks =
+      bucket ? bucket->cache.get() : own_chunks.get();
+  host::VmHost worker(host_parts, std::move(from->templates), std::string(config::kState),
+                      config.worker);
   sandbox::Sandboxes sandboxes(
-      executor, database.get(), &worker, &networks, &data_keys,
-      {config.capacity, config.substitute_runtime, config.checkpoints,
-       JoinPath(config::kState, "volumes"), config.queueing, config.idle_timeout});
+      {.executor = executor,
+       .database = database.get(),
+       .runtime = &worker,
+       .keys = &data_keys,
+       .worker = identity != nullptr ? identity->id : std::string(store::kOnlyWorker),
+       .cluster = others.get()},
+      {config.capacity, config.substitute_runtime, config.checkpoints, config.queueing,
+       config.idle_timeout});
   image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets,
-                       std::string(config::kState), config.builds);
-  if (shared_state) shared_state->Join({&worker, &sandboxes, &networks, &builds});
+                       std::string(config::kState), config.builds,
+                       identity != nullptr ? identity->id : "", host_parts.shared_files);
+  std::optional<worker::SharedState> shared_state;
   std::optional<worker::Membership> membership;
   if (identity != nullptr) {
-    membership.emplace(executor, config.cluster,
-                       worker::Membership::Parts{identity, lease.get(), database.get(), &jails,
-                                                 &gateways, &worker, &sandboxes, &builds});
+    shared_state.emplace(executor, config.cluster,
+                         worker::SharedState::Parts{database.get(), bucket.get(), &identity->calls,
+                                                    others.get(), &sandboxes, &networks, &builds});
+    membership.emplace(
+        executor, config.cluster,
+        worker::Membership::Parts{identity, lease.get(), others.get(), database.get(), &jails,
+                                  &gateways, &worker, &sandboxes, &builds});
   }
   sandbox::Sessions sessions(database.get(), &sandboxes);
   api::Idempotency idempotency(database.get());
@@ -178,7 +204,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   api::mcp::Front mcp(services, &api);
   api::Metrics metrics;
   AddHostMetrics(&metrics, services);
-  if (shared_state) shared_state->AddMetrics(&metrics);
+  if (bucket) bucket->AddMetrics(&metrics);
   // Behind the other fronts: a sandbox's ports may have these paths too.
   api::WebConsole console(&mcp);
   api::Probes probes(&metrics, config.operations.metrics_token, &console);
@@ -227,7 +253,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
     server.StopAccepting();
     server.StopKeepingAlive();
     if (outcome) co_await observer.Settle(After(config.operations.stop_grace));
-    if (host_stops && !membership) co_await sandboxes.supervisor().SuspendAll();
+    if (host_stops && !membership) co_await sandboxes.SuspendAll();
     co_await sandboxes.volumes().Close();
     if (membership) co_await membership->Stop();
     co_await worker.Close();

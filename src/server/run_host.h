@@ -13,7 +13,7 @@ struct StartupResources {
   std::string url;
   std::string api_key;
   RuntimeChoice choice;
-  host::BuiltinTemplates templates;
+  runtime::BuiltinTemplates templates;
   std::shared_ptr<tls::Acceptor> tls;  // For clients. A worker has none.
   std::string system_roots;
   Fd guest_program;

@@ -49,7 +49,7 @@ Result<> WithVmm(const config::Config& config, const vmm::VmmSettings& settings,
   return outcome;
 }
 
-Async<> NoteRuntime(const vmm::Vmm* opened, vmm::Runtime* runtime) {
+Async<> NoteRuntime(const vmm::Vmm* opened, vmm::VmmInfo* runtime) {
   *runtime = opened->runtime();
   co_return Ok();
 }
@@ -175,8 +175,8 @@ Result<launcher::JailSettings> JailsFor(const config::Config& config,
   return jails;
 }
 
-Result<vmm::Runtime> TryJail(const config::Config& config, const vmm::VmmSettings& settings) {
-  vmm::Runtime runtime;
+Result<vmm::VmmInfo> TryJail(const config::Config& config, const vmm::VmmSettings& settings) {
+  vmm::VmmInfo runtime;
   TRY(WithVmm(config, settings,
               [&](jail::Jails*, const vmm::Vmm* opened) { return NoteRuntime(opened, &runtime); }));
   return runtime;

@@ -27,7 +27,7 @@ Result<vmm::VmmSettings> FindVmm(const config::Config& config, vmm::VmmKind kind
 Result<launcher::JailSettings> JailsFor(const config::Config& config,
                                         const vmm::VmmSettings& settings);
 // Runs the VMM in a real jail.
-Result<vmm::Runtime> TryJail(const config::Config& config, const vmm::VmmSettings& settings);
+Result<vmm::VmmInfo> TryJail(const config::Config& config, const vmm::VmmSettings& settings);
 
 struct RuntimeChoice {
   vmm::VmmSettings settings;

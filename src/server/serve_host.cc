@@ -73,8 +73,8 @@ Result<> HandOver(const std::string& directory, uid_t owner) {
   return CheckSystem(chown(directory.c_str(), owner, owner), "handing over ", directory);
 }
 
-Result<> Confine(const std::string& state, uid_t uid_base, const host::BuiltinTemplates& templates,
-                 std::vector<launcher::Bind> binds) {
+Result<> Confine(const std::string& state, uid_t uid_base,
+                 const runtime::BuiltinTemplates& templates, std::vector<launcher::Bind> binds) {
   RaiseDescriptorLimit();
   umask(077);
   binds.push_back({state, std::string(config::kState), launcher::Bind::Access::kWrite});
@@ -93,8 +93,8 @@ Result<> Confine(const std::string& state, uid_t uid_base, const host::BuiltinTe
 }
 
 // Every built-in template, with its image open if `space setup` has built it.
-Result<host::BuiltinTemplates> OpenTemplates(Shape base_shape) {
-  host::BuiltinTemplates templates;
+Result<runtime::BuiltinTemplates> OpenTemplates(Shape base_shape) {
+  runtime::BuiltinTemplates templates;
   for (image::BuiltinTemplate& each :
        image::FindBuiltinTemplates(config::CacheDirectory(), base_shape)) {
     if (each.image.IsBuilt()) {

@@ -1,6 +1,7 @@
 #include "store/import.h"
 
 #include "store/migrations.h"
+#include "store/only_worker.h"
 
 namespace space::store {
 namespace {
@@ -72,6 +73,7 @@ Async<int64_t> CopyRows(db::Database* sqlite, db::Database* shared) {
     if (!rows) co_return rows.error().In("copying the table " + table);
     copied += *rows;
   }
+  CO_TRY(co_await DisownEverything(shared));
   co_return copied;
 }
 

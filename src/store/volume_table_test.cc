@@ -15,22 +15,23 @@ class VolumeTableTest : public StoreFixture {
 
 TEST_F(VolumeTableTest, OnlyTheLatestManifestIsKeptFromTheCollector) {
   CheckpointTable checkpoints(database_.get());
-  Do(table_.Save(volume_));
+  Do(table_.Add(volume_));
   EXPECT_TRUE(Do(checkpoints.Roots(org_)).empty());
   for (const char* manifest : {"first", "second"}) {
+    const Volume before = volume_;
     volume_.manifest = manifest;
     volume_.stored_generation = ++volume_.generation;
     volume_.clean = true;
-    Do(table_.Save(volume_));
+    Do(table_.Replace(before, volume_));
   }
   EXPECT_EQ(Do(checkpoints.Roots(org_)), std::vector<std::string>{"second"});
-  const Volume stored = Do(table_.All()).at(0);
+  const Volume stored = Do(table_.Locate(volume_.id)).value();
   EXPECT_EQ(stored.size_mib, 256U);
   EXPECT_EQ(stored.generation, 3);
   EXPECT_EQ(stored.stored_generation, 3);
   EXPECT_TRUE(stored.clean);
 
-  Do(table_.Remove(volume_.id));
+  Do(table_.Remove(volume_));
   EXPECT_TRUE(Do(checkpoints.Roots(org_)).empty());
 }
 

@@ -87,7 +87,7 @@ class FirecrackerVm final : public Vm {
     co_return Ok();
   }
 
-  Async<> Boot(const GuestImage* image, const VmmSettings* settings, const Runtime* runtime,
+  Async<> Boot(const GuestImage* image, const VmmSettings* settings, const VmmInfo* runtime,
                Shape shape, Fill fill_disk, Duration timeout, Slots slots) {
     booted_ = true;
     CO_TRY_ASSIGN(const Fd nothing, MakeSealedFile("nothing", ""));
@@ -240,10 +240,10 @@ class FirecrackerVm final : public Vm {
 
 class Firecracker final : public Vmm {
  public:
-  Firecracker(jail::Jails* jails, const VmmSettings* settings, Runtime runtime)
+  Firecracker(jail::Jails* jails, const VmmSettings* settings, VmmInfo runtime)
       : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
 
-  const Runtime& runtime() const override { return runtime_; }
+  const VmmInfo& runtime() const override { return runtime_; }
   // It maps the memory and has the devices read it in one step.
   bool can_patch_memory() const override { return false; }
 
@@ -277,14 +277,14 @@ class Firecracker final : public Vmm {
 
   jail::Jails* jails_;
   const VmmSettings* settings_;
-  Runtime runtime_;
+  VmmInfo runtime_;
 };
 
 }  // namespace
 
 Async<std::unique_ptr<Vmm>> OpenFirecracker(jail::Jails* jails, const VmmSettings* settings) {
   CO_TRY_ASSIGN(const std::string version, co_await AskVersion(jails, "Firecracker v"));
-  Runtime runtime = FirecrackerRuntime(version, *settings);
+  VmmInfo runtime = FirecrackerRuntime(version, *settings);
   if (runtime.fault.empty()) {
     CO_TRY_ASSIGN(runtime.snapshot_format, co_await AskVersion(jails, "v", "--snapshot-version"));
   }

@@ -109,8 +109,8 @@ bool MayHaveUnsafeBalloon(std::string_view machine) {
          name->devices == DeviceSet::kWithBalloon && FirecrackerBalloonIsUnsafe(name->version);
 }
 
-Runtime FirecrackerRuntime(const std::string& version, const VmmSettings& settings) {
-  Runtime runtime{"firecracker", version, Accelerator::kKvm, FirecrackerFault(version),
+VmmInfo FirecrackerRuntime(const std::string& version, const VmmSettings& settings) {
+  VmmInfo runtime{"firecracker", version, Accelerator::kKvm, FirecrackerFault(version),
                   settings.allows_unsafe_balloon};
   // Such a build installs a filter that allows everything, so a running one would look filtered.
   if (runtime.fault.empty() && settings.dynamically_linked && settings.seccomp_filter.empty()) {

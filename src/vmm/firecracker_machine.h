@@ -46,6 +46,6 @@ bool FirecrackerBalloonIsUnsafe(std::string_view version);
 bool MayHaveUnsafeBalloon(std::string_view machine);
 
 // How to use this version.
-Runtime FirecrackerRuntime(const std::string& version, const VmmSettings& settings);
+VmmInfo FirecrackerRuntime(const std::string& version, const VmmSettings& settings);
 
 }  // namespace space::vmm

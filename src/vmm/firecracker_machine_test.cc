@@ -54,7 +54,7 @@ TEST(FirecrackerVersions, AreRefusedOrWorkedRoundWhereFaultsAreKnown) {
 
 TEST(FirecrackerVersions, OnlyOneWithTheFixGivesGuestsABalloon) {
   const auto has_balloon = [](const std::string& version, bool allowed) {
-    const Runtime runtime = FirecrackerRuntime(version, {.allows_unsafe_balloon = allowed});
+    const VmmInfo runtime = FirecrackerRuntime(version, {.allows_unsafe_balloon = allowed});
     return std::ranges::count(FirecrackerMachine({}, {}, Slots::kWithout, runtime.devices),
                               "/balloon", &FirecrackerSetting::path) > 0;
   };

@@ -217,10 +217,10 @@ class QemuVm final : public Vm {
 
 class Qemu final : public Vmm {
  public:
-  Qemu(jail::Jails* jails, const VmmSettings* settings, Runtime runtime)
+  Qemu(jail::Jails* jails, const VmmSettings* settings, VmmInfo runtime)
       : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
 
-  const Runtime& runtime() const override { return runtime_; }
+  const VmmInfo& runtime() const override { return runtime_; }
   bool can_patch_memory() const override { return true; }
 
   std::string DescribeSettings(Shape shape, Slots slots) const override {
@@ -245,7 +245,7 @@ class Qemu final : public Vmm {
  private:
   jail::Jails* jails_;
   const VmmSettings* settings_;
-  Runtime runtime_;
+  VmmInfo runtime_;
 };
 
 }  // namespace
@@ -257,7 +257,7 @@ Async<std::unique_ptr<Vmm>> OpenQemu(jail::Jails* jails, const VmmSettings* sett
       too_old ? StrCat("QEMU ", version, " is not supported: 7.2 or newer is needed") : "";
   co_return std::make_unique<Qemu>(
       jails, settings,
-      Runtime{"qemu", version, settings->accelerator, fault, settings->allows_unsafe_balloon});
+      VmmInfo{"qemu", version, settings->accelerator, fault, settings->allows_unsafe_balloon});
 }
 
 std::shared_ptr<Vm> QemuVmIn(jail::Jails* jails, std::shared_ptr<jail::Jail> jail) {

@@ -53,13 +53,27 @@ Result<> PersistDisk(const jail::Jail& jail) {
   return Ok();
 }
 
+void SetReserve(const jail::Jail& jail, bool reserved) {
+  const Result<Fd> file = Open(jail.Path("reserve"), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  if (file && reserved) fallocate(file->get(), 0, 0, 32 * kMiB);
+}
+
+Result<> EraseDisk(const jail::Jail& jail) {
+  TRY_ASSIGN(const Fd disk, OpenDisk(jail));
+  TRY_ASSIGN(const Fd writable, Reopen(disk, O_WRONLY));
+  TRY_ASSIGN(const uint64_t bytes, FileSize(disk.get()));
+  return CheckSystem(fallocate(writable.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                               static_cast<off_t>(bytes)),
+                     "freeing a disk");
+}
+
 Result<> SetUnstored(const jail::Jail& jail, bool unstored) {
   return unstored ? WriteFile(jail.Path(kUnstored), "") : RemoveTree(jail.Path(kUnstored));
 }
 
 bool IsUnstored(const jail::Jail& jail) { return Exists(jail.Path(kUnstored)); }
 
-Result<> AddSlots(const jail::Jail& jail, Slots slots, const Drives& drives, int first,
+Result<> AddSlots(const jail::Jail& jail, Slots slots, const runtime::Drives& drives, int first,
                   std::vector<Fd>* fds, launcher::Limits* limits) {
   if (slots == Slots::kWithout)
     return drives.empty() ? Ok() : MakeError(ErrorKind::kInternal, "the VM has no spare drives");

@@ -19,6 +19,11 @@ Result<> ShareDisk(const jail::Jail& from, const jail::Jail& to);
 // Afterwards the disk survives a power cut, and so does its name. It blocks.
 Result<> PersistDisk(const jail::Jail& jail);
 
+// Sets some of the host's disk aside for the VM, if there is that much, or gives it back.
+void SetReserve(const jail::Jail& jail, bool reserved);
+// Frees all of the VM's own disk, which reads as zeros from then on. It blocks.
+Result<> EraseDisk(const jail::Jail& jail);
+
 // Whether the memory that the VM was restored from is in no stored snapshot, so that its changes
 // alone would not be enough to save it. A later server can tell too.
 Result<> SetUnstored(const jail::Jail& jail, bool unstored);
@@ -26,7 +31,7 @@ bool IsUnstored(const jail::Jail& jail);
 
 // Adds a descriptor for each slot to `fds`, after fillers that bring the first to the number
 // `first`, and lets `limits` allow for the drives. It does nothing for a VM without slots.
-Result<> AddSlots(const jail::Jail& jail, Slots slots, const Drives& drives, int first,
+Result<> AddSlots(const jail::Jail& jail, Slots slots, const runtime::Drives& drives, int first,
                   std::vector<Fd>* fds, launcher::Limits* limits);
 // Also of a VM that an earlier server started.
 Slots SlotsOf(const jail::Jail& jail);

@@ -38,7 +38,7 @@ Task<Error> Vm::Abandon(Error error) {
   const std::string words = jail().LastWords();
   const std::string console = jail().ReadConsole();
   const std::string ending = co_await Destroy();
-  if (died) error = MakeError(ErrorKind::kInternal, ClassifyEnding(ending, console).how);
+  if (died) error = MakeError(ErrorKind::kInternal, runtime::ClassifyEnding(ending, console).how);
   if (!died && !words.empty()) error.message += "; the VMM said: " + words;
   const std::string_view said = Trim(console);
   if (!said.empty()) {
@@ -82,7 +82,7 @@ std::string Vmm::Machine() const {
   };
   utsname host{};
   uname(&host);
-  const Runtime& ours = runtime();
+  const VmmInfo& ours = runtime();
   return MachineName{
       .vmm = ours.name,
       // Where there is no format to tell releases apart, the whole series saves alike.

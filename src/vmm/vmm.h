@@ -16,14 +16,15 @@
 #include "base/version.h"
 #include "channel/guest_channel.h"
 #include "jail/jails.h"
-#include "vmm/ending.h"
+#include "runtime/ending.h"
+#include "runtime/volume_disks.h"
 
 namespace space::vmm {
 
 enum class Accelerator : uint8_t { kKvm, kEmulated };
 inline constexpr EnumNames<Accelerator, 2> kAccelerators = {{"kvm", "tcg"}};
 
-struct Runtime {
+struct VmmInfo {
   std::string name;
   std::string version;
   Accelerator accelerator = Accelerator::kEmulated;
@@ -76,9 +77,7 @@ inline constexpr size_t kMaxDevicesBytes = 16 * kMiB;
 // A VM with slots also has the spare drives that wire/volume_messages.h describes. Only sandboxes
 // with volumes pay for restoring those.
 enum class Slots : uint8_t { kWithout, kWith };
-// The file for each slot that is to hold one. The others read as zeros, and refuse writes.
-using Drives = std::map<uint32_t, std::shared_ptr<const Fd>>;
-inline Slots SlotsFor(const Drives& drives) {
+inline Slots SlotsFor(const runtime::Drives& drives) {
   return drives.empty() ? Slots::kWithout : Slots::kWith;
 }
 
@@ -118,7 +117,7 @@ struct Capturing {
 };
 
 struct Restoring {
-  Drives drives;
+  runtime::Drives drives;
   bool background = false;  // See Jail::Start.
   // If set, it is called while the VMM starts, once the launcher is free for the VM's gateway.
   std::function<void(const VmId&)> launched;
@@ -179,7 +178,7 @@ class Vmm {
  public:
   virtual ~Vmm() = default;
 
-  virtual const Runtime& runtime() const = 0;
+  virtual const VmmInfo& runtime() const = 0;
   virtual bool can_patch_memory() const = 0;
   // Of the VMs that it starts: see base/machine_name.h.
   std::string Machine() const;

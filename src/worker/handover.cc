@@ -7,8 +7,6 @@ namespace {
 
 using enum SandboxState;
 
-// Figures are old, so two full workers may each take the other for the better one.
-constexpr Duration kShortestStay = 5s;
 constexpr Duration kLookAgain = 1s;
 constexpr Duration kTidyInterval = 1min;
 constexpr size_t kStraysAtOnce = 100;
@@ -19,20 +17,15 @@ constexpr size_t kRecordsAtOnce = 2;
 }  // namespace
 
 Handover::Handover(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
-                   const cluster::Lease* lease, cluster::Peers* peers, std::string machine)
-    : sandboxes_(sandboxes),
-      registry_(&sandboxes->registry()),
+                   const cluster::Lease* lease, OtherWorkers* others)
+    : registry_(&sandboxes->registry()),
       supervisor_(&sandboxes->supervisor()),
       lease_(lease),
-      peers_(peers),
-      machine_(std::move(machine)),
+      others_(others),
       workers_(database),
       rows_(database),
       singleton_jobs_(database),
-      tasks_(executor) {
-  registry_->Join(lease->id());
-  supervisor_->hand_over = std::bind_front(&Handover::HandOver, this);
-}
+      tasks_(executor) {}
 
 void Handover::Start() {
   tasks_.Spawn(KeepReceiving());
@@ -40,14 +33,7 @@ void Handover::Start() {
 }
 
 bool Handover::HasRoom(uint64_t memory_mib) const {
-  const sandbox::Capacity used = sandboxes_->Used();
-  const sandbox::Capacity limit = sandboxes_->options().capacity;
-  return lease_->held() && !draining() && sandboxes_->Queued() == 0 &&
-         used.sandboxes < limit.sandboxes && used.memory_mib + memory_mib <= limit.memory_mib;
-}
-
-bool Handover::CanLoad(const Sandbox& sandbox) const {
-  return CanLoadMemory(machine_, sandbox.machine);
+  return lease_->held() && !draining() && registry_->admission().HasCapacity(memory_mib);
 }
 
 bool Handover::Serves(const SandboxId& id) const {
@@ -62,42 +48,10 @@ void Handover::NoteRequest(const SandboxId& id) {
   const Sandbox& sandbox = entry.sandbox;
   if (!entry.moving && sandbox::IsAsleep(sandbox.state) && !sandbox::HasLocalDisk(sandbox) &&
       !sandbox.spec.hidden && entry.jobs.empty() && Passed(entry.stays_until) &&
-      !(CanLoad(sandbox) && HasRoom(sandbox.spec.shape.memory_mib))) {
+      !supervisor_->CanWake(sandbox)) {
     entry.moving = true;
     entry.changed.NotifyAll();
   }
-}
-
-// With nowhere to go, one that must leave has no owner until a worker comes.
-Task<> Handover::HandOver(sandbox::EntryPtr entry) {
-  const Sandbox& sandbox = entry->sandbox;
-  const uint32_t memory_mib = sandbox.spec.shape.memory_mib;
-  const Result<std::optional<store::Home>> found =
-      co_await workers_.FindHome(sandbox.machine, memory_mib, lease_->id());
-  entry->stays_until = After(kShortestStay);
-  if (!found) co_return;
-  const store::Home home = found->value_or(store::Home());
-  const bool better =
-      home.can_load && (!CanLoad(sandbox) || (home.has_room && !HasRoom(memory_mib)));
-  if (!better && !draining()) co_return;
-  const auto edit = [&](Sandbox& next) -> Result<> {
-    if (!entry->jobs.empty() || sandbox::HoldsCapacity(next.state) || sandbox::HasLocalDisk(next))
-      return host::NotRunning("is busy");
-    next.owner = home.id;
-    return Ok();
-  };
-  std::ignore = co_await registry_->Commit(entry, {.edit = edit});
-  if (!entry->gone) co_return;
-  ++counters_.left;
-  LogInfo(sandbox.id.str(), " has left for ", home.id.empty() ? "the next worker" : home.id);
-  if (!home.id.empty()) tasks_.Spawn(Tell(home));
-}
-
-Task<> Handover::Tell(store::Home home) {
-  if (home.id == lease_->id()) co_return Look();
-  LogIfFailed(
-      co_await peers_->Call({home.id, home.address}, std::string(kArrivedCall), {}, After(2s)),
-      "telling ", home.id, " of its new sandboxes");
 }
 
 void Handover::Drain() {
@@ -130,7 +84,7 @@ Task<> Handover::AwaitMove(sandbox::EntryPtr entry, Semaphore::Permit turn) {
   while (entry->moving && !entry->gone && entry->sandbox.state != kDeleted)
     co_await entry->changed.Wait(kNever);
   // If it could not be saved, it gets to run for a while before the next try.
-  entry->stays_until = After(kShortestStay);
+  entry->stays_until = After(sandbox::kShortestStay);
   turn.reset();
 }
 
@@ -154,7 +108,7 @@ Async<> Handover::ReceiveAll() {
     if (!lease_->held()) co_return MakeError(ErrorKind::kUnavailable, "the lease has run out");
     const Result<sandbox::Registry::Arrival> arrival = co_await registry_->Receive(org, id);
     if (arrival && !arrival->entry) continue;
-    if (arrival && !draining()) arrival->entry->stays_until = After(kShortestStay);
+    if (arrival && !draining()) arrival->entry->stays_until = After(sandbox::kShortestStay);
     // One whose record cannot be read must not keep out the rest.
     Result<> received = Ok();
     if (arrival) {
@@ -199,7 +153,8 @@ Async<> Handover::TakeOver() {
       CO_TRY_ASSIGN(const bool assigned, co_await rows_.Assign(stray.id, home->id));
       if (assigned) homes[home->id] = *home;
     }
-    for (const auto& [id, home] : homes) tasks_.Spawn(Tell(home));
+    for (const auto& [id, home] : homes)
+      id == lease_->id() ? Look() : tasks_.Spawn(others_->Tell(home));
   }
   co_return Ok();
 }

@@ -5,21 +5,18 @@
 #pragma once
 
 #include "cluster/lease.h"
-#include "cluster/peers.h"
 #include "cluster/singleton_jobs.h"
 #include "sandbox/sandboxes.h"
+#include "worker/other_workers.h"
 
 namespace space::worker {
 
 class Handover {
  public:
-  static constexpr std::string_view kArrivedCall = "arrived";
-
-  // Before the sandboxes are recovered.
   Handover(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
-           const cluster::Lease* lease, cluster::Peers* peers, std::string machine);
+           const cluster::Lease* lease, OtherWorkers* others);
 
-  // After they are.
+  // Once the sandboxes are recovered.
   void Start();
   // Looks for sandboxes that it has been given.
   void Look();
@@ -37,15 +34,11 @@ class Handover {
 
   struct Counters {
     uint64_t arrived = 0;
-    uint64_t left = 0;
     uint64_t revoked = 0;  // Other workers' leases.
   };
   const Counters& counters() const { return counters_; }
 
  private:
-  bool CanLoad(const Sandbox& sandbox) const;
-  Task<> HandOver(sandbox::EntryPtr entry);
-  Task<> Tell(store::Home home);
   Task<> SendAway(bool with_vm);
   Task<> AwaitMove(sandbox::EntryPtr entry, Semaphore::Permit turn);
   Task<> KeepReceiving();
@@ -54,12 +47,10 @@ class Handover {
   Async<> TakeOver();
   Async<> TidyUp();
 
-  sandbox::Sandboxes* sandboxes_;
   sandbox::Registry* registry_;
   sandbox::Supervisor* supervisor_;
   const cluster::Lease* lease_;
-  cluster::Peers* peers_;
-  std::string machine_;
+  OtherWorkers* others_;
   store::WorkerTable workers_;
   store::SandboxTable rows_;
   cluster::SingletonJobs singleton_jobs_;

@@ -17,6 +17,7 @@ struct Identity {
   std::string id;
   std::unique_ptr<cluster::Peers> peers;
   std::function<store::WorkerReport()> describe;  // For the lease's row.
+  std::optional<TaskGroup> renewal;
 };
 
 // While it still sees the host's files. It starts no thread, as the launcher is yet to be forked.

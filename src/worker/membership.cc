@@ -37,20 +37,19 @@ Async<std::unique_ptr<cluster::Lease>> JoinCluster(const cluster::Settings* sett
   LogInfo("this is the worker ", identity->id);
   identity->describe = [report = starting] { return report; };
   const Executor executor = co_await asio::this_coro::executor;
-  TaskGroup(executor).Spawn(lease->Keep([identity] { return identity->describe(); }));
+  identity->renewal.emplace(executor).Spawn(
+      lease->Keep([identity] { return identity->describe(); }));
   co_return lease;
 }
 
 Membership::Membership(const Executor& executor, cluster::Settings settings, Parts parts)
     : settings_(std::move(settings)),
       parts_(parts),
-      handover_(executor, parts.database, parts.sandboxes, parts.lease, parts.identity->peers.get(),
-                parts.worker->machine()),
+      handover_(executor, parts.database, parts.sandboxes, parts.lease, parts.others),
       tasks_(executor) {
   cluster::Calls& calls = parts_.identity->calls;
   calls.Add("drain", std::bind_front(Answer, [this] { handover_.Drain(); }));
-  calls.Add(std::string(Handover::kArrivedCall),
-            std::bind_front(Answer, [this] { handover_.Look(); }));
+  calls.Add(OtherWorkers::kArrived, std::bind_front(Answer, [this] { handover_.Look(); }));
   // No gateway may be opened before it has a deadline.
   parts_.gateways->SetLease(parts_.lease->lease_timer().end());
   parts_.identity->describe = [this] { return Describe(); };
@@ -77,7 +76,7 @@ void Membership::Start(api::Metrics* metrics, api::Probes* probes) {
   metrics->AddCounter("space_sandboxes_arrived_total", "Sandboxes that came from other workers.",
                       [this] { return static_cast<double>(handover_.counters().arrived); });
   metrics->AddCounter("space_sandboxes_left_total", "Sandboxes that went to other workers.",
-                      [this] { return static_cast<double>(handover_.counters().left); });
+                      [this] { return static_cast<double>(parts_.others->departures()); });
   metrics->AddCounter("space_leases_revoked_total", "Lost workers that this one has written off.",
                       [this] { return static_cast<double>(handover_.counters().revoked); });
 }
@@ -96,9 +95,9 @@ store::WorkerReport Membership::Describe() const {
   const auto count = [](uint64_t number) { return static_cast<int64_t>(number); };
   const sandbox::Capacity limit = parts_.sandboxes->options().capacity;
   const sandbox::Capacity used = parts_.sandboxes->Used();
-  const vmm::Runtime runtime = parts_.worker->Status().runtime;
+  const vmm::VmmInfo runtime = parts_.worker->Status().runtime;
   store::WorkerReport report{.address = parts_.identity->address,
-                             .machine = parts_.worker->machine(),
+                             .machine = parts_.worker->info().machine,
                              .draining = !started_ || restarting_ || handover_.draining(),
                              .max_sandboxes = count(limit.sandboxes),
                              .max_memory_mib = count(limit.memory_mib),
@@ -109,7 +108,7 @@ store::WorkerReport Membership::Describe() const {
                              .runtime = runtime.name,
                              .runtime_version = runtime.version,
                              .accelerator = std::string(vmm::kAccelerators(runtime.accelerator))};
-  for (const host::PoolStatus& pool : parts_.worker->pools().List()) {
+  for (const runtime::PoolStatus& pool : parts_.worker->pools().List()) {
     report.pools.push_back({pool.name, pool.owner, pool.shape, count(pool.floor),
                             count(pool.target), count(pool.ready)});
   }

@@ -19,6 +19,7 @@ class Membership {
   struct Parts {
     Identity* identity = nullptr;
     cluster::Lease* lease = nullptr;
+    OtherWorkers* others = nullptr;
     db::Database* database = nullptr;
     jail::Jails* jails = nullptr;
     egress::Gateways* gateways = nullptr;

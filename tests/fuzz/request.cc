@@ -93,7 +93,7 @@ void CheckStorable(const Result<sandbox::Creation>& creation) {
 }
 
 std::string ReadJsonBody(const json::object& body) {
-  host::BuiltinTemplates templates;
+  runtime::BuiltinTemplates templates;
   templates.Add({.name = "base", .image = std::make_shared<vmm::GuestImage>()});
   const Result<sandbox::Creation> theirs = e2b::ParseCreate(body, templates);
   const Result<sandbox::Creation> ours = api::native::ParseCreate(body, Shape());

@@ -26,7 +26,7 @@ Result<image::BuildTarget> ReadTarget(const Call& call) {
   const std::vector<std::string> tags = fields.TextList("tags", image::Builds::kMaxTags, 4 * kKiB)
                                             .value_or(std::vector<std::string>());
   image::BuildTarget target{
-      .shape = call.services->worker->templates().DefaultShapeOf(host::kBaseTemplate)};
+      .shape = call.services->worker->templates().DefaultShapeOf(runtime::kBaseTemplate)};
   Shape& shape = target.shape;
   shape.vcpu = fields.Int("cpuCount", kSmallestShape.vcpu, kLargestShape.vcpu).value_or(shape.vcpu);
   shape.memory_mib = fields.Int("memoryMB", kSmallestShape.memory_mib, kLargestShape.memory_mib)
@@ -39,9 +39,8 @@ Result<image::BuildTarget> ReadTarget(const Call& call) {
   TRY(fields.Finish());
 
   TRY_ASSIGN(const std::string id, ParseSnapshotId(name));
-  target.name = host::NameIn(id);
-  if (tags.empty() || name.find(':') != std::string::npos)
-    target.tags.emplace_back(host::TagIn(id));
+  target.name = NameIn(id);
+  if (tags.empty() || name.find(':') != std::string::npos) target.tags.emplace_back(TagIn(id));
   for (const std::string& tag : tags) {
     if (std::ranges::count(target.tags, ToLower(tag)) == 0) target.tags.push_back(ToLower(tag));
   }

@@ -6,7 +6,7 @@
 #include "api/request_fields.h"
 #include "api/text.h"
 #include "base/object_reader.h"
-#include "host/templates/builtin.h"
+#include "runtime/builtin_templates.h"
 
 namespace space::api::e2b {
 namespace {
@@ -163,7 +163,7 @@ void ReadOrigin(ObjectReader& fields, image::BuildSpec& spec) {
   // What the SDKs start from when they are told nothing.
   if (spec.image == "e2bdev/base" || spec.image == "e2bdev/base:latest") {
     spec.image.clear();
-    spec.parent = host::kBaseTemplate;
+    spec.parent = runtime::kBaseTemplate;
   }
   if (fields.Raw("fromImageRegistry") == nullptr) return;
   ObjectReader login = fields.Object("fromImageRegistry");
@@ -200,7 +200,7 @@ Result<image::BuildSpec> ParseBuild(const json::object& body, std::string_view n
   Writer writer(&spec);
   writer.Begin(0, "the base");
   writer.Add("FROM ", spec.image.empty() ? "scratch" : spec.image);
-  if (spec.parent == host::kBaseTemplate) writer.AssumeUser("user");
+  if (spec.parent == runtime::kBaseTemplate) writer.AssumeUser("user");
   TRY(writer.SetUser("user"));
   writer.Add("WORKDIR /home/user");
   for (int64_t number = 0; ObjectReader & step : fields.ObjectList("steps", kMaxSteps)) {

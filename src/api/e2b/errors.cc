@@ -58,8 +58,6 @@ void RejectIfUsed(ObjectReader& fields, std::string_view key) {
   fields.Reject(key, Unsupported("this option").message, ErrorKind::kUnsupported);
 }
 
-bool MeansSandboxGone(const Error& error) {
-  return sandbox::ReasonOf(error) == "sandbox_not_running";
-}
+bool MeansSandboxGone(const Error& error) { return error.Is(reason::kSandboxNotRunning); }
 
 }  // namespace space::api::e2b

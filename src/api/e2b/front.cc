@@ -17,13 +17,13 @@ namespace {
 constexpr uint16_t kInterpreterPort = 49999;
 constexpr std::string_view kPortNotOpen = "The sandbox is running but port is not open";
 
-Error Gone() { return host::NotRunning("was not found"); }
+Error Gone() { return runtime::NotRunning("was not found"); }
 
 // Whoever is shown one of a sandbox's pages learns its id, and must not get to run code by that.
 // Clients send no token with the interpreter's other requests.
 bool NeedsAccessToken(const Sandbox& sandbox, uint16_t port, const http::Head& request) {
   if (port != kInterpreterPort ||
-      !sandbox.spec.template_reference.starts_with(host::kInterpreterTemplate))
+      !sandbox.spec.template_reference.starts_with(runtime::kInterpreterTemplate))
     return false;
   return (request.target != "/health" && !request.target.starts_with("/contexts")) ||
          preview::IsFromAnotherOrigin(request.headers);
@@ -37,10 +37,9 @@ Task<> SendFailure(http::Exchange* exchange, Addressee to, Error error) {
   exchange->AddHeader("Cache-Control", "no-store");
   if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
   if (!gone && error.kind != ErrorKind::kGuest) co_return co_await SendError(exchange, error);
-  json::object body =
-      ErrorBody(502, gone                                               ? kSandboxNotFound
-                     : sandbox::ReasonOf(error) == "port_not_listening" ? kPortNotOpen
-                                                                        : error.message);
+  json::object body = ErrorBody(502, gone                                  ? kSandboxNotFound
+                                     : error.Is(reason::kPortNotListening) ? kPortNotOpen
+                                                                           : error.message);
   body["sandboxId"] = to.sandbox;
   if (!gone) body["port"] = to.port;
   const std::string text = ToJson(std::move(body));

@@ -25,14 +25,14 @@ void ReadLifetime(ObjectReader& fields, SandboxSpec& spec) {
   spec.idle_timeout = kLongestTimeout;
 }
 
-Result<> ReadOrigin(ObjectReader& fields, const host::BuiltinTemplates& templates,
+Result<> ReadOrigin(ObjectReader& fields, const runtime::BuiltinTemplates& templates,
                     sandbox::Creation& creation) {
   const std::string id = fields.Text(fields.Need("templateID"), 512).value_or("base");
   const std::string reference(WithoutDefaultTag(id));
   const auto vcpu = fields.Int("cpuCount", kSmallestShape.vcpu, kLargestShape.vcpu);
   const auto memory = fields.Int("memoryMB", kSmallestShape.memory_mib, kLargestShape.memory_mib);
   SandboxSpec& spec = creation.spec;
-  Result<host::TemplateSpecPtr> found = templates.Find(reference);
+  Result<runtime::TemplateSpecPtr> found = templates.Find(reference);
   if (found && (*found)->hidden)
     found = MakeError(ErrorKind::kNotFound, "no template ", Quote(reference));
   if (found) {
@@ -82,7 +82,7 @@ std::optional<Duration> ReadTimeout(ObjectReader& fields, std::string_view key) 
 }
 
 Result<sandbox::Creation> ParseCreate(const json::object& body,
-                                      const host::BuiltinTemplates& templates) {
+                                      const runtime::BuiltinTemplates& templates) {
   ObjectReader fields(body);
   sandbox::Creation creation;
   SandboxSpec& spec = creation.spec;

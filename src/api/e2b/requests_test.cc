@@ -10,7 +10,7 @@ namespace {
 using enum ErrorKind;
 
 Result<sandbox::Creation> Create(std::string_view members, std::string_view id = "base") {
-  host::BuiltinTemplates templates;
+  runtime::BuiltinTemplates templates;
   templates.Add({.name = "base", .image = std::make_shared<vmm::GuestImage>()});
   return ParseCreate(Object(StrCat("{'templateID': '", id, '\'', members, '}')), templates);
 }

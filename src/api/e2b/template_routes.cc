@@ -13,11 +13,11 @@ sandbox::TemplateTags& TagsOf(const Call& call) { return call.services->sandboxe
 
 // Whether the server knows it, built or not.
 bool IsBuiltIn(const Call& call, std::string_view id) {
-  return call.services->worker->templates().Has(host::NameIn(id));
+  return call.services->worker->templates().Has(NameIn(id));
 }
 
 // Null if the first parameter names none that users can start.
-host::TemplateSpecPtr BuiltInNamedBy(const Call& call) {
+runtime::TemplateSpecPtr BuiltInNamedBy(const Call& call) {
   const auto found =
       call.services->worker->templates().Find(WithoutDefaultTag(call.parameters.front()));
   return found && !(*found)->hidden ? *found : nullptr;
@@ -73,8 +73,7 @@ Async<Reply> ListSnapshots(Call* call) {
 Result<std::vector<SavedTemplatePtr>> TagsNamedBy(const Call& call) {
   TRY_ASSIGN(const std::string id, SnapshotNamedBy(call));
   std::vector<SavedTemplatePtr> tags;
-  if (host::TagIn(call.parameters.front()).empty())
-    tags = TagsOf(call).List(call.org, host::NameIn(id));
+  if (TagIn(call.parameters.front()).empty()) tags = TagsOf(call).List(call.org, NameIn(id));
   if (tags.empty()) {
     TRY_ASSIGN(tags.emplace_back(), TagsOf(call).Find(call.org, id));
   }
@@ -85,7 +84,7 @@ Async<Reply> DeleteTemplate(Call* call) {
   if (IsBuiltIn(*call, call->parameters.front()))
     co_return MakeError(ErrorKind::kForbidden, "a built-in template cannot be deleted");
   CO_TRY_ASSIGN(const std::string id, SnapshotNamedBy(*call));
-  const bool every_tag = host::TagIn(call->parameters.front()).empty();
+  const bool every_tag = TagIn(call->parameters.front()).empty();
   CO_TRY(co_await TagsOf(*call).Delete(call->org, id, every_tag));
   co_return Reply{};
 }
@@ -97,7 +96,7 @@ std::string BuildIdOf(const SavedTemplate& saved) {
 }
 
 std::string TagOf(const SavedTemplate& saved) {
-  const std::string_view tag = host::TagIn(saved.name);
+  const std::string_view tag = TagIn(saved.name);
   return std::string(tag == "latest" ? "default" : tag);
 }
 
@@ -112,7 +111,7 @@ struct Summary {
 };
 
 // Nothing dates its image. Its digest stands in for its build.
-Summary Summarise(const host::TemplateSpec& spec) {
+Summary Summarise(const runtime::TemplateSpec& spec) {
   std::string build(kUuidLayout);
   for (size_t at = spec.digest.find(':'); char& c : build) {
     if (c != '-') c = ++at < spec.digest.size() ? spec.digest[at] : '0';
@@ -125,7 +124,7 @@ Summary Summarise(const std::vector<SavedTemplatePtr>& tags) {
   const auto found = std::ranges::find_if(
       tags, [](const SavedTemplatePtr& each) { return TagOf(*each) == "default"; });
   const SavedTemplate& saved = found != tags.end() ? **found : *tags.front();
-  return {.name = std::string(host::NameIn(saved.name)),
+  return {.name = std::string(NameIn(saved.name)),
           .build = BuildIdOf(saved),
           .description = saved.description,
           .shape = saved.shape,
@@ -164,11 +163,11 @@ json::object DescribeTemplate(const Summary& summary) {
 // By name.
 std::vector<Summary> AllTemplates(const Call& call) {
   std::vector<Summary> all;
-  for (const host::TemplateSpecPtr& spec : call.services->worker->templates().List())
+  for (const runtime::TemplateSpecPtr& spec : call.services->worker->templates().List())
     all.push_back(Summarise(*spec));
   std::map<std::string, std::vector<SavedTemplatePtr>> own;
   for (const SavedTemplatePtr& saved : TagsOf(call).List(call.org))
-    own[std::string(host::NameIn(saved->name))].push_back(saved);
+    own[std::string(NameIn(saved->name))].push_back(saved);
   for (const auto& [name, tags] : own) all.push_back(Summarise(tags));
   std::ranges::sort(all, {}, &Summary::name);
   return all;
@@ -192,7 +191,7 @@ Async<Reply> PageTemplates(Call* call) {
 
 Async<Reply> GetTemplate(Call* call) {
   CO_TRY(co_await TagsOf(*call).Refresh(call->org));
-  if (const host::TemplateSpecPtr spec = BuiltInNamedBy(*call))
+  if (const runtime::TemplateSpecPtr spec = BuiltInNamedBy(*call))
     co_return Reply{200, DescribeTemplate(Summarise(*spec))};
   CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
   co_return Reply{200, DescribeTemplate(Summarise(tags))};
@@ -200,12 +199,12 @@ Async<Reply> GetTemplate(Call* call) {
 
 Async<Reply> GetAlias(Call* call) {
   CO_TRY(co_await TagsOf(*call).Refresh(call->org));
-  if (const host::TemplateSpecPtr spec = BuiltInNamedBy(*call))
+  if (const runtime::TemplateSpecPtr spec = BuiltInNamedBy(*call))
     co_return Reply{200, json::object{{"templateID", spec->name}, {"public", true}}};
   CO_TRY_ASSIGN(const auto tags, TagsNamedBy(*call));
   // A snapshot's id has its tag.
   const SavedTemplate& first = *tags.front();
-  const std::string_view id = first.manifest.empty() ? host::NameIn(first.name) : first.name;
+  const std::string_view id = first.manifest.empty() ? NameIn(first.name) : first.name;
   co_return Reply{200, json::object{{"templateID", id}, {"public", false}}};
 }
 
@@ -231,7 +230,7 @@ Result<std::pair<std::string, std::vector<std::string>>> ReadTags(const Call& ca
   TRY(fields.Finish());
   TRY_ASSIGN(std::string id, ParseSnapshotId(name));
   for (std::string& tag : tags) {
-    TRY_ASSIGN(tag, ParseSnapshotId(StrCat(host::NameIn(id), ':', tag)));
+    TRY_ASSIGN(tag, ParseSnapshotId(StrCat(NameIn(id), ':', tag)));
   }
   return std::pair(std::move(id), std::move(tags));
 }
@@ -245,7 +244,7 @@ Async<Reply> AssignTags(Call* call) {
   json::array tags;
   for (const std::string& name : names) {
     CO_TRY(co_await TagsOf(*call).Tag(call->org, source, name));
-    tags.emplace_back(host::TagIn(name));
+    tags.emplace_back(TagIn(name));
   }
   co_return Reply{201, json::object{{"buildID", BuildIdOf(*saved)}, {"tags", std::move(tags)}}};
 }
@@ -255,8 +254,8 @@ Async<Reply> RemoveTags(Call* call) {
   CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const auto asked, ReadTags(*call, "name"));
   const auto& [source, names] = asked;
-  if (TagsOf(*call).List(call->org, host::NameIn(source)).empty())
-    co_return MakeError(ErrorKind::kNotFound, "no template ", Quote(host::NameIn(source)));
+  if (TagsOf(*call).List(call->org, NameIn(source)).empty())
+    co_return MakeError(ErrorKind::kNotFound, "no template ", Quote(NameIn(source)));
   for (const std::string& name : names) {
     if (TagsOf(*call).Find(call->org, name)) CO_TRY(co_await TagsOf(*call).Delete(call->org, name));
   }

@@ -133,7 +133,7 @@ Async<Reply> RunPython(Call* call) {
                         stream.error().message,
                         "). Run python3 with run_command; read_file shows "
                         "images. The operator gets one with `space setup ",
-                        host::kInterpreterTemplate, '`');
+                        runtime::kInterpreterTemplate, '`');
   }
   if (!stream) co_return stream.error();
 

@@ -60,8 +60,8 @@ Async<Reply> Create(Call* call) {
   std::string name = call->terms.template_name();
   if (name.empty()) {
     const bool built =
-        call->services->worker->templates().Find(host::kInterpreterTemplate).has_value();
-    name = built ? host::kInterpreterTemplate : host::kBaseTemplate;
+        call->services->worker->templates().Find(runtime::kInterpreterTemplate).has_value();
+    name = built ? runtime::kInterpreterTemplate : runtime::kBaseTemplate;
   }
   CO_TRY(co_await sandboxes->tags().RefreshFor(call->org, name));
   // It leaves the template's default policy out.

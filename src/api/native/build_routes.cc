@@ -117,8 +117,8 @@ Async<Reply> CreateBuild(Call* call) {
     co_return Reply{202, DescribeBuild(*earlier)};
 
   ObjectReader fields(call->body);
-  image::BuildTarget target =
-      ReadTarget(fields, call->services->worker->templates().DefaultShapeOf(host::kBaseTemplate));
+  image::BuildTarget target = ReadTarget(
+      fields, call->services->worker->templates().DefaultShapeOf(runtime::kBaseTemplate));
   BuildSpec spec;
   const std::optional<std::string> upload = ReadSource(fields, spec);
   ReadAccess(fields, spec);

@@ -16,7 +16,7 @@ Async<Reply> GetOpenApi(Call* call) {
 
 json::array DescribePools(const Call& call) {
   json::array pools;
-  for (const host::PoolStatus& pool : call.services->worker->pools().List()) {
+  for (const runtime::PoolStatus& pool : call.services->worker->pools().List()) {
     if (!pool.owner.empty() && pool.owner != call.org.str()) continue;
     pools.push_back(json::object{{"template", pool.name},
                                  {"resources", ShapeToJson(pool.shape)},

@@ -111,8 +111,7 @@ class LogFrames final : public FrameSource {
   Async<std::vector<Frame>> Read() {
     // Before reading: a sandbox's last entries are stored before it goes.
     const bool gone = !call_->services->sandboxes->Get(call_->org, id_);
-    if (sandbox::Registry& registry = call_->services->sandboxes->registry();
-        gone && !registry.owner().empty()) {
+    if (sandbox::Registry& registry = call_->services->sandboxes->registry(); gone) {
       CO_TRY_ASSIGN(const auto elsewhere, co_await registry.Read(call_->org, id_));
       if (elsewhere) co_return sandbox::Moved();
     }

@@ -115,7 +115,7 @@ Result<OperationArguments> ParseSaveTemplate(const json::object& body) {
   OperationArguments arguments{.boot_from_disk = fields.Bool("boot_from_disk").value_or(false),
                                .as_template = true};
   TRY(fields.Finish());
-  TRY_ASSIGN(arguments.checkpoint, host::ParseTemplateName(name));
+  TRY_ASSIGN(arguments.checkpoint, ParseTemplateName(name));
   return arguments;
 }
 

@@ -7,7 +7,7 @@
 namespace space::api::native {
 namespace {
 
-using host::NameIn;
+using NameIn;
 using sandbox::SavedTemplatePtr;
 
 sandbox::TemplateTags& TagsOf(const Call& call) { return call.services->sandboxes->tags(); }
@@ -34,8 +34,8 @@ json::object DescribeTag(const Call& call, const SavedTemplate& saved) {
     if (const auto spec = call.services->worker->templates().Find(saved.template_reference))
       startup = (*spec)->startup;
   }
-  const std::string digest = host::DigestOf(saved);
-  return {{"tag", host::TagIn(saved.name)},
+  const std::string digest = DigestOf(saved);
+  return {{"tag", TagIn(saved.name)},
           {"kind", built_in ? "builtin"
                    : image  ? "image"
                             : "sandbox"},
@@ -56,21 +56,22 @@ json::object DescribeTag(const Call& call, const SavedTemplate& saved) {
            saved.policy ? json::value(policy::DocumentToJson(*saved.policy)) : json::value()}};
 }
 
-json::object DescribeTag(const Call& call, const host::TemplateSpec& spec) {
+json::object DescribeTag(const Call& call, const runtime::TemplateSpec& spec) {
   json::object tag = DescribeTag(call, SavedTemplate{.name = spec.name + ":latest",
                                                      .template_reference = spec.name,
                                                      .template_digest = spec.digest,
                                                      .shape = spec.default_shape,
                                                      .description = spec.description});
   const host::VmHostStatus worker = call.services->worker->Status();
-  const bool pooled = spec.name == host::kBaseTemplate;
+  const bool pooled = spec.name == runtime::kBaseTemplate;
   tag["pool"] = json::object{{"size", pooled ? worker.pool_size : 0},
                              {"ready", pooled ? worker.pool_ready : 0}};
   return tag;
 }
 
-Result<host::TemplateSpecPtr> FindBuiltIn(const Call& call, const std::string& reference) {
-  TRY_ASSIGN(const host::TemplateSpecPtr spec, call.services->worker->templates().Find(reference));
+Result<runtime::TemplateSpecPtr> FindBuiltIn(const Call& call, const std::string& reference) {
+  TRY_ASSIGN(const runtime::TemplateSpecPtr spec,
+             call.services->worker->templates().Find(reference));
   if (spec->hidden) return MakeError(ErrorKind::kNotFound, "no template ", Quote(reference));
   return spec;
 }
@@ -80,13 +81,13 @@ Result<json::object> Describe(const Call& call, const std::string& name) {
   json::object view = {{"name", name}, {"description", ""}, {"builtin", false}};
   for (const SavedTemplatePtr& saved : TagsOf(call).List(call.org, name)) {
     variants.push_back(DescribeTag(call, *saved));
-    if (variants.size() == 1 || host::CanonicalName(saved->name) == name + ":latest")
+    if (variants.size() == 1 || CanonicalName(saved->name) == name + ":latest")
       view["description"] = saved->description;
   }
   if (variants.empty()) {
     if (!call.services->worker->templates().Has(name))
       return MakeError(ErrorKind::kNotFound, "no template ", Quote(name));
-    TRY_ASSIGN(const host::TemplateSpecPtr spec, FindBuiltIn(call, name));
+    TRY_ASSIGN(const runtime::TemplateSpecPtr spec, FindBuiltIn(call, name));
     view =
         json::object{{"name", spec->name}, {"description", spec->description}, {"builtin", true}};
     variants.push_back(DescribeTag(call, *spec));
@@ -106,7 +107,7 @@ Async<Reply> ListTemplates(Call* call) {
   CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
   std::set<std::string> names;
-  for (const host::TemplateSpecPtr& spec : call->services->worker->templates().List())
+  for (const runtime::TemplateSpecPtr& spec : call->services->worker->templates().List())
     names.insert(spec->name);
   for (const SavedTemplatePtr& saved : TagsOf(*call).List(call->org))
     names.emplace(NameIn(saved->name));
@@ -126,7 +127,7 @@ Async<Reply> GetTag(Call* call) {
   CO_TRY(co_await TagsOf(*call).Refresh(call->org));
   CO_TRY_ASSIGN(const std::string reference, ReferenceOf(*call));
   if (call->services->worker->templates().Has(NameIn(reference))) {
-    CO_TRY_ASSIGN(const host::TemplateSpecPtr spec, FindBuiltIn(*call, reference));
+    CO_TRY_ASSIGN(const runtime::TemplateSpecPtr spec, FindBuiltIn(*call, reference));
     co_return Reply{.body = DescribeTag(*call, *spec)};
   }
   CO_TRY_ASSIGN(const SavedTemplatePtr saved, TagsOf(*call).Find(call->org, reference));

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "host/templates/builtin.h"
-#include "host/templates/names.h"
+#include "model/template_names.h"
+#include "runtime/builtin_templates.h"
 
 namespace space::api::relay {
 namespace {
@@ -21,16 +21,16 @@ PlacementRequest PlacementRequestOf(Dialect dialect, const json::object& body) {
   const std::string reference = ToLower(NameAt(body, native ? "template" : "templateID"));
   const int64_t memory_mib =
       native ? IntAt(ObjectAt(body, "resources"), "memory_mib") : IntAt(body, "memoryMB");
-  PlacementRequest wanted{.name = std::string(host::NameIn(reference)),
-                          .tag = std::string(host::TagIn(reference)),
+  PlacementRequest wanted{.name = std::string(NameIn(reference)),
+                          .tag = std::string(TagIn(reference)),
                           .checkpoint = NameAt(body, "snapshot"),
                           .boot_from_disk = BoolAt(body, "boot_from_disk"),
                           .memory_mib = static_cast<uint64_t>(
                               std::clamp<int64_t>(memory_mib, 0, kLargestShape.memory_mib))};
-  if (wanted.name == "seed") wanted.name = host::kBaseTemplate;
+  if (wanted.name == "seed") wanted.name = runtime::kBaseTemplate;
   if (const std::string asked = NameAt(body, "runtime"); !asked.empty()) {
     for (const char* runtime : {"qemu", "firecracker"}) {
-      if (host::CheckRuntime(asked, runtime, false)) wanted.runtimes.emplace_back(runtime);
+      if (runtime::CheckRuntime(asked, runtime, false)) wanted.runtimes.emplace_back(runtime);
     }
   }
   for (const json::value& each : ArrayAt(body, native ? "volumes" : "volumeMounts")) {

@@ -24,7 +24,7 @@ std::string RouteOfCreate(const http::Head& request) {
 }  // namespace
 
 cluster::Need Router::BuiltIn(std::string_view name) const {
-  const uint32_t least = name == host::kInterpreterTemplate ? image::kInterpreterMemoryMib : 0;
+  const uint32_t least = name == runtime::kInterpreterTemplate ? image::kInterpreterMemoryMib : 0;
   return {.name = std::string(name), .memory_mib = std::max(default_shape_.memory_mib, least)};
 }
 

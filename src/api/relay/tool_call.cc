@@ -1,7 +1,7 @@
 #include "api/relay/tool_call.h"
 
 #include "api/mcp/terms.h"
-#include "host/templates/builtin.h"
+#include "runtime/builtin_templates.h"
 
 namespace space::api::relay {
 
@@ -15,7 +15,7 @@ ToolCall ToolCallOf(const http::Fields& headers, std::string_view body) {
     call.subject.kind = Subject::Kind::kNewSandbox;
     call.create = terms->body();
     // The larger of the two that a worker may choose.
-    if (terms->template_name().empty()) call.create["template"] = host::kInterpreterTemplate;
+    if (terms->template_name().empty()) call.create["template"] = runtime::kInterpreterTemplate;
     return call;
   }
   const std::string id = StringAt(ObjectAt(message.params, "arguments"), "sandbox");

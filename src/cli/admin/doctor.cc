@@ -115,7 +115,7 @@ Finding DescribeRuntime(const Result<server::RuntimeChoice>& choice) {
 Finding ExamineJail(const config::Config& config, const Result<vmm::VmmSettings>& settings) {
   if (!settings)
     return {"vmm", Verdict::kFailed, settings.error().message, "apt-get install qemu-system-x86"};
-  const Result<vmm::Runtime> runtime = server::TryJail(config, *settings);
+  const Result<vmm::VmmInfo> runtime = server::TryJail(config, *settings);
   if (!runtime) {
     return {"vmm", Verdict::kFailed, runtime.error().message,
             "a jail needs Linux 5.12 or newer; in a container, --privileged; without root, "

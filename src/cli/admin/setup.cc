@@ -16,7 +16,7 @@ Result<int> SetUp(const Arguments& arguments) {
   }
   for (const auto& [files, spec] : image::FindBuiltinTemplates(config::CacheDirectory(), Shape())) {
     const bool wanted = spec.name == arguments.component;
-    if (wanted || spec.name == host::kBaseTemplate) TRY(files.Build(wanted && arguments.again));
+    if (wanted || spec.name == runtime::kBaseTemplate) TRY(files.Build(wanted && arguments.again));
     if (wanted)
       term::PrintLine(StrCat("The ", spec.name, " template is ready in ", files.directory()));
   }

@@ -7,8 +7,8 @@
 #include "base/crypto.h"
 #include "cli/client/network_options.h"
 #include "cli/client/request_bodies.h"
-#include "host/templates/names.h"
 #include "image/build_spec.h"
+#include "model/template_names.h"
 
 namespace space::cli {
 namespace {
@@ -109,17 +109,17 @@ Result<json::object> BuildBody(const Arguments& arguments) {
   const TemplateArguments& typed = arguments.templates;
   std::vector<std::string> names;
   for (const std::string& name : typed.names) {
-    TRY_ASSIGN(names.emplace_back(), host::ParseTemplateName(name));
+    TRY_ASSIGN(names.emplace_back(), ParseTemplateName(name));
   }
   if (names.empty()) return MakeError(ErrorKind::kInvalid, "name the template with -t NAME[:TAG]");
   TRY(RequireUtf8({typed.target, typed.start, typed.ready, typed.description.value_or("")}));
 
   json::object body;
-  body["name"] = host::NameIn(names.front());
+  body["name"] = NameIn(names.front());
   json::array& tags = body["tags"].emplace_array();
   for (const std::string& name : names) {
-    const json::value tag(host::TagIn(name));
-    if (host::NameIn(name) == host::NameIn(names.front()) && std::ranges::count(tags, tag) == 0)
+    const json::value tag(TagIn(name));
+    if (NameIn(name) == NameIn(names.front()) && std::ranges::count(tags, tag) == 0)
       tags.push_back(tag);
   }
   if (!typed.build_args.empty()) {

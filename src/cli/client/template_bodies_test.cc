@@ -1,6 +1,6 @@
 #include "cli/client/template_bodies.h"
 
-#include "host/templates/names.h"
+#include "model/template_names.h"
 #include "support/property.h"
 #include "support/results.h"
 
@@ -29,7 +29,7 @@ TEST(NameForImage, ReadsLikeTheImageAndDiffersForEach) {
 
 RC_GTEST_PROP(NameForImage, IsAlwaysATemplatesName, ()) {
   const Result<std::string> name = NameForImage(AnyMixOf({"base", ":", "/", "@", ".", "-", "A"}));
-  if (name) RC_ASSERT(host::ParseTemplateName(*name) && TagPath(*name));
+  if (name) RC_ASSERT(ParseTemplateName(*name) && TagPath(*name));
 }
 
 TEST(PossibleTemplates, AreTheShortNamesThatAreNotStages) {

@@ -8,7 +8,7 @@
 #include "cli/client/builds.h"
 #include "cli/client/network_options.h"
 #include "cli/client/template_bodies.h"
-#include "host/templates/names.h"
+#include "model/template_names.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -21,7 +21,7 @@ Async<int> Finish(ApiClient* client, const Arguments* arguments, json::object bo
   const std::vector<std::string>& names = arguments->templates.names;
   const std::string name = StringAt(build, "name");
   for (const std::string& other : names) {
-    if (host::NameIn(other) == name) continue;
+    if (NameIn(other) == name) continue;
     CO_TRY_ASSIGN(const std::string path, TagPath(other));
     CO_TRY(co_await client->Call("PUT", path, json::object{{"source", names.front()}}));
   }

@@ -3,13 +3,13 @@
 #include "cli/client/network_options.h"
 #include "cli/client/selection.h"
 #include "cli/client/template_bodies.h"
-#include "host/templates/names.h"
+#include "model/template_names.h"
 #include "term/terminal.h"
 
 namespace space::cli {
 namespace {
 
-std::string NamePath(std::string_view name) { return StrCat("/v1/templates/", host::NameIn(name)); }
+std::string NamePath(std::string_view name) { return StrCat("/v1/templates/", NameIn(name)); }
 
 void PrintVariant(const json::object& variant, const Arguments& arguments) {
   if (arguments.json) {

@@ -16,7 +16,7 @@ constexpr Duration kStartupTimeout = 10min;
 constexpr Duration kQueueTimeout = kStartupTimeout + 5min;
 
 Async<vmm::Capture> WarmAndCapture(jail::Jails* jails, vmm::Vm* vm, Shape shape,
-                                   tls::Authority root, TemplateSpecPtr spec,
+                                   tls::Authority root, runtime::TemplateSpecPtr spec,
                                    std::function<bool()> wanted) {
   const std::optional<Startup>& startup = spec->startup;
   if (spec->built) CO_TRY(co_await vm->guest().Call(ForGuest(spec->built->config), kBootTimeout));
@@ -41,25 +41,26 @@ Error TooBusy() {
 }
 
 // Waits only for as long as the template is wanted.
-Async<Semaphore::Permit> AwaitTurn(Semaphore* queue, std::function<bool()> wanted) {
+Async<Semaphore::Permit> AwaitPermit(Semaphores* queues, std::string key,
+                                     std::function<bool()> wanted) {
   const Deadline deadline = After(kQueueTimeout);
   while (wanted()) {
-    if (Semaphore::Permit turn = co_await queue->Acquire(After(1s))) co_return turn;
+    if (Semaphore::Permit turn = co_await queues->Acquire(key, After(1s))) co_return turn;
     if (Passed(deadline)) co_return TooBusy();
   }
   co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
 }
 
-// The base's pool's is never unloaded to make room.
-Deadline TimeOfUse(const TemplateSpec& spec, Shape shape) {
-  return spec.name == kBaseTemplate && shape == spec.default_shape ? kNever : After(0ms);
+// Never evict the snapshot that `base`'s warm pool is cloned from.
+Deadline TimeOfUse(const runtime::TemplateSpec& spec, Shape shape) {
+  return spec.name == runtime::kBaseTemplate && shape == spec.default_shape ? kNever : After(0ms);
 }
 
 }  // namespace
 
-Async<> TemplateCache::Open(InUse in_use) {
-  in_use_ = std::move(in_use);
-  CO_TRY_ASSIGN(const TemplateSpecPtr base, templates_->Find(kBaseTemplate));
+Async<> TemplateCache::Open(runtime::TemplateUsers* users) {
+  users_ = users;
+  CO_TRY_ASSIGN(const runtime::TemplateSpecPtr base, templates_->Find(runtime::kBaseTemplate));
   CO_TRY(co_await KeepImage(base));
   LogIfFailed(co_await Trim(), "removing old templates");
   co_return Ok();
@@ -74,20 +75,21 @@ Async<> TemplateCache::KeepRoot(const Fd* file, std::string root) {
   co_return co_await jails_->threads().Run([&] { return files_.KeepRoot(*file, root); });
 }
 
-Result<TemplateSpecPtr> TemplateCache::Resolve(const std::string& reference,
-                                               const BuiltImagePtr& image) const {
+Result<runtime::TemplateSpecPtr> TemplateCache::Resolve(const std::string& reference,
+                                                        const BuiltImagePtr& image) const {
   if (!image) return templates_->Find(reference);
-  TRY_ASSIGN(const TemplateSpecPtr base, templates_->Find(kBaseTemplate));
+  TRY_ASSIGN(const runtime::TemplateSpecPtr base, templates_->Find(runtime::kBaseTemplate));
   auto combined = files_.Combine(image->root, *base->image);
   if (!combined) return combined.error().In(StrCat("opening the image of ", Quote(reference)));
-  return std::make_shared<const TemplateSpec>(TemplateSpec{.name = reference,
-                                                           .image = std::move(*combined),
-                                                           .digest = image->digest,
-                                                           .startup = image->startup,
-                                                           .built = image});
+  return std::make_shared<const runtime::TemplateSpec>(
+      runtime::TemplateSpec{.name = reference,
+                            .image = std::move(*combined),
+                            .digest = image->digest,
+                            .startup = image->startup,
+                            .built = image});
 }
 
-Async<TemplateSpecPtr> TemplateCache::Obtain(std::string reference, BuiltImagePtr image) {
+Async<runtime::TemplateSpecPtr> TemplateCache::Obtain(std::string reference, BuiltImagePtr image) {
   if (cluster_ && image) CO_TRY(co_await cluster_->FetchRoot(image->root));
   co_return Resolve(reference, image);
 }
@@ -110,41 +112,41 @@ Task<> TemplateCache::Offer(TemplatePtr booted) {
 }
 
 // Null if this worker has to boot its own.
-Async<TemplatePtr> TemplateCache::LoadAnothers(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
-                                               std::string compatibility) {
+Async<TemplatePtr> TemplateCache::LoadAnothers(runtime::TemplateSpecPtr spec, Shape shape,
+                                               vmm::Slots slots, std::string compatibility) {
   if (!cluster_) co_return TemplatePtr();
   CO_TRY_ASSIGN(const bool fetched, co_await cluster_->FetchLike(compatibility));
   if (!fetched) co_return TemplatePtr();
   const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
-  co_return co_await LoadInTurn(std::move(spec), shape, slots, std::move(compatibility));
+  co_return co_await LoadLocked(std::move(spec), shape, slots, std::move(compatibility));
 }
 
-// One user's start command must not keep all others waiting.
-std::shared_ptr<Semaphore> TemplateCache::QueueFor(const TemplateSpec& spec) {
-  std::erase_if(queues_, [](const auto& each) { return each.second.expired(); });
-  std::weak_ptr<Semaphore>& known = queues_[spec.built ? spec.digest : ""];
-  std::shared_ptr<Semaphore> queue = known.lock();
-  if (!queue) known = queue = std::make_shared<Semaphore>(1);
-  return queue;
+Async<> TemplateCache::Prepare(std::string reference, BuiltImagePtr image, Shape shape,
+                               std::function<bool()> wanted) {
+  CO_TRY_ASSIGN(const runtime::TemplateSpecPtr spec,
+                co_await Obtain(std::move(reference), std::move(image)));
+  CO_TRY(co_await Get(spec, shape, std::move(wanted)));
+  co_return Ok();
 }
 
-Async<> TemplateCache::KeepImage(TemplateSpecPtr spec) {
+Async<> TemplateCache::KeepImage(runtime::TemplateSpecPtr spec) {
   const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
   co_return co_await jails_->threads().Run([&] { return files_.KeepImage(*spec->image); });
 }
 
-TemplatePtr TemplateCache::FindLoaded(const TemplateSpecPtr& spec, Shape shape, vmm::Slots slots) {
+TemplatePtr TemplateCache::FindLoaded(const runtime::TemplateSpecPtr& spec, Shape shape,
+                                      vmm::Slots slots) {
   const auto found = loaded_.find({spec->digest, shape, slots});
   if (found == loaded_.end()) return nullptr;
   found->second.last_used = TimeOfUse(*spec, shape);
   return found->second.loaded;
 }
 
-Async<TemplatePtr> TemplateCache::Get(TemplateSpecPtr spec, Shape shape,
+Async<TemplatePtr> TemplateCache::Get(runtime::TemplateSpecPtr spec, Shape shape,
                                       std::function<bool()> wanted, vmm::Slots slots) {
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
-  const std::shared_ptr<Semaphore> queue = QueueFor(*spec);
-  const Result<Semaphore::Permit> turn = co_await AwaitTurn(queue.get(), wanted);
+  const Result<Semaphore::Permit> turn =
+      co_await AwaitPermit(&queues_, spec->built ? spec->digest : "", wanted);
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
   if (!turn) co_return turn.error();
 
@@ -154,7 +156,7 @@ Async<TemplatePtr> TemplateCache::Get(TemplateSpecPtr spec, Shape shape,
              spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "",
              spec->built ? spec->digest : "");
   Semaphore::Permit files = co_await using_files_.Acquire(kNever);
-  Result<TemplatePtr> loaded = co_await LoadInTurn(spec, shape, slots, compatibility);
+  Result<TemplatePtr> loaded = co_await LoadLocked(spec, shape, slots, compatibility);
   if (loaded) co_return loaded;
   files.reset();
   loaded = co_await LoadAnothers(spec, shape, slots, compatibility);
@@ -168,8 +170,8 @@ Async<TemplatePtr> TemplateCache::Get(TemplateSpecPtr spec, Shape shape,
   co_return loaded;
 }
 
-Async<TemplatePtr> TemplateCache::LoadInTurn(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
-                                             std::string compatibility) {
+Async<TemplatePtr> TemplateCache::LoadLocked(runtime::TemplateSpecPtr spec, Shape shape,
+                                             vmm::Slots slots, std::string compatibility) {
   CO_TRY_ASSIGN(const TemplatePtr loaded,
                 co_await Load(spec, shape, slots, std::move(compatibility)));
   loaded_[{spec->digest, shape, slots}] = {loaded, TimeOfUse(*spec, shape),
@@ -181,7 +183,7 @@ Async<TemplatePtr> TemplateCache::LoadInTurn(TemplateSpecPtr spec, Shape shape, 
   co_return loaded;
 }
 
-Async<TemplatePtr> TemplateCache::Load(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
+Async<TemplatePtr> TemplateCache::Load(runtime::TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
                                        std::string compatibility) {
   CO_TRY_ASSIGN(const std::string id, files_.Find(compatibility));
   const auto memory = co_await MemoryOf(id);
@@ -232,11 +234,12 @@ Async<std::shared_ptr<const vmm::GuestImage>> TemplateCache::ImageOf(std::string
   co_return co_await jails_->threads().Run([&] { return files_.OpenImage(id); });
 }
 
-Async<TemplatePtr> TemplateCache::Build(TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
-                                        std::string compatibility, std::function<bool()> wanted) {
+Async<TemplatePtr> TemplateCache::Build(runtime::TemplateSpecPtr spec, Shape shape,
+                                        vmm::Slots slots, std::string compatibility,
+                                        std::function<bool()> wanted) {
   Semaphore::Permit place;
   if (spec->built) {
-    CO_TRY_ASSIGN(place, co_await AwaitTurn(&booting_built_, wanted));
+    CO_TRY_ASSIGN(place, co_await AwaitPermit(&booting_built_, "", wanted));
   }
   LogInfo("booting the template ", spec->name, " with ", shape.vcpu, " vCPU, ", shape.memory_mib,
           " MiB of memory and ", shape.disk_mib, " MiB of disk");
@@ -259,19 +262,19 @@ Async<TemplatePtr> TemplateCache::Build(TemplateSpecPtr spec, Shape shape, vmm::
       [&] { return files_.Save(compatibility, *spec, shape, *capture); });
   co_await vm->Destroy();
   CO_TRY(saved);
-  co_return co_await LoadInTurn(std::move(spec), shape, slots, std::move(compatibility));
+  co_return co_await LoadLocked(std::move(spec), shape, slots, std::move(compatibility));
 }
 
 Async<> TemplateCache::Trim() {
   const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
-  Needs needs = co_await in_use_();
+  runtime::TemplateNeeds needs = co_await users_->Needs();
   // What is loaded holds its image open, and so keeps it on the disk.
   std::erase_if(loaded_, [&](const auto& each) {
     return !each.second.root.empty() && !needs.roots.contains(each.second.root);
   });
   // Sandboxes that are still starting stand on these.
   for (const auto& [key, each] : loaded_) needs.bases.insert(each.loaded->id);
-  const std::vector<TemplateSpecPtr> current = templates_->List(true);
+  const std::vector<runtime::TemplateSpecPtr> current = templates_->List(true);
   const Result<> trimmed = co_await jails_->threads().Run(
       [&] { return files_.Trim(needs.bases, kKeptShapes, current, needs.roots); });
   memories_.remove_if([&](const auto& each) { return !files_.Has(each.first); });

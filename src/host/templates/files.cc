@@ -116,7 +116,8 @@ std::string TemplateFiles::Path(std::string_view id, std::string_view name) cons
 }
 
 // This runs as root in a directory that the server could change, so it follows no link.
-void TemplateFiles::LinkImages(const std::string& state, const BuiltinTemplates& templates) {
+void TemplateFiles::LinkImages(const std::string& state,
+                               const runtime::BuiltinTemplates& templates) {
   const std::string path = JoinPath(state, kImages);
   mkdir(path.c_str(), 0700);
   const Result<Fd> directory = Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
@@ -124,7 +125,7 @@ void TemplateFiles::LinkImages(const std::string& state, const BuiltinTemplates&
   if (!directory || stat(state.c_str(), &owner) < 0 ||
       fchown(directory->get(), owner.st_uid, owner.st_gid) < 0)
     return;
-  for (const TemplateSpecPtr& spec : templates.List(true)) {
+  for (const runtime::TemplateSpecPtr& spec : templates.List(true)) {
     for (const auto& [name, file] : FilesOf(*spec->image, NameOf(*spec->image))) {
       std::ignore = linkat(AT_FDCWD, DescriptorPath(file->get()).c_str(), directory->get(),
                            name.c_str(), AT_SYMLINK_FOLLOW);
@@ -224,8 +225,9 @@ Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::Combine(
   return std::make_shared<const vmm::GuestImage>(std::move(image));
 }
 
-Result<std::string> TemplateFiles::Save(const std::string& compatibility, const TemplateSpec& spec,
-                                        Shape shape, const vmm::Capture& capture) const {
+Result<std::string> TemplateFiles::Save(const std::string& compatibility,
+                                        const runtime::TemplateSpec& spec, Shape shape,
+                                        const vmm::Capture& capture) const {
   const vmm::GuestImage& image = *spec.image;
   TRY(RemoveTree(Path(kDraft)));
   TRY(MakeDirectories(Path(kDraft), 0700));
@@ -308,7 +310,7 @@ Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::OpenImage(
 }
 
 Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
-                             const std::vector<TemplateSpecPtr>& current,
+                             const std::vector<runtime::TemplateSpecPtr>& current,
                              const std::set<std::string>& roots) const {
   TRY(RemoveTree(Path(kDraft)));
   TRY_ASSIGN(std::vector<std::string> ids, ListDirectory(templates_));
@@ -318,7 +320,7 @@ Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
   });
   std::set<std::string> images;
   std::map<std::string, size_t> room;  // For spare ones, by image.
-  for (const TemplateSpecPtr& spec : current) images.insert(NameOf(*spec->image));
+  for (const runtime::TemplateSpecPtr& spec : current) images.insert(NameOf(*spec->image));
   for (const std::string& root : roots) images.insert(CombinedName(root, *current.front()->image));
   for (const std::string& name : images) room[name] = spare;
   for (const std::string& id : ids) {

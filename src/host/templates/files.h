@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "host/templates/builtin.h"
+#include "runtime/builtin_templates.h"
 #include "vmm/vmm.h"
 
 namespace space::host {
@@ -18,7 +18,7 @@ class TemplateFiles {
 
   // The images' own files may be replaced at any time. Before the server is confined, this gives
   // them a second name in the state directory, if that is on the same file system.
-  static void LinkImages(const std::string& state, const BuiltinTemplates& templates);
+  static void LinkImages(const std::string& state, const runtime::BuiltinTemplates& templates);
   // Afterwards, this copies whatever that left out.
   Result<> KeepImage(const vmm::GuestImage& image) const;
 
@@ -32,8 +32,8 @@ class TemplateFiles {
                                                          const vmm::GuestImage& base) const;
 
   // `compatibility` is all that it depends on. Returns its id.
-  Result<std::string> Save(const std::string& compatibility, const TemplateSpec& spec, Shape shape,
-                           const vmm::Capture& capture) const;
+  Result<std::string> Save(const std::string& compatibility, const runtime::TemplateSpec& spec,
+                           Shape shape, const vmm::Capture& capture) const;
   // The id of one that new sandboxes can start from.
   Result<std::string> Find(const std::string& compatibility) const;
   bool Has(const std::string& id) const;
@@ -62,7 +62,7 @@ class TemplateFiles {
   // Keeps those in `needed`, the `spare` last used of each `current` image, and their images.
   // The first of `current` is the base, and each of `roots` is current together with that.
   Result<> Trim(const std::set<std::string>& needed, size_t spare,
-                const std::vector<TemplateSpecPtr>& current,
+                const std::vector<runtime::TemplateSpecPtr>& current,
                 const std::set<std::string>& roots) const;
 
  private:

@@ -16,8 +16,8 @@ class TemplateFilesTest : public testing::Test {
                           .kernel = Must(MakeSealedFile("kernel", "kernel")),
                           .root = Must(MakeSealedFile("root", "root")),
                           .initramfs = Must(MakeSealedFile("initramfs", "agent"))};
-    base_ = std::make_shared<const TemplateSpec>(
-        TemplateSpec{.image = std::make_shared<const vmm::GuestImage>(std::move(image))});
+    base_ = std::make_shared<const runtime::TemplateSpec>(
+        runtime::TemplateSpec{.image = std::make_shared<const vmm::GuestImage>(std::move(image))});
     Must(files_.KeepImage(*base_->image));
   }
 
@@ -30,7 +30,7 @@ class TemplateFilesTest : public testing::Test {
   }
 
   std::string Save(const std::string& root) {
-    const TemplateSpec spec{
+    const runtime::TemplateSpec spec{
         .image = Must(files_.Combine(root, *base_->image)),
         .built = std::make_shared<const BuiltImage>(BuiltImage{.config = {.workdir = "app"}})};
     vmm::Capture capture;
@@ -42,7 +42,7 @@ class TemplateFilesTest : public testing::Test {
 
   TempDir state_;
   TemplateFiles files_{state_.path()};
-  TemplateSpecPtr base_;
+  runtime::TemplateSpecPtr base_;
 };
 
 TEST_F(TemplateFilesTest, ARootIsNamedAfterItsContentAndItsOwner) {
@@ -70,7 +70,7 @@ TEST_F(TemplateFilesTest, ARootStaysForATagOrASandboxAndNoLonger) {
 TEST_F(TemplateFilesTest, ASandboxKeepsOnlyTheKernelOfAnOldBase) {
   const std::string root = Keep('a');
   const std::string id = Save(root);
-  const auto newer = std::make_shared<const TemplateSpec>(TemplateSpec{
+  const auto newer = std::make_shared<const runtime::TemplateSpec>(runtime::TemplateSpec{
       .image = std::make_shared<const vmm::GuestImage>(vmm::GuestImage{.digest = "sha256:new"})});
   Must(files_.Trim({id}, 1, {newer}, {root}));
   EXPECT_THAT(Images(), UnorderedElementsAre(root + ".root.erofs", "base.vmlinux"));

@@ -1,8 +1,8 @@
 // What is done to a guest before a user gets it.
 #pragma once
 
-#include "host/templates/builtin.h"
 #include "model/records.h"
+#include "runtime/builtin_templates.h"
 #include "tls/authority.h"
 #include "vmm/vmm.h"
 

@@ -13,16 +13,6 @@ constexpr std::string_view kStartable = "startable";
 
 }  // namespace
 
-Task<std::shared_ptr<void>> SharedTemplates::TakeTurn(std::string name) {
-  std::erase_if(turns_, [](const auto& each) { return each.second.expired(); });
-  std::shared_ptr<Semaphore> queue = turns_[name].lock();
-  if (!queue) turns_[name] = queue = std::make_shared<Semaphore>(1);
-  // Each call to the store has a time limit.
-  Semaphore::Permit turn = co_await queue->Acquire(kNever);
-  co_return std::make_shared<std::pair<std::shared_ptr<Semaphore>, Semaphore::Permit>>(
-      std::move(queue), std::move(turn));
-}
-
 Async<bool> SharedTemplates::IsShared(std::string name) {
   CO_TRY_ASSIGN(const auto parcel, co_await shared_files_->table().Keep(std::move(name)));
   co_return parcel.has_value();
@@ -30,7 +20,7 @@ Async<bool> SharedTemplates::IsShared(std::string name) {
 
 Async<> SharedTemplates::ShareSnapshot(std::string id, std::vector<std::string> images) {
   SharedFileRow parcel{.name = StrCat(SharedFiles::kSnapshot, id)};
-  const std::shared_ptr<void> turn = co_await TakeTurn(parcel.name);
+  const Semaphore::Permit once = co_await transfers_.Acquire(parcel.name, kNever);
   CO_TRY_ASSIGN(const bool is_shared, co_await IsShared(parcel.name));
   if (is_shared) co_return Ok();
   CO_TRY_ASSIGN(NamedFiles files, files_->OpenAll(id));
@@ -41,7 +31,7 @@ Async<> SharedTemplates::ShareSnapshot(std::string id, std::vector<std::string> 
 
 Async<> SharedTemplates::ShareImage(std::string file) {
   const std::string name = StrCat(SharedFiles::kImage, file);
-  const std::shared_ptr<void> turn = co_await TakeTurn(name);
+  const Semaphore::Permit once = co_await transfers_.Acquire(name, kNever);
   CO_TRY_ASSIGN(const bool is_shared, co_await IsShared(name));
   if (is_shared) co_return Ok();
   NamedFiles files;
@@ -74,7 +64,7 @@ Async<NamedFiles> SharedTemplates::Download(std::string name) {
 Async<> SharedTemplates::FetchSnapshot(std::string id) {
   if (files_->Has(id)) co_return Ok();
   const std::string name = StrCat(SharedFiles::kSnapshot, id);
-  const std::shared_ptr<void> turn = co_await TakeTurn(name);
+  const Semaphore::Permit once = co_await transfers_.Acquire(name, kNever);
   if (files_->Has(id)) co_return Ok();
   CO_TRY_ASSIGN(const NamedFiles files, co_await Download(name));
   const Semaphore::Permit changing = co_await changing_->Acquire(kNever);
@@ -84,7 +74,7 @@ Async<> SharedTemplates::FetchSnapshot(std::string id) {
 Async<> SharedTemplates::FetchImage(std::string file) {
   if (files_->OpenImageFile(file)) co_return Ok();
   const std::string name = StrCat(SharedFiles::kImage, file);
-  const std::shared_ptr<void> turn = co_await TakeTurn(name);
+  const Semaphore::Permit once = co_await transfers_.Acquire(name, kNever);
   if (files_->OpenImageFile(file)) co_return Ok();
   CO_TRY_ASSIGN(NamedFiles files, co_await Download(name));
   const Semaphore::Permit changing = co_await changing_->Acquire(kNever);

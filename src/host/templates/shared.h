@@ -25,7 +25,6 @@ class SharedTemplates {
   Async<bool> FetchLike(std::string compatibility);
 
  private:
-  Task<std::shared_ptr<void>> TakeTurn(std::string name);
   Async<bool> IsShared(std::string name);
   Async<> ShareSnapshot(std::string id, std::vector<std::string> images);
   Async<> ShareImage(std::string file);
@@ -36,7 +35,7 @@ class SharedTemplates {
   SharedFiles* shared_files_;
   const TemplateFiles* files_;
   Semaphore* changing_;
-  std::map<std::string, std::weak_ptr<Semaphore>> turns_;  // So that each is sent or fetched once.
+  Semaphores transfers_;  // By name, so that each file is sent or fetched once.
   ThreadPool thread_{1};
 };
 

@@ -37,12 +37,12 @@ Reservation Admission::Grant(Capacity need) {
   used_.sandboxes += need.sandboxes;
   used_.memory_mib += need.memory_mib;
   Report();
-  return {this, [this, need](void*) {
-            used_.sandboxes -= need.sandboxes;
-            used_.memory_mib -= need.memory_mib;
-            Report();
-            AdmitWaiters();
-          }};
+  return Reservation([this, need] {
+    used_.sandboxes -= need.sandboxes;
+    used_.memory_mib -= need.memory_mib;
+    Report();
+    AdmitWaiters();
+  });
 }
 
 void Admission::AdmitWaiters() {

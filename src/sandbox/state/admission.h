@@ -21,8 +21,8 @@ struct Queueing {
   Duration wait = 2s;
 };
 
-// It counts as used until it is dropped.
-using Reservation = std::shared_ptr<void>;
+// Capacity that counts as used while this is held.
+using Reservation = Guard<Capacity>;
 
 class Admission {
  public:
@@ -40,6 +40,10 @@ class Admission {
   // For what exists already, whatever the limit.
   Reservation Hold(Shape shape) { return Grant({1, shape.memory_mib}); }
 
+  // Whether one more VM could start now, with no wait.
+  bool HasCapacity(uint64_t memory_mib) const {
+    return queue_.empty() && Fits({1, memory_mib}, used_);
+  }
   Capacity used() const { return used_; }
   size_t queued() const { return queue_.size(); }
 

@@ -6,7 +6,6 @@
 namespace space::sandbox {
 
 Async<> Checkpoints::Open() {
-  if (InCluster()) co_return Ok();
   CO_TRY_ASSIGN(const std::vector<OrgId> orgs, co_await keys_.Owners());
   for (const OrgId& org : orgs) CollectSoon(org);
   co_return Ok();
@@ -31,7 +30,7 @@ Async<std::vector<Checkpoint>> Checkpoints::List(OrgId org, SandboxId sandbox, s
   co_return co_await table_.List(std::move(sandbox), std::move(before), limit);
 }
 
-Async<> Checkpoints::CheckRoomFor(SandboxId sandbox, std::string name) {
+Async<> Checkpoints::CheckCanAdd(SandboxId sandbox, std::string name) {
   CO_TRY_ASSIGN(const std::optional<Checkpoint> namesake, co_await table_.FindIn(sandbox, name));
   if (namesake) {
     co_return MakeError(ErrorKind::kConflict, "the sandbox has a checkpoint ", Quote(name),
@@ -71,16 +70,8 @@ Async<> Checkpoints::Thin(EntryPtr entry) {
 }
 
 Async<> Checkpoints::ThinAll() {
-  if (InCluster()) {
-    for (const auto& [id, entry] : std::map(registry_->entries())) {
-      if (entry->sandbox.saved_at) LogIfFailed(co_await Thin(entry), "thinning ", id.str());
-    }
-    co_return Ok();
-  }
-  CO_TRY_ASSIGN(const std::vector<SandboxId> ids, co_await table_.SandboxesWithRolling());
-  for (const SandboxId& id : ids) {
-    const auto found = registry_->entries().find(id);
-    if (found != registry_->entries().end()) CO_TRY(co_await Thin(found->second));
+  for (const auto& [id, entry] : std::map(registry_->entries())) {
+    if (entry->sandbox.saved_at) LogIfFailed(co_await Thin(entry), "thinning ", id.str());
   }
   co_return Ok();
 }
@@ -95,12 +86,10 @@ Task<> Checkpoints::Collect() {
   for (Duration pause = 200ms; co_await Sleep(pause), !littered_.empty();) {
     const Deadline start = After(0ms);
     for (const OrgId& org : std::exchange(littered_, {})) {
-      if (InCluster()) break;  // See SharedChunks.
-      LogIfFailed(
-          co_await worker_->snapshot_io().Collect(org.str(), [&] { return ReadRoots(org); }),
-          "collecting the garbage of ", org.str());
+      LogIfFailed(co_await runtime_->snapshots().Collect(org.str(), [&] { return ReadRoots(org); }),
+                  "collecting the garbage of ", org.str());
     }
-    LogIfFailed(co_await worker_->TrimTemplates(), "removing old templates");
+    LogIfFailed(co_await runtime_->template_store().Trim(), "removing old templates");
     pause = std::clamp<Duration>(19 * ceil<Duration>(After(0ms) - start), 1s, 10min);
   }
   collecting_ = false;

@@ -1,7 +1,7 @@
 // The checkpoints that exist: finding them, removing them, and freeing what nothing needs any more.
 #pragma once
 
-#include "host/vm_host.h"
+#include "runtime/runtime.h"
 #include "sandbox/state/registry.h"
 #include "store/checkpoint_table.h"
 #include "store/data_key_table.h"
@@ -14,11 +14,11 @@ class Checkpoints {
   static constexpr std::string_view kRollingPrefix = "auto-";
 
   Checkpoints(const Executor& executor, db::Database* database, Registry* registry,
-              host::VmHost* worker)
+              runtime::Runtime* runtime)
       : table_(database),
         keys_(database),
         registry_(registry),
-        worker_(worker),
+        runtime_(runtime),
         collector_(executor) {}
 
   // Collects what an earlier server left.
@@ -30,7 +30,7 @@ class Checkpoints {
   Async<std::vector<Checkpoint>> List(OrgId org, SandboxId sandbox, std::string before,
                                       size_t limit);
   // Whether the sandbox can have one more, of this name.
-  Async<> CheckRoomFor(SandboxId sandbox, std::string name);
+  Async<> CheckCanAdd(SandboxId sandbox, std::string name);
 
   Async<> Delete(OrgId org, SandboxId sandbox, std::string name_or_id);
   // Removes rolling checkpoints by their age.
@@ -40,14 +40,13 @@ class Checkpoints {
   void CollectSoon(const OrgId& org);
 
  private:
-  bool InCluster() const { return !registry_->owner().empty(); }
   Task<> Collect();
   Async<std::vector<std::string>> ReadRoots(OrgId org);
 
   store::CheckpointTable table_;
   store::DataKeyTable keys_;
   Registry* registry_;
-  host::VmHost* worker_;
+  runtime::Runtime* runtime_;
   std::set<OrgId> littered_;
   bool collecting_ = false;
   TaskGroup collector_;

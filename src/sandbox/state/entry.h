@@ -6,6 +6,7 @@
 
 #include "io/task.h"
 #include "model/records.h"
+#include "runtime/snapshots.h"
 #include "sandbox/state/activity.h"
 #include "sandbox/state/admission.h"
 #include "sandbox/state/recovery.h"
@@ -20,8 +21,8 @@ struct Job {
   Condition ended;
   Reservation room;  // Reserved when it was accepted, if at all.
   // Of a fork, while its children start.
-  std::shared_ptr<const void> shared_snapshot;
-  std::shared_ptr<void> spare;
+  runtime::Preloaded shared_snapshot;
+  runtime::SpareClone spare;
   bool displaces = false;  // It is a suspend after which the sandbox is to run again by itself.
   bool rescues = false;    // It is a wake that only starts a rescue VM.
   std::string reason;      // For the state_reason, if it is a suspend of the server's own.
@@ -30,6 +31,12 @@ struct Job {
   bool is_own() const { return operation.id.empty(); }
 };
 using JobPtr = std::shared_ptr<Job>;
+
+// Whether the job may cut off the requests that the guest is serving.
+inline bool Disrupts(const JobPtr& job) {
+  return job->kind() != OperationKind::kCheckpoint && job->kind() != OperationKind::kFork &&
+         job->kind() != OperationKind::kDelete;
+}
 
 struct Entry {
   Sandbox sandbox;          // As it is stored.
@@ -49,7 +56,7 @@ struct Entry {
   // While it is set, the sandbox is stopped, and its `vm` runs only to give access to its files.
   Reservation rescue;
   // Of a VM that has ended, until its supervisor has dealt with that.
-  std::optional<std::pair<VmId, vmm::Ending>> ended;
+  std::optional<std::pair<VmId, runtime::Ending>> ended;
   EndingHistory endings;
 
   size_t users = 0;

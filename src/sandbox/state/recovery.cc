@@ -25,13 +25,13 @@ void NoteRecovery(Recovery recovery, Sandbox* sandbox) {
 
 }  // namespace
 
-Loss LossOf(vmm::Ending::Cause cause) {
+Loss LossOf(runtime::Ending::Cause cause) {
   switch (cause) {
-    case vmm::Ending::Cause::kPanicked: return Loss::kGuestPanicked;
-    case vmm::Ending::Cause::kRebooted: return Loss::kGuestRebooted;
-    case vmm::Ending::Cause::kPoweredOff: return Loss::kGuestPoweredOff;
-    case vmm::Ending::Cause::kWriteFailed: return Loss::kDiskFailed;
-    case vmm::Ending::Cause::kVmmCrashed: break;
+    case runtime::Ending::Cause::kPanicked: return Loss::kGuestPanicked;
+    case runtime::Ending::Cause::kRebooted: return Loss::kGuestRebooted;
+    case runtime::Ending::Cause::kPoweredOff: return Loss::kGuestPoweredOff;
+    case runtime::Ending::Cause::kWriteFailed: return Loss::kDiskFailed;
+    case runtime::Ending::Cause::kVmmCrashed: break;
   }
   return Loss::kVmmCrashed;
 }
@@ -83,8 +83,8 @@ std::string NameWithTime(std::string_view prefix, Timestamp time) {
   return StrCat(prefix, digits);
 }
 
-std::string EndingHistory::Add(const vmm::Ending& ending, Deadline now) {
-  using enum vmm::Ending::Cause;
+std::string EndingHistory::Add(const runtime::Ending& ending, Deadline now) {
+  using enum runtime::Ending::Cause;
   static constexpr Duration kMemory = 10min;
   if (ending.cause == kPoweredOff) return ending.how;
   if (ending.cause == kWriteFailed) return "";  // That was the host's fault.

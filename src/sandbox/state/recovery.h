@@ -4,11 +4,11 @@
 #include <deque>
 
 #include "model/records.h"
-#include "vmm/ending.h"
+#include "runtime/ending.h"
 
 namespace space::sandbox {
 
-Loss LossOf(vmm::Ending::Cause cause);
+Loss LossOf(runtime::Ending::Cause cause);
 
 // `how`, cut short if it is long.
 std::string ClauseOf(std::string_view how);
@@ -34,7 +34,7 @@ inline std::string SalvageName(Timestamp lost_at) { return NameWithTime("recover
 class EndingHistory {
  public:
   // Why it is to stay stopped after this ending. Empty if it is to boot again.
-  std::string Add(const vmm::Ending& ending, Deadline now);
+  std::string Add(const runtime::Ending& ending, Deadline now);
 
  private:
   std::deque<Deadline> crashes_;

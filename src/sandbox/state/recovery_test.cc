@@ -7,7 +7,7 @@ namespace space::sandbox {
 namespace {
 
 using testing::HasSubstr;
-using Cause = vmm::Ending::Cause;
+using Cause = runtime::Ending::Cause;
 
 TEST(Recovery, OnlyRepeatedCrashesOrAPowerOffKeepItStopped) {
   const Deadline start = After(0ms);

@@ -6,17 +6,19 @@ namespace space::sandbox {
 namespace {
 
 constexpr Duration kOperationLifetime = 48h;  // Longer than an idempotency key's.
+constexpr Duration kCreationTimeout = 60s;
 constexpr Duration kRetryPause = 2s;
-constexpr Duration kTurnTimeout = 30s;  // Behind a write whose outcome is unknown.
+constexpr Duration kLockTimeout = 30s;  // Behind a write whose outcome is unknown.
 constexpr Duration kPollPause = 200ms;
 
 std::string CodeOf(const Error& error) {
   if (error.kind == ErrorKind::kCapacity) return "capacity_unavailable";
   if (error.kind == ErrorKind::kNoSpace) return "no_space";
-  const std::string reason = ReasonOf(error);
-  const bool is_code = reason == "key_unavailable" || reason == "snapshot_damaged" ||
-                       reason == "memory_incompatible" || reason == kQuotaExceeded;
-  return is_code ? reason : "operation_failed";
+  for (const Reason each : {reason::kKeyUnavailable, reason::kSnapshotDamaged,
+                            reason::kMemoryIncompatible, reason::kQuotaExceeded}) {
+    if (error.Is(each)) return std::string(each.code);
+  }
+  return "operation_failed";
 }
 
 Operation Ended(Operation operation, const Result<>& outcome, SandboxState reached) {
@@ -79,13 +81,13 @@ std::set<std::string> Registry::Bases() const {
 }
 
 Async<std::vector<JobPtr>> Registry::Load() {
-  CO_TRY_ASSIGN(std::vector<Sandbox> sandboxes,
-                co_await (owner_.empty() ? sandboxes_.All() : sandboxes_.Inherit(owner_)));
+  CO_TRY_ASSIGN(std::vector<Sandbox> sandboxes, co_await sandboxes_.Inherit(owner_));
   for (Sandbox& sandbox : sandboxes) Enter(std::move(sandbox));
-  CO_TRY_ASSIGN(
-      std::vector<Operation> operations,
-      co_await (owner_.empty() ? operations_.Unfinished() : operations_.UnfinishedOn(owner_)));
-  co_return Queue(std::move(operations));
+  CO_TRY_ASSIGN(std::vector<Operation> operations, co_await operations_.UnfinishedOn(owner_));
+  std::vector<JobPtr> forks = Queue(std::move(operations));
+  CO_TRY_ASSIGN(const std::vector<JobPtr> orphans, co_await OrphanedForks());
+  forks.insert(forks.end(), orphans.begin(), orphans.end());
+  co_return forks;
 }
 
 std::vector<JobPtr> Registry::Queue(std::vector<Operation> unfinished) {
@@ -108,18 +110,26 @@ Result<EntryPtr> Registry::Find(const OrgId& org, const SandboxId& id) const {
   return MakeError(ErrorKind::kNotFound, "no sandbox ", id.str());
 }
 
+Async<EntryPtr> Registry::FindCreated(OrgId org, SandboxId id) {
+  CO_TRY_ASSIGN(const EntryPtr entry, Find(org, id));
+  const Deadline deadline = After(kCreationTimeout);
+  while (entry->sandbox.state == SandboxState::kCreating &&
+         co_await entry->changed.Wait(deadline)) {
+  }
+  co_return entry;
+}
+
 Async<EntryPtr> Registry::Add(Sandbox sandbox, Operation creation,
                               std::vector<db::Statement> guards) {
   sandbox.owner = owner_;
   const store::Change change{
       .created = {sandbox}, .operations = {creation}, .guards = std::move(guards)};
-  const std::shared_ptr<void> expected = Expect(change);
+  const Guard<Registry> expected = Expect(change);
   // After an unknown outcome, it may yet be among the arrivals.
   if (const Result<> stored = co_await sandboxes_.Apply(&change); !stored) {
     const Error& error = stored.error();
     // With no reason it is no guard that failed, but the primary key.
-    if (owner_.empty() || error.kind != ErrorKind::kConflict || !ReasonOf(error).empty())
-      co_return error;
+    if (error.kind != ErrorKind::kConflict || error.HasReason()) co_return error;
     co_return MakeError(ErrorKind::kUnavailable,
                         "another try of this request got there first; try again");
   }
@@ -129,8 +139,7 @@ Async<EntryPtr> Registry::Add(Sandbox sandbox, Operation creation,
 }
 
 Async<> Registry::Commit(EntryPtr entry, Step step) {
-  const Semaphore::Permit turn =
-      co_await entry->changing.Acquire(owner_.empty() ? kNever : After(kTurnTimeout));
+  const Semaphore::Permit turn = co_await entry->changing.Acquire(After(kLockTimeout));
   if (!turn)
     co_return MakeError(ErrorKind::kUnavailable, "the database does not answer; try again");
   if (entry->gone) co_return Moved();
@@ -159,8 +168,8 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
     step.begins->operation.created_at = next.updated_at;  // Their order is the queue's.
     change.operations.push_back(step.begins->operation);
   }
-  const std::shared_ptr<void> expected = Expect(change);
-  CO_TRY(co_await (owner_.empty() ? sandboxes_.Apply(&change) : ApplyFenced(entry, &change)));
+  const Guard<Registry> expected = Expect(change);
+  CO_TRY(co_await ApplyFenced(entry, &change));
 
   const std::string old_base = std::exchange(entry->sandbox, std::move(next)).base;
   Index(entry, &old_base);
@@ -172,7 +181,7 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
   if (step.begins) Track(entry->jobs.emplace_back(step.begins));
   for (Sandbox& child : change.created) Enter(std::move(child));
   if (step.then) step.then();
-  if (!owner_.empty() && entry->sandbox.owner != owner_) Forget(entry);
+  if (entry->sandbox.owner != owner_) Forget(entry);
   entry->changed.NotifyAll();
   co_return Ok();
 }
@@ -245,7 +254,7 @@ Async<std::optional<Operation>> Registry::FindOperation(OrgId org, OperationId i
   // In a cluster, it may be under way on another worker.
   for (;; co_await Sleep(kPollPause)) {
     CO_TRY_ASSIGN(std::optional<Operation> stored, co_await operations_.Find(org, id));
-    if (owner_.empty() || !stored || stored->completed_at || Passed(deadline)) co_return stored;
+    if (!stored || stored->completed_at || Passed(deadline)) co_return stored;
   }
 }
 

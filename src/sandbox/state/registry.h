@@ -1,8 +1,8 @@
 // All sandboxes and their unfinished operations. What is in memory changes only here, and only once
 // it is stored.
 //
-// In a cluster it has one worker's sandboxes, and the database refuses a write about any other.
-// When it cannot tell whether a write was committed, that write waits until it can.
+// It holds one worker's sandboxes, and the database refuses a write about any other. One machine is
+// its own only worker. A write that may or may not have been committed waits until that is known.
 #pragma once
 
 #include <map>
@@ -32,13 +32,15 @@ class Registry {
  public:
   static constexpr size_t kMaxJobs = 64;
 
-  Registry(db::Database* database, Admission* admission)
-      : database_(database), sandboxes_(database), operations_(database), admission_(admission) {}
+  Registry(db::Database* database, Admission* admission, std::string owner)
+      : database_(database),
+        sandboxes_(database),
+        operations_(database),
+        admission_(admission),
+        owner_(std::move(owner)) {}
 
-  // For a worker of a cluster, before all else.
-  void Join(std::string worker) { owner_ = std::move(worker); }
-  const std::string& owner() const { return owner_; }  // Empty on one machine.
-  // Once, first. Returns the forks whose children were still starting: they are in no queue.
+  const std::string& owner() const { return owner_; }  // This worker's id.
+  // At start-up. Returns the forks whose children were still starting, as they are in no queue.
   Async<std::vector<JobPtr>> Load();
 
   using Entries = std::map<SandboxId, EntryPtr>;
@@ -49,6 +51,8 @@ class Registry {
   std::set<std::string> Bases() const;
 
   Result<EntryPtr> Find(const OrgId& org, const SandboxId& id) const;
+  // The same, but it first waits a while for one that is being created.
+  Async<EntryPtr> FindCreated(OrgId org, SandboxId id);
   Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query) {
     return sandboxes_.List(std::move(org), std::move(query));
   }
@@ -77,9 +81,9 @@ class Registry {
   }
   Async<> ForgetOldOperations();
 
-  // ---- For a cluster ----
+  // ---- Ownership ----
 
-  // Guards for any other write about the sandbox. There are none on one machine.
+  // Guards for any other write about the sandbox.
   std::vector<db::Statement> Fence(const SandboxId& id) const;
   // From its row, whoever owns it.
   Async<std::optional<Sandbox>> Read(OrgId org, SandboxId id) {
@@ -101,7 +105,7 @@ class Registry {
  private:
   std::vector<JobPtr> Queue(std::vector<Operation> unfinished);
   // Until the result is dropped, the sandboxes that it creates are not taken for arrivals.
-  std::shared_ptr<void> Expect(const store::Change& change);
+  Guard<Registry> Expect(const store::Change& change);
   Async<> ApplyFenced(EntryPtr entry, store::Change* change);
   EntryPtr Enter(Sandbox sandbox);
   void Index(const EntryPtr& entry, const std::string* old_base);
@@ -113,12 +117,12 @@ class Registry {
   store::OperationTable operations_;
   store::QuotaTable quotas_{database_};
   Admission* admission_;
+  std::string owner_;
   Entries entries_;
   Entries awake_;
   Entries with_volumes_;
   std::map<std::string, size_t> bases_;  // How many sandboxes stand on each template.
   std::map<OperationId, JobPtr> unfinished_;
-  std::string owner_;
   std::multiset<SandboxId> expected_;
 };
 

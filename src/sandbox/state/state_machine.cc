@@ -81,11 +81,6 @@ std::optional<Timestamp> EndOf(const Sandbox& sandbox) {
   return sandbox.ends_at.value_or(sandbox.created_at + lifetime.span);
 }
 
-std::string ReasonOf(const Error& error) {
-  const auto found = std::ranges::find(error.details, "reason", &ErrorDetail::key);
-  return found == error.details.end() ? "" : found->value;
-}
-
 Error NotRunning(const Sandbox& sandbox) {
   const std::string state(kSandboxStates(sandbox.state));
   const std::string& why =

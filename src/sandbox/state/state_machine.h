@@ -10,6 +10,7 @@
 
 #include <optional>
 
+#include "base/reasons.h"
 #include "model/records.h"
 
 namespace space::sandbox {
@@ -55,8 +56,6 @@ void Halt(Sandbox* stopped);
 // When its lifetime's action is due, if that can happen in its present state.
 std::optional<Timestamp> EndOf(const Sandbox& sandbox);
 
-// Its "reason" detail, if it has one.
-std::string ReasonOf(const Error& error);
 // Says what state it is in instead, and why.
 Error NotRunning(const Sandbox& sandbox);
 // For a request that was under way when its sandbox left this worker.

@@ -5,6 +5,7 @@
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/machine_name.h"
 #include "sandbox/state/limits.h"
 #include "store/built_image.h"
 
@@ -22,7 +23,7 @@ Error NoSuchTemplate(std::string_view reference) {
       .With("field", "template");
 }
 
-host::PoolKey PoolKeyOf(const SavedTemplate& saved) {
+runtime::PoolKey PoolKeyOf(const SavedTemplate& saved) {
   return {!saved.manifest.empty() ? saved.manifest
           : saved.image           ? saved.image->digest
                                   : saved.template_reference,
@@ -58,7 +59,7 @@ Async<> TemplateTags::Refresh(OrgId org) {
 }
 
 Async<> TemplateTags::RefreshFor(OrgId org, std::string reference) {
-  if (reference.empty() || worker_->templates().Has(host::NameIn(reference))) co_return Ok();
+  if (reference.empty() || runtime_->templates().Has(NameIn(reference))) co_return Ok();
   co_return co_await Refresh(std::move(org));
 }
 
@@ -96,39 +97,34 @@ std::vector<std::string> TemplateTags::Cached() const {
 void TemplateTags::Enter(SavedTemplate saved) {
   // A built-in template may have been rebuilt since.
   if (saved.manifest.empty() && !saved.image) {
-    if (const auto spec = worker_->templates().Find(saved.template_reference))
+    if (const auto spec = runtime_->templates().Find(saved.template_reference))
       saved.template_digest = (*spec)->digest;
   }
-  SavedTemplatePtr& place = tags_[saved.org][host::CanonicalName(saved.name)];
+  SavedTemplatePtr& place = tags_[saved.org][CanonicalName(saved.name)];
   place = std::make_shared<const SavedTemplate>(std::move(saved));
 }
 
-Async<host::SnapshotRef> TemplateTags::Unlock(OrgId org, std::string manifest) {
-  CO_TRY_ASSIGN(std::string key, co_await keys_->Get(org));
-  co_return host::SnapshotRef{org.str(), std::move(key), std::move(manifest)};
-}
-
 Task<> TemplateTags::UpdatePools() {
-  host::Pools::Orders orders;
+  runtime::PoolOrders orders;
   for (const auto& [org, tags] : tags_) {
     for (const auto& [name, saved] : tags) {
       if (IsHidden(name) || saved->disk_only) continue;
-      if (!CanLoadMemory(worker_->machine(), saved->machine)) continue;
-      host::PoolOrder& order = orders[PoolKeyOf(*saved)];
+      if (!CanLoadMemory(runtime_->info().machine, saved->machine)) continue;
+      runtime::PoolOrder& order = orders[PoolKeyOf(*saved)];
       order.floor = std::max<size_t>(order.floor, saved->pool_size);
       const bool is_own = saved->image || !saved->manifest.empty();
       order.name = is_own ? saved->name : saved->template_reference;
       order.owner = is_own ? org.str() : "";
       order.image = saved->image;
       if (!saved->manifest.empty())
-        order.unlock = std::bind_front(&TemplateTags::Unlock, this, org, saved->manifest);
+        order.unlock = std::bind_front(&keys::DataKeys::Unlock, keys_, org, saved->manifest);
     }
   }
-  co_await worker_->pools().SetOrders(std::move(orders));
+  co_await runtime_->pools().SetOrders(std::move(orders));
 }
 
-host::TemplateCache::Needs TemplateTags::Needs() const {
-  host::TemplateCache::Needs needs{.roots = {pinned_.begin(), pinned_.end()}};
+runtime::TemplateNeeds TemplateTags::Needs() const {
+  runtime::TemplateNeeds needs{.roots = {pinned_.begin(), pinned_.end()}};
   for (const auto& [org, tags] : tags_) {
     for (const auto& [name, saved] : tags) {
       if (!IsKeptHere(*saved)) continue;
@@ -143,23 +139,22 @@ Result<SavedTemplatePtr> TemplateTags::Find(const OrgId& org, std::string_view r
                                             bool hidden) const {
   const auto tags = tags_.find(org);
   if (tags == tags_.end() || (IsHidden(reference) && !hidden)) return NoSuchTemplate(reference);
-  const std::string_view name = host::NameIn(reference);
+  const std::string_view name = NameIn(reference);
   if (const std::string_view rest = reference.substr(name.size()); rest.starts_with('@')) {
     for (const SavedTemplatePtr& saved : List(org, name)) {
-      if (!name.empty() && host::MatchesDigest(host::DigestOf(*saved), rest.substr(1)))
-        return saved;
+      if (!name.empty() && MatchesDigest(DigestOf(*saved), rest.substr(1))) return saved;
     }
     return NoSuchTemplate(reference);
   }
-  const auto found = tags->second.find(host::CanonicalName(reference));
+  const auto found = tags->second.find(CanonicalName(reference));
   if (found == tags->second.end()) return NoSuchTemplate(reference);
   return found->second;
 }
 
 Result<SavedTemplatePtr> TemplateTags::FindToChange(const OrgId& org,
                                                     std::string_view reference) const {
-  if (!worker_->templates().Has(host::NameIn(reference))) return Find(org, reference);
-  return MakeError(ErrorKind::kForbidden, "the built-in template ", Quote(host::NameIn(reference)),
+  if (!runtime_->templates().Has(NameIn(reference))) return Find(org, reference);
+  return MakeError(ErrorKind::kForbidden, "the built-in template ", Quote(NameIn(reference)),
                    " cannot be changed or deleted; a tag of your own can refer to it");
 }
 
@@ -168,30 +163,30 @@ std::vector<SavedTemplatePtr> TemplateTags::List(const OrgId& org, std::string_v
   const auto tags = tags_.find(org);
   if (tags == tags_.end()) return found;
   for (const auto& [key, saved] : tags->second) {
-    if (!IsHidden(key) && (name.empty() || host::NameIn(key) == name)) found.push_back(saved);
+    if (!IsHidden(key) && (name.empty() || NameIn(key) == name)) found.push_back(saved);
   }
   return found;
 }
 
 Shape TemplateTags::DefaultShapeOf(const OrgId& org, std::string_view reference) const {
   const Result<SavedTemplatePtr> own = Find(org, reference);
-  return own ? (*own)->shape : worker_->templates().DefaultShapeOf(reference);
+  return own ? (*own)->shape : runtime_->templates().DefaultShapeOf(reference);
 }
 
 size_t TemplateTags::ReadyOf(const SavedTemplate& saved) const {
-  return worker_->pools().StatusOf(PoolKeyOf(saved)).ready;
+  return runtime_->pools().StatusOf(PoolKeyOf(saved)).ready;
 }
 
 Result<> TemplateTags::CheckNames(const OrgId& org, const std::vector<std::string>& names) const {
   std::set<std::string> added;
   for (const std::string& text : names) {
-    TRY_ASSIGN(const std::string name, host::ParseTemplateName(text));
-    if (worker_->templates().Has(host::NameIn(name))) {
-      return MakeError(ErrorKind::kSchema, "name: ", Quote(host::NameIn(name)),
+    TRY_ASSIGN(const std::string name, ParseTemplateName(text));
+    if (runtime_->templates().Has(NameIn(name))) {
+      return MakeError(ErrorKind::kSchema, "name: ", Quote(NameIn(name)),
                        " is a built-in template's")
           .With("field", "name");
     }
-    if (!Find(org, name)) added.insert(host::CanonicalName(name));
+    if (!Find(org, name)) added.insert(CanonicalName(name));
   }
   if (names.empty())
     return MakeError(ErrorKind::kSchema, "name: is required").With("field", "name");
@@ -219,7 +214,8 @@ Async<> TemplateTags::CheckSettings(OrgId org, TemplateSettings settings,
         .With("field", "pool_size");
   }
   if (const std::optional<policy::Document> document = settings.policy.value_or(std::nullopt))
-    co_return co_await networks_->Check(std::move(org), {*document, {}}, std::move(replaced));
+    co_return co_await runtime_->network().Check(std::move(org), {*document, {}},
+                                                 std::move(replaced));
   co_return Ok();
 }
 
@@ -267,7 +263,7 @@ Async<SavedTemplatePtr> TemplateTags::Change(OrgId org, std::function<Result<Edi
 
     seen_[org] = -1;  // A refresh may have brought later tags than these.
     for (const SavedTemplatePtr& saved : edit.removed) {
-      tags_[org].erase(host::CanonicalName(saved->name));
+      tags_[org].erase(CanonicalName(saved->name));
       NoteDropped(saved);
     }
     for (const SavedTemplate& saved : edit.put) {
@@ -286,17 +282,17 @@ void TemplateTags::NoteDropped(const SavedTemplatePtr& saved) {
 
 Task<> TemplateTags::Tidy() {
   co_await UpdatePools();
-  LogIfFailed(co_await worker_->TrimTemplates(), "removing old templates");
+  LogIfFailed(co_await runtime_->template_store().Trim(), "removing old templates");
 }
 
-std::shared_ptr<void> TemplateTags::Pin(const std::string& root) {
+ImagePin TemplateTags::Pin(const std::string& root) {
   NoteUse(root);
-  return {nullptr, [this, at = pinned_.insert(root)](void*) { pinned_.erase(at); }};
+  return ImagePin([this, at = pinned_.insert(root)] { pinned_.erase(at); });
 }
 
 Task<> TemplateTags::Release(BuiltImagePtr image) {
   if (!Needs().roots.contains(image->root))
-    LogIfFailed(co_await worker_->TrimTemplates(), "removing old templates");
+    LogIfFailed(co_await runtime_->template_store().Trim(), "removing old templates");
 }
 
 Async<SavedTemplatePtr> TemplateTags::Publish(OrgId org, Publication publication) {
@@ -311,14 +307,14 @@ Async<SavedTemplatePtr> TemplateTags::Publish(OrgId org, Publication publication
 }
 
 Async<BuiltImagePtr> TemplateTags::KeepImage(OrgId org, const Publication* publication,
-                                             std::shared_ptr<void>* pin) {
+                                             ImagePin* pin) {
   BuiltImage image{.config = publication->config, .startup = publication->startup};
   if (publication->root) {
-    host::TemplateCache& snapshots = worker_->snapshots();
+    runtime::TemplateStore& store = runtime_->template_store();
     CO_TRY_ASSIGN(image.bytes, FileSize(publication->root.get()));
-    CO_TRY_ASSIGN(image.root, co_await snapshots.NameRoot(&publication->root, org.str()));
+    CO_TRY_ASSIGN(image.root, co_await store.NameRoot(&publication->root, org.str()));
     *pin = Pin(image.root);
-    CO_TRY(co_await snapshots.KeepRoot(&publication->root, image.root));
+    CO_TRY(co_await store.KeepRoot(&publication->root, image.root));
     co_return WithDigest(std::move(image));
   }
   for (const SavedTemplatePtr& saved : List(org)) {
@@ -333,11 +329,12 @@ Async<BuiltImagePtr> TemplateTags::KeepImage(OrgId org, const Publication* publi
 
 Async<SavedTemplatePtr> TemplateTags::BootAndCommit(OrgId org, Publication* publication) {
   const std::function<bool()>& wanted = publication->wanted;
-  std::shared_ptr<void> pin;
+  ImagePin pin;
   CO_TRY_ASSIGN(const BuiltImagePtr image, co_await KeepImage(org, publication, &pin));
-  CO_TRY(co_await worker_->Prepare(publication->names.front(), image, publication->shape, wanted));
+  CO_TRY(co_await runtime_->template_store().Prepare(publication->names.front(), image,
+                                                     publication->shape, wanted));
   std::vector<db::Statement> keeping;
-  CO_TRY(co_await worker_->snapshots().ShareRoot(image->root, &keeping));
+  CO_TRY(co_await runtime_->template_store().ShareRoot(image->root, &keeping));
 
   co_return co_await Change(org, [&]() -> Result<Edit> {
     if (!wanted()) return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
@@ -345,7 +342,7 @@ Async<SavedTemplatePtr> TemplateTags::BootAndCommit(OrgId org, Publication* publ
     Edit edit{.also = keeping};
     edit.also.push_back(publication->also(image->digest));
     for (const std::string& text : publication->names) {
-      TRY_ASSIGN(std::string name, host::ParseTemplateName(text));
+      TRY_ASSIGN(std::string name, ParseTemplateName(text));
       edit.put.push_back(Named({.id = SnapshotId::New(),
                                 .org = org,
                                 .template_digest = image->digest,
@@ -378,7 +375,7 @@ Async<> TemplateTags::AddSaved(SavedTemplate saved, Store store) {
 
 Result<SavedTemplate> TemplateTags::CopyOf(const OrgId& org, std::string_view source) const {
   if (const Result<SavedTemplatePtr> own = Find(org, source)) return **own;
-  const Result<host::TemplateSpecPtr> spec = worker_->templates().Find(source);
+  const Result<runtime::TemplateSpecPtr> spec = runtime_->templates().Find(source);
   if (!spec && spec.error().kind != ErrorKind::kNotFound) return spec.error();
   if (!spec || (*spec)->hidden) return NoSuchTemplate(source);
   return SavedTemplate{.org = org,
@@ -390,7 +387,7 @@ Result<SavedTemplate> TemplateTags::CopyOf(const OrgId& org, std::string_view so
 Async<SavedTemplatePtr> TemplateTags::Tag(OrgId org, std::string source, std::string name) {
   const auto plan = [&]() -> Result<Edit> {
     TRY(CheckNames(org, {name}));
-    TRY_ASSIGN(std::string parsed, host::ParseTemplateName(name));
+    TRY_ASSIGN(std::string parsed, ParseTemplateName(name));
     TRY_ASSIGN(SavedTemplate copy, CopyOf(org, source));
     copy.id = SnapshotId::New();
     return Edit{.put = {Named(std::move(copy), std::move(parsed), {})}};
@@ -421,7 +418,7 @@ Async<SavedTemplatePtr> TemplateTags::Configure(OrgId org, std::string reference
 
 Async<> TemplateTags::Delete(OrgId org, std::string reference, bool every_tag) {
   const auto plan = [&]() -> Result<Edit> {
-    const std::string_view name = host::NameIn(reference);
+    const std::string_view name = NameIn(reference);
     Edit edit;
     if (every_tag && !name.empty()) edit.removed = List(org, name);
     if (edit.removed.empty()) {

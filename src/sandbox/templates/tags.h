@@ -9,15 +9,16 @@
 // tags.
 #pragma once
 
-#include "egress/networks.h"
-#include "host/templates/names.h"
 #include "keys/data_keys.h"
+#include "model/template_names.h"
 #include "sandbox/state/checkpoints.h"
 #include "store/change_table.h"
 #include "store/saved_template_table.h"
 
 namespace space::sandbox {
 
+// Keeps a built image on the host's disk.
+using ImagePin = Guard<BuiltImage>;
 using SavedTemplatePtr = std::shared_ptr<const SavedTemplate>;
 
 // What is left out stays as the tag has it, also when the tag moves to something new.
@@ -48,13 +49,12 @@ class TemplateTags {
   static constexpr int64_t kMaxPoolSize = 32;
 
   // All pools together hold at most `pool_memory_mib`.
-  TemplateTags(db::Database* database, host::VmHost* worker, egress::Networks* networks,
-               keys::DataKeys* keys, Checkpoints* checkpoints, uint64_t pool_memory_mib)
+  TemplateTags(db::Database* database, runtime::Runtime* runtime, keys::DataKeys* keys,
+               Checkpoints* checkpoints, uint64_t pool_memory_mib)
       : table_(database),
         changes_(database, store::ChangeTable::kTemplates),
         database_(database),
-        worker_(worker),
-        networks_(networks),
+        runtime_(runtime),
         keys_(keys),
         checkpoints_(checkpoints),
         pool_memory_mib_(pool_memory_mib) {}
@@ -63,7 +63,7 @@ class TemplateTags {
   Async<> Load();
   // Has the worker keep the pools that tags ask for, or may come to need. Once it is open.
   Task<> UpdatePools();
-  host::TemplateCache::Needs Needs() const;
+  runtime::TemplateNeeds Needs() const;
 
   // Learns what other workers have changed. On one machine it does nothing.
   Async<> Refresh(OrgId org);
@@ -91,7 +91,7 @@ class TemplateTags {
   // Whether the names are valid, none is a built-in one's, and the organisation has room for them.
   Result<> CheckNames(const OrgId& org, const std::vector<std::string>& names) const;
   // Empty and with no name, so that it goes with its descriptor.
-  Result<Fd> NewImageFile() const { return worker_->snapshots().NewRootFile(); }
+  Result<Fd> NewImageFile() const { return runtime_->template_store().NewRootFile(); }
   // Hashes the image, boots it, runs its startup and takes its snapshot. Only then do all the names
   // move to it, at once. After a failure or a crash nothing of it is left. Returns the first
   // name's.
@@ -108,8 +108,7 @@ class TemplateTags {
 
   // While the result is held, none is added, replaced or deleted.
   Task<Semaphore::Permit> Hold() { return changing_.Acquire(kNever); }
-  // While the result is held, the image stays on disk.
-  std::shared_ptr<void> Pin(const std::string& root);
+  ImagePin Pin(const std::string& root);
   // Keeps a root or a base among those that a worker has used lately.
   void NoteUse(const std::string& data);
   // For when a sandbox that started from it has gone.
@@ -135,17 +134,14 @@ class TemplateTags {
   Async<SavedTemplatePtr> Change(OrgId org, std::function<Result<Edit>()> plan);
   void Enter(SavedTemplate saved);
   void NoteDropped(const SavedTemplatePtr& saved);
-  Async<BuiltImagePtr> KeepImage(OrgId org, const Publication* publication,
-                                 std::shared_ptr<void>* pin);
+  Async<BuiltImagePtr> KeepImage(OrgId org, const Publication* publication, ImagePin* pin);
   Async<SavedTemplatePtr> BootAndCommit(OrgId org, Publication* publication);
-  Async<host::SnapshotRef> Unlock(OrgId org, std::string manifest);
   Task<> Tidy();
 
   store::SavedTemplateTable table_;
   store::ChangeTable changes_;
   db::Database* database_;
-  host::VmHost* worker_;
-  egress::Networks* networks_;
+  runtime::Runtime* runtime_;
   keys::DataKeys* keys_;
   Checkpoints* checkpoints_;
   uint64_t pool_memory_mib_;

@@ -28,7 +28,7 @@ template <typename T>
 Result<T> VolumeFiles::InOwnWords(Result<T> outcome) const {
   if (outcome) return outcome;
   Error error = outcome.error();
-  if (ReasonOf(error) == "sandbox_not_running")
+  if (error.Is(reason::kSandboxNotRunning))
     return MakeError(ErrorKind::kUnavailable, "the VM that had the volume has stopped; try again");
   boost::erase_all(error.message, root_);
   return error.kind == ErrorKind::kNotFound ? error.With("resource", "path") : error;

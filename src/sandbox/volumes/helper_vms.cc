@@ -24,14 +24,14 @@ Async<VolumeFiles> Volumes::OpenFiles(OrgId org, std::string reference, bool to_
                           " has just been attached on another worker; try again");
     }
     if (!others.empty() && to_write) co_return InUse(held->volume, others.front(), kHasReaders);
-    CO_TRY_ASSIGN(Semaphore::Permit turn, co_await TakeLatest(held));
+    CO_TRY_ASSIGN(Semaphore::Permit turn, co_await LockLatest(held));
     if (!others.empty()) co_return co_await UseHelper(held, Access::kRead);
     const std::vector<Holder> holders = HoldersOf(held->volume.id);
     if (holders.empty()) {
       const bool is_open = held->helper && held->helper->access == Access::kWrite;
       const bool writes = to_write || is_open || !held->volume.clean;
       Result<VolumeFiles> files = co_await UseHelper(held, writes ? Access::kWrite : Access::kRead);
-      if (files || ReasonOf(files.error()) != store::SharedVolumeTable::kChanged) co_return files;
+      if (files || !files.error().Is(store::VolumeTable::kChanged)) co_return files;
       if (tries < kFlushTries) continue;
       co_return MakeError(ErrorKind::kUnavailable, "the volume ", held->volume.name,
                           " keeps changing hands; try again");
@@ -49,7 +49,7 @@ Async<VolumeFiles> Volumes::OpenFiles(OrgId org, std::string reference, bool to_
       if (!to_write) co_return co_await UseHelper(held, Access::kCopy);
     }
     turn.reset();
-    Result<guest_io::Guest> guest = co_await parts_.open_sandbox(org, sandbox.id);
+    Result<guest_io::Guest> guest = co_await guests_->Open(org, sandbox.id, true);
     if (guest)
       co_return FilesOf(held, std::move(*guest), SlotOf(sandbox.spec.volumes, holder.index));
     const ErrorKind kind = guest.error().kind;
@@ -70,27 +70,26 @@ Async<VolumeFiles> Volumes::UseHelper(HeldPtr held, Access access) {
   }
   const std::shared_ptr<Helper> helper = held->helper;
   ++helper->users;
-  const std::shared_ptr<void> in_use(nullptr, [helper](void*) {
+  const guest_io::InUse in_use([helper] {
     --helper->users;
     helper->last_used = After(0ms);
     helper->released.NotifyAll();
   });
-  co_return FilesOf(held, guest_io::Guest(parts_.worker, helper->vm, 0, in_use), helper->slot());
+  co_return FilesOf(held, guest_io::Guest(runtime_, helper->vm, 0, in_use), helper->slot());
 }
 
 Async<> Volumes::StartHelper(HeldPtr held, Access access) {
-  CO_TRY_ASSIGN(const host::TemplateSpecPtr base,
-                parts_.worker->templates().Find(host::kBaseTemplate));
+  CO_TRY_ASSIGN(const runtime::TemplateSpecPtr base,
+                runtime_->templates().Find(runtime::kBaseTemplate));
   const auto helper = std::make_shared<Helper>();
   helper->access = access;
-  CO_TRY_ASSIGN(helper->room,
-                co_await parts_.registry->admission().Reserve(base->default_shape, 1));
-  vmm::Drives drives;
+  CO_TRY_ASSIGN(helper->room, co_await registry_->admission().Reserve(base->default_shape, 1));
+  runtime::Drives drives;
   CO_TRY_ASSIGN(drives[helper->slot()], co_await OpenDisk(held, access));
   if (access == Access::kWrite) CO_TRY(co_await NoteWriter(held));
-  CO_TRY_ASSIGN(const host::VmHost::Started started,
-                co_await parts_.worker->Start(helper->name, base->name, nullptr,
-                                              base->default_shape, {}, std::move(drives)));
+  CO_TRY_ASSIGN(const runtime::Started started,
+                co_await runtime_->Start(base->name, nullptr, base->default_shape,
+                                         {.sandbox = helper->name, .drives = std::move(drives)}));
   helper->vm = started.vm;
   held->helper = helper;
   opened_.NotifyAll();
@@ -100,7 +99,7 @@ Async<> Volumes::StartHelper(HeldPtr held, Access access) {
 }
 
 Async<> Volumes::MountInHelper(HeldPtr held) {
-  const guest_io::Guest guest(parts_.worker, held->helper->vm, 0, nullptr);
+  const guest_io::Guest guest(runtime_, held->helper->vm);
   wire::MountVolumes request;
   request.mounts.push_back({held->helper->slot(), "", held->volume.size_mib * kMiB});
   CO_TRY(co_await guest.Call(request, kVolumeTimeout));
@@ -118,7 +117,7 @@ Async<> Volumes::EndHelper(HeldPtr held) {
   }
   bool clean = false;
   if (helper->access == Access::kWrite) {
-    const guest_io::Guest guest(parts_.worker, helper->vm, 0, nullptr);
+    const guest_io::Guest guest(runtime_, helper->vm);
     const Result<wire::Done> flushed =
         co_await guest.Call(wire::FlushVolume{helper->slot(), true}, kVolumeTimeout);
     LogIfFailed(flushed, "flushing ", held->volume.id.str());
@@ -132,8 +131,8 @@ Async<> Volumes::EndHelper(HeldPtr held) {
 Task<> Volumes::DestroyHelper(HeldPtr held) {
   const std::shared_ptr<Helper> helper = held->helper;
   if (!helper) co_return;
-  co_await parts_.worker->Destroy(helper->vm, "was stopped");
-  co_await parts_.networks->Disconnect(helper->name, helper->vm);
+  co_await runtime_->Destroy(helper->vm, "was stopped");
+  co_await runtime_->network().Disconnect(helper->name, helper->vm);
   helper->room.reset();
   held->helper.reset();
 }
@@ -153,11 +152,11 @@ Async<> Volumes::Repair(HeldPtr held) {
 Async<> Volumes::Store(HeldPtr held) {
   Volume next = held->volume;
   const bool has_changes = next.generation != next.stored_generation;
-  if (next.owner.empty() && (cluster_ || !has_changes)) co_return Ok();
+  if (next.owner.empty()) co_return Ok();
   const int64_t changes = held->has_copy ? held->changes : held->stored_changes;
-  Result<host::Saved> saved = host::Saved{next.manifest};
+  Result<runtime::Saved> saved = runtime::Saved{next.manifest};
   if (has_changes && held->has_copy) {
-    saved = co_await disks_.Store(next);
+    saved = co_await StoreDisk(next, {});
   } else if (has_changes) {
     ++next.generation;  // The working copy is lost, and saved memory may know it.
     next.clean = false;
@@ -170,45 +169,43 @@ Async<> Volumes::Store(HeldPtr held) {
     kept = co_await Save(held, std::move(next));
   }
   if (kept) held->stored_changes = changes;
-  parts_.checkpoints->CollectSoon(held->volume.org);
+  checkpoints_->CollectSoon(held->volume.org);
   co_return kept;
 }
 
-Async<> Volumes::PutToRest(HeldPtr held) {
+Async<> Volumes::StoreAndRemove(HeldPtr held) {
   CO_TRY(co_await Store(held));
-  CO_TRY(co_await disks_.Remove(held->volume.id));
+  CO_TRY(co_await disks().Remove(held->volume.id));
   held->has_copy = false;
   co_return Ok();
 }
 
 Task<> Volumes::Tend(HeldPtr held) {
-  const Result<Semaphore::Permit> turn = co_await TakeTurn(held);
+  const Result<Semaphore::Permit> turn = co_await Lock(held);
   Result<> outcome = Ok();
   if (turn && held->helper && held->helper->users == 0 && Passed(held->helper->last_used + kLinger))
     outcome = co_await EndHelper(held);
   const auto is_active = [](const Holder& holder) { return IsActive(*holder.entry); };
   if (turn && outcome && !held->helper && held->IsOpen() &&
       std::ranges::none_of(HoldersOf(held->volume.id), is_active))
-    outcome = co_await PutToRest(held);
+    outcome = co_await StoreAndRemove(held);
   LogIfFailed(outcome, "storing ", held->volume.id.str());
   // It may be another's by now.
-  if (!outcome && cluster_) std::ignore = co_await Reload(held);
+  if (!outcome) std::ignore = co_await Reload(held);
   held->tend_at = After(outcome ? 0ms : kHelperRetryPause);
 }
 
 Task<> Volumes::Keep() {
   for (;;) {
     std::set<VolumeId> active;
-    for (const auto& [id, entry] : parts_.registry->with_volumes()) {
+    for (const auto& [id, entry] : registry_->with_volumes()) {
       if (!IsActive(*entry)) continue;
       for (const VolumeMount& mount : entry->sandbox.spec.volumes) active.insert(mount.volume);
     }
-    if (cluster_) {
-      std::erase_if(volumes_, [this](const auto& each) {
-        const HeldPtr& held = each.second;
-        return held.use_count() == 1 && !held->IsOpen() && HoldersOf(each.first).empty();
-      });
-    }
+    std::erase_if(volumes_, [this](const auto& each) {
+      const HeldPtr& held = each.second;
+      return held.use_count() == 1 && !held->IsOpen() && HoldersOf(each.first).empty();
+    });
     std::vector<HeldPtr> due;
     bool any_open = false;
     for (const auto& [id, held] : volumes_) {
@@ -220,9 +217,7 @@ Task<> Volumes::Keep() {
       held->tend_at = kNever;
       tasks_.Spawn(Tend(held));
     }
-    co_await opened_.Wait(any_open   ? After(kHelperPoll)
-                          : cluster_ ? After(kHelperRetryPause)
-                                     : kNever);
+    co_await opened_.Wait(After(any_open ? kHelperPoll : kHelperRetryPause));
   }
 }
 
@@ -231,8 +226,8 @@ Task<> Volumes::Close() {
   for (const auto& [id, held] : std::map(volumes_)) {
     const std::shared_ptr<Helper> helper = held->helper;
     if (!helper) continue;
-    co_await parts_.worker->Destroy(helper->vm, "was stopped");
-    co_await parts_.networks->Disconnect(helper->name, helper->vm);
+    co_await runtime_->Destroy(helper->vm, "was stopped");
+    co_await runtime_->network().Disconnect(helper->name, helper->vm);
   }
 }
 

@@ -6,7 +6,7 @@ namespace space::sandbox {
 namespace {
 
 // Storing or fetching a large volume takes long.
-constexpr Duration kVolumeTurnTimeout = 15min;
+constexpr Duration kVolumeLockTimeout = 15min;
 
 Error BeingAttached(const Volume& volume) {
   return MakeError(ErrorKind::kConflict, "the volume ", volume.name,
@@ -38,55 +38,37 @@ Error Volumes::InUse(const Volume& volume, const store::VolumeAttachment& by,
 }
 
 Async<> Volumes::Load() {
-  CO_TRY_ASSIGN(std::vector<Volume> stored,
-                co_await (cluster_ ? table_.OfWorker(cluster_->worker) : table_.All()));
-  std::set<VolumeId> known;
+  CO_TRY_ASSIGN(std::vector<Volume> stored, co_await table_.OfWorker(registry_->owner()));
+  // Nothing says how old the copy of any other volume is. A VM that reads one has it open.
+  std::set<VolumeId> owned;
   for (Volume& volume : stored) {
-    if (cluster_ && !volume.owner.empty() && volume.owner != cluster_->worker) continue;
-    const auto held = std::make_shared<Held>();
-    volumes_[volume.id] = held;
-    if (!cluster_) names_[volume.org][volume.name] = held;
-    // Nothing says how old any other copy is. A VM that reads one has it open.
-    if (!cluster_ || !volume.owner.empty()) known.insert(volume.id);
+    if (volume.owner == registry_->owner()) owned.insert(volume.id);
+    if (!volume.owner.empty() && !owned.contains(volume.id)) continue;
+    const HeldPtr held = volumes_[volume.id] = std::make_shared<Held>();
     held->volume = std::move(volume);
   }
-  CO_TRY_ASSIGN(const std::set<VolumeId> present, co_await disks_.Sweep(std::move(known)));
+  CO_TRY_ASSIGN(const std::set<VolumeId> present, co_await disks().Sweep(std::move(owned)));
   for (const VolumeId& id : present) {
     volumes_.at(id)->has_copy = true;
-    if (cluster_) CO_TRY(co_await disks_.SetUnstored(id, true));
+    CO_TRY(co_await disks().SetUnstored(id, true));
   }
   co_return Ok();
 }
 
-Result<Volumes::HeldPtr> Volumes::Find(const OrgId& org, std::string_view reference) const {
-  if (const std::optional<VolumeId> id = VolumeId::Parse(reference)) {
-    const auto found = volumes_.find(*id);
-    if (found != volumes_.end() && found->second->volume.org == org) return found->second;
-  } else if (const auto names = names_.find(org); names != names_.end()) {
-    const auto found = names->second.find(reference);
-    if (found != names->second.end()) return found->second;
-  }
-  return NoSuchVolume(reference);
+Result<Volumes::HeldPtr> Volumes::Find(const VolumeId& id) const {
+  if (const auto found = volumes_.find(id); found != volumes_.end()) return found->second;
+  return NoSuchVolume(id.str());
 }
 
 std::vector<Volumes::Holder> Volumes::HoldersOf(const VolumeId& id) const {
   std::vector<Holder> holders;
-  for (const auto& [sandbox, entry] : parts_.registry->with_volumes()) {
+  for (const auto& [sandbox, entry] : registry_->with_volumes()) {
     const std::vector<VolumeMount>& mounts = entry->sandbox.spec.volumes;
     for (size_t i = 0; i < mounts.size(); ++i) {
       if (mounts[i].volume == id) holders.push_back({entry, i});
     }
   }
   return holders;
-}
-
-VolumeStatus Volumes::StatusOf(const Held& held) const {
-  VolumeStatus status{held.volume, !held.has_copy && !held.helper};
-  for (const Holder& holder : HoldersOf(held.volume.id)) {
-    status.attachments.push_back(
-        {holder.entry->sandbox.id, holder.mount().path, holder.mount().read_only});
-  }
-  return status;
 }
 
 // So that a volume can be used as soon as the deletion of its sandbox has been accepted.
@@ -99,8 +81,8 @@ Task<> Volumes::AwaitDeletions(VolumeId id) {
   }
 }
 
-Async<Semaphore::Permit> Volumes::TakeTurn(HeldPtr held) {
-  Semaphore::Permit turn = co_await held->turn.Acquire(After(kVolumeTurnTimeout));
+Async<Semaphore::Permit> Volumes::Lock(HeldPtr held) {
+  Semaphore::Permit turn = co_await held->lock.Acquire(After(kVolumeLockTimeout));
   if (held->deleted) co_return NoSuchVolume(held->volume.name);
   if (!turn)
     co_return MakeError(ErrorKind::kUnavailable, "the volume ", held->volume.name,
@@ -110,11 +92,11 @@ Async<Semaphore::Permit> Volumes::TakeTurn(HeldPtr held) {
 
 Async<> Volumes::Save(HeldPtr held, Volume next) {
   const bool had_owner = !held->volume.owner.empty();
-  if (!next.owner.empty()) CO_TRY(co_await disks_.SetUnstored(next.id, true));
-  CO_TRY(co_await (cluster_ ? shared_table_.Replace(held->volume, next) : table_.Save(next)));
+  if (!next.owner.empty()) CO_TRY(co_await disks().SetUnstored(next.id, true));
+  CO_TRY(co_await table_.Replace(held->volume, next));
   held->volume = std::move(next);
   if (had_owner && held->volume.owner.empty())
-    LogIfFailed(co_await disks_.SetUnstored(held->volume.id, false), held->volume.id.str());
+    LogIfFailed(co_await disks().SetUnstored(held->volume.id, false), held->volume.id.str());
   co_return Ok();
 }
 
@@ -128,7 +110,7 @@ Async<> Volumes::NoteWriter(HeldPtr held) {
   Volume next = held->volume;
   ++next.generation;
   next.clean = false;
-  if (cluster_) next.owner = cluster_->worker;
+  next.owner = registry_->owner();
   return Save(std::move(held), std::move(next));
 }
 
@@ -142,90 +124,69 @@ Async<VolumeStatus> Volumes::Create(OrgId org, RequestId request, std::string na
   Result<VolumeStatus> earlier = co_await Get(org, name);
   if (earlier && earlier->volume.id != id) co_return taken;
   if (earlier || earlier.error().kind != ErrorKind::kNotFound) co_return earlier;
-  int64_t count = std::ssize(names_[org]);
-  if (cluster_) {
-    CO_TRY_ASSIGN(const std::vector<Volume> all, co_await table_.List(org, "", kMaxVolumes));
-    count = std::ssize(all);
-  }
-  if (count >= kMaxVolumes) {
+  CO_TRY_ASSIGN(const std::vector<Volume> all, co_await table_.List(org, "", kMaxVolumes));
+  if (std::ssize(all) >= kMaxVolumes) {
     co_return MakeError(ErrorKind::kExhausted, "the organisation has its limit of ", kMaxVolumes,
                         " volumes; delete some");
   }
   const Volume volume{id, org, name, size_mib, Now()};
   const Result<> added = co_await table_.Add(volume);
   // Another worker has been quicker, with this request or with the name.
-  if (!added && added.error().kind == ErrorKind::kConflict && ReasonOf(added.error()).empty()) {
+  if (!added && added.error().kind == ErrorKind::kConflict && !added.error().HasReason()) {
     earlier = co_await Get(org, id.str());
     co_return earlier ? earlier : taken;
   }
   CO_TRY(added);
-  if (cluster_) co_return VolumeStatus{volume};
-  const auto held = std::make_shared<Held>();
-  held->volume = volume;
-  volumes_[id] = names_[org][name] = held;
-  co_return StatusOf(*held);
+  co_return VolumeStatus{volume};
 }
 
 Async<VolumeStatus> Volumes::Get(OrgId org, std::string reference) {
-  if (!cluster_) {
-    CO_TRY_ASSIGN(const HeldPtr held, Find(org, reference));
-    co_return StatusOf(*held);
-  }
   CO_TRY_ASSIGN(const std::optional<Volume> volume, co_await table_.Find(org, reference));
   if (!volume) co_return NoSuchVolume(reference);
   CO_TRY_ASSIGN(const std::vector<VolumeStatus> found, co_await StatusesOf(org, {*volume}));
   co_return found.front();
 }
 
-Async<std::optional<Volume>> Volumes::Locate(VolumeId id) {
-  if (cluster_) co_return co_await table_.Locate(std::move(id));
-  const auto found = volumes_.find(id);
-  if (found == volumes_.end()) co_return std::nullopt;
-  co_return found->second->volume;
-}
-
 Async<std::vector<VolumeStatus>> Volumes::List(OrgId org, std::string after, size_t limit) {
-  if (cluster_) {
-    CO_TRY_ASSIGN(std::vector<Volume> stored, co_await table_.List(org, after, limit));
-    co_return co_await StatusesOf(org, std::move(stored));
-  }
-  std::vector<VolumeStatus> found;
-  const auto names = names_.find(org);
-  if (names == names_.end()) co_return found;
-  for (auto each = names->second.upper_bound(after);
-       each != names->second.end() && found.size() < limit; ++each)
-    found.push_back(StatusOf(*each->second));
-  co_return found;
+  CO_TRY_ASSIGN(std::vector<Volume> stored, co_await table_.List(org, after, limit));
+  co_return co_await StatusesOf(org, std::move(stored));
 }
 
 Async<> Volumes::Delete(OrgId org, std::string reference) {
   CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, reference));
   const Volume& volume = held->volume;
+  // A deleted sandbox need not wait for space on a full disk to flush only this.
+  for (const Holder& holder : HoldersOf(volume.id)) {
+    const Sandbox& sandbox = holder.entry->sandbox;
+    if (sandbox.state == SandboxState::kDeleting && runtime_->IsHeld(sandbox.vm) &&
+        std::ranges::all_of(sandbox.spec.volumes, [&](const VolumeMount& each) {
+          return each.read_only || each.volume == volume.id;
+        }))
+      co_await runtime_->Stop(sandbox.vm, "was deleted");
+  }
   co_await AwaitDeletions(volume.id);
   CO_TRY_ASSIGN(const auto others, co_await Elsewhere(held));
   if (!others.empty()) co_return InUse(volume, others.front(), "delete that sandbox first");
-  CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeTurn(held));
+  CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await Lock(held));
   if (const std::vector<Holder> holders = HoldersOf(volume.id); !holders.empty())
     co_return InUse(volume, holders.front().attachment(), "delete that sandbox first");
   if (held->claims > 0) co_return BeingAttached(volume);
   held->deleted = true;  // No claim may come in meanwhile.
-  const Result<> removed =
-      co_await (cluster_ ? shared_table_.Remove(volume) : table_.Remove(volume.id));
+  const Result<> removed = co_await table_.Remove(volume);
   held->deleted = removed.has_value();
   if (!removed && removed.error().kind == ErrorKind::kConflict) co_return BeingAttached(volume);
   CO_TRY(removed);
   volumes_.erase(volume.id);
-  names_[org].erase(volume.name);
   co_await DestroyHelper(held);
-  LogIfFailed(co_await disks_.Remove(volume.id), "removing ", volume.id.str());
-  parts_.checkpoints->CollectSoon(org);
+  LogIfFailed(co_await disks().Remove(volume.id), "removing ", volume.id.str());
+  checkpoints_->CollectSoon(org);
   co_return Ok();
 }
 
-Async<std::shared_ptr<void>> Volumes::Claim(OrgId org, std::vector<VolumeMount>* mounts) {
-  if (mounts->empty()) co_return std::shared_ptr<void>();
+Async<VolumeClaim> Volumes::Claim(OrgId org, std::vector<VolumeMount>* mounts) {
+  if (mounts->empty()) co_return VolumeClaim();
   CO_TRY(CheckMounts(mounts));
-  const auto claims = std::make_shared<std::vector<std::shared_ptr<void>>>();
+  std::vector<VolumeClaim> claims;
   for (VolumeMount& mount : *mounts) {
     CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, mount.name));
     const Volume& volume = held->volume;
@@ -245,11 +206,11 @@ Async<std::shared_ptr<void>> Volumes::Claim(OrgId org, std::vector<VolumeMount>*
       co_return BeingAttached(volume);
     ++held->claims;
     held->claimed_to_write = !mount.read_only;
-    claims->emplace_back(nullptr, [held](void*) { --held->claims; });
+    claims.emplace_back([held] { --held->claims; });
     mount.volume = volume.id;
     mount.name = volume.name;
   }
-  co_return std::shared_ptr<void>(claims);
+  co_return VolumeClaim([claims] {});
 }
 
 std::vector<snapshot::MountedVolume> Volumes::Describe(const Sandbox& sandbox, bool last) const {
@@ -257,44 +218,52 @@ std::vector<snapshot::MountedVolume> Volumes::Describe(const Sandbox& sandbox, b
   std::vector<snapshot::MountedVolume> mounted;
   mounted.reserve(mounts.size());
   for (size_t i = 0; i < mounts.size(); ++i) {
-    const HeldPtr held = Find(sandbox.org, mounts[i].volume.str()).value_or(nullptr);
+    const HeldPtr held = Find(mounts[i].volume).value_or(nullptr);
     mounted.push_back({SlotOf(mounts, i), mounts[i].volume.str(), mounts[i].path,
                        held && (last || mounts[i].read_only) ? held->volume.generation : 0});
   }
   return mounted;
 }
 
-Async<bool> Volumes::CanRestore(const Sandbox* sandbox, host::SnapshotRef from) {
+Async<bool> Volumes::CanRestore(const Sandbox* sandbox, runtime::SnapshotRef from) {
   if (sandbox->spec.volumes.empty()) co_return true;
   CO_TRY_ASSIGN(const snapshot::Description saved,
-                co_await parts_.worker->snapshot_io().Describe(std::move(from)));
+                co_await runtime_->snapshots().Describe(std::move(from)));
   // A helper that is starting is about to change one. None starts later, as they are attached.
   for (const VolumeMount& mount : std::vector(sandbox->spec.volumes)) {
     CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(sandbox->org, mount.volume.str()));
-    CO_TRY(co_await TakeLatest(held));
+    CO_TRY(co_await LockLatest(held));
   }
   co_return CanCarryOn(saved.volumes, Describe(*sandbox, true));
 }
 
-Async<VolumeDisks::Disk> Volumes::OpenDisk(HeldPtr held, Access access) {
-  if (access == Access::kCopy) co_return co_await disks_.Copy(held->volume);
-  CO_TRY_ASSIGN(VolumeDisks::Disk disk, co_await disks_.Open(held->volume));
+Async<runtime::Disk> Volumes::OpenDisk(HeldPtr held, Access access) {
+  // Even with a working copy: an organisation that has withdrawn its key gets no new VM on it.
+  CO_TRY_ASSIGN(runtime::SnapshotRef stored,
+                co_await keys_->Unlock(held->volume.org, held->volume.manifest));
+  if (access == Access::kCopy) co_return co_await disks().Copy(held->volume, std::move(stored));
+  CO_TRY_ASSIGN(runtime::Disk disk, co_await disks().Open(held->volume, std::move(stored)));
   held->has_copy = true;
   opened_.NotifyAll();
   co_return disk;
 }
 
-Async<vmm::Drives> Volumes::Attach(const Sandbox* sandbox) {
-  vmm::Drives drives;
+Async<runtime::Saved> Volumes::StoreDisk(Volume volume, VmId writer) {
+  CO_TRY_ASSIGN(runtime::SnapshotRef stored, co_await keys_->Unlock(volume.org, volume.manifest));
+  co_return co_await disks().Store(std::move(volume), std::move(stored), std::move(writer));
+}
+
+Async<runtime::Drives> Volumes::Attach(const Sandbox* sandbox) {
+  runtime::Drives drives;
   const std::vector<VolumeMount> mounts = sandbox->spec.volumes;
   for (size_t i = 0; i < mounts.size(); ++i) {
     const Access access = mounts[i].read_only ? Access::kRead : Access::kWrite;
     CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(sandbox->org, mounts[i].volume.str()));
-    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeLatest(held));
+    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await LockLatest(held));
     if (held->helper && (access != Access::kRead || held->helper->access != Access::kRead))
       CO_TRY(co_await EndHelper(held));
     if (access == Access::kRead) CO_TRY(co_await PrepareToRead(held));
-    CO_TRY_ASSIGN(VolumeDisks::Disk disk, co_await OpenDisk(held, access));
+    CO_TRY_ASSIGN(runtime::Disk disk, co_await OpenDisk(held, access));
     drives[SlotOf(mounts, i)] = std::move(disk);
   }
   co_return drives;
@@ -303,8 +272,8 @@ Async<vmm::Drives> Volumes::Attach(const Sandbox* sandbox) {
 Async<> Volumes::BeginWriting(const Sandbox* sandbox) {
   for (const VolumeMount& mount : std::vector(sandbox->spec.volumes)) {
     if (mount.read_only) continue;
-    CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mount.volume.str()));
-    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await TakeTurn(held));
+    CO_TRY_ASSIGN(const HeldPtr held, Find(mount.volume));
+    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await Lock(held));
     CO_TRY(co_await NoteWriter(held));
   }
   co_return Ok();
@@ -312,13 +281,13 @@ Async<> Volumes::BeginWriting(const Sandbox* sandbox) {
 
 Async<> Volumes::Mount(const Sandbox* sandbox, VmId vm) {
   const std::vector<VolumeMount>& mounts = sandbox->spec.volumes;
-  if (mounts.empty() && !parts_.worker->HasSlots(vm)) co_return Ok();
+  if (mounts.empty() && !runtime_->HasSlots(vm)) co_return Ok();
   wire::MountVolumes request;
   for (size_t i = 0; i < mounts.size(); ++i) {
-    CO_TRY_ASSIGN(const HeldPtr held, Find(sandbox->org, mounts[i].volume.str()));
+    CO_TRY_ASSIGN(const HeldPtr held, Find(mounts[i].volume));
     request.mounts.push_back({SlotOf(mounts, i), mounts[i].path, held->volume.size_mib * kMiB});
   }
-  const guest_io::Guest guest(parts_.worker, std::move(vm), 0, nullptr);
+  const guest_io::Guest guest(runtime_, std::move(vm));
   CO_TRY(co_await guest.Call(request, kVolumeTimeout));
   co_return Ok();
 }
@@ -327,15 +296,18 @@ Task<> Volumes::Flush(const Sandbox* sandbox, bool last) {
   const std::vector<VolumeMount> mounts = sandbox->spec.volumes;
   for (size_t i = 0; i < mounts.size() && !sandbox->vm.empty(); ++i) {
     if (mounts[i].read_only) continue;
-    const guest_io::Guest guest(parts_.worker, sandbox->vm, 0, nullptr);
-    const Result<wire::Done> flushed =
-        co_await guest.Call(wire::FlushVolume{SlotOf(mounts, i), last}, kVolumeTimeout);
-    if (!flushed && ReasonOf(flushed.error()) != "sandbox_not_running")
+    const guest_io::Guest guest(runtime_, sandbox->vm);
+    const wire::FlushVolume request{SlotOf(mounts, i), last};
+    Result<wire::Done> flushed = co_await guest.Call(request, kVolumeTimeout);
+    // The connection is cut if the host's disk fills up meanwhile: see Runtime::Condemn.
+    if (last && !flushed && flushed.error().kind == ErrorKind::kUnavailable)
+      flushed = co_await guest.Call(request, kVolumeTimeout);
+    if (!flushed && !flushed.error().Is(reason::kSandboxNotRunning))
       LogIfFailed(flushed, "flushing ", mounts[i].volume.str());
     if (!flushed && flushed.error().kind == ErrorKind::kGuest) co_return;
-    const HeldPtr held = Find(sandbox->org, mounts[i].volume.str()).value_or(nullptr);
+    const HeldPtr held = Find(mounts[i].volume).value_or(nullptr);
     if (!flushed || !last || !held) continue;
-    const Result<Semaphore::Permit> turn = co_await TakeTurn(held);
+    const Result<Semaphore::Permit> turn = co_await Lock(held);
     if (turn) LogIfFailed(co_await NoteClean(held), "closing ", mounts[i].volume.str());
   }
 }

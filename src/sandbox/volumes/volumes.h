@@ -4,16 +4,19 @@
 // sandboxes' records, so no crash can leave it attached to nothing. Its generation is stored before
 // any VM may write to it, so saved memory is never run against a file system that has moved on.
 //
-// In a cluster, the worker that writes to a volume owns it until it has stored it, and others ask
-// that worker to. Readers need no owner. What a worker has in memory about any other volume is a
-// cache.
+// The worker that writes to a volume owns it until it has stored it, and other workers ask that one
+// to release it. Readers need no owner. What is in memory about any other volume is only a cache.
+//
+// One machine differs only in that its snapshot store is lost with its working copies. So it does
+// not store a volume that is in use, and its readers share the working copy.
 #pragma once
 
-#include "egress/networks.h"
+#include "keys/data_keys.h"
 #include "sandbox/state/checkpoints.h"
-#include "sandbox/volumes/disks.h"
+#include "sandbox/state/cluster.h"
+#include "sandbox/state/guests.h"
 #include "sandbox/volumes/files.h"
-#include "store/shared_volume_table.h"
+#include "store/volume_table.h"
 
 namespace space::sandbox {
 
@@ -29,33 +32,25 @@ struct VolumeStatus {
   std::vector<Attachment> attachments;
 };
 
+// Keeps other sandboxes from attaching volumes in a way that would conflict.
+using VolumeClaim = Guard<VolumeMount>;
+
 class Volumes {
  public:
   static constexpr int64_t kMaxVolumes = 1000;  // For each organisation.
 
-  struct Parts {
-    Registry* registry = nullptr;
-    host::VmHost* worker = nullptr;
-    egress::Networks* networks = nullptr;
-    Checkpoints* checkpoints = nullptr;
-    std::function<Async<guest_io::Guest>(OrgId, SandboxId)> open_sandbox;
-  };
-
   Volumes(const Executor& executor, db::Database* database, keys::DataKeys* keys,
-          std::string directory, Parts parts)
-      : parts_(std::move(parts)),
-        table_(database),
-        shared_table_(database),
-        disks_(parts_.worker, keys, std::move(directory)),
+          runtime::Runtime* runtime, Cluster* cluster, Registry* registry, Guests* guests,
+          Checkpoints* checkpoints)
+      : table_(database),
+        keys_(keys),
+        runtime_(runtime),
+        cluster_(cluster),
+        registry_(registry),
+        guests_(guests),
+        checkpoints_(checkpoints),
         tasks_(executor) {}
 
-  struct Identity {
-    std::string worker;
-    // Has that worker do Release.
-    std::function<Async<>(std::string, VolumeId)> ask_to_release;
-  };
-  // For a worker of a cluster, before all else.
-  void Join(Identity cluster) { cluster_ = std::move(cluster); }
   // Stores it and gives it up, unless a sandbox here is writing to it.
   Async<> Release(VolumeId id);
   // How many this worker has to store before it may leave.
@@ -72,7 +67,7 @@ class Volumes {
   Async<VolumeStatus> Create(OrgId org, RequestId request, std::string name, uint32_t size_mib);
   Async<VolumeStatus> Get(OrgId org, std::string reference);
   // In any organisation, for a caller that goes on to check a token of the volume's own.
-  Async<std::optional<Volume>> Locate(VolumeId id);
+  Async<std::optional<Volume>> Locate(VolumeId id) { return table_.Locate(std::move(id)); }
   // In the order of names.
   Async<std::vector<VolumeStatus>> List(OrgId org, std::string after, size_t limit);
   Async<> Delete(OrgId org, std::string reference);
@@ -82,13 +77,13 @@ class Volumes {
   // ---- For the lifecycle. None of these costs a sandbox without volumes anything. ----
 
   // Completes a new sandbox's mounts. Hold the result until the sandbox is in the registry.
-  Async<std::shared_ptr<void>> Claim(OrgId org, std::vector<VolumeMount>* mounts);
+  Async<VolumeClaim> Claim(OrgId org, std::vector<VolumeMount>* mounts);
   // For its snapshot. With `last`, its VM never runs again.
   std::vector<snapshot::MountedVolume> Describe(const Sandbox& sandbox, bool last) const;
   // False if it must boot from the snapshot's disk instead.
-  Async<bool> CanRestore(const Sandbox* sandbox, host::SnapshotRef from);
+  Async<bool> CanRestore(const Sandbox* sandbox, runtime::SnapshotRef from);
   // For its next VM. One that it still has must end before Mount.
-  Async<vmm::Drives> Attach(const Sandbox* sandbox);
+  Async<runtime::Drives> Attach(const Sandbox* sandbox);
   // Before that VM runs, and as late as can be: from then on the sandbox's saved memory is stale.
   Async<> BeginWriting(const Sandbox* sandbox);
   // It may be repeated. It also unmounts what the VM's memory has mounted and the sandbox has not.
@@ -100,7 +95,7 @@ class Volumes {
   Async<> Upload(const Sandbox* sandbox, bool stopped);
   // In a cluster, stores and gives up those of a sandbox whose VM has ended. With `uploaded`, that
   // VM has not run since an Upload. What fails is tried again later.
-  Task<> Rest(const Sandbox* sandbox, bool uploaded);
+  Task<> Disown(const Sandbox* sandbox, bool uploaded);
 
  private:
   // With kCopy it writes, but only to a copy that is thrown away.
@@ -109,7 +104,7 @@ class Volumes {
     Access access = Access::kRead;
     SandboxId name = SandboxId::New();
     VmId vm;
-    std::shared_ptr<void> room;
+    Reservation room;
     size_t users = 0;
     Deadline last_used = After(0ms);
     Condition released;
@@ -118,7 +113,7 @@ class Volumes {
   };
   struct Held {
     Volume volume;      // As it is stored.
-    Semaphore turn{1};  // Held to change that, its working copy or its helper.
+    Semaphore lock{1};  // Held to change that, its working copy or its helper.
     bool deleted = false;
     bool has_copy = false;
     std::shared_ptr<Helper> helper;
@@ -149,23 +144,24 @@ class Volumes {
   static Error InUse(const Volume& volume, const store::VolumeAttachment& by,
                      std::string_view remedy);
 
-  Result<HeldPtr> Find(const OrgId& org, std::string_view reference) const;
+  runtime::VolumeDisks& disks() const { return runtime_->volume_disks(); }
+  Result<HeldPtr> Find(const VolumeId& id) const;  // In memory.
   std::vector<Holder> HoldersOf(const VolumeId& id) const;
-  VolumeStatus StatusOf(const Held& held) const;
   Task<> AwaitDeletions(VolumeId id);
-  Async<Semaphore::Permit> TakeTurn(HeldPtr held);
-  // In a cluster, these ask the database.
+  Async<Semaphore::Permit> Lock(HeldPtr held);
   Async<HeldPtr> Lookup(OrgId org, std::string reference);
   Async<std::vector<VolumeStatus>> StatusesOf(OrgId org, std::vector<Volume> volumes);
   // Other workers' sandboxes that have it. It waits for those that are being deleted.
   Async<std::vector<store::VolumeAttachment>> Elsewhere(HeldPtr held);
   // The turn, and the volume as it is now, with no other worker as its owner.
-  Async<Semaphore::Permit> TakeLatest(HeldPtr held);
+  Async<Semaphore::Permit> LockLatest(HeldPtr held);
   VolumeFiles FilesOf(HeldPtr held, guest_io::Guest guest, uint32_t slot);
   // Returns once all that `writer` has flushed is stored. Calls that wait together store it once.
   Async<> Commit(HeldPtr held, VmId writer);
   // It keeps its owner. This needs `storing`. See VolumeDisks::Store for `writer`.
   Async<> StoreInUse(HeldPtr held, VmId writer);
+
+  Async<runtime::Saved> StoreDisk(Volume volume, VmId writer);
 
   Task<> Keep();
   Task<> Tend(HeldPtr held);
@@ -174,8 +170,8 @@ class Volumes {
   Async<> Save(HeldPtr held, Volume next);
   Async<> NoteClean(HeldPtr held);
   Async<> NoteWriter(HeldPtr held);
-  Async<VolumeDisks::Disk> OpenDisk(HeldPtr held, Access access);
-  Async<> PutToRest(HeldPtr held);
+  Async<runtime::Disk> OpenDisk(HeldPtr held, Access access);
+  Async<> StoreAndRemove(HeldPtr held);
   // Returns its owner, if that is another worker.
   Async<std::string> Reload(HeldPtr held);
   Async<> CatchUp(HeldPtr held);
@@ -188,13 +184,14 @@ class Volumes {
   Task<> DestroyHelper(HeldPtr held);
   Async<VolumeFiles> UseHelper(HeldPtr held, Access access);
 
-  Parts parts_;
   store::VolumeTable table_;
-  store::SharedVolumeTable shared_table_;
-  std::optional<Identity> cluster_;
-  VolumeDisks disks_;
+  keys::DataKeys* keys_;
+  runtime::Runtime* runtime_;
+  Cluster* cluster_;
+  Registry* registry_;
+  Guests* guests_;
+  Checkpoints* checkpoints_;
   std::map<VolumeId, HeldPtr> volumes_;
-  std::map<OrgId, std::map<std::string, HeldPtr, std::less<>>> names_;  // Not in a cluster.
   Semaphore creating_{1};
   Condition opened_;
   TaskGroup tasks_;

@@ -3,7 +3,7 @@
 
 #include "model/records.h"
 
-namespace space::host {
+namespace space {
 
 // "NAME:TAG", from that or from "NAME", whose tag is "latest".
 Result<std::string> ParseTemplateName(std::string_view text);
@@ -19,4 +19,4 @@ std::string DigestOf(const SavedTemplate& saved);
 // Whether `given` is "sha256:" and at least 12 of the digest's first digits.
 bool MatchesDigest(std::string_view digest, std::string_view given);
 
-}  // namespace space::host
+}  // namespace space

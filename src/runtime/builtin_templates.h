@@ -1,4 +1,4 @@
-// What sandboxes can start from, and naming templates and runtimes.
+// The templates that come with space, and the names by which a request asks for a VMM.
 #pragma once
 
 #include <memory>
@@ -14,12 +14,10 @@ namespace space::vmm {
 struct GuestImage;
 }
 
-namespace space::host {
+namespace space::runtime {
 
 inline constexpr std::string_view kBaseTemplate = "base";
 inline constexpr std::string_view kInterpreterTemplate = "code-interpreter-v1";
-
-using space::Startup;
 
 struct TemplateSpec {
   std::string name;
@@ -55,4 +53,4 @@ class BuiltinTemplates {
 // Refuses a runtime other than the host's own, unless the operator allows a substitute.
 Result<> CheckRuntime(std::string_view requested, std::string_view available, bool substitute);
 
-}  // namespace space::host
+}  // namespace space::runtime

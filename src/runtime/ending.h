@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-namespace space::vmm {
+namespace space::runtime {
 
 struct Ending {
   enum class Cause : uint8_t { kVmmCrashed, kPanicked, kRebooted, kPoweredOff, kWriteFailed };
@@ -28,4 +28,4 @@ bool SaysWriteFailed(std::string_view vmm_log);
 // The same lines, with all control characters but the line ends escaped.
 std::string PrintableConsole(std::string_view console);
 
-}  // namespace space::vmm
+}  // namespace space::runtime

@@ -1,10 +1,10 @@
-#include "host/templates/names.h"
+#include "model/template_names.h"
 
 #include <algorithm>
 
 #include "base/crypto.h"
 
-namespace space::host {
+namespace space {
 namespace {
 
 constexpr std::string_view kLatest = "latest";
@@ -52,4 +52,4 @@ bool MatchesDigest(std::string_view digest, std::string_view given) {
   return given.size() >= kShortest && digest.starts_with(given);
 }
 
-}  // namespace space::host
+}  // namespace space

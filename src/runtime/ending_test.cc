@@ -1,8 +1,8 @@
-#include "vmm/ending.h"
+#include "runtime/ending.h"
 
 #include "support/property.h"
 
-namespace space::vmm {
+namespace space::runtime {
 namespace {
 
 using Cause = Ending::Cause;
@@ -46,4 +46,4 @@ RC_GTEST_PROP(Ending, NoControlCharacterOfAConsoleIsPrinted, (const std::string&
 }
 
 }  // namespace
-}  // namespace space::vmm
+}  // namespace space::runtime

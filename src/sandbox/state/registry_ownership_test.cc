@@ -34,11 +34,12 @@ class Unreliable final : public db::Database {
 using enum Unreliable::Fault;
 
 struct Host {
-  Host(db::Database* database, std::string id) : network(database) { registry.Join(std::move(id)); }
+  Host(db::Database* database, std::string id)
+      : network(database), registry(&network, &admission, std::move(id)) {}
 
   Unreliable network;
   Admission admission{{10, 10'000}, {}, [](uint64_t) {}};
-  Registry registry{&network, &admission};
+  Registry registry;
 };
 
 class FencedTableTest : public store::StoreFixture {

@@ -1,9 +1,9 @@
-#include "host/templates/builtin.h"
+#include "runtime/builtin_templates.h"
 
 #include "support/results.h"
 #include "vmm/vmm.h"
 
-namespace space::host {
+namespace space::runtime {
 namespace {
 
 BuiltinTemplates Examples() {
@@ -67,4 +67,4 @@ TEST(CheckRuntime, SubstitutesOnlyIfTheOperatorAllows) {
 }
 
 }  // namespace
-}  // namespace space::host
+}  // namespace space::runtime

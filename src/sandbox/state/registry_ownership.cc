@@ -1,4 +1,4 @@
-// The part of Registry that only a worker of a cluster uses.
+// The part of Registry that makes sure that only a sandbox's owner writes its row.
 #include "sandbox/state/registry.h"
 
 namespace space::sandbox {
@@ -9,18 +9,16 @@ constexpr Duration kResolvePause = 250ms;
 }  // namespace
 
 std::vector<db::Statement> Registry::Fence(const SandboxId& id) const {
-  if (owner_.empty()) return {};
   return {store::SandboxTable::Fence(id, owner_)};
 }
 
-std::shared_ptr<void> Registry::Expect(const store::Change& change) {
-  if (owner_.empty() || change.created.empty()) return nullptr;
+Guard<Registry> Registry::Expect(const store::Change& change) {
   std::vector<std::multiset<SandboxId>::iterator> places;
   places.reserve(change.created.size());
   for (const Sandbox& sandbox : change.created) places.push_back(expected_.insert(sandbox.id));
-  return {this, [this, places](void*) {
-            for (const auto& place : places) expected_.erase(place);
-          }};
+  return Guard<Registry>([this, places] {
+    for (const auto& place : places) expected_.erase(place);
+  });
 }
 
 // It succeeds exactly if the change is stored, unless the sandbox is gone by then.

@@ -1,11 +1,11 @@
-#include "host/templates/builtin.h"
+#include "runtime/builtin_templates.h"
 
 #include <algorithm>
 #include <map>
 
-#include "host/templates/names.h"
+#include "model/template_names.h"
 
-namespace space::host {
+namespace space::runtime {
 
 void BuiltinTemplates::Add(TemplateSpec spec) {
   specs_.push_back(std::make_shared<const TemplateSpec>(std::move(spec)));
@@ -73,4 +73,4 @@ Result<> CheckRuntime(std::string_view requested, std::string_view available, bo
       .With("field", "runtime");
 }
 
-}  // namespace space::host
+}  // namespace space::runtime

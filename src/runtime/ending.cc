@@ -1,10 +1,10 @@
-#include "vmm/ending.h"
+#include "runtime/ending.h"
 
 #include <algorithm>
 
 #include "base/strings.h"
 
-namespace space::vmm {
+namespace space::runtime {
 namespace {
 
 bool Mentions(std::string_view text, std::string_view words) {
@@ -59,4 +59,4 @@ std::string PrintableConsole(std::string_view console) {
   return Join(lines, "\n");
 }
 
-}  // namespace space::vmm
+}  // namespace space::runtime

@@ -1,8 +1,8 @@
-#include "host/templates/names.h"
+#include "model/template_names.h"
 
 #include "support/results.h"
 
-namespace space::host {
+namespace space {
 namespace {
 
 TEST(TemplateNames, GetTheTagLatest) {
@@ -43,4 +43,4 @@ TEST(TemplateNames, TwoSnapshotsOfOneImageHaveDifferentDigests) {
 }
 
 }  // namespace
-}  // namespace space::host
+}  // namespace space

@@ -1,0 +1,31 @@
+// Opens the way into a sandbox's guest. That counts as use, and may wake the sandbox.
+#pragma once
+
+#include "guest_io/guest_handle.h"
+#include "sandbox/state/registry.h"
+
+namespace space::sandbox {
+
+// How long a request waits for a sandbox's earlier operations, such as a wake.
+inline constexpr Duration kWakeTimeout = 5min;
+Error StillBusy();
+
+class Guests {
+ public:
+  Guests(Registry* registry, runtime::Runtime* runtime) : registry_(registry), runtime_(runtime) {}
+
+  // Waits for the operations that would cut the guest off, and wakes a sandbox that wakes on use.
+  // With `only_files` it also reaches one that stays stopped, through a rescue VM.
+  Async<guest_io::Guest> Open(OrgId org, SandboxId id, bool only_files);
+  // Only if the sandbox runs, and without counting as use.
+  Async<guest_io::Guest> OpenQuietly(OrgId org, SandboxId id);
+  // Open fails from now on, because the host is shutting down.
+  void Close() { closed_ = true; }
+
+ private:
+  Registry* registry_;
+  runtime::Runtime* runtime_;
+  bool closed_ = false;
+};
+
+}  // namespace space::sandbox
