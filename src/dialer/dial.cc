@@ -37,7 +37,7 @@ Async<Fd> ConnectDirectly(Endpoint to, bool udp, Duration timeout) {
   co_return (*stream)->fd().Release();
 }
 
-// Gives a reader no byte past the first blank line: what follows is the tunnel's.
+// Stops reading at the first blank line, because what follows the proxy's reply is tunnel data.
 class HeadOnly final : public Stream {
  public:
   explicit HeadOnly(Stream* below) : below_(below) {}
@@ -73,7 +73,7 @@ Async<Fd> ConnectByProxy(const Proxy* proxy, std::string target) {
   co_return stream.fd().Release();
 }
 
-// The rule that keeps the sandbox from this address, or empty.
+// Returns the rule that refuses this address, or an empty string if it is allowed.
 std::string RefusalOf(const Settings& settings, const policy::Policy& policy, const Dial& request,
                       Address address) {
   const Traffic traffic = request.udp ? Traffic::kUdp : Traffic::kUndecided;
@@ -92,7 +92,7 @@ std::string RefusalOf(const Settings& settings, const policy::Policy& policy, co
   return own ? "private" : "";
 }
 
-// IPv4 first, which more hosts can reach.
+// Picks a few addresses of each family. IPv4 comes first, because more hosts can reach it.
 std::vector<Address> FirstOfEachFamily(const std::vector<Address>& addresses) {
   std::vector<Address> few;
   for (const bool v4 : {true, false}) {

@@ -1,5 +1,5 @@
-// Making one connection for a sandbox. This is the check that holds even if a guest has taken over
-// its gateway.
+// Makes one connection for a sandbox. The dialer checks the policy again here, so the policy holds
+// even if a guest has taken over its gateway.
 #pragma once
 
 #include "dialer/protocol.h"
@@ -12,8 +12,8 @@ struct Connection {
   Fd socket;
 };
 
-// A name that the policy denies is not looked up. `policy` may change meanwhile, and the latest
-// counts.
+// A name that the policy denies is not looked up. If `policy` changes during the call, the later
+// checks use the new one.
 Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy, Dial request);
 Async<Fd> DialUnchecked(std::string host, uint16_t port);
 

@@ -6,7 +6,7 @@
 namespace space::dialer {
 namespace {
 
-// Beyond this, a gateway's requests wait in its socket.
+// Concurrent dials for one sandbox. Further requests wait in its gateway's socket.
 constexpr size_t kDialsPerSandbox = 64;
 
 std::vector<int> Attached(const Fd& socket) {

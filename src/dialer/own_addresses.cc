@@ -13,7 +13,7 @@ namespace space::dialer {
 namespace {
 
 struct Route {
-  bool leaves = false;                    // For one other host.
+  bool leaves = false;                    // The packet would go to exactly one other host.
   std::optional<policy::Address> source;  // Only for IPv6.
 };
 
@@ -51,8 +51,8 @@ Route RouteTo(policy::Address address) {
     mnl_attr_parse(message, sizeof(rtmsg), NoteSource, &found);
     return found;
   }
-  // With no route it is not the host's, though a proxy may have one. A kernel with no IPv6 has
-  // none.
+  // An address with no route is not the host's own, and a proxy may still reach it. A kernel
+  // without IPv6 has no such route either.
   const int error = -static_cast<const nlmsgerr*>(mnl_nlmsg_get_payload(message))->error;
   return {.leaves = error == ENETUNREACH || error == EHOSTUNREACH || error == EOPNOTSUPP};
 }

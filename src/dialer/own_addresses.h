@@ -4,11 +4,11 @@
 
 namespace space::dialer {
 
-// Whether a packet to it would stay on this host, or go to more than one. The kernel's routes
-// decide, so this is right for addresses that come and go. When in doubt, it would.
+// Whether `address` is this host's, or a broadcast or multicast address. It asks the kernel's
+// routes, so it stays right as addresses come and go. In doubt, it returns true.
 bool IsOwnAddress(policy::Address address);
-// Whether it shares a network, as policy/reserved.h has that, with the address that this host would
-// send to it from. When in doubt, it does.
+// Whether `address` is on the same network (see ShareANetwork) as the source address that this host
+// would use to reach it. In doubt, it returns true.
 bool IsOnOwnNetwork(policy::Address address);
 
 }  // namespace space::dialer

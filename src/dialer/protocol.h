@@ -10,10 +10,10 @@
 
 namespace space::dialer {
 
-// Changes with any message here or in gateway/protocol.h, and with any struct inside one.
+// Increase this when a message here or in gateway/protocol.h changes, or a struct inside one does.
 inline constexpr uint32_t kProtocolVersion = 4;
 
-// The program can be replaced on disk under a running server, and must not misread a policy.
+// An upgrade can replace space-net under a running server, and it must not then misread a policy.
 inline Result<> CheckVersion(uint32_t version) {
   if (version == kProtocolVersion) return Ok();
   return MakeError(ErrorKind::kUnsupported, "space-net is of another release; restart the server");
@@ -29,7 +29,7 @@ struct Proxy {
   std::string credentials;  // "user:password", or empty.
 };
 
-// Comes first.
+// The server's first message.
 struct Settings {
   static constexpr uint8_t kOp = 1;
   using Reply = Done;
@@ -58,8 +58,8 @@ struct DialForServer {
   uint16_t port = 0;
 };
 
-// In a cluster: when sandboxes' traffic ends, unless another of these comes. Gateways take it too.
-// It is a point on the host's monotonic clock, so a message that is late gains no time.
+// In a cluster, the time at which all traffic is cut, unless another Lease comes. Gateways get it
+// too. It is a point on the host's monotonic clock, so a late message cannot extend the lease.
 struct Lease {
   static constexpr uint8_t kOp = 7;
   using Reply = Done;

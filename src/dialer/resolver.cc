@@ -5,7 +5,7 @@
 
 #include "io/stream.h"
 
-// Their successors are newer than Debian 12's c-ares.
+// Debian 12's c-ares lacks the replacements for the deprecated calls that are used here.
 #pragma clang diagnostic ignored "-Wdeprecated-declarations"
 
 namespace space::dialer {
@@ -39,7 +39,7 @@ void OnAnswer(void* context, int status, int /*timeouts*/, ares_addrinfo* answer
 
 }  // namespace
 
-// Each lookup has a channel, and so a source port, of its own.
+// Each lookup has its own c-ares channel, and therefore its own source port.
 Async<std::vector<Address>> Resolve(std::string name, std::vector<policy::Endpoint> resolvers) {
   if (const auto literal = Address::Parse(name)) co_return std::vector{*literal};
   CO_TRY_ASSIGN(Fd sockets, OwnFd(epoll_create1(EPOLL_CLOEXEC), "epoll"));
@@ -68,7 +68,7 @@ Async<std::vector<Address>> Resolve(std::string name, std::vector<policy::Endpoi
       epoll_event event{};
       if (epoll_wait(epoll.get(), &event, 1, 0) <= 0)
         std::ignore = co_await epoll.WaitReadable(After(250ms));
-      // With no event, this retries what is overdue.
+      // If there was no event, this call makes c-ares resend the queries that timed out.
       ares_process_fd(opened, (event.events & ~EPOLLOUT) != 0 ? event.data.fd : ARES_SOCKET_BAD,
                       (event.events & EPOLLOUT) != 0 ? event.data.fd : ARES_SOCKET_BAD);
     }

@@ -7,7 +7,7 @@
 namespace space::dialer {
 
 // Asks /etc/hosts, and then `resolvers` or else those of /etc/resolv.conf. No search domain is
-// added and nothing is cached. There is at least one address.
+// added and nothing is cached. On success, it returns at least one address.
 Async<std::vector<policy::Address>> Resolve(std::string name,
                                             std::vector<policy::Endpoint> resolvers);
 

@@ -65,7 +65,7 @@ std::shared_ptr<Upstream> Client::TakeKept(bool by_name) {
 }
 
 Async<std::shared_ptr<Upstream>> Client::Borrow(bool by_name, bool guest_speaks_http2) {
-  // Requests that come together wait to learn whether one connection can carry them all.
+  // Concurrent requests wait for the first dial: if it gets HTTP/2, they can all share it.
   const std::shared_ptr<Error> earlier_failure = last_failure_;
   Semaphore::Permit turn;
   if (guest_speaks_http2 && !upstream_lacks_http2_) turn = co_await negotiating_.Acquire(kNever);

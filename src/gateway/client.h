@@ -1,5 +1,5 @@
-// One TCP connection of the guest's, and the upstream connections made for it. None of those is
-// shared with another.
+// One TCP connection from the guest, and the upstream connections made for it. An upstream
+// connection is never shared between two Clients.
 #pragma once
 
 #include "gateway/gateway.h"
@@ -28,22 +28,22 @@ class Client {
         to(destination),
         sessions_(owner->executor) {}
 
-  // With the site's name, once that is known.
+  // Describes this connection for the policy. It includes the site's name once that is known.
   policy::Attempt Ask(policy::Traffic traffic) const;
   policy::Decision Describe(policy::Protocol protocol) const;
 
-  // A new connection, with verified TLS if the guest's is terminated.
+  // Opens an upstream connection. It has verified TLS if the gateway terminated the guest's TLS.
   Async<std::shared_ptr<Upstream>> Dial(bool by_name, std::vector<std::string> protocols);
-  // One for a request: idle, multiplexed or new.
+  // Returns an upstream connection for one request: an idle one, a multiplexed one or a new one.
   Async<std::shared_ptr<Upstream>> Borrow(bool by_name, bool guest_speaks_http2);
   void GiveBack(std::shared_ptr<Upstream> upstream) { kept_.push_back(std::move(upstream)); }
 
-  // Resets it and all its upstreams. Nothing more is sent on any.
+  // Resets the guest's connection and all its upstreams. Nothing more is sent on any of them.
   void Cut();
   std::function<void()> Cutter() {
     return [this] { Cut(); };
   }
-  // Before it is destroyed.
+  // Must be awaited before the Client is destroyed.
   Task<> Close();
 
   Gateway* const gateway;
@@ -51,7 +51,7 @@ class Client {
   const policy::Endpoint to;
   Site site;
 
-  // Nobody is reading the line, so nobody would notice the guest leave.
+  // Set while nothing reads the guest's connection, so that nothing would notice the guest leave.
   bool unwatched = false;
 
  private:
@@ -63,7 +63,7 @@ class Client {
   std::vector<std::shared_ptr<Upstream>> kept_;
   bool upstream_lacks_http2_ = false;
   Semaphore negotiating_{1};
-  std::shared_ptr<Error> last_failure_;  // Of negotiating.
+  std::shared_ptr<Error> last_failure_;  // Of the last dial made under negotiating_.
   TaskGroup sessions_;
 };
 

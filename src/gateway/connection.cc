@@ -14,7 +14,7 @@ using policy::Traffic;
 
 // A guest that says nothing for this long may be waiting for the server to speak first.
 constexpr Duration kSilence = 50ms;
-// How long a connection that can only be refused is kept, in case it is HTTP and can be told why.
+// How long to wait before refusing a silent connection. If it turns out HTTP, it gets a reason.
 constexpr Duration kExplainTimeout = 5s;
 
 Task<> Dispatch(Client* client);
@@ -54,7 +54,7 @@ Task<> ServeHttp1(Client* client) {
     Http1GuestLeg leg(&client->line);
     co_await ServeRequest(client, &leg, false);
     reusable = leg.reusable();
-    // Requests that were sent ahead and are all refused would never wait.
+    // Without this, a pipeline of refused requests would never let other tasks run.
     if (!client->line.input().view().empty()) co_await Yield();
   }
   co_await Linger(&client->line);
@@ -62,7 +62,7 @@ Task<> ServeHttp1(Client* client) {
 
 Task<> ServeStream(Client* client, std::unique_ptr<Leg> leg, Quota::Place place) {
   co_await ServeRequest(client, leg.get(), true);
-  leg.reset();  // Before its session, which a parameter could outlive.
+  leg.reset();  // A parameter could outlive the session, which a leg must not.
   place.reset();
 }
 
@@ -96,8 +96,8 @@ Task<> ServeDns(Client* client) {
   }
 }
 
-// Passes the connection on unread. If the guest has been silent and then turns out to speak HTTP or
-// TLS, this gives way and says which.
+// Tunnels the connection without parsing it. If a guest that was silent then starts to speak HTTP
+// or TLS, this drops the tunnel and returns that protocol, for the caller to serve.
 Task<Opening> PassOn(Client* client, Traffic traffic, Opening opening) {
   Gateway* gateway = client->gateway;
   const Protocol protocol =
@@ -139,7 +139,7 @@ Task<Opening> PassOn(Client* client, Traffic traffic, Opening opening) {
   co_return Opening::kOther;
 }
 
-// Leaves the hello unread. With no name in it, the site stays empty.
+// Sets the client's site from SNI, without consuming the hello. With no SNI, the site stays empty.
 Async<> LearnServerName(Client* client) {
   Input& input = client->line.input();
   for (const Deadline deadline = After(kOpeningTimeout);;) {
@@ -167,7 +167,7 @@ Task<> ServeTls(Client* client) {
   const policy::Policy& policy = client->gateway->policy();
   const policy::Attempt asked = client->Ask(Traffic::kUnreadTls);
   if (!client->site.is_name) {
-    // An upstream that hosts many sites would pick one by the Host inside.
+    // Without SNI, an upstream with many sites would choose one by a Host that we cannot see.
     const policy::Verdict verdict = policy.Route(asked);
     if (verdict.rule == "default"
             ? !verdict.allow && policy.interception == policy::Interception::kAlways
@@ -179,7 +179,7 @@ Task<> ServeTls(Client* client) {
     co_return;
   }
   if (const Result<> accepted = co_await Terminate(client); !accepted) {
-    // Most often a client that pins certificates.
+    // The usual cause is a client that pins certificates.
     const policy::Verdict verdict = policy.Route(client->Ask(Traffic::kUndecided));
     Log::Flow flow(&client->gateway->log, client->Describe(Protocol::kTls));
     flow.Allow(verdict.rule);
@@ -203,7 +203,7 @@ Task<> Dispatch(Client* client) {
       opening = co_await Sniff(
           client, !other_allowed && (web || promising) ? kOpeningTimeout : kExplainTimeout);
     }
-    // A connection made ahead of need, or only to see whether it can be made.
+    // The guest sent nothing: it connected in advance, or only to test that it can.
     if (promising && !other_allowed && client->line.input().view().empty()) co_return;
   }
   if (!IsReadable(opening)) opening = co_await PassOn(client, Traffic::kOther, opening);

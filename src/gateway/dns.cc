@@ -37,7 +37,7 @@ ldns_pkt_rcode Answer(const ldns_rr* question, const LookUp& look_up, ldns_pkt* 
 
 std::optional<std::string> AnswerQuery(std::string_view message, const LookUp& look_up) {
   if (message.size() < LDNS_HEADER_SIZE || message.size() > kLargestQuery) return std::nullopt;
-  // The records after the question are of no use here, so their parsers need not meet a guest.
+  // Zero the counts of the records after the question, so that ldns parses less of a guest's input.
   std::string question_only(message);
   question_only.replace(LDNS_ANCOUNT_OFF, 6, 6, '\0');
   ldns_pkt* parsed = nullptr;

@@ -9,7 +9,7 @@
 
 namespace space::gateway {
 
-// Is given a valid host name. With no address, the name does not exist.
+// Takes a valid host name. Returning no address means that the name does not exist.
 using LookUp = std::function<std::optional<policy::Address>(const std::string& name)>;
 
 // The reply, or nothing if `message` is not a query.

@@ -82,7 +82,7 @@ class Exchange {
                   co_await client_->Borrow(verdict.by_name, http2_));
     if (cancelled_) co_return MakeError(ErrorKind::kUnavailable, "the guest cancelled it");
 
-    // Nothing waits between here and writing the head, so these checks are of today's settings.
+    // Nothing awaits from here until the head is written, so the settings cannot change meanwhile.
     grant.dialled = upstream->grant->dialled;
     CO_TRY(grant.Check());
     flow_.decision.address = upstream->address;
@@ -134,8 +134,8 @@ class Exchange {
       uploading.emplace(gateway_->executor).Spawn(Upload());
     }
     if (outcome) outcome = co_await Download(&upstream->line, screened);
-    // A server may close an idle connection at any time. The guest's client knows what to do then,
-    // but over HTTP/2 it would take that as leave to send anything again.
+    // A server may close an idle connection at any time. An HTTP/1 client decides itself whether to
+    // retry. An HTTP/2 client would resend any refused request, so only a GET is marked retryable.
     const bool was_stale = upstream->reused && upstream->line.input().total() == read_before;
     may_retry_ = !outcome && !guest_fault_ &&
                  (leg->unprocessed() || (was_stale && (!http2_ || request_.method == "GET")));
@@ -148,7 +148,7 @@ class Exchange {
     co_return guest_fault_ ? *guest_fault_ : outcome;
   }
 
-  // The upload may be waiting for the guest, and only aborting the guest's leg ends that.
+  // The upload may be blocked reading from the guest. Only aborting the guest's leg unblocks it.
   Task<> StopUpload(const Result<>* outcome) {
     upstream_leg_->Abort(Because::kUnwanted);
     if (!*outcome && flow_.decision.status == 0) co_await Explain(outcome->error(), true);
@@ -160,7 +160,7 @@ class Exchange {
     for (;;) {
       Result<std::optional<std::string_view>> piece = guest_->ReadBody();
       if (piece && !*piece) {
-        // An upstream that takes no more may still have answered.
+        // An upstream that has stopped reading may still have sent a response.
         if (!co_await upstream_leg_->Flush()) break;
         const Result<> more = co_await guest_->AwaitBody();
         if (more) continue;
@@ -212,7 +212,7 @@ class Exchange {
     while (response->has_body) {
       const Result<std::optional<std::string_view>> piece = upstream_leg_->ReadBody();
       if (!piece && grpc && http2_) {
-        // UNAVAILABLE, on which clients reconnect.
+        // gRPC status 14 is UNAVAILABLE, which makes clients reconnect.
         flow_.Fail(UpstreamFault(piece.error()));
         guest_->WriteEnd({{"grpc-status", "14"}, {"grpc-message", "the upstream was lost"}});
         break;
@@ -235,7 +235,7 @@ class Exchange {
     co_return co_await guest_->Flush();
   }
 
-  // What is malformed from an upstream is a failure, not a denial.
+  // A malformed response is logged as the upstream's failure, not as a denial.
   static Error UpstreamFault(const Error& error) {
     return MakeError(ErrorKind::kUnavailable, "the upstream's response: ", error.message);
   }

@@ -10,7 +10,7 @@ namespace space::gateway {
 namespace {
 
 constexpr Duration kDialTimeout = 60s;
-// The server replaces a dialer in much less.
+// How long to wait for a new dialer. The server replaces a dead one in much less time.
 constexpr Duration kRelinkTimeout = 5s;
 
 }  // namespace
@@ -27,7 +27,7 @@ Grant::~Grant() { gateway_->grants_.erase(place_); }
 Result<> Grant::Check() const {
   if (Passed(gateway_->lease_end())) return DeniedBy(std::string(dialer::kLeaseRule));
   const policy::Policy& policy = gateway_->policy();
-  // For UDP a name need only be one that may be looked up. Its address decides.
+  // For UDP, the policy need only allow looking the name up. The resolved address then decides.
   policy::Verdict verdict = by_name_ && asked.traffic == policy::Traffic::kUdp
                                 ? policy.Decide({.name = asked.name})
                                 : policy.Route(asked);
@@ -51,7 +51,7 @@ void Gateway::Configure(Settings settings) {
                     std::ranges::any_of(settings.header_rules,
                                         [](const auto& rule) { return rule.to.reads_requests(); });
   keyring.Configure(settings);
-  // A guest may remember their stand-ins from an earlier gateway.
+  // Assign stand-ins now, because the guest may have cached them from an earlier gateway.
   for (const policy::Rule& rule : policy_.rules) {
     if (rule.allow && rule.to.kind == policy::Destination::Kind::kName)
       stand_ins_.For(rule.to.name);

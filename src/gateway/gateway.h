@@ -1,7 +1,7 @@
 // What all of one sandbox's connections share.
 //
-// The invariant: whatever is open, or about to be, holds a Grant, and every change of settings
-// checks each Grant again before it is acknowledged. So does the end of a lease.
+// The invariant: every connection or request holds a Grant from before it opens. A change of
+// settings is acknowledged only after each Grant is checked again. A lease's end checks them too.
 #pragma once
 
 #include <list>
@@ -18,24 +18,24 @@ namespace space::gateway {
 
 class Gateway;
 
-// The standing of one connection or request.
+// The permission for one connection or request, which is revoked if the settings stop allowing it.
 class Grant {
  public:
-  // `cut` ends what it covers, and must not destroy any Grant before it returns.
+  // `cut` ends the connection or request. It must not destroy any Grant before it returns.
   Grant(Gateway* gateway, policy::Attempt attempt, bool by_name, std::function<void()> cut);
   Grant(const Grant&) = delete;
   Grant& operator=(const Grant&) = delete;
   ~Grant();
 
-  // Against today's settings.
+  // Whether the current settings still allow it.
   Result<> Check() const;
 
   const policy::Attempt asked;
   std::optional<policy::Address> dialled;
   bool dialled_unknown = false;  // A proxy resolved the name.
-  bool overrides = false;        // The request has a header that may stand for its method or path.
+  bool overrides = false;        // The request has a header that may override its method or path.
   std::vector<SecretUse> secrets;
-  Log::Flow* flow = nullptr;  // Is told of a cut.
+  Log::Flow* flow = nullptr;  // Records the reason if the grant is revoked.
 
  private:
   friend class Gateway;
@@ -56,7 +56,7 @@ class Gateway {
   explicit Gateway(Executor loop) : executor(std::move(loop)) {}
 
   void Configure(Settings settings);
-  // From `end` on nothing is allowed, until there is a later one.
+  // Nothing is allowed after `end`, until another call extends the lease.
   void SetLease(Deadline end);
   const Deadline& lease_end() const { return lease_end_; }
   const policy::Policy& policy() const { return policy_; }
@@ -65,7 +65,7 @@ class Gateway {
 
   // The reply to a DNS query, if it is one.
   std::optional<std::string> AnswerDns(std::string_view query);
-  // What a guest asks for by sending to `to`: a name if that is a stand-in, and else the address.
+  // Describes traffic to `to` for the policy: by name if `to` is a stand-in, and else by address.
   policy::Attempt AttemptAt(policy::Endpoint to, policy::Traffic traffic) const;
 
   void LinkToDialer(Fd socket);

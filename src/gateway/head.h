@@ -14,7 +14,7 @@ struct Head {
   std::string target;
   std::string authority;  // From Host or :authority.
   int status = 0;
-  // None of Host, Content-Length and Transfer-Encoding: whoever writes the message frames it anew.
+  // Leaves out Host, Content-Length and Transfer-Encoding, which the message's writer generates.
   http::Fields headers;
   std::optional<uint64_t> length;  // As declared. The reply to HEAD has one, and no body.
   bool has_body = false;

@@ -12,7 +12,7 @@ constexpr uint64_t kShortBody = 16 * kKiB;
 
 void Append(std::string& out, const auto&... parts) { (internal::Append(out, parts), ...); }
 
-// Both parsers have refused line breaks in them.
+// Needs no escaping: the HTTP/1 and HTTP/2 parsers have both refused fields with line breaks.
 void AppendFields(std::string& out, const http::Fields& fields) {
   for (const auto& [name, value] : fields) Append(out, name, ": ", value, "\r\n");
 }
@@ -53,17 +53,17 @@ Result<std::optional<std::string_view>> Http1Leg<kReadsRequests>::ReadBody() {
 template <bool kReadsRequests>
 void Http1Leg<kReadsRequests>::WriteHead(const Head& head) {
   const bool informational = head.status / 100 == 1;
-  // HTTP/1.0 knows neither those nor chunks.
+  // HTTP/1.0 has neither informational responses nor chunked bodies.
   const bool is_1_1 = !kReadsRequests || !has_head_ || parser_->is_1_1();
   if (informational && !is_1_1) return;
-  // A short body leaves with its head.
+  // Reserve space for a short body too, so that it goes out in one write with the head.
   out_.reserve(kHeadRoom + std::min(head.length.value_or(0), kShortBody));
   if constexpr (kReadsRequests) {
     Append(out_, "HTTP/1.1 ", head.status, ' ',
            std::string_view(beast_http::obsolete_reason(beast_http::int_to_status(head.status))),
            "\r\n");
-    // A client that is refused stops sending its body, and the next request's start is then
-    // unknown.
+    // A refused client may stop sending its body. We then cannot tell where its next request
+    // starts, so the connection must close.
     closing_ = head.last || !has_head_ || !parser_->keeps_alive() ||
                (!parser_->done() && head.status >= 300);
     if (closing_ && !informational) out_ += "Connection: close\r\n";
@@ -117,7 +117,7 @@ Async<> Http1Leg<kReadsRequests>::Flush() {
 template <bool kReadsRequests>
 void Http1Leg<kReadsRequests>::Abort(Because /*because*/) {
   closing_ = true;
-  // A client must be able to read a whole reply. To one of HTTP/1.0, a close would end any.
+  // Close, so the guest can read its reply. But HTTP/1.0 would take a partial reply for complete.
   if (kReadsRequests && (sent_all() || parser_->is_1_1())) {
     line_->Close();
   } else {

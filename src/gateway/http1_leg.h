@@ -6,7 +6,7 @@
 
 namespace space::gateway {
 
-// It reads requests from a guest, or responses from an upstream.
+// With kReadsRequests it faces the guest. Otherwise it faces an upstream, and reads responses.
 template <bool kReadsRequests>
 class Http1Leg final : public Leg {
  public:

@@ -53,7 +53,7 @@ void Http1Parser<kIsRequest>::on_field_impl(beast_http::field field, Text name, 
   }
 }
 
-// Its size, or 0 if it is not whole. Beast would unfold lines, and wait on after a bare line feed.
+// The head's size, or 0 if incomplete. Refuses folded lines and bare LFs, which Beast would not.
 template <bool kIsRequest>
 Result<size_t> Http1Parser<kIsRequest>::MeasureHead(std::string_view input) {
   for (size_t end = 0; (end = input.find('\n', measured_)) < kMaxHeadBytes;) {

@@ -1,4 +1,4 @@
-// One HTTP/1.x message, parsed by Beast. What two parsers might read differently is an error.
+// One HTTP/1.x message, parsed by Beast. Input that two parsers might read differently is an error.
 #pragma once
 
 #include <boost/beast/http/basic_parser.hpp>
@@ -7,20 +7,20 @@
 
 namespace space::gateway {
 
-// The parse functions take what they use off the front of `input`, and must be given the rest
-// again.
+// The parse functions remove the bytes that they consume from the front of `input`. Pass the rest
+// again in the next call.
 template <bool kIsRequest>
 class Http1Parser final : private boost::beast::http::basic_parser<kIsRequest> {
  public:
   explicit Http1Parser(bool answers_head_request = false);
 
-  // Nothing until it is whole.
+  // Returns nullopt until the head is complete.
   Result<std::optional<Head>> ParseHead(std::string_view& input);
-  // The next piece, which points into `input`: empty at the end, and nothing if more is needed.
+  // The next piece, which points into `input`. Empty at the end; nullopt if more input is needed.
   Result<std::optional<std::string_view>> ParseBody(std::string_view& input, bool input_ended);
 
   bool done() const { return this->is_done(); }
-  // Once the head is whole.
+  // These are valid once the head is complete.
   bool is_1_1() const { return is_1_1_; }
   bool keeps_alive() const { return is_1_1_ && this->keep_alive(); }
   http::Fields TakeTrailers() { return std::move(head_.headers); }

@@ -8,25 +8,25 @@ namespace space::gateway {
 namespace {
 
 constexpr uint32_t kMaxStreams = 100;
-// Streams keep HTTP/2's first window of 64 KiB, but for a few that carry much.
+// Most streams keep HTTP/2's initial window of 64 KiB. A few large downloads get this one.
 constexpr int32_t kWideWindow = kMiB;
 constexpr int32_t kConnectionWindow = 16 * kWideWindow;
 constexpr size_t kSendBatch = 64 * kKiB;
-// A peer that asks for more replies than this without reading them is dropped.
+// A peer that makes us queue more frames than this, without reading them, is disconnected.
 constexpr size_t kMaxQueuedFrames = 2000;
 
 std::string_view TextOf(const uint8_t* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
 
-// nghttp2 copies them, and puts the names in lower case.
+// nghttp2 copies the fields, and puts the names in lower case.
 std::vector<nghttp2_nv> ToPairs(const http::Fields& first, const http::Fields& second = {}) {
   const auto bytes = [](const std::string& text) {
     return reinterpret_cast<uint8_t*>(const_cast<char*>(text.data()));
   };
   std::vector<nghttp2_nv> pairs;
   for (const http::Fields* fields : {&first, &second}) {
-    // Compressed, a header would betray by its size how much of it a guest has guessed.
+    // Never index these: the compressed size would tell a guest how much of a secret it guessed.
     for (const auto& [name, value] : *fields) {
       const uint8_t flags = fields == &second ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE;
       pairs.push_back({bytes(name), bytes(value), name.size(), value.size(), flags});
@@ -250,7 +250,7 @@ struct Http2Callbacks {
     Http2Session& self = Of(owner);
     if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST) return 0;
     self.arriving_.reset();
-    // Streams that the guest has reset count for as long as they are still being worked on.
+    // A stream that the guest has reset still counts until its handler has finished.
     if (self.legs_.size() >= 2 * kMaxStreams)
       return nghttp2_submit_rst_stream(session, 0, frame->hd.stream_id, NGHTTP2_REFUSED_STREAM);
     self.arriving_ = std::make_unique<Http2Session::StreamLeg>(&self, frame->hd.stream_id);
@@ -278,7 +278,7 @@ struct Http2Callbacks {
   static int Data(nghttp2_session* session, uint8_t /*flags*/, int32_t id, const uint8_t* data,
                   size_t size, void* owner) {
     if (auto* leg = Of(owner).Find(id)) leg->OnData(TextOf(data, size));
-    // Only streams have a limit, so that one which is not read holds up no other.
+    // Reopen the connection's window at once, so that a stalled stream blocks no other.
     return nghttp2_session_consume_connection(session, size);
   }
 

@@ -12,14 +12,14 @@ struct nghttp2_session;
 
 namespace space::gateway {
 
-// It must outlive its legs.
+// A session must outlive its legs.
 class Http2Session {
  public:
-  // Is given each request of a guest's, once its head has come.
+  // Called for each request from the guest, once its head has arrived.
   using OnRequest = std::function<void(std::unique_ptr<Leg>)>;
 
-  // With no `on_request`, it is the client of an upstream. That may be far away, so a long download
-  // gets a wide window if `wide_windows` has a place.
+  // Without `on_request`, the session is a client of an upstream. The upstream may be far away, so
+  // a long download gets a larger flow-control window if `wide_windows` has a free slot.
   Http2Session(Line* line, OnRequest on_request, Quota* wide_windows = nullptr);
   Http2Session(const Http2Session&) = delete;
   Http2Session& operator=(const Http2Session&) = delete;

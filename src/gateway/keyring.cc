@@ -11,7 +11,7 @@ namespace {
 
 constexpr Duration kFetchTimeout = 20s;
 constexpr std::string_view kBasic = "Basic ";
-// Otherwise a short header could stand for a very long one.
+// Without a limit, a small request full of placeholders could expand into a very large one.
 constexpr size_t kMaxSwapsPerRequest = 32;
 
 std::optional<std::string> DecodeBasic(std::string_view value) {
@@ -19,7 +19,7 @@ std::optional<std::string> DecodeBasic(std::string_view value) {
   return FromBase64(Trim(value.substr(kBasic.size())));
 }
 
-// Only the first, for the same reason.
+// Replaces only the first occurrence of the placeholder, which also limits that expansion.
 void Swap(std::string& value, const std::string& placeholder, const std::string& secret) {
   std::optional<std::string> credentials = DecodeBasic(value);
   std::string& text = credentials ? *credentials : value;

@@ -15,12 +15,12 @@ namespace space::gateway {
 struct SecretUse {
   std::string secret;  // Empty for a piece of host_headers that is only text.
   std::string header;
-  std::string placeholder;  // What it replaces. If empty, a rule sets the header.
+  std::string placeholder;  // The text to replace. If empty, a rule sets the whole header.
   std::string prefix;
-  // Of the request, if a rule sets the header.
+  // The request's method and path, if a rule sets the header.
   std::string method;
   std::string path;
-  bool continues = false;  // It follows what the use before it has set.
+  bool continues = false;  // Append to the value that the previous use set.
 
   bool operator==(const SecretUse&) const = default;
 };
@@ -32,16 +32,16 @@ class Keyring {
 
   void Configure(Settings& settings);
 
-  // What a request calls for, if it goes over verified TLS to this host.
+  // The secrets that `request` needs, assuming that it goes to this host over verified TLS.
   Result<std::vector<SecretUse>> FindUses(const Head& request, const std::string& host,
                                           uint16_t port) const;
-  // Has the server fetch those values that are missing or old.
+  // Asks the server for the values that are missing or expired, and waits for them.
   Async<> Obtain(std::vector<SecretUse> uses);
-  // Fails unless each is still allowed, and has its value.
+  // Puts the secrets into `request`. Fails unless every use is still allowed and has its value.
   Result<> Inject(const std::vector<SecretUse>& uses, const std::string& host, uint16_t port,
                   Head* request) const;
   bool MayGo(const SecretUse& use, const std::string& host, uint16_t port) const;
-  // For the secrets that this host may have been sent.
+  // A redactor for every secret that this host may have been sent.
   Redactor RedactorFor(const std::string& host) const;
 
   std::vector<std::string> TakeWants();
@@ -52,7 +52,7 @@ class Keyring {
     Secret secret;
     std::shared_ptr<const Patterns> echoes;
     Deadline fresh_until;
-    Deadline asked_until;  // Until then, an answer may still come.
+    Deadline asked_until;  // Until then, the server may still answer the last request.
     std::string failure;
     uint64_t answers = 0;
   };

@@ -1,8 +1,8 @@
 // One request and its response, between the gateway and one peer, in either version of HTTP. An
 // exchange has two: the guest's and the upstream's.
 //
-// Reading takes only what has come, and writing only gathers. So all that arrived together leaves
-// together, and no more is read until it has left.
+// Reads return only what has already arrived, and writes are buffered until Flush. So data that
+// arrived together is sent together, and no more is read until it has been sent.
 #pragma once
 
 #include <functional>
@@ -18,7 +18,7 @@ class Leg {
 
   // Skips informational responses other than 101.
   virtual Async<Head> ReadHead() = 0;
-  // Valid until the next call. Empty at the end of the body, and nothing if no more has come.
+  // Valid until the next call. Empty at the end of the body; nullopt if no more has arrived yet.
   virtual Result<std::optional<std::string_view>> ReadBody() = 0;
   virtual Async<> AwaitBody() = 0;
   virtual http::Fields TakeTrailers() = 0;
@@ -29,13 +29,13 @@ class Leg {
   virtual void WriteEnd(const http::Fields& trailers) = 0;
   virtual Async<> Flush() = 0;
 
-  // Fails all that waits. The peer can tell that an unfinished message was cut short.
+  // Abort fails every pending call. The peer can tell that an unfinished message was cut short.
   enum class Because : uint8_t { kUnwanted, kBroken, kUnprocessed };
   virtual void Abort(Because because) = 0;
-  // Of an upstream with no response: it said that it has not acted on the request.
+  // True if the upstream sent no response, and said that it did not act on the request.
   virtual bool unprocessed() const { return false; }
 
-  // Called if the peer gives up, where the protocol can say so.
+  // Called if the peer cancels the request, in protocols that can signal that.
   std::function<void()> on_cancel;
 };
 

@@ -6,9 +6,9 @@
 
 namespace space::gateway {
 
-// How long a peer may take nothing of what is sent to it.
+// How long a write may block on a peer that has stopped reading.
 inline constexpr Duration kStallTimeout = 1h;
-// For a handshake, or for the rest of a head that has begun.
+// How long a TLS handshake may take, or the rest of a head once it has begun.
 inline constexpr Duration kOpeningTimeout = 60s;
 
 class Line {
@@ -17,16 +17,16 @@ class Line {
   Line(const Line&) = delete;
   Line& operator=(const Line&) = delete;
 
-  // These are above TLS, once that has been started.
+  // Once TLS has been started, these read and write plaintext.
   Input& input() { return plain_ ? *plain_ : raw_; }
   Async<> Write(std::string_view data) {
     if (*lease_end_ != kNever && Passed(*lease_end_)) Reset();
     written_ += data.size();
     return input().stream()->Write(data, kStallTimeout);
   }
-  // A write after that resets it. A gateway that was frozen may get to a write before its timers.
+  // A write after the lease ends resets the line. Timers alone could fire too late after a freeze.
   void WriteOnlyUntil(const Deadline* lease_end) { lease_end_ = lease_end; }
-  // The peer reads to the end, and can still send.
+  // Half-closes the connection: the peer reads to the end, and can still send.
   Task<> Finish();
 
   // The caller does the handshake.
@@ -35,14 +35,14 @@ class Line {
   // As agreed by ALPN, or empty.
   std::string_view protocol() const { return tls_ ? tls_->protocol() : ""; }
 
-  // Each fails all that waits. A reset also discards what the kernel has not yet sent.
+  // Both fail every pending call. Reset also discards what the kernel has not yet sent.
   void Close() { socket_.Close(); }
   void Reset();
 
   // Nothing has come from the peer, not even its close.
   bool IsQuiet();
   bool PeerHasClosed();
-  // It grows whenever bytes pass.
+  // A counter that grows whenever bytes are read or written.
   uint64_t activity() const { return raw_.total() + written_; }
 
  private:

@@ -61,7 +61,7 @@ void Log::Record(policy::Decision decision, policy::Tally tally, Timestamp time)
   if (pending_.size() >= 2 * kEntriesPerLevel && !pending_.contains(decision)) {
     decision.host = "*";
     decision.port = 0;
-    // The guest can mix secrets in more ways than there is room for, but not name more of them.
+    // Keep one entry for each secret. Their combinations could fill the log; their names cannot.
     for (const std::string& secret : std::exchange(decision.secrets, {})) {
       policy::Decision one = decision;
       one.secrets = {secret};
@@ -91,7 +91,7 @@ LogBatch Log::Take(const TakeLog& request) {
     for (const auto& [decision, pending] : std::exchange(pending_, {}))
       unstored_.push_back({0, ToMicros(pending.time), decision, pending.tally});
     std::ranges::sort(unstored_, {}, &policy::LogEntry::time_micros);
-    // From the clock, so that they go on increasing when a gateway is replaced.
+    // Ids start from the clock, so that they keep increasing when a gateway is replaced.
     last_id_ = std::max({last_id_, request.after, ToMicros(now)});
     for (policy::LogEntry& entry : unstored_) entry.id = ++last_id_;
   }

@@ -1,5 +1,5 @@
-// The decisions that the server has not yet stored. Traffic never waits for it, and no decision
-// goes uncounted: when room runs short, entries lose their detail instead.
+// Buffers the decisions that the server has not yet stored. Traffic never waits for the log, and
+// every decision is counted: when the buffer is nearly full, entries lose their detail instead.
 #pragma once
 
 #include <deque>
@@ -13,7 +13,7 @@ namespace space::gateway {
 
 class Log {
  public:
-  // One connection or request. It is recorded when it ends, and before that if it lasts.
+  // One connection or request. It is recorded when it ends, and also earlier if it lasts long.
   class Flow {
    public:
     Flow(Log* log, policy::Decision first);
@@ -22,9 +22,9 @@ class Log {
     ~Flow();
 
     void Allow(std::string rule);
-    // Notes a denial or a failure, as refusal.h tells them apart.
+    // Records a denial if `error` names a rule, and otherwise a failure. See refusal.h.
     void Fail(const Error& error);
-    // It turned out to be something else, which has its own Flow.
+    // Records nothing. Use it when the traffic turns out to be another protocol, with its own Flow.
     void Forget() { decision.rule.clear(); }
 
     policy::Decision decision;

@@ -18,10 +18,10 @@ Result<> Run(std::string_view role) {
   if (role != "gateway" && role != "dialer")
     return MakeError(ErrorKind::kInvalid, "this program is started by `space serve`");
   prctl(PR_SET_NAME, StrCat("space-", role).c_str());
-  // Without root, the user's other processes could read its memory.
+  // Otherwise, on a server without root, the user's other processes could read this one's memory.
   prctl(PR_SET_DUMPABLE, 0);
   std::signal(SIGPIPE, SIG_IGN);
-  // glibc would empty its fast bins for each large block, such as a coroutine's frame.
+  // Turn fast bins off: glibc empties them for each large block, such as a coroutine's frame.
   mallopt(M_MXFAST, 0);
   if (role == "gateway") TRY(launcher::GiveUpFiles());
   const auto run = role == "gateway" ? gateway::RunGateway : dialer::RunDialer;

@@ -31,12 +31,12 @@ std::string IpPacket(uint8_t protocol, uint32_t from, uint32_t to, std::string_v
   return BytesOf(header).append(payload);
 }
 
-// IPv4 lets it go without a checksum.
+// The checksum is left zero, which IPv4 allows for UDP.
 std::string UdpHeader(uint16_t from, uint16_t to, size_t data_bytes) {
   return BytesOf(std::array{htons(from), htons(to), htons(sizeof(udphdr) + data_bytes), htons(0)});
 }
 
-// RFC 1071, of an even number of bytes.
+// The Internet checksum (RFC 1071). `bytes` must have an even length.
 uint16_t Checksum(std::string_view bytes) {
   uint32_t sum = 0;
   for (size_t i = 0; i < bytes.size(); ++i)

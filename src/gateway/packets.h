@@ -1,5 +1,5 @@
-// IP packets to the guest. They come from whichever address it spoke to, which an ordinary socket
-// could not do.
+// Builds raw IP packets for the guest. Their source must be whichever address the guest sent to,
+// which an ordinary socket cannot do.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 
 namespace space::gateway {
 
-// In fragments, if it is too large for the link. `id` is not 0.
+// Fragments the datagram if it is too large for the link. `id` must not be 0.
 std::vector<std::string> UdpPackets(policy::Endpoint from, uint16_t guest_port,
                                     std::string_view data, uint16_t id);
 // Says that nothing listens at `to`, so that the guest's socket fails at once.

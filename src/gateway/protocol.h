@@ -53,7 +53,7 @@ struct Secret {
   int64_t version = 0;
   policy::Scope scope;
   std::string value;     // Empty if it must be asked for.
-  bool unbound = false;  // It goes wherever host_headers name it, and nowhere else.
+  bool unbound = false;  // It has no hosts: only host_headers can send it anywhere.
 };
 struct Settings {
   policy::Policy policy;
@@ -62,7 +62,7 @@ struct Settings {
   std::vector<Secret> secrets;
   std::vector<policy::HostHeaders> host_headers;
 };
-// The descriptor holds Settings. The reply comes once nothing that they forbid is open.
+// The attached file holds Settings. The reply comes once all that they forbid has been closed.
 struct Configure {
   static constexpr uint8_t kOp = 3;
   using Reply = Done;
@@ -73,11 +73,11 @@ struct News {
   bool log = false;
   std::vector<std::string> wanted_secrets;
 };
-// Answered once there is any.
+// A long poll: the gateway answers once it has something for the server.
 struct AwaitNews {
   static constexpr uint8_t kOp = 4;
   using Reply = News;
-  bool log = false;  // Of the log, or else of wanted secrets.
+  bool log = false;  // Wait for log entries. If false, wait for secrets that need fetching.
 };
 
 struct LogBatch {
@@ -89,7 +89,7 @@ struct TakeLog {
   static constexpr uint8_t kOp = 5;
   using Reply = LogBatch;
   int64_t after = 0;
-  bool up_to_now = false;  // Also what has only just begun.
+  bool up_to_now = false;  // Include the flows that have only just begun.
 };
 
 struct SupplySecret {

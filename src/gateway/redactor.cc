@@ -26,7 +26,7 @@ std::string OwnDigits(std::string_view text, size_t before) {
 }
 
 void AddSpellings(const std::string& text, std::set<std::string>& into) {
-  // A stream is released at each control character, so the lines are masked one by one.
+  // Feed releases data at each control character, so each line needs a pattern of its own.
   std::string lines = text;
   std::ranges::replace_if(lines, IsControl, '\n');
   for (const std::string_view line : Split(lines, '\n')) {
@@ -39,7 +39,7 @@ void AddSpellings(const std::string& text, std::set<std::string>& into) {
   for (const char c : *into.insert(quoted.substr(1, quoted.size() - 2)).first)
     slashes_escaped += c == '/' ? "\\/" : std::string(1, c);
   into.insert(slashes_escaped);
-  // Wherever it starts in what was encoded.
+  // Base64 spells the text in three ways, depending on its offset in the encoded data.
   for (size_t before = 0; before < 3; ++before) {
     std::string digits = OwnDigits(text, before);
     into.insert(digits);
@@ -71,7 +71,7 @@ std::optional<uint64_t> PayloadSize(Redactor::Framing framing, std::string_view 
 Patterns EchoesOf(std::string_view secret) {
   std::set<std::string> spellings;
   AddSpellings(std::string(secret), spellings);
-  // The token of "Bearer TOKEN".
+  // If the secret is "Bearer TOKEN", also mask TOKEN alone.
   if (const std::string token(Split(secret, ' ').back());
       token.size() >= kShortestPattern && std::ranges::none_of(secret, IsControl))
     AddSpellings(token, spellings);
@@ -84,12 +84,12 @@ std::optional<std::string> Unmask(std::string value, std::string_view secret) {
   const size_t size = std::min(value.find_first_not_of(kMask, start), value.size()) - start;
   if (size == secret.size()) return value.replace(start, size, secret);
   const size_t token = value.find(' ') + 1;  // After the scheme, if there is one.
-  // Its own digits start 0, 2 or 3 places into a group of four.
+  // The secret's own digits start 0, 2 or 3 places into a group of four.
   const std::string digits = OwnDigits(secret, std::max<size_t>((start - token) % 4, 1) - 1);
   if (size != digits.size()) return std::nullopt;
   value.replace(start, size, digits);
-  // The digits on either side hold bits of it too. With others there, a host that echoes what it
-  // has decoded would return nearly the secret, which no pattern masks.
+  // The digits on either side also hold bits of the secret. If the guest changed those, a host that
+  // echoes what it decoded would return almost the secret, which no pattern masks. So check them.
   std::string padded = value.substr(token);
   padded.append((4 - padded.size() % 4) % 4, '=');
   if (FromBase64(padded).value_or("").find(secret) == std::string::npos) return std::nullopt;
@@ -102,7 +102,7 @@ void Redactor::Add(std::shared_ptr<const Patterns> patterns) {
 }
 
 void Redactor::Mask(std::string& text) const {
-  // All are found first, because masking one could hide another that overlaps it.
+  // Find every match before masking any, because masking one could hide another that overlaps it.
   std::vector<std::pair<char*, size_t>> found;
   char* const end = text.data() + text.size();
   for (const auto& patterns : patterns_) {

@@ -13,8 +13,8 @@ using Patterns = std::vector<std::string>;
 // The ways that a server may write `secret` back. None holds a control character.
 Patterns EchoesOf(std::string_view secret);
 
-// Some services issue a token that is only the secret, or has it in base64, so the guest gets that
-// masked. Given a header's value with such a token, this returns it as the service issued it.
+// Some services issue a token that is the secret, or holds it in base64, so the guest receives it
+// masked. Given a header value with such a masked token, this returns the value with it restored.
 std::optional<std::string> Unmask(std::string value, std::string_view secret);
 
 class Redactor {
@@ -28,8 +28,8 @@ class Redactor {
 
   void Mask(std::string& text) const;
 
-  // Returns what may be passed on, valid until the next call. The end of an unfinished line is held
-  // back whatever it says: were that to depend on the secret, a guest could guess it byte by byte.
+  // Returns what may be passed on, valid until the next call. An unfinished line's end is always
+  // held back. If that depended on matching the secret, a guest could guess it byte by byte.
   std::string_view Feed(std::string_view piece);
   std::string_view Finish();
 

@@ -1,5 +1,5 @@
-// Why something did not go through. An Error with a rule was denied; one without was allowed, and
-// failed.
+// Why a request did not go through. An Error that names a rule means that it was denied. An Error
+// without one means that it was allowed, but failed.
 #pragma once
 
 #include "base/result.h"
@@ -14,7 +14,7 @@ inline Error Malformed(std::string reason) {
   return Denied("malformed", std::move(reason), ErrorKind::kInvalid);
 }
 
-// By a rule of the policy's or of the dialer's.
+// The error for a denial by one of the policy's rules, or one of the dialer's.
 inline Error DeniedBy(const std::string& rule) {
   return Denied(rule, rule == "private"   ? "its address is private or the host's own"
                       : rule == "limit"   ? "the sandbox has too many connections or requests open"

@@ -1,14 +1,14 @@
-// Making sure that a request means to the upstream what it meant to the gateway.
+// Checks and rewrites a request, so that the upstream cannot read it differently from the gateway.
 #pragma once
 
 #include "gateway/head.h"
 
 namespace space::gateway {
 
-// Whom a connection is for. All its requests must agree.
+// The host that a connection is for. Every request on the connection must name that host.
 struct Site {
   std::string host;      // In lower case, from SNI or else from the first request.
-  bool is_name = false;  // Not an address, nor a single label.
+  bool is_name = false;  // False for an address or a single label.
 
   static Result<Site> Parse(std::string_view host);
 };
@@ -16,7 +16,7 @@ struct Site {
 struct Screened {
   bool websocket = false;
   bool expects_continue = false;
-  bool overrides = false;  // It keeps a header that may stand for its method or path.
+  bool overrides = false;  // The request still has a header that may override its method or path.
 };
 
 // Refuses the request, or rewrites it to be passed on. An empty `site` is filled in.

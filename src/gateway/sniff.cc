@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kLongestFirstLine = 16 * kKiB;
 constexpr size_t kLargestHello = 32 * kKiB;
 
-// Reads big-endian fields. Past the end it reads zeros, and remembers.
+// Reads big-endian fields. A read past the end gives zeros, and marks the cursor as failed.
 class Cursor {
  public:
   explicit Cursor(std::string_view bytes, bool ok = true) : bytes_(bytes), ok_(ok) {}
@@ -27,7 +27,7 @@ class Cursor {
     for (const unsigned char byte : Take(width)) number = number << 8 | byte;
     return number;
   }
-  // What follows a length of this width.
+  // Reads a length of `width` bytes, and returns a cursor over the block that follows it.
   Cursor Block(size_t width) {
     const std::string_view block = Take(Number(width));
     return Cursor(block, ok_);
@@ -40,7 +40,7 @@ class Cursor {
   bool ok_;
 };
 
-// RFC 8446, 4.1.2, and RFC 6066, 3. Two names, or bytes left over, could be read in two ways.
+// RFC 8446, 4.1.2, and RFC 6066, 3. A second name or leftover bytes are ambiguous, and so refused.
 Result<std::optional<std::string>> NameInHello(Cursor hello) {
   hello.Take(2 + 32);
   for (const size_t width : {1, 2, 1}) hello.Block(width);

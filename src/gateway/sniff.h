@@ -11,11 +11,11 @@ namespace space::gateway {
 
 enum class Opening : uint8_t { kUndecided, kHttp1, kHttp2, kTls, kOther };
 
-// Whatever a lax server might take for HTTP or TLS counts as such, and so meets a strict parser.
+// Anything that a lax server might accept as HTTP or TLS is classed so, and is parsed strictly.
 // More bytes never change an answer other than kUndecided.
 Opening Classify(std::string_view first_bytes);
 
-// The server name in a TLS ClientHello, or empty if it has none. Nothing until the hello is whole.
+// The server name in a TLS ClientHello: empty if it has none, nullopt until the hello is complete.
 Result<std::optional<std::string>> ReadServerName(std::string_view first_bytes);
 
 }  // namespace space::gateway

@@ -13,7 +13,7 @@ policy::Address StandIns::For(const std::string& name) {
   hash.process_bytes(name.data(), name.size());
   for (uint32_t slot = hash.checksum();; ++slot) {
     const uint32_t number = policy::kStandIns.base.v4() + slot % kCount;
-    // Some programs take these for a network's own address and its broadcast.
+    // Some programs treat x.x.x.0 and x.x.x.255 as network and broadcast addresses.
     if (number % 256 == 0 || number % 256 == 255) continue;
     const auto [entry, added] = names_.try_emplace(number, name);
     if (entry->second != name) continue;

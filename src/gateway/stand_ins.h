@@ -1,5 +1,5 @@
-// The addresses that a guest is given for names. One grants nothing: it only tells the gateway
-// which name a connection is for, when its protocol does not.
+// The fake addresses that DNS gives a guest for names. A stand-in grants nothing: it only tells the
+// gateway which name a connection is for, when the protocol has no SNI or Host.
 #pragma once
 
 #include <deque>
@@ -12,9 +12,9 @@ namespace space::gateway {
 
 class StandIns {
  public:
-  // A name gets the same from any gateway, unless another name took that first.
+  // Every gateway gives a name the same address, unless another name took that address first.
   policy::Address For(const std::string& name);
-  // Empty if it was never given out, or is among the oldest of more than 8,192.
+  // Empty if the address was never given out, or was evicted. The newest 8,192 are kept.
   std::string NameOf(policy::Address address) const;
 
  private:

@@ -58,12 +58,12 @@ Task<> TcpService::Serve(std::list<Entry>::iterator entry) {
   entries_.erase(entry);
 }
 
-// One timer for all, so that no read or write needs its own.
+// One timer checks all connections for idleness, so that no read or write needs its own.
 Task<> TcpService::Sweep() {
   while (!entries_.empty()) {
     const size_t before = entries_.size();
     co_await Sleep(kSweepInterval);
-    // glibc would keep the buffers of those that have ended.
+    // Otherwise glibc would keep the memory of closed connections' buffers.
     if (entries_.size() < before) malloc_trim(0);
     for (auto& [client, activity, quiet_since] : entries_) {
       if (std::exchange(activity, client.line.activity()) != client.line.activity())

@@ -1,4 +1,4 @@
-// Accepts the guest's TCP connections, limits their number, and ends those that are forgotten.
+// Accepts the guest's TCP connections, limits their number, and ends those that stay idle.
 #pragma once
 
 #include <list>

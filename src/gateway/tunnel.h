@@ -7,10 +7,10 @@ namespace space::gateway {
 
 class Tunnel {
  public:
-  // Starts on what the upstream sends. Run or Abandon must follow.
+  // Starts copying from the upstream at once. The caller must then call Run or Abandon.
   Tunnel(Client* client, Line* upstream, Log::Flow* flow, Redactor redactor = {});
 
-  // With `unclassified`, it is cut before the guest's first bytes turn out to be HTTP or TLS.
+  // With `unclassified`, the tunnel is cut if the guest's first bytes turn out to be HTTP or TLS.
   Task<> Run(bool unclassified = false);
   // Closes the upstream and leaves the guest's line as it is.
   Task<> Abandon();

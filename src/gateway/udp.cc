@@ -67,7 +67,7 @@ void UdpService::Handle(const Key& key, std::string_view data) {
   if (added) tasks_.Spawn(Relay(key));
 }
 
-// As on any network, what finds no room is lost.
+// A datagram that does not fit in the buffer is dropped, as on any network.
 void UdpService::Send(Mapping& mapping, std::string_view data) {
   mapping.last_active = After(0ms);
   if (!mapping.socket) {

@@ -7,7 +7,7 @@ namespace {
 
 constexpr Duration kConnectTimeout = 10s;
 constexpr Duration kWriteTimeout = 5min;
-// A connection that sat idle may be to a server that has been restarted since.
+// A connection that was idle for longer is not reused, as its server may have restarted.
 constexpr Duration kReuseWindow = 1s;
 
 }  // namespace

@@ -17,7 +17,7 @@ class Client {
   explicit Client(HostPort server) : server_(std::move(server)) {}
 
   Async<> Send(std::string method, std::string target, Fields headers, std::string body);
-  // A request whose body follows in chunks. An empty one ends it.
+  // Starts a request whose body follows in chunks. An empty chunk ends the body.
   Async<> Begin(std::string method, std::string target, Fields headers);
   Async<> WriteChunk(std::string_view data);
 
@@ -25,7 +25,7 @@ class Client {
   // For the body of the response whose head was read last.
   ResponseReader& body() { return *reader_; }
 
-  // On a connection of its own.
+  // Opens a separate connection for the WebSocket.
   Async<std::shared_ptr<WebSocket>> OpenWebSocket(std::string target, Fields headers);
 
  private:

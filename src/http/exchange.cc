@@ -116,7 +116,7 @@ Result<std::string> Exchange::StartResponse(int status, std::optional<uint64_t> 
   NoteResponse(status, !length);
   const bool bodiless = request_.method == "HEAD" || status == 204 || status == 304;
   chunked_ = !length && !bodiless && request_.http_1_1;
-  // With part of the body unread, the next request's start is unknown.
+  // If part of the body is unread, we cannot tell where the next request starts.
   keep_alive_ = request_.keep_alive && request_.http_1_1 && reader_->body_done();
   if (length && status != 204) AddHeader("Content-Length", StrCat(*length));
   if (chunked_) AddHeader("Transfer-Encoding", "chunked");

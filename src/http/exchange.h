@@ -19,15 +19,15 @@ struct Transport {
 
 class Exchange {
  public:
-  // `timeout` is how long the client may take over a whole small body, or pause in a large one.
+  // `timeout` is how long the client may take to send a small body, or may pause in a large one.
   Exchange(std::shared_ptr<Stream> stream, RequestReader* reader, Head request, Duration timeout,
            Transport transport);
 
-  // It came over TLS.
+  // Whether the request came over TLS.
   bool secure() const { return transport_.secure; }
-  // Its IP address, or empty if it has gone.
+  // The client's IP address, or empty if it has disconnected.
   std::string client_address() const;
-  // The request was relayed by a proxy of ours, which says this of its own client.
+  // For a request that one of our proxies relayed: replaces the two above with the real client's.
   void SpeakFor(std::string client_address, bool secure);
 
   const Head& request() const { return request_; }
@@ -39,20 +39,20 @@ class Exchange {
   Async<std::string> ReadBody(size_t limit);
   // Valid until the next call. Empty at the end of the body.
   Async<std::string_view> ReadBodyPiece() { return ReadBodyPiece(timeout_); }
-  // For a body that may pause for longer.
+  // The same with another timeout, for a body that may pause for longer.
   Async<std::string_view> ReadBodyPiece(Duration timeout);
 
-  // For whatever response follows.
+  // Adds a header to whichever response is sent later.
   void AddHeader(std::string name, std::string value);
-  // It has the last word on the headers of whatever response follows.
+  // `edit` runs just before any response is sent, and can change all of its headers.
   void BeforeResponding(std::function<void(Fields&)> edit) { last_edit_ = std::move(edit); }
   Async<> Respond(int status, std::string_view content_type, std::string_view body);
 
   // A response in pieces. Without End, the connection is cut so that the client sees a failure.
-  // `first` and `last` are pieces that leave in one write with the beginning and the end.
+  // `first` and `last` are pieces to send in the same write as the head and the end.
   Async<> Begin(int status, std::string_view content_type, std::optional<uint64_t> length,
                 std::string_view first = {});
-  // The same with only the headers that were added, and those of framing.
+  // The same without a Content-Type: only the added headers and the framing ones are sent.
   Async<> Begin(int status, std::optional<uint64_t> length, std::string_view first = {});
   Async<> Write(std::string_view data);
   Async<> End(std::string_view last = {});
@@ -67,12 +67,12 @@ class Exchange {
 
   // Keeps `hold` for as long as the exchange lasts.
   void Keep(std::shared_ptr<void> hold) { holds_.push_back(std::move(hold)); }
-  // Ends the connection from outside the handler, to which the client then seems to have gone. A
-  // client that has had no response yet gets this one. The task may outlive the exchange.
+  // Ends the connection from outside the handler, which sees only a client that has gone. If no
+  // response has been sent yet, the client gets this one. The task may outlive the exchange.
   Task<> Cut(int status, std::string_view json);
   Result<> CheckNotCut() const;
-  // Fails if the exchange is cut by the time `wait` ends. A handler must act on no such request,
-  // because its client was told that it was refused.
+  // Fails if the exchange was cut by the time `wait` ends. The handler must then not act on the
+  // request, because the client was told that it was refused.
   template <typename T>
   Async<T> UnlessCut(Async<T> wait) const {
     Result<T> outcome = co_await std::move(wait);
@@ -80,7 +80,7 @@ class Exchange {
     co_return std::move(outcome);
   }
 
-  // While a client has not proved who it is, its connection gives way when they run short.
+  // When connections run short, those of anonymous (unauthenticated) clients may be closed.
   void set_anonymous(bool anonymous) { anonymous_ = anonymous; }
   bool anonymous() const { return anonymous_; }
 

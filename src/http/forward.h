@@ -1,7 +1,7 @@
 // A reverse proxy for one request. Bodies stream both ways at once, and a WebSocket passes through.
 //
-// The upstream is not trusted. Each message is parsed and framed anew, so it cannot leave the
-// client's connection out of step, and it gets a connection of its own for each request.
+// The upstream is not trusted. Each message is parsed and framed again, so the upstream cannot
+// desynchronise the client's connection. Each request gets its own upstream connection.
 #pragma once
 
 #include "http/relay.h"
@@ -11,7 +11,7 @@ namespace space::http {
 using HeaderFilter = void (*)(Fields& headers);
 
 // Sends `request` and the exchange's body to `upstream`, and responds with what comes back, once
-// `filter` has seen its headers. What the upstream does wrong is kGuest. It closes `upstream`.
+// `filter` has seen its headers. An upstream's fault is a kGuest error. Closes `upstream`.
 Async<> Forward(Exchange* exchange, Head request, std::shared_ptr<Stream> upstream,
                 HeaderFilter filter);
 

@@ -11,7 +11,7 @@ namespace {
 constexpr int kGzipWindow = 16 + MAX_WBITS;
 constexpr size_t kPieceBytes = 256 * kKiB;
 
-// If zlib cannot start it, every later call fails.
+// If zlib cannot initialise the stream, every later call on it fails.
 std::shared_ptr<z_stream> NewStream(int (*end)(z_stream*)) {
   return {new z_stream{}, [end](z_stream* stream) {
             end(stream);

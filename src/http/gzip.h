@@ -16,7 +16,7 @@ class GzipEncoder {
  public:
   GzipEncoder();
 
-  // What is ready to send, which may be nothing. Empty data ends the stream.
+  // Returns the output that is ready, which may be none. Empty `data` ends the stream.
   Result<std::string> Encode(std::string_view data);
 
  private:
@@ -27,7 +27,7 @@ class GzipDecoder {
  public:
   GzipDecoder();
 
-  // Only once Next has run dry. `data` must stay valid until it does again.
+  // Call only after Next has returned empty. `data` must stay valid until Next does so again.
   void Feed(std::string_view data);
   // At most 256 KiB, valid until the next call. Empty when it needs more input.
   Result<std::string_view> Next();
@@ -40,8 +40,8 @@ class GzipDecoder {
   bool at_member_end_ = false;
 };
 
-// Of an Accept-Encoding header. Most clients list gzip among others whatever the content, and are
-// served faster without it. So this is true only if gzip is all that the client takes.
+// Whether an Accept-Encoding header accepts only gzip. Most clients list gzip among others for any
+// content, and are served faster without it.
 bool InsistsOnGzip(std::string_view accepted);
 
 }  // namespace space::http

@@ -28,7 +28,7 @@ struct Head {
   bool http_1_1 = true;
 };
 
-// Each fails rather than let a value break out of its line.
+// These fail if a value holds a line break or anything else that could inject a header.
 Result<std::string> FormatRequestHead(std::string_view method, std::string_view target,
                                       const Fields& headers);
 Result<std::string> FormatResponseHead(int status, const Fields& headers);
@@ -50,7 +50,7 @@ struct ByteRange {
 
   bool operator==(const ByteRange&) const = default;
 };
-// Nothing unless it is a single, well-formed range: RFC 9110 lets a server ignore the others.
+// Nullopt unless it is a single, well-formed range: RFC 9110 lets a server ignore the others.
 std::optional<ByteRange> ParseRange(std::string_view header, uint64_t size);
 
 }  // namespace space::http

@@ -34,7 +34,7 @@ Result<std::string> TakeQuoted(std::string_view* text) {
   return MalformedForm("a quote is not closed");
 }
 
-// What follows the value in `value; a=b; c="d"`.
+// Parses the parameters that follow the value in `value; a=b; c="d"`.
 Result<Fields> ParseParameters(std::string_view header) {
   Fields parameters;
   for (size_t at = 0; (at = header.find(';')) != std::string_view::npos;) {
@@ -99,7 +99,7 @@ Result<MultipartParser::Event> MultipartParser::Next() {
   return ReadHeaders();
 }
 
-// From just after a delimiter.
+// The unread input must start just after a delimiter.
 Result<MultipartParser::Event> MultipartParser::ReadHeaders() {
   constexpr std::string_view kBlankLine = "\r\n\r\n";
   const std::string_view input = unread().substr(0, kMaxPartHeadBytes);

@@ -9,7 +9,7 @@
 
 namespace space::http {
 
-// Of a Content-Type, in lower case and without parameters.
+// The media type of a Content-Type, in lower case and without parameters.
 std::string MediaType(std::string_view content_type);
 
 class MultipartParser {
@@ -17,7 +17,7 @@ class MultipartParser {
   struct Event {
     enum class Kind : uint8_t { kNeedsInput, kPartBegins, kData, kPartEnds, kDone };
     Kind kind = Kind::kNeedsInput;
-    // When a part begins. The file's name keeps its directories, and may be empty.
+    // Set when a part begins. The file's name keeps its directories, and may be empty.
     std::string name;
     std::string filename;
     std::string_view data;  // Valid until the next call.
@@ -25,7 +25,7 @@ class MultipartParser {
 
   static Result<MultipartParser> For(std::string_view content_type);
 
-  // Only after kNeedsInput.
+  // Call only after a kNeedsInput event.
   void Feed(std::string_view bytes);
   Result<Event> Next();
 

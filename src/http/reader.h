@@ -21,7 +21,7 @@ class Reader {
 
   // Waits for the first byte of the next message. False if the peer has closed instead.
   Async<bool> WaitForMessage(Deadline deadline);
-  // `bodiless`: it answers HEAD, so no body follows whatever its headers say.
+  // Set `bodiless` for a response to HEAD, which has no body whatever its headers say.
   Async<Head> ReadHead(Deadline deadline, bool bodiless = false);
   // The next piece of the body, valid until the next call. Empty at its end.
   Async<std::string_view> ReadBody(Deadline deadline);

@@ -7,10 +7,10 @@
 namespace space::http {
 namespace {
 
-// An upstream may stop its work when the client goes, so it should soon hear of that.
+// How often to check that the client is still there, so that an upstream can stop its work soon.
 constexpr Duration kClientCheck = 250ms;
 constexpr Duration kLongestSilence = 1h;
-// For the upstream to take some of the request, or to finish a head that it has begun.
+// How long the upstream may stall in reading the request, or in a head that it has begun to send.
 constexpr Duration kUpstreamTimeout = 5min;
 constexpr int kMaxInterimResponses = 8;
 
@@ -109,7 +109,7 @@ Task<> Relay::Upload() {
   }
 }
 
-// While the client is being read, that finds its end, and only after all that it sent.
+// Checks for a closed client only between uploads: an upload finds the close after the last data.
 Task<> Relay::Watch() {
   while (!finished_) {
     if (co_await finishing_.Wait(After(kClientCheck)) || finished_) continue;
@@ -137,16 +137,16 @@ Async<> Relay::Pass(Head response, std::optional<std::string_view> body) {
   for (auto& [name, value] : response.headers)
     exchange_->AddHeader(std::move(name), std::move(value));
   if (response.status == 101) co_return co_await PassWebSocket();
-  // A handler may begin its response before it reads.
+  // Keep uploading, because an upstream may begin its response before it reads the body.
   if (response.status < 400 && !reader_->body_done()) StartUpload();
 
-  // What came with the head leaves with it.
+  // Send the body bytes that arrived with the head in the same write as the head.
   if (!body && response.content_length && !reader_->body_done() && !reader_->unread().empty()) {
     CO_TRY_ASSIGN(body, co_await reader_->ReadBody(After(kLongestSilence)));
   }
   CO_TRY(co_await exchange_->Begin(response.status, response.content_length, body.value_or("")));
   while (!reader_->body_done()) {
-    // Our own server ends a stream itself, however quiet it is.
+    // No deadline for our own server, which ends a stream itself, however long it is quiet.
     const Deadline deadline = options_.own_server ? kNever : After(kLongestSilence);
     CO_TRY_ASSIGN(const std::string_view piece, co_await reader_->ReadBody(deadline));
     CO_TRY(co_await exchange_->Write(piece));

@@ -1,6 +1,6 @@
 // Passes one request on to another server, and its response back. Bodies stream both ways at once,
-// and a WebSocket passes through. Each message is parsed and framed anew, so neither side can leave
-// the other's connection out of step.
+// and a WebSocket passes through. Each message is parsed and framed again, so neither side can
+// desynchronise the other's connection.
 #pragma once
 
 #include <functional>
@@ -15,13 +15,13 @@ void EraseHopByHop(Fields& headers);
 class Relay {
  public:
   struct Options {
-    // The upstream is one of our servers. Its connection may be kept, it times the client's pauses
-    // itself, and it gets a streamed body only once it has asked for that. So a request that it
-    // turns away can still go elsewhere, whatever its size.
+    // Set if the upstream is one of our servers. Its connection may then be reused, and it times
+    // the client's pauses itself. It gets a streamed body only after asking, so a request that it
+    // declines can still be sent elsewhere, whatever its size.
     bool own_server = false;
     std::optional<std::string_view> body;  // If it has been read already.
     Fields own_headers;                    // The client cannot have these removed.
-    std::function<bool()> lost;            // Asked now and then. True gives the upstream up.
+    std::function<bool()> lost;            // Polled. True means that the upstream is lost.
   };
 
   Relay(const Executor& executor, Exchange* exchange, Stream* upstream, ResponseReader* reader,
@@ -31,7 +31,7 @@ class Relay {
   Async<Head> Ask(Head request);
   // Responds with that head, and with the upstream's body unless the caller has read it.
   Async<> Pass(Head response, std::optional<std::string_view> body = std::nullopt);
-  // Always, and last. True if the upstream can take another request; otherwise it is closed.
+  // Must always be called, last. True if the upstream can be reused; otherwise it is closed.
   Task<bool> Finish();
 
   // Some of the client's body has gone to this upstream, and cannot go to another.

@@ -19,7 +19,7 @@ Task<> Linger(Stream* stream) {
   }
 }
 
-// No HTTP method starts with the byte that opens a handshake.
+// Peeks at the first byte. No HTTP method starts with the byte that opens a TLS handshake.
 Async<bool> StartsWithTls(SocketStream* stream, Deadline deadline) {
   constexpr char kHandshakeRecord = 0x16;
   for (char first = 0;;) {

@@ -1,5 +1,5 @@
 // Accepts connections and gives each request to a handler. A client that is slow or silent costs
-// one connection for a limited time, and gives way when connections run short.
+// one connection for a limited time, and is evicted when connections run short.
 #pragma once
 
 #include <list>
@@ -18,7 +18,7 @@ class Handler {
   virtual ~Handler() = default;
 
   virtual Task<> Handle(Exchange* exchange) = 0;
-  // For what never became a request. The exchange's request is empty.
+  // Answers input that could not be read as a request. The exchange's request is empty.
   virtual Task<> Refuse(Exchange* exchange, Error error) = 0;
 };
 
@@ -36,7 +36,7 @@ class Server {
   void OfferTls(std::shared_ptr<tls::Acceptor> acceptor, bool required);
   void Start();
   void StopAccepting() { listener_.Close(); }
-  // Each connection ends with its next response, which tells the client so.
+  // From now on, each connection closes after its next response, which tells the client so.
   void StopKeepingAlive() { keeps_alive_ = false; }
   // Stops accepting, and waits until no request is under way. False if the deadline came first.
   Task<bool> Drain(Deadline deadline);
@@ -61,7 +61,7 @@ class Server {
   std::shared_ptr<tls::Acceptor> tls_;
   bool tls_required_ = false;
   bool keeps_alive_ = true;
-  std::list<Connection> connections_;  // The one whose last request is longest ago first.
+  std::list<Connection> connections_;  // Least recently used first.
   TaskGroup tasks_;
 };
 

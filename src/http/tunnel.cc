@@ -19,13 +19,13 @@ struct Tunnel {
     if (!sent || !receiving) co_await socket->Close();
   }
 
-  // It reads on after its own direction has ended, to notice the peer going away.
+  // Keeps reading after the incoming direction has ended, to notice the peer going away.
   Task<> Receive() {
     while (sending || receiving) {
       const Result<std::string> message = co_await socket->Read(kNever);
       if (!message) co_return;
       if (!receiving) continue;
-      // A program that stops reading may still have something to say, so a failure ends only this
+      // A program that stops reading may still be sending, so a failed write ends only this
       // direction.
       receiving = !message->empty() && co_await stream->Write(*message, kStalledReaderTimeout);
       if (!receiving) stream->ShutdownWrite();

@@ -109,7 +109,7 @@ WebSocket::WebSocket(const Executor& executor, std::shared_ptr<Stream> stream)
     : beast_(std::make_unique<Beast>(executor, std::move(stream))) {
   beast_->read_message_max(kMaxWebSocketMessage);
   beast_->auto_fragment(false);
-  // The handshake's limit also covers closing.
+  // Beast applies the handshake timeout to the closing handshake too.
   beast_->set_option(
       beast::websocket::stream_base::timeout{60s, beast::websocket::stream_base::none(), false});
 }

@@ -11,7 +11,7 @@
 namespace space::http {
 
 inline constexpr size_t kMaxWebSocketMessage = kMiB;
-// How long the reader of a stream may take nothing, as when a pager holds it up.
+// How long a stream's client may stop reading, as it does when its output goes to a pager.
 inline constexpr Duration kStalledReaderTimeout = 1h;
 
 class WebSocket {
@@ -25,16 +25,16 @@ class WebSocket {
   WebSocket(const Executor& executor, std::shared_ptr<Stream> stream);
   ~WebSocket();
 
-  // A stranger gets small messages and little time. A trusted peer may stall even over the goodbye.
+  // An untrusted peer gets small messages and short timeouts. A trusted one may even stall Close.
   void SetTrusted(bool trusted);
   // Messages are sent as text until this is called.
   void SendBinary();
 
-  // The peer closing is kUnavailable.
+  // Fails with kUnavailable if the peer closes.
   Async<std::string> Read(Deadline deadline);
   Async<> Write(std::string message);
   Async<> Ping();
-  // Says goodbye, waits a while for the peer's answer, and then ends a waiting Read.
+  // Sends a close frame, waits a while for the peer's, and then ends any pending Read.
   Task<> Close();
 
  private:

@@ -25,7 +25,7 @@ Result<> WriteIfPresent(const std::string& path, const std::string& value) {
   return Exists(path) ? WriteFile(path, value) : Ok();
 }
 
-// `percent` of the usual weight.
+// Sets the jail's CPU weight to `percent` of the default.
 Result<> SetWeight(const CgroupMounts& parent, const JailId& id, int percent) {
   return parent.unified
              ? WriteFile(PathOf(parent.cpu, id, "cpu.weight"), StrCat(percent))
@@ -35,7 +35,7 @@ Result<> SetWeight(const CgroupMounts& parent, const JailId& id, int percent) {
 Result<> HandControllersDown(const std::string& group) {
   Result<> written = WriteFile(JoinPath(group, "cgroup.subtree_control"), "+cpu +memory +pids");
   if (written || written.error().kind != ErrorKind::kConflict) return written;
-  // EBUSY, from which the kernel exempts only the host's own root.
+  // EBUSY: a cgroup that holds processes cannot enable controllers, unless it is the host's root.
   return MakeError(ErrorKind::kUnsupported, "the cgroup ", group,
                    " holds processes, so it can set no limits below it; "
                    "in a container, use the host's cgroup namespace");
@@ -46,8 +46,8 @@ Result<uint64_t> ReadNumber(const std::string& path) {
   return ParseInt<uint64_t>(Trim(text)).value_or(0);
 }
 
-// Older kernels put a thread of KVM's in each VMM's cgroup, where it can be listed first. It is in
-// the host's namespaces, whereas a jailed process is pid 1 of one of its own.
+// Older kernels put a KVM thread in each VMM's cgroup, and may list it first. That thread is in the
+// host's pid namespace, whereas a jailed process is pid 1 of its own.
 bool IsJailed(int pid) {
   const std::string status = ReadFile(StrCat("/proc/", pid, "/status")).value_or("");
   return std::ranges::any_of(Split(status, '\n'), [](std::string_view line) {
@@ -116,14 +116,14 @@ Result<> Cgroups::Create(const JailId& id, const Limits& limits) const {
     TRY(WriteFile(PathOf(parent_.memory, id, "memory.limit_in_bytes"), memory));
     TRY(WriteIfPresent(PathOf(parent_.memory, id, "memory.memsw.limit_in_bytes"), memory));
   }
-  // Every sandbox waits for it.
+  // The dialer gets ten times the usual weight, because every sandbox waits for it.
   if (id.role == Role::kDialer) TRY(SetWeight(parent_, id, 1000));
   return WriteFile(PathOf(parent_.pids, id, "pids.max"), StrCat(limits.tasks));
 }
 
 Result<> Cgroups::SetBackground(const JailId& id, bool background) const {
-  // Since Linux 5.15. A low weight only shortens a group's turns. An idle group is also preempted
-  // at once, and its CPU counts as free for whatever wakes.
+  // Prefer cpu.idle (Linux 5.15). A low weight only shortens a group's time slices. An idle group
+  // is also preempted at once, and its CPU counts as free for any task that wakes.
   if (const std::string idle = PathOf(parent_.cpu, id, "cpu.idle"); Exists(idle))
     return WriteFile(idle, background ? "1" : "0");
   return SetWeight(parent_, id, background ? 10 : 100);
@@ -166,7 +166,7 @@ std::vector<JailId> Cgroups::List() const {
 }
 
 std::vector<int> Cgroups::Processes(const JailId& id) const {
-  // Join enters the first hierarchy first.
+  // Join enters this hierarchy first, so even a process that died halfway through Join is listed.
   const std::string lines = ReadFile(PathOf(hierarchies_.front(), id, "cgroup.procs")).value_or("");
   std::vector<int> pids;
   for (const std::string_view line : Split(lines, '\n')) {

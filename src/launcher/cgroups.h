@@ -1,5 +1,5 @@
 // One cgroup for each jail, under one parent for each server, on cgroup v2 or v1. The server is
-// outside the parent, so all jails together weigh only as much against it as one neighbour does.
+// outside that parent, so all the jails together compete with it for CPU as a single group.
 #pragma once
 
 #include <string>

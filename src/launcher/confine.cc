@@ -26,7 +26,7 @@ uint64_t DeniedTo(Bind::Access access) {
 
 Result<Fd> Detach(const Bind& bind) {
   if (bind.access == Bind::Access::kScratch) return Fd();
-  // A user namespace may not take a mount apart from those below it.
+  // In a user namespace, the kernel refuses to clone a mount without the mounts below it.
   const unsigned recursive = geteuid() == 0 ? 0 : AT_RECURSIVE;
   TRY_ASSIGN(Fd tree, OwnFd(open_tree(AT_FDCWD, bind.source.c_str(),
                                       OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | recursive),
@@ -49,7 +49,7 @@ Result<> Attach(const Bind& bind, const Fd& tree) {
   struct stat source{};
   TRY(CheckSystem(fstat(tree.get(), &source), "examining ", bind.source));
   TRY(MakeDirectories(S_ISDIR(source.st_mode) ? target : ParentPath(target), 0755));
-  // The VMM's uid gets a node of its own, so that the host's can keep its owner and mode.
+  // Make a new device node for the VMM, so that the host's node can keep its owner and mode.
   if (bind.access == Bind::Access::kDevice && geteuid() == 0) {
     return CheckSystem(mknod(target.c_str(), S_IFCHR | 0666, source.st_rdev), "making ",
                        bind.target);
@@ -62,7 +62,7 @@ Result<> Attach(const Bind& bind, const Fd& tree) {
 }  // namespace
 
 Result<> MapIds(Ids inside, Ids outside) {
-  // The kernel lets an ordinary user map a group only once it can no longer drop one.
+  // The kernel lets an ordinary user write gid_map only after setgroups has been denied.
   TRY(WriteFile("/proc/self/setgroups", "deny"));
   TRY(WriteFile("/proc/self/gid_map", StrCat(inside.gid, ' ', outside.gid, " 1")));
   return WriteFile("/proc/self/uid_map", StrCat(inside.uid, ' ', outside.uid, " 1"));
@@ -73,7 +73,7 @@ Result<> EnterRoot(const std::vector<Bind>& binds) {
   // Otherwise the mounts below would show on the host, and pivot_root would refuse.
   TRY(CheckSystem(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr),
                   "making mounts private"));
-  // The sources come first, because the new root hides what is under its mount point.
+  // Open the sources first, because the new root hides whatever is under its mount point.
   std::vector<Fd> trees;
   for (const Bind& bind : binds) {
     TRY_ASSIGN(trees.emplace_back(), Detach(bind));
@@ -90,7 +90,7 @@ Result<> EnterRoot(const std::vector<Bind>& binds) {
         "mounting /proc"));
   }
   umask(mask);
-  // This stacks the old root on the new one, from where it is then taken off.
+  // pivot_root(".", ".") mounts the old root on top of the new one, and umount2 then detaches it.
   TRY(CheckSystem(syscall(SYS_pivot_root, ".", "."), "changing the root"));
   TRY(CheckSystem(umount2(".", MNT_DETACH), "dropping the host's root"));
   TRY(CheckSystem(chdir("/"), "entering the root"));

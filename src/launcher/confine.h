@@ -1,4 +1,4 @@
-// Steps that a single-threaded process takes to give up the host, as root or in a user
+// Steps that a single-threaded process takes to confine itself, as root or in a user
 // namespace of its own. None can be undone.
 #pragma once
 
@@ -28,7 +28,7 @@ struct Ids {
   uid_t uid = 0;
   gid_t gid = 0;
 };
-// In a new user namespace, lets `inside` stand for the ids that the process had before.
+// In a new user namespace, maps the ids `inside` to the ids that the process had `outside`.
 Result<> MapIds(Ids inside, Ids outside);
 
 // Moves to a mount namespace that holds only `binds`, and a /proc that shows only the caller's

@@ -1,5 +1,5 @@
-// Where jailed processes are kept track of. It outlives the launcher, and is how the next finds
-// them.
+// Tracks jailed processes, in one group for each jail. The groups outlive the launcher, so that the
+// next launcher can find the processes.
 #pragma once
 
 #include <vector>
@@ -20,12 +20,12 @@ class Groups {
   virtual Fd OpenForClone(const JailId& /*id*/) const { return {}; }
   // Adds the calling process, which must have one thread and still see the host's /proc.
   virtual Result<> Join(const JailId& id) const = 0;
-  // False while it holds processes.
+  // Returns false, and removes nothing, while the group still holds processes.
   virtual Result<bool> Remove(const JailId& id) const = 0;
   virtual void RemoveParentIfEmpty() const = 0;
 
   virtual std::vector<JailId> List() const = 0;
-  // Those that were jailed in it, and nothing else that the kernel has put there.
+  // The jailed processes in the group, without any thread that the kernel has put there.
   virtual std::vector<int> Processes(const JailId& id) const = 0;
   virtual bool RanOutOfMemory(const JailId& id) const = 0;
   virtual Result<Usage> ReadUsage(const JailId& id) const = 0;

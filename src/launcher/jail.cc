@@ -22,7 +22,7 @@ namespace {
 
 constexpr int kAboveTargets = 64;
 
-// Keeps the tap in being with no descriptor, for `owner` to open by its name.
+// Makes the tap persist after its descriptor is closed, so that `owner` can open it by name.
 Result<> LeaveTapFor(uid_t owner, Fd tap) {
   TRY(CheckSystem(ioctl(tap.get(), TUNSETOWNER, owner), "handing over the tap"));
   return CheckSystem(ioctl(tap.get(), TUNSETPERSIST, 1), "keeping the tap");
@@ -30,7 +30,7 @@ Result<> LeaveTapFor(uid_t owner, Fd tap) {
 
 // Leaves sources[i] at descriptor i, and nothing else open across exec.
 Result<> ArrangeDescriptors(std::vector<int> sources) {
-  // Out of the way first, so that none is overwritten before it is placed.
+  // First move them all above the targets, so that none is overwritten before it is placed.
   for (int& fd : sources) {
     fd = fcntl(fd, F_DUPFD_CLOEXEC, kAboveTargets);
     TRY(CheckSystem(fd, "moving a descriptor"));
@@ -53,7 +53,7 @@ Result<> LimitResources(Role role, const Limits& limits) {
     TRY(CheckSystem(setrlimit(resource, &limit), "limiting resources"));
   }
   if (role != Role::kVmm) {
-    // Without root there is no cgroup to do this.
+    // Without root there is no cgroup to limit memory, so use an rlimit.
     const rlimit memory{limits.memory_bytes, limits.memory_bytes};
     TRY(CheckSystem(setrlimit(RLIMIT_DATA, &memory), "limiting memory"));
   }
@@ -137,15 +137,15 @@ Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp
                         const Groups& groups, const JailId& id, const Start& request,
                         const std::vector<Fd>& fds) {
   if (fds.empty()) return MakeError(ErrorKind::kInvalid, "a jail needs a descriptor for its log");
-  // The child says here what failed. A successful exec closes it with nothing said.
+  // The child writes its error to this pipe. A successful exec closes it with nothing written.
   TRY_ASSIGN(Pipe report, MakePipe());
-  // fork, but as pid 1 of a new namespace. That is safe because the launcher has one thread.
+  // Like fork, but the child is pid 1 of a new namespace. Safe, as the launcher has one thread.
   const Ids ours = {geteuid(), getegid()};
   const bool rootless = ours.uid != 0;
   const uint64_t flags = CLONE_NEWPID | (rootless ? CLONE_NEWUSER : 0);
   int pid = -1;
-  // Moving a process into a v2 cgroup can wait for an RCU grace period, and starting it there does
-  // not. A container's filter may refuse the call.
+  // Start the child in its cgroup, because moving it there can wait for an RCU grace period. A
+  // container's seccomp filter may refuse clone3.
   if (const Fd group = groups.OpenForClone(id)) {
     clone_args arguments{.flags = flags | CLONE_INTO_CGROUP,
                          .exit_signal = SIGCHLD,
@@ -157,7 +157,7 @@ Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp
   TRY(CheckSystem(pid, rootless ? "making a user namespace" : "making a pid namespace"));
   if (pid == 0) {
     const int out = fcntl(report.write.get(), F_DUPFD_CLOEXEC, kAboveTargets);
-    // The group comes first, so that the next launcher finds this process whatever happens.
+    // Join the group first, so that the next launcher finds this process whatever happens.
     Result<> outcome = rootless ? MapIds(ours, ours) : Ok();
     if (outcome && !joined) outcome = groups.Join(id);
     if (outcome) outcome = Become(id.role, settings, seccomp_filter, request, fds);

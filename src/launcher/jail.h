@@ -16,7 +16,7 @@ struct Program {
   std::vector<Bind> extras;  // What else it needs to see.
 };
 
-// For the extras of a program that is dynamically linked.
+// The binds that a dynamically linked program needs in its `extras`.
 std::vector<Bind> SharedLibraries();
 
 struct JailSettings {

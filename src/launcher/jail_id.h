@@ -1,5 +1,5 @@
 // Names a jailed process: "vm_UUID" is a VMM, "gw_UUID" the gateway of that VM, and "dialer" the
-// host's one dialer. One that exists is safe in a path.
+// host's one dialer. Every JailId is safe to use in a path.
 #pragma once
 
 #include "base/id.h"

@@ -100,7 +100,7 @@ class Launcher {
     TRY_ASSIGN(const int pid,
                StartJailed(settings_, filters_[id.role], *groups_, id, request, received_));
     children_[id] = pid;
-    // Only now, because every other request has been waiting for this process.
+    // Lower its priority only after it has started, because all other requests wait for the start.
     if (request.background) TRY(groups_->SetBackground(id, true));
     TRY_ASSIGN(attachments_.emplace_back(), OpenProcess(pid));
     return Done{};
@@ -142,7 +142,7 @@ class Launcher {
     TRY_ASSIGN(const int pid, FindPid(id));
     TRY_ASSIGN(Fd directory, Open(StrCat("/proc/", pid, "/root", kSocketDirectory),
                                   O_PATH | O_DIRECTORY | O_NOFOLLOW));
-    TRY(FindPid(id));  // The pid was still the VMM's.
+    TRY(FindPid(id));  // Check that the pid was not reused meanwhile.
     attachments_.push_back(std::move(directory));
     return Done{};
   }
@@ -179,7 +179,7 @@ class Launcher {
          {std::pair("maps", O_RDONLY), {"pagemap", O_RDONLY}, {"mem", O_RDWR}}) {
       TRY_ASSIGN(files.emplace_back(), Open(StrCat("/proc/", pid, '/', name), flags));
     }
-    TRY(FindPid(id));  // The pid was still the VMM's.
+    TRY(FindPid(id));  // Check that the pid was not reused meanwhile.
     attachments_ = std::move(files);
     return Done{};
   }
@@ -230,7 +230,7 @@ class Launcher {
   Result<Fd> OpenJailed(const JailId& id) const {
     TRY_ASSIGN(const int pid, FindPid(id));
     Result<Fd> process = OpenProcess(pid);
-    TRY(FindPid(id));  // The pid was still the VMM's.
+    TRY(FindPid(id));  // Check that the pid was not reused meanwhile.
     return process;
   }
 
@@ -256,12 +256,12 @@ Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settin
   TRY(CheckSystem(pid, "starting the launcher"));
   if (pid > 0) return Forked{pid, std::move(ends.first)};
 
-  // It needs neither stdin nor stdout, and none of the server's other descriptors.
+  // Keep only the socket, the lock and stderr. The first two take the place of stdin and stdout.
   dup2(ends.second.get(), STDIN_FILENO);
   dup2(lock, STDOUT_FILENO);
   close_range(STDERR_FILENO + 1, ~0U, 0);
   prctl(PR_SET_NAME, "space-launcher");
-  // A signal to the whole process group must leave the server time to shut down in order.
+  // Survive a signal to the whole process group, so that the server can still shut down in order.
   sigset_t blocked;
   sigemptyset(&blocked);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&blocked, signal);

@@ -9,10 +9,10 @@
 
 namespace space::launcher {
 
-// Where the jails of one data directory are kept track of.
+// Says where the jails of one data directory are tracked.
 struct Instance {
   std::string cgroup;
-  std::string pid_directory;  // Instead, without root.
+  std::string pid_directory;  // Used instead of cgroups, without root.
 };
 
 struct Forked {

@@ -74,7 +74,7 @@ Result<> LoadRules(uint64_t mib_per_s) {
     return MakeError(ErrorKind::kUnsupported, "the host's kernel needs ", needs, ": ",
                      Split(nft_ctx_get_error_buffer(nft.get()), '\n').front());
   };
-  // No gateway's one core gets near this, and the kernel's arithmetic overflows not far above it.
+  // One gateway core cannot reach this rate, and nft_limit's arithmetic overflows not far above it.
   constexpr uint64_t kUnlimited = 10'000;
   const bool limited = mib_per_s > 0 && mib_per_s < kUnlimited;
   const Result<> both = load(rules + (limited ? RateRules(mib_per_s) : ""),
@@ -105,7 +105,7 @@ Result<> ClaimEveryAddress() {
                      "adding a route");
 }
 
-// The address comes last, so a tap that has one is behind the rules.
+// The tap gets its address last. So if it has one, the rules are loaded and there is nothing to do.
 Result<> SetUp(uint64_t mib_per_s) {
   if (Configure(kTapName, SIOCGIFADDR, {})) return Ok();
   TRY(LoadRules(mib_per_s));
@@ -153,13 +153,13 @@ Result<> Enter(const Fd& vmm) {
   const std::filesystem::path hosts = current();
   TRY(CheckSystem(setns(vmm.get(), CLONE_NEWNET | (geteuid() == 0 ? 0 : CLONE_NEWUSER)),
                   "entering the VM's network"));
-  // Those rules would cut the host off.
+  // Loading a guest's rules into the host's namespace would cut the host off from the network.
   if (current() == hosts)
     return MakeError(ErrorKind::kConflict, "the VM has no network of its own");
   return Ok();
 }
 
-// In a child, because without root there is no way back from the VMM's user namespace.
+// Runs in a child, because without root a process cannot return from the VMM's user namespace.
 Result<std::vector<Fd>> InChild(const std::function<Result<>()>& enter,
                                 const std::function<Result<>(std::vector<Fd>*)>& make) {
   TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
@@ -212,7 +212,7 @@ Result<Fd> MakeTap() {
   kTapName.copy(request.ifr_name, IFNAMSIZ - 1);
   request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
   TRY(CheckSystem(ioctl(tap.get(), TUNSETIFF, &request), "making the tap"));
-  // The same everywhere, so that a snapshot's ARP cache stays right.
+  // Every tap has the same MAC address, so that the ARP cache in a snapshot stays right.
   TRY(Configure(kTapName, SIOCSIFHWADDR, {.ifr_ifru = {{ARPHRD_ETHER, {2, 0, 0, 0, 0, 1}}}}));
   TRY(Raise(kTapName));
   return tap;

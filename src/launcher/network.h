@@ -22,7 +22,7 @@ Result<std::vector<Fd>> OpenStreamSocket(const Fd& vmm);
 // Sets up a namespace and throws it away, to see whether this host can.
 Result<> TryNetwork();
 
-// In the caller's own, new namespace. Until the above, frames end at the tap.
+// Makes the tap in the caller's new namespace. Frames go nowhere until OpenDatagramSockets runs.
 Result<Fd> MakeTap();
 
 }  // namespace space::launcher

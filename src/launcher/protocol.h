@@ -38,8 +38,8 @@ struct Start {
   std::string id;
   std::vector<std::string> arguments;
   Limits limits;
-  bool background = false;   // It gets the CPU time that other VMs leave.
-  bool has_console = false;  // Then the last descriptor becomes its stdout instead.
+  bool background = false;   // Run at idle priority, on CPU time that other VMs leave.
+  bool has_console = false;  // If set, the last descriptor becomes its stdout instead.
 };
 
 struct MoveToForeground {
@@ -66,7 +66,7 @@ struct Remove {
   std::string id;
 };
 
-// The reply carries a file with each jail's id on a line. They would not all fit in a message.
+// The reply carries a file with one jail id on each line, because they may not fit in a message.
 struct List {
   static constexpr uint8_t kOp = 5;
   using Reply = Done;
@@ -111,7 +111,7 @@ struct OpenNetwork {
   static constexpr uint8_t kOp = 10;
   using Reply = Done;
   std::string id;
-  bool streams = false;  // Otherwise datagrams.
+  bool streams = false;  // Open the TCP socket. If false, open the datagram sockets.
 };
 
 // The reply carries the file, from one of the places in the launcher's settings.
@@ -129,8 +129,8 @@ struct OpenMemory {
   std::string id;
 };
 
-// The reply carries a copy of one of a VMM's descriptors, if that is of a memory file. It allows no
-// more than the VMM's own does.
+// The reply carries a copy of one of a VMM's descriptors, but only if that is a memory file. The
+// copy allows no more access than the VMM's own descriptor.
 struct BorrowMemoryFile {
   static constexpr uint8_t kOp = 13;
   using Reply = Done;

@@ -17,7 +17,7 @@
 namespace space::launcher {
 namespace {
 
-// Nothing here makes a socket, a process, a namespace or a file-system entry's name or mode.
+// None of these creates a socket, a process or a namespace, or changes a file's name or mode.
 constexpr std::string_view kVmm =
     // Starting and ending.
     "execve exit exit_group arch_prctl set_tid_address set_robust_list rseq prctl seccomp "
@@ -57,7 +57,7 @@ class Filter {
   explicit Filter(uint32_t otherwise = SCMP_ACT_ERRNO(ENOSYS))
       : context_(seccomp_init(otherwise), seccomp_release) {}
 
-  // For each of the calls, separated by spaces, whose arguments meet all the conditions.
+  // Applies `action` to each of the space-separated `calls`, if all the `conditions` hold.
   void Add(uint32_t action, std::string_view calls,
            std::initializer_list<scmp_arg_cmp> conditions = {}) {
     for (const std::string_view name : Split(calls, ' ')) {
@@ -101,7 +101,7 @@ Filter ForNetworkProcess() {
   filter.Allow(kNetworkProcess);
   filter.Allow(kNamingFiles);
   filter.Allow("ioctl", {Is(1, FIONBIO)});
-  // Not F_SETOWN or O_ASYNC's signals.
+  // F_SETOWN is left out, so that O_ASYNC cannot be used to signal another process.
   for (const int command : {F_GETFL, F_SETFL, F_SETFD}) filter.Allow("fcntl", {Is(1, command)});
   for (const int option : {PR_SET_NAME, PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP})
     filter.Allow("prctl", {Is(0, option)});
@@ -118,22 +118,22 @@ Result<std::string> CompileVmmFilter(bool makes_unix_sockets, bool fakes_falloca
     filter.Allow("bind");
     filter.Allow("socket", {Is(0, AF_UNIX)});
   }
-  // Only KVM's requests, and those of taps and terminals. A file system has one that reserves
-  // space.
+  // Allow only the ioctls of KVM, taps and terminals. One of the file systems' ioctls could reserve
+  // disk space.
   for (const uint64_t family : {0xae00, 0x5400})
     filter.Allow("ioctl", {{1, SCMP_CMP_MASKED_EQ, 0xff00, family}});
-  // Threads only. clone3 keeps its flags out of a filter's sight; glibc falls back to clone.
+  // Allow only threads. A filter cannot see clone3's flags, so it fails, and glibc then uses clone.
   filter.Allow("clone", {{0, SCMP_CMP_MASKED_EQ,
                           CLONE_THREAD | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUSER | CLONE_NEWIPC,
                           CLONE_THREAD}});
-  // To free a page that the guest reports as unused, QEMU first punches a hole in the shared memory
-  // file, and gives up if the seal refuses. Told that it worked, it drops its private copy. Its
-  // only other use is to zero parts of a disk's new copy, which are holes already.
+  // To free a page that the guest reports as unused, QEMU punches a hole in the shared memory file,
+  // and gives up if the seal refuses. After a faked success, it drops its private copy. Its only
+  // other use of fallocate is to zero parts of a disk's new copy, which are holes already.
   if (fakes_fallocate) filter.Add(SCMP_ACT_ERRNO(0), "fallocate");
   return filter.Compile();
 }
 
-// The dialer's sockets belong to the host's network. So that none can be aimed elsewhere, there is
+// Sockets from the dialer are in the host's network. To keep a gateway from redirecting one, it has
 // no connect, bind, listen or sendmsg, no sendto with an address, and no option for routes.
 Result<std::string> CompileGatewayFilter() {
   Filter filter = ForNetworkProcess();
@@ -143,7 +143,7 @@ Result<std::string> CompileGatewayFilter() {
   return filter.Compile();
 }
 
-// It shares the host's network, where abstract Unix sockets live too.
+// The dialer shares the host's network namespace, so it gets no way to reach abstract Unix sockets.
 Result<std::string> CompileDialerFilter() {
   Filter filter = ForNetworkProcess();
   filter.Allow("connect sendto sendmsg getsockopt setsockopt");

@@ -17,8 +17,8 @@ Result<std::string> CompileDialerFilter();
 
 Result<> InstallFilter(const std::string& program);
 
-// For a gateway to call first: gives up what only loading its libraries needed, which is every way
-// to name a file.
+// A gateway calls this first. It forbids every system call that names a file, since only loading
+// the gateway's libraries needed those.
 Result<> GiveUpFiles();
 
 }  // namespace space::launcher

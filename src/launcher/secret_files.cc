@@ -8,7 +8,7 @@
 namespace space::launcher {
 namespace {
 
-// A FIFO must not make the launcher wait.
+// O_NONBLOCK keeps a FIFO from blocking the launcher.
 constexpr int kFlags = O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY;
 
 Result<Fd> OpenBeneath(const std::string& path, const std::string& name) {

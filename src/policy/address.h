@@ -23,7 +23,7 @@ struct Address {
 
   bool is_v4() const { return high == 0 && low >> 32 == 0xffff; }
   uint32_t v4() const { return static_cast<uint32_t>(low); }
-  // The IPv4 address that a NAT64 or 6to4 address leads to, and otherwise this one.
+  // The IPv4 address inside a NAT64 or 6to4 address. Any other address is returned unchanged.
   Address Unwrapped() const;
   std::string ToString() const;
   auto operator<=>(const Address&) const = default;

@@ -16,7 +16,7 @@ struct Scope {
   std::vector<std::string> headers;
 
   bool HasHeader(std::string_view header) const;
-  // Says which host or header of `narrower` is not one of these.
+  // Fails, naming the host or header, if `narrower` has one that this scope does not.
   Result<> CheckCovers(const Scope& narrower) const;
 };
 
@@ -50,7 +50,7 @@ struct HeaderValue {
   std::string header;
   std::vector<HeaderPiece> pieces;
 };
-// Sets headers on every request to some hosts. Only the first that has the host applies.
+// Sets headers on every request to some hosts. Only the first entry that matches a host applies.
 struct HostHeaders {
   Destination to;
   std::vector<HeaderValue> headers;
@@ -61,9 +61,9 @@ struct HostHeaders {
 Result<> CheckHeaderText(std::string_view text);
 Result<> CheckSecretName(std::string_view name);
 Result<> CheckSecretSize(std::string_view value);
-// Its size, and that it can stand in a header as it is.
+// Checks the value's size, and that it can go into a header unescaped.
 Result<> CheckSecretValue(std::string_view value);
-// Not one that frames or routes a request.
+// Refuses a header that frames or routes a request.
 Result<> CheckSecretHeader(std::string_view name);
 
 }  // namespace space::policy

@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kMaxNameBytes = 253;
 constexpr size_t kMaxLabelBytes = 63;
 
-// As inet_aton and URL parsers see it: "127.1" and "0x7f.0x1" are addresses to them.
+// Whether inet_aton or a URL parser would read a number. To them, "0x7f.0x1" is an address.
 bool IsNumber(std::string_view label) {
   const bool hexadecimal = label.starts_with("0x");
   return label.find_first_not_of(hexadecimal ? "0123456789abcdef" : "0123456789",

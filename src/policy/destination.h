@@ -10,7 +10,7 @@ namespace space::policy {
 
 // Lower case, with no trailing dot.
 std::string CanonicalHost(std::string_view host);
-// Canonical. It has two labels or more, and nothing would take it for an address.
+// Returns the canonical name. It must have at least two labels, and must not look like an address.
 Result<std::string> ParseName(std::string_view text);
 
 struct Destination {
@@ -23,11 +23,11 @@ struct Destination {
   std::vector<std::string> methods;
   std::string path_prefix;
 
-  // A name, "*." and a name, an address or a range, and then perhaps ":PORT".
+  // Takes NAME, *.NAME, an address or a range, each with an optional ":PORT".
   static Result<Destination> Parse(std::string_view text);
-  // The same, but for a name alone.
+  // The same, but it refuses an address or a range.
   static Result<Destination> ParseHost(std::string_view text);
-  // As Parse takes it, with the first port only.
+  // The form that Parse takes, with only the first port.
   std::string ToString() const;
 
   bool is_name() const { return kind != Kind::kRange; }

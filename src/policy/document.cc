@@ -26,7 +26,7 @@ std::optional<bool> ReadChoice(ObjectReader& fields, std::string_view key, std::
   return text ? std::optional(text == yes) : std::nullopt;
 }
 
-// An empty list could be meant as none or as all.
+// An empty list is ambiguous: its author could mean either none or all.
 void RejectIfEmpty(ObjectReader& fields, std::string_view key, bool empty) {
   if (empty && fields.Has(key)) fields.Reject(key, "must not be empty; leave it out instead");
 }
@@ -290,7 +290,7 @@ Result<Policy> Compile(const Document& document, const Profiles& profiles, bool 
       if (allow || !document.allow_first || lists != &document.egress) add(source, *lists, allow);
     }
   }
-  // After the allows, and before a default that denies, they would add nothing.
+  // With allow_first, the document's denies come last, so they matter only if the default allows.
   if (document.allow_first && document.default_allow) add("egress", document.egress, false);
   for (const HostHeaders& rule : document.host_headers) policy.intercepted.push_back(rule.to);
 

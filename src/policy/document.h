@@ -22,10 +22,10 @@ struct Lists {
   std::vector<Destination> allow;
   std::vector<Destination> deny;
 };
-// The operator's, by name.
+// The profiles that the operator has defined, by name.
 using Profiles = std::map<std::string, Lists>;
 
-// As it is made, it allows nothing.
+// A default-constructed Document allows nothing.
 struct Document {
   bool default_allow = false;
   Lists egress;
@@ -38,11 +38,11 @@ struct Document {
   std::vector<HostHeaders> host_headers;
 };
 
-// Problems go to the reader.
+// Reports any problem through `fields`.
 Document ReadDocument(ObjectReader fields);
 json::object DocumentToJson(const Document& document);
 
-// From the members "hosts" and "headers". Either may be empty.
+// Reads the fields "hosts" and "headers". Either may be empty.
 Scope ReadScope(ObjectReader& fields);
 json::object ScopeToJson(const Scope& scope);
 

@@ -21,8 +21,8 @@ std::string DecodeOnce(std::string_view path) {
   return decoded;
 }
 
-// What the laxest server would make of it: decoded, in lower case, with no empty segment and no
-// ";parameters". Nothing if it could lead anywhere.
+// The path as the laxest server would read it: decoded, in lower case, with no empty segment and no
+// ";parameters". Nullopt if the path could lead anywhere.
 std::optional<std::string> Loosest(std::string_view path) {
   const std::string once = DecodeOnce(path);
   const std::string decoded = ToLower(DecodeOnce(once));

@@ -5,12 +5,12 @@
 
 namespace space::policy {
 
-// However the server reads it. For what allows, and for what adds a secret.
+// True if every server would read `path` as under `prefix`. Use it to allow, or to add a secret.
 bool IsSurelyUnder(std::string_view path, std::string_view prefix);
-// In some way that a server might read it. For what denies.
+// True if some server might read `path` as under `prefix`. Use it to deny.
 bool IsPerhapsUnder(std::string_view path, std::string_view prefix);
 
-// It starts with a slash, has no query, and means the same to every server.
+// Whether `text` starts with a slash, has no query, and means the same to every server.
 bool IsPathPrefix(std::string_view text);
 
 }  // namespace space::policy

@@ -12,7 +12,7 @@ constexpr std::string_view kDefault = "default";
 bool IsWebPort(uint16_t port) { return port == 80 || port == 443; }
 
 bool Denies(const Destination& to, const Attempt& attempt) {
-  // Whoever denies 0.0.0.0/0 means IPv6 too.
+  // Denying 0.0.0.0/0 denies IPv6 too.
   const bool place =
       to.is_name() ? to.HasName(attempt.name)
                    : to.range.is_everything() ||
@@ -28,14 +28,14 @@ bool Denies(const Destination& to, const Attempt& attempt) {
 
 bool NameCarries(const Policy& policy, const Destination& to, const Attempt& attempt) {
   if (attempt.traffic == Traffic::kUdp) return false;
-  // Otherwise a guest could hide a request for another site behind bytes that look like no HTTP.
+  // Web ports refuse other protocols, or a guest could disguise a request for another site as one.
   if (attempt.traffic == Traffic::kOther)
     return !to.ports.empty() && (!IsWebPort(attempt.port) || policy.IsExempt(attempt));
   return !to.ports.empty() || IsWebPort(attempt.port);
 }
 
 bool Allows(const Policy& policy, const Destination& to, const Attempt& attempt) {
-  // Whoever allows 0.0.0.0/0 means every name too.
+  // Allowing 0.0.0.0/0 allows every name too.
   const bool place = to.is_name() ? to.HasName(attempt.name)
                                   : (to.range.is_everything() && to.range.base.is_v4()) ||
                                         (attempt.address && to.range.Contains(*attempt.address));
@@ -49,7 +49,7 @@ bool Allows(const Policy& policy, const Destination& to, const Attempt& attempt)
          IsSurelyUnder(attempt.path, to.path_prefix);
 }
 
-// Between going by the name and going by the guest's address.
+// For an attempt with both a name and an address, picks which of the two decides.
 Verdict Choose(const Policy& policy, const Attempt& asked) {
   if (asked.name.empty() || !asked.address) return policy.Decide(asked);
   Attempt part = asked;

@@ -52,7 +52,7 @@ struct Policy {
   Interception interception = Interception::kNever;
   std::vector<Destination> exemptions;
   std::vector<Destination> intercepted;  // Names whose TLS is terminated, whatever `interception`.
-  bool resets = false;  // A request that cannot go through gets no response that says why.
+  bool resets = false;  // Reset a request that cannot go through, instead of sending the reason.
 
   bool AllowsAnything() const;
   bool DeniesAddresses() const;
@@ -61,10 +61,10 @@ struct Policy {
   // Whether TLS with this server name is terminated.
   bool Terminates(const Attempt& asked) const;
 
-  // For what the guest asks. Its address counts only where no name is given or an address rule
-  // allows it. An allowed name must pass Decide as well, with the address that the host finds.
+  // Decides a guest's attempt. The guest's address counts only if there is no name, or an address
+  // rule allows it. An allowed name must also pass Decide, with the address that the host resolves.
   Verdict Route(const Attempt& asked) const;
-  // Rules for a name or an address that the attempt lacks are skipped.
+  // The first matching rule. Rules for a name or an address that the attempt lacks are skipped.
   Verdict Decide(const Attempt& attempt) const;
 };
 

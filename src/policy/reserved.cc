@@ -19,7 +19,7 @@ bool InAny(const std::vector<Range>& ranges, Address address) {
 
 Reach ReachOf(Address address, const std::vector<Range>& listed,
               const std::vector<Range>& extra_private) {
-  // The kernel takes the unspecified addresses for loopback, and the others name no one host.
+  // Never reachable: the kernel takes unspecified addresses for loopback; the rest aren't unicast.
   static const std::vector<Range> kNever = Ranges("0.0.0.0/8 224.0.0.0/3 ::/128 ff00::/8");
   // 100.64/10 and 192.0.0/24 hold metadata services, and 168.63.129.16 is Azure's. 2001::/23 holds
   // Teredo, whose addresses wrap IPv4 ones. 34.118.224/20 and 2600:2d00:0:4::/64 are GKE's

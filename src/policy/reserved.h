@@ -7,15 +7,15 @@
 
 namespace space::policy {
 
-// What the gateway gives a guest for a name. They mean nothing outside its sandbox.
+// The fake addresses that a gateway gives its guest for names. They mean nothing outside a sandbox.
 inline constexpr Range kStandIns = {Address::FromV4(0xc612'0000), 96 + 15};  // 198.18.0.0/15
 
 enum class Reach : uint8_t {
-  kPublic,   // If the host does not turn out to have it itself.
+  kPublic,   // The dialer still checks that it is not the host's own.
   kListed,   // The operator made it reachable.
   kPrivate,  // Also loopback, link-local, cloud metadata and the like.
 };
-// `extra_private` adds to what is private. `listed` opens either kind.
+// `extra_private` adds to the private ranges. `listed` makes addresses of either kind reachable.
 Reach ReachOf(Address address, const std::vector<Range>& listed,
               const std::vector<Range>& extra_private = {});
 

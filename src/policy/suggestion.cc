@@ -33,13 +33,13 @@ void Suggestion::Add(const Decision& decision) {
   const std::string& rule = decision.rule;
   const bool policy_decided = rule == "default" || rule.ends_with(']') || rule == "secret" ||
                               (is_address && (rule == "udp" || rule == "no-sni"));
-  // Its name is accounted for, even if only as something that cannot be allowed.
+  // Note the name even if it gets no rule, so that Build does not add one for its lookup.
   std::map<uint16_t, Use>& ports = uses_[decision.host];
   if (!policy_decided || decision.port == 0) return;
   Use& use = ports[decision.port];
   if (!IsPlainMethod(decision.method)) {
     use.unread = true;
-    // Only for what was allowed: a guest must not talk its way into a weaker promise.
+    // Only allowed traffic earns an exemption, so a guest cannot get a weaker policy suggested.
     use.needs_exemption |= !is_address && decision.allow && decision.error.empty() &&
                            decision.protocol == Protocol::kTcp &&
                            (decision.port == 80 || decision.port == 443);
@@ -47,7 +47,7 @@ void Suggestion::Add(const Decision& decision) {
     use.methods.insert(decision.method);
     use.common_path = Shorten(use.common_path.value_or(decision.path), decision.path);
   }
-  // UDP goes by the address.
+  // A UDP rule must name the address.
   if (decision.protocol == Protocol::kUdp && Address::Parse(decision.address))
     uses_[decision.address][decision.port].unread = true;
 }
@@ -66,7 +66,7 @@ Document Suggestion::Build() const {
       to.path_prefix = use.common_path.value_or("");
     }
   }
-  // With no network the guest never got to connect, so all that is known is the name.
+  // With no network, the guest never got as far as connecting, so only the name is known.
   for (const std::string& name : refused_lookups_) {
     if (!uses_.contains(name)) allow.push_back({.name = name});
   }

@@ -18,7 +18,7 @@ class Suggestion {
 
  private:
   struct Use {
-    bool unread = false;  // Something other than HTTP that the gateway could read.
+    bool unread = false;  // Some traffic was not HTTP that the gateway could read.
     bool needs_exemption = false;
     std::set<std::string> methods;
     std::optional<std::string> common_path;

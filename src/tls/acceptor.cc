@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kInputBytes = 64 * kKiB;
 constexpr size_t kKeptCertificates = 1024;
 
-// OpenSSL would ask the terminal.
+// Without this callback, OpenSSL would prompt on the terminal for a key's passphrase.
 int NoPassphrase(char* /*out*/, int /*size*/, int /*writing*/, void* /*unused*/) { return -1; }
 
 Error Unusable(std::string_view what) { return LibraryError(what).As(ErrorKind::kInvalid); }
@@ -94,8 +94,8 @@ Result<std::shared_ptr<Acceptor>> Acceptor::WithRoot(Authority root,
   return acceptor;
 }
 
-// A client that asks for another name gets the first domain's certificate, and can say what is
-// wrong.
+// A client that asks for any other name gets the first domain's certificate, so that it can report
+// the mismatch.
 bool Acceptor::Present(SSL* ssl) {
   const char* asked = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
   const std::string host = ToLower(asked != nullptr ? asked : "");

@@ -1,5 +1,5 @@
-// The server's side of TLS for the API. It speaks HTTP/1.1 only. Files are touched only while an
-// acceptor is made, so one goes on working in a process that has since been confined.
+// The server's side of TLS for the API. It speaks HTTP/1.1 only. An acceptor touches files only
+// while it is made, so it keeps working after the process has been confined.
 #pragma once
 
 #include <vector>
@@ -8,7 +8,7 @@
 
 namespace space::tls {
 
-// A TlsStream that owns what is below it.
+// A TlsStream that owns its underlying stream.
 class AcceptedStream final : public Stream {
  public:
   explicit AcceptedStream(std::shared_ptr<Stream> below);
@@ -42,7 +42,7 @@ class Acceptor {
   static Result<std::shared_ptr<Acceptor>> WithOwnRoot(const std::string& key_path,
                                                        const std::string& certificate_path,
                                                        std::vector<std::string> domains);
-  // The same with a root that exists, and with no file.
+  // The same with an existing root. It touches no file.
   static Result<std::shared_ptr<Acceptor>> WithRoot(Authority root,
                                                     std::vector<std::string> domains);
 

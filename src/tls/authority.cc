@@ -30,7 +30,7 @@ Subject AuthoritySubject(std::string_view name, const Key& key, int path_length)
            {NID_key_usage, "critical,keyCertSign,cRLSign"}}};
 }
 
-// With no issuer, it signs itself.
+// With no issuer, the certificate is self-signed.
 Result<Certificate> Issue(Subject subject, X509* issuer, EVP_PKEY* signing_key) {
   const Certificate made(X509_new(), X509_free);
   X509* certificate = made.get();
@@ -42,7 +42,7 @@ Result<Certificate> Issue(Subject subject, X509* issuer, EVP_PKEY* signing_key) 
   bool done =
       X509_set_version(certificate, X509_VERSION_3) == 1 &&
       ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial >> 1 | 1) == 1 &&
-      // In the past, for a guest whose clock is behind.
+      // Backdated by two days, for a guest whose clock is behind.
       X509_time_adj_ex(X509_getm_notBefore(certificate), -2, 0, nullptr) != nullptr &&
       X509_time_adj_ex(X509_getm_notAfter(certificate), subject.days, 0, nullptr) != nullptr &&
       X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName, MBSTRING_UTF8,

@@ -22,21 +22,21 @@ Result<Key> MakeKey();
 
 class Authority {
  public:
-  // It can sign authorities that sign servers' certificates.
+  // A root can sign intermediate authorities, which sign servers' certificates.
   static Result<Authority> MakeRoot(std::string_view name);
-  // The one that is kept at `path`. If there is none, it makes one whose name starts with `name`.
+  // Reads the root at `path`. If there is none, makes one whose name starts with `name`.
   static Result<Authority> ReadOrMakeRoot(const std::string& path, std::string_view name);
   // From what ToPem gave.
   static Result<Authority> FromPem(std::string_view pem);
 
-  // One that can sign only servers' certificates.
+  // Makes an intermediate authority, which can sign only servers' certificates.
   Result<Authority> Delegate(std::string_view name) const;
   // Valid for 90 days.
   Result<Certificate> Certify(const std::string& host, const Key& key) const;
 
   const Certificate& certificate() const { return certificate_; }
   std::string CertificatePem() const;
-  // With the private key.
+  // The PEM includes the private key.
   std::string ToPem() const;
   // What OpenSSL looks for in a directory of certificates, such as "5ad8a5d6.0".
   std::string HashedFileName() const;

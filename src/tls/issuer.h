@@ -9,12 +9,12 @@ namespace space::tls {
 
 class Issuer {
  public:
-  // All its certificates share one new key. Rather than keep more than `most_kept`, it forgets
-  // them.
+  // All the issuer's certificates share one new key. It caches up to `most_kept` of them, and then
+  // empties the cache.
   static Result<Issuer> Make(Authority authority, size_t most_kept);
 
   Result<Identity> IdentityFor(const std::string& host);
-  // For a certificate callback. The authority's own is not sent.
+  // Call it from a certificate callback. It does not send the authority's own certificate.
   bool Present(SSL* ssl, const std::string& host);
 
  private:

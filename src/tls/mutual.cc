@@ -12,7 +12,7 @@ Result<std::unique_ptr<Mutual>> Mutual::Make(Authority root, std::string name) {
   TRY_ASSIGN(mutual->issuer_, Issuer::Make(std::move(root), 1));
   TRY_ASSIGN(mutual->context_, MakeContext());
   SSL_CTX* context = mutual->context_.get();
-  // An authority issues only servers' certificates, and one of those serves in both directions.
+  // An Authority issues only server certificates, so accept one of those from a client too.
   if (SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) != 1 ||
       X509_STORE_add_cert(SSL_CTX_get_cert_store(context), trusted.get()) != 1 ||
       SSL_CTX_set_purpose(context, X509_PURPOSE_SSL_SERVER) != 1) {

@@ -15,7 +15,7 @@ class Mutual {
   Mutual(const Mutual&) = delete;
   Mutual& operator=(const Mutual&) = delete;
 
-  // This must outlive it.
+  // The Mutual must outlive the acceptor.
   std::shared_ptr<Acceptor> MakeAcceptor() const;
   Async<std::shared_ptr<AcceptedStream>> Connect(std::shared_ptr<Stream> below, std::string name,
                                                  Deadline deadline);

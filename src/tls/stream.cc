@@ -10,7 +10,7 @@ namespace space::tls {
 namespace {
 
 constexpr size_t kWriteBatch = 128 * kKiB;
-// A peer can make a reader owe it replies, which leave only with the next write.
+// Bounds the replies that a peer can provoke while we only read. They go out with the next write.
 constexpr size_t kMaxUnsent = 4 * kWriteBatch;
 
 template <Speaks kSpeaks>
@@ -44,7 +44,7 @@ Result<Context> MakeContext() {
 Result<Context> MakeServerContext(Speaks speaks) {
   TRY_ASSIGN(Context context, MakeContext());
   SSL_CTX_set_num_tickets(context.get(), 0);
-  // OpenSSL's clients put AES-256 first. One that puts ChaCha20 first has no fast AES.
+  // Use our order, as OpenSSL clients list AES-256 first. Clients without fast AES get ChaCha20.
   SSL_CTX_set_options(context.get(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
   SSL_CTX_set_alpn_select_cb(context.get(),
                              speaks == Speaks::kHttp1 ? ChooseProtocol<Speaks::kHttp1>

@@ -31,13 +31,13 @@ class TlsStream final : public Stream {
                   Deadline deadline);
   // As agreed by ALPN, or empty.
   std::string_view protocol() const;
-  // Bytes or a goodbye have been taken from below, and not yet read.
+  // Whether data or a close_notify has been taken from the stream below, but not yet read.
   bool has_unread() const;
 
-  // Many servers close without a goodbye, so that reads as the end too.
+  // Many servers close without sending close_notify, so a plain close also reads as the end.
   Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) override;
   Async<> Write(std::string_view data, Duration timeout) override;
-  // Comes before ShutdownWrite, which cannot wait for room.
+  // Sends close_notify. Call it before ShutdownWrite, which cannot wait for a write.
   Async<> SayGoodbye(Duration timeout);
   void ShutdownWrite() override { below_->stream()->ShutdownWrite(); }
   void Close() override { below_->stream()->Close(); }
@@ -49,7 +49,7 @@ class TlsStream final : public Stream {
 
   Input* below_;
   std::shared_ptr<SSL> ssl_;
-  // OpenSSL's writes never wait: they gather here, and leave in one piece.
+  // OpenSSL's writes never block: they are buffered here, and sent in one piece.
   std::string unsent_;
   std::string sending_;
   std::optional<Error> failure_;

@@ -20,7 +20,7 @@ uint32_t HashOf(const X509_NAME* name) {
   return static_cast<uint32_t>(X509_NAME_hash_ex(name, nullptr, nullptr, nullptr));
 }
 
-// Adds every root with this subject to the store, where OpenSSL looks next for the one that fits.
+// Adds every root with this subject to the store, where OpenSSL then looks for the right one.
 int FindBySubject(X509_LOOKUP* lookup, X509_LOOKUP_TYPE type, const X509_NAME* name,
                   X509_OBJECT* found) {
   if (type != X509_LU_X509) return 0;
@@ -82,7 +82,7 @@ Result<Context> MakeClientContext(const Fd& roots) {
   }();
   TRY_ASSIGN(Context context, MakeContext());
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  // Not fstat, which glibc makes with a call that can name a file.
+  // Avoid fstat: glibc implements it with newfstatat, which a gateway's filter forbids.
   const off_t size = lseek(roots.get(), 0, SEEK_END);
   TRY(CheckSystem(size, "measuring the trusted roots"));
   if (size == 0) return context;

@@ -1,5 +1,5 @@
-// Trusted roots, in a file that many processes share. Each parses only those that it meets: a whole
-// bundle would cost it a megabyte and a tenth of a second.
+// Trusted roots, in a file that many processes share. A process parses only the roots that it
+// needs: parsing a whole bundle would cost it a megabyte and a tenth of a second.
 #pragma once
 
 #include "base/fd.h"
@@ -11,7 +11,7 @@ namespace space::tls {
 // Fails unless `pem` holds at least one, and nothing broken.
 Result<std::string> IndexRoots(std::string_view pem);
 
-// For clients that trust the roots of a sealed file which holds such indexes.
+// A client context that trusts the roots in `roots`, a sealed file of IndexRoots' output.
 Result<Context> MakeClientContext(const Fd& roots);
 
 }  // namespace space::tls
