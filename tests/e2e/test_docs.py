@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness.docs import BLOCK, BLOCKS, PAGES, PROJECT, blocks_of, run_by
+from harness.docs import BLOCK, BLOCKS, PAGES, PROJECT, anchors_of, blocks_of, links_of, run_by
 from harness.internet import SHARED
 from harness.packages import serve_greeting
 from harness.server import BIN, ENV, space
@@ -17,6 +17,7 @@ TOKEN = "dummy-token-of-the-manual"
 # What the examples take their reader to have.
 FILES = {
     "token.txt": TOKEN,
+    "new-token.txt": f"new-{TOKEN}",
     "project/main.js": "console.log('from', 'node')",
     "train.py": "import time; time.sleep(3600)",
     "run.sh": "true",
@@ -31,11 +32,23 @@ PRINTS = {
     "configuration.md": ["cloud-amd64"],
     "copying.md": ["project/main.js"],
     "e2b.md": ["uid=1000(user)"],
+    "first-sandbox.md": [
+        "north 165\nsouth 80\nno network",
+        "installed requests",
+        "space_preview_token=",
+        "python3 -m http.server",
+    ],
+    "fork-and-rewind.md": [
+        "total 999",
+        "total 100\ntally.py\ntotal 101\ntotal 102\ntotal 103\ntotal 100\n",
+    ],
     "install.md": ["Freed "],
+    "keep-a-key-out.md": ["space_secret_", "hello from api.github.com", "POST: 403"],
     "lifecycle.md": ["python3 train.py"],
     "network.md": ["hello from example.com", '"domain": "api.github.com"'],
     "ports.md": ["space_preview_token=", "Directory listing"],
     "recovery.md": ["days of work"],
+    "team-server.md": ["hello from CI", "POST /v1/sandboxes", "the key is refused"],
     "teams.md": ["research"],
     "templates.md": ["sha256:", "The builder template is ready"],
     "volumes.md": ["data.csv"],
@@ -78,20 +91,19 @@ def test_each_example_is_run_or_says_why_not():
 
 
 def test_links_lead_somewhere():
-    def anchors(page):
-        titles = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.M)
-        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
-
-    broken = []
-    for page in PAGES:
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {path}#{anchor}")
+    broken = [
+        f"{page.relative_to(PROJECT)}: {target.name}#{anchor}"
+        for page in [*PAGES, PROJECT / "CHANGELOG.md"]
+        for target, anchor in links_of(page)
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
     assert broken == []
-    assert [
-        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
-    ] == []
+
+
+@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
+def test_an_index_links_to_every_page(index):
+    linked = {target for target, _ in links_of(PROJECT / index)}
+    assert set(PAGES) - linked - {PROJECT / index} == set()
 
 
 def test_the_first_example(server, client):
@@ -112,7 +124,7 @@ def test_a_page(name, own_server, internet, tmp_path):
     internet.zone.update(dict.fromkeys(HOSTS, (SHARED,)))
     serve_greeting(internet, "requests")
     server = own_server(internet.config() + "[limits]\nmemory_mib = 100000\n")
-    [page] = [each for each in PAGES if each.name == name]
+    [page] = [each for each in PAGES if each.name == name and script_of(each)]
     # `space prune` must not reach this machine's cache.
     cache = {"XDG_CACHE_HOME": tmp_path} if name == "install.md" else {}
     output = run_script(script_of(page), server, tmp_path, **cache)

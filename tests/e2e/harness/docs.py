@@ -1,11 +1,11 @@
-"""The manual's code blocks, and what the comment above each says of it."""
+"""Reads the manual: its links, its code blocks, and the comment that says how a block is tested."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
-PROJECT = Path(__file__).parents[3]
+PROJECT = Path(__file__).resolve().parents[3]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(?:^ *<!-- ([^\n]*) -->\n)?^( *)```(\w*)\n(.*?)^\2```$", re.M | re.S)
 
@@ -33,3 +33,15 @@ def run_by(test):
     found = [block.text for block in BLOCKS if block.mark == f"run by {test}"]
     assert found, f"no block of the manual is run by {test}"
     return found
+
+
+def links_of(page):
+    """The file and the anchor of each relative link. The anchor may be empty."""
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors_of(page):
+    """The anchors that GitHub makes of a page's headings."""
+    titles = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.M)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
