@@ -27,7 +27,7 @@ require_supported_system() {
     echo "$needs" >&2
     exit 1
   fi
-  # By code name, which the systems that derive from these keep.
+  # Compare code names, because derived distributions keep them.
   local older='stretch|buster|bullseye|bionic|focal|jammy'
   if grep -qxE "(VERSION|UBUNTU|DEBIAN)_CODENAME=\"?($older)\"?" /etc/os-release; then
     echo "$needs This system is too old to build space and its Debian 13 guests." >&2
@@ -51,54 +51,45 @@ install_build_packages() {
     debian-archive-keyring e2fsprogs erofs-utils fakeroot mmdebstrap xz-utils zstd
 }
 
-# extract_downloads DIRECTORY
-extract_downloads() {
-  local package
-  for package in build/unpacking/*.deb; do dpkg-deb --extract "$package" build/unpacking/root; done
-  mv build/unpacking/root "$1"
-  rm -r build/unpacking
-}
-
 # unpack_into DIRECTORY PACKAGE...
+# Unpacks this distribution's packages, without their dependencies, instead of installing them.
 unpack_into() {
   if [[ -d $1 ]]; then return; fi
-  local packages=("${@:2}")
+  local package packages=("${@:2}")
   step "Unpacking ${packages[*]}"
   rm -rf build/unpacking
   mkdir -p build/unpacking/root
   (cd build/unpacking && { apt-get download -qq "${packages[@]}" ||
     { as_root apt-get update -qq && apt-get download -qq "${packages[@]}"; }; })
-  extract_downloads "$1"
+  for package in build/unpacking/*.deb; do dpkg-deb --extract "$package" build/unpacking/root; done
+  mv build/unpacking/root "$1"
+  rm -r build/unpacking
 }
 
-# Debian 13's PgBouncer, libcurl and libpq, with all their libraries, which run on an older host
-# through their own loader. They come from the host's mirror of Debian, by package lists of our own.
-unpack_debian_13() {
-  if [[ -d build/debian-13 ]]; then return; fi
-  local mirror work=$PWD/build/unpacking
-  # shellcheck disable=SC2016  # apt expands this.
-  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-  if [[ -z $mirror ]]; then
-    echo "With no mirror of Debian, the tests of PgBouncer and newer libraries are skipped." >&2
-    return
-  fi
-  step "Unpacking Debian 13's PgBouncer, libcurl and libpq"
-  rm -rf "$work"
-  mkdir -p "$work"/{root,partial,lists/partial}
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" \
-    >"$work/sources.list"
-  local apt=(apt-get -qq -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=-
-    -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$work"
-    -o Dir::Cache::Archives="$work" -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)")
-  # The host's hooks would clean or change its own cache.
-  printf '#clear %s;\n' APT::Update DPkg >"$work/apt.conf"
-  "${apt[@]}" -c "$work/apt.conf" update
-  "${apt[@]}" -c "$work/apt.conf" install --download-only --no-install-recommends --yes \
-    pgbouncer libcurl4t64 libpq5
-  extract_downloads build/debian-13
-}
+# unpack_debian_13 DIRECTORY PACKAGE,...
+# Unpacks Debian 13's packages with their dependencies, on any host and without root. It downloads
+# from the host's mirror of Debian, or from mmdebstrap's default if the host has none.
+unpack_debian_13() (
+  keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  mapfile -t -n 1 mirror < <(apt-get indextargets 'Label: Debian' \
+    --format "deb [signed-by=$keyring] \$(REPO_URI) trixie main")
+  mkdir -p build
+  work=$(mktemp -d "$PWD/$1.XXXXXX")
+  trap 'rm -rf --one-file-system "$work"' EXIT
+  # In a file, because a proxy's address may hold a password.
+  apt-config dump --no-empty Acquire::http Acquire::https >"$work/apt.conf"
+  echo "Acquire::Retries \"3\"; APT::Sandbox::User \"$(id -un)\";" >>"$work/apt.conf"
 
-# Installed, the first would start a registry on this machine, and the second replace its busybox.
+  mode=root
+  ((EUID == 0)) || mode=chrootless
+  mmdebstrap --quiet --mode="$mode" --variant=extract --keyring="$keyring" \
+    --aptopt="$work/apt.conf" --include="$2" trixie "$work/root" "${mirror[@]}"
+  rm -rf "$1"
+  mkdir "$1"
+  mv "$work/root/usr" "$1/"
+)
+
+# Installing docker-registry would start a registry here, and busybox-static would replace busybox.
 unpack_packages() { unpack_into build/unpacked docker-registry busybox-static musl musl-dev; }
 
 # The tests start servers of their own, so the package is kept from starting one.
@@ -114,25 +105,28 @@ install_postgres() {
 }
 
 # install_from_conda NAME PACKAGE...
-# Into build/NAME, for what Debian lacks. Without micromamba, the tests that need it are skipped.
+# Installs what Debian lacks into build/NAME.
 install_from_conda() {
   local prefix=$PWD/build/$1
   if [[ $(cat "$prefix/packages" 2>/dev/null) == "${*:2}" ]]; then return; fi
   if ! command -v micromamba >/dev/null; then
-    echo "Without micromamba there is no $1, and its tests are skipped." >&2
-    return
+    echo "The tests need ${*:2} from conda-forge. Install micromamba, and put it on PATH." >&2
+    exit 1
   fi
   step "Installing ${*:2}"
   rm -rf "$prefix"
   micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-    "${@:2}" || return
+    "${@:2}"
   echo "${*:2}" >"$prefix/packages"
 }
 
-# What scripts/with-stores starts.
+# Installs the servers that scripts/with-stores starts.
 install_stores() {
   install_postgres
-  unpack_debian_13
+  if [[ ! -d build/debian-13 ]]; then
+    step "Unpacking Debian 13's PgBouncer, libcurl and libpq"
+    unpack_debian_13 build/debian-13 pgbouncer,libcurl4t64,libpq5
+  fi
   install_from_conda seaweedfs seaweedfs=4.18
 }
 
@@ -140,6 +134,6 @@ install_stores() {
 build() {
   step "Building ($1)"
   cmake --preset "$1" --log-level=WARNING >/dev/null
-  # Otherwise ccache preprocesses each file that it lacks, precompiled headers and all.
+  # Without CCACHE_DEPEND, each cache miss preprocesses its file and the precompiled headers.
   CCACHE_DEPEND=1 cmake --build --preset "$1" --target "${@:2}"
 }

@@ -17,9 +17,9 @@ from harness.network import SECRET, NetworkServer  # noqa: E402
 from harness.registry import PasswordRegistry, Registry, TokenRegistry  # noqa: E402
 from harness.server import Server  # noqa: E402
 from harness.storage import HostDisk  # noqa: E402
-from harness.stores import WEED, running_stores  # noqa: E402
+from harness.stores import running_stores  # noqa: E402
 
-# test_vmm_contract.py covers the other runtimes.
+# The shared server's config. test_vmm_contract.py covers the other runtimes.
 SHARED = '[vm]\nruntime = "qemu"\n[limits]\nmemory_mib = 100000\n[pool]\nsize = 1\n'
 
 
@@ -35,7 +35,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_sessionstart():
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
-    if routes and "SPACE_TEST_NESTED" not in os.environ:  # That VM has only its dead tap.
+    if routes and "SPACE_TEST_NESTED" not in os.environ:  # Its tap leads nowhere.
         pytest.exit("these tests need a network namespace of their own: run scripts/e2e", 2)
 
 
@@ -217,9 +217,7 @@ def builder(running_builder, internet):
 
 @pytest.fixture(scope="session")
 def site():
-    """A switch, with PostgreSQL and S3 on it. The tests leave both running."""
-    if not WEED.exists():
-        pytest.skip("SeaweedFS is not installed: scripts/test needs micromamba for that")
+    """A network switch, with PostgreSQL and S3 on it. Tests must leave both running."""
     with closing(Switch()) as switch, running_stores(HERE) as stores:
         yield Site(switch, *stores)
 

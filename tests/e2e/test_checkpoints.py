@@ -12,6 +12,7 @@ from harness.network import SECRET
 from harness.programs import Counter, Ticker, marks, press, set_marks, start_and_await
 from harness.server import Server, eventually
 from harness.storage import chunks, mounted, stored_bytes
+from harness.tools import require
 
 MIB = 1 << 20
 # Each block holds the number of the pass that wrote it, and the program knows which that was. So it
@@ -232,8 +233,7 @@ def test_a_large_disk_is_copied_while_the_guest_writes_on(box):
 
 
 def test_disks_are_reflinked_on_btrfs(server, tmp_path):
-    if not shutil.which("mkfs.btrfs"):
-        pytest.skip("needs btrfs-progs")
+    require(shutil.which("mkfs.btrfs"), "btrfs-progs")
     volume, place = tmp_path / "volume", tmp_path / "mounted"
     place.mkdir()
     volume.touch()

@@ -8,11 +8,9 @@ from contextlib import closing
 import pytest
 from harness.cluster import Cluster
 from harness.daemons import Daemon, run, succeeds
-from harness.pooler import DEBIAN_13, LOADER, Pooler, on_debian_13
+from harness.pooler import LOADER, Pooler, on_debian_13
 from harness.programs import marks, set_marks
 from harness.server import BIN, SPACE
-
-pytestmark = pytest.mark.skipif(not DEBIAN_13.exists(), reason="scripts/test unpacks Debian 13's")
 
 AGENT = "127.0.0.1:8080"  # On the worker's own loopback.
 

@@ -9,7 +9,7 @@ import pytest
 from harness.programs import marks, set_marks
 from harness.server import eventually
 from harness.storage import chunks, files_with, stored_bytes
-from harness.vault import PROGRAM, Standby, Vault
+from harness.vault import Standby, Vault
 
 KEY = "/v1/encryption-key"
 
@@ -73,8 +73,6 @@ name = "{self.name}"
 
 @pytest.fixture(scope="module")
 def vault(running_internet, tmp_path_factory):
-    if not PROGRAM.exists():
-        pytest.skip("Vault is not installed: see scripts/test")
     made = Vault(tmp_path_factory.mktemp("vault"), running_internet.authority)
     try:
         made.set_up()

@@ -11,13 +11,10 @@ from harness.client import Client, Sandbox
 from harness.cluster import PORT
 from harness.daemons import CLEAN_ENV, run
 from harness.hosts import HERE
-from harness.kubernetes import CHART, CONTAINERD, IMAGE, PROGRAMS, ApiServer, Node
+from harness.kubernetes import CHART, CONTAINERD, IMAGE, ApiServer, Node
 from harness.programs import Counter, marks, set_marks
 from harness.server import SPACE, eventually, space
-
-pytestmark = pytest.mark.skipif(
-    not PROGRAMS.exists(), reason="Kubernetes is not installed: scripts/test needs micromamba"
-)
+from harness.tools import require
 
 EVERYTHING = {
     "bucket": "s3://sandboxes/production",
@@ -200,8 +197,8 @@ def test_space_reads_the_config_that_the_chart_writes(api, tmp_path):
 
 @pytest.fixture
 def node(site, tmp_path_factory):
-    if not (IMAGE.exists() and CONTAINERD.exists()):
-        pytest.skip("scripts/test --full makes the image, and unpacks containerd")
+    require(IMAGE, "The container image", "scripts/image")
+    require(CONTAINERD, "containerd", "scripts/test --full")
     directory = tmp_path_factory.mktemp("node")
     with closing(ApiServer(directory, HERE)) as api, closing(Node(api, site.switch)) as made:
         api.start()

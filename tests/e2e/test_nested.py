@@ -15,6 +15,7 @@ from harness.client import Run
 from harness.docs import run_by
 from harness.lanes import FIRECRACKER, LANES, SECCOMP_FILTER, obstacle, skip_without_firecracker
 from harness.server import BIN, PROGRAMS, Server, eventually, image_directory
+from harness.tools import require
 
 pytestmark = pytest.mark.timeout(3600)
 
@@ -141,8 +142,7 @@ def boot_systemd(box):
 
 @pytest.mark.slow
 def test_the_service_restarts_around_its_sandboxes(request, tmp_path):
-    if not SYSTEMD.exists():
-        pytest.skip("this host has no systemd to lend")
+    require(SYSTEMD, "systemd", "scripts/test --full")
     box = request.getfixturevalue("outer")
     install = ["cmake", "--install", BIN.parent, "--component", "Unspecified"]
     subprocess.run([*install, "--prefix", tmp_path], check=True)

@@ -4,7 +4,7 @@ import pytest
 from harness.guest import ALLOWED
 from harness.network import dummy_value, header_rule, stem
 from harness.server import eventually
-from harness.vault import PROGRAM, Vault
+from harness.vault import Vault
 
 UNAVAILABLE = (503, "secret")
 
@@ -87,7 +87,6 @@ def test_a_source_limits_the_hosts_of_its_secrets(net):
     net.client.get("/v1/secrets/BAD").error(404)
 
 
-@pytest.mark.skipif(not PROGRAM.exists(), reason="scripts/test installs Vault if it has micromamba")
 class TestVault:
     @pytest.fixture(scope="class")
     @staticmethod

@@ -8,17 +8,21 @@ from typing import Any
 import pytest
 from playwright.sync_api import Browser, Locator, Page, Route, expect, sync_playwright
 
+from .tools import IS_DEBIAN, require
+
 PATIENCE_MS = 120_000
-# The rest of what keeps Chromium to itself is among Playwright's defaults.
+# Playwright's default flags already turn off Chromium's background networking.
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
 PROGRAM = shutil.which("chromium")
-needs_chromium = pytest.mark.skipif(not PROGRAM, reason="chromium is not on PATH")
+needs_chromium = pytest.mark.skipif(
+    not PROGRAM and not IS_DEBIAN, reason="only Debian packages chromium: put one on PATH"
+)
 
 
 @contextmanager
 def chromium() -> Iterator[Browser]:
-    assert PROGRAM, "chromium is not on PATH"
+    require(PROGRAM, "Chromium")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=PROGRAM, args=FLAGS)
@@ -75,7 +79,7 @@ class Console:
         return self.page.locator(".notice").filter(has_text=text)
 
     def click_twice(self, control: Locator) -> None:
-        """At one spot, the second time on whatever has taken the control's place."""
+        """Clicks one spot twice. The second click lands on whatever replaced the control."""
         control.scroll_into_view_if_needed()
         area = control.bounding_box()
         assert area
@@ -85,14 +89,14 @@ class Console:
         self.page.mouse.click(*spot)
 
     def refreshes(self, pattern: str, count: int = 2) -> None:
-        """Waits until the page has asked for that again, `count` times."""
+        """Waits until the page has requested `pattern` again, `count` times."""
         for _ in range(count):
             with self.page.expect_response(pattern):
                 pass
 
     @contextmanager
     def holding(self, pattern: str) -> Iterator[None]:
-        """The page's requests for that wait until the block ends."""
+        """Holds back the page's requests for `pattern` until the block ends."""
         held: list[Route] = []
         self.page.route(pattern, lambda route: held.append(route))
         yield

@@ -34,7 +34,7 @@ class BuildServer(E2bServer):
         return self
 
     def space(self, *arguments, code=0, **options):
-        """Its output, or if it is meant to fail, its errors."""
+        """Returns the command's output, or its errors if it is meant to fail."""
         result = self.cli(*arguments, **options)
         assert result.returncode == code, result.stderr.decode()
         return (result.stderr if code else result.stdout).decode().strip()

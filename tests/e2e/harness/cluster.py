@@ -1,4 +1,4 @@
-"""API replicas and workers, each on a host of its own, with PostgreSQL and S3 on a further one."""
+"""API replicas and workers, each on its own host, with PostgreSQL and S3 on another."""
 
 import http.client
 import itertools
@@ -16,12 +16,12 @@ from .stores import S3, Postgres
 
 PORT = 7878
 METRICS_TOKEN = "scraper"
-LEASE = 8  # Seconds. Less would run out by itself on a busy host.
+LEASE = 8  # Seconds. A shorter lease expires by accident on a busy host.
 
 
 @dataclass
 class Site:
-    """What clusters share."""
+    """The network and the stores that all test clusters share."""
 
     switch: Switch
     postgres: Postgres
@@ -34,8 +34,8 @@ class Member(Daemon):
         self.directory = cluster.directory / name
         self.directory.mkdir(mode=0o700)
         self.url = f"http://{self.host.address}:{PORT}"
-        command = [*self.host.enter, SPACE, "serve", "--role", role, "--data-dir", self.directory]
-        command += ["--config", cluster.config_file]
+        command = [*self.host.enter, cluster.program, "serve", "--role", role]
+        command += ["--data-dir", self.directory, "--config", cluster.config_file]
         command += [each.format(address=self.host.address) for each in arguments]
         super().__init__(
             cluster.directory / f"{name}.log",
@@ -60,7 +60,7 @@ class Member(Daemon):
         assert self.process.wait(400) == 0, tail(self.log)
 
     def use(self, program):
-        """From its next start."""
+        """Makes this member run `program` from its next start."""
         self.command[len(self.host.enter)] = str(program)
 
 
@@ -92,10 +92,11 @@ class Worker(Member):
         if cluster.internet:
             self.host.link_to(cluster.internet)
 
-    vms, cgroups, jails, power_off = Server.vms, Server.cgroups, Server.jails, Server.power_off
+    vms, cgroups, jails = Server.vms, Server.cgroups, Server.jails
+    power_off, discard = Server.power_off, Server.discard
 
     def helpers(self, prefix=""):
-        """The pids in those of its jails whose names begin so: vm_, gw_ or dialer."""
+        """The pids in this worker's jails whose names start with vm_, gw_ or dialer."""
         found = set()
         for jail in (each for parent in self.cgroups() for each in parent.glob(f"{prefix}*/")):
             with suppress(OSError):
@@ -107,7 +108,7 @@ class Worker(Member):
         return super().launch()
 
     def await_ready(self, timeout=120):
-        """One that finds its lease revoked exits, and counts on being started again."""
+        """Restarts a worker that exits because its lease was revoked, as a supervisor would."""
 
         def has_settled():
             with suppress(OSError):
@@ -140,31 +141,32 @@ class Balancer(Client):
 
 
 class Cluster:
-    """It makes a database, a bucket and secrets, unless it is given them.
+    """A cluster. It makes its own database, bucket and secrets, unless it is given them.
 
     `like` is a single server's state directory. The workers then begin with its booted templates.
     `config` may have any table but [cluster] and [vm], whose further keys go in `settings`.
-    With no `lease`, it has the default one.
+    With no `lease`, it has the default one. `program` is the `space` that its members start with.
     """
 
     def __init__(
         self, site, directory, *, config="[pool]\nsize = 0\nmemory_mib = 0", settings="",
         database=None, bucket=None, secrets=None, like=None, internet=None, replicas=2, workers=2,
-        lease=LEASE,
+        lease=LEASE, program=SPACE,
     ):  # fmt: skip
         self.site = site
         self.directory = directory
         self.internet = internet
         self.like = like
+        self.program = program
         self.database = database or site.postgres.new_database()
         self.bucket = bucket or site.s3.new_bucket()
         self.secrets = Path(secrets or directory / "secrets")
         self.env = CLEAN_ENV | site.s3.variables
         if not secrets:
             self.secrets.mkdir(mode=0o700)
-            if like:  # A snapshot trusts one root.
+            if like:  # The copied snapshots trust only that server's root certificate.
                 shutil.copy(like / "interception-root.pem", self.secrets)
-            run(SPACE, "cluster", "init", self.secrets)
+            run(program, "cluster", "init", self.secrets)
         self.key = (self.secrets / "api-key").read_text().strip()
         (directory / "metrics-token").write_text(METRICS_TOKEN)
         self.config_file = directory / "cluster.toml"
@@ -191,7 +193,7 @@ metrics.token_file = "{directory}/metrics-token"
         return [*self.workers, *self.replicas]
 
     def add_worker(self):
-        """It is not started."""
+        """Adds a worker, without starting it."""
         self.workers.append(worker := Worker(self, f"worker-{len(self.workers)}"))
         if self.like:
             worker.state.mkdir(mode=0o700)
@@ -229,18 +231,14 @@ metrics.token_file = "{directory}/metrics-token"
         return self.start()
 
     def close(self):
-        """As if every host lost power. The database and the bucket stay."""
+        """Kills every member and removes its files. The database and the bucket stay."""
         for each in self.replicas:
             each.kill()
+            shutil.rmtree(each.directory)
         for each in self.workers:
-            each.power_off()
-            for parent in each.cgroups():
-                for cgroup in [*parent.glob("*/"), parent]:
-                    with suppress(OSError):
-                        cgroup.rmdir()
+            each.discard()
         for each in self.members:
             each.host.close()
-            shutil.rmtree(each.directory)
 
     def logs(self):
         return "\n".join(tail(each.log) for each in self.members if each.log.exists())
@@ -252,7 +250,7 @@ metrics.token_file = "{directory}/metrics-token"
         return self.site.s3.objects(self.bucket)
 
     def cli(self, *arguments, code=0, **options):
-        """What it printed. It has the stores' variables too."""
+        """Runs `space` with the API's and the stores' variables, and returns its output."""
         api = {"SPACE_API_URL": self.client.url, "SPACE_API_TOKEN": self.key}
         result = space(*arguments, env=self.env | api, **options)
         assert result.returncode == code, result.stderr
@@ -266,7 +264,7 @@ metrics.token_file = "{directory}/metrics-token"
         return next(there, None)
 
     def create_on(self, worker, **fields):
-        """Placement evens out the load, so the misses stay until one has landed there."""
+        """Keeps the sandboxes that land elsewhere, so their load steers the next to `worker`."""
         misses = []
         while self.owner_of(box := self.client.create(**fields)) is not worker:
             misses.append(box)

@@ -1,17 +1,13 @@
-"""Other people's servers, as children of the tests."""
+"""Runs third-party servers as child processes of the tests."""
 
-import os
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from .server import ENV, eventually
 
-# Where scripts/test installs what comes from conda-forge.
-TOOLS = Path(os.environ.get("SPACE_TEST_TOOLS") or Path(__file__).parents[3] / "build")
 NOBODY = 65534
-# Nothing that the user has set may lead a test to a store, a cluster or a proxy of theirs.
+# Without the variables that could point a test at the user's own store, cluster or proxy.
 CLEAN_ENV = {
     name: value
     for name, value in ENV.items()
@@ -27,7 +23,7 @@ def free_ports(count, address="127.0.0.1"):
 
 
 def run(*command, **options):
-    """What it printed."""
+    """Runs a command that must succeed, and returns its output."""
     options = {"env": CLEAN_ENV, "text": True, **options}
     result = subprocess.run([*map(str, command)], capture_output=True, **options)
     # One string, because pytest cuts the middle out of any other message.

@@ -16,7 +16,7 @@ def query(name, kind=A):
 
 
 def question(message):
-    """Its name, its type, and where it ends."""
+    """Returns the question's name, its type, and the offset of its end."""
     labels, at = [], 12
     while length := message[at]:
         labels.append(message[at + 1 : at + 1 + length].decode())
@@ -56,5 +56,5 @@ def answers(message):
 
 
 def framed(message):
-    """For TCP."""
+    """Adds the length prefix of DNS over TCP."""
     return len(message).to_bytes(2) + message

@@ -10,15 +10,14 @@ import threading
 from pathlib import Path
 
 import httpx
-import pytest
 
 from . import dns
 from .certificates import Authority
 from .server import Server
+from .tools import TOOLS, require
 
 PROJECT = Path(__file__).parents[3]
 SUITE = PROJECT / "tests/e2b"
-NODE = PROJECT / "build/node/bin/node"
 DOMAIN = "e2b.test"
 NAME_SERVER = "127.0.0.153"
 CONFIG = '[vm]\nruntime = "qemu"\n[limits]\nmemory_mib = 100000\n[pool]\nsize = 0\n'
@@ -30,7 +29,7 @@ def e2b_key(native_key):
 
 def client_variables(server):
     found = {name: value for name, value in server.variables.items() if name.startswith("E2B_")}
-    # Without it, a client turns to E2B's own hosts.
+    # Without E2B_DOMAIN, a client would call E2B's own hosts.
     assert found["E2B_DOMAIN"].partition(":")[0] in ("localhost", DOMAIN)
     return found
 
@@ -44,9 +43,7 @@ def pinned_version(requirements):
 
 
 def node():
-    if not NODE.exists():
-        pytest.skip("scripts/test found neither Node 22.19 nor micromamba")
-    return NODE
+    return require(TOOLS / "node/bin/node", "Node")
 
 
 class Wildcard:

@@ -13,7 +13,7 @@ def git(*arguments, **options):
 
 
 def serve_repository(internet, tmp_path):
-    """Served at /git/repo. It wants what is in the file `password` beside it, if that exists."""
+    """Served at /git/repo. If the file `password` exists beside it, clients must send that."""
     path = tmp_path / "repo"
     git("init", "-b", "main", path)
     (path / "README").write_text("first\n")

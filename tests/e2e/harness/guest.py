@@ -75,7 +75,7 @@ class Incoming(io.RawIOBase):
 
 class Buffer(io.BufferedReader):
     def close(self):
-        """http.client would, after each response."""
+        """Does nothing, because http.client closes its file after each response."""
 
 
 class Socket:
@@ -101,7 +101,7 @@ class Socket:
         return self
 
     def receive(self):
-        """Nothing, once the connection is closed or reset."""
+        """Returns no bytes once the connection is closed or reset."""
         try:
             return self.incoming.read1()
         except GuestError:
@@ -209,7 +209,7 @@ class Guest:
         return Socket(self, *kind)
 
     def connect(self, host, port=80, via=None):
-        """To `host`, or to `via` while claiming to want `host`."""
+        """Connects to `host`, or to `via` while naming `host` in requests."""
         made = self.socket()
         made.call("connect", (via or host, port))
         made.host = host if port in (80, 443) else f"{host}:{port}"
@@ -235,7 +235,7 @@ class Guest:
         return self.tls(host).ask(target, **options)
 
     def get_plain(self, host, port, target="/", method="GET", headers=None, body=b""):
-        """In one step: after a pause, the gateway takes a named port's protocol for another."""
+        """Connects and sends at once. After a pause, the gateway would assume it is not HTTP."""
         made, request = self.socket(), message(f"{host}:{port}", target, method, headers, body)
         self.call("connect_and_send", made.number, (host, port), request)
         return made.response(method)

@@ -28,8 +28,8 @@ class Http2:
         self.session = H2Connection(H2Configuration(header_encoding="latin-1", **lenient))
         self.session.initiate_connection()
         self.responses = {}
-        self.ended = {}  # For each stream that has, whether it was whole.
-        self.unread = set()  # Streams whose windows are left to close.
+        self.ended = {}  # For each stream that has ended, whether it was complete.
+        self.unread = set()  # Streams that get no more flow-control credit.
 
     def flush(self):
         self.socket.send(self.session.data_to_send())

@@ -54,7 +54,7 @@ class Host(Namespace):
         self.ip(add_address(f"{self.address}/24", "lan"), "link set lan up")
 
     def link_to(self, internet):
-        """By a cable of its own, which `partition` does not cut."""
+        """Connects it by a separate link, which `partition` does not cut."""
         self.outside, far = f"198.51.100.{self.number}", f"far{self.number}"
 
         async def far_end():
@@ -69,7 +69,7 @@ class Host(Namespace):
         self.ip(add_address(self.outside, "wan"), "link set wan up", *routes)
 
     def partition(self):
-        """Its link stays up, and all that crosses it vanishes."""
+        """Drops every packet to and from this host, while its link stays up."""
         self.switch.ip(f"link set {self.port} nomaster")
 
     def heal(self):

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-UNPACKED = Path(__file__).parents[3] / "build/unpacked"
+from .tools import TOOLS, require
+
 OCI = "application/vnd.oci.image"
 MANIFEST = f"{OCI}.manifest.v1+json"
 ACCOUNTS = {
@@ -23,9 +24,8 @@ ACCOUNTS = {
 
 def unpacked(pattern):
     """A file of a package that scripts/test has unpacked."""
-    found = [each for each in UNPACKED.glob(f"**/{pattern}") if each.is_file()]
-    assert found, f"{UNPACKED} has no {pattern}: run scripts/test"
-    return found[0]
+    found = (each for each in (TOOLS / "unpacked").glob(f"**/{pattern}") if each.is_file())
+    return require(next(found, None), pattern)
 
 
 def digest_of(data):

@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from .certificates import Authority
-from .daemons import CLEAN_ENV, TOOLS, Daemon, free_ports, run, succeeds, tail
+from .daemons import CLEAN_ENV, Daemon, free_ports, run, succeeds, tail
 from .hosts import Host
 from .images import busybox
 from .internet import RESOLVER, ip
 from .server import eventually
+from .tools import TOOLS, require
 
 PROGRAMS = TOOLS / "kubernetes/bin"
 CONTAINERD = TOOLS / "containerd/usr"
@@ -23,6 +24,7 @@ PODS = "10.89.0.0/24"
 
 class ApiServer:
     def __init__(self, directory, address):
+        require(PROGRAMS / "helm", "Kubernetes, with etcd and Helm,")
         self.directory = directory
         self.authority = authority = Authority(directory)
         clients, peers = (f"http://127.0.0.1:{each}" for each in free_ports(2))

@@ -15,7 +15,7 @@ CUT_OFF = (OSError, http.client.HTTPException)
 
 
 def insist(client, method, path, body=None, headers=None):
-    """The first reply that is not worth another try."""
+    """Retries a request until the reply is final, and returns that reply."""
     headers = {"Idempotency-Key": str(uuid.uuid4()), **(headers or {})}
 
     def attempt():

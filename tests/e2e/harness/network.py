@@ -14,7 +14,7 @@ SECRET_HOSTS = ["allowed.test", "h1.test", "untrusted.test", "wrong-name.test", 
 
 
 def dummy_value():
-    """With characters that each encoding changes."""
+    """A secret's value, with characters that each encoding changes."""
     return f'dummy/{secrets.token_hex(12)}+"='
 
 
@@ -72,7 +72,7 @@ size = 0
 
     @contextmanager
     def configured(self, **settings):
-        """Its sandboxes carry on under other settings."""
+        """Restarts the server with other settings for the block. Its sandboxes keep running."""
         try:
             self.restart(**settings)
             yield
@@ -110,7 +110,7 @@ size = 0
 
 
 def kill(pid):
-    """Returns once its sockets are closed."""
+    """Kills the process, and returns once its sockets are closed."""
 
     def is_gone():
         with suppress(OSError):

@@ -20,11 +20,11 @@ secrets_dir = "{self.secrets}"
 
     @property
     def options(self):
-        """For a Cluster."""
+        """The options that make a Cluster use these stores."""
         return {"database": self.database, "bucket": self.bucket, "secrets": self.secrets}
 
     def cli(self, *arguments, code=0, **variables):
-        """What it printed."""
+        """Runs `space` against these stores, and returns its output."""
         env = CLEAN_ENV | self.site.s3.variables | variables
         result = space(*arguments, "--config", self.config_file, env=env)
         assert result.returncode == code, result.stderr

@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 
 from .certificates import Authority
-from .daemons import NOBODY, TOOLS, Daemon, free_ports
+from .daemons import NOBODY, Daemon, free_ports
+from .tools import TOOLS, require
 
 DEBIAN_13 = TOOLS / "debian-13"
 LIBRARIES = DEBIAN_13 / "usr/lib/x86_64-linux-gnu"
@@ -14,7 +15,8 @@ LOADER = LIBRARIES / "ld-linux-x86-64.so.2"
 
 
 def on_debian_13(program, loader=LOADER):
-    """The start of a command. Libraries that were not unpacked are the host's."""
+    """The command that runs `program` on Debian 13's libraries. The host supplies any others."""
+    require(LOADER, "The copy of Debian 13's PgBouncer, libcurl and libpq")
     return [str(loader), "--library-path", str(LIBRARIES), str(program)]
 
 
@@ -45,7 +47,7 @@ client_tls_cert_file = {self.authority.issue(postgres.address)}
 client_tls_key_file = {self.authority.key}
 """)
         command = [*on_debian_13(DEBIAN_13 / "usr/sbin/pgbouncer"), "pgbouncer.ini"]
-        if os.geteuid() == 0:  # It refuses to stay root.
+        if os.geteuid() == 0:  # PgBouncer refuses to run as root.
             command.append("--user=nobody")
             for path in (directory, *directory.iterdir()):
                 os.chown(path, NOBODY, NOBODY)

@@ -24,7 +24,7 @@ ENV = {name: value for name, value in os.environ.items() if not name.startswith(
 
 
 def eventually(check, timeout=120):
-    """Returns the first true result. The timeout is only so that a failure ends."""
+    """Returns the first true result. The timeout only keeps a failing test from hanging."""
     deadline, pause = time.monotonic() + timeout, 0.02
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
@@ -59,7 +59,7 @@ def open_file(pid, name):
 
 
 def memory_has(pid, *texts):
-    """Which of them are anywhere in a process's memory."""
+    """Returns those of `texts` that are anywhere in a process's memory."""
     found = set()
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
@@ -100,7 +100,7 @@ class Server:
         self.configure(config)
         if snapshots:  # Saves booting the template again.
             self.state.mkdir(mode=0o700)
-            # A snapshot trusts one root, and is of no use to a server with another.
+            # A snapshot trusts one root certificate, so the server needs the same one.
             root = snapshots.parent.glob("interception-root.pem")
             copy = ["cp", "-r", "--sparse=always", snapshots, *root, self.state]
             subprocess.run(copy, check=True)
@@ -142,7 +142,7 @@ class Server:
         assert self.process.wait() == 0, self.log.read_text()
 
     def power_off(self):
-        """Nothing that ran outlives it."""
+        """Kills the server and every jailed process, as a power cut would."""
         self.kill()
 
         def is_empty():
@@ -168,7 +168,7 @@ class Server:
         self.start()
 
     def new_organisation(self, name):
-        """Its id, and a client that has its key."""
+        """Returns the new organisation's id, and a client that has its key."""
         org, key = f"org_{uuid.uuid4()}", f"spk_{os.urandom(32).hex()}"
         self.sql("INSERT INTO orgs (id, name, created_at) VALUES (?, ?, 0)", org, name)
         digest = hashlib.sha256(key.encode()).hexdigest()
@@ -182,6 +182,15 @@ class Server:
         self.client.delete_all()
         self.stop()
         assert self.vms() == {}
+        shutil.rmtree(self.directory)
+
+    def discard(self):
+        """Like `remove`, for a server that may not start, or that has several organisations."""
+        self.power_off()
+        for parent in self.cgroups():
+            for cgroup in [*parent.glob("*/"), parent]:
+                with suppress(OSError):
+                    cgroup.rmdir()
         shutil.rmtree(self.directory)
 
     def cli(self, *arguments, **options):

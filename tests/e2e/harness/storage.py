@@ -30,7 +30,7 @@ def manifest_of(server, box):
 
 
 def flip_a_bit(path):
-    """Doing it twice repairs the file."""
+    """Damages the file. A second call repairs it."""
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)

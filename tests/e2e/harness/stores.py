@@ -16,16 +16,15 @@ from pathlib import Path
 from urllib.parse import urlencode
 from xml.etree import ElementTree
 
-from .daemons import CLEAN_ENV, NOBODY, TOOLS, Daemon, free_ports, run, succeeds
-from .pooler import DEBIAN_13, Pooler
-
-WEED = TOOLS / "seaweedfs/bin/weed"
+from .daemons import CLEAN_ENV, NOBODY, Daemon, free_ports, run, succeeds
+from .pooler import Pooler
+from .tools import TOOLS, require
 
 
 def postgres_programs():
-    found = list(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    assert found, "PostgreSQL is not installed: run scripts/test"
-    return max(found, key=lambda each: float(each.parts[-3])).parent
+    found = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    newest = max(found, key=lambda each: float(each.parts[-3]), default=None)
+    return require(newest, "PostgreSQL").parent
 
 
 class Postgres(Daemon):
@@ -39,11 +38,11 @@ class Postgres(Daemon):
         directory.mkdir(mode=0o700)
         (directory / "password").write_text(self.password)
         account = {}
-        if os.geteuid() == 0:  # It refuses to be root.
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             account = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
             for path in (directory, directory / "password"):
                 os.chown(path, NOBODY, NOBODY)
-        # This locale does not sort by bytes, so a query that counts on its doing so fails.
+        # This locale does not sort by bytes, so a query that assumes byte order fails.
         run(
             self.programs / "initdb", "--pgdata=data", "--no-sync", f"--username={self.USER}",
             "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C.UTF-8",
@@ -59,13 +58,13 @@ class Postgres(Daemon):
         return f"postgresql://{self.USER}:{self.password}@{self.address}:{self.port}/{database}"
 
     def kill(self):
-        """Every process of it quits at once, and the next start recovers from the log."""
+        """Stops PostgreSQL as a crash would. The next start recovers from its log."""
         if self.is_running:
             self.process.send_signal(signal.SIGQUIT)
             self.process.wait()
 
     def new_database(self):
-        """Its URL."""
+        """Creates a database, and returns its URL."""
         name = next(self.names)
         self.execute(self.url("postgres"), f"CREATE DATABASE {name}")
         return self.url(name)
@@ -97,12 +96,13 @@ class S3(Daemon):
         names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
         ports = dict(zip(names, free_ports(len(names), address), strict=True))
         self.url = f"http://{address}:{ports['s3.port']}"
-        # It has no flag for these.
+        # SeaweedFS has no flag that moves these sockets.
         self.sockets = [
             Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock") for part in parts
         ]
+        weed = require(TOOLS / "seaweedfs/bin/weed", "SeaweedFS")
         command = [
-            WEED, "-logtostderr", "server", f"-dir={directory}", f"-ip={address}", "-s3",
+            weed, "-logtostderr", "server", f"-dir={directory}", f"-ip={address}", "-s3",
             *(f"-{name}={port}" for name, port in ports.items()), "-s3.port.iceberg=0",
             "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock",
             "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=4096",
@@ -157,17 +157,14 @@ class S3(Daemon):
 
 @contextmanager
 def running_stores(address):
-    """Gives both. The second is None if SeaweedFS is not installed."""
-    with tempfile.TemporaryDirectory() as name:
+    """Runs a Postgres and an S3 for the length of the block."""
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         os.chmod(name, 0o755)
-        postgres = s3 = None
-        try:
-            s3 = S3(Path(name, "s3"), address).launch() if WEED.exists() else None
-            postgres = Postgres(Path(name, "postgres"), address)
-            yield postgres.start(), s3 and s3.await_ready()
-        finally:
-            for each in filter(None, (postgres, s3)):
-                each.kill()
+        s3 = S3(Path(name, "s3"), address).launch()
+        stack.callback(s3.kill)
+        postgres = Postgres(Path(name, "postgres"), address)
+        stack.callback(postgres.kill)
+        yield postgres.start(), s3.await_ready()
 
 
 def main(command):
@@ -175,12 +172,10 @@ def main(command):
         env = {name: value for name, value in os.environ.items() if name.startswith("SPACE_")}
         env["SPACE_TEST_POSTGRES_URL"] = postgres.new_database()
         for name, tracks in (("POOLER", True), ("PLAIN_POOLER", False)):
-            if DEBIAN_13.exists():
-                pooler = stack.enter_context(closing(Pooler(postgres, tracks_statements=tracks)))
-                env[f"SPACE_TEST_{name}_URL"] = pooler.start().url_for(postgres.new_database())
-        if s3:
-            env["SPACE_TEST_S3_URL"], env["SPACE_TEST_S3_BUCKET"] = s3.url, s3.BUCKET
-            env["SPACE_TEST_S3_KEY_ID"], env["SPACE_TEST_S3_SECRET"] = s3.key_id, s3.secret
+            pooler = stack.enter_context(closing(Pooler(postgres, tracks_statements=tracks)))
+            env[f"SPACE_TEST_{name}_URL"] = pooler.start().url_for(postgres.new_database())
+        env["SPACE_TEST_S3_URL"], env["SPACE_TEST_S3_BUCKET"] = s3.url, s3.BUCKET
+        env["SPACE_TEST_S3_KEY_ID"], env["SPACE_TEST_S3_SECRET"] = s3.key_id, s3.secret
         return subprocess.run(command, env=CLEAN_ENV | env).returncode
 
 

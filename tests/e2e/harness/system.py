@@ -65,7 +65,7 @@ class System:
 
     def run(self, script, *arguments):
         """As root, in its home. It must succeed."""
-        assert self.holder.poll() is None  # Or its pid could be another's.
+        assert self.holder.poll() is None  # Otherwise its pid may have been reused.
         spaces = f"/proc/{self.holder.pid}/ns"
         enter = ["nsenter", f"--mount={spaces}/mnt", f"--pid={spaces}/pid_for_children"]
         result = subprocess.run(

@@ -9,11 +9,9 @@ import threading
 from contextlib import suppress
 from http.client import HTTPSConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 from .server import eventually
-
-PROGRAM = Path(__file__).parents[3] / "build/vault/bin/vault"
+from .tools import TOOLS, require
 
 
 class Standby(ThreadingHTTPServer):
@@ -47,6 +45,7 @@ class Standby(ThreadingHTTPServer):
 
 class Vault:
     def __init__(self, directory, authority):
+        program = require(TOOLS / "vault/bin/vault", "Vault")
         self.directory = directory
         self.audit = directory / "audit.log"
         self.token_file = directory / "token"
@@ -70,7 +69,7 @@ class Vault:
         (directory / "vault.json").write_text(json.dumps(config))
         with (directory / "vault.log").open("w") as log:
             self.process = subprocess.Popen(
-                [PROGRAM, "server", "-config", directory / "vault.json"],
+                [program, "server", "-config", directory / "vault.json"],
                 env={"HOME": directory, "PATH": os.environ["PATH"]},
                 stdout=log,
                 stderr=log,
@@ -105,7 +104,7 @@ class Vault:
         return json.loads(text or "{}")
 
     def renew_token(self, **options):
-        """Revokes the one before."""
+        """Issues a new token, and revokes the previous one."""
         if self.token_file.exists():
             self.post("auth/token/revoke", token=self.token_file.read_text().strip())
         token = self.post("auth/token/create", policies=["reader"], **options)["auth"][
