@@ -10,19 +10,17 @@ import stat
 import subprocess
 import tarfile
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from harness import images
 from harness.client import b64
 from harness.server import ENV, SPACE, Server, eventually, launch, space
 from harness.storage import HostDisk, SmallDisk, data_of, mounted
+from harness.tools import last_release
 
 MIB = 1 << 20
 LATIN = os.fsdecode(b"caf\xe9")
 OLD = 1_000_000_000
-# The folder with the last release's three programs.
-RELEASE = os.environ.get("SPACE_TEST_RELEASE")
 
 
 def awkward_tree(root):
@@ -368,10 +366,10 @@ def test_a_full_host_refuses_new_uploads_and_holds_one_that_has_begun(server, tm
             own.remove()
 
 
-@pytest.mark.skipif(not RELEASE, reason="SPACE_TEST_RELEASE names no folder")
+@pytest.mark.slow
 def test_a_sandbox_with_the_last_releases_agent_takes_copies(tmp_path):
     own = Server(tmp_path / "data", '[vm]\nruntime = "qemu"\n[pool]\nsize = 0\n')
-    own.how["executable"] = Path(RELEASE) / "space"
+    own.how["executable"] = last_release()
     own.start()
     try:
         own.cli("volume", "create", "kept", "--size", "128m", check=True)
