@@ -3,8 +3,8 @@
 // them as long as they are UTF-8. Neither is ever converted to the other.
 //
 // Transactions that are in flight together may run in any order, or at once. Each statement sees
-// what was committed when it began, and a row that it changes stays locked until the end. So to
-// keep a row as it is, or to take turns on it, update it: reading it is not enough.
+// what was committed when it began, and a row that it changes stays locked until the end. To lock a
+// row, update it: reading it is not enough.
 #pragma once
 
 #include <algorithm>
@@ -23,8 +23,19 @@ struct Statement {
   std::string sql;
   std::vector<SqlValue> parameters;
   std::string guard;   // See Guard.
-  Duration timeout{};  // If it is longer than the database's time limit, its transaction has this.
+  Duration timeout{};  // Raises the time limit of its whole transaction.
+
+  // Adds a parameter, and returns its placeholder, such as "$3".
+  std::string Bind(SqlValue value) {
+    parameters.push_back(std::move(value));
+    return StrCat('$', parameters.size());
+  }
 };
+
+inline Statement operator+(Statement statement, std::string_view more_sql) {
+  statement.sql += more_sql;
+  return statement;
+}
 
 // Makes a SELECT, or a statement with RETURNING, a condition of its transaction. If it finds no
 // row, all is undone, and the error is kConflict with `reason` as its "reason". Its rows are
@@ -38,8 +49,8 @@ inline Error GuardError(const std::string& reason) {
       .With("reason", reason);
 }
 
-// Of a kUnavailable error: the transaction may have been committed, or may yet be. After any other
-// error, nothing of it was done.
+// The reason of a kUnavailable error whose transaction may have committed, or may yet commit. After
+// any other error, the transaction has changed nothing.
 inline constexpr std::string_view kOutcomeUnknown = "outcome_unknown";
 
 inline bool HasReason(const Error& error, std::string_view reason) {
@@ -50,10 +61,6 @@ inline bool HasReason(const Error& error, std::string_view reason) {
 
 // In a statement, the database's own clock, in microseconds since 1970.
 inline constexpr std::string_view kDatabaseNow = "now_micros()";
-
-inline SqlValue TimeOrNull(std::optional<Timestamp> time) {
-  return time ? SqlValue(ToMicros(*time)) : SqlValue();
-}
 
 using Row = std::vector<SqlValue>;
 using Rows = std::vector<Row>;
@@ -78,6 +85,18 @@ class Database {
   }
 };
 
+// Runs `query` and drops its rows.
+inline Async<> Done(Async<Rows> query) {
+  CO_TRY(co_await std::move(query));
+  co_return Ok();
+}
+
+// Whether `query` returns a row.
+inline Async<bool> Any(Async<Rows> query) {
+  CO_TRY_ASSIGN(const Rows rows, co_await std::move(query));
+  co_return !rows.empty();
+}
+
 // For a query that finds one record at most.
 template <typename T>
 Async<std::optional<T>> First(Async<std::vector<T>> query) {
@@ -93,11 +112,6 @@ class Columns {
   std::string Text() { return Next<std::string>(); }
   int64_t Int() { return Next<int64_t>(); }
   Timestamp Time() { return FromMicros(Int()); }
-  std::optional<Timestamp> TimeOrNull() {
-    const bool is_null = row_[next_].index() == 0;
-    const Timestamp time = Time();
-    return is_null ? std::nullopt : std::optional(time);
-  }
   template <typename Id>
   Id As() {
     return Id::Parse(Text()).value_or(Id());

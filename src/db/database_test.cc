@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "db/sqlite.h"
+#include "db/table.h"
 #include "support/loop.h"
 #include "support/stores.h"
 
@@ -163,9 +164,10 @@ TEST_P(DatabaseContract, ThoseWhoUpdateOneRowTakeTurns) {
 
 TEST_P(DatabaseContract, HasAClockInMicroseconds) {
   const Timestamp before = Now();
-  const Rows rows = Do(database_->Run(StrCat("SELECT ", kDatabaseNow, " + $1"), {1}));
-  EXPECT_GT(Columns(rows.at(0)).Time(), before);
-  EXPECT_LT(Columns(rows.at(0)).Time(), Now() + 1s);
+  const auto now =
+      Do(One<Timestamp>(database_->Run(StrCat("SELECT ", kDatabaseNow, " + $1"), {1})));
+  EXPECT_GT(now, before);
+  EXPECT_LT(now, Now() + 1s);
 }
 
 std::vector<Backend> Backends() {

@@ -1,9 +1,9 @@
 #include "db/postgres.h"
 
 #include <mutex>
-#include <random>
 #include <thread>
 
+#include "base/jitter.h"
 #include "db/postgres_connection.h"
 #include "io/thread_pool.h"
 
@@ -13,14 +13,8 @@ namespace {
 using Attempt = PostgresConnection::Attempt;
 using Ending = PostgresConnection::Ending;
 
-// More are refused at once.
+// Transactions beyond this many are refused at once.
 constexpr size_t kMostInFlight = 16384;
-
-// So that those who failed together do not try again together.
-Duration UpTo(Duration most) {
-  thread_local std::minstd_rand random{std::random_device()()};
-  return Duration(std::uniform_int_distribution<int64_t>(most.count() / 2, most.count())(random));
-}
 
 class Postgres final : public Database {
  public:
@@ -40,7 +34,7 @@ class Postgres final : public Database {
     co_return rows;
   }
 
-  // A commit has waited for the server's disk.
+  // PostgreSQL flushes each commit before it answers.
   Async<> Persist() override { co_return Ok(); }
 
   bool IsShared() const override { return true; }
@@ -56,7 +50,7 @@ class Postgres final : public Database {
             .With("reason", std::string(kOutcomeUnknown));
       }
       if (After(2 * pause) >= deadline) return std::move(attempt.rows);
-      std::this_thread::sleep_for(UpTo(pause));
+      std::this_thread::sleep_for(Jittered(pause));
     }
   }
 
@@ -77,7 +71,7 @@ class Postgres final : public Database {
                           ? Attempt{late}
                           : connection->Transact(statements, deadline, options_.time_limit);
     const std::lock_guard lock(mutex_);
-    // The others have most likely gone too, and each would cost a transaction to find out.
+    // The idle connections are probably dead too, and each would fail a transaction to show it.
     if (attempt.ending == Ending::kLost) idle_.clear();
     idle_.push_back(std::move(connection));
     return attempt;
@@ -94,18 +88,18 @@ class Postgres final : public Database {
   }
 
   // Whether the server has been away so briefly that it is worth waiting for. In a longer outage
-  // each transaction tries once, and its caller hears at once.
+  // each transaction tries once, so that its caller gets the error at once.
   bool NoteConnecting(bool succeeded) {
     const std::lock_guard lock(mutex_);
-    hope_until_ = succeeded ? kNever : std::min(hope_until_, After(options_.time_limit));
-    return !Passed(hope_until_);
+    retry_until_ = succeeded ? kNever : std::min(retry_until_, After(options_.time_limit));
+    return !Passed(retry_until_);
   }
 
   const PostgresOptions options_;
   size_t in_flight_ = 0;
   std::mutex mutex_;
   std::vector<std::unique_ptr<PostgresConnection>> idle_;
-  Deadline hope_until_ = kNever;
+  Deadline retry_until_ = kNever;
   ThreadPool threads_;
 };
 

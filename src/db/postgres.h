@@ -1,6 +1,6 @@
 // A Database on PostgreSQL 13 or newer. A transaction takes one round trip and leaves only
-// prepared statements in its session, so a pooler may stand in between. If that does not track
-// them, the connection stops preparing.
+// prepared statements in its session, so it works through a pooler. If the pooler does not
+// track prepared statements, the connection stops preparing them.
 //
 // A transaction is tried again only if it certainly did nothing: it was not sent, the server undid
 // it, or it only reads.

@@ -69,7 +69,7 @@ constexpr std::string_view kSettings =
 constexpr std::string_view kReadSettings =
     "SELECT set_config('statement_timeout', $1, true), set_config('tcp_user_timeout', '5000', "
     "true)";
-// For each connection. Any more are parsed and planned each time.
+// For each connection. Further statements are parsed and planned each time.
 constexpr size_t kMostPrepared = 256;
 constexpr size_t kMostSeen = 4096;
 
@@ -101,7 +101,7 @@ Result<std::vector<Answer>> Exchange(PGconn* connection, Deadline deadline) {
     }
     if (Passed(deadline))
       return MakeError(ErrorKind::kUnavailable, "database: no answer came in time");
-    // Briefly, since the TLS library may hold bytes that the socket no longer shows.
+    // Poll only briefly, since the TLS library may hold bytes that the socket no longer shows.
     pollfd socket{PQsocket(connection), static_cast<int16_t>(POLLIN | (unsent > 0 ? POLLOUT : 0))};
     poll(&socket, 1, static_cast<int>(std::clamp<Duration>(Left(deadline), 1ms, 50ms).count()));
     if (PQconsumeInput(connection) != 1) return Unreachable(connection);
@@ -145,14 +145,14 @@ constexpr std::string_view kReadOnly = "25006";
 // A prepared statement is missing, or is there already: a pooler does not keep track of them.
 bool MixesUpStatements(std::string_view state) { return state == "26000" || state == "42P05"; }
 
-// It leaves out the error's details, which quote values.
+// Classifies the server's error. Its details are left out, because they quote values.
 PostgresConnection::Attempt Refusal(const Answer& answer, const std::string& guard) {
   const std::string_view state = FieldOf(answer, PG_DIAG_SQLSTATE);
   const std::string_view group = state.substr(0, 2);
   const Error error = MakeError(ErrorKind::kUnavailable, "database: ",
                                 state.empty() ? PQresultErrorMessage(answer.get())
                                               : FieldOf(answer, PG_DIAG_MESSAGE_PRIMARY));
-  // A pooler says so when it has lost the server, which may have gone on to commit.
+  // A pooler gives these when it has lost the server, which may have gone on to commit.
   if (state.empty() || group == "08" || state.starts_with("57P")) return {error, Ending::kLost};
   // A deadlock, a lock that was not had in time, or a failure to serialise.
   if (state == "40P01" || state == "55P03" || state == "40001" || state == kReadOnly ||
@@ -225,8 +225,8 @@ Result<std::unique_ptr<PostgresConnection>> PostgresConnection::Open(const std::
   return opened;
 }
 
-// A statement is prepared when it comes again, which saves most of the server's work for it. Its
-// name has its hash, so that even behind a pooler that mixes sessions up, none runs for another.
+// A statement is prepared on its second use, which saves most of the server's work for it. It is
+// named by its hash, so even a pooler that mixes sessions up cannot run the wrong one.
 Result<> PostgresConnection::Queue(const Statement& statement) {
   std::vector<Oid> types;
   std::vector<std::string> texts;
@@ -333,9 +333,9 @@ PostgresConnection::Attempt PostgresConnection::Transact(const std::vector<State
 
 bool PostgresConnection::IsUsable() const {
   if (!connection_ || PQtransactionStatus(connection_.get()) != PQTRANS_IDLE) return false;
-  // A pooler forgets those names only when the connection ends.
+  // A pooler keeps the names of failed prepares until the connection ends.
   if (spent_names_ >= kMostSeen) return false;
-  // An idle server says nothing but goodbye.
+  // An idle connection becomes readable only when the server closes it.
   pollfd socket{PQsocket(connection_.get()), POLLIN};
   return poll(&socket, 1, 0) == 0;
 }

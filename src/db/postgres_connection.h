@@ -26,7 +26,7 @@ inline bool OnlyReads(const Statement& statement) {
 class PostgresConnection {
  public:
   enum class Ending : uint8_t {
-    kAnswered,  // Committed, or refused for a reason that stays.
+    kAnswered,  // Committed, or refused in a way that a retry would not change.
     kUndone,    // Nothing was done, and another try may succeed.
     kLost,      // No answer came.
   };
@@ -50,14 +50,14 @@ class PostgresConnection {
   Result<> Queue(const Statement& statement);
   // Sends what is queued, and returns an answer for each statement.
   Result<std::vector<Answer>> Collect(Deadline deadline);
-  // Sends nothing more, not even what the kernel still holds.
+  // Resets the connection, so that bytes still in the kernel's buffer are never sent.
   void Abort();
 
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   std::unordered_map<std::string, std::string> prepared_;  // Names, by text and types.
-  std::unordered_set<size_t> seen_;                        // Hashes of the same.
+  std::unordered_set<size_t> seen_;                        // Hashes of the statements run once.
   std::vector<std::string> queued_;  // For each answer that is due, what it prepares, if anything.
-  size_t spent_names_ = 0;           // Of statements that were sent to be prepared, and were not.
+  size_t spent_names_ = 0;           // How many attempts to prepare a statement have failed.
   bool prepares_ = true;
 };
 

@@ -14,7 +14,7 @@ bool StartsWithEscape(std::string_view text) {
          (static_cast<uint8_t>(text[2]) & 0xFC) == kThird;
 }
 
-// Of the character that `text` starts with, or 0 if that cannot be stored as it is.
+// The length of the character that `text` starts with, or 0 if that cannot be stored as it is.
 size_t StorableLength(std::string_view text) {
   const auto first = static_cast<uint8_t>(text[0]);
   if (first < 0x80) return first == 0 ? 0 : 1;

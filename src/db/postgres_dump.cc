@@ -41,7 +41,7 @@ Result<PostgresDump> PostgresDump::Prepare(const std::string& url) {
   return dump;
 }
 
-// The tables that stay empty are about processes that are running.
+// The excluded rows describe running processes, which a restored cluster does not have.
 Result<> PostgresDump::Write(int file) const {
   return RunClient({"pg_dump", database_, "--no-password", "--format=custom",
                     "--lock-wait-timeout=600000", "--exclude-table-data=backups",

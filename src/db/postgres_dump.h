@@ -13,13 +13,13 @@ class PostgresDump {
   // It sets PGPASSWORD if the URL has a password, so no other thread may be running yet.
   static Result<PostgresDump> Prepare(const std::string& url);
 
-  // As it was at one moment, whatever is being written to it meanwhile.
+  // Writes a consistent snapshot, even while the database is being changed.
   Result<> Write(int file) const;
-  // All of it or nothing, into a database that has none of its tables.
+  // Restores all or nothing. The database must have none of the dump's tables.
   Result<> Restore(int file) const;
 
  private:
-  std::string database_;  // The option that names it.
+  std::string database_;  // The --dbname option.
 };
 
 }  // namespace space::db

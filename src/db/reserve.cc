@@ -29,7 +29,7 @@ uint64_t Reserve::FreeBytes() const {
 
 bool Reserve::GiveUp(uint64_t bytes) {
   const uint64_t size = FileSize(file_.get()).value_or(0);
-  // Some file systems hand out freed blocks again only once that is on the disk.
+  // Some file systems reuse freed blocks only after the truncation is flushed.
   return size > 0 &&
          ftruncate(file_.get(), static_cast<off_t>(size - std::min(size, bytes))) == 0 &&
          fsync(file_.get()) == 0;

@@ -13,9 +13,10 @@ class Reserve {
   // On a full disk, it gives up enough for a server to start.
   static Result<Reserve> Open(const std::string& database_path);
 
-  // In slices, because others may take whatever the database leaves. False if it has no more.
+  // Frees one slice at a time, because other writers may take what the database does not use.
+  // False if the reserve is empty.
   bool GiveUp(uint64_t bytes = 128 * kKiB);
-  // Only if that leaves the disk with room.
+  // Refills the reserve at most once a minute, and only if the disk has plenty of free space.
   void RefillSometimes();
 
  private:

@@ -48,65 +48,72 @@ SqlValue ReadColumn(sqlite3_stmt* statement, int column) {
   }
 }
 
-// Flushes the log on a thread of its own, so that no transaction waits for the disk. Calls that
-// wait together share one flush.
+// Flushes the write-ahead log in the background, so that no transaction waits for the disk.
 class Flusher {
  public:
   explicit Flusher(Fd log) : log_(std::move(log)) {}
 
+  // Returns once all earlier commits are flushed. Calls that wait together share one flush.
   Async<> Flush() {
     const uint64_t ticket = ++asked_;
-    co_return co_await thread_.Run([&]() -> Result<> {
+    co_return co_await thread_.Run([&] {
+      const std::lock_guard lock(mutex_);
       if (flushed_ >= ticket) return Ok();
-      const uint64_t covered = asked_;
-      TRY(CheckSystem(fdatasync(log_.get()), "database: flushing its log"));
-      flushed_ = covered;
-      return Ok();
+      Sync();
+      return std::exchange(unreported_, Ok());
+    });
+  }
+
+  // Starts a flush within 100 ms.
+  void FlushSoon() {
+    if (scheduled_.exchange(true)) return;
+    const auto timer = std::make_shared<asio::steady_timer>(timer_thread_, 100ms);
+    timer->async_wait([this, timer](const auto& /*error*/) {
+      const std::lock_guard lock(mutex_);
+      scheduled_ = false;
+      Sync();
     });
   }
 
  private:
+  // The kernel reports a failed write only once, so the error is kept until Flush has returned it.
+  void Sync() {
+    const uint64_t covered = asked_;
+    if (fdatasync(log_.get()) != 0) unreported_ = SystemError("database: flushing its log");
+    if (unreported_.has_value()) flushed_ = covered;
+  }
+
   Fd log_;  // SQLite locks its other files, so closing this one would release no lock.
   std::atomic<uint64_t> asked_ = 0;
+  std::atomic<bool> scheduled_ = false;
+  std::mutex mutex_;  // Guards the next two.
   uint64_t flushed_ = 0;
+  Result<> unreported_;
   ThreadPool thread_{1};
+  asio::thread_pool timer_thread_{1};
 };
 
-// Copies the log into the database on a thread of its own. SQLite would have a commit do that, and
-// every caller wait for two flushes of the disk. It also flushes the log soon after each commit.
+// Copies the log into the database on a thread of its own. By default SQLite does that inside a
+// commit, which makes every caller wait for two flushes of the disk.
 class Checkpointer {
  public:
-  Checkpointer(sqlite3* writer, Connection own, Fd log)
-      : own_(std::move(own)), log_(std::move(log)) {
-    sqlite3_wal_hook(writer, &Committed, this);
+  explicit Checkpointer(Connection own) : own_(std::move(own)) {}
+
+  void AfterCommit(int pages_in_log) {
+    // The log starts over only if all of it is copied, which a writer that never pauses prevents.
+    if (pages_in_log >= kMostPages) {
+      Copy();
+    } else if (pages_in_log >= kUsualPages && !asked_.exchange(true)) {
+      asio::post(thread_, [this] {
+        Copy();
+        asked_ = false;
+      });
+    }
   }
 
  private:
   static constexpr int kUsualPages = 1000;
   static constexpr int kMostPages = 4000;
-
-  static int Committed(void* context, sqlite3* /*writer*/, const char* /*name*/, int pages) {
-    auto* self = static_cast<Checkpointer*>(context);
-    if (!self->flush_due_.exchange(true)) self->FlushSoon();
-    // The log starts over only if all of it is copied, which a writer that never pauses prevents.
-    if (pages >= kMostPages) {
-      self->Copy();
-    } else if (pages >= kUsualPages && !self->asked_.exchange(true)) {
-      asio::post(self->thread_, [self] {
-        self->Copy();
-        self->asked_ = false;
-      });
-    }
-    return SQLITE_OK;
-  }
-
-  void FlushSoon() {
-    const auto timer = std::make_shared<asio::steady_timer>(thread_, 100ms);
-    timer->async_wait([this, timer](const auto& /*error*/) {
-      flush_due_ = false;
-      fdatasync(log_.get());
-    });
-  }
 
   // If it fails, all is still in the log, and the next commit asks again.
   void Copy() {
@@ -115,14 +122,12 @@ class Checkpointer {
   }
 
   Connection own_;
-  Fd log_;
-  std::atomic<bool> flush_due_ = false;
   std::mutex copying_;
   std::atomic<bool> asked_ = false;
   asio::thread_pool thread_{1};
 };
 
-// One thread at a time may use it.
+// Only one thread at a time may use the connection.
 Result<Connection> Connect(const std::string& path) {
   sqlite3* opened = nullptr;
   const int code =
@@ -147,11 +152,13 @@ Result<Connection> Connect(const std::string& path) {
 
 class Sqlite final : public Database {
  public:
-  Sqlite(Connection connection, Connection for_checkpoints, Fd log, Fd log_again, Reserve reserve)
+  Sqlite(Connection connection, Connection for_checkpoints, Fd log, Reserve reserve)
       : connection_(std::move(connection)),
-        checkpointer_(connection_.get(), std::move(for_checkpoints), std::move(log_again)),
+        checkpointer_(std::move(for_checkpoints)),
         flusher_(std::move(log)),
-        reserve_(std::move(reserve)) {}
+        reserve_(std::move(reserve)) {
+    sqlite3_wal_hook(connection_.get(), &Committed, this);
+  }
 
   Async<Rows> Transact(std::vector<Statement> statements) override {
     co_return co_await thread_.Run([&] {
@@ -166,6 +173,12 @@ class Sqlite final : public Database {
   Async<> Persist() override { return flusher_.Flush(); }
 
  private:
+  static int Committed(void* self, sqlite3* /*writer*/, const char* /*name*/, int pages_in_log) {
+    static_cast<Sqlite*>(self)->flusher_.FlushSoon();
+    static_cast<Sqlite*>(self)->checkpointer_.AfterCommit(pages_in_log);
+    return SQLITE_OK;
+  }
+
   Result<Rows> Execute(const Statement& statement) {
     TRY_ASSIGN(sqlite3_stmt* const prepared, Prepare(statement.sql));
     for (size_t i = 0; i < statement.parameters.size(); ++i) {
@@ -234,10 +247,8 @@ Result<std::unique_ptr<Database>> OpenSqlite(const std::string& path) {
   TRY_ASSIGN(Connection connection, Connect(path));
   TRY_ASSIGN(Connection for_checkpoints, Connect(path));
   TRY_ASSIGN(Fd log, Open(path + "-wal", O_RDONLY));
-  // Each open file is told of a failed write once, and the one that callers wait for must hear.
-  TRY_ASSIGN(Fd log_again, Open(path + "-wal", O_RDONLY));
   return std::make_unique<Sqlite>(std::move(connection), std::move(for_checkpoints), std::move(log),
-                                  std::move(log_again), std::move(reserve));
+                                  std::move(reserve));
 }
 
 }  // namespace space::db

@@ -1,4 +1,5 @@
-// What the server remembers. An enum's names are what the database and the native API hold.
+// The records that the server stores. store/ maps their members to columns. The names in each
+// EnumNames appear in the database and the native API, so they never change.
 #pragma once
 
 #include <map>
@@ -47,7 +48,7 @@ struct NetworkSpec {
   std::vector<policy::Placeholder> placeholders;
 };
 
-// Checkpoints that are taken unasked.
+// Checkpoints that the server takes on a schedule.
 struct Rolling {
   Duration interval = 0ms;  // Zero for none.
   Duration retention = 7 * 24h;
@@ -82,14 +83,14 @@ struct ImageConfig {
   Environment env;
   std::string workdir;  // Empty for "/".
   std::string user;     // A name or uid, with ":" and a group or not. Empty for root.
-  // Only for clients to read. Nothing runs them unasked.
+  // Only for clients to read. The server never runs them by itself.
   std::vector<std::string> entrypoint;
   std::vector<std::string> command;
 };
 
 // What a build made. It runs on the base's kernel and agent.
 struct BuiltImage {
-  std::string digest;  // "sha256:" and hex, of all the rest.
+  std::string digest;  // "sha256:" and the hex digest of the other members.
   std::string root;    // Names its root file system among the host's images.
   uint64_t bytes = 0;
   ImageConfig config;
@@ -115,7 +116,7 @@ struct SandboxSpec {
   Lifetime lifetime;
   bool wakes_on_use = true;
   Ingress ingress;
-  bool hidden = false;  // It works for the server, and no user sees or reaches it.
+  bool hidden = false;  // The server's own helper, which no user can see or reach.
   std::vector<VolumeMount> volumes;
 };
 
@@ -149,21 +150,21 @@ struct Sandbox {
   std::string runtime;
   std::string accelerator;
   SandboxState state = SandboxState::kCreating;
-  VmId vm;  // Of a stopped one, the VM that has its disk. With none, its snapshot has that.
+  VmId vm;  // While stopped, the VM that holds its disk. If empty, its snapshot holds the disk.
   // Why it has failed, or why the server's last attempt to suspend, wake or checkpoint it did.
   std::string failure;
   Timestamp created_at;
   Timestamp updated_at;
 
-  std::string base;     // The template's snapshot that it, and each of its own, stands on.
-  std::string machine;  // Of its VM: see Vmm::Machine.
-  // Its latest snapshot. That is all of a suspended sandbox, and what a running one changes.
+  std::string base;     // The template snapshot that it and all its snapshots depend on.
+  std::string machine;  // The kind of machine that its VM runs on: see Vmm::Machine.
+  // Its latest snapshot: the whole state of a suspended sandbox, and the baseline of a running one.
   std::string manifest;
   std::optional<Timestamp> saved_at;
   int64_t epoch = 0;  // Grows whenever its history branches.
   SandboxId forked_from;
 
-  std::string state_reason;  // If nobody asked for its state, such as "it was idle for 6h".
+  std::string state_reason;  // Why the server changed its state, such as "it was idle for 6h".
   bool halted = false;       // It is stopped, and using it does not boot it.
   Recovery recovery;
   std::string notice;   // What has happened to it that no user has been told yet.
@@ -171,16 +172,16 @@ struct Sandbox {
   // While it is paused or suspended, the ids of the commands that are still in it, if known.
   std::optional<std::set<std::string>> live_commands;
 
-  std::optional<Timestamp> ends_at;  // Of its present or last run, if it has a lifetime.
+  std::optional<Timestamp> ends_at;  // When its current or last run ends, given a lifetime.
   bool disk_only = false;            // Its next start is a boot from its snapshot's disk.
-  std::string saved_template;        // The name of the one that it started from, if any.
-  BuiltImagePtr image;               // If that was a built one. The name may move on, or go.
+  std::string saved_template;        // The saved template that it started from, if any.
+  BuiltImagePtr image;               // A copy of that template's image: the tag may move.
 
   // In a cluster.
   std::string owner;     // A worker's id, or empty while it has none.
-  int64_t revision = 0;  // Grows with each write, so that none can be repeated or come late.
+  int64_t revision = 0;  // Grows with each write, so that a repeated or late write is refused.
 
-  // It is suspended or stopped only because it lost its VM or had to give that up, and is to run.
+  // It should be running. It is suspended or stopped only because it lost or had to give up its VM.
   bool displaced = false;
 };
 
@@ -216,10 +217,10 @@ struct SavedTemplate {
   Timestamp created_at;
 
   BuiltImagePtr image;
-  std::string build;  // The id of the one that made it, if any.
+  std::string build;  // The id of the build that made it, if any.
   std::string description;
   int64_t pool_size = 0;
-  std::optional<policy::Document> policy;  // For sandboxes that bring none.
+  std::optional<policy::Document> policy;  // For new sandboxes that are given no policy.
   std::string machine;  // What can load its memory. Empty if it has none, or that is not known.
 };
 
@@ -258,7 +259,7 @@ struct Child {
 
 // What was asked for. Each kind of operation uses a few of these.
 struct OperationArguments {
-  std::string checkpoint;       // Its name, or for a rollback also its id.
+  std::string checkpoint;       // A checkpoint's name. A rollback also takes an id.
   bool boot_from_disk = false;  // For a suspend or a saved template, whenever it next starts.
   bool stay_suspended = false;
   int64_t count = 0;
@@ -293,7 +294,7 @@ inline constexpr EnumNames<SessionKind, 3> kSessionKinds = {{"process", "termina
 // The right to stream from one process or watch.
 struct Session {
   std::string id;
-  std::string target;  // Its id in the guest. That is the id of the session that started it.
+  std::string target;  // The id of the process or watch: that of the session which started it.
   OrgId org;
   SandboxId sandbox;
   SessionKind kind = SessionKind::kProcess;

@@ -1,4 +1,4 @@
-// What the server remembers about volumes.
+// The stored records of volumes.
 #pragma once
 
 #include <string>
@@ -23,13 +23,13 @@ struct Volume {
 
   std::string manifest;           // What it held when it was last stored. Empty if it never was.
   int64_t generation = 1;         // Grows before any VM may write to it.
-  int64_t stored_generation = 0;  // Of the manifest.
+  int64_t stored_generation = 0;  // The generation that the manifest holds.
   bool clean = false;             // Its file system can be mounted without writing to it.
-  // In a cluster, the worker whose working copy is the volume. With none, the manifest is.
+  // In a cluster, the worker that has the current contents. If empty, the manifest has them.
   std::string owner;
 };
 
-// Part of a sandbox's record, which is all that says where a volume is attached.
+// Part of a sandbox's record. Nothing else records where a volume is attached.
 struct VolumeMount {
   std::string name;  // In a request, also an id.
   std::string path;
@@ -37,7 +37,7 @@ struct VolumeMount {
   VolumeId volume;
 };
 
-// For a column. No mounts are the empty text.
+// The stored form of a sandbox's mounts. An empty list is the empty text.
 std::string MountsToText(const std::vector<VolumeMount>& mounts);
 Result<std::vector<VolumeMount>> MountsFromText(std::string_view text);
 // For LIKE on that column: it matches the mounts that include this volume.

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
 #include <thread>
 
 #include "base/files.h"
+#include "base/jitter.h"
 #include "base/json.h"
 #include "base/lazy_library.h"
 #include "snapshot/s3_store.h"
@@ -89,11 +89,6 @@ Error StatusError(int64_t status, std::string_view body) {
                    status == 301 || status == 403 ? "; check the AWS_* variables" : "");
 }
 
-Duration UpTo(Duration most) {
-  thread_local std::minstd_rand random{std::random_device()()};
-  return Duration(std::uniform_int_distribution<int64_t>(most.count() / 2, most.count())(random));
-}
-
 }  // namespace
 
 Result<> LoadS3Library() {
@@ -122,7 +117,7 @@ Result<S3Reply> S3Client::Send(const S3Request& request) {
     if (reply.error().kind != ErrorKind::kUnavailable ||
         (pause > kFirstPause && After(pause) > deadline))
       return reply.error().In(StrCat("the bucket: ", request.method, " /", request.key));
-    std::this_thread::sleep_for(UpTo(pause));
+    std::this_thread::sleep_for(Jittered(pause));
   }
 }
 

@@ -11,7 +11,7 @@ struct AuditEntry {
   std::string id;  // A UUID, so ids sort by age.
   Timestamp time;
   std::string request_id;
-  std::string key;           // Its name. Empty for a sandbox's or a volume's token.
+  std::string key;           // The API key's name. Empty for a sandbox's or a volume's token.
   bool by_operator = false;  // The key is an operator's, and not this organisation's own.
   std::string client;        // Its IP address.
   std::string route;
@@ -27,7 +27,7 @@ struct AuditQuery {
   std::string before;  // An id, or empty to start at the newest.
   size_t limit = 100;
   std::string key;
-  std::string subject;  // The first word of an entry's.
+  std::string subject;  // Matches the first word of an entry's subject.
   std::optional<Timestamp> since;
 };
 
@@ -35,7 +35,7 @@ class AuditTable {
  public:
   explicit AuditTable(db::Database* database) : database_(database) {}
 
-  // Those that it has already are skipped.
+  // Entries that are already stored are skipped.
   Async<> Add(std::vector<AuditEntry> entries);
   // Newest first.
   Async<std::vector<AuditEntry>> List(OrgId org, AuditQuery query);

@@ -1,4 +1,4 @@
-// Backups that are being made. Each needs all that the database named when it began.
+// Backups in progress. Each needs every blob that the database referred to when it began.
 #pragma once
 
 #include "db/database.h"
@@ -9,10 +9,10 @@ class BackupTable {
  public:
   explicit BackupTable(db::Database* database) : database_(database) {}
 
-  // A collector asks after it has read what is in use, and removes nothing if there is one.
+  // A garbage collector calls this after it has read what is in use, and removes nothing if true.
   Async<bool> AnyUnderWay();
 
-  // False only if the database could go with an empty bucket.
+  // False only if the database refers to nothing in the bucket.
   Async<bool> NamesAnyBlob();
 
   Async<> Begin(std::string id, Duration lease);

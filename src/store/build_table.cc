@@ -1,77 +1,55 @@
 #include "store/build_table.h"
 
+#include "db/table.h"
 #include "store/worker_table.h"
 
 namespace space::store {
 namespace {
 
-constexpr std::string_view kColumns =
-    "id, org_id, name, tags, state, step, step_number, error, input_key, template_digest, reused, "
-    "created_at, completed_at, owner";
-
-Build ReadBuild(const db::Row& row) {
-  db::Columns columns(row);
-  Build build{.id = columns.As<BuildId>(), .org = columns.As<OrgId>(), .name = columns.Text()};
-  const std::string tags = columns.Text();
-  for (const std::string_view tag : Split(tags, ' ')) build.tags.emplace_back(tag);
-  build.state = kBuildStates.Parse(columns.Text()).value_or(BuildState::kFailed);
-  build.step = columns.Text();
-  build.step_number = columns.Int();
-  build.error = columns.Text();
-  build.input_key = columns.Text();
-  build.template_digest = columns.Text();
-  build.reused = columns.Int() != 0;
-  build.created_at = columns.Time();
-  build.completed_at = columns.TimeOrNull();
-  build.owner = columns.Text();
-  return build;
+db::ColumnList BuildColumns(Build& build) {
+  return {{"id", &build.id, db::kKey},
+          {"org_id", &build.org},
+          {"name", &build.name},
+          {"tags", &build.tags},
+          {"owner", &build.owner},
+          {"created_at", &build.created_at},
+          {"state", db::Enum<kBuildStates, BuildState::kFailed>(&build.state), db::kMutable},
+          {"step", &build.step, db::kMutable},
+          {"step_number", &build.step_number, db::kMutable},
+          {"error", &build.error, db::kMutable},
+          {"input_key", &build.input_key, db::kMutable},
+          {"template_digest", &build.template_digest, db::kMutable},
+          {"reused", &build.reused, db::kMutable},
+          {"completed_at", &build.completed_at, db::kMutable}};
 }
+constexpr db::Table<Build> kBuildRows("builds", BuildColumns);
+
+db::ColumnList BuildLineColumns(BuildLine& line) {
+  return {{"number", &line.number}, {"time", &line.time}, {"line", &line.text}};
+}
+constexpr db::Table<BuildLine> kBuildLineRows("build_logs", BuildLineColumns);
 
 }  // namespace
 
 db::Statement BuildTable::Saving(const Build& build) {
-  return db::Guard(
-      "build_lost",
-      {StrCat("INSERT INTO builds (", kColumns,
-              ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) "
-              "ON CONFLICT (id) DO UPDATE SET state = $5, step = $6, step_number = $7, "
-              "error = $8, input_key = $9, template_digest = $10, reused = $11, "
-              "completed_at = $13 WHERE builds.owner = $14 RETURNING 1"),
-       {build.id.str(), build.org.str(), build.name, Join(build.tags, " "),
-        std::string(kBuildStates(build.state)), build.step, build.step_number, build.error,
-        build.input_key, build.template_digest, int64_t{build.reused}, ToMicros(build.created_at),
-        db::TimeOrNull(build.completed_at), build.owner}});
+  return db::Guard("build_lost",
+                   kBuildRows.Upsert(build) + " WHERE builds.owner = excluded.owner RETURNING 1");
 }
 
-Async<> BuildTable::Change(std::vector<db::Statement> statements) {
-  CO_TRY(co_await database_->Transact(std::move(statements)));
-  co_return Ok();
-}
-
-Async<> BuildTable::Save(Build build) { return Change({Saving(build)}); }
-
-Async<std::vector<Build>> BuildTable::Select(std::string condition,
-                                             std::vector<db::SqlValue> parameters) {
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run(StrCat("SELECT ", kColumns, " FROM builds WHERE ", condition),
-                              std::move(parameters)));
-  std::vector<Build> found;
-  for (const db::Row& row : rows) found.push_back(ReadBuild(row));
-  co_return found;
-}
+Async<> BuildTable::Save(Build build) { return db::Done(database_->Transact({Saving(build)})); }
 
 Async<std::optional<Build>> BuildTable::Find(OrgId org, BuildId id) {
-  return db::First(Select("org_id = $1 AND id = $2", {org.str(), id.str()}));
+  return db::First(kBuildRows.Where(database_, "org_id = $1 AND id = $2", {org.str(), id.str()}));
 }
 
 Async<std::vector<Build>> BuildTable::List(OrgId org, std::string before, size_t limit) {
-  return Select("org_id = $1 AND ($2 = '' OR id < $2) ORDER BY id DESC LIMIT $3",
-                {org.str(), std::move(before), static_cast<int64_t>(limit)});
+  return kBuildRows.Where(database_,
+                          "org_id = $1 AND ($2 = '' OR id < $2) ORDER BY id DESC LIMIT $3",
+                          {org.str(), std::move(before), static_cast<int64_t>(limit)});
 }
 
 Async<std::vector<Build>> BuildTable::Unfinished(std::string owner) {
-  return Select("completed_at IS NULL AND owner = $1", {std::move(owner)});
+  return kBuildRows.Where(database_, "completed_at IS NULL AND owner = $1", {std::move(owner)});
 }
 
 Async<std::vector<Build>> BuildTable::Abandoned() {
@@ -81,47 +59,37 @@ Async<std::vector<Build>> BuildTable::Abandoned() {
 }
 
 Async<std::optional<Build>> BuildTable::FindByInput(OrgId org, std::string input_key) {
-  return db::First(
-      Select("org_id = $1 AND input_key = $2 AND state = 'succeeded' "
-             "ORDER BY completed_at DESC LIMIT 1",
-             {org.str(), input_key}));
+  return db::First(kBuildRows.Where(database_,
+                                    "org_id = $1 AND input_key = $2 AND state = 'succeeded' "
+                                    "ORDER BY completed_at DESC LIMIT 1",
+                                    {org.str(), input_key}));
 }
 
 Async<> BuildTable::ForgetInputs(OrgId org) {
-  return Change({{"UPDATE builds SET input_key = '' WHERE org_id = $1", {org.str()}}});
+  return db::Done(
+      database_->Transact({{"UPDATE builds SET input_key = '' WHERE org_id = $1", {org.str()}}}));
 }
 
 Async<> BuildTable::ForgetEndedBefore(Timestamp time) {
-  return Change({{.sql = "DELETE FROM build_logs WHERE build_id IN "
-                         "(SELECT id FROM builds WHERE completed_at < $1)",
-                  .parameters = {ToMicros(time)},
-                  .timeout = 5min},
-                 {"DELETE FROM builds WHERE completed_at < $1", {ToMicros(time)}}});
+  return db::Done(
+      database_->Transact({{.sql = "DELETE FROM build_logs WHERE build_id IN "
+                                   "(SELECT id FROM builds WHERE completed_at < $1)",
+                            .parameters = {ToMicros(time)},
+                            .timeout = 5min},
+                           {"DELETE FROM builds WHERE completed_at < $1", {ToMicros(time)}}}));
 }
 
 Async<> BuildTable::Append(OrgId org, BuildId id, std::vector<BuildLine> lines) {
   std::vector<db::Statement> statements;
   statements.reserve(lines.size());
-  for (BuildLine& line : lines) {
-    statements.push_back(
-        {"INSERT INTO build_logs (build_id, number, time, line, org_id) "
-         "VALUES ($1, $2, $3, $4, $5)",
-         {id.str(), line.number, ToMicros(line.time), std::move(line.text), org.str()}});
-  }
-  return Change(std::move(statements));
+  for (const BuildLine& line : lines)
+    statements.push_back(kBuildLineRows.Insert(line, {{"build_id", &id}, {"org_id", &org}}));
+  return db::Done(database_->Transact(std::move(statements)));
 }
 
 Async<std::vector<BuildLine>> BuildTable::Lines(BuildId id, int64_t after, size_t limit) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run("SELECT number, time, line FROM build_logs WHERE "
-                                        "build_id = $1 AND number > $2 ORDER BY number LIMIT $3",
-                                        {id.str(), after, static_cast<int64_t>(limit)}));
-  std::vector<BuildLine> lines;
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    lines.push_back({columns.Int(), columns.Time(), columns.Text()});
-  }
-  co_return lines;
+  return kBuildLineRows.Where(database_, "build_id = $1 AND number > $2 ORDER BY number LIMIT $3",
+                              {id.str(), after, static_cast<int64_t>(limit)});
 }
 
 }  // namespace space::store

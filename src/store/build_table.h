@@ -12,7 +12,7 @@ inline constexpr std::string_view kBuild = "bld_";
 }
 using BuildId = Id<id_prefix::kBuild>;
 
-// One that waits has not been told what to build yet.
+// kWaiting means that the client has not yet sent what to build.
 enum class BuildState : uint8_t { kWaiting, kQueued, kBuilding, kSucceeded, kFailed, kCanceled };
 inline constexpr EnumNames<BuildState, 6> kBuildStates = {
     {"waiting", "queued", "building", "succeeded", "failed", "canceled"}};
@@ -26,15 +26,15 @@ struct Build {
   std::vector<std::string> tags;
   BuildState state = BuildState::kWaiting;
   std::string step;  // Where it failed.
-  // The same, among steps that the client numbered from 1. It is 0 before them.
+  // The failed step's number among the client's steps, from 1. It is 0 before the first of them.
   int64_t step_number = 0;
   std::string error;
-  std::string input_key;  // Set if a build with the same one may take this one's image.
+  std::string input_key;  // If set, a later build with the same key may reuse this one's image.
   std::string template_digest;
   bool reused = false;
   Timestamp created_at;
   std::optional<Timestamp> completed_at;
-  std::string owner;  // In a cluster, the worker that does it.
+  std::string owner;  // In a cluster, the worker that runs it.
 };
 
 struct BuildLine {
@@ -49,15 +49,15 @@ class BuildTable {
  public:
   explicit BuildTable(db::Database* database) : database_(database) {}
 
-  // These are kConflict if it is stored with another owner.
+  // Both fail with kConflict if the stored build has another owner.
   static db::Statement Saving(const Build& build);
   Async<> Save(Build build);
   Async<std::optional<Build>> Find(OrgId org, BuildId id);
   // Newest first.
   Async<std::vector<Build>> List(OrgId org, std::string before, size_t limit);
-  // Of every organisation.
+  // From every organisation.
   Async<std::vector<Build>> Unfinished(std::string owner);
-  // Takes those of workers that are gone from them, and returns all that have no owner.
+  // Disowns the unfinished builds of workers that are gone, and returns all with no owner.
   Async<std::vector<Build>> Abandoned();
   // The last to succeed with this key.
   Async<std::optional<Build>> FindByInput(OrgId org, std::string input_key);
@@ -68,9 +68,6 @@ class BuildTable {
   Async<std::vector<BuildLine>> Lines(BuildId id, int64_t after, size_t limit);
 
  private:
-  Async<std::vector<Build>> Select(std::string condition, std::vector<db::SqlValue> parameters);
-  Async<> Change(std::vector<db::Statement> statements);
-
   db::Database* database_;
 };
 

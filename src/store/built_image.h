@@ -5,7 +5,7 @@
 
 namespace space::store {
 
-// Null is the empty text.
+// A null image is stored as the empty text.
 std::string BuiltImageToText(const BuiltImagePtr& image);
 Result<BuiltImagePtr> BuiltImageFromText(std::string_view text);
 

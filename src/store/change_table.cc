@@ -1,5 +1,7 @@
 #include "store/change_table.h"
 
+#include "db/table.h"
+
 namespace space::store {
 
 db::Statement ChangeTable::Counting(const OrgId& org, std::string_view subject) {
@@ -19,27 +21,21 @@ db::Statement ChangeTable::CountingFrom(int64_t seen, const OrgId& org, std::str
 }
 
 Async<int64_t> ChangeTable::Of(OrgId org) {
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run("SELECT changes FROM org_changes WHERE org_id = $1 AND subject = $2",
-                              {org.str(), subject_}));
-  co_return rows.empty() ? 0 : db::Columns(rows.front()).Int();
+  return db::One<int64_t>(
+      database_->Run("SELECT changes FROM org_changes WHERE org_id = $1 AND subject = $2",
+                     {org.str(), subject_}),
+      0);
 }
 
 Async<ChangeTable::Counts> ChangeTable::Recent(Duration span) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(
+  using Count = std::pair<OrgId, int64_t>;
+  CO_TRY_ASSIGN(const std::vector<Count> counts,
+                co_await db::All<Count>(database_->Run(
                     StrCat("SELECT org_id, changes FROM org_changes WHERE subject = $1 AND "
                            "changed_at > (SELECT ",
                            db::kDatabaseNow, " - $2)"),
-                    {subject_, int64_t{std::chrono::microseconds(span).count()}}));
-  Counts counts;
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    const auto org = columns.As<OrgId>();
-    counts[org] = columns.Int();
-  }
-  co_return counts;
+                    {subject_, int64_t{std::chrono::microseconds(span).count()}})));
+  co_return Counts(counts.begin(), counts.end());
 }
 
 }  // namespace space::store

@@ -19,14 +19,14 @@ class ChangeTable {
   ChangeTable(db::Database* database, std::string_view subject)
       : database_(database), subject_(subject) {}
 
-  // For the start of the transaction of a change. An organisation's changes take turns on it.
+  // Put this first in a change's transaction. It locks out the organisation's other changes.
   static db::Statement Counting(const OrgId& org, std::string_view subject);
   // The same, but the transaction fails with kOvertaken unless the count was `seen`.
   static db::Statement CountingFrom(int64_t seen, const OrgId& org, std::string_view subject);
 
-  // Zero if there was none.
+  // The number of changes so far.
   Async<int64_t> Of(OrgId org);
-  // Of the organisations that have had one in the last `span`.
+  // The counts of the organisations that had a change in the last `span`.
   Async<Counts> Recent(Duration span);
 
  private:

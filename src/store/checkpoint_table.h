@@ -1,4 +1,4 @@
-// Checkpoints, and with them all that keeps a snapshot's data alive.
+// Checkpoints, and the query for all manifests that the garbage collector must keep.
 #pragma once
 
 #include "db/database.h"
@@ -15,7 +15,7 @@ class CheckpointTable {
 
   // For a store::Change. It does nothing if the sandbox has one of that name.
   static db::Statement Insert(const Checkpoint& checkpoint);
-  // For the transaction that stores a sandbox which starts from it. It fails with kSourceGone.
+  // A guard for storing a sandbox that starts from this checkpoint. It fails with kSourceGone.
   static db::Statement Keeping(const SnapshotId& id);
 
   Async<std::optional<Checkpoint>> Find(OrgId org, SnapshotId id);
@@ -24,10 +24,10 @@ class CheckpointTable {
   Async<std::vector<Checkpoint>> List(SandboxId sandbox, std::string before, size_t limit);
   // Oldest first.
   Async<std::vector<Checkpoint>> ListRolling(SandboxId sandbox);
-  // Of every organisation.
+  // From every organisation.
   Async<std::vector<SandboxId>> SandboxesWithRolling();
   Async<int64_t> CountNamed(SandboxId sandbox);
-  // After `statements`, in one transaction.
+  // Runs `statements` first, in the same transaction.
   Async<> Remove(std::vector<SnapshotId> ids, std::vector<db::Statement> statements = {});
 
   // The manifests that the organisation's checkpoints, saved templates, volumes and sandboxes
@@ -35,9 +35,6 @@ class CheckpointTable {
   Async<std::vector<std::string>> Roots(OrgId org);
 
  private:
-  Async<std::vector<Checkpoint>> Select(std::string condition,
-                                        std::vector<db::SqlValue> parameters);
-
   db::Database* database_;
 };
 

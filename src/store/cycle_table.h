@@ -19,21 +19,20 @@ class CycleTable {
   // Returns the cycle that `hold`, a new id, keeps open. Release it even if this fails.
   Async<uint32_t> Hold(OrgId org, std::string worker, std::string hold);
   Async<> Release(std::string hold);
-  // For a worker that starts.
+  // Called when a worker starts.
   Async<> ReleaseAllOf(std::string worker);
-  // Those of workers that are gone, and have nothing left that what they wrote could be a root of.
+  // Releases the holds of workers that are gone. It waits until they own no sandbox or volume,
+  // since those could still come to refer to chunks that they wrote.
   Async<> ReleaseAbandoned();
 
-  // Enters the organisations whose chunks came from one machine.
+  // Adds a row for each organisation that lacks one, as after `space migrate`.
   Async<> EnterAll();
-  // One whose round is due. It is due for nobody else until `interval` has passed.
+  // Claims an organisation that is due for garbage collection. It is next due after `interval`.
   Async<std::optional<OrgId>> TakeDue(Duration interval);
   // Begins a new cycle.
   Async<OpenCycles> Advance(OrgId org);
 
  private:
-  Async<> Change(std::string sql, std::vector<db::SqlValue> parameters);
-
   db::Database* database_;
 };
 

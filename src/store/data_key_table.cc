@@ -1,5 +1,7 @@
 #include "store/data_key_table.h"
 
+#include "db/table.h"
+
 namespace space::store {
 
 Async<> DataKeyTable::Save(OrgId org, WrappedKey key) {
@@ -19,20 +21,12 @@ Async<> DataKeyTable::Add(OrgId org, WrappedKey key) {
 }
 
 Async<std::optional<WrappedKey>> DataKeyTable::Find(OrgId org) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(
-                    "SELECT wrapped, updated_at FROM data_keys WHERE org_id = $1", {org.str()}));
-  if (rows.empty()) co_return std::nullopt;
-  db::Columns columns(rows.front());
-  co_return WrappedKey{columns.Text(), columns.Time()};
+  return db::First<WrappedKey>(
+      database_->Run("SELECT wrapped, updated_at FROM data_keys WHERE org_id = $1", {org.str()}));
 }
 
 Async<std::vector<OrgId>> DataKeyTable::Owners() {
-  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run("SELECT org_id FROM data_keys"));
-  std::vector<OrgId> orgs;
-  orgs.reserve(rows.size());
-  for (const db::Row& row : rows) orgs.push_back(db::Columns(row).As<OrgId>());
-  co_return orgs;
+  return db::All<OrgId>(database_->Run("SELECT org_id FROM data_keys"));
 }
 
 }  // namespace space::store

@@ -1,4 +1,4 @@
-// Each organisation's data key, which is here only as its own key has wrapped it.
+// Each organisation's data key. It is stored only wrapped, by the organisation's own key.
 #pragma once
 
 #include "base/id.h"
@@ -15,12 +15,12 @@ class DataKeyTable {
  public:
   explicit DataKeyTable(db::Database* database) : database_(database) {}
 
-  // It survives a power cut: without it, no snapshot can be read.
+  // Flushed before it returns, because no snapshot can be read without the key.
   Async<> Save(OrgId org, WrappedKey key);
   // The same, unless the organisation has one.
   Async<> Add(OrgId org, WrappedKey key);
   Async<std::optional<WrappedKey>> Find(OrgId org);
-  // Only these can have stored anything.
+  // The organisations that have a key. No other can have stored a snapshot.
   Async<std::vector<OrgId>> Owners();
 
  private:

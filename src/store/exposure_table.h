@@ -39,8 +39,6 @@ class ExposureTable {
   Async<> Remove(SandboxId sandbox, uint16_t port, std::vector<db::Statement> statements = {});
 
  private:
-  Async<std::vector<Exposure>> Select(std::string condition, std::vector<db::SqlValue> parameters);
-
   db::Database* database_;
 };
 

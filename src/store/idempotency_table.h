@@ -22,7 +22,7 @@ class IdempotencyTable {
   // Returns the claim that holds the scope: this one, or an earlier one that has not expired.
   Async<Claim> Acquire(Claim claim, Timestamp now, Duration lifetime);
   Async<> SaveReply(Claim claim);
-  // Unless another try has come meanwhile, which may be at work on another worker.
+  // Frees the key, unless a retry has arrived meanwhile: that may be running on another worker.
   Async<> Release(Claim claim);
   Async<> ForgetExpired(Timestamp now);
 

@@ -1,5 +1,6 @@
 #include "store/import.h"
 
+#include "db/table.h"
 #include "store/migrations.h"
 #include "store/only_worker.h"
 
@@ -9,17 +10,10 @@ namespace {
 constexpr int64_t kRowsAtOnce = 500;
 constexpr Duration kTimeout = 10min;
 
-Async<std::vector<std::string>> Texts(Async<db::Rows> query) {
-  CO_TRY_ASSIGN(const db::Rows rows, co_await std::move(query));
-  std::vector<std::string> texts;
-  texts.reserve(rows.size());
-  for (const db::Row& row : rows) texts.push_back(db::Columns(row).Text());
-  co_return texts;
-}
-
 Async<int64_t> CopyTable(db::Database* sqlite, db::Database* shared, std::string table) {
   CO_TRY_ASSIGN(const std::vector<std::string> columns,
-                co_await Texts(sqlite->Run("SELECT name FROM pragma_table_info($1)", {table})));
+                co_await db::All<std::string>(
+                    sqlite->Run("SELECT name FROM pragma_table_info($1)", {table})));
   std::vector<std::string> places;
   for (size_t i = 1; i <= columns.size(); ++i) places.push_back(StrCat('$', i));
   const std::string select = StrCat("SELECT ", Join(columns, ", "), ", rowid FROM ", table,
@@ -56,10 +50,10 @@ Async<> BeginImport(db::Database* shared) {
 }
 
 Async<int64_t> CopyRows(db::Database* sqlite, db::Database* shared) {
-  // In the order that they were made, so each comes after those that it refers to. One machine has
-  // no parcels, and those of an earlier try are as good as new.
+  // Tables are copied in the order that they were made, so each follows those that it refers to.
+  // `parcels` is skipped: one machine has no shared files, and an earlier attempt's are still good.
   CO_TRY_ASSIGN(const std::vector<std::string> tables,
-                co_await Texts(
+                co_await db::All<std::string>(
                     sqlite->Run("SELECT name FROM sqlite_master WHERE type = 'table' AND "
                                 "name NOT LIKE 'sqlite%' AND name NOT IN ('migrations', 'parcels') "
                                 "ORDER BY rowid")));

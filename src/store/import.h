@@ -6,7 +6,7 @@
 
 namespace space::store {
 
-// Migrates it. kConflict if a cluster has used it.
+// Migrates `shared`. kConflict if a cluster has used it.
 Async<> BeginImport(db::Database* shared);
 // `sqlite` has been migrated, and nothing else is using it. Returns the number of rows.
 Async<int64_t> CopyRows(db::Database* sqlite, db::Database* shared);

@@ -1,6 +1,7 @@
 #include "store/key_table.h"
 
 #include "base/crypto.h"
+#include "db/table.h"
 
 namespace space::store {
 namespace {
@@ -8,30 +9,37 @@ namespace {
 constexpr size_t kMaxKnown = 16'384;
 constexpr size_t kKeysAtOnce = 500;
 constexpr Duration kRetryPause = 5s;
-// A name that starts with a dot is all that is left of a deleted one.
-constexpr std::string_view kSelectOrgs =
-    "SELECT id, name, disabled, created_at, deleted_at FROM orgs WHERE name NOT LIKE '.%' AND ";
+// An emptied organisation keeps its row for a while, under a name that starts with a dot.
+constexpr std::string_view kNotEmptied = "name NOT LIKE '.%' AND ";
 
-Org ReadOrg(db::Columns& columns) {
-  return {columns.As<OrgId>(), columns.Text(), columns.Int() != 0, columns.Time(),
-          columns.Int() != 0};
+db::ColumnList OrgColumns(Org& org) {
+  return {{"o.id", &org.id},
+          {"o.name", &org.name},
+          {"o.disabled", &org.disabled},
+          {"o.created_at", &org.created_at},
+          {"o.deleted_at <> 0", &org.deleting}};
 }
+constexpr db::Table<Org> kOrgRows("orgs o", OrgColumns);
 
-// A role of a later release's grants the least.
-ApiKey ReadKey(db::Columns& columns) {
-  return {columns.Text(), kRoles.Parse(columns.Text()).value_or(Role::kViewer), columns.Time(),
-          columns.TimeOrNull()};
+// A role that a later release has added grants the least.
+db::ColumnList ApiKeyColumns(ApiKey& key) {
+  return {{"k.name", &key.name},
+          {"k.role", db::Enum<kRoles, Role::kViewer>(&key.role)},
+          {"k.created_at", &key.created_at},
+          {"k.expires_at", &key.expires_at}};
 }
+constexpr db::Table<ApiKey> kApiKeyRows("api_keys k", ApiKeyColumns);
 
-template <typename T>
-std::vector<T> ReadEach(const db::Rows& rows, T (*read)(db::Columns&)) {
-  std::vector<T> all;
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    all.push_back(read(columns));
-  }
-  return all;
+db::ColumnList PrincipalColumns(Principal& principal) {
+  db::ColumnList columns = {{"k.sha256", &principal.key_hash},
+                            {"q.requests_per_minute", &principal.requests_per_minute}};
+  for (const db::ColumnList& more : {OrgColumns(principal.org), ApiKeyColumns(principal.key)})
+    columns.insert(columns.end(), more.begin(), more.end());
+  return columns;
 }
+constexpr db::Table<Principal> kPrincipalRows(
+    "api_keys k JOIN orgs o ON o.id = k.org_id LEFT JOIN quotas q ON q.org_id = o.id",
+    PrincipalColumns);
 
 }  // namespace
 
@@ -52,18 +60,10 @@ Async<std::map<KeyId, Principal>> KeyTable::Read(std::vector<KeyId> ids) {
       values.emplace_back(ids[next].hex);
       marks.push_back(StrCat('$', values.size()));
     }
-    const std::string sql = StrCat(
-        "SELECT o.id, o.name, o.disabled, o.created_at, o.deleted_at, k.name, k.role, "
-        "k.created_at, k.expires_at, COALESCE(q.requests_per_minute, -1), k.sha256 "
-        "FROM api_keys k JOIN orgs o ON o.id = k.org_id LEFT JOIN quotas q ON q.org_id = o.id "
-        "WHERE substr(k.sha256, 1, 16) IN (",
-        Join(marks, ", "), ')');
-    CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run(sql, std::move(values)));
-    for (const db::Row& row : rows) {
-      db::Columns columns(row);
-      Principal principal{ReadOrg(columns), ReadKey(columns)};
-      if (const int64_t rate = columns.Int(); rate >= 0) principal.requests_per_minute = rate;
-      principal.key_hash = columns.Text();
+    const std::string condition = StrCat("substr(k.sha256, 1, 16) IN (", Join(marks, ", "), ')');
+    CO_TRY_ASSIGN(std::vector<Principal> principals,
+                  co_await kPrincipalRows.Where(database_, condition, std::move(values)));
+    for (Principal& principal : principals) {
       principal.read_at = read_at;
       found[principal.key_id()] = principal;
     }
@@ -118,7 +118,7 @@ Async<> KeyTable::SetKey(std::string org_name, std::string key_name, std::string
   CO_TRY(co_await database_->Transact(
       {{"INSERT INTO orgs (id, name, created_at) VALUES ($1, $2, $3) ON CONFLICT (name) DO NOTHING",
         {OrgId::New().str(), org_name, now}},
-       // Processes that start together take turns.
+       // Locks the row, for processes that start together.
        {"UPDATE orgs SET disabled = disabled WHERE name = $1", {org_name}},
        {"DELETE FROM token_holders WHERE key_id = (SELECT substr(k.sha256, 1, 16) FROM api_keys k "
         "JOIN orgs o ON o.id = k.org_id WHERE o.name = $1 AND k.name = $2 AND k.sha256 <> $3)",
@@ -141,7 +141,7 @@ Async<> KeyTable::AddKey(OrgId org, ApiKey described, std::string key) {
        {"INSERT INTO api_keys (org_id, name, sha256, created_at, role, expires_at) "
         "VALUES ($1, $2, $3, $4, $5, $6)",
         {org.str(), described.name, ToHex(Sha256(key)), ToMicros(described.created_at),
-         std::string(kRoles(described.role)), db::TimeOrNull(described.expires_at)}}});
+         std::string(kRoles(described.role)), db::Field(&described.expires_at).Get()}}});
   if (added) co_return Ok();
   if (added.error().kind != ErrorKind::kConflict) co_return added.error();
   if (db::HasReason(added.error(), "full")) {
@@ -153,15 +153,12 @@ Async<> KeyTable::AddKey(OrgId org, ApiKey described, std::string key) {
 }
 
 Async<std::vector<ApiKey>> KeyTable::ListKeys(OrgId org, std::string after, size_t limit) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run("SELECT name, role, created_at, expires_at FROM api_keys "
-                                        "WHERE org_id = $1 AND name > $2 ORDER BY name LIMIT $3",
-                                        {org.str(), after, static_cast<int64_t>(limit)}));
-  co_return ReadEach(rows, ReadKey);
+  return kApiKeyRows.Where(database_, "org_id = $1 AND name > $2 ORDER BY name LIMIT $3",
+                           {org.str(), after, static_cast<int64_t>(limit)});
 }
 
 Async<KeyId> KeyTable::RemoveKey(OrgId org, std::string name, Role remover) {
-  const Result<db::Rows> removed = co_await Change(
+  const auto removed = co_await db::One<std::string>(Change(
       {db::Guard("absent", {"UPDATE api_keys SET role = role WHERE org_id = $1 AND name = $2 "
                             "RETURNING 1",
                             {org.str(), name}}),
@@ -172,8 +169,8 @@ Async<KeyId> KeyTable::RemoveKey(OrgId org, std::string name, Role remover) {
         "WHERE org_id = $1 AND name = $2)",
         {org.str(), name}},
        {"DELETE FROM api_keys WHERE org_id = $1 AND name = $2 RETURNING sha256",
-        {org.str(), name}}});
-  if (removed) co_return KeyId{db::Columns(removed->front()).Text().substr(0, KeyId::kDigits)};
+        {org.str(), name}}}));
+  if (removed) co_return KeyId{removed->substr(0, KeyId::kDigits)};
   if (removed.error().kind != ErrorKind::kConflict) co_return removed.error();
   if (db::HasReason(removed.error(), "above"))
     co_return MakeError(ErrorKind::kForbidden, "only an operator can remove an operator's key");
@@ -192,17 +189,15 @@ Async<Org> KeyTable::AddOrg(std::string name) {
 }
 
 Async<Org> KeyTable::GetOrg(std::string name) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(StrCat(kSelectOrgs, "name = $1"), {name}));
-  if (rows.empty()) co_return MakeError(ErrorKind::kNotFound, "no organisation ", Quote(name));
-  co_return ReadEach(rows, ReadOrg).front();
+  CO_TRY_ASSIGN(const std::vector<Org> found,
+                co_await kOrgRows.Where(database_, StrCat(kNotEmptied, "name = $1"), {name}));
+  if (found.empty()) co_return MakeError(ErrorKind::kNotFound, "no organisation ", Quote(name));
+  co_return found.front();
 }
 
 Async<std::vector<Org>> KeyTable::ListOrgs(std::string after, size_t limit) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(StrCat(kSelectOrgs, "name > $1 ORDER BY name LIMIT $2"),
-                                        {after, static_cast<int64_t>(limit)}));
-  co_return ReadEach(rows, ReadOrg);
+  return kOrgRows.Where(database_, StrCat(kNotEmptied, "name > $1 ORDER BY name LIMIT $2"),
+                        {after, static_cast<int64_t>(limit)});
 }
 
 Async<> KeyTable::SetDisabled(OrgId org, bool disabled) {
@@ -215,15 +210,12 @@ Async<> KeyTable::SetDisabled(OrgId org, bool disabled) {
 }
 
 Async<std::string> KeyTable::NameOf(OrgId org) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run("SELECT name FROM orgs WHERE id = $1", {org.str()}));
-  co_return rows.empty() ? "" : db::Columns(rows.front()).Text();
+  return db::One<std::string>(database_->Run("SELECT name FROM orgs WHERE id = $1", {org.str()}),
+                              "");
 }
 
 Async<bool> KeyTable::HasOrg(std::string name) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run("SELECT 1 FROM orgs WHERE name = $1", {name}));
-  co_return !rows.empty();
+  return db::Any(database_->Run("SELECT 1 FROM orgs WHERE name = $1", {name}));
 }
 
 }  // namespace space::store

@@ -24,7 +24,7 @@ struct Org {
   std::string name;
   bool disabled = false;  // None of its keys works.
   Timestamp created_at;
-  bool deleting = false;  // It is disabled for good.
+  bool deleting = false;  // It is being deleted, and cannot be enabled again.
 };
 
 // The first digits of a key's hash. Unlike its name, no later key can have it.
@@ -43,13 +43,13 @@ struct ApiKey {
   std::optional<Timestamp> expires_at;
 };
 
-// Whose a key is. It may have expired.
+// An API key with its organisation. The key may have expired.
 struct Principal {
   Org org;
   ApiKey key;
   std::optional<int64_t> requests_per_minute;
   std::string key_hash;  // In hex.
-  Deadline read_at;      // The database said all this no earlier.
+  Deadline read_at;      // When the query that read this began.
 
   KeyId key_id() const { return {key_hash.substr(0, KeyId::kDigits)}; }
 };
@@ -63,8 +63,8 @@ class KeyTable {
   static constexpr int64_t kMaxKeysPerOrg = 1000;
   static constexpr Duration kMemory = 500ms;
 
-  // What another process has changed may take `memory` to show. While the database cannot be
-  // reached, what it last said of a key holds for `outage_memory`.
+  // Keys are cached for `memory`, so another process's change may take that long to show. While the
+  // database is unreachable, a cached key stays valid for `outage_memory`.
   explicit KeyTable(db::Database* database, Duration memory = kMemory, Duration outage_memory = 15s)
       : database_(database), memory_(memory), outage_memory_(outage_memory) {}
 
@@ -74,9 +74,9 @@ class KeyTable {
   // The id is no secret, so the caller must have other proof.
   Async<std::optional<Principal>> FindById(KeyId id);
   Async<std::optional<OrgId>> FindOwner(std::string key);
-  // Those that exist, as the database has them now.
+  // Reads these keys from the database, bypassing the cache. Missing ones are left out.
   Async<std::map<KeyId, Principal>> Read(std::vector<KeyId> ids);
-  // After a change to what the organisation's Principals hold that was not made through this.
+  // Drops the organisation's cached keys. Call it after changing its rows through another table.
   void Forget(const OrgId& org);
 
   // Makes the organisation if there is none, and replaces its key of that name.
@@ -84,7 +84,7 @@ class KeyTable {
                  Role role = Role::kAdmin);
   Async<> AddKey(OrgId org, ApiKey described, std::string key);
   Async<std::vector<ApiKey>> ListKeys(OrgId org, std::string after, size_t limit);
-  // Only an operator can remove an operator's.
+  // Only an operator can remove an operator's key.
   Async<KeyId> RemoveKey(OrgId org, std::string name, Role remover);
 
   Async<Org> AddOrg(std::string name);
@@ -97,7 +97,7 @@ class KeyTable {
 
  private:
   std::optional<Principal> Recall(const KeyId& id, Duration age) const;
-  // Returns once it survives a power cut.
+  // Runs the transaction, clears the cache, and flushes.
   Async<db::Rows> Change(std::vector<db::Statement> statements);
 
   db::Database* database_;
@@ -105,7 +105,7 @@ class KeyTable {
   Duration outage_memory_;
   std::map<KeyId, Principal> known_;  // A key that is not valid is never remembered.
   uint64_t changes_ = 0;
-  // Set while the database fails. Until then, a key that is known does not wait for it.
+  // Set while the database is failing. Until this time, cached keys are used without a query.
   std::optional<Deadline> retry_at_;
 };
 

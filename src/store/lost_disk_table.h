@@ -21,7 +21,7 @@ class LostDiskTable {
   // Those of `vms` that are lost, or that belong to a sandbox which is not `worker`'s.
   Async<std::vector<DiskOwner>> OwnersOf(std::set<VmId> vms, std::string worker);
   Async<std::optional<Timestamp>> LostAt(VmId vm);
-  // The checkpoint now has all that the disk had.
+  // Forgets the disk, and stores the checkpoint that now holds its files.
   Async<> Replace(VmId vm, Checkpoint checkpoint);
 
  private:

@@ -7,7 +7,7 @@
 namespace space::store {
 
 json::object MetadataToJson(const Metadata& metadata);
-// Of what the above made.
+// Reads what MetadataToJson made.
 Metadata MetadataFromJson(const json::object& object);
 
 // For an environment, or any other map of texts.

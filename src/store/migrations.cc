@@ -1,5 +1,7 @@
 #include "store/migrations.h"
 
+#include "db/table.h"
+
 namespace space::store {
 namespace {
 
@@ -402,13 +404,13 @@ Async<> CheckNewer(db::Database* database, int64_t current, int64_t known) {
 Async<> ApplyMissing(db::Database* database, std::vector<Migration> migrations) {
   CO_TRY(
       co_await database->Run("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)"));
-  CO_TRY_ASSIGN(const db::Rows applied,
-                co_await database->Run("SELECT MAX(version) FROM migrations"));
-  const int64_t current = db::Columns(applied.front()).Int();
+  CO_TRY_ASSIGN(
+      const int64_t current,
+      co_await db::One<int64_t>(database->Run("SELECT COALESCE(MAX(version), 0) FROM migrations")));
   if (current > std::ssize(migrations))
     co_return co_await CheckNewer(database, current, std::ssize(migrations));
   for (int64_t version = current + 1; version <= std::ssize(migrations); ++version) {
-    // It comes first, so that others wait here.
+    // The version is inserted first, so that other processes block on it.
     std::vector<db::Statement> statements = {
         {.sql = "INSERT INTO migrations VALUES ($1)", .parameters = {version}, .timeout = 10min}};
     for (const std::string_view sql : Split(migrations[version - 1], ';')) {

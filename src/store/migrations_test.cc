@@ -1,6 +1,7 @@
 #include "store/migrations.h"
 
 #include "db/sqlite.h"
+#include "db/table.h"
 #include "support/loop.h"
 #include "support/temp_dir.h"
 
@@ -15,13 +16,9 @@ constexpr Migration kTwo = "CREATE TABLE b (x BIGINT); CREATE TABLE c (x BIGINT)
 class MigrationsTest : public testing::Test, public Loop {
  protected:
   std::vector<std::string> Tables(const std::string& condition = "TRUE") {
-    std::vector<std::string> names;
-    for (const db::Row& row :
-         Do(database_->Run("SELECT name FROM sqlite_schema s WHERE type = 'table' AND " +
-                           condition + " ORDER BY name"))) {
-      names.push_back(db::Columns(row).Text());
-    }
-    return names;
+    return Do(db::All<std::string>(
+        database_->Run("SELECT name FROM sqlite_schema s WHERE type = 'table' AND " + condition +
+                       " ORDER BY name")));
   }
 
   TempDir directory_;

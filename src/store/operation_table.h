@@ -14,19 +14,17 @@ class OperationTable {
   static db::Statement Save(const Operation& operation);
 
   Async<std::optional<Operation>> Find(OrgId org, OperationId id);
-  // Of every organisation, in the order that they were accepted.
+  // From every organisation, in the order that they were accepted.
   Async<std::vector<Operation>> Unfinished();
   // The same, for the sandboxes of one worker, for one sandbox, and for those that are deleted.
   Async<std::vector<Operation>> UnfinishedOn(std::string worker);
   Async<std::vector<Operation>> UnfinishedOf(SandboxId sandbox);
   Async<std::vector<Operation>> UnfinishedOfDeleted();
-  // Of one sandbox, the last first.
+  // One sandbox's finished operations, newest first.
   Async<std::vector<Operation>> Ended(OrgId org, SandboxId sandbox, size_t limit);
   Async<> Forget(Timestamp completed_before);
 
  private:
-  Async<std::vector<Operation>> Select(std::string condition, std::vector<db::SqlValue> parameters);
-
   db::Database* database_;
 };
 

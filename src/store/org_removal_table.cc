@@ -1,5 +1,7 @@
 #include "store/org_removal_table.h"
 
+#include "db/table.h"
+
 namespace space::store {
 namespace {
 
@@ -25,41 +27,23 @@ Async<> OrgRemovalTable::Mark(OrgId org) {
 Async<std::vector<MarkedOrg>> OrgRemovalTable::List(bool emptied) {
   const std::string sql = StrCat("SELECT id, deleted_at FROM orgs WHERE deleted_at <> 0 AND name ",
                                  emptied ? "" : "NOT ", "LIKE '.%'");
-  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run(sql));
-  std::vector<MarkedOrg> orgs;
-  orgs.reserve(rows.size());
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    orgs.push_back({columns.As<OrgId>(), columns.Time()});
-  }
-  co_return orgs;
+  return db::All<MarkedOrg>(database_->Run(sql));
 }
 
 Async<std::vector<BuildId>> OrgRemovalTable::UnfinishedBuilds(OrgId org) {
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run("SELECT id FROM builds WHERE org_id = $1 AND completed_at IS NULL",
-                              {org.str()}));
-  std::vector<BuildId> ids;
-  ids.reserve(rows.size());
-  for (const db::Row& row : rows) ids.push_back(db::Columns(row).As<BuildId>());
-  co_return ids;
+  return db::All<BuildId>(database_->Run(
+      "SELECT id FROM builds WHERE org_id = $1 AND completed_at IS NULL", {org.str()}));
 }
 
 Async<bool> OrgRemovalTable::HasWork(OrgId org) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(
-                    "SELECT 1 WHERE EXISTS (SELECT 1 FROM sandboxes WHERE org_id = $1) OR "
-                    "EXISTS (SELECT 1 FROM builds WHERE org_id = $1 AND completed_at IS NULL)",
-                    {org.str()}));
-  co_return !rows.empty();
+  return db::Any(
+      database_->Run("SELECT 1 WHERE EXISTS (SELECT 1 FROM sandboxes WHERE org_id = $1) OR "
+                     "EXISTS (SELECT 1 FROM builds WHERE org_id = $1 AND completed_at IS NULL)",
+                     {org.str()}));
 }
 
 Async<bool> OrgRemovalTable::HasVolumes(OrgId org) {
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run("SELECT 1 FROM volumes WHERE org_id = $1 LIMIT 1", {org.str()}));
-  co_return !rows.empty();
+  return db::Any(database_->Run("SELECT 1 FROM volumes WHERE org_id = $1 LIMIT 1", {org.str()}));
 }
 
 Async<> OrgRemovalTable::Empty(OrgId org) {
@@ -77,19 +61,16 @@ Async<> OrgRemovalTable::Empty(OrgId org) {
 }
 
 Async<> OrgRemovalTable::Drop(OrgId org) {
-  CO_TRY(co_await database_->Transact({{"DELETE FROM org_changes WHERE org_id = $1", {org.str()}},
+  return db::Done(database_->Transact({{"DELETE FROM org_changes WHERE org_id = $1", {org.str()}},
                                        {.sql = "DELETE FROM orgs WHERE id = $1 AND deleted_at <> 0",
                                         .parameters = {org.str()},
                                         .timeout = 5min}}));
-  co_return Ok();
 }
 
 Async<std::optional<OrgId>> OrgRemovalTable::Owner(std::string_view table, std::string id) {
   const std::string sql = StrCat("SELECT o.id FROM orgs o JOIN ", table,
                                  " t ON t.org_id = o.id WHERE t.id = $1 AND o.disabled <> 0");
-  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Run(sql, {id}));
-  if (rows.empty()) co_return std::nullopt;
-  co_return db::Columns(rows.front()).As<OrgId>();
+  return db::First<OrgId>(database_->Run(sql, {id}));
 }
 
 }  // namespace space::store

@@ -1,5 +1,5 @@
-// The records of organisations that are being deleted. One goes in three steps, each of which can
-// be repeated: it is marked, then emptied, which frees its name, and then dropped.
+// The records of organisations that are being deleted. Deletion has three steps, each safe to
+// repeat: Mark, then Empty, which frees the name, and then Drop.
 #pragma once
 
 #include "store/build_table.h"
@@ -28,7 +28,7 @@ class OrgRemovalTable {
   Async<> Empty(OrgId org);
   Async<> Drop(OrgId org);
 
-  // Of a sandbox or an operation. Nothing unless that organisation is disabled.
+  // The organisation of a sandbox or an operation, but only if it is disabled.
   Async<std::optional<OrgId>> DisabledOwnerOf(SandboxId id) { return Owner("sandboxes", id.str()); }
   Async<std::optional<OrgId>> DisabledOwnerOf(OperationId id) {
     return Owner("operations", id.str());

@@ -1,5 +1,7 @@
 #include "store/quota_table.h"
 
+#include "db/table.h"
+
 namespace space::store {
 namespace {
 
@@ -29,8 +31,8 @@ std::string UsageSql(Quota quota, std::string_view org) {
       " AND s.manifest = w.manifest AND s.state IN ('suspended', 'stopped', 'failed')) AS awake");
 }
 
-// Only an organisation that has a row takes turns, and only a limit that is set is counted.
-// With a parameter in the counts, PostgreSQL would plan them anew for each create.
+// Locks the organisation's row of quotas, if it has one, and counts usage only for limits that are
+// set. The counts use q.org_id, because with $1 PostgreSQL would plan them anew for each create.
 void AddGuard(const OrgId& org, const std::vector<Quota>& quotas,
               std::vector<db::Statement>* statements) {
   std::string exceeded = "CASE";
@@ -48,34 +50,31 @@ void AddGuard(const OrgId& org, const std::vector<Quota>& quotas,
        {org.str()}}));
 }
 
-// Its columns are in the order of the quotas.
-Amounts ReadAmounts(const db::Rows& rows) {
+// The columns are in the order of the enum Quota, and NULL for no amount.
+Async<Amounts> ReadAmounts(Async<db::Rows> query) {
+  CO_TRY_ASSIGN(const db::Rows rows, co_await std::move(query));
   Amounts amounts;
   for (size_t i = 0; !rows.empty() && i < rows.front().size(); ++i) {
-    if (const auto* amount = std::get_if<int64_t>(&rows.front()[i]))
-      amounts[static_cast<Quota>(i)] = *amount;
+    std::optional<int64_t> amount;
+    CO_TRY(db::Field(&amount).Set(rows.front()[i]));
+    if (amount) amounts[static_cast<Quota>(i)] = *amount;
   }
-  return amounts;
+  co_return amounts;
 }
 
 }  // namespace
 
 Async<Amounts> QuotaTable::Limits(OrgId org) {
   const std::vector<std::string> columns(kQuotas.names.begin(), kQuotas.names.end());
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run(
-          StrCat("SELECT ", Join(columns, ", "), " FROM quotas WHERE org_id = $1"), {org.str()}));
-  co_return ReadAmounts(rows);
+  return ReadAmounts(database_->Run(
+      StrCat("SELECT ", Join(columns, ", "), " FROM quotas WHERE org_id = $1"), {org.str()}));
 }
 
 Async<Amounts> QuotaTable::Usage(OrgId org) {
   std::vector<std::string> columns;
   for (const Quota quota : {kSandboxes, kRunning, kVcpu, kMemory, kVolumes})
     columns.push_back(StrCat('(', UsageSql(quota, "$1"), ')'));
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run("SELECT " + Join(columns, ", "), {org.str()}));
-  co_return ReadAmounts(rows);
+  return ReadAmounts(database_->Run("SELECT " + Join(columns, ", "), {org.str()}));
 }
 
 Async<> QuotaTable::Set(OrgId org, std::map<Quota, std::optional<int64_t>> changes) {
@@ -142,15 +141,14 @@ Async<> QuotaTable::AdmitWake(OrgId org, SandboxId sandbox) {
 }
 
 Async<int64_t> QuotaTable::CountRequests(OrgId org, int64_t period, int64_t requests) {
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run(
+  return db::One<int64_t>(
+      database_->Run(
           "INSERT INTO request_counts (org_id, period, requests) VALUES ($1, $2, $3) "
           "ON CONFLICT (org_id) DO UPDATE SET period = CASE WHEN request_counts.period = $2 + 1 "
           "THEN request_counts.period ELSE $2 END, requests = $3 + CASE WHEN request_counts.period "
           "IN ($2, $2 + 1) THEN request_counts.requests ELSE 0 END RETURNING requests",
-          {org.str(), period, requests}));
-  co_return rows.empty() ? requests : db::Columns(rows.front()).Int();
+          {org.str(), period, requests}),
+      requests);
 }
 
 }  // namespace space::store

@@ -16,7 +16,7 @@ enum class Quota : uint8_t { kSandboxes, kRunning, kVcpu, kMemory, kVolumes, kRe
 inline constexpr EnumNames<Quota, 6> kQuotas = {
     {"sandboxes", "running", "vcpu", "memory_mib", "volume_mib", "requests_per_minute"}};
 
-// What is absent has no limit.
+// As limits, a quota that is absent is unlimited.
 using Amounts = std::map<Quota, int64_t>;
 
 // The reason of a kExhausted error.
@@ -34,12 +34,12 @@ class QuotaTable {
   explicit QuotaTable(db::Database* database) : database_(database) {}
 
   Async<Amounts> Limits(OrgId org);
-  // Of all but requests.
+  // Covers every quota but kRequests.
   Async<Amounts> Usage(OrgId org);
-  // Leaves the others as they are. Nothing lifts a limit.
+  // Changes only the quotas given. std::nullopt removes a limit.
   Async<> Set(OrgId org, std::map<Quota, std::optional<int64_t>> changes);
 
-  // To follow the statements that add sandboxes, or a volume. Give a failure to Explain.
+  // Append these after the statements that add sandboxes or a volume. Pass a failure to Explain.
   static void GuardSandboxes(const OrgId& org, std::vector<db::Statement>* statements);
   static void GuardVolumes(const OrgId& org, std::vector<db::Statement>* statements);
   // Turns a guard's error into one for the user. Others stay as they are.
@@ -49,13 +49,13 @@ class QuotaTable {
   // organisation's first quota may take five seconds to apply here.
   Async<> AdmitWake(OrgId org, SandboxId sandbox);
 
-  // Adds to the count of a period, and returns the sum. Another period starts afresh, but what
-  // comes one period late counts for the present one.
+  // Adds to a period's count, and returns the sum. A new period starts at zero. Requests reported
+  // one period late count towards the current one.
   Async<int64_t> CountRequests(OrgId org, int64_t period, int64_t requests);
 
  private:
   db::Database* database_;
-  std::map<OrgId, Deadline> unlimited_;  // Those known to have no quota, so a wake need not ask.
+  std::map<OrgId, Deadline> unlimited_;  // Known to have no quota, so a wake skips the query.
   uint64_t changes_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// Sandboxes.
+// Sandboxes. SandboxColumns, in sandbox_table.cc, says which column stores each member.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@ namespace space::store {
 
 struct LabelFilter {
   std::string name;
-  std::optional<std::string> value;  // Any, if there is none.
+  std::optional<std::string> value;  // If unset, any value matches.
 };
 
 struct SandboxQuery {
@@ -20,23 +20,23 @@ struct SandboxQuery {
   std::string before;  // An id, or empty to start at the newest.
   size_t limit = 100;
   bool reversed = false;    // Oldest first, and those after `before`.
-  bool or_stopped = false;  // Widens `state`.
+  bool or_stopped = false;  // Stopped sandboxes match `state` too.
 };
 
-// Of the kConflict that a worker gets for a sandbox which is not as the worker last knew it.
+// The reason of the kConflict that a worker gets if a sandbox's owner or revision has changed.
 inline constexpr std::string_view kFenced = "fenced";
 
 // Stored together or not at all.
 struct Change {
-  // Only its state, settings and snapshot can change. One that has reached kDeleted is removed,
-  // with its sessions and checkpoints.
+  // Only its db::kMutable columns are written. A sandbox in the state kDeleted is removed, with its
+  // sessions and checkpoints.
   std::optional<Sandbox> sandbox;
-  std::optional<policy::Document> policy;  // Of that sandbox.
+  std::optional<policy::Document> policy;  // A new policy for that sandbox.
   std::vector<Sandbox> created;
   std::vector<Operation> operations;  // New or changed.
   std::optional<Checkpoint> checkpoint;
   std::optional<SavedTemplate> saved_template;  // It replaces any other of its name.
-  std::vector<db::Statement> guards;            // They come first.
+  std::vector<db::Statement> guards;            // These run first.
   // If set, `sandbox` must be this worker's, and stored with the revision before its own.
   std::string writer;
 };
@@ -58,28 +58,30 @@ class SandboxTable {
   explicit SandboxTable(db::Database* database) : database_(database) {}
 
   Async<> Apply(const Change* change);
-  // Of every organisation.
+  // The sandboxes of every organisation.
   Async<std::vector<Sandbox>> All();
-  // Newest first, and without their environments, images and policies. None that is hidden.
+  // Newest first. It omits hidden sandboxes, and environments, images, policies and consoles.
   Async<std::vector<Sandbox>> List(OrgId org, SandboxQuery query);
-  // Whoever owns it.
+  // Finds it whichever worker owns it.
   Async<std::optional<Sandbox>> Find(OrgId org, SandboxId id);
 
   // ---- In a cluster ----
 
-  // Makes it a condition of a transaction, until that ends, that `owner` has the sandbox.
+  // A guard that `owner` owns the sandbox. It locks the row, so that holds until the commit.
   static db::Statement Fence(const SandboxId& id, std::string owner);
-  // All that a worker has, for a new process. No write of an earlier one can commit after this.
+  // A worker's sandboxes, for its new process. No write of an earlier process can commit
+  // afterwards.
   Async<std::vector<Sandbox>> Inherit(std::string owner);
   Async<std::vector<std::pair<OrgId, SandboxId>>> OwnedBy(std::string owner);
-  // For a write that was to follow `before`, and whose outcome is unknown: if it has not committed,
-  // it never will. Only if it has can the revision be one more. Nothing if the sandbox is deleted.
+  // Settles a write after `before` whose outcome is unknown: if it has not committed, it never
+  // will. The revision returned is one higher only if it committed. Empty if the sandbox is
+  // deleted.
   Async<std::optional<Ownership>> Resolve(SandboxId id, Ownership before);
 
   Async<std::vector<Stray>> Strays(size_t limit);
   // False if it has an owner by now.
   Async<bool> Assign(SandboxId id, std::string owner);
-  // Makes strays of the sandboxes that were given to a worker just as it went. It reads all rows.
+  // Disowns sandboxes that were assigned to a worker just as it left. It scans the whole table.
   Async<> DisownFromGone();
 
  private:

@@ -6,7 +6,7 @@
 
 namespace space::store {
 
-// What is empty does not narrow it.
+// An empty member matches everything.
 struct SavedTemplateQuery {
   SandboxId sandbox;
   std::string name;
@@ -22,19 +22,16 @@ class SavedTemplateTable {
   // the same.
   static void AddReplace(const SavedTemplate& saved, std::vector<db::Statement>* statements);
   static db::Statement Remove(const SavedTemplate& saved);
-  // For the transaction that stores a sandbox which starts from it. It fails with kSourceGone.
+  // A guard for storing a sandbox that starts from this template. It fails with kSourceGone.
   static db::Statement Keeping(const SavedTemplate& saved);
 
-  // Of every organisation, oldest first.
+  // From every organisation, oldest first.
   Async<std::vector<SavedTemplate>> All();
   Async<std::vector<SavedTemplate>> AllOf(OrgId org);
   // Only those that users saved from sandboxes. Newest first, and without their environments.
   Async<std::vector<SavedTemplate>> List(OrgId org, SavedTemplateQuery query);
 
  private:
-  Async<std::vector<SavedTemplate>> Select(bool whole, std::string condition,
-                                           std::vector<db::SqlValue> parameters);
-
   db::Database* database_;
 };
 

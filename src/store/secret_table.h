@@ -11,7 +11,7 @@
 
 namespace space {
 
-// Where in the user's own store a value is.
+// The location of a value in the user's own secret store.
 struct SecretReference {
   std::string source;
   std::string path;
@@ -32,7 +32,7 @@ struct Secret {
   bool is_reference() const { return !reference.source.empty(); }
   // It has no hosts of its own, and goes only where a policy's host_headers name it.
   bool is_unbound() const { return scope.hosts.empty() && !is_reference(); }
-  // Says where in `use` its owner has not allowed it.
+  // Fails if `use` has a host or header that the secret's owner has not allowed.
   Result<> CheckCovers(policy::Scope use) const {
     if (is_unbound()) use.hosts.clear();
     if (is_unbound() && scope.headers.empty()) use.headers.clear();
@@ -47,17 +47,16 @@ class SecretTable {
  public:
   explicit SecretTable(db::Database* database) : database_(database) {}
 
-  // With `replaces`, it fails with ChangeTable::kOvertaken unless that is when the stored one was
-  // updated, or zero if there is none.
+  // If `replaces` is given, it must equal the stored secret's updated_at, or zero if none is
+  // stored. Otherwise this fails with ChangeTable::kOvertaken.
   Async<> Save(Secret secret, std::optional<Timestamp> replaces = {});
   Async<std::optional<Secret>> Find(OrgId org, std::string name);
-  // By name.
-  // Without the server's own, whose names start with a dot.
+  // Sorted by name. It omits the server's own secrets, whose names start with a dot.
   Async<std::vector<Secret>> List(OrgId org, std::string after, size_t limit);
   // False if there was none.
   Async<bool> Remove(OrgId org, std::string name);
   Async<int64_t> Count(OrgId org);
-  // All those with a gateway that has its value, and perhaps some more.
+  // Every worker with a gateway that has the secret's value, and perhaps some others.
   Async<std::vector<std::string>> WorkersThatMayHold(OrgId org, std::string name);
 
  private:

@@ -1,56 +1,46 @@
 #include "store/session_table.h"
 
+#include "db/table.h"
+
 namespace space::store {
+namespace {
+
+db::ColumnList SessionColumns(Session& session) {
+  return {{"id", &session.id, db::kKey},
+          {"target", &session.target},
+          {"org_id", &session.org},
+          {"sandbox_id", &session.sandbox},
+          {"kind", db::Enum<kSessionKinds, SessionKind::kProcess>(&session.kind)},
+          {"terminal", &session.terminal},
+          {"open_stdin", &session.open_stdin},
+          {"path", &session.path},
+          {"created_at", &session.created_at},
+          {"expires_at", &session.expires_at, db::kMutable},
+          {"revoked", &session.revoked}};
+}
+constexpr db::Table<Session> kSessionRows("sessions", SessionColumns);
+
+}  // namespace
 
 Async<> SessionTable::Save(Session session) {
-  CO_TRY(co_await database_->Run(
-      "INSERT INTO sessions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (id) "
-      "DO UPDATE SET expires_at = $9, revoked = CASE WHEN $10 = 1 THEN 1 ELSE sessions.revoked END",
-      {session.id, session.org.str(), session.sandbox.str(),
-       std::string(kSessionKinds(session.kind)), int64_t{session.terminal},
-       int64_t{session.open_stdin}, session.path, ToMicros(session.created_at),
-       ToMicros(session.expires_at), int64_t{session.revoked}, session.target}));
-  co_return Ok();
-}
-
-Async<std::vector<Session>> SessionTable::Select(std::string condition,
-                                                 std::vector<db::SqlValue> parameters) {
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run(
-          "SELECT id, target, org_id, sandbox_id, kind, terminal, open_stdin, path, created_at, "
-          "expires_at, revoked FROM sessions WHERE " +
-              condition,
-          std::move(parameters)));
-  std::vector<Session> sessions;
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    sessions.push_back({.id = columns.Text(),
-                        .target = columns.Text(),
-                        .org = columns.As<OrgId>(),
-                        .sandbox = columns.As<SandboxId>(),
-                        .kind = kSessionKinds.Parse(columns.Text()).value_or(SessionKind::kProcess),
-                        .terminal = columns.Int() != 0,
-                        .open_stdin = columns.Int() != 0,
-                        .path = columns.Text(),
-                        .created_at = columns.Time(),
-                        .expires_at = columns.Time(),
-                        .revoked = columns.Int() != 0});
-  }
-  co_return sessions;
+  // A revoked session stays revoked.
+  return db::Done(database_->Transact(
+      {kSessionRows.Upsert(session) +
+       ", revoked = CASE WHEN excluded.revoked = 1 THEN 1 ELSE sessions.revoked END"}));
 }
 
 Async<std::optional<Session>> SessionTable::Find(std::string id) {
-  return db::First(Select("id = $1", {std::move(id)}));
+  return db::First(kSessionRows.Where(database_, "id = $1", {std::move(id)}));
 }
 
 Async<std::vector<Session>> SessionTable::List(SandboxId sandbox, std::string after, size_t limit) {
-  return Select("sandbox_id = $1 AND id > $2 ORDER BY id LIMIT $3",
-                {sandbox.str(), std::move(after), static_cast<int64_t>(limit)});
+  return kSessionRows.Where(database_, "sandbox_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+                            {sandbox.str(), std::move(after), static_cast<int64_t>(limit)});
 }
 
 Async<std::vector<Session>> SessionTable::Expired(Timestamp now, size_t limit, std::string owner) {
-  return Select(
+  return kSessionRows.Where(
+      database_,
       "expires_at < $1 AND sandbox_id IN (SELECT s.id FROM sandboxes s WHERE s.owner = $3) LIMIT "
       "$2",
       {ToMicros(now), static_cast<int64_t>(limit), std::move(owner)});
@@ -58,8 +48,7 @@ Async<std::vector<Session>> SessionTable::Expired(Timestamp now, size_t limit, s
 
 Async<> SessionTable::Remove(std::string id, std::vector<db::Statement> guards) {
   guards.push_back({"DELETE FROM sessions WHERE id = $1", {std::move(id)}});
-  CO_TRY(co_await database_->Transact(std::move(guards)));
-  co_return Ok();
+  return db::Done(database_->Transact(std::move(guards)));
 }
 
 }  // namespace space::store

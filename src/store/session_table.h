@@ -23,8 +23,6 @@ class SessionTable {
   Async<> Remove(std::string id, std::vector<db::Statement> guards = {});
 
  private:
-  Async<std::vector<Session>> Select(std::string condition, std::vector<db::SqlValue> parameters);
-
   db::Database* database_;
 };
 

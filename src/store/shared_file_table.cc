@@ -1,65 +1,54 @@
 #include "store/shared_file_table.h"
 
+#include "db/table.h"
 #include "store/built_image.h"
 
 namespace space::store {
 namespace {
 
-constexpr std::string_view kParcelColumns =
-    "id, name, needs, note, bytes, created_at, unused_since";
-
-SharedFileRow ReadBundle(const db::Row& row) {
-  db::Columns columns(row);
-  SharedFileRow parcel{.id = columns.Text(), .name = columns.Text()};
-  const std::string needs = columns.Text();
-  for (const std::string_view name : Split(needs, ' ')) {
-    if (!name.empty()) parcel.needs.emplace_back(name);
-  }
-  parcel.note = columns.Text();
-  parcel.bytes = static_cast<uint64_t>(columns.Int());
-  parcel.created_at = columns.Time();
-  parcel.unused_since = columns.Int();
-  parcel.label = columns.Text();
-  return parcel;
+db::ColumnList SharedFileColumns(SharedFileRow& file) {
+  return {{"id", &file.id},
+          {"name", &file.name},
+          {"needs", &file.needs},
+          {"note", &file.note},
+          {"bytes", &file.bytes},
+          {"label", &file.label, db::kLarge},
+          {"created_at", &file.created_at},
+          {"unused_since", &file.unused_since}};
 }
+constexpr db::Table<SharedFileRow> kSharedFileRows("parcels", SharedFileColumns);
 
 }  // namespace
 
-Async<> SharedFileTable::Change(std::vector<db::Statement> statements) {
-  CO_TRY(co_await database_->Transact(std::move(statements)));
-  co_return Ok();
+Async<> SharedFileTable::Begin(SharedFileRow file) {
+  file.name = StrCat(kDraft, file.id);
+  file.label.clear();
+  file.unused_since = 0;
+  return db::Done(database_->Transact(
+      {kSharedFileRows.Insert(file),
+       {StrCat("UPDATE parcels SET created_at = ", db::kDatabaseNow, " WHERE id = $1"),
+        {file.id}}}));
 }
 
-Async<> SharedFileTable::Begin(SharedFileRow parcel) {
-  return Change({{StrCat("INSERT INTO parcels (", kParcelColumns,
-                         ", label) VALUES ($1, $2, $3, $4, $5, ", db::kDatabaseNow, ", 0, '')"),
-                  {parcel.id, StrCat(kDraft, parcel.id), Join(parcel.needs, " "), parcel.note,
-                   static_cast<int64_t>(parcel.bytes)}}});
-}
-
-Async<> SharedFileTable::Finish(SharedFileRow parcel, bool replaces) {
+Async<> SharedFileTable::Finish(SharedFileRow file, bool replaces) {
   std::vector<db::Statement> statements;
   if (replaces) {
     statements.push_back(
-        {"UPDATE parcels SET name = $2 || id WHERE name = $1", {parcel.name, std::string(kGone)}});
+        {"UPDATE parcels SET name = $2 || id WHERE name = $1", {file.name, std::string(kGone)}});
   }
   statements.push_back(
       db::Guard(std::string(kMissing),
                 {"UPDATE parcels SET name = $2, label = $3, unused_since = 0 WHERE name = $1 "
                  "RETURNING 1",
-                 {StrCat(kDraft, parcel.id), parcel.name, parcel.label}}));
-  return Change(std::move(statements));
+                 {StrCat(kDraft, file.id), file.name, file.label}}));
+  return db::Done(database_->Transact(std::move(statements)));
 }
 
-// Every save comes here, so it writes only if there is a mark.
+// Every snapshot save calls this, so it writes only if the file is marked as unused.
 Async<std::optional<SharedFileRow>> SharedFileTable::Keep(std::string name) {
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Transact(
-          {{"UPDATE parcels SET unused_since = 0 WHERE name = $1 AND unused_since <> 0", {name}},
-           {StrCat("SELECT ", kParcelColumns, ", label FROM parcels WHERE name = $1"), {name}}}));
-  if (rows.empty()) co_return std::nullopt;
-  co_return ReadBundle(rows.front());
+  return db::First(kSharedFileRows.Read(database_->Transact(
+      {{"UPDATE parcels SET unused_since = 0 WHERE name = $1 AND unused_since <> 0", {name}},
+       {kSharedFileRows.Select() + " WHERE name = $1", {name}}})));
 }
 
 db::Statement SharedFileTable::Keeping(const std::string& name) {
@@ -68,50 +57,41 @@ db::Statement SharedFileTable::Keeping(const std::string& name) {
 }
 
 Async<std::vector<SharedFileRow>> SharedFileTable::List(std::string prefix) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(StrCat("SELECT ", kParcelColumns,
-                                               ", '' FROM parcels WHERE name >= $1 AND name < $2 "
-                                               "ORDER BY created_at DESC, id DESC"),
-                                        {prefix, prefix + '~'}));
-  std::vector<SharedFileRow> shared_files;
-  shared_files.reserve(rows.size());
-  for (const db::Row& row : rows) shared_files.push_back(ReadBundle(row));
-  co_return shared_files;
+  return kSharedFileRows.Where(database_,
+                               "name >= $1 AND name < $2 ORDER BY created_at DESC, id DESC",
+                               {prefix, prefix + '~'}, db::Detail::kBrief);
 }
 
 Async<TemplateNeeds> SharedFileTable::Needs() {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run("SELECT base, image FROM saved_templates UNION "
-                                        "SELECT base, CASE WHEN base = '' THEN image ELSE '' END "
-                                        "FROM sandboxes"));
+  using BaseAndImage = std::pair<std::string, std::string>;
+  CO_TRY_ASSIGN(const auto rows,
+                co_await db::All<BaseAndImage>(database_->Run(
+                    "SELECT base, image FROM saved_templates UNION "
+                    "SELECT base, CASE WHEN base = '' THEN image ELSE '' END FROM sandboxes")));
   TemplateNeeds needs;
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    needs.bases.insert(columns.Text());
-    CO_TRY_ASSIGN(const BuiltImagePtr image, BuiltImageFromText(columns.Text()));
+  for (const auto& [base, image_text] : rows) {
+    needs.bases.insert(base);
+    CO_TRY_ASSIGN(const BuiltImagePtr image, BuiltImageFromText(image_text));
     if (image) needs.roots.insert(image->root);
   }
   co_return needs;
 }
 
-Async<> SharedFileTable::Mark(SharedFileRow parcel, int64_t unused_since) {
-  return Change(
+Async<> SharedFileTable::Mark(SharedFileRow file, int64_t unused_since) {
+  return db::Done(database_->Transact(
       {{"UPDATE parcels SET unused_since = $4 WHERE id = $1 AND name = $2 AND unused_since = $3",
-        {parcel.id, parcel.name, parcel.unused_since, unused_since}}});
+        {file.id, file.name, file.unused_since, unused_since}}}));
 }
 
-Async<bool> SharedFileTable::Condemn(SharedFileRow parcel) {
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run(
-          "UPDATE parcels SET name = $4 WHERE id = $1 AND name = $2 AND unused_since = $3 "
-          "RETURNING 1",
-          {parcel.id, parcel.name, parcel.unused_since, StrCat(kGone, parcel.id)}));
-  co_return !rows.empty();
+Async<bool> SharedFileTable::Condemn(SharedFileRow file) {
+  return db::Any(database_->Run(
+      "UPDATE parcels SET name = $4 WHERE id = $1 AND name = $2 AND unused_since = $3 "
+      "RETURNING 1",
+      {file.id, file.name, file.unused_since, StrCat(kGone, file.id)}));
 }
 
 Async<> SharedFileTable::Forget(std::string id) {
-  return Change({{"DELETE FROM parcels WHERE id = $1", {std::move(id)}}});
+  return db::Done(database_->Transact({{"DELETE FROM parcels WHERE id = $1", {std::move(id)}}}));
 }
 
 }  // namespace space::store

@@ -1,9 +1,16 @@
 #include "store/token_holder_table.h"
 
+#include "db/table.h"
+
 namespace space::store {
 namespace {
 
 constexpr size_t kNewest = 1000;
+
+db::ColumnList TokenHolderColumns(TokenHolder& holder) {
+  return {{"sandbox_id", &holder.sandbox}, {"key_id", &holder.key.hex}};
+}
+constexpr db::Table<TokenHolder> kTokenHolderRows("token_holders", TokenHolderColumns);
 
 }  // namespace
 
@@ -20,14 +27,13 @@ Async<> TokenHolderTable::Add(TokenHolder holder) {
 
 Async<std::vector<TokenHolder>> TokenHolderTable::List(SandboxId only,
                                                        std::optional<TokenHolder> last) {
-  db::Statement select{"SELECT sandbox_id, key_id FROM token_holders WHERE TRUE"};
+  db::Statement select{kTokenHolderRows.Select() + " WHERE TRUE"};
   if (last) {
     select.sql += " AND (sandbox_id, key_id) < ($1, $2)";
     select.parameters = {last->sandbox.str(), last->key.hex};
   }
   if (!only.empty()) {
-    select.parameters.emplace_back(only.str());
-    select.sql += StrCat(" AND sandbox_id = $", select.parameters.size());
+    select.sql += " AND sandbox_id = " + select.Bind(only.str());
   } else {
     select.sql +=
         StrCat(" AND (sandbox_id IN (SELECT id FROM sandboxes ORDER BY id DESC LIMIT ", kNewest,
@@ -35,14 +41,7 @@ Async<std::vector<TokenHolder>> TokenHolderTable::List(SandboxId only,
                "AND s.state IN ('creating', 'running', 'paused')))");
   }
   select.sql += StrCat(" ORDER BY sandbox_id DESC, key_id DESC LIMIT ", kPage);
-  CO_TRY_ASSIGN(const db::Rows rows, co_await database_->Transact({std::move(select)}));
-  std::vector<TokenHolder> holders;
-  holders.reserve(rows.size());
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    holders.push_back({columns.As<SandboxId>(), {columns.Text()}});
-  }
-  co_return holders;
+  return kTokenHolderRows.Read(database_->Transact({std::move(select)}));
 }
 
 }  // namespace space::store

@@ -19,7 +19,7 @@ class TokenHolderTable {
 
   explicit TokenHolderTable(db::Database* database) : database_(database) {}
 
-  // It goes with its sandbox or its key. Nothing is stored if either is gone already.
+  // The row is deleted with its sandbox or its key. Nothing is stored if either is already gone.
   Async<> Add(TokenHolder holder);
   // The page after `last`, newest sandbox first. Unless it is `only` about one sandbox, the pages
   // cover the 1,000 newest sandboxes and all that are awake.

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/machine_name.h"
+#include "db/table.h"
 
 namespace space::store {
 namespace {
@@ -31,8 +32,8 @@ std::string DetailsToText(const WorkerReport& report) {
                  {"cached", std::move(cached)}});
 }
 
-// Another release may have written them.
-void ReadDetails(std::string_view text, WorkerReport* report) {
+// Lenient, because a worker of another release may have written the details.
+Result<> ReadDetails(std::string_view text, WorkerReport* report) {
   const json::object details = ParseJsonObject(text).value_or(json::object());
   report->queued = IntAt(details, "queued");
   report->owned = IntAt(details, "owned");
@@ -55,21 +56,36 @@ void ReadDetails(std::string_view text, WorkerReport* report) {
   for (const json::value& name : ArrayAt(details, "cached")) {
     if (name.is_string()) report->cached.emplace_back(name.get_string());
   }
+  return Ok();
 }
 
-std::vector<db::SqlValue> Values(std::string id, Duration lease, const WorkerReport* report) {
-  if (report == nullptr) return {std::move(id), int64_t{lease.count()}};
-  return {std::move(id),          int64_t{lease.count()},    report->address,
-          report->machine,        int64_t{report->draining}, report->max_sandboxes,
-          report->max_memory_mib, report->sandboxes,         report->memory_mib,
-          DetailsToText(*report)};
+db::ColumnList ReportColumns(WorkerReport& report) {
+  return {{"address", &report.address},
+          {"machine", &report.machine},
+          {"draining", &report.draining},
+          {"max_sandboxes", &report.max_sandboxes},
+          {"max_memory_mib", &report.max_memory_mib},
+          {"used_sandboxes", &report.sandboxes},
+          {"used_memory_mib", &report.memory_mib},
+          {"details", db::Text<DetailsToText, ReadDetails>(&report)}};
 }
 
-Duration ReadRemaining(db::Columns& columns) {
-  return floor<Duration>(std::chrono::microseconds(columns.Int()));
+// SQL for what is left of the lease, in milliseconds.
+const std::string& RemainingSql() {
+  static const std::string kSql = StrCat("(expires_at - ", db::kDatabaseNow, ") / 1000");
+  return kSql;
 }
 
-// As 0 or 1. A lease was last renewed its length before its end.
+db::ColumnList WorkerColumns(WorkerRow& worker) {
+  db::ColumnList columns = ReportColumns(worker.report);
+  columns.insert(columns.end(), {{"id", &worker.id},
+                                 {"changed_at", &worker.changed_at},
+                                 {RemainingSql(), &worker.remaining}});
+  return columns;
+}
+constexpr db::Table<WorkerRow> kWorkerRows("workers", WorkerColumns);
+
+// SQL for WorkerLease::silent, as 0 or 1. The last renewal was at expires_at minus lease_ms.
 std::string IsSilent() {
   constexpr std::chrono::microseconds kSilence = 15s;
   return StrCat("CASE WHEN expires_at - lease_ms * 1000 < ", db::kDatabaseNow, " - ",
@@ -84,36 +100,37 @@ db::Statement Disown(std::string worker) {
 }  // namespace
 
 Async<> WorkerTable::Register(std::string id, WorkerReport report, Duration lease) {
-  CO_TRY(co_await database_->Run(
-      StrCat("INSERT INTO workers (id, lease_ms, address, machine, draining, max_sandboxes, "
-             "max_memory_mib, used_sandboxes, used_memory_mib, details, changed_at, expires_at) "
-             "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, ",
-             db::kDatabaseNow, ", ", db::kDatabaseNow, " + $2 * 1000) ON CONFLICT DO NOTHING"),
-      Values(std::move(id), lease, &report)));
-  co_return Ok();
+  db::Statement insert{.parameters = {std::move(id), lease.count()}};
+  std::string names = "id, lease_ms, changed_at, expires_at";
+  std::string values = StrCat("$1, $2, ", db::kDatabaseNow, ", ", db::kDatabaseNow, " + $2 * 1000");
+  for (const db::Column& column : ReportColumns(report)) {
+    names += StrCat(", ", column.name);
+    values += ", " + insert.Bind(column.field.Get());
+  }
+  insert.sql =
+      StrCat("INSERT INTO workers (", names, ") VALUES (", values, ") ON CONFLICT DO NOTHING");
+  return db::Done(database_->Transact({std::move(insert)}));
 }
 
-// It never gets shorter, because gateways may still go by an earlier, longer one.
+// A renewal never shortens the lease, because gateways may still rely on an earlier, longer one.
 Async<std::optional<Timestamp>> WorkerTable::Renew(std::string id, Duration lease,
                                                    std::optional<WorkerReport> report) {
   const std::string end = StrCat(db::kDatabaseNow, " + $2 * 1000");
-  std::string sql = StrCat("UPDATE workers SET lease_ms = $2, expires_at = CASE WHEN expires_at > ",
-                           end, " THEN expires_at ELSE ", end, " END");
+  db::Statement update{
+      StrCat("UPDATE workers SET lease_ms = $2, expires_at = CASE WHEN expires_at > ", end,
+             " THEN expires_at ELSE ", end, " END"),
+      {std::move(id), lease.count()}};
   if (report) {
-    sql += StrCat(
-        ", address = $3, machine = $4, draining = $5, max_sandboxes = $6, max_memory_mib = $7, "
-        "used_sandboxes = $8, used_memory_mib = $9, details = $10, changed_at = ",
-        db::kDatabaseNow);
+    for (const db::Column& column : ReportColumns(*report))
+      update.sql += StrCat(", ", column.name, " = ", update.Bind(column.field.Get()));
+    update.sql += StrCat(", changed_at = ", db::kDatabaseNow);
   }
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(StrCat(sql, " WHERE id = $1 RETURNING ", db::kDatabaseNow),
-                                        Values(std::move(id), lease, report ? &*report : nullptr)));
-  co_return rows.empty() ? std::nullopt : std::optional(db::Columns(rows.front()).Time());
+  update.sql += StrCat(" WHERE id = $1 RETURNING ", db::kDatabaseNow);
+  return db::First<Timestamp>(database_->Transact({std::move(update)}));
 }
 
 Async<> WorkerTable::Leave(std::string id) {
-  CO_TRY(co_await database_->Transact({{"DELETE FROM workers WHERE id = $1", {id}}, Disown(id)}));
-  co_return Ok();
+  return db::Done(database_->Transact({{"DELETE FROM workers WHERE id = $1", {id}}, Disown(id)}));
 }
 
 Async<std::vector<std::string>> WorkerTable::Revoke(Overdue overdue) {
@@ -121,62 +138,38 @@ Async<std::vector<std::string>> WorkerTable::Revoke(Overdue overdue) {
       StrCat("expires_at < $1 AND expires_at < ", db::kDatabaseNow, " AND lease_ms <= $2");
   const int64_t before = ToMicros(overdue.ended_before);
   const int64_t longest = overdue.longest.count();
-  CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run("SELECT id FROM workers WHERE " + is_overdue, {before, longest}));
+  CO_TRY_ASSIGN(const auto ids,
+                co_await db::All<std::string>(database_->Run(
+                    "SELECT id FROM workers WHERE " + is_overdue, {before, longest})));
   std::vector<std::string> revoked;
-  for (const db::Row& row : rows) {
-    std::string id = db::Columns(row).Text();
+  for (const std::string& id : ids) {
     const Result<db::Rows> done = co_await database_->Transact(
         {db::Guard(std::string(kRenewed),
                    {StrCat("DELETE FROM workers WHERE ", is_overdue, " AND id = $3 RETURNING 1"),
                     {before, longest, id}}),
          Disown(id)});
     if (!done && !db::HasReason(done.error(), kRenewed)) co_return done.error();
-    if (done) revoked.push_back(std::move(id));
+    if (done) revoked.push_back(id);
   }
   co_return revoked;
 }
 
 Async<std::vector<WorkerRow>> WorkerTable::ChangedSince(Timestamp since) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(
-                    StrCat("SELECT id, address, machine, draining, max_sandboxes, max_memory_mib, "
-                           "used_sandboxes, used_memory_mib, details, changed_at, expires_at - ",
-                           db::kDatabaseNow, " FROM workers WHERE changed_at >= $1 ORDER BY id"),
-                    {ToMicros(since)}));
-  std::vector<WorkerRow> workers;
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    WorkerRow& worker = workers.emplace_back();
-    worker.id = columns.Text();
-    worker.report = {columns.Text(), columns.Text(), columns.Int() != 0, columns.Int(),
-                     columns.Int(),  columns.Int(),  columns.Int()};
-    ReadDetails(columns.Text(), &worker.report);
-    worker.changed_at = columns.Time();
-    worker.remaining = ReadRemaining(columns);
-  }
-  co_return workers;
+  return kWorkerRows.Where(database_, "changed_at >= $1 ORDER BY id", {ToMicros(since)});
 }
 
 Async<std::vector<WorkerLease>> WorkerTable::Leases() {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run(StrCat("SELECT id, expires_at - ", db::kDatabaseNow, ", ",
-                                               IsSilent(), " FROM workers")));
-  std::vector<WorkerLease> leases;
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    leases.push_back({columns.Text(), ReadRemaining(columns), columns.Int() != 0});
-  }
-  co_return leases;
+  return db::All<WorkerLease>(
+      database_->Run(StrCat("SELECT id, ", RemainingSql(), ", ", IsSilent(), " FROM workers")));
 }
 
 Async<std::optional<Home>> WorkerTable::FindHome(std::string machine, int64_t memory_mib,
                                                  std::string except) {
-  // The best of each kind of machine, because only CanLoadMemory can compare those.
+  // SQL picks the best worker of each kind of machine. Only CanLoadMemory can compare the kinds.
+  using Candidate = std::tuple<std::string, std::string, std::string, bool>;
   CO_TRY_ASSIGN(
-      const db::Rows rows,
-      co_await database_->Run(
+      const auto candidates,
+      co_await db::All<Candidate>(database_->Run(
           StrCat("WITH alive AS (SELECT id, address, machine, random() AS draw, ", IsSilent(),
                  " AS silent, "
                  "CASE WHEN used_sandboxes < max_sandboxes AND used_memory_mib + $1 <= "
@@ -188,12 +181,10 @@ Async<std::optional<Home>> WorkerTable::FindHome(std::string machine, int64_t me
                  "WHERE silent = (SELECT MIN(silent) FROM alive)) "
                  "SELECT id, address, machine, fits FROM ranked WHERE place = 1 "
                  "ORDER BY fits DESC, draw"),
-          {memory_mib, std::move(except)}));
+          {memory_mib, std::move(except)})));
   std::optional<Home> best;
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    Home home{columns.Text(), columns.Text(), CanLoadMemory(columns.Text(), machine),
-              columns.Int() != 0};
+  for (const auto& [id, address, its_machine, fits] : candidates) {
+    Home home{id, address, CanLoadMemory(its_machine, machine), fits};
     if (!best || (home.can_load && !best->can_load)) best = std::move(home);
   }
   co_return best;

@@ -1,7 +1,7 @@
 // The workers of a cluster. A row is one worker's lease, and what it last said about itself.
 //
 // A worker whose lease has run out keeps its row, and all that it owns, until another revokes it.
-// That deletes the row. An id never has a row again, so whatever names one without is free to take.
+// That deletes the row. An id is never reused, so anything whose owner has no row is free to take.
 #pragma once
 
 #include <optional>
@@ -26,13 +26,13 @@ struct WorkerPool {
 struct WorkerReport {
   std::string address;    // "ip:port"
   std::string machine;    // See Vmm::Machine.
-  bool draining = false;  // It takes no sandbox. So it is, too, until it has started.
+  bool draining = false;  // It takes no new sandbox. Also true while it is starting.
   int64_t max_sandboxes = 0;
   int64_t max_memory_mib = 0;
   int64_t sandboxes = 0;  // Those that hold capacity.
   int64_t memory_mib = 0;
   int64_t queued = 0;
-  int64_t owned = 0;  // Sandboxes in any state, volumes and builds. A drain is done at none.
+  int64_t owned = 0;  // Sandboxes in any state, volumes and builds. A drain ends at zero.
   std::string runtime;
   std::string runtime_version;
   std::string accelerator;
@@ -47,7 +47,7 @@ struct WorkerRow {
   std::string id;
   WorkerReport report;
   Timestamp changed_at;
-  Duration remaining{};  // Of its lease. Negative once that has run out.
+  Duration remaining{};  // What is left of its lease. Negative once that has run out.
 };
 
 struct WorkerLease {
@@ -56,17 +56,17 @@ struct WorkerLease {
   bool silent = false;  // It has missed several renewals, so it is probably dead.
 };
 
-// Which leases a worker may revoke: see cluster/tenure.h.
+// Which leases a worker may revoke: see cluster/lease_timer.h.
 struct Overdue {
   Timestamp ended_before;
-  Duration longest{};  // Of the lease, as it was last asked for.
+  Duration longest{};  // Only leases that were last renewed for at most this long.
 };
 
 // Where a sandbox could go.
 struct Home {
   std::string id;
   std::string address;
-  bool can_load = false;  // The sandbox's memory.
+  bool can_load = false;  // It can load the sandbox's saved memory.
   bool has_room = false;
 };
 
@@ -82,8 +82,8 @@ class WorkerTable {
 
   // For an id that is new. It may be repeated until it has succeeded.
   Async<> Register(std::string id, WorkerReport report, Duration lease);
-  // Has the lease last at least `lease` from now, and returns the database's time, or nothing if it
-  // has been revoked. With no report, the last one stays.
+  // Extends the lease to at least `lease` from now. Returns the database's time, or nothing if the
+  // lease has been revoked. Without a report, the previous report stays.
   Async<std::optional<Timestamp>> Renew(std::string id, Duration lease,
                                         std::optional<WorkerReport> report = {});
   // For a worker that runs no sandbox any more. Any that it owns is left with no owner.
@@ -95,8 +95,9 @@ class WorkerTable {
   Async<std::vector<WorkerRow>> ChangedSince(Timestamp since);
   Async<std::vector<WorkerRow>> All() { return ChangedSince({}); }
   Async<std::vector<WorkerLease>> Leases();
-  // Any of the best that are alive and do not drain, other than `except`. One that is silent comes
-  // last. Being able to load what `machine` saved counts for more than room.
+  // Picks a live worker that is not draining, other than `except`. It prefers one that is not
+  // silent, then one that can load what `machine` saved, then one with capacity. Ties are broken at
+  // random.
   Async<std::optional<Home>> FindHome(std::string machine, int64_t memory_mib, std::string except);
 
  private:

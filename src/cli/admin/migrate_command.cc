@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "config/data_directory.h"
 #include "db/sqlite.h"
+#include "db/table.h"
 #include "host/templates/shared.h"
 #include "keys/key_provider.h"
 #include "snapshot/backup.h"
@@ -25,19 +26,15 @@ Error NotAtRest(std::string_view what, std::string_view advice) {
 
 // Only this machine could carry on with any of these.
 Async<> RequireAtRest(Database* local, std::string state) {
-  CO_TRY_ASSIGN(const db::Rows awake,
-                co_await local->Run("SELECT id FROM sandboxes WHERE state NOT IN ('suspended', "
-                                    "'failed') AND (state <> 'stopped' OR vm_id <> '')"));
-  if (!awake.empty()) {
-    co_return NotAtRest(db::Columns(awake.front()).Text(),
-                        " is not suspended; `space suspend` or `space rm` each sandbox");
-  }
-  CO_TRY_ASSIGN(const db::Rows busy,
-                co_await local->Run("SELECT id FROM operations WHERE completed_at IS NULL"));
-  if (!busy.empty()) {
-    co_return NotAtRest(db::Columns(busy.front()).Text(),
-                        " is under way; start the server and let it end");
-  }
+  CO_TRY_ASSIGN(const auto awake,
+                co_await db::First<std::string>(local->Run(
+                    "SELECT id FROM sandboxes WHERE state NOT IN ('suspended', 'failed') "
+                    "AND (state <> 'stopped' OR vm_id <> '')")));
+  if (awake)
+    co_return NotAtRest(*awake, " is not suspended; `space suspend` or `space rm` each sandbox");
+  CO_TRY_ASSIGN(const auto busy, co_await db::First<std::string>(local->Run(
+                                     "SELECT id FROM operations WHERE completed_at IS NULL")));
+  if (busy) co_return NotAtRest(*busy, " is under way; start the server and let it end");
   if (!Exists(JoinPath(state, "volumes"))) co_return Ok();
   CO_TRY_ASSIGN(const std::vector<std::string> copies, ListDirectory(JoinPath(state, "volumes")));
   if (copies.empty()) co_return Ok();
@@ -73,15 +70,15 @@ Async<std::string> Given(std::string text) { co_return text; }
 // A key that state/keys does not unwrap is the organisation's own, and stays as it is.
 Async<> RewrapDataKeys(Database* shared, std::string state, std::string wrapping_key) {
   const auto cluster_key = keys::MakeSharedKey(wrapping_key);
-  CO_TRY_ASSIGN(const db::Rows rows, co_await shared->Run("SELECT org_id, wrapped FROM data_keys"));
-  for (const db::Row& row : rows) {
-    db::Columns columns(row);
-    const auto org = columns.As<OrgId>();
+  using DataKey = std::pair<OrgId, std::string>;
+  CO_TRY_ASSIGN(const auto data_keys,
+                co_await db::All<DataKey>(shared->Run("SELECT org_id, wrapped FROM data_keys")));
+  for (const auto& [org, old_wrapped] : data_keys) {
     const std::string path = StrCat(state, "/keys/", org.str(), ".key");
     if (!Exists(path)) continue;
     CO_TRY_ASSIGN(const std::string lines, ReadFile(path));
     const auto own_key = keys::MakeKeyFile([&lines] { return Given(lines); });
-    const Result<std::string> plain = co_await own_key->Unwrap(columns.Text());
+    const Result<std::string> plain = co_await own_key->Unwrap(old_wrapped);
     if (!plain && plain.error().kind == ErrorKind::kNotFound) continue;
     if (!plain) co_return plain.error().In(path);
     CO_TRY_ASSIGN(const std::string wrapped, co_await cluster_key->Wrap(*plain));
