@@ -4,6 +4,7 @@
 
 #include "base/crypto.h"
 #include "base/log.h"
+#include "base/reasons.h"
 
 namespace space::api {
 namespace {
@@ -83,7 +84,7 @@ Task<> Idempotency::Failed(const Attempt* attempt, Error error) {
                                error.kind == ErrorKind::kGuest ||
                                error.kind == ErrorKind::kUnavailable;
   // A move, or a lease that runs out, cuts a call that the guest may have acted on.
-  const bool cut = in_cluster_ && db::HasReason(error, "sandbox_not_running");
+  const bool cut = in_cluster_ && error.Is(reason::kSandboxNotRunning);
   if (attempt->first && !outcome_unknown && !cut) {
     LogIfFailed(co_await table_.Release(attempt->claim), "freeing an idempotency key");
   }

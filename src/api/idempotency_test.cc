@@ -1,5 +1,6 @@
 #include "api/idempotency.h"
 
+#include "base/reasons.h"
 #include "support/failing_database.h"
 #include "support/store_fixture.h"
 
@@ -40,8 +41,8 @@ TEST_F(IdempotencyTest, OnlyAClusterKeepsTheKeyOfARequestWhoseSandboxStopped) {
   Idempotency of_cluster(&shared);
   const auto is_kept = [this](Idempotency* keys, const std::string& key) {
     std::optional first = Do(keys->Begin(org_, "POST /x", key, "same"));
-    Await(keys->Failed(&*first,
-                       MakeError(ErrorKind::kConflict).With("reason", "sandbox_not_running")));
+    Await(
+        keys->Failed(&*first, MakeError(ErrorKind::kConflict).Because(reason::kSandboxNotRunning)));
     first.reset();
     return !Do(keys->Begin(org_, "POST /x", key, "same")).first;
   };

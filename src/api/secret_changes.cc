@@ -7,7 +7,7 @@ Async<Secret> StoreSecret(const Services* services, OrgId org, std::string name,
   Result<Secret> stored = co_await services->secrets->Put(org, name, std::move(change));
   // A conflict is what the repeat of a create gets. Any other refusal has changed nothing.
   if (!stored && stored.error().kind != ErrorKind::kConflict &&
-      !db::HasReason(stored.error(), db::kOutcomeUnknown))
+      !stored.error().Is(db::kOutcomeUnknown))
     co_return stored;
   const Result<> told = co_await services->networks->SecretChanged(org, name);
   if (stored) CO_TRY(told);

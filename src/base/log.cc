@@ -48,6 +48,10 @@ void UseJsonLogs() {
   TheOutput().as_json = true;
 }
 
+void MuteLog(bool muted) {
+  TheOutput().logger.set_level(muted ? spdlog::level::off : spdlog::level::info);
+}
+
 void WriteLog(LogLevel level, std::string_view message, const std::vector<LogField>& fields) {
   Output& output = TheOutput();
   const std::string line = FormatLog(message, fields, output.as_json);

@@ -16,6 +16,7 @@ struct LogField {
 // From now on each line is an object with "time", "level", "message" and any fields. Call it before
 // there are threads.
 void UseJsonLogs();
+void MuteLog(bool muted);
 void WriteLog(LogLevel level, std::string_view message, const std::vector<LogField>& fields);
 
 // What follows a line's time and level. As JSON, it is members of an object.

@@ -1,6 +1,7 @@
 #include "channel/guest_channel.h"
 
 #include "base/crypto.h"
+#include "base/reasons.h"
 #include "channel/guest_error.h"
 
 namespace space::channel {
@@ -14,7 +15,7 @@ constexpr size_t kMaxStaleBytes = 8 * kMiB;
 Error Silent(Duration timeout) {
   return MakeError(ErrorKind::kGuest, "the sandbox's agent did not answer within ",
                    FormatDuration(timeout))
-      .With("reason", "guest_unresponsive");
+      .Because(reason::kGuestUnresponsive);
 }
 
 Error Lost() {
@@ -211,7 +212,7 @@ GuestChannel::~GuestChannel() { Close(Lost()); }
 
 Error GuestChannel::Violation(std::string_view what) {
   return MakeError(ErrorKind::kGuest, "the sandbox broke the agent's protocol: ", what)
-      .With("reason", "guest_protocol_error");
+      .Because(reason::kGuestProtocolError);
 }
 
 bool GuestChannel::connected() const { return connection_ && connection_->usable(); }

@@ -38,26 +38,20 @@ inline Statement operator+(Statement statement, std::string_view more_sql) {
 }
 
 // Makes a SELECT, or a statement with RETURNING, a condition of its transaction. If it finds no
-// row, all is undone, and the error is kConflict with `reason` as its "reason". Its rows are
+// row, all is undone, and the error is kConflict with that `reason`. Its rows are
 // dropped.
-inline Statement Guard(std::string reason, Statement statement) {
-  statement.guard = std::move(reason);
+inline Statement Guard(Reason reason, Statement statement) {
+  statement.guard = reason.code;
   return statement;
 }
 inline Error GuardError(const std::string& reason) {
   return MakeError(ErrorKind::kConflict, "database: nothing was changed: ", reason)
-      .With("reason", reason);
+      .Because(Reason(reason));
 }
 
 // The reason of a kUnavailable error whose transaction may have committed, or may yet commit. After
 // any other error, the transaction has changed nothing.
-inline constexpr std::string_view kOutcomeUnknown = "outcome_unknown";
-
-inline bool HasReason(const Error& error, std::string_view reason) {
-  return std::ranges::any_of(error.details, [reason](const ErrorDetail& detail) {
-    return detail.key == "reason" && detail.value == reason;
-  });
-}
+inline constexpr Reason kOutcomeUnknown{"outcome_unknown"};
 
 // In a statement, the database's own clock, in microseconds since 1970.
 inline constexpr std::string_view kDatabaseNow = "now_micros()";

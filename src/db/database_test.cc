@@ -135,9 +135,10 @@ TEST_P(DatabaseContract, SumsAndTruthsAreNumbers) {
 }
 
 TEST_P(DatabaseContract, AGuardThatFindsNothingUndoesTheTransaction) {
-  const Statement has_one = Guard("first", {"SELECT 1 FROM t WHERE id = 1"});
+  const Statement has_one = Guard(Reason("first"), {"SELECT 1 FROM t WHERE id = 1"});
   const auto touches = [](int64_t id) {
-    return Guard("second", {"UPDATE t SET name = 'touched' WHERE id = $1 RETURNING 1", {id}});
+    return Guard(Reason("second"),
+                 {"UPDATE t SET name = 'touched' WHERE id = $1 RETURNING 1", {id}});
   };
   const Result<Rows> refused = Await(database_->Transact({Insert(1), has_one, touches(9)}));
   EXPECT_THAT(refused, Fails(ErrorKind::kConflict));
@@ -151,10 +152,10 @@ TEST_P(DatabaseContract, ThoseWhoUpdateOneRowTakeTurns) {
   Do(database_->Transact({Insert(0)}));
   std::vector<Pending<Result<Rows>>> pending;
   for (int64_t id = 1; id <= 20; ++id) {
-    pending.push_back(
-        Start(database_->Transact({{"UPDATE t SET name = name WHERE id = 0"},
-                                   Guard("full", {"SELECT 1 WHERE (SELECT COUNT(*) FROM t) < 6"}),
-                                   Insert(id)})));
+    pending.push_back(Start(
+        database_->Transact({{"UPDATE t SET name = name WHERE id = 0"},
+                             Guard(Reason("full"), {"SELECT 1 WHERE (SELECT COUNT(*) FROM t) < 6"}),
+                             Insert(id)})));
   }
   int winners = 0;
   for (const auto& each : pending) winners += Await(each).has_value();

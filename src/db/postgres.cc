@@ -47,7 +47,7 @@ class Postgres final : public Database {
       if (attempt.ending == Ending::kLost && !std::ranges::all_of(statements, OnlyReads)) {
         return MakeError(ErrorKind::kUnavailable, attempt.rows.error().message,
                          "; the change may or may not have been made")
-            .With("reason", std::string(kOutcomeUnknown));
+            .Because(kOutcomeUnknown);
       }
       if (After(2 * pause) >= deadline) return std::move(attempt.rows);
       std::this_thread::sleep_for(Jittered(pause));

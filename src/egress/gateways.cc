@@ -98,7 +98,7 @@ Async<> Gateways::Converge(KeptPtr kept) {
     outcome = kept->control ? Ok() : co_await Start(kept.get());
     if (outcome) outcome = co_await Send(kept.get());
     if (outcome) break;
-    if (std::string ending = co_await End(kept.get()); Caller::MeansGone(outcome.error()))
+    if (std::string ending = co_await End(kept.get()); outcome.error().Is(Caller::kGone))
       outcome.error().message = std::move(ending);
   }
   kept->changed.NotifyAll();

@@ -47,7 +47,7 @@ Async<Secret> Secrets::Put(OrgId org, std::string name, SecretChange change) {
   // Another worker may change it between the read and the write.
   for (int tries = 0; tries < kTries; ++tries) {
     Result<Secret> put = co_await TryToPut(org, name, change);
-    if (put || !db::HasReason(put.error(), store::ChangeTable::kOvertaken)) co_return put;
+    if (put || !put.error().Is(store::ChangeTable::kOvertaken)) co_return put;
   }
   co_return MakeError(ErrorKind::kUnavailable, "the secret ", name, " keeps changing; try again");
 }

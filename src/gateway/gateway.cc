@@ -115,7 +115,7 @@ Async<Gateway::Dialled> Gateway::Dial(policy::Attempt asked, bool by_name) {
       const auto reply = co_await dialer_->Call(request, After(kDialTimeout), {}, &dialled.socket);
       if (reply && !reply->refused_by.empty()) co_return DeniedBy(reply->refused_by);
       if (reply) co_return Dialled{std::move(dialled.socket), reply->address};
-      if (!Caller::MeansGone(reply.error())) co_return reply.error();
+      if (!reply.error().Is(Caller::kGone)) co_return reply.error();
     }
     if (Passed(relinked_by))
       co_return MakeError(ErrorKind::kUnavailable, "the host's dialer is not running");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/crypto.h"
+#include "base/reasons.h"
 
 namespace space::guest_io {
 namespace {
@@ -43,7 +44,7 @@ Async<> PortStream::Connect(uint16_t port) {
                 co_await Call(wire::OpenSocket{.port = port, .wait_ms = kConnectMillis}));
   if (opened.accepted) co_return Ok();
   co_return MakeError(ErrorKind::kGuest, "nothing listens on port ", port, " in the sandbox")
-      .With("reason", "port_not_listening");
+      .Because(reason::kPortNotListening);
 }
 
 Async<size_t> PortStream::ReadSome(std::span<char> buffer, Deadline deadline) {

@@ -144,7 +144,7 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
     co_return MakeError(ErrorKind::kConflict, "its memory cannot be loaded, because ", why,
                         ". With boot_from_disk it keeps its files and loses its processes. It ",
                         "was saved by ", description.machine, ", and this is ", here)
-        .With("reason", "memory_incompatible");
+        .Because(reason::kMemoryIncompatible);
   }
 
   const auto opened = std::make_shared<vmm::Snapshot>(

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "base/reasons.h"
 #include "host/templates/guest_setup.h"
 #include "vmm/runtimes.h"
 #include "vmm/vm_files.h"
@@ -82,7 +83,7 @@ Result<> VmHost::CheckDiskSpace() {
   if (!guard_.IsFull()) return Ok();
   return MakeError(ErrorKind::kNoSpace, runtime::kHostDiskIsFull,
                    ", so sandboxes are held. They carry on once you delete one, or free some space")
-      .With("reason", "host_disk_full");
+      .Because(reason::kHostDiskFull);
 }
 
 Task<runtime::TemplateNeeds> VmHost::Needs() {
@@ -176,7 +177,7 @@ Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
     error.message += ". If this persists, boot_from_disk keeps its files and loses its processes";
   // A name cannot tell everything, and an old one has neither snapshot format nor kernel.
   if (refused && snapshot->foreign)
-    co_return error.As(ErrorKind::kConflict).With("reason", "memory_incompatible");
+    co_return error.As(ErrorKind::kConflict).Because(reason::kMemoryIncompatible);
   co_return error;
 }
 

@@ -114,7 +114,7 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   Async<> AwaitCapture(Taking* taking, const vmm::Capture** capture, vmm::Snapshot* snapshot);
   runtime::SpareClone KeepSpare(const std::string& manifest, Pools::Member spare);
   Task<> Discard(VmPtr vm);
-  Async<std::shared_ptr<const vmm::GuestImage>> ImageFor(const runtime::Booting* from);
+  Async<std::shared_ptr<const runtime::GuestImage>> ImageFor(const runtime::Booting* from);
   Async<vmm::Snapshot> BootIn(std::shared_ptr<jail::Jail> jail, const runtime::Booting* from,
                               vmm::Slots slots, std::function<bool()> wanted);
   Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,

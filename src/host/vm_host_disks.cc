@@ -32,15 +32,15 @@ Async<> ShareOnceEnded(std::shared_ptr<jail::Jail> from, const jail::Jail* to) {
 
 }  // namespace
 
-Async<std::shared_ptr<const vmm::GuestImage>> VmHost::ImageFor(const runtime::Booting* from) {
+Async<std::shared_ptr<const runtime::GuestImage>> VmHost::ImageFor(const runtime::Booting* from) {
   CO_TRY_ASSIGN(const auto own, co_await cache_.ImageOf(from->base));
   if (!from->rescue) co_return own;
   CO_TRY_ASSIGN(const runtime::TemplateSpecPtr today, templates_.Find(runtime::kBaseTemplate));
-  vmm::GuestImage image;
+  runtime::GuestImage image;
   CO_TRY_ASSIGN(image.root, Duplicate(own->root.get()));
   CO_TRY_ASSIGN(image.kernel, Duplicate(today->image->kernel.get()));
   CO_TRY_ASSIGN(image.initramfs, Duplicate(today->image->initramfs.get()));
-  co_return std::make_shared<const vmm::GuestImage>(std::move(image));
+  co_return std::make_shared<const runtime::GuestImage>(std::move(image));
 }
 
 // Returns the booted guest, without its disk. That stays in `jail`.

@@ -136,8 +136,8 @@ Result<> BuiltinImage::Build(bool again) const {
   return RemoveTree(draft);
 }
 
-Result<vmm::GuestImage> BuiltinImage::Open(const std::string& agent) const {
-  vmm::GuestImage image;
+Result<runtime::GuestImage> BuiltinImage::Open(const std::string& agent) const {
+  runtime::GuestImage image;
   TRY_ASSIGN(const std::string digest, ReadFile(JoinPath(directory_, "digest")));
   image.digest = StrCat("sha256:", Trim(digest));
   TRY_ASSIGN(image.kernel, space::Open(JoinPath(directory_, "vmlinux"), O_RDONLY));

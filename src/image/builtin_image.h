@@ -37,7 +37,7 @@ class BuiltinImage {
   Result<> Build(bool again) const;
 
   // `agent` is the path of space-guest.
-  Result<vmm::GuestImage> Open(const std::string& agent) const;
+  Result<runtime::GuestImage> Open(const std::string& agent) const;
 
  private:
   Recipe recipe_;

@@ -14,7 +14,9 @@ bool IsReady(int fd, int16_t events) {
   return poll(&wanted, 1, 0) > 0;
 }
 
-Error Gone() { return MakeError(ErrorKind::kUnavailable, "the other process has gone"); }
+Error Gone() {
+  return MakeError(ErrorKind::kUnavailable, "the other process has gone").Because(Caller::kGone);
+}
 
 }  // namespace
 
@@ -47,8 +49,6 @@ Caller::Caller(const Executor& executor, Fd socket)
     : state_(new State{Link(executor, std::move(socket))}), pump_(executor) {
   pump_.Spawn(Pump(state_));
 }
-
-bool Caller::MeansGone(const Error& error) { return error.message == Gone().message; }
 
 Task<> Caller::Pump(std::shared_ptr<State> state) {
   while (Result<Link::Message> reply = co_await state->link.Receive()) {

@@ -53,7 +53,7 @@ class Caller {
   }
   bool broken() const { return state_->broken; }
   // As opposed to an error that the peer replied with.
-  static bool MeansGone(const Error& error);
+  static constexpr Reason kGone{"peer_gone"};
 
  private:
   struct Waiter {

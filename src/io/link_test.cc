@@ -37,7 +37,7 @@ TEST_F(LinkTest, RepliesFindTheirCallsInAnyOrder) {
   Answer(Do(link_.Receive()), MakeError(kNotFound, "no 2"));
   const Result<Text> refused = Await(second);
   ASSERT_THAT(refused, Fails(kNotFound, "no 2"));
-  EXPECT_FALSE(Caller::MeansGone(refused.error()));
+  EXPECT_FALSE(refused.error().Is(Caller::kGone));
   Answer(request, Text{"one"});
   EXPECT_EQ(Must(Await(first)).text, "one");
 }
@@ -65,15 +65,15 @@ TEST_F(LinkTest, ALateReplyAnswersNoOtherCall) {
 TEST_F(LinkTest, APeerThatClosesHasGone) {
   const auto call = Start(caller_->Call(Text{}, kNever));
   link_.Close();
-  EXPECT_TRUE(Caller::MeansGone(Await(call).error()));
+  EXPECT_TRUE(Await(call).error().Is(Caller::kGone));
   EXPECT_TRUE(caller_->broken());
-  EXPECT_TRUE(Caller::MeansGone(Await(caller_->Call(Text{}, kNever)).error()));
+  EXPECT_TRUE(Await(caller_->Call(Text{}, kNever)).error().Is(Caller::kGone));
 }
 
 TEST_F(LinkTest, APeerThatSendsNonsenseHasGone) {
   const auto call = Start(caller_->Call(Text{}, kNever));
   Must(SendMessage(raw_, "nonsense", {}));
-  EXPECT_TRUE(Caller::MeansGone(Await(call).error()));
+  EXPECT_TRUE(Await(call).error().Is(Caller::kGone));
 }
 
 TEST_F(LinkTest, ACallMayOutliveItsCaller) {

@@ -2,6 +2,7 @@
 
 #include "base/crypto.h"
 #include "base/files.h"
+#include "base/reasons.h"
 #include "egress/secret_sources.h"
 
 namespace space::keys {
@@ -13,7 +14,7 @@ constexpr uint32_t kPlacesPerSource = 2;
 Error Unavailable(const Error& cause) {
   return MakeError(ErrorKind::kForbidden,
                    "the organisation's key is revoked or out of reach: ", cause.message)
-      .With("reason", "key_unavailable");
+      .Because(reason::kKeyUnavailable);
 }
 
 }  // namespace

@@ -7,23 +7,30 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fd.h"
 #include "base/result.h"
 #include "model/records.h"
-
-namespace space::vmm {
-struct GuestImage;
-}
 
 namespace space::runtime {
 
 inline constexpr std::string_view kBaseTemplate = "base";
 inline constexpr std::string_view kInterpreterTemplate = "code-interpreter-v1";
 
+// What a guest boots from. All read-only, and shared by every VM.
+struct GuestImage {
+  std::string digest;  // Of the root image and the kernel.
+  Fd kernel;
+  Fd root;
+  std::shared_ptr<const Fd> blank_disk;
+  Fd initramfs;
+  std::string initramfs_digest;
+};
+
 struct TemplateSpec {
   std::string name;
   std::string description;
-  std::shared_ptr<const vmm::GuestImage> image;  // Null if it is not built.
-  std::string digest;                            // "sha256:" and hex, if it is.
+  std::shared_ptr<const GuestImage> image;  // Null if it is not built.
+  std::string digest;                       // "sha256:" and hex, if it is.
   Shape default_shape;
   std::optional<Startup> startup;
   bool hidden = false;  // Only hidden sandboxes start from it.

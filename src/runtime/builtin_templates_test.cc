@@ -1,13 +1,12 @@
 #include "runtime/builtin_templates.h"
 
 #include "support/results.h"
-#include "vmm/vmm.h"
 
 namespace space::runtime {
 namespace {
 
 BuiltinTemplates Examples() {
-  const auto image = std::make_shared<const vmm::GuestImage>();
+  const auto image = std::make_shared<const GuestImage>();
   BuiltinTemplates templates;
   templates.Add({.name = "base", .image = image, .digest = "sha256:0123456789abcdef"});
   templates.Add({.name = "unbuilt"});
@@ -46,8 +45,7 @@ TEST(BuiltinTemplates, OneThatIsNotBuiltSaysHowToBuildIt) {
 
 TEST(BuiltinTemplates, AHiddenOneTakesItsNameButIsNotListed) {
   BuiltinTemplates templates = Examples();
-  templates.Add(
-      {.name = "secret", .image = std::make_shared<const vmm::GuestImage>(), .hidden = true});
+  templates.Add({.name = "secret", .image = std::make_shared<const GuestImage>(), .hidden = true});
   EXPECT_TRUE(templates.Has("secret"));
   EXPECT_EQ(templates.List().size() + 1, templates.List(true).size());
   EXPECT_THAT(NameOf(templates.Find("other")), testing::Not(testing::HasSubstr("secret")));

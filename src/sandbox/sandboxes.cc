@@ -1,5 +1,6 @@
 #include "sandbox/sandboxes.h"
 
+#include "base/reasons.h"
 #include "runtime/builtin_templates.h"
 #include "sandbox/state/limits.h"
 
@@ -35,14 +36,14 @@ std::vector<db::Statement> GuardsOf(const Sandbox& sandbox,
 
 // In the user's words, if one of those has failed.
 Error Overtaken(Error error) {
-  if (db::HasReason(error, store::kSourceGone)) {
+  if (error.Is(store::kSourceGone)) {
     return MakeError(ErrorKind::kUnavailable,
                      "what it was to start from has just been changed or deleted; try again");
   }
   if (!error.Is(store::VolumeTable::kChanged)) return error;
   return MakeError(ErrorKind::kConflict,
                    "one of its volumes has just been attached to another sandbox, or deleted")
-      .With("reason", "volume_in_use");
+      .Because(reason::kVolumeInUse);
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ Async<> NoteRuntime(const vmm::Vmm* opened, vmm::VmmInfo* runtime) {
   co_return Ok();
 }
 
-Async<> BootGuest(jail::Jails* jails, vmm::Vmm* opened, const vmm::GuestImage* image,
+Async<> BootGuest(jail::Jails* jails, vmm::Vmm* opened, const runtime::GuestImage* image,
                   Duration timeout) {
   CO_TRY_ASSIGN(const auto vm,
                 co_await opened->Boot(image, kSmallestShape,
@@ -94,7 +94,7 @@ Result<std::string> FindKvmFault(const config::Config& config, const RuntimeChoi
 
   term::Notify(StrCat("checking whether a guest boots with ", choice.Describe(), " (up to ",
                       FormatDuration(config.boot_test_timeout), ", once)"));
-  TRY_ASSIGN(const vmm::GuestImage image, OpenGuestImage(base));
+  TRY_ASSIGN(const runtime::GuestImage image, OpenGuestImage(base));
   bool tried = false;
   const Result<> booted =
       WithVmm(config, choice.settings, [&](jail::Jails* jails, vmm::Vmm* opened) {
@@ -138,7 +138,7 @@ Result<std::string> GuestProgram() {
   return JoinPath(ParentPath(self), "space-guest");
 }
 
-Result<vmm::GuestImage> OpenGuestImage(const image::BuiltinImage& built) {
+Result<runtime::GuestImage> OpenGuestImage(const image::BuiltinImage& built) {
   TRY_ASSIGN(const std::string program, GuestProgram());
   return built.Open(program);
 }

@@ -12,7 +12,7 @@ namespace space::server {
 // The path of the space-guest that lies beside this program.
 Result<std::string> GuestProgram();
 // With that one.
-Result<vmm::GuestImage> OpenGuestImage(const image::BuiltinImage& built);
+Result<runtime::GuestImage> OpenGuestImage(const image::BuiltinImage& built);
 
 // The release that `space setup firecracker` installs, and the name of its program.
 inline constexpr std::string_view kFirecrackerRelease = "v1.16.2";

@@ -98,10 +98,10 @@ Result<runtime::BuiltinTemplates> OpenTemplates(Shape base_shape) {
   for (image::BuiltinTemplate& each :
        image::FindBuiltinTemplates(config::CacheDirectory(), base_shape)) {
     if (each.image.IsBuilt()) {
-      Result<vmm::GuestImage> opened = OpenGuestImage(each.image);
+      Result<runtime::GuestImage> opened = OpenGuestImage(each.image);
       if (!opened) return opened.error().In(StrCat("opening the image of ", each.spec.name));
       each.spec.digest = opened->digest;
-      each.spec.image = std::make_shared<const vmm::GuestImage>(std::move(*opened));
+      each.spec.image = std::make_shared<const runtime::GuestImage>(std::move(*opened));
     }
     templates.Add(std::move(each.spec));
   }

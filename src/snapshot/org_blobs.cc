@@ -1,5 +1,6 @@
 #include "snapshot/org_blobs.h"
 
+#include "base/reasons.h"
 #include "snapshot/garbage.h"
 
 namespace space::snapshot {
@@ -29,7 +30,7 @@ Result<std::string> OrgBlobs::GetIndex(BlobId id) const {
 Error OrgBlobs::Damaged(BlobId id, std::string_view how) const {
   return MakeError(ErrorKind::kConflict, "the chunk ", id.Under(folder), " is damaged: ", how,
                    "; restore it from a backup, or roll back to another checkpoint")
-      .With("reason", "snapshot_damaged");
+      .Because(reason::kSnapshotDamaged);
 }
 
 Result<BlobId> BlobWriter::Put(const Blob& blob) {

@@ -29,7 +29,7 @@ Async<> BackupTable::Renew(std::string id, Duration lease) {
       StrCat("UPDATE backups SET expires_at = ", db::kDatabaseNow, " + $2 WHERE id = $1 AND ",
              "expires_at > ", db::kDatabaseNow, " RETURNING 1"),
       {id, Micros(lease)}};
-  return db::Done(database_->Transact({db::Guard("backup_lapsed", renew)}));
+  return db::Done(database_->Transact({db::Guard(Reason("backup_lapsed"), renew)}));
 }
 
 Async<> BackupTable::End(std::string id) {

@@ -32,7 +32,7 @@ constexpr db::Table<BuildLine> kBuildLineRows("build_logs", BuildLineColumns);
 }  // namespace
 
 db::Statement BuildTable::Saving(const Build& build) {
-  return db::Guard("build_lost",
+  return db::Guard(Reason("build_lost"),
                    kBuildRows.Upsert(build) + " WHERE builds.owner = excluded.owner RETURNING 1");
 }
 

@@ -17,7 +17,7 @@ db::Statement ChangeTable::CountingFrom(int64_t seen, const OrgId& org, std::str
   db::Statement counting = Counting(org, subject);
   counting.sql += " WHERE org_changes.changes = $3 RETURNING 1";
   counting.parameters.emplace_back(seen);
-  return db::Guard(std::string(kOvertaken), std::move(counting));
+  return db::Guard(kOvertaken, std::move(counting));
 }
 
 Async<int64_t> ChangeTable::Of(OrgId org) {

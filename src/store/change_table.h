@@ -13,7 +13,7 @@ class ChangeTable {
  public:
   static constexpr std::string_view kTemplates = "templates";
   static constexpr std::string_view kSecrets = "secrets";
-  static constexpr std::string_view kOvertaken = "overtaken";
+  static constexpr Reason kOvertaken{"overtaken"};
   using Counts = std::map<OrgId, int64_t>;
 
   ChangeTable(db::Database* database, std::string_view subject)

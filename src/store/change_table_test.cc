@@ -20,7 +20,7 @@ TEST_F(ChangeTableTest, AChangeThatWasPlannedOnOldTagsIsRefused) {
         database_->Transact({ChangeTable::CountingFrom(seen, org_, ChangeTable::kTemplates)}));
   };
   Must(change(0));
-  EXPECT_EQ(DetailOf(change(0), "reason"), ChangeTable::kOvertaken);
+  EXPECT_EQ(DetailOf(change(0), "reason"), ChangeTable::kOvertaken.code);
   Must(change(1));
   EXPECT_EQ(Do(changes.Of(org_)), 2);
   EXPECT_EQ(Do(changes.Of(other_org_)), 0);
@@ -32,7 +32,8 @@ TEST_F(ChangeTableTest, ASecretIsReplacedOnlyAsItWasReadAndEachChangeCounts) {
   const Secret first{.org = org_, .name = "TOKEN", .version = 1, .updated_at = FromMicros(1)};
   const Secret second{.org = org_, .name = "TOKEN", .version = 2, .updated_at = FromMicros(2)};
   Do(secrets.Save(first, Timestamp()));
-  EXPECT_EQ(DetailOf(Await(secrets.Save(second, Timestamp())), "reason"), ChangeTable::kOvertaken);
+  EXPECT_EQ(DetailOf(Await(secrets.Save(second, Timestamp())), "reason"),
+            ChangeTable::kOvertaken.code);
   Do(secrets.Save(second, first.updated_at));
   EXPECT_TRUE(Do(secrets.Remove(org_, "TOKEN")));
   EXPECT_THAT(Await(secrets.Save(second, second.updated_at)), Fails(ErrorKind::kConflict));
@@ -55,8 +56,8 @@ TEST_F(ChangeTableTest, AChangeOfASecretThatIsNotFlushedIsNotAcknowledged) {
   SecretTable secrets(&database);
   const Result<> saved = Await(secrets.Save({.org = org_, .name = "TOKEN"}, Timestamp()));
   EXPECT_THAT(saved, Fails(ErrorKind::kUnavailable, "the disk has failed"));
-  EXPECT_EQ(DetailOf(saved, "reason"), db::kOutcomeUnknown);
-  EXPECT_EQ(DetailOf(Await(secrets.Remove(org_, "TOKEN")), "reason"), db::kOutcomeUnknown);
+  EXPECT_EQ(DetailOf(saved, "reason"), db::kOutcomeUnknown.code);
+  EXPECT_EQ(DetailOf(Await(secrets.Remove(org_, "TOKEN")), "reason"), db::kOutcomeUnknown.code);
 }
 
 TEST_F(ChangeTableTest, AnOrganisationsFirstDataKeyStays) {

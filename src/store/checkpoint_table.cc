@@ -24,9 +24,8 @@ db::Statement CheckpointTable::Insert(const Checkpoint& checkpoint) {
 }
 
 db::Statement CheckpointTable::Keeping(const SnapshotId& id) {
-  return db::Guard(
-      std::string(kSourceGone),
-      {"UPDATE snapshots SET rolling = rolling WHERE id = $1 RETURNING 1", {id.str()}});
+  return db::Guard(kSourceGone, {"UPDATE snapshots SET rolling = rolling WHERE id = $1 RETURNING 1",
+                                 {id.str()}});
 }
 
 Async<std::optional<Checkpoint>> CheckpointTable::Find(OrgId org, SnapshotId id) {
@@ -50,11 +49,6 @@ Async<std::vector<Checkpoint>> CheckpointTable::List(SandboxId sandbox, std::str
 Async<std::vector<Checkpoint>> CheckpointTable::ListRolling(SandboxId sandbox) {
   return kCheckpointRows.Where(database_, "sandbox_id = $1 AND rolling = 1 ORDER BY created_at",
                                {sandbox.str()});
-}
-
-Async<std::vector<SandboxId>> CheckpointTable::SandboxesWithRolling() {
-  return db::All<SandboxId>(
-      database_->Run("SELECT DISTINCT sandbox_id FROM snapshots WHERE rolling = 1"));
 }
 
 Async<int64_t> CheckpointTable::CountNamed(SandboxId sandbox) {

@@ -7,7 +7,7 @@
 namespace space::store {
 
 // The reason of a guard: what a new sandbox was to start from has been deleted or replaced.
-inline constexpr std::string_view kSourceGone = "source_gone";
+inline constexpr Reason kSourceGone{"source_gone"};
 
 class CheckpointTable {
  public:
@@ -25,7 +25,6 @@ class CheckpointTable {
   // Oldest first.
   Async<std::vector<Checkpoint>> ListRolling(SandboxId sandbox);
   // From every organisation.
-  Async<std::vector<SandboxId>> SandboxesWithRolling();
   Async<int64_t> CountNamed(SandboxId sandbox);
   // Runs `statements` first, in the same transaction.
   Async<> Remove(std::vector<SnapshotId> ids, std::vector<db::Statement> statements = {});

@@ -7,6 +7,7 @@
 namespace space::store {
 namespace {
 
+constexpr Reason kInUse{"in_use"};
 constexpr int64_t kRowsAtOnce = 500;
 constexpr Duration kTimeout = 10min;
 
@@ -39,12 +40,12 @@ Async<int64_t> CopyTable(db::Database* sqlite, db::Database* shared, std::string
 
 Async<> BeginImport(db::Database* shared) {
   const Result<> migrated = co_await Migrate(shared);
-  if (!migrated) co_return db::HasReason(migrated.error(), kImporting) ? Ok() : migrated;
+  if (!migrated) co_return migrated.error().Is(kImporting) ? Ok() : migrated;
   const Result<db::Rows> begun = co_await shared->Transact(
-      {db::Guard("in_use", {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM orgs)"}),
+      {db::Guard(kInUse, {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM orgs)"}),
        {"INSERT INTO migrations (version) VALUES ($1)", {kImportingVersion}}});
   if (begun) co_return Ok();
-  if (!db::HasReason(begun.error(), "in_use")) co_return begun.error();
+  if (!begun.error().Is(kInUse)) co_return begun.error();
   co_return MakeError(ErrorKind::kConflict,
                       "the cluster's database is in use already; give a new, empty one");
 }

@@ -6,6 +6,9 @@
 namespace space::store {
 namespace {
 
+constexpr Reason kTooManyKeys{"full"};
+constexpr Reason kNoSuchKey{"absent"};
+constexpr Reason kHigherRole{"above"};
 constexpr size_t kMaxKnown = 16'384;
 constexpr size_t kKeysAtOnce = 500;
 constexpr Duration kRetryPause = 5s;
@@ -136,15 +139,16 @@ Async<> KeyTable::SetKey(std::string org_name, std::string key_name, std::string
 Async<> KeyTable::AddKey(OrgId org, ApiKey described, std::string key) {
   const Result<db::Rows> added = co_await Change(
       {{"UPDATE orgs SET disabled = disabled WHERE id = $1", {org.str()}},
-       db::Guard("full", {"SELECT 1 WHERE (SELECT COUNT(*) FROM api_keys WHERE org_id = $1) < $2",
-                          {org.str(), kMaxKeysPerOrg}}),
+       db::Guard(kTooManyKeys,
+                 {"SELECT 1 WHERE (SELECT COUNT(*) FROM api_keys WHERE org_id = $1) < $2",
+                  {org.str(), kMaxKeysPerOrg}}),
        {"INSERT INTO api_keys (org_id, name, sha256, created_at, role, expires_at) "
         "VALUES ($1, $2, $3, $4, $5, $6)",
         {org.str(), described.name, ToHex(Sha256(key)), ToMicros(described.created_at),
          std::string(kRoles(described.role)), db::Field(&described.expires_at).Get()}}});
   if (added) co_return Ok();
   if (added.error().kind != ErrorKind::kConflict) co_return added.error();
-  if (db::HasReason(added.error(), "full")) {
+  if (added.error().Is(kTooManyKeys)) {
     co_return MakeError(ErrorKind::kConflict, "the organisation has its limit of ", kMaxKeysPerOrg,
                         " API keys; remove some");
   }
@@ -159,12 +163,12 @@ Async<std::vector<ApiKey>> KeyTable::ListKeys(OrgId org, std::string after, size
 
 Async<KeyId> KeyTable::RemoveKey(OrgId org, std::string name, Role remover) {
   const auto removed = co_await db::One<std::string>(Change(
-      {db::Guard("absent", {"UPDATE api_keys SET role = role WHERE org_id = $1 AND name = $2 "
-                            "RETURNING 1",
-                            {org.str(), name}}),
-       db::Guard("above", {"SELECT 1 FROM api_keys WHERE org_id = $1 AND name = $2 "
-                           "AND role IN ('viewer', 'member', 'admin', $3)",
-                           {org.str(), name, std::string(kRoles(remover))}}),
+      {db::Guard(kNoSuchKey, {"UPDATE api_keys SET role = role WHERE org_id = $1 AND name = $2 "
+                              "RETURNING 1",
+                              {org.str(), name}}),
+       db::Guard(kHigherRole, {"SELECT 1 FROM api_keys WHERE org_id = $1 AND name = $2 "
+                               "AND role IN ('viewer', 'member', 'admin', $3)",
+                               {org.str(), name, std::string(kRoles(remover))}}),
        {"DELETE FROM token_holders WHERE key_id = (SELECT substr(sha256, 1, 16) FROM api_keys "
         "WHERE org_id = $1 AND name = $2)",
         {org.str(), name}},
@@ -172,7 +176,7 @@ Async<KeyId> KeyTable::RemoveKey(OrgId org, std::string name, Role remover) {
         {org.str(), name}}}));
   if (removed) co_return KeyId{removed->substr(0, KeyId::kDigits)};
   if (removed.error().kind != ErrorKind::kConflict) co_return removed.error();
-  if (db::HasReason(removed.error(), "above"))
+  if (removed.error().Is(kHigherRole))
     co_return MakeError(ErrorKind::kForbidden, "only an operator can remove an operator's key");
   co_return MakeError(ErrorKind::kNotFound, "no API key ", Quote(name));
 }

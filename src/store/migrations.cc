@@ -389,7 +389,7 @@ Async<> CheckNewer(db::Database* database, int64_t current, int64_t known) {
     co_return MakeError(ErrorKind::kUnsupported,
                         "`space migrate` has not finished filling the database; wait for it, or "
                         "run it again")
-        .With("reason", std::string(kImporting));
+        .Because(kImporting);
   }
   if (database->IsShared()) {
     CO_TRY_ASSIGN(

@@ -17,7 +17,7 @@ const std::vector<Migration>& Migrations();
 
 // The version of a database that store/import.h is filling, and the reason that Migrate then gives.
 inline constexpr int64_t kImportingVersion = 1'000'000;
-inline constexpr std::string_view kImporting = "importing";
+inline constexpr Reason kImporting{"importing"};
 
 // Applies those that the database lacks, each whole or not at all, even while other processes do
 // the same. Refuses a newer database, unless it is shared and has only been added to.

@@ -48,7 +48,7 @@ Async<bool> OrgRemovalTable::HasVolumes(OrgId org) {
 
 Async<> OrgRemovalTable::Empty(OrgId org) {
   std::vector<db::Statement> statements = {
-      db::Guard("not_marked",
+      db::Guard(Reason("not_marked"),
                 {"UPDATE orgs SET name = '.' || id WHERE id = $1 AND deleted_at <> 0 RETURNING 1",
                  {org.str()}})};
   for (const std::string_view table : Split(kTablesOfOrgs, ' ')) {

@@ -51,7 +51,7 @@ TEST_F(PostgresTest, AWriteWhoseAnswerIsLostIsNotSentAgain) {
   const Result<db::Rows> lost = Await(database_->Transact(
       {{"SELECT nextval('tries')"}, insert_, {"SELECT pg_terminate_backend(pg_backend_pid())"}}));
   EXPECT_THAT(lost, Fails(ErrorKind::kUnavailable));
-  EXPECT_EQ(DetailOf(lost, "reason"), db::kOutcomeUnknown);
+  EXPECT_EQ(DetailOf(lost, "reason"), db::kOutcomeUnknown.code);
   EXPECT_EQ(Do(database_->Run("SELECT nextval('tries')")), db::Rows{db::Row{2}});
 }
 
@@ -110,7 +110,7 @@ TEST_F(PostgresTest, WithNoServerNothingIsInDoubt) {
   const auto absent = Must(db::OpenPostgres({"host=" + directory_.path(), 1, 100ms}));
   const Result<db::Rows> failed = Await(absent->Transact({insert_}));
   ASSERT_THAT(failed, Fails(ErrorKind::kUnavailable));
-  EXPECT_FALSE(db::HasReason(failed.error(), db::kOutcomeUnknown));
+  EXPECT_FALSE(failed.error().Is(db::kOutcomeUnknown));
 }
 
 TEST_F(PostgresTest, ProcessesMayMigrateTogether) {
@@ -178,7 +178,7 @@ class PoolerTest : public testing::TestWithParam<const char*>, public Loop {
   }
   // A guard, and then a write whose text differs by `kind`.
   std::vector<db::Statement> Bump(bool passes, uint64_t kind = 0) const {
-    return {db::Guard("refused", {"SELECT 1 WHERE $1 = 1", {int64_t{passes}}}),
+    return {db::Guard(Reason("refused"), {"SELECT 1 WHERE $1 = 1", {int64_t{passes}}}),
             {StrCat("UPDATE ", table_, " SET n = n + 1 WHERE ", kind, " >= 0")}};
   }
   db::Rows Count() { return Do(database_->Run("SELECT n FROM " + table_)); }

@@ -1,5 +1,6 @@
 #include "store/quota_table.h"
 
+#include "base/reasons.h"
 #include "db/table.h"
 
 namespace space::store {
@@ -44,7 +45,7 @@ void AddGuard(const OrgId& org, const std::vector<Quota>& quotas,
   }
   statements->push_back({"UPDATE quotas SET running = running WHERE org_id = $1", {org.str()}});
   statements->push_back(db::Guard(
-      std::move(reason),
+      Reason(reason),
       {StrCat("SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM quotas q WHERE q.org_id = $1 AND ",
               exceeded, " ELSE FALSE END)"),
        {org.str()}}));
@@ -115,7 +116,7 @@ Task<Error> QuotaTable::Explain(OrgId org, Error error) {
   co_return MakeError(ErrorKind::kExhausted,
                       "this would exceed the organisation's quota (in use: ", Join(uses, ", "),
                       "); free some, or ask the operator for more")
-      .With("reason", std::string(kQuotaExceeded));
+      .Because(reason::kQuotaExceeded);
 }
 
 Async<> QuotaTable::AdmitWake(OrgId org, SandboxId sandbox) {

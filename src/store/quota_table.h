@@ -20,7 +20,6 @@ inline constexpr EnumNames<Quota, 6> kQuotas = {
 using Amounts = std::map<Quota, int64_t>;
 
 // The reason of a kExhausted error.
-inline constexpr std::string_view kQuotaExceeded = "quota_exceeded";
 
 }  // namespace space
 

@@ -143,7 +143,7 @@ db::Statement Update(const Sandbox& sandbox) {
 db::Statement Fenced(db::Statement update, Ownership before) {
   update.sql += " AND owner = " + update.Bind(std::move(before.owner));
   update.sql += " AND revision = " + update.Bind(before.revision) + " RETURNING 1";
-  return db::Guard(std::string(kFenced), std::move(update));
+  return db::Guard(kFenced, std::move(update));
 }
 
 void AddInsert(const Sandbox& sandbox, std::vector<db::Statement>* statements) {
@@ -225,7 +225,7 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
 }
 
 db::Statement SandboxTable::Fence(const SandboxId& id, std::string owner) {
-  return db::Guard(std::string(kFenced),
+  return db::Guard(kFenced,
                    {"UPDATE sandboxes SET owner = owner WHERE id = $1 AND owner = $2 RETURNING 1",
                     {id.str(), std::move(owner)}});
 }

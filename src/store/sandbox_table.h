@@ -24,7 +24,7 @@ struct SandboxQuery {
 };
 
 // The reason of the kConflict that a worker gets if a sandbox's owner or revision has changed.
-inline constexpr std::string_view kFenced = "fenced";
+inline constexpr Reason kFenced{"fenced"};
 
 // Stored together or not at all.
 struct Change {

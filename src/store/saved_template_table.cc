@@ -61,7 +61,7 @@ db::Statement SavedTemplateTable::Remove(const SavedTemplate& saved) {
 
 db::Statement SavedTemplateTable::Keeping(const SavedTemplate& saved) {
   return db::Guard(
-      std::string(kSourceGone),
+      kSourceGone,
       {"UPDATE saved_templates SET epoch = epoch WHERE id = $1 RETURNING 1", {saved.id.str()}});
 }
 

@@ -46,7 +46,7 @@ Async<> FlushSecrets(db::Database* database) {
   if (flushed) co_return Ok();
   co_return MakeError(ErrorKind::kUnavailable, flushed.error().message,
                       "; the change is made, but a power cut could undo it")
-      .With("reason", std::string(db::kOutcomeUnknown));
+      .Because(db::kOutcomeUnknown);
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
       ChangeTable::Counting(secret.org, ChangeTable::kSecrets)};
   if (replaces) {
     statements.push_back(
-        db::Guard(std::string(ChangeTable::kOvertaken),
+        db::Guard(ChangeTable::kOvertaken,
                   {"SELECT 1 WHERE $3 = COALESCE("
                    "(SELECT updated_at FROM secrets WHERE org_id = $1 AND name = $2), 0)",
                    {secret.org.str(), secret.name, ToMicros(*replaces)}}));

@@ -36,9 +36,8 @@ Async<> SharedFileTable::Finish(SharedFileRow file, bool replaces) {
     statements.push_back(
         {"UPDATE parcels SET name = $2 || id WHERE name = $1", {file.name, std::string(kGone)}});
   }
-  statements.push_back(
-      db::Guard(std::string(kMissing),
-                {"UPDATE parcels SET name = $2, label = $3, unused_since = 0 WHERE name = $1 "
+  statements.push_back(db::Guard(
+      kMissing, {"UPDATE parcels SET name = $2, label = $3, unused_since = 0 WHERE name = $1 "
                  "RETURNING 1",
                  {StrCat(kDraft, file.id), file.name, file.label}}));
   return db::Done(database_->Transact(std::move(statements)));
@@ -52,7 +51,7 @@ Async<std::optional<SharedFileRow>> SharedFileTable::Keep(std::string name) {
 }
 
 db::Statement SharedFileTable::Keeping(const std::string& name) {
-  return db::Guard(std::string(kMissing),
+  return db::Guard(kMissing,
                    {"UPDATE parcels SET unused_since = 0 WHERE name = $1 RETURNING 1", {name}});
 }
 

@@ -33,7 +33,7 @@ class SharedFileTable {
   // Name prefixes of files that are being uploaded, and being removed.
   static constexpr std::string_view kDraft = "draft/";
   static constexpr std::string_view kGone = "gone/";
-  static constexpr std::string_view kMissing = "parcel_missing";
+  static constexpr Reason kMissing{"parcel_missing"};
 
   explicit SharedFileTable(db::Database* database) : database_(database) {}
 

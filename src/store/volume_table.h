@@ -45,8 +45,6 @@ class VolumeTable {
   Async<std::vector<VolumeId>> ReleaseAbandoned();
 
  private:
-  Async<std::vector<Volume>> Select(std::string condition, std::vector<db::SqlValue> parameters);
-
   db::Database* database_;
 };
 

@@ -7,7 +7,7 @@
 namespace space::store {
 namespace {
 
-constexpr std::string_view kRenewed = "renewed";
+constexpr Reason kRenewed{"renewed"};
 
 std::string DetailsToText(const WorkerReport& report) {
   json::array pools;
@@ -144,11 +144,11 @@ Async<std::vector<std::string>> WorkerTable::Revoke(Overdue overdue) {
   std::vector<std::string> revoked;
   for (const std::string& id : ids) {
     const Result<db::Rows> done = co_await database_->Transact(
-        {db::Guard(std::string(kRenewed),
+        {db::Guard(kRenewed,
                    {StrCat("DELETE FROM workers WHERE ", is_overdue, " AND id = $3 RETURNING 1"),
                     {before, longest, id}}),
          Disown(id)});
-    if (!done && !db::HasReason(done.error(), kRenewed)) co_return done.error();
+    if (!done && !done.error().Is(kRenewed)) co_return done.error();
     if (done) revoked.push_back(id);
   }
   co_return revoked;

@@ -79,7 +79,7 @@ TEST_F(WorkerTableTest, OnlyWhatIsOverdueIsRevokedAndThatIsForGood) {
   EXPECT_THAT(Do(workers_.Revoke(any_)), ElementsAre("dead"));
 
   EXPECT_FALSE(Do(workers_.Renew("dead", 1h)));
-  EXPECT_EQ(DetailOf(Write(lost, "dead"), "reason"), kFenced);
+  EXPECT_EQ(DetailOf(Write(lost, "dead"), "reason"), kFenced.code);
   EXPECT_FALSE(Await(database_->Transact({SandboxTable::Fence(lost.id, "dead")})));
   EXPECT_THAT(Write(kept, "late"), IsOk());
   EXPECT_EQ(Do(sandboxes_.Strays(10)).size(), 1U);
@@ -92,11 +92,11 @@ TEST_F(WorkerTableTest, AnOldWriteFailsEvenIfItsWorkerHasTheSandboxAgain) {
   const Sandbox returned = Add("w");
   Do(workers_.Leave("w"));
   Do(sandboxes_.Assign(returned.id, "w"));
-  EXPECT_EQ(DetailOf(Write(returned, "w"), "reason"), kFenced);
+  EXPECT_EQ(DetailOf(Write(returned, "w"), "reason"), kFenced.code);
 
   const Sandbox before_restart = Add("v");
   const Sandbox inherited = Do(sandboxes_.Inherit("v")).at(0);
-  EXPECT_EQ(DetailOf(Write(before_restart, "v"), "reason"), kFenced);
+  EXPECT_EQ(DetailOf(Write(before_restart, "v"), "reason"), kFenced.code);
   EXPECT_THAT(Write(inherited, "v"), IsOk());
 }
 

@@ -87,8 +87,8 @@ class FirecrackerVm final : public Vm {
     co_return Ok();
   }
 
-  Async<> Boot(const GuestImage* image, const VmmSettings* settings, const VmmInfo* runtime,
-               Shape shape, Fill fill_disk, Duration timeout, Slots slots) {
+  Async<> Boot(const runtime::GuestImage* image, const VmmSettings* settings,
+               const VmmInfo* runtime, Shape shape, Fill fill_disk, Duration timeout, Slots slots) {
     booted_ = true;
     CO_TRY_ASSIGN(const Fd nothing, MakeSealedFile("nothing", ""));
     CO_TRY_ASSIGN(std::vector<Fd> fds, co_await PrepareFiles(image, settings, "", &nothing,
@@ -177,7 +177,7 @@ class FirecrackerVm final : public Vm {
   }
 
   // The descriptors from kSeccompFilter to kSavedMemory.
-  Async<std::vector<Fd>> PrepareFiles(const GuestImage* image, const VmmSettings* settings,
+  Async<std::vector<Fd>> PrepareFiles(const runtime::GuestImage* image, const VmmSettings* settings,
                                       std::string_view devices, const Fd* memory, Fill fill_disk,
                                       Shape shape) {
     CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill_disk), shape));
@@ -255,7 +255,7 @@ class Firecracker final : public Vmm {
     return text;
   }
 
-  Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
+  Async<std::shared_ptr<Vm>> BootWith(Slots slots, const runtime::GuestImage* image, Shape shape,
                                       Fill fill_disk, Duration timeout,
                                       std::shared_ptr<jail::Jail> jail) override {
     CO_TRY_ASSIGN(const std::shared_ptr<FirecrackerVm> vm, NewVm(std::move(jail)));

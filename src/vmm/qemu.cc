@@ -59,8 +59,8 @@ class QemuVm final : public Vm {
     co_return Ok();
   }
 
-  Async<> Boot(const GuestImage* image, const VmmSettings* settings, Shape shape, Fill fill_disk,
-               Duration timeout, Slots slots) {
+  Async<> Boot(const runtime::GuestImage* image, const VmmSettings* settings, Shape shape,
+               Fill fill_disk, Duration timeout, Slots slots) {
     const uint64_t tsc_khz = co_await jails_->threads().Run(MeasureTscKhz);
     CO_TRY_ASSIGN(shared_memory_, MakeMemoryFile("boot"));
     CO_TRY(CheckSystem(ftruncate(shared_memory_.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
@@ -179,8 +179,8 @@ class QemuVm final : public Vm {
   };
 
   // The descriptors from kControlFd to kDiskFd.
-  Async<std::vector<Fd>> PrepareFiles(const GuestImage* image, const Fd* memory, Fill fill_disk,
-                                      Shape shape) {
+  Async<std::vector<Fd>> PrepareFiles(const runtime::GuestImage* image, const Fd* memory,
+                                      Fill fill_disk, Shape shape) {
     std::vector<Fd> fds;
     CO_TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kControlSocket)));
     CO_TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kAgentSocket)));
@@ -227,7 +227,7 @@ class Qemu final : public Vmm {
     return Join(QemuBootArguments(runtime_.accelerator, shape, 0, settings_->io, slots), " ");
   }
 
-  Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
+  Async<std::shared_ptr<Vm>> BootWith(Slots slots, const runtime::GuestImage* image, Shape shape,
                                       Fill fill_disk, Duration timeout,
                                       std::shared_ptr<jail::Jail> jail) override {
     CO_TRY_ASSIGN(jail, JailOrNew(jails_, std::move(jail)));

@@ -99,13 +99,13 @@ bool Vmm::MustNotRun(std::string_view machine) const {
   return !runtime().allows_unsafe_balloon && MayHaveUnsafeBalloon(machine);
 }
 
-std::string Vmm::Compatibility(const GuestImage& image, Shape shape, Slots slots) const {
+std::string Vmm::Compatibility(const runtime::GuestImage& image, Shape shape, Slots slots) const {
   return StrCat(runtime().name, ' ', runtime().version, '\n', Machine(), '\n', image.digest, '\n',
                 image.initramfs_digest, '\n', shape.disk_mib, " MiB of disk\n",
                 DescribeSettings(shape, slots));
 }
 
-Async<std::shared_ptr<Vm>> Vmm::Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+Async<std::shared_ptr<Vm>> Vmm::Boot(const runtime::GuestImage* image, Shape shape, Fill fill_disk,
                                      Duration timeout, Slots slots,
                                      std::shared_ptr<jail::Jail> jail) {
   if (!runtime().fault.empty()) co_return MakeError(ErrorKind::kUnsupported, runtime().fault);

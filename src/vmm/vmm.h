@@ -16,6 +16,7 @@
 #include "base/version.h"
 #include "channel/guest_channel.h"
 #include "jail/jails.h"
+#include "runtime/builtin_templates.h"
 #include "runtime/ending.h"
 #include "runtime/volume_disks.h"
 
@@ -55,16 +56,6 @@ struct VmmSettings {
   bool allows_unsafe_balloon = false;  // See FirecrackerBalloonIsUnsafe.
 };
 
-// What a guest boots from. All read-only, and shared by every VM.
-struct GuestImage {
-  std::string digest;  // Of the root image and the kernel.
-  Fd kernel;
-  Fd root;
-  std::shared_ptr<const Fd> blank_disk;
-  Fd initramfs;
-  std::string initramfs_digest;
-};
-
 // Writes pages into a file, each at its own offset plus `at`.
 using Fill = std::function<Async<>(int file, uint64_t at)>;
 // For a disk: a reflink of `from`, or a sparse copy.
@@ -84,7 +75,7 @@ inline Slots SlotsFor(const runtime::Drives& drives) {
 // A saved VM, ready to be cloned any number of times.
 struct Snapshot {
   Shape shape;
-  std::shared_ptr<const GuestImage> image;
+  std::shared_ptr<const runtime::GuestImage> image;
   std::shared_ptr<const Fd> memory;  // A sealed memory file, which clones map privately.
   std::string devices;
   Fill fill_disk;
@@ -185,20 +176,20 @@ class Vmm {
   // Whether a guest that an earlier server started on `machine` may be able to take over its VMM.
   bool MustNotRun(std::string_view machine) const;
   // All that a template of this shape depends on. With any change, a new one is booted.
-  std::string Compatibility(const GuestImage& image, Shape shape,
+  std::string Compatibility(const runtime::GuestImage& image, Shape shape,
                             Slots slots = Slots::kWithout) const;
 
   // Each returns once the guest's agent answers, and leaves nothing behind if it fails. With a
   // runtime that has a fault, they are kUnsupported. See Restoring for `jail`.
-  Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+  Async<std::shared_ptr<Vm>> Boot(const runtime::GuestImage* image, Shape shape, Fill fill_disk,
                                   Duration timeout, Slots slots = Slots::kWithout,
                                   std::shared_ptr<jail::Jail> jail = nullptr);
   Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, Restoring how);
 
  private:
   virtual std::string DescribeSettings(Shape shape, Slots slots) const = 0;
-  virtual Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
-                                              Fill fill_disk, Duration timeout,
+  virtual Async<std::shared_ptr<Vm>> BootWith(Slots slots, const runtime::GuestImage* image,
+                                              Shape shape, Fill fill_disk, Duration timeout,
                                               std::shared_ptr<jail::Jail> jail) = 0;
   virtual Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) = 0;
 };

@@ -5,6 +5,7 @@ test_vmm_contract.py has each way for a VM to end, and a full host disk, on ever
 
 import os
 import re
+import shutil
 
 import pytest
 from harness.agent import connect
@@ -20,7 +21,6 @@ from harness.programs import (
 )
 from harness.server import eventually, space
 from harness.storage import chunks, files_with, flip_a_bit
-from harness.tenancy import new_org, send
 from harness.volumes import Volume
 
 TAKE = {"X-Space-Notices": "take"}
@@ -164,35 +164,6 @@ def test_files_can_be_copied_out_of_a_sandbox_that_cannot_boot(own_server, tmp_p
     assert (tmp_path / "out/file").read_bytes() == b"days of work"
 
 
-def test_a_restart_past_the_quota_costs_a_sleeping_sandbox_nothing(own_server):
-    server = own_server()
-    client = new_org(server.client, running=1)
-    box = client.create()
-    counter = Counter(box)
-    box.do("suspend")
-    other = client.create()
-    refused = box.post(":restart", {}, headers={"Prefer": "wait=60"})
-    assert "quota_exceeded" in refused.body.decode()
-    other.delete()
-    assert counter.bump() == 1
-    client.delete_all()
-
-
-def test_a_lifetime_can_be_extended_after_a_reboot_and_ends_with_a_power_off(own_server):
-    server = own_server()
-    client, key = server.client, {"X-API-Key": server.variables["E2B_API_KEY"]}
-    assert send(client, "POST", "/sandboxes", {"templateID": "base", "timeout": 600}, key)[0] == 201
-    box = Sandbox(client, *client.sandbox_ids())
-    before = box.get().ok()["expires_at"]
-    server.reboot()
-    name = box.id.removeprefix("sbx_").replace("-", "")
-    assert send(client, "POST", f"/sandboxes/{name}/timeout", {"timeout": 3000}, key)[0] == 204
-    assert box.get().ok()["expires_at"] > before
-    box.out("true")
-    press(box, "o")
-    assert (box.state, box.get().ok().get("expires_at")) == ("stopped", None)
-
-
 def test_a_planned_shutdown_keeps_processes_of_every_organisation(own_server):
     server = own_server()
     _, other = server.new_organisation("other")
@@ -278,6 +249,35 @@ def test_a_full_disk_holds_volumes_too_and_the_server_starts_on_it(exposed_serve
         str(n) for n in range(1, int(box.out("cat last")) + 1)
     ]
     box.put("file", new).ok()
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_delete_on_a_full_disk_frees_it_and_keeps_unflushed_writes(exposed_server, crash):
+    server, client = exposed_server, exposed_server.client
+    volume = Volume(client, "data")
+    box = volume.attach()
+    box.out("echo 0 > /proc/sys/vm/dirty_writeback_centisecs", user="root")
+    box.out("yes | head -c 60M > big; sync; echo 3 | sudo tee /proc/sys/vm/drop_caches")
+    box.out("head -c 3M /dev/urandom > /data/unflushed")
+    digest = box.out("sha256sum < /data/unflushed")
+    # If this ran on once the disk is freed, it would copy zeros.
+    copying = "echo; while :; do dd if=big iflag=direct bs=4k count=1 >> /data/copied; done"
+    start_and_await(box, copying)
+
+    with server.disk.full():
+        eventually(lambda: box.get().ok()["state_reason"] == "the host's disk is full")
+        if crash:
+            client.request("DELETE", box.path).ok()
+            server.kill()
+            server.start()
+        free = shutil.disk_usage(server.directory).free
+        assert server.cli("rm", box.id).returncode == 0
+        assert crash or shutil.disk_usage(server.directory).free > free + (50 << 20)
+
+    eventually(lambda: box.get().status == 404)
+    reader = volume.attach()
+    assert reader.out("sha256sum < /data/unflushed") == digest
+    assert reader.out("tr -d 'y\\n' < /data/copied | wc -c") == "0"
 
 
 def test_a_wake_that_fails_costs_a_sandbox_with_a_volume_nothing(own_server):

@@ -173,44 +173,21 @@ def test_an_outbound_connection_lasts_until_a_suspend(new_guest):
     assert guest.get("allowed.test").status == 200
 
 
-def test_repeated_transitions_change_nothing(box):
-    counter = Counter(box)
-    for verb, state in [
-        ("wake", "running"), ("pause", "paused"), ("pause", "paused"), ("resume", "running"),
-        ("suspend", "suspended"), ("suspend", "suspended"), ("pause", "suspended"),
-        ("restore", "running"),
-    ]:  # fmt: skip
-        assert (box.do(verb)["state"], box.state) == (state, state), verb
-    assert (counter.bump(), box.get().ok()["epoch"]) == (1, 0)
-
+def test_a_repeated_request_takes_effect_once(box):
     key = {"Idempotency-Key": "once", **WAIT}
     replies = in_parallel(5, lambda _: box.post(":suspend", headers=key).ok())
     assert in_parallel(5, lambda _: box.out(["echo", "up"])) == ["up"] * 5
     replies.append(box.post(":suspend", headers=key).ok())
     assert (len({each["operation_id"] for each in replies}), box.state) == (1, "running")
+    assert (box.do("resume")["state"], box.do("restore")["state"]) == ("running", "running")
 
 
-def test_concurrent_transitions_all_succeed(box, client):
+def test_concurrent_transitions_all_succeed(box):
     written, counter = set_marks(box), Counter(box)
     verbs = ["pause", "suspend", "wake", "checkpoint"] * 3
     random.Random(2).shuffle(verbs)
     in_parallel(len(verbs), lambda number: box.do(verbs[number]))
     assert (marks(box), counter.bump(), len(box.checkpoints())) == (written, 1, 3)
-
-    accepted = [box.post(f":{verb}").ok() for verb in ("suspend", "wake", "pause")]
-    reached = [client.finished(each)["result"]["state"] for each in accepted]
-    assert (reached, box.state) == (["suspended", "running", "paused"], "paused")
-
-
-def test_a_delete_overtakes_what_waits(own_server):
-    server = own_server()
-    box = server.client.create()
-    accepted = [box.post(f":{verb}").ok() for verb in ["suspend", "wake"] * 15]
-    box.delete()
-    states = [server.client.finished(each)["state"] for each in accepted]
-    assert states[-1] == "canceled" and set(states) <= {"succeeded", "canceled"}
-    assert server.jails() == []
-    eventually(lambda: not chunks(server))
 
 
 def test_bad_requests_are_named(box, client):

@@ -94,7 +94,7 @@ void CheckStorable(const Result<sandbox::Creation>& creation) {
 
 std::string ReadJsonBody(const json::object& body) {
   runtime::BuiltinTemplates templates;
-  templates.Add({.name = "base", .image = std::make_shared<vmm::GuestImage>()});
+  templates.Add({.name = "base", .image = std::make_shared<runtime::GuestImage>()});
   const Result<sandbox::Creation> theirs = e2b::ParseCreate(body, templates);
   const Result<sandbox::Creation> ours = api::native::ParseCreate(body, Shape());
   CheckStorable(theirs);

@@ -21,8 +21,10 @@ StoppedClock::StoppedClock() { stopped_at = RealNow(); }
 
 StoppedClock::~StoppedClock() { stopped_at = kNever; }
 
+void StoppedClock::Advance(Duration delay) { stopped_at = stopped_at.load() + delay; }
+
 void StoppedClock::Advance(const Executor& executor, Duration delay) {
-  stopped_at = stopped_at.load() + delay;
+  Advance(delay);
   // Asio looks at its timers only when the kernel's fires, which an overdue one makes it do.
   asio::steady_timer(executor, Deadline()).async_wait([](boost::system::error_code) {});
 }

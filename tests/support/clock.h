@@ -13,7 +13,8 @@ class StoppedClock {
   StoppedClock& operator=(const StoppedClock&) = delete;
   ~StoppedClock();
 
-  // Timers of `executor` that this makes due fire when it next runs.
+  void Advance(Duration delay);
+  // The same. Timers of `executor` that this makes due fire when it next runs.
   void Advance(const Executor& executor, Duration delay);
 };
 

@@ -11,7 +11,7 @@ using enum ErrorKind;
 
 Result<sandbox::Creation> Create(std::string_view members, std::string_view id = "base") {
   runtime::BuiltinTemplates templates;
-  templates.Add({.name = "base", .image = std::make_shared<vmm::GuestImage>()});
+  templates.Add({.name = "base", .image = std::make_shared<runtime::GuestImage>()});
   return ParseCreate(Object(StrCat("{'templateID': '", id, '\'', members, '}')), templates);
 }
 

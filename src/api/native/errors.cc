@@ -1,11 +1,12 @@
 #include "api/native/errors.h"
 
+#include "base/reasons.h"
 #include "store/quota_table.h"
 
 namespace space::api::native {
 
 ErrorClass Classify(const Error& error) {
-  if (db::HasReason(error, kQuotaExceeded)) return {429, kQuotaExceeded};
+  if (error.Is(reason::kQuotaExceeded)) return {429, reason::kQuotaExceeded.code};
   switch (error.kind) {
     case ErrorKind::kInvalid: return {400, "invalid_request"};
     case ErrorKind::kUnauthorized: return {401, "unauthorized"};

@@ -2,6 +2,7 @@
 #include "api/access.h"
 #include "api/native/attachment.h"
 #include "api/native/event_stream.h"
+#include "base/reasons.h"
 
 namespace space::api::native {
 namespace {
@@ -23,7 +24,7 @@ Async<Opened> Open(Call* call, std::string token) {
   CO_TRY_ASSIGN(opened.session, co_await call->services->sessions->Find(id));
   if (opened.session.revoked) {
     co_return MakeError(ErrorKind::kForbidden, "the session was deleted")
-        .With("reason", "session_ended");
+        .Because(reason::kSessionEnded);
   }
   CO_TRY_ASSIGN(opened.guest, co_await call->exchange->UnlessCut(call->services->sandboxes->Open(
                                   opened.session.org, opened.session.sandbox)));

@@ -64,7 +64,7 @@ class Examination {
 
 Finding ExamineImage(const image::BaseImage& base) {
   if (base.IsBuilt()) {
-    const Result<vmm::GuestImage> image = server::OpenGuestImage(base);
+    const Result<runtime::GuestImage> image = server::OpenGuestImage(base);
     if (image) return {"image", Verdict::kOk, "base, in " + base.directory(), ""};
     return {
         "image", Verdict::kFailed, image.error().message,

@@ -227,7 +227,7 @@ Async<std::shared_ptr<const Fd>> TemplateCache::MemoryOf(std::string id) {
   co_return memories_.front().second;
 }
 
-Async<std::shared_ptr<const vmm::GuestImage>> TemplateCache::ImageOf(std::string id) {
+Async<std::shared_ptr<const runtime::GuestImage>> TemplateCache::ImageOf(std::string id) {
   // If no worker has it, the open says that it is damaged.
   const Result<> fetched = cluster_ ? co_await cluster_->Fetch(id) : Ok();
   if (!fetched && fetched.error().kind != ErrorKind::kNotFound) co_return fetched.error();

@@ -59,7 +59,7 @@ class TemplateCache final : public runtime::TemplateStore {
   // Of any template that is in use, also one that an earlier release or another worker made. Ask
   // for its image first, as that is what fetches it.
   Async<std::shared_ptr<const Fd>> MemoryOf(std::string id);
-  Async<std::shared_ptr<const vmm::GuestImage>> ImageOf(std::string id);
+  Async<std::shared_ptr<const runtime::GuestImage>> ImageOf(std::string id);
   Result<std::optional<Startup>> StartupOf(const std::string& id) const {
     return files_.LoadStartup(id);
   }

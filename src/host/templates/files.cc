@@ -9,6 +9,7 @@
 
 #include "base/crypto.h"
 #include "base/files.h"
+#include "base/reasons.h"
 #include "host/templates/guest_setup.h"
 #include "vmm/mapped_memory.h"
 
@@ -19,7 +20,7 @@ constexpr std::string_view kImages = "images";
 // Whatever has this name is half made or half removed.
 constexpr std::string_view kDraft = "draft";
 
-std::string NameOf(const vmm::GuestImage& image) {
+std::string NameOf(const runtime::GuestImage& image) {
   return image.digest.substr(image.digest.find(':') + 1);
 }
 
@@ -30,7 +31,7 @@ std::string RootFile(const std::string& name) {
 std::string KernelFile(const std::string& name) {
   return name.substr(name.find('+') + 1) + ".vmlinux";
 }
-std::string CombinedName(const std::string& root, const vmm::GuestImage& base) {
+std::string CombinedName(const std::string& root, const runtime::GuestImage& base) {
   return StrCat(root, '+', NameOf(base));
 }
 
@@ -103,7 +104,7 @@ Result<std::optional<T>> DecodeIfThere(const std::string& path) {
 
 Error Damaged(const std::string& id, std::string_view how) {
   return MakeError(ErrorKind::kConflict, "the template state/snapshots/", id, " is damaged: ", how)
-      .With("reason", "snapshot_damaged");
+      .Because(reason::kSnapshotDamaged);
 }
 
 }  // namespace
@@ -133,7 +134,7 @@ void TemplateFiles::LinkImages(const std::string& state,
   }
 }
 
-Result<> TemplateFiles::KeepImage(const vmm::GuestImage& image) const {
+Result<> TemplateFiles::KeepImage(const runtime::GuestImage& image) const {
   TRY(MakeDirectories(templates_, 0700));
   TRY(MakeDirectories(images_, 0700));
   const std::string draft = JoinPath(images_, kDraft);
@@ -214,21 +215,21 @@ Result<> TemplateFiles::KeepAll(const std::string& id,
   return Flush(templates_);
 }
 
-Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::Combine(
-    const std::string& root, const vmm::GuestImage& base) const {
-  vmm::GuestImage image{.digest = "sha256:" + CombinedName(root, base),
-                        .blank_disk = base.blank_disk,
-                        .initramfs_digest = base.initramfs_digest};
+Result<std::shared_ptr<const runtime::GuestImage>> TemplateFiles::Combine(
+    const std::string& root, const runtime::GuestImage& base) const {
+  runtime::GuestImage image{.digest = "sha256:" + CombinedName(root, base),
+                            .blank_disk = base.blank_disk,
+                            .initramfs_digest = base.initramfs_digest};
   TRY_ASSIGN(image.root, Open(JoinPath(images_, RootFile(root)), O_RDONLY));
   TRY_ASSIGN(image.kernel, Duplicate(base.kernel.get()));
   TRY_ASSIGN(image.initramfs, Duplicate(base.initramfs.get()));
-  return std::make_shared<const vmm::GuestImage>(std::move(image));
+  return std::make_shared<const runtime::GuestImage>(std::move(image));
 }
 
 Result<std::string> TemplateFiles::Save(const std::string& compatibility,
                                         const runtime::TemplateSpec& spec, Shape shape,
                                         const vmm::Capture& capture) const {
-  const vmm::GuestImage& image = *spec.image;
+  const runtime::GuestImage& image = *spec.image;
   TRY(RemoveTree(Path(kDraft)));
   TRY(MakeDirectories(Path(kDraft), 0700));
   TRY(ReplaceFile(Path(kDraft, "made-by"), compatibility, 0600));
@@ -292,9 +293,9 @@ Result<std::optional<wire::Configure>> TemplateFiles::LoadConfig(const std::stri
   return DecodeIfThere<wire::Configure>(Path(id, "config"));
 }
 
-Result<std::shared_ptr<const vmm::GuestImage>> TemplateFiles::OpenImage(
+Result<std::shared_ptr<const runtime::GuestImage>> TemplateFiles::OpenImage(
     const std::string& id) const {
-  const auto image = std::make_shared<vmm::GuestImage>();
+  const auto image = std::make_shared<runtime::GuestImage>();
   const auto open = [&]() -> Result<> {
     TRY_ASSIGN(const std::string name, ReadFile(Path(id, "image")));
     for (const auto& [file_name, file] : FilesOf(*image, name)) {

@@ -20,7 +20,7 @@ class TemplateFiles {
   // them a second name in the state directory, if that is on the same file system.
   static void LinkImages(const std::string& state, const runtime::BuiltinTemplates& templates);
   // Afterwards, this copies whatever that left out.
-  Result<> KeepImage(const vmm::GuestImage& image) const;
+  Result<> KeepImage(const runtime::GuestImage& image) const;
 
   // For a built template's root file system: a file with no name, a name for what it has come to
   // hold, which differs between owners, and giving it that name.
@@ -28,8 +28,8 @@ class TemplateFiles {
   static Result<std::string> NameRoot(const Fd& file, std::string_view owner);
   Result<> KeepRoot(const Fd& file, const std::string& root) const;
   // That root, with all else from `base`.
-  Result<std::shared_ptr<const vmm::GuestImage>> Combine(const std::string& root,
-                                                         const vmm::GuestImage& base) const;
+  Result<std::shared_ptr<const runtime::GuestImage>> Combine(const std::string& root,
+                                                             const runtime::GuestImage& base) const;
 
   // `compatibility` is all that it depends on. Returns its id.
   Result<std::string> Save(const std::string& compatibility, const runtime::TemplateSpec& spec,
@@ -47,7 +47,7 @@ class TemplateFiles {
   Result<std::optional<Startup>> LoadStartup(const std::string& id) const;
   Result<std::optional<wire::Configure>> LoadConfig(const std::string& id) const;
   // What it was booted from, with no blank disk.
-  Result<std::shared_ptr<const vmm::GuestImage>> OpenImage(const std::string& id) const;
+  Result<std::shared_ptr<const runtime::GuestImage>> OpenImage(const std::string& id) const;
 
   // For handing them to other workers, and taking theirs. Files that are kept must have no name.
   static std::string PrefixOfIds(const std::string& compatibility);

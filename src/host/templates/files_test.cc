@@ -12,12 +12,12 @@ using testing::UnorderedElementsAre;
 class TemplateFilesTest : public testing::Test {
  protected:
   TemplateFilesTest() {
-    vmm::GuestImage image{.digest = "sha256:base",
-                          .kernel = Must(MakeSealedFile("kernel", "kernel")),
-                          .root = Must(MakeSealedFile("root", "root")),
-                          .initramfs = Must(MakeSealedFile("initramfs", "agent"))};
-    base_ = std::make_shared<const runtime::TemplateSpec>(
-        runtime::TemplateSpec{.image = std::make_shared<const vmm::GuestImage>(std::move(image))});
+    runtime::GuestImage image{.digest = "sha256:base",
+                              .kernel = Must(MakeSealedFile("kernel", "kernel")),
+                              .root = Must(MakeSealedFile("root", "root")),
+                              .initramfs = Must(MakeSealedFile("initramfs", "agent"))};
+    base_ = std::make_shared<const runtime::TemplateSpec>(runtime::TemplateSpec{
+        .image = std::make_shared<const runtime::GuestImage>(std::move(image))});
     Must(files_.KeepImage(*base_->image));
   }
 
@@ -70,8 +70,9 @@ TEST_F(TemplateFilesTest, ARootStaysForATagOrASandboxAndNoLonger) {
 TEST_F(TemplateFilesTest, ASandboxKeepsOnlyTheKernelOfAnOldBase) {
   const std::string root = Keep('a');
   const std::string id = Save(root);
-  const auto newer = std::make_shared<const runtime::TemplateSpec>(runtime::TemplateSpec{
-      .image = std::make_shared<const vmm::GuestImage>(vmm::GuestImage{.digest = "sha256:new"})});
+  const auto newer = std::make_shared<const runtime::TemplateSpec>(
+      runtime::TemplateSpec{.image = std::make_shared<const runtime::GuestImage>(
+                                runtime::GuestImage{.digest = "sha256:new"})});
   Must(files_.Trim({id}, 1, {newer}, {root}));
   EXPECT_THAT(Images(), UnorderedElementsAre(root + ".root.erofs", "base.vmlinux"));
 }

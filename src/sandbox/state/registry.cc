@@ -190,8 +190,7 @@ Async<> Registry::CommitWithRetry(EntryPtr entry, Step step) {
   for (;;) {
     Result<> stored = co_await Commit(entry, step);
     if (stored || entry->gone || stored.error().kind == ErrorKind::kConflict ||
-        stored.error().kind == ErrorKind::kNotFound ||
-        db::HasReason(stored.error(), kQuotaExceeded))
+        stored.error().kind == ErrorKind::kNotFound || stored.error().Is(reason::kQuotaExceeded))
       co_return stored;
     LogIfFailed(stored, "storing the state of ", entry->sandbox.id.str());
     co_await Sleep(kRetryPause);
@@ -218,7 +217,7 @@ Task<> Registry::End(JobPtr job, Result<> outcome, SandboxState reached) {
     if (job->operation.children.empty()) change.guards = Fence(job->operation.sandbox);
     for (Result<> stored; !(stored = co_await sandboxes_.Apply(&change));
          co_await Sleep(kRetryPause)) {
-      if (db::HasReason(stored.error(), store::kFenced)) {
+      if (stored.error().Is(store::kFenced)) {
         outcome = Moved();
         break;
       }

@@ -29,8 +29,8 @@ Async<> Registry::ApplyFenced(EntryPtr entry, store::Change* change) {
   next.revision = before.revision + 1;
   Result<> stored = co_await sandboxes_.Apply(change);
   if (stored) co_return stored;
-  const bool in_doubt = db::HasReason(stored.error(), db::kOutcomeUnknown);
-  if (!in_doubt && !db::HasReason(stored.error(), store::kFenced)) co_return stored;
+  const bool in_doubt = stored.error().Is(db::kOutcomeUnknown);
+  if (!in_doubt && !stored.error().Is(store::kFenced)) co_return stored;
 
   Result<std::optional<store::Ownership>> resolved;
   while (!(resolved = co_await sandboxes_.Resolve(next.id, before))) co_await Sleep(kResolvePause);

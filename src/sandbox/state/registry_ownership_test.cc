@@ -21,7 +21,7 @@ class Unreliable final : public db::Database {
     if (fault == Fault::kRefused) co_return error;
     if (fault == Fault::kAnswerLost) std::ignore = co_await real_->Transact(statements);
     if (fault == Fault::kDelayed) delayed.push_back(std::move(statements));
-    co_return error.With("reason", std::string(db::kOutcomeUnknown));
+    co_return error.Because(db::kOutcomeUnknown);
   }
   Async<> Persist() override { return real_->Persist(); }
 

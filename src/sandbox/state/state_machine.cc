@@ -1,5 +1,7 @@
 #include "sandbox/state/state_machine.h"
 
+#include "base/reasons.h"
+
 namespace space::sandbox {
 
 std::optional<SandboxState> Next(SandboxState state, Event event) {
@@ -89,7 +91,7 @@ Error NotRunning(const Sandbox& sandbox) {
              ErrorKind::kConflict, "the sandbox is not running: its state is ", state,
              why.empty() ? "" : ", because " + why,
              std::string_view(sandbox.halted ? ". Its files are kept; restart it to boot it" : ""))
-      .With("reason", "sandbox_not_running")
+      .Because(reason::kSandboxNotRunning)
       .With("state", state);
 }
 

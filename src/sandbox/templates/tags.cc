@@ -258,7 +258,7 @@ Async<SavedTemplatePtr> TemplateTags::Change(OrgId org, std::function<Result<Edi
       statements.push_back(SavedTemplateTable::Remove(*saved));
     for (const SavedTemplate& saved : edit.put) SavedTemplateTable::AddReplace(saved, &statements);
     const Result<db::Rows> stored = co_await database_->Transact(std::move(statements));
-    if (!stored && db::HasReason(stored.error(), ChangeTable::kOvertaken)) continue;
+    if (!stored && stored.error().Is(ChangeTable::kOvertaken)) continue;
     CO_TRY(stored);
 
     seen_[org] = -1;  // A refresh may have brought later tags than these.

@@ -1,6 +1,7 @@
 // The part of Volumes that is about volumes with no running sandbox: the helper VMs that serve
 // their files, and putting them to rest.
 #include "base/log.h"
+#include "base/reasons.h"
 #include "sandbox/volumes/volumes.h"
 
 namespace space::sandbox {
@@ -113,7 +114,7 @@ Async<> Volumes::EndHelper(HeldPtr held) {
     if (co_await helper->released.Wait(deadline)) continue;
     co_return MakeError(ErrorKind::kConflict, "a file of the volume ", held->volume.name,
                         " is still being transferred; try again")
-        .With("reason", "volume_in_use");
+        .Because(reason::kVolumeInUse);
   }
   bool clean = false;
   if (helper->access == Access::kWrite) {

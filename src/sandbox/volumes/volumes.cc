@@ -11,7 +11,7 @@ constexpr Duration kVolumeLockTimeout = 15min;
 Error BeingAttached(const Volume& volume) {
   return MakeError(ErrorKind::kConflict, "the volume ", volume.name,
                    " is being attached to another sandbox")
-      .With("reason", "volume_in_use");
+      .Because(reason::kVolumeInUse);
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ Error Volumes::InUse(const Volume& volume, const store::VolumeAttachment& by,
   return MakeError(ErrorKind::kConflict, "the volume ", volume.name, " is attached ",
                    by.mount.read_only ? "read-only" : "read-write", " to ", by.sandbox.str(),
                    ", which is ", kSandboxStates(by.state), "; ", remedy)
-      .With("reason", "volume_in_use");
+      .Because(reason::kVolumeInUse);
 }
 
 Async<> Volumes::Load() {
