@@ -20,8 +20,8 @@
 namespace space::guest {
 namespace {
 
-// The ext4 below the root's overlay. syncfs of an overlay writes it out, but does not report the
-// writes that failed. No path leads to it, and mounting it again gives the same file system.
+// Opens the ext4 below the root overlay, because syncfs on an overlay does not report failed
+// writes. No path leads to that ext4, but mounting its device again gives the same file system.
 Result<Fd> OpenOwnDisk() {
   TRY_ASSIGN(std::vector<std::string> disks, ListDirectory("/sys/fs/ext4"));
   std::erase_if(disks, [](const std::string& name) { return !name.starts_with("vd"); });
@@ -43,7 +43,7 @@ Result<Fd> OpenOwnDisk() {
 Result<> FlushFileSystem(int folder, const Result<Fd>& own_disk) {
   struct statfs about{};
   const bool is_overlay = fstatfs(folder, &about) == 0 && about.f_type == OVERLAYFS_SUPER_MAGIC;
-  // Under an older agent this process may not be root, and the overlay is all that it has.
+  // Under an older agent this process may not be root, and can then only flush the overlay.
   if (is_overlay && !own_disk && geteuid() == 0) return own_disk.error().In("flushing the files");
   return CheckSystem(syncfs(is_overlay && own_disk ? own_disk->get() : folder),
                      "writing the files to the sandbox's disk");
@@ -55,14 +55,15 @@ Result<wire::ArchiveReport> Perform(const wire::StartArchiver& job) {
   user.privileged = job.privileged;
   const std::string path =
       as_started && !job.path.starts_with('~') ? job.path : ResolvePath(user, job.path);
-  // The agent can then pass on a whole request or reply at a time.
+  // A larger pipe lets the agent pass on a whole request or reply at a time.
   fcntl(job.unpacks ? STDIN_FILENO : STDOUT_FILENO, F_SETPIPE_SZ, 4 * wire::kChunkBytes);
   // Otherwise each piece that the agent takes from the pipe would switch to this process and back.
   const sched_param unused{};
   sched_setscheduler(0, SCHED_BATCH, &unused);
   if (!job.unpacks) {
     const ActAs acting(user);
-    TRY(tar::Pack(path, job.item, STDOUT_FILENO));
+    TRY_ASSIGN(const tar::Location source, tar::Locate(path, {.in_guest = true}));
+    TRY(tar::Pack(source, job.item, STDOUT_FILENO));
     return wire::ArchiveReport{};
   }
   const Result<Fd> own_disk = OpenOwnDisk();
@@ -86,7 +87,7 @@ int RunArchiver(const std::vector<std::string>& command) {
                                                 .item = command[4],
                                                 .unpacks = command[1] == "unpack",
                                                 .privileged = command[5] == "privileged"});
-  // The host would take that kind for a fault of the guest.
+  // The host would treat kTooLarge as a fault of the guest.
   if (!report && report.error().kind == ErrorKind::kTooLarge)
     report = report.error().As(ErrorKind::kInvalid);
   std::ignore = WriteAll(STDERR_FILENO, wire::MakeReply(report).payload);

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kMaxExtents = 100'000;  // Later holes count as data.
 
-// A file system that cannot reserve room is taken to have it.
+// Succeeds on a file system that does not support reserving space.
 Result<> Reserve(int file, off_t start, off_t size) {
   if (size <= 0 || fallocate(file, FALLOC_FL_KEEP_SIZE, start, size) == 0) return Ok();
   return errno == ENOSPC || errno == EDQUOT ? SystemError("reserving room") : Ok();
@@ -27,8 +27,8 @@ void Unreserve(int file) {
 
 Result<> Replace(int from, const struct stat& source, int to) {
   const std::vector<Extent> extents = FindData(from, source);
-  // Writing over the old content would leave a mix of both that looks whole. But truncating frees
-  // the room, so it is taken again at once.
+  // Truncate first, or a failure would leave a mix of old and new content that looks whole.
+  // Truncating frees the reserved space, so reserve it again at once.
   TRY(CheckSystem(ftruncate(to, 0), "truncating"));
   for (const Extent& data : extents) TRY(Reserve(to, data.start, data.end - data.start));
   std::string piece(256 * kKiB, '\0');

@@ -17,7 +17,7 @@ struct Extent {
 // The parts of a file that are not holes. There is at least one, which may be empty.
 std::vector<Extent> FindData(int file, const struct stat& status);
 
-// Gives `to` the content of `from`, in place. If there is no room for that, `to` stays as it was.
+// Gives `to` the content of `from`, in place. If the disk is too full, `to` stays as it was.
 // A later failure or a kill leaves it short: the start of the new content, and nothing else.
 Result<> Rewrite(int from, int to);
 

@@ -1,21 +1,22 @@
 #include "tar/folder.h"
 
 #include <linux/limits.h>
+#include <linux/openat2.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "base/files.h"
-#include "tar/links.h"
 
 namespace space::tar {
 namespace {
 
 constexpr size_t kMemoryBudget = 512 * kMiB;
 constexpr size_t kBytesPerRecord = 64;
-// Old files and their replacements take room together until a flush.
+// Until a flush, the disk holds both the old files and their replacements.
 constexpr uint64_t kMaxWaitingBytes = 256 * kMiB;
 constexpr int64_t kLargeFile = kMiB;
 
@@ -24,14 +25,25 @@ std::string FolderOf(const std::string& path) {
   return slash == std::string::npos ? "" : path.substr(0, slash);
 }
 
-// One that cannot be listed may still take files.
-Fd OpenFolder(int parent, const std::string& name, bool follow) {
-  const int flags = O_DIRECTORY | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW);
+// Falls back to O_PATH, because a folder that cannot be listed may still be writable.
+Fd OpenFolder(int parent, const std::string& name) {
+  const int flags = O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW;
   const int opened = openat(parent, name.c_str(), flags | O_RDONLY);
   return Fd(opened < 0 && errno == EACCES ? openat(parent, name.c_str(), flags | O_PATH) : opened);
 }
 
-// Its ACL among them, without which its mode would mean something else.
+// Follows only the links that stay inside `root`.
+Fd OpenFolderBeneath(int root, const std::string& path) {
+  const open_how how{.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
+                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
+  // EAGAIN: a rename somewhere on the machine overlapped the lookup of a "..".
+  for (int tries = 100;; --tries) {
+    Fd folder(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how))));
+    if (folder || errno != EAGAIN || tries == 0) return folder;
+  }
+}
+
+// They include the ACL, without which the mode's group bits would mean something else.
 void CopyExtendedAttributes(const std::string& from, int to) {
   const ssize_t size = llistxattr(from.c_str(), nullptr, 0);
   if (size <= 0) return;
@@ -64,17 +76,15 @@ Folder::~Folder() {
   SetAttributes();
 }
 
-Result<> Folder::Open(const std::string& path, bool follow) {
-  const bool is_new = mkdir(path.c_str(), NewFolderMode(options_)) == 0;
-  if (!is_new && errno != EEXIST) return SystemError("making the folder ", Quote(path));
-  TRY(OpenExisting(path, follow));
-  return Note(root_.get(), is_new);
-}
-
-Result<> Folder::OpenExisting(const std::string& path, bool follow) {
-  root_ = OpenFolder(AT_FDCWD, path, follow);
-  if (!root_) return SystemError("opening the folder ", Quote(path));
-  return Note(root_.get(), false);
+Result<> Folder::Open(const Location& root) {
+  const bool is_new = mkdirat(root.folder.get(), root.name.c_str(), NewFolderMode(options_)) == 0;
+  if (!is_new && errno != EEXIST) return SystemError("making the folder ", Quote(root.path));
+  root_ = OpenFolder(root.folder.get(), root.name);
+  if (root_) return Note(root_.get(), is_new);
+  const Error failure = SystemError("opening the folder ", Quote(root.path));
+  if (const Result<struct stat> old = root.Stat(); !old || !S_ISLNK(old->st_mode)) return failure;
+  return MakeError(ErrorKind::kConflict, Quote(root.path),
+                   " is a link, where the source has a folder; remove the link, or copy elsewhere");
 }
 
 Result<> Folder::Remember(const struct stat& made, size_t bytes) {
@@ -95,17 +105,18 @@ Result<> Folder::Note(int folder, bool is_new) {
 
 Result<Fd> Folder::Descend(int parent, const std::string& path) {
   const std::string name = BaseName(path);
-  Fd folder = OpenFolder(parent, name, false);
+  Fd folder = OpenFolder(parent, name);
   const bool is_new = !folder && errno == ENOENT;
   if (is_new) {
     if (mkdirat(parent, name.c_str(), NewFolderMode(options_)) < 0 && errno != EEXIST)
       return SystemError("making the folder ", Quote(path));
-    folder = OpenFolder(parent, name, false);
+    folder = OpenFolder(parent, name);
   } else if (!folder && (errno == ENOTDIR || errno == ELOOP)) {
-    folder = OpenBeneath(root_.get(), path, O_RDONLY | O_DIRECTORY);
+    folder = OpenFolderBeneath(root_.get(), path);
     if (!folder) {
       return MakeError(ErrorKind::kConflict, Quote(path),
-                       " is neither a folder nor a link to one inside the destination");
+                       " is neither a folder nor a relative link to one inside the destination; "
+                       "remove it, or copy that folder separately");
     }
   }
   if (!folder) return SystemError("opening the folder ", Quote(path));
@@ -113,7 +124,7 @@ Result<Fd> Folder::Descend(int parent, const std::string& path) {
   return folder;
 }
 
-// Makes what is missing of it. The descriptor lasts until the next call.
+// Opens the folder `path`, and makes its missing parts. The descriptor lasts until the next call.
 Result<int> Folder::Enter(const std::string& path) {
   if (path.empty()) return root_.get();
   if (path == entered_path_) return entered_.get();
@@ -126,7 +137,7 @@ Result<int> Folder::Enter(const std::string& path) {
   return entered_.get();
 }
 
-// `make` is a system call that fails with EEXIST rather than touch what is there.
+// `make` must fail with EEXIST if the name is taken. It is then called with a temporary name.
 Result<Folder::Made> Folder::Make(const std::string& path, const Maker& make) {
   if (path.empty()) return MakeError(ErrorKind::kInvalid, "the archive's root is not a folder");
   Made made{.name = BaseName(path)};
@@ -162,17 +173,14 @@ Result<bool> Folder::Add(const Entry& entry, Reader* reader) {
   switch (entry.type) {
     case Entry::Type::kFolder: TRY(AddFolder(entry)); break;
     case Entry::Type::kFile: TRY(AddFile(entry, reader)); break;
-    case Entry::Type::kSymlink:
-      if (!options_.in_guest) return AddMarkedSymlink(entry);
-      TRY(AddSymlink(entry));
-      break;
+    case Entry::Type::kSymlink: TRY(AddSymlink(entry)); break;
     case Entry::Type::kHardLink: TRY(AddHardLink(entry)); break;
     case Entry::Type::kOther: return false;
   }
   return true;
 }
 
-// A folder that was there keeps its mode, and the destination itself also its time.
+// An existing folder keeps its mode. One that only receives contents also keeps its time.
 Result<> Folder::AddFolder(const Entry& entry) {
   TRY_ASSIGN(const int folder, Enter(entry.path));
   struct stat status{};
@@ -181,7 +189,8 @@ Result<> Folder::AddFolder(const Entry& entry) {
   if (!is_new && entry.path.empty() && options_.item == kContents) return Ok();
   const mode_t now = status.st_mode & 07777;
   const mode_t last = is_new ? (entry.mode & ~umask_) | (now & S_ISGID) : now;
-  // One that is read-only on both sides is from an earlier copy, and is opened up for this one.
+  // A folder that is read-only both here and in the archive is from an earlier copy. Make it
+  // writable until this copy ends.
   const mode_t meanwhile = last | (S_IRWXU & (is_new ? ~0U : ~entry.mode));
   if (meanwhile != now) fchmod(folder, meanwhile);
   folders_.push_back(
@@ -240,35 +249,8 @@ Result<> Folder::AddSymlink(const Entry& entry) {
   return Keep(entry, made);
 }
 
-// It gets its name only once it has the mark.
-Result<bool> Folder::AddMarkedSymlink(const Entry& entry) {
-  TRY_ASSIGN(const int entered, Enter(FolderOf(entry.path)));
-  // One that went into a sandbox and comes back unchanged is still the user's.
-  if (IsUsersLink(entered, BaseName(entry.path), entry.target)) return true;
-  const std::string name = StrCat(kTemporaryPrefix, next_temporary_++);
-  if (symlinkat(entry.target.c_str(), entered, name.c_str()) < 0)
-    return SystemError("writing ", Quote(entry.path));
-  if (!MarkLink(entered, name, entry.modified.tv_sec)) {
-    unlinkat(entered, name.c_str(), 0);
-    return false;
-  }
-  const auto make = [&](const Made& at) {
-    // NFS has no RENAME_NOREPLACE.
-    if (struct stat old{}; fstatat(at.folder, at.name.c_str(), &old, AT_SYMLINK_NOFOLLOW) < 0)
-      return renameat(at.folder, name.c_str(), at.folder, at.name.c_str());
-    errno = EEXIST;
-    return -1;
-  };
-  const Result<Made> made = Make(entry.path, make);
-  if (!made) {
-    unlinkat(entered, name.c_str(), 0);
-    return made.error();
-  }
-  TRY(Keep(entry, *made));
-  return true;
-}
-
-// Only to what this archive made: another name for an older file could give its content away.
+// The target must be from this archive. Otherwise a guest could give a harmless name to a secret in
+// the destination, and wait for that name to be copied back in.
 Result<> Folder::AddHardLink(const Entry& entry) {
   TRY_ASSIGN(const int entered, Enter(FolderOf(entry.target)));
   TRY_ASSIGN(const Fd folder, Duplicate(entered));
@@ -294,7 +276,7 @@ Result<> Folder::Replace() {
     TRY_ASSIGN(const int folder, Enter(FolderOf(path)));
     if (renameat(folder, name.c_str(), folder, BaseName(path).c_str()) < 0)
       return SystemError("replacing ", Quote(path));
-    unlinkat(folder, name.c_str(), 0);  // It stays if both were names of one file.
+    unlinkat(folder, name.c_str(), 0);  // rename keeps it if both names were of one file.
   }
   return Ok();
 }

@@ -1,6 +1,6 @@
-// One folder that an archive's entries are made in. None of them can reach outside it: each is made
-// relative to an open folder, a link on its way is followed only if it stays inside, and a file is
-// never written through a name that was there before.
+// Makes an archive's entries in one folder. No entry can reach outside it: each is made relative to
+// an open folder, a link in its path is followed only if it stays inside, and an existing file is
+// replaced by a rename, never written to.
 #pragma once
 
 #include <sys/stat.h>
@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "tar/location.h"
 #include "tar/reader.h"
 #include "tar/unpack.h"
 
@@ -18,13 +19,13 @@ class Folder {
   explicit Folder(const UnpackOptions* options);
   Folder(const Folder&) = delete;
   Folder& operator=(const Folder&) = delete;
-  // Without Finish, the old files that are still waiting to be replaced stay.
+  // Without Finish, replacements that are still waiting are deleted, and the old files stay.
   ~Folder();
 
-  // Makes it if it is missing. `follow` is about a link at `path` itself.
-  Result<> Open(const std::string& path, bool follow);
-  Result<> OpenExisting(const std::string& path, bool follow);
-  // `reader` has just given `entry`. False if it is skipped.
+  // Makes the folder if it is missing.
+  Result<> Open(const Location& root);
+  // `entry` must be the last that `reader` gave. Returns false for a device or FIFO, which it
+  // skips.
   Result<bool> Add(const Entry& entry, Reader* reader);
   Result<> Finish();
 
@@ -35,7 +36,7 @@ class Folder {
     std::string name;
     std::optional<struct stat> old;
   };
-  // What a folder gets last, because making entries in it would undo that or be refused.
+  // Set last: making entries in a folder changes its time, and its mode may forbid making them.
   struct Attributes {
     std::string path;
     std::optional<mode_t> mode;
@@ -52,7 +53,6 @@ class Folder {
   Result<> AddFolder(const Entry& entry);
   Result<> AddFile(const Entry& entry, Reader* reader);
   Result<> AddSymlink(const Entry& entry);
-  Result<bool> AddMarkedSymlink(const Entry& entry);
   Result<> AddHardLink(const Entry& entry);
   Result<> Replace();
   Result<> Flush() const;
@@ -72,10 +72,10 @@ class Folder {
   size_t memory_ = 0;
 };
 
-// For one that the archive does not describe. A guest has no umask.
+// The mode of a folder that has no entry in the archive. In a guest, no umask narrows it.
 inline mode_t NewFolderMode(const UnpackOptions& options) { return options.in_guest ? 0755 : 0777; }
 
-// Where the file system and the file's owner allow it.
+// Does nothing if the file system or the file's owner does not allow it.
 void SetModified(int file, timespec modified);
 
 }  // namespace space::tar

@@ -33,23 +33,22 @@ class Packer {
   explicit Packer(int output) : output_(output) {}
   Packer(const Packer&) = delete;
   Packer& operator=(const Packer&) = delete;
-  // Freeing a writer has it end its archive, even one that is incomplete.
+  // Freeing a writer makes it write an end marker, which an incomplete archive must not get.
   ~Packer() { muted_ = true; }
 
-  Result<> Write(const std::string& path, const std::string& item) {
+  Result<> Write(const Location& root, const std::string& item) {
     TRY(Check(gnu_.get(), archive_write_set_format_gnutar(gnu_.get())));
     TRY(Check(pax_.get(), archive_write_set_format_pax_restricted(pax_.get())));
     for (archive* writer : {gnu_.get(), pax_.get()}) {
       TRY(Check(writer, archive_write_set_bytes_per_block(writer, 0)));
       TRY(Check(writer, archive_write_open(writer, this, nullptr, Collect, nullptr)));
     }
-    struct stat status{};
-    TRY(CheckSystem(stat(path.c_str(), &status), Quote(path)));
+    TRY_ASSIGN(const struct stat status, root.Stat());
     if (!S_ISDIR(status.st_mode) && (item == kContents || !S_ISREG(status.st_mode))) {
-      return MakeError(ErrorKind::kInvalid, Quote(path), " is not a ",
+      return MakeError(ErrorKind::kInvalid, Quote(root.path), " is not a ",
                        std::string_view(item == kContents ? "folder" : "file or a folder"));
     }
-    TRY(Add({AT_FDCWD, path, path, item, 0}, status));
+    TRY(Add({root.folder.get(), root.name, root.path, item, 0, root.is_proc_link}, status));
     TRY(Check(gnu_.get(), archive_write_close(gnu_.get())));
     return WriteAll(output_, unsent_);
   }
@@ -61,10 +60,11 @@ class Packer {
     std::string path;
     std::string archived_as;
     size_t depth;
+    bool is_proc_link = false;
 
     Result<Fd> Open(int flags) const {
       // O_NONBLOCK: it may have become a FIFO by now.
-      flags |= O_RDONLY | O_CLOEXEC | O_NONBLOCK | (depth > 0 ? O_NOFOLLOW : 0);
+      flags |= O_RDONLY | O_CLOEXEC | O_NONBLOCK | (is_proc_link ? 0 : O_NOFOLLOW);
       Fd opened(openat(folder, name.c_str(), flags));
       if (!opened) return SystemError("reading ", Quote(path));
       return opened;
@@ -118,8 +118,8 @@ class Packer {
     return S_ISDIR(status.st_mode) ? AddContents(source) : Ok();
   }
 
-  // Every tar reads GNU's headers with any bytes as a name, where pax's make some complain. But
-  // only pax's can describe holes and all times. Readers take each header as it comes.
+  // GNU headers are the default, because some tars warn of a pax name that is not UTF-8. Only pax
+  // headers can describe holes and every time. Readers accept a mix of both.
   Result<archive*> WriteHeader() {
     const int64_t time = archive_entry_mtime(entry_.get());
     const bool is_plain =
@@ -149,7 +149,8 @@ class Packer {
     return Ok();
   }
 
-  // Saves three copies, which are most of the cost in an emulated guest. It may send less, or none.
+  // Uses sendfile, which saves three memory copies: most of the cost in an emulated guest. Returns
+  // how much it sent, which may be less than `count`, or 0.
   Result<ssize_t> SendDirectly(int file, off_t at, size_t count) {
     if (count % kBlockBytes != 0 || unsent_.size() % kBlockBytes != 0 ||
         FileSize(file).value_or(0) < at + count) {
@@ -182,8 +183,8 @@ class Packer {
     off_t at = 0;
     for (const Extent& data : extents) {
       while (at < data.end) {
-        // The writer must be given as many bytes for a hole, or for what was sent without it, and
-        // does not look at them. It writes its list of holes along with the first piece.
+        // libarchive counts bytes, so it must also be given dummy ones for a hole and for what
+        // sendfile sent. The first piece goes through it, because it writes the list of holes then.
         const bool is_hole = at < data.start;
         ssize_t count = std::min<off_t>((is_hole ? data.start : data.end) - at, kPieceBytes);
         if (!is_hole) {
@@ -203,11 +204,11 @@ class Packer {
   }
 
   int output_;
-  bool muted_ = false;  // What the writers give is dropped.
+  bool muted_ = false;  // While set, the writers' output is dropped.
   Result<> sent_;
   std::string unsent_;
   std::string piece_ = std::string(kPieceBytes, '\0');
-  std::map<std::pair<dev_t, ino_t>, std::string> linked_;  // To the first name of each.
+  std::map<std::pair<dev_t, ino_t>, std::string> linked_;  // Each inode's first name.
   std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry_{archive_entry_new(),
                                                                        archive_entry_free};
   Writer gnu_{archive_write_new(), archive_write_free};
@@ -222,8 +223,8 @@ std::string ItemName(std::string_view path) {
   return name.empty() || name == ".." || is_home ? std::string(kContents) : name;
 }
 
-Result<> Pack(const std::string& path, const std::string& item, int output) {
-  return Packer(output).Write(path, item);
+Result<> Pack(const Location& source, const std::string& item, int output) {
+  return Packer(output).Write(source, item);
 }
 
 }  // namespace space::tar

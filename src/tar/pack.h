@@ -6,16 +6,16 @@
 
 #include <string>
 
-#include "base/result.h"
 #include "tar/format.h"
+#include "tar/location.h"
 
 namespace space::tar {
 
 // The last part of `path`, or kContents if that is no name, as in "folder/." and "~".
 std::string ItemName(std::string_view path);
 
-// `item` is what the archive calls `path`. A link is followed only if `path` itself names it.
+// `item` is what the archive calls `source`. Links inside a folder are stored, never followed.
 // After an error the output is whole blocks with no end marker, so Unpack refuses it.
-Result<> Pack(const std::string& path, const std::string& item, int output);
+Result<> Pack(const Location& source, const std::string& item, int output);
 
 }  // namespace space::tar

@@ -14,10 +14,10 @@
 namespace space::tar {
 namespace {
 
-// libarchive keeps all that describes an entry in memory, such as a list of holes of any length.
+// libarchive keeps an entry's whole header in memory, including a list of holes of any length.
 constexpr size_t kLargestHeader = 8 * kMiB;
 
-// Like tar, it takes an absolute name as a relative one.
+// Normalises a name, and refuses "..". As in tar, an absolute name becomes a relative one.
 Result<std::string> Confine(const char* name) {
   if (name == nullptr) return MakeError(ErrorKind::kInvalid, "the archive has a nameless entry");
   std::string path;
@@ -102,7 +102,7 @@ Result<std::optional<Entry>> Reader::Next() {
   }
   archive_entry* header = nullptr;
   const int outcome = archive_read_next_header(archive_.get(), &header);
-  // It warns of a name that is not in the locale's encoding, and then gives its bytes.
+  // ARCHIVE_WARN: the name is not in the locale's encoding. libarchive still gives its bytes.
   if (outcome == ARCHIVE_OK || outcome == ARCHIVE_WARN) {
     TRY_ASSIGN(Entry entry, Describe(header));
     return std::optional(std::move(entry));

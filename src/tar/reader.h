@@ -32,9 +32,11 @@ class Reader {
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
 
-  // Nothing once the end marker and all after it are read. It is an error if there is no marker.
+  // Returns nullopt at the end marker, after reading the rest of the input. A missing marker is an
+  // error.
   Result<std::optional<Entry>> Next();
-  // Writes the content of `entry`, the last that Next gave. An empty regular file keeps its holes.
+  // Writes the content of `entry`, the last that Next gave. With `is_regular`, `output` must be an
+  // empty regular file, and holes are kept. Otherwise they are written as zeros.
   Result<> CopyTo(const Entry& entry, int output, bool is_regular);
 
  private:
@@ -45,7 +47,7 @@ class Reader {
   int input_;
   std::string buffer_;
   bool opened_ = false;
-  std::optional<size_t> allowance_;  // What may still be read before the next file's content.
+  std::optional<size_t> allowance_;  // Bytes that may be read before the next file's content.
   std::optional<Error> input_error_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };

@@ -9,30 +9,22 @@
 #include "base/files.h"
 #include "tar/content.h"
 #include "tar/folder.h"
-#include "tar/links.h"
 
 namespace space::tar {
 namespace {
 
 constexpr size_t kMaxSkippedNames = 20;
 
-bool IsFolder(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
-}
-
-// Whether renaming a new file over `real` looks the same to everyone as writing into it.
-bool CanRenameOver(const std::string& path, const std::string& real, const struct statx& old) {
+// Whether renaming a new file over `file` looks the same to everyone as writing into it. It does
+// not behind a link in /proc, such as /dev/stdout, because another process has that file open.
+bool CanRenameOver(const Location& file, const struct statx& old) {
   const uid_t user = setfsuid(-1);
   const bool keeps_group =
       old.stx_gid == static_cast<gid_t>(setfsgid(-1)) || group_member(old.stx_gid) != 0;
-  // Such as /dev/stdout, where another process has the file open.
-  const bool is_descriptor =
-      real != path && (path.starts_with("/dev/") || path.starts_with("/proc/"));
-  return !real.empty() && !is_descriptor && old.stx_nlink == 1 &&
+  return !file.is_proc_link && old.stx_nlink == 1 &&
          (old.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0 &&
          (user == 0 || (old.stx_uid == user && keeps_group)) &&
-         faccessat(AT_FDCWD, ParentPath(real).c_str(), W_OK, AT_EACCESS) == 0;
+         faccessat(file.folder.get(), ".", W_OK, AT_EACCESS) == 0;
 }
 
 Result<Fd> MakeUnnamedFile(const std::string& folder) {
@@ -42,11 +34,11 @@ Result<Fd> MakeUnnamedFile(const std::string& folder) {
   return file;
 }
 
-// $TMPDIR may be memory, so it is the second choice. A file that is mounted by itself has another
-// file system around it, which is no better.
-Result<Fd> MakeFileBeside(const std::string& real, const struct statx& old) {
-  if (!real.empty() && (old.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) {
-    if (Result<Fd> file = MakeUnnamedFile(ParentPath(real))) return file;
+// $TMPDIR may be in memory, so it is the second choice. It is also used if `file` is a mount point,
+// because its folder is then on another file system.
+Result<Fd> MakeFileBeside(const Location& file, const struct statx& old) {
+  if ((old.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) {
+    if (Result<Fd> made = MakeUnnamedFile(DescriptorPath(file.folder.get()))) return made;
   }
   return MakeTemporaryFile();
 }
@@ -57,27 +49,35 @@ class Unpacker {
 
   Result<Unpacked> Run(const std::string& destination) {
     TRY(Advance());
-    if (!options_.in_guest) TRY(CheckLinksIn(destination));
-    if (options_.item == kContents) {
-      TRY(MakeDirectories(ParentPath(destination), NewFolderMode(options_)));
-      TRY(FillFolder(destination, true));
-      return outcome_;
-    }
-    if (!entry_ || !entry_->path.empty()) return Unexpected();
-    const bool into = destination.ends_with('/') || IsFolder(destination);
-    const std::string path = into ? JoinPath(destination, options_.item) : destination;
-    if (into || options_.in_guest) TRY(MakeDirectories(ParentPath(path), NewFolderMode(options_)));
-    // An earlier copy may have left a link there. Only one that the user named is followed.
-    const bool follow = !into || options_.in_guest;
-    if (entry_->type == Entry::Type::kFolder) {
-      TRY(FillFolder(path, follow));
+    const bool has_item = options_.item != kContents;
+    if (has_item && (!entry_ || !entry_->path.empty())) return Unexpected();
+    TRY_ASSIGN(Location place, FindPlace(destination));
+    if (!has_item || entry_->type == Entry::Type::kFolder) {
+      TRY(FillFolder(place));
     } else {
-      TRY(entry_->type == Entry::Type::kFile ? PlaceFile(path, follow) : Unexpected());
+      TRY(entry_->type == Entry::Type::kFile ? PlaceFile(std::move(place)) : Unexpected());
     }
     return outcome_;
   }
 
  private:
+  // Where the item goes, or the folder for the contents.
+  Result<Location> FindPlace(std::string destination) const {
+    LocateOptions how{options_.in_guest, NewFolderMode(options_)};
+    if (options_.item == kContents) {
+      // Folder::Open makes the last part, so that it gets the archive's mode.
+      while (destination.size() > 1 && destination.ends_with('/')) destination.pop_back();
+      return Locate(destination, how);
+    }
+    if (!options_.in_guest && !destination.ends_with('/')) how.make_parents.reset();
+    TRY_ASSIGN(Location place, Locate(destination, how));
+    if (!place.IsFolder()) return place;
+    const std::string path = JoinPath(destination, options_.item);
+    // The user did not name a link that is in the item's place, so the host does not follow it.
+    if (options_.in_guest) return Locate(path, how);
+    return Location{std::move(place.folder), options_.item, path};
+  }
+
   Error Unexpected() const {
     return MakeError(ErrorKind::kInvalid, "the archive should hold the file or folder ",
                      Quote(options_.item), ", and nothing else");
@@ -110,9 +110,9 @@ class Unpacker {
     return entry_ ? Unexpected() : Ok();
   }
 
-  Result<> FillFolder(const std::string& path, bool follow) {
+  Result<> FillFolder(const Location& place) {
     Folder folder(&options_);
-    TRY(folder.Open(path, follow));
+    TRY(folder.Open(place));
     while (entry_) {
       TRY_ASSIGN(const bool is_made, folder.Add(*entry_, &reader_));
       if (!is_made) NoteSkipped();
@@ -121,58 +121,55 @@ class Unpacker {
     return folder.Finish();
   }
 
-  Result<> PlaceFile(const std::string& path, bool follow) {
+  Result<> PlaceFile(Location place) {
+    entry_->path = place.name;
+    const int folder = place.folder.get();
+    const int flags = place.is_proc_link ? 0 : AT_SYMLINK_NOFOLLOW;
     struct statx old{};
-    const auto examine = [&](int flags) {
-      return statx(AT_FDCWD, path.c_str(), flags, STATX_BASIC_STATS, &old);
-    };
-    entry_->path = BaseName(path);
-    if (examine(AT_SYMLINK_NOFOLLOW) < 0 || (S_ISLNK(old.stx_mode) && !follow))
-      return CreateFile(path);
-    TRY(CheckSystem(examine(0), "following the link ", Quote(path)));
-    if (!S_ISREG(old.stx_mode)) return WriteToNode(path);
-    TRY(CheckSystem(faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS), "writing ", Quote(path)));
-    std::error_code ignored;
-    const std::string real = std::filesystem::canonical(path, ignored);
-    return CanRenameOver(path, real, old) ? CreateFile(real) : Overwrite(path, real, old);
+    if (statx(folder, place.name.c_str(), flags, STATX_BASIC_STATS, &old) < 0 ||
+        S_ISLNK(old.stx_mode))
+      return CreateFile(std::move(place));
+    if (!S_ISREG(old.stx_mode)) return WriteToNode(place);
+    TRY(CheckSystem(faccessat(folder, place.name.c_str(), W_OK, AT_EACCESS), "writing ",
+                    Quote(place.path)));
+    return CanRenameOver(place, old) ? CreateFile(std::move(place)) : Overwrite(place, old);
   }
 
-  Result<> CreateFile(const std::string& path) {
+  Result<> CreateFile(Location place) {
     Folder folder(&options_);
-    TRY(folder.OpenExisting(ParentPath(path), true));
-    entry_->path = BaseName(path);
+    TRY(folder.Open({std::move(place.folder), ".", ParentPath(place.path)}));
     TRY(folder.Add(*entry_, &reader_));
     TRY(ExpectEnd());
     return folder.Finish();
   }
 
-  Result<> WriteToNode(const std::string& path) {
+  Result<> WriteToNode(const Location& place) {
     // In a guest, nobody could interrupt the wait for a FIFO's reader.
-    const int flags = O_WRONLY | O_NOCTTY | (options_.in_guest ? O_NONBLOCK : 0);
-    TRY_ASSIGN(const Fd node, Open(path, flags));
-    TRY(CheckSystem(fcntl(node.get(), F_SETFL, 0), "writing ", Quote(path)));
+    TRY_ASSIGN(const Fd node, place.Open(O_WRONLY | (options_.in_guest ? O_NONBLOCK : 0)));
+    TRY(CheckSystem(fcntl(node.get(), F_SETFL, 0), "writing ", Quote(place.path)));
     TRY(reader_.CopyTo(*entry_, node.get(), false));
     return ExpectEnd();
   }
 
-  // The old content goes only once all of the new has arrived, and there is room for it.
-  Result<> Overwrite(const std::string& path, const std::string& real, const struct statx& old) {
+  // Keeps the old content until all of the new has arrived and the disk has space for it.
+  Result<> Overwrite(const Location& place, const struct statx& old) {
     const Entry entry = *entry_;
-    TRY_ASSIGN(const Fd file, Open(path, O_WRONLY));
-    TRY_ASSIGN(const Fd whole, MakeFileBeside(real, old));
+    const std::string action = StrCat("writing ", Quote(place.path));
+    TRY_ASSIGN(const Fd file, place.Open(O_WRONLY));
+    TRY_ASSIGN(const Fd whole, MakeFileBeside(place, old));
     TRY(reader_.CopyTo(entry, whole.get(), true));
     TRY(ExpectEnd());
     if (const Result<> written = Rewrite(whole.get(), file.get()); !written)
-      return written.error().In(StrCat("writing ", Quote(path)));
-    // Only its owner may do these.
+      return written.error().In(action);
+    // These two fail unless the caller owns the file, which is no error.
     if (options_.in_guest) fchmod(file.get(), entry.mode);
     SetModified(file.get(), entry.modified);
-    return options_.flush ? CheckSystem(fsync(file.get()), "writing ", Quote(path)) : Ok();
+    return options_.flush ? CheckSystem(fsync(file.get()), action) : Ok();
   }
 
   Reader reader_;
   const UnpackOptions& options_;
-  std::optional<Entry> entry_;  // With its paths below the item.
+  std::optional<Entry> entry_;  // Its paths are relative to the item.
   Unpacked outcome_;
 };
 
@@ -180,7 +177,9 @@ class Unpacker {
 
 Result<Fd> MakeTemporaryFile() {
   const char* folder = std::getenv("TMPDIR");
-  return MakeUnnamedFile(folder != nullptr && IsFolder(folder) ? folder : "/tmp");
+  std::error_code ignored;
+  const bool is_usable = folder != nullptr && std::filesystem::is_directory(folder, ignored);
+  return MakeUnnamedFile(is_usable ? folder : "/tmp");
 }
 
 Result<Unpacked> Unpack(int input, const std::string& destination, const UnpackOptions& options) {

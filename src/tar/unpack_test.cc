@@ -8,6 +8,8 @@
 
 #include <csignal>
 #include <filesystem>
+#include <random>
+#include <thread>
 
 #include "support/property.h"
 #include "support/temp_dir.h"
@@ -182,48 +184,118 @@ TEST(UnpackTest, ALinkIsFollowedWhileItStaysInside) {
   EXPECT_EQ(Must(ReadFile(out / "usr/bin/sh")), "text");
 }
 
-TEST(UnpackTest, ALaterDestinationCannotLeadOutThroughAnArchivesLink) {
-  const TempDir root;
-  const std::string out = root / "out/";
-  Must(MakeDirectories(out, 0755));
-  Must(MakeDirectories(root / "home", 0755));
-  Must(WriteFile(root / "home/rc", "theirs"));
-  std::filesystem::create_symlink("../home", out + "own");
-  std::filesystem::create_symlink("absolute", out + "own-to-theirs");
-  Must(UnpackBytes(TarOf({{'l', "absolute", root / "home/rc"},
-                          {'l', "relative", "../home/rc"},
-                          {'l', "folder", root / "home"},
-                          {'l', "chain", "absolute"},
-                          {'l', "by-own", "own/rc"},
-                          {'h', "twin", "absolute"},
-                          {'l', "own", "../home"},
-                          {'d', "lib"},
-                          {'l', "lib64", "lib"}}),
-                   out));
-  const std::string file = TarOf({{'-', "rc", "new"}});
-  const auto before = Survey(root / "home", out);
-  for (const char* name : {"absolute", "relative", "folder", "folder/", "folder/rc", "folder/a/b/",
-                           "chain", "by-own", "twin", "own-to-theirs", "new/../folder/"}) {
-    const auto refused = Fails(ErrorKind::kConflict, "came from a sandbox");
-    EXPECT_THAT(UnpackBytes(file, out + name, {.item = "rc"}), refused) << name;
-    EXPECT_THAT(UnpackBytes(file, out + name), refused) << name;
+// A folder "out" that holds links, as an earlier copy, `cp -r` or git may have left them.
+class TypedLinkTest : public testing::Test {
+ protected:
+  TypedLinkTest() {
+    Must(MakeDirectories(out_ + "lib", 0755));
+    Must(MakeDirectories(root_ / "outside", 0755));
+    for (const std::string& file : {root_ / "outside/rc", out_ + "lib/rc"})
+      Must(WriteFile(file, "old"));
   }
-  EXPECT_EQ(Survey(root / "home", out), before);
+  void Link(const std::string& name, const std::string& target) const {
+    std::filesystem::create_symlink(target, out_ + name);
+  }
 
-  for (const char* name : {"lib64", "own"}) Must(UnpackBytes(file, out + name, {.item = "rc"}));
-  EXPECT_EQ(Must(ReadFile(out + "lib/rc")), "new");
-  EXPECT_EQ(Must(ReadFile(root / "home/rc")), "new");
+  const TempDir root_;
+  const std::string out_ = root_ / "out/";
+  const std::string file_ = TarOf({{'-', "rc", "new"}});
+};
+
+TEST_F(TypedLinkTest, OneThatLeavesItsFolderIsRefusedInBothDirections) {
+  Link("absolute", root_ / "outside/rc");
+  Link("relative", "../outside/rc");
+  Link("folder", root_ / "outside");
+  Link("chain", "absolute");
+  Link("by-folder", "folder/rc");
+  Link("by-proc", "/proc/self/root" + (root_ / "outside/rc"));
+  Link("self", ".");
+  Link("../sibling", "out/absolute");
+  std::filesystem::create_directory(root_ / "out2");
+  Link("longer-name", "../out2");
+  const auto before = Survey(root_ / "outside", out_);
+  for (const char* name :
+       {"absolute", "relative", "folder", "folder/", "folder/rc", "folder/a/b/", "chain",
+        "by-folder", "by-proc", "self/../outside", "../sibling", "longer-name", "lib/../folder/"}) {
+    const auto refused = Fails(ErrorKind::kConflict, "not inside its folder");
+    EXPECT_THAT(UnpackBytes(file_, out_ + name, {.item = "rc"}), refused) << name;
+    EXPECT_THAT(UnpackBytes(file_, out_ + name), refused) << name;
+    EXPECT_THAT(Locate(out_ + name), refused) << name;
+  }
+  EXPECT_EQ(Survey(root_ / "outside", out_), before);
+
+  Must(UnpackBytes(file_, out_ + "chain", {.item = "rc", .in_guest = true}));
+  EXPECT_EQ(Must(ReadFile(root_ / "outside/rc")), "new");
 }
 
-TEST(UnpackTest, ALinkThatTakesNoMarkIsSkipped) {
-  const TempDir out;
-  // Linux drops the nanoseconds of the last time that a file system can hold.
-  const Unpacked made = Must(UnpackBytes(
-      TarOf({{'l', "link", "/", 0777, std::numeric_limits<time_t>::max()}, {'-', "file"}}),
-      out.path()));
-  EXPECT_THAT(made.skipped_names, ElementsAre("'link'"));
-  EXPECT_EQ(made.entries, 1U);
-  EXPECT_THAT(Must(ListDirectory(out.path())), ElementsAre("file"));
+TEST_F(TypedLinkTest, OneThatStaysInItsFolderIsWrittenThrough) {
+  Link("relative", "lib/rc");
+  Link("absolute", out_ + "lib/rc");
+  Link("lib64", "../out/lib");
+  for (const char* name : {"relative", "absolute", "lib64", "lib64/", "lib64/rc"}) {
+    Must(WriteFile(out_ + "lib/rc", "old"));
+    Must(UnpackBytes(file_, out_ + name, {.item = "rc"}));
+    EXPECT_EQ(Must(ReadFile(out_ + "lib/rc")), "new") << name;
+  }
+}
+
+TEST_F(TypedLinkTest, OneInTheHomeFolderMayLeadAnywhereButNotThroughARefusedOne) {
+  Link("data", root_ / "outside");
+  Link("lib/planted", root_ / "outside");
+  Link("shortcut", "lib/planted");
+  const std::string home = std::getenv("HOME") != nullptr ? std::getenv("HOME") : "/";
+  setenv("HOME", out_.c_str(), 1);
+  EXPECT_TRUE(UnpackBytes(file_, out_ + "data/rc", {.item = "rc"}));
+  EXPECT_THAT(Locate(out_ + "shortcut"), Fails(ErrorKind::kConflict, "planted"));
+  setenv("HOME", home.c_str(), 1);
+  EXPECT_EQ(Must(ReadFile(root_ / "outside/rc")), "new");
+}
+
+TEST_F(TypedLinkTest, ADescriptorIsWrittenInPlace) {
+  const Fd open = Must(Open(root_ / "outside/rc", O_RDONLY));
+  Must(UnpackBytes(file_, StrCat("/dev/fd/", open.get()), {.item = "rc"}));
+  EXPECT_EQ(Must(ReadAll(open.get(), kKiB)), "new");
+}
+
+TEST_F(TypedLinkTest, OneToNothingOrToItselfIsAnError) {
+  Link("dangling", "missing");
+  Link("loop", "loop");
+  for (const char* name : {"dangling", "dangling/", "loop"})
+    EXPECT_FALSE(UnpackBytes(file_, out_ + name, {.item = "rc"})) << name;
+  EXPECT_FALSE(Exists(out_ + "missing"));
+}
+
+// The seed fixes the copies. How they interleave with the swaps is up to the scheduler.
+TEST_F(TypedLinkTest, OneThatAppearsDuringACopyIsNotFollowed) {
+  Must(WriteFile(root_ / "outside/rc", "secret"));
+  Must(WriteFile(out_ + "rc", "old"));
+  std::filesystem::create_hard_link(out_ + "rc", out_ + "twin");  // It is rewritten in place.
+  Link("lib.swap", root_ / "outside");
+  Link("rc.swap", root_ / "outside/rc");
+  const auto before = Survey(root_ / "outside", out_);
+  const std::jthread swapper([&](const std::stop_token& stop) {
+    for (size_t count = 0; !stop.stop_requested(); ++count) {
+      const std::string path = out_ + (count % 2 == 0 ? "lib" : "rc");
+      renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, (path + ".swap").c_str(), RENAME_EXCHANGE);
+    }
+  });
+  const std::string tree = TarOf({{'-', "lib/rc", "new"}});
+  const std::array names{"lib", "lib/", "lib/rc", "lib/new/", "rc"};
+  std::mt19937 random(14);
+  std::array<int, 2> outcomes{};  // Refusals and successes.
+  for (int round = 0; round < 100'000 && std::ranges::min(outcomes) < 300; ++round) {
+    const std::string path = out_ + names.at(random() % names.size());
+    ++outcomes.at(UnpackBytes(file_, path, {.item = "rc"}).has_value() ? 1 : 0);
+    std::ignore = random() % 2 == 0 ? UnpackBytes(file_, path) : UnpackBytes(tree, out_);
+    const Fd packed = Must(MakeMemoryFile("archive"));
+    if (const Result<Location> source = Locate(path))
+      std::ignore = Pack(*source, "item", packed.get());
+    ASSERT_THAT(Must(ReadFile(DescriptorPath(packed.get()))),
+                testing::Not(testing::HasSubstr("secret")))
+        << path;
+    ASSERT_EQ(Survey(root_ / "outside", out_), before) << path;
+  }
+  EXPECT_GT(std::ranges::min(outcomes), 0);
 }
 
 TEST(RewriteTest, ItKeepsHolesAndAFailureLeavesOnlyTheStartOfTheNewContent) {
@@ -283,7 +355,7 @@ RC_GTEST_PROP(PackTest, AnyNameTimeAndHolesComeBack, ()) {
   std::filesystem::create_hard_link(path, root / "in/twin");
 
   const Fd packed = Must(MakeMemoryFile("archive"));
-  Must(Pack(root / "in", "in", packed.get()));
+  Must(Pack(Must(Locate(root / "in")), "in", packed.get()));
   lseek(packed.get(), 0, SEEK_SET);
   Must(Unpack(packed.get(), root / "out", {.item = "in"}));
   const std::string copy = root / ("out/" + name);

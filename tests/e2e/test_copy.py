@@ -210,14 +210,17 @@ def test_a_later_copy_does_not_follow_a_guests_link(cli, box, tmp_path):
     (victim := tmp_path / "victim").write_text("untouched")
     box.out(f"mkdir d; ln -s {victim} d/report; ln -s .. d/up; echo owned | tee report > victim")
     cli("cp", f"{box.id}:d", "out", cwd=tmp_path)
-    subprocess.run(["cp", "-a", "out", "kept"], cwd=tmp_path, check=True)
+    subprocess.run(["cp", "-r", "out", "kept"], cwd=tmp_path, check=True)
     assert (tmp_path / "out/report").readlink() == victim
-    for destination, link in [
+    for path, link in [
         ("out/report", "out/report"), ("kept/report", "kept/report"), ("out/up/", "out/up"),
         ("out/up/victim", "out/up"),
     ]:  # fmt: skip
-        refusal = cli("cp", f"{box.id}:victim", destination, cwd=tmp_path, code=1)
-        assert f"the link '{link}' came from a sandbox" in refusal
+        for ends in ((f"{box.id}:victim", path), (path, f"{box.id}:leaked")):
+            assert f"{link}' leads to" in cli("cp", *ends, cwd=tmp_path, code=1)
+    assert "report' leads to" in cli("create", "--copy", "out/report", cwd=tmp_path, code=1)
+    cli("cp", "out", f"{box.id}:back", cwd=tmp_path)
+    assert box.out("test ! -e leaked && find back -type l | sort") == "back/report\nback/up"
     cli("cp", f"{box.id}:report", "out/", cwd=tmp_path)
     assert (tmp_path / "out/report").read_text() == "owned\n"
     assert victim.read_text() == "untouched"

@@ -27,13 +27,12 @@ std::string ArchiveTarget(const Remote& remote, const std::string& path, http::F
 
 void ReportSkipped(uint64_t count, const std::vector<std::string>& names) {
   for (const std::string& name : names)
-    term::Notify(
-        StrCat("skipping ", Printable(name), ", a kind of file that cannot be made safely there"));
+    term::Notify(StrCat("skipping ", Printable(name), ", which is a device or a FIFO"));
   if (count > names.size())
     term::Notify(StrCat("skipping ", count - names.size(), " more like that"));
 }
 
-// A stream that may be idle for ever. The wait for it ends when the upload does.
+// An input that may stay idle for ever. Reading it fails as soon as the upload has ended.
 struct Source {
   int stream = -1;
   int upload = -1;  // The pipe that the upload reads.
@@ -88,17 +87,22 @@ Result<> Pour(Source source, int output, bool decompress) {
   return MakeError(ErrorKind::kInvalid, "reading the source: ", Printable(why ? why : "?"));
 }
 
-// An archive gives a file's size first, so a pipe or a device is read to its end before that.
-Result<> PackLocal(const std::string& source, const std::string& item, int output) {
-  struct stat status{};
-  TRY(CheckSystem(stat(source.c_str(), &status), Quote(source)));
+// A tar header holds the file's size, so a pipe or a device is first read into a temporary file.
+Result<> PackLocal(const tar::Location& source, const std::string& item, int output) {
+  TRY_ASSIGN(const struct stat status, source.Stat());
   if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) return tar::Pack(source, item, output);
-  // Otherwise opening a FIFO would wait for its writer.
-  TRY_ASSIGN(const Fd stream, Open(source, O_RDONLY | O_NONBLOCK));
+  // Without O_NONBLOCK, opening a FIFO would wait for its writer.
+  TRY_ASSIGN(const Fd stream, source.Open(O_RDONLY | O_NONBLOCK));
   TRY_ASSIGN(const Fd whole, tar::MakeTemporaryFile());
   TRY(Pour({stream.get(), output}, whole.get(), false));
   TRY(CheckSystem(fchmod(whole.get(), (status.st_mode & 0644) | 0600), "fchmod"));
-  return tar::Pack(DescriptorPath(whole.get()), item, output);
+  TRY_ASSIGN(const tar::Location copy, tar::Locate(DescriptorPath(whole.get())));
+  return tar::Pack(copy, item, output);
+}
+
+Result<tar::Location> LocateSource(const std::string& path) {
+  TRY(CheckSystem(access(path.c_str(), R_OK), Quote(path)));
+  return tar::Locate(path);
 }
 
 Async<> UploadTar(Remote remote, std::string destination, std::string item,
@@ -124,7 +128,8 @@ Async<> UploadTar(Remote remote, std::string destination, std::string item,
   co_return Ok();
 }
 
-// `consume` gets whole blocks. What follows the last one in a reply that is cut off says why.
+// `consume` gets whole blocks. If the reply is cut off, the text after the last block is the
+// reason.
 Async<> DownloadTar(Remote remote, std::string source, Consume consume) {
   std::string rest;
   bool began = false;
@@ -145,7 +150,7 @@ Async<> DownloadTar(Remote remote, std::string source, Consume consume) {
   co_return MakeError(ErrorKind::kUnavailable, "the copy is incomplete: ", why);
 }
 
-// With no colon, it goes to the user's home.
+// Splits SRC:DST. With no colon, the destination is the user's home.
 std::pair<std::string, std::string> SplitCopy(const std::string& copy) {
   const size_t colon = copy.rfind(':');
   if (colon == std::string::npos) return {copy, "~/"};
@@ -163,15 +168,17 @@ std::optional<std::pair<std::string, std::string>> SplitRemote(const std::string
 
 Async<> CopyIn(Remote remote, std::string source, std::string destination) {
   if (destination.empty()) destination = "~/";
-  const bool is_archive = source == kStandardStream;
-  if (is_archive && isatty(STDIN_FILENO) != 0)
-    co_return MakeError(ErrorKind::kInvalid, "- reads a tar archive, and stdin is a terminal");
-  if (!is_archive) CO_TRY(CheckSystem(access(source.c_str(), R_OK), Quote(source)));
-  const std::string item = is_archive ? std::string(tar::kContents) : tar::ItemName(source);
-  co_return co_await UploadTar(remote, destination, item, [&](int output) {
-    return is_archive ? Pour({STDIN_FILENO, output}, output, true)
-                      : PackLocal(source, item, output);
-  });
+  if (source == kStandardStream) {
+    if (isatty(STDIN_FILENO) != 0)
+      co_return MakeError(ErrorKind::kInvalid, "- reads a tar archive, and stdin is a terminal");
+    co_return co_await UploadTar(remote, destination, std::string(tar::kContents), [](int output) {
+      return Pour({STDIN_FILENO, output}, output, true);
+    });
+  }
+  CO_TRY_ASSIGN(const tar::Location local, LocateSource(source));
+  const std::string item = tar::ItemName(source);
+  co_return co_await UploadTar(remote, destination, item,
+                               [&](int output) { return PackLocal(local, item, output); });
 }
 
 Async<> CopyOut(Remote remote, std::string source, std::string destination) {
@@ -202,8 +209,8 @@ Async<> CopyOut(Remote remote, std::string source, std::string destination) {
 
 Result<> CheckCopies(const std::vector<std::string>& copies) {
   for (const std::string& copy : copies) {
-    const std::string source = SplitCopy(copy).first;
-    if (access(source.c_str(), R_OK) < 0) return SystemError("--copy ", Quote(source));
+    if (const auto source = LocateSource(SplitCopy(copy).first); !source)
+      return source.error().In("--copy");
   }
   return Ok();
 }
