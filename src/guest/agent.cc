@@ -54,8 +54,8 @@ void Agent::Delegate(Service* service) {
 Agent::Agent(EventLoop* loop)
     : port_(
           loop, [this](wire::FrameView frame) { Dispatch(frame); },
-          // A hang-up may be noticed after the next hello, so it ends no call. Readers that are
-          // still there attach again with their next.
+          // A hang-up only detaches readers, and cancels no call, because it may be noticed after
+          // the next connection's hello. A reader that is still there attaches on its next read.
           [this] {
             if (!held_) processes_.DetachReaders();
           }),
@@ -101,7 +101,7 @@ void Agent::AddMachineRoutes() {
     respond(ToDone(taken));
   });
   On<wire::Freeze>([this](wire::Freeze, const auto& respond) {
-    names_.Unmap();  // What is frozen may have changed them.
+    names_.Unmap();  // The commands that ran until now may have changed the files.
     const Result<> frozen = processes_.SetFrozen(true);
     respond(ToDone(frozen));
     if (frozen && !held_) held_.emplace();
@@ -134,8 +134,8 @@ void Agent::AddMachineRoutes() {
 
 void Agent::AddProcessRoutes() {
   On<wire::Spawn>([this](wire::Spawn request, const auto& respond) {
-    // Only a start command can be older than its sandbox's variables. An emulated clone would
-    // spend a tenth of its start on publishing them for nobody.
+    // Only a template's start command begins before its sandbox's variables are known, so only it
+    // needs them in a file. Writing that file is a tenth of an emulated clone's start-up time.
     if (request.tag == wire::kStartupTag && !std::exchange(has_startup_, true))
       std::ignore = PublishEnvironment({.env = processes_.environment()});
     respond(processes_.Spawn(std::move(request)));

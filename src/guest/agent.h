@@ -1,4 +1,4 @@
-// Routes the host's requests to what serves them.
+// Routes each request from the host to the service that handles it.
 #pragma once
 
 #include <map>
@@ -40,7 +40,7 @@ class Agent {
   VolumeService volumes_{&workers_};
   std::map<uint8_t, std::function<void(wire::FrameView)>> routes_;
   uint64_t connection_ = 0;
-  std::optional<std::vector<std::string>> held_;  // The replies since a Freeze.
+  std::optional<std::vector<std::string>> held_;  // Replies held from Freeze until Thaw.
   std::string machine_id_;
   NameFiles names_;
   bool has_startup_ = false;

@@ -6,7 +6,8 @@
 
 namespace space::guest {
 
-// Follows links. It gives none where the file system has none, and stops at twice what ext4 holds.
+// Follows links. Returns none if the file system lacks attributes, and at most twice what ext4 can
+// store for one file.
 std::vector<wire::Attribute> ReadAttributes(const std::string& path);
 Result<> WriteAttributes(int fd, const std::vector<wire::Attribute>& attributes);
 

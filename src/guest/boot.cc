@@ -24,7 +24,7 @@ namespace {
 
 constexpr uint64_t kNoPrograms = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 
-// A user may have put a file in its place, or in its parent's. That is renamed, and not removed.
+// If a user has put a file at `path` or at its parent, that file is renamed rather than deleted.
 Result<> MakeRealDirectory(const std::string& path) {
   if (MakeDirectories(path, 0755)) return Ok();
   if (ParentPath(path) != path) TRY(MakeRealDirectory(ParentPath(path)));
@@ -32,7 +32,7 @@ Result<> MakeRealDirectory(const std::string& path) {
   return MakeDirectories(path, 0755);
 }
 
-// For a step that only what a user has done to the disk can fail, such as filling it.
+// Lets the boot go on after a step that a user can make fail, for example by filling the disk.
 void Attempt(const Result<>& step) {
   if (!step) std::fprintf(stderr, "space-guest: %s\n", step.error().message.c_str());
 }
@@ -77,8 +77,8 @@ Result<> GrowToFill(const std::string& device, const std::string& mount_point) {
   if (!has_booted_before) TRY(grown);
   Attempt(grown);
   // The disk is sparse, so its inode tables are zero already. Zeroing them in the background would
-  // cost every clone time and space. Had this been set before growing, they would be zeroed at
-  // once.
+  // cost every clone time and space. The option is set only now, because growing with it set zeroes
+  // them at once.
   return Mount(device, mount_point, nullptr, MS_REMOUNT | MS_NOATIME, "noinit_itable");
 }
 
@@ -117,7 +117,7 @@ Result<> MountKernelFileSystems() {
   return Ok();
 }
 
-// An image may have none of these, or links to where another init would have put them.
+// An image may lack /tmp and /etc, or have links in /etc to files that another init would write.
 Result<> CompleteRoot() {
   if (mkdir("/tmp", 0) == 0) TRY(CheckSystem(chmod("/tmp", 01777), "opening up /tmp"));
   TRY(MakeRealDirectory("/etc"));
@@ -167,7 +167,7 @@ Result<> Boot() {
   TRY(BringUpNetwork());
   const rlimit descriptors{65536, 1048576};
   TRY(CheckSystem(setrlimit(RLIMIT_NOFILE, &descriptors), "raising the descriptor limit"));
-  // Otherwise it wakes an idle guest twice a second, and dirties pages by moving them.
+  // Compaction would wake an idle guest twice a second, and dirties pages by moving them.
   TRY(WriteFile("/proc/sys/vm/compaction_proactiveness", "0"));
   return WriteFile("/proc/sys/fs/inotify/max_user_watches", "65536");
 }

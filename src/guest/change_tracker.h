@@ -1,4 +1,4 @@
-// Remembers which files changed, how, and when last.
+// Remembers which files changed, with the kind and time of each one's last change.
 #pragma once
 
 #include <map>
@@ -30,7 +30,7 @@ class ChangeTracker {
   int64_t since_micros_ = 0;
   int64_t retained_since_micros_ = 0;
   uint64_t sequence_ = 0;
-  uint64_t last_lost_ = 0;  // A cursor before this has missed something.
+  uint64_t last_lost_ = 0;  // A cursor before this has missed changes.
   std::map<uint64_t, wire::ChangedFile> by_sequence_;
   std::map<std::string, uint64_t> sequence_by_path_;
 };

@@ -1,5 +1,5 @@
-// Each command runs in a cgroup of its own. That finds all its descendants, limits their number,
-// shares the CPU fairly between commands, and says whom the kernel killed for memory.
+// Each command runs in a cgroup of its own. The cgroup tracks all its descendants, limits their
+// number, shares the CPU fairly between commands, and records out-of-memory kills.
 #pragma once
 
 #include <string>
@@ -36,14 +36,15 @@ class CommandGroups {
   Result<CommandGroup> Acquire();
   // Takes back an empty group.
   void Release(CommandGroup group);
-  // No frozen process runs another instruction of its own.
+  // Once this has returned, a frozen process runs no more user code.
   Result<> SetFrozen(bool frozen);
 
  private:
   Fd freezer_;
   bool frozen_ = false;
   uint64_t made_ = 0;
-  // Making a cgroup takes longer than starting a small program, so unmarked ones are used again.
+  // Making a cgroup takes longer than starting a small program, so groups are reused unless
+  // something in them was killed.
   std::vector<CommandGroup> spare_;
 };
 

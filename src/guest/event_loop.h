@@ -11,7 +11,7 @@
 
 namespace space::guest {
 
-// Keeps a callback registered. One that watches a descriptor must end before that is closed.
+// Keeps a callback registered. Drop it before closing the descriptor that it watches.
 using Subscription = std::shared_ptr<void>;
 
 template <typename T>

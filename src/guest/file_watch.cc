@@ -23,7 +23,7 @@ FileWatch::FileWatch(EventLoop* loop, std::shared_ptr<TreeWatch> tree)
         readers_.Wake();
       },
       [this] {
-        // Skipping a number shows every reader a gap.
+        // Skip a number, so that every reader sees that events were lost.
         first_ += events_.size() + 1;
         events_.clear();
         readers_.Wake();

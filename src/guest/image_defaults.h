@@ -5,7 +5,7 @@
 
 namespace space::guest {
 
-// An absolute path stays as it is, and so does one from a home.
+// A path that is absolute or starts with ~ is returned unchanged.
 std::string FromWorkdir(const wire::Configure& image, std::string_view path);
 // The image's variables, and then the sandbox's.
 std::vector<std::string> LayerEnvironment(const wire::Configure& image,

@@ -60,7 +60,7 @@ Result<> Refresh(const wire::Identify& identity) {
 Result<> PublishEnvironment(const wire::Identify& identity) {
   std::string text;
   for (const std::string& entry : identity.env) text += StrCat(entry, '\0');
-  // Commands may be running, so none must see half of it. It is in memory, and needs no flush.
+  // Write and rename, so that no running command sees half a file. /run needs no flush.
   constexpr const char* kDraft = "/run/space/environment.new";
   Result<> written = WriteFile(kDraft, text, 0644);
   if (written)

@@ -11,7 +11,7 @@ Result<> Refresh(const wire::Identify& identity);
 // For programs that started before the sandbox did: /run/space/environment gets each NAME=value,
 // followed by a NUL.
 Result<> PublishEnvironment(const wire::Identify& identity);
-// The request took a moment to arrive, so a clock that is only a little ahead of it is right.
+// Sets the clock, unless it is only slightly ahead: the request took that long to arrive.
 void CatchUpClock(int64_t time_micros);
 
 Result<wire::Stats> ReadStats();

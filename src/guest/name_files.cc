@@ -46,7 +46,7 @@ Result<> NameFiles::TakeName(const wire::Identify& identity) {
   const std::string& name = identity.hostname;
   TRY(CheckSystem(sethostname(name.data(), name.size()), "setting the host name"));
   const Result<> written = WriteAllOf(identity);
-  // What a user has done to these files must not keep the sandbox from starting.
+  // A user may have broken these files, which must not keep the sandbox from resuming.
   return identity.resumed ? Ok() : written;
 }
 

@@ -1,7 +1,7 @@
 // The guest's host name, and the files that hold it and its machine id.
 //
-// An emulated clone would spend a twentieth of its start on translating the kernel's way of writing
-// a file. So a template keeps them mapped, and a clone only copies its own name into memory.
+// A template keeps the files mapped, so a clone only copies its name into memory. Writing them
+// would cost an emulated clone a twentieth of its start-up time, in translating kernel code.
 #pragma once
 
 #include <map>
@@ -15,7 +15,7 @@ namespace space::guest {
 class NameFiles {
  public:
   Result<> TakeName(const wire::Identify& identity);
-  // After anything has run that may have replaced or shortened them.
+  // Call it after any command has run, because that may have replaced or shortened the files.
   void Unmap() { mapped_.clear(); }
 
  private:

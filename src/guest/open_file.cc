@@ -28,7 +28,7 @@ Result<Fd> OpenRegular(const std::string& path, int flags, mode_t mode, uint64_t
   return fd;
 }
 
-// EINVAL: it is on no disk, as in /proc.
+// EINVAL is no error: the file is not on a disk, as in /proc.
 Result<> Flush(const Fd& file, const std::string& path) {
   if (fsync(file.get()) == 0 || errno == EINVAL) return Ok();
   return SystemError("writing ", Quote(path), " to the sandbox's disk");

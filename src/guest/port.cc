@@ -73,7 +73,7 @@ void Port::DropUnsent() {
 
 void Port::Receive() {
   static std::array<char, 64 * kKiB> buffer;
-  // The limit gives processes their turn during a large upload.
+  // The limit lets the loop serve other events during a large upload.
   for (size_t received = 0; received < kMiB;) {
     const ssize_t count = read(fd_.get(), buffer.data(), buffer.size());
     if (count == 0 || (count < 0 && errno == ECONNRESET)) hung_up_();

@@ -14,7 +14,8 @@ class Port {
   Port(EventLoop* loop, std::function<void(wire::FrameView)> request, std::function<void()> hung_up)
       : loop_(loop), request_(std::move(request)), hung_up_(std::move(hung_up)) {}
 
-  // QEMU has one serial port for good. On vsock, each connection from the host replaces the last.
+  // On QEMU, one serial port serves every connection. On vsock, each connection from the host
+  // replaces the last.
   Result<> OpenSerial();
   Result<> ListenOnVsock();
 

@@ -12,11 +12,12 @@ namespace space::guest {
 namespace {
 
 constexpr uint64_t kKeptBytes = 16 * kMiB;
-// Less than what is kept, so that a reader can also get back what was lost in transit.
+// How far a process may run ahead of its reader. It is below kKeptBytes, so that a reader can also
+// fetch again what was lost in transit.
 constexpr uint64_t kReaderWindow = 4 * kMiB;
 // How long a client has to attach, or to come back, before output that it lacks may be dropped.
 constexpr Duration kAttachGrace = 3s;
-// A process stuck in the kernel outlasts SIGKILL. It must not hide the command's end for good.
+// A process that is stuck in the kernel survives SIGKILL. After this, the command ends anyway.
 constexpr Duration kKillTimeout = 10s;
 
 }  // namespace
@@ -117,7 +118,7 @@ bool Process::DropOldOutput() {
   return true;
 }
 
-// Drops what need not be kept, and reads from the process only while there is room.
+// Drops output that need not be kept, and stops reading from the process while too much is unread.
 void Process::Regulate() {
   while (log_.BytesAfter(log_.first()) >= kKeptBytes && DropOldOutput()) {
   }

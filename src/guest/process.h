@@ -21,7 +21,7 @@ struct ProcessContext {
   EventLoop* loop = nullptr;
   CommandGroups groups;
   size_t output_memory = 0;
-  // Drops old output, and says whether the sandbox is then within its budget.
+  // Drops old output, and returns whether the sandbox is then within its budget.
   std::function<bool()> make_room;
 };
 
@@ -60,7 +60,7 @@ class Process {
     Subscription watch;
   };
 
-  // It serves one transfer of the host, and is of no use after that.
+  // Whether the host started it for one transfer. Its output is not kept once it has been read.
   bool IsHostsOwn() const;
   std::optional<uint64_t> HeldAfter() const;
   void HoldForNextReader(uint64_t after);
@@ -86,7 +86,7 @@ class Process {
   std::array<Source, 2> sources_;  // By wire::OutputStream.
   OutputLog log_;
   uint64_t delivered_ = 0;
-  std::map<uint64_t, uint64_t> readers_;  // To the last chunk that each has.
+  std::map<uint64_t, uint64_t> readers_;  // The last chunk that each reader has.
   std::optional<uint64_t> next_reader_after_;
   Subscription next_reader_timer_;
   Waiters waiting_readers_;

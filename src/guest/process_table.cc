@@ -61,8 +61,8 @@ Result<wire::Spawned> ProcessTable::Spawn(wire::Spawn request) {
     return MakeError(ErrorKind::kExhausted, "the sandbox already runs ", kMaxRunning, " commands");
   }
   ForgetOld();
-  // The agent waits for its child to exec, which a frozen one never would. The host sends commands
-  // only to a guest that it means to run, so its Thaw is merely late.
+  // Thaw first: the agent waits for its child to exec, which a frozen child never does. This is
+  // safe, because the host sends commands only to a guest that it is about to thaw anyway.
   TRY(SetFrozen(false));
   TRY_ASSIGN(const User user, FindUser(request.user));
   TRY_ASSIGN(CommandGroup group, context_.groups.Acquire());
@@ -142,7 +142,7 @@ void ProcessTable::ReapChildren() {
   }
 }
 
-// The output of ended commands goes first.
+// Drops old output until the budget is met, starting with that of ended commands.
 bool ProcessTable::MakeRoom() {
   const auto drain = [this](Process* process) {
     while (context_.output_memory > output_budget_ && process->DropOldOutput()) {

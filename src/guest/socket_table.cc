@@ -46,7 +46,7 @@ struct SocketTable::Socket {
   Socket(EventLoop* events, uint16_t port)
       : loop(events), untried(OwnAddresses(port)), waiters(events) {}
 
-  // Asked again, the kernel says how a connection that was in progress has turned out.
+  // Calling connect again reports the outcome of a connection that was in progress.
   Progress Connect() {
     for (; !untried.empty(); untried.pop_front()) {
       const Address& address = untried.front();

@@ -21,7 +21,7 @@ class SocketTable {
   void Serve(wire::ShutdownSocket request, const Respond<wire::Done>& respond);
   void Serve(wire::CloseSocket request, const Respond<wire::Done>& respond);
 
-  // Their calls are never answered.
+  // Calls that wait on the sockets are never answered.
   void CloseAll();
 
  private:

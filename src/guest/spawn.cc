@@ -17,8 +17,8 @@
 namespace space::guest {
 namespace {
 
-// The child shares the agent's memory until it execs, so it cannot allocate: all is made here
-// first.
+// Everything that the child needs, prepared in advance. The child cannot allocate, because it
+// shares the agent's memory until it execs.
 struct Plan {
   const User* user = nullptr;
   std::array<int, 3> stdio{};
@@ -111,7 +111,8 @@ std::vector<std::string> Candidates(const std::string& program, std::string_view
   return paths;
 }
 
-// Each returns the child's stdin, stdout and stderr. The user owns them, so that /dev/stdout opens.
+// This and the next function return the child's stdin, stdout and stderr. The user must own them to
+// open /dev/stdout.
 Result<std::array<Fd, 3>> OpenTerminal(wire::TerminalSize size, const User& user, Child* child) {
   TRY_ASSIGN(child->out, Open("/dev/ptmx", O_RDWR | O_NONBLOCK));
   const int master = child->out.get();

@@ -21,7 +21,8 @@ struct Child {
 
 // Starts the command as the leader of a new session inside `cgroup`. As in a shell, a program that
 // is missing or cannot run is no error here: the child says so and exits with 127 or 126.
-// As in a container, any user can start in the image's `workdir`, whatever lies above it.
+// As in a container, any user can start in the image's `workdir`, even without access to its
+// parents.
 Result<Child> SpawnChild(const wire::Spawn& request, const User& user,
                          const std::vector<std::string>& sandbox_env, const std::string& workdir,
                          int cgroup);

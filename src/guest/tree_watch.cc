@@ -61,7 +61,7 @@ Result<> TreeWatch::Add(const std::string& path) {
   for (std::filesystem::directory_iterator at(path, error), end; !error && at != end;
        at.increment(error)) {
     const std::string child = at->path();
-    // What is in a new directory may have been made before its watch was.
+    // Report a new directory's entries, which may have been made before it was watched.
     if (event_ && !BaseName(child).starts_with(kUploadPrefix)) event_({Kind::kCreated, child});
     std::error_code ignored;
     if (at->is_symlink(ignored) || !at->is_directory(ignored)) continue;

@@ -27,7 +27,7 @@ std::vector<gid_t> GroupsOf(const User& user, std::string_view group) {
   return groups;
 }
 
-// Nothing above this range: to the kernel, an id of -1 means "stay as you are".
+// Refuses ids above INT32_MAX, because -1 tells the kernel to leave an id unchanged.
 std::optional<uint32_t> ParseId(std::string_view text) {
   const std::optional<uint32_t> id = ParseInt<uint32_t>(text);
   return id && *id <= INT32_MAX ? id : std::nullopt;

@@ -19,14 +19,14 @@ struct User {
   std::vector<gid_t> groups;
   std::string home;
   std::string shell;
-  bool privileged = false;  // No file's permissions hold it back.
+  bool privileged = false;  // File permissions do not apply to it.
 };
 
 // Empty means the default account.
 Result<User> FindUser(std::string_view name);
-// As Dockerfiles have it: a name or any uid, with ":" and a group's name or gid, or without.
+// Takes USER or USER:GROUP, as in a Dockerfile. Each is a name, or a number that need not exist.
 Result<User> ParseAccount(std::string_view text, std::string_view passwd, std::string_view group);
-// Only one that `passwd` has, by its name or uid.
+// Takes a name or a uid, which must be in `passwd`.
 Result<User> ParseUser(std::string_view name, std::string_view passwd, std::string_view group);
 
 // The names of uids, from the text of /etc/passwd, or of gids, from that of /etc/group.
@@ -41,7 +41,7 @@ class AccountNames {
   std::map<uint32_t, std::string> names_;
 };
 
-// An absolute path: one that is relative or starts with ~ is taken from the user's home.
+// Makes `path` absolute. One that is relative or starts with ~ starts in the user's home.
 std::string ResolvePath(const User& user, std::string_view path);
 
 // While it lives, this thread alone accesses files with the user's rights.

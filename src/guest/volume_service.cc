@@ -22,7 +22,7 @@ constexpr uid_t kFirstUser = 1000;
 
 std::string DeviceOf(uint32_t slot) { return StrCat("/dev/volume", slot); }
 
-// Root may have unmounted it, and what lies below must not pass for the volume.
+// Fails if root has unmounted the volume, so that the folder beneath is not mistaken for it.
 Result<Fd> OpenMounted(uint32_t slot, const std::string& directory) {
   TRY_ASSIGN(Fd root, Open(directory, O_RDONLY | O_DIRECTORY));
   struct stat mounted{};
@@ -42,7 +42,8 @@ Result<> MountAt(uint32_t slot, const std::string& target, uint64_t flags) {
                      "mounting a volume at ", Quote(target));
 }
 
-// A new volume is a copy of the smallest blank disk, and loses its lost+found last of all.
+// A new volume is a copy of the smallest blank disk. Its lost+found is removed last, so a volume
+// that still has one is unfinished.
 Result<> FinishFormatting(const wire::SlotMount& wanted, uint64_t flags) {
   const std::string directory = wire::SlotDirectory(wanted.slot);
   TRY_ASSIGN(const Fd root, OpenMounted(wanted.slot, directory));
@@ -55,7 +56,7 @@ Result<> FinishFormatting(const wire::SlotMount& wanted, uint64_t flags) {
   TRY(CheckSystem(mount(nullptr, directory.c_str(), nullptr, MS_REMOUNT | flags, "noinit_itable"),
                   "remounting a volume"));
   if (!is_new) return Ok();
-  // Sandboxes that share it over time need not have the same users.
+  // The sandboxes that mount this volume may have different users.
   TRY(CheckSystem(fchown(root.get(), kFirstUser, kFirstUser), "giving a volume its owner"));
   TRY(CheckSystem(fchmod(root.get(), 0777), "opening up a volume"));
   unlinkat(root.get(), "lost+found", AT_REMOVEDIR);
@@ -73,7 +74,7 @@ Result<> Mount(const wire::SlotMount& wanted) {
   return wanted.path.empty() ? Ok() : MountAt(wanted.slot, wanted.path, kUsualFlags);
 }
 
-// The drive reads as zeros by now, which no open file must take for its content.
+// Detaches a volume whose drive now reads as zeros. Open files must fail rather than return those.
 void Drop(uint32_t slot, const std::string& path) {
   for (const std::string& directory : {wire::SlotDirectory(slot), path}) {
     const Result<Fd> root = OpenMounted(slot, directory);
@@ -95,7 +96,7 @@ Result<wire::Done> Flush(wire::FlushVolume request) {
 Result<wire::Done> SetRights(const wire::SetFileRights& request) {
   constexpr uint32_t kUnchanged = UINT32_MAX;
   const char* path = request.path.c_str();
-  // First, because it clears the set-id bits.
+  // Change the owner before the mode, because chown clears the set-id bits.
   if ((request.uid || request.gid) &&
       lchown(path, request.uid.value_or(kUnchanged), request.gid.value_or(kUnchanged)) < 0)
     return SystemError("changing the owner of ", Quote(request.path));

@@ -9,8 +9,8 @@
 
 namespace space::guest {
 
-// At boot, while the slots still have their telling sizes. Gives each a name in /dev, and returns
-// the names in /sys/block of the drives that are not slots.
+// Gives each volume slot a name in /dev. It must run at boot, while a slot can still be recognised
+// by its size. Returns the names in /sys/block of the other drives.
 Result<std::vector<std::string>> NameVolumeSlots();
 
 class VolumeService {
@@ -25,7 +25,7 @@ class VolumeService {
   Result<wire::Done> MountOnly(const std::vector<wire::SlotMount>& wanted);
 
   Workers* workers_;
-  std::mutex mutex_;                         // Workers take it.
+  std::mutex mutex_;                         // Locked on worker threads.
   std::map<uint32_t, std::string> mounted_;  // Each slot's path.
 };
 
