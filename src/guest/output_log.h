@@ -11,6 +11,7 @@ namespace space::guest {
 
 class OutputLog {
  public:
+  // Append merges small pieces up to this size. One piece may be as large as wire::kChunkBytes.
   static constexpr size_t kMaxChunkBytes = 64 * kKiB;
 
   // `memory` is a total over several logs, which this one keeps up to date.

@@ -141,10 +141,12 @@ void Process::Regulate() {
 }
 
 size_t Process::ReadFrom(size_t source) {
-  static std::array<char, OutputLog::kMaxChunkBytes> buffer;
+  static std::array<char, wire::kChunkBytes> buffer;
   Source& from = sources_[source];
   if (!from.fd) return 0;
-  const ssize_t count = read(from.fd.get(), buffer.data(), buffer.size());
+  // A transfer has a large pipe, so one read can fill a whole reply.
+  const size_t limit = IsHostsOwn() ? buffer.size() : OutputLog::kMaxChunkBytes;
+  const ssize_t count = read(from.fd.get(), buffer.data(), limit);
   if (count < 0 && errno == EAGAIN) return 0;
   if (count <= 0) {  // A terminal ends with EIO.
     from.watch.reset();
