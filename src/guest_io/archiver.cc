@@ -25,13 +25,13 @@ ArchiveRun::~ArchiveRun() {
   }
 }
 
-// Waits for some of the archive, or for the exit.
-Async<> ArchiveRun::Receive() {
+// Takes some of the archive, or the exit. Without `wait`, there may be neither.
+Async<> ArchiveRun::Receive(bool wait) {
   for (const Deadline deadline = After(kArchiveTimeout); received_.empty() && !exit_;) {
     if (Passed(deadline))
       co_return MakeError(ErrorKind::kTimeout, "the copy makes no progress in the sandbox");
     const uint64_t expected = output_.position() + 1;
-    CO_TRY_ASSIGN(const wire::Output output, co_await output_.Next(true));
+    CO_TRY_ASSIGN(const wire::Output output, co_await output_.Next(wait));
     if (output.first != expected)
       co_return MakeError(ErrorKind::kUnavailable, "the transfer was interrupted; start it again");
     for (const wire::OutputChunk& chunk : output.chunks)
@@ -39,6 +39,7 @@ Async<> ArchiveRun::Receive() {
     if (report_.size() > kLargestArchiveReport || (unpacks_ && !received_.empty()))
       co_return channel::GuestChannel::Violation("too long a report");
     exit_ = output.exit;
+    if (!wait) break;
   }
   co_return Ok();
 }
@@ -117,16 +118,22 @@ Async<wire::ArchiveReport> Archiver::Unpack(Guest guest, Place place, Source sou
                 co_await Start(guest, std::move(place), true));
   Result<> sent = Ok();
   std::string batch;
-  for (bool ended = false; sent && !ended;) {
-    CO_TRY_ASSIGN(const std::string_view piece, co_await source());
-    ended = piece.empty();
-    batch += piece;
-    // Whole requests only, since each costs a round trip.
-    const size_t size = ended ? batch.size() : batch.size() / wire::kChunkBytes * wire::kChunkBytes;
+  Deadline idle_until = After(kArchiveTimeout);
+  for (bool ended = false; sent && !ended && !run->exit_;) {
+    const Result<std::string_view> piece = co_await source();
+    if (!piece && piece.error().kind != ErrorKind::kTimeout) co_return piece.error();
+    if (!piece && Passed(idle_until))
+      co_return MakeError(ErrorKind::kTimeout, "the archive stopped arriving");
+    ended = piece && piece->empty();
+    batch += piece.value_or("");
+    // While more is arriving, send only whole requests, since each costs a round trip.
+    const size_t size = batch.size() - (piece && !ended ? batch.size() % wire::kChunkBytes : 0);
     const auto is_patient = [deadline = After(kArchiveTimeout)] { return !Passed(deadline); };
     sent =
         co_await WriteInput(guest, run->id_, batch.substr(0, size), is_patient, wire::kChunkBytes);
     batch.erase(0, size);
+    if (piece) idle_until = After(kArchiveTimeout);
+    if (!piece) CO_TRY(co_await run->Receive(false));
   }
   // If it has stopped reading, its report says why.
   if (!sent && sent.error().kind != ErrorKind::kConflict) co_return sent.error();

@@ -27,7 +27,7 @@ class ArchiveRun {
  private:
   friend class Archiver;
 
-  Async<> Receive();
+  Async<> Receive(bool wait = true);
   Result<wire::ArchiveReport> Outcome() const;
 
   Guest guest_;
@@ -54,7 +54,8 @@ class Archiver {
 
   // It fails here, and not in Next, if the path cannot be read at all.
   Async<std::shared_ptr<ArchiveRun>> Pack(Guest guest, Place place) const;
-  // Returns once the files are on the guest's disk.
+  // Returns once the files are on the guest's disk. An idle `source` should fail with kTimeout
+  // every second or so, which lets a refusal be noticed. It is asked again until kArchiveTimeout.
   Async<wire::ArchiveReport> Unpack(Guest guest, Place place, Source source) const;
 
  private:

@@ -261,6 +261,20 @@ def test_a_failed_upload_does_not_wait_for_an_idle_source(tmp_path, source):
     assert (done.returncode, b"refused" in done.stderr) == (1, True), done.stderr
 
 
+def test_an_idle_archive_on_stdin_is_refused_or_waited_for(server, box):
+    packed = images.tar({"first": b"text", "second": bytes(2048)})
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+    with launch(server, "cp", "-", f"{box.id}:/usr", **pipes) as copy:
+        copy.stdin.write(packed[:2048])
+        assert copy.wait(60) == 1
+        assert b"Permission denied" in copy.stderr.read()
+    with launch(server, "cp", "-", f"{box.id}:", **pipes) as copy:
+        copy.stdin.write(packed[:2048])
+        eventually(lambda: "first" in box.out("ls"))
+        assert copy.communicate(packed[2048:])[1] == b""
+    assert box.fetch("second").body == bytes(2048)
+
+
 def test_an_upload_that_is_cut_leaves_the_old_files(box, client):
     box.out("mkdir work; echo old | tee work/a > work/b")
     packed = images.tar({"a": b"new", "b": bytes(8 * MIB)})

@@ -47,7 +47,7 @@ Reply ArchiveReply(Call* call, std::shared_ptr<guest_io::ArchiveRun> run) {
 }
 
 Archiver::Source ArchiveInBody(Call* call) {
-  return [call] { return call->exchange->ReadBodyPiece(guest_io::kArchiveTimeout); };
+  return [call] { return call->exchange->ReadBodyPiece(1s); };
 }
 
 Reply UnpackedReply(const wire::ArchiveReport& report) {

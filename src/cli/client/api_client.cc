@@ -1,5 +1,6 @@
 #include "cli/client/api_client.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <boost/json/serialize.hpp>
@@ -170,6 +171,12 @@ Async<json::object> ApiClient::Upload(std::string target, int file, std::string 
                               {Headers().front(), Headers().back()}));
   std::string buffer(256 * kKiB, '\0');
   for (ssize_t count = 1; count > 0;) {
+    // While the input is idle, look for a refusal or a lost connection.
+    if (pollfd input{file, POLLIN, 0}; poll(&input, 1, 200) == 0) {
+      const Result<bool> answered = co_await http_.body().WaitForMessage(After(10ms));
+      if (answered || answered.error().kind != ErrorKind::kTimeout) break;
+      continue;
+    }
     count = read(file, buffer.data(), buffer.size());
     CO_TRY(CheckSystem(count, "reading"));
     // A server that refuses the file stops reading it, and its reply says why.
