@@ -13,7 +13,7 @@ Async<Semaphore::Permit> BodyBudget::Admit(OrgId org, uint64_t size) {
   held->first = co_await share.For(size).Acquire(deadline);
   if (held->first) held->second = co_await all_.For(size).Acquire(deadline);
   if (!held->second) co_return MakeError(ErrorKind::kCapacity, "too many large requests at once");
-  co_return Semaphore::Permit(held);
+  co_return Semaphore::Permit([held] {});
 }
 
 Async<std::string> BodyBudget::Read(http::Exchange* exchange, OrgId org, size_t limit,

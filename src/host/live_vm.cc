@@ -19,7 +19,7 @@ Async<std::string> LiveVm::Exchange(uint8_t op, std::string payload, Duration ex
   if (paused_) co_return runtime::NotRunning("was paused");
   // Starting a command would thaw the others, perhaps on a disk that reads as zeros.
   if (condemned && op != wire::FlushVolume::kOp) co_return runtime::NotRunning("was deleted");
-  while (condemned && !ending_ && (starved_ || (freezing_ && freezing_->size() > 0)))
+  while (condemned && !ending_ && (starved_ || freeing_ || (freezing_ && freezing_->size() > 0)))
     co_await Sleep(100ms);
   Result<std::string> reply =
       co_await vm_->guest().Exchange(op, std::move(payload), guest_timeout_ + extra);
@@ -78,7 +78,7 @@ Task<> LiveVm::SetStarved(bool starved) {
 // A frozen guest holds its replies back. A new connection ends that, and leaves the commands
 // frozen.
 Task<> LiveVm::FreezeForGood(std::shared_ptr<vmm::Vm> vm, Duration timeout) {
-  std::ignore = co_await vm->guest().Hold(timeout);
+  LogIfFailed(co_await vm->guest().Hold(timeout), "freezing ", vm->jail().vm().str());
   vm->guest().Interrupt(MakeError(ErrorKind::kUnavailable, "the sandbox is being deleted"));
 }
 
@@ -88,12 +88,13 @@ Task<> LiveVm::FreeDisk() {
   if (std::exchange(freeing_, true)) co_return;
   jail::Jail& jail = vm_->jail();
   if (!freezing_) {
-    vmm::SetReserve(jail, false);
+    std::ignore = co_await jail.threads().Run([&] { return vmm::FreeReserve(jail); });
     freezing_.emplace(jails_->executor()).Spawn(FreezeForGood(vm_, guest_timeout_));
     std::ignore = co_await vm_->SetHeld(false);
     for (const Deadline deadline = After(guest_timeout_);
          freezing_->size() > 0 && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun;)
       co_await Sleep(2ms);
+    if (freezing_->size() > 0) LogWarning(jail.vm().str(), " did not freeze its commands in time");
     LogIfFailed(co_await vm_->SetHeld(starved_), "holding ", jail.vm().str());
   }
   LogIfFailed(co_await jail.threads().Run([&] { return vmm::EraseDisk(jail); }), jail.vm().str());

@@ -188,7 +188,8 @@ Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool pause
   meanwhile.Spawn(gateways_->Prepare(id));
   // Once its record names this VM, a power cut must find the disk whole.
   Future<void> persisted(&meanwhile, vm->PersistDisk());
-  if (!launch->drives.empty()) vmm::SetReserve(vm->jail(), true);  // See LiveVm::FreeDisk.
+  // For LiveVm::FreeDisk, which can do without.
+  if (!launch->drives.empty()) std::ignore = vmm::TakeReserve(vm->jail());
   Result<> ready = Ok();
   if (paused) ready = co_await vm->Resume();
   if (ready) {

@@ -53,18 +53,25 @@ Result<> PersistDisk(const jail::Jail& jail) {
   return Ok();
 }
 
-void SetReserve(const jail::Jail& jail, bool reserved) {
-  const Result<Fd> file = Open(jail.Path("reserve"), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  if (file && reserved) fallocate(file->get(), 0, 0, 32 * kMiB);
+Result<> TakeReserve(const jail::Jail& jail) {
+  TRY_ASSIGN(const Fd file, Open(jail.Path("reserve"), O_WRONLY | O_CREAT));
+  return CheckSystem(fallocate(file.get(), 0, 0, 32 * kMiB), "reserving disk space");
+}
+
+Result<> FreeReserve(const jail::Jail& jail) {
+  TRY_ASSIGN(const Fd file, Open(jail.Path("reserve"), O_WRONLY | O_TRUNC));
+  // Some file systems count freed blocks as free only once the change is flushed.
+  return CheckSystem(fsync(file.get()), "freeing reserved disk space");
 }
 
 Result<> EraseDisk(const jail::Jail& jail) {
   TRY_ASSIGN(const Fd disk, OpenDisk(jail));
   TRY_ASSIGN(const Fd writable, Reopen(disk, O_WRONLY));
   TRY_ASSIGN(const uint64_t bytes, FileSize(disk.get()));
-  return CheckSystem(fallocate(writable.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                               static_cast<off_t>(bytes)),
-                     "freeing a disk");
+  TRY(CheckSystem(fallocate(writable.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                            static_cast<off_t>(bytes)),
+                  "freeing a disk"));
+  return CheckSystem(fsync(writable.get()), "freeing a disk");
 }
 
 Result<> SetUnstored(const jail::Jail& jail, bool unstored) {

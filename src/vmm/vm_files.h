@@ -19,8 +19,9 @@ Result<> ShareDisk(const jail::Jail& from, const jail::Jail& to);
 // Afterwards the disk survives a power cut, and so does its name. It blocks.
 Result<> PersistDisk(const jail::Jail& jail);
 
-// Sets some of the host's disk aside for the VM, if there is that much, or gives it back.
-void SetReserve(const jail::Jail& jail, bool reserved);
+// Sets some of the host's disk aside for the VM, and gives it back. The second blocks.
+Result<> TakeReserve(const jail::Jail& jail);
+Result<> FreeReserve(const jail::Jail& jail);
 // Frees all of the VM's own disk, which reads as zeros from then on. It blocks.
 Result<> EraseDisk(const jail::Jail& jail);
 

@@ -270,11 +270,12 @@ def test_a_delete_on_a_full_disk_frees_it_and_keeps_unflushed_writes(exposed_ser
             client.request("DELETE", box.path).ok()
             server.kill()
             server.start()
-        free = shutil.disk_usage(server.directory).free
-        assert server.cli("rm", box.id).returncode == 0
-        assert crash or shutil.disk_usage(server.directory).free > free + (50 << 20)
+        else:
+            assert server.cli("rm", box.id).returncode == 0
+        eventually(lambda: shutil.disk_usage(server.directory).free > 60 << 20)
 
     eventually(lambda: box.get().status == 404)
+    assert "freez" not in server.log.read_text()
     reader = volume.attach()
     assert reader.out("sha256sum < /data/unflushed") == digest
     assert reader.out("tr -d 'y\\n' < /data/copied | wc -c") == "0"

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from harness.server import SPACE
+from harness.server import BIN
 
 
 @pytest.mark.timeout(3600)
@@ -17,7 +17,7 @@ from harness.server import SPACE
     ],
 )
 def test_the_invariants_hold(mode, first, count):
-    command = [SPACE.with_name("simulate"), mode, str(first), str(count)]
+    command = [BIN / "simulate", mode, str(first), str(count)]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert " 0 crashes" not in result.stdout

@@ -131,7 +131,7 @@ Async<Reply> CreateBuild(Call* call) {
                   co_await builds->uploads().Find(call->org, *upload));
   }
   const NetworkSpec network{.policy = spec.policy};
-  CO_TRY(co_await call->services->networks->Check(call->org, network));
+  CO_TRY(co_await call->services->networks->Check(call->org, network, {}));
   CO_TRY_ASSIGN(const Build build, co_await builds->Submit(call->org, call->request,
                                                            std::move(target), std::move(spec)));
   co_return Reply{202, DescribeBuild(build)};

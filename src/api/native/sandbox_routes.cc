@@ -186,7 +186,7 @@ Async<Reply> GetStats(Call* call) {
   CO_TRY_ASSIGN(const guest_io::Guest guest,
                 co_await call->services->sandboxes->OpenQuietly(call->org, id));
   CO_TRY_ASSIGN(const wire::Stats inside, co_await guest.Call(wire::GetStats{}));
-  CO_TRY_ASSIGN(const launcher::Usage outside, co_await guest.ReadUsage());
+  CO_TRY_ASSIGN(const runtime::Usage outside, co_await guest.ReadUsage());
   const std::optional<gateway::Counters> read = co_await call->services->networks->ReadCounters(id);
   const gateway::Counters counters = read.value_or(gateway::Counters());
   CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));

@@ -7,7 +7,6 @@
 namespace space::api::native {
 namespace {
 
-using NameIn;
 using sandbox::SavedTemplatePtr;
 
 sandbox::TemplateTags& TagsOf(const Call& call) { return call.services->sandboxes->tags(); }
