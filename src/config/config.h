@@ -5,7 +5,7 @@
 #include <string>
 
 #include "api/e2b/names.h"
-#include "api/operations_options.h"
+#include "api/monitoring/operations_options.h"
 #include "cluster/settings.h"
 #include "http/server.h"
 #include "image/build_options.h"

@@ -1,6 +1,6 @@
 #include "server/host_metrics.h"
 
-#include "api/audit_log.h"
+#include "api/monitoring/audit_log.h"
 
 namespace space::server {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "api/metrics.h"
-#include "api/services.h"
+#include "api/dialect/services.h"
+#include "api/monitoring/metrics.h"
 
 namespace space::server {
 

@@ -4,19 +4,8 @@
 
 #include <csignal>
 
-#include "api/access.h"
-#include "api/audit_log.h"
-#include "api/body_budget.h"
-#include "api/e2b/front.h"
-#include "api/mcp/front.h"
-#include "api/native/api.h"
-#include "api/observer.h"
-#include "api/org_remover.h"
-#include "api/preview/front.h"
-#include "api/probes.h"
-#include "api/relay/neighbours.h"
+#include "api/host_api.h"
 #include "api/relay/worker_front.h"
-#include "api/web_console.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -147,45 +136,36 @@ Async<> RunHost(Executor executor, StartupResources* from) {
                        worker::Membership::Parts{identity, lease.get(), database.get(), &jails,
                                                  &gateways, &worker, &sandboxes, &builds});
   }
-  sandbox::Sessions sessions(database.get(), &sandboxes);
-  api::Idempotency idempotency(database.get());
-  const api::Signer signer(std::move(shared.signing_key));
-  sandbox::Ports ports(database.get(), &sandboxes);
-  // Clients reach a worker at the replicas' port.
-  const api::preview::Hosts preview_hosts(config.preview_domain,
-                                          identity != nullptr ? config.e2b.port : address.port,
-                                          config.tls.is_required());
-  api::Access access(executor, &api_keys, database.get());
-  api::AuditLog audit(executor, database.get(), config.operations.audit_retention);
-  api::BodyBudget bodies;
-  store::TokenHolderTable token_holders(database.get());
   cluster::SingletonJobs* const singleton_jobs =
       shared_state ? &shared_state->singleton_jobs() : nullptr;
-  api::OrgRemover org_remover(database.get(),
-                              {&sandboxes, &builds, &data_keys, chunks, &audit, singleton_jobs});
-  std::optional<api::relay::Neighbours> neighbours;
-  api::Services services{&api_keys,     &worker,        &sandboxes,     &sessions, &idempotency,
-                         &signer,       &ports,         &preview_hosts, &secrets,  &networks,
-                         &network_logs, &data_keys,     &builds,        &access,   &audit,
-                         &bodies,       &token_holders, &org_remover};
-  const guest_io::Archiver archiver(std::move(from->guest_program));
-  services.archiver = &archiver;
-  if (identity != nullptr) {
-    services.neighbours = &neighbours.emplace(database.get(), identity->peers.get(),
-                                              &identity->calls, &sandboxes, &access);
-  }
-  api::native::Api api(services);
-  api::mcp::Front mcp(services, &api);
-  api::Metrics metrics;
+  // Clients reach a worker at the replicas' port.
+  const uint16_t public_port = identity != nullptr ? config.e2b.port : address.port;
+  api::HostApi host_api(
+      executor, {.database = database.get(),
+                 .keys = &api_keys,
+                 .worker = &worker,
+                 .sandboxes = &sandboxes,
+                 .secrets = &secrets,
+                 .networks = &networks,
+                 .network_logs = &network_logs,
+                 .data_keys = &data_keys,
+                 .builds = &builds,
+                 .chunks = chunks,
+                 .singleton_jobs = singleton_jobs,
+                 .peers = identity != nullptr ? identity->peers.get() : nullptr,
+                 .calls = identity != nullptr ? &identity->calls : nullptr,
+                 .signing_key = std::move(shared.signing_key),
+                 .guest_program = std::move(from->guest_program),
+                 .preview_hosts = {config.preview_domain, public_port, config.tls.is_required()},
+                 .e2b = config.e2b,
+                 .operations = config.operations});
+  const api::Services& services = host_api.services();
+  api::Metrics& metrics = host_api.metrics();
+  api::Probes& probes = host_api.probes();
+  api::Observer& observer = host_api.observer();
   AddHostMetrics(&metrics, services);
   if (shared_state) shared_state->AddMetrics(&metrics);
-  // Behind the other fronts: a sandbox's ports may have these paths too.
-  api::WebConsole console(&mcp);
-  api::Probes probes(&metrics, config.operations.metrics_token, &console);
   if (identity == nullptr && IsLoopback(address)) probes.OpenMetrics();
-  api::e2b::Front e2b(executor, services, config.e2b, &probes);
-  api::preview::Front front(services, &e2b);
-  api::Observer observer(&metrics, &audit, config.operations, &front);
   http::Handler* first = &observer;
   std::optional<api::relay::WorkerFront> worker_front;
   if (membership) {
@@ -205,7 +185,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   TaskGroup housekeeping(executor);
   if (outcome) {
     housekeeping.Spawn(KeepHouse(services, database.get(), singleton_jobs));
-    housekeeping.Spawn(org_remover.Run());
+    housekeeping.Spawn(services.org_remover->Run());
     sources.KeepTokensAlive(&housekeeping);
     data_keys.KeepTokensAlive(&housekeeping);
     if (shared_state) shared_state->Start();
@@ -231,7 +211,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
     co_await sandboxes.volumes().Close();
     if (membership) co_await membership->Stop();
     co_await worker.Close();
-    co_await audit.Close();
+    co_await services.audit->Close();
     LogInfo("stopping, and leaving ", sandboxes.Used().sandboxes, " sandboxes for the next server");
   }
   // Stopping is a crash with an empty pool: what is under way is stored, and the next server

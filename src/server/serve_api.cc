@@ -3,10 +3,8 @@
 
 #include <csignal>
 
-#include "api/observer.h"
-#include "api/probes.h"
+#include "api/monitoring/observer.h"
 #include "api/relay/replica.h"
-#include "api/web_console.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "cluster/shared_secrets.h"
@@ -16,29 +14,6 @@
 
 namespace space::server {
 namespace {
-
-// A sandbox's ports may have a / or a /metrics of their own.
-class Front final : public http::Handler {
- public:
-  Front(const api::relay::Domains* domains, http::Handler* probes, http::Handler* replica)
-      : domains_(domains), probes_(probes), replica_(replica) {}
-
-  Task<> Handle(http::Exchange* exchange) override {
-    const http::Head& request = exchange->request();
-    const bool ours = api::WebConsole::Serves(request)
-                          ? SubjectOf(request, *domains_).dialect == api::relay::Dialect::kNative
-                          : api::IsProbe(request) && SubjectOf(request, *domains_).id.empty();
-    return (ours ? probes_ : replica_)->Handle(exchange);
-  }
-  Task<> Refuse(http::Exchange* exchange, Error error) override {
-    return replica_->Refuse(exchange, std::move(error));
-  }
-
- private:
-  const api::relay::Domains* domains_;
-  http::Handler* probes_;
-  http::Handler* replica_;
-};
 
 Result<std::shared_ptr<tls::Acceptor>> OpenTls(const config::Config& config) {
   if (!config.tls.certificate.empty()) return OpenOperatorsTls(config.tls);
@@ -63,28 +38,30 @@ Async<> RunReplica(Executor executor, const config::Config* config) {
   CO_TRY_ASSIGN(const HostPort address, LocalAddress(listener.get()));
 
   cluster::Roster roster(database.get());
-  api::relay::Router router(database.get(), &roster, api::Signer(secrets.signing_key),
-                            config->worker.default_shape);
-  const api::relay::Domains domains{api::preview::Hosts(config->preview_domain, address.port),
-                                    config->e2b.domain};
-  api::relay::Replica replica({&router, &roster, peers.get(), domains});
+  api::relay::WorkerPicker picker(database.get(), &roster, api::Signer(secrets.signing_key),
+                                  config->worker.default_shape);
   api::Metrics metrics;
   metrics.AddGauge("space_workers", "Workers whose lease holds, as this replica last read them.",
                    [&roster] { return static_cast<double>(roster.live()); });
-  api::WebConsole console(&replica);
-  api::Probes probes(&metrics, config->operations.metrics_token, &console);
+  api::Probes probes(&metrics, config->operations.metrics_token);
   // A later outage of the database is the same for all replicas, so it takes none out of service.
   probes.Require([&roster]() -> Result<> {
     if (roster.loaded()) return Ok();
     return MakeError(ErrorKind::kUnavailable,
                      "the table of workers has not been read yet; the first worker makes it");
   });
-  Front front(&domains, &probes, &replica);
-  api::Observer observer(&metrics, nullptr, config->operations, &front);
+  api::relay::Replica replica(
+      {.picker = &picker,
+       .roster = &roster,
+       .peers = peers.get(),
+       .probes = &probes,
+       .domains = {api::preview::Hosts(config->preview_domain, address.port), config->e2b.domain}});
+  api::Observer observer(&metrics, nullptr, config->operations, &replica);
   http::Server server(executor, std::move(listener), &observer, config->http);
   server.OfferTls(tls, config->tls.is_required());
 
-  TaskGroup(executor).Spawn(roster.Keep());
+  TaskGroup tasks(executor);
+  tasks.Spawn(roster.Keep());
   server.Start();
   LogInfo("listening on ", address.ToString(), " as an API replica");
   std::ignore = co_await term::NextSignal(&signals);

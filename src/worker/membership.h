@@ -2,7 +2,7 @@
 // stops.
 #pragma once
 
-#include "api/probes.h"
+#include "api/monitoring/probes.h"
 #include "image/builds.h"
 #include "worker/handover.h"
 #include "worker/identity.h"

@@ -2,7 +2,7 @@
 // joins the services to it, hears of others' changes, and does its share of the cluster's chores.
 #pragma once
 
-#include "api/metrics.h"
+#include "api/monitoring/metrics.h"
 #include "cluster/singleton_jobs.h"
 #include "image/builds.h"
 #include "snapshot/cached_store.h"

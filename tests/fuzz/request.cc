@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "api/e2b/build_steps.h"
-#include "api/e2b/dispatch.h"
 #include "api/e2b/envd/file_messages.h"
 #include "api/e2b/envd/process_messages.h"
 #include "api/e2b/network.h"
@@ -17,6 +16,7 @@
 #include "api/native/requests.h"
 #include "api/relay/placement_request.h"
 #include "api/relay/tool_call.h"
+#include "api/router/classifier.h"
 #include "fuzz/targets.h"
 #include "http/multipart.h"
 
@@ -33,13 +33,13 @@ std::string Verdict(std::string_view reader, const Result<T>& result) {
 }
 
 std::string ReadRequestHead(const http::Head& head) {
-  const api::relay::Subject subject =
-      api::relay::SubjectOf(head, {api::preview::Hosts("localhost", 80), "localhost"});
+  const api::Match match =
+      api::ClassifyRequest(head, {api::preview::Hosts("localhost", 80), "localhost"});
+  const api::relay::Subject subject = api::relay::SubjectOf(head, match);
   Require(Printable(subject.id) == subject.id, "a subject is harmless in a log");
-  std::string report =
-      StrCat("subject: ", subject.id, "\nport: ", e2b::Dispatch(head, "localhost").port, '\n',
-             Verdict("options", envd::ReadCallOptions(head.headers)),
-             Verdict("metadata", envd::ReadMetadata(head.headers)));
+  std::string report = StrCat("subject: ", subject.id, "\nport: ", match.guest_port, '\n',
+                              Verdict("options", envd::ReadCallOptions(head.headers)),
+                              Verdict("metadata", envd::ReadMetadata(head.headers)));
   const Result<http::Target> target = http::Target::Parse(head.target);
   if (!target) return report;
   const Result<e2b::SignedUrl> url = e2b::SignedUrl::Of(head);
@@ -96,10 +96,10 @@ std::string ReadJsonBody(const json::object& body) {
   host::BuiltinTemplates templates;
   templates.Add({.name = "base", .image = std::make_shared<vmm::GuestImage>()});
   const Result<sandbox::Creation> theirs = e2b::ParseCreate(body, templates);
-  const Result<sandbox::Creation> ours = api::native::ParseCreate(body, Shape());
+  const Result<sandbox::Creation> ours = api::native::ParseCreate(body, {});
   CheckStorable(theirs);
   CheckStorable(ours);
-  for (const auto dialect : {api::relay::Dialect::kNative, api::relay::Dialect::kE2b})
+  for (const auto dialect : {api::Dialect::kNative, api::Dialect::kE2b})
     std::ignore = api::relay::PlacementRequestOf(dialect, body);
 
   const Result<image::BuildSpec> build = e2b::ParseBuild(body, "nonce");

@@ -11,10 +11,11 @@
 #include <random>
 
 #include "api/e2b/names.h"
-#include "api/idempotency.h"
-#include "api/inputs.h"
 #include "api/relay/subject.h"
 #include "api/relay/worker_front.h"
+#include "api/request/idempotency.h"
+#include "api/request/inputs.h"
+#include "api/router/classifier.h"
 #include "base/log.h"
 #include "cluster/peers.h"
 #include "cluster/settings.h"
@@ -42,8 +43,10 @@ struct Common {
   store::OperationTable operations{database};
   store::KeyTable keys{database};
   api::Idempotency idempotency{database};
-  api::relay::Domains domains{api::preview::Hosts("localhost", 0), "localhost"};
+  api::Domains domains{api::preview::Hosts("localhost", 0), "localhost"};
   cluster::Calls calls;
+  api::Metrics metrics;
+  api::Probes probes{&metrics, ""};
 };
 
 class SimulatedWorker final : public http::Handler {
@@ -156,9 +159,10 @@ class SimulatedWorker final : public http::Handler {
     CO_TRY_ASSIGN(const auto org, co_await common_->keys.FindOwner(api::BearerToken(*exchange)));
     if (!org) co_return MakeError(ErrorKind::kUnauthorized, "the API key is not valid");
     CO_TRY(co_await exchange->ReadBody(kMiB));
-    const api::relay::Subject subject = SubjectOf(exchange->request(), common_->domains);
+    const api::Match match = api::ClassifyRequest(exchange->request(), common_->domains);
+    const api::relay::Subject subject = api::relay::SubjectOf(exchange->request(), match);
     SandboxId id = SandboxId::Parse(subject.id).value_or(SandboxId());
-    if (subject.kind == api::relay::Subject::Kind::kNewSandbox) {
+    if (subject.owner == api::kNewSandbox) {
       const std::string key(exchange->Header("Idempotency-Key").value_or(""));
       CO_TRY_ASSIGN(id, co_await Create(*org, key));
     } else if (const auto found = owned_.find(id); found != owned_.end()) {
@@ -175,7 +179,7 @@ class SimulatedWorker final : public http::Handler {
   std::string address_;
   std::map<SandboxId, Entry> owned_;
   std::unique_ptr<cluster::Peers> peers_;
-  api::relay::WorkerFront front_{{this, this, &common_->calls,
+  api::relay::WorkerFront front_{{this, &common_->probes, &common_->calls,
                                   [this](const SandboxId& id) { return owned_.contains(id); },
                                   [this](uint64_t) { return std::ssize(owned_) < kCapacity; }}};
   std::optional<http::Server> server_;

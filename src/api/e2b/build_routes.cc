@@ -2,7 +2,6 @@
 // id is its name, and a build's is a bare UUID.
 #include <algorithm>
 
-#include "api/access.h"
 #include "api/e2b/build_steps.h"
 #include "api/e2b/route.h"
 #include "image/builds.h"
@@ -72,7 +71,7 @@ Async<Reply> GetUploadUrl(Call* call) {
   CO_TRY_ASSIGN(const bool present,
                 co_await call->services->builds->uploads().Has(call->org, UploadKey(hash)));
   const std::string token = call->services->signer->MakeStreamToken(
-      call->key, UploadSubject(call->org, hash), Now() + image::Uploads::kLifetime);
+      call->principal.key_id(), UploadSubject(call->org, hash), Now() + image::Uploads::kLifetime);
   const http::Exchange& exchange = *call->exchange;
   const std::string url =
       StrCat(exchange.secure() ? "https://" : "http://", exchange.Header("Host").value_or(""),
@@ -165,11 +164,13 @@ Async<Reply> GetStatus(Call* call) {
 
 std::vector<Route> BuildRoutes() {
   return {
-      {"POST", "/v3/templates", RequestBuild, {}, true},
-      {"GET", "/templates/{id}/files/{hash}", GetUploadUrl},
-      {"PUT", "/templates/{id}/files/{hash}", PutFiles, {"org", "token"}, false, true},
-      {"POST", "/v2/templates/{id}/builds/{build}", StartBuild},
-      {"GET", "/templates/{id}/builds/{build}/status", GetStatus, {"logsOffset", "limit"}},
+      {"POST /v3/templates", RequestBuild, kMember, kNewBuild, kJson, kSameRequest},
+      {"GET /templates/{id}/files/{hash}", GetUploadUrl, kMember, kAnyWorker, kJson, kRunsAgain},
+      {"PUT /templates/{id}/files/{hash}?org&token", PutFiles, kToken, kAnyWorker, kStreamed,
+       kRunsAgain},
+      {"POST /v2/templates/{id}/builds/{build}", StartBuild, kMember, kBuild, kJson, kRunsAgain},
+      {"GET /templates/{id}/builds/{build}/status?logsOffset&limit", GetStatus, kMember, kBuild,
+       kJson, kRunsAgain},
   };
 }
 

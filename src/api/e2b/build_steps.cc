@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "api/e2b/names.h"
-#include "api/request_fields.h"
-#include "api/text.h"
+#include "api/request/request_fields.h"
+#include "api/request/text.h"
 #include "base/object_reader.h"
 #include "host/templates/builtin.h"
 

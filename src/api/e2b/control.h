@@ -1,4 +1,4 @@
-// E2B's control plane: authenticates, finds the route, reads the body, and spells the result.
+// E2B's control plane: parses the body, checks the query, and spells the result.
 #pragma once
 
 #include "api/e2b/route.h"
@@ -6,25 +6,20 @@
 
 namespace space::api::e2b {
 
-std::vector<Route> AllRoutes();
+const std::vector<Route>& AllRoutes();
 
-class Control {
+class Control final : public api::Front {
  public:
-  Control(const Executor& executor, const Services* services, const Site* site);
+  Control(const Executor& executor, sandbox::Sandboxes* sandboxes, Site site)
+      : site_(std::move(site)), samples_(executor, sandboxes) {}
 
-  Task<> Handle(http::Exchange* exchange);
+  Async<> Screen(api::Call* call) override;
+  Async<> Serve(api::Call* admitted) override;
+  Task<> Fail(api::Call* call, Error error) override;
 
  private:
-  // Null if there is none.
-  const Route* FindRoute(const std::vector<std::string>& segments, Call* call) const;
-  Async<> Authenticate(Call* call);
-  Async<> ReadBody(Call* call);
-  Async<Reply> Serve(const Route* route, Call* call);
-
-  const Services* services_;
-  const Site* site_;
+  Site site_;
   Samples samples_;
-  std::vector<Route> routes_;
 };
 
 }  // namespace space::api::e2b

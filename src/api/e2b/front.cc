@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "api/access.h"
-#include "api/e2b/dispatch.h"
 #include "api/e2b/envd/envd.h"
 #include "api/e2b/network.h"
 #include "api/e2b/views.h"
@@ -27,24 +25,6 @@ bool NeedsAccessToken(const Sandbox& sandbox, uint16_t port, const http::Head& r
     return false;
   return (request.target != "/health" && !request.target.starts_with("/contexts")) ||
          preview::IsFromAnotherOrigin(request.headers);
-}
-
-// What stands between a client and a guest answers 502 for whatever it cannot reach.
-Task<> SendFailure(http::Exchange* exchange, Addressee to, Error error) {
-  const bool gone = MeansSandboxGone(error) || error.kind == ErrorKind::kNotFound;
-  if (error.kind == ErrorKind::kInternal)
-    LogWarning("a request for ", Quote(to.sandbox), ": ", error.message);
-  exchange->AddHeader("Cache-Control", "no-store");
-  if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
-  if (!gone && error.kind != ErrorKind::kGuest) co_return co_await SendError(exchange, error);
-  json::object body =
-      ErrorBody(502, gone                                               ? kSandboxNotFound
-                     : sandbox::ReasonOf(error) == "port_not_listening" ? kPortNotOpen
-                                                                        : error.message);
-  body["sandboxId"] = to.sandbox;
-  if (!gone) body["port"] = to.port;
-  const std::string text = ToJson(std::move(body));
-  std::ignore = co_await exchange->Respond(502, "application/json", text);
 }
 
 // As the guest is to see it, without any of our credentials.
@@ -72,20 +52,34 @@ Result<http::Head> RequestForGuest(const http::Exchange& exchange, const Ingress
 
 }  // namespace
 
-Task<> Front::Handle(http::Exchange* exchange) {
-  const Addressee to = Dispatch(exchange->request(), site_.domain);
-  if (to.plane == Addressee::Plane::kNone) co_return co_await others_->Handle(exchange);
-  if (to.plane == Addressee::Plane::kControl) co_return co_await control_.Handle(exchange);
-  exchange->set_anonymous(true);
-  if (to.port == envd::kPort) {
-    envd::NoteRoute(exchange);
-  } else {
-    exchange->trace().route = "port";
-  }
-  const Result<> served =
-      co_await (to.port == envd::kPort ? ServeEnvd(exchange, to.sandbox)
-                                       : ServePort(exchange, to.sandbox, to.port));
-  if (!served && !exchange->responded()) co_await SendFailure(exchange, to, served.error());
+Async<> Front::Screen(api::Call* call) {
+  if (call->dialect == Dialect::kEnvd && !call->malformed)
+    call->exchange->trace().audited = envd::IsAudited(call->route);
+  co_return Ok();
+}
+
+Async<> Front::Serve(api::Call* call) {
+  if (call->dialect == Dialect::kEnvd) return ServeEnvd(call->exchange, call->guest_id);
+  return ServePort(call->exchange, call->guest_id, call->guest_port);
+}
+
+// Like E2B's proxy, it answers 502 for whatever it cannot reach.
+Task<> Front::Fail(api::Call* call, Error error) {
+  http::Exchange* exchange = call->exchange;
+  const bool gone = MeansSandboxGone(error) || error.kind == ErrorKind::kNotFound;
+  if (error.kind == ErrorKind::kInternal)
+    LogWarning("a request for ", Quote(call->guest_id), ": ", error.message);
+  exchange->AddHeader("Cache-Control", "no-store");
+  if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
+  if (!gone && error.kind != ErrorKind::kGuest) co_return co_await SendError(exchange, error);
+  json::object body =
+      ErrorBody(502, gone                                               ? kSandboxNotFound
+                     : sandbox::ReasonOf(error) == "port_not_listening" ? kPortNotOpen
+                                                                        : error.message);
+  body["sandboxId"] = call->guest_id;
+  if (!gone) body["port"] = call->guest_port;
+  const std::string text = ToJson(std::move(body));
+  std::ignore = co_await exchange->Respond(502, "application/json", text);
 }
 
 Result<Sandbox> Front::FindUsable(const std::string& id) const {

@@ -1,26 +1,20 @@
-// Stands in front of the native API, and serves every request that is E2B's: those for the control
-// plane, for a sandbox's envd, and for its guest's ports.
+// Serves the requests that E2B's clients send to a sandbox itself: for envd, or a guest's port.
 #pragma once
 
-#include "api/e2b/control.h"
+#include "api/dialect/call.h"
 #include "api/e2b/url_signers.h"
-#include "http/server.h"
 
 namespace space::api::e2b {
 
-class Front final : public http::Handler {
- public:
-  // `others` gets the requests that are not E2B's.
-  Front(const Executor& executor, Services services, Site site, http::Handler* others)
-      : services_(services),
-        site_(std::move(site)),
-        control_(executor, &services_, &site_),
-        others_(others) {}
+inline const api::Route kPortRoute{"port", kToken, kSandbox, kStreamed, kRunsAgain};
 
-  Task<> Handle(http::Exchange* exchange) override;
-  Task<> Refuse(http::Exchange* exchange, Error error) override {
-    return others_->Refuse(exchange, std::move(error));
-  }
+class Front final : public api::Front {
+ public:
+  explicit Front(const Services& services) : services_(services) {}
+
+  Async<> Screen(api::Call* call) override;
+  Async<> Serve(api::Call* call) override;
+  Task<> Fail(api::Call* call, Error error) override;
 
  private:
   Async<> ServeEnvd(http::Exchange* exchange, std::string id);
@@ -30,13 +24,10 @@ class Front final : public http::Handler {
                          std::string id);
   // Gives the id of the sandbox that the URL is for.
   Async<std::string> AdmitSignedUrl(http::Exchange* exchange, std::string id);
-  // Fails unless it runs, or would wake.
+  // Fails unless the sandbox runs, or would wake.
   Result<Sandbox> FindUsable(const std::string& id) const;
 
   Services services_;
-  Site site_;
-  Control control_;
-  http::Handler* others_;
   UrlSigners url_signers_{services_.token_holders, services_.signer};
 };
 

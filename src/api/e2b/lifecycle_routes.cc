@@ -95,13 +95,13 @@ Async<Reply> Fork(Call* call) {
 
 std::vector<Route> LifecycleRoutes() {
   return {
-      {"POST", "/sandboxes/{id*}/timeout", SetTimeout},
-      {"POST", "/sandboxes/{id*}/refreshes", Refresh},
-      {"POST", "/sandboxes/{id*}/pause", Pause},
-      {"POST", "/sandboxes/{id*}/connect", Connect},
-      {"POST", "/v2/sandboxes/{id*}/connect", Connect},
-      {"POST", "/sandboxes/{id*}/resume", Resume},
-      {"POST", "/sandboxes/{id*}/fork", Fork, {}, true},
+      {"POST /sandboxes/{id*}/timeout", SetTimeout, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /sandboxes/{id*}/refreshes", Refresh, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /sandboxes/{id*}/pause", Pause, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /sandboxes/{id*}/connect", Connect, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /v2/sandboxes/{id*}/connect", Connect, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /sandboxes/{id*}/resume", Resume, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /sandboxes/{id*}/fork", Fork, kMember, kSandbox, kJson, kSameRequest},
   };
 }
 

@@ -137,12 +137,10 @@ Async<Reply> SearchLogs(Call* call) {
 
 std::vector<Route> MonitorRoutes() {
   return {
-      {"GET", "/sandboxes/{id*}/metrics", GetMetrics, {"start", "end"}},
-      {"GET", "/sandboxes/{id*}/logs", GetLogs, {"start", "limit"}},
-      {"GET",
-       "/v2/sandboxes/{id*}/logs",
-       SearchLogs,
-       {"cursor", "limit", "direction", "level", "search"}},
+      {"GET /sandboxes/{id*}/metrics?start&end", GetMetrics, kViewer, kSandbox, kJson, kRunsAgain},
+      {"GET /sandboxes/{id*}/logs?start&limit", GetLogs, kViewer, kSandbox, kJson, kRunsAgain},
+      {"GET /v2/sandboxes/{id*}/logs?cursor&limit&direction&level&search", SearchLogs, kViewer,
+       kSandbox, kJson, kRunsAgain},
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/text.h"
+#include "api/request/text.h"
 #include "base/crypto.h"
 
 namespace space::api::e2b {

@@ -7,6 +7,12 @@
 
 namespace space::api::e2b {
 
+inline constexpr std::string_view kKeyHeader = "X-API-Key";
+inline constexpr std::string_view kIdHeader = "E2b-Sandbox-Id";
+inline constexpr std::string_view kPortHeader = "E2b-Sandbox-Port";
+inline constexpr std::string_view kAccessHeader = "X-Access-Token";
+inline constexpr std::string_view kTrafficHeader = "E2b-Traffic-Access-Token";
+
 // Where clients find the server by name: at api.<domain>, and a port at <port>-<id>.<domain>.
 struct Site {
   std::string domain = "localhost";

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/e2b/errors.h"
+#include "api/errors/e2b.h"
 #include "base/units.h"
 
 namespace space::api::e2b {

@@ -2,10 +2,10 @@
 
 #include <boost/url/pct_string_view.hpp>
 
-#include "api/e2b/errors.h"
 #include "api/e2b/names.h"
 #include "api/e2b/network.h"
-#include "api/request_fields.h"
+#include "api/errors/e2b.h"
+#include "api/request/request_fields.h"
 
 namespace space::api::e2b {
 namespace {
@@ -82,9 +82,10 @@ std::optional<Duration> ReadTimeout(ObjectReader& fields, std::string_view key) 
 }
 
 Result<sandbox::Creation> ParseCreate(const json::object& body,
-                                      const host::BuiltinTemplates& templates) {
+                                      const host::BuiltinTemplates& templates,
+                                      SandboxSpec defaults) {
   ObjectReader fields(body);
-  sandbox::Creation creation;
+  sandbox::Creation creation{.spec = std::move(defaults)};
   SandboxSpec& spec = creation.spec;
   TRY(ReadOrigin(fields, templates, creation));
   ReadLifetime(fields, spec);

@@ -15,7 +15,8 @@ std::optional<Duration> ReadTimeout(ObjectReader& fields, std::string_view key =
 
 // A template that `templates` lacks is taken for a snapshot.
 Result<sandbox::Creation> ParseCreate(const json::object& body,
-                                      const host::BuiltinTemplates& templates);
+                                      const host::BuiltinTemplates& templates,
+                                      SandboxSpec defaults = {});
 
 // Of a listing of sandboxes.
 struct Filter {

@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "api/e2b/views.h"
-#include "api/unclaimed.h"
+#include "api/steps/lifecycle.h"
 
 namespace space::api::e2b {
 namespace {
 
 // The first sandbox of a template waits for that to boot.
 constexpr Duration kOperationTimeout = 15min;
-constexpr Duration kClientCheck = 250ms;
 
 }  // namespace
 
@@ -46,32 +45,20 @@ Result<Sandbox> Call::Find() const {
   return sandbox::NotRunning(*found).As(ErrorKind::kNotFound);
 }
 
-Async<Operation> Call::Await(Async<Operation> submission) const {
-  CO_TRY_ASSIGN(const Operation accepted, co_await std::move(submission));
-  co_return co_await services->sandboxes->GetOperation(org, accepted.id, After(kOperationTimeout));
-}
-
 Async<Operation> Call::AwaitNew(Async<Operation> submission) const {
-  // An earlier try may have told the client the ids.
-  if (!fresh) co_return co_await Await(std::move(submission));
-  CO_TRY_ASSIGN(Operation operation, co_await std::move(submission));
-  // A fork's children are known only once it has ended.
-  const bool can_stop = operation.kind == OperationKind::kCreate;
-  const Deadline deadline = After(kOperationTimeout);
-  while (operation.state == OperationState::kRunning && !Passed(deadline) &&
-         !(can_stop && exchange->ClientHasClosed())) {
-    CO_TRY_ASSIGN(operation, co_await services->sandboxes->GetOperation(org, operation.id,
-                                                                        After(kClientCheck)));
-  }
-  if (operation.state != OperationState::kRunning && !exchange->ClientHasClosed())
-    co_return operation;
-  co_await DeleteUnclaimed(services->sandboxes, operation);
+  CO_TRY_ASSIGN(const Operation operation,
+                co_await AwaitNewSandboxes(this, std::move(submission), kOperationTimeout));
+  const bool client_waits = !exchange->ClientHasClosed();
+  if (!fresh || (client_waits && operation.state != OperationState::kRunning)) co_return operation;
+  if (client_waits) co_await DeleteUnclaimed(services->sandboxes, operation);
   co_return MakeError(ErrorKind::kTimeout, "the ", kActions(operation.kind),
                       " took too long, and was given up");
 }
 
 Async<Operation> Call::Complete(Async<Operation> submission) const {
-  CO_TRY_ASSIGN(Operation operation, co_await Await(std::move(submission)));
+  CO_TRY_ASSIGN(Operation operation, co_await std::move(submission));
+  CO_TRY_ASSIGN(operation, co_await services->sandboxes->GetOperation(org, operation.id,
+                                                                      After(kOperationTimeout)));
   CO_TRY(OutcomeOf(operation));
   co_return operation;
 }

@@ -1,44 +1,30 @@
 // A route of E2B's control plane, and one call of it.
 #pragma once
 
-#include "api/e2b/errors.h"
+#include "api/dialect/call.h"
 #include "api/e2b/names.h"
-#include "api/inputs.h"
-#include "api/paging.h"
-#include "api/services.h"
+#include "api/errors/e2b.h"
+#include "api/steps/paging.h"
 
 namespace space::api::e2b {
 
 class Samples;
 
-struct Call {
-  const Services* services = nullptr;
+struct Call : api::Call {
   const Site* site = nullptr;
   Samples* samples = nullptr;
-  http::Exchange* exchange = nullptr;
-  OrgId org;
-  KeyId key;
-  RequestId request = RequestId::New();
-  bool fresh = true;                    // No earlier try had this `request`.
-  std::vector<std::string> parameters;  // From the path.
-  http::Fields query;
-  json::object body;
-  Semaphore::Permit memory;  // For the body.
 
   // Empty if it is absent.
   std::string Query(std::string_view name) const;
   Result<int64_t> QueryNumber(std::string_view name, int64_t absent, int64_t min,
                               int64_t max) const;
-  // From the first parameter.
+  // The sandbox that the first parameter names.
   Result<SandboxId> Id() const;
   // The same, if it is running or paused. To E2B's clients no other exists.
   Result<Sandbox> Find() const;
-  // Waits for it to end, however it does.
-  Async<Operation> Await(Async<Operation> submission) const;
-  // The same for a create or a fork, of which only the reply tells the ids. If the client gives up
-  // meanwhile, it deletes what was made, and fails.
+  // Like AwaitNewSandboxes, but it fails, and keeps nothing, if the client cannot be given the ids.
   Async<Operation> AwaitNew(Async<Operation> submission) const;
-  // Waits for it to succeed.
+  // Waits for the operation to succeed.
   Async<Operation> Complete(Async<Operation> submission) const;
 };
 
@@ -51,14 +37,9 @@ struct Reply {
   json::value body;  // Null for none. Nothing is sent if the handler has responded itself.
 };
 
-struct Route {
-  std::string_view method;
-  std::string_view pattern;
-  Async<Reply> (*handler)(Call*);
-  std::vector<std::string_view> query;  // The parameters that it takes.
-  bool creates = false;  // So it takes an Idempotency-Key, and must not be retried without.
-  bool raw = false;      // The handler checks a token of its own, and reads the body.
-};
+using Route = RouteTo<Async<Reply> (*)(Call*)>;
+// Every route that takes a key reads a body, since some clients lose a reply that comes before it.
+inline constexpr BodyLimit kJson{kMiB};
 
 std::vector<Route> SandboxRoutes();
 std::vector<Route> LifecycleRoutes();

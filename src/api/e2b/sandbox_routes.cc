@@ -3,7 +3,7 @@
 #include "api/e2b/requests.h"
 #include "api/e2b/secret_names.h"
 #include "api/e2b/views.h"
-#include "api/unclaimed.h"
+#include "api/steps/lifecycle.h"
 
 namespace space::api::e2b {
 namespace {
@@ -11,12 +11,10 @@ namespace {
 Async<Reply> CreateSandbox(Call* call) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
   CO_TRY_ASSIGN(sandbox::Creation creation,
-                ParseCreate(call->body, call->services->worker->templates()));
-  creation.spec.rolling = sandboxes->options().checkpoints.rolling;
+                ParseCreate(call->body, call->services->worker->templates(), DefaultSpec(*call)));
   co_await ResolveSecretNames(call, &creation.spec.network.policy);
   CO_TRY_ASSIGN(const Operation operation, co_await call->AwaitNew(sandboxes->Create(
                                                call->org, call->request, std::move(creation))));
-  if (operation.state == OperationState::kFailed) co_await DeleteUnclaimed(sandboxes, operation);
   CO_TRY(OutcomeOf(operation));
   CO_TRY_ASSIGN(const Sandbox sandbox, sandboxes->Get(call->org, operation.sandbox));
   co_return Reply{201, co_await DescribeAccess(call, sandbox)};
@@ -112,16 +110,14 @@ Async<Reply> UpdateNetwork(Call* call) {
 
 std::vector<Route> SandboxRoutes() {
   return {
-      {"POST", "/sandboxes", CreateSandbox, {}, true},
-      {"POST", "/v2/sandboxes", CreateSandbox, {}, true},
-      {"GET", "/sandboxes", ListRunning, {"metadata"}},
-      {"GET",
-       "/v2/sandboxes",
-       ListSandboxes,
-       {"metadata", "state", "order", "startedAfter", "template", "limit", "nextToken"}},
-      {"GET", "/sandboxes/{id*}", GetSandbox},
-      {"DELETE", "/sandboxes/{id*}", KillSandbox},
-      {"PUT", "/sandboxes/{id*}/network", UpdateNetwork},
+      {"POST /sandboxes", CreateSandbox, kMember, kNewSandbox, kJson, kSameRequest},
+      {"POST /v2/sandboxes", CreateSandbox, kMember, kNewSandbox, kJson, kSameRequest},
+      {"GET /sandboxes?metadata", ListRunning, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"GET /v2/sandboxes?metadata&state&order&startedAfter&template&limit&nextToken",
+       ListSandboxes, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"GET /sandboxes/{id*}", GetSandbox, kMember, kSandbox, kJson, kRunsAgain},
+      {"DELETE /sandboxes/{id*}", KillSandbox, kMember, kSandbox, kJson, kRunsAgain},
+      {"PUT /sandboxes/{id*}/network", UpdateNetwork, kMember, kSandbox, kJson, kRunsAgain},
   };
 }
 

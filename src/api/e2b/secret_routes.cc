@@ -2,8 +2,8 @@
 // hash of one.
 #include "api/e2b/network.h"
 #include "api/e2b/secret_names.h"
-#include "api/request_fields.h"
-#include "api/secret_changes.h"
+#include "api/request/request_fields.h"
+#include "api/steps/secret_changes.h"
 #include "store/metadata.h"
 
 namespace space::api::e2b {
@@ -98,11 +98,11 @@ Async<Reply> ListSecrets(Call* call) {
 
 std::vector<Route> SecretRoutes() {
   return {
-      {"POST", "/secrets", CreateSecret},
-      {"GET", "/secrets", ListSecrets, {"limit", "nextToken"}},
-      {"GET", "/secrets/{id*}", GetSecret},
-      {"POST", "/secrets/{id*}", UpdateSecret},
-      {"DELETE", "/secrets/{id*}", DeleteSecret},
+      {"POST /secrets", CreateSecret, kMember, kAnyWorker, kJson, kRunsAgain},
+      {"GET /secrets?limit&nextToken", ListSecrets, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"GET /secrets/{id*}", GetSecret, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"POST /secrets/{id*}", UpdateSecret, kMember, kAnyWorker, kJson, kRunsAgain},
+      {"DELETE /secrets/{id*}", DeleteSecret, kMember, kAnyWorker, kJson, kRunsAgain},
   };
 }
 

@@ -267,16 +267,18 @@ Async<Reply> RemoveTags(Call* call) {
 
 std::vector<Route> TemplateRoutes() {
   return {
-      {"POST", "/sandboxes/{id*}/snapshots", CreateSnapshot, {}, true},
-      {"GET", "/snapshots", ListSnapshots, {"sandboxID", "name", "limit", "nextToken"}},
-      {"GET", "/templates", ListTemplates, {"teamID"}},
-      {"GET", "/v2/templates", PageTemplates, {"teamID", "limit", "nextToken"}},
-      {"GET", "/v2/templates/{id*}", GetTemplate},
-      {"GET", "/templates/aliases/{name*}", GetAlias},
-      {"GET", "/templates/{id*}/tags", ListTags},
-      {"POST", "/templates/tags", AssignTags},
-      {"DELETE", "/templates/tags", RemoveTags},
-      {"DELETE", "/templates/{id*}", DeleteTemplate},
+      {"POST /sandboxes/{id*}/snapshots", CreateSnapshot, kMember, kSandbox, kJson, kSameRequest},
+      {"GET /snapshots?sandboxID&name&limit&nextToken", ListSnapshots, kViewer, kAnyWorker, kJson,
+       kRunsAgain},
+      {"GET /templates?teamID", ListTemplates, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"GET /v2/templates?teamID&limit&nextToken", PageTemplates, kViewer, kAnyWorker, kJson,
+       kRunsAgain},
+      {"GET /v2/templates/{id*}", GetTemplate, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"GET /templates/aliases/{name*}", GetAlias, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"GET /templates/{id*}/tags", ListTags, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"POST /templates/tags", AssignTags, kMember, kAnyWorker, kJson, kRunsAgain},
+      {"DELETE /templates/tags", RemoveTags, kMember, kAnyWorker, kJson, kRunsAgain},
+      {"DELETE /templates/{id*}", DeleteTemplate, kMember, kAnyWorker, kJson, kRunsAgain},
   };
 }
 

@@ -1,8 +1,8 @@
 // Finds whose access token a URL was signed with, by trying those that were given out.
 #pragma once
 
+#include "api/access/signer.h"
 #include "api/e2b/signed_url.h"
-#include "api/signer.h"
 #include "store/token_holder_table.h"
 
 namespace space::api::e2b {

@@ -34,10 +34,11 @@ json::object MetadataAsText(const Metadata& metadata) {
 
 // Only signed URLs need the record, so a client still gets its sandbox if that cannot be stored.
 Task<std::string> GiveAccessToken(const Call* call, SandboxId id) {
-  const store::TokenHolder holder{id, call->key};
+  const store::TokenHolder holder{id, call->principal.key_id()};
   LogIfFailed(co_await call->services->token_holders->Add(holder), "recording a token of ",
               id.str());
-  co_return call->services->signer->MakeToken(TokenKind::kAccess, call->key, IdOf(id));
+  co_return call->services->signer->MakeToken(TokenKind::kAccess, call->principal.key_id(),
+                                              IdOf(id));
 }
 
 }  // namespace
@@ -55,8 +56,8 @@ Task<json::object> DescribeAccess(const Call* call, Sandbox sandbox) {
   view["domain"] = call->site->Authority();
   view["envdAccessToken"] = co_await GiveAccessToken(call, sandbox.id);
   if (!sandbox.spec.ingress.is_public) {
-    view["trafficAccessToken"] =
-        call->services->signer->MakeToken(TokenKind::kTraffic, call->key, IdOf(sandbox.id));
+    view["trafficAccessToken"] = call->services->signer->MakeToken(
+        TokenKind::kTraffic, call->principal.key_id(), IdOf(sandbox.id));
   }
   co_return view;
 }

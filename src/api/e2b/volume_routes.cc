@@ -1,7 +1,6 @@
 // Volumes, and their content, which takes a token of the volume's own instead of an API key.
-#include "api/access.h"
-#include "api/downloads.h"
 #include "api/e2b/route.h"
+#include "api/steps/downloads.h"
 #include "base/files.h"
 
 namespace space::api::e2b {
@@ -20,7 +19,8 @@ json::object Describe(const Volume& volume) {
 
 json::object DescribeAccess(const Call* call, const Volume& volume) {
   json::object view = Describe(volume);
-  view["token"] = call->services->signer->MakeToken(TokenKind::kVolume, call->key, volume.id.str());
+  view["token"] = call->services->signer->MakeToken(TokenKind::kVolume, call->principal.key_id(),
+                                                    volume.id.str());
   return view;
 }
 
@@ -198,32 +198,23 @@ Async<Reply> RemovePath(Call* call) {
   co_return Reply{};
 }
 
-Route Content(std::string_view method, std::string_view pattern, Async<Reply> (*handler)(Call*),
-              std::vector<std::string_view> query = {}) {
-  query.emplace_back("path");
-  return {.method = method,
-          .pattern = pattern,
-          .handler = handler,
-          .query = std::move(query),
-          .raw = true};
-}
-
 }  // namespace
 
 std::vector<Route> VolumeRoutes() {
-  const std::vector<std::string_view> making = {"uid", "gid", "mode", "force"};
   return {
-      {"POST", "/volumes", CreateVolume, {}, true},
-      {"GET", "/volumes", ListVolumes},
-      {"GET", "/volumes/{id}", GetVolume},
-      {"DELETE", "/volumes/{id}", DeleteVolume},
-      Content("GET", "/volumecontent/{id}/file", GetContent),
-      Content("PUT", "/volumecontent/{id}/file", PutContent, making),
-      Content("GET", "/volumecontent/{id}/dir", ListContent, {"depth"}),
-      Content("POST", "/volumecontent/{id}/dir", MakeDirectory, making),
-      Content("GET", "/volumecontent/{id}/path", StatPath),
-      Content("PATCH", "/volumecontent/{id}/path", UpdatePath),
-      Content("DELETE", "/volumecontent/{id}/path", RemovePath),
+      {"POST /volumes", CreateVolume, kMember, kAnyWorker, kJson, kSameRequest},
+      {"GET /volumes", ListVolumes, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"GET /volumes/{id}", GetVolume, kMember, kVolume, kJson, kRunsAgain},
+      {"DELETE /volumes/{id}", DeleteVolume, kMember, kVolume, kJson, kRunsAgain},
+      {"GET /volumecontent/{id}/file?path", GetContent, kToken, kVolume, kNoBody, kRunsAgain},
+      {"PUT /volumecontent/{id}/file?path&uid&gid&mode&force", PutContent, kToken, kVolume,
+       kStreamed, kRunsAgain},
+      {"GET /volumecontent/{id}/dir?path&depth", ListContent, kToken, kVolume, kNoBody, kRunsAgain},
+      {"POST /volumecontent/{id}/dir?path&uid&gid&mode&force", MakeDirectory, kToken, kVolume,
+       kNoBody, kRunsAgain},
+      {"GET /volumecontent/{id}/path?path", StatPath, kToken, kVolume, kNoBody, kRunsAgain},
+      {"PATCH /volumecontent/{id}/path?path", UpdatePath, kToken, kVolume, kStreamed, kRunsAgain},
+      {"DELETE /volumecontent/{id}/path?path", RemovePath, kToken, kVolume, kNoBody, kRunsAgain},
   };
 }
 

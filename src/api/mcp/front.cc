@@ -2,16 +2,10 @@
 
 #include <algorithm>
 
-#include "api/access.h"
-#include "api/body_budget.h"
-#include "api/inputs.h"
-#include "api/observer.h"
-#include "base/log.h"
+#include "api/monitoring/observer.h"
 
 namespace space::api::mcp {
 namespace {
-
-constexpr std::string_view kJson = "application/json";
 
 // For what is refused before its message is looked at.
 int StatusOf(ErrorKind kind) {
@@ -32,93 +26,91 @@ int StatusOf(ErrorKind kind) {
 
 Async<> Send(http::Exchange* exchange, Response response) {
   const std::string text = ToJson(std::move(response.body));
-  co_return co_await exchange->Respond(response.status, kJson, text);
+  co_return co_await exchange->Respond(response.status, kJsonType, text);
 }
 
-}  // namespace
-
-Task<> Front::Handle(http::Exchange* exchange) {
-  const std::string_view target = exchange->request().target;
-  if (target.substr(0, target.find('?')) != "/mcp") co_return co_await others_->Handle(exchange);
-
-  exchange->set_anonymous(true);
-  exchange->AddHeader("X-Request-Id", RequestIdOf(exchange));
-  Message message;
-  const Result<> served = co_await Serve(exchange, &message);
-  if (served || exchange->responded()) co_return;
-  const Error& error = served.error();
-  if (error.kind == ErrorKind::kInternal) LogIfFailed(served, "serving /mcp");
+Task<> SendRefusal(http::Exchange* exchange, const Message* message, Error error) {
+  if (error.kind == ErrorKind::kInternal) LogWarning("serving /mcp: ", error.message);
   const int status = StatusOf(error.kind);
   if (status == 429 || status == 503)
     exchange->AddHeader("Retry-After", RetryAfter(error).value_or("1"));
   if (error.kind == ErrorKind::kUnauthorized) exchange->AddHeader("WWW-Authenticate", "Bearer");
   const Fault fault{status < 500 ? Fault::kRequest : Fault::kInternal, error.message};
-  std::ignore = co_await Send(exchange, Reject(message, fault, status));
+  std::ignore = co_await Send(exchange, Reject(*message, fault, status));
 }
 
-Async<Principal> Front::Admit(http::Exchange* exchange) {
-  // No page has business here. Comparing it with Host would let a rebound name in.
-  if (exchange->Header("Origin"))
-    co_return MakeError(ErrorKind::kForbidden, "/mcp takes no request with an Origin header");
-  if (exchange->request().method != "POST") {
-    exchange->AddHeader("Allow", "POST");
-    co_return MakeError(ErrorKind::kWrongMethod, "/mcp takes only POST");
-  }
-  exchange->trace().route = kRoute;
-  co_return co_await services_.access->AdmitBearer(exchange);
-}
-
-Async<Message> Front::ReadMessage(http::Exchange* exchange, OrgId org, Semaphore::Permit* memory) {
-  CO_TRY(CheckJsonType(*exchange));
-  CO_TRY_ASSIGN(const std::string text, co_await services_.bodies->Read(exchange, std::move(org),
-                                                                        kMaxMessageBytes, memory));
+Async<Message> ReadMessage(Call* call) {
+  CO_TRY(CheckJsonType(*call->exchange));
+  CO_TRY_ASSIGN(const std::string text, co_await call->ReadBody());
   co_return Message::Parse(text);
 }
 
-Async<> Front::Serve(http::Exchange* exchange, Message* message) {
+}  // namespace
+
+Async<> Front::Screen(api::Call* call) {
+  SendRequestId(call->exchange);
+  // No web page may call this. Comparing Origin with Host would let DNS rebinding through.
+  if (call->exchange->Header("Origin"))
+    co_return MakeError(ErrorKind::kForbidden, "/mcp takes no request with an Origin header");
+  if (call->route != nullptr) co_return Ok();
+  call->exchange->AddHeader("Allow", "POST");
+  co_return MakeError(ErrorKind::kWrongMethod, "/mcp takes only POST");
+}
+
+Async<> Front::Serve(api::Call* admitted) {
+  Call call{*admitted, &writers_};
+  Message message;
+  const Result<> served = co_await ServeMessage(&call, &message);
+  if (!served && !call.exchange->responded())
+    co_await SendRefusal(call.exchange, &message, served.error());
+  co_return Ok();
+}
+
+Task<> Front::Fail(api::Call* call, Error error) {
+  const Message unread;
+  co_await SendRefusal(call->exchange, &unread, std::move(error));
+}
+
+Async<> Front::ServeMessage(Call* call, Message* message) {
+  http::Exchange* exchange = call->exchange;
   const http::Head& head = exchange->request();
-  Call call{.services = &services_, .writers = &writers_, .exchange = exchange};
-  CO_TRY_ASSIGN(const Principal caller, co_await Admit(exchange));
-  call.org = caller.org.id;
-  call.key = caller.key_id();
-  CO_TRY_ASSIGN(const http::Target target, http::Target::Parse(head.target));
-  CO_TRY(CheckQuery(target.query, {}));
-  Semaphore::Permit memory;
-  CO_TRY_ASSIGN(*message, co_await ReadMessage(exchange, call.org, &memory));
-  CO_TRY_ASSIGN(call.terms, Terms::Of(head.headers));
+  if (call->malformed) co_return *call->malformed;
+  CO_TRY(CheckQuery(call->query, call->route->query));
+  CO_TRY_ASSIGN(*message, co_await ReadMessage(call));
+  CO_TRY_ASSIGN(call->terms, Terms::Of(head.headers));
 
   if (!message->fault && message->id.is_null())
-    co_return co_await exchange->Respond(202, kJson, "");
+    co_return co_await exchange->Respond(202, kJsonType, "");
   const std::optional<Fault> fault =
       message->fault ? message->fault : CheckRequest(*message, head.headers);
   if (fault) co_return co_await Send(exchange, Reject(*message, *fault));
   if (!message->is_tool_call()) co_return co_await Send(exchange, Answer(*message));
 
-  const OrgId org = call.org;
+  const OrgId org = call->org;
   if (calls_[org] == kMaxCalls) {
     co_return MakeError(ErrorKind::kExhausted, "the organisation has ", kMaxCalls,
                         " tool calls under way; try again");
   }
   ++calls_[org];
-  Response response = co_await CallTool(exchange, message, std::move(call));
+  Response response = co_await CallTool(call, message);
   Result<> sent = co_await Send(exchange, std::move(response));
   if (--calls_[org] == 0) calls_.erase(org);
   co_return sent;
 }
 
-Task<Response> Front::CallTool(http::Exchange* exchange, Message* request, Call call) {
+Task<Response> Front::CallTool(Call* call, Message* request) {
   const std::string name = StringAt(request->params, "name");
   const auto tool = std::ranges::find(tools_, name, &Tool::name);
   if (tool == tools_.end())
-    co_return Fail(*request, {Fault::kParams, StrCat("no tool ", Quote(name))});
+    co_return mcp::Fail(*request, {Fault::kParams, StrCat("no tool ", Quote(name))});
   json::value& arguments = request->params["arguments"];
   if (arguments.is_object()) {
-    call.arguments = std::move(arguments.get_object());
+    call->arguments = std::move(arguments.get_object());
   } else if (!arguments.is_null()) {
-    co_return Fail(*request, {Fault::kParams, "arguments: must be an object"});
+    co_return mcp::Fail(*request, {Fault::kParams, "arguments: must be an object"});
   }
-  json::object result = co_await RunTool(*tool, &call);
-  exchange->trace().subject = Trim(StrCat(call.sandbox.id.str(), ' ', name));
+  json::object result = co_await RunTool(*tool, call);
+  call->exchange->trace().subject = Trim(StrCat(call->sandbox.id.str(), ' ', name));
   co_return Succeed(*request, std::move(result));
 }
 

@@ -3,31 +3,23 @@
 #pragma once
 
 #include "api/mcp/tool.h"
-#include "http/server.h"
 
 namespace space::api::mcp {
 
-class Front final : public http::Handler {
- public:
-  // `others` gets every request for another path.
-  Front(Services services, http::Handler* others) : services_(services), others_(others) {}
+inline const Route kRoute{"POST /mcp", kMember, kToolCall, BodyLimit(kMaxMessageBytes), kRunsAgain};
 
-  Task<> Handle(http::Exchange* exchange) override;
-  Task<> Refuse(http::Exchange* exchange, Error error) override {
-    return others_->Refuse(exchange, std::move(error));
-  }
+class Front final : public api::Front {
+ public:
+  Async<> Screen(api::Call* call) override;
+  Async<> Serve(api::Call* admitted) override;
+  Task<> Fail(api::Call* call, Error error) override;
 
  private:
   // It fills `message` in as soon as it can, so that a refusal can have its id.
-  Async<> Serve(http::Exchange* exchange, Message* message);
-  Async<Principal> Admit(http::Exchange* exchange);
-  Async<Message> ReadMessage(http::Exchange* exchange, OrgId org, Semaphore::Permit* memory);
-  Task<Response> CallTool(http::Exchange* exchange, Message* request, Call call);
+  Async<> ServeMessage(Call* call, Message* message);
+  Task<Response> CallTool(Call* call, Message* request);
 
-  Services services_;
-  http::Handler* others_;
   std::vector<Tool> tools_ = AllTools();
-
   Writers writers_;
   std::map<OrgId, size_t> calls_;  // Under way.
 };

@@ -8,7 +8,6 @@
 
 namespace space::api::mcp {
 
-inline constexpr std::string_view kRoute = "POST /mcp";
 inline constexpr size_t kMaxMessageBytes = 2 * kMiB;
 // Tool calls that one organisation may have under way on one server or worker.
 inline constexpr size_t kMaxCalls = 64;

@@ -1,8 +1,9 @@
 // Making, saving, copying, showing and deleting sandboxes.
 #include "api/mcp/tool.h"
 #include "api/preview/credentials.h"
-#include "api/request_fields.h"
-#include "api/unclaimed.h"
+#include "api/preview/hosts.h"
+#include "api/request/request_fields.h"
+#include "api/steps/lifecycle.h"
 
 namespace space::api::mcp {
 namespace {
@@ -11,17 +12,6 @@ namespace {
 constexpr Duration kCreateTimeout = 45s;
 constexpr Duration kOperationTimeout = 10min;
 constexpr int64_t kMaxForks = 16;
-
-// It is still running if the timeout ran out, or the call was cancelled.
-Async<Operation> Await(Call* call, Async<Operation> submission, Duration timeout) {
-  CO_TRY_ASSIGN(Operation operation, co_await std::move(submission));
-  const Deadline deadline = After(timeout);
-  while (operation.state == OperationState::kRunning && !Passed(deadline) && !call->cancelled()) {
-    CO_TRY_ASSIGN(operation, co_await call->services->sandboxes->GetOperation(
-                                 call->org, operation.id, After(kCancelCheck)));
-  }
-  co_return operation;
-}
 
 Result<> OutcomeOf(const Operation& operation) {
   if (operation.state == OperationState::kSucceeded) return Ok();
@@ -32,11 +22,13 @@ Result<> OutcomeOf(const Operation& operation) {
 }
 
 Async<Operation> Submit(Call* call, OperationKind kind, OperationArguments arguments) {
-  return Await(call,
-               call->services->sandboxes->Submit(call->org, RequestId::New(), call->sandbox.id,
-                                                 kind, std::move(arguments)),
-               kOperationTimeout);
+  Async<Operation> submission = call->services->sandboxes->Submit(
+      call->org, call->request, call->sandbox.id, kind, std::move(arguments));
+  return (kind == OperationKind::kFork ? AwaitNewSandboxes : AwaitOperation)(
+      call, std::move(submission), kOperationTimeout);
 }
+
+Error Cancelled() { return MakeError(ErrorKind::kConflict, "the call was cancelled"); }
 
 // What a model needs to know of its terms.
 json::object Describe(const SandboxSpec& spec) {
@@ -63,25 +55,20 @@ Async<Reply> Create(Call* call) {
         call->services->worker->templates().Find(host::kInterpreterTemplate).has_value();
     name = built ? host::kInterpreterTemplate : host::kBaseTemplate;
   }
-  CO_TRY(co_await sandboxes->tags().RefreshFor(call->org, name));
-  // It leaves the template's default policy out.
+  CO_TRY_ASSIGN(const SandboxSpec defaults, co_await DefaultSpecOf(call, name));
+  // The terms alone set the policy, so the template's default is left out.
   sandbox::Creation creation;
-  CO_TRY_ASSIGN(creation.spec,
-                call->terms.ToSpec(sandboxes->tags().DefaultShapeOf(call->org, name)));
+  CO_TRY_ASSIGN(creation.spec, call->terms.ToSpec(defaults));
   creation.spec.template_reference = name;
-  creation.spec.rolling = sandboxes->options().checkpoints.rolling;
   json::object data = Describe(creation.spec);
   CO_TRY_ASSIGN(
       const Operation operation,
-      co_await Await(call, sandboxes->Create(call->org, RequestId::New(), std::move(creation)),
-                     kCreateTimeout));
+      co_await AwaitNewSandboxes(
+          call, sandboxes->Create(call->org, call->request, std::move(creation)), kCreateTimeout));
   call->sandbox.id = operation.sandbox;
   const bool starting = operation.state == OperationState::kRunning;
-  const Result<> outcome = OutcomeOf(operation);
-  if (call->cancelled() || (!starting && !outcome)) {
-    co_await DeleteUnclaimed(sandboxes, operation);
-    co_return outcome ? MakeError(ErrorKind::kConflict, "the call was cancelled") : outcome.error();
-  }
+  if (!starting) CO_TRY(OutcomeOf(operation));
+  if (call->cancelled()) co_return Cancelled();
   data.insert({{"sandbox", operation.sandbox.str()}, {"state", starting ? "creating" : "running"}});
   co_return Reply{.data = std::move(data)};
 }
@@ -125,15 +112,9 @@ Async<Reply> Fork(Call* call) {
                         "the operator has changed this sandbox's network policy, so only they "
                         "can fork it");
   }
-  CO_TRY_ASSIGN(Operation operation, co_await Submit(call, OperationKind::kFork, {.count = count}));
-  if (call->cancelled()) {
-    // Its children are known only once it has ended.
-    sandbox::Sandboxes* sandboxes = call->services->sandboxes;
-    CO_TRY_ASSIGN(operation, co_await sandboxes->GetOperation(call->org, operation.id,
-                                                              After(kOperationTimeout)));
-    co_await DeleteUnclaimed(sandboxes, operation);
-    co_return MakeError(ErrorKind::kConflict, "the call was cancelled");
-  }
+  CO_TRY_ASSIGN(const Operation operation,
+                co_await Submit(call, OperationKind::kFork, {.count = count}));
+  if (call->cancelled()) co_return Cancelled();
   json::array started;
   for (const Child& child : operation.children) {
     if (child.state == SandboxState::kRunning) started.emplace_back(child.id.str());
@@ -161,7 +142,8 @@ Async<Reply> Preview(Call* call) {
   std::string url = services->preview_hosts->Url({call->sandbox.id, port});
   if (exposure->visibility == Visibility::kPrivate) {
     url += StrCat('?', preview::kTokenParameter, '=',
-                  services->signer->MakeToken(TokenKind::kPreview, call->key, exposure->grant));
+                  services->signer->MakeToken(TokenKind::kPreview, call->principal.key_id(),
+                                              exposure->grant));
   }
   Reply reply;
   reply.data["url"] = url;
@@ -172,8 +154,8 @@ Async<Reply> Delete(Call* call) {
   CO_TRY(ObjectReader(call->arguments).Finish());
   CO_TRY_ASSIGN(
       const Operation operation,
-      co_await Await(
-          call, call->services->sandboxes->Delete(call->org, RequestId::New(), call->sandbox.id),
+      co_await AwaitOperation(
+          call, call->services->sandboxes->Delete(call->org, call->request, call->sandbox.id),
           kOperationTimeout));
   CO_TRY(OutcomeOf(operation));
   co_return Reply{.text = "Deleted."};

@@ -1,6 +1,6 @@
 #include "api/mcp/terms.h"
 
-#include "api/request_fields.h"
+#include "api/request/request_fields.h"
 #include "base/crypto.h"
 #include "store/metadata.h"
 
@@ -61,8 +61,9 @@ Result<Terms> Terms::Of(const http::Fields& headers) {
   return terms;
 }
 
-Result<SandboxSpec> Terms::ToSpec(Shape default_shape) const {
-  TRY_ASSIGN(SandboxSpec spec, ReadSpec(body_, default_shape));
+Result<SandboxSpec> Terms::ToSpec(const SandboxSpec& defaults) const {
+  TRY_ASSIGN(SandboxSpec spec, ReadSpec(body_, defaults.shape));
+  spec.rolling = defaults.rolling;
   spec.metadata[std::string(kLabel)] = digest_;
   return spec;
 }

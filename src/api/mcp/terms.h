@@ -24,8 +24,8 @@ class Terms {
   std::string template_name() const { return StringAt(body_, "template"); }
   const json::object& body() const { return body_; }
 
-  // Of a new sandbox, with its label.
-  Result<SandboxSpec> ToSpec(Shape default_shape) const;
+  // The spec of a new sandbox, with its label. It takes its shape and checkpoints from `defaults`.
+  Result<SandboxSpec> ToSpec(const SandboxSpec& defaults) const;
   // Whether it was made under these terms, or forked from one that was. Size and timeouts aside.
   bool Cover(const SandboxSpec& spec) const;
   // False once someone has changed its policy through another dialect.

@@ -13,11 +13,11 @@ Result<Terms> Of(const std::string& members) {
 }
 
 SandboxSpec SpecOf(const std::string& members) {
-  return Must(Must(Of(members)).ToSpec(kSmallestShape));
+  return Must(Must(Of(members)).ToSpec({.shape = kSmallestShape}));
 }
 
 TEST(McpTerms, GiveNothingByDefault) {
-  const SandboxSpec spec = Must(Must(Terms::Of({})).ToSpec(kSmallestShape));
+  const SandboxSpec spec = Must(Must(Terms::Of({})).ToSpec({.shape = kSmallestShape}));
   EXPECT_EQ(policy::DocumentToJson(spec.network.policy), policy::DocumentToJson({}));
   EXPECT_TRUE(spec.network.placeholders.empty());
   EXPECT_TRUE(Must(Of("")).Cover(spec));

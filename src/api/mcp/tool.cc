@@ -46,10 +46,7 @@ Async<Reply> Run(Tool tool, Call* call) {
 }  // namespace
 
 std::vector<Tool> AllTools() {
-  std::vector<Tool> all;
-  for (const auto& group : {SandboxTools(), RunTools(), FileTools()})
-    all.insert(all.end(), group.begin(), group.end());
-  return all;
+  return Concatenate<Tool>({SandboxTools(), RunTools(), FileTools()});
 }
 
 Task<json::object> RunTool(Tool tool, Call* call) {

@@ -1,10 +1,9 @@
 // A tool, and one call of it. tools.json describes each to clients.
 #pragma once
 
+#include "api/dialect/call.h"
 #include "api/mcp/terms.h"
-#include "api/services.h"
 #include "base/object_reader.h"
-#include "http/exchange.h"
 
 namespace space::api::mcp {
 
@@ -12,15 +11,11 @@ inline constexpr size_t kMaxPathBytes = 4096;
 // How often a call that waits asks whether it is still wanted.
 inline constexpr Duration kCancelCheck = 1s;
 
-// The sandboxes in which a file is being changed. Each has a turn to wait for.
+// The sandboxes in which a file is being changed. Each has a lock.
 using Writers = std::map<SandboxId, std::weak_ptr<Semaphore>>;
 
-struct Call {
-  const Services* services = nullptr;
+struct Call : api::Call {
   Writers* writers = nullptr;
-  const http::Exchange* exchange = nullptr;
-  OrgId org;
-  KeyId key;
   Terms terms;
   json::object arguments;  // Without "sandbox".
   Sandbox sandbox;         // The terms cover it. A create sets its id.

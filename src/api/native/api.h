@@ -1,27 +1,19 @@
-// The native API: finds the route, authenticates, reads the body, and spells the result.
+// The native API: checks the query, parses the body, and spells the result.
 #pragma once
 
 #include "api/native/route.h"
-#include "http/server.h"
 
 namespace space::api::native {
 
-std::vector<Route> AllRoutes();
+const std::vector<Route>& AllRoutes();
 
-class Api final : public http::Handler {
+class Api final : public Front {
  public:
-  explicit Api(Services services) : services_(services), routes_(AllRoutes()) {}
-
-  Task<> Handle(http::Exchange* exchange) override;
-  Task<> Refuse(http::Exchange* exchange, Error error) override;
-
- private:
-  Result<const Route*> FindRoute(Call* call) const;
-  Async<> Serve(const Route* route, Call* call);
-  Async<Reply> Run(const Route* route, Call* call);
-
-  Services services_;
-  std::vector<Route> routes_;
+  Async<> Screen(api::Call* call) override;
+  Async<> Serve(api::Call* admitted) override;
+  Task<> Fail(api::Call* call, Error error) override;
+  // For bytes that never became a request.
+  static Task<> Refuse(http::Exchange* exchange, Error error);
 };
 
 }  // namespace space::api::native

@@ -20,7 +20,7 @@ Operations Routed() {
     const std::string name = StrCat(ToLower(route.method), ' ', route.pattern);
     EXPECT_FALSE(operations.contains(name)) << name;
     for (const std::string_view parameter : route.query) operations[name].query.emplace(parameter);
-    operations[name].open = route.auth == Route::Auth::kNone;
+    operations[name].open = route.needs == kNothing;
   }
   return operations;
 }

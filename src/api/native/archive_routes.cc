@@ -92,25 +92,15 @@ Async<Reply> PutVolumeArchive(Call* call) {
 }  // namespace
 
 std::vector<Route> ArchiveRoutes() {
-  using enum Route::Retry;
-  using enum Route::Auth;
   return {
-      {"GET", "/v1/sandboxes/{id}/archive", GetArchive, kRunsAgain, {"path", "user"}},
-      {"PUT",
-       "/v1/sandboxes/{id}/archive",
-       PutArchive,
-       kRunsAgain,
-       {"path", "user", "item"},
-       kApiKey,
-       Route::kStreamedBody},
-      {"GET", "/v1/volumes/{volume}/archive", GetVolumeArchive, kRunsAgain, {"path"}},
-      {"PUT",
-       "/v1/volumes/{volume}/archive",
-       PutVolumeArchive,
-       kRunsAgain,
-       {"path", "item"},
-       kApiKey,
-       Route::kStreamedBody},
+      {"GET /v1/sandboxes/{id}/archive?path&user", GetArchive, kMember, kSandbox, kNoBody,
+       kRunsAgain},
+      {"PUT /v1/sandboxes/{id}/archive?path&user&item", PutArchive, kMember, kSandbox, kStreamed,
+       kRunsAgain},
+      {"GET /v1/volumes/{volume}/archive?path", GetVolumeArchive, kMember, kVolume, kNoBody,
+       kRunsAgain},
+      {"PUT /v1/volumes/{volume}/archive?path&item", PutVolumeArchive, kMember, kVolume, kStreamed,
+       kRunsAgain},
   };
 }
 

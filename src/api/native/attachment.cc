@@ -1,6 +1,6 @@
 #include "api/native/attachment.h"
 
-#include "api/native/errors.h"
+#include "api/errors/native.h"
 #include "api/native/requests.h"
 #include "guest_io/process_io.h"
 

@@ -4,7 +4,7 @@
 #include "api/native/event_stream.h"
 #include "api/native/requests.h"
 #include "api/native/views.h"
-#include "api/request_fields.h"
+#include "api/request/request_fields.h"
 #include "image/builds.h"
 
 namespace space::api::native {
@@ -213,21 +213,15 @@ Async<Reply> DropCache(Call* call) {
 }  // namespace
 
 std::vector<Route> BuildRoutes() {
-  using enum Route::Retry;
   return {
-      {"POST",
-       "/v1/build-uploads",
-       Upload,
-       kRunsAgain,
-       {},
-       Route::Auth::kApiKey,
-       Route::kStreamedBody},
-      {"POST", "/v1/builds", CreateBuild, kSameRequest},
-      {"GET", "/v1/builds", ListBuilds, kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/builds/{id}", GetBuild},
-      {"POST", "/v1/builds/{id}/cancel", CancelBuild},
-      {"GET", "/v1/builds/{id}/logs", GetLog, kRunsAgain, {"limit", "cursor", "last_event_id"}},
-      {"DELETE", "/v1/build-cache", DropCache},
+      {"POST /v1/build-uploads", Upload, kMember, kAnyWorker, kStreamed, kRunsAgain},
+      {"POST /v1/builds", CreateBuild, kMember, kNewBuild, kJson, kSameRequest},
+      {"GET /v1/builds?limit&cursor", ListBuilds, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"GET /v1/builds/{id}", GetBuild, kViewer, kBuild, kNoBody, kRunsAgain},
+      {"POST /v1/builds/{id}/cancel", CancelBuild, kMember, kBuild, kJson, kRunsAgain},
+      {"GET /v1/builds/{id}/logs?limit&cursor&last_event_id", GetLog, kMember, kBuild, kNoBody,
+       kRunsAgain},
+      {"DELETE /v1/build-cache", DropCache, kMember, kAnyWorker, kJson, kRunsAgain},
   };
 }
 

@@ -1,11 +1,11 @@
 // A cluster's workers.
 #include "api/native/route.h"
-#include "api/relay/neighbours.h"
+#include "api/peers/neighbours.h"
 
 namespace space::api::native {
 namespace {
 
-Result<relay::Neighbours*> NeighboursOf(const Call& call) {
+Result<Neighbours*> NeighboursOf(const Call& call) {
   if (call.services->neighbours != nullptr) return call.services->neighbours;
   return MakeError(ErrorKind::kUnsupported, "this server is one machine, and has no workers");
 }
@@ -55,9 +55,11 @@ Async<Reply> DrainWorker(Call* call) {
 
 std::vector<Route> ClusterRoutes() {
   return {
-      {"GET", "/v1/cluster/workers", ListWorkers, Route::Retry::kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/cluster/workers/{id}", GetWorker},
-      {"POST", "/v1/cluster/workers/{id}:drain", DrainWorker},
+      {"GET /v1/cluster/workers?limit&cursor", ListWorkers, kOperator, kAnyWorker, kNoBody,
+       kRunsAgain},
+      {"GET /v1/cluster/workers/{id}", GetWorker, kOperator, kAnyWorker, kNoBody, kRunsAgain},
+      {"POST /v1/cluster/workers/{id}:drain", DrainWorker, kOperator, kAnyWorker, kJson,
+       kRunsAgain},
   };
 }
 

@@ -1,6 +1,6 @@
 #include "api/native/disabled_orgs.h"
 
-#include "api/org_remover.h"
+#include "api/orgs/org_remover.h"
 
 namespace space::api::native {
 namespace {

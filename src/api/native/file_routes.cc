@@ -149,17 +149,19 @@ Async<Reply> ListModified(Call* call) {
 }  // namespace
 
 std::vector<Route> FileRoutes() {
-  using enum Route::Retry;
   return {
-      {"POST", "/v1/sandboxes/{id}/files:stat", StatFile},
-      {"POST", "/v1/sandboxes/{id}/files:list", ListFiles},
-      {"POST", "/v1/sandboxes/{id}/files:mkdir", MakeDirectory, kSameReply},
-      {"POST", "/v1/sandboxes/{id}/files:remove", RemoveFile, kSameReply},
-      {"POST", "/v1/sandboxes/{id}/files:rename", RenameFile, kSameReply},
-      {"POST", "/v1/sandboxes/{id}/files:symlink", MakeSymlink, kSameReply},
-      {"POST", "/v1/sandboxes/{id}/files:changes_enable", EnableChanges, kSameReply},
-      {"POST", "/v1/sandboxes/{id}/files:changes_disable", DisableChanges, kSameReply},
-      {"POST", "/v1/sandboxes/{id}/files:modified", ListModified},
+      {"POST /v1/sandboxes/{id}/files:stat", StatFile, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /v1/sandboxes/{id}/files:list", ListFiles, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /v1/sandboxes/{id}/files:mkdir", MakeDirectory, kMember, kSandbox, kJson, kSameReply},
+      {"POST /v1/sandboxes/{id}/files:remove", RemoveFile, kMember, kSandbox, kJson, kSameReply},
+      {"POST /v1/sandboxes/{id}/files:rename", RenameFile, kMember, kSandbox, kJson, kSameReply},
+      {"POST /v1/sandboxes/{id}/files:symlink", MakeSymlink, kMember, kSandbox, kJson, kSameReply},
+      {"POST /v1/sandboxes/{id}/files:changes_enable", EnableChanges, kMember, kSandbox, kJson,
+       kSameReply},
+      {"POST /v1/sandboxes/{id}/files:changes_disable", DisableChanges, kMember, kSandbox, kJson,
+       kSameReply},
+      {"POST /v1/sandboxes/{id}/files:modified", ListModified, kMember, kSandbox, kJson,
+       kRunsAgain},
   };
 }
 

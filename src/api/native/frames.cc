@@ -1,6 +1,6 @@
 #include "api/native/frames.h"
 
-#include "api/native/errors.h"
+#include "api/errors/native.h"
 #include "base/crypto.h"
 #include "guest_io/process_io.h"
 

@@ -47,12 +47,9 @@ Async<Reply> GetHost(Call* call) {
 
 std::vector<Route> HostRoutes() {
   return {
-      {.method = "GET", .pattern = "/health", .handler = GetHealth, .auth = Route::Auth::kNone},
-      {.method = "GET",
-       .pattern = "/openapi.json",
-       .handler = GetOpenApi,
-       .auth = Route::Auth::kNone},
-      {"GET", "/v1/host", GetHost},
+      {"GET /health", GetHealth, kNothing, kAnyWorker, kNoBody, kRunsAgain},
+      {"GET /openapi.json", GetOpenApi, kNothing, kAnyWorker, kNoBody, kRunsAgain},
+      {"GET /v1/host", GetHost, kViewer, kAnyWorker, kNoBody, kRunsAgain},
   };
 }
 

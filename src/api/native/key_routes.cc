@@ -30,7 +30,10 @@ Async<Reply> RewrapKey(Call* call) {
 }  // namespace
 
 std::vector<Route> KeyRoutes() {
-  return {{"GET", "/v1/encryption-key", GetKey}, {"POST", "/v1/encryption-key:rewrap", RewrapKey}};
+  return {
+      {"GET /v1/encryption-key", GetKey, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"POST /v1/encryption-key:rewrap", RewrapKey, kAdmin, kAnyWorker, kJson, kRunsAgain},
+  };
 }
 
 }  // namespace space::api::native

@@ -91,24 +91,31 @@ Async<Reply> DeleteCheckpoint(Call* call) {
 }  // namespace
 
 std::vector<Route> LifecycleRoutes() {
-  using enum Route::Retry;
   using enum OperationKind;
   return {
-      {"POST", "/v1/sandboxes/{id}:pause", Submit<kPause>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:suspend", Submit<kSuspend>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:wake", Submit<kWake>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:resume", Submit<kWake>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:restore", Submit<kWake>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:restart", Submit<kRestart>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:checkpoint", Submit<kCheckpoint>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:save_template", SaveTemplate, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:rollback", Submit<kRollback>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:fork", Submit<kFork>, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:enable_snapshots", EnableRolling, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:disable_snapshots", DisableRolling, kSameRequest},
-      {"GET", "/v1/sandboxes/{id}/snapshots", ListCheckpoints, kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/sandboxes/{id}/snapshots/{snapshot}", GetCheckpoint},
-      {"DELETE", "/v1/sandboxes/{id}/snapshots/{snapshot}", DeleteCheckpoint, kSameReply},
+      {"POST /v1/sandboxes/{id}:pause", Submit<kPause>, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}:suspend", Submit<kSuspend>, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}:wake", Submit<kWake>, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}:resume", Submit<kWake>, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}:restore", Submit<kWake>, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}:restart", Submit<kRestart>, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}:checkpoint", Submit<kCheckpoint>, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}:save_template", SaveTemplate, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}:rollback", Submit<kRollback>, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}:fork", Submit<kFork>, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}:enable_snapshots", EnableRolling, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}:disable_snapshots", DisableRolling, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"GET /v1/sandboxes/{id}/snapshots?limit&cursor", ListCheckpoints, kViewer, kSandbox, kNoBody,
+       kRunsAgain},
+      {"GET /v1/sandboxes/{id}/snapshots/{snapshot}", GetCheckpoint, kViewer, kSandbox, kNoBody,
+       kRunsAgain},
+      {"DELETE /v1/sandboxes/{id}/snapshots/{snapshot}", DeleteCheckpoint, kMember, kSandbox, kJson,
+       kSameReply},
   };
 }
 

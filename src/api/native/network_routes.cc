@@ -183,22 +183,16 @@ Async<Reply> Suggest(Call* call) {
 }  // namespace
 
 std::vector<Route> NetworkRoutes() {
-  using enum Route::Retry;
   return {
-      {"GET", "/v1/sandboxes/{id}/network-policy", GetPolicy},
-      {"PUT", "/v1/sandboxes/{id}/network-policy", PutPolicy},
-      {"POST", "/v1/sandboxes/{id}/network-policy:check", CheckPolicy},
-      {"GET",
-       "/v1/sandboxes/{id}/network-policy/suggestion",
-       Suggest,
-       kRunsAgain,
-       {"allowed_only"}},
-      {"GET",
-       "/v1/sandboxes/{id}/network-log",
-       GetNetworkLog,
-       kRunsAgain,
-       {"limit", "cursor", "last_event_id"}},
-      {"GET", "/v1/network-logs", ListLogs, kRunsAgain, {"limit", "cursor"}},
+      {"GET /v1/sandboxes/{id}/network-policy", GetPolicy, kMember, kSandbox, kNoBody, kRunsAgain},
+      {"PUT /v1/sandboxes/{id}/network-policy", PutPolicy, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /v1/sandboxes/{id}/network-policy:check", CheckPolicy, kMember, kSandbox, kJson,
+       kRunsAgain},
+      {"GET /v1/sandboxes/{id}/network-policy/suggestion?allowed_only", Suggest, kMember, kSandbox,
+       kNoBody, kRunsAgain},
+      {"GET /v1/sandboxes/{id}/network-log?limit&cursor&last_event_id", GetNetworkLog, kViewer,
+       kSandbox, kNoBody, kRunsAgain},
+      {"GET /v1/network-logs?limit&cursor", ListLogs, kViewer, kAnyWorker, kNoBody, kRunsAgain},
   };
 }
 

@@ -1,6 +1,7 @@
 // Opening a sandbox's ports for previews, and raw connections to them.
 #include "api/native/conditional.h"
 #include "api/preview/credentials.h"
+#include "api/preview/hosts.h"
 #include "http/tunnel.h"
 
 namespace space::api::native {
@@ -96,11 +97,13 @@ Async<Reply> ConnectToPort(Call* call) {
 
 std::vector<Route> PortRoutes() {
   return {
-      {"GET", "/v1/sandboxes/{id}/ports", ListPorts},
+      {"GET /v1/sandboxes/{id}/ports", ListPorts, kMember, kSandbox, kNoBody, kRunsAgain},
       // Repeating it changes nothing, and a saved reply would put its token in the database.
-      {"POST", "/v1/sandboxes/{id}/ports/{port}/open", OpenPort},
-      {"POST", "/v1/sandboxes/{id}/ports/{port}/close", ClosePort, Route::Retry::kSameReply},
-      {"GET", "/v1/sandboxes/{id}/ports/{port}/connect", ConnectToPort},
+      {"POST /v1/sandboxes/{id}/ports/{port}/open", OpenPort, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /v1/sandboxes/{id}/ports/{port}/close", ClosePort, kMember, kSandbox, kJson,
+       kSameReply},
+      {"GET /v1/sandboxes/{id}/ports/{port}/connect", ConnectToPort, kMember, kSandbox, kNoBody,
+       kRunsAgain},
   };
 }
 

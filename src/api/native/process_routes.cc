@@ -76,21 +76,17 @@ Async<Reply> SignalProcess(Call* call) {
 }  // namespace
 
 std::vector<Route> ProcessRoutes() {
-  using enum Route::Retry;
   return {
-      {"GET",
-       "/v1/sandboxes/{id}/processes",
-       ListProcesses,
-       kRunsAgain,
-       {"limit", "cursor", "all"}},
-      {"GET", "/v1/sandboxes/{id}/processes/{process_id}", GetProcess},
-      {"GET",
-       "/v1/sandboxes/{id}/processes/{process_id}/output",
-       StreamOutput,
-       kRunsAgain,
-       {"follow", "last_event_id"}},
-      {"POST", "/v1/sandboxes/{id}/processes/{process_id}:kill", KillProcess},
-      {"POST", "/v1/sandboxes/{id}/processes/{process_id}:signal", SignalProcess},
+      {"GET /v1/sandboxes/{id}/processes?limit&cursor&all", ListProcesses, kMember, kSandbox,
+       kNoBody, kRunsAgain},
+      {"GET /v1/sandboxes/{id}/processes/{process_id}", GetProcess, kMember, kSandbox, kNoBody,
+       kRunsAgain},
+      {"GET /v1/sandboxes/{id}/processes/{process_id}/output?follow&last_event_id", StreamOutput,
+       kMember, kSandbox, kNoBody, kRunsAgain},
+      {"POST /v1/sandboxes/{id}/processes/{process_id}:kill", KillProcess, kMember, kSandbox, kJson,
+       kRunsAgain},
+      {"POST /v1/sandboxes/{id}/processes/{process_id}:signal", SignalProcess, kMember, kSandbox,
+       kJson, kRunsAgain},
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/request_fields.h"
+#include "api/request/request_fields.h"
 
 namespace space::api::native {
 namespace {
@@ -61,19 +61,17 @@ Rolling ReadRolling(ObjectReader fields, Rolling defaults) {
           fields.Span("retention").value_or(defaults.retention)};
 }
 
-Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_shape,
-                                      Rolling default_rolling) {
+Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defaults) {
   ObjectReader fields(body);
-  sandbox::Creation creation;
+  sandbox::Creation creation{.spec = std::move(defaults)};
   ReadOrigin(fields, creation);
   SandboxSpec& spec = creation.spec;
   spec.name = fields.Text("name", 256).value_or("");
-  spec.shape = ReadShape(fields.Object("resources"), default_shape);
+  spec.shape = ReadShape(fields.Object("resources"), spec.shape);
   spec.env = ReadEnvironment(fields);
   spec.metadata = ReadMetadata(fields);
-  const bool rolling = fields.Raw("checkpoints") != nullptr;
-  spec.rolling =
-      rolling ? ReadRolling(fields.Object("checkpoints"), default_rolling) : default_rolling;
+  if (fields.Raw("checkpoints") != nullptr)
+    spec.rolling = ReadRolling(fields.Object("checkpoints"), spec.rolling);
   creation.runtime = fields.Text("runtime", kMaxNameBytes);
   ReadIdlePolicy(fields, spec);
   ReadNetwork(fields, spec);

@@ -1,7 +1,7 @@
 // The native API's request bodies, as typed values.
 #pragma once
 
-#include "api/request_fields.h"
+#include "api/request/request_fields.h"
 #include "sandbox/sandboxes.h"
 
 namespace space::api::native {
@@ -9,12 +9,11 @@ namespace space::api::native {
 inline constexpr size_t kMaxPathBytes = 4096;
 inline constexpr size_t kMaxUserBytes = 256;
 
-Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_shape,
-                                      Rolling default_rolling = {});
-// Of what Sandboxes::Submit takes.
+Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defaults);
+// For the kinds that Sandboxes::Submit takes.
 Result<OperationArguments> ParseOperation(OperationKind kind, const json::object& body);
 Result<OperationArguments> ParseSaveTemplate(const json::object& body);
-// Turns them on. What it leaves out is the server's default.
+// Turns rolling checkpoints on. What `fields` leaves out is as in `defaults`.
 Rolling ReadRolling(ObjectReader fields, Rolling defaults);
 
 // Of PATCH, which can change only the policy.

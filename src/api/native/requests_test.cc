@@ -15,7 +15,7 @@ json::object Object(std::string_view members) {
 Result<sandbox::Creation> Create(std::string_view members) {
   json::object body = Object(members);
   body.emplace("template", "base");
-  return ParseCreate(body, {2, 1024, 2048});
+  return ParseCreate(body, {.shape = {2, 1024, 2048}});
 }
 Result<wire::Spawn> Command(std::string_view members) {
   json::object body = Object(members);

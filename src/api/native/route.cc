@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "api/native/requests.h"
-#include "api/roles.h"
 
 namespace space::api::native {
 
@@ -49,9 +48,7 @@ Result<SandboxId> Call::Sandbox() const {
 }
 
 Task<> Call::AddNotice() const {
-  const std::string& route = exchange->trace().route;
-  if (route.find(" /v1/sandboxes/{id}") == std::string::npos || RoleFor(route) == Role::kViewer)
-    co_return;
+  if (route->owner != kSandbox || route->needs == kViewer) co_return;
   const Result<SandboxId> id = Sandbox();
   if (!id) co_return;
   // A client that does not say that it shows notices must not use one up.

@@ -4,25 +4,13 @@
 #include <functional>
 #include <vector>
 
-#include "api/inputs.h"
-#include "api/paging.h"
-#include "api/services.h"
+#include "api/dialect/call.h"
+#include "api/steps/paging.h"
 #include "base/object_reader.h"
-#include "http/exchange.h"
 
 namespace space::api::native {
 
-struct Call {
-  const Services* services = nullptr;
-  http::Exchange* exchange = nullptr;
-  OrgId org;
-  Principal principal;
-  RequestId request = RequestId::New();
-  bool fresh = true;                    // No earlier try had this `request`.
-  std::vector<std::string> parameters;  // From the path.
-  http::Fields query;
-  json::object body;
-
+struct Call : api::Call {
   std::optional<std::string> Query(std::string_view name) const;
   Result<bool> QueryFlag(std::string_view name, bool absent) const;
   Result<std::string> QueryPath() const;
@@ -30,13 +18,13 @@ struct Call {
   Result<std::optional<uint32_t>> QueryMode() const;
   // For a PUT of a file, whose body must be all of it, as it is.
   Result<> CheckWholeBody() const;
-  // From the first parameter.
+  // The sandbox that the first parameter names.
   Result<SandboxId> Sandbox() const;
   Async<guest_io::Guest> OpenGuest() const;
   Async<guest_io::Guest> OpenFiles() const;
-  // If it is a use of a sandbox that has a notice, puts that in the response's headers.
+  // If the call uses a sandbox that has a notice, puts the notice in the response's headers.
   Task<> AddNotice() const;
-  // From the first parameter. A bad `path` starts no VM.
+  // The volume that the first parameter names. A bad `path` starts no VM.
   Async<sandbox::VolumeFiles> OpenVolume(std::string path, bool to_write) const;
   // Until when `Prefer: wait=N` lets the reply be held.
   Deadline PreferredDeadline() const;
@@ -49,24 +37,8 @@ struct Reply {
   std::function<Async<>()> stream;
 };
 
-struct Route {
-  enum class Auth : uint8_t { kApiKey, kStreamToken, kNone };  // The handler checks a stream token.
-  enum class Retry : uint8_t {
-    kRunsAgain,    // An Idempotency-Key is ignored.
-    kSameRequest,  // A retry gets the first try's RequestId.
-    kSameReply,    // A retry gets the first try's reply.
-  };
-  static constexpr size_t kStreamedBody = 0;
-  static constexpr size_t kUsualBodyLimit = 2 * kMiB;
-
-  std::string_view method;
-  std::string_view pattern;
-  Async<Reply> (*handler)(Call*);
-  Retry retry = Retry::kRunsAgain;
-  std::vector<std::string_view> query;  // The parameters that it takes.
-  Auth auth = Auth::kApiKey;
-  size_t body_limit = kUsualBodyLimit;
-};
+using Route = RouteTo<Async<Reply> (*)(Call*)>;
+inline constexpr BodyLimit kJson{2 * kMiB};
 
 std::vector<Route> HostRoutes();
 std::vector<Route> ClusterRoutes();

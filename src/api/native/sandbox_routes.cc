@@ -4,7 +4,8 @@
 #include "api/native/requests.h"
 #include "api/native/route.h"
 #include "api/native/views.h"
-#include "api/relay/neighbours.h"
+#include "api/peers/neighbours.h"
+#include "api/steps/lifecycle.h"
 #include "store/metadata.h"
 
 namespace space::api::native {
@@ -33,8 +34,7 @@ json::value DescribeRecovery(const Recovery& recovery) {
 }
 
 // `told` is from its owner, if that is another worker.
-json::object Describe(const Call& call, const Sandbox& sandbox,
-                      const relay::RemoteStatus& told = {}) {
+json::object Describe(const Call& call, const Sandbox& sandbox, const RemoteStatus& told = {}) {
   const SandboxSpec& spec = sandbox.spec;
   const sandbox::Sandboxes* sandboxes = call.services->sandboxes;
   const std::string_view phase =
@@ -87,13 +87,9 @@ json::object Describe(const Call& call, const Sandbox& sandbox,
 
 Async<Reply> CreateSandbox(Call* call) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
-  const std::string reference = StringAt(call->body, "template");
-  CO_TRY(co_await sandboxes->tags().RefreshFor(call->org, reference));
-  const Shape shape = sandboxes->tags().DefaultShapeOf(call->org, reference);
-  CO_TRY_ASSIGN(sandbox::Creation creation,
-                ParseCreate(call->body, shape, sandboxes->options().checkpoints.rolling));
-  if (!creation.spec.chose_idle_timeout)
-    creation.spec.idle_timeout = sandboxes->options().idle_timeout;
+  CO_TRY_ASSIGN(SandboxSpec defaults,
+                co_await DefaultSpecOf(call, StringAt(call->body, "template")));
+  CO_TRY_ASSIGN(sandbox::Creation creation, ParseCreate(call->body, std::move(defaults)));
   co_return co_await Accepted(call,
                               sandboxes->Create(call->org, call->request, std::move(creation)));
 }
@@ -160,8 +156,8 @@ Async<Reply> ListSandboxes(Call* call) {
   query.limit = page.limit + 1;
   CO_TRY_ASSIGN(std::vector<Sandbox> found,
                 co_await call->services->sandboxes->List(call->org, std::move(query)));
-  relay::RemoteStatuses told;
-  if (relay::Neighbours* neighbours = call->services->neighbours)
+  RemoteStatuses told;
+  if (Neighbours* neighbours = call->services->neighbours)
     told = co_await neighbours->RemoteStatusesOf(&found);
   co_return page.Respond(
       *call, std::move(found),
@@ -221,21 +217,17 @@ Async<Reply> GetConsole(Call* call) {
 }  // namespace
 
 std::vector<Route> SandboxRoutes() {
-  using enum Route::Retry;
   return {
-      {"POST", "/v1/sandboxes", CreateSandbox, kSameRequest},
-      {"GET",
-       "/v1/sandboxes",
-       ListSandboxes,
-       kRunsAgain,
-       {"limit", "cursor", "label", "state", "org"}},
-      {"GET", "/v1/sandboxes/{id}", GetSandbox},
-      {"PATCH", "/v1/sandboxes/{id}", UpdateSandbox, kSameRequest},
-      {"DELETE", "/v1/sandboxes/{id}", DeleteSandbox, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}:set_timeout", SetTimeout, kSameReply},
-      {"GET", "/v1/sandboxes/{id}/stats", GetStats},
-      {"GET", "/v1/sandboxes/{id}/console", GetConsole},
-      {"GET", "/v1/operations/{operation_id}", GetOperation},
+      {"POST /v1/sandboxes", CreateSandbox, kMember, kNewSandbox, kJson, kSameRequest},
+      {"GET /v1/sandboxes?limit&cursor&label&state&org", ListSandboxes, kViewer, kAnyWorker,
+       kNoBody, kRunsAgain},
+      {"GET /v1/sandboxes/{id}", GetSandbox, kViewer, kSandbox, kNoBody, kRunsAgain},
+      {"PATCH /v1/sandboxes/{id}", UpdateSandbox, kMember, kSandbox, kJson, kSameRequest},
+      {"DELETE /v1/sandboxes/{id}", DeleteSandbox, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}:set_timeout", SetTimeout, kMember, kSandbox, kJson, kSameReply},
+      {"GET /v1/sandboxes/{id}/stats", GetStats, kViewer, kSandbox, kNoBody, kRunsAgain},
+      {"GET /v1/sandboxes/{id}/console", GetConsole, kMember, kSandbox, kNoBody, kRunsAgain},
+      {"GET /v1/operations/{operation_id}", GetOperation, kViewer, kOperation, kNoBody, kRunsAgain},
   };
 }
 

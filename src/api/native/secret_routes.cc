@@ -2,7 +2,7 @@
 // hash of one.
 #include "api/native/conditional.h"
 #include "api/native/views.h"
-#include "api/secret_changes.h"
+#include "api/steps/secret_changes.h"
 
 namespace space::api::native {
 namespace {
@@ -76,10 +76,10 @@ Async<Reply> ListSecrets(Call* call) {
 
 std::vector<Route> SecretRoutes() {
   return {
-      {"GET", "/v1/secrets", ListSecrets, Route::Retry::kRunsAgain, {"limit", "cursor"}},
-      {"PUT", "/v1/secrets/{name}", PutSecret},
-      {"GET", "/v1/secrets/{name}", GetSecret},
-      {"DELETE", "/v1/secrets/{name}", DeleteSecret},
+      {"GET /v1/secrets?limit&cursor", ListSecrets, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"PUT /v1/secrets/{name}", PutSecret, kMember, kAnyWorker, kJson, kRunsAgain},
+      {"GET /v1/secrets/{name}", GetSecret, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"DELETE /v1/secrets/{name}", DeleteSecret, kMember, kAnyWorker, kJson, kRunsAgain},
   };
 }
 

@@ -141,16 +141,22 @@ Async<Reply> ListSessions(Call* call) {
 }  // namespace
 
 std::vector<Route> SessionRoutes() {
-  using enum Route::Retry;
   return {
-      {"POST", "/v1/sandboxes/{id}/commands", StartCommand, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}/process-sessions", StartProcess, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}/terminal-sessions", StartTerminal, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}/file-watch-sessions", StartWatch, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}/processes/{process_id}:attach", JoinProcess, kSameRequest},
-      {"GET", "/v1/sandboxes/{id}/sessions", ListSessions, kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/sandboxes/{id}/sessions/{session_id}", GetSession},
-      {"DELETE", "/v1/sandboxes/{id}/sessions/{session_id}", DeleteSession},
+      {"POST /v1/sandboxes/{id}/commands", StartCommand, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}/process-sessions", StartProcess, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}/terminal-sessions", StartTerminal, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}/file-watch-sessions", StartWatch, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}/processes/{process_id}:attach", JoinProcess, kMember, kSandbox,
+       kJson, kSameRequest},
+      {"GET /v1/sandboxes/{id}/sessions?limit&cursor", ListSessions, kMember, kSandbox, kNoBody,
+       kRunsAgain},
+      {"GET /v1/sandboxes/{id}/sessions/{session_id}", GetSession, kMember, kSandbox, kNoBody,
+       kRunsAgain},
+      {"DELETE /v1/sandboxes/{id}/sessions/{session_id}", DeleteSession, kMember, kSandbox, kJson,
+       kRunsAgain},
   };
 }
 

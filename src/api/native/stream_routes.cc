@@ -1,5 +1,4 @@
 // The data plane: a session's stream, for the holder of that session's token.
-#include "api/access.h"
 #include "api/native/attachment.h"
 #include "api/native/event_stream.h"
 
@@ -97,21 +96,11 @@ Async<Reply> Attach(Call* call) {
 }  // namespace
 
 std::vector<Route> StreamRoutes() {
-  using enum Route::Retry;
-  using enum Route::Auth;
   return {
-      {"GET",
-       "/v1/sessions/{session_id}/events",
-       StreamEvents,
-       kRunsAgain,
-       {"last_event_id"},
-       kStreamToken},
-      {"GET",
-       "/v1/sessions/{session_id}/attach",
-       Attach,
-       kRunsAgain,
-       {"last_event_id"},
-       kStreamToken},
+      {"GET /v1/sessions/{session_id}/events?last_event_id", StreamEvents, kToken, kSession,
+       kNoBody, kRunsAgain},
+      {"GET /v1/sessions/{session_id}/attach?last_event_id", Attach, kToken, kSession, kNoBody,
+       kRunsAgain},
   };
 }
 

@@ -1,12 +1,11 @@
-// Organisations, their API keys and their audit logs. api/roles.cc says who may call which.
-#include "api/access.h"
-#include "api/audit_log.h"
+// Organisations, their API keys and their audit logs.
+#include "api/monitoring/audit_log.h"
 #include "api/native/conditional.h"
 #include "api/native/route.h"
 #include "api/native/views.h"
-#include "api/org_remover.h"
-#include "api/relay/neighbours.h"
-#include "api/text.h"
+#include "api/orgs/org_remover.h"
+#include "api/peers/neighbours.h"
+#include "api/request/text.h"
 #include "base/crypto.h"
 
 namespace space::api::native {
@@ -76,8 +75,7 @@ Async<Org> ActOn(Call* call, std::string name) {
 // With no `key`, of all the organisation's.
 Task<> EndAccess(const Call* call, OrgId org, std::optional<KeyId> key) {
   call->services->access->End(org, key);
-  if (relay::Neighbours* neighbours = call->services->neighbours)
-    co_await neighbours->EndAccess(org, key);
+  if (Neighbours* neighbours = call->services->neighbours) co_await neighbours->EndAccess(org, key);
 }
 
 // The caller's own, unless an operator names another. Others do not learn whether that exists.
@@ -238,22 +236,18 @@ Async<Reply> ListAuditLog(Call* call) {
 }  // namespace
 
 std::vector<Route> TeamRoutes() {
-  using enum Route::Retry;
   return {
-      {"GET", "/v1/whoami", WhoAmI},
-      {"POST", "/v1/orgs", CreateOrg},
-      {"GET", "/v1/orgs", ListOrgs, kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/orgs/{org}", GetOrg},
-      {"PATCH", "/v1/orgs/{org}", UpdateOrg},
-      {"DELETE", "/v1/orgs/{org}", DeleteOrg},
-      {"POST", "/v1/api-keys", CreateKey, kRunsAgain, {"org"}},
-      {"GET", "/v1/api-keys", ListKeys, kRunsAgain, {"org", "limit", "cursor"}},
-      {"DELETE", "/v1/api-keys/{name}", DeleteKey, kRunsAgain, {"org"}},
-      {"GET",
-       "/v1/audit-log",
-       ListAuditLog,
-       kRunsAgain,
-       {"org", "key", "subject", "since", "limit", "cursor"}},
+      {"GET /v1/whoami", WhoAmI, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"POST /v1/orgs", CreateOrg, kOperator, kAnyWorker, kJson, kRunsAgain},
+      {"GET /v1/orgs?limit&cursor", ListOrgs, kOperator, kAnyWorker, kNoBody, kRunsAgain},
+      {"GET /v1/orgs/{org}", GetOrg, kOperator, kAnyWorker, kNoBody, kRunsAgain},
+      {"PATCH /v1/orgs/{org}", UpdateOrg, kOperator, kAnyWorker, kJson, kRunsAgain},
+      {"DELETE /v1/orgs/{org}", DeleteOrg, kOperator, kAnyWorker, kJson, kRunsAgain},
+      {"POST /v1/api-keys?org", CreateKey, kAdmin, kAnyWorker, kJson, kRunsAgain},
+      {"GET /v1/api-keys?org&limit&cursor", ListKeys, kAdmin, kAnyWorker, kNoBody, kRunsAgain},
+      {"DELETE /v1/api-keys/{name}?org", DeleteKey, kAdmin, kAnyWorker, kJson, kRunsAgain},
+      {"GET /v1/audit-log?org&key&subject&since&limit&cursor", ListAuditLog, kAdmin, kAnyWorker,
+       kNoBody, kRunsAgain},
   };
 }
 

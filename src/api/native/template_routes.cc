@@ -159,15 +159,14 @@ Async<Reply> Delete(Call* call) {
 }  // namespace
 
 std::vector<Route> TemplateRoutes() {
-  using enum Route::Retry;
   return {
-      {"GET", "/v1/templates", ListTemplates, kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/templates/{name}", GetTemplate},
-      {"DELETE", "/v1/templates/{name}", Delete, kSameReply},
-      {"GET", "/v1/templates/{name}/tags/{tag}", GetTag},
-      {"PUT", "/v1/templates/{name}/tags/{tag}", PutTag, kSameReply},
-      {"PATCH", "/v1/templates/{name}/tags/{tag}", UpdateTag, kSameReply},
-      {"DELETE", "/v1/templates/{name}/tags/{tag}", Delete, kSameReply},
+      {"GET /v1/templates?limit&cursor", ListTemplates, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"GET /v1/templates/{name}", GetTemplate, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"DELETE /v1/templates/{name}", Delete, kMember, kAnyWorker, kJson, kSameReply},
+      {"GET /v1/templates/{name}/tags/{tag}", GetTag, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"PUT /v1/templates/{name}/tags/{tag}", PutTag, kMember, kAnyWorker, kJson, kSameReply},
+      {"PATCH /v1/templates/{name}/tags/{tag}", UpdateTag, kMember, kAnyWorker, kJson, kSameReply},
+      {"DELETE /v1/templates/{name}/tags/{tag}", Delete, kMember, kAnyWorker, kJson, kSameReply},
   };
 }
 

@@ -1,8 +1,8 @@
 // Reading and writing the contents of files.
-#include "api/downloads.h"
 #include "api/native/file_errors.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/steps/downloads.h"
 #include "guest_io/file_transfer.h"
 
 namespace space::api::native {
@@ -11,8 +11,8 @@ namespace {
 constexpr size_t kMaxInlineBytes = 16 * kMiB;
 constexpr size_t kMaxBatchBytes = 3 * kMiB;
 
-// Room for `bytes` in base64, and for the rest of the body.
-constexpr size_t BodyLimitFor(size_t bytes) { return bytes / 3 * 4 + 2 * kMiB; }
+// Enough for `bytes` in base64, and for the rest of the body.
+constexpr BodyLimit BodyLimitFor(size_t bytes) { return BodyLimit(bytes / 3 * 4 + kJson.bytes); }
 
 Reply Contents(Call* call, std::shared_ptr<guest_io::Download> download, int status,
                http::ByteRange range) {
@@ -116,32 +116,15 @@ Async<Reply> WriteBatch(Call* call) {
 }  // namespace
 
 std::vector<Route> TransferRoutes() {
-  using enum Route::Retry;
-  using enum Route::Auth;
   return {
-      {"GET", "/v1/sandboxes/{id}/files", GetFile, kRunsAgain, {"path", "user"}},
-      {"PUT",
-       "/v1/sandboxes/{id}/files",
-       PutFile,
-       kRunsAgain,
-       {"path", "user", "parents", "mode"},
-       kApiKey,
-       Route::kStreamedBody},
-      {"POST", "/v1/sandboxes/{id}/files:read", ReadPart},
-      {"POST",
-       "/v1/sandboxes/{id}/files:write",
-       WriteInline,
-       kSameReply,
-       {},
-       kApiKey,
-       BodyLimitFor(kMaxInlineBytes)},
-      {"POST",
-       "/v1/sandboxes/{id}/files:write_batch",
-       WriteBatch,
-       kSameReply,
-       {},
-       kApiKey,
-       BodyLimitFor(kMaxBatchBytes)},
+      {"GET /v1/sandboxes/{id}/files?path&user", GetFile, kMember, kSandbox, kNoBody, kRunsAgain},
+      {"PUT /v1/sandboxes/{id}/files?path&user&parents&mode", PutFile, kMember, kSandbox, kStreamed,
+       kRunsAgain},
+      {"POST /v1/sandboxes/{id}/files:read", ReadPart, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /v1/sandboxes/{id}/files:write", WriteInline, kMember, kSandbox,
+       BodyLimitFor(kMaxInlineBytes), kSameReply},
+      {"POST /v1/sandboxes/{id}/files:write_batch", WriteBatch, kMember, kSandbox,
+       BodyLimitFor(kMaxBatchBytes), kSameReply},
   };
 }
 

@@ -1,8 +1,8 @@
 // Volumes and their files.
-#include "api/downloads.h"
 #include "api/native/file_view.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/steps/downloads.h"
 
 namespace space::api::native {
 namespace {
@@ -121,24 +121,21 @@ Async<Reply> RemoveVolumeFile(Call* call) {
 }  // namespace
 
 std::vector<Route> VolumeRoutes() {
-  using enum Route::Retry;
   return {
-      {"POST", "/v1/volumes", CreateVolume, kSameRequest},
-      {"GET", "/v1/volumes", ListVolumes, kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/volumes/{volume}", GetVolume},
-      {"DELETE", "/v1/volumes/{volume}", DeleteVolume},
-      {"GET", "/v1/volumes/{volume}/files", GetVolumeFile, kRunsAgain, {"path"}},
-      {"PUT",
-       "/v1/volumes/{volume}/files",
-       PutVolumeFile,
-       kRunsAgain,
-       {"path", "parents", "mode"},
-       Route::Auth::kApiKey,
-       Route::kStreamedBody},
-      {"POST", "/v1/volumes/{volume}/files:stat", StatVolumeFile},
-      {"POST", "/v1/volumes/{volume}/files:list", ListVolumeFiles},
-      {"POST", "/v1/volumes/{volume}/files:mkdir", MakeVolumeDirectory},
-      {"POST", "/v1/volumes/{volume}/files:remove", RemoveVolumeFile},
+      {"POST /v1/volumes", CreateVolume, kMember, kAnyWorker, kJson, kSameRequest},
+      {"GET /v1/volumes?limit&cursor", ListVolumes, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"GET /v1/volumes/{volume}", GetVolume, kViewer, kVolume, kNoBody, kRunsAgain},
+      {"DELETE /v1/volumes/{volume}", DeleteVolume, kMember, kVolume, kJson, kRunsAgain},
+      {"GET /v1/volumes/{volume}/files?path", GetVolumeFile, kMember, kVolume, kNoBody, kRunsAgain},
+      {"PUT /v1/volumes/{volume}/files?path&parents&mode", PutVolumeFile, kMember, kVolume,
+       kStreamed, kRunsAgain},
+      {"POST /v1/volumes/{volume}/files:stat", StatVolumeFile, kMember, kVolume, kJson, kRunsAgain},
+      {"POST /v1/volumes/{volume}/files:list", ListVolumeFiles, kMember, kVolume, kJson,
+       kRunsAgain},
+      {"POST /v1/volumes/{volume}/files:mkdir", MakeVolumeDirectory, kMember, kVolume, kJson,
+       kRunsAgain},
+      {"POST /v1/volumes/{volume}/files:remove", RemoveVolumeFile, kMember, kVolume, kJson,
+       kRunsAgain},
   };
 }
 

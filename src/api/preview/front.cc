@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "api/access.h"
 #include "api/preview/credentials.h"
-#include "base/log.h"
 #include "http/forward.h"
 
 namespace space::api::preview {
@@ -79,48 +77,44 @@ Async<> SwapTokenForCookie(http::Exchange* exchange, std::string target, std::st
 
 }  // namespace
 
-Task<> Front::Handle(http::Exchange* exchange) {
-  std::optional<Address> address;
-  for (const auto& field : exchange->request().headers) {
-    if (!address && IsHost(field)) address = services_.preview_hosts->Match(field.second);
-  }
-  if (!address) co_return co_await others_->Handle(exchange);
+Async<> Front::Screen(Call* call) {
+  call->exchange->trace().subject = StrCat(call->guest_id, ' ', call->guest_port);
+  co_return Ok();
+}
 
-  exchange->set_anonymous(true);
-  exchange->trace().route = "preview";
-  exchange->trace().subject = StrCat(address->sandbox.str(), ' ', address->port);
-  const Result<> served = co_await Serve(exchange, *address);
-  if (served || exchange->responded()) co_return;
-  const Error& error = served.error();
+Task<> Front::Fail(Call* call, Error error) {
+  http::Exchange* exchange = call->exchange;
   if (error.kind == ErrorKind::kInternal)
-    LogIfFailed(served, "preview of ", address->sandbox.str());
+    LogWarning("preview of ", call->guest_id, ": ", error.message);
   exchange->AddHeader("Cache-Control", "no-store");
   if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
   std::ignore = co_await exchange->Respond(StatusOf(error.kind), kText,
                                            StrCat("space: ", Printable(error.message), '\n'));
 }
 
-Async<> Front::Serve(http::Exchange* exchange, Address address) {
+Async<> Front::Serve(Call* call) {
+  http::Exchange* exchange = call->exchange;
+  const Services* services = call->services;
+  const SandboxId id = SandboxId::Parse(call->guest_id).value_or(SandboxId());
   http::Head request = exchange->request();
   CO_TRY(CheckForm(request));
-  CO_TRY_ASSIGN(const Exposure exposure,
-                co_await services_.ports->Find(address.sandbox, address.port));
+  CO_TRY_ASSIGN(const Exposure exposure, co_await services->ports->Find(id, call->guest_port));
   const Credentials offered = TakeCredentials(request);
   if (exposure.visibility == Visibility::kPrivate) {
-    CO_TRY_ASSIGN(const KeyId holder, HolderOf(offered, *services_.signer, exposure.grant,
+    CO_TRY_ASSIGN(const KeyId holder, HolderOf(offered, *services->signer, exposure.grant,
                                                IsFromAnotherOrigin(exchange->request().headers)));
-    CO_TRY(co_await services_.access->AdmitHolder(exchange, holder));
+    CO_TRY(co_await services->access->AdmitHolder(exchange, holder));
     // Neither a WebSocket nor an upload would follow a redirect.
     if (!offered.url.empty() && request.method == "GET" && !exchange->WantsWebSocket()) {
       co_return co_await SwapTokenForCookie(
           exchange, request.target,
-          services_.signer->MakeToken(TokenKind::kPreview, holder, exposure.grant));
+          services->signer->MakeToken(TokenKind::kPreview, holder, exposure.grant));
     }
     // Otherwise a cache could answer a stranger, or another page, without asking here.
     exchange->AddHeader("Cache-Control", "private");
     exchange->AddHeader("Vary", "Sec-Fetch-Site");
   }
-  CO_TRY_ASSIGN(std::shared_ptr<Stream> guest, co_await services_.ports->Connect(exposure));
+  CO_TRY_ASSIGN(std::shared_ptr<Stream> guest, co_await services->ports->Connect(exposure));
   co_return co_await http::Forward(exchange, std::move(request), std::move(guest), ConfineResponse);
 }
 

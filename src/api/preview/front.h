@@ -1,27 +1,17 @@
-// Stands in front of the API, and serves every request whose Host is a preview's. So a guest's
-// pages never share an origin with an API route.
+// Serves every request whose Host is a preview's, by forwarding it to the guest's port.
 #pragma once
 
-#include "api/services.h"
-#include "http/server.h"
+#include "api/dialect/call.h"
 
 namespace space::api::preview {
 
-class Front final : public http::Handler {
+inline const Route kRoute{"preview", kToken, kSandbox, kStreamed, kRunsAgain};
+
+class Front final : public api::Front {
  public:
-  // `others` gets the requests for all other hosts.
-  Front(Services services, http::Handler* others) : services_(services), others_(others) {}
-
-  Task<> Handle(http::Exchange* exchange) override;
-  Task<> Refuse(http::Exchange* exchange, Error error) override {
-    return others_->Refuse(exchange, std::move(error));
-  }
-
- private:
-  Async<> Serve(http::Exchange* exchange, Address address);
-
-  Services services_;
-  http::Handler* others_;
+  Async<> Screen(Call* call) override;
+  Async<> Serve(Call* call) override;
+  Task<> Fail(Call* call, Error error) override;
 };
 
 }  // namespace space::api::preview

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/text.h"
+#include "api/request/text.h"
 #include "policy/destination.h"
 #include "sandbox/ports.h"
 

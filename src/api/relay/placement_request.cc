@@ -17,7 +17,7 @@ std::string NameAt(const json::object& object, std::string_view key) {
 }  // namespace
 
 PlacementRequest PlacementRequestOf(Dialect dialect, const json::object& body) {
-  const bool native = dialect == Dialect::kNative;
+  const bool native = dialect != Dialect::kE2b;
   const std::string reference = ToLower(NameAt(body, native ? "template" : "templateID"));
   const int64_t memory_mib =
       native ? IntAt(ObjectAt(body, "resources"), "memory_mib") : IntAt(body, "memoryMB");

@@ -24,7 +24,7 @@ struct RelayRequestHeader {
 };
 
 struct RelayResponseHeader {
-  bool declined = false;  // With 421: the request's note ruled this worker out. Nothing was done.
+  bool declined = false;  // With 421: the request's header ruled this worker out. Nothing was done.
   bool departed = false;  // The sandbox was here when the request came, and is no longer.
   bool known = false;     // The client has proved who it is.
 

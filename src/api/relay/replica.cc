@@ -1,10 +1,11 @@
 #include "api/relay/replica.h"
 
-#include "api/e2b/dispatch.h"
-#include "api/e2b/errors.h"
+#include "api/console/web_console.h"
+#include "api/e2b/names.h"
+#include "api/errors/e2b.h"
+#include "api/errors/native.h"
 #include "api/mcp/protocol.h"
-#include "api/native/errors.h"
-#include "api/observer.h"
+#include "api/monitoring/observer.h"
 #include "api/relay/relay_header.h"
 #include "base/crypto.h"
 #include "base/log.h"
@@ -20,9 +21,8 @@ constexpr Duration kLongestPause = 500ms;
 
 std::string CredentialsOf(const http::Exchange& exchange) {
   std::string all;
-  for (const std::string_view name :
-       {std::string_view("Authorization"), std::string_view("X-API-Key"), e2b::kAccessHeader,
-        e2b::kTrafficHeader}) {
+  for (const std::string_view name : {std::string_view("Authorization"), e2b::kKeyHeader,
+                                      e2b::kAccessHeader, e2b::kTrafficHeader}) {
     all += exchange.Header(name).value_or("");
   }
   return all.empty() ? all : Sha256(all);
@@ -32,15 +32,15 @@ Task<> SendFailure(http::Exchange* exchange, Dialect dialect, Error error) {
   const native::ErrorClass spelling = native::Classify(error);
   if (spelling.retryable) exchange->AddHeader("Retry-After", "1");
   exchange->AddHeader("Cache-Control", "no-store");
-  if (dialect == Dialect::kE2b) co_return co_await e2b::SendError(exchange, std::move(error));
+  if (dialect == Dialect::kE2b || dialect == Dialect::kEnvd || dialect == Dialect::kPort)
+    co_return co_await e2b::SendError(exchange, std::move(error));
   if (dialect == Dialect::kPreview) {
     std::ignore = co_await exchange->Respond(spelling.status, "text/plain; charset=utf-8",
                                              StrCat("space: ", Printable(error.message), '\n'));
     co_return;
   }
-  const std::string& id = RequestIdOf(exchange);
-  exchange->AddHeader("X-Request-Id", id);
-  const std::string text = ToJson(native::FlatError(error, id));
+  SendRequestId(exchange);
+  const std::string text = ToJson(native::FlatError(error, RequestIdOf(exchange)));
   std::ignore = co_await exchange->Respond(spelling.status, "application/json", text);
 }
 
@@ -51,25 +51,31 @@ Task<> Replica::Refuse(http::Exchange* exchange, Error error) {
 }
 
 Task<> Replica::Handle(http::Exchange* exchange) {
+  const http::Head& request = exchange->request();
+  Match match = ClassifyRequest(request, parts_.domains);
+  Subject subject = SubjectOf(request, match);
+  if (match.dialect == Dialect::kConsole) co_return co_await SendConsoleFile(exchange);
+  // A load balancer's probe may have E2B's API as its Host. Only a guest's is not for this replica.
+  if (IsProbe(request) && subject.id.empty()) co_return co_await parts_.probes->Serve(exchange);
+
   exchange->EraseHeader(kRelayHeader);
   exchange->trace().route = "relay";
   Trip trip{.exchange = exchange,
-            .errand = {SubjectOf(exchange->request(), parts_.domains)},
+            .errand = {std::move(match), std::move(subject)},
             .credentials = CredentialsOf(*exchange)};
   exchange->set_anonymous(accepted_.Find(trip.credentials) == nullptr);
   exchange->trace().subject = trip.errand.subject.id;
   const Result<> served = co_await Serve(&trip);
   if (served || exchange->responded()) co_return;
   if (served.error().kind == ErrorKind::kInternal) LogIfFailed(served, "routing a request");
-  co_await SendFailure(exchange, trip.errand.subject.dialect, served.error());
+  co_await SendFailure(exchange, trip.errand.match.dialect, served.error());
 }
 
 // A small body leaves with its head. A larger one is streamed, unless it decides where it goes.
 Async<> Replica::ReadBody(Trip* trip) {
   http::Exchange* exchange = trip->exchange;
-  const Subject::Kind kind = trip->errand.subject.kind;
-  const bool decides = (kind == Subject::Kind::kNewSandbox || kind == Subject::Kind::kToolCall) &&
-                       !trip->errand.org.empty();
+  const Owner kind = trip->errand.subject.owner;
+  const bool decides = (kind == kNewSandbox || kind == kToolCall) && !trip->errand.org.empty();
   const uint64_t size = exchange->Header("Transfer-Encoding")
                             ? kLargestCreate
                             : exchange->request().content_length.value_or(0);
@@ -82,15 +88,15 @@ Async<> Replica::ReadBody(Trip* trip) {
 }
 
 Async<> Replica::Serve(Trip* trip) {
-  Router* router = parts_.router;
+  WorkerPicker* picker = parts_.picker;
   Errand* errand = &trip->errand;
-  CO_TRY(co_await router->ReadHead(errand, trip->exchange));
+  CO_TRY(co_await picker->ReadHead(errand, trip->exchange));
   CO_TRY(co_await ReadBody(trip));
-  if (trip->body) CO_TRY(co_await router->ReadBody(errand, trip->exchange, *trip->body));
+  if (trip->body) CO_TRY(co_await picker->ReadBody(errand, trip->exchange, *trip->body));
 
   const Deadline deadline = After(parts_.timeout);
   for (Duration pause = 10ms; !Passed(deadline);) {
-    CO_TRY_ASSIGN(const std::optional<Destination> to, co_await router->Next(errand));
+    CO_TRY_ASSIGN(const std::optional<Destination> to, co_await picker->Next(errand));
     if (to) {
       CO_TRY_ASSIGN(const bool answered, co_await Try(trip, *to));
       if (answered) co_return Ok();
@@ -138,7 +144,7 @@ Async<bool> Replica::Converse(Trip* trip, Destination to, http::Relay* relay) {
     const bool repeatable =
         request.method == "GET" || request.method == "HEAD" || !errand->key_scope.empty();
     if ((untouched || repeatable) && !relay->took_body()) return false;
-    if (errand->subject.dialect == Dialect::kE2b && errand->need)
+    if (errand->match.dialect == Dialect::kE2b && errand->need)
       exchange->AddHeader("Should-Retry", "false");
     return MakeError(ErrorKind::kUnavailable,
                      "the request may or may not have taken effect: ", why);
@@ -162,7 +168,7 @@ Async<bool> Replica::Converse(Trip* trip, Destination to, http::Relay* relay) {
   }
   // A worker that has lost a sandbox, or a race for its key, would say that there is none.
   if (response->status >= 400 && (note.departed || !errand->key_scope.empty())) {
-    CO_TRY_ASSIGN(const std::optional<std::string> owner, co_await parts_.router->OwnerNow(errand));
+    CO_TRY_ASSIGN(const std::optional<std::string> owner, co_await parts_.picker->OwnerNow(errand));
     if (owner && (note.departed || *owner != to.worker.id))
       co_return again_if(response->status == 404, "its sandbox is moving to another worker");
   }

@@ -1,8 +1,8 @@
 // A replica and two workers' fronts, over loopback and mutual TLS. The test plays the dialects.
 #include "api/relay/replica.h"
 
-#include "api/idempotency.h"
 #include "api/relay/worker_front.h"
+#include "api/request/idempotency.h"
 #include "io/socket.h"
 #include "store/sandbox_table.h"
 #include "support/json_text.h"
@@ -55,7 +55,9 @@ struct TestWorker final : http::Handler {
   std::function<Task<>()> meanwhile;
   std::vector<http::Head> seen;
   cluster::Calls calls;
-  WorkerFront front{{this, this, &calls,
+  Metrics metrics;
+  Probes probes{&metrics, ""};
+  WorkerFront front{{this, &probes, &calls,
                      [this](const SandboxId& box) { return owned.contains(box); },
                      [this](uint64_t) { return has_room; }}};
   std::optional<http::Server> server;
@@ -114,8 +116,9 @@ class ReplicaTest : public store::StoreFixture {
   store::WorkerTable workers_{database_.get()};
   std::unique_ptr<cluster::Peers> peers_ = Must(cluster::Peers::Make(root_, "api"));
   cluster::Roster roster_{database_.get()};
-  Router router_{database_.get(), &roster_, Signer("key"), Shape()};
-  Replica replica_{{&router_, &roster_, peers_.get(), {preview::Hosts("p.test", 1), "e.test"}, 1s}};
+  WorkerPicker picker_{database_.get(), &roster_, Signer("key"), Shape()};
+  Replica replica_{
+      {&picker_, &roster_, peers_.get(), &a_.probes, {preview::Hosts("p.test", 1), "e.test"}, 1s}};
   std::optional<http::Server> server_;
   HostPort address_;
   SandboxId box_ = SandboxId::New();
@@ -201,7 +204,7 @@ TEST_F(ReplicaTest, ARetriedCreateGoesToItsSandboxEvenOnAWorkerThatDrains) {
 }
 
 TEST_F(ReplicaTest, AWorkerServesOnlyProbesInTheClear) {
-  EXPECT_THAT(Send(a_.address, "GET /readyz"), EndsWith("a:"));
+  EXPECT_THAT(Send(a_.address, "GET /readyz"), EndsWith("ok\n"));
   EXPECT_THAT(Send(a_.address, "POST /calls/echo", "{}"), HasSubstr("this is a worker"));
   EXPECT_THAT(Send(a_.address, "GET /v1/host", "", "Space-Relay: secure\r\n"),
               HasSubstr("this is a worker"));

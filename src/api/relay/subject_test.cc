@@ -1,26 +1,23 @@
 #include "api/relay/subject.h"
 
-#include "api/e2b/control.h"
-#include "api/e2b/names.h"
-#include "api/native/api.h"
 #include "api/relay/placement_request.h"
 #include "api/relay/relay_header.h"
+#include "api/router/classifier.h"
+#include "api/router/route_table.h"
 #include "support/json_text.h"
 #include "support/property.h"
 
 namespace space::api::relay {
 namespace {
 
-using Kind = Subject::Kind;
-
 const std::string kUuid = "0190a000-0000-7000-8000-00000000abcd";
 const std::string kBox = "sbx_" + kUuid;
 const std::string kE2bBox = "0190a00000007000800000000000abcd";
 
 Subject Of(std::string method, std::string target, http::Fields headers = {}) {
-  return SubjectOf(
-      {.method = std::move(method), .target = std::move(target), .headers = std::move(headers)},
-      {preview::Hosts("preview.test", 7878), "e2b.test"});
+  const http::Head head{
+      .method = std::move(method), .target = std::move(target), .headers = std::move(headers)};
+  return SubjectOf(head, ClassifyRequest(head, {preview::Hosts("preview.test", 7878), "e2b.test"}));
 }
 
 // With `first` for its first parameter.
@@ -33,48 +30,51 @@ std::string PathFor(std::string_view pattern, const std::string& first) {
 
 TEST(Subject, EveryRouteOfASandboxGoesToItsOwner) {
   size_t checked = 0;
-  const auto check = [&](const auto& route, const std::string& id) {
+  const auto check = [&](const Route& route, const std::string& id) {
     if (route.pattern.find("/sandboxes/{") == std::string_view::npos) return;
     const Subject subject = Of(std::string(route.method), PathFor(route.pattern, id));
-    EXPECT_EQ(subject.kind, Kind::kSandbox) << route.pattern;
+    EXPECT_EQ(subject.owner, kSandbox) << route.pattern;
     EXPECT_EQ(subject.id, kBox) << route.pattern;
     ++checked;
   };
-  for (const auto& route : native::AllRoutes()) check(route, kBox);
-  for (const auto& route : e2b::AllRoutes()) check(route, kE2bBox);
+  for (const Route* route : RoutesOf(Dialect::kNative)) check(*route, kBox);
+  for (const Route* route : RoutesOf(Dialect::kE2b)) check(*route, kE2bBox);
   EXPECT_GT(checked, 50U);
 }
 
 TEST(Subject, IsReadFromThePath) {
-  const std::tuple<std::string, std::string, Kind, std::string> cases[] = {
-      {"POST", "/v1/sandboxes", Kind::kNewSandbox, ""},
-      {"POST", "/api/v1/sandboxes", Kind::kNewSandbox, ""},
-      {"POST", "/v2/sandboxes", Kind::kNewSandbox, ""},
-      {"GET", "/v1/sandboxes?label=a", Kind::kAnything, ""},
-      {"GET", "/v1/sandboxes/%73bx_" + kUuid, Kind::kSandbox, kBox},
-      {"GET", "/v1/sandboxes/nonsense", Kind::kAnything, ""},
-      {"GET", "/v1/operations/op_" + kUuid, Kind::kOperation, "op_" + kUuid},
-      {"GET", "/v1/sessions/proc_" + kUuid + "/events", Kind::kSession, "proc_" + kUuid},
-      {"POST", "/v1/volumes/data/files:list", Kind::kVolume, "data"},
-      {"PUT", "/volumecontent/vol_" + kUuid + "/file", Kind::kVolume, "vol_" + kUuid},
-      {"POST", "/v1/builds", Kind::kNewBuild, ""},
-      {"POST", "/v3/templates", Kind::kNewBuild, ""},
-      {"GET", "/files?path=/a&signature=v1_x", Kind::kSignedUrl, ""},
-      {"POST", "/mcp", Kind::kToolCall, ""},
-      {"GET", "/v1/secrets", Kind::kAnything, ""},
-      {"OPTIONS", "*", Kind::kAnything, ""}};
+  const std::tuple<std::string, std::string, Owner, std::string> cases[] = {
+      {"POST", "/v1/sandboxes", kNewSandbox, ""},
+      {"POST", "/api/v1/sandboxes", kNewSandbox, ""},
+      {"POST", "/v2/sandboxes", kNewSandbox, ""},
+      {"GET", "/v1/sandboxes?label=a", kAnyWorker, ""},
+      {"GET", "/v1/sandboxes/%73bx_" + kUuid, kSandbox, kBox},
+      {"GET", "/v1/sandboxes/nonsense", kAnyWorker, ""},
+      {"GET", "/v1/operations/op_" + kUuid, kOperation, "op_" + kUuid},
+      {"GET", "/v1/sessions/proc_" + kUuid + "/events", kSession, "proc_" + kUuid},
+      {"POST", "/v1/volumes/data/files:list", kVolume, "data"},
+      {"PUT", "/volumecontent/vol_" + kUuid + "/file", kVolume, "vol_" + kUuid},
+      {"POST", "/v1/builds", kNewBuild, ""},
+      {"POST", "/v3/templates", kNewBuild, ""},
+      {"GET", "/templates/app/builds/" + kUuid + "/status", kBuild,
+       BuildId::FromUuid(kUuid)->str()},
+      {"GET", "/files?path=/a&signature=v1_x", kSignedUrl, ""},
+      {"POST", "/mcp", kToolCall, ""},
+      {"GET", "/v1/secrets", kAnyWorker, ""},
+      {"OPTIONS", "*", kAnyWorker, ""}};
   for (const auto& [method, target, kind, id] : cases) {
-    EXPECT_EQ(Of(method, target).kind, kind) << target;
+    EXPECT_EQ(Of(method, target).owner, kind) << target;
     EXPECT_EQ(Of(method, target).id, id) << target;
   }
 }
 
 TEST(Subject, AHostOrAHeaderComesBeforeThePath) {
   EXPECT_EQ(Of("POST", "/v1/sandboxes", {{"Host", "80-" + kUuid + ".preview.test:1"}}),
-            (Subject{Kind::kSandbox, Dialect::kPreview, kBox}));
-  const Subject inside{Kind::kSandbox, Dialect::kE2b, kBox};
+            (Subject{kSandbox, kBox}));
+  const Subject inside{kSandbox, kBox};
   EXPECT_EQ(Of("GET", "/metrics", {{"Host", "80-" + kE2bBox + ".e2b.test"}}), inside);
   EXPECT_EQ(Of("POST", "/process.Process/Start", {{"E2b-Sandbox-Id", kE2bBox}}), inside);
+  EXPECT_EQ(Of("GET", "/no/such/route", {{"E2b-Sandbox-Id", kE2bBox}}), inside);
 }
 
 RC_GTEST_PROP(Subject, NamesOnlyWhatIsHarmlessInALog, ()) {
@@ -83,7 +83,7 @@ RC_GTEST_PROP(Subject, NamesOnlyWhatIsHarmlessInALog, ()) {
          AnyOneOf({"/v1/sandboxes/", "/v1/volumes/", "/v1/sessions/", "/sandboxes/", "/"}) +
              AnyMixOf({kBox, kE2bBox, "%0a", "%00", ":", "/"}));
   RC_ASSERT(Printable(subject.id) == subject.id);
-  RC_ASSERT((subject.kind != Kind::kSandbox || subject.id == kBox));
+  RC_ASSERT((subject.owner != kSandbox || subject.id == kBox));
 }
 
 TEST(PlacementRequest, IsReadFromEitherDialect) {

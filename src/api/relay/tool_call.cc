@@ -6,20 +6,20 @@
 namespace space::api::relay {
 
 ToolCall ToolCallOf(const http::Fields& headers, std::string_view body) {
-  ToolCall call{.subject = {.keyed = true}};
+  ToolCall call;
   const mcp::Message message = mcp::Message::Parse(body);
   if (!message.is_tool_call()) return call;
   if (StringAt(message.params, "name") == mcp::kCreateTool) {
     const Result<mcp::Terms> terms = mcp::Terms::Of(headers);
     if (!terms) return call;
-    call.subject.kind = Subject::Kind::kNewSandbox;
+    call.subject.owner = kNewSandbox;
     call.create = terms->body();
     // The larger of the two that a worker may choose.
     if (terms->template_name().empty()) call.create["template"] = host::kInterpreterTemplate;
     return call;
   }
   const std::string id = StringAt(ObjectAt(message.params, "arguments"), "sandbox");
-  if (SandboxId::Parse(id)) call.subject = {Subject::Kind::kSandbox, Dialect::kNative, id, true};
+  if (SandboxId::Parse(id)) call.subject = {kSandbox, id};
   return call;
 }
 

@@ -1,13 +1,11 @@
 #include "api/relay/worker_front.h"
 
-#include "api/probes.h"
-
 namespace space::api::relay {
 
 Task<> WorkerFront::Handle(http::Exchange* exchange) {
   if (!exchange->secure()) {
     exchange->set_anonymous(true);
-    if (IsProbe(exchange->request())) co_return co_await parts_.probes->Handle(exchange);
+    if (IsProbe(exchange->request())) co_return co_await parts_.probes->Serve(exchange);
     co_return co_await Refuse(
         exchange,
         MakeError(ErrorKind::kForbidden, "this is a worker; send requests to the cluster's API"));

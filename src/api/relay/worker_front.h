@@ -1,12 +1,14 @@
-// The first to see a request on a worker's port, where TLS admits only the cluster's members.
+// The first handler of each request on a worker's port, where TLS admits only the cluster's
+// members.
 //
-//   over TLS, with a note     a client's, relayed: for the dialects, or 421 if it belongs elsewhere
-//   over TLS, with none       a member's own: one of the Calls
-//   in the clear              only probes
+//   over TLS, with kRelayHeader   a client's, relayed: served, or 421 if it belongs elsewhere
+//   over TLS, without it          a member's own: one of the Calls
+//   in the clear                  only probes
 #pragma once
 
 #include <functional>
 
+#include "api/monitoring/probes.h"
 #include "api/relay/relay_header.h"
 #include "cluster/calls.h"
 #include "http/server.h"
@@ -17,7 +19,7 @@ class WorkerFront final : public http::Handler {
  public:
   struct Parts {
     http::Handler* dialects = nullptr;
-    http::Handler* probes = nullptr;  // It gets only what IsProbe.
+    const Probes* probes = nullptr;
     cluster::Calls* calls = nullptr;
     std::function<bool(const SandboxId&)> owns;
     std::function<bool(uint64_t memory_mib)> has_room;

@@ -30,7 +30,7 @@ TEST(ParseMebibytes, TakesTheUsualSpellings) {
 TEST(SandboxBody, IsWhatTheServerExpects) {
   const json::object body = Must(SandboxBody(
       {.labels = {"a=b=c", "bare"}, .name = "n", .cpus = 2, .memory = "1g", .env = {"A=1"}}));
-  const SandboxSpec spec = Must(api::native::ParseCreate(body, {1, 512, 999})).spec;
+  const SandboxSpec spec = Must(api::native::ParseCreate(body, {.shape = {1, 512, 999}})).spec;
   EXPECT_EQ(spec.name, "n");
   EXPECT_EQ(spec.shape, (Shape{2, 1024, 999}));
   EXPECT_EQ(spec.metadata, (Metadata{{"a", "b=c"}, {"bare", ""}}));

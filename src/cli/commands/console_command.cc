@@ -1,6 +1,6 @@
 // `space console`: a link that signs a browser in. A link stays in the browser's history, so it
 // gets a key of its own, which expires.
-#include "api/text.h"
+#include "api/request/text.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/subprocess.h"

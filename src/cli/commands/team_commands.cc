@@ -1,8 +1,8 @@
 // `space whoami`, `org`, `api-key`, `audit` and `routes`.
 #include <algorithm>
 
-#include "api/route_list.h"
-#include "api/text.h"
+#include "api/request/text.h"
+#include "api/router/route_table.h"
 #include "cli/client/api_client.h"
 #include "term/terminal.h"
 

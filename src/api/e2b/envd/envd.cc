@@ -1,9 +1,11 @@
 #include "api/e2b/envd/envd.h"
 
+#include <deque>
+
 #include "api/e2b/envd/metrics.h"
 #include "api/e2b/envd/rpc.h"
 #include "api/e2b/envd/transfers.h"
-#include "api/e2b/errors.h"
+#include "api/errors/e2b.h"
 
 namespace space::api::e2b::envd {
 namespace {
@@ -14,19 +16,19 @@ constexpr std::array<std::string_view, 5> kPlainRoutes = {
 constexpr std::array<std::string_view, 5> kUnaudited = {"SendInput", "Update", "GetWatcherEvents",
                                                         "health", "metrics"};
 
-bool IsCall(const http::Target& target) {
-  const std::vector<std::string>& path = target.segments;
+bool IsCall(const std::vector<std::string>& path) {
   return path.size() == 2 && (path[0] == "process.Process" || path[0] == "filesystem.Filesystem");
 }
 
-// One with no handler, if there is none of that name.
+const std::vector<Method>& AllMethods() {
+  static const auto kAll = Concatenate<Method>({ProcessMethods(), FileMethods(), WatchMethods()});
+  return kAll;
+}
+
+// A method that does not exist has no handler.
 Method FindMethod(std::string_view name) {
-  for (const auto methods : {ProcessMethods, FileMethods, WatchMethods}) {
-    for (const Method& method : methods()) {
-      if (method.name == name) return method;
-    }
-  }
-  return {name};
+  const auto found = std::ranges::find(AllMethods(), name, &Method::name);
+  return found != AllMethods().end() ? *found : Method{name};
 }
 
 Async<> SendJson(http::Exchange* exchange, json::object body) {
@@ -51,29 +53,24 @@ Async<> SendMetrics(http::Exchange* exchange, guest_io::Guest guest) {
 
 }  // namespace
 
-const std::vector<std::string>& AllRoutes() {
-  static const std::vector<std::string> kAll = [] {
-    std::vector<std::string> all;
-    all.reserve(kPlainRoutes.size());
-    for (const std::string_view route : kPlainRoutes) all.push_back(StrCat("envd ", route));
-    for (const auto methods : {ProcessMethods, FileMethods, WatchMethods}) {
-      for (const Method& method : methods()) all.push_back(StrCat("envd POST /", method.name));
+const std::vector<api::Route>& AllRoutes() {
+  static std::deque<std::string> names;  // A Route only refers to its name.
+  static const std::vector<api::Route> kAll = [] {
+    for (const std::string_view route : kPlainRoutes) names.push_back(StrCat("envd ", route));
+    for (const Method& method : AllMethods()) names.push_back(StrCat("envd POST /", method.name));
+    std::vector<api::Route> all;
+    for (const std::string& name : names) {
+      const Needs needs = name.ends_with(" /health") ? kNothing : kToken;
+      all.emplace_back(name, needs, kSandbox, kStreamed, kRunsAgain);
     }
     return all;
   }();
   return kAll;
 }
 
-void NoteRoute(http::Exchange* exchange) {
-  const Result<http::Target> target = http::Target::Parse(exchange->request().target);
-  if (!target) return;
-  std::string route =
-      StrCat("envd ", exchange->request().method, " /", Join(target->segments, "/"));
-  http::Trace& trace = exchange->trace();
-  trace.audited = true;
-  if (std::ranges::count(AllRoutes(), route) == 0) return;
-  trace.audited = std::ranges::count(kUnaudited, route.substr(route.rfind('/') + 1)) == 0;
-  trace.route = std::move(route);
+bool IsAudited(const api::Route* route) {
+  return route == nullptr ||
+         std::ranges::count(kUnaudited, route->name.substr(route->name.rfind('/') + 1)) == 0;
 }
 
 Envd::Envd(guest_io::Guest guest, std::string sandbox_id, std::string template_id, OpenEnv open_env)
@@ -83,14 +80,13 @@ Envd::Envd(guest_io::Guest guest, std::string sandbox_id, std::string template_i
                 {"E2B_TEMPLATE_ID", std::move(template_id)}},
       open_env_(std::move(open_env)) {}
 
-bool Envd::Serves(const http::Target& target) {
-  const std::vector<std::string>& path = target.segments;
-  return IsCall(target) || (!path.empty() && (path[0] == "files" || path[0] == "envs"));
+bool Envd::Serves(const std::vector<std::string>& path) {
+  return IsCall(path) || (!path.empty() && (path[0] == "files" || path[0] == "envs"));
 }
 
 Task<> Envd::Serve(http::Exchange* exchange, BodyBudget* budget, OrgId org) const {
   const Result<http::Target> target = http::Target::Parse(exchange->request().target);
-  if (target && IsCall(*target)) {
+  if (target && IsCall(target->segments)) {
     const std::string name = Join(target->segments, "/");
     Call call(exchange, guest_, &identity_, budget, std::move(org));
     co_return co_await call.Run(FindMethod(name));

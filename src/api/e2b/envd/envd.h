@@ -5,7 +5,8 @@
 // output are kept in the guest, so they outlive a restart, a pause and a fork.
 #pragma once
 
-#include "api/body_budget.h"
+#include "api/dialect/route.h"
+#include "api/request/body_budget.h"
 #include "guest_io/guest_handle.h"
 #include "http/exchange.h"
 #include "model/records.h"
@@ -17,9 +18,9 @@ inline constexpr uint16_t kPort = 49983;
 inline constexpr std::string_view kVersion = "0.6.4";
 
 // Each is named like "envd GET /files".
-const std::vector<std::string>& AllRoutes();
-// Says in its Trace which route it is for, and whether that is audited.
-void NoteRoute(http::Exchange* exchange);
+const std::vector<api::Route>& AllRoutes();
+// `route` is null for a request that matches none.
+bool IsAudited(const api::Route* route);
 
 class Envd {
  public:
@@ -30,7 +31,7 @@ class Envd {
   Envd(guest_io::Guest guest, std::string sandbox_id, std::string template_id, OpenEnv open_env);
 
   // Whether a request with this path is one of envd's, whatever its headers say.
-  static bool Serves(const http::Target& target);
+  static bool Serves(const std::vector<std::string>& path);
 
   // The caller has checked the token or the signature. Every request gets an answer, unless the
   // sandbox goes away after that has begun: clients then expect the connection to be cut.

@@ -1,6 +1,6 @@
 #include "api/e2b/envd/rpc.h"
 
-#include "api/e2b/errors.h"
+#include "api/errors/e2b.h"
 #include "http/multipart.h"
 
 namespace space::api::e2b::envd {

@@ -1,8 +1,8 @@
 // One remote procedure call, as its handler sees it.
 #pragma once
 
-#include "api/body_budget.h"
 #include "api/e2b/envd/connect.h"
+#include "api/request/body_budget.h"
 #include "guest_io/guest_handle.h"
 #include "http/exchange.h"
 #include "model/records.h"

@@ -1,6 +1,6 @@
 #include "api/e2b/envd/transfers.h"
 
-#include "api/downloads.h"
+#include "api/steps/downloads.h"
 #include "guest_io/file_transfer.h"
 #include "http/gzip.h"
 #include "http/multipart.h"
