@@ -9,6 +9,8 @@
 
 namespace space::guest_io {
 
+using wire::ArchiveReport;
+
 // How long either end of an archive may make no progress.
 inline constexpr Duration kArchiveTimeout = 5min;
 

@@ -8,12 +8,15 @@
 
 namespace space::guest_io {
 
+using FileToRead = wire::OpenToRead;
+using FileToWrite = wire::OpenToWrite;
+
 // Destroyed before Commit, it leaves the file as it was, unless it appends.
 class Upload {
  public:
-  static Async<std::unique_ptr<Upload>> Open(Guest guest, wire::OpenToWrite request);
+  static Async<std::unique_ptr<Upload>> Open(Guest guest, FileToWrite request);
   // All of it in one step.
-  static Async<> WriteWhole(Guest guest, wire::OpenToWrite request, std::string_view data);
+  static Async<> WriteWhole(Guest guest, FileToWrite request, std::string_view data);
 
   Upload(Guest guest, const wire::OpenedFile& file, size_t window)
       : guest_(std::move(guest)), path_(file.path), window_(window), next_{.handle = file.handle} {}
@@ -44,7 +47,7 @@ class Upload {
 
 class Download {
  public:
-  static Async<std::unique_ptr<Download>> Open(Guest guest, wire::OpenToRead request);
+  static Async<std::unique_ptr<Download>> Open(Guest guest, FileToRead request);
 
   Download(Guest guest, wire::OpenedFile file) : guest_(std::move(guest)), file_(std::move(file)) {}
   Download(const Download&) = delete;

@@ -1,8 +1,10 @@
 #include "guest_io/process_io.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/crypto.h"
+#include "guest_io/calls.h"
 #include "wire/transfer_messages.h"
 
 namespace space::guest_io {
@@ -58,9 +60,51 @@ Async<> WriteInput(Guest guest, std::string process, std::string data,
   co_return Ok();
 }
 
-Async<wire::ProcessList> ListProcesses(Guest guest, wire::ListProcesses request) {
-  if (request.after.empty()) request.after = wire::kAfterOwnProcesses;
-  return guest.Call(request);
+Async<int32_t> StartProcess(Guest guest, Command command) {
+  CO_TRY_ASSIGN(const wire::Spawned spawned, co_await guest.Call(command));
+  co_return spawned.pid;
 }
+
+Async<ProcessInfo> GetProcess(Guest guest, std::string process) {
+  CO_TRY_ASSIGN(wire::ProcessReply reply, co_await guest.Call(wire::GetProcess{process}));
+  co_return std::move(reply.process);
+}
+
+Async<FoundProcess> FindProcess(Guest guest, ProcessSelector selector) {
+  CO_TRY_ASSIGN(FoundProcess process, co_await guest.Call(selector));
+  if (process.delivered < kEventsPerEpoch) co_return process;
+  co_return channel::GuestChannel::Violation("events out of order");
+}
+
+Async<ProcessList> ListProcesses(Guest guest, ProcessQuery query) {
+  if (query.after.empty()) query.after = wire::kAfterOwnProcesses;
+  CO_TRY_ASSIGN(ProcessList list, co_await guest.Call(query));
+  const size_t count = list.processes.size();
+  CO_TRY(CheckLength(count, query.limit, query.include_envs ? list.envs.size() : count));
+  co_return list;
+}
+
+Async<> SignalProcess(Guest guest, std::string process, int32_t signal) {
+  return Perform(std::move(guest), wire::Signal{std::move(process), signal});
+}
+
+void KillProcessSoon(const Guest& guest, std::string process) {
+  guest.Post(wire::Signal{std::move(process), SIGKILL});
+}
+
+Async<> ResizeTerminal(Guest guest, std::string process, TerminalSize size) {
+  return Perform(std::move(guest), wire::Resize{std::move(process), size});
+}
+
+Async<> CloseInput(Guest guest, std::string process) {
+  return Perform(std::move(guest), wire::CloseInput{std::move(process)});
+}
+
+Async<Presence> PresenceOf(Guest guest, std::string id) {
+  CO_TRY_ASSIGN(const wire::PresenceReply reply, co_await guest.Call(wire::GetPresence{id}));
+  co_return reply.presence;
+}
+
+Async<Stats> ReadStats(Guest guest) { co_return co_await guest.Call(wire::GetStats{}); }
 
 }  // namespace space::guest_io

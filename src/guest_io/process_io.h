@@ -1,11 +1,38 @@
-// A process's output and input.
+// A guest's processes, for every dialect. What these functions return has been checked, so a
+// dialect needs no defence of its own against a guest that breaks the protocol.
 #pragma once
 
 #include "guest_io/guest_handle.h"
 
 namespace space::guest_io {
 
-// While it exists, the process waits for it rather than lose output.
+// Plain values, which wire/messages.h describes.
+using Command = wire::Spawn;
+using ProcessSelector = wire::FindProcess;
+using ProcessQuery = wire::ListProcesses;
+using wire::Exit, wire::ExitStatus, wire::Output, wire::OutputChunk, wire::OutputStream;
+using wire::FoundProcess, wire::Presence, wire::ProcessInfo, wire::ProcessList;
+using wire::Stats, wire::TerminalSize;
+
+// Returns the pid, or 0 from an older agent.
+Async<int32_t> StartProcess(Guest guest, Command command);
+Async<ProcessInfo> GetProcess(Guest guest, std::string process);
+Async<FoundProcess> FindProcess(Guest guest, ProcessSelector selector);
+// Leaves out the processes that the host runs for itself.
+Async<ProcessList> ListProcesses(Guest guest, ProcessQuery query);
+Async<> SignalProcess(Guest guest, std::string process, int32_t signal);
+// Does not wait for the guest.
+void KillProcessSoon(const Guest& guest, std::string process);
+Async<> ResizeTerminal(Guest guest, std::string process, TerminalSize size);
+// Writes to the process's stdin, waiting for it to read for as long as `keep_waiting` says.
+Async<> WriteInput(Guest guest, std::string process, std::string data,
+                   std::function<bool()> keep_waiting, size_t pipe_bytes = 64 * kKiB);
+Async<> CloseInput(Guest guest, std::string process);
+// Of a process or a watch.
+Async<Presence> PresenceOf(Guest guest, std::string id);
+Async<Stats> ReadStats(Guest guest);
+
+// While a reader exists, the process waits for it rather than lose output.
 class OutputReader {
  public:
   // Reads the chunks after the one numbered `after`.
@@ -16,20 +43,20 @@ class OutputReader {
 
   uint64_t position() const { return request_.after; }
   // With `wait`, it gives the process some seconds to print. The output may still be empty.
-  Async<wire::Output> Next(bool wait);
+  Async<Output> Next(bool wait);
   // Gives the process `wait` to print. Nothing if the deadline comes first.
-  Async<std::optional<wire::Output>> NextUntil(Duration wait, Deadline deadline);
-  // All that was read has reached a client. wire::FindProcess will say so.
+  Async<std::optional<Output>> NextUntil(Duration wait, Deadline deadline);
+  // All that was read has reached a client. FindProcess will say so.
   void NoteDelivered() {
     if (std::exchange(request_.delivered, request_.after) != request_.after) detached_ = false;
   }
 
  private:
-  Result<> Advance(const wire::Output& output);
+  Result<> Advance(const Output& output);
 
   Guest guest_;
   wire::ReadOutput request_;
-  bool detached_ = false;  // And the guest knows what was delivered.
+  bool detached_ = false;  // The guest has let this reader go, and knows what was delivered.
 };
 
 inline constexpr uint64_t kEventsPerEpoch = uint64_t{1} << 40;
@@ -37,12 +64,5 @@ inline constexpr uint64_t kEventsPerEpoch = uint64_t{1} << 40;
 // Checks the numbers that a guest gave to `count` items which should follow the one numbered
 // `after`.
 Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count);
-
-// Writes to the process's stdin, waiting for it to read for as long as `keep_waiting` says.
-Async<> WriteInput(Guest guest, std::string process, std::string data,
-                   std::function<bool()> keep_waiting, size_t pipe_bytes = 64 * kKiB);
-
-// Leaves out those that the host runs for itself.
-Async<wire::ProcessList> ListProcesses(Guest guest, wire::ListProcesses request);
 
 }  // namespace space::guest_io

@@ -69,8 +69,8 @@ Async<Session> Sessions::StartWatch(guest_io::Guest guest, OrgId org, RequestId 
 
 Async<Session> Sessions::Join(guest_io::Guest guest, OrgId org, RequestId request,
                               SandboxId sandbox, std::string process) {
-  CO_TRY_ASSIGN(const wire::ProcessReply reply, co_await guest.Call(wire::GetProcess{process}));
-  const bool terminal = reply.process.terminal;
+  CO_TRY_ASSIGN(const wire::ProcessInfo info, co_await guest_io::GetProcess(guest, process));
+  const bool terminal = info.terminal;
   Session session = NewSession(terminal ? SessionKind::kTerminal : SessionKind::kProcess, request,
                                std::move(org), std::move(sandbox));
   session.target = std::move(process);
@@ -102,9 +102,8 @@ Async<wire::Presence> Sessions::PresenceOf(Session session) {
   if (session.revoked) co_return wire::Presence::kGone;
   const Result<guest_io::Guest> guest =
       co_await sandboxes_->OpenQuietly(session.org, session.sandbox);
-  const auto reply =
-      guest ? co_await guest->Call(wire::GetPresence{session.target}) : guest.error();
-  if (reply) co_return reply->presence;
+  const auto reply = guest ? co_await guest_io::PresenceOf(*guest, session.target) : guest.error();
+  if (reply) co_return *reply;
   if (!MeansEnded(reply.error())) co_return reply.error();
   // Asking is no reason to wake it.
   const Result<Sandbox> sandbox = sandboxes_->Get(session.org, session.sandbox);
@@ -129,8 +128,8 @@ Async<Session> Sessions::Revoke(Session session) {
     co_return guest.error();
   if (!guest) co_return session;
   const auto ended = co_await (session.kind == SessionKind::kFileWatch
-                                   ? guest->Call(wire::StopWatch{session.target})
-                                   : guest->Call(wire::Signal{session.target, SIGKILL}));
+                                   ? guest_io::StopWatch(*guest, session.target)
+                                   : guest_io::SignalProcess(*guest, session.target, SIGKILL));
   if (!ended && !MeansEnded(ended.error())) co_return ended.error();
   co_return session;
 }

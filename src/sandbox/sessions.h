@@ -2,6 +2,8 @@
 // they are, so that streams can be found again by any server.
 #pragma once
 
+#include "guest_io/files.h"
+#include "guest_io/process_io.h"
 #include "sandbox/sandboxes.h"
 #include "store/session_table.h"
 
@@ -21,9 +23,9 @@ class Sessions {
   // is `fresh` is known not to have been. The caller opens `guest`, since that can take so long
   // that the request is no longer wanted.
   Async<Started> StartProcess(guest_io::Guest guest, OrgId org, RequestId request, bool fresh,
-                              SandboxId sandbox, SessionKind kind, wire::Spawn spawn);
+                              SandboxId sandbox, SessionKind kind, guest_io::Command spawn);
   Async<Session> StartWatch(guest_io::Guest guest, OrgId org, RequestId request, SandboxId sandbox,
-                            wire::StartWatch watch);
+                            guest_io::Watch watch);
 
   // Another session for a process that exists, such as one that a fork inherited.
   Async<Session> Join(guest_io::Guest guest, OrgId org, RequestId request, SandboxId sandbox,
@@ -34,7 +36,7 @@ class Sessions {
   Async<Session> Get(OrgId org, SandboxId sandbox, std::string id);
   Async<std::vector<Session>> List(OrgId org, SandboxId sandbox, std::string after, size_t limit);
   // What has become of its process or watch.
-  Async<wire::Presence> PresenceOf(Session session);
+  Async<guest_io::Presence> PresenceOf(Session session);
   // Ends its process or watch, and its streams with them.
   Async<Session> Revoke(Session session);
   // A session lives on past its expiry for as long as the guest remembers it.

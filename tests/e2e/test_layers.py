@@ -28,6 +28,7 @@ SOUND = {
         ("src/base/b.h", '#include "base/../io/a.h"', "leaves its folder"),
         ("src/io/b.cc", '#include "support/results.h"', "only for tests"),
         ("src/api/mcp/b.cc", '#include "api/native/a.h"', "points sideways"),
+        ("src/api/mcp/b.cc", "guest.Call(wire::Sync{});", "goes around guest_io"),
         ("src/new/b.cc", "", "is in no layer"),
     ],
 )

@@ -6,6 +6,7 @@
 #include "api/e2b/network.h"
 #include "api/errors/e2b.h"
 #include "api/request/request_fields.h"
+#include "guest_io/files.h"
 
 namespace space::api::e2b {
 namespace {
@@ -103,7 +104,7 @@ Result<sandbox::Creation> ParseCreate(const json::object& body,
   ObjectReader iam = fields.Object("iam");
   RejectIfUsed(iam, "tokens");
   RejectIfUsed(fields, "pausedRetentionSeconds");
-  for (ObjectReader& mount : fields.ObjectList("volumeMounts", wire::kWritableSlots)) {
+  for (ObjectReader& mount : fields.ObjectList("volumeMounts", guest_io::kWritableSlots)) {
     spec.volumes.push_back(
         {mount.Text(mount.Need("name"), sandbox::kMaxVolumeNameBytes).value_or(""),
          mount.Text(mount.Need("path"), sandbox::kMaxVolumePathBytes).value_or("")});

@@ -26,10 +26,10 @@ Async<> Samples::Take(std::shared_ptr<Series> series) {
                 co_await sandboxes_->OpenQuietly(series->org, series->id));
   // The CPU's figure needs two readings of the same run.
   if (series->epoch != guest.epoch() || Passed(series->read_at + 2 * kInterval)) {
-    CO_TRY_ASSIGN(series->reading, co_await guest.Call(wire::GetStats{}));
+    CO_TRY_ASSIGN(series->reading, co_await guest_io::ReadStats(guest));
     co_await Sleep(250ms);
   }
-  CO_TRY_ASSIGN(const wire::Stats reading, co_await guest.Call(wire::GetStats{}));
+  CO_TRY_ASSIGN(const guest_io::Stats reading, co_await guest_io::ReadStats(guest));
   series->samples.push_back(envd::MetricsBetween(series->reading, reading));
   series->samples.back().time = Now();
   if (series->samples.size() > kMaxKept) series->samples.pop_front();

@@ -27,8 +27,8 @@ class Samples {
     SandboxId id;
     Deadline wanted_until;
     std::deque<envd::Metrics> samples;
-    wire::Stats reading;  // The last.
-    int64_t epoch = -1;   // Of that reading.
+    guest_io::Stats reading;  // The last.
+    int64_t epoch = -1;       // Of that reading.
     Deadline read_at;
     Semaphore turn{1};
   };

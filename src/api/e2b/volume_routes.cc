@@ -25,8 +25,8 @@ json::object DescribeAccess(const Call* call, const Volume& volume) {
 }
 
 // A guest reports only when a file was modified, so that stands for all three times.
-json::object Describe(const wire::FileEntry& entry) {
-  constexpr EnumNames<wire::FileType, 4> kTypes = {{"file", "directory", "symlink", "unknown"}};
+json::object Describe(const guest_io::FileEntry& entry) {
+  constexpr EnumNames<guest_io::FileType, 4> kTypes = {{"file", "directory", "symlink", "unknown"}};
   const std::string time = FormatTimestamp(FromMicros(entry.modified_micros));
   json::object view = {{"name", BaseName(entry.path)},
                        {"type", kTypes(entry.type)},
@@ -38,7 +38,7 @@ json::object Describe(const wire::FileEntry& entry) {
                        {"atime", time},
                        {"mtime", time},
                        {"ctime", time}};
-  if (entry.type == wire::FileType::kSymlink) view["target"] = entry.symlink_target;
+  if (entry.type == guest_io::FileType::kSymlink) view["target"] = entry.symlink_target;
   return view;
 }
 
@@ -115,7 +115,7 @@ Result<bool> IsForced(const Call& call) {
 }
 
 Async<Reply> RespondWithEntry(int status, VolumeFiles files, std::string path) {
-  CO_TRY_ASSIGN(const wire::FileEntry entry, co_await files.Stat(std::move(path)));
+  CO_TRY_ASSIGN(const guest_io::FileEntry entry, co_await files.Stat(std::move(path)));
   co_return Reply{status, Describe(entry)};
 }
 
@@ -136,7 +136,7 @@ Async<Reply> PutContent(Call* call) {
     co_return MakeError(ErrorKind::kInvalid, "send the file with no Content-Encoding");
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, true));
   if (!forced) {
-    const Result<wire::FileEntry> old = co_await files.Stat(path);
+    const Result<guest_io::FileEntry> old = co_await files.Stat(path);
     if (old) co_return MakeError(ErrorKind::kConflict, Quote(path), " exists; force replaces it");
     if (old.error().kind != ErrorKind::kNotFound) co_return old.error();
   }
@@ -149,7 +149,7 @@ Async<Reply> ListContent(Call* call) {
   CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const int64_t depth, call->QueryNumber("depth", 1, 1, 256));
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
-  CO_TRY_ASSIGN(const wire::Listing listing,
+  CO_TRY_ASSIGN(const guest_io::Listing listing,
                 co_await files.List(path, static_cast<uint32_t>(depth), 0));
   // This reply cannot say that it is only a part.
   if (listing.more) {
@@ -158,7 +158,7 @@ Async<Reply> ListContent(Call* call) {
                         "API, which has pages");
   }
   json::array entries;
-  for (const wire::FileEntry& entry : listing.entries) entries.push_back(Describe(entry));
+  for (const guest_io::FileEntry& entry : listing.entries) entries.push_back(Describe(entry));
   co_return Reply{200, std::move(entries)};
 }
 

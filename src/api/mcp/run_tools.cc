@@ -1,6 +1,4 @@
 // Running commands and Python.
-#include <csignal>
-
 #include "api/mcp/tool.h"
 #include "api/mcp/transcript.h"
 #include "guest_io/process_io.h"
@@ -25,10 +23,10 @@ Duration ReadWait(ObjectReader& fields, std::string_view key, int64_t least) {
       fields.Int(key, least, kLongestWaitSeconds).value_or(kUsualWaitSeconds));
 }
 
-std::string Describe(const wire::Exit& exit) {
+std::string Describe(const guest_io::Exit& exit) {
   std::string text = StrCat("[exit code ", exit.code);
-  if (exit.status == wire::ExitStatus::kTimedOut) text += "; it was killed at its timeout";
-  if (exit.status == wire::ExitStatus::kSignaled) text += StrCat("; signal ", exit.signal);
+  if (exit.status == guest_io::ExitStatus::kTimedOut) text += "; it was killed at its timeout";
+  if (exit.status == guest_io::ExitStatus::kSignaled) text += StrCat("; signal ", exit.signal);
   if (exit.out_of_memory) text += "; the sandbox ran out of memory, and a process was killed";
   return text + ']';
 }
@@ -42,7 +40,7 @@ Async<Reply> Follow(Call* call, guest_io::Guest guest, std::string process, uint
   for (;;) {
     const uint64_t next = reader.position() + 1;
     const Duration left = std::chrono::ceil<Duration>(deadline - After(0ms));
-    Result<std::optional<wire::Output>> read =
+    Result<std::optional<guest_io::Output>> read =
         co_await reader.NextUntil(std::min(left, kCancelCheck), kNever);
     if (!read) {
       co_return Reply{.text = co_await transcript.Finish(StrCat("[could not follow ", process,
@@ -50,10 +48,10 @@ Async<Reply> Follow(Call* call, guest_io::Guest guest, std::string process, uint
                                                                 read.error().message, ']')),
                       .failed = true};
     }
-    wire::Output output = std::move(*read).value_or(wire::Output());
+    guest_io::Output output = std::move(*read).value_or(guest_io::Output());
     if (output.first > next)
       co_await transcript.Append("[Output was dropped here, while nothing read it.]\n");
-    for (wire::OutputChunk& chunk : output.chunks)
+    for (guest_io::OutputChunk& chunk : output.chunks)
       co_await transcript.Append(std::move(chunk.data));
     if (output.exit) co_return Reply{.text = co_await transcript.Finish(Describe(*output.exit))};
     if (Passed(deadline) || call->cancelled()) {
@@ -67,9 +65,10 @@ Async<Reply> Follow(Call* call, guest_io::Guest guest, std::string process, uint
 
 Async<Reply> RunCommand(Call* call) {
   ObjectReader fields(call->arguments);
-  wire::Spawn spawn{.argv = {"/bin/sh", "-c", std::string(kShell),
-                             fields.Text(fields.Need("command"), kMaxCommandBytes).value_or("")},
-                    .cwd = fields.Text("cwd", kMaxPathBytes).value_or("")};
+  guest_io::Command spawn{
+      .argv = {"/bin/sh", "-c", std::string(kShell),
+               fields.Text(fields.Need("command"), kMaxCommandBytes).value_or("")},
+      .cwd = fields.Text("cwd", kMaxPathBytes).value_or("")};
   spawn.timeout_ms = 1000 * fields.Int("timeout_seconds", 1, kLongestTimeoutSeconds).value_or(0);
   const Duration wait = ReadWait(fields, "wait_seconds", 0);
   CO_TRY(fields.Finish());
@@ -80,7 +79,7 @@ Async<Reply> RunCommand(Call* call) {
                     SessionKind::kProcess, std::move(spawn)));
   Result<Reply> reply = co_await Follow(call, guest, started.session.target, 0, wait);
   // Nobody will learn its id.
-  if (call->cancelled()) guest.Post(wire::Signal{started.session.target, SIGKILL});
+  if (call->cancelled()) guest_io::KillProcessSoon(guest, started.session.target);
   co_return reply;
 }
 

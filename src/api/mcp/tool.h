@@ -7,7 +7,7 @@
 
 namespace space::api::mcp {
 
-inline constexpr size_t kMaxPathBytes = 4096;
+using guest_io::kMaxPathBytes;
 // How often a call that waits asks whether it is still wanted.
 inline constexpr Duration kCancelCheck = 1s;
 

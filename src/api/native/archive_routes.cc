@@ -50,7 +50,7 @@ Archiver::Source ArchiveInBody(Call* call) {
   return [call] { return call->exchange->ReadBodyPiece(guest_io::kArchiveTimeout); };
 }
 
-Reply UnpackedReply(const wire::ArchiveReport& report) {
+Reply UnpackedReply(const guest_io::ArchiveReport& report) {
   const auto count = [](uint64_t claimed) { return std::min<uint64_t>(claimed, INT64_MAX); };
   return {
       .body = {{"entries_written", count(report.entries)},
@@ -69,7 +69,7 @@ Async<Reply> PutArchive(Call* call) {
   CO_TRY_ASSIGN(const Archiver::Place place, PlaceInQuery(*call, true));
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(
-      const wire::ArchiveReport report,
+      const guest_io::ArchiveReport report,
       AboutPath(co_await call->services->archiver->Unpack(guest, place, ArchiveInBody(call))));
   co_return UnpackedReply(report);
 }
@@ -84,7 +84,7 @@ Async<Reply> GetVolumeArchive(Call* call) {
 Async<Reply> PutVolumeArchive(Call* call) {
   CO_TRY_ASSIGN(const Archiver::Place place, PlaceInQuery(*call, true));
   CO_TRY_ASSIGN(const sandbox::VolumeFiles files, co_await call->OpenVolume(place.path, true));
-  CO_TRY_ASSIGN(const wire::ArchiveReport report,
+  CO_TRY_ASSIGN(const guest_io::ArchiveReport report,
                 co_await files.Unpack(call->services->archiver, place, ArchiveInBody(call)));
   co_return UnpackedReply(report);
 }

@@ -10,8 +10,6 @@ namespace {
 constexpr size_t kMaxQueuedBytes = kMiB;
 constexpr size_t kMaxQueuedFrames = 1024;
 
-Result<> Outcome(const Result<wire::Done>& result) { return result ? Ok() : result.error(); }
-
 }  // namespace
 
 Task<> Attachment::Run(std::shared_ptr<FrameSource> source) {
@@ -77,11 +75,11 @@ Async<> Attachment::Obey(json::object frame) {
     const auto signal = static_cast<int32_t>(fields.Int(fields.Need("signal"), 1, 64).value_or(0));
     CO_TRY(fields.Finish());
     co_await Acknowledge("control_accepted", sequence,
-                         Outcome(co_await guest_.Call(wire::Signal{session_, signal})));
+                         co_await guest_io::SignalProcess(guest_, session_, signal));
   } else if (type == "resize") {
-    const wire::TerminalSize size = ReadTerminalSize(fields);
+    const guest_io::TerminalSize size = ReadTerminalSize(fields);
     CO_TRY(fields.Finish());
-    const Result<> resized = Outcome(co_await guest_.Call(wire::Resize{session_, size}));
+    const Result<> resized = co_await guest_io::ResizeTerminal(guest_, session_, size);
     if (!resized || fields.Has("seq")) co_await Acknowledge("control_accepted", sequence, resized);
   } else if (type == "heartbeat") {
     co_await Acknowledge("control_accepted", sequence, Ok());
@@ -114,7 +112,7 @@ Task<> Attachment::FeedInput() {
     inputs_.pop_front();
     if (!input.data) {
       co_await Acknowledge("control_accepted", input.sequence,
-                           Outcome(co_await guest_.Call(wire::CloseInput{session_})));
+                           co_await guest_io::CloseInput(guest_, session_));
       continue;
     }
     const size_t size = input.data->size();

@@ -8,72 +8,87 @@
 namespace space::api::native {
 namespace {
 
-constexpr Duration kTreeWalk = 5min;
-
-template <typename Request>
-Async<typename Request::Reply> Ask(Call* call, ObjectReader fields, Request request,
-                                   Duration extra = 0ms) {
+// Finishes reading the body first, so that a bad request wakes nothing.
+Async<guest_io::Files> OpenAs(Call* call, ObjectReader fields, std::string user) {
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
-  co_return AboutPath(co_await guest.Call(request, extra));
+  CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenFiles());
+  co_return guest_io::Files{std::move(guest), std::move(user)};
 }
 
-Async<Reply> Acknowledge(Async<wire::Done> asked) {
-  CO_TRY(co_await std::move(asked));
-  co_return Acknowledged();
+Result<Reply> Acknowledge(Result<> done) {
+  TRY(AboutPath(std::move(done)));
+  return Acknowledged();
 }
 
 Async<Reply> StatFile(Call* call) {
   ObjectReader fields(call->body);
-  wire::Stat request{ReadUser(fields), ReadPath(fields)};
-  CO_TRY_ASSIGN(const wire::FileReply reply, co_await Ask(call, fields, std::move(request)));
+  const std::string user = ReadUser(fields);
+  const std::string path = ReadPath(fields);
+  CO_TRY_ASSIGN(const auto files, co_await OpenAs(call, fields, user));
+  CO_TRY_ASSIGN(const guest_io::FileReply reply, AboutPath(co_await files.Stat(path)));
   co_return Reply{.body = {{"entry", DescribeFile(reply.entry)}}};
 }
 
 Async<Reply> ListFiles(Call* call) {
   ObjectReader fields(call->body);
-  wire::List request{ReadUser(fields), ReadPath(fields),
-                     static_cast<uint32_t>(fields.Int("depth", 0, 256).value_or(1)),
-                     static_cast<uint64_t>(fields.Int("offset", 0, INT64_MAX).value_or(0))};
-  CO_TRY_ASSIGN(const wire::Listing listing,
-                co_await Ask(call, fields, std::move(request), kTreeWalk));
-  if (listing.entries.size() > wire::kMaxListEntries)
-    co_return channel::GuestChannel::Violation("too long a list");
+  const std::string user = ReadUser(fields);
+  const std::string path = ReadPath(fields);
+  const auto depth = static_cast<uint32_t>(fields.Int("depth", 0, 256).value_or(1));
+  const auto skip = static_cast<uint64_t>(fields.Int("offset", 0, INT64_MAX).value_or(0));
+  CO_TRY_ASSIGN(const auto files, co_await OpenAs(call, fields, user));
+  CO_TRY_ASSIGN(const auto listing, AboutPath(co_await files.List(path, depth, skip)));
   co_return Reply{.body = DescribeListing(listing)};
 }
 
 Async<Reply> MakeDirectory(Call* call) {
   ObjectReader fields(call->body);
-  wire::MakeDirectory request{ReadUser(fields), ReadPath(fields),
-                              fields.Bool("parents").value_or(true),
-                              static_cast<uint32_t>(fields.Int("mode", 0, 07777).value_or(0755))};
-  return Acknowledge(Ask(call, fields, std::move(request)));
+  const std::string user = ReadUser(fields);
+  const std::string path = ReadPath(fields);
+  const bool parents = fields.Bool("parents").value_or(true);
+  const auto mode = static_cast<uint32_t>(fields.Int("mode", 0, 07777).value_or(0755));
+  CO_TRY_ASSIGN(const auto files, co_await OpenAs(call, fields, user));
+  co_return Acknowledge(co_await files.MakeDirectory(path, parents, mode));
 }
 
 Async<Reply> RemoveFile(Call* call) {
   ObjectReader fields(call->body);
-  wire::Remove request{ReadUser(fields), ReadPath(fields),
-                       fields.Bool("recursive").value_or(false)};
-  return Acknowledge(Ask(call, fields, std::move(request), kTreeWalk));
+  const std::string user = ReadUser(fields);
+  const std::string path = ReadPath(fields);
+  const bool recursive = fields.Bool("recursive").value_or(false);
+  CO_TRY_ASSIGN(const auto files, co_await OpenAs(call, fields, user));
+  co_return Acknowledge(co_await files.Remove(path, recursive));
 }
 
 Async<Reply> RenameFile(Call* call) {
   ObjectReader fields(call->body);
-  wire::Move request{ReadUser(fields), ReadPath(fields, "old_path"), ReadPath(fields, "new_path")};
-  return Acknowledge(Ask(call, fields, std::move(request), kTreeWalk));
+  const std::string user = ReadUser(fields);
+  const std::string old_path = ReadPath(fields, "old_path");
+  const std::string new_path = ReadPath(fields, "new_path");
+  CO_TRY_ASSIGN(const auto files, co_await OpenAs(call, fields, user));
+  co_return Acknowledge(co_await files.Move(old_path, new_path, /*parents=*/false));
 }
 
 Async<Reply> MakeSymlink(Call* call) {
   ObjectReader fields(call->body);
-  wire::MakeSymlink request{ReadUser(fields), ReadPath(fields), ReadPath(fields, "target")};
-  return Acknowledge(Ask(call, fields, std::move(request)));
+  const std::string user = ReadUser(fields);
+  const std::string path = ReadPath(fields);
+  const std::string target = ReadPath(fields, "target");
+  CO_TRY_ASSIGN(const auto files, co_await OpenAs(call, fields, user));
+  co_return Acknowledge(co_await files.MakeSymlink(path, target));
 }
 
-json::object Describe(const wire::Tracking& tracking) {
+json::object Describe(const guest_io::Tracking& tracking) {
   return {{"monitoring_enabled", tracking.enabled},
           {"observed_since", tracking.enabled
                                  ? json::value(FormatTimestamp(FromMicros(tracking.since_micros)))
                                  : nullptr}};
+}
+
+Async<Reply> TrackChanges(Call* call, ObjectReader fields, guest_io::ChangeFilter filter) {
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const auto tracking, AboutPath(co_await guest_io::TrackChanges(guest, filter)));
+  co_return Reply{.body = Describe(tracking)};
 }
 
 Async<Reply> EnableChanges(Call* call) {
@@ -81,28 +96,24 @@ Async<Reply> EnableChanges(Call* call) {
   const auto list = [&fields](std::string_view key, size_t max_items) {
     return fields.TextList(key, max_items, 16 * kKiB).value_or(std::vector<std::string>());
   };
-  wire::TrackChanges request{ReadUser(fields), fields.Bool("enabled").value_or(true),
-                             list("roots", 16), list("include_globs", 64),
-                             list("exclude_globs", 64)};
+  guest_io::ChangeFilter request{ReadUser(fields), fields.Bool("enabled").value_or(true),
+                                 list("roots", 16), list("include_globs", 64),
+                                 list("exclude_globs", 64)};
   if (fields.Bool("use_default_excludes").value_or(true)) {
     for (const char* name : {".git", "node_modules", "__pycache__", ".venv", ".cache"}) {
       request.exclude_globs.emplace_back(name);
     }
   }
-  CO_TRY_ASSIGN(const wire::Tracking tracking,
-                co_await Ask(call, fields, std::move(request), kTreeWalk));
-  co_return Reply{.body = Describe(tracking)};
+  return TrackChanges(call, fields, std::move(request));
 }
 
 Async<Reply> DisableChanges(Call* call) {
   ObjectReader fields(call->body);
-  wire::TrackChanges request{.user = ReadUser(fields), .enabled = false};
-  CO_TRY_ASSIGN(const wire::Tracking tracking, co_await Ask(call, fields, std::move(request)));
-  co_return Reply{.body = Describe(tracking)};
+  return TrackChanges(call, fields, {.user = ReadUser(fields), .enabled = false});
 }
 
-wire::ListChanges ReadChangeQuery(ObjectReader& fields) {
-  wire::ListChanges request;
+guest_io::ChangeQuery ReadChangeQuery(ObjectReader& fields) {
+  guest_io::ChangeQuery request;
   ReadUser(fields);
   if (const auto window = fields.Int("window_seconds", 1, INT32_MAX)) {
     request.since_micros = ToMicros(Now() - std::chrono::seconds(*window));
@@ -120,16 +131,16 @@ wire::ListChanges ReadChangeQuery(ObjectReader& fields) {
 
 Async<Reply> ListModified(Call* call) {
   ObjectReader fields(call->body);
-  const wire::ListChanges request = ReadChangeQuery(fields);
-  CO_TRY_ASSIGN(const wire::Changes changes, co_await Ask(call, fields, request));
-  if (changes.files.size() > wire::kMaxListEntries)
-    co_return channel::GuestChannel::Violation("too long a list");
+  const guest_io::ChangeQuery request = ReadChangeQuery(fields);
+  CO_TRY(fields.Finish());
+  CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
+  CO_TRY_ASSIGN(const auto changes, AboutPath(co_await guest_io::ListChanges(guest, request)));
   json::array files;
-  for (const wire::ChangedFile& file : changes.files) {
+  for (const guest_io::ChangedFile& file : changes.files) {
     json::array kinds;
     for (uint8_t kind = 0; (file.kinds >> kind) != 0; ++kind) {
       if ((file.kinds >> kind & 1) != 0)
-        kinds.emplace_back(FileEventName(wire::FileEventKind{kind}));
+        kinds.emplace_back(FileEventName(guest_io::FileEventKind{kind}));
     }
     files.push_back({{"path", file.path},
                      {"root", file.root},

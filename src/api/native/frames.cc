@@ -2,7 +2,6 @@
 
 #include "api/errors/native.h"
 #include "base/crypto.h"
-#include "guest_io/process_io.h"
 
 namespace space::api::native {
 namespace {
@@ -39,8 +38,8 @@ Frame Gap(uint64_t last_lost) {
 }
 
 // Built by hand, because this is the one frame that carries gigabytes.
-Frame OutputFrame(const wire::OutputChunk& chunk, uint64_t number) {
-  const std::string type = chunk.stream == wire::OutputStream::kStderr ? "stderr" : "stdout";
+Frame OutputFrame(const guest_io::OutputChunk& chunk, uint64_t number) {
+  const std::string type = chunk.stream == guest_io::OutputStream::kStderr ? "stderr" : "stdout";
   return {type,
           StrCat(R"({"type":")", type, R"(","seq":)", number, R"(,"data_base64":")",
                  ToBase64(chunk.data), R"("})"),
@@ -61,7 +60,7 @@ class ProcessSource final : public FrameSource {
   Async<std::vector<Frame>> Next() override {
     if (!started_ && known_pid_ != 0) co_return Start(known_pid_);
     const uint64_t expected = reader_.position() + 1;
-    CO_TRY_ASSIGN(const wire::Output output, co_await reader_.Next(started_ && follow_));
+    CO_TRY_ASSIGN(const guest_io::Output output, co_await reader_.Next(started_ && follow_));
     std::vector<Frame> frames;
     if (!started_) {
       latest_at_start_ = output.latest;
@@ -72,7 +71,7 @@ class ProcessSource final : public FrameSource {
       frames.push_back(Gap(cursor_.base + output.first - 1));
     }
     uint64_t number = cursor_.base + output.first;
-    for (const wire::OutputChunk& chunk : output.chunks)
+    for (const guest_io::OutputChunk& chunk : output.chunks)
       frames.push_back(OutputFrame(chunk, number++));
     if (output.exit) frames.push_back(Exited(*output.exit));
     ended_ = output.exit ||
@@ -90,7 +89,7 @@ class ProcessSource final : public FrameSource {
     return frames;
   }
 
-  Frame Exited(const wire::Exit& exit) const {
+  Frame Exited(const guest_io::Exit& exit) const {
     return MakeFrame("process_exited",
                      {{"process_id", id_},
                       {"exit_code", exit.code},
@@ -114,28 +113,26 @@ class ProcessSource final : public FrameSource {
 class WatchSource final : public FrameSource {
  public:
   WatchSource(guest_io::Guest guest, std::string id, uint64_t after)
-      : guest_(std::move(guest)),
-        cursor_(guest_.epoch(), after),
-        request_{.id = std::move(id), .after = cursor_.after} {}
+      : guest_(std::move(guest)), id_(std::move(id)), cursor_(guest_.epoch(), after) {}
 
   Async<std::vector<Frame>> Next() override {
-    const bool first_call = request_.wait_ms == 0;
-    const Result<wire::FileEvents> reply = co_await guest_.Call(request_);
-    request_.wait_ms = guest_io::kPollMillis;
-    ended_ = !first_call && !reply && reply.error().kind == ErrorKind::kNotFound;
+    const bool first_call = !std::exchange(started_, true);
+    const Duration wait(first_call ? 0 : guest_io::kPollMillis);
+    const auto read = co_await guest_io::ReadFileEvents(guest_, id_, cursor_.after, wait, kNever);
+    ended_ = !first_call && !read && read.error().kind == ErrorKind::kNotFound;
     if (ended_) co_return std::vector{ClosedFrame("revoked")};
-    if (!reply) co_return reply.error();
-    CO_TRY(guest_io::CheckNumbering(request_.after, reply->first, reply->events.size()));
+    if (!read) co_return read.error();
+    const guest_io::FileEvents& batch = read->value();
 
     std::vector<Frame> frames;
     if (first_call) {
-      frames.push_back(Attached(request_.id));
+      frames.push_back(Attached(id_));
       cursor_.NoteRestart("file_watch_restarted", &frames);
     }
-    if (reply->first != request_.after + 1) frames.push_back(Gap(cursor_.base + reply->first - 1));
-    request_.after = reply->first - 1;
-    for (const wire::FileEvent& event : reply->events) {
-      const uint64_t number = cursor_.base + ++request_.after;
+    if (batch.first != cursor_.after + 1) frames.push_back(Gap(cursor_.base + batch.first - 1));
+    cursor_.after = batch.first - 1;
+    for (const guest_io::FileEvent& event : batch.events) {
+      const uint64_t number = cursor_.base + ++cursor_.after;
       frames.push_back(
           MakeFrame("file_event",
                     {{"seq", number}, {"path", event.path}, {"kind", FileEventName(event.kind)}}));
@@ -146,8 +143,9 @@ class WatchSource final : public FrameSource {
 
  private:
   guest_io::Guest guest_;
+  std::string id_;
   Cursor cursor_;
-  wire::ReadFileEvents request_;
+  bool started_ = false;
 };
 
 }  // namespace
@@ -164,13 +162,13 @@ std::vector<Frame> FailureFrames(const Error& error) {
   return {MakeFrame("error", StreamError(error)), ClosedFrame("error")};
 }
 
-std::string_view ExitStatusName(wire::ExitStatus status) {
-  return EnumNames<wire::ExitStatus, 3>{{"exited", "signaled", "timed_out"}}(status);
+std::string_view ExitStatusName(guest_io::ExitStatus status) {
+  return EnumNames<guest_io::ExitStatus, 3>{{"exited", "signaled", "timed_out"}}(status);
 }
 
-std::string_view FileEventName(wire::FileEventKind kind) {
-  return EnumNames<wire::FileEventKind, 5>{{"created", "modified", "removed", "renamed", "chmod"}}(
-      kind);
+std::string_view FileEventName(guest_io::FileEventKind kind) {
+  return EnumNames<guest_io::FileEventKind, 5>{
+      {"created", "modified", "removed", "renamed", "chmod"}}(kind);
 }
 
 std::shared_ptr<FrameSource> ProcessFrames(guest_io::Guest guest, std::string session,

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "base/json.h"
-#include "guest_io/guest_handle.h"
+#include "guest_io/files.h"
+#include "guest_io/process_io.h"
 
 namespace space::api::native {
 
@@ -23,8 +24,8 @@ Frame ClosedFrame(std::string_view reason);
 std::vector<Frame> FailureFrames(const Error& error);
 
 // "exited", "signaled" or "timed_out".
-std::string_view ExitStatusName(wire::ExitStatus status);
-std::string_view FileEventName(wire::FileEventKind kind);
+std::string_view ExitStatusName(guest_io::ExitStatus status);
+std::string_view FileEventName(guest_io::FileEventKind kind);
 
 class FrameSource {
  public:

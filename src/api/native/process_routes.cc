@@ -7,7 +7,7 @@
 namespace space::api::native {
 namespace {
 
-json::object Describe(const wire::ProcessInfo& process) {
+json::object Describe(const guest_io::ProcessInfo& process) {
   json::object view = {{"process_id", process.id},
                        {"pid", process.pid},
                        {"command", json::array(process.argv.begin(), process.argv.end())},
@@ -31,13 +31,11 @@ Async<Reply> ListProcesses(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "processes"));
   CO_TRY_ASSIGN(const bool all, call->QueryFlag("all", false));
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
-  CO_TRY_ASSIGN(const wire::ProcessList list,
+  CO_TRY_ASSIGN(const guest_io::ProcessList list,
                 co_await guest_io::ListProcesses(
                     guest, {page.after, static_cast<uint32_t>(page.limit), all}));
-  if (list.processes.size() > page.limit)
-    co_return channel::GuestChannel::Violation("too long a list");
   json::array items;
-  for (const wire::ProcessInfo& process : list.processes) items.push_back(Describe(process));
+  for (const guest_io::ProcessInfo& process : list.processes) items.push_back(Describe(process));
   const bool more = list.more && !items.empty();
   co_return page.Respond(*call, std::move(items),
                          more ? std::optional(list.processes.back().id) : std::nullopt);
@@ -45,9 +43,9 @@ Async<Reply> ListProcesses(Call* call) {
 
 Async<Reply> GetProcess(Call* call) {
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
-  CO_TRY_ASSIGN(const wire::ProcessReply reply,
-                co_await guest.Call(wire::GetProcess{call->parameters.back()}));
-  co_return Reply{.body = Describe(reply.process)};
+  CO_TRY_ASSIGN(const guest_io::ProcessInfo process,
+                co_await guest_io::GetProcess(guest, call->parameters.back()));
+  co_return Reply{.body = Describe(process)};
 }
 
 Async<Reply> StreamOutput(Call* call) {
@@ -60,7 +58,7 @@ Async<Reply> StreamOutput(Call* call) {
 
 Async<Reply> Send(Call* call, int signal) {
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenGuest());
-  CO_TRY(co_await guest.Call(wire::Signal{call->parameters.back(), signal}));
+  CO_TRY(co_await guest_io::SignalProcess(guest, call->parameters.back(), signal));
   co_return Acknowledged();
 }
 

@@ -23,10 +23,10 @@ void ReadIdlePolicy(ObjectReader& fields, SandboxSpec& spec) {
   }
 }
 
-wire::Spawn ReadSpawn(ObjectReader& fields) {
-  wire::Spawn spawn{.cwd = fields.Text("cwd", kMaxPathBytes).value_or(""),
-                    .user = ReadUser(fields),
-                    .tag = fields.Text("tag", 256).value_or("")};
+guest_io::Command ReadSpawn(ObjectReader& fields) {
+  guest_io::Command spawn{.cwd = fields.Text("cwd", kMaxPathBytes).value_or(""),
+                          .user = ReadUser(fields),
+                          .tag = fields.Text("tag", 256).value_or("")};
   if (auto argv = fields.TextList("command", 4096, 256 * kKiB)) {
     if (argv->empty() || argv->front().empty())
       fields.Reject("command", "must start with a program's name");
@@ -75,7 +75,7 @@ Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defa
   creation.runtime = fields.Text("runtime", kMaxNameBytes);
   ReadIdlePolicy(fields, spec);
   ReadNetwork(fields, spec);
-  for (ObjectReader& mount : fields.ObjectList("volumes", wire::kVolumeSlots)) {
+  for (ObjectReader& mount : fields.ObjectList("volumes", guest_io::kVolumeSlots)) {
     spec.volumes.push_back(
         {mount.Text(mount.Need("volume"), sandbox::kMaxVolumeNameBytes).value_or(""),
          mount.Text(mount.Need("path"), sandbox::kMaxVolumePathBytes).value_or(""),
@@ -155,27 +155,27 @@ Result<policy::Document> ParseUpdate(const json::object& body,
   return document;
 }
 
-Result<wire::Spawn> ParseCommand(const json::object& body, bool stdin_by_default) {
+Result<guest_io::Command> ParseCommand(const json::object& body, bool stdin_by_default) {
   ObjectReader fields(body);
   fields.Need("command");
-  wire::Spawn spawn = ReadSpawn(fields);
+  guest_io::Command spawn = ReadSpawn(fields);
   spawn.open_stdin = fields.Bool("stdin").value_or(stdin_by_default);
   if (fields.Has("pty")) spawn.terminal = ReadTerminalSize(fields.Object("pty"));
   TRY(fields.Finish());
   return spawn;
 }
 
-Result<wire::Spawn> ParseTerminal(const json::object& body) {
+Result<guest_io::Command> ParseTerminal(const json::object& body) {
   ObjectReader fields(body);
-  wire::Spawn spawn = ReadSpawn(fields);
+  guest_io::Command spawn = ReadSpawn(fields);
   if (spawn.argv.empty()) spawn.argv = {"/bin/sh"};
   spawn.terminal = ReadTerminalSize(fields.Object("size"));
   TRY(fields.Finish());
   return spawn;
 }
 
-wire::TerminalSize ReadTerminalSize(ObjectReader fields) {
-  wire::TerminalSize size;
+guest_io::TerminalSize ReadTerminalSize(ObjectReader fields) {
+  guest_io::TerminalSize size;
   size.cols = fields.Int("cols", 1, UINT16_MAX).value_or(size.cols);
   size.rows = fields.Int("rows", 1, UINT16_MAX).value_or(size.rows);
   return size;

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "api/request/request_fields.h"
+#include "guest_io/files.h"
+#include "guest_io/process_io.h"
 #include "sandbox/sandboxes.h"
 
 namespace space::api::native {
 
-inline constexpr size_t kMaxPathBytes = 4096;
+using guest_io::kMaxPathBytes;
 inline constexpr size_t kMaxUserBytes = 256;
 
 Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defaults);
@@ -23,10 +25,10 @@ Result<policy::Document> ParseUpdate(const json::object& body,
 Result<sandbox::TemplateSettings> ParseTemplateSettings(const json::object& body);
 
 // For a command or a process session, and for a terminal session.
-Result<wire::Spawn> ParseCommand(const json::object& body, bool stdin_by_default);
-Result<wire::Spawn> ParseTerminal(const json::object& body);
+Result<guest_io::Command> ParseCommand(const json::object& body, bool stdin_by_default);
+Result<guest_io::Command> ParseTerminal(const json::object& body);
 
-wire::TerminalSize ReadTerminalSize(ObjectReader fields);
+guest_io::TerminalSize ReadTerminalSize(ObjectReader fields);
 // A required path, and the optional user to act as.
 std::string ReadPath(ObjectReader& fields, std::string_view key = "path");
 std::string ReadUser(ObjectReader& fields);

@@ -17,7 +17,7 @@ Result<sandbox::Creation> Create(std::string_view members) {
   body.emplace("template", "base");
   return ParseCreate(body, {.shape = {2, 1024, 2048}});
 }
-Result<wire::Spawn> Command(std::string_view members) {
+Result<guest_io::Command> Command(std::string_view members) {
   json::object body = Object(members);
   body.emplace("command", json::array{"true"});
   return ParseCommand(body, /*stdin_by_default=*/true);
@@ -141,7 +141,7 @@ TEST(ParseCreate, NamesAWrongField) {
 }
 
 TEST(ParseCommand, ReadsEveryField) {
-  const wire::Spawn spawn = Must(Command(R"(
+  const guest_io::Command spawn = Must(Command(R"(
       "command": ["echo", ""], "env": {"A": "b=c"}, "cwd": "/w", "user": "u", "tag": "t",
       "timeout": "2s", "stdin": false, "pty": {"cols": 100})"));
   EXPECT_EQ(spawn.argv, (Words{"echo", ""}));
@@ -169,7 +169,7 @@ TEST(ParseCommand, Limits) {
 }
 
 TEST(ParseTerminal, DefaultsToAShell) {
-  const wire::Spawn spawn = Must(ParseTerminal(Object(R"("size": {"rows": 50})")));
+  const guest_io::Command spawn = Must(ParseTerminal(Object(R"("size": {"rows": 50})")));
   EXPECT_EQ(spawn.argv, Words{"/bin/sh"});
   EXPECT_EQ(spawn.terminal.value().cols, 80);
   EXPECT_EQ(spawn.terminal.value().rows, 50);

@@ -181,7 +181,7 @@ Async<Reply> GetStats(Call* call) {
   // Watching a sandbox does not keep it from going idle.
   CO_TRY_ASSIGN(const guest_io::Guest guest,
                 co_await call->services->sandboxes->OpenQuietly(call->org, id));
-  CO_TRY_ASSIGN(const wire::Stats inside, co_await guest.Call(wire::GetStats{}));
+  CO_TRY_ASSIGN(const guest_io::Stats inside, co_await guest_io::ReadStats(guest));
   CO_TRY_ASSIGN(const launcher::Usage outside, co_await guest.ReadUsage());
   const std::optional<gateway::Counters> read = co_await call->services->networks->ReadCounters(id);
   const gateway::Counters counters = read.value_or(gateway::Counters());

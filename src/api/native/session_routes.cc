@@ -41,12 +41,12 @@ json::object Describe(const Call& call, const Session& session, bool live) {
 }
 
 Async<json::object> DescribeNow(const Call* call, Session session) {
-  CO_TRY_ASSIGN(const wire::Presence presence,
+  CO_TRY_ASSIGN(const guest_io::Presence presence,
                 co_await call->services->sessions->PresenceOf(session));
-  co_return Describe(*call, session, presence == wire::Presence::kLive);
+  co_return Describe(*call, session, presence == guest_io::Presence::kLive);
 }
 
-Async<Reply> Start(Call* call, SessionKind kind, Result<wire::Spawn> spawn) {
+Async<Reply> Start(Call* call, SessionKind kind, Result<guest_io::Command> spawn) {
   if (!spawn) co_return spawn.error();
   const bool streaming = WantsEvents(*call);
   if (streaming && spawn->terminal) {
@@ -84,9 +84,9 @@ Async<Reply> StartTerminal(Call* call) {
 
 Async<Reply> StartWatch(Call* call) {
   ObjectReader fields(call->body);
-  wire::StartWatch watch{.user = ReadUser(fields),
-                         .path = ReadPath(fields),
-                         .recursive = fields.Bool("recursive").value_or(false)};
+  guest_io::Watch watch{.user = ReadUser(fields),
+                        .path = ReadPath(fields),
+                        .recursive = fields.Bool("recursive").value_or(false)};
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenGuest());

@@ -40,7 +40,7 @@ Async<Reply> StreamEvents(Call* call) {
   }
   // Events carry nothing in, so a process that waits for input would wait for ever.
   if (opened.session.open_stdin)
-    CO_TRY(co_await opened.guest.Call(wire::CloseInput{opened.session.target}));
+    CO_TRY(co_await guest_io::CloseInput(opened.guest, opened.session.target));
   co_return EventStream(call, 200, std::move(opened.frames));
 }
 

@@ -19,7 +19,7 @@ Reply Contents(Call* call, std::shared_ptr<guest_io::Download> download, int sta
   return {.stream = [=] { return SendContents(call->exchange, download, status, range); }};
 }
 
-Async<std::shared_ptr<guest_io::Download>> OpenDownload(Call* call, wire::OpenToRead request) {
+Async<std::shared_ptr<guest_io::Download>> OpenDownload(Call* call, guest_io::FileToRead request) {
   CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(auto download,
                 AboutPath(co_await guest_io::Download::Open(std::move(guest), std::move(request))));
@@ -28,7 +28,7 @@ Async<std::shared_ptr<guest_io::Download>> OpenDownload(Call* call, wire::OpenTo
 
 Async<Reply> ReadPart(Call* call) {
   ObjectReader fields(call->body);
-  wire::OpenToRead request{ReadUser(fields), ReadPath(fields)};
+  guest_io::FileToRead request{ReadUser(fields), ReadPath(fields)};
   uint64_t offset = fields.Int("offset", 0, INT64_MAX).value_or(0);
   const uint64_t length = fields.Int(fields.Need("length"), 0, kMaxInlineBytes).value_or(0);
   CO_TRY(fields.Finish());
@@ -37,21 +37,21 @@ Async<Reply> ReadPart(Call* call) {
   co_return Contents(call, download, 200, {offset, std::min(length, download->size() - offset)});
 }
 
-Result<wire::OpenToRead> TargetInQuery(const Call& call) {
+Result<guest_io::FileToRead> TargetInQuery(const Call& call) {
   TRY_ASSIGN(std::string path, call.QueryPath());
-  return wire::OpenToRead{call.Query("user").value_or(""), std::move(path)};
+  return guest_io::FileToRead{call.Query("user").value_or(""), std::move(path)};
 }
 
 Async<Reply> GetFile(Call* call) {
-  CO_TRY_ASSIGN(wire::OpenToRead request, TargetInQuery(*call));
+  CO_TRY_ASSIGN(guest_io::FileToRead request, TargetInQuery(*call));
   CO_TRY_ASSIGN(const auto download, co_await OpenDownload(call, std::move(request)));
   CO_TRY_ASSIGN(const Part part, ChoosePart(call->exchange, download->size()));
   co_return Contents(call, download, part.status, part.range);
 }
 
 Async<Reply> PutFile(Call* call) {
-  CO_TRY_ASSIGN(wire::OpenToRead target, TargetInQuery(*call));
-  wire::OpenToWrite request{std::move(target.user), std::move(target.path)};
+  CO_TRY_ASSIGN(guest_io::FileToRead target, TargetInQuery(*call));
+  guest_io::FileToWrite request{std::move(target.user), std::move(target.path)};
   CO_TRY_ASSIGN(request.parents, call->QueryFlag("parents", true));
   CO_TRY_ASSIGN(request.mode, call->QueryMode());
   CO_TRY(call->CheckWholeBody());
@@ -68,7 +68,7 @@ Async<Reply> PutFile(Call* call) {
 }
 
 struct InlineFile {
-  wire::OpenToWrite target;
+  guest_io::FileToWrite target;
   std::string data;
 };
 
@@ -96,7 +96,7 @@ Async<Reply> WriteBatch(Call* call) {
   fields.Bool("parents");
   std::vector<InlineFile> files;
   size_t total = 0;
-  for (ObjectReader& entry : fields.ObjectList(fields.Need("entries"), wire::kMaxListEntries)) {
+  for (ObjectReader& entry : fields.ObjectList(fields.Need("entries"), guest_io::kMaxListEntries)) {
     total += files.emplace_back(ReadInlineFile(entry, fields)).data.size();
   }
   if (total > kMaxBatchBytes) {

@@ -81,7 +81,7 @@ Async<Reply> StatVolumeFile(Call* call) {
   const std::string path = ReadPath(fields);
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const VolumeFiles files, co_await call->OpenVolume(path, false));
-  CO_TRY_ASSIGN(const wire::FileEntry entry, co_await files.Stat(path));
+  CO_TRY_ASSIGN(const guest_io::FileEntry entry, co_await files.Stat(path));
   co_return Reply{.body = {{"entry", DescribeFile(entry)}}};
 }
 
@@ -92,7 +92,7 @@ Async<Reply> ListVolumeFiles(Call* call) {
   const auto skip = static_cast<uint64_t>(fields.Int("offset", 0, INT64_MAX).value_or(0));
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const VolumeFiles files, co_await call->OpenVolume(path, false));
-  CO_TRY_ASSIGN(const wire::Listing listing, co_await files.List(path, depth, skip));
+  CO_TRY_ASSIGN(const guest_io::Listing listing, co_await files.List(path, depth, skip));
   co_return Reply{.body = DescribeListing(listing)};
 }
 

@@ -11,7 +11,7 @@
 namespace space::api::e2b::envd {
 namespace {
 
-using wire::FileType;
+using guest_io::FileType;
 
 // Metadata is kept as the extended attributes user.e2b.KEY.
 constexpr std::string_view kMetadataPrefix = "e2b.";
@@ -28,7 +28,7 @@ std::string Clean(std::string_view path) {
 }
 
 // As Go prints a mode: a letter for each thing that is special, or else a dash, and nine more.
-std::string Permissions(const wire::FileEntry& entry) {
+std::string Permissions(const guest_io::FileEntry& entry) {
   std::string text;
   if (entry.type == FileType::kDirectory) text += 'd';
   if (entry.type == FileType::kSymlink) text += 'L';
@@ -44,7 +44,7 @@ std::string Permissions(const wire::FileEntry& entry) {
 }
 
 // Older clients fail on a member that they do not know, so there is none without metadata.
-void AddMetadata(const std::vector<wire::Attribute>& attributes, json::object* view) {
+void AddMetadata(const std::vector<guest_io::Attribute>& attributes, json::object* view) {
   json::object metadata;
   for (const auto& [name, value] : attributes) {
     if (name.starts_with(kMetadataPrefix)) metadata[name.substr(kMetadataPrefix.size())] = value;
@@ -65,7 +65,7 @@ Result<std::string> OnlyValue(const http::Fields& query, std::string_view name) 
 
 }  // namespace
 
-json::object DescribeEntry(const wire::FileEntry& entry, const wire::FileDetail& detail) {
+json::object DescribeEntry(const guest_io::FileEntry& entry, const guest_io::FileDetail& detail) {
   const std::string path = Clean(entry.path);
   json::object view = {
       {"name", path == "/" ? path : BaseName(path)},
@@ -85,8 +85,8 @@ json::object DescribeEntry(const wire::FileEntry& entry, const wire::FileDetail&
   return view;
 }
 
-json::object DescribeEvent(const wire::FileEvent& event, const std::string& root) {
-  constexpr EnumNames<wire::FileEventKind, 5> kTypes = {
+json::object DescribeEvent(const guest_io::FileEvent& event, const std::string& root) {
+  constexpr EnumNames<guest_io::FileEventKind, 5> kTypes = {
       {"CREATE", "WRITE", "REMOVE", "RENAME", "CHMOD"}};
   std::string_view name = event.path;
   if (name.starts_with(root)) name.remove_prefix(root.size());
@@ -108,10 +108,10 @@ Result<> CheckPath(std::string_view path) {
                    " bytes, with no NUL character");
 }
 
-Result<std::vector<wire::Attribute>> ReadMetadata(const http::Fields& headers) {
+Result<std::vector<guest_io::Attribute>> ReadMetadata(const http::Fields& headers) {
   constexpr std::string_view kHeader = "x-metadata-";
   const auto printable = [](char c) { return c >= ' ' && c <= '~'; };
-  std::vector<wire::Attribute> attributes;
+  std::vector<guest_io::Attribute> attributes;
   size_t bytes = 0;
   for (const auto& [header, value] : headers) {
     const std::string lower = ToLower(header);
@@ -122,7 +122,7 @@ Result<std::vector<wire::Attribute>> ReadMetadata(const http::Fields& headers) {
                        " characters, and it and its value are printable ASCII");
     }
     const std::string name = StrCat(kMetadataPrefix, key);
-    if (std::ranges::count(attributes, name, &wire::Attribute::name) > 0) continue;
+    if (std::ranges::count(attributes, name, &guest_io::Attribute::name) > 0) continue;
     attributes.push_back({name, value});
     bytes += kFullPrefixBytes + key.size() + value.size();
     if (bytes > kMaxMetadataBytes)
@@ -132,7 +132,7 @@ Result<std::vector<wire::Attribute>> ReadMetadata(const http::Fields& headers) {
 }
 
 json::object DescribeUpload(const std::string& path,
-                            const std::vector<wire::Attribute>& attributes) {
+                            const std::vector<guest_io::Attribute>& attributes) {
   const std::string clean = Clean(path);
   json::object view = {{"name", BaseName(clean)}, {"path", clean}, {"type", "file"}};
   AddMetadata(attributes, &view);

@@ -3,20 +3,18 @@
 
 #include "base/json.h"
 #include "base/time.h"
+#include "guest_io/files.h"
 #include "http/message.h"
-#include "wire/messages.h"
 
 namespace space::api::e2b::envd {
 
-inline constexpr size_t kMaxPathBytes = 4096;
-// On top of the guest's timeout, for what may visit a whole tree.
-inline constexpr Duration kTreeWalk = 5min;
+using guest_io::kMaxPathBytes;
 
 // A link has its target's type and mode. Older clients leave out what is neither a file nor a
 // directory, so all else is a file here, and only its permissions tell.
-json::object DescribeEntry(const wire::FileEntry& entry, const wire::FileDetail& detail);
+json::object DescribeEntry(const guest_io::FileEntry& entry, const guest_io::FileDetail& detail);
 // Its name is relative to `root`.
-json::object DescribeEvent(const wire::FileEvent& event, const std::string& root);
+json::object DescribeEvent(const guest_io::FileEvent& event, const std::string& root);
 
 struct FileQuery {
   std::string path;
@@ -28,8 +26,8 @@ Result<FileQuery> ReadFileQuery(const http::Fields& query);
 Result<> CheckPath(std::string_view path);
 
 // From the X-Metadata-KEY headers.
-Result<std::vector<wire::Attribute>> ReadMetadata(const http::Fields& headers);
+Result<std::vector<guest_io::Attribute>> ReadMetadata(const http::Fields& headers);
 json::object DescribeUpload(const std::string& path,
-                            const std::vector<wire::Attribute>& attributes);
+                            const std::vector<guest_io::Attribute>& attributes);
 
 }  // namespace space::api::e2b::envd

@@ -5,10 +5,10 @@
 namespace space::api::e2b::envd {
 namespace {
 
-using enum wire::FileType;
+using enum guest_io::FileType;
 
 TEST(DescribeEntry, DescribesAFile) {
-  const wire::FileDetail detail{"u", "g", kFile, 0644, "", {{"e2b.a", "b"}, {"other", "c"}}};
+  const guest_io::FileDetail detail{"u", "g", kFile, 0644, "", {{"e2b.a", "b"}, {"other", "c"}}};
   EXPECT_EQ(DescribeEntry({.path = "/a//./b/", .type = kFile, .size = 4, .mode = 0644}, detail),
             Must(ParseJsonObject(R"({"name": "b", "type": "FILE_TYPE_FILE", "path": "/a/b",
                 "size": "4", "mode": 420, "permissions": "-rw-r--r--", "owner": "u", "group": "g",
@@ -32,7 +32,7 @@ TEST(DescribeEvent, NamesAreRelativeToTheRoot) {
   const std::array<std::string, 3> cases[] = {
       {"/a", "/a/b/c", "b/c"}, {"/a/", "/a/b", "b"}, {"/", "/b", "b"}, {"/a", "/a", "."}};
   for (const auto& [root, path, name] : cases) {
-    EXPECT_EQ(ToJson(DescribeEvent({wire::FileEventKind::kModified, path}, root)),
+    EXPECT_EQ(ToJson(DescribeEvent({guest_io::FileEventKind::kModified, path}, root)),
               R"({"name":")" + name + R"(","type":"EVENT_TYPE_WRITE"})");
   }
 }

@@ -1,5 +1,4 @@
-// filesystem.Filesystem, apart from watches. As on E2B, the user chooses the home directory and the
-// owner of what is made, and file permissions do not apply.
+// filesystem.Filesystem, apart from watches. As on E2B, file permissions do not apply.
 #include "api/e2b/envd/file_messages.h"
 #include "api/e2b/envd/rpc.h"
 
@@ -20,13 +19,8 @@ std::string ReadNamedPath(ObjectReader& fields, std::string_view key) {
   return path;
 }
 
-Async<wire::FileReply> Inspect(Call* call, std::string path) {
-  return call->guest().Call(wire::Stat{
-      .user = call->user(), .path = std::move(path), .privileged = true, .detailed = true});
-}
-
 Async<std::string> EntryReply(Call* call, std::string path) {
-  CO_TRY_ASSIGN(const wire::FileReply file, co_await Inspect(call, std::move(path)));
+  CO_TRY_ASSIGN(const guest_io::FileReply file, co_await call->files().Stat(std::move(path)));
   co_return ToJson(json::object{{"entry", DescribeEntry(file.entry, file.detail)}});
 }
 
@@ -41,60 +35,49 @@ Async<std::string> MakeDir(Call* call) {
   ObjectReader fields(call->request());
   const std::string path = ReadPath(fields);
   CO_TRY(FinishMessage(fields));
-  const Result<wire::FileReply> old = co_await Inspect(call, path);
-  if (old && old->detail.type == wire::FileType::kDirectory)
+  const Result<guest_io::FileReply> old = co_await call->files().Stat(path);
+  if (old && old->detail.type == guest_io::FileType::kDirectory)
     co_return AlreadyExists(StrCat("the directory ", Quote(old->entry.path), " already exists"));
   if (old)
     co_return MakeError(ErrorKind::kInvalid, Quote(old->entry.path),
                         " exists, and is no directory");
   if (old.error().kind != ErrorKind::kNotFound) co_return old.error();
-  CO_TRY(co_await call->guest().Call(
-      wire::MakeDirectory{.user = call->user(), .path = path, .privileged = true}));
+  CO_TRY(co_await call->files().MakeDirectory(path));
   co_return co_await EntryReply(call, path);
 }
 
 Async<std::string> Move(Call* call) {
   ObjectReader fields(call->request());
-  const wire::Move move{.user = call->user(),
-                        .path = ReadNamedPath(fields, "source"),
-                        .new_path = ReadNamedPath(fields, "destination"),
-                        .privileged = true,
-                        .parents = true};
+  const std::string source = ReadNamedPath(fields, "source");
+  const std::string destination = ReadNamedPath(fields, "destination");
   CO_TRY(FinishMessage(fields));
-  CO_TRY(co_await call->guest().Call(move, kTreeWalk));
-  co_return co_await EntryReply(call, move.new_path);
+  CO_TRY(co_await call->files().Move(source, destination, /*parents=*/true));
+  co_return co_await EntryReply(call, destination);
 }
 
 Async<std::string> Remove(Call* call) {
   ObjectReader fields(call->request());
-  const wire::Remove remove{.user = call->user(),
-                            .path = ReadNamedPath(fields, "path"),
-                            .recursive = true,
-                            .privileged = true};
+  const std::string path = ReadNamedPath(fields, "path");
   CO_TRY(FinishMessage(fields));
-  const Result<wire::Done> removed = co_await call->guest().Call(remove, kTreeWalk);
+  const Result<> removed = co_await call->files().Remove(path, /*recursive=*/true);
   if (!removed && removed.error().kind != ErrorKind::kNotFound) co_return removed.error();
   co_return "{}";
 }
 
 Async<std::string> ListDir(Call* call) {
   ObjectReader fields(call->request());
-  const int64_t depth = fields.Int("depth", 0, UINT32_MAX).value_or(0);
-  wire::List request{.user = call->user(),
-                     .path = ReadPath(fields),
-                     .depth = static_cast<uint32_t>(std::clamp<int64_t>(depth, 1, kMaxDepth)),
-                     .privileged = true,
-                     .detailed = true};
+  const auto depth = static_cast<uint32_t>(
+      std::clamp<int64_t>(fields.Int("depth", 0, UINT32_MAX).value_or(0), 1, kMaxDepth));
+  const std::string path = ReadPath(fields);
   CO_TRY(FinishMessage(fields));
-  for (ListReply reply("entries");;) {
-    CO_TRY_ASSIGN(const wire::Listing page, co_await call->guest().Call(request, kTreeWalk));
+  ListReply reply("entries");
+  for (uint64_t skip = 0;;) {
+    CO_TRY_ASSIGN(const guest_io::Listing page, co_await call->files().List(path, depth, skip));
     const size_t count = page.entries.size();
-    if (count > wire::kMaxListEntries || page.details.size() != count)
-      co_return channel::GuestChannel::Violation("a list of the wrong length");
     for (size_t i = 0; i < count; ++i)
       CO_TRY(reply.Add(DescribeEntry(page.entries[i], page.details[i])));
     if (!page.more || count == 0) co_return reply.Finish();
-    request.skip += count;
+    skip += count;
   }
 }
 

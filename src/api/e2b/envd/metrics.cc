@@ -18,7 +18,7 @@ double Growth(uint64_t earlier, uint64_t later) {
 
 }  // namespace
 
-Metrics MetricsBetween(const wire::Stats& earlier, const wire::Stats& later) {
+Metrics MetricsBetween(const guest_io::Stats& earlier, const guest_io::Stats& later) {
   const double busy = Growth(earlier.busy_ticks, later.busy_ticks);
   const double all = busy + Growth(earlier.idle_ticks, later.idle_ticks);
   return {.time = Now(),
@@ -32,9 +32,9 @@ Metrics MetricsBetween(const wire::Stats& earlier, const wire::Stats& later) {
 }
 
 Async<Metrics> Measure(guest_io::Guest guest) {
-  CO_TRY_ASSIGN(const wire::Stats earlier, co_await guest.Call(wire::GetStats{}));
+  CO_TRY_ASSIGN(const guest_io::Stats earlier, co_await guest_io::ReadStats(guest));
   co_await Sleep(kSampleTime);
-  CO_TRY_ASSIGN(const wire::Stats later, co_await guest.Call(wire::GetStats{}));
+  CO_TRY_ASSIGN(const guest_io::Stats later, co_await guest_io::ReadStats(guest));
   co_return MetricsBetween(earlier, later);
 }
 

@@ -1,7 +1,7 @@
 // A sandbox's use of its machine, as its guest reports it.
 #pragma once
 
-#include "guest_io/guest_handle.h"
+#include "guest_io/process_io.h"
 
 namespace space::api::e2b::envd {
 
@@ -18,7 +18,7 @@ struct Metrics {
 };
 
 // The CPU's figure is for the time between the two readings.
-Metrics MetricsBetween(const wire::Stats& earlier, const wire::Stats& later);
+Metrics MetricsBetween(const guest_io::Stats& earlier, const guest_io::Stats& later);
 // Takes two readings, a quarter of a second apart.
 Async<Metrics> Measure(guest_io::Guest guest);
 

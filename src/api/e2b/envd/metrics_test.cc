@@ -6,8 +6,8 @@ namespace space::api::e2b::envd {
 namespace {
 
 TEST(MetricsBetween, TheCpuFigureIsOfTheTimeBetween) {
-  const wire::Stats earlier{.busy_ticks = 1000, .idle_ticks = 50};
-  const wire::Stats later{.busy_ticks = 1010, .idle_ticks = 70};
+  const guest_io::Stats earlier{.busy_ticks = 1000, .idle_ticks = 50};
+  const guest_io::Stats later{.busy_ticks = 1010, .idle_ticks = 70};
   EXPECT_DOUBLE_EQ(MetricsBetween(earlier, later).cpu_used_percent, 33.33);
   EXPECT_EQ(MetricsBetween(later, later).cpu_used_percent, 0);
   EXPECT_EQ(MetricsBetween(later, earlier).cpu_used_percent, 0);

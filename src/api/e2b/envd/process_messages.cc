@@ -10,7 +10,7 @@
 namespace space::api::e2b::envd {
 namespace {
 
-using wire::OutputStream;
+using guest_io::OutputStream;
 
 constexpr size_t kMaxTagBytes = 256;
 constexpr size_t kMaxArguments = 4096;
@@ -29,8 +29,8 @@ size_t UnfinishedBytes(std::string_view text) {
 }
 
 // As Go words it, since clients show this.
-std::string StatusText(const wire::Exit& exit) {
-  if (exit.status == wire::ExitStatus::kExited) return StrCat("exit status ", exit.code);
+std::string StatusText(const guest_io::Exit& exit) {
+  if (exit.status == guest_io::ExitStatus::kExited) return StrCat("exit status ", exit.code);
   const char* name = exit.signal > 0 && exit.signal < NSIG ? sigdescr_np(exit.signal) : nullptr;
   return "signal: " + (name != nullptr ? ToLower(name) : StrCat("signal ", exit.signal));
 }
@@ -43,15 +43,15 @@ std::string Event(std::string_view kind, json::object content) {
 
 }  // namespace
 
-Result<wire::Spawn> ParseStart(const json::object& request, const Environment& identity) {
+Result<guest_io::Command> ParseStart(const json::object& request, const Environment& identity) {
   ObjectReader fields(request);
   ObjectReader process = fields.Object(fields.Need("process"));
-  wire::Spawn spawn{.argv = process.TextList("args", kMaxArguments, kMaxCommandBytes)
-                                .value_or(std::vector<std::string>()),
-                    .cwd = process.Text("cwd", kMaxPathBytes).value_or(""),
-                    .tag = fields.Text("tag", kMaxTagBytes).value_or(""),
-                    .open_stdin = fields.Bool("stdin").value_or(true),
-                    .terminal = ReadTerminal(fields)};
+  guest_io::Command spawn{.argv = process.TextList("args", kMaxArguments, kMaxCommandBytes)
+                                      .value_or(std::vector<std::string>()),
+                          .cwd = process.Text("cwd", kMaxPathBytes).value_or(""),
+                          .tag = fields.Text("tag", kMaxTagBytes).value_or(""),
+                          .open_stdin = fields.Bool("stdin").value_or(true),
+                          .terminal = ReadTerminal(fields)};
   spawn.argv.insert(spawn.argv.begin(), process.Text("cmd", kMaxPathBytes).value_or(""));
   if (spawn.argv.front().empty()) process.Reject("cmd", "must name a program");
   for (const auto& [name, value] : identity) spawn.env.push_back(StrCat(name, '=', value));
@@ -65,19 +65,20 @@ Result<wire::Spawn> ParseStart(const json::object& request, const Environment& i
   return spawn;
 }
 
-wire::FindProcess ReadSelector(ObjectReader& message) {
+guest_io::ProcessSelector ReadSelector(ObjectReader& message) {
   ObjectReader selector = message.Object("process");
-  wire::FindProcess find{static_cast<int32_t>(selector.Int("pid", 0, INT32_MAX).value_or(0)),
-                         selector.Text("tag", kMaxTagBytes).value_or("")};
+  guest_io::ProcessSelector find{
+      static_cast<int32_t>(selector.Int("pid", 0, INT32_MAX).value_or(0)),
+      selector.Text("tag", kMaxTagBytes).value_or("")};
   if (selector.Has("pid") != find.tag.empty())
     message.Reject("process", "must have either a pid or a tag");
   return find;
 }
 
-std::optional<wire::TerminalSize> ReadTerminal(ObjectReader& message) {
+std::optional<guest_io::TerminalSize> ReadTerminal(ObjectReader& message) {
   if (!message.Has("pty")) return std::nullopt;
   ObjectReader fields = message.Object("pty").Object("size");
-  wire::TerminalSize size;
+  guest_io::TerminalSize size;
   if (const int64_t cols = fields.Int("cols", 0, UINT16_MAX).value_or(0)) size.cols = cols;
   if (const int64_t rows = fields.Int("rows", 0, UINT16_MAX).value_or(0)) size.rows = rows;
   return size;
@@ -98,8 +99,8 @@ ProcessInput ReadInput(ObjectReader& message) {
   return {to_terminal, input.Base64(to_terminal ? "pty" : "stdin", kMaxMessageBytes).value_or("")};
 }
 
-json::object DescribeProcess(const wire::ProcessInfo& process, const std::vector<std::string>& env,
-                             const Environment& identity) {
+json::object DescribeProcess(const guest_io::ProcessInfo& process,
+                             const std::vector<std::string>& env, const Environment& identity) {
   json::object envs;
   for (const std::string_view entry : env) {
     const std::string name(entry.substr(0, entry.find('=')));
@@ -116,7 +117,7 @@ json::object DescribeProcess(const wire::ProcessInfo& process, const std::vector
   return view;
 }
 
-std::string EventEncoder::Encode(const wire::Output& output) {
+std::string EventEncoder::Encode(const guest_io::Output& output) {
   std::string frames;
   if (!std::exchange(started_, true))
     frames = Event("start", {{"pid", static_cast<uint32_t>(output.pid)}});
@@ -126,7 +127,7 @@ std::string EventEncoder::Encode(const wire::Output& output) {
     frames += Data(OutputStream::kStderr, StrCat(newline, kGapNotice, newline));
   }
   next_chunk_ = output.first + output.chunks.size();
-  for (const wire::OutputChunk& chunk : output.chunks) {
+  for (const guest_io::OutputChunk& chunk : output.chunks) {
     std::string& text = tails_[chunk.stream == OutputStream::kStderr ? 1 : 0];
     text += chunk.data;
     const size_t whole = text.size() - (terminal_ ? 0 : UnfinishedBytes(text));
@@ -137,8 +138,8 @@ std::string EventEncoder::Encode(const wire::Output& output) {
   return frames;
 }
 
-std::string EventEncoder::EncodeEnd(const wire::Exit& exit) {
-  const bool exited = exit.status == wire::ExitStatus::kExited;
+std::string EventEncoder::EncodeEnd(const guest_io::Exit& exit) {
+  const bool exited = exit.status == guest_io::ExitStatus::kExited;
   const std::string status = StatusText(exit);
   json::object end = {
       {"exitCode", exited ? exit.code : -1}, {"exited", exited}, {"status", status}};

@@ -4,19 +4,19 @@
 #include <array>
 
 #include "api/e2b/envd/connect.h"
+#include "guest_io/process_io.h"
 #include "model/records.h"
-#include "wire/messages.h"
 
 namespace space::api::e2b::envd {
 
 inline constexpr std::string_view kProcessKeepalive = R"({"event":{"keepalive":{}}})";
 
 // It leaves out the id, the user and the timeout. The call's variables follow those of `identity`.
-Result<wire::Spawn> ParseStart(const json::object& request, const Environment& identity);
+Result<guest_io::Command> ParseStart(const json::object& request, const Environment& identity);
 
 // Each of these reads its own member of `message`.
-wire::FindProcess ReadSelector(ObjectReader& message);
-std::optional<wire::TerminalSize> ReadTerminal(ObjectReader& message);
+guest_io::ProcessSelector ReadSelector(ObjectReader& message);
+std::optional<guest_io::TerminalSize> ReadTerminal(ObjectReader& message);
 int32_t ReadSignal(ObjectReader& message);
 struct ProcessInput {
   bool to_terminal = false;
@@ -25,8 +25,8 @@ struct ProcessInput {
 ProcessInput ReadInput(ObjectReader& message);
 
 // `env` is what ParseStart gave, and only the call's own part of it is shown.
-json::object DescribeProcess(const wire::ProcessInfo& process, const std::vector<std::string>& env,
-                             const Environment& identity);
+json::object DescribeProcess(const guest_io::ProcessInfo& process,
+                             const std::vector<std::string>& env, const Environment& identity);
 
 // Turns what is read from a process into the frames of one stream: start, data and end.
 //
@@ -38,11 +38,11 @@ class EventEncoder {
   EventEncoder(bool terminal, uint64_t after) : terminal_(terminal), next_chunk_(after + 1) {}
 
   // All but the end.
-  std::string Encode(const wire::Output& output);
-  static std::string EncodeEnd(const wire::Exit& exit);
+  std::string Encode(const guest_io::Output& output);
+  static std::string EncodeEnd(const guest_io::Exit& exit);
 
  private:
-  std::string Data(wire::OutputStream stream, std::string_view data) const;
+  std::string Data(guest_io::OutputStream stream, std::string_view data) const;
   std::string FlushTails();
 
   bool terminal_;

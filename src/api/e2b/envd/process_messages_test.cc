@@ -10,13 +10,13 @@ namespace space::api::e2b::envd {
 namespace {
 
 using enum ErrorKind;
-using enum wire::OutputStream;
+using enum guest_io::OutputStream;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
 const Environment kIdentity = {{"E2B_SANDBOX", "true"}};
 
-Result<wire::Spawn> Start(std::string_view text) {
+Result<guest_io::Command> Start(std::string_view text) {
   return ParseStart(Must(ParseJsonObject(text)), kIdentity);
 }
 
@@ -44,20 +44,22 @@ std::vector<std::string> Events(std::string_view frames) {
 }
 
 TEST(ParseStart, ReadsACommandAndShowsItAgain) {
-  const wire::Spawn spawn = Must(Start(R"({"stdin": false, "tag": "t", "process":
+  const guest_io::Command spawn = Must(Start(R"({"stdin": false, "tag": "t", "process":
       {"cmd": "/bin/bash", "args": ["-c", "x"], "envs": {"A": "b=c"}, "cwd": "/tmp"}})"));
   EXPECT_THAT(spawn.env, ElementsAre("E2B_SANDBOX=true", "A=b=c"));
   EXPECT_FALSE(spawn.open_stdin || spawn.terminal);
-  const wire::ProcessInfo info{.pid = 7, .argv = spawn.argv, .cwd = spawn.cwd, .tag = spawn.tag};
+  const guest_io::ProcessInfo info{
+      .pid = 7, .argv = spawn.argv, .cwd = spawn.cwd, .tag = spawn.tag};
   EXPECT_EQ(DescribeProcess(info, spawn.env, kIdentity),
             Must(ParseJsonObject(R"({"pid": 7, "tag": "t", "config":
       {"cmd": "/bin/bash", "args": ["-c", "x"], "envs": {"A": "b=c"}, "cwd": "/tmp"}})")));
 }
 
 TEST(ParseStart, TakesProtobufsDefaults) {
-  const wire::Spawn spawn = Must(Start(R"({"process":{"cmd":"sh"},"pty":{"size":{"cols":99}}})"));
+  const guest_io::Command spawn =
+      Must(Start(R"({"process":{"cmd":"sh"},"pty":{"size":{"cols":99}}})"));
   EXPECT_TRUE(spawn.open_stdin);
-  const wire::TerminalSize size = spawn.terminal.value_or(wire::TerminalSize{0, 0});
+  const guest_io::TerminalSize size = spawn.terminal.value_or(guest_io::TerminalSize{0, 0});
   EXPECT_EQ(StrCat(size.cols, 'x', size.rows), "99x24");
 }
 
@@ -96,7 +98,7 @@ RC_GTEST_PROP(EventEncoder, LosesNoByteAndSplitsNoCharacter, ()) {
     frames += encoder.Encode({.first = next, .chunks = {{kStdout, {byte}}, {kStderr, "e"}}});
     next += 2;
   }
-  frames += encoder.Encode({.first = next, .exit = wire::Exit{}});
+  frames += encoder.Encode({.first = next, .exit = guest_io::Exit{}});
   std::string bytes;
   std::string decoded;
   for (const std::string& event : Events(frames)) {
@@ -121,8 +123,8 @@ TEST(EventEncoder, SaysWhereOutputWasDropped) {
 }
 
 TEST(EventEncoder, WordsAnEndAsGoDoes) {
-  using enum wire::ExitStatus;
-  const std::pair<wire::Exit, std::string> cases[] = {
+  using enum guest_io::ExitStatus;
+  const std::pair<guest_io::Exit, std::string> cases[] = {
       {{}, R"("exitCode":0,"exited":true,"status":"exit status 0")"},
       {{kExited, 2},
        R"("exitCode":2,"exited":true,"status":"exit status 2","error":"exit status 2")"},

@@ -155,7 +155,7 @@ Result<> ListReply::Add(json::object item) {
 }
 
 Error AboutUser(Error error) {
-  if (error.message.starts_with(wire::kNoSuchUser)) error.kind = ErrorKind::kUnauthorized;
+  if (guest_io::MeansNoSuchUser(error)) error.kind = ErrorKind::kUnauthorized;
   return error;
 }
 

@@ -3,7 +3,7 @@
 
 #include "api/e2b/envd/connect.h"
 #include "api/request/body_budget.h"
-#include "guest_io/guest_handle.h"
+#include "guest_io/files.h"
 #include "http/exchange.h"
 #include "model/records.h"
 
@@ -37,6 +37,8 @@ class Call {
   Task<> Run(Method method);
 
   const guest_io::Guest& guest() const { return guest_; }
+  // As on E2B, the user only chooses the home and the owner of what is made.
+  guest_io::Files files() const { return {guest_, user(), /*privileged=*/true, /*detailed=*/true}; }
   // The variables that tell a command which sandbox it is in.
   const Environment& identity() const { return *identity_; }
   const std::string& user() const { return options_.user; }

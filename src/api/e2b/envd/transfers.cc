@@ -46,7 +46,7 @@ class Body {
 class Receiver {
  public:
   Receiver(Body* body, guest_io::Guest guest, FileQuery query,
-           std::vector<wire::Attribute> attributes)
+           std::vector<guest_io::Attribute> attributes)
       : body_(body),
         guest_(std::move(guest)),
         query_(std::move(query)),
@@ -108,11 +108,11 @@ class Receiver {
     CO_TRY(CheckPath(path));
     if (written_.size() > kMaxReplyBytes)
       co_return MakeError(ErrorKind::kTooLarge, "too many files for one request, at ", Quote(path));
-    wire::OpenToWrite request{.user = query_.user,
-                              .path = std::move(path),
-                              .parents = true,
-                              .privileged = true,
-                              .attributes = attributes_};
+    guest_io::FileToWrite request{.user = query_.user,
+                                  .path = std::move(path),
+                                  .parents = true,
+                                  .privileged = true,
+                                  .attributes = attributes_};
     CO_TRY_ASSIGN(upload_, co_await guest_io::Upload::Open(guest_, std::move(request)));
     co_return Ok();
   }
@@ -128,7 +128,7 @@ class Receiver {
   Body* body_;
   guest_io::Guest guest_;
   FileQuery query_;
-  std::vector<wire::Attribute> attributes_;
+  std::vector<guest_io::Attribute> attributes_;
   std::unique_ptr<guest_io::Upload> upload_;
   std::string written_;  // The items of the reply.
   uint64_t form_bytes_ = 0;
@@ -155,7 +155,7 @@ Async<> SendCompressed(http::Exchange* exchange, guest_io::Download* download) {
 
 Async<> SendFile(http::Exchange* exchange, guest_io::Guest guest, FileQuery query) {
   CO_TRY(CheckPath(query.path));
-  const wire::OpenToRead request{.user = query.user, .path = query.path, .privileged = true};
+  const guest_io::FileToRead request{.user = query.user, .path = query.path, .privileged = true};
   CO_TRY_ASSIGN(const std::shared_ptr<guest_io::Download> download,
                 co_await guest_io::Download::Open(std::move(guest), request));
   exchange->AddHeader("Vary", "Accept-Encoding");
@@ -169,7 +169,8 @@ Async<> ReceiveFiles(http::Exchange* exchange, guest_io::Guest guest, FileQuery 
   const std::string coding = ToLower(exchange->Header("Content-Encoding").value_or("identity"));
   if (coding != "gzip" && coding != "identity")
     co_return MakeError(ErrorKind::kWrongMediaType, "Content-Encoding: must be gzip or identity");
-  CO_TRY_ASSIGN(std::vector<wire::Attribute> attributes, ReadMetadata(exchange->request().headers));
+  CO_TRY_ASSIGN(std::vector<guest_io::Attribute> attributes,
+                ReadMetadata(exchange->request().headers));
   Body body(exchange, coding == "gzip");
   Receiver receiver(&body, std::move(guest), std::move(query), std::move(attributes));
 

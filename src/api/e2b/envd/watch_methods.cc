@@ -24,18 +24,16 @@ Async<std::string> StartWatch(Call* call) {
   ObjectReader fields(call->request());
   const bool entries =
       fields.Bool(EitherName(fields, "includeEntry", "include_entry")).value_or(false);
-  const wire::StartWatch watch{.user = call->user(),
-                               .path = fields.Text("path", kMaxPathBytes).value_or(""),
-                               .id = StrCat(kIdPrefix, NewUuid(), entries ? kWithEntries : ""),
-                               .recursive = fields.Bool("recursive").value_or(false),
-                               .privileged = true};
+  const guest_io::Watch watch{.user = call->user(),
+                              .path = fields.Text("path", kMaxPathBytes).value_or(""),
+                              .id = StrCat(kIdPrefix, NewUuid(), entries ? kWithEntries : ""),
+                              .recursive = fields.Bool("recursive").value_or(false),
+                              .privileged = true};
   CO_TRY(FinishMessage(fields));
-  const wire::Stat stat{
-      .user = watch.user, .path = watch.path, .privileged = true, .detailed = true};
-  CO_TRY_ASSIGN(const wire::FileReply root, co_await call->guest().Call(stat));
-  if (root.detail.type != wire::FileType::kDirectory)
+  CO_TRY_ASSIGN(const guest_io::FileReply root, co_await call->files().Stat(watch.path));
+  if (root.detail.type != guest_io::FileType::kDirectory)
     co_return MakeError(ErrorKind::kInvalid, Quote(root.entry.path), " is not a directory");
-  CO_TRY(co_await call->guest().Call(watch, kTreeWalk));
+  CO_TRY(co_await guest_io::StartWatch(call->guest(), watch));
   co_return watch.id;
 }
 
@@ -45,14 +43,14 @@ class EventDescriber {
       : call_(call), with_entries_(watcher.ends_with(kWithEntries)), root_(std::move(root)) {}
 
   // An entry is as the file is now, and is left out if that has gone.
-  Async<json::object> Describe(wire::FileEvent event) {
-    using enum wire::FileEventKind;
+  Async<json::object> Describe(guest_io::FileEvent event) {
+    using enum guest_io::FileEventKind;
     json::object view = DescribeEvent(event, root_);
     if (!with_entries_ || event.kind == kRemoved || event.kind == kRenamed) co_return view;
     // A file that is being written gives many events in a row.
     if (std::exchange(last_path_, event.path) != event.path) {
-      last_file_ = co_await call_->guest().Call(
-          wire::Stat{.user = "root", .path = event.path, .detailed = true});
+      const guest_io::Files files{.guest = call_->guest(), .user = "root", .detailed = true};
+      last_file_ = co_await files.Stat(event.path);
     }
     if (last_file_) {
       view["entry"] = DescribeEntry(last_file_->entry, last_file_->detail);
@@ -67,28 +65,27 @@ class EventDescriber {
   bool with_entries_;
   std::string root_;
   std::string last_path_;
-  Result<wire::FileReply> last_file_;
+  Result<guest_io::FileReply> last_file_;
 };
 
 Async<> SendEvents(Call* call, std::string id) {
   constexpr std::string_view kKeepalive = R"({"keepalive":{}})";
   CO_TRY(co_await call->Send(Frame(R"({"start":{}})")));
-  for (wire::ReadFileEvents request{id};;) {
-    request.wait_ms = std::min(call->UntilKeepalive(), kClientCheck).count();
-    CO_TRY_ASSIGN(const std::optional<wire::FileEvents> batch,
-                  co_await call->guest().CallUntil(request, call->deadline()));
+  for (uint64_t after = 0;;) {
+    const Duration wait = std::min(call->UntilKeepalive(), kClientCheck);
+    CO_TRY_ASSIGN(const auto batch, co_await guest_io::ReadFileEvents(call->guest(), id, after,
+                                                                      wait, call->deadline()));
     if (!batch) co_return call->TimedOut();
-    CO_TRY(guest_io::CheckNumbering(request.after, batch->first, batch->events.size()));
-    if (batch->first != request.after + 1)
+    if (batch->first != after + 1)
       co_return MakeError(ErrorKind::kExhausted,
                           "events were lost: they came faster than they were read");
-    request.after += batch->events.size();
+    after += batch->events.size();
     EventDescriber describer(call, id, batch->root);
     std::string frames;
-    for (const wire::FileEvent& event : batch->events) {
+    for (const guest_io::FileEvent& event : batch->events) {
       CO_TRY_ASSIGN(json::object view, co_await describer.Describe(event));
       frames += Frame(ToJson(json::object{{"filesystem", std::move(view)}}));
-      if (frames.size() >= wire::kChunkBytes)
+      if (frames.size() >= guest_io::kChunkBytes)
         CO_TRY(co_await call->Send(std::exchange(frames, {})));
     }
     CO_TRY(co_await call->Send(std::move(frames), kKeepalive));
@@ -98,7 +95,7 @@ Async<> SendEvents(Call* call, std::string id) {
 Async<> WatchDir(Call* call) {
   CO_TRY_ASSIGN(const std::string id, co_await StartWatch(call));
   const Result<> outcome = co_await SendEvents(call, id);
-  call->guest().Post(wire::StopWatch{id});
+  guest_io::StopWatchSoon(call->guest(), id);
   co_return outcome;
 }
 
@@ -121,13 +118,10 @@ Result<std::string> ReadWatcherId(const json::object& request) {
 
 Async<std::string> GetWatcherEvents(Call* call) {
   CO_TRY_ASSIGN(const std::string id, ReadWatcherId(call->request()));
-  CO_TRY_ASSIGN(const wire::FileEvents batch,
-                co_await call->guest().Call(wire::TakeFileEvents{id}));
-  if (batch.events.size() > wire::kMaxListEntries)
-    co_return channel::GuestChannel::Violation("too long a list");
+  CO_TRY_ASSIGN(const auto batch, co_await guest_io::TakeFileEvents(call->guest(), id));
   EventDescriber describer(call, id, batch.root);
   ListReply reply("events");
-  for (const wire::FileEvent& event : batch.events) {
+  for (const guest_io::FileEvent& event : batch.events) {
     CO_TRY_ASSIGN(json::object view, co_await describer.Describe(event));
     CO_TRY(reply.Add(std::move(view)));
   }
@@ -136,10 +130,9 @@ Async<std::string> GetWatcherEvents(Call* call) {
 
 Async<std::string> RemoveWatcher(Call* call) {
   CO_TRY_ASSIGN(const std::string id, ReadWatcherId(call->request()));
-  CO_TRY_ASSIGN(const wire::PresenceReply found,
-                co_await call->guest().Call(wire::GetPresence{id}));
-  if (found.presence != wire::Presence::kLive) co_return NoWatcher(id);
-  CO_TRY(co_await call->guest().Call(wire::StopWatch{id}));
+  CO_TRY_ASSIGN(const auto presence, co_await guest_io::PresenceOf(call->guest(), id));
+  if (presence != guest_io::Presence::kLive) co_return NoWatcher(id);
+  CO_TRY(co_await guest_io::StopWatch(call->guest(), id));
   co_return "{}";
 }
 
