@@ -123,9 +123,9 @@ Async<wire::ArchiveReport> Archiver::Unpack(Guest guest, Place place, Source sou
     batch += piece;
     // Whole requests only, since each costs a round trip.
     const size_t size = ended ? batch.size() : batch.size() / wire::kChunkBytes * wire::kChunkBytes;
-    const auto is_patient = [deadline = After(kArchiveTimeout)] { return !Passed(deadline); };
-    sent =
-        co_await WriteInput(guest, run->id_, batch.substr(0, size), is_patient, wire::kChunkBytes);
+    const auto keep_waiting = [deadline = After(kArchiveTimeout)] { return !Passed(deadline); };
+    sent = co_await WriteInput(guest, run->id_, batch.substr(0, size), keep_waiting,
+                               wire::kChunkBytes);
     batch.erase(0, size);
   }
   // If it has stopped reading, its report says why.

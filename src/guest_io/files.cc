@@ -1,15 +1,6 @@
 #include "guest_io/files.h"
 
-#include "guest_io/calls.h"
-#include "guest_io/process_io.h"
-
 namespace space::guest_io {
-namespace {
-
-// On top of the guest's timeout, for a request that may visit a whole tree.
-constexpr Duration kTreeWalk = 5min;
-
-}  // namespace
 
 Async<FileReply> Files::Stat(std::string path) const {
   co_return co_await guest.Call(wire::Stat{user, std::move(path), privileged, detailed});
@@ -21,26 +12,6 @@ Async<Listing> Files::List(std::string path, uint32_t depth, uint64_t skip) cons
   const size_t count = listing.entries.size();
   CO_TRY(CheckLength(count, kMaxListEntries, detailed ? listing.details.size() : count));
   co_return listing;
-}
-
-Async<> Files::MakeDirectory(std::string path, bool parents, uint32_t mode) const {
-  return Perform(guest, wire::MakeDirectory{user, std::move(path), parents, mode, privileged});
-}
-
-Async<> Files::Remove(std::string path, bool recursive) const {
-  return Perform(guest, wire::Remove{user, std::move(path), recursive, privileged}, kTreeWalk);
-}
-
-Async<> Files::Move(std::string path, std::string new_path, bool parents) const {
-  return Perform(guest, wire::Move{user, path, new_path, privileged, parents}, kTreeWalk);
-}
-
-Async<> Files::MakeSymlink(std::string path, std::string target) const {
-  return Perform(guest, wire::MakeSymlink{user, std::move(path), std::move(target)});
-}
-
-Async<> StartWatch(Guest guest, Watch watch) {
-  return Perform(std::move(guest), std::move(watch), kTreeWalk);
 }
 
 Async<std::optional<FileEvents>> ReadFileEvents(Guest guest, std::string watch, uint64_t after,
@@ -55,14 +26,6 @@ Async<FileEvents> TakeFileEvents(Guest guest, std::string watch) {
   CO_TRY_ASSIGN(FileEvents batch, co_await guest.Call(wire::TakeFileEvents{watch}));
   CO_TRY(CheckLength(batch.events.size(), kMaxListEntries, batch.events.size()));
   co_return batch;
-}
-
-Async<> StopWatch(Guest guest, std::string watch) {
-  return Perform(std::move(guest), wire::StopWatch{std::move(watch)});
-}
-
-void StopWatchSoon(const Guest& guest, std::string watch) {
-  guest.Post(wire::StopWatch{std::move(watch)});
 }
 
 Async<Tracking> TrackChanges(Guest guest, ChangeFilter filter) {

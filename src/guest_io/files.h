@@ -2,7 +2,7 @@
 // contents of files go through file_transfer.h and archiver.h.
 #pragma once
 
-#include "guest_io/guest_handle.h"
+#include "guest_io/process_io.h"
 #include "wire/volume_messages.h"
 
 namespace space::guest_io {
@@ -17,6 +17,8 @@ using wire::kChunkBytes, wire::kMaxListEntries, wire::kVolumeSlots, wire::kWrita
 using wire::Listing, wire::Tracking;
 
 inline constexpr size_t kMaxPathBytes = 4096;
+// On top of the guest's timeout, for a request that may visit a whole tree.
+inline constexpr Duration kTreeWalk = 5min;
 
 // The files as one user sees them. A relative path or ~ starts at that user's home.
 struct Files {
@@ -27,22 +29,36 @@ struct Files {
 
   Async<FileReply> Stat(std::string path) const;
   Async<Listing> List(std::string path, uint32_t depth, uint64_t skip) const;
-  Async<> MakeDirectory(std::string path, bool parents = true, uint32_t mode = 0755) const;
-  Async<> Remove(std::string path, bool recursive) const;
-  Async<> Move(std::string path, std::string new_path, bool parents) const;
-  Async<> MakeSymlink(std::string path, std::string target) const;
+  Async<> MakeDirectory(std::string path, bool parents = true, uint32_t mode = 0755) const {
+    return Perform(guest, wire::MakeDirectory{user, std::move(path), parents, mode, privileged});
+  }
+  Async<> Remove(std::string path, bool recursive) const {
+    return Perform(guest, wire::Remove{user, std::move(path), recursive, privileged}, kTreeWalk);
+  }
+  Async<> Move(std::string path, std::string new_path, bool parents) const {
+    return Perform(guest, wire::Move{user, path, new_path, privileged, parents}, kTreeWalk);
+  }
+  Async<> MakeSymlink(std::string path, std::string target) const {
+    return Perform(guest, wire::MakeSymlink{user, std::move(path), std::move(target)});
+  }
 };
 
-Async<> StartWatch(Guest guest, Watch watch);
+inline Async<> StartWatch(Guest guest, Watch watch) {
+  return Perform(std::move(guest), std::move(watch), kTreeWalk);
+}
 // The events after the one numbered `after`. The guest waits up to `wait` for some. Nothing if the
 // deadline comes first.
 Async<std::optional<FileEvents>> ReadFileEvents(Guest guest, std::string watch, uint64_t after,
                                                 Duration wait, Deadline deadline);
 // For a reader that keeps no position: the events since the last such call.
 Async<FileEvents> TakeFileEvents(Guest guest, std::string watch);
-Async<> StopWatch(Guest guest, std::string watch);
+inline Async<> StopWatch(Guest guest, std::string watch) {
+  return Perform(std::move(guest), wire::StopWatch{std::move(watch)});
+}
 // Does not wait for the guest.
-void StopWatchSoon(const Guest& guest, std::string watch);
+inline void StopWatchSoon(const Guest& guest, std::string watch) {
+  guest.Post(wire::StopWatch{std::move(watch)});
+}
 
 Async<Tracking> TrackChanges(Guest guest, ChangeFilter filter);
 Async<Changes> ListChanges(Guest guest, ChangeQuery query);

@@ -1,10 +1,8 @@
 #include "guest_io/process_io.h"
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/crypto.h"
-#include "guest_io/calls.h"
 #include "wire/transfer_messages.h"
 
 namespace space::guest_io {
@@ -82,22 +80,6 @@ Async<ProcessList> ListProcesses(Guest guest, ProcessQuery query) {
   const size_t count = list.processes.size();
   CO_TRY(CheckLength(count, query.limit, query.include_envs ? list.envs.size() : count));
   co_return list;
-}
-
-Async<> SignalProcess(Guest guest, std::string process, int32_t signal) {
-  return Perform(std::move(guest), wire::Signal{std::move(process), signal});
-}
-
-void KillProcessSoon(const Guest& guest, std::string process) {
-  guest.Post(wire::Signal{std::move(process), SIGKILL});
-}
-
-Async<> ResizeTerminal(Guest guest, std::string process, TerminalSize size) {
-  return Perform(std::move(guest), wire::Resize{std::move(process), size});
-}
-
-Async<> CloseInput(Guest guest, std::string process) {
-  return Perform(std::move(guest), wire::CloseInput{std::move(process)});
 }
 
 Async<Presence> PresenceOf(Guest guest, std::string id) {

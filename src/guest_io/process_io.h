@@ -2,6 +2,8 @@
 // dialect needs no defence of its own against a guest that breaks the protocol.
 #pragma once
 
+#include <csignal>
+
 #include "guest_io/guest_handle.h"
 
 namespace space::guest_io {
@@ -14,20 +16,35 @@ using wire::Exit, wire::ExitStatus, wire::Output, wire::OutputChunk, wire::Outpu
 using wire::FoundProcess, wire::Presence, wire::ProcessInfo, wire::ProcessList;
 using wire::Stats, wire::TerminalSize;
 
+// For a request whose reply says nothing.
+template <typename Request>
+Async<> Perform(Guest guest, Request request, Duration extra = 0ms) {
+  CO_TRY(co_await guest.Call(request, extra));
+  co_return Ok();
+}
+
 // Returns the pid, or 0 from an older agent.
 Async<int32_t> StartProcess(Guest guest, Command command);
 Async<ProcessInfo> GetProcess(Guest guest, std::string process);
 Async<FoundProcess> FindProcess(Guest guest, ProcessSelector selector);
 // Leaves out the processes that the host runs for itself.
 Async<ProcessList> ListProcesses(Guest guest, ProcessQuery query);
-Async<> SignalProcess(Guest guest, std::string process, int32_t signal);
+inline Async<> SignalProcess(Guest guest, std::string process, int32_t signal) {
+  return Perform(std::move(guest), wire::Signal{std::move(process), signal});
+}
 // Does not wait for the guest.
-void KillProcessSoon(const Guest& guest, std::string process);
-Async<> ResizeTerminal(Guest guest, std::string process, TerminalSize size);
+inline void KillProcessSoon(const Guest& guest, std::string process) {
+  guest.Post(wire::Signal{std::move(process), SIGKILL});
+}
+inline Async<> ResizeTerminal(Guest guest, std::string process, TerminalSize size) {
+  return Perform(std::move(guest), wire::Resize{std::move(process), size});
+}
 // Writes to the process's stdin, waiting for it to read for as long as `keep_waiting` says.
 Async<> WriteInput(Guest guest, std::string process, std::string data,
                    std::function<bool()> keep_waiting, size_t pipe_bytes = 64 * kKiB);
-Async<> CloseInput(Guest guest, std::string process);
+inline Async<> CloseInput(Guest guest, std::string process) {
+  return Perform(std::move(guest), wire::CloseInput{std::move(process)});
+}
 // Of a process or a watch.
 Async<Presence> PresenceOf(Guest guest, std::string id);
 Async<Stats> ReadStats(Guest guest);
@@ -64,5 +81,11 @@ inline constexpr uint64_t kEventsPerEpoch = uint64_t{1} << 40;
 // Checks the numbers that a guest gave to `count` items which should follow the one numbered
 // `after`.
 Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count);
+
+// Checks a list that a guest gave. `parallel` is the length of a list that must match it.
+inline Result<> CheckLength(size_t count, size_t limit, size_t parallel) {
+  if (count <= limit && parallel == count) return Ok();
+  return channel::GuestChannel::Violation("a list of the wrong length");
+}
 
 }  // namespace space::guest_io

@@ -20,7 +20,7 @@ Result<uint16_t> ParsePort(std::string_view text) {
 
 Async<Exposure> Ports::Open(OrgId org, SandboxId sandbox, uint16_t port, Visibility visibility) {
   CO_TRY(co_await sandboxes_->Open(org, sandbox));
-  Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+  Semaphore::Permit lock = co_await changing_.Acquire(kNever);
   CO_TRY_ASSIGN(const std::vector<Exposure> open, co_await table_.List(sandbox));
   const auto earlier = std::ranges::find(open, port, &Exposure::port);
   const bool is_new = earlier == open.end();
@@ -40,7 +40,7 @@ Async<Exposure> Ports::Open(OrgId org, SandboxId sandbox, uint16_t port, Visibil
   CO_TRY(co_await table_.Save(exposure, sandboxes_->registry().Fence(sandbox)));
   if (!is_new) {
     Cut(*earlier);
-    turn.reset();
+    lock.reset();
     co_await sandboxes_->registry().Persist();
   }
   co_return exposure;
@@ -48,11 +48,11 @@ Async<Exposure> Ports::Open(OrgId org, SandboxId sandbox, uint16_t port, Visibil
 
 Async<Exposure> Ports::Close(OrgId org, SandboxId sandbox, uint16_t port) {
   CO_TRY(sandboxes_->Get(org, sandbox));
-  Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+  Semaphore::Permit lock = co_await changing_.Acquire(kNever);
   CO_TRY_ASSIGN(Exposure exposure, co_await Find(sandbox, port));
   CO_TRY(co_await table_.Remove(sandbox, port, sandboxes_->registry().Fence(sandbox)));
   Cut(exposure);
-  turn.reset();
+  lock.reset();
   co_await sandboxes_->registry().Persist();  // A power cut must not open it again.
   exposure.updated_at = Now();
   co_return exposure;

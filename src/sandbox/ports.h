@@ -20,7 +20,8 @@ class Ports {
 
   Ports(db::Database* database, Sandboxes* sandboxes) : table_(database), sandboxes_(sandboxes) {}
 
-  // Opening it again changes nothing. With another visibility, it is as if it were closed first.
+  // Opening a port again changes nothing. With another visibility, it is as if it were closed
+  // first.
   Async<Exposure> Open(OrgId org, SandboxId sandbox, uint16_t port, Visibility visibility);
   // Also cuts the connections that were made through it.
   Async<Exposure> Close(OrgId org, SandboxId sandbox, uint16_t port);

@@ -1,7 +1,5 @@
 #include "sandbox/sessions.h"
 
-#include <csignal>
-
 namespace space::sandbox {
 namespace {
 
@@ -32,44 +30,40 @@ bool MeansEnded(const Error& error) {
 
 }  // namespace
 
-// The guest starts an id only once, so a retry after a crash between the two steps is harmless.
-template <typename Request>
-Async<Sessions::Started> Sessions::Start(guest_io::Guest guest, Session session, bool fresh,
-                                         Request request, Duration extra) {
+// The guest starts an id only once, so a retry after a crash before the session is saved is
+// harmless.
+Async<Sessions::Started> Sessions::StartProcess(guest_io::Guest guest, OrgId org, RequestId request,
+                                                bool fresh, SandboxId sandbox, SessionKind kind,
+                                                guest_io::Command spawn) {
+  Session session = NewSession(kind, request, std::move(org), std::move(sandbox));
   if (!fresh) {
     CO_TRY_ASSIGN(const std::optional<Session> earlier, co_await table_.Find(session.id));
     if (earlier) co_return Started{*earlier};
   }
-  request.id = session.id;
-  CO_TRY_ASSIGN([[maybe_unused]] const auto reply, co_await guest.Call(request, extra));
-  CO_TRY(co_await table_.Save(session));
-  Started started{std::move(session)};
-  if constexpr (requires { reply.pid; }) started.pid = reply.pid;
-  co_return started;
-}
-
-Async<Sessions::Started> Sessions::StartProcess(guest_io::Guest guest, OrgId org, RequestId request,
-                                                bool fresh, SandboxId sandbox, SessionKind kind,
-                                                wire::Spawn spawn) {
-  Session session = NewSession(kind, request, std::move(org), std::move(sandbox));
   session.terminal = spawn.terminal.has_value();
   session.open_stdin = spawn.open_stdin;
-  return Start(std::move(guest), std::move(session), fresh, std::move(spawn), 0ms);
+  spawn.id = session.id;
+  CO_TRY_ASSIGN(const int32_t pid, co_await guest_io::StartProcess(guest, std::move(spawn)));
+  CO_TRY(co_await table_.Save(session));
+  co_return Started{std::move(session), pid};
 }
 
 Async<Session> Sessions::StartWatch(guest_io::Guest guest, OrgId org, RequestId request,
-                                    SandboxId sandbox, wire::StartWatch watch) {
+                                    SandboxId sandbox, guest_io::Watch watch) {
   Session session =
       NewSession(SessionKind::kFileWatch, request, std::move(org), std::move(sandbox));
+  CO_TRY_ASSIGN(const std::optional<Session> earlier, co_await table_.Find(session.id));
+  if (earlier) co_return *earlier;
   session.path = watch.path;
-  CO_TRY_ASSIGN(Started started, co_await Start(std::move(guest), std::move(session), false,
-                                                std::move(watch), kTreeWalk));
-  co_return std::move(started.session);
+  watch.id = session.id;
+  CO_TRY(co_await guest_io::Perform(guest, std::move(watch), kTreeWalk));
+  CO_TRY(co_await table_.Save(session));
+  co_return session;
 }
 
 Async<Session> Sessions::Join(guest_io::Guest guest, OrgId org, RequestId request,
                               SandboxId sandbox, std::string process) {
-  CO_TRY_ASSIGN(const wire::ProcessInfo info, co_await guest_io::GetProcess(guest, process));
+  CO_TRY_ASSIGN(const guest_io::ProcessInfo info, co_await guest_io::GetProcess(guest, process));
   const bool terminal = info.terminal;
   Session session = NewSession(terminal ? SessionKind::kTerminal : SessionKind::kProcess, request,
                                std::move(org), std::move(sandbox));
@@ -98,8 +92,8 @@ Async<std::vector<Session>> Sessions::List(OrgId org, SandboxId sandbox, std::st
   co_return co_await table_.List(std::move(sandbox), std::move(after), limit);
 }
 
-Async<wire::Presence> Sessions::PresenceOf(Session session) {
-  if (session.revoked) co_return wire::Presence::kGone;
+Async<guest_io::Presence> Sessions::PresenceOf(Session session) {
+  if (session.revoked) co_return guest_io::Presence::kGone;
   const Result<guest_io::Guest> guest =
       co_await sandboxes_->OpenQuietly(session.org, session.sandbox);
   const auto reply = guest ? co_await guest_io::PresenceOf(*guest, session.target) : guest.error();
@@ -108,14 +102,14 @@ Async<wire::Presence> Sessions::PresenceOf(Session session) {
   // Asking is no reason to wake it.
   const Result<Sandbox> sandbox = sandboxes_->Get(session.org, session.sandbox);
   if (!sandbox || !(HasVm(sandbox->state) || sandbox->state == SandboxState::kSuspended))
-    co_return wire::Presence::kGone;
+    co_return guest_io::Presence::kGone;
   const auto& live = sandbox->live_commands;
-  if (!live || live->contains(session.target)) co_return wire::Presence::kLive;
+  if (!live || live->contains(session.target)) co_return guest_io::Presence::kLive;
   // Watches are not listed, so one reads as open until its session expires.
   const bool is_open = session.kind == SessionKind::kFileWatch;
-  co_return session.expires_at <= Now() ? wire::Presence::kGone
-  : is_open                             ? wire::Presence::kLive
-                                        : wire::Presence::kEnded;
+  co_return session.expires_at <= Now() ? guest_io::Presence::kGone
+  : is_open                             ? guest_io::Presence::kLive
+                                        : guest_io::Presence::kEnded;
 }
 
 Async<Session> Sessions::Revoke(Session session) {
@@ -143,13 +137,13 @@ Async<> Sessions::ForgetExpired() {
                   co_await table_.Expired(Now(), kBatch, registry.owner()));
     found = due.size();
     for (Session& session : due) {
-      Result<wire::Presence> presence = wire::Presence::kLive;
+      Result<guest_io::Presence> presence = guest_io::Presence::kLive;
       // One that has only just been given to this worker is not here yet.
       const bool is_here = registry.owner().empty() || registry.entries().contains(session.sandbox);
       if (is_here && !silent.contains(session.sandbox)) presence = co_await PresenceOf(session);
       if (!presence) silent.insert(session.sandbox);
       session.expires_at = Now() + kLifetime;
-      CO_TRY(co_await (presence && *presence == wire::Presence::kGone
+      CO_TRY(co_await (presence && *presence == guest_io::Presence::kGone
                            ? table_.Remove(session.id, registry.Fence(session.sandbox))
                            : table_.Save(session)));
     }

@@ -43,10 +43,6 @@ class Sessions {
   Async<> ForgetExpired();
 
  private:
-  template <typename Request>
-  Async<Started> Start(guest_io::Guest guest, Session session, bool fresh, Request request,
-                       Duration extra);
-
   store::SessionTable table_;
   Sandboxes* sandboxes_;
 };

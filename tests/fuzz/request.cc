@@ -15,7 +15,7 @@
 #include "api/mcp/protocol.h"
 #include "api/native/requests.h"
 #include "api/relay/placement_request.h"
-#include "api/relay/tool_call.h"
+#include "api/relay/subject.h"
 #include "api/router/classifier.h"
 #include "fuzz/targets.h"
 #include "http/multipart.h"

@@ -20,7 +20,7 @@ class RateLimits {
  private:
   struct Count {
     int64_t minute = 0;
-    int64_t total = 0;     // As far as is known here.
+    int64_t total = 0;     // As far as this process knows.
     int64_t unshared = 0;  // Of those, the ones that the database has not been told.
     Timestamp share_at;
     bool sharing = false;

@@ -43,7 +43,7 @@ class Signer {
                    std::string_view value) const;
   // How every token ends: its holder, and the signature of that and `text`.
   std::string Endorse(const KeyId& holder, std::string_view purpose, std::string_view text) const;
-  // Whom the end of a token names. This proves nothing.
+  // The key that the end of a token names. This proves nothing.
   KeyId HolderNamedBy(std::string_view token) const;
 
   std::string key_;

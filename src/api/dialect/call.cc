@@ -1,6 +1,13 @@
 #include "api/dialect/call.h"
 
+#include <algorithm>
+
 namespace space::api {
+
+std::optional<std::string> Call::Query(std::string_view name) const {
+  const auto found = std::ranges::find(query, name, &http::Fields::value_type::first);
+  return found == query.end() ? std::nullopt : std::optional(found->second);
+}
 
 Async<> Call::Admit(Role needed) {
   CO_TRY_ASSIGN(std::vector<std::string> keys, std::exchange(offered_keys, {}));

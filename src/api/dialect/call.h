@@ -19,6 +19,8 @@ struct Call : Match {
   json::object body;
   Semaphore::Permit memory;  // The body's share of the BodyBudget.
 
+  sandbox::Volumes& volumes() const { return services->sandboxes->volumes(); }
+  std::optional<std::string> Query(std::string_view name) const;
   // Checks the request's API key, and sets `principal` and `org`.
   Async<> Admit(Role needed);
   // Reads nothing if the route takes no body, or streams it.
@@ -56,14 +58,23 @@ Async<Reply> RunIdempotently(Async<Reply> (*handler)(DialectCall*), DialectCall*
   co_return reply;
 }
 
+// The first of these members that `reply` has. For the audit log, it names what a create has made.
+inline std::string FirstText(const json::object& reply,
+                             std::initializer_list<const char*> members) {
+  for (const char* member : members) {
+    if (std::string text = StringAt(reply, member); !text.empty()) return text;
+  }
+  return "";
+}
+
 // The part of serving a request that differs between dialects.
 class Front {
  public:
   virtual ~Front() = default;
 
-  // Runs before the API key is checked. It notes the request's subject in the Trace, and refuses a
-  // request that has no route, unless Serve can answer that.
-  virtual Async<> Screen(Call* call) = 0;
+  // Runs before the API key is checked. A dialect that takes keys must refuse here a request that
+  // has no route, and note the subject in the Trace, so that a refusal is audited with it.
+  virtual Async<> Screen(Call* /*call*/) { co_return Ok(); }
   // Runs once the key has the role that the route needs.
   virtual Async<> Serve(Call* call) = 0;
   // For a failure of any of those steps, if no response has begun.

@@ -1,4 +1,4 @@
-// What every dialect of the API is built on. HostApi fills it in.
+// What every dialect of the API is built on.
 #pragma once
 
 #include "api/access/access.h"
@@ -21,26 +21,28 @@ class Hosts;
 }
 
 struct Services {
+  // The host's own.
   store::KeyTable* keys = nullptr;
   host::VmHost* worker = nullptr;
   sandbox::Sandboxes* sandboxes = nullptr;
-  sandbox::Sessions* sessions = nullptr;
-  Idempotency* idempotency = nullptr;
-  const Signer* signer = nullptr;
-  sandbox::Ports* ports = nullptr;
-  const preview::Hosts* preview_hosts = nullptr;
   egress::Secrets* secrets = nullptr;
   egress::Networks* networks = nullptr;
   egress::NetworkLogs* network_logs = nullptr;
   keys::DataKeys* data_keys = nullptr;
   image::Builds* builds = nullptr;
-  Access* access = nullptr;
-  AuditLog* audit = nullptr;
-  BodyBudget* bodies = nullptr;
+  // The API's, which HostApi adds.
+  sandbox::Sessions* sessions = nullptr;
+  sandbox::Ports* ports = nullptr;
+  const guest_io::Archiver* archiver = nullptr;
+  const preview::Hosts* preview_hosts = nullptr;
+  const Signer* signer = nullptr;
   store::TokenHolderTable* token_holders = nullptr;
+  Access* access = nullptr;
+  BodyBudget* bodies = nullptr;
+  Idempotency* idempotency = nullptr;
+  AuditLog* audit = nullptr;
   OrgRemover* org_remover = nullptr;
   Neighbours* neighbours = nullptr;  // Null on one machine.
-  const guest_io::Archiver* archiver = nullptr;
 };
 
 }  // namespace space::api

@@ -8,15 +8,6 @@
 namespace space::api::e2b {
 namespace {
 
-// Of all E2B's errors, only these have a text for their code.
-Task<> SendContentError(http::Exchange* exchange, Error error) {
-  const int status = StatusOf(error.kind);
-  json::object body = ErrorBody(status, error.message);
-  body["code"] = StrCat(status);
-  const std::string text = ToJson(std::move(body));
-  std::ignore = co_await exchange->Respond(status, "application/json", text);
-}
-
 Async<> ReadJson(Call* call) {
   CO_TRY_ASSIGN(const std::string text, co_await call->ReadBody());
   if (Trim(text).empty() || Trim(text) == "null") co_return Ok();
@@ -37,14 +28,6 @@ std::string SubjectOf(std::vector<std::string> names) {
     if (const std::optional<SandboxId> id = ParseId(name)) name = id->str();
   }
   return Join(names, " ");
-}
-
-// What a request with no parameter in its path has made.
-std::string NameIn(const json::object& reply) {
-  for (const std::string_view member : {"sandboxID", "volumeID", "templateID", "name"}) {
-    if (std::string name = StringAt(reply, member); !name.empty()) return SubjectOf({name});
-  }
-  return "";
 }
 
 }  // namespace
@@ -80,9 +63,9 @@ Async<> Control::Serve(api::Call* admitted) {
   if (call.exchange->responded()) co_return Ok();
   if (std::string& subject = call.exchange->trace().subject;
       subject.empty() && reply.body.is_object())
-    subject = NameIn(reply.body.get_object());
-  const std::string text = reply.body.is_null() ? "" : ToJson(std::move(reply.body));
-  co_return co_await call.exchange->Respond(reply.status, kJsonType, text);
+    subject = SubjectOf(
+        {FirstText(reply.body.get_object(), {"sandboxID", "volumeID", "templateID", "name"})});
+  co_return co_await SendJson(call.exchange, reply.status, std::move(reply.body));
 }
 
 Task<> Control::Fail(api::Call* call, Error error) {
@@ -105,8 +88,11 @@ Task<> Control::Fail(api::Call* call, Error error) {
   } else if (route->retry != kRunsAgain && !exchange->Header("Idempotency-Key")) {
     exchange->AddHeader("Should-Retry", "false");
   }
-  co_await (route->pattern.starts_with("/volumecontent/") ? SendContentError(exchange, error)
-                                                          : SendError(exchange, error));
+  const int status = StatusOf(error.kind);
+  json::object body = ErrorBody(status, error.message);
+  // Of all E2B's errors, only these have a text for their code.
+  if (route->pattern.starts_with("/volumecontent/")) body["code"] = StrCat(status);
+  std::ignore = co_await SendJson(exchange, status, std::move(body));
 }
 
 }  // namespace space::api::e2b

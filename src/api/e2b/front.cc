@@ -1,7 +1,5 @@
 #include "api/e2b/front.h"
 
-#include <algorithm>
-
 #include "api/e2b/envd/envd.h"
 #include "api/e2b/network.h"
 #include "api/e2b/views.h"
@@ -31,10 +29,7 @@ bool NeedsAccessToken(const Sandbox& sandbox, uint16_t port, const http::Head& r
 Result<http::Head> RequestForGuest(const http::Exchange& exchange, const Ingress& ingress,
                                    uint16_t port) {
   http::Head request = exchange.request();
-  const auto is_host = [](const auto& field) { return EqualsIgnoringCase(field.first, "Host"); };
-  if (std::ranges::count_if(request.headers, is_host) != 1 || !request.target.starts_with('/') ||
-      request.method == "CONNECT")
-    return MakeError(ErrorKind::kInvalid, "a port takes requests for a path, with one Host header");
+  TRY(preview::CheckForwardable(request, "a port"));
   std::ignore = preview::TakeCredentials(request);
   for (const std::string_view name : {kIdHeader, kPortHeader, kTrafficHeader})
     http::EraseHeader(request.headers, name);
@@ -52,15 +47,11 @@ Result<http::Head> RequestForGuest(const http::Exchange& exchange, const Ingress
 
 }  // namespace
 
-Async<> Front::Screen(api::Call* call) {
-  if (call->dialect == Dialect::kEnvd && !call->malformed)
-    call->exchange->trace().audited = envd::IsAudited(call->route);
-  co_return Ok();
-}
-
 Async<> Front::Serve(api::Call* call) {
-  if (call->dialect == Dialect::kEnvd) return ServeEnvd(call->exchange, call->guest_id);
-  return ServePort(call->exchange, call->guest_id, call->guest_port);
+  if (call->dialect == Dialect::kPort)
+    return ServePort(call->exchange, call->guest_id, call->guest_port);
+  call->exchange->trace().audited = !call->malformed && envd::IsAudited(call->route);
+  return ServeEnvd(call->exchange, call);
 }
 
 // Like E2B's proxy, it answers 502 for whatever it cannot reach.
@@ -78,8 +69,7 @@ Task<> Front::Fail(api::Call* call, Error error) {
                                                                         : error.message);
   body["sandboxId"] = call->guest_id;
   if (!gone) body["port"] = call->guest_port;
-  const std::string text = ToJson(std::move(body));
-  std::ignore = co_await exchange->Respond(502, "application/json", text);
+  std::ignore = co_await SendJson(exchange, 502, std::move(body));
 }
 
 Result<Sandbox> Front::FindUsable(const std::string& id) const {
@@ -113,7 +103,8 @@ Async<std::string> Front::AdmitSignedUrl(http::Exchange* exchange, std::string i
   co_return IdOf(holder->sandbox);
 }
 
-Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
+Async<> Front::ServeEnvd(http::Exchange* exchange, const Match* match) {
+  std::string id = match->guest_id;
   CO_TRY_ASSIGN(const bool has_token,
                 co_await AdmitToken(exchange, kAccessHeader, TokenKind::kAccess, id));
   if (!has_token) {
@@ -122,7 +113,7 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
       // Anyone may ask this, but not wake the sandbox by it.
       if (exchange->request().target == "/health") {
         if (StateOf(*services_.sandboxes, sandbox) != State::kRunning) co_return Gone();
-        co_return co_await exchange->Respond(204, "application/json", "");
+        co_return co_await SendJson(exchange, 204, nullptr);
       }
     }
     CO_TRY_ASSIGN(id, co_await AdmitSignedUrl(exchange, id));
@@ -136,7 +127,7 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
     return services_.data_keys->OpenEnvironment(sandbox.org, sandbox.spec.env);
   };
   const envd::Envd daemon(std::move(guest), id, TemplateOf(sandbox), open_env);
-  co_await daemon.Serve(exchange, services_.bodies, sandbox.org);
+  co_await daemon.Serve(exchange, match, services_.bodies, sandbox.org);
   co_return Ok();
 }
 
@@ -153,7 +144,7 @@ Async<> Front::ServePort(http::Exchange* exchange, std::string id, uint16_t port
                         "trafficAccessToken as ",
                         ToLower(kTrafficHeader));
   }
-  // A cell of the code interpreter may run for long, and its connection must not give way.
+  // A cell of the code interpreter may run for long, and its connection must not be evicted.
   CO_TRY_ASSIGN(const bool has_access_token,
                 co_await AdmitToken(exchange, kAccessHeader, TokenKind::kAccess, id));
   if (!has_access_token && NeedsAccessToken(sandbox, port, exchange->request())) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/dialect/call.h"
-#include "api/e2b/url_signers.h"
+#include "api/e2b/signed_url.h"
 
 namespace space::api::e2b {
 
@@ -12,12 +12,11 @@ class Front final : public api::Front {
  public:
   explicit Front(const Services& services) : services_(services) {}
 
-  Async<> Screen(api::Call* call) override;
   Async<> Serve(api::Call* call) override;
   Task<> Fail(api::Call* call, Error error) override;
 
  private:
-  Async<> ServeEnvd(http::Exchange* exchange, std::string id);
+  Async<> ServeEnvd(http::Exchange* exchange, const Match* match);
   Async<> ServePort(http::Exchange* exchange, std::string id, uint16_t port);
   // False if the header has no token of this kind for the sandbox. One that has ended is an error.
   Async<bool> AdmitToken(http::Exchange* exchange, std::string_view header, TokenKind kind,

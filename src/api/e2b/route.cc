@@ -1,7 +1,5 @@
 #include "api/e2b/route.h"
 
-#include <algorithm>
-
 #include "api/e2b/views.h"
 #include "api/steps/lifecycle.h"
 
@@ -12,11 +10,6 @@ namespace {
 constexpr Duration kOperationTimeout = 15min;
 
 }  // namespace
-
-std::string Call::Query(std::string_view name) const {
-  const auto found = std::ranges::find(query, name, &http::Fields::value_type::first);
-  return found == query.end() ? "" : found->second;
-}
 
 Result<int64_t> Call::QueryNumber(std::string_view name, int64_t absent, int64_t min,
                                   int64_t max) const {

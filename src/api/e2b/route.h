@@ -15,7 +15,7 @@ struct Call : api::Call {
   Samples* samples = nullptr;
 
   // Empty if it is absent.
-  std::string Query(std::string_view name) const;
+  std::string Query(std::string_view name) const { return api::Call::Query(name).value_or(""); }
   Result<int64_t> QueryNumber(std::string_view name, int64_t absent, int64_t min,
                               int64_t max) const;
   // The sandbox that the first parameter names.
@@ -62,5 +62,10 @@ struct Page : Paging {
     return {200, std::move(items)};
   }
 };
+
+// E2B folds a secret's name to lower case. One that was made natively is also found as it is spelt.
+Task<std::string> ResolveSecretName(const Call* call, std::string name);
+// The same for each that the policy's headers name.
+Task<> ResolveSecretNames(const Call* call, policy::Document* document);
 
 }  // namespace space::api::e2b

@@ -20,8 +20,8 @@ Async<std::vector<envd::Metrics>> Samples::Read(OrgId org, SandboxId id) {
 }
 
 Async<> Samples::Take(std::shared_ptr<Series> series) {
-  const Semaphore::Permit turn = co_await series->turn.Acquire(After(kInterval));
-  if (!turn || (!series->samples.empty() && !Passed(series->read_at + 1s))) co_return Ok();
+  const Semaphore::Permit lock = co_await series->lock.Acquire(After(kInterval));
+  if (!lock || (!series->samples.empty() && !Passed(series->read_at + 1s))) co_return Ok();
   CO_TRY_ASSIGN(const guest_io::Guest guest,
                 co_await sandboxes_->OpenQuietly(series->org, series->id));
   // The CPU's figure needs two readings of the same run.

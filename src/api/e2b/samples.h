@@ -30,7 +30,7 @@ class Samples {
     guest_io::Stats reading;  // The last.
     int64_t epoch = -1;       // Of that reading.
     Deadline read_at;
-    Semaphore turn{1};
+    Semaphore lock{1};
   };
 
   Async<> Take(std::shared_ptr<Series> series);

@@ -1,7 +1,7 @@
 // Making, finding, changing and killing sandboxes.
 #include "api/e2b/network.h"
 #include "api/e2b/requests.h"
-#include "api/e2b/secret_names.h"
+#include "api/e2b/route.h"
 #include "api/e2b/views.h"
 #include "api/steps/lifecycle.h"
 

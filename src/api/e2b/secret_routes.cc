@@ -1,7 +1,7 @@
 // Secrets. No reply holds a value, and none of these takes an idempotency key, which would store a
 // hash of one.
 #include "api/e2b/network.h"
-#include "api/e2b/secret_names.h"
+#include "api/e2b/route.h"
 #include "api/request/request_fields.h"
 #include "api/steps/secret_changes.h"
 #include "store/metadata.h"
@@ -104,6 +104,26 @@ std::vector<Route> SecretRoutes() {
       {"POST /secrets/{id*}", UpdateSecret, kMember, kAnyWorker, kJson, kRunsAgain},
       {"DELETE /secrets/{id*}", DeleteSecret, kMember, kAnyWorker, kJson, kRunsAgain},
   };
+}
+
+Task<std::string> ResolveSecretName(const Call* call, std::string name) {
+  const std::string lower = ToLower(name);
+  if (lower == name) co_return name;
+  const Result<Secret> as_spelt = co_await call->services->secrets->Get(call->org, name);
+  co_return !as_spelt && as_spelt.error().kind == ErrorKind::kNotFound ? lower : name;
+}
+
+Task<> ResolveSecretNames(const Call* call, policy::Document* document) {
+  for (policy::HostHeaders& rule : document->host_headers) {
+    for (policy::HeaderValue& value : rule.headers) {
+      for (policy::HeaderPiece& piece : value.pieces) {
+        // A deleted secret keeps its spelling, by which the policy that is replaced knows it.
+        const std::string name = co_await ResolveSecretName(call, piece.secret);
+        if (name == piece.secret) continue;
+        if (co_await call->services->secrets->Get(call->org, name)) piece.secret = name;
+      }
+    }
+  }
 }
 
 }  // namespace space::api::e2b

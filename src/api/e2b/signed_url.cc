@@ -4,6 +4,7 @@
 #include <map>
 
 #include "api/e2b/envd/file_messages.h"
+#include "api/e2b/names.h"
 #include "base/crypto.h"
 
 namespace space::api::e2b {
@@ -52,6 +53,25 @@ bool SignedUrl::IsSignedWith(std::string_view access_token) const {
 
 bool SignedUrl::HasExpired(Timestamp now) const {
   return !expiry.empty() && ParseInt<int64_t>(expiry).value_or(0) < ToMicros(now) / 1'000'000;
+}
+
+// Anyone can ask for this, so searches of all sandboxes run one at a time, and each yields.
+Async<std::optional<store::TokenHolder>> UrlSigners::Find(const SignedUrl* url, SandboxId sandbox) {
+  Semaphore::Permit lock;
+  if (sandbox.empty()) {
+    lock = co_await searching_.Acquire(After(30s));
+    if (!lock) co_return MakeError(ErrorKind::kCapacity, "too many signed URLs at once");
+  }
+  for (std::optional<store::TokenHolder> last;;) {
+    CO_TRY_ASSIGN(const auto page, co_await holders_->List(sandbox, last));
+    for (size_t tried = 0; const store::TokenHolder& each : page) {
+      if (url->IsSignedWith(signer_->MakeToken(TokenKind::kAccess, each.key, IdOf(each.sandbox))))
+        co_return each;
+      if (++tried % 64 == 0) co_await Yield();
+    }
+    if (page.size() < store::TokenHolderTable::kPage) co_return std::nullopt;
+    last = page.back();
+  }
 }
 
 }  // namespace space::api::e2b

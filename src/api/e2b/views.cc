@@ -17,7 +17,7 @@ json::object DescribeIdentity(const Sandbox& sandbox) {
           {"envdVersion", envd::kVersion}};
 }
 
-// Clients need one even where there is none.
+// Clients need an end time, even for a sandbox that has none.
 Timestamp EndTimeOf(const Sandbox& sandbox) {
   if (sandbox.state == SandboxState::kSuspended && !sandbox.displaced)
     return sandbox.saved_at.value_or(sandbox.updated_at);

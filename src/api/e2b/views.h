@@ -5,8 +5,8 @@
 
 namespace space::api::e2b {
 
-// One that has begun to pause is paused, and one that has begun to be deleted, or has failed, is
-// gone. One that is suspended only for a move between workers is running.
+// A sandbox that has begun to pause is paused. One that is being deleted, or has failed, is gone.
+// One that is suspended only for a move between workers is running.
 enum class State : uint8_t { kRunning, kPaused, kGone };
 State StateOf(const sandbox::Sandboxes& sandboxes, const Sandbox& sandbox);
 

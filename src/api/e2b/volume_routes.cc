@@ -11,8 +11,6 @@ using sandbox::VolumeStatus;
 
 constexpr int64_t kLargestId = UINT32_MAX - 1;
 
-sandbox::Volumes& VolumesOf(const Call* call) { return call->services->sandboxes->volumes(); }
-
 json::object Describe(const Volume& volume) {
   return {{"volumeID", volume.id.str()}, {"name", volume.name}};
 }
@@ -47,31 +45,32 @@ Async<Reply> CreateVolume(Call* call) {
   std::string name = fields.Text(fields.Need("name"), sandbox::kMaxVolumeNameBytes).value_or("");
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const VolumeStatus made,
-                co_await VolumesOf(call).Create(call->org, call->request, std::move(name),
+                co_await call->volumes().Create(call->org, call->request, std::move(name),
                                                 sandbox::kDefaultVolumeMib));
   co_return Reply{201, DescribeAccess(call, made.volume)};
 }
 
 Async<Reply> GetVolume(Call* call) {
   CO_TRY_ASSIGN(const VolumeStatus found,
-                co_await VolumesOf(call).Get(call->org, call->parameters.front()));
+                co_await call->volumes().Get(call->org, call->parameters.front()));
   co_return Reply{200, DescribeAccess(call, found.volume)};
 }
 
 Async<Reply> ListVolumes(Call* call) {
   CO_TRY_ASSIGN(const std::vector<VolumeStatus> found,
-                co_await VolumesOf(call).List(call->org, "", sandbox::Volumes::kMaxVolumes));
+                co_await call->volumes().List(call->org, "", sandbox::Volumes::kMaxVolumes));
   json::array items;
   for (const VolumeStatus& each : found) items.push_back(Describe(each.volume));
   co_return Reply{200, std::move(items)};
 }
 
 Async<Reply> DeleteVolume(Call* call) {
-  CO_TRY(co_await VolumesOf(call).Delete(call->org, call->parameters.front()));
+  CO_TRY(co_await call->volumes().Delete(call->org, call->parameters.front()));
   co_return Reply{};
 }
 
-Async<> Authorize(Call* call) {
+// Checks the volume's token, and returns the path that the request is about.
+Async<std::string> Admit(Call* call) {
   const std::string& named = call->parameters.front();
   const std::optional<VolumeId> id = VolumeId::Parse(named);
   const std::optional<KeyId> holder =
@@ -79,21 +78,15 @@ Async<> Authorize(Call* call) {
   if (!id || !holder)
     co_return MakeError(ErrorKind::kUnauthorized, "send the volume's token as a bearer token");
   CO_TRY(co_await call->services->access->AdmitHolder(call->exchange, *holder));
-  CO_TRY_ASSIGN(const std::optional<Volume> volume, co_await VolumesOf(call).Locate(*id));
+  CO_TRY_ASSIGN(const std::optional<Volume> volume, co_await call->volumes().Locate(*id));
   if (!volume) co_return MakeError(ErrorKind::kNotFound, "the volume has been deleted");
   call->org = call->exchange->trace().org = volume->org;
-  co_return Ok();
-}
-
-// Gives the path that it is about.
-Async<std::string> Admit(Call* call) {
-  CO_TRY(co_await Authorize(call));
   co_return sandbox::NormalizePath(call->Query("path"));
 }
 
 Async<VolumeFiles> OpenFiles(Call* call, bool to_write) {
   return call->exchange->UnlessCut(
-      VolumesOf(call).OpenFiles(call->org, call->parameters.front(), to_write));
+      call->volumes().OpenFiles(call->org, call->parameters.front(), to_write));
 }
 
 std::optional<uint32_t> IfGiven(int64_t number) {

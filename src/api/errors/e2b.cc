@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/request/inputs.h"
 #include "sandbox/state/state_machine.h"
 
 namespace space::api::e2b {
@@ -37,8 +38,7 @@ json::object ErrorBody(int status, std::string_view message) {
 }
 
 Task<> SendError(http::Exchange* exchange, int status, std::string message) {
-  const std::string text = ToJson(ErrorBody(status, message));
-  std::ignore = co_await exchange->Respond(status, "application/json", text);
+  std::ignore = co_await SendJson(exchange, status, ErrorBody(status, message));
 }
 
 Task<> SendError(http::Exchange* exchange, Error error) {

@@ -7,7 +7,7 @@ namespace space::api::mcp {
 namespace {
 
 constexpr size_t kMaxEditBytes = 4 * kMiB;
-constexpr Duration kTurnTimeout = 1min;
+constexpr Duration kLockTimeout = 1min;
 
 std::string ReadPath(ObjectReader& fields) {
   return fields.Text(fields.Need("path"), kMaxPathBytes).value_or("");
@@ -31,21 +31,21 @@ Async<std::string> Read(guest_io::Download* file, uint64_t offset, uint64_t most
 }
 
 // Models edit one file with several calls at once, and none of those may undo another.
-struct Turn {
+struct FileLock {
   std::shared_ptr<Semaphore> queue;
   Semaphore::Permit permit;
 };
 
-Async<Turn> TakeTurn(Call* call) {
+Async<FileLock> LockFiles(Call* call) {
   std::erase_if(*call->writers, [](const auto& each) { return each.second.expired(); });
   std::weak_ptr<Semaphore>& known = (*call->writers)[call->sandbox.id];
-  Turn turn{known.lock()};
-  if (!turn.queue) known = turn.queue = std::make_shared<Semaphore>(1);
-  turn.permit = co_await turn.queue->Acquire(After(kTurnTimeout));
-  if (!turn.permit)
+  FileLock lock{known.lock()};
+  if (!lock.queue) known = lock.queue = std::make_shared<Semaphore>(1);
+  lock.permit = co_await lock.queue->Acquire(After(kLockTimeout));
+  if (!lock.permit)
     co_return MakeError(ErrorKind::kExhausted, "other writes are still under way; try again");
   CO_TRY(call->exchange->CheckNotCut());
-  co_return turn;
+  co_return lock;
 }
 
 Async<Reply> ReadFile(Call* call) {
@@ -84,7 +84,7 @@ Async<Reply> WriteFile(Call* call) {
   const std::string content = ReadText(fields, "content");
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
-  CO_TRY_ASSIGN(const Turn turn, co_await TakeTurn(call));
+  CO_TRY_ASSIGN(const FileLock lock, co_await LockFiles(call));
   CO_TRY(co_await guest_io::Upload::WriteWhole(
       guest, {.path = path, .parents = true, .privileged = true}, content));
   co_return Reply{.text = StrCat("Wrote ", content.size(), " bytes.")};
@@ -97,7 +97,7 @@ Async<Reply> EditFile(Call* call) {
                   fields.Bool("replace_all").value_or(false)};
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
-  CO_TRY_ASSIGN(const Turn turn, co_await TakeTurn(call));
+  CO_TRY_ASSIGN(const FileLock lock, co_await LockFiles(call));
   CO_TRY_ASSIGN(const auto file, co_await Open(guest, path));
   if (file->size() > kMaxEditBytes) {
     co_return MakeError(ErrorKind::kTooLarge, "the file is larger than ", kMaxEditBytes,

@@ -2,36 +2,20 @@
 
 #include <algorithm>
 
+#include "api/errors/native.h"
 #include "api/monitoring/observer.h"
 
 namespace space::api::mcp {
 namespace {
 
-// For what is refused before its message is looked at.
-int StatusOf(ErrorKind kind) {
-  switch (kind) {
-    case ErrorKind::kInvalid: return 400;
-    case ErrorKind::kUnauthorized: return 401;
-    case ErrorKind::kForbidden: return 403;
-    case ErrorKind::kWrongMethod: return 405;
-    case ErrorKind::kTimeout: return 408;
-    case ErrorKind::kTooLarge: return 413;
-    case ErrorKind::kWrongMediaType: return 415;
-    case ErrorKind::kExhausted: return 429;
-    case ErrorKind::kCapacity:
-    case ErrorKind::kUnavailable: return 503;
-    default: return 500;
-  }
-}
-
 Async<> Send(http::Exchange* exchange, Response response) {
-  const std::string text = ToJson(std::move(response.body));
-  co_return co_await exchange->Respond(response.status, kJsonType, text);
+  return SendJson(exchange, response.status, std::move(response.body));
 }
 
+// For a request that is refused before its method runs.
 Task<> SendRefusal(http::Exchange* exchange, const Message* message, Error error) {
   if (error.kind == ErrorKind::kInternal) LogWarning("serving /mcp: ", error.message);
-  const int status = StatusOf(error.kind);
+  const int status = native::Classify(error).status;
   if (status == 429 || status == 503)
     exchange->AddHeader("Retry-After", RetryAfter(error).value_or("1"));
   if (error.kind == ErrorKind::kUnauthorized) exchange->AddHeader("WWW-Authenticate", "Bearer");
@@ -79,8 +63,7 @@ Async<> Front::ServeMessage(Call* call, Message* message) {
   CO_TRY_ASSIGN(*message, co_await ReadMessage(call));
   CO_TRY_ASSIGN(call->terms, Terms::Of(head.headers));
 
-  if (!message->fault && message->id.is_null())
-    co_return co_await exchange->Respond(202, kJsonType, "");
+  if (!message->fault && message->id.is_null()) co_return co_await SendJson(exchange, 202, nullptr);
   const std::optional<Fault> fault =
       message->fault ? message->fault : CheckRequest(*message, head.headers);
   if (fault) co_return co_await Send(exchange, Reject(*message, *fault));

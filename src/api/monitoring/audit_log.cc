@@ -8,7 +8,7 @@ namespace {
 constexpr Duration kDelay = 250ms;
 constexpr Duration kRetryPause = 2s;
 constexpr Duration kTimeout = 10s;
-// Requests' own transactions get a turn between batches.
+// Requests' own transactions can run between batches.
 constexpr size_t kBatch = 100;
 
 }  // namespace
@@ -30,8 +30,8 @@ Task<> AuditLog::StoreSoon() {
 }
 
 Async<> AuditLog::Flush() {
-  const Semaphore::Permit turn = co_await storing_.Acquire(After(kTimeout));
-  if (!turn) co_return MakeError(ErrorKind::kUnavailable, "the audit log is behind; try again");
+  const Semaphore::Permit lock = co_await storing_.Acquire(After(kTimeout));
+  if (!lock) co_return MakeError(ErrorKind::kUnavailable, "the audit log is behind; try again");
   for (size_t left = waiting_.size(); left > 0;) {
     const auto count = static_cast<ptrdiff_t>(std::min(left, kBatch));
     std::vector<AuditEntry> batch(waiting_.begin(), waiting_.begin() + count);

@@ -7,19 +7,11 @@
 namespace space::api::native {
 namespace {
 
-// What a request with no parameter in its path has made.
-std::string NameIn(const json::object& reply) {
-  for (const std::string_view member : {"sandbox_id", "id", "name"}) {
-    if (std::string name = StringAt(reply, member); !name.empty()) return name;
-  }
-  return "";
-}
-
 Task<> SendError(http::Exchange* exchange, Error error, json::object body) {
   const ErrorClass spelling = Classify(error);
   if (spelling.retryable) exchange->AddHeader("Retry-After", RetryAfter(error).value_or("1"));
   if (error.kind == ErrorKind::kUnauthorized) exchange->AddHeader("WWW-Authenticate", "Bearer");
-  std::ignore = co_await exchange->Respond(spelling.status, kJsonType, ToJson(std::move(body)));
+  std::ignore = co_await SendJson(exchange, spelling.status, std::move(body));
 }
 
 Result<> CheckNoToken(const http::Fields& query) {
@@ -80,12 +72,12 @@ Async<> Api::Serve(api::Call* admitted) {
   Result<Reply> outcome = co_await RunIdempotently(route->handler, &call);
   co_await call.AddNotice();
   CO_TRY_ASSIGN(Reply reply, std::move(outcome));
-  if (exchange->trace().subject.empty()) exchange->trace().subject = NameIn(reply.body);
+  if (exchange->trace().subject.empty())
+    exchange->trace().subject = FirstText(reply.body, {"sandbox_id", "id", "name"});
   call.body = {};
   call.memory.reset();
   if (reply.stream) co_return co_await reply.stream();
-  const std::string text = ToJson(std::move(reply.body));
-  co_return co_await exchange->Respond(reply.status, kJsonType, text);
+  co_return co_await SendJson(exchange, reply.status, std::move(reply.body));
 }
 
 Task<> Api::Fail(api::Call* call, Error error) {

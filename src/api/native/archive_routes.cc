@@ -1,7 +1,7 @@
 // A file or a folder of a sandbox or a volume, as one tar archive.
-#include "api/native/file_errors.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/native/views.h"
 #include "guest_io/archiver.h"
 #include "tar/pack.h"
 

@@ -1,9 +1,8 @@
 // Looking at a sandbox's files and arranging them. Their contents are in transfer_routes.cc.
-#include "api/native/file_errors.h"
-#include "api/native/file_view.h"
 #include "api/native/frames.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/native/views.h"
 
 namespace space::api::native {
 namespace {

@@ -22,18 +22,16 @@ Async<Reply> SaveTemplate(Call* call) {
                                               OperationKind::kCheckpoint, std::move(arguments)));
 }
 
-Async<Reply> SetRolling(Call* call, bool enabled) {
+template <bool kEnabled>
+Async<Reply> SetRolling(Call* call) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
   const ObjectReader fields(call->body);
   std::optional<Rolling> rolling;
-  if (enabled) rolling = ReadRolling(fields, sandboxes->options().checkpoints.rolling);
+  if (kEnabled) rolling = ReadRolling(fields, sandboxes->options().checkpoints.rolling);
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   co_return co_await Accepted(call, sandboxes->SetRolling(call->org, call->request, id, rolling));
 }
-
-Async<Reply> EnableRolling(Call* call) { return SetRolling(call, true); }
-Async<Reply> DisableRolling(Call* call) { return SetRolling(call, false); }
 
 json::object Describe(const Checkpoint& checkpoint, const Sandbox& sandbox) {
   return {{"id", checkpoint.id.str()},
@@ -50,14 +48,9 @@ json::object Describe(const Checkpoint& checkpoint, const Sandbox& sandbox) {
           {"created_at", FormatTimestamp(checkpoint.created_at)}};
 }
 
-Result<Sandbox> SandboxOf(const Call& call) {
-  TRY_ASSIGN(const SandboxId id, call.Sandbox());
-  return call.services->sandboxes->Get(call.org, id);
-}
-
 Async<Reply> ListCheckpoints(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "snapshots"));
-  CO_TRY_ASSIGN(const Sandbox sandbox, SandboxOf(*call));
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
   CO_TRY_ASSIGN(std::vector<Checkpoint> found,
                 co_await call->services->sandboxes->checkpoints().List(call->org, sandbox.id,
                                                                        page.after, page.limit + 1));
@@ -73,7 +66,7 @@ Result<std::string> NameOf(const Call& call) {
 }
 
 Async<Reply> GetCheckpoint(Call* call) {
-  CO_TRY_ASSIGN(const Sandbox sandbox, SandboxOf(*call));
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
   CO_TRY_ASSIGN(const std::string name, NameOf(*call));
   CO_TRY_ASSIGN(
       const Checkpoint checkpoint,
@@ -106,9 +99,9 @@ std::vector<Route> LifecycleRoutes() {
       {"POST /v1/sandboxes/{id}:rollback", Submit<kRollback>, kMember, kSandbox, kJson,
        kSameRequest},
       {"POST /v1/sandboxes/{id}:fork", Submit<kFork>, kMember, kSandbox, kJson, kSameRequest},
-      {"POST /v1/sandboxes/{id}:enable_snapshots", EnableRolling, kMember, kSandbox, kJson,
+      {"POST /v1/sandboxes/{id}:enable_snapshots", SetRolling<true>, kMember, kSandbox, kJson,
        kSameRequest},
-      {"POST /v1/sandboxes/{id}:disable_snapshots", DisableRolling, kMember, kSandbox, kJson,
+      {"POST /v1/sandboxes/{id}:disable_snapshots", SetRolling<false>, kMember, kSandbox, kJson,
        kSameRequest},
       {"GET /v1/sandboxes/{id}/snapshots?limit&cursor", ListCheckpoints, kViewer, kSandbox, kNoBody,
        kRunsAgain},

@@ -15,8 +15,7 @@ Reply PolicyReply(Call* call, const policy::Document& document) {
 }
 
 Async<Reply> GetPolicy(Call* call) {
-  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
   co_return PolicyReply(call, sandbox.spec.network.policy);
 }
 
@@ -54,8 +53,7 @@ Async<Reply> CheckPolicy(Call* call) {
   for (ObjectReader& each : fields.ObjectList(fields.Need("attempts"), kMaxChecks))
     attempts.push_back(ReadAttempt(each));
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
   CO_TRY_ASSIGN(const policy::Policy rules,
                 call->services->networks->Compile(sandbox.spec.network));
   json::array decisions;

@@ -54,6 +54,14 @@ void ReadOrigin(ObjectReader& fields, sandbox::Creation& creation) {
                   StrCat(Quote(*snapshot), " is not a checkpoint's id, which starts with snap_"));
 }
 
+// The policy that `change` sets. Nothing if its mode is the `other` one that it may have.
+std::optional<policy::Document> ReadPolicyChange(ObjectReader change, std::string_view other) {
+  const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
+  if (mode == "set") return policy::ReadDocument(change.Object(change.Need("policy")));
+  if (mode != other) change.Reject("mode", StrCat("must be 'set' or '", other, '\''));
+  return std::nullopt;
+}
+
 }  // namespace
 
 Rolling ReadRolling(ObjectReader fields, Rolling defaults) {
@@ -123,15 +131,7 @@ Result<sandbox::TemplateSettings> ParseTemplateSettings(const json::object& body
       fields.Text("description", kKiB),
       fields.Int("pool_size", 0, sandbox::TemplateTags::kMaxPoolSize)};
   ObjectReader change = fields.Object("network_policy");
-  if (fields.Has("network_policy")) {
-    const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
-    std::optional<policy::Document>& document = settings.policy.emplace();
-    if (mode == "set") {
-      document = policy::ReadDocument(change.Object(change.Need("policy")));
-    } else if (mode != "none") {
-      change.Reject("mode", "must be 'set' or 'none'");
-    }
-  }
+  if (fields.Has("network_policy")) settings.policy.emplace(ReadPolicyChange(change, "none"));
   TRY(fields.Finish());
   return settings;
 }
@@ -144,15 +144,9 @@ Result<policy::Document> ParseUpdate(const json::object& body,
       fields.Reject(key, "cannot be changed", ErrorKind::kUnsupported);
   }
   ObjectReader change = fields.Object(fields.Need("network_policy"));
-  policy::Document document = template_default;
-  const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
-  if (mode == "set") {
-    document = policy::ReadDocument(change.Object(change.Need("policy")));
-  } else if (mode != "inherit_template_default") {
-    change.Reject("mode", "must be 'set' or 'inherit_template_default'");
-  }
+  const auto document = ReadPolicyChange(change, "inherit_template_default");
   TRY(fields.Finish());
-  return document;
+  return document.value_or(template_default);
 }
 
 Result<guest_io::Command> ParseCommand(const json::object& body, bool stdin_by_default) {

@@ -6,11 +6,6 @@
 
 namespace space::api::native {
 
-std::optional<std::string> Call::Query(std::string_view name) const {
-  const auto found = std::ranges::find(query, name, &http::Fields::value_type::first);
-  return found == query.end() ? std::nullopt : std::optional(found->second);
-}
-
 Result<bool> Call::QueryFlag(std::string_view name, bool absent) const {
   const std::optional<std::string> value = Query(name);
   if (!value) return absent;
@@ -45,6 +40,11 @@ Result<SandboxId> Call::Sandbox() const {
   const std::optional<SandboxId> id = SandboxId::Parse(parameters.front());
   if (id && !services->sandboxes->IsHidden(*id)) return *id;
   return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(parameters.front()));
+}
+
+Result<space::Sandbox> Call::Find() const {
+  TRY_ASSIGN(const SandboxId id, Sandbox());
+  return services->sandboxes->Get(org, id);
 }
 
 Task<> Call::AddNotice() const {

@@ -11,7 +11,6 @@
 namespace space::api::native {
 
 struct Call : api::Call {
-  std::optional<std::string> Query(std::string_view name) const;
   Result<bool> QueryFlag(std::string_view name, bool absent) const;
   Result<std::string> QueryPath() const;
   // ?mode=, in octal.
@@ -20,6 +19,7 @@ struct Call : api::Call {
   Result<> CheckWholeBody() const;
   // The sandbox that the first parameter names.
   Result<SandboxId> Sandbox() const;
+  Result<space::Sandbox> Find() const;
   Async<guest_io::Guest> OpenGuest() const;
   Async<guest_io::Guest> OpenFiles() const;
   // If the call uses a sandbox that has a notice, puts the notice in the response's headers.

@@ -104,7 +104,7 @@ Async<Reply> DeleteSandbox(Call* call) {
 // As its tag has it today. With no such sandbox, tag or policy, it allows nothing.
 policy::Document DefaultPolicyOf(const Call& call) {
   sandbox::Sandboxes* sandboxes = call.services->sandboxes;
-  const Result<Sandbox> sandbox = sandboxes->Get(call.org, call.Sandbox().value_or(SandboxId()));
+  const Result<Sandbox> sandbox = call.Find();
   if (!sandbox) return {};
   const auto saved = sandboxes->tags().Find(call.org, sandbox->saved_template);
   return saved ? (*saved)->policy.value_or(policy::Document()) : policy::Document();
@@ -119,8 +119,7 @@ Async<Reply> UpdateSandbox(Call* call) {
 }
 
 Async<Reply> GetSandbox(Call* call) {
-  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
   co_return Reply{.body = Describe(*call, sandbox)};
 }
 

@@ -1,7 +1,7 @@
 // Starting commands, terminals and watches, and the sessions that stand for them.
 #include "api/native/event_stream.h"
-#include "api/native/file_errors.h"
 #include "api/native/requests.h"
+#include "api/native/views.h"
 
 namespace space::api::native {
 namespace {

@@ -68,11 +68,11 @@ Async<json::object> DescribeOrg(const Call* call, Org org) {
 
 Async<Org> ActOn(Call* call, std::string name) {
   CO_TRY_ASSIGN(const Org org, co_await call->services->keys->GetOrg(std::move(name)));
-  if (!org.deleting) call->exchange->trace().affected = org.id;  // Its log is going.
+  if (!org.deleting) call->exchange->trace().affected = org.id;  // Else its log is being deleted.
   co_return org;
 }
 
-// With no `key`, of all the organisation's.
+// With no `key`, it ends the access of all the organisation's keys.
 Task<> EndAccess(const Call* call, OrgId org, std::optional<KeyId> key) {
   call->services->access->End(org, key);
   if (Neighbours* neighbours = call->services->neighbours) co_await neighbours->EndAccess(org, key);

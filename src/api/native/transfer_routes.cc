@@ -1,7 +1,7 @@
 // Reading and writing the contents of files.
-#include "api/native/file_errors.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/native/views.h"
 #include "api/steps/downloads.h"
 #include "guest_io/file_transfer.h"
 
@@ -37,21 +37,17 @@ Async<Reply> ReadPart(Call* call) {
   co_return Contents(call, download, 200, {offset, std::min(length, download->size() - offset)});
 }
 
-Result<guest_io::FileToRead> TargetInQuery(const Call& call) {
-  TRY_ASSIGN(std::string path, call.QueryPath());
-  return guest_io::FileToRead{call.Query("user").value_or(""), std::move(path)};
-}
-
 Async<Reply> GetFile(Call* call) {
-  CO_TRY_ASSIGN(guest_io::FileToRead request, TargetInQuery(*call));
+  guest_io::FileToRead request{.user = call->Query("user").value_or("")};
+  CO_TRY_ASSIGN(request.path, call->QueryPath());
   CO_TRY_ASSIGN(const auto download, co_await OpenDownload(call, std::move(request)));
   CO_TRY_ASSIGN(const Part part, ChoosePart(call->exchange, download->size()));
   co_return Contents(call, download, part.status, part.range);
 }
 
 Async<Reply> PutFile(Call* call) {
-  CO_TRY_ASSIGN(guest_io::FileToRead target, TargetInQuery(*call));
-  guest_io::FileToWrite request{std::move(target.user), std::move(target.path)};
+  guest_io::FileToWrite request{.user = call->Query("user").value_or("")};
+  CO_TRY_ASSIGN(request.path, call->QueryPath());
   CO_TRY_ASSIGN(request.parents, call->QueryFlag("parents", true));
   CO_TRY_ASSIGN(request.mode, call->QueryMode());
   CO_TRY(call->CheckWholeBody());

@@ -1,7 +1,7 @@
 // Volumes and their files.
-#include "api/native/file_view.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/native/views.h"
 #include "api/steps/downloads.h"
 
 namespace space::api::native {
@@ -9,8 +9,6 @@ namespace {
 
 using sandbox::VolumeFiles;
 using sandbox::VolumeStatus;
-
-sandbox::Volumes& VolumesOf(const Call* call) { return call->services->sandboxes->volumes(); }
 
 json::object DescribeVolume(const VolumeStatus& status) {
   json::array attachments;
@@ -31,27 +29,27 @@ Async<Reply> CreateVolume(Call* call) {
       fields.Int("size_mib", sandbox::kSmallestVolumeMib, sandbox::kLargestVolumeMib)
           .value_or(sandbox::kDefaultVolumeMib));
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const VolumeStatus made, co_await VolumesOf(call).Create(
+  CO_TRY_ASSIGN(const VolumeStatus made, co_await call->volumes().Create(
                                              call->org, call->request, std::move(name), size_mib));
   co_return Reply{.status = 201, .body = DescribeVolume(made)};
 }
 
 Async<Reply> GetVolume(Call* call) {
   CO_TRY_ASSIGN(const VolumeStatus found,
-                co_await VolumesOf(call).Get(call->org, call->parameters.front()));
+                co_await call->volumes().Get(call->org, call->parameters.front()));
   co_return Reply{.body = DescribeVolume(found)};
 }
 
 Async<Reply> ListVolumes(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "volumes"));
   CO_TRY_ASSIGN(std::vector<VolumeStatus> found,
-                co_await VolumesOf(call).List(call->org, page.after, page.limit + 1));
+                co_await call->volumes().List(call->org, page.after, page.limit + 1));
   co_return page.Respond(*call, std::move(found), DescribeVolume,
                          [](const VolumeStatus& each) { return each.volume.name; });
 }
 
 Async<Reply> DeleteVolume(Call* call) {
-  CO_TRY(co_await VolumesOf(call).Delete(call->org, call->parameters.front()));
+  CO_TRY(co_await call->volumes().Delete(call->org, call->parameters.front()));
   co_return Acknowledged();
 }
 

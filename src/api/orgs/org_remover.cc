@@ -32,14 +32,14 @@ Task<> OrgRemover::Run() {
 Async<bool> OrgRemover::Round() {
   CO_TRY_ASSIGN(const std::vector<store::MarkedOrg> orgs, co_await table_.List(false));
   if (orgs.empty()) co_return true;
-  bool my_turn = true;
+  bool is_mine = true;
   if (parts_.singleton_jobs != nullptr)
-    my_turn = co_await parts_.singleton_jobs->IsMine("organisations", 2s);
-  // One that fails holds up no other.
+    is_mine = co_await parts_.singleton_jobs->IsMine("organisations", 2s);
+  // An organisation that fails to be deleted holds up no other.
   Result<bool> outcome = false;
   for (const store::MarkedOrg& org : orgs) {
     Result<bool> step = co_await RemoveOwnShare(org.id);
-    if (step.value_or(false) && my_turn) step = co_await RemoveTheRest(org.id);
+    if (step.value_or(false) && is_mine) step = co_await RemoveTheRest(org.id);
     if (!step) outcome = step.error().In(org.id.str());
   }
   co_return outcome;
@@ -52,7 +52,7 @@ Async<> OrgRemover::SweepAgain() {
     if (empty) {
       CO_TRY_ASSIGN(empty, co_await RemoveTheRest(org.id));
     }
-    if (empty && org.marked_at + kAfterlife <= Now()) CO_TRY(co_await table_.Drop(org.id));
+    if (empty && org.marked_at + kSweepPeriod <= Now()) CO_TRY(co_await table_.Drop(org.id));
   }
   co_return Ok();
 }
@@ -110,7 +110,7 @@ Async<> OrgRemover::RemoveChunks(OrgId org) {
     return chunks->Remove(blob.name);
   };
   co_return co_await thread_.Run([&]() -> Result<> {
-    // The second has a cluster's notes of which chunks are garbage.
+    // The second folder has a cluster's records of which chunks are garbage.
     for (const std::string& folder : {org.str(), "garbage/" + org.str()}) {
       TRY(chunks->Walk(folder, remove));
       TRY(chunks->Remove(folder));

@@ -1,7 +1,7 @@
 // Deletes organisations and all that they have.
 //
-// Only the mark in the database says that one is to go, and every step can be repeated, so any
-// server carries on after a crash. In a cluster each worker deletes the sandboxes, builds and
+// Only the mark in the database says that one is being deleted, and every step can be repeated, so
+// any server carries on after a crash. In a cluster each worker deletes the sandboxes, builds and
 // volumes that it owns, and one of them then removes the rest.
 #pragma once
 
@@ -15,8 +15,8 @@ namespace space::api {
 
 class OrgRemover {
  public:
-  // For this long an organisation is swept again, for what requests under way have added late.
-  static constexpr Duration kAfterlife = 1h;
+  // A deleted organisation is swept again for this long, for what open requests have added late.
+  static constexpr Duration kSweepPeriod = 1h;
 
   struct Parts {
     sandbox::Sandboxes* sandboxes = nullptr;
@@ -30,11 +30,11 @@ class OrgRemover {
   OrgRemover(db::Database* database, Parts parts)
       : table_(database), backups_(database), parts_(parts) {}
 
-  // Returns once it is certain to happen. Fails with kConflict unless the organisation is disabled.
+  // Returns once the deletion is stored. Fails with kConflict unless the organisation is disabled.
   Async<> Begin(Org org);
-  // For ever, once sandboxes and builds have recovered.
+  // Runs for ever. Start it once sandboxes and builds have recovered.
   Task<> Run();
-  // Now and then.
+  // Call this at intervals: see kSweepPeriod.
   Async<> SweepAgain();
 
   store::OrgRemovalTable& table() { return table_; }
@@ -42,7 +42,7 @@ class OrgRemover {
  private:
   // True if none is left to delete.
   Async<bool> Round();
-  // These are false while they have to wait for something.
+  // These return false while they have to wait for something.
   Async<bool> RemoveOwnShare(OrgId org);
   Async<bool> RemoveTheRest(OrgId org);
   Async<> RemoveChunks(OrgId org);

@@ -47,8 +47,8 @@ Task<> Neighbours::EndAccess(OrgId org, std::optional<KeyId> key) {
 
 Task<> Neighbours::TellAccessEnded(cluster::Peer worker, json::object arguments,
                                    Deadline deadline) {
-  const Semaphore::Permit turn = co_await asking_.Acquire(deadline);
-  if (!turn) co_return;
+  const Semaphore::Permit slot = co_await asking_.Acquire(deadline);
+  if (!slot) co_return;
   std::ignore =
       co_await peers_->Call(std::move(worker), "access-ended", std::move(arguments), deadline);
 }
@@ -77,8 +77,8 @@ Async<json::object> Neighbours::Describe(json::object arguments) {
 
 Task<> Neighbours::Ask(cluster::Peer owner, json::array ids, Deadline deadline,
                        RemoteStatuses* remotes) {
-  const Semaphore::Permit turn = co_await asking_.Acquire(deadline);
-  if (!turn) co_return;
+  const Semaphore::Permit slot = co_await asking_.Acquire(deadline);
+  if (!slot) co_return;
   json::object arguments;
   arguments["ids"] = std::move(ids);
   const Result<json::object> reply =

@@ -14,7 +14,7 @@ namespace space::api {
 
 // What only a sandbox's owner knows.
 struct RemoteStatus {
-  std::string phase;  // Empty unless it is leaving its state.
+  std::string phase;  // Empty unless the sandbox is leaving its state.
   std::optional<Timestamp> expires_at;
 };
 using RemoteStatuses = std::map<SandboxId, RemoteStatus>;
@@ -23,18 +23,18 @@ class Neighbours {
  public:
   static constexpr Duration kRemoteStatusTimeout = 2s;
 
-  // It answers the same questions, through `calls`.
+  // It also answers other workers' questions, which come through `calls`.
   Neighbours(db::Database* database, cluster::Peers* peers, cluster::Calls* calls,
              sandbox::Sandboxes* sandboxes, Access* access);
 
   // In the order of their ids.
   Async<std::vector<store::WorkerRow>> List();
   Async<store::WorkerRow> Find(std::string id);
-  // Returns once it has begun.
+  // Returns once the drain has begun.
   Async<> Drain(std::string id);
   // Has every worker do Access::End. One that does not hear in time learns it from the database.
   Task<> EndAccess(OrgId org, std::optional<KeyId> key);
-  // Of those that other workers own. One whose owner does not answer in time is left out.
+  // For the sandboxes that other workers own, if their owners answer in time.
   Task<RemoteStatuses> RemoteStatusesOf(const std::vector<Sandbox>* sandboxes);
 
  private:

@@ -79,6 +79,14 @@ Credentials TakeCredentials(http::Head& request) {
   return offered;
 }
 
+Result<> CheckForwardable(const http::Head& request, std::string_view what) {
+  const auto is_host = [](const auto& field) { return EqualsIgnoringCase(field.first, "Host"); };
+  if (std::ranges::count_if(request.headers, is_host) == 1 && request.target.starts_with('/') &&
+      request.method != "CONNECT")
+    return Ok();
+  return MakeError(ErrorKind::kInvalid, what, " takes requests for a path, with one Host header");
+}
+
 bool IsFromAnotherOrigin(const http::Fields& headers) {
   // "none" is the user's own doing: the address bar, a bookmark, a link in a terminal.
   if (const auto site = http::FindHeader(headers, "Sec-Fetch-Site")) {

@@ -22,6 +22,9 @@ struct Credentials {
 // preview or a sandbox.
 Credentials TakeCredentials(http::Head& request);
 
+// Refuses a request that a guest could read differently from this server. `what` is for the error.
+Result<> CheckForwardable(const http::Head& request, std::string_view what);
+
 // Whether a browser says that a page of another origin caused this request. SameSite cannot tell,
 // because all previews under one domain are the same site.
 bool IsFromAnotherOrigin(const http::Fields& headers);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/errors/native.h"
 #include "api/preview/credentials.h"
 #include "http/forward.h"
 
@@ -10,28 +11,10 @@ namespace {
 
 constexpr std::string_view kText = "text/plain; charset=utf-8";
 
-int StatusOf(ErrorKind kind) {
-  switch (kind) {
-    case ErrorKind::kInvalid: return 400;
-    case ErrorKind::kUnauthorized: return 401;
-    case ErrorKind::kForbidden: return 403;
-    case ErrorKind::kNotFound: return 404;
-    case ErrorKind::kTimeout: return 408;
-    case ErrorKind::kExhausted: return 429;
-    case ErrorKind::kInternal: return 500;
-    default: return 502;
-  }
-}
-
-bool IsHost(const http::Fields::value_type& field) { return ToLower(field.first) == "host"; }
-
-Result<> CheckForm(const http::Head& request) {
-  if (std::ranges::count_if(request.headers, IsHost) == 1 && request.target.starts_with('/') &&
-      request.method != "CONNECT") {
-    return Ok();
-  }
-  return MakeError(ErrorKind::kInvalid,
-                   "a preview takes requests for a path, with one Host header");
+// Like any proxy, it answers 502 for whatever kept it from reaching the guest.
+int StatusOf(const Error& error) {
+  const int status = native::Classify(error).status;
+  return std::set{400, 401, 403, 404, 408, 429, 500}.contains(status) ? status : 502;
 }
 
 // Whom the first of the preview's tokens among those offered was given to.
@@ -77,18 +60,13 @@ Async<> SwapTokenForCookie(http::Exchange* exchange, std::string target, std::st
 
 }  // namespace
 
-Async<> Front::Screen(Call* call) {
-  call->exchange->trace().subject = StrCat(call->guest_id, ' ', call->guest_port);
-  co_return Ok();
-}
-
 Task<> Front::Fail(Call* call, Error error) {
   http::Exchange* exchange = call->exchange;
   if (error.kind == ErrorKind::kInternal)
     LogWarning("preview of ", call->guest_id, ": ", error.message);
   exchange->AddHeader("Cache-Control", "no-store");
   if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
-  std::ignore = co_await exchange->Respond(StatusOf(error.kind), kText,
+  std::ignore = co_await exchange->Respond(StatusOf(error), kText,
                                            StrCat("space: ", Printable(error.message), '\n'));
 }
 
@@ -96,8 +74,9 @@ Async<> Front::Serve(Call* call) {
   http::Exchange* exchange = call->exchange;
   const Services* services = call->services;
   const SandboxId id = SandboxId::Parse(call->guest_id).value_or(SandboxId());
+  exchange->trace().subject = StrCat(id.str(), ' ', call->guest_port);
   http::Head request = exchange->request();
-  CO_TRY(CheckForm(request));
+  CO_TRY(CheckForwardable(request, "a preview"));
   CO_TRY_ASSIGN(const Exposure exposure, co_await services->ports->Find(id, call->guest_port));
   const Credentials offered = TakeCredentials(request);
   if (exposure.visibility == Visibility::kPrivate) {

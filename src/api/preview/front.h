@@ -9,7 +9,6 @@ inline const Route kRoute{"preview", kToken, kSandbox, kStreamed, kRunsAgain};
 
 class Front final : public api::Front {
  public:
-  Async<> Screen(Call* call) override;
   Async<> Serve(Call* call) override;
   Task<> Fail(Call* call, Error error) override;
 };

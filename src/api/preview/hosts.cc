@@ -34,16 +34,22 @@ std::string Hosts::Url(const Address& address) const {
                 domain_, ':', api_port_, '/');
 }
 
-std::optional<Address> Hosts::Match(std::string_view host) const {
+std::optional<std::pair<uint16_t, std::string>> SplitHost(std::string_view host,
+                                                          std::string_view domain) {
   const std::string name = policy::CanonicalHost(host.substr(0, host.find(':')));
   const size_t dash = name.find('-');
   const size_t dot = name.find('.');
-  if (dot == std::string::npos || dash > dot || name.substr(dot + 1) != domain_)
+  if (dot == std::string::npos || dash > dot || name.substr(dot + 1) != domain ||
+      !IsMadeOf(name.substr(0, dash), kDigits))
     return std::nullopt;
-  const std::string port = name.substr(0, dash);
-  const auto id = SandboxId::FromUuid(name.substr(dash + 1, dot - dash - 1));
-  if (!id || !IsMadeOf(port, kDigits)) return std::nullopt;
-  return Address{*id, sandbox::ParsePort(port).value_or(0)};
+  return std::pair(sandbox::ParsePort(name.substr(0, dash)).value_or(0),
+                   name.substr(dash + 1, dot - dash - 1));
+}
+
+std::optional<Address> Hosts::Match(std::string_view host) const {
+  const auto parts = SplitHost(host, domain_);
+  const auto id = parts ? SandboxId::FromUuid(parts->second) : std::nullopt;
+  return id ? std::optional(Address{*id, parts->first}) : std::nullopt;
 }
 
 }  // namespace space::api::preview

@@ -12,6 +12,10 @@ namespace space::api::preview {
 // In lower case, and without a final dot.
 Result<std::string> ParseDomain(std::string_view text);
 
+// The port and the id in a Host header of the form <port>-<id>.<domain>, which E2B's have too.
+std::optional<std::pair<uint16_t, std::string>> SplitHost(std::string_view host,
+                                                          std::string_view domain);
+
 struct Address {
   SandboxId sandbox;
   uint16_t port = 0;  // 0 if the name's digits are no port. It is still not the API's name.

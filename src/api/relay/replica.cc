@@ -7,6 +7,7 @@
 #include "api/mcp/protocol.h"
 #include "api/monitoring/observer.h"
 #include "api/relay/relay_header.h"
+#include "api/request/inputs.h"
 #include "base/crypto.h"
 #include "base/log.h"
 
@@ -40,8 +41,8 @@ Task<> SendFailure(http::Exchange* exchange, Dialect dialect, Error error) {
     co_return;
   }
   SendRequestId(exchange);
-  const std::string text = ToJson(native::FlatError(error, RequestIdOf(exchange)));
-  std::ignore = co_await exchange->Respond(spelling.status, "application/json", text);
+  std::ignore =
+      co_await SendJson(exchange, spelling.status, native::FlatError(error, RequestIdOf(exchange)));
 }
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include "api/e2b/names.h"
 #include "api/e2b/signed_url.h"
+#include "api/mcp/terms.h"
 #include "api/request/text.h"
+#include "host/templates/builtin.h"
 #include "store/build_table.h"
 
 namespace space::api::relay {
@@ -53,6 +55,24 @@ Subject SubjectOf(const http::Head& request, const Match& match) {
   if (owner == kNewSandbox || owner == kNewBuild || owner == kToolCall) return {owner};
   std::string id = IdIn(match, owner);
   return {id.empty() ? kAnyWorker : owner, std::move(id)};
+}
+
+ToolCall ToolCallOf(const http::Fields& headers, std::string_view body) {
+  ToolCall call;
+  const mcp::Message message = mcp::Message::Parse(body);
+  if (!message.is_tool_call()) return call;
+  if (StringAt(message.params, "name") == mcp::kCreateTool) {
+    const Result<mcp::Terms> terms = mcp::Terms::Of(headers);
+    if (!terms) return call;
+    call.subject.owner = kNewSandbox;
+    call.create = terms->body();
+    // The larger of the two that a worker may choose.
+    if (terms->template_name().empty()) call.create["template"] = host::kInterpreterTemplate;
+    return call;
+  }
+  const std::string id = StringAt(ObjectAt(message.params, "arguments"), "sandbox");
+  if (SandboxId::Parse(id)) call.subject = {kSandbox, id};
+  return call;
 }
 
 }  // namespace space::api::relay

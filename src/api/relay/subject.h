@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/dialect/route.h"
+#include "base/json.h"
 
 namespace space::api::relay {
 
@@ -14,5 +15,13 @@ struct Subject {
 };
 
 Subject SubjectOf(const http::Head& request, const Match& match);
+
+// What a request to /mcp is about. Only its body can tell: older clients put nothing in the head.
+struct ToolCall {
+  Subject subject;
+  json::object create;  // For kNewSandbox: the body of a native create that needs the same.
+};
+
+ToolCall ToolCallOf(const http::Fields& headers, std::string_view body);
 
 }  // namespace space::api::relay

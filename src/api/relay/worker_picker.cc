@@ -2,7 +2,7 @@
 
 #include "api/e2b/signed_url.h"
 #include "api/relay/placement_request.h"
-#include "api/relay/tool_call.h"
+#include "api/relay/subject.h"
 #include "api/request/idempotency.h"
 #include "api/router/classifier.h"
 #include "image/builtin_templates.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/access/signer.h"
-#include "api/e2b/url_signers.h"
+#include "api/e2b/signed_url.h"
 #include "api/relay/subject.h"
 #include "cluster/owner_lookup.h"
 #include "cluster/roster.h"
@@ -49,7 +49,7 @@ class WorkerPicker {
   Async<> ReadHead(Errand* errand, const http::Exchange* exchange);
   Async<> ReadBody(Errand* errand, const http::Exchange* exchange, std::string_view body);
 
-  // Each call is another try. Nothing if no worker could serve it now.
+  // Each call counts as another try. Returns nothing if no worker could serve it now.
   Async<std::optional<Destination>> Next(Errand* errand);
   // The worker that the database now names for the errand's sandbox, if that exists.
   Async<std::optional<std::string>> OwnerNow(Errand* errand) { return OwnerOf(errand, true); }

@@ -7,8 +7,8 @@ namespace space::api {
 Async<Semaphore::Permit> BodyBudget::Admit(OrgId org, uint64_t size) {
   if (size <= kSmall) co_return Semaphore::Permit();
   const Deadline deadline = After(timeout_);
-  Places& share = shares_.try_emplace(std::move(org), 4).first->second;
-  // Its own share first, so that an organisation's queue does not stand in the common one.
+  Slots& share = shares_.try_emplace(std::move(org), 4).first->second;
+  // Its own share first, so that its waiting requests do not fill the common queue.
   const auto held = std::make_shared<std::pair<Semaphore::Permit, Semaphore::Permit>>();
   held->first = co_await share.For(size).Acquire(deadline);
   if (held->first) held->second = co_await all_.For(size).Acquire(deadline);
@@ -24,7 +24,7 @@ Async<std::string> BodyBudget::Read(http::Exchange* exchange, OrgId org, size_t 
   if (size > limit) co_return http::BodyTooLarge(limit);
   CO_TRY_ASSIGN(*memory, co_await Admit(std::move(org), size));
   CO_TRY_ASSIGN(std::string body, co_await exchange->ReadBody(limit));
-  // A chunked one was admitted at its largest, and its call may last for minutes.
+  // A chunked body was admitted at its largest, and its call may last for minutes.
   if (body.size() <= kSmall) memory->reset();
   co_return body;
 }

@@ -33,8 +33,8 @@ class BodyBudget {
   }
 
  private:
-  struct Places {
-    explicit Places(size_t large_ones) : medium(8 * large_ones), large(large_ones) {}
+  struct Slots {
+    explicit Slots(size_t large_ones) : medium(8 * large_ones), large(large_ones) {}
     Semaphore& For(uint64_t size) { return size > kMedium ? large : medium; }
 
     Semaphore medium;
@@ -42,8 +42,8 @@ class BodyBudget {
   };
 
   Duration timeout_;
-  Places all_{8};
-  std::map<OrgId, Places> shares_;
+  Slots all_{8};
+  std::map<OrgId, Slots> shares_;
 };
 
 }  // namespace space::api

@@ -58,8 +58,8 @@ Async<Idempotency::Attempt> Idempotency::Begin(OrgId org, std::string route, std
   std::erase_if(queues_, [](const auto& entry) { return entry.second.expired(); });
   Attempt attempt{.queue = queues_[fresh.scope].lock()};
   if (!attempt.queue) queues_[fresh.scope] = attempt.queue = std::make_shared<Semaphore>(1);
-  attempt.turn = co_await attempt.queue->Acquire(After(kQueueTimeout));
-  if (!attempt.turn) {
+  attempt.lock = co_await attempt.queue->Acquire(After(kQueueTimeout));
+  if (!attempt.lock) {
     co_return MakeError(ErrorKind::kUnavailable,
                         "a request with this Idempotency-Key is still running");
   }

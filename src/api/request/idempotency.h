@@ -18,14 +18,14 @@ class Idempotency {
   struct Attempt {
     store::Claim claim;
     bool first = false;
-    Semaphore::Permit turn;
+    Semaphore::Permit lock;
     std::shared_ptr<Semaphore> queue;
   };
 
   explicit Idempotency(db::Database* database)
       : table_(database), in_cluster_(database->IsShared()) {}
 
-  // What the table knows a key by. `route` is the method, a space and the pattern.
+  // The key's name in the table. `route` is the method, a space and the pattern.
   static std::string ScopeOf(const OrgId& org, std::string_view route, std::string_view key);
 
   // Fails with kKeyReused if the key came with another fingerprint before.

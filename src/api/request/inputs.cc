@@ -6,6 +6,8 @@
 
 namespace space::api {
 
+constexpr std::string_view kJsonType = "application/json";
+
 std::string BearerToken(const http::Exchange& exchange) {
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view header = exchange.Header("Authorization").value_or("");
@@ -17,6 +19,11 @@ Result<> CheckJsonType(const http::Exchange& exchange) {
   if (http::MediaType(exchange.Header("Content-Type").value_or("")) == kJsonType) return Ok();
   return MakeError(ErrorKind::kWrongMediaType,
                    "the body must be sent as Content-Type: ", kJsonType);
+}
+
+Async<> SendJson(http::Exchange* exchange, int status, json::value body) {
+  const std::string text = body.is_null() ? "" : ToJson(std::move(body));
+  co_return co_await exchange->Respond(status, kJsonType, text);
 }
 
 Result<> CheckQuery(const http::Fields& query, std::span<const std::string_view> known) {

@@ -1,13 +1,12 @@
-// What every dialect reads from a request in the same way.
+// What every dialect does with HTTP in the same way.
 #pragma once
 
 #include <span>
 
+#include "base/json.h"
 #include "http/exchange.h"
 
 namespace space::api {
-
-inline constexpr std::string_view kJsonType = "application/json";
 
 // The request's target without its query. It is not decoded.
 inline std::string_view PathOf(const http::Head& request) {
@@ -19,6 +18,9 @@ std::string BearerToken(const http::Exchange& exchange);
 
 // Fails with kWrongMediaType unless the Content-Type is JSON's.
 Result<> CheckJsonType(const http::Exchange& exchange);
+
+// Responds with `body`, or with nothing if that is null.
+Async<> SendJson(http::Exchange* exchange, int status, json::value body);
 
 // Refuses a parameter that is not `known`: a misspelt filter must not quietly select everything.
 Result<> CheckQuery(const http::Fields& query, std::span<const std::string_view> known);

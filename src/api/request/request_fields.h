@@ -14,10 +14,10 @@ Environment ReadEnvironment(ObjectReader& parent, std::string_view key = "env");
 Metadata ReadMetadata(ObjectReader& parent);
 // From "network_policy" and "secrets". The spec must have its `env` already.
 void ReadNetwork(ObjectReader& fields, SandboxSpec& spec);
-// What it leaves out is as in `shape`.
+// What `fields` leaves out is as in `shape`.
 Shape ReadShape(ObjectReader fields, Shape shape);
 
-// Or id.
+// Also true for a checkpoint's id.
 bool IsCheckpointName(std::string_view name);
 // From "name". Empty if there is none.
 std::string ReadNewCheckpointName(ObjectReader& fields);

@@ -10,46 +10,30 @@
 #include "api/request/inputs.h"
 #include "api/request/text.h"
 #include "api/router/route_table.h"
+#include "policy/destination.h"
 #include "sandbox/ports.h"
 
 namespace space::api {
 namespace {
 
-// In lower case, and without its port or a final dot.
-std::string HostNameIn(std::string_view host) {
-  host = host.substr(0, host.find(':'));
-  if (host.ends_with('.')) host.remove_suffix(1);
-  return ToLower(host);
-}
-
-// Each of these three fills in the guest that the request names, and says whether it named one.
-bool ReadPreviewHost(const http::Head& request, const preview::Hosts& hosts, Match* match) {
-  for (const auto& [header, value] : request.headers) {
-    const auto address = EqualsIgnoringCase(header, "Host") ? hosts.Match(value) : std::nullopt;
-    if (!address) continue;
-    match->guest_id = address->sandbox.str();
-    match->guest_port = address->port;
-    return true;
-  }
-  return false;
-}
-
-bool ReadE2bHost(const http::Head& request, std::string_view domain, Match* match) {
+// These two fill in the guest that a request names. A preview's host comes before any of E2B's.
+std::optional<Dialect> ReadGuestHost(const http::Head& request, const Domains& domains,
+                                     Match* match) {
+  std::optional<Dialect> found;
   for (const auto& [header, value] : request.headers) {
     if (!EqualsIgnoringCase(header, "Host")) continue;
-    const std::string name = HostNameIn(value);
-    const size_t dash = name.find('-');
-    const size_t dot = name.find('.');
-    if (dot == std::string::npos || dash > dot || name.substr(dot + 1) != domain) continue;
-    const std::string port = name.substr(0, dash);
-    const std::string id = name.substr(dash + 1, dot - dash - 1);
-    if (!IsMadeOf(port, "0123456789") || !IsMadeOf(id, "abcdefghijklmnopqrstuvwxyz0123456789"))
+    if (const std::optional<preview::Address> address = domains.previews.Match(value)) {
+      match->guest_id = address->sandbox.str();
+      match->guest_port = address->port;
+      return Dialect::kPreview;
+    }
+    const auto parts = preview::SplitHost(value, domains.e2b);
+    if (found || !parts || !IsMadeOf(parts->second, "abcdefghijklmnopqrstuvwxyz0123456789"))
       continue;
-    match->guest_id = id;
-    match->guest_port = sandbox::ParsePort(port).value_or(0);
-    return true;
+    std::tie(match->guest_port, match->guest_id) = *parts;
+    found = match->guest_port == e2b::envd::kPort ? Dialect::kEnvd : Dialect::kPort;
   }
-  return false;
+  return found;
 }
 
 bool ReadE2bHeaders(const http::Head& request, Match* match) {
@@ -74,9 +58,7 @@ bool StartsARouteOf(Dialect dialect, std::string_view segment) {
 Dialect DialectOf(const http::Head& request, const Domains& domains, Match* match) {
   // A guest's port comes first, whatever the path. So a guest's pages never share an origin with an
   // API or the console, and may have a / or a /metrics of their own.
-  if (ReadPreviewHost(request, domains.previews, match)) return Dialect::kPreview;
-  if (ReadE2bHost(request, domains.e2b, match))
-    return match->guest_port == e2b::envd::kPort ? Dialect::kEnvd : Dialect::kPort;
+  if (const std::optional<Dialect> named = ReadGuestHost(request, domains, match)) return *named;
   const bool has_envd_headers = ReadE2bHeaders(request, match);
   if (match->guest_port != e2b::envd::kPort) return Dialect::kPort;
 
@@ -88,9 +70,10 @@ Dialect DialectOf(const http::Head& request, const Domains& domains, Match* matc
   if (has_envd_headers || e2b::envd::Envd::Serves(match->segments)) return Dialect::kEnvd;
 
   // An E2B client that asks for a route which this server lacks must get E2B's kind of error.
+  const std::string_view host = http::FindHeader(request.headers, "Host").value_or("");
   const bool from_e2b_client =
       !http::FindHeader(request.headers, e2b::kKeyHeader).value_or("").empty() ||
-      HostNameIn(http::FindHeader(request.headers, "Host").value_or("")) == "api." + domains.e2b;
+      policy::CanonicalHost(host.substr(0, host.find(':'))) == "api." + domains.e2b;
   if (from_e2b_client && first != "health") return Dialect::kE2b;
 
   if (IsProbe(request)) return Dialect::kProbe;

@@ -2,14 +2,10 @@
 
 #include <boost/algorithm/string/erase.hpp>
 
+#include "guest_io/files.h"
 #include "sandbox/state/state_machine.h"
 
 namespace space::sandbox {
-namespace {
-
-constexpr Duration kVolumeTreeWalk = 5min;
-
-}  // namespace
 
 Result<std::string> VolumeFiles::Inside(std::string_view path) const {
   TRY_ASSIGN(const std::string normal, NormalizePath(path));
@@ -49,11 +45,9 @@ Async<wire::FileEntry> VolumeFiles::Stat(std::string path) const {
 }
 
 Async<wire::Listing> VolumeFiles::List(std::string path, uint32_t depth, uint64_t skip) const {
-  wire::List request{.user = "root", .depth = depth, .skip = skip};
-  CO_TRY_ASSIGN(request.path, Inside(path));
-  CO_TRY_ASSIGN(wire::Listing listing, InOwnWords(co_await guest_.Call(request, kVolumeTreeWalk)));
-  if (listing.entries.size() > wire::kMaxListEntries)
-    co_return channel::GuestChannel::Violation("too long a list");
+  const guest_io::Files files{guest_, "root"};
+  CO_TRY_ASSIGN(path, Inside(path));
+  CO_TRY_ASSIGN(wire::Listing listing, InOwnWords(co_await files.List(path, depth, skip)));
   for (wire::FileEntry& entry : listing.entries) CO_TRY(MakeRelative(&entry));
   co_return listing;
 }
@@ -124,7 +118,7 @@ Async<> VolumeFiles::Remove(std::string path, bool recursive) const {
   CO_TRY_ASSIGN(request.path, Inside(path));
   if (request.path == root_)
     co_return MakeError(ErrorKind::kInvalid, "path: a volume's root cannot be removed");
-  CO_TRY(InOwnWords(co_await guest_.Call(request, kVolumeTreeWalk)));
+  CO_TRY(InOwnWords(co_await guest_.Call(request, guest_io::kTreeWalk)));
   co_return co_await Flush();
 }
 

@@ -49,7 +49,7 @@ std::string EndFrame(const Result<>& outcome) {
 
 void FrameDecoder::Feed(std::string_view bytes) {
   if (start_ > 0)
-    buffer_ = buffer_.substr(std::exchange(start_, 0));  // Frees a large frame's room.
+    buffer_ = buffer_.substr(std::exchange(start_, 0));  // Frees a large frame's memory.
   buffer_ += bytes;
 }
 

@@ -6,6 +6,7 @@
 #include "api/e2b/envd/rpc.h"
 #include "api/e2b/envd/transfers.h"
 #include "api/errors/e2b.h"
+#include "api/request/inputs.h"
 
 namespace space::api::e2b::envd {
 namespace {
@@ -31,11 +32,6 @@ Method FindMethod(std::string_view name) {
   return found != AllMethods().end() ? *found : Method{name};
 }
 
-Async<> SendJson(http::Exchange* exchange, json::object body) {
-  const std::string text = ToJson(std::move(body));
-  co_return co_await exchange->Respond(200, "application/json", text);
-}
-
 Async<> SendMetrics(http::Exchange* exchange, guest_io::Guest guest) {
   CO_TRY_ASSIGN(const Metrics metrics, co_await Measure(std::move(guest)));
   json::object body = {{"ts", ToMicros(metrics.time) / 1'000'000},
@@ -48,7 +44,7 @@ Async<> SendMetrics(http::Exchange* exchange, guest_io::Guest guest) {
                        {"mem_used_mib", metrics.memory_used / kMiB},
                        {"disk_total", metrics.disk_total},
                        {"disk_used", metrics.disk_used}};
-  co_return co_await SendJson(exchange, std::move(body));
+  co_return co_await SendJson(exchange, 200, std::move(body));
 }
 
 }  // namespace
@@ -84,23 +80,23 @@ bool Envd::Serves(const std::vector<std::string>& path) {
   return IsCall(path) || (!path.empty() && (path[0] == "files" || path[0] == "envs"));
 }
 
-Task<> Envd::Serve(http::Exchange* exchange, BodyBudget* budget, OrgId org) const {
-  const Result<http::Target> target = http::Target::Parse(exchange->request().target);
-  if (target && IsCall(target->segments)) {
-    const std::string name = Join(target->segments, "/");
+Task<> Envd::Serve(http::Exchange* exchange, const Match* match, BodyBudget* budget,
+                   OrgId org) const {
+  if (IsCall(match->segments)) {
     Call call(exchange, guest_, &identity_, budget, std::move(org));
-    co_return co_await call.Run(FindMethod(name));
+    co_return co_await call.Run(FindMethod(Join(match->segments, "/")));
   }
-  const Result<> served = target ? co_await ServePlain(exchange, *target) : target.error();
+  const Result<> served =
+      match->malformed ? *match->malformed : co_await ServePlain(exchange, match);
   if (served || exchange->responded()) co_return;
   if (MeansSandboxGone(served.error()))
     co_return co_await SendError(exchange, 502, std::string(kSandboxNotFound));
   co_await SendError(exchange, AboutUser(served.error()));
 }
 
-Async<> Envd::ServePlain(http::Exchange* exchange, http::Target target) const {
+Async<> Envd::ServePlain(http::Exchange* exchange, const Match* match) const {
   const std::string& method = exchange->request().method;
-  const std::string path = '/' + Join(target.segments, "/");
+  const std::string path = '/' + Join(match->segments, "/");
   if (path == "/files/compose") co_return Unsupported("composing files");
   const bool files = path == "/files";
   if (std::ranges::count(kPlainRoutes, "GET " + path) == 0)
@@ -111,7 +107,7 @@ Async<> Envd::ServePlain(http::Exchange* exchange, http::Target target) const {
   }
 
   if (files) {
-    CO_TRY_ASSIGN(FileQuery query, ReadFileQuery(target.query));
+    CO_TRY_ASSIGN(FileQuery query, ReadFileQuery(match->query));
     co_return co_await (method == "GET" ? SendFile : ReceiveFiles)(exchange, guest_,
                                                                    std::move(query));
   }
@@ -122,7 +118,7 @@ Async<> Envd::ServePlain(http::Exchange* exchange, http::Target target) const {
     for (const Environment* layer : {&env, &identity_}) {
       for (const auto& [name, value] : *layer) variables[name] = value;
     }
-    co_return co_await SendJson(exchange, std::move(variables));
+    co_return co_await SendJson(exchange, 200, std::move(variables));
   }
   exchange->AddHeader("Cache-Control", "no-store");
   CO_TRY(co_await exchange->Begin(204, 0));

@@ -35,10 +35,10 @@ class Envd {
 
   // The caller has checked the token or the signature. Every request gets an answer, unless the
   // sandbox goes away after that has begun: clients then expect the connection to be cut.
-  Task<> Serve(http::Exchange* exchange, BodyBudget* budget, OrgId org) const;
+  Task<> Serve(http::Exchange* exchange, const Match* match, BodyBudget* budget, OrgId org) const;
 
  private:
-  Async<> ServePlain(http::Exchange* exchange, http::Target target) const;
+  Async<> ServePlain(http::Exchange* exchange, const Match* match) const;
 
   guest_io::Guest guest_;
   Environment identity_;
