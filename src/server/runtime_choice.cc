@@ -49,12 +49,12 @@ Result<> WithVmm(const config::Config& config, const vmm::VmmSettings& settings,
   return outcome;
 }
 
-Async<> NoteRuntime(const vmm::Vmm* opened, vmm::Runtime* runtime) {
+Async<> NoteRuntime(const vmm::Vmm* opened, vmm::VmmInfo* runtime) {
   *runtime = opened->runtime();
   co_return Ok();
 }
 
-Async<> BootGuest(jail::Jails* jails, vmm::Vmm* opened, const vmm::GuestImage* image,
+Async<> BootGuest(jail::Jails* jails, vmm::Vmm* opened, const runtime::GuestImage* image,
                   Duration timeout) {
   CO_TRY_ASSIGN(const auto vm,
                 co_await opened->Boot(image, kSmallestShape,
@@ -94,7 +94,7 @@ Result<std::string> FindKvmFault(const config::Config& config, const RuntimeChoi
 
   term::Notify(StrCat("checking whether a guest boots with ", choice.Describe(), " (up to ",
                       FormatDuration(config.boot_test_timeout), ", once)"));
-  TRY_ASSIGN(const vmm::GuestImage image, OpenGuestImage(base));
+  TRY_ASSIGN(const runtime::GuestImage image, OpenGuestImage(base));
   bool tried = false;
   const Result<> booted =
       WithVmm(config, choice.settings, [&](jail::Jails* jails, vmm::Vmm* opened) {
@@ -138,7 +138,7 @@ Result<std::string> GuestProgram() {
   return JoinPath(ParentPath(self), "space-guest");
 }
 
-Result<vmm::GuestImage> OpenGuestImage(const image::BuiltinImage& built) {
+Result<runtime::GuestImage> OpenGuestImage(const image::BuiltinImage& built) {
   TRY_ASSIGN(const std::string program, GuestProgram());
   return built.Open(program);
 }
@@ -175,8 +175,8 @@ Result<launcher::JailSettings> JailsFor(const config::Config& config,
   return jails;
 }
 
-Result<vmm::Runtime> TryJail(const config::Config& config, const vmm::VmmSettings& settings) {
-  vmm::Runtime runtime;
+Result<vmm::VmmInfo> TryJail(const config::Config& config, const vmm::VmmSettings& settings) {
+  vmm::VmmInfo runtime;
   TRY(WithVmm(config, settings,
               [&](jail::Jails*, const vmm::Vmm* opened) { return NoteRuntime(opened, &runtime); }));
   return runtime;

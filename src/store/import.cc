@@ -1,24 +1,20 @@
 #include "store/import.h"
 
+#include "db/table.h"
 #include "store/migrations.h"
+#include "store/only_worker.h"
 
 namespace space::store {
 namespace {
 
+constexpr Reason kInUse{"in_use"};
 constexpr int64_t kRowsAtOnce = 500;
 constexpr Duration kTimeout = 10min;
 
-Async<std::vector<std::string>> Texts(Async<db::Rows> query) {
-  CO_TRY_ASSIGN(const db::Rows rows, co_await std::move(query));
-  std::vector<std::string> texts;
-  texts.reserve(rows.size());
-  for (const db::Row& row : rows) texts.push_back(db::Columns(row).Text());
-  co_return texts;
-}
-
 Async<int64_t> CopyTable(db::Database* sqlite, db::Database* shared, std::string table) {
   CO_TRY_ASSIGN(const std::vector<std::string> columns,
-                co_await Texts(sqlite->Run("SELECT name FROM pragma_table_info($1)", {table})));
+                co_await db::All<std::string>(
+                    sqlite->Run("SELECT name FROM pragma_table_info($1)", {table})));
   std::vector<std::string> places;
   for (size_t i = 1; i <= columns.size(); ++i) places.push_back(StrCat('$', i));
   const std::string select = StrCat("SELECT ", Join(columns, ", "), ", rowid FROM ", table,
@@ -44,21 +40,21 @@ Async<int64_t> CopyTable(db::Database* sqlite, db::Database* shared, std::string
 
 Async<> BeginImport(db::Database* shared) {
   const Result<> migrated = co_await Migrate(shared);
-  if (!migrated) co_return db::HasReason(migrated.error(), kImporting) ? Ok() : migrated;
+  if (!migrated) co_return migrated.error().Is(kImporting) ? Ok() : migrated;
   const Result<db::Rows> begun = co_await shared->Transact(
-      {db::Guard("in_use", {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM orgs)"}),
+      {db::Guard(kInUse, {"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM orgs)"}),
        {"INSERT INTO migrations (version) VALUES ($1)", {kImportingVersion}}});
   if (begun) co_return Ok();
-  if (!db::HasReason(begun.error(), "in_use")) co_return begun.error();
+  if (!begun.error().Is(kInUse)) co_return begun.error();
   co_return MakeError(ErrorKind::kConflict,
                       "the cluster's database is in use already; give a new, empty one");
 }
 
 Async<int64_t> CopyRows(db::Database* sqlite, db::Database* shared) {
-  // In the order that they were made, so each comes after those that it refers to. One machine has
-  // no parcels, and those of an earlier try are as good as new.
+  // Tables are copied in the order that they were made, so each follows those that it refers to.
+  // `parcels` is skipped: one machine has no shared files, and an earlier attempt's are still good.
   CO_TRY_ASSIGN(const std::vector<std::string> tables,
-                co_await Texts(
+                co_await db::All<std::string>(
                     sqlite->Run("SELECT name FROM sqlite_master WHERE type = 'table' AND "
                                 "name NOT LIKE 'sqlite%' AND name NOT IN ('migrations', 'parcels') "
                                 "ORDER BY rowid")));
@@ -72,6 +68,7 @@ Async<int64_t> CopyRows(db::Database* sqlite, db::Database* shared) {
     if (!rows) co_return rows.error().In("copying the table " + table);
     copied += *rows;
   }
+  CO_TRY(co_await DisownEverything(shared));
   co_return copied;
 }
 

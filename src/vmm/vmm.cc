@@ -38,7 +38,7 @@ Task<Error> Vm::Abandon(Error error) {
   const std::string words = jail().LastWords();
   const std::string console = jail().ReadConsole();
   const std::string ending = co_await Destroy();
-  if (died) error = MakeError(ErrorKind::kInternal, ClassifyEnding(ending, console).how);
+  if (died) error = MakeError(ErrorKind::kInternal, runtime::ClassifyEnding(ending, console).how);
   if (!died && !words.empty()) error.message += "; the VMM said: " + words;
   const std::string_view said = Trim(console);
   if (!said.empty()) {
@@ -82,7 +82,7 @@ std::string Vmm::Machine() const {
   };
   utsname host{};
   uname(&host);
-  const Runtime& ours = runtime();
+  const VmmInfo& ours = runtime();
   return MachineName{
       .vmm = ours.name,
       // Where there is no format to tell releases apart, the whole series saves alike.
@@ -99,13 +99,13 @@ bool Vmm::MustNotRun(std::string_view machine) const {
   return !runtime().allows_unsafe_balloon && MayHaveUnsafeBalloon(machine);
 }
 
-std::string Vmm::Compatibility(const GuestImage& image, Shape shape, Slots slots) const {
+std::string Vmm::Compatibility(const runtime::GuestImage& image, Shape shape, Slots slots) const {
   return StrCat(runtime().name, ' ', runtime().version, '\n', Machine(), '\n', image.digest, '\n',
                 image.initramfs_digest, '\n', shape.disk_mib, " MiB of disk\n",
                 DescribeSettings(shape, slots));
 }
 
-Async<std::shared_ptr<Vm>> Vmm::Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+Async<std::shared_ptr<Vm>> Vmm::Boot(const runtime::GuestImage* image, Shape shape, Fill fill_disk,
                                      Duration timeout, Slots slots,
                                      std::shared_ptr<jail::Jail> jail) {
   if (!runtime().fault.empty()) co_return MakeError(ErrorKind::kUnsupported, runtime().fault);

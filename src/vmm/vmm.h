@@ -16,14 +16,16 @@
 #include "base/version.h"
 #include "channel/guest_channel.h"
 #include "jail/jails.h"
-#include "vmm/ending.h"
+#include "runtime/builtin_templates.h"
+#include "runtime/ending.h"
+#include "runtime/volume_disks.h"
 
 namespace space::vmm {
 
 enum class Accelerator : uint8_t { kKvm, kEmulated };
 inline constexpr EnumNames<Accelerator, 2> kAccelerators = {{"kvm", "tcg"}};
 
-struct Runtime {
+struct VmmInfo {
   std::string name;
   std::string version;
   Accelerator accelerator = Accelerator::kEmulated;
@@ -54,16 +56,6 @@ struct VmmSettings {
   bool allows_unsafe_balloon = false;  // See FirecrackerBalloonIsUnsafe.
 };
 
-// What a guest boots from. All read-only, and shared by every VM.
-struct GuestImage {
-  std::string digest;  // Of the root image and the kernel.
-  Fd kernel;
-  Fd root;
-  std::shared_ptr<const Fd> blank_disk;
-  Fd initramfs;
-  std::string initramfs_digest;
-};
-
 // Writes pages into a file, each at its own offset plus `at`.
 using Fill = std::function<Async<>(int file, uint64_t at)>;
 // For a disk: a reflink of `from`, or a sparse copy.
@@ -76,16 +68,14 @@ inline constexpr size_t kMaxDevicesBytes = 16 * kMiB;
 // A VM with slots also has the spare drives that wire/volume_messages.h describes. Only sandboxes
 // with volumes pay for restoring those.
 enum class Slots : uint8_t { kWithout, kWith };
-// The file for each slot that is to hold one. The others read as zeros, and refuse writes.
-using Drives = std::map<uint32_t, std::shared_ptr<const Fd>>;
-inline Slots SlotsFor(const Drives& drives) {
+inline Slots SlotsFor(const runtime::Drives& drives) {
   return drives.empty() ? Slots::kWithout : Slots::kWith;
 }
 
 // A saved VM, ready to be cloned any number of times.
 struct Snapshot {
   Shape shape;
-  std::shared_ptr<const GuestImage> image;
+  std::shared_ptr<const runtime::GuestImage> image;
   std::shared_ptr<const Fd> memory;  // A sealed memory file, which clones map privately.
   std::string devices;
   Fill fill_disk;
@@ -118,7 +108,7 @@ struct Capturing {
 };
 
 struct Restoring {
-  Drives drives;
+  runtime::Drives drives;
   bool background = false;  // See Jail::Start.
   // If set, it is called while the VMM starts, once the launcher is free for the VM's gateway.
   std::function<void(const VmId&)> launched;
@@ -179,27 +169,27 @@ class Vmm {
  public:
   virtual ~Vmm() = default;
 
-  virtual const Runtime& runtime() const = 0;
+  virtual const VmmInfo& runtime() const = 0;
   virtual bool can_patch_memory() const = 0;
   // Of the VMs that it starts: see base/machine_name.h.
   std::string Machine() const;
   // Whether a guest that an earlier server started on `machine` may be able to take over its VMM.
   bool MustNotRun(std::string_view machine) const;
   // All that a template of this shape depends on. With any change, a new one is booted.
-  std::string Compatibility(const GuestImage& image, Shape shape,
+  std::string Compatibility(const runtime::GuestImage& image, Shape shape,
                             Slots slots = Slots::kWithout) const;
 
   // Each returns once the guest's agent answers, and leaves nothing behind if it fails. With a
   // runtime that has a fault, they are kUnsupported. See Restoring for `jail`.
-  Async<std::shared_ptr<Vm>> Boot(const GuestImage* image, Shape shape, Fill fill_disk,
+  Async<std::shared_ptr<Vm>> Boot(const runtime::GuestImage* image, Shape shape, Fill fill_disk,
                                   Duration timeout, Slots slots = Slots::kWithout,
                                   std::shared_ptr<jail::Jail> jail = nullptr);
   Async<std::shared_ptr<Vm>> Restore(const Snapshot* snapshot, Restoring how);
 
  private:
   virtual std::string DescribeSettings(Shape shape, Slots slots) const = 0;
-  virtual Async<std::shared_ptr<Vm>> BootWith(Slots slots, const GuestImage* image, Shape shape,
-                                              Fill fill_disk, Duration timeout,
+  virtual Async<std::shared_ptr<Vm>> BootWith(Slots slots, const runtime::GuestImage* image,
+                                              Shape shape, Fill fill_disk, Duration timeout,
                                               std::shared_ptr<jail::Jail> jail) = 0;
   virtual Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) = 0;
 };

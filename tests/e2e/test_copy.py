@@ -10,19 +10,17 @@ import stat
 import subprocess
 import tarfile
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from harness import images
 from harness.client import b64
 from harness.server import ENV, SPACE, Server, eventually, launch, space
 from harness.storage import HostDisk, SmallDisk, data_of, mounted
+from harness.tools import last_release
 
 MIB = 1 << 20
 LATIN = os.fsdecode(b"caf\xe9")
 OLD = 1_000_000_000
-# The folder with the last release's three programs.
-RELEASE = os.environ.get("SPACE_TEST_RELEASE")
 
 
 def awkward_tree(root):
@@ -212,14 +210,17 @@ def test_a_later_copy_does_not_follow_a_guests_link(cli, box, tmp_path):
     (victim := tmp_path / "victim").write_text("untouched")
     box.out(f"mkdir d; ln -s {victim} d/report; ln -s .. d/up; echo owned | tee report > victim")
     cli("cp", f"{box.id}:d", "out", cwd=tmp_path)
-    subprocess.run(["cp", "-a", "out", "kept"], cwd=tmp_path, check=True)
+    subprocess.run(["cp", "-r", "out", "kept"], cwd=tmp_path, check=True)
     assert (tmp_path / "out/report").readlink() == victim
-    for destination, link in [
+    for path, link in [
         ("out/report", "out/report"), ("kept/report", "kept/report"), ("out/up/", "out/up"),
         ("out/up/victim", "out/up"),
     ]:  # fmt: skip
-        refusal = cli("cp", f"{box.id}:victim", destination, cwd=tmp_path, code=1)
-        assert f"the link '{link}' came from a sandbox" in refusal
+        for ends in ((f"{box.id}:victim", path), (path, f"{box.id}:leaked")):
+            assert f"{link}' leads to" in cli("cp", *ends, cwd=tmp_path, code=1)
+    assert "report' leads to" in cli("create", "--copy", "out/report", cwd=tmp_path, code=1)
+    cli("cp", "out", f"{box.id}:back", cwd=tmp_path)
+    assert box.out("test ! -e leaked && find back -type l | sort") == "back/report\nback/up"
     cli("cp", f"{box.id}:report", "out/", cwd=tmp_path)
     assert (tmp_path / "out/report").read_text() == "owned\n"
     assert victim.read_text() == "untouched"
@@ -258,6 +259,20 @@ def test_a_failed_upload_does_not_wait_for_an_idle_source(tmp_path, source):
         env = {**ENV, "SPACE_API_URL": url, "SPACE_API_TOKEN": "key"}
         done = space("volume", "cp", source, "v:x", stdin=stdin, env=env, cwd=tmp_path, timeout=60)
     assert (done.returncode, b"refused" in done.stderr) == (1, True), done.stderr
+
+
+def test_an_idle_archive_on_stdin_is_refused_or_waited_for(server, box):
+    packed = images.tar({"first": b"text", "second": bytes(2048)})
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+    with launch(server, "cp", "-", f"{box.id}:/usr", **pipes) as copy:
+        copy.stdin.write(packed[:2048])
+        assert copy.wait(60) == 1
+        assert b"Permission denied" in copy.stderr.read()
+    with launch(server, "cp", "-", f"{box.id}:", **pipes) as copy:
+        copy.stdin.write(packed[:2048])
+        eventually(lambda: "first" in box.out("ls"))
+        assert copy.communicate(packed[2048:])[1] == b""
+    assert box.fetch("second").body == bytes(2048)
 
 
 def test_an_upload_that_is_cut_leaves_the_old_files(box, client):
@@ -368,10 +383,10 @@ def test_a_full_host_refuses_new_uploads_and_holds_one_that_has_begun(server, tm
             own.remove()
 
 
-@pytest.mark.skipif(not RELEASE, reason="SPACE_TEST_RELEASE names no folder")
+@pytest.mark.slow
 def test_a_sandbox_with_the_last_releases_agent_takes_copies(tmp_path):
     own = Server(tmp_path / "data", '[vm]\nruntime = "qemu"\n[pool]\nsize = 0\n')
-    own.how["executable"] = Path(RELEASE) / "space"
+    own.how["executable"] = last_release()
     own.start()
     try:
         own.cli("volume", "create", "kept", "--size", "128m", check=True)

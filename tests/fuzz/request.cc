@@ -93,8 +93,8 @@ void CheckStorable(const Result<sandbox::Creation>& creation) {
 }
 
 std::string ReadJsonBody(const json::object& body) {
-  host::BuiltinTemplates templates;
-  templates.Add({.name = "base", .image = std::make_shared<vmm::GuestImage>()});
+  runtime::BuiltinTemplates templates;
+  templates.Add({.name = "base", .image = std::make_shared<runtime::GuestImage>()});
   const Result<sandbox::Creation> theirs = e2b::ParseCreate(body, templates);
   const Result<sandbox::Creation> ours = api::native::ParseCreate(body, {});
   CheckStorable(theirs);

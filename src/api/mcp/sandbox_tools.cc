@@ -52,8 +52,8 @@ Async<Reply> Create(Call* call) {
   std::string name = call->terms.template_name();
   if (name.empty()) {
     const bool built =
-        call->services->worker->templates().Find(host::kInterpreterTemplate).has_value();
-    name = built ? host::kInterpreterTemplate : host::kBaseTemplate;
+        call->services->worker->templates().Find(runtime::kInterpreterTemplate).has_value();
+    name = built ? runtime::kInterpreterTemplate : runtime::kBaseTemplate;
   }
   CO_TRY_ASSIGN(const SandboxSpec defaults, co_await DefaultSpecOf(call, name));
   // The terms alone set the policy, so the template's default is left out.

@@ -1,6 +1,7 @@
 // The data plane: a session's stream, for the holder of that session's token.
 #include "api/native/attachment.h"
 #include "api/native/event_stream.h"
+#include "base/reasons.h"
 
 namespace space::api::native {
 namespace {
@@ -22,7 +23,7 @@ Async<Opened> Open(Call* call, std::string token) {
   CO_TRY_ASSIGN(opened.session, co_await call->services->sessions->Find(id));
   if (opened.session.revoked) {
     co_return MakeError(ErrorKind::kForbidden, "the session was deleted")
-        .With("reason", "session_ended");
+        .Because(reason::kSessionEnded);
   }
   CO_TRY_ASSIGN(opened.guest, co_await call->exchange->UnlessCut(call->services->sandboxes->Open(
                                   opened.session.org, opened.session.sandbox)));

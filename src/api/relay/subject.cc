@@ -4,7 +4,7 @@
 #include "api/e2b/signed_url.h"
 #include "api/mcp/terms.h"
 #include "api/request/text.h"
-#include "host/templates/builtin.h"
+#include "runtime/builtin_templates.h"
 #include "store/build_table.h"
 
 namespace space::api::relay {
@@ -67,7 +67,7 @@ ToolCall ToolCallOf(const http::Fields& headers, std::string_view body) {
     call.subject.owner = kNewSandbox;
     call.create = terms->body();
     // The larger of the two that a worker may choose.
-    if (terms->template_name().empty()) call.create["template"] = host::kInterpreterTemplate;
+    if (terms->template_name().empty()) call.create["template"] = runtime::kInterpreterTemplate;
     return call;
   }
   const std::string id = StringAt(ObjectAt(message.params, "arguments"), "sandbox");

@@ -10,7 +10,7 @@
 namespace space::api::relay {
 
 cluster::Need WorkerPicker::BuiltIn(std::string_view name) const {
-  const uint32_t least = name == host::kInterpreterTemplate ? image::kInterpreterMemoryMib : 0;
+  const uint32_t least = name == runtime::kInterpreterTemplate ? image::kInterpreterMemoryMib : 0;
   return {.name = std::string(name), .memory_mib = std::max(default_shape_.memory_mib, least)};
 }
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "host/templates/builtin.h"
+#include "runtime/builtin_templates.h"
 #include "vmm/vmm.h"
 
 namespace space::host {
@@ -18,9 +18,9 @@ class TemplateFiles {
 
   // The images' own files may be replaced at any time. Before the server is confined, this gives
   // them a second name in the state directory, if that is on the same file system.
-  static void LinkImages(const std::string& state, const BuiltinTemplates& templates);
+  static void LinkImages(const std::string& state, const runtime::BuiltinTemplates& templates);
   // Afterwards, this copies whatever that left out.
-  Result<> KeepImage(const vmm::GuestImage& image) const;
+  Result<> KeepImage(const runtime::GuestImage& image) const;
 
   // For a built template's root file system: a file with no name, a name for what it has come to
   // hold, which differs between owners, and giving it that name.
@@ -28,12 +28,12 @@ class TemplateFiles {
   static Result<std::string> NameRoot(const Fd& file, std::string_view owner);
   Result<> KeepRoot(const Fd& file, const std::string& root) const;
   // That root, with all else from `base`.
-  Result<std::shared_ptr<const vmm::GuestImage>> Combine(const std::string& root,
-                                                         const vmm::GuestImage& base) const;
+  Result<std::shared_ptr<const runtime::GuestImage>> Combine(const std::string& root,
+                                                             const runtime::GuestImage& base) const;
 
   // `compatibility` is all that it depends on. Returns its id.
-  Result<std::string> Save(const std::string& compatibility, const TemplateSpec& spec, Shape shape,
-                           const vmm::Capture& capture) const;
+  Result<std::string> Save(const std::string& compatibility, const runtime::TemplateSpec& spec,
+                           Shape shape, const vmm::Capture& capture) const;
   // The id of one that new sandboxes can start from.
   Result<std::string> Find(const std::string& compatibility) const;
   bool Has(const std::string& id) const;
@@ -47,7 +47,7 @@ class TemplateFiles {
   Result<std::optional<Startup>> LoadStartup(const std::string& id) const;
   Result<std::optional<wire::Configure>> LoadConfig(const std::string& id) const;
   // What it was booted from, with no blank disk.
-  Result<std::shared_ptr<const vmm::GuestImage>> OpenImage(const std::string& id) const;
+  Result<std::shared_ptr<const runtime::GuestImage>> OpenImage(const std::string& id) const;
 
   // For handing them to other workers, and taking theirs. Files that are kept must have no name.
   static std::string PrefixOfIds(const std::string& compatibility);
@@ -62,7 +62,7 @@ class TemplateFiles {
   // Keeps those in `needed`, the `spare` last used of each `current` image, and their images.
   // The first of `current` is the base, and each of `roots` is current together with that.
   Result<> Trim(const std::set<std::string>& needed, size_t spare,
-                const std::vector<TemplateSpecPtr>& current,
+                const std::vector<runtime::TemplateSpecPtr>& current,
                 const std::set<std::string>& roots) const;
 
  private:

@@ -1,5 +1,7 @@
 #include "sandbox/state/state_machine.h"
 
+#include "base/reasons.h"
+
 namespace space::sandbox {
 
 std::optional<SandboxState> Next(SandboxState state, Event event) {
@@ -81,11 +83,6 @@ std::optional<Timestamp> EndOf(const Sandbox& sandbox) {
   return sandbox.ends_at.value_or(sandbox.created_at + lifetime.span);
 }
 
-std::string ReasonOf(const Error& error) {
-  const auto found = std::ranges::find(error.details, "reason", &ErrorDetail::key);
-  return found == error.details.end() ? "" : found->value;
-}
-
 Error NotRunning(const Sandbox& sandbox) {
   const std::string state(kSandboxStates(sandbox.state));
   const std::string& why =
@@ -94,7 +91,7 @@ Error NotRunning(const Sandbox& sandbox) {
              ErrorKind::kConflict, "the sandbox is not running: its state is ", state,
              why.empty() ? "" : ", because " + why,
              std::string_view(sandbox.halted ? ". Its files are kept; restart it to boot it" : ""))
-      .With("reason", "sandbox_not_running")
+      .Because(reason::kSandboxNotRunning)
       .With("state", state);
 }
 
