@@ -128,9 +128,9 @@ Async<wire::ArchiveReport> Archiver::Unpack(Guest guest, Place place, Source sou
     batch += piece.value_or("");
     // While more is arriving, send only whole requests, since each costs a round trip.
     const size_t size = batch.size() - (piece && !ended ? batch.size() % wire::kChunkBytes : 0);
-    const auto is_patient = [deadline = After(kArchiveTimeout)] { return !Passed(deadline); };
-    sent =
-        co_await WriteInput(guest, run->id_, batch.substr(0, size), is_patient, wire::kChunkBytes);
+    const auto keep_waiting = [deadline = After(kArchiveTimeout)] { return !Passed(deadline); };
+    sent = co_await WriteInput(guest, run->id_, batch.substr(0, size), keep_waiting,
+                               wire::kChunkBytes);
     batch.erase(0, size);
     if (piece) idle_until = After(kArchiveTimeout);
     if (!piece) CO_TRY(co_await run->Receive(false));

@@ -1,7 +1,7 @@
 // The cluster's bucket, as one worker reads and writes it.
 #pragma once
 
-#include "api/metrics.h"
+#include "api/monitoring/metrics.h"
 #include "cluster/settings.h"
 #include "host/shared_chunks.h"
 #include "host/templates/shared_files.h"

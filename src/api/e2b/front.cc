@@ -1,9 +1,5 @@
 #include "api/e2b/front.h"
 
-#include <algorithm>
-
-#include "api/access.h"
-#include "api/e2b/dispatch.h"
 #include "api/e2b/envd/envd.h"
 #include "api/e2b/network.h"
 #include "api/e2b/views.h"
@@ -29,31 +25,11 @@ bool NeedsAccessToken(const Sandbox& sandbox, uint16_t port, const http::Head& r
          preview::IsFromAnotherOrigin(request.headers);
 }
 
-// What stands between a client and a guest answers 502 for whatever it cannot reach.
-Task<> SendFailure(http::Exchange* exchange, Addressee to, Error error) {
-  const bool gone = MeansSandboxGone(error) || error.kind == ErrorKind::kNotFound;
-  if (error.kind == ErrorKind::kInternal)
-    LogWarning("a request for ", Quote(to.sandbox), ": ", error.message);
-  exchange->AddHeader("Cache-Control", "no-store");
-  if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
-  if (!gone && error.kind != ErrorKind::kGuest) co_return co_await SendError(exchange, error);
-  json::object body = ErrorBody(502, gone                                  ? kSandboxNotFound
-                                     : error.Is(reason::kPortNotListening) ? kPortNotOpen
-                                                                           : error.message);
-  body["sandboxId"] = to.sandbox;
-  if (!gone) body["port"] = to.port;
-  const std::string text = ToJson(std::move(body));
-  std::ignore = co_await exchange->Respond(502, "application/json", text);
-}
-
 // As the guest is to see it, without any of our credentials.
 Result<http::Head> RequestForGuest(const http::Exchange& exchange, const Ingress& ingress,
                                    uint16_t port) {
   http::Head request = exchange.request();
-  const auto is_host = [](const auto& field) { return EqualsIgnoringCase(field.first, "Host"); };
-  if (std::ranges::count_if(request.headers, is_host) != 1 || !request.target.starts_with('/') ||
-      request.method == "CONNECT")
-    return MakeError(ErrorKind::kInvalid, "a port takes requests for a path, with one Host header");
+  TRY(preview::CheckForwardable(request, "a port"));
   std::ignore = preview::TakeCredentials(request);
   for (const std::string_view name : {kIdHeader, kPortHeader, kTrafficHeader})
     http::EraseHeader(request.headers, name);
@@ -71,20 +47,28 @@ Result<http::Head> RequestForGuest(const http::Exchange& exchange, const Ingress
 
 }  // namespace
 
-Task<> Front::Handle(http::Exchange* exchange) {
-  const Addressee to = Dispatch(exchange->request(), site_.domain);
-  if (to.plane == Addressee::Plane::kNone) co_return co_await others_->Handle(exchange);
-  if (to.plane == Addressee::Plane::kControl) co_return co_await control_.Handle(exchange);
-  exchange->set_anonymous(true);
-  if (to.port == envd::kPort) {
-    envd::NoteRoute(exchange);
-  } else {
-    exchange->trace().route = "port";
-  }
-  const Result<> served =
-      co_await (to.port == envd::kPort ? ServeEnvd(exchange, to.sandbox)
-                                       : ServePort(exchange, to.sandbox, to.port));
-  if (!served && !exchange->responded()) co_await SendFailure(exchange, to, served.error());
+Async<> Front::Serve(api::Call* call) {
+  if (call->dialect == Dialect::kPort)
+    return ServePort(call->exchange, call->guest_id, call->guest_port);
+  call->exchange->trace().audited = !call->malformed && envd::IsAudited(call->route);
+  return ServeEnvd(call->exchange, call);
+}
+
+// Like E2B's proxy, it answers 502 for whatever it cannot reach.
+Task<> Front::Fail(api::Call* call, Error error) {
+  http::Exchange* exchange = call->exchange;
+  const bool gone = MeansSandboxGone(error) || error.kind == ErrorKind::kNotFound;
+  if (error.kind == ErrorKind::kInternal)
+    LogWarning("a request for ", Quote(call->guest_id), ": ", error.message);
+  exchange->AddHeader("Cache-Control", "no-store");
+  if (error.kind == ErrorKind::kCapacity) exchange->AddHeader("Retry-After", "1");
+  if (!gone && error.kind != ErrorKind::kGuest) co_return co_await SendError(exchange, error);
+  json::object body = ErrorBody(502, gone                                  ? kSandboxNotFound
+                                     : error.Is(reason::kPortNotListening) ? kPortNotOpen
+                                                                           : error.message);
+  body["sandboxId"] = call->guest_id;
+  if (!gone) body["port"] = call->guest_port;
+  std::ignore = co_await SendJson(exchange, 502, std::move(body));
 }
 
 Result<Sandbox> Front::FindUsable(const std::string& id) const {
@@ -118,7 +102,8 @@ Async<std::string> Front::AdmitSignedUrl(http::Exchange* exchange, std::string i
   co_return IdOf(holder->sandbox);
 }
 
-Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
+Async<> Front::ServeEnvd(http::Exchange* exchange, const Match* match) {
+  std::string id = match->guest_id;
   CO_TRY_ASSIGN(const bool has_token,
                 co_await AdmitToken(exchange, kAccessHeader, TokenKind::kAccess, id));
   if (!has_token) {
@@ -127,7 +112,7 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
       // Anyone may ask this, but not wake the sandbox by it.
       if (exchange->request().target == "/health") {
         if (StateOf(*services_.sandboxes, sandbox) != State::kRunning) co_return Gone();
-        co_return co_await exchange->Respond(204, "application/json", "");
+        co_return co_await SendJson(exchange, 204, nullptr);
       }
     }
     CO_TRY_ASSIGN(id, co_await AdmitSignedUrl(exchange, id));
@@ -141,7 +126,7 @@ Async<> Front::ServeEnvd(http::Exchange* exchange, std::string id) {
     return services_.data_keys->OpenEnvironment(sandbox.org, sandbox.spec.env);
   };
   const envd::Envd daemon(std::move(guest), id, TemplateOf(sandbox), open_env);
-  co_await daemon.Serve(exchange, services_.bodies, sandbox.org);
+  co_await daemon.Serve(exchange, match, services_.bodies, sandbox.org);
   co_return Ok();
 }
 
@@ -158,7 +143,7 @@ Async<> Front::ServePort(http::Exchange* exchange, std::string id, uint16_t port
                         "trafficAccessToken as ",
                         ToLower(kTrafficHeader));
   }
-  // A cell of the code interpreter may run for long, and its connection must not give way.
+  // A cell of the code interpreter may run for long, and its connection must not be evicted.
   CO_TRY_ASSIGN(const bool has_access_token,
                 co_await AdmitToken(exchange, kAccessHeader, TokenKind::kAccess, id));
   if (!has_access_token && NeedsAccessToken(sandbox, port, exchange->request())) {

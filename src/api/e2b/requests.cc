@@ -2,10 +2,11 @@
 
 #include <boost/url/pct_string_view.hpp>
 
-#include "api/e2b/errors.h"
 #include "api/e2b/names.h"
 #include "api/e2b/network.h"
-#include "api/request_fields.h"
+#include "api/errors/e2b.h"
+#include "api/request/request_fields.h"
+#include "guest_io/files.h"
 
 namespace space::api::e2b {
 namespace {
@@ -82,9 +83,10 @@ std::optional<Duration> ReadTimeout(ObjectReader& fields, std::string_view key) 
 }
 
 Result<sandbox::Creation> ParseCreate(const json::object& body,
-                                      const runtime::BuiltinTemplates& templates) {
+                                      const runtime::BuiltinTemplates& templates,
+                                      SandboxSpec defaults) {
   ObjectReader fields(body);
-  sandbox::Creation creation;
+  sandbox::Creation creation{.spec = std::move(defaults)};
   SandboxSpec& spec = creation.spec;
   TRY(ReadOrigin(fields, templates, creation));
   ReadLifetime(fields, spec);
@@ -102,7 +104,7 @@ Result<sandbox::Creation> ParseCreate(const json::object& body,
   ObjectReader iam = fields.Object("iam");
   RejectIfUsed(iam, "tokens");
   RejectIfUsed(fields, "pausedRetentionSeconds");
-  for (ObjectReader& mount : fields.ObjectList("volumeMounts", wire::kWritableSlots)) {
+  for (ObjectReader& mount : fields.ObjectList("volumeMounts", guest_io::kWritableSlots)) {
     spec.volumes.push_back(
         {mount.Text(mount.Need("name"), sandbox::kMaxVolumeNameBytes).value_or(""),
          mount.Text(mount.Need("path"), sandbox::kMaxVolumePathBytes).value_or("")});

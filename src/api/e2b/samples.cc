@@ -1,6 +1,6 @@
 #include "api/e2b/samples.h"
 
-#include "api/e2b/errors.h"
+#include "api/errors/e2b.h"
 
 namespace space::api::e2b {
 
@@ -20,16 +20,16 @@ Async<std::vector<envd::Metrics>> Samples::Read(OrgId org, SandboxId id) {
 }
 
 Async<> Samples::Take(std::shared_ptr<Series> series) {
-  const Semaphore::Permit turn = co_await series->turn.Acquire(After(kInterval));
-  if (!turn || (!series->samples.empty() && !Passed(series->read_at + 1s))) co_return Ok();
+  const Semaphore::Permit lock = co_await series->lock.Acquire(After(kInterval));
+  if (!lock || (!series->samples.empty() && !Passed(series->read_at + 1s))) co_return Ok();
   CO_TRY_ASSIGN(const guest_io::Guest guest,
                 co_await sandboxes_->OpenQuietly(series->org, series->id));
   // The CPU's figure needs two readings of the same run.
   if (series->epoch != guest.epoch() || Passed(series->read_at + 2 * kInterval)) {
-    CO_TRY_ASSIGN(series->reading, co_await guest.Call(wire::GetStats{}));
+    CO_TRY_ASSIGN(series->reading, co_await guest_io::ReadStats(guest));
     co_await Sleep(250ms);
   }
-  CO_TRY_ASSIGN(const wire::Stats reading, co_await guest.Call(wire::GetStats{}));
+  CO_TRY_ASSIGN(const guest_io::Stats reading, co_await guest_io::ReadStats(guest));
   series->samples.push_back(envd::MetricsBetween(series->reading, reading));
   series->samples.back().time = Now();
   if (series->samples.size() > kMaxKept) series->samples.pop_front();

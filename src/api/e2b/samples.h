@@ -27,10 +27,10 @@ class Samples {
     SandboxId id;
     Deadline wanted_until;
     std::deque<envd::Metrics> samples;
-    wire::Stats reading;  // The last.
-    int64_t epoch = -1;   // Of that reading.
+    guest_io::Stats reading;  // The last.
+    int64_t epoch = -1;       // Of that reading.
     Deadline read_at;
-    Semaphore turn{1};
+    Semaphore lock{1};
   };
 
   Async<> Take(std::shared_ptr<Series> series);

@@ -1,7 +1,6 @@
 // Volumes, and their content, which takes a token of the volume's own instead of an API key.
-#include "api/access.h"
-#include "api/downloads.h"
 #include "api/e2b/route.h"
+#include "api/steps/downloads.h"
 #include "base/files.h"
 
 namespace space::api::e2b {
@@ -12,21 +11,20 @@ using sandbox::VolumeStatus;
 
 constexpr int64_t kLargestId = UINT32_MAX - 1;
 
-sandbox::Volumes& VolumesOf(const Call* call) { return call->services->sandboxes->volumes(); }
-
 json::object Describe(const Volume& volume) {
   return {{"volumeID", volume.id.str()}, {"name", volume.name}};
 }
 
 json::object DescribeAccess(const Call* call, const Volume& volume) {
   json::object view = Describe(volume);
-  view["token"] = call->services->signer->MakeToken(TokenKind::kVolume, call->key, volume.id.str());
+  view["token"] = call->services->signer->MakeToken(TokenKind::kVolume, call->principal.key_id(),
+                                                    volume.id.str());
   return view;
 }
 
 // A guest reports only when a file was modified, so that stands for all three times.
-json::object Describe(const wire::FileEntry& entry) {
-  constexpr EnumNames<wire::FileType, 4> kTypes = {{"file", "directory", "symlink", "unknown"}};
+json::object Describe(const guest_io::FileEntry& entry) {
+  constexpr EnumNames<guest_io::FileType, 4> kTypes = {{"file", "directory", "symlink", "unknown"}};
   const std::string time = FormatTimestamp(FromMicros(entry.modified_micros));
   json::object view = {{"name", BaseName(entry.path)},
                        {"type", kTypes(entry.type)},
@@ -38,7 +36,7 @@ json::object Describe(const wire::FileEntry& entry) {
                        {"atime", time},
                        {"mtime", time},
                        {"ctime", time}};
-  if (entry.type == wire::FileType::kSymlink) view["target"] = entry.symlink_target;
+  if (entry.type == guest_io::FileType::kSymlink) view["target"] = entry.symlink_target;
   return view;
 }
 
@@ -47,31 +45,32 @@ Async<Reply> CreateVolume(Call* call) {
   std::string name = fields.Text(fields.Need("name"), sandbox::kMaxVolumeNameBytes).value_or("");
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const VolumeStatus made,
-                co_await VolumesOf(call).Create(call->org, call->request, std::move(name),
+                co_await call->volumes().Create(call->org, call->request, std::move(name),
                                                 sandbox::kDefaultVolumeMib));
   co_return Reply{201, DescribeAccess(call, made.volume)};
 }
 
 Async<Reply> GetVolume(Call* call) {
   CO_TRY_ASSIGN(const VolumeStatus found,
-                co_await VolumesOf(call).Get(call->org, call->parameters.front()));
+                co_await call->volumes().Get(call->org, call->parameters.front()));
   co_return Reply{200, DescribeAccess(call, found.volume)};
 }
 
 Async<Reply> ListVolumes(Call* call) {
   CO_TRY_ASSIGN(const std::vector<VolumeStatus> found,
-                co_await VolumesOf(call).List(call->org, "", sandbox::Volumes::kMaxVolumes));
+                co_await call->volumes().List(call->org, "", sandbox::Volumes::kMaxVolumes));
   json::array items;
   for (const VolumeStatus& each : found) items.push_back(Describe(each.volume));
   co_return Reply{200, std::move(items)};
 }
 
 Async<Reply> DeleteVolume(Call* call) {
-  CO_TRY(co_await VolumesOf(call).Delete(call->org, call->parameters.front()));
+  CO_TRY(co_await call->volumes().Delete(call->org, call->parameters.front()));
   co_return Reply{};
 }
 
-Async<> Authorize(Call* call) {
+// Checks the volume's token, and returns the path that the request is about.
+Async<std::string> Admit(Call* call) {
   const std::string& named = call->parameters.front();
   const std::optional<VolumeId> id = VolumeId::Parse(named);
   const std::optional<KeyId> holder =
@@ -79,21 +78,15 @@ Async<> Authorize(Call* call) {
   if (!id || !holder)
     co_return MakeError(ErrorKind::kUnauthorized, "send the volume's token as a bearer token");
   CO_TRY(co_await call->services->access->AdmitHolder(call->exchange, *holder));
-  CO_TRY_ASSIGN(const std::optional<Volume> volume, co_await VolumesOf(call).Locate(*id));
+  CO_TRY_ASSIGN(const std::optional<Volume> volume, co_await call->volumes().Locate(*id));
   if (!volume) co_return MakeError(ErrorKind::kNotFound, "the volume has been deleted");
   call->org = call->exchange->trace().org = volume->org;
-  co_return Ok();
-}
-
-// Gives the path that it is about.
-Async<std::string> Admit(Call* call) {
-  CO_TRY(co_await Authorize(call));
   co_return sandbox::NormalizePath(call->Query("path"));
 }
 
 Async<VolumeFiles> OpenFiles(Call* call, bool to_write) {
   return call->exchange->UnlessCut(
-      VolumesOf(call).OpenFiles(call->org, call->parameters.front(), to_write));
+      call->volumes().OpenFiles(call->org, call->parameters.front(), to_write));
 }
 
 std::optional<uint32_t> IfGiven(int64_t number) {
@@ -115,7 +108,7 @@ Result<bool> IsForced(const Call& call) {
 }
 
 Async<Reply> RespondWithEntry(int status, VolumeFiles files, std::string path) {
-  CO_TRY_ASSIGN(const wire::FileEntry entry, co_await files.Stat(std::move(path)));
+  CO_TRY_ASSIGN(const guest_io::FileEntry entry, co_await files.Stat(std::move(path)));
   co_return Reply{status, Describe(entry)};
 }
 
@@ -136,7 +129,7 @@ Async<Reply> PutContent(Call* call) {
     co_return MakeError(ErrorKind::kInvalid, "send the file with no Content-Encoding");
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, true));
   if (!forced) {
-    const Result<wire::FileEntry> old = co_await files.Stat(path);
+    const Result<guest_io::FileEntry> old = co_await files.Stat(path);
     if (old) co_return MakeError(ErrorKind::kConflict, Quote(path), " exists; force replaces it");
     if (old.error().kind != ErrorKind::kNotFound) co_return old.error();
   }
@@ -149,7 +142,7 @@ Async<Reply> ListContent(Call* call) {
   CO_TRY_ASSIGN(const std::string path, co_await Admit(call));
   CO_TRY_ASSIGN(const int64_t depth, call->QueryNumber("depth", 1, 1, 256));
   CO_TRY_ASSIGN(const VolumeFiles files, co_await OpenFiles(call, false));
-  CO_TRY_ASSIGN(const wire::Listing listing,
+  CO_TRY_ASSIGN(const guest_io::Listing listing,
                 co_await files.List(path, static_cast<uint32_t>(depth), 0));
   // This reply cannot say that it is only a part.
   if (listing.more) {
@@ -158,7 +151,7 @@ Async<Reply> ListContent(Call* call) {
                         "API, which has pages");
   }
   json::array entries;
-  for (const wire::FileEntry& entry : listing.entries) entries.push_back(Describe(entry));
+  for (const guest_io::FileEntry& entry : listing.entries) entries.push_back(Describe(entry));
   co_return Reply{200, std::move(entries)};
 }
 
@@ -198,32 +191,23 @@ Async<Reply> RemovePath(Call* call) {
   co_return Reply{};
 }
 
-Route Content(std::string_view method, std::string_view pattern, Async<Reply> (*handler)(Call*),
-              std::vector<std::string_view> query = {}) {
-  query.emplace_back("path");
-  return {.method = method,
-          .pattern = pattern,
-          .handler = handler,
-          .query = std::move(query),
-          .raw = true};
-}
-
 }  // namespace
 
 std::vector<Route> VolumeRoutes() {
-  const std::vector<std::string_view> making = {"uid", "gid", "mode", "force"};
   return {
-      {"POST", "/volumes", CreateVolume, {}, true},
-      {"GET", "/volumes", ListVolumes},
-      {"GET", "/volumes/{id}", GetVolume},
-      {"DELETE", "/volumes/{id}", DeleteVolume},
-      Content("GET", "/volumecontent/{id}/file", GetContent),
-      Content("PUT", "/volumecontent/{id}/file", PutContent, making),
-      Content("GET", "/volumecontent/{id}/dir", ListContent, {"depth"}),
-      Content("POST", "/volumecontent/{id}/dir", MakeDirectory, making),
-      Content("GET", "/volumecontent/{id}/path", StatPath),
-      Content("PATCH", "/volumecontent/{id}/path", UpdatePath),
-      Content("DELETE", "/volumecontent/{id}/path", RemovePath),
+      {"POST /volumes", CreateVolume, kMember, kAnyWorker, kJson, kSameRequest},
+      {"GET /volumes", ListVolumes, kViewer, kAnyWorker, kJson, kRunsAgain},
+      {"GET /volumes/{id}", GetVolume, kMember, kVolume, kJson, kRunsAgain},
+      {"DELETE /volumes/{id}", DeleteVolume, kMember, kVolume, kJson, kRunsAgain},
+      {"GET /volumecontent/{id}/file?path", GetContent, kToken, kVolume, kNoBody, kRunsAgain},
+      {"PUT /volumecontent/{id}/file?path&uid&gid&mode&force", PutContent, kToken, kVolume,
+       kStreamed, kRunsAgain},
+      {"GET /volumecontent/{id}/dir?path&depth", ListContent, kToken, kVolume, kNoBody, kRunsAgain},
+      {"POST /volumecontent/{id}/dir?path&uid&gid&mode&force", MakeDirectory, kToken, kVolume,
+       kNoBody, kRunsAgain},
+      {"GET /volumecontent/{id}/path?path", StatPath, kToken, kVolume, kNoBody, kRunsAgain},
+      {"PATCH /volumecontent/{id}/path?path", UpdatePath, kToken, kVolume, kStreamed, kRunsAgain},
+      {"DELETE /volumecontent/{id}/path?path", RemovePath, kToken, kVolume, kNoBody, kRunsAgain},
   };
 }
 

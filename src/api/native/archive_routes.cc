@@ -1,7 +1,7 @@
 // A file or a folder of a sandbox or a volume, as one tar archive.
-#include "api/native/file_errors.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/native/views.h"
 #include "guest_io/archiver.h"
 #include "tar/pack.h"
 
@@ -50,7 +50,7 @@ Archiver::Source ArchiveInBody(Call* call) {
   return [call] { return call->exchange->ReadBodyPiece(1s); };
 }
 
-Reply UnpackedReply(const wire::ArchiveReport& report) {
+Reply UnpackedReply(const guest_io::ArchiveReport& report) {
   const auto count = [](uint64_t claimed) { return std::min<uint64_t>(claimed, INT64_MAX); };
   return {
       .body = {{"entries_written", count(report.entries)},
@@ -69,7 +69,7 @@ Async<Reply> PutArchive(Call* call) {
   CO_TRY_ASSIGN(const Archiver::Place place, PlaceInQuery(*call, true));
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(
-      const wire::ArchiveReport report,
+      const guest_io::ArchiveReport report,
       AboutPath(co_await call->services->archiver->Unpack(guest, place, ArchiveInBody(call))));
   co_return UnpackedReply(report);
 }
@@ -84,7 +84,7 @@ Async<Reply> GetVolumeArchive(Call* call) {
 Async<Reply> PutVolumeArchive(Call* call) {
   CO_TRY_ASSIGN(const Archiver::Place place, PlaceInQuery(*call, true));
   CO_TRY_ASSIGN(const sandbox::VolumeFiles files, co_await call->OpenVolume(place.path, true));
-  CO_TRY_ASSIGN(const wire::ArchiveReport report,
+  CO_TRY_ASSIGN(const guest_io::ArchiveReport report,
                 co_await files.Unpack(call->services->archiver, place, ArchiveInBody(call)));
   co_return UnpackedReply(report);
 }
@@ -92,25 +92,15 @@ Async<Reply> PutVolumeArchive(Call* call) {
 }  // namespace
 
 std::vector<Route> ArchiveRoutes() {
-  using enum Route::Retry;
-  using enum Route::Auth;
   return {
-      {"GET", "/v1/sandboxes/{id}/archive", GetArchive, kRunsAgain, {"path", "user"}},
-      {"PUT",
-       "/v1/sandboxes/{id}/archive",
-       PutArchive,
-       kRunsAgain,
-       {"path", "user", "item"},
-       kApiKey,
-       Route::kStreamedBody},
-      {"GET", "/v1/volumes/{volume}/archive", GetVolumeArchive, kRunsAgain, {"path"}},
-      {"PUT",
-       "/v1/volumes/{volume}/archive",
-       PutVolumeArchive,
-       kRunsAgain,
-       {"path", "item"},
-       kApiKey,
-       Route::kStreamedBody},
+      {"GET /v1/sandboxes/{id}/archive?path&user", GetArchive, kMember, kSandbox, kNoBody,
+       kRunsAgain},
+      {"PUT /v1/sandboxes/{id}/archive?path&user&item", PutArchive, kMember, kSandbox, kStreamed,
+       kRunsAgain},
+      {"GET /v1/volumes/{volume}/archive?path", GetVolumeArchive, kMember, kVolume, kNoBody,
+       kRunsAgain},
+      {"PUT /v1/volumes/{volume}/archive?path&item", PutVolumeArchive, kMember, kVolume, kStreamed,
+       kRunsAgain},
   };
 }
 

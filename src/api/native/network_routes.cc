@@ -15,8 +15,7 @@ Reply PolicyReply(Call* call, const policy::Document& document) {
 }
 
 Async<Reply> GetPolicy(Call* call) {
-  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
   co_return PolicyReply(call, sandbox.spec.network.policy);
 }
 
@@ -54,8 +53,7 @@ Async<Reply> CheckPolicy(Call* call) {
   for (ObjectReader& each : fields.ObjectList(fields.Need("attempts"), kMaxChecks))
     attempts.push_back(ReadAttempt(each));
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(const Sandbox sandbox, call->services->sandboxes->Get(call->org, id));
+  CO_TRY_ASSIGN(const Sandbox sandbox, call->Find());
   CO_TRY_ASSIGN(const policy::Policy rules,
                 call->services->networks->Compile(sandbox.spec.network));
   json::array decisions;
@@ -182,22 +180,16 @@ Async<Reply> Suggest(Call* call) {
 }  // namespace
 
 std::vector<Route> NetworkRoutes() {
-  using enum Route::Retry;
   return {
-      {"GET", "/v1/sandboxes/{id}/network-policy", GetPolicy},
-      {"PUT", "/v1/sandboxes/{id}/network-policy", PutPolicy},
-      {"POST", "/v1/sandboxes/{id}/network-policy:check", CheckPolicy},
-      {"GET",
-       "/v1/sandboxes/{id}/network-policy/suggestion",
-       Suggest,
-       kRunsAgain,
-       {"allowed_only"}},
-      {"GET",
-       "/v1/sandboxes/{id}/network-log",
-       GetNetworkLog,
-       kRunsAgain,
-       {"limit", "cursor", "last_event_id"}},
-      {"GET", "/v1/network-logs", ListLogs, kRunsAgain, {"limit", "cursor"}},
+      {"GET /v1/sandboxes/{id}/network-policy", GetPolicy, kMember, kSandbox, kNoBody, kRunsAgain},
+      {"PUT /v1/sandboxes/{id}/network-policy", PutPolicy, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /v1/sandboxes/{id}/network-policy:check", CheckPolicy, kMember, kSandbox, kJson,
+       kRunsAgain},
+      {"GET /v1/sandboxes/{id}/network-policy/suggestion?allowed_only", Suggest, kMember, kSandbox,
+       kNoBody, kRunsAgain},
+      {"GET /v1/sandboxes/{id}/network-log?limit&cursor&last_event_id", GetNetworkLog, kViewer,
+       kSandbox, kNoBody, kRunsAgain},
+      {"GET /v1/network-logs?limit&cursor", ListLogs, kViewer, kAnyWorker, kNoBody, kRunsAgain},
   };
 }
 

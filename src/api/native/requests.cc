@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/request_fields.h"
+#include "api/request/request_fields.h"
 
 namespace space::api::native {
 namespace {
@@ -23,10 +23,10 @@ void ReadIdlePolicy(ObjectReader& fields, SandboxSpec& spec) {
   }
 }
 
-wire::Spawn ReadSpawn(ObjectReader& fields) {
-  wire::Spawn spawn{.cwd = fields.Text("cwd", kMaxPathBytes).value_or(""),
-                    .user = ReadUser(fields),
-                    .tag = fields.Text("tag", 256).value_or("")};
+guest_io::Command ReadSpawn(ObjectReader& fields) {
+  guest_io::Command spawn{.cwd = fields.Text("cwd", kMaxPathBytes).value_or(""),
+                          .user = ReadUser(fields),
+                          .tag = fields.Text("tag", 256).value_or("")};
   if (auto argv = fields.TextList("command", 4096, 256 * kKiB)) {
     if (argv->empty() || argv->front().empty())
       fields.Reject("command", "must start with a program's name");
@@ -54,6 +54,14 @@ void ReadOrigin(ObjectReader& fields, sandbox::Creation& creation) {
                   StrCat(Quote(*snapshot), " is not a checkpoint's id, which starts with snap_"));
 }
 
+// The policy that `change` sets. Nothing if its mode is the `other` one that it may have.
+std::optional<policy::Document> ReadPolicyChange(ObjectReader change, std::string_view other) {
+  const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
+  if (mode == "set") return policy::ReadDocument(change.Object(change.Need("policy")));
+  if (mode != other) change.Reject("mode", StrCat("must be 'set' or '", other, '\''));
+  return std::nullopt;
+}
+
 }  // namespace
 
 Rolling ReadRolling(ObjectReader fields, Rolling defaults) {
@@ -61,23 +69,21 @@ Rolling ReadRolling(ObjectReader fields, Rolling defaults) {
           fields.Span("retention").value_or(defaults.retention)};
 }
 
-Result<sandbox::Creation> ParseCreate(const json::object& body, Shape default_shape,
-                                      Rolling default_rolling) {
+Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defaults) {
   ObjectReader fields(body);
-  sandbox::Creation creation;
+  sandbox::Creation creation{.spec = std::move(defaults)};
   ReadOrigin(fields, creation);
   SandboxSpec& spec = creation.spec;
   spec.name = fields.Text("name", 256).value_or("");
-  spec.shape = ReadShape(fields.Object("resources"), default_shape);
+  spec.shape = ReadShape(fields.Object("resources"), spec.shape);
   spec.env = ReadEnvironment(fields);
   spec.metadata = ReadMetadata(fields);
-  const bool rolling = fields.Raw("checkpoints") != nullptr;
-  spec.rolling =
-      rolling ? ReadRolling(fields.Object("checkpoints"), default_rolling) : default_rolling;
+  if (fields.Raw("checkpoints") != nullptr)
+    spec.rolling = ReadRolling(fields.Object("checkpoints"), spec.rolling);
   creation.runtime = fields.Text("runtime", kMaxNameBytes);
   ReadIdlePolicy(fields, spec);
   ReadNetwork(fields, spec);
-  for (ObjectReader& mount : fields.ObjectList("volumes", wire::kVolumeSlots)) {
+  for (ObjectReader& mount : fields.ObjectList("volumes", guest_io::kVolumeSlots)) {
     spec.volumes.push_back(
         {mount.Text(mount.Need("volume"), sandbox::kMaxVolumeNameBytes).value_or(""),
          mount.Text(mount.Need("path"), sandbox::kMaxVolumePathBytes).value_or(""),
@@ -125,15 +131,7 @@ Result<sandbox::TemplateSettings> ParseTemplateSettings(const json::object& body
       fields.Text("description", kKiB),
       fields.Int("pool_size", 0, sandbox::TemplateTags::kMaxPoolSize)};
   ObjectReader change = fields.Object("network_policy");
-  if (fields.Has("network_policy")) {
-    const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
-    std::optional<policy::Document>& document = settings.policy.emplace();
-    if (mode == "set") {
-      document = policy::ReadDocument(change.Object(change.Need("policy")));
-    } else if (mode != "none") {
-      change.Reject("mode", "must be 'set' or 'none'");
-    }
-  }
+  if (fields.Has("network_policy")) settings.policy.emplace(ReadPolicyChange(change, "none"));
   TRY(fields.Finish());
   return settings;
 }
@@ -146,38 +144,32 @@ Result<policy::Document> ParseUpdate(const json::object& body,
       fields.Reject(key, "cannot be changed", ErrorKind::kUnsupported);
   }
   ObjectReader change = fields.Object(fields.Need("network_policy"));
-  policy::Document document = template_default;
-  const std::string mode = change.Text(change.Need("mode"), kMaxNameBytes).value_or("");
-  if (mode == "set") {
-    document = policy::ReadDocument(change.Object(change.Need("policy")));
-  } else if (mode != "inherit_template_default") {
-    change.Reject("mode", "must be 'set' or 'inherit_template_default'");
-  }
+  const auto document = ReadPolicyChange(change, "inherit_template_default");
   TRY(fields.Finish());
-  return document;
+  return document.value_or(template_default);
 }
 
-Result<wire::Spawn> ParseCommand(const json::object& body, bool stdin_by_default) {
+Result<guest_io::Command> ParseCommand(const json::object& body, bool stdin_by_default) {
   ObjectReader fields(body);
   fields.Need("command");
-  wire::Spawn spawn = ReadSpawn(fields);
+  guest_io::Command spawn = ReadSpawn(fields);
   spawn.open_stdin = fields.Bool("stdin").value_or(stdin_by_default);
   if (fields.Has("pty")) spawn.terminal = ReadTerminalSize(fields.Object("pty"));
   TRY(fields.Finish());
   return spawn;
 }
 
-Result<wire::Spawn> ParseTerminal(const json::object& body) {
+Result<guest_io::Command> ParseTerminal(const json::object& body) {
   ObjectReader fields(body);
-  wire::Spawn spawn = ReadSpawn(fields);
+  guest_io::Command spawn = ReadSpawn(fields);
   if (spawn.argv.empty()) spawn.argv = {"/bin/sh"};
   spawn.terminal = ReadTerminalSize(fields.Object("size"));
   TRY(fields.Finish());
   return spawn;
 }
 
-wire::TerminalSize ReadTerminalSize(ObjectReader fields) {
-  wire::TerminalSize size;
+guest_io::TerminalSize ReadTerminalSize(ObjectReader fields) {
+  guest_io::TerminalSize size;
   size.cols = fields.Int("cols", 1, UINT16_MAX).value_or(size.cols);
   size.rows = fields.Int("rows", 1, UINT16_MAX).value_or(size.rows);
   return size;

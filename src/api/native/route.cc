@@ -3,14 +3,8 @@
 #include <algorithm>
 
 #include "api/native/requests.h"
-#include "api/roles.h"
 
 namespace space::api::native {
-
-std::optional<std::string> Call::Query(std::string_view name) const {
-  const auto found = std::ranges::find(query, name, &http::Fields::value_type::first);
-  return found == query.end() ? std::nullopt : std::optional(found->second);
-}
 
 Result<bool> Call::QueryFlag(std::string_view name, bool absent) const {
   const std::optional<std::string> value = Query(name);
@@ -48,10 +42,13 @@ Result<SandboxId> Call::Sandbox() const {
   return MakeError(ErrorKind::kNotFound, "no sandbox ", Quote(parameters.front()));
 }
 
+Result<space::Sandbox> Call::Find() const {
+  TRY_ASSIGN(const SandboxId id, Sandbox());
+  return services->sandboxes->Get(org, id);
+}
+
 Task<> Call::AddNotice() const {
-  const std::string& route = exchange->trace().route;
-  if (route.find(" /v1/sandboxes/{id}") == std::string::npos || RoleFor(route) == Role::kViewer)
-    co_return;
+  if (route->owner != kSandbox || route->needs == kViewer) co_return;
   const Result<SandboxId> id = Sandbox();
   if (!id) co_return;
   // A client that does not say that it shows notices must not use one up.

@@ -1,7 +1,7 @@
 // Starting commands, terminals and watches, and the sessions that stand for them.
 #include "api/native/event_stream.h"
-#include "api/native/file_errors.h"
 #include "api/native/requests.h"
+#include "api/native/views.h"
 
 namespace space::api::native {
 namespace {
@@ -41,12 +41,12 @@ json::object Describe(const Call& call, const Session& session, bool live) {
 }
 
 Async<json::object> DescribeNow(const Call* call, Session session) {
-  CO_TRY_ASSIGN(const wire::Presence presence,
+  CO_TRY_ASSIGN(const guest_io::Presence presence,
                 co_await call->services->sessions->PresenceOf(session));
-  co_return Describe(*call, session, presence == wire::Presence::kLive);
+  co_return Describe(*call, session, presence == guest_io::Presence::kLive);
 }
 
-Async<Reply> Start(Call* call, SessionKind kind, Result<wire::Spawn> spawn) {
+Async<Reply> Start(Call* call, SessionKind kind, Result<guest_io::Command> spawn) {
   if (!spawn) co_return spawn.error();
   const bool streaming = WantsEvents(*call);
   if (streaming && spawn->terminal) {
@@ -84,9 +84,9 @@ Async<Reply> StartTerminal(Call* call) {
 
 Async<Reply> StartWatch(Call* call) {
   ObjectReader fields(call->body);
-  wire::StartWatch watch{.user = ReadUser(fields),
-                         .path = ReadPath(fields),
-                         .recursive = fields.Bool("recursive").value_or(false)};
+  guest_io::Watch watch{.user = ReadUser(fields),
+                        .path = ReadPath(fields),
+                        .recursive = fields.Bool("recursive").value_or(false)};
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenGuest());
@@ -141,16 +141,22 @@ Async<Reply> ListSessions(Call* call) {
 }  // namespace
 
 std::vector<Route> SessionRoutes() {
-  using enum Route::Retry;
   return {
-      {"POST", "/v1/sandboxes/{id}/commands", StartCommand, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}/process-sessions", StartProcess, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}/terminal-sessions", StartTerminal, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}/file-watch-sessions", StartWatch, kSameRequest},
-      {"POST", "/v1/sandboxes/{id}/processes/{process_id}:attach", JoinProcess, kSameRequest},
-      {"GET", "/v1/sandboxes/{id}/sessions", ListSessions, kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/sandboxes/{id}/sessions/{session_id}", GetSession},
-      {"DELETE", "/v1/sandboxes/{id}/sessions/{session_id}", DeleteSession},
+      {"POST /v1/sandboxes/{id}/commands", StartCommand, kMember, kSandbox, kJson, kSameRequest},
+      {"POST /v1/sandboxes/{id}/process-sessions", StartProcess, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}/terminal-sessions", StartTerminal, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}/file-watch-sessions", StartWatch, kMember, kSandbox, kJson,
+       kSameRequest},
+      {"POST /v1/sandboxes/{id}/processes/{process_id}:attach", JoinProcess, kMember, kSandbox,
+       kJson, kSameRequest},
+      {"GET /v1/sandboxes/{id}/sessions?limit&cursor", ListSessions, kMember, kSandbox, kNoBody,
+       kRunsAgain},
+      {"GET /v1/sandboxes/{id}/sessions/{session_id}", GetSession, kMember, kSandbox, kNoBody,
+       kRunsAgain},
+      {"DELETE /v1/sandboxes/{id}/sessions/{session_id}", DeleteSession, kMember, kSandbox, kJson,
+       kRunsAgain},
   };
 }
 

@@ -1,5 +1,4 @@
 // The data plane: a session's stream, for the holder of that session's token.
-#include "api/access.h"
 #include "api/native/attachment.h"
 #include "api/native/event_stream.h"
 #include "base/reasons.h"
@@ -42,7 +41,7 @@ Async<Reply> StreamEvents(Call* call) {
   }
   // Events carry nothing in, so a process that waits for input would wait for ever.
   if (opened.session.open_stdin)
-    CO_TRY(co_await opened.guest.Call(wire::CloseInput{opened.session.target}));
+    CO_TRY(co_await guest_io::CloseInput(opened.guest, opened.session.target));
   co_return EventStream(call, 200, std::move(opened.frames));
 }
 
@@ -98,21 +97,11 @@ Async<Reply> Attach(Call* call) {
 }  // namespace
 
 std::vector<Route> StreamRoutes() {
-  using enum Route::Retry;
-  using enum Route::Auth;
   return {
-      {"GET",
-       "/v1/sessions/{session_id}/events",
-       StreamEvents,
-       kRunsAgain,
-       {"last_event_id"},
-       kStreamToken},
-      {"GET",
-       "/v1/sessions/{session_id}/attach",
-       Attach,
-       kRunsAgain,
-       {"last_event_id"},
-       kStreamToken},
+      {"GET /v1/sessions/{session_id}/events?last_event_id", StreamEvents, kToken, kSession,
+       kNoBody, kRunsAgain},
+      {"GET /v1/sessions/{session_id}/attach?last_event_id", Attach, kToken, kSession, kNoBody,
+       kRunsAgain},
   };
 }
 

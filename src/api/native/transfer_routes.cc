@@ -1,8 +1,8 @@
 // Reading and writing the contents of files.
-#include "api/downloads.h"
-#include "api/native/file_errors.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/native/views.h"
+#include "api/steps/downloads.h"
 #include "guest_io/file_transfer.h"
 
 namespace space::api::native {
@@ -11,15 +11,15 @@ namespace {
 constexpr size_t kMaxInlineBytes = 16 * kMiB;
 constexpr size_t kMaxBatchBytes = 3 * kMiB;
 
-// Room for `bytes` in base64, and for the rest of the body.
-constexpr size_t BodyLimitFor(size_t bytes) { return bytes / 3 * 4 + 2 * kMiB; }
+// Enough for `bytes` in base64, and for the rest of the body.
+constexpr BodyLimit BodyLimitFor(size_t bytes) { return BodyLimit(bytes / 3 * 4 + kJson.bytes); }
 
 Reply Contents(Call* call, std::shared_ptr<guest_io::Download> download, int status,
                http::ByteRange range) {
   return {.stream = [=] { return SendContents(call->exchange, download, status, range); }};
 }
 
-Async<std::shared_ptr<guest_io::Download>> OpenDownload(Call* call, wire::OpenToRead request) {
+Async<std::shared_ptr<guest_io::Download>> OpenDownload(Call* call, guest_io::FileToRead request) {
   CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenFiles());
   CO_TRY_ASSIGN(auto download,
                 AboutPath(co_await guest_io::Download::Open(std::move(guest), std::move(request))));
@@ -28,7 +28,7 @@ Async<std::shared_ptr<guest_io::Download>> OpenDownload(Call* call, wire::OpenTo
 
 Async<Reply> ReadPart(Call* call) {
   ObjectReader fields(call->body);
-  wire::OpenToRead request{ReadUser(fields), ReadPath(fields)};
+  guest_io::FileToRead request{ReadUser(fields), ReadPath(fields)};
   uint64_t offset = fields.Int("offset", 0, INT64_MAX).value_or(0);
   const uint64_t length = fields.Int(fields.Need("length"), 0, kMaxInlineBytes).value_or(0);
   CO_TRY(fields.Finish());
@@ -37,21 +37,17 @@ Async<Reply> ReadPart(Call* call) {
   co_return Contents(call, download, 200, {offset, std::min(length, download->size() - offset)});
 }
 
-Result<wire::OpenToRead> TargetInQuery(const Call& call) {
-  TRY_ASSIGN(std::string path, call.QueryPath());
-  return wire::OpenToRead{call.Query("user").value_or(""), std::move(path)};
-}
-
 Async<Reply> GetFile(Call* call) {
-  CO_TRY_ASSIGN(wire::OpenToRead request, TargetInQuery(*call));
+  guest_io::FileToRead request{.user = call->Query("user").value_or("")};
+  CO_TRY_ASSIGN(request.path, call->QueryPath());
   CO_TRY_ASSIGN(const auto download, co_await OpenDownload(call, std::move(request)));
   CO_TRY_ASSIGN(const Part part, ChoosePart(call->exchange, download->size()));
   co_return Contents(call, download, part.status, part.range);
 }
 
 Async<Reply> PutFile(Call* call) {
-  CO_TRY_ASSIGN(wire::OpenToRead target, TargetInQuery(*call));
-  wire::OpenToWrite request{std::move(target.user), std::move(target.path)};
+  guest_io::FileToWrite request{.user = call->Query("user").value_or("")};
+  CO_TRY_ASSIGN(request.path, call->QueryPath());
   CO_TRY_ASSIGN(request.parents, call->QueryFlag("parents", true));
   CO_TRY_ASSIGN(request.mode, call->QueryMode());
   CO_TRY(call->CheckWholeBody());
@@ -68,7 +64,7 @@ Async<Reply> PutFile(Call* call) {
 }
 
 struct InlineFile {
-  wire::OpenToWrite target;
+  guest_io::FileToWrite target;
   std::string data;
 };
 
@@ -96,7 +92,7 @@ Async<Reply> WriteBatch(Call* call) {
   fields.Bool("parents");
   std::vector<InlineFile> files;
   size_t total = 0;
-  for (ObjectReader& entry : fields.ObjectList(fields.Need("entries"), wire::kMaxListEntries)) {
+  for (ObjectReader& entry : fields.ObjectList(fields.Need("entries"), guest_io::kMaxListEntries)) {
     total += files.emplace_back(ReadInlineFile(entry, fields)).data.size();
   }
   if (total > kMaxBatchBytes) {
@@ -116,32 +112,15 @@ Async<Reply> WriteBatch(Call* call) {
 }  // namespace
 
 std::vector<Route> TransferRoutes() {
-  using enum Route::Retry;
-  using enum Route::Auth;
   return {
-      {"GET", "/v1/sandboxes/{id}/files", GetFile, kRunsAgain, {"path", "user"}},
-      {"PUT",
-       "/v1/sandboxes/{id}/files",
-       PutFile,
-       kRunsAgain,
-       {"path", "user", "parents", "mode"},
-       kApiKey,
-       Route::kStreamedBody},
-      {"POST", "/v1/sandboxes/{id}/files:read", ReadPart},
-      {"POST",
-       "/v1/sandboxes/{id}/files:write",
-       WriteInline,
-       kSameReply,
-       {},
-       kApiKey,
-       BodyLimitFor(kMaxInlineBytes)},
-      {"POST",
-       "/v1/sandboxes/{id}/files:write_batch",
-       WriteBatch,
-       kSameReply,
-       {},
-       kApiKey,
-       BodyLimitFor(kMaxBatchBytes)},
+      {"GET /v1/sandboxes/{id}/files?path&user", GetFile, kMember, kSandbox, kNoBody, kRunsAgain},
+      {"PUT /v1/sandboxes/{id}/files?path&user&parents&mode", PutFile, kMember, kSandbox, kStreamed,
+       kRunsAgain},
+      {"POST /v1/sandboxes/{id}/files:read", ReadPart, kMember, kSandbox, kJson, kRunsAgain},
+      {"POST /v1/sandboxes/{id}/files:write", WriteInline, kMember, kSandbox,
+       BodyLimitFor(kMaxInlineBytes), kSameReply},
+      {"POST /v1/sandboxes/{id}/files:write_batch", WriteBatch, kMember, kSandbox,
+       BodyLimitFor(kMaxBatchBytes), kSameReply},
   };
 }
 

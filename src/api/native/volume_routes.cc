@@ -1,16 +1,14 @@
 // Volumes and their files.
-#include "api/downloads.h"
-#include "api/native/file_view.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
+#include "api/native/views.h"
+#include "api/steps/downloads.h"
 
 namespace space::api::native {
 namespace {
 
 using sandbox::VolumeFiles;
 using sandbox::VolumeStatus;
-
-sandbox::Volumes& VolumesOf(const Call* call) { return call->services->sandboxes->volumes(); }
 
 json::object DescribeVolume(const VolumeStatus& status) {
   json::array attachments;
@@ -31,27 +29,27 @@ Async<Reply> CreateVolume(Call* call) {
       fields.Int("size_mib", sandbox::kSmallestVolumeMib, sandbox::kLargestVolumeMib)
           .value_or(sandbox::kDefaultVolumeMib));
   CO_TRY(fields.Finish());
-  CO_TRY_ASSIGN(const VolumeStatus made, co_await VolumesOf(call).Create(
+  CO_TRY_ASSIGN(const VolumeStatus made, co_await call->volumes().Create(
                                              call->org, call->request, std::move(name), size_mib));
   co_return Reply{.status = 201, .body = DescribeVolume(made)};
 }
 
 Async<Reply> GetVolume(Call* call) {
   CO_TRY_ASSIGN(const VolumeStatus found,
-                co_await VolumesOf(call).Get(call->org, call->parameters.front()));
+                co_await call->volumes().Get(call->org, call->parameters.front()));
   co_return Reply{.body = DescribeVolume(found)};
 }
 
 Async<Reply> ListVolumes(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "volumes"));
   CO_TRY_ASSIGN(std::vector<VolumeStatus> found,
-                co_await VolumesOf(call).List(call->org, page.after, page.limit + 1));
+                co_await call->volumes().List(call->org, page.after, page.limit + 1));
   co_return page.Respond(*call, std::move(found), DescribeVolume,
                          [](const VolumeStatus& each) { return each.volume.name; });
 }
 
 Async<Reply> DeleteVolume(Call* call) {
-  CO_TRY(co_await VolumesOf(call).Delete(call->org, call->parameters.front()));
+  CO_TRY(co_await call->volumes().Delete(call->org, call->parameters.front()));
   co_return Acknowledged();
 }
 
@@ -81,7 +79,7 @@ Async<Reply> StatVolumeFile(Call* call) {
   const std::string path = ReadPath(fields);
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const VolumeFiles files, co_await call->OpenVolume(path, false));
-  CO_TRY_ASSIGN(const wire::FileEntry entry, co_await files.Stat(path));
+  CO_TRY_ASSIGN(const guest_io::FileEntry entry, co_await files.Stat(path));
   co_return Reply{.body = {{"entry", DescribeFile(entry)}}};
 }
 
@@ -92,7 +90,7 @@ Async<Reply> ListVolumeFiles(Call* call) {
   const auto skip = static_cast<uint64_t>(fields.Int("offset", 0, INT64_MAX).value_or(0));
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const VolumeFiles files, co_await call->OpenVolume(path, false));
-  CO_TRY_ASSIGN(const wire::Listing listing, co_await files.List(path, depth, skip));
+  CO_TRY_ASSIGN(const guest_io::Listing listing, co_await files.List(path, depth, skip));
   co_return Reply{.body = DescribeListing(listing)};
 }
 
@@ -121,24 +119,21 @@ Async<Reply> RemoveVolumeFile(Call* call) {
 }  // namespace
 
 std::vector<Route> VolumeRoutes() {
-  using enum Route::Retry;
   return {
-      {"POST", "/v1/volumes", CreateVolume, kSameRequest},
-      {"GET", "/v1/volumes", ListVolumes, kRunsAgain, {"limit", "cursor"}},
-      {"GET", "/v1/volumes/{volume}", GetVolume},
-      {"DELETE", "/v1/volumes/{volume}", DeleteVolume},
-      {"GET", "/v1/volumes/{volume}/files", GetVolumeFile, kRunsAgain, {"path"}},
-      {"PUT",
-       "/v1/volumes/{volume}/files",
-       PutVolumeFile,
-       kRunsAgain,
-       {"path", "parents", "mode"},
-       Route::Auth::kApiKey,
-       Route::kStreamedBody},
-      {"POST", "/v1/volumes/{volume}/files:stat", StatVolumeFile},
-      {"POST", "/v1/volumes/{volume}/files:list", ListVolumeFiles},
-      {"POST", "/v1/volumes/{volume}/files:mkdir", MakeVolumeDirectory},
-      {"POST", "/v1/volumes/{volume}/files:remove", RemoveVolumeFile},
+      {"POST /v1/volumes", CreateVolume, kMember, kAnyWorker, kJson, kSameRequest},
+      {"GET /v1/volumes?limit&cursor", ListVolumes, kViewer, kAnyWorker, kNoBody, kRunsAgain},
+      {"GET /v1/volumes/{volume}", GetVolume, kViewer, kVolume, kNoBody, kRunsAgain},
+      {"DELETE /v1/volumes/{volume}", DeleteVolume, kMember, kVolume, kJson, kRunsAgain},
+      {"GET /v1/volumes/{volume}/files?path", GetVolumeFile, kMember, kVolume, kNoBody, kRunsAgain},
+      {"PUT /v1/volumes/{volume}/files?path&parents&mode", PutVolumeFile, kMember, kVolume,
+       kStreamed, kRunsAgain},
+      {"POST /v1/volumes/{volume}/files:stat", StatVolumeFile, kMember, kVolume, kJson, kRunsAgain},
+      {"POST /v1/volumes/{volume}/files:list", ListVolumeFiles, kMember, kVolume, kJson,
+       kRunsAgain},
+      {"POST /v1/volumes/{volume}/files:mkdir", MakeVolumeDirectory, kMember, kVolume, kJson,
+       kRunsAgain},
+      {"POST /v1/volumes/{volume}/files:remove", RemoveVolumeFile, kMember, kVolume, kJson,
+       kRunsAgain},
   };
 }
 

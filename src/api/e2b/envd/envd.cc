@@ -1,9 +1,12 @@
 #include "api/e2b/envd/envd.h"
 
+#include <deque>
+
 #include "api/e2b/envd/metrics.h"
 #include "api/e2b/envd/rpc.h"
 #include "api/e2b/envd/transfers.h"
-#include "api/e2b/errors.h"
+#include "api/errors/e2b.h"
+#include "api/request/inputs.h"
 
 namespace space::api::e2b::envd {
 namespace {
@@ -14,24 +17,19 @@ constexpr std::array<std::string_view, 5> kPlainRoutes = {
 constexpr std::array<std::string_view, 5> kUnaudited = {"SendInput", "Update", "GetWatcherEvents",
                                                         "health", "metrics"};
 
-bool IsCall(const http::Target& target) {
-  const std::vector<std::string>& path = target.segments;
+bool IsCall(const std::vector<std::string>& path) {
   return path.size() == 2 && (path[0] == "process.Process" || path[0] == "filesystem.Filesystem");
 }
 
-// One with no handler, if there is none of that name.
-Method FindMethod(std::string_view name) {
-  for (const auto methods : {ProcessMethods, FileMethods, WatchMethods}) {
-    for (const Method& method : methods()) {
-      if (method.name == name) return method;
-    }
-  }
-  return {name};
+const std::vector<Method>& AllMethods() {
+  static const auto kAll = Concatenate<Method>({ProcessMethods(), FileMethods(), WatchMethods()});
+  return kAll;
 }
 
-Async<> SendJson(http::Exchange* exchange, json::object body) {
-  const std::string text = ToJson(std::move(body));
-  co_return co_await exchange->Respond(200, "application/json", text);
+// A method that does not exist has no handler.
+Method FindMethod(std::string_view name) {
+  const auto found = std::ranges::find(AllMethods(), name, &Method::name);
+  return found != AllMethods().end() ? *found : Method{name};
 }
 
 Async<> SendMetrics(http::Exchange* exchange, guest_io::Guest guest) {
@@ -46,34 +44,29 @@ Async<> SendMetrics(http::Exchange* exchange, guest_io::Guest guest) {
                        {"mem_used_mib", metrics.memory_used / kMiB},
                        {"disk_total", metrics.disk_total},
                        {"disk_used", metrics.disk_used}};
-  co_return co_await SendJson(exchange, std::move(body));
+  co_return co_await SendJson(exchange, 200, std::move(body));
 }
 
 }  // namespace
 
-const std::vector<std::string>& AllRoutes() {
-  static const std::vector<std::string> kAll = [] {
-    std::vector<std::string> all;
-    all.reserve(kPlainRoutes.size());
-    for (const std::string_view route : kPlainRoutes) all.push_back(StrCat("envd ", route));
-    for (const auto methods : {ProcessMethods, FileMethods, WatchMethods}) {
-      for (const Method& method : methods()) all.push_back(StrCat("envd POST /", method.name));
+const std::vector<api::Route>& AllRoutes() {
+  static std::deque<std::string> names;  // A Route only refers to its name.
+  static const std::vector<api::Route> kAll = [] {
+    for (const std::string_view route : kPlainRoutes) names.push_back(StrCat("envd ", route));
+    for (const Method& method : AllMethods()) names.push_back(StrCat("envd POST /", method.name));
+    std::vector<api::Route> all;
+    for (const std::string& name : names) {
+      const Needs needs = name.ends_with(" /health") ? kNothing : kToken;
+      all.emplace_back(name, needs, kSandbox, kStreamed, kRunsAgain);
     }
     return all;
   }();
   return kAll;
 }
 
-void NoteRoute(http::Exchange* exchange) {
-  const Result<http::Target> target = http::Target::Parse(exchange->request().target);
-  if (!target) return;
-  std::string route =
-      StrCat("envd ", exchange->request().method, " /", Join(target->segments, "/"));
-  http::Trace& trace = exchange->trace();
-  trace.audited = true;
-  if (std::ranges::count(AllRoutes(), route) == 0) return;
-  trace.audited = std::ranges::count(kUnaudited, route.substr(route.rfind('/') + 1)) == 0;
-  trace.route = std::move(route);
+bool IsAudited(const api::Route* route) {
+  return route == nullptr ||
+         std::ranges::count(kUnaudited, route->name.substr(route->name.rfind('/') + 1)) == 0;
 }
 
 Envd::Envd(guest_io::Guest guest, std::string sandbox_id, std::string template_id, OpenEnv open_env)
@@ -83,28 +76,27 @@ Envd::Envd(guest_io::Guest guest, std::string sandbox_id, std::string template_i
                 {"E2B_TEMPLATE_ID", std::move(template_id)}},
       open_env_(std::move(open_env)) {}
 
-bool Envd::Serves(const http::Target& target) {
-  const std::vector<std::string>& path = target.segments;
-  return IsCall(target) || (!path.empty() && (path[0] == "files" || path[0] == "envs"));
+bool Envd::Serves(const std::vector<std::string>& path) {
+  return IsCall(path) || (!path.empty() && (path[0] == "files" || path[0] == "envs"));
 }
 
-Task<> Envd::Serve(http::Exchange* exchange, BodyBudget* budget, OrgId org) const {
-  const Result<http::Target> target = http::Target::Parse(exchange->request().target);
-  if (target && IsCall(*target)) {
-    const std::string name = Join(target->segments, "/");
+Task<> Envd::Serve(http::Exchange* exchange, const Match* match, BodyBudget* budget,
+                   OrgId org) const {
+  if (IsCall(match->segments)) {
     Call call(exchange, guest_, &identity_, budget, std::move(org));
-    co_return co_await call.Run(FindMethod(name));
+    co_return co_await call.Run(FindMethod(Join(match->segments, "/")));
   }
-  const Result<> served = target ? co_await ServePlain(exchange, *target) : target.error();
+  const Result<> served =
+      match->malformed ? *match->malformed : co_await ServePlain(exchange, match);
   if (served || exchange->responded()) co_return;
   if (MeansSandboxGone(served.error()))
     co_return co_await SendError(exchange, 502, std::string(kSandboxNotFound));
   co_await SendError(exchange, AboutUser(served.error()));
 }
 
-Async<> Envd::ServePlain(http::Exchange* exchange, http::Target target) const {
+Async<> Envd::ServePlain(http::Exchange* exchange, const Match* match) const {
   const std::string& method = exchange->request().method;
-  const std::string path = '/' + Join(target.segments, "/");
+  const std::string path = '/' + Join(match->segments, "/");
   if (path == "/files/compose") co_return Unsupported("composing files");
   const bool files = path == "/files";
   if (std::ranges::count(kPlainRoutes, "GET " + path) == 0)
@@ -115,7 +107,7 @@ Async<> Envd::ServePlain(http::Exchange* exchange, http::Target target) const {
   }
 
   if (files) {
-    CO_TRY_ASSIGN(FileQuery query, ReadFileQuery(target.query));
+    CO_TRY_ASSIGN(FileQuery query, ReadFileQuery(match->query));
     co_return co_await (method == "GET" ? SendFile : ReceiveFiles)(exchange, guest_,
                                                                    std::move(query));
   }
@@ -126,7 +118,7 @@ Async<> Envd::ServePlain(http::Exchange* exchange, http::Target target) const {
     for (const Environment* layer : {&env, &identity_}) {
       for (const auto& [name, value] : *layer) variables[name] = value;
     }
-    co_return co_await SendJson(exchange, std::move(variables));
+    co_return co_await SendJson(exchange, 200, std::move(variables));
   }
   exchange->AddHeader("Cache-Control", "no-store");
   CO_TRY(co_await exchange->Begin(204, 0));

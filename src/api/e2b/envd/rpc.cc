@@ -1,6 +1,6 @@
 #include "api/e2b/envd/rpc.h"
 
-#include "api/e2b/errors.h"
+#include "api/errors/e2b.h"
 #include "http/multipart.h"
 
 namespace space::api::e2b::envd {
@@ -155,7 +155,7 @@ Result<> ListReply::Add(json::object item) {
 }
 
 Error AboutUser(Error error) {
-  if (error.message.starts_with(wire::kNoSuchUser)) error.kind = ErrorKind::kUnauthorized;
+  if (guest_io::MeansNoSuchUser(error)) error.kind = ErrorKind::kUnauthorized;
   return error;
 }
 
