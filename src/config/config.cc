@@ -100,7 +100,7 @@ Keys FixedKeys(Config& config) {
   };
 }
 
-// A rolling checkpoint is named after its second.
+// A rolling checkpoint is named by the second it was taken in, so two cannot share a second.
 Result<> CheckCheckpoints(const sandbox::CheckpointOptions& options) {
   if (options.shortest_interval < 1s)
     return MakeError(ErrorKind::kInvalid, "checkpoints.shortest_interval must be at least 1s");
@@ -151,7 +151,7 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
         document["checkpoints"]["interval"]
             ? config.checkpoints.rolling.interval
             : std::max(config.cluster.checkpoint_interval, config.checkpoints.shortest_interval);
-    // Longer would outlast what waits for a wake.
+    // A longer wait would outlast the requests that wait for a wake.
     if (applied && config.queueing.wait > 1min)
       applied = MakeError(ErrorKind::kInvalid, "limits.queue_wait must be at most 1m");
     if (applied) applied = CheckEgress(config.egress);

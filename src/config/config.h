@@ -24,7 +24,8 @@ struct EgressConfig {
 };
 
 struct TlsConfig {
-  // Of the operator's. With neither, the server issues certificates from a root of its own.
+  // The operator's certificate and key. With neither, the server issues certificates from a root of
+  // its own.
   std::string certificate;
   std::string key;
   std::optional<bool> required;
@@ -34,7 +35,7 @@ struct TlsConfig {
 
 struct Config {
   std::optional<HostPort> listen;
-  // None: find out, by booting a guest. On KVM that takes about a second.
+  // If unset, the server finds out by booting a guest. On KVM that takes about a second.
   std::optional<vmm::VmmKind> runtime;
   std::optional<vmm::Accelerator> accelerator;
   Duration boot_test_timeout = 10s;
@@ -51,7 +52,7 @@ struct Config {
   Duration idle_timeout = kUsualIdleTimeout;
   http::ServerLimits http;
   std::string preview_domain = "localhost";
-  api::e2b::Site e2b;  // With no port, it has the listener's.
+  api::e2b::Site e2b;  // With no port, it uses the listener's.
   TlsConfig tls;
   EgressConfig egress;
   sandbox::CheckpointOptions checkpoints;

@@ -4,7 +4,7 @@
 
 namespace space::config {
 
-// The server may be started from anywhere.
+// Paths must be absolute, because the server may be started from any directory.
 Result<std::string> RequireAbsolute(const std::string& path) {
   if (path.starts_with('/')) return path;
   return MakeError(ErrorKind::kInvalid, Quote(path), " is not an absolute path");

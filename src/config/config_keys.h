@@ -1,4 +1,4 @@
-// What the config's keys are described with.
+// Helpers for declaring the config's keys.
 #pragma once
 
 #include <toml++/toml.h>
@@ -68,15 +68,16 @@ using Keys = std::map<std::string, Setter>;
 Result<std::string> RequireAbsolute(const std::string& path);
 // Where in Vault an engine or a namespace is.
 Result<std::string> ParseMount(const std::string& mount);
-// Of the tables under `path`.
+// The names of the tables under `path`.
 std::vector<std::string> NamesUnder(const toml::table& document, std::string_view path);
-// So that such a table may be empty, and the list of settings shows how to fill it.
+// Declares an example entry under `path`, so that the table may be empty and the list of settings
+// shows how to fill it.
 void AllowEmpty(const toml::table& document, std::string_view path, Keys* keys);
 
 struct EgressConfig;
 // Some keys hold a name that the operator chose, so they are made for what `document` has.
 Keys EgressKeys(const toml::table& document, EgressConfig* config);
-// What no single key can get wrong.
+// Checks the rules that involve several keys.
 Result<> CheckEgress(const EgressConfig& config);
 
 Keys ClusterKeys(cluster::Settings* settings);

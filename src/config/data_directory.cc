@@ -92,7 +92,7 @@ Result<Fd> DataDirectory::Lock() const {
 }
 
 Result<> DataDirectory::Announce(const Fd& lock, const std::string& url) {
-  // In place and padded, as a file that was emptied could not get its block back on a full disk.
+  // Overwritten in place and padded: on a full disk, a truncated file could not get its block back.
   constexpr size_t kLockBytes = 256;
   std::string text = StrCat(getpid(), ' ', url);
   text.resize(std::max(text.size(), kLockBytes), '\n');

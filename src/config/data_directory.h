@@ -15,7 +15,7 @@ namespace space::config {
 // The state directory, as the confined server sees it.
 inline constexpr std::string_view kState = "/state";
 
-// For the guest image and what is known about the host.
+// Where guest images, and facts found out about the host, are cached.
 std::string CacheDirectory();
 
 struct RunningServer {
@@ -33,13 +33,14 @@ class DataDirectory {
   // The same for every spelling of the path.
   launcher::Instance Instance() const;
 
-  // Whoever can write here chooses the key, the programs that run and the process that is stopped.
+  // Fails if another user controls the directory. They could choose the API key, the programs that
+  // run, and the process that `space shutdown` stops.
   Result<> CheckOwner() const;
-  // Makes the directory, and holds it for as long as any copy of the descriptor is open.
+  // Makes the directory, and locks it for as long as any copy of the descriptor is open.
   Result<Fd> Lock() const;
   static Result<> Announce(const Fd& lock, const std::string& url);
   std::optional<RunningServer> FindServer() const;
-  // What the server's E2B clients take for their domain. It is announced before the URL is.
+  // Records the domain for the server's E2B clients. Call it before announcing the URL.
   Result<> AnnounceDomain(std::string_view domain) const;
   std::string ReadDomain() const;
 

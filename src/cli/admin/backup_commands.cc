@@ -2,7 +2,7 @@
 #include "base/files.h"
 #include "base/id.h"
 #include "base/log.h"
-#include "cli/grammar/commands.h"
+#include "cli/admin/commands.h"
 #include "config/config.h"
 #include "config/data_directory.h"
 #include "db/postgres_dump.h"
@@ -37,12 +37,12 @@ Result<std::unique_ptr<snapshot::BlobStore>> OpenPlace(const std::string& place,
   return snapshot::OpenS3Store(std::move(settings));
 }
 
-Result<Parts> OpenParts(const Arguments& arguments) {
-  if (arguments.backup.place.empty())
+Result<Parts> OpenParts(const std::string& place, const std::string& config_path,
+                        const std::string& data_directory) {
+  if (place.empty())
     return MakeError(ErrorKind::kInvalid, "give a directory or an s3:// URL for the backups");
-  TRY_ASSIGN(
-      const config::Config config,
-      config::LoadConfig(arguments.config, config::DataDirectory(arguments.data_directory).path()));
+  TRY_ASSIGN(const config::Config config,
+             config::LoadConfig(config_path, config::DataDirectory(data_directory).path()));
   if (config.cluster.bucket.empty()) {
     return MakeError(ErrorKind::kInvalid,
                      "the config has no cluster.bucket; to back up one machine, stop its server "
@@ -54,7 +54,7 @@ Result<Parts> OpenParts(const Arguments& arguments) {
   const std::string scratch = term::GetEnv("TMPDIR");
   TRY_ASSIGN(parts.dump, Open(scratch.empty() ? "/tmp" : scratch, O_RDWR | O_TMPFILE));
   TRY_ASSIGN(parts.database, db::OpenPostgres({config.cluster.database_url, 1}));
-  TRY_ASSIGN(parts.place, OpenPlace(arguments.backup.place, bucket));
+  TRY_ASSIGN(parts.place, OpenPlace(place, bucket));
   parts.bucket = snapshot::OpenS3Store(std::move(bucket));
   return parts;
 }
@@ -71,7 +71,8 @@ Task<> KeepRenewing(Hold* hold) {
     LogIfFailed(co_await hold->table.Renew(hold->id, kLease), "holding off collection");
 }
 
-// The database first: all that it names is in the bucket by then, and stays while it is held.
+// The database is dumped first. Every blob that it refers to is in the bucket by then, and `hold`
+// keeps the garbage collector from removing any.
 Async<snapshot::Copied> CopyWhileHeld(Parts* parts, snapshot::Backup* backup, Hold* hold) {
   CO_TRY_ASSIGN(const bool names_blobs, co_await hold->table.NamesAnyBlob());
   ThreadPool thread(1);
@@ -116,30 +117,47 @@ Async<> RequireEmpty(db::Database* database) {
                       "the cluster's database is in use already; give a new, empty one");
 }
 
+class CreateBackupCommand final : public Command {
+  const std::string& place_ = Positional("PLACE", "A directory, or s3://NAME/PREFIX");
+  const std::string& config_ = Shared(DeclareConfig);
+
+  Result<int> Run(const std::string& data_directory) override {
+    TRY_ASSIGN(Parts parts, OpenParts(place_, config_, data_directory));
+    TRY(RunLoop([&](Executor executor) { return MakeBackup(std::move(executor), &parts); }));
+    return 0;
+  }
+};
+
+class RestoreBackupCommand final : public Command {
+  const std::string& place_ = Positional("PLACE", "A directory, or s3://NAME/PREFIX");
+  const std::string& config_ = Shared(DeclareConfig);
+  const std::string& id_ = Option("--id", "ID", "Which backup [the latest]");
+
+  Result<int> Run(const std::string& data_directory) override {
+    if (place_.find("://") == std::string::npos && !Exists(JoinPath(place_, "backups")))
+      return MakeError(ErrorKind::kNotFound, "there is no backup in ", Quote(place_));
+    TRY_ASSIGN(const Parts parts, OpenParts(place_, config_, data_directory));
+    TRY_ASSIGN(const snapshot::Backup backup, snapshot::Backup::Open(parts.place.get(), id_));
+    TRY(RunLoop([&](const Executor&) { return RequireEmpty(parts.database.get()); }));
+    TRY(backup.ReadDump(parts.dump.get()));
+    // The database last, so that it never names a blob that is not there.
+    TRY_ASSIGN(const snapshot::Copied copied, backup.CopyTo(parts.bucket.get()));
+    TRY(parts.client.Restore(parts.dump.get()));
+    term::Notify(StrCat("restored the database and ", copied.blobs,
+                        " blobs. Start the cluster with the secrets that it had"));
+    term::PrintLine(backup.id());
+    return 0;
+  }
+};
+
 }  // namespace
 
-Result<int> CreateBackup(const Arguments& arguments) {
-  TRY_ASSIGN(Parts parts, OpenParts(arguments));
-  TRY(RunLoop([&](Executor executor) { return MakeBackup(std::move(executor), &parts); }));
-  return 0;
-}
-
-Result<int> RestoreBackup(const Arguments& arguments) {
-  const std::string& place = arguments.backup.place;
-  if (place.find("://") == std::string::npos && !Exists(JoinPath(place, "backups")))
-    return MakeError(ErrorKind::kNotFound, "there is no backup in ", Quote(place));
-  TRY_ASSIGN(const Parts parts, OpenParts(arguments));
-  TRY_ASSIGN(const snapshot::Backup backup,
-             snapshot::Backup::Open(parts.place.get(), arguments.backup.id));
-  TRY(RunLoop([&](const Executor&) { return RequireEmpty(parts.database.get()); }));
-  TRY(backup.ReadDump(parts.dump.get()));
-  // The database last, so that it never names a blob that is not there.
-  TRY_ASSIGN(const snapshot::Copied copied, backup.CopyTo(parts.bucket.get()));
-  TRY(parts.client.Restore(parts.dump.get()));
-  term::Notify(StrCat("restored the database and ", copied.blobs,
-                      " blobs. Start the cluster with the secrets that it had"));
-  term::PrintLine(backup.id());
-  return 0;
+void AddBackupCommands(Syntax& parent) {
+  Syntax& backup = parent.AddGroup("backup", "Back up a cluster, or restore one");
+  backup.requires_subcommand = true;
+  backup.Add<CreateBackupCommand>("create",
+                                  "Copy the database and the bucket, while the cluster runs");
+  backup.Add<RestoreBackupCommand>("restore", "Fill an empty database and a bucket");
 }
 
 }  // namespace space::cli

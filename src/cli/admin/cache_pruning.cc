@@ -47,7 +47,7 @@ Result<std::vector<Pruned>> PruneCache(const std::string& cache,
     const std::string path = JoinPath(cache, name);
     if (!Exists(path)) continue;
     pruned.push_back({name, OwnBytes(path)});
-    // By another name, so that half an image is never taken for a whole one.
+    // An image is renamed first, so that a half-removed one is never taken for a whole one.
     const bool is_image = Exists(path + ".lock");
     if (is_image) TRY(Rename(path, path + ".draft"));
     TRY(RemoveTree(is_image ? path + ".draft" : path));

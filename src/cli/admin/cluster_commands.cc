@@ -1,7 +1,8 @@
 // `space cluster`.
 #include <algorithm>
 
-#include "cli/client/api_client.h"
+#include "cli/admin/commands.h"
+#include "cli/client/client_command.h"
 #include "cluster/shared_secrets.h"
 #include "term/terminal.h"
 
@@ -16,27 +17,7 @@ std::string Share(const json::object& worker, std::string_view what) {
                 IntAt(ObjectAt(worker, "capacity"), what));
 }
 
-Async<int> ShowWorkers(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const json::array workers, co_await client->ListAll(std::string(kWorkers), {}));
-  if (arguments->json) {
-    term::PrintJson(workers);
-    co_return 0;
-  }
-  std::vector<std::vector<std::string>> rows;
-  rows.push_back({"ID", "ADDRESS", "STATE", "SANDBOXES", "AWAKE", "MEMORY (MiB)", "RUNTIME"});
-  for (const json::value& each : workers) {
-    const json::object* worker = each.if_object();
-    if (worker == nullptr) continue;
-    rows.push_back({StringAt(*worker, "id"), StringAt(*worker, "address"),
-                    StringAt(*worker, "state"), StrCat(IntAt(*worker, "owned")),
-                    Share(*worker, "sandboxes"), Share(*worker, "memory_mib"),
-                    StringAt(*worker, "runtime")});
-  }
-  term::PrintTable(rows);
-  co_return 0;
-}
-
-// An address may also have been that of workers which are lost.
+// By id or address. Lost workers may have had the same address, so they match only by id.
 Async<std::string> FindWorker(ApiClient* client, std::string reference) {
   CO_TRY_ASSIGN(const json::array workers, co_await client->ListAll(std::string(kWorkers), {}));
   std::vector<std::string> ids;
@@ -54,41 +35,61 @@ Async<std::string> FindWorker(ApiClient* client, std::string reference) {
                       Quote(reference), "; `space cluster workers` lists their ids");
 }
 
-Async<int> Drain(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const std::string id, co_await FindWorker(client, arguments->cluster.worker));
-  const std::string path = StrCat(kWorkers, '/', id);
-  CO_TRY(co_await client->Call("POST", path + ":drain"));
-  for (const Deadline deadline = After(kDrainTimeout); arguments->cluster.wait;) {
-    const Result<json::object> worker = co_await client->Call("GET", path);
-    // A report from before the drain began may miss its latest sandboxes.
-    if (worker && StringAt(*worker, "state") != "ready" && IntAt(*worker, "owned") == 0) break;
-    if (!worker && worker.error().kind == ErrorKind::kNotFound) break;
-    if (!worker && worker.error().kind != ErrorKind::kUnavailable) co_return worker.error();
-    if (Passed(deadline)) {
-      co_return MakeError(ErrorKind::kTimeout, id, " still has sandboxes after ",
-                          FormatDuration(kDrainTimeout), "; do the others have room?");
-    }
-    co_await Sleep(500ms);
-  }
-  term::PrintLine(id);
-  co_return 0;
+Words WorkerTableRow(const json::object& worker) {
+  return {StringAt(worker, "id"),         StringAt(worker, "address"), StringAt(worker, "state"),
+          StrCat(IntAt(worker, "owned")), Share(worker, "sandboxes"),  Share(worker, "memory_mib"),
+          StringAt(worker, "runtime")};
 }
+
+class InitClusterCommand final : public Command {
+  const std::string& directory_ = Positional("DIR", "Files that it already has are kept");
+
+  Result<int> Run(const std::string& /*data_directory*/) override {
+    TRY_ASSIGN(const std::vector<std::string> made, cluster::SharedSecrets::Complete(directory_));
+    term::Notify(made.empty()
+                     ? StrCat(Printable(directory_), " has all the secrets already")
+                     : StrCat("made ", Join(made, ", "), " in ", Printable(directory_),
+                              ". Back them up: snapshots and secrets cannot be read without"));
+    return 0;
+  }
+};
+
+class DrainCommand final : public ClientCommand {
+  const std::string& worker_ = Positional("WORKER", "Its id, or its address");
+  const bool& wait_ = Flag("--wait", "Return once it has no sandbox left");
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const std::string id, co_await FindWorker(client, worker_));
+    const std::string path = StrCat(kWorkers, '/', id);
+    CO_TRY(co_await client->Call("POST", path + ":drain"));
+    for (const Deadline deadline = After(kDrainTimeout); wait_;) {
+      const Result<json::object> worker = co_await client->Call("GET", path);
+      // A report from before the drain began may miss its latest sandboxes.
+      if (worker && StringAt(*worker, "state") != "ready" && IntAt(*worker, "owned") == 0) break;
+      if (!worker && worker.error().kind == ErrorKind::kNotFound) break;
+      if (!worker && worker.error().kind != ErrorKind::kUnavailable) co_return worker.error();
+      if (Passed(deadline)) {
+        co_return MakeError(ErrorKind::kTimeout, id, " still has sandboxes after ",
+                            FormatDuration(kDrainTimeout), "; do the others have room?");
+      }
+      co_await Sleep(500ms);
+    }
+    term::PrintLine(id);
+    co_return 0;
+  }
+};
 
 }  // namespace
 
-Result<int> InitCluster(const Arguments& arguments) {
-  const std::string& directory = arguments.cluster.directory;
-  TRY_ASSIGN(const std::vector<std::string> made, cluster::SharedSecrets::Complete(directory));
-  term::Notify(made.empty()
-                   ? StrCat(Printable(directory), " has all the secrets already")
-                   : StrCat("made ", Join(made, ", "), " in ", Printable(directory),
-                            ". Back them up: snapshots and secrets cannot be read without"));
-  return 0;
+void AddClusterCommands(Syntax& parent) {
+  Syntax& group = parent.AddGroup("cluster", "Set up a cluster, and manage its workers");
+  group.requires_subcommand = true;
+  group.Add<InitClusterCommand>("init", "Make the secrets that a cluster's processes share");
+  group.Add<ListingCommand>(
+      "workers", "List the workers", std::string(kWorkers),
+      Columns{{"ID", "ADDRESS", "STATE", "SANDBOXES", "AWAKE", "MEMORY (MiB)", "RUNTIME"},
+              WorkerTableRow});
+  group.Add<DrainCommand>("drain", "Move a worker's sandboxes away, and give it no more");
 }
-
-Result<int> ListWorkers(const Arguments& arguments) {
-  return WithServer(arguments, false, ShowWorkers);
-}
-Result<int> DrainWorker(const Arguments& arguments) { return WithServer(arguments, false, Drain); }
 
 }  // namespace space::cli

@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "cli/admin/commands.h"
 #include "cli/admin/host_advice.h"
-#include "cli/grammar/commands.h"
 #include "config/data_directory.h"
 #include "launcher/cgroups.h"
 #include "launcher/network.h"
@@ -131,45 +131,54 @@ Finding ExamineJail(const config::Config& config, const Result<vmm::VmmSettings>
           StrCat(settings->program, ", version ", runtime->version, ", runs in its jail"), ""};
 }
 
+class DoctorCommand final : public Command {
+  const std::string& config_ = Shared(DeclareConfig);
+  const bool& again_ = Flag("--again", "Test KVM again instead of using the remembered answer");
+  const bool& json_ = Flag("--json", "Print JSON");
+
+  Result<int> Run(const std::string& data_directory) override {
+    Examination examination;
+    const Result<config::Config> config =
+        config::LoadConfig(config_, config::DataDirectory(data_directory).path());
+    examination.Require("config", config, "valid",
+                        "correct it; docs/reference/configuration.md lists the settings");
+    examination.Add(ExaminePrivileges());
+    if (geteuid() == 0) {
+      const auto cgroups = launcher::CgroupMounts::Find();
+      examination.Require(
+          "cgroups", cgroups,
+          cgroups && cgroups->unified ? "v2: cpu, memory, pids" : "v1: cpu, memory, pids",
+          "enable those controllers in the kernel, or delegate them to this container");
+    }
+    examination.Require(
+        "tap", Open("/dev/net/tun", O_RDWR), "/dev/net/tun opens",
+        "modprobe tun; give a container /dev/net/tun; without root, it needs its usual mode 0666");
+    const bool can_try = examination.passed();
+    const image::BaseImage base(config::CacheDirectory());
+    examination.Add(ExamineImage(base));
+    std::optional<vmm::VmmSettings> chosen;
+    if (can_try) {
+      const Result<server::RuntimeChoice> choice = server::ChooseRuntime(*config, base, again_);
+      if (choice) chosen = choice->settings;
+      if (chosen && chosen->accelerator == vmm::Accelerator::kKvm) {
+        for (const auto& [name, problem, fix] : AdviseOnHost())
+          examination.Add({name, Verdict::kWarning, problem, fix});
+      }
+      examination.Add(ExamineJail(*config, choice ? choice->settings
+                                                  : server::FindVmm(*config, vmm::VmmKind::kQemu,
+                                                                    vmm::Accelerator::kEmulated)));
+      examination.Add(ExamineNetwork());
+      examination.Add(DescribeRuntime(choice));
+    }
+    examination.Print(json_, chosen);
+    return examination.passed() ? 0 : 1;
+  }
+};
+
 }  // namespace
 
-Result<int> Doctor(const Arguments& arguments) {
-  Examination examination;
-  const Result<config::Config> config =
-      config::LoadConfig(arguments.config, config::DataDirectory(arguments.data_directory).path());
-  examination.Require("config", config, "valid",
-                      "correct it; docs/reference/configuration.md lists the settings");
-  examination.Add(ExaminePrivileges());
-  if (geteuid() == 0) {
-    const auto cgroups = launcher::CgroupMounts::Find();
-    examination.Require(
-        "cgroups", cgroups,
-        cgroups && cgroups->unified ? "v2: cpu, memory, pids" : "v1: cpu, memory, pids",
-        "enable those controllers in the kernel, or delegate them to this container");
-  }
-  examination.Require(
-      "tap", Open("/dev/net/tun", O_RDWR), "/dev/net/tun opens",
-      "modprobe tun; give a container /dev/net/tun; without root, it needs its usual mode 0666");
-  const bool can_try = examination.passed();
-  const image::BaseImage base(config::CacheDirectory());
-  examination.Add(ExamineImage(base));
-  std::optional<vmm::VmmSettings> chosen;
-  if (can_try) {
-    const Result<server::RuntimeChoice> choice =
-        server::ChooseRuntime(*config, base, arguments.again);
-    if (choice) chosen = choice->settings;
-    if (chosen && chosen->accelerator == vmm::Accelerator::kKvm) {
-      for (const auto& [name, problem, fix] : AdviseOnHost())
-        examination.Add({name, Verdict::kWarning, problem, fix});
-    }
-    examination.Add(ExamineJail(*config, choice ? choice->settings
-                                                : server::FindVmm(*config, vmm::VmmKind::kQemu,
-                                                                  vmm::Accelerator::kEmulated)));
-    examination.Add(ExamineNetwork());
-    examination.Add(DescribeRuntime(choice));
-  }
-  examination.Print(arguments.json, chosen);
-  return examination.passed() ? 0 : 1;
+void AddDoctorCommand(Syntax& parent) {
+  parent.Add<DoctorCommand>("doctor", "Say what this host can do, and how to fix what it cannot");
 }
 
 }  // namespace space::cli

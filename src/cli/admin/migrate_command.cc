@@ -1,6 +1,7 @@
-// `space migrate`: copies one machine's data directory into a cluster's stores. It stays usable.
+// `space migrate`: copies one machine's data directory into a cluster's stores. The source stays
+// usable.
 #include "base/files.h"
-#include "cli/grammar/commands.h"
+#include "cli/admin/commands.h"
 #include "cluster/shared_secrets.h"
 #include "config/config.h"
 #include "config/data_directory.h"
@@ -24,7 +25,7 @@ Error NotAtRest(std::string_view what, std::string_view advice) {
                    ", then `space shutdown` and try again");
 }
 
-// Only this machine could carry on with any of these.
+// Refuses work in progress, which only this machine could finish.
 Async<> RequireAtRest(Database* local, std::string state) {
   CO_TRY_ASSIGN(const auto awake,
                 co_await db::First<std::string>(local->Run(
@@ -43,7 +44,7 @@ Async<> RequireAtRest(Database* local, std::string state) {
                       "`space volume inspect` shows at_rest");
 }
 
-// Tokens, secrets, guests and clients all go on trusting what they did.
+// Copies the machine's keys, so that existing tokens, secrets and certificates stay valid.
 Result<cluster::SharedSecrets> CarrySecrets(const config::DataDirectory& data,
                                             const std::string& directory) {
   std::vector<std::pair<std::string, std::string>> missing;
@@ -113,22 +114,32 @@ Async<> CopyAll(const config::DataDirectory* data, const cluster::Settings* sett
   co_return Ok();
 }
 
+class MigrateCommand final : public Command {
+  const std::string& config_ = Shared(DeclareConfig);
+
+  Result<int> Run(const std::string& data_directory) override {
+    const config::DataDirectory data(data_directory);
+    if (!Exists(data.Path("state/space.db"))) {
+      return MakeError(ErrorKind::kNotFound, Printable(data.path()),
+                       " has no state/space.db; give the machine's --data-dir");
+    }
+    TRY_ASSIGN(const config::Config config, config::LoadConfig(config_, data.path()));
+    if (config.cluster.bucket.empty() || config.cluster.secrets_dir.empty()) {
+      return MakeError(ErrorKind::kInvalid,
+                       "give the cluster's --config, with cluster.bucket and cluster.secrets_dir");
+    }
+    TRY_ASSIGN(const Fd lock, data.Lock());
+    TRY(RunLoop([&](const Executor&) { return CopyAll(&data, &config.cluster); }));
+    return 0;
+  }
+};
+
 }  // namespace
 
-Result<int> MigrateToCluster(const Arguments& arguments) {
-  const config::DataDirectory data(arguments.data_directory);
-  if (!Exists(data.Path("state/space.db"))) {
-    return MakeError(ErrorKind::kNotFound, Printable(data.path()),
-                     " has no state/space.db; give the machine's --data-dir");
-  }
-  TRY_ASSIGN(const config::Config config, config::LoadConfig(arguments.config, data.path()));
-  if (config.cluster.bucket.empty() || config.cluster.secrets_dir.empty()) {
-    return MakeError(ErrorKind::kInvalid,
-                     "give the cluster's --config, with cluster.bucket and cluster.secrets_dir");
-  }
-  TRY_ASSIGN(const Fd lock, data.Lock());
-  TRY(RunLoop([&](const Executor&) { return CopyAll(&data, &config.cluster); }));
-  return 0;
+void AddMigrateCommand(Syntax& parent) {
+  parent.Add<MigrateCommand>("migrate", "Copy this machine's data into a new cluster").footer =
+      "Suspend all sandboxes and stop the server first. The config's [cluster] says\n"
+      "where the data goes, and its secrets_dir is filled.";
 }
 
 }  // namespace space::cli

@@ -2,7 +2,7 @@
 #include "base/byte_order_mark.h"
 #include "base/files.h"
 #include "base/log_fields.h"
-#include "cli/grammar/commands.h"
+#include "cli/admin/commands.h"
 #include "server/serve.h"
 
 namespace space::cli {
@@ -33,20 +33,34 @@ Result<> ServeInCluster(config::Config config, const config::DataDirectory& data
                        : server::ServeHost(std::move(config), data, true);
 }
 
+class ServeCommand final : public Command {
+  const std::string& listen_ =
+      Option("--listen", "HOST:PORT", "Where [127.0.0.1:7878, or a free port if that is taken]");
+  const std::string& config_ = Shared(DeclareConfig);
+  const std::string& role_ = Option("--role", "ROLE", "In a cluster: api or worker [one machine]",
+                                    {.choices = {"api", "worker"}});
+  const std::string& advertise_ =
+      Option("--advertise", "IP[:PORT]",
+             "Where the cluster reaches this worker [cluster.advertise]", {.needs = "--role"});
+
+  Result<int> Run(const std::string& data_directory) override {
+    const config::DataDirectory data(data_directory);
+    TRY_ASSIGN(config::Config config, config::LoadConfig(config_, data.path()));
+    if (!listen_.empty()) {
+      TRY_ASSIGN(config.listen, HostPort::Parse(listen_));
+    }
+    if (!advertise_.empty()) config.cluster.advertise = advertise_;
+    TRY(PrepareOperations(&config.operations, !role_.empty()));
+    TRY(role_.empty() ? server::ServeHost(std::move(config), data, false)
+                      : ServeInCluster(std::move(config), data, role_));
+    return 0;
+  }
+};
+
 }  // namespace
 
-Result<int> Serve(const Arguments& arguments) {
-  const config::DataDirectory data(arguments.data_directory);
-  TRY_ASSIGN(config::Config config, config::LoadConfig(arguments.config, data.path()));
-  if (!arguments.listen.empty()) {
-    TRY_ASSIGN(config.listen, HostPort::Parse(arguments.listen));
-  }
-  const ClusterArguments& cluster = arguments.cluster;
-  if (!cluster.advertise.empty()) config.cluster.advertise = cluster.advertise;
-  TRY(PrepareOperations(&config.operations, !cluster.role.empty()));
-  TRY(cluster.role.empty() ? server::ServeHost(std::move(config), data, false)
-                           : ServeInCluster(std::move(config), data, cluster.role));
-  return 0;
+void AddServeCommand(Syntax& parent) {
+  parent.Add<ServeCommand>("serve", "Run the server in the foreground");
 }
 
 }  // namespace space::cli

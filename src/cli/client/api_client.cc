@@ -18,11 +18,8 @@ constexpr Duration kRestartTimeout = 30s;
 constexpr Duration kRetryPause = 200ms;
 constexpr size_t kLargestReply = 64 * kMiB;
 
-Async<> RunCommand(Endpoint endpoint, const Arguments* arguments, ClientCommand command,
-                   int* exit_code) {
-  ApiClient client(endpoint);
-  CO_TRY_ASSIGN(*exit_code, co_await command(&client, arguments));
-  co_return Ok();
+http::Fields::value_type Bearer(const std::string& token) {
+  return {"Authorization", "Bearer " + token};
 }
 
 Error Refusal(int status, const json::object& body) {
@@ -34,7 +31,7 @@ Error Refusal(int status, const json::object& body) {
   return MakeError(kind, Printable(StringAt(error, "message"))).With("status", StrCat(status));
 }
 
-// For a WebSocket that could not be opened.
+// If a server refused to open a WebSocket, returns that server's error.
 Error Explained(const Error& error) {
   std::map<std::string, std::string> response;
   for (const ErrorDetail& detail : error.details) response[detail.key] = detail.value;
@@ -42,8 +39,8 @@ Error Explained(const Error& error) {
   return body ? Refusal(ParseInt<int>(response["status"]).value_or(0), *body) : error;
 }
 
-// There was no answer, or one from a server or proxy that is not ready.
-bool MayPass(const Error& error) {
+// Whether a retry may succeed: there was no answer, or a server or proxy was not ready.
+bool IsTransient(const Error& error) {
   for (const ErrorDetail& detail : error.details) {
     if (detail.key == "status") return detail.value == "502" || detail.value == "503";
   }
@@ -65,11 +62,14 @@ int64_t EventIdOf(const json::object& frame, int64_t otherwise) {
   return type == "stdout" || type == "stderr" ? IntAt(frame, "seq") : otherwise;
 }
 
+http::Fields ApiClient::BasicHeaders() const {
+  return {Bearer(endpoint_.key), {"X-Space-Notices", "take"}};
+}
+
 http::Fields ApiClient::Headers() const {
-  return {{"Authorization", "Bearer " + endpoint_.key},
-          {"Content-Type", "application/json"},
-          {"Prefer", "wait=60"},
-          {"X-Space-Notices", "take"}};
+  http::Fields headers = BasicHeaders();
+  headers.insert(headers.end(), {{"Content-Type", "application/json"}, {"Prefer", "wait=60"}});
+  return headers;
 }
 
 Async<json::object> ApiClient::ReadJson() {
@@ -167,8 +167,7 @@ Async<json::array> ApiClient::ListNetworkLog(std::string sandbox) {
 }
 
 Async<json::object> ApiClient::Upload(std::string target, int file, std::string method) {
-  CO_TRY(co_await http_.Begin(std::move(method), std::move(target),
-                              {Headers().front(), Headers().back()}));
+  CO_TRY(co_await http_.Begin(std::move(method), std::move(target), BasicHeaders()));
   std::string buffer(256 * kKiB, '\0');
   for (ssize_t count = 1; count > 0;) {
     // While the input is idle, look for a refusal or a lost connection.
@@ -242,7 +241,7 @@ Async<> ApiClient::ReadOutput(std::string target,
     const Error lost =
         outcome ? MakeError(ErrorKind::kUnavailable, "the stream was cut") : outcome.error();
     if (std::exchange(heard, false)) deadline = After(kRestartTimeout);
-    if (!MayPass(lost) || Passed(deadline)) co_return lost;
+    if (!IsTransient(lost) || Passed(deadline)) co_return lost;
     co_await Sleep(kRetryPause);
   }
 }
@@ -252,9 +251,8 @@ Async<std::shared_ptr<http::WebSocket>> ApiClient::Attach(json::object session,
   const json::object& attach = ObjectAt(session, "attach");
   std::string target = StringAt(attach, "url");
   if (last_event > 0) target += StrCat("?last_event_id=", last_event);
-  http::Fields headers;
-  headers.emplace_back("Authorization", "Bearer " + StringAt(attach, "token"));
-  auto socket = co_await http_.OpenWebSocket(std::move(target), std::move(headers));
+  auto socket =
+      co_await http_.OpenWebSocket(std::move(target), {Bearer(StringAt(attach, "token"))});
   if (socket) co_return socket;
   co_return Explained(socket.error());
 }
@@ -264,22 +262,14 @@ Async<std::shared_ptr<http::WebSocket>> ApiClient::Reattach(json::object session
   for (const Deadline deadline = After(kRestartTimeout);;) {
     co_await Sleep(kRetryPause);
     auto socket = co_await Attach(session, last_event);
-    if (socket || !MayPass(socket.error()) || Passed(deadline)) co_return socket;
+    if (socket || !IsTransient(socket.error()) || Passed(deadline)) co_return socket;
   }
 }
 
 Async<std::shared_ptr<http::WebSocket>> ApiClient::OpenWebSocket(std::string target) {
-  auto socket = co_await http_.OpenWebSocket(std::move(target), {Headers().front()});
+  auto socket = co_await http_.OpenWebSocket(std::move(target), {Bearer(endpoint_.key)});
   if (socket) co_return socket;
   co_return Explained(socket.error());
-}
-
-Result<int> WithServer(const Arguments& arguments, bool may_initialise, ClientCommand command) {
-  TRY_ASSIGN(const Endpoint endpoint, FindEndpoint(arguments.data_directory, may_initialise));
-  int exit_code = 0;
-  TRY(RunLoop(
-      [&](const Executor&) { return RunCommand(endpoint, &arguments, command, &exit_code); }));
-  return exit_code;
 }
 
 }  // namespace space::cli

@@ -5,7 +5,6 @@
 
 #include "base/json.h"
 #include "cli/client/local_server.h"
-#include "cli/grammar/commands.h"
 #include "http/client.h"
 
 namespace space::cli {
@@ -15,7 +14,7 @@ class ApiClient {
   explicit ApiClient(const Endpoint& endpoint) : endpoint_(endpoint), http_(endpoint.address) {}
 
   const HostPort& address() const { return endpoint_.address; }
-  // For calls that overlap with this one's.
+  // A client with its own connection, for calls that overlap with this client's.
   ApiClient Another() const { return ApiClient(endpoint_); }
 
   // An error reply becomes an Error with the server's message.
@@ -28,8 +27,8 @@ class ApiClient {
   // The same, but returns the finished operation whatever its outcome.
   Async<json::object> AwaitOperation(std::string method, std::string target, json::object body,
                                      std::string* sandbox);
-  // The path of the sandbox with this id or name, or whose id alone starts or ends like this.
-  // With `or_its_log`, also of one that was deleted and has left a network log.
+  // The API path of the sandbox with this id or name, or of the only one whose id starts or ends
+  // with `reference`. With `or_its_log`, a deleted sandbox that has left a network log counts too.
   Async<std::string> FindSandbox(std::string reference, bool or_its_log = false);
   Async<json::array> ListNetworkLog(std::string sandbox);
 
@@ -51,6 +50,8 @@ class ApiClient {
   Async<std::shared_ptr<http::WebSocket>> OpenWebSocket(std::string target);
 
  private:
+  // The headers that every request has. Headers() adds those for a JSON request.
+  http::Fields BasicHeaders() const;
   http::Fields Headers() const;
   Async<> ReadStatus();
   Async<json::object> ReadJson();
@@ -66,9 +67,5 @@ Result<> OutcomeOf(const json::object& operation);
 int64_t EventIdOf(const json::object& frame, int64_t otherwise);
 
 inline std::string SandboxPath(std::string_view id) { return StrCat("/v1/sandboxes/", id); }
-
-using ClientCommand = Async<int> (*)(ApiClient*, const Arguments*);
-// Runs `command` against the server. See FindEndpoint for `may_initialise`.
-Result<int> WithServer(const Arguments& arguments, bool may_initialise, ClientCommand command);
 
 }  // namespace space::cli

@@ -29,7 +29,7 @@ Result<std::string> DefaultDockerfile(const std::string& folder) {
   return MakeError(ErrorKind::kNotFound, Quote(folder), " has no Dockerfile; name one with -f");
 }
 
-// From the file that the builder will choose.
+// Reads the ignore file that the builder will choose.
 Result<IgnoreRules> ReadIgnoreRules(const BuildContext& context) {
   std::vector<std::string> found = {context.dockerfile + ".dockerignore", ".dockerignore",
                                     ".containerignore"};

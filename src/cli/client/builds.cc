@@ -36,16 +36,15 @@ Task<> WatchSignals(AsyncFd* signals, TaskGroup* tasks, ApiClient client, std::s
   if (co_await term::NextSignal(signals)) _exit(128 + signal);
 }
 
-Async<> Pull(ApiClient* client, const Arguments* arguments, std::string name) {
-  const std::string& image = arguments->templates.image;
-  Arguments pull;
-  pull.templates = {
-      .names = {std::move(name)}, .pull = true, .description = "Pulled from " + image};
+Async<> Pull(ApiClient* client, std::string image, std::string name, bool quiet) {
+  const BuildArguments pull = {.names = {std::move(name)},
+                               .pull = true,
+                               .settings = {.description = "Pulled from " + image}};
   CO_TRY_ASSIGN(json::object body, BuildBody(pull));
   term::Notify("pulling " + image);
   body["image"] = image;
   SetLogins(body, UseOfImage(image));
-  CO_TRY(co_await RunBuild(client, std::move(body), arguments->quiet));
+  CO_TRY(co_await RunBuild(client, std::move(body), quiet));
   co_return Ok();
 }
 
@@ -79,7 +78,7 @@ Async<json::object> FollowBuild(ApiClient* client, std::string id,
     const std::string type = StringAt(frame, "type");
     const json::object& entry = ObjectAt(frame, "entry");
     if (type == "build") build = ObjectAt(frame, "build");
-    // A stream that was cut begins again.
+    // After a reconnect the stream starts over, so lines that were seen are skipped.
     if (type == "log" && IntAt(entry, "id") > last_line) {
       last_line = IntAt(entry, "id");
       consume(Printable(StringAt(entry, "text")));
@@ -93,7 +92,7 @@ Async<json::object> FollowBuild(ApiClient* client, std::string id,
 
 Async<json::object> RunBuild(ApiClient* client, json::object body, bool quiet) {
   const Executor executor = co_await asio::this_coro::executor;
-  // Before the build starts, so that no signal can end this program and leave the build behind.
+  // Caught before the build starts, so that no signal ends this program and leaves it running.
   CO_TRY_ASSIGN(Fd caught, term::CatchSignals({SIGINT, SIGTERM, SIGHUP}));
   CO_TRY_ASSIGN(const json::object started,
                 co_await client->Call("POST", "/v1/builds", std::move(body)));
@@ -134,25 +133,25 @@ Async<json::object> FindVariant(ApiClient* client, std::string name) {
   co_return found;
 }
 
-Async<Arguments> WithImage(ApiClient* client, Arguments arguments, json::object* config) {
-  const std::string image = arguments.templates.image;
-  const std::string when = arguments.templates.pull_when;
-  CO_TRY_ASSIGN(const std::string pulled, NameForImage(image));
-  json::object variant;
-  for (const std::string& name : {image, pulled}) {
-    if (when == "always" || !variant.empty()) break;
-    CO_TRY_ASSIGN(variant, co_await FindVariant(client, name));
-    arguments.template_name = name;
+Async<std::string> TemplateForImage(ApiClient* client, ImageArguments image, json::object* config) {
+  CO_TRY_ASSIGN(const std::string pulled, NameForImage(image.reference));
+  for (const std::string& name : {image.reference, pulled}) {
+    if (image.pull_when == "always") break;
+    CO_TRY_ASSIGN(const json::object variant, co_await FindVariant(client, name));
+    *config = ObjectAt(variant, "config");
+    if (!variant.empty()) co_return name;
   }
-  if (variant.empty()) {
-    if (when == "never")
-      co_return MakeError(ErrorKind::kNotFound, Quote(image), " has not been pulled");
-    CO_TRY(co_await Pull(client, &arguments, pulled));
-    CO_TRY_ASSIGN(variant, co_await FindVariant(client, pulled));
-    arguments.template_name = pulled;
-  }
+  if (image.pull_when == "never")
+    co_return MakeError(ErrorKind::kNotFound, Quote(image.reference), " has not been pulled");
+  CO_TRY(co_await Pull(client, image.reference, pulled, image.quiet));
+  CO_TRY_ASSIGN(const json::object variant, co_await FindVariant(client, pulled));
   *config = ObjectAt(variant, "config");
-  co_return arguments;
+  co_return pulled;
+}
+
+Async<int> DropBuildCache(ApiClient* client) {
+  CO_TRY(co_await client->Call("DELETE", "/v1/build-cache"));
+  co_return 0;
 }
 
 }  // namespace space::cli

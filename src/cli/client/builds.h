@@ -23,8 +23,17 @@ void SetLogins(json::object& body, const RegistryUse& use);
 
 // What the API says of NAME[:TAG]. Empty if there is no such template.
 Async<json::object> FindVariant(ApiClient* client, std::string name);
-// For --image: `arguments` with a template in the image's place. That is the organisation's own
-// of that name, or else one that is pulled now or was before. `config` gets the image's.
-Async<Arguments> WithImage(ApiClient* client, Arguments arguments, json::object* config);
+
+struct ImageArguments {
+  std::string reference;
+  std::string pull_when = "missing";
+  bool quiet = false;
+};
+
+// The template to use for --image: the organisation's own of that name, or else one that is pulled
+// now or was before. `config` gets the image's config.
+Async<std::string> TemplateForImage(ApiClient* client, ImageArguments image, json::object* config);
+
+Async<int> DropBuildCache(ApiClient* client);
 
 }  // namespace space::cli

@@ -13,7 +13,7 @@ struct Container {
   std::set<std::string> keys;
 };
 
-// Of the string whose opening quote `text` starts with, with both quotes.
+// The length of the string whose opening quote `text` starts with, with both quotes.
 size_t LengthOfString(std::string_view text) {
   size_t end = 1;
   while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;

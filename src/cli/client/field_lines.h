@@ -12,7 +12,7 @@ namespace space::cli {
 // `json` must be valid. A member that is given twice is an error: a parser keeps only the last.
 using FieldLines = std::map<std::string, int>;
 Result<FieldLines> FindFields(std::string_view json);
-// For a field that is missing, the line of the nearest that would hold it.
+// For a field that is missing, this is the line of its nearest enclosing field.
 int LineOf(const FieldLines& lines, std::string field);
 
 }  // namespace space::cli

@@ -17,7 +17,7 @@ namespace space::cli {
 namespace {
 
 constexpr size_t kInputChunk = 64 * kKiB;
-// Less than the server queues, so that it always reads on to a signal.
+// Fewer than the server queues, so that a signal is never stuck behind input.
 constexpr int64_t kUnacknowledgedInputs = 8;
 
 json::object TerminalSize() {
@@ -93,7 +93,7 @@ class Foreground {
     acknowledged_.NotifyAll();
     if (!socket) co_return socket.error();
     socket_ = std::move(*socket);
-    // It may or may not have arrived. A person at a terminal can see which, and a pipe cannot.
+    // Unacknowledged input may have been lost. A person at a terminal can see that; a pipe cannot.
     if (last_sent_ > last_acknowledged_ && !input_refused_ && !terminal_) {
       co_return MakeError(ErrorKind::kUnavailable, "some of its input may not have arrived");
     }
@@ -205,7 +205,7 @@ Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object 
     if (const std::string type = term::GetEnv("TERM"); !type.empty())
       command["env"].as_object().emplace("TERM", type);
   }
-  // Before the command starts, so that no signal can end this program and leave the command behind.
+  // Caught before the command starts, so that no signal ends this program and leaves it running.
   CO_TRY_ASSIGN(Fd signals, term::CatchSignals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH}));
   CO_TRY_ASSIGN(json::object session,
                 co_await client->Call("POST", sandbox + "/commands", std::move(command)));

@@ -56,7 +56,7 @@ IgnoreRules::IgnoreRules(std::string_view text) {
     if (!segments.empty()) {
       rules_.push_back({std::move(segments), exception});
     } else if (exception) {
-      rules_.clear();  // It could bring back anything.
+      rules_.clear();  // An exception that is not understood could re-include any file.
     }
   }
 }

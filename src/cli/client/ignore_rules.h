@@ -16,7 +16,7 @@ class IgnoreRules {
   // The text of a .dockerignore.
   explicit IgnoreRules(std::string_view text = "");
 
-  // Whatever the lines say. Paths are relative to the context.
+  // Keeps `path` whatever the rules say. Paths are relative to the context.
   void Keep(std::string path) { kept_.push_back(std::move(path)); }
   // True only if the path is excluded, and so is all that could be under it.
   bool Excludes(std::string_view path, bool is_folder) const;

@@ -1,17 +1,12 @@
-// The server of a data directory, from the outside: starting it, stopping it and saying where it
-// is.
 #include "cli/client/local_server.h"
 
 #include <sys/file.h>
 #include <sys/wait.h>
 
-#include <csignal>
 #include <thread>
 
-#include "api/e2b/names.h"
 #include "base/files.h"
 #include "base/subprocess.h"
-#include "cli/grammar/commands.h"
 #include "config/data_directory.h"
 #include "http/client.h"
 #include "server/runtime_choice.h"
@@ -30,21 +25,10 @@ Async<> AskHealth(std::string url) {
   co_return Ok();
 }
 
-// The URL of the directory's server once it answers, or nothing if none runs.
-std::optional<std::string> AwaitServer(const config::DataDirectory& data) {
-  for (const Deadline deadline = After(kStartTimeout); !Passed(deadline);
-       std::this_thread::sleep_for(10ms)) {
-    const std::optional<config::RunningServer> server = data.FindServer();
-    if (!server) break;
-    if (RunLoop([&](const Executor&) { return AskHealth(server->url); })) return server->url;
-  }
-  return std::nullopt;
-}
-
 Result<std::string> StartServer(const config::DataDirectory& data) {
   TRY(MakeDirectories(data.path(), 0700));
-  TRY_ASSIGN(const Fd turn, Open(data.path(), O_RDONLY | O_DIRECTORY));
-  TRY(CheckSystem(flock(turn.get(), LOCK_EX), "waiting for another start"));
+  TRY_ASSIGN(const Fd lock, Open(data.path(), O_RDONLY | O_DIRECTORY));
+  TRY(CheckSystem(flock(lock.get(), LOCK_EX), "waiting for another start"));
   if (const auto url = AwaitServer(data)) return *url;
 
   // The slow steps happen here, where their progress can be seen.
@@ -69,21 +53,22 @@ Result<std::string> StartServer(const config::DataDirectory& data) {
                    Trim(ReadFile(log_path).value_or("")));
 }
 
-Result<> StopServer(const config::DataDirectory& data, int pid, bool suspends) {
-  TRY(CheckSystem(kill(pid, suspends ? SIGPWR : SIGTERM), "stopping the server"));
-  for (const Deadline deadline = After(suspends ? 60min : 3min); !Passed(deadline);
+}  // namespace
+
+std::optional<std::string> AwaitServer(const config::DataDirectory& data) {
+  for (const Deadline deadline = After(kStartTimeout); !Passed(deadline);
        std::this_thread::sleep_for(10ms)) {
-    if (!data.FindServer()) return Ok();
+    const std::optional<config::RunningServer> server = data.FindServer();
+    if (!server) break;
+    if (RunLoop([&](const Executor&) { return AskHealth(server->url); })) return server->url;
   }
-  return MakeError(ErrorKind::kTimeout, "the server (pid ", pid, ") does not stop");
+  return std::nullopt;
 }
 
 Error NoServer(const config::DataDirectory& data) {
   return MakeError(ErrorKind::kUnavailable, "no server is running for ", data.path(),
                    "; start one with `space serve` or `space run`");
 }
-
-}  // namespace
 
 Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initialise) {
   Endpoint endpoint;
@@ -109,55 +94,6 @@ Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initia
   TRY_ASSIGN(endpoint.address, http::Client::ParseOrigin(url.value_or("")));
   TRY_ASSIGN(endpoint.key, data.ReadKey());
   return endpoint;
-}
-
-Result<int> PrintEnvironment(const Arguments& arguments) {
-  const config::DataDirectory data(arguments.data_directory);
-  TRY(data.CheckOwner());
-  // It may have been started in the background a moment ago.
-  for (const Deadline deadline = After(1s); !data.FindServer() && !Passed(deadline);)
-    std::this_thread::sleep_for(20ms);
-  const std::optional<std::string> url = AwaitServer(data);
-  if (!url) return NoServer(data);
-  TRY_ASSIGN(const std::string key, data.ReadKey());
-  const json::object variables = {
-      {"SPACE_API_URL", *url},      {"SPACE_DATA_PLANE_URL", *url},
-      {"SPACE_API_TOKEN", key},     {"E2B_API_KEY", api::e2b::KeyFor(key)},
-      {"E2B_API_URL", *url},        {"E2B_SANDBOX_URL", *url},
-      {"E2B_VOLUME_API_URL", *url}, {"E2B_DOMAIN", data.ReadDomain()}};
-  if (arguments.json) {
-    term::PrintJson(variables);
-    return 0;
-  }
-  for (const auto& [name, value] : variables)
-    term::PrintLine(StrCat("export ", name, '=', term::ShellQuote(value.get_string())));
-  return 0;
-}
-
-Result<int> Shutdown(const Arguments& arguments) {
-  const config::DataDirectory data(arguments.data_directory);
-  TRY(data.CheckOwner());
-  const bool suspends = arguments.lifecycle.suspend;
-  // Sandboxes outlive their server, and only a server can suspend them.
-  if (suspends && Exists(data.Path("state"))) TRY(FindEndpoint(data.path(), false));
-  if (const std::optional<config::RunningServer> server = data.FindServer();
-      server && server->pid > 0) {
-    TRY(StopServer(data, server->pid, suspends));
-  } else if (!arguments.all) {
-    term::Notify("no server is running for " + data.path());
-  }
-  if (arguments.all && Exists(data.Path("state"))) {
-    TRY_ASSIGN(const Fd lock, data.Lock());
-    TRY(launcher::EndJails(data.Instance()));
-  }
-  const std::string vms = data.Path("state/vms");
-  if (!suspends || !Exists(vms)) return 0;
-  TRY_ASSIGN(std::vector<std::string> left, ListDirectory(vms));
-  std::erase_if(left,
-                [&](const std::string& vm) { return !Exists(StrCat(vms, '/', vm, "/disk")); });
-  if (left.empty()) return 0;
-  return MakeError(ErrorKind::kConflict, left.size(), " of its VMs could not be suspended, and ",
-                   "would keep only their files if the host restarted. The server's log says why");
 }
 
 }  // namespace space::cli

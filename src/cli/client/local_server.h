@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "config/data_directory.h"
 #include "io/socket.h"
 
 namespace space::cli {
@@ -16,5 +17,9 @@ struct Endpoint {
 // data directory, which is started if none runs. A directory that was never served gets its first
 // server only with `may_initialise`.
 Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initialise);
+
+// The URL of the directory's server once it answers, or nothing if none runs.
+std::optional<std::string> AwaitServer(const config::DataDirectory& data);
+Error NoServer(const config::DataDirectory& data);
 
 }  // namespace space::cli

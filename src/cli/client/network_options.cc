@@ -72,7 +72,7 @@ Result<policy::Document> ParsePolicyFile(std::string_view text) {
   policy::Document document = policy::ReadDocument(fields);
   const Result<> read = fields.Finish();
   if (read) return document;
-  // Its one detail is the field.
+  // The error's only detail names the field.
   return read.error().In(StrCat("line ", LineOf(lines, read.error().details.at(0).value)));
 }
 
@@ -115,14 +115,23 @@ Result<Destination> ParseDestination(std::string_view text) {
   return ParseUrl(ToLower(text.substr(0, mark)), text.substr(mark + 3));
 }
 
-Result<Arguments> WithPolicyFile(Arguments arguments) {
-  NetworkArguments& network = arguments.network;
-  if (network.policy.empty()) return arguments;
-  TRY_ASSIGN(const Fd file, Open(network.policy, O_RDONLY));
+void DeclareNetwork(Syntax& syntax, NetworkArguments* network) {
+  syntax.Option("--allow", "HOST[:PORT]", &network->allow,
+                "Let it reach a name, *.name, address or range");
+  syntax.Option("--deny", "HOST[:PORT]", &network->deny, "Block one, whatever else allows it");
+  syntax.Option("--net", "NETWORK", &network->networks,
+                "none (the default), public, or a profile from the server's settings");
+  syntax.Option("--policy", "FILE.json", &network->policy,
+                "A network policy, as `space net suggest` prints");
+}
+
+Result<> NetworkArguments::ReadPolicyFile() {
+  if (policy.empty()) return Ok();
+  TRY_ASSIGN(const Fd file, Open(policy, O_RDONLY));
   Result<std::string> text = ReadAll(file.get(), 2 * kMiB);
-  if (!text) return text.error().In(Quote(network.policy));
-  network.policy_text = std::move(*text);
-  return arguments;
+  if (!text) return text.error().In(Quote(policy));
+  policy_text = std::move(*text);
+  return Ok();
 }
 
 bool HasPolicy(const NetworkArguments& network) {

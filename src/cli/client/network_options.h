@@ -3,16 +3,34 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/grammar/commands.h"
+#include "cli/grammar/syntax.h"
 #include "policy/destination.h"
 
 namespace space::cli {
 
+struct NetworkArguments {
+  Words allow;
+  Words deny;
+  Words networks;
+  std::string policy;       // A file's path.
+  std::string policy_text;  // That file's content, once ReadPolicyFile has run.
+
+  // Call it only once, as the file may be a pipe.
+  Result<> ReadPolicyFile();
+};
+void DeclareNetwork(Syntax& syntax, NetworkArguments* network);
+
+struct SecretArguments {
+  std::string name;
+  Words hosts;
+  Words headers;
+  std::string source;
+  Words strays;  // Words that `secret set` does not expect.
+};
+
 // What policy::Destination takes, or the URL of a whole site.
 Result<policy::Destination> ParseDestination(std::string_view text);
 
-// Fills in `policy_text`. The file may be a pipe, so it is read only once.
-Result<Arguments> WithPolicyFile(Arguments arguments);
 bool HasPolicy(const NetworkArguments& network);
 // The file's document, with --net, --allow and --deny added to it.
 Result<json::object> PolicyBody(const NetworkArguments& network);

@@ -72,7 +72,7 @@ std::string DescribeDenials(const json::array& entries) {
     const json::object& entry = item.get_object();
     const auto wanted = StringAt(entry, "action") == "deny" ? Wanted(entry) : std::nullopt;
     if (!wanted) continue;
-    // Whatever another rule refused, --allow would not help.
+    // If another rule refused it, --allow would not help.
     const std::string rule = StringAt(entry, "rule");
     const std::string label = rule == "default" ? *wanted : StrCat(*wanted, " (rule ", rule, ')');
     if (std::ranges::count(blocked, label) > 0) continue;

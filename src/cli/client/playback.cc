@@ -17,7 +17,7 @@ Result<> Playback::Play(const json::object& frame) {
     const Result<> written = WriteAll(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO, data);
     if (written) return Ok();
     if (written.error().kind != ErrorKind::kUnavailable) return written.error().In(type);
-    // Its reader has had enough, as in `space run -- yes | head`.
+    // The reader has closed the pipe, as in `space run -- yes | head`.
     exit_code_ = 128 + SIGPIPE;
     closed_ = true;
   } else if (type == "resync_required") {

@@ -1,4 +1,4 @@
-// The registry logins that the user has already made with Docker, Podman or their kin.
+// The registry logins that the user has already made with Docker, Podman or similar tools.
 #pragma once
 
 #include <string>

@@ -4,11 +4,31 @@
 #include <cstdlib>
 
 #include "base/time.h"
-#include "cli/client/network_options.h"
+#include "cli/client/client_command.h"
 #include "cli/client/template_bodies.h"
 
 namespace space::cli {
-namespace {
+
+void DeclareShape(Syntax& syntax, ShapeArguments* shape) {
+  syntax.Option("--cpus", "N", &shape->cpus, "Virtual CPUs [1]", {.range = {{1, 32}}});
+  syntax.Option("-m,--memory", "SIZE", &shape->memory, "Memory, such as 512m or 2g [512m]");
+  syntax.Option("--disk", "SIZE", &shape->disk, "Writable disk [4g]");
+}
+
+void DeclareProcess(Syntax& syntax, ProcessArguments* process) {
+  syntax.command_words = &process->command;
+  DeclareEnv(syntax, &process->env);
+  DeclareUser(syntax, &process->user);
+  syntax.Option("-w,--workdir", "DIR", &process->workdir,
+                "Start in this folder [the user's home, or the image's WORKDIR]");
+  syntax.Option("--timeout", "TIME", &process->timeout,
+                "End it and its descendants after 30s, 5m, ...");
+  syntax.Flag("-t,--tty", &process->terminal, "Give it a terminal");
+  syntax.Flag("-i,--interactive", nullptr, "Has no effect: stdin is always passed");
+  syntax.Flag("-d,--detach", &process->detach,
+              "Leave it running and print an id; see `space logs`");
+  syntax.Flag("--json", &process->json, "Print the ids as JSON", {.needs = "--detach"});
+}
 
 Result<json::object> Labels(const std::vector<std::string>& labels) {
   TRY(RequireUtf8(labels));
@@ -20,7 +40,6 @@ Result<json::object> Labels(const std::vector<std::string>& labels) {
   return metadata;
 }
 
-// Sets `field` if `option` was given. A bare number is in seconds.
 Result<> SetDuration(json::object& body, std::string_view field, std::string_view option,
                      const std::string& text) {
   if (text.empty()) return Ok();
@@ -30,8 +49,6 @@ Result<> SetDuration(json::object& body, std::string_view field, std::string_vie
   body[field] = FormatDuration(*duration);
   return Ok();
 }
-
-}  // namespace
 
 Result<> RequireUtf8(const std::vector<std::string>& texts) {
   for (const std::string& text : texts) {
@@ -72,7 +89,7 @@ Result<int64_t> ParseMebibytes(std::string_view text) {
   return std::llround(gibibytes ? amount * 1024 : amount);
 }
 
-Result<json::object> Resources(const Arguments& arguments) {
+Result<json::object> Resources(const ShapeArguments& arguments) {
   json::object resources;
   if (arguments.cpus > 0) resources["vcpu"] = arguments.cpus;
   for (const auto& [field, text] :
@@ -83,16 +100,15 @@ Result<json::object> Resources(const Arguments& arguments) {
   return resources;
 }
 
-Result<json::object> SandboxBody(const Arguments& arguments) {
-  const LifecycleArguments& lifecycle = arguments.lifecycle;
+Result<json::object> SandboxBody(const SandboxArguments& arguments) {
   TRY(RequireUtf8({arguments.name, arguments.template_name}));
-  TRY_ASSIGN(json::object resources, Resources(arguments));
+  TRY_ASSIGN(json::object resources, Resources(arguments.shape));
   TRY_ASSIGN(json::object metadata, Labels(arguments.labels));
   TRY_ASSIGN(json::object env, Variables(arguments.env));
   json::object body = {
       {"name", arguments.name}, {"metadata", std::move(metadata)}, {"env", std::move(env)}};
-  if (lifecycle.from.empty()) {
-    if (lifecycle.boot_from_disk && arguments.template_name == "base")
+  if (arguments.from.empty()) {
+    if (arguments.boot_from_disk && arguments.template_name == "base")
       return MakeError(ErrorKind::kInvalid,
                        "--boot-from-disk requires --from, or a saved --template");
     body["template"] = arguments.template_name;
@@ -100,48 +116,34 @@ Result<json::object> SandboxBody(const Arguments& arguments) {
   } else if (!resources.empty()) {
     return MakeError(ErrorKind::kInvalid,
                      "--cpus, --memory and --disk cannot change the size of a checkpoint");
-  } else if (!lifecycle.from.starts_with("snap_")) {
-    return MakeError(ErrorKind::kInvalid, "--from ", Quote(lifecycle.from),
+  } else if (!arguments.from.starts_with("snap_")) {
+    return MakeError(ErrorKind::kInvalid, "--from ", Quote(arguments.from),
                      " is not a checkpoint's id; see `space checkpoints SANDBOX`");
   } else {
-    body["snapshot"] = lifecycle.from;
+    body["snapshot"] = arguments.from;
   }
-  if (lifecycle.boot_from_disk) body["boot_from_disk"] = true;
-  TRY(SetDuration(body, "idle_timeout", "--idle-timeout", lifecycle.idle_timeout));
+  if (arguments.boot_from_disk) body["boot_from_disk"] = true;
+  TRY(SetDuration(body, "idle_timeout", "--idle-timeout", arguments.idle_timeout));
   json::object schedule;
-  TRY(SetDuration(schedule, "interval", "--checkpoint-every", lifecycle.every));
+  TRY(SetDuration(schedule, "interval", "--checkpoint-every", arguments.checkpoint_every));
   if (!schedule.empty()) body["checkpoints"] = std::move(schedule);
   if (HasPolicy(arguments.network)) {
     TRY_ASSIGN(body["network_policy"], PolicyBody(arguments.network));
   }
   json::array secrets;
-  for (const std::string& secret : arguments.network.secrets) {
+  for (const std::string& secret : arguments.secrets) {
     TRY_ASSIGN(secrets.emplace_back(nullptr), SecretUse(secret));
   }
   if (!secrets.empty()) body["secrets"] = std::move(secrets);
   json::array volumes;
-  for (const std::string& volume : arguments.volume.mounts) {
+  for (const std::string& volume : arguments.volumes) {
     TRY_ASSIGN(volumes.emplace_back(nullptr), VolumeUse(volume));
   }
   if (!volumes.empty()) body["volumes"] = std::move(volumes);
   return body;
 }
 
-Result<json::object> ForkBody(const Arguments& arguments) {
-  json::object body;
-  body["count"] = arguments.lifecycle.count;
-  TRY_ASSIGN(body["metadata"], Labels(arguments.labels));
-  return body;
-}
-
-Result<json::object> ScheduleBody(const Arguments& arguments) {
-  json::object body;
-  TRY(SetDuration(body, "interval", "--every", arguments.lifecycle.every));
-  TRY(SetDuration(body, "retention", "--keep-for", arguments.lifecycle.keep_for));
-  return body;
-}
-
-Result<json::object> CommandBody(const Arguments& arguments) {
+Result<json::object> CommandBody(const ProcessArguments& arguments) {
   if (arguments.command.empty()) {
     return MakeError(ErrorKind::kInvalid,
                      "no command was given; put one after --, as in: space run -- uname -a");
@@ -158,9 +160,9 @@ Result<json::object> CommandBody(const Arguments& arguments) {
   return body;
 }
 
-http::Fields LabelQuery(const Arguments& arguments) {
+http::Fields LabelQuery(const Words& labels) {
   http::Fields query;
-  for (const std::string& label : arguments.labels) query.emplace_back("label", label);
+  for (const std::string& label : labels) query.emplace_back("label", label);
   return query;
 }
 

@@ -9,10 +9,9 @@ namespace space::cli {
 namespace {
 
 using enum ErrorKind;
-using Words = std::vector<std::string>;
 
 // What the server makes of the body.
-Result<wire::Spawn> Sent(Arguments arguments) {
+Result<wire::Spawn> Sent(ProcessArguments arguments) {
   if (arguments.command.empty()) arguments.command = {"true"};
   TRY_ASSIGN(const json::object body, CommandBody(arguments));
   return api::native::ParseCommand(body, false);
@@ -28,8 +27,10 @@ TEST(ParseMebibytes, TakesTheUsualSpellings) {
 }
 
 TEST(SandboxBody, IsWhatTheServerExpects) {
-  const json::object body = Must(SandboxBody(
-      {.labels = {"a=b=c", "bare"}, .name = "n", .cpus = 2, .memory = "1g", .env = {"A=1"}}));
+  const json::object body = Must(SandboxBody({.name = "n",
+                                              .shape = {.cpus = 2, .memory = "1g"},
+                                              .labels = {"a=b=c", "bare"},
+                                              .env = {"A=1"}}));
   const SandboxSpec spec = Must(api::native::ParseCreate(body, {.shape = {1, 512, 999}})).spec;
   EXPECT_EQ(spec.name, "n");
   EXPECT_EQ(spec.shape, (Shape{2, 1024, 999}));

@@ -5,21 +5,26 @@
 
 namespace space::cli {
 
-Result<> RequireSelection(const Arguments& arguments, std::string_view verb) {
-  if (arguments.all || !arguments.sandboxes.empty() || !arguments.labels.empty()) return Ok();
+void DeclareSelection(Syntax& syntax, Selection* selection) {
+  syntax.Positional("SANDBOX", &selection->sandboxes, "Names or ids", {.optional = true});
+  syntax.Option("-l,--label", "NAME[=VALUE]", &selection->labels, "All those with this label");
+}
+
+Result<> RequireSelection(const Selection& selection, std::string_view verb) {
+  if (selection.all || !selection.sandboxes.empty() || !selection.labels.empty()) return Ok();
   return MakeError(ErrorKind::kInvalid, "name a sandbox to ", verb,
                    ", or choose some with --label");
 }
 
-Async<int> OperateOnEach(ApiClient* client, const Arguments* arguments, std::string method,
+Async<int> OperateOnEach(ApiClient* client, Selection selection, Output output, std::string method,
                          std::string suffix, json::object body) {
-  std::vector<std::string> references = arguments->sandboxes;
-  if (arguments->all || !arguments->labels.empty()) {
+  std::vector<std::string> references = selection.sandboxes;
+  if (selection.all || !selection.labels.empty()) {
     CO_TRY_ASSIGN(const json::array found,
-                  co_await client->ListAll("/v1/sandboxes", LabelQuery(*arguments)));
+                  co_await client->ListAll("/v1/sandboxes", LabelQuery(selection.labels)));
     for (const json::value& sandbox : found) {
       const std::string state = StringAt(sandbox.get_object(), "state");
-      if (!arguments->all || (state != "suspended" && state != "failed" && state != "deleting"))
+      if (!selection.all || (state != "suspended" && state != "failed" && state != "deleting"))
         references.push_back(StringAt(sandbox.get_object(), "id"));
     }
   }
@@ -34,9 +39,9 @@ Async<int> OperateOnEach(ApiClient* client, const Arguments* arguments, std::str
       continue;
     }
     succeeded.emplace_back(id);
-    if (!arguments->json) term::PrintLine(Printable(id));
+    if (!output.json) term::PrintLine(Printable(id));
   }
-  if (arguments->json) term::PrintJson(succeeded);
+  if (output.json) term::PrintJson(succeeded);
   co_return succeeded.size() == references.size() ? 0 : 1;
 }
 

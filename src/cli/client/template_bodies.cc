@@ -5,8 +5,6 @@
 #include <sstream>
 
 #include "base/crypto.h"
-#include "cli/client/network_options.h"
-#include "cli/client/request_bodies.h"
 #include "image/build_spec.h"
 #include "model/template_names.h"
 
@@ -22,6 +20,13 @@ std::string AsName(std::string_view text) {
 }
 
 }  // namespace
+
+void DeclareTemplateSettings(Syntax& syntax, TemplateSettings* settings) {
+  syntax.Option("--description", "TEXT", &settings->description, "What it is for");
+  syntax.Option("--pool", "N", &settings->pool, "Keep this many warm VMs of it ready",
+                {.range = {{0, 32}}});
+  DeclareNetwork(syntax, &settings->network);
+}
 
 Result<std::string> TagPath(std::string_view name) {
   // Not ParseTemplateName, which refuses the names that are built in.
@@ -87,8 +92,9 @@ json::array CommandWords(const std::string& text) {
   return {"/bin/sh", "-c", text};
 }
 
-std::vector<std::string> ImageCommand(const json::object& config, const Arguments& arguments) {
-  const std::optional<std::string>& entrypoint = arguments.templates.entrypoint;
+std::vector<std::string> ImageCommand(const json::object& config,
+                                      const std::optional<std::string>& entrypoint,
+                                      const Words& typed) {
   std::vector<std::string> command;
   const auto append = [&](std::string_view field) {
     for (const json::value& word : ArrayAt(config, field)) {
@@ -97,22 +103,22 @@ std::vector<std::string> ImageCommand(const json::object& config, const Argument
   };
   if (!entrypoint) {
     append("entrypoint");
-    if (arguments.command.empty()) append("cmd");
+    if (typed.empty()) append("cmd");
   } else if (!entrypoint->empty()) {
     command.push_back(*entrypoint);
   }
-  command.insert(command.end(), arguments.command.begin(), arguments.command.end());
+  command.insert(command.end(), typed.begin(), typed.end());
   return command;
 }
 
-Result<json::object> BuildBody(const Arguments& arguments) {
-  const TemplateArguments& typed = arguments.templates;
+Result<json::object> BuildBody(const BuildArguments& typed) {
+  const TemplateSettings& settings = typed.settings;
   std::vector<std::string> names;
   for (const std::string& name : typed.names) {
     TRY_ASSIGN(names.emplace_back(), ParseTemplateName(name));
   }
   if (names.empty()) return MakeError(ErrorKind::kInvalid, "name the template with -t NAME[:TAG]");
-  TRY(RequireUtf8({typed.target, typed.start, typed.ready, typed.description.value_or("")}));
+  TRY(RequireUtf8({typed.target, typed.start, typed.ready, settings.description.value_or("")}));
 
   json::object body;
   body["name"] = NameIn(names.front());
@@ -128,28 +134,27 @@ Result<json::object> BuildBody(const Arguments& arguments) {
   if (!typed.target.empty()) body["target"] = typed.target;
   if (typed.no_cache) body["no_cache"] = true;
   if (typed.pull) body["pull"] = true;
-  if (typed.description) body["description"] = *typed.description;
+  if (settings.description) body["description"] = *settings.description;
   if (!typed.start.empty()) body["start_command"] = CommandWords(typed.start);
   if (!typed.ready.empty()) body["ready_command"] = CommandWords(typed.ready);
-  if (typed.pool) body["pool_size"] = *typed.pool;
-  TRY_ASSIGN(json::object resources, Resources(arguments));
+  if (settings.pool) body["pool_size"] = *settings.pool;
+  TRY_ASSIGN(json::object resources, Resources(typed.shape));
   if (!resources.empty()) body["resources"] = std::move(resources);
-  if (HasPolicy(arguments.network)) {
-    TRY_ASSIGN(body["network_policy"], PolicyBody(arguments.network));
+  if (HasPolicy(settings.network)) {
+    TRY_ASSIGN(body["network_policy"], PolicyBody(settings.network));
   }
   return body;
 }
 
-Result<json::object> SettingsBody(const Arguments& arguments) {
-  const TemplateArguments& typed = arguments.templates;
-  TRY(RequireUtf8({typed.description.value_or("")}));
+Result<json::object> SettingsBody(const TemplateSettings& settings, bool no_policy) {
+  TRY(RequireUtf8({settings.description.value_or("")}));
   json::object body;
-  if (typed.description) body["description"] = *typed.description;
-  if (typed.pool) body["pool_size"] = *typed.pool;
-  if (HasPolicy(arguments.network)) {
-    TRY_ASSIGN(json::object policy, PolicyBody(arguments.network));
+  if (settings.description) body["description"] = *settings.description;
+  if (settings.pool) body["pool_size"] = *settings.pool;
+  if (HasPolicy(settings.network)) {
+    TRY_ASSIGN(json::object policy, PolicyBody(settings.network));
     body["network_policy"] = json::object{{"mode", "set"}, {"policy", std::move(policy)}};
-  } else if (typed.no_policy) {
+  } else if (no_policy) {
     body["network_policy"].emplace_object()["mode"] = "none";
   }
   if (body.empty())

@@ -51,24 +51,19 @@ TEST(CommandWords, AreAnArrayOrForAShell) {
 TEST(ImageCommand, IsWhatDockerWouldRun) {
   const json::object config =
       Must(ParseJsonObject(R"({"entrypoint": ["init", "--"], "cmd": ["serve"]})"));
-  Arguments typed;
-  EXPECT_THAT(ImageCommand(config, typed), ElementsAre("init", "--", "serve"));
-  typed.templates.entrypoint = "sh";
-  EXPECT_THAT(ImageCommand(config, typed), ElementsAre("sh"));
-  typed.command = {"test"};
-  typed.templates.entrypoint = "";
-  EXPECT_THAT(ImageCommand(config, typed), ElementsAre("test"));
-  typed.templates.entrypoint.reset();
-  EXPECT_THAT(ImageCommand(config, typed), ElementsAre("init", "--", "test"));
+  EXPECT_THAT(ImageCommand(config, std::nullopt, {}), ElementsAre("init", "--", "serve"));
+  EXPECT_THAT(ImageCommand(config, "sh", {}), ElementsAre("sh"));
+  EXPECT_THAT(ImageCommand(config, "", {"test"}), ElementsAre("test"));
+  EXPECT_THAT(ImageCommand(config, std::nullopt, {"test"}), ElementsAre("init", "--", "test"));
 }
 
 TEST(BuildBody, HasOnlyWhatWasTyped) {
-  Arguments typed;
+  BuildArguments typed;
   EXPECT_THAT(BuildBody(typed), Fails(ErrorKind::kInvalid, "-t NAME"));
-  typed.templates = {.names = {"app", "other:2", "app:v1", "app:latest"}, .build_args = {"A=b=c"}};
+  typed = {.names = {"app", "other:2", "app:v1", "app:latest"}, .build_args = {"A=b=c"}};
   EXPECT_EQ(ToJson(Must(BuildBody(typed))),
             R"({"name":"app","tags":["latest","v1"],"build_args":{"A":"b=c"}})");
-  typed.templates.names.emplace_back("no spaces");
+  typed.names.emplace_back("no spaces");
   EXPECT_FALSE(BuildBody(typed));
 }
 

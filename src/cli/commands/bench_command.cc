@@ -5,28 +5,29 @@
 
 #include "base/crypto.h"
 #include "base/id.h"
-#include "cli/client/api_client.h"
+#include "cli/client/client_command.h"
 #include "cli/client/request_bodies.h"
 #include "cli/commands/bench_report.h"
+#include "cli/commands/commands.h"
 #include "term/terminal.h"
 
 namespace space::cli {
 namespace {
 
 constexpr std::string_view kLabel = "space-bench";
-// Removes the sandboxes, should this program be killed.
+// The idle timeout that removes the sandboxes if this program is killed.
 constexpr std::string_view kBenchTimeout = "15m";
 constexpr Duration kRefillTimeout = 5s;
 constexpr size_t kFileBytes = 16 * kMiB;
 constexpr std::string_view kFileTarget = "/files?user=root&path=/space-bench";
 
-// One of those that act at once.
+// One of the concurrent clients.
 struct Caller {
   ApiClient api;
   json::object creation;
   int file;
-  std::string sandbox;  // Its own, for the whole run.
-  std::string made;     // By this round.
+  std::string sandbox;  // Its own sandbox, for the whole run.
+  std::string made;     // The sandbox that this round made.
 };
 
 Async<> Echo(Caller* caller, std::string sandbox) {
@@ -93,9 +94,9 @@ Async<> DownloadFile(Caller* caller) {
   co_return MakeError(ErrorKind::kInternal, "got ", bytes, " bytes of ", kFileBytes);
 }
 
-// A pool that stays short is measured as it is.
+// Waits for the warm pool to refill. If it does not, the measurement goes ahead.
 Async<> AwaitPool(Caller* caller) {
-  CO_TRY(co_await RunEcho(caller));  // Or its own sandbox would count as abandoned.
+  CO_TRY(co_await RunEcho(caller));  // Keeps its own sandbox from timing out.
   for (const Deadline deadline = After(kRefillTimeout); !Passed(deadline);) {
     CO_TRY_ASSIGN(const json::object host, co_await caller->api.Call("GET", "/v1/host"));
     const json::object& pool = ObjectAt(host, "pool");
@@ -135,11 +136,20 @@ constexpr std::array<Measure, 7> kMeasures = {{
     {.name = "download", .timed = DownloadFile, .before_all = UploadFile, .bytes = kFileBytes},
 }};
 
+struct BenchArguments {
+  int rounds = 20;
+  int concurrency = 1;
+  std::string template_name = "base";
+  Words only;  // The names of measures.
+};
+
 class Benchmark {
  public:
-  Benchmark(const Executor& executor, ApiClient* api, const Arguments* arguments, Fd signals)
+  Benchmark(const Executor& executor, ApiClient* api, const BenchArguments* arguments, bool as_json,
+            Fd signals)
       : api_(api),
         arguments_(arguments),
+        as_json_(as_json),
         signals_(executor, std::move(signals)),
         watcher_(executor),
         steps_(executor) {}
@@ -156,7 +166,7 @@ class Benchmark {
           removed.error().In(StrCat("run `space rm -l ", label(), "` to clean up")).message);
     if (signal_ != 0) co_return 128 + signal_;
     CO_TRY(measured);
-    if (arguments_->json) {
+    if (as_json_) {
       term::PrintJson(TimingsJson(host, results_));
     } else {
       term::PrintLine(Printable(DescribeRuntime(host)));
@@ -184,12 +194,12 @@ class Benchmark {
                                    {"idle_timeout", kBenchTimeout},
                                    {"idle_action", "delete"}};
     // These also boot the template, if this is its first use.
-    while (std::ssize(callers_) < arguments_->bench.concurrency && signal_ == 0) {
+    while (std::ssize(callers_) < arguments_->concurrency && signal_ == 0) {
       Caller& caller = callers_.emplace_back(Caller{api_->Another(), creation, file.get()});
       CO_TRY(co_await CreateAndEcho(&caller));
       caller.sandbox = std::exchange(caller.made, "");
     }
-    const std::vector<std::string>& only = arguments_->bench.only;
+    const std::vector<std::string>& only = arguments_->only;
     for (const Measure& measure : kMeasures) {
       if (only.empty() || std::ranges::count(only, measure.name) > 0) co_await Sample(measure);
     }
@@ -199,7 +209,7 @@ class Benchmark {
   Task<> Sample(Measure measure) {
     results_.push_back({.measure = std::string(measure.name), .bytes = measure.bytes});
     co_await Together(measure.before_all, false);
-    for (int round = 0; round < arguments_->bench.rounds && signal_ == 0; ++round) {
+    for (int round = 0; round < arguments_->rounds && signal_ == 0; ++round) {
       if (co_await Together(measure.before_each, false)) co_await Together(measure.timed, true);
       co_await Together(DiscardMade, false);
     }
@@ -236,7 +246,8 @@ class Benchmark {
   }
 
   ApiClient* api_;
-  const Arguments* arguments_;
+  const BenchArguments* arguments_;
+  bool as_json_;
   const std::string id_ = NewUuid();
   std::list<Caller> callers_;
   std::vector<Timings> results_;
@@ -246,22 +257,46 @@ class Benchmark {
   TaskGroup steps_;
 };
 
-Async<int> RunBenchmark(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(Fd signals, term::CatchSignals({SIGINT, SIGTERM, SIGHUP}));
-  Benchmark benchmark(co_await asio::this_coro::executor, client, arguments, std::move(signals));
-  co_return co_await benchmark.Run();
+void DeclareBench(Syntax& syntax, BenchArguments* arguments) {
+  syntax.Option("--rounds", "N", &arguments->rounds,
+                "Samples of each measure, for each client [20]", {.range = {{1, 10'000}}});
+  syntax.Option("-c,--concurrency", "N", &arguments->concurrency, "Clients that act at once [1]",
+                {.range = {{1, 256}}});
+  syntax.Option("--template", "NAME", &arguments->template_name,
+                "What the sandboxes start from [base]");
+  syntax.Option("--only", "MEASURE", &arguments->only,
+                "create, command, reconnect, wake, fork, upload or download");
 }
+
+class BenchCommand final : public ClientCommand {
+  BenchArguments& arguments_ = Shared(DeclareBench);
+  const Output& output_ = Shared(DeclareOutput);
+
+  Result<> Prepare() override {
+    TRY(RequireUtf8({arguments_.template_name}));
+    for (const std::string& name : arguments_.only) {
+      if (std::ranges::count(kMeasures, name, &Measure::name) == 0)
+        return MakeError(ErrorKind::kInvalid, "no measure ", Quote(name),
+                         "; see `space bench --help`");
+    }
+    return Ok();
+  }
+
+  bool MayInitialise() const override { return true; }
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(Fd signals, term::CatchSignals({SIGINT, SIGTERM, SIGHUP}));
+    Benchmark benchmark(co_await asio::this_coro::executor, client, &arguments_, output_.json,
+                        std::move(signals));
+    co_return co_await benchmark.Run();
+  }
+};
 
 }  // namespace
 
-Result<int> Bench(const Arguments& arguments) {
-  TRY(RequireUtf8({arguments.template_name}));
-  for (const std::string& name : arguments.bench.only) {
-    if (std::ranges::count(kMeasures, name, &Measure::name) == 0)
-      return MakeError(ErrorKind::kInvalid, "no measure ", Quote(name),
-                       "; see `space bench --help`");
-  }
-  return WithServer(arguments, true, RunBenchmark);
+void AddBenchCommand(Syntax& parent) {
+  parent.Add<BenchCommand>("bench", "Measure how fast this server is").footer =
+      "It removes the sandboxes that it makes, and exits with 1 if anything failed.";
 }
 
 }  // namespace space::cli

@@ -4,7 +4,8 @@
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/subprocess.h"
-#include "cli/client/api_client.h"
+#include "cli/client/client_command.h"
+#include "cli/commands/commands.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -17,7 +18,7 @@ bool ExpiresBefore(const json::object& key, Timestamp time) {
   return ParseTimestamp(StringAt(key, "expires_at")).value_or(Timestamp::max()) < time;
 }
 
-// They count towards an organisation's limit. One that stays is tried again next time.
+// Expired keys count towards the organisation's limit. A failed removal is retried next time.
 Async<> RemoveExpiredKeys(ApiClient* client) {
   CO_TRY_ASSIGN(const json::array keys, co_await client->ListAll("/v1/api-keys", {}));
   for (const json::value& each : keys) {
@@ -43,36 +44,43 @@ Result<> OpenInBrowser(const std::string& link) {
   return Ok();
 }
 
-Async<int> PrintLink(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const json::object caller, co_await client->Call("GET", "/v1/whoami"));
-  const json::object& own = ObjectAt(caller, "key");
-  const std::string role = StringAt(own, "role");
-  std::string link = StrCat("http://", client->address().ToString(), '/');
-  if (role == "admin" || role == "operator") {
-    CO_TRY(co_await RemoveExpiredKeys(client));
-    json::object body = {{"name", StrCat(kKeyPrefix, ToHex(RandomBytes(4)))}, {"role", role}};
-    if (!ExpiresBefore(own, Now() + kKeyLife + 1min)) body["expires_in"] = FormatDuration(kKeyLife);
-    CO_TRY_ASSIGN(const json::object made,
-                  co_await client->Call("POST", "/v1/api-keys", std::move(body)));
-    const std::string key = StringAt(made, "key");
-    if (key.empty() || !api::IsMadeOf(key, "0123456789abcdefkps_"))
-      co_return MakeError(ErrorKind::kInternal, "the server's reply holds no key");
-    link += StrCat("#key=", key);
-    term::Notify(
-        StrCat("whoever has this link is an ", role, " until ", StringAt(made, "expires_at")));
-  } else {
-    term::Notify(
-        "only an admin's key can make a link that signs in; paste your key into this page");
+class ConsoleCommand final : public ClientCommand {
+  const bool& open_browser_ = Flag("--open", "Also open it");
+
+  bool MayInitialise() const override { return true; }
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const json::object caller, co_await client->Call("GET", "/v1/whoami"));
+    const json::object& own = ObjectAt(caller, "key");
+    const std::string role = StringAt(own, "role");
+    std::string link = StrCat("http://", client->address().ToString(), '/');
+    if (role == "admin" || role == "operator") {
+      CO_TRY(co_await RemoveExpiredKeys(client));
+      json::object body = {{"name", StrCat(kKeyPrefix, ToHex(RandomBytes(4)))}, {"role", role}};
+      if (!ExpiresBefore(own, Now() + kKeyLife + 1min))
+        body["expires_in"] = FormatDuration(kKeyLife);
+      CO_TRY_ASSIGN(const json::object made,
+                    co_await client->Call("POST", "/v1/api-keys", std::move(body)));
+      const std::string key = StringAt(made, "key");
+      if (key.empty() || !api::IsMadeOf(key, "0123456789abcdefkps_"))
+        co_return MakeError(ErrorKind::kInternal, "the server's reply holds no key");
+      link += StrCat("#key=", key);
+      term::Notify(
+          StrCat("whoever has this link is an ", role, " until ", StringAt(made, "expires_at")));
+    } else {
+      term::Notify(
+          "only an admin's key can make a link that signs in; paste your key into this page");
+    }
+    term::PrintLine(link);
+    if (open_browser_) CO_TRY(OpenInBrowser(link));
+    co_return 0;
   }
-  term::PrintLine(link);
-  if (arguments->open_browser) CO_TRY(OpenInBrowser(link));
-  co_return 0;
-}
+};
 
 }  // namespace
 
-Result<int> OpenConsole(const Arguments& arguments) {
-  return WithServer(arguments, true, PrintLink);
+void AddConsoleCommand(Syntax& parent) {
+  parent.Add<ConsoleCommand>("console", "Print a link that signs a browser in to the web console");
 }
 
 }  // namespace space::cli

@@ -1,9 +1,11 @@
 // `space mcp`: MCP on stdin and stdout. It passes each request on to the server's /mcp, with the
 // terms that its options have fixed, so the tools exist only there.
 #include "api/mcp/terms.h"
+#include "cli/client/client_command.h"
 #include "cli/client/foreground.h"
 #include "cli/client/network_options.h"
 #include "cli/client/request_bodies.h"
+#include "cli/commands/commands.h"
 #include "io/input.h"
 #include "term/terminal.h"
 
@@ -12,16 +14,15 @@ namespace {
 
 namespace mcp = api::mcp;
 
-// A line that is too long for the server is still read, so that its refusal can have its id.
+// A line that is too long for the server is still read, so that the error can carry its id.
 constexpr size_t kLongestLine = 32 * kMiB;
 constexpr size_t kLargestResponse = 16 * kMiB;
 constexpr Duration kSendTimeout = 1min;
 // Longer than a wake and the longest call together.
 constexpr Duration kResponseTimeout = 20min;
 
-Result<std::string> TermsHeader(const Arguments& typed) {
-  TRY_ASSIGN(Arguments arguments, WithPolicyFile(typed));
-  arguments.template_name = typed.mcp.template_name;
+Result<std::string> TermsHeader(SandboxArguments arguments) {
+  TRY(arguments.network.ReadPolicyFile());
   TRY_ASSIGN(const json::object body, SandboxBody(arguments));
   json::object terms;
   for (const auto& [name, value] : body) {
@@ -108,7 +109,7 @@ class Bridge {
       const Error error = response.error().In("the server at " + endpoint_.address.ToString());
       co_return Refuse(request, {mcp::Fault::kInternal, error.message});
     }
-    // A refusal of the key, for one, comes before the server has read the id.
+    // Some refusals, such as of the API key, come before the server has read the id.
     (*response)["id"] = request.id;
     term::PrintJsonLine(*response);
   }
@@ -152,17 +153,44 @@ Async<> RunBridge(Executor executor, Endpoint endpoint, std::string terms) {
   co_return outcome;
 }
 
-}  // namespace
+void DeclareMcpSandbox(Syntax& syntax, SandboxArguments* sandbox) {
+  sandbox->template_name = "";  // This leaves the choice to the server.
+  syntax.Option("--template", "NAME", &sandbox->template_name,
+                "What its sandboxes start from [code-interpreter-v1 if it is built, or base]");
+  DeclareShape(syntax, &sandbox->shape);
+  DeclareEnv(syntax, &sandbox->env);
+  syntax.Option("-l,--label", "NAME=VALUE", &sandbox->labels, "Label them");
+  syntax.Option("--idle-timeout", "TIME", &sandbox->idle_timeout,
+                "Suspend each after this long unused [15m]");
+  DeclareNetwork(syntax, &sandbox->network);
+  syntax.Option("--secret", "[ENV=]NAME[@HOSTS]", &sandbox->secrets,
+                "Let them use a secret, which they never see");
+}
 
-Result<int> ServeMcp(const Arguments& arguments) {
-  TRY_ASSIGN(const std::string terms, TermsHeader(arguments));
-  if (arguments.mcp.print_header) {
-    term::PrintLine(StrCat(mcp::kTermsHeader, ": ", terms));
+class McpCommand final : public Command {
+  SandboxArguments& sandbox_ = Shared(DeclareMcpSandbox);
+  const bool& print_header_ =
+      Flag("--print-header", "Print these options as a header for clients of /mcp, and exit");
+
+  Result<int> Run(const std::string& data_directory) override {
+    TRY_ASSIGN(const std::string terms, TermsHeader(sandbox_));
+    if (print_header_) {
+      term::PrintLine(StrCat(mcp::kTermsHeader, ": ", terms));
+      return 0;
+    }
+    TRY_ASSIGN(const Endpoint endpoint, FindEndpoint(data_directory, true));
+    TRY(RunLoop(
+        [&](Executor executor) { return RunBridge(std::move(executor), endpoint, terms); }));
     return 0;
   }
-  TRY_ASSIGN(const Endpoint endpoint, FindEndpoint(arguments.data_directory, true));
-  TRY(RunLoop([&](Executor executor) { return RunBridge(std::move(executor), endpoint, terms); }));
-  return 0;
+};
+
+}  // namespace
+
+void AddMcpCommand(Syntax& parent) {
+  parent.Add<McpCommand>("mcp", "Give an agent sandboxes as tools, by MCP on stdio").footer =
+      "No tool call can change these options. In an MCP client's settings:\n"
+      R"(  {"mcpServers": {"space": {"command": "space", "args": ["mcp", "--net", "none"]}}})";
 }
 
 }  // namespace space::cli

@@ -1,5 +1,6 @@
 // `space preview` and `port-forward`: reaching a sandbox's ports.
-#include "cli/client/api_client.h"
+#include "cli/client/client_command.h"
+#include "cli/commands/commands.h"
 #include "http/tunnel.h"
 #include "sandbox/ports.h"
 #include "term/terminal.h"
@@ -71,44 +72,65 @@ class Forwarder {
   TaskGroup connections_;
 };
 
-Async<int> ForwardPort(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const PortPair ports, ParsePortPair(arguments->port));
-  CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(arguments->sandbox));
-  CO_TRY(co_await client->Call("GET", path));
-  CO_TRY_ASSIGN(Fd listener, Listen(ports));
-  CO_TRY_ASSIGN(const HostPort address, LocalAddress(listener.get()));
-  term::PrintLine(address.ToString());
-  Forwarder forwarder(co_await asio::this_coro::executor, std::move(listener), client,
-                      StrCat(path, "/ports/", ports.guest, "/connect"));
-  co_return co_await forwarder.Run();
-}
+class PortForwardCommand final : public ClientCommand {
+  const std::string& sandbox_ = SandboxArgument();
+  const std::string& typed_ports_ =
+      Positional("PORTS", "[LOCAL:]GUEST; a LOCAL of 0 takes a free port");
+  PortPair ports_;
 
-Async<int> ChangePreview(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(arguments->sandbox));
-  json::object body;
-  if (arguments->make_public) body["visibility"] = "public";
-  const std::string target =
-      StrCat(path, "/ports/", arguments->port, arguments->close ? "/close" : "/open");
-  CO_TRY_ASSIGN(const json::object reply, co_await client->Call("POST", target, std::move(body)));
-  const json::object& exposure = ObjectAt(reply, "exposure");
-  if (arguments->json) {
-    term::PrintJson(exposure);
-  } else if (!arguments->close) {
-    term::PrintLine(Printable(StringAt(exposure, "browser_url")));
+  Result<> Prepare() override {
+    TRY_ASSIGN(ports_, ParsePortPair(typed_ports_));
+    return Ok();
   }
-  co_return 0;
-}
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(sandbox_));
+    CO_TRY(co_await client->Call("GET", path));
+    CO_TRY_ASSIGN(Fd listener, Listen(ports_));
+    CO_TRY_ASSIGN(const HostPort address, LocalAddress(listener.get()));
+    term::PrintLine(address.ToString());
+    Forwarder forwarder(co_await asio::this_coro::executor, std::move(listener), client,
+                        StrCat(path, "/ports/", ports_.guest, "/connect"));
+    co_return co_await forwarder.Run();
+  }
+};
+
+class PreviewCommand final : public ClientCommand {
+  const std::string& sandbox_ = SandboxArgument();
+  const std::string& port_ = Positional("PORT", "The port that it listens on");
+  const bool& make_public_ = Flag("--public", "Need no token: anyone with the URL gets in");
+  const bool& close_ =
+      Flag("--close", "Void the URL, and cut its connections", {.excludes = {"--public"}});
+  const Output& output_ = Shared(DeclareOutput);
+
+  Result<> Prepare() override {
+    TRY(sandbox::ParsePort(port_));
+    return Ok();
+  }
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(sandbox_));
+    json::object body;
+    if (make_public_) body["visibility"] = "public";
+    const std::string target = StrCat(path, "/ports/", port_, close_ ? "/close" : "/open");
+    CO_TRY_ASSIGN(const json::object reply, co_await client->Call("POST", target, std::move(body)));
+    const json::object& exposure = ObjectAt(reply, "exposure");
+    if (output_.json) {
+      term::PrintJson(exposure);
+    } else if (!close_) {
+      term::PrintLine(Printable(StringAt(exposure, "browser_url")));
+    }
+    co_return 0;
+  }
+};
 
 }  // namespace
 
-Result<int> Preview(const Arguments& arguments) {
-  TRY(sandbox::ParsePort(arguments.port));
-  return WithServer(arguments, false, ChangePreview);
-}
-
-Result<int> PortForward(const Arguments& arguments) {
-  TRY(ParsePortPair(arguments.port));
-  return WithServer(arguments, false, ForwardPort);
+void AddPortCommands(Syntax& parent) {
+  parent.Add<PreviewCommand>("preview", "Print a URL for a web server in a sandbox");
+  parent.Add<PortForwardCommand>("port-forward", "Forward a local TCP port into a sandbox").footer =
+      "It prints where it listens, and runs until it is interrupted:\n"
+      "  space port-forward mybox 15432:5432";
 }
 
 }  // namespace space::cli

@@ -1,23 +1,27 @@
 // `space run`, `create`, `exec` and `shell`: making sandboxes and running commands in them.
-#include "cli/client/api_client.h"
 #include "cli/client/builds.h"
+#include "cli/client/client_command.h"
 #include "cli/client/copy.h"
 #include "cli/client/foreground.h"
 #include "cli/client/network_options.h"
 #include "cli/client/network_report.h"
 #include "cli/client/request_bodies.h"
 #include "cli/client/template_bodies.h"
+#include "cli/commands/commands.h"
 #include "cli/commands/volume_commands.h"
 #include "term/terminal.h"
 
 namespace space::cli {
 namespace {
 
-// Removes a sandbox that was only for one command, should this program be killed.
+// The idle timeout of a temporary sandbox, so that it is removed even if this program is killed.
 constexpr std::string_view kAbandonedAfter = "30s";
 
-// An image may have no bash. Its shell is not a login one, whose profile would replace its PATH.
+// An image may have no bash. This is no login shell, as a profile would replace the image's PATH.
 constexpr const char* kImagesShell = "command -v bash >/dev/null && exec bash; exec sh";
+
+constexpr const char* kExitCodes =
+    "\nIt exits as the command does, or with 124 after a timeout, or 125 if space itself failed.";
 
 Task<> Discard(ApiClient* client, std::string id) {
   const Result<> deleted = co_await client->Operate("DELETE", SandboxPath(id), {}, &id);
@@ -25,23 +29,8 @@ Task<> Discard(ApiClient* client, std::string id) {
     term::Notify(deleted.error().In("removing the sandbox").message);
 }
 
-// Returns its id. If any step fails, no sandbox is left.
-Async<std::string> MakeSandbox(ApiClient* client, const Arguments* arguments, bool temporary) {
-  CO_TRY_ASSIGN(json::object body, SandboxBody(*arguments));
-  // This leaves an --idle-timeout as it is.
-  if (temporary) body.insert({{"idle_timeout", kAbandonedAfter}, {"idle_action", "delete"}});
-  CO_TRY(co_await MakeMissingVolumes(client, ArrayAt(body, "volumes")));
-  std::string id;
-  Result<> made = co_await client->Operate("POST", "/v1/sandboxes", std::move(body), &id);
-  if (made)
-    made = co_await CopyAllIn({client, SandboxPath(id), arguments->user}, arguments->copies);
-  if (made) co_return id;
-  if (!id.empty()) co_await Discard(client, id);
-  co_return made.error();
-}
-
 // A detached command prints `handle`, the field of its session that names it for later.
-Async<int> RunCommand(ApiClient* client, const Arguments* arguments, std::string sandbox,
+Async<int> RunProcess(ApiClient* client, const ProcessArguments* arguments, std::string sandbox,
                       std::string handle) {
   CO_TRY_ASSIGN(json::object body, CommandBody(*arguments));
   if (!arguments->detach)
@@ -65,120 +54,219 @@ Task<> MentionDenials(ApiClient* client, std::string id) {
     term::Notify(line);
 }
 
-Async<int> RunInNew(ApiClient* client, const Arguments* arguments) {
-  const bool temporary = !arguments->keep && !arguments->detach;
-  CO_TRY_ASSIGN(const std::string id, co_await MakeSandbox(client, arguments, temporary));
-  Result<int> exit_code = co_await RunCommand(client, arguments, SandboxPath(id), "sandbox_id");
-  if (arguments->keep) {
-    term::Notify("kept the sandbox " + id);
-  } else if (temporary || !exit_code) {
-    co_await Discard(client, id);
+Async<int> RunInExisting(ApiClient* client, std::string reference,
+                         const ProcessArguments* process) {
+  CO_TRY_ASSIGN(const std::string sandbox, co_await client->FindSandbox(reference));
+  co_return co_await RunProcess(client, process, sandbox, "process_id");
+}
+
+// The arguments of a sandbox that `create`, `run` or `shell` makes.
+struct NewSandbox {
+  SandboxArguments spec;
+  ImageArguments image;
+  std::optional<std::string> entrypoint;
+  Words copies;
+
+  Result<> Prepare(Words env) {
+    spec.env = std::move(env);
+    TRY(spec.network.ReadPolicyFile());
+    TRY(SandboxBody(spec));
+    TRY(CheckCopies(copies));
+    if (has_image()) TRY(NameForImage(image.reference));
+    return Ok();
   }
-  if (exit_code.value_or(0) != 0) co_await MentionDenials(client, id);
-  co_return exit_code;
-}
 
-Async<int> RunInExisting(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const std::string sandbox, co_await client->FindSandbox(arguments->sandbox));
-  co_return co_await RunCommand(client, arguments, sandbox, "process_id");
-}
+  bool has_image() const { return !image.reference.empty(); }
 
-Async<int> CreateSandbox(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const std::string id, co_await MakeSandbox(client, arguments, false));
-  if (arguments->json) {
-    CO_TRY_ASSIGN(const json::object sandbox, co_await client->Call("GET", SandboxPath(id)));
-    term::PrintJson(sandbox);
-  } else {
-    term::PrintLine(Printable(id));
+  // Puts the template for --image, if that was given, in `spec`. Returns the image's config.
+  Async<json::object> ResolveImage(ApiClient* client) {
+    json::object config;
+    if (has_image()) {
+      CO_TRY_ASSIGN(spec.template_name, co_await TemplateForImage(client, image, &config));
+    }
+    co_return config;
   }
-  co_return 0;
-}
 
-Async<int> CreateFromImage(ApiClient* client, const Arguments* arguments) {
-  json::object config;
-  CO_TRY_ASSIGN(const Arguments resolved, co_await WithImage(client, *arguments, &config));
-  co_return co_await CreateSandbox(client, &resolved);
-}
-
-Async<int> RunImage(ApiClient* client, const Arguments* arguments) {
-  json::object config;
-  CO_TRY_ASSIGN(Arguments resolved, co_await WithImage(client, *arguments, &config));
-  resolved.command = ImageCommand(config, resolved);
-  CO_TRY(CommandBody(resolved));
-  co_return co_await RunInNew(client, &resolved);
-}
-
-Async<int> OpenShell(ApiClient* client, const Arguments* arguments) {
-  Arguments shell = *arguments;
-  json::object config;
-  if (!shell.templates.image.empty()) {
-    CO_TRY_ASSIGN(shell, co_await WithImage(client, *arguments, &config));
-  } else if (!shell.sandbox.empty()) {
-    CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(shell.sandbox));
-    CO_TRY_ASSIGN(const json::object sandbox, co_await client->Call("GET", path));
-    shell.template_name = StringAt(sandbox, "template");
+  // Returns the new sandbox's id. If any step fails, no sandbox is left. `user` owns the copies.
+  Async<std::string> Make(ApiClient* client, std::string user, bool temporary) {
+    CO_TRY_ASSIGN(json::object body, SandboxBody(spec));
+    // An --idle-timeout wins, since insert does not replace.
+    if (temporary) body.insert({{"idle_timeout", kAbandonedAfter}, {"idle_action", "delete"}});
+    CO_TRY(co_await MakeMissingVolumes(client, ArrayAt(body, "volumes")));
+    std::string id;
+    Result<> made = co_await client->Operate("POST", "/v1/sandboxes", std::move(body), &id);
+    if (made) made = co_await CopyAllIn({client, SandboxPath(id), user}, copies);
+    if (made) co_return id;
+    if (!id.empty()) co_await Discard(client, id);
+    co_return made.error();
   }
-  const Result<json::object> variant = co_await FindVariant(client, shell.template_name);
-  if (!variant || StringAt(*variant, "kind") != "builtin" || !shell.lifecycle.from.empty())
-    shell.command = {"/bin/sh", "-c", kImagesShell};
-  const ClientCommand run = shell.sandbox.empty() ? RunInNew : RunInExisting;
-  co_return co_await run(client, &shell);
+
+  Async<int> Run(ApiClient* client, const ProcessArguments* process, bool keep) {
+    const bool temporary = !keep && !process->detach;
+    CO_TRY_ASSIGN(const std::string id, co_await Make(client, process->user, temporary));
+    Result<int> exit_code = co_await RunProcess(client, process, SandboxPath(id), "sandbox_id");
+    if (keep) {
+      term::Notify("kept the sandbox " + id);
+    } else if (temporary || !exit_code) {
+      co_await Discard(client, id);
+    }
+    if (exit_code.value_or(0) != 0) co_await MentionDenials(client, id);
+    co_return exit_code;
+  }
+};
+
+template <bool kWithEntrypoint = false>
+void DeclareNewSandbox(Syntax& syntax, NewSandbox* typed) {
+  SandboxArguments& spec = typed->spec;
+  syntax.Option("--template", "NAME", &spec.template_name, "What the sandbox starts from [base]");
+  syntax.Option("--name", "NAME", &spec.name, "A name to call it by");
+  DeclareShape(syntax, &spec.shape);
+  syntax.Option("-l,--label", "NAME=VALUE", &spec.labels, "Label it");
+  syntax.Option("--copy", "SRC:DST", &typed->copies, "Copy a local file or folder in first");
+  syntax.Option("--from", "snap_ID", &spec.from, "Start from a checkpoint, with its memory",
+                {.excludes = {"--template"}});
+  DeclareBootFromDisk(syntax, &spec.boot_from_disk);
+  syntax.Option("--idle-timeout", "TIME", &spec.idle_timeout,
+                "Suspend it, or remove a temporary one, after this long unused");
+  syntax.Option("--checkpoint-every", "TIME", &spec.checkpoint_every,
+                "Take rolling checkpoints, such as every 1m");
+  syntax.Option("--image", "REFERENCE", &typed->image.reference,
+                "Start from a container image, such as python:3.13",
+                {.excludes = {"--template", "--from"}});
+  syntax.Option("--pull", "WHEN", &typed->image.pull_when,
+                "When to pull it: missing, always or never [missing]",
+                {.choices = {"missing", "always", "never"}, .needs = "--image"});
+  syntax.Flag("-q,--quiet", &typed->image.quiet, "Do not print the pull's log",
+              {.needs = "--image"});
+  if (kWithEntrypoint) {
+    syntax.Option("--entrypoint", "PROGRAM", &typed->entrypoint,
+                  "Replace the image's ENTRYPOINT; \"\" for none", {.needs = "--image"});
+  }
+  syntax.Option("-v,--volume", "NAME:PATH[:ro]", &spec.volumes, "Mount a volume");
+  DeclareNetwork(syntax, &spec.network);
+  syntax.Option("--secret", "[ENV=]NAME[@HOSTS]", &spec.secrets,
+                "Let it use a secret, which it never sees");
 }
 
-// Mistakes are reported before a server is started for them.
-Result<int> WithNewSandbox(const Arguments& arguments, ClientCommand command) {
-  TRY_ASSIGN(const Arguments loaded, WithPolicyFile(arguments));
-  TRY(SandboxBody(loaded));
-  TRY(CheckCopies(loaded.copies));
-  if (!loaded.templates.image.empty()) TRY(NameForImage(loaded.templates.image));
-  return WithServer(loaded, true, command);
-}
+class CreateCommand final : public ClientCommand {
+  NewSandbox& new_ = Shared(DeclareNewSandbox<>);
+  const Words& env_ = Shared(DeclareEnv);
+  const Output& output_ = Shared(DeclareOutput);
+
+  Result<> Prepare() override { return new_.Prepare(env_); }
+
+  bool MayInitialise() const override { return true; }
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY(co_await new_.ResolveImage(client));
+    CO_TRY_ASSIGN(const std::string id, co_await new_.Make(client, "", /*temporary=*/false));
+    co_return co_await output_.PrintResource(client, SandboxPath(id), id);
+  }
+};
+
+class RunCommand final : public ClientCommand {
+  NewSandbox& new_ = Shared(DeclareNewSandbox</*kWithEntrypoint=*/true>);
+  ProcessArguments& process_ = Shared(DeclareProcess);
+  const bool& keep_ = Flag("--keep", "Keep the sandbox afterwards");
+  const bool& remove_ =
+      Flag("--rm", "Remove it afterwards (the default)", {.excludes = {"--keep"}});
+
+  Result<> Prepare() override {
+    // An image may bring its own command.
+    if (!new_.has_image() || !process_.command.empty()) TRY(CommandBody(process_));
+    return new_.Prepare(process_.env);
+  }
+
+  bool MayInitialise() const override { return true; }
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const json::object config, co_await new_.ResolveImage(client));
+    process_.command = ImageCommand(config, new_.entrypoint, process_.command);
+    CO_TRY(CommandBody(process_));
+    co_return co_await new_.Run(client, &process_, keep_);
+  }
+};
+
+class ExecCommand final : public ClientCommand {
+  const std::string& sandbox_ = SandboxArgument();
+  ProcessArguments& process_ = Shared(DeclareProcess);
+
+  Result<> Prepare() override {
+    TRY(CommandBody(process_));
+    return Ok();
+  }
+
+  Async<int> Call(ApiClient* client) override { return RunInExisting(client, sandbox_, &process_); }
+};
+
+class ShellCommand final : public ClientCommand {
+  const std::string& sandbox_ = SandboxArgument({.optional = true});
+  NewSandbox& new_ = Shared(DeclareNewSandbox<>);
+  const Words& env_ = Shared(DeclareEnv);
+  const std::string& user_ = Shared(DeclareUser);
+  ProcessArguments process_;
+
+  Result<> Prepare() override {
+    process_ = {.command = {"bash", "-l"}, .env = env_, .user = user_, .terminal = true};
+    TRY(CommandBody(process_));
+    if (sandbox_.empty()) return new_.Prepare(process_.env);
+    if (new_.spec.template_name != SandboxArguments().template_name || !new_.spec.name.empty() ||
+        !new_.spec.labels.empty())
+      return MakeError(ErrorKind::kInvalid, "--template, --name and --label are for a new sandbox");
+    if (new_.has_image() || !new_.spec.volumes.empty())
+      return MakeError(ErrorKind::kInvalid, "--image and --volume are for a new sandbox");
+    if (const ShapeArguments& shape = new_.spec.shape;
+        !new_.copies.empty() || shape.cpus > 0 || !shape.memory.empty() || !shape.disk.empty()) {
+      return MakeError(ErrorKind::kInvalid,
+                       "--copy, --cpus, --memory and --disk are for a new sandbox");
+    }
+    if (!new_.spec.from.empty() || !new_.spec.idle_timeout.empty() ||
+        !new_.spec.checkpoint_every.empty()) {
+      return MakeError(ErrorKind::kInvalid,
+                       "--from, --idle-timeout and --checkpoint-every are for a new sandbox");
+    }
+    if (HasPolicy(new_.spec.network) || !new_.spec.secrets.empty()) {
+      return MakeError(ErrorKind::kInvalid,
+                       "--allow, --deny, --net, --policy and --secret are for a new sandbox; "
+                       "`space net policy` changes the policy of one that exists");
+    }
+    return Ok();
+  }
+
+  bool MayInitialise() const override { return sandbox_.empty(); }
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY(co_await new_.ResolveImage(client));
+    std::string template_name = new_.spec.template_name;
+    if (!sandbox_.empty()) {
+      CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(sandbox_));
+      CO_TRY_ASSIGN(const json::object sandbox, co_await client->Call("GET", path));
+      template_name = StringAt(sandbox, "template");
+    }
+    const Result<json::object> variant = co_await FindVariant(client, template_name);
+    if (!variant || StringAt(*variant, "kind") != "builtin" || !new_.spec.from.empty())
+      process_.command = {"/bin/sh", "-c", kImagesShell};
+    if (sandbox_.empty()) co_return co_await new_.Run(client, &process_, /*keep=*/false);
+    co_return co_await RunInExisting(client, sandbox_, &process_);
+  }
+};
 
 }  // namespace
 
-Result<int> Create(const Arguments& arguments) {
-  return WithNewSandbox(arguments,
-                        arguments.templates.image.empty() ? CreateSandbox : CreateFromImage);
+void AddRunCommands(Syntax& parent) {
+  parent.Add<RunCommand>("run", "Run a command in a new sandbox, then remove the sandbox").footer =
+      StrCat(
+          "The command follows --:\n  space run --copy sales.csv:/home/user/ -- python3 report.py\n"
+          "  space run --image python:3.13 -- python3 -V",
+          kExitCodes);
+  parent.Add<ExecCommand>("exec", "Run a command in a sandbox").footer =
+      StrCat("The command follows --:\n  space exec mybox -- ls -l", kExitCodes);
+  parent.Add<ShellCommand>("shell",
+                           "Open a terminal in a sandbox, or in a new one that ends with it");
 }
 
-Result<int> Run(const Arguments& arguments) {
-  const bool image = !arguments.templates.image.empty();
-  // An image may bring its own command.
-  if (!image || !arguments.command.empty()) TRY(CommandBody(arguments));
-  return WithNewSandbox(arguments, image ? RunImage : RunInNew);
-}
-
-Result<int> Exec(const Arguments& arguments) {
-  TRY(CommandBody(arguments));
-  return WithServer(arguments, false, RunInExisting);
-}
-
-Result<int> Shell(const Arguments& arguments) {
-  Arguments shell = arguments;
-  shell.command = {"bash", "-l"};
-  shell.terminal = true;
-  TRY(CommandBody(shell));
-  if (shell.sandbox.empty()) return WithNewSandbox(shell, OpenShell);
-  if (shell.template_name != Arguments().template_name || !shell.name.empty() ||
-      !shell.labels.empty())
-    return MakeError(ErrorKind::kInvalid, "--template, --name and --label are for a new sandbox");
-  if (!shell.templates.image.empty() || !shell.volume.mounts.empty())
-    return MakeError(ErrorKind::kInvalid, "--image and --volume are for a new sandbox");
-  if (!shell.copies.empty() || shell.cpus > 0 || !shell.memory.empty() || !shell.disk.empty()) {
-    return MakeError(ErrorKind::kInvalid,
-                     "--copy, --cpus, --memory and --disk are for a new sandbox");
-  }
-  if (const LifecycleArguments& lifecycle = shell.lifecycle;
-      !lifecycle.from.empty() || !lifecycle.idle_timeout.empty() || !lifecycle.every.empty()) {
-    return MakeError(ErrorKind::kInvalid,
-                     "--from, --idle-timeout and --checkpoint-every are for a new sandbox");
-  }
-  if (HasPolicy(shell.network) || !shell.network.secrets.empty()) {
-    return MakeError(ErrorKind::kInvalid,
-                     "--allow, --deny, --net, --policy and --secret are for a new sandbox; "
-                     "`space net policy` changes the policy of one that exists");
-  }
-  return WithServer(shell, false, OpenShell);
+void AddCreateCommand(Syntax& parent) {
+  parent.Add<CreateCommand>("create", "Make a sandbox and print its id");
 }
 
 }  // namespace space::cli

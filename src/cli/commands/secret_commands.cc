@@ -5,9 +5,10 @@
 #include <array>
 #include <csignal>
 
-#include "cli/client/api_client.h"
+#include "cli/client/client_command.h"
 #include "cli/client/network_options.h"
 #include "cli/client/selection.h"
+#include "cli/commands/commands.h"
 #include "policy/credentials.h"
 #include "term/terminal.h"
 
@@ -49,26 +50,6 @@ Result<std::string> ReadValue(std::string_view name) {
   return SecretValue(*input);
 }
 
-Async<int> Store(ApiClient* client, const Arguments* arguments) {
-  const SecretArguments& secret = arguments->secret;
-  CO_TRY_ASSIGN(json::object body, SecretBody(secret));
-  if (secret.hosts.empty()) {
-    const Result<json::object> stored = co_await client->Call("GET", SecretPath(secret.name));
-    if (!stored && stored.error().kind == ErrorKind::kNotFound) {
-      co_return MakeError(ErrorKind::kInvalid, "a new secret needs --host, to say where it may go");
-    }
-    if (!stored) co_return stored.error();
-  }
-  if (!secret.keep_value && secret.source.empty()) {
-    CO_TRY_ASSIGN(const std::string value, ReadValue(secret.name));
-    body["value"] = value;
-  }
-  CO_TRY_ASSIGN(const json::object stored,
-                co_await client->Call("PUT", SecretPath(secret.name), std::move(body)));
-  arguments->json ? term::PrintJson(stored) : term::PrintLine(secret.name);
-  co_return 0;
-}
-
 std::string CommaList(const json::array& items) {
   std::vector<std::string> texts;
   for (const json::value& item : items) {
@@ -87,32 +68,71 @@ std::vector<std::string> SecretRow(const json::object& secret) {
                                   field.empty() ? "" : "#", field)};
 }
 
-Async<int> ShowSecrets(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const json::array secrets, co_await client->ListAll("/v1/secrets", {}));
-  std::vector<std::vector<std::string>> rows = {{"NAME", "HOSTS", "HEADERS", "VERSION", "SOURCE"}};
-  for (const json::value& secret : secrets) rows.push_back(SecretRow(secret.get_object()));
-  arguments->json ? term::PrintJson(secrets) : term::PrintTable(rows);
-  co_return 0;
+void DeclareSecret(Syntax& syntax, SecretArguments* secret) {
+  syntax.Positional("NAME", &secret->name, "What --secret calls it");
+  // Otherwise the parser would print unexpected words in its error, and one may be the value.
+  syntax.extra_words = &secret->strays;
+  syntax.Option("--host", "HOST[:PORT]", &secret->hosts, "Where it may go [as before]");
+  syntax.Option("--header", "NAME", &secret->headers,
+                "In which header [as before, or Authorization and X-API-Key]");
+  syntax.Option("--source", "NAME:PATH[#FIELD]", &secret->source,
+                "Fetch it from a source in the server's settings");
 }
 
-Async<int> DeleteSecrets(ApiClient* client, const Arguments* arguments) {
-  return DeleteEach(client, arguments->secret.names, SecretPath);
-}
+class SetSecretCommand final : public ClientCommand {
+  SecretArguments& secret_ = Shared(DeclareSecret);
+  const bool& keep_value_ =
+      Flag("--keep-value", "Only narrow its hosts and headers", {.excludes = {"--source"}});
+  const Output& output_ = Shared(DeclareOutput);
+
+  Result<> Prepare() override {
+    TRY(SecretBody(secret_));
+    return Ok();
+  }
+
+  bool MayInitialise() const override { return true; }
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(json::object body, SecretBody(secret_));
+    if (secret_.hosts.empty()) {
+      const Result<json::object> stored = co_await client->Call("GET", SecretPath(secret_.name));
+      if (!stored && stored.error().kind == ErrorKind::kNotFound) {
+        co_return MakeError(ErrorKind::kInvalid,
+                            "a new secret needs --host, to say where it may go");
+      }
+      if (!stored) co_return stored.error();
+    }
+    if (!keep_value_ && secret_.source.empty()) {
+      CO_TRY_ASSIGN(const std::string value, ReadValue(secret_.name));
+      body["value"] = value;
+    }
+    CO_TRY_ASSIGN(const json::object stored,
+                  co_await client->Call("PUT", SecretPath(secret_.name), std::move(body)));
+    output_.json ? term::PrintJson(stored) : term::PrintLine(secret_.name);
+    co_return 0;
+  }
+};
+
+class RemoveSecretsCommand final : public ClientCommand {
+  const Words& names_ = Positional<Words>("NAME", "Their names");
+
+  Result<> Prepare() override {
+    for (const std::string& name : names_) TRY(policy::CheckSecretName(name));
+    return Ok();
+  }
+
+  Async<int> Call(ApiClient* client) override { return DeleteEach(client, names_, SecretPath); }
+};
 
 }  // namespace
 
-Result<int> SetSecret(const Arguments& arguments) {
-  TRY(SecretBody(arguments.secret));
-  return WithServer(arguments, true, Store);
-}
-
-Result<int> ListSecrets(const Arguments& arguments) {
-  return WithServer(arguments, false, ShowSecrets);
-}
-
-Result<int> RemoveSecrets(const Arguments& arguments) {
-  for (const std::string& name : arguments.secret.names) TRY(policy::CheckSecretName(name));
-  return WithServer(arguments, false, DeleteSecrets);
+void AddSecretCommands(Syntax& parent) {
+  Syntax& group = parent.AddGroup("secret", "Keep credentials that sandboxes use but never see");
+  group.Add<SetSecretCommand>("set", "Store or rotate a secret, whose value comes on stdin")
+      .footer = "Example:\n  space secret set GH_TOKEN --host api.github.com < token.txt";
+  group.Add<ListingCommand>("ls", "List secrets, without their values", "/v1/secrets",
+                            Columns{{"NAME", "HOSTS", "HEADERS", "VERSION", "SOURCE"}, SecretRow});
+  group.Add<RemoveSecretsCommand>("rm", "Remove secrets, from running sandboxes too");
 }
 
 }  // namespace space::cli

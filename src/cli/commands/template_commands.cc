@@ -1,25 +1,20 @@
 // `space template ls`, `inspect`, `save`, `tag`, `update` and `rm`.
-#include "cli/client/api_client.h"
+#include "cli/client/client_command.h"
 #include "cli/client/network_options.h"
 #include "cli/client/selection.h"
 #include "cli/client/template_bodies.h"
+#include "cli/commands/commands.h"
 #include "model/template_names.h"
 #include "term/terminal.h"
 
 namespace space::cli {
 namespace {
 
+constexpr const char* kTemplateHelp = "NAME[:TAG]; the tag is latest unless given";
+
 std::string NamePath(std::string_view name) { return StrCat("/v1/templates/", NameIn(name)); }
 
-void PrintVariant(const json::object& variant, const Arguments& arguments) {
-  if (arguments.json) {
-    term::PrintJson(variant);
-  } else {
-    term::PrintLine(Printable(StringAt(variant, "reference")));
-  }
-}
-
-std::vector<std::string> TableRow(const std::string& name, const json::object& variant) {
+std::vector<std::string> TemplateRow(const std::string& name, const json::object& variant) {
   constexpr size_t kShortDigest = std::string_view("sha256:").size() + 12;
   const std::string reference = StringAt(variant, "reference");
   const size_t at = reference.find('@');
@@ -36,103 +31,140 @@ std::vector<std::string> TableRow(const std::string& name, const json::object& v
           StringAt(variant, "description")};
 }
 
-Async<int> ShowAll(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const json::array templates, co_await client->ListAll("/v1/templates", {}));
-  if (arguments->json) {
-    term::PrintJson(templates);
+class ListTemplatesCommand final : public ClientCommand {
+  const bool& quiet_ = Flag("-q,--quiet", "Print only NAME:TAG");
+  const Output& output_ = Shared(DeclareOutput);
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const json::array templates, co_await client->ListAll("/v1/templates", {}));
+    if (output_.json) {
+      term::PrintJson(templates);
+      co_return 0;
+    }
+    std::vector<std::vector<std::string>> rows;
+    if (!quiet_)
+      rows.push_back({"NAME", "TAG", "KIND", "DIGEST", "SIZE", "POOL", "CREATED", "DESCRIPTION"});
+    for (const json::value& each : templates) {
+      for (const json::value& variant : ArrayAt(each.get_object(), "variants")) {
+        if (!variant.is_object()) continue;
+        std::vector<std::string> row =
+            TemplateRow(StringAt(each.get_object(), "name"), variant.get_object());
+        if (quiet_) row = {StrCat(row[0], ':', row[1])};
+        rows.push_back(std::move(row));
+      }
+    }
+    term::PrintTable(rows);
     co_return 0;
   }
-  std::vector<std::vector<std::string>> rows;
-  if (!arguments->quiet)
-    rows.push_back({"NAME", "TAG", "KIND", "DIGEST", "SIZE", "POOL", "CREATED", "DESCRIPTION"});
-  for (const json::value& each : templates) {
-    for (const json::value& variant : ArrayAt(each.get_object(), "variants")) {
-      if (!variant.is_object()) continue;
-      std::vector<std::string> row =
-          TableRow(StringAt(each.get_object(), "name"), variant.get_object());
-      if (arguments->quiet) row = {StrCat(row[0], ':', row[1])};
-      rows.push_back(std::move(row));
-    }
+};
+
+class InspectTemplateCommand final : public ClientCommand {
+  const std::string& name_ = Positional("TEMPLATE", kTemplateHelp);
+  const Output& output_ = Shared(DeclareOutput);
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const std::string path, TagPath(name_));
+    CO_TRY_ASSIGN(const json::object variant, co_await client->Call("GET", path));
+    term::PrintJson(variant);
+    co_return 0;
   }
-  term::PrintTable(rows);
-  co_return 0;
-}
+};
 
-Async<int> Show(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const std::string path, TagPath(arguments->template_name));
-  CO_TRY_ASSIGN(const json::object variant, co_await client->Call("GET", path));
-  term::PrintJson(variant);
-  co_return 0;
-}
+class SaveTemplateCommand final : public ClientCommand {
+  const std::string& sandbox_ = SandboxArgument();
+  const std::string& name_ = Positional("TEMPLATE", kTemplateHelp);
+  const bool& boot_from_disk_ = Shared(DeclareBootFromDisk);
+  const Output& output_ = Shared(DeclareOutput);
 
-Async<int> Save(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const std::string path, TagPath(arguments->template_name));
-  CO_TRY_ASSIGN(const std::string source, co_await client->FindSandbox(arguments->sandbox));
-  json::object body;
-  body["name"] = arguments->template_name;
-  if (arguments->lifecycle.boot_from_disk) body["boot_from_disk"] = true;
-  std::string id;
-  CO_TRY(co_await client->Operate("POST", source + ":save_template", std::move(body), &id));
-  CO_TRY_ASSIGN(const json::object variant, co_await client->Call("GET", path));
-  PrintVariant(variant, *arguments);
-  co_return 0;
-}
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const std::string path, TagPath(name_));
+    CO_TRY_ASSIGN(const std::string source, co_await client->FindSandbox(sandbox_));
+    json::object body;
+    body["name"] = name_;
+    if (boot_from_disk_) body["boot_from_disk"] = true;
+    std::string id;
+    CO_TRY(co_await client->Operate("POST", source + ":save_template", std::move(body), &id));
+    CO_TRY_ASSIGN(const json::object variant, co_await client->Call("GET", path));
+    output_.Print(variant, StringAt(variant, "reference"));
+    co_return 0;
+  }
+};
 
-Async<int> Change(ApiClient* client, const Arguments* arguments, std::string method,
-                  json::object body) {
-  CO_TRY_ASSIGN(const std::string path, TagPath(arguments->template_name));
+// Sends one request to the tag `name`, and prints the tag that results.
+Async<int> CallTag(ApiClient* client, std::string name, Output output, std::string method,
+                   json::object body) {
+  CO_TRY_ASSIGN(const std::string path, TagPath(name));
   CO_TRY_ASSIGN(const json::object variant,
                 co_await client->Call(std::move(method), path, std::move(body)));
-  PrintVariant(variant, *arguments);
+  output.Print(variant, StringAt(variant, "reference"));
   co_return 0;
 }
 
-Async<int> Tag(ApiClient* client, const Arguments* arguments) {
-  json::object body;
-  body["source"] = ValidUtf8(arguments->source);
-  return Change(client, arguments, "PUT", std::move(body));
-}
+class TagTemplateCommand final : public ClientCommand {
+  const std::string& source_ = Positional("SOURCE", "NAME[:TAG] or NAME@DIGEST");
+  const std::string& name_ = Positional("TEMPLATE", kTemplateHelp);
+  const Output& output_ = Shared(DeclareOutput);
 
-Async<int> Update(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(json::object body, SettingsBody(*arguments));
-  co_return co_await Change(client, arguments, "PATCH", std::move(body));
-}
+  Async<int> Call(ApiClient* client) override {
+    json::object body;
+    body["source"] = ValidUtf8(source_);
+    return CallTag(client, name_, output_, "PUT", std::move(body));
+  }
+};
 
-Async<int> RemoveEach(ApiClient* client, const Arguments* arguments) {
-  return DeleteEach(client, arguments->templates.names, [arguments](const std::string& name) {
-    const Result<std::string> path = TagPath(name);
-    return path && arguments->templates.all_tags ? NamePath(name) : path;
-  });
-}
+class UpdateTemplateCommand final : public ClientCommand {
+  const std::string& name_ = Positional("TEMPLATE", kTemplateHelp);
+  TemplateSettings& settings_ = Shared(DeclareTemplateSettings);
+  const Output& output_ = Shared(DeclareOutput);
+  const bool& no_policy_ = Flag("--no-policy", "Remove its default policy",
+                                {.excludes = {"--allow", "--deny", "--net", "--policy"}});
+  json::object body_;
+
+  Result<> Prepare() override {
+    TRY(settings_.network.ReadPolicyFile());
+    TRY_ASSIGN(body_, SettingsBody(settings_, no_policy_));
+    return Ok();
+  }
+
+  Async<int> Call(ApiClient* client) override {
+    return CallTag(client, name_, output_, "PATCH", body_);
+  }
+};
+
+class RemoveTemplatesCommand final : public ClientCommand {
+  const Words& names_ = Positional<Words>("TEMPLATE", kTemplateHelp);
+  const bool& all_tags_ = Flag("-a,--all-tags", "Remove every tag of each name");
+
+  Result<> Prepare() override {
+    for (const std::string& name : names_) {
+      TRY(TagPath(name));
+      if (all_tags_ && name.find(':') != std::string::npos)
+        return MakeError(ErrorKind::kInvalid, "--all-tags takes a name with no tag, not ",
+                         Quote(name));
+    }
+    return Ok();
+  }
+
+  Async<int> Call(ApiClient* client) override {
+    return DeleteEach(client, names_, [this](const std::string& name) {
+      const Result<std::string> path = TagPath(name);
+      return path && all_tags_ ? NamePath(name) : path;
+    });
+  }
+};
 
 }  // namespace
 
-Result<int> ListTemplates(const Arguments& arguments) {
-  return WithServer(arguments, false, ShowAll);
-}
-
-Result<int> InspectTemplate(const Arguments& arguments) {
-  return WithServer(arguments, false, Show);
-}
-
-Result<int> SaveTemplate(const Arguments& arguments) { return WithServer(arguments, false, Save); }
-
-Result<int> TagTemplate(const Arguments& arguments) { return WithServer(arguments, false, Tag); }
-
-Result<int> UpdateTemplate(const Arguments& arguments) {
-  TRY_ASSIGN(const Arguments loaded, WithPolicyFile(arguments));
-  TRY(SettingsBody(loaded));
-  return WithServer(loaded, false, Update);
-}
-
-Result<int> RemoveTemplates(const Arguments& arguments) {
-  for (const std::string& name : arguments.templates.names) {
-    TRY(TagPath(name));
-    if (arguments.templates.all_tags && name.find(':') != std::string::npos)
-      return MakeError(ErrorKind::kInvalid, "--all-tags takes a name with no tag, not ",
-                       Quote(name));
-  }
-  return WithServer(arguments, false, RemoveEach);
+void AddTemplateCommands(Syntax& parent) {
+  Syntax& group = parent.AddGroup("template", "Build and keep what sandboxes start from");
+  AddBuildCommands(group);
+  group.Add<SaveTemplateCommand>("save", "Make a template of a sandbox, with its memory");
+  group.Add<ListTemplatesCommand>("ls,list", "List templates");
+  group.Add<InspectTemplateCommand>("inspect", "Print all about a template, as JSON");
+  group.Add<TagTemplateCommand>("tag", "Give a template another name or tag");
+  group.Add<UpdateTemplateCommand>("update", "Set a template's pool or default policy").footer =
+      "The network options make the policy of each new sandbox that is given none.";
+  group.Add<RemoveTemplatesCommand>("rm", "Remove templates. Their sandboxes carry on");
 }
 
 }  // namespace space::cli

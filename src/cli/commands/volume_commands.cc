@@ -1,9 +1,11 @@
 // `space volume`: disks that outlive sandboxes, and their files.
 #include "cli/commands/volume_commands.h"
 
+#include "cli/client/client_command.h"
 #include "cli/client/copy.h"
 #include "cli/client/request_bodies.h"
 #include "cli/client/selection.h"
+#include "cli/commands/commands.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -20,22 +22,6 @@ Result<std::string> VolumePath(std::string_view name) {
                    " is not a volume's name: those have only letters, digits and _ -");
 }
 
-Async<int> Make(ApiClient* client, const Arguments* arguments) {
-  json::object body;
-  body["name"] = arguments->volume.name;
-  if (!arguments->volume.size.empty()) {
-    CO_TRY_ASSIGN(body["size_mib"], ParseMebibytes(arguments->volume.size));
-  }
-  CO_TRY_ASSIGN(const json::object volume,
-                co_await client->Call("POST", kVolumes, std::move(body)));
-  if (arguments->json) {
-    term::PrintJson(volume);
-  } else {
-    term::PrintLine(Printable(StringAt(volume, "name")));
-  }
-  co_return 0;
-}
-
 std::string Use(const json::object& volume) {
   const json::array& attachments = ArrayAt(volume, "attachments");
   if (attachments.empty() || !attachments.front().is_object()) return "";
@@ -44,54 +30,89 @@ std::string Use(const json::object& volume) {
   return StrCat(attachments.size(), " read-only");
 }
 
-Async<int> ShowVolumes(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const json::array volumes, co_await client->ListAll(kVolumes, {}));
-  if (arguments->json) {
-    term::PrintJson(volumes);
+Words VolumeRow(const json::object& volume) {
+  return {StringAt(volume, "name"), StrCat(IntAt(volume, "size_mib"), " MiB"),
+          term::Age(StringAt(volume, "created_at")), Use(volume)};
+}
+
+class CreateVolumeCommand final : public ClientCommand {
+  const std::string& name_ = Positional("NAME", "What --volume calls it");
+  const std::string& size_ = Option("--size", "SIZE", "The most that it can hold [10g]");
+  const Output& output_ = Shared(DeclareOutput);
+  json::object body_;
+
+  Result<> Prepare() override {
+    TRY(VolumePath(name_));
+    body_["name"] = name_;
+    if (size_.empty()) return Ok();
+    TRY_ASSIGN(body_["size_mib"], ParseMebibytes(size_));
+    return Ok();
+  }
+
+  bool MayInitialise() const override { return true; }
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const json::object volume, co_await client->Call("POST", kVolumes, body_));
+    output_.Print(volume, StringAt(volume, "name"));
     co_return 0;
   }
-  std::vector<std::vector<std::string>> rows;
-  if (!arguments->quiet) rows.push_back({"NAME", "SIZE", "CREATED", "ATTACHED"});
-  for (const json::value& entry : volumes) {
-    const json::object& volume = entry.get_object();
-    rows.push_back({StringAt(volume, "name"), StrCat(IntAt(volume, "size_mib"), " MiB"),
-                    term::Age(StringAt(volume, "created_at")), Use(volume)});
-    if (arguments->quiet) rows.back().resize(1);
-  }
-  term::PrintTable(rows);
-  co_return 0;
-}
+};
 
-Async<int> ShowVolume(ApiClient* client, const Arguments* arguments) {
-  CO_TRY_ASSIGN(const std::string path, VolumePath(arguments->volume.name));
-  CO_TRY_ASSIGN(const json::object volume, co_await client->Call("GET", path));
-  term::PrintJson(volume);
-  co_return 0;
-}
+class ListVolumesCommand final : public ClientCommand {
+  const bool& quiet_ = Flag("-q,--quiet", "Print only names");
+  const Output& output_ = Shared(DeclareOutput);
 
-Async<int> DeleteVolumes(ApiClient* client, const Arguments* arguments) {
-  return DeleteEach(client, arguments->volume.names, VolumePath);
-}
+  Async<int> Call(ApiClient* client) override {
+    return output_.PrintList(client->ListAll(kVolumes, {}),
+                             {{"NAME", "SIZE", "CREATED", "ATTACHED"}, VolumeRow}, quiet_);
+  }
+};
 
-Async<int> CopyVolumeFiles(ApiClient* client, const Arguments* arguments) {
-  const auto from = SplitRemote(arguments->source);
-  const auto to = SplitRemote(arguments->destination);
-  if (from.has_value() == to.has_value()) {
-    co_return MakeError(
-        ErrorKind::kInvalid,
-        "exactly one side must be VOLUME:PATH, as in: space volume cp data.csv myvolume:/");
+class InspectVolumeCommand final : public ClientCommand {
+  const std::string& name_ = Positional("NAME", "Its name or id");
+  const Output& output_ = Shared(DeclareOutput);
+
+  Async<int> Call(ApiClient* client) override {
+    CO_TRY_ASSIGN(const std::string path, VolumePath(name_));
+    CO_TRY_ASSIGN(const json::object volume, co_await client->Call("GET", path));
+    term::PrintJson(volume);
+    co_return 0;
   }
-  auto [name, path] = from.value_or(to.value_or(std::pair("", "")));
-  if (!path.starts_with('/')) path.insert(0, "/");
-  Remote remote{.client = client};
-  CO_TRY_ASSIGN(remote.sandbox, VolumePath(name));
-  if (from) {
-    CO_TRY(co_await CopyOut(remote, path, arguments->destination));
-  } else {
-    CO_TRY(co_await CopyIn(remote, arguments->source, path));
+};
+
+class CopyVolumeCommand final : public ClientCommand {
+  const std::string& source_ = Positional(
+      "SOURCE", "PATH or VOLUME:PATH, with /. for a folder's contents; or - for a tar on stdin");
+  const std::string& destination_ =
+      Positional("DESTINATION", "VOLUME:PATH or PATH; or - for a tar on stdout");
+
+  Async<int> Call(ApiClient* client) override {
+    const auto from = SplitRemote(source_);
+    const auto to = SplitRemote(destination_);
+    if (from.has_value() == to.has_value()) {
+      co_return MakeError(
+          ErrorKind::kInvalid,
+          "exactly one side must be VOLUME:PATH, as in: space volume cp data.csv myvolume:/");
+    }
+    auto [name, path] = from.value_or(to.value_or(std::pair("", "")));
+    if (!path.starts_with('/')) path.insert(0, "/");
+    Remote remote{.client = client};
+    CO_TRY_ASSIGN(remote.sandbox, VolumePath(name));
+    CO_TRY(co_await (from ? CopyOut(remote, path, destination_) : CopyIn(remote, source_, path)));
+    co_return 0;
   }
-  co_return 0;
-}
+};
+
+class RemoveVolumesCommand final : public ClientCommand {
+  const Words& names_ = Positional<Words>("NAME", "Names or ids");
+
+  Result<> Prepare() override {
+    for (const std::string& name : names_) TRY(VolumePath(name));
+    return Ok();
+  }
+
+  Async<int> Call(ApiClient* client) override { return DeleteEach(client, names_, VolumePath); }
+};
 
 }  // namespace
 
@@ -111,27 +132,14 @@ Async<> MakeMissingVolumes(ApiClient* client, json::array mounts) {
   co_return Ok();
 }
 
-Result<int> CreateVolume(const Arguments& arguments) {
-  TRY(VolumePath(arguments.volume.name));
-  if (!arguments.volume.size.empty()) TRY(ParseMebibytes(arguments.volume.size));
-  return WithServer(arguments, true, Make);
-}
-
-Result<int> ListVolumes(const Arguments& arguments) {
-  return WithServer(arguments, false, ShowVolumes);
-}
-
-Result<int> InspectVolume(const Arguments& arguments) {
-  return WithServer(arguments, false, ShowVolume);
-}
-
-Result<int> RemoveVolumes(const Arguments& arguments) {
-  for (const std::string& name : arguments.volume.names) TRY(VolumePath(name));
-  return WithServer(arguments, false, DeleteVolumes);
-}
-
-Result<int> CopyWithVolume(const Arguments& arguments) {
-  return WithServer(arguments, false, CopyVolumeFiles);
+void AddVolumeCommands(Syntax& parent) {
+  Syntax& group = parent.AddGroup("volume", "Keep files that outlive sandboxes");
+  group.footer = "To mount one:\n  space run -v cache:/cache -- make";
+  group.Add<CreateVolumeCommand>("create", "Make an empty volume");
+  group.Add<ListVolumesCommand>("ls,list", "List volumes");
+  group.Add<InspectVolumeCommand>("inspect", "Print all about a volume, as JSON");
+  group.Add<CopyVolumeCommand>("cp", "Copy files or folders into or out of a volume");
+  group.Add<RemoveVolumesCommand>("rm", "Remove volumes that no sandbox has, with their files");
 }
 
 }  // namespace space::cli

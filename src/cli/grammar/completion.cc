@@ -1,14 +1,13 @@
 #include <algorithm>
 
 #include "base/strings.h"
-#include "cli/grammar/outline.h"
+#include "cli/grammar/syntax.h"
 
 namespace space::cli {
 namespace {
 
 template <typename T>
-const T* Named(const std::vector<T>& all, std::vector<std::string> T::* names,
-               const std::string& word) {
+const T* Named(const auto& all, std::vector<std::string> T::* names, const std::string& word) {
   const auto found = std::ranges::find_if(
       all, [&](const T& each) { return std::ranges::count(each.*names, word) > 0; });
   return found == all.end() ? nullptr : &*found;
@@ -16,9 +15,9 @@ const T* Named(const std::vector<T>& all, std::vector<std::string> T::* names,
 
 }  // namespace
 
-std::vector<std::string> Complete(const Outline& program, const std::vector<std::string>& words) {
+std::vector<std::string> Complete(const Syntax& program, const std::vector<std::string>& words) {
   if (words.empty()) return {};
-  const Outline* command = &program;
+  const Syntax* command = &program;
   const Parameter* awaited = nullptr;  // The option whose value comes next.
   size_t position = 0;
   for (size_t i = 0; i + 1 < words.size(); ++i) {
@@ -29,9 +28,9 @@ std::vector<std::string> Complete(const Outline& program, const std::vector<std:
     } else if (word.starts_with('-')) {
       const Parameter* option = Named(command->options, &Parameter::flags, word);
       if (option != nullptr && !option->value.empty()) awaited = option;
-    } else if (const Outline* inner = Named(command->commands, &Outline::names, word)) {
+    } else if (const Syntax* inner = Named(command->commands, &Syntax::names, word)) {
       command = inner;
-    } else if (++position > command->positionals.size() && command->takes_command) {
+    } else if (++position > command->positionals.size() && command->command_words != nullptr) {
       return {};  // The rest are that command's own words.
     }
   }
@@ -43,13 +42,13 @@ std::vector<std::string> Complete(const Outline& program, const std::vector<std:
     }
   };
   if (awaited != nullptr) {
-    offer(awaited->choices, "");
+    offer(awaited->rules.choices, "");
   } else if (words.back().starts_with('-')) {
     for (const Parameter& option : command->options) offer(option.flags, option.help);
   } else if (position < command->positionals.size()) {
-    offer(command->positionals[position].choices, "");
+    offer(command->positionals[position].rules.choices, "");
   } else if (position == 0) {
-    for (const Outline& inner : command->commands) offer(inner.names, inner.summary);
+    for (const Syntax& inner : command->commands) offer(inner.names, inner.summary);
   }
   return candidates;
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
-#include "cli/grammar/outline.h"
+#include "cli/grammar/syntax.h"
 
 namespace space::cli {
 namespace {
@@ -61,18 +61,18 @@ std::string Entry(const Parameter& parameter) {
   return StrCat(".TP\n", Join(head, " "), '\n', Escaped(parameter.help), '\n');
 }
 
-std::string Usage(const std::string& path, const Outline& command) {
+std::string Usage(const std::string& path, const Syntax& command) {
   std::string usage = StrCat(path, " [OPTIONS]");
   for (const Parameter& each : command.positionals) {
-    const std::string word = each.value + (each.repeats ? "..." : "");
-    usage += each.required ? StrCat(' ', word) : StrCat(" [", word, ']');
+    const std::string word = each.value + (each.repeats() ? "..." : "");
+    usage += each.required() ? StrCat(' ', word) : StrCat(" [", word, ']');
   }
-  return usage + (command.takes_command ? " -- COMMAND..." : "");
+  return usage + (command.command_words != nullptr ? " -- COMMAND..." : "");
 }
 
-void ForEachLeaf(const std::string& path, const Outline& command, const auto& visit) {
+void ForEachLeaf(const std::string& path, const Syntax& command, const auto& visit) {
   if (command.commands.empty()) visit(path, command);
-  for (const Outline& inner : command.commands)
+  for (const Syntax& inner : command.commands)
     ForEachLeaf(StrCat(path, ' ', inner.names.front()), inner, visit);
 }
 
@@ -80,9 +80,9 @@ bool Has(const std::vector<Parameter>& options, const Parameter& wanted) {
   return std::ranges::count(options, wanted.flags, &Parameter::flags) > 0;
 }
 
-std::vector<Parameter> OptionsOfEveryCommand(const Outline& program) {
+std::vector<Parameter> OptionsOfEveryCommand(const Syntax& program) {
   std::optional<std::vector<Parameter>> common;
-  ForEachLeaf("", program, [&](const std::string&, const Outline& command) {
+  ForEachLeaf("", program, [&](const std::string&, const Syntax& command) {
     if (!common) common = command.options;
     std::erase_if(*common, [&](const Parameter& each) { return !Has(command.options, each); });
   });
@@ -91,7 +91,7 @@ std::vector<Parameter> OptionsOfEveryCommand(const Outline& program) {
 
 }  // namespace
 
-std::string ManPage(const Outline& program) {
+std::string ManPage(const Syntax& program) {
   std::string page =
       StrCat(".TH SPACE 1 \"\" \"space " SPACE_VERSION "\"\n.nh\n.ad l\n.SH NAME\nspace \\- ",
              Escaped(program.summary), "\n.SH SYNOPSIS\n.B space\n.I COMMAND\n[OPTIONS]\n",
@@ -102,7 +102,7 @@ std::string ManPage(const Outline& program) {
   for (const Parameter& option : common) page += Entry(option);
 
   page += ".SH COMMANDS\n";
-  ForEachLeaf("space", program, [&](const std::string& path, const Outline& command) {
+  ForEachLeaf("space", program, [&](const std::string& path, const Syntax& command) {
     page += StrCat(".SS ", Escaped(Usage(path, command)), '\n', Escaped(command.summary), ".\n");
     for (size_t i = 1; i < command.names.size(); ++i)
       page += StrCat("Also called \\fB", Escaped(command.names[i]), "\\fR.\n");

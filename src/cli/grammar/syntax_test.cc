@@ -1,4 +1,4 @@
-#include "cli/grammar/outline.h"
+#include "cli/grammar/syntax.h"
 
 #include "support/property.h"
 #include "support/results.h"
@@ -8,20 +8,26 @@ namespace {
 
 using testing::HasSubstr;
 
-Outline Program() {
+Syntax Program() {
+  static Words command_words;
   const Parameter help{.flags = {"-h", "--help"}, .help = "Help"};
-  const Outline exec{.names = {"exec"},
-                     .summary = "Run",
-                     .options = {help,
-                                 {.flags = {"--pull"}, .value = "WHEN", .choices = {"never"}},
-                                 {.flags = {"--name"}, .value = "NAME"}},
-                     .positionals = {{.value = "SANDBOX", .required = true}},
-                     .takes_command = true};
-  const Outline list{.names = {"ls", "list"}, .summary = "List", .options = {help}};
-  const Outline setup{.names = {"setup"},
-                      .options = {help},
-                      .positionals = {{.value = "WHAT", .choices = {"base", "builder"}}}};
-  return {.names = {"space"}, .commands = {exec, setup, {.names = {"volume"}, .commands = {list}}}};
+  const Syntax exec{
+      .names = {"exec"},
+      .summary = "Run",
+      .options = {help,
+                  {.flags = {"--pull"}, .value = "WHEN", .rules = {.choices = {"never"}}},
+                  {.flags = {"--name"}, .value = "NAME"}},
+      .positionals = {{.value = "SANDBOX"}},
+      .command_words = &command_words};
+  const Syntax list{.names = {"ls", "list"}, .summary = "List", .options = {help}};
+  const Syntax setup{
+      .names = {"setup"},
+      .options = {help},
+      .positionals = {
+          {.value = "WHAT", .rules = {.optional = true, .choices = {"base", "builder"}}}}};
+  return {.names = {"space"},
+          .options = {},
+          .commands = {exec, setup, {.names = {"volume"}, .commands = {list}}}};
 }
 
 std::string Offered(std::string_view line) {

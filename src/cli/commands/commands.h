@@ -1,0 +1,26 @@
+// The commands that call the API. Each function adds its subcommands to `parent`.
+#pragma once
+
+#include "cli/grammar/syntax.h"
+
+namespace space::cli {
+
+void AddBenchCommand(Syntax& parent);
+void AddBuildCommands(Syntax& parent);
+void AddCheckpointCommands(Syntax& parent);
+void AddConsoleCommand(Syntax& parent);
+void AddCreateCommand(Syntax& parent);
+void AddKeyCommands(Syntax& parent);
+void AddLifecycleCommands(Syntax& parent);
+void AddLogsCommand(Syntax& parent);
+void AddMcpCommand(Syntax& parent);
+void AddNetCommands(Syntax& parent);
+void AddPortCommands(Syntax& parent);
+void AddRunCommands(Syntax& parent);
+void AddSandboxCommands(Syntax& parent);
+void AddSecretCommands(Syntax& parent);
+void AddTeamCommands(Syntax& parent);
+void AddTemplateCommands(Syntax& parent);
+void AddVolumeCommands(Syntax& parent);
+
+}  // namespace space::cli
