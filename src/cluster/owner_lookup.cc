@@ -2,11 +2,10 @@
 
 #include <bit>
 
+#include "db/table.h"
+
 namespace space::cluster {
 namespace {
-
-using db::Columns;
-using db::Rows;
 
 constexpr Duration kTemplateMemory = 2s;
 constexpr size_t kLargestLookup = 64;
@@ -15,8 +14,7 @@ constexpr Duration kLookupTimeout = 5s;
 }  // namespace
 
 Async<std::string> OwnerLookup::FirstText(std::string sql, std::vector<db::SqlValue> parameters) {
-  CO_TRY_ASSIGN(const Rows rows, co_await database_->Run(std::move(sql), std::move(parameters)));
-  co_return rows.empty() ? std::string() : Columns(rows.front()).Text();
+  return db::One<std::string>(database_->Run(std::move(sql), std::move(parameters)), "");
 }
 
 // Those who ask while queries are under way share the next one, so a backlog costs less for each.
@@ -33,20 +31,18 @@ Async<std::optional<std::string>> OwnerLookup::OwnerOf(SandboxId sandbox, bool f
     lookup->done.NotifyAll();
   }
   while (!lookup->rows) co_await lookup->done.Wait(kNever);
-  const Result<Rows>& rows = *lookup->rows;
+  const Result<Owners>& rows = *lookup->rows;
   if (!rows) co_return rows.error();
-  for (const db::Row& row : *rows) {
-    Columns columns(row);
-    if (columns.Text() != id) continue;
-    std::string owner = columns.Text();
+  for (const auto& [found, owner] : *rows) {
+    if (found != id) continue;
     owners_.Put(id, owner);
-    co_return std::optional(std::move(owner));
+    co_return std::optional(owner);
   }
   owners_.Erase(id);
   co_return std::optional<std::string>();
 }
 
-Async<Rows> OwnerLookup::Run(std::shared_ptr<Lookup> lookup) {
+Async<OwnerLookup::Owners> OwnerLookup::Run(std::shared_ptr<Lookup> lookup) {
   const Semaphore::Permit turn = co_await looking_up_.Acquire(After(kLookupTimeout));
   if (next_lookup_ == lookup) next_lookup_.reset();
   if (!turn) co_return MakeError(ErrorKind::kUnavailable, "database: too much is waiting for it");
@@ -54,7 +50,7 @@ Async<Rows> OwnerLookup::Run(std::shared_ptr<Lookup> lookup) {
   ids.resize(std::bit_ceil(ids.size()), std::string());  // So that there are few statements.
   std::string sql = "SELECT id, owner FROM sandboxes WHERE hidden = 0 AND id IN ($1";
   for (size_t number = 2; number <= ids.size(); ++number) sql += StrCat(", $", number);
-  co_return co_await database_->Run(sql + ')', std::move(ids));
+  co_return co_await db::All<Owners::value_type>(database_->Run(sql + ')', std::move(ids)));
 }
 
 Async<SandboxId> OwnerLookup::SandboxOf(std::string_view table, std::string id) {
@@ -81,17 +77,18 @@ Async<std::string> OwnerLookup::OwnerOfBuild(std::string id) {
 }
 
 Async<std::string> OwnerLookup::HolderOfVolume(OrgId org, std::string id_or_name) {
-  CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run("SELECT owner, id, org_id FROM volumes WHERE id = $1 OR "
-                                        "(org_id = $2 AND name = $1)",
-                                        {id_or_name, org.str()}));
-  if (rows.empty()) co_return std::string();
-  Columns columns(rows.front());
-  if (std::string owner = columns.Text(); !owner.empty()) co_return owner;
-  const std::string mount = MountPattern(columns.As<VolumeId>(), true);
+  using Found = std::tuple<std::string, VolumeId, OrgId>;
+  CO_TRY_ASSIGN(
+      const auto found,
+      co_await db::First<Found>(database_->Run(
+          "SELECT owner, id, org_id FROM volumes WHERE id = $1 OR (org_id = $2 AND name = $1)",
+          {id_or_name, org.str()})));
+  if (!found) co_return std::string();
+  const auto& [owner, id, its_org] = *found;
+  if (!owner.empty()) co_return owner;
   co_return co_await FirstText(
       "SELECT owner FROM sandboxes WHERE org_id = $1 AND volumes <> '' AND volumes LIKE $2",
-      {columns.Text(), mount});
+      {its_org.str(), MountPattern(id, true)});
 }
 
 Async<std::optional<Need>> OwnerLookup::NeedOfTemplate(OrgId org, std::string name,
@@ -101,41 +98,41 @@ Async<std::optional<Need>> OwnerLookup::NeedOfTemplate(OrgId org, std::string na
   const std::string key = org.str() + full;
   if (const auto* known = templates_.Find(key); known != nullptr && !Passed(known->second))
     co_return known->first;
-  CO_TRY_ASSIGN(const Rows rows,
-                co_await database_->Run(
-                    "SELECT name, memory_mib, machine, template, CASE WHEN manifest = '' AND "
-                    "image = '' THEN 'built in' ELSE '' END FROM saved_templates "
-                    "WHERE org_id = $1 AND name IN ($2, $3)",
-                    {org.str(), full, tag == "latest" ? name + ":default" : full}));
+  using Found = std::tuple<std::string, uint64_t, std::string, std::string, bool>;
+  CO_TRY_ASSIGN(const auto found,
+                co_await db::First<Found>(database_->Run(
+                    "SELECT name, memory_mib, machine, template, manifest = '' AND image = '' "
+                    "FROM saved_templates WHERE org_id = $1 AND name IN ($2, $3)",
+                    {org.str(), full, tag == "latest" ? name + ":default" : full})));
   std::optional<Need> need;
-  if (!rows.empty()) {
-    Columns columns(rows.front());
-    need = Need{.org = org.str(),
-                .name = columns.Text(),
-                .alias = full,
-                .memory_mib = static_cast<uint64_t>(columns.Int()),
-                .machine = columns.Text()};
-    const std::string built_in = columns.Text();
-    if (!columns.Text().empty()) need = Need{.name = built_in, .memory_mib = need->memory_mib};
+  if (found) {
+    const auto& [stored_name, memory_mib, machine, reference, built_in] = *found;
+    need = built_in ? Need{.name = reference, .memory_mib = memory_mib}
+                    : Need{.org = org.str(),
+                           .name = stored_name,
+                           .alias = full,
+                           .memory_mib = memory_mib,
+                           .machine = machine};
   }
   templates_.Put(key, {need, After(kTemplateMemory)});
   co_return need;
 }
 
 Async<std::optional<Need>> OwnerLookup::NeedOfCheckpoint(OrgId org, std::string id) {
+  using Found = std::tuple<std::string, uint64_t, std::string, std::string>;
   CO_TRY_ASSIGN(
-      const Rows rows,
-      co_await database_->Run(
+      const auto found,
+      co_await db::First<Found>(database_->Run(
           "SELECT s.saved_template, s.memory_mib, s.machine, s.owner FROM snapshots c JOIN "
           "sandboxes s ON s.id = c.sandbox_id WHERE c.id = $1 AND c.org_id = $2",
-          {id, org.str()}));
-  if (rows.empty()) co_return std::optional<Need>();
-  Columns columns(rows.front());
+          {id, org.str()})));
+  if (!found) co_return std::optional<Need>();
+  const auto& [name, memory_mib, machine, owner] = *found;
   co_return std::optional(Need{.org = org.str(),
-                               .name = columns.Text(),
-                               .memory_mib = static_cast<uint64_t>(columns.Int()),
-                               .machine = columns.Text(),
-                               .preferred = columns.Text()});
+                               .name = name,
+                               .memory_mib = memory_mib,
+                               .machine = machine,
+                               .preferred = owner});
 }
 
 }  // namespace space::cluster

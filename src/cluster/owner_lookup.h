@@ -33,14 +33,16 @@ class OwnerLookup {
   Async<std::optional<Need>> NeedOfCheckpoint(OrgId org, std::string id);
 
  private:
+  using Owners = std::vector<std::pair<std::string, std::string>>;  // Ids, with their owners.
+
   // One query for the owners of several sandboxes.
   struct Lookup {
     std::vector<db::SqlValue> ids;
-    std::optional<Result<db::Rows>> rows;
+    std::optional<Result<Owners>> rows;
     Condition done;
   };
 
-  Async<db::Rows> Run(std::shared_ptr<Lookup> lookup);
+  Async<Owners> Run(std::shared_ptr<Lookup> lookup);
   Async<SandboxId> SandboxOf(std::string_view table, std::string id);
   Async<std::string> FirstText(std::string sql, std::vector<db::SqlValue> parameters);
 

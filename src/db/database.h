@@ -98,28 +98,4 @@ Async<std::optional<T>> First(Async<std::vector<T>> query) {
   co_return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
-// Reads a row's columns in order. NULL reads as empty or zero.
-class Columns {
- public:
-  explicit Columns(const Row& row) : row_(row) {}
-
-  std::string Text() { return Next<std::string>(); }
-  int64_t Int() { return Next<int64_t>(); }
-  Timestamp Time() { return FromMicros(Int()); }
-  template <typename Id>
-  Id As() {
-    return Id::Parse(Text()).value_or(Id());
-  }
-
- private:
-  template <typename T>
-  T Next() {
-    const T* value = std::get_if<T>(&row_[next_++]);
-    return value != nullptr ? *value : T();
-  }
-
-  const Row& row_;
-  size_t next_ = 0;
-};
-
 }  // namespace space::db

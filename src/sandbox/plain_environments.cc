@@ -1,6 +1,7 @@
 #include "sandbox/plain_environments.h"
 
 #include "base/log.h"
+#include "db/table.h"
 #include "store/metadata.h"
 
 namespace space::sandbox {
@@ -51,17 +52,19 @@ Async<> SealTemplates(db::Database* database, TemplateTags* tags, keys::DataKeys
 
 Async<> EraseOldPages(db::Database* database, const runtime::Runtime* runtime) {
   const std::vector<db::SqlValue> chore = {std::string(kErasing)};
-  CO_TRY_ASSIGN(const db::Rows due,
-                co_await database->Run("SELECT page_count * page_size FROM pragma_page_count, "
-                                       "pragma_page_size, chores WHERE name = $1",
-                                       chore));
-  if (due.empty()) co_return Ok();
+  CO_TRY_ASSIGN(const auto due, co_await db::First<uint64_t>(database->Run(
+                                    "SELECT page_count * page_size FROM pragma_page_count, "
+                                    "pragma_page_size, chores WHERE name = $1",
+                                    chore)));
+  if (!due) co_return Ok();
   // The whole database passes through the log, and must not take the guests' last space.
-  if (runtime->FreeDiskBytes() < db::Columns(due.front()).Int() + kGiB)
+  if (runtime->FreeDiskBytes() < *due + kGiB)
     co_return MakeError(ErrorKind::kNoSpace, "the disk has no room to rewrite the database");
   CO_TRY(co_await database->Run("VACUUM"));
-  CO_TRY_ASSIGN(const db::Rows outcome, co_await database->Run("PRAGMA wal_checkpoint(TRUNCATE)"));
-  if (db::Columns(outcome.front()).Int() != 0)
+  using Outcome = std::tuple<bool, int64_t, int64_t>;  // Whether it was blocked, and two counts.
+  CO_TRY_ASSIGN(const auto outcome,
+                co_await db::One<Outcome>(database->Run("PRAGMA wal_checkpoint(TRUNCATE)")));
+  if (std::get<bool>(outcome))
     co_return MakeError(ErrorKind::kUnavailable, "another program is reading the database");
   CO_TRY(co_await database->Run("DELETE FROM chores WHERE name = $1", chore));
   co_return Ok();
@@ -97,11 +100,10 @@ Task<> SealPlainEnvironments(db::Database* database, Sandboxes* sandboxes, keys:
     if (!sealed) failed.insert(entry->sandbox.org);
   }
 
-  const Result<db::Rows> owners = co_await database->Run(
-      R"(SELECT DISTINCT org_id FROM saved_templates WHERE env <> '{}' AND env NOT LIKE '{"=%')");
+  const auto owners = co_await db::All<OrgId>(database->Run(
+      R"(SELECT DISTINCT org_id FROM saved_templates WHERE env <> '{}' AND env NOT LIKE '{"=%')"));
   LogIfFailed(owners, "looking for templates' environments to encrypt");
-  for (const db::Row& row : owners.value_or(db::Rows())) {
-    const auto org = db::Columns(row).As<OrgId>();
+  for (const OrgId& org : owners.value_or(std::vector<OrgId>())) {
     LogIfFailed(co_await SealTemplates(database, &sandboxes->tags(), keys, org),
                 "encrypting the environments of the templates of ", org.str());
   }

@@ -1,6 +1,7 @@
 #include "worker/other_workers.h"
 
 #include "base/log.h"
+#include "db/table.h"
 #include "store/secret_table.h"
 #include "store/volume_table.h"
 
@@ -30,11 +31,11 @@ Task<> OtherWorkers::Tell(store::Home home) {
 
 Async<bool> OtherWorkers::Call(std::string worker, std::string name, json::object arguments,
                                Duration timeout) {
-  CO_TRY_ASSIGN(const db::Rows rows,
-                co_await database_->Run("SELECT address FROM workers WHERE id = $1", {worker}));
-  if (rows.empty()) co_return false;
-  CO_TRY(co_await identity_->peers->Call({worker, db::Columns(rows.front()).Text()},
-                                         std::move(name), std::move(arguments), After(timeout)));
+  CO_TRY_ASSIGN(const auto address, co_await db::First<std::string>(database_->Run(
+                                        "SELECT address FROM workers WHERE id = $1", {worker})));
+  if (!address) co_return false;
+  CO_TRY(co_await identity_->peers->Call({worker, *address}, std::move(name), std::move(arguments),
+                                         After(timeout)));
   co_return true;
 }
 

@@ -21,6 +21,7 @@
 #include "cluster/settings.h"
 #include "cluster/shared_secrets.h"
 #include "db/postgres.h"
+#include "db/table.h"
 #include "http/client.h"
 #include "store/key_table.h"
 #include "store/migrations.h"
@@ -291,11 +292,11 @@ class Load {
 Async<> Offer(Executor executor, Arguments arguments) {
   CO_TRY_ASSIGN(const auto secrets, cluster::SharedSecrets::Read(arguments[3]));
   CO_TRY_ASSIGN(const auto database, db::OpenPostgres({.url = arguments[2]}));
-  CO_TRY_ASSIGN(const db::Rows rows, co_await database->Run("SELECT id FROM sandboxes"));
+  CO_TRY_ASSIGN(const auto rows,
+                co_await db::All<SandboxId>(database->Run("SELECT id FROM sandboxes")));
   if (rows.empty()) co_return MakeError(ErrorKind::kInvalid, "there is no sandbox to reconnect to");
   std::vector<std::string> ids;
-  for (const db::Row& row : rows) {
-    const auto id = db::Columns(row).As<SandboxId>();
+  for (const SandboxId& id : rows) {
     ids.push_back(arguments[6] == "e2b" ? api::e2b::IdOf(id) : id.str());
   }
   std::ranges::shuffle(ids, std::mt19937_64(std::random_device()()));
