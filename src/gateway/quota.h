@@ -1,22 +1,21 @@
 #pragma once
 
-#include <memory>
+#include "base/guard.h"
 
 namespace space::gateway {
 
 // A number of places, for which nobody waits.
 class Quota {
  public:
-  // Holds a place until it is destroyed.
-  using Place = std::shared_ptr<void>;
+  using Place = Guard<Quota>;
 
   explicit Quota(size_t places) : free_(std::make_shared<size_t>(places)) {}
 
-  // Null if none is free.
+  // Empty if none is free.
   Place Take() {
-    if (*free_ == 0) return nullptr;
+    if (*free_ == 0) return {};
     --*free_;
-    return {free_.get(), [free = free_](void*) { ++*free; }};
+    return Place([free = free_] { ++*free; });
   }
 
  private:

@@ -13,16 +13,16 @@ Subscription EventLoop::Watch(int fd, uint32_t epoll_events, std::function<void(
   epoll_event event{.events = epoll_events, .data = {.u64 = key}};
   epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event);
   watches_.emplace(key, std::move(ready));
-  return {this, [fd, key](EventLoop* loop) {
-            epoll_ctl(loop->epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
-            loop->watches_.erase(key);
-          }};
+  return Subscription([this, fd, key] {
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+    watches_.erase(key);
+  });
 }
 
 Subscription EventLoop::After(Duration delay, std::function<void()> due) {
   const std::pair key(space::After(delay), next_key_++);
   timers_.emplace(key, std::move(due));
-  return {this, [key](EventLoop* loop) { loop->timers_.erase(key); }};
+  return Subscription([this, key] { timers_.erase(key); });
 }
 
 // Returns the milliseconds until the next timer, or -1.

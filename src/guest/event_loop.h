@@ -7,12 +7,13 @@
 #include <memory>
 
 #include "base/fd.h"
+#include "base/guard.h"
 #include "base/time.h"
 
 namespace space::guest {
 
 // Keeps a callback registered. Drop it before closing the descriptor that it watches.
-using Subscription = std::shared_ptr<void>;
+using Subscription = Guard<class EventLoop>;
 
 template <typename T>
 using Respond = std::function<void(Result<T>)>;

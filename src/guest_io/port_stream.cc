@@ -25,7 +25,7 @@ uint32_t WaitMillis(Deadline deadline) {
 }  // namespace
 
 // A random number cannot come to mean another's socket after the channel has reconnected.
-PortStream::PortStream(Guest guest, std::shared_ptr<void> place)
+PortStream::PortStream(Guest guest, Guard<PortStream> place)
     : guest_(std::move(guest)),
       place_(std::move(place)),
       socket_(wire::Decoder(RandomBytes(sizeof(socket_))).Read<uint64_t>()) {}

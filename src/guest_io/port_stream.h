@@ -13,7 +13,7 @@ namespace space::guest_io {
 class PortStream final : public Stream {
  public:
   // It holds `guest` and `place` until it is closed.
-  PortStream(Guest guest, std::shared_ptr<void> place);
+  PortStream(Guest guest, Guard<PortStream> place);
   ~PortStream() override { Close(); }
 
   // Once, first. A port where nothing listens is kGuest.
@@ -29,7 +29,7 @@ class PortStream final : public Stream {
   Async<typename Request::Reply> Call(Request request);
 
   std::optional<Guest> guest_;
-  std::shared_ptr<void> place_;
+  Guard<PortStream> place_;
   uint64_t socket_;
 };
 

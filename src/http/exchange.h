@@ -66,7 +66,7 @@ class Exchange {
   bool ClientHasClosed() const;
 
   // Keeps `hold` for as long as the exchange lasts.
-  void Keep(std::shared_ptr<void> hold) { holds_.push_back(std::move(hold)); }
+  void Keep(Guard<Exchange> hold) { holds_.push_back(std::move(hold)); }
   // Ends the connection from outside the handler, which sees only a client that has gone. If no
   // response has been sent yet, the client gets this one. The task may outlive the exchange.
   Task<> Cut(int status, std::string_view json);
@@ -107,7 +107,7 @@ class Exchange {
   Trace trace_;
   Fields response_headers_;
   std::function<void(Fields&)> last_edit_;
-  std::vector<std::shared_ptr<void>> holds_;
+  std::vector<Guard<Exchange>> holds_;
   bool cut_ = false;
   bool asked_for_body_ = false;
   bool anonymous_ = false;

@@ -89,8 +89,7 @@ Async<std::shared_ptr<Stream>> Ports::Dial(Exposure target) {
   }
   const auto entry = connections_.emplace(target.sandbox, Connection{target.grant});
   const auto stream = std::make_shared<guest_io::PortStream>(
-      std::move(guest),
-      std::shared_ptr<void>(nullptr, [this, entry](void*) { connections_.erase(entry); }));
+      std::move(guest), Guard<guest_io::PortStream>([this, entry] { connections_.erase(entry); }));
   CO_TRY(co_await stream->Connect(target.port));
   entry->second.stream = stream;
   co_return stream;

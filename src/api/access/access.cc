@@ -62,7 +62,7 @@ Result<> Access::Enter(http::Exchange* exchange, const Principal& principal) {
   if (!watch) watch = std::make_shared<Watch>(Watch{principal});
   if (principal.read_at > watch->principal.read_at) watch->principal = principal;
   watch->exchanges.insert(exchange);
-  exchange->Keep({nullptr, [watch, exchange](void*) { watch->exchanges.erase(exchange); }});
+  exchange->Keep(Guard<http::Exchange>([watch, exchange] { watch->exchanges.erase(exchange); }));
   if (!std::exchange(watching_, true)) tasks_.Spawn(KeepWatch());
   return Ok();
 }

@@ -6,6 +6,7 @@
 #include "api/preview/credentials.h"
 #include "base/log.h"
 #include "http/forward.h"
+#include "model/template_names.h"
 
 namespace space::api::e2b {
 namespace {
@@ -18,8 +19,8 @@ Error Gone() { return runtime::NotRunning("was not found"); }
 // Whoever is shown one of a sandbox's pages learns its id, and must not get to run code by that.
 // Clients send no token with the interpreter's other requests.
 bool NeedsAccessToken(const Sandbox& sandbox, uint16_t port, const http::Head& request) {
-  if (port != kInterpreterPort ||
-      !sandbox.spec.template_reference.starts_with(runtime::kInterpreterTemplate))
+  // A template that was built may run the interpreter under any name.
+  if (port != kInterpreterPort || NameIn(sandbox.spec.template_reference) == runtime::kBaseTemplate)
     return false;
   return (request.target != "/health" && !request.target.starts_with("/contexts")) ||
          preview::IsFromAnotherOrigin(request.headers);

@@ -31,18 +31,10 @@ Async<std::string> Read(guest_io::Download* file, uint64_t offset, uint64_t most
 }
 
 // Models edit one file with several calls at once, and none of those may undo another.
-struct FileLock {
-  std::shared_ptr<Semaphore> queue;
-  Semaphore::Permit permit;
-};
-
-Async<FileLock> LockFiles(Call* call) {
-  std::erase_if(*call->writers, [](const auto& each) { return each.second.expired(); });
-  std::weak_ptr<Semaphore>& known = (*call->writers)[call->sandbox.id];
-  FileLock lock{known.lock()};
-  if (!lock.queue) known = lock.queue = std::make_shared<Semaphore>(1);
-  lock.permit = co_await lock.queue->Acquire(After(kLockTimeout));
-  if (!lock.permit)
+Async<Semaphore::Permit> LockFiles(Call* call) {
+  Semaphore::Permit lock =
+      co_await call->writers->Acquire(call->sandbox.id.str(), After(kLockTimeout));
+  if (!lock)
     co_return MakeError(ErrorKind::kExhausted, "other writes are still under way; try again");
   CO_TRY(call->exchange->CheckNotCut());
   co_return lock;
@@ -84,7 +76,7 @@ Async<Reply> WriteFile(Call* call) {
   const std::string content = ReadText(fields, "content");
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
-  CO_TRY_ASSIGN(const FileLock lock, co_await LockFiles(call));
+  CO_TRY_ASSIGN(const Semaphore::Permit lock, co_await LockFiles(call));
   CO_TRY(co_await guest_io::Upload::WriteWhole(
       guest, {.path = path, .parents = true, .privileged = true}, content));
   co_return Reply{.text = StrCat("Wrote ", content.size(), " bytes.")};
@@ -97,7 +89,7 @@ Async<Reply> EditFile(Call* call) {
                   fields.Bool("replace_all").value_or(false)};
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
-  CO_TRY_ASSIGN(const FileLock lock, co_await LockFiles(call));
+  CO_TRY_ASSIGN(const Semaphore::Permit lock, co_await LockFiles(call));
   CO_TRY_ASSIGN(const auto file, co_await Open(guest, path));
   if (file->size() > kMaxEditBytes) {
     co_return MakeError(ErrorKind::kTooLarge, "the file is larger than ", kMaxEditBytes,

@@ -20,7 +20,7 @@ class Front final : public api::Front {
   Task<Response> CallTool(Call* call, Message* request);
 
   std::vector<Tool> tools_ = AllTools();
-  Writers writers_;
+  Semaphores writers_;
   std::map<OrgId, size_t> calls_;  // Under way.
 };
 

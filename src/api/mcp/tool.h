@@ -11,11 +11,8 @@ using guest_io::kMaxPathBytes;
 // How often a call that waits asks whether it is still wanted.
 inline constexpr Duration kCancelCheck = 1s;
 
-// The sandboxes in which a file is being changed. Each has a lock.
-using Writers = std::map<SandboxId, std::weak_ptr<Semaphore>>;
-
 struct Call : api::Call {
-  Writers* writers = nullptr;
+  Semaphores* writers = nullptr;  // By sandbox, held while a file in it is changed.
   Terms terms;
   json::object arguments;  // Without "sandbox".
   Sandbox sandbox;         // The terms cover it. A create sets its id.

@@ -56,10 +56,7 @@ Async<Idempotency::Attempt> Idempotency::Begin(OrgId org, std::string route, std
                            .scope = ScopeOf(org, route, key),
                            .fingerprint = ToHex(HmacSha256(key, fingerprint)),
                            .request = RequestId::New()};
-  std::erase_if(queues_, [](const auto& entry) { return entry.second.expired(); });
-  Attempt attempt{.queue = queues_[fresh.scope].lock()};
-  if (!attempt.queue) queues_[fresh.scope] = attempt.queue = std::make_shared<Semaphore>(1);
-  attempt.lock = co_await attempt.queue->Acquire(After(kQueueTimeout));
+  Attempt attempt{.lock = co_await queues_.Acquire(fresh.scope, After(kQueueTimeout))};
   if (!attempt.lock) {
     co_return MakeError(ErrorKind::kUnavailable,
                         "a request with this Idempotency-Key is still running");

@@ -19,7 +19,6 @@ class Idempotency {
     store::Claim claim;
     bool first = false;
     Semaphore::Permit lock;
-    std::shared_ptr<Semaphore> queue;
   };
 
   explicit Idempotency(db::Database* database)
@@ -39,7 +38,7 @@ class Idempotency {
  private:
   store::IdempotencyTable table_;
   bool in_cluster_;
-  std::map<std::string, std::weak_ptr<Semaphore>> queues_;
+  Semaphores queues_;
 };
 
 }  // namespace space::api
