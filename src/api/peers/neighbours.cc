@@ -1,13 +1,13 @@
 #include "api/peers/neighbours.h"
 
-<<<<<<< HEAD:src/api/peers/neighbours.cc
 #include "api/access/access.h"
-    =======
-#include "api/access.h"
+== == == =
 #include "db/table.h"
-    >>>>>>> a743ecc (Read the last rows through db/table.h):src/api/relay/neighbours.cc
+             >>>>>>> a743ecc(Read the last rows through db / table.h)
+    : src / api / relay /
+      neighbours.cc
 
-    namespace space::api {
+      namespace space::api {
 
   Neighbours::Neighbours(db::Database * database, cluster::Peers * peers, cluster::Calls * calls,
                          sandbox::Sandboxes * sandboxes, Access * access)
