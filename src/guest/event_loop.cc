@@ -52,7 +52,7 @@ void EventLoop::Run() {
 void Waiters::Add(Duration timeout, Attempt attempt) {
   const bool last = timeout <= 0ms;
   if (attempt(last) || last) return;
-  const auto waiter = waiting_.insert(waiting_.end(), {std::move(attempt), nullptr});
+  const auto waiter = waiting_.insert(waiting_.end(), {std::move(attempt)});
   waiter->timer = loop_->After(timeout, [this, waiter] {
     waiter->attempt(true);
     waiting_.erase(waiter);

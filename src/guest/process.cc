@@ -30,7 +30,7 @@ Process::Process(ProcessContext* context, wire::ProcessInfo info, std::vector<st
       group_(std::move(group)),
       in_(std::move(child.in)),
       writers_(context->loop),
-      sources_{{{std::move(child.out), nullptr}, {std::move(child.err), nullptr}}},
+      sources_{{{std::move(child.out)}, {std::move(child.err)}}},
       log_(&context->output_memory),
       waiting_readers_(context->loop) {
   if (in_) {
