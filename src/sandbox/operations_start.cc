@@ -90,7 +90,10 @@ Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event eve
   const VmId old = sandbox.vm;
   const bool replaces = HasVm(sandbox.state);
   Result<> stored = Ok();
-  if (replaces) {
+  if (entry->gone || sandbox.state == kDeleting) {
+    // Its old VM may still be running, whatever its state now says.
+    stored = entry->gone ? Moved() : NotRunning(sandbox);
+  } else if (replaces) {
     co_await volumes_->Flush(&sandbox, false);
   } else {
     stored = co_await volumes_->Mount(&sandbox, vm);

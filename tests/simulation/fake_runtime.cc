@@ -151,6 +151,12 @@ Async<std::string> FakeRuntime::Exchange(VmId id, uint8_t op, std::string payloa
     std::erase_if(mounts, [vm](const auto& each) { return !vm->drives.contains(each.first); });
     for (const wire::SlotMount& each : request.mounts) {
       mounts.try_emplace(each.slot, Mount{vm->drives.at(each.slot)->files});
+      for (const auto& [other_id, other] : machine_->vms) {
+        machine_->Require(other_id == id || other.ending || !other.memory.mounts.contains(0) ||
+                              !other.drives.contains(0) ||
+                              other.drives.at(0) != vm->drives.at(each.slot),
+                          vm->sandbox.str(), " has mounted a volume that another VM writes to");
+      }
       if (each.path.empty()) vm->may_drop_writes = true;
     }
   } else if (op == wire::MakeDirectory::kOp) {

@@ -190,6 +190,18 @@ TEST_F(LifecycleTest, AVolumeCanBeDeletedAfterItsSandboxOnAFullDisk) {
   EXPECT_TRUE(world_.machine.vms.empty());
 }
 
+TEST_F(LifecycleTest, ADeleteDuringARollbackMountsNoVolumeTwice) {
+  Do(CreateWithVolume(), kDelete);
+  for (Duration delay = 0ms; delay < 200ms; delay += 5ms) {
+    const SandboxId id = Create({.volumes = {{"data", "/data"}}});
+    const OperationArguments back = {CheckpointIdOf(Do(id, kCheckpoint)).str()};
+    Must(Await(sandboxes().Submit(org_, RequestId::New(), id, kRollback, back)));
+    Pass(delay);
+    Do(id, kDelete);
+    ASSERT_EQ(world_.machine.violation, "");
+  }
+}
+
 // In format 1, one machine gave its records no owner.
 TEST_F(LifecycleTest, AWorkingCopyWhoseRowHasNoOwnerIsKept) {
   const SandboxId id = CreateWithVolume();
