@@ -21,25 +21,34 @@ Result<std::string> ReadLink(int folder, const std::string& name) {
   return target.substr(0, size);
 }
 
-// Any folder in /home counts as a home, because sudo changes $HOME.
+// sudo changes $HOME.
 bool HasTrustedLinks(const std::string& folder) {
   const char* home = std::getenv("HOME");
+  const char* caller = std::getenv("SUDO_USER");
   std::error_code ignored;
-  return folder == "/dev" || folder == "/etc" || folder == "/home" || folder == "/var" ||
-         ParentPath(folder) == "/home" ||
+  return folder == "/" || folder == "/dev" || folder == "/home" || folder == "/var" ||
+         (folder + '/').starts_with("/etc/") || (folder + '/').starts_with("/usr/") ||
+         (caller != nullptr && folder == JoinPath("/home", caller)) ||
          (home != nullptr && std::filesystem::canonical(home, ignored) == folder);
 }
 
-Result<> CheckLink(const Location& link, const Location& end) {
+Result<> CheckLink(const Location& link, const Location& end, bool is_source) {
   TRY_ASSIGN(const std::string folder, ReadLink(AT_FDCWD, DescriptorPath(link.folder.get())));
   TRY_ASSIGN(std::string target, ReadLink(AT_FDCWD, DescriptorPath(end.folder.get())));
   if (!end.IsFolder()) target = JoinPath(target, end.name);
+  if (HasTrustedLinks(folder)) return Ok();
+  TRY_ASSIGN(const struct stat status, end.Stat());
   // A link to its own folder does not count: "out/link/.." would then be outside "out".
-  if (target.starts_with(JoinPath(folder, "")) || HasTrustedLinks(folder)) return Ok();
-  return MakeError(ErrorKind::kConflict, "the link ", Quote(JoinPath(folder, link.name)),
-                   " leads to ", Quote(target),
-                   ", which is not inside its folder, and a sandbox could have made it; if you "
-                   "trust the link, name that path instead");
+  const std::string_view fault =
+      !target.starts_with(JoinPath(folder, ""))        ? "is not inside its folder"
+      : is_source                                      ? "would be copied in its place"
+      : S_ISREG(status.st_mode) && status.st_nlink > 1 ? "has other names"
+                                                       : "";
+  if (fault.empty()) return Ok();
+  return MakeError(
+      ErrorKind::kConflict, "the link ", Quote(JoinPath(folder, link.name)), " leads to ",
+      Quote(target), ", which ", fault,
+      ", and a sandbox could have made it; if you trust the link, name that path instead");
 }
 
 // `path` is relative to `start`. `links` counts those followed so far.
@@ -70,7 +79,8 @@ Result<Location> Walk(int start, const std::string& path, const LocateOptions& o
       at.is_proc_link = fstatfs(at.folder.get(), &about) == 0 && about.f_type == PROC_SUPER_MAGIC;
       if (!at.is_proc_link) {
         TRY_ASSIGN(Location end, Walk(at.folder.get(), *target, {options.in_guest}, links));
-        if (!options.in_guest) TRY(CheckLink(at, end));
+        const bool is_last = path.find_first_not_of("/.", walked.size()) == std::string::npos;
+        if (!options.in_guest) TRY(CheckLink(at, end, options.is_source && is_last));
         TRY_ASSIGN(const struct stat found, end.Stat());
         if (found.st_dev != status.st_dev || found.st_ino != status.st_ino)
           return MakeError(ErrorKind::kConflict, Quote(walked), " changed while it was opened");

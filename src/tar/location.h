@@ -5,8 +5,9 @@
 // guest nothing:
 //
 // - It leads to something below the folder that holds it. A guest that could make the link could
-//   also write there.
-// - It is directly in a home folder, /dev, /etc, /home or /var, or is in /proc. A guest that could
+//   also write there. It could not read there, so this does not hold for the end of a source's
+//   path.
+// - It is directly in the user's home folder, or in one of the system's folders. A guest that could
 //   make a link there would control the user's account already.
 //
 // The path is walked with open descriptors, so a link that appears meanwhile is never followed.
@@ -38,6 +39,7 @@ struct Location {
 struct LocateOptions {
   bool in_guest = false;               // Every link is followed.
   std::optional<mode_t> make_parents;  // If set, missing folders are made with this mode.
+  bool is_source = false;              // It is to be read.
 };
 
 // A path that ends in a slash must be a folder, which counts as a parent.

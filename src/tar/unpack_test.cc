@@ -239,6 +239,19 @@ TEST_F(TypedLinkTest, OneThatStaysInItsFolderIsWrittenThrough) {
   }
 }
 
+TEST_F(TypedLinkTest, OneThatStaysInItsFolderIsNoSourceAndReachesNoHardLink) {
+  Must(WriteFile(out_ + "lib/rc", "secret"));
+  Link("data.csv", "lib/rc");
+  Link("lib64", "lib");
+  for (const char* name : {"data.csv", "lib64", "lib64/", "lib64/."})
+    EXPECT_THAT(Locate(out_ + name, {.is_source = true}), Fails(ErrorKind::kConflict)) << name;
+  EXPECT_THAT(Locate(out_ + "lib64/rc", {.is_source = true}), IsOk());
+
+  std::filesystem::create_hard_link(out_ + "lib/rc", root_ / "outside/shared");
+  EXPECT_THAT(UnpackBytes(file_, out_ + "data.csv", {.item = "rc"}),
+              Fails(ErrorKind::kConflict, "other names"));
+}
+
 TEST_F(TypedLinkTest, OneInTheHomeFolderMayLeadAnywhereButNotThroughARefusedOne) {
   Link("data", root_ / "outside");
   Link("lib/planted", root_ / "outside");

@@ -102,7 +102,7 @@ Result<> PackLocal(const tar::Location& source, const std::string& item, int out
 
 Result<tar::Location> LocateSource(const std::string& path) {
   TRY(CheckSystem(access(path.c_str(), R_OK), Quote(path)));
-  return tar::Locate(path);
+  return tar::Locate(path, {.is_source = true});
 }
 
 Async<> UploadTar(Remote remote, std::string destination, std::string item,
