@@ -52,6 +52,13 @@ Subject SubjectOf(const http::Head& request, const Match& match) {
     if (match.guest_id.empty()) return {e2b::SignedUrl::Of(request) ? kSignedUrl : kAnyWorker};
     owner = kSandbox;  // Even with no route, because any other worker would report it gone.
   }
+  // Workers of a later release may have a route that this replica lacks.
+  if (constexpr std::string_view kPrefix = "/v1/sandboxes/";
+      match.route == nullptr && request.target.starts_with(kPrefix)) {
+    const std::string id = request.target.substr(
+        kPrefix.size(), request.target.find_first_of("/:?", kPrefix.size()) - kPrefix.size());
+    if (SandboxId::Parse(id)) return {kSandbox, id};
+  }
   if (owner == kNewSandbox || owner == kNewBuild || owner == kToolCall) return {owner};
   std::string id = IdIn(match, owner);
   return {id.empty() ? kAnyWorker : owner, std::move(id)};

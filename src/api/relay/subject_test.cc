@@ -49,6 +49,7 @@ TEST(Subject, IsReadFromThePath) {
       {"POST", "/v2/sandboxes", kNewSandbox, ""},
       {"GET", "/v1/sandboxes?label=a", kAnyWorker, ""},
       {"GET", "/v1/sandboxes/%73bx_" + kUuid, kSandbox, kBox},
+      {"POST", "/v1/sandboxes/" + kBox + ":of_a_later_release", kSandbox, kBox},
       {"GET", "/v1/sandboxes/nonsense", kAnyWorker, ""},
       {"GET", "/v1/operations/op_" + kUuid, kOperation, "op_" + kUuid},
       {"GET", "/v1/sessions/proc_" + kUuid + "/events", kSession, "proc_" + kUuid},
