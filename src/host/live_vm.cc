@@ -13,14 +13,20 @@ constexpr Duration kExitLag = 500ms;
 // More than a guest can write between two looks at the free space.
 constexpr uint64_t kLeastFreeToRun = 8 * kMiB;
 
+// A frozen guest holds its replies back. A new connection ends that, and thaws nothing.
+Task<> FreezeCommands(std::shared_ptr<vmm::Vm> vm, Duration timeout,
+                      std::shared_ptr<std::optional<Result<>>> outcome) {
+  if (outcome->emplace(co_await vm->guest().Hold(timeout)))
+    vm->guest().Interrupt(MakeError(ErrorKind::kUnavailable, "the sandbox is being deleted"));
+}
+
 }  // namespace
 
 Async<std::string> LiveVm::Exchange(uint8_t op, std::string payload, Duration extra) {
   if (paused_) co_return runtime::NotRunning("was paused");
   // Starting a command would thaw the others, perhaps on a disk that reads as zeros.
   if (condemned && op != wire::FlushVolume::kOp) co_return runtime::NotRunning("was deleted");
-  while (condemned && !ending_ && (starved_ || freeing_ || (freezing_ && freezing_->size() > 0)))
-    co_await Sleep(100ms);
+  co_await AwaitSpaceIfCondemned();
   Result<std::string> reply =
       co_await vm_->guest().Exchange(op, std::move(payload), guest_timeout_ + extra);
   const bool cut =
@@ -75,30 +81,36 @@ Task<> LiveVm::SetStarved(bool starved) {
     std::ignore = co_await vm_->guest().Release(guest_timeout_);
 }
 
-// A frozen guest holds its replies back. A new connection ends that, and leaves the commands
-// frozen.
-Task<> LiveVm::FreezeForGood(std::shared_ptr<vmm::Vm> vm, Duration timeout) {
-  LogIfFailed(co_await vm->guest().Hold(timeout), "freezing ", vm->jail().vm().str());
-  vm->guest().Interrupt(MakeError(ErrorKind::kUnavailable, "the sandbox is being deleted"));
+// Runs the starved guest, on the space that was reserved for it, until it has frozen its commands.
+// False if that must be tried again. A guest that uses up its time or the space is not answering,
+// and must not be able to keep its disk by that.
+Task<bool> LiveVm::RunUntilFrozen() {
+  if (jails_->FreeBytes() < 2 * kLeastFreeToRun) co_return false;
+  const auto frozen = std::make_shared<std::optional<Result<>>>();
+  tasks_.Spawn(FreezeCommands(vm_, guest_timeout_, frozen));
+  std::ignore = co_await vm_->SetHeld(false);
+  for (const Deadline deadline = After(guest_timeout_);
+       !*frozen && !held_ && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun;)
+    co_await Sleep(2ms);
+  LogIfFailed(co_await vm_->SetHeld(starved_), "holding ", vm_->jail().vm().str());
+  const Result<> outcome = frozen->value_or(MakeError(ErrorKind::kGuest, "it did not answer"));
+  if (!held_) LogIfFailed(outcome, "freezing ", vm_->jail().vm().str());
+  co_return outcome || outcome.error().kind == ErrorKind::kGuest;
 }
 
-// A command that went on running could copy zeros from the freed disk into a volume. So the guest
-// first runs until it has frozen them, on the space that was reserved when it started.
+// A command that went on running could copy zeros from the freed disk into a volume.
 Task<> LiveVm::FreeDisk() {
   if (std::exchange(freeing_, true)) co_return;
   jail::Jail& jail = vm_->jail();
-  if (!freezing_) {
-    std::ignore = co_await jail.threads().Run([&] { return vmm::FreeReserve(jail); });
-    freezing_.emplace(jails_->executor()).Spawn(FreezeForGood(vm_, guest_timeout_));
-    std::ignore = co_await vm_->SetHeld(false);
-    for (const Deadline deadline = After(guest_timeout_);
-         freezing_->size() > 0 && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun;)
-      co_await Sleep(2ms);
-    if (freezing_->size() > 0) LogWarning(jail.vm().str(), " did not freeze its commands in time");
-    LogIfFailed(co_await vm_->SetHeld(starved_), "holding ", jail.vm().str());
-  }
-  LogIfFailed(co_await jail.threads().Run([&] { return vmm::EraseDisk(jail); }), jail.vm().str());
+  std::ignore = co_await jail.threads().Run([&] { return vmm::FreeReserve(jail); });
+  if (!erasable_) erasable_ = held_ || co_await RunUntilFrozen();
+  if (erasable_)
+    LogIfFailed(co_await jail.threads().Run([&] { return vmm::EraseDisk(jail); }), jail.vm().str());
   freeing_ = false;
+}
+
+Task<> LiveVm::AwaitSpaceIfCondemned() {
+  while (condemned && !ending_ && (starved_ || freeing_)) co_await Sleep(100ms);
 }
 
 Task<> LiveVm::EndIfHung() {
@@ -129,6 +141,7 @@ Async<> LiveVm::Pause() {
 }
 
 Async<> LiveVm::Resume() {
+  co_await AwaitSpaceIfCondemned();
   const Result<> resumed = co_await vm_->Resume();
   paused_ = held_ = frozen_ = false;
   if (resumed && condemned) {

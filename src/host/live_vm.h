@@ -68,7 +68,8 @@ class LiveVm {
 
  private:
   void Hold();
-  static Task<> FreezeForGood(std::shared_ptr<vmm::Vm> vm, Duration timeout);
+  Task<bool> RunUntilFrozen();
+  Task<> AwaitSpaceIfCondemned();
 
   jail::Jails* jails_;
   std::shared_ptr<vmm::Vm> vm_;
@@ -82,7 +83,8 @@ class LiveVm {
   uint64_t holds_ = 0;
   bool pinging_ = false;
   bool freeing_ = false;
-  std::optional<TaskGroup> freezing_;  // From the first FreeDisk on.
+  bool erasable_ = false;
+  TaskGroup tasks_{jails_->executor()};
 };
 
 using LiveVms = std::map<VmId, std::shared_ptr<LiveVm>>;

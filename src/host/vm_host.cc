@@ -56,8 +56,7 @@ VmHost::VmHost(Parts parts, runtime::BuiltinTemplates templates, const std::stri
       pools_(jails_->executor(), vmm_, &cache_, &snapshot_io_, gateways_,
              BuiltInPools(templates_, options), options.pool_memory_mib),
       restoring_(jails_->executor(), std::max<size_t>(2, std::thread::hardware_concurrency())),
-      volume_disks_(jails_, &snapshot_io_, &templates_, &vms_, state + "/volumes",
-                    parts.shared_chunks != nullptr),
+      volume_disks_(jails_, &snapshot_io_, &templates_, &vms_, state + "/volumes"),
       tasks_(jails_->executor()) {}
 
 Async<> VmHost::Open(std::set<VmId> keep, std::set<VmId> disks, TemplateUsers* users) {
@@ -98,6 +97,9 @@ Async<> VmHost::Adopt(VmId id, std::string vmm, Shape shape, bool paused) {
   const LivePtr live = vms_[id] =
       std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout, true);
   if (paused) live->NotePaused();
+  // One that an earlier release started has no reserve yet.
+  if (HasSlots(id) && FreeDiskBytes() > 2 * jails_->left_free)
+    std::ignore = vmm::TakeReserve(live->vm().jail());
   // The last server may have held it, and nothing must let it run meanwhile.
   if (!paused && guard_.IsFull()) co_await live->SetStarved(true);
   co_return Ok();
@@ -270,6 +272,8 @@ Async<> VmHost::Resume(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
   const Semaphore::Permit turn = co_await live->lock.Acquire(kNever);
   live->stalled = false;
+  // It may be paused, and so not yet held.
+  if (live->condemned && guard_.IsFull()) co_await live->SetStarved(true);
   co_return Noticing(live, co_await live->Resume());
 }
 

@@ -97,7 +97,6 @@ Async<> VolumeDisks::Remove(VolumeId id) {
 }
 
 Async<> VolumeDisks::SetUnstored(VolumeId id, bool unstored) {
-  if (!in_cluster_) co_return Ok();
   co_return co_await threads_.Run([&]() -> Result<> {
     const std::string mark = JoinPath(MarksDirectory(), id.str());
     if (!unstored) return RemoveTree(mark);

@@ -8,15 +8,13 @@ namespace space::host {
 
 class VolumeDisks final : public runtime::VolumeDisks {
  public:
-  // Only `in_cluster` can a volume move on without this host, so only there are copies marked.
   VolumeDisks(jail::Jails* jails, SnapshotIo* snapshots, const runtime::BuiltinTemplates* templates,
-              const LiveVms* vms, std::string directory, bool in_cluster)
+              const LiveVms* vms, std::string directory)
       : jails_(jails),
         snapshots_(snapshots),
         templates_(templates),
         vms_(vms),
-        directory_(std::move(directory)),
-        in_cluster_(in_cluster) {}
+        directory_(std::move(directory)) {}
 
   Async<std::set<VolumeId>> Sweep(std::set<VolumeId> owned) override;
   Async<runtime::Disk> Open(Volume volume, runtime::SnapshotRef stored) override;
@@ -46,7 +44,6 @@ class VolumeDisks final : public runtime::VolumeDisks {
   const runtime::BuiltinTemplates* templates_;
   const LiveVms* vms_;
   std::string directory_;
-  bool in_cluster_;
   ThreadPool threads_{2};
 };
 

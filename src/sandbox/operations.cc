@@ -88,7 +88,8 @@ Task<> Operations::RetireLast(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
   if (HasWritableVolume(sandbox)) {
     runtime_->Condemn(sandbox.vm);
-    if (entry->unsettled) std::ignore = co_await runtime_->Resume(sandbox.vm);
+    // It may be paused, or have been left stopped by a job that the delete overtook.
+    std::ignore = co_await runtime_->Resume(sandbox.vm);
     co_await volumes_->Flush(&sandbox, true);
   }
   co_await Retire(entry, sandbox.vm, "was deleted");
@@ -271,6 +272,7 @@ Async<> Operations::Suspend(EntryPtr entry, JobPtr job) {
   // This fails only for a sandbox that has failed, gone or is being deleted. Its VM must go too.
   const Result<> kept =
       co_await Keep(entry, &snapshot, {.event = Event::kSuspended, .edit = edit, .ends = job});
+  if (!kept && sandbox.state == kDeleting) co_return kept;  // RetireLast flushes its volumes first.
   co_await Retire(entry, vm, kept ? "was suspended" : "was deleted");
   if (kept) co_await volumes_->Disown(&sandbox, true);
   co_return kept;

@@ -29,9 +29,7 @@ Async<> Supervisor::Recover(std::set<VmId> disks) {
     const Sandbox& sandbox = entry->sandbox;
     if (HasLocalDisk(sandbox)) CO_TRY(co_await Adopt(entry));
     if (!HasVolumesToFlush(sandbox)) continue;
-    entry->unsettled =
-        (co_await runtime_->Adopt(sandbox.vm, sandbox.runtime, sandbox.spec.shape, false))
-            .has_value();
+    std::ignore = co_await runtime_->Adopt(sandbox.vm, sandbox.runtime, sandbox.spec.shape, false);
     co_await runtime_->network().Disconnect(sandbox.id, sandbox.vm);
   }
   for (const auto& [id, entry] : std::map(registry_->entries())) Start(entry);

@@ -233,11 +233,17 @@ db::Statement SandboxTable::Fence(const SandboxId& id, std::string owner) {
 // An owner's write adds 1 to the revision and every other change adds 2, so that Resolve can tell
 // them apart.
 Async<std::vector<Sandbox>> SandboxTable::Inherit(std::string owner) {
-  return kSandboxRows.Read(
-      database_->Transact({{.sql = "UPDATE sandboxes SET revision = revision + 2 WHERE owner = $1",
+  // No write of an earlier process can still reach SQLite, and a full disk may not fit this one.
+  if (database_->IsShared()) {
+    CO_TRY(co_await database_->Transact(
+        {{.sql = "UPDATE sandboxes SET revision = revision + 2 WHERE owner = $1",
+          .parameters = {owner},
+          .timeout = 1min}}));
+  }
+  co_return co_await kSandboxRows.Read(
+      database_->Transact({{.sql = kSandboxRows.Select() + " WHERE owner = $1",
                             .parameters = {owner},
-                            .timeout = 1min},
-                           {kSandboxRows.Select() + " WHERE owner = $1", {owner}}}));
+                            .timeout = 1min}}));
 }
 
 Async<std::vector<std::pair<OrgId, SandboxId>>> SandboxTable::OwnedBy(std::string owner) {

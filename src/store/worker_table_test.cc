@@ -1,6 +1,7 @@
 #include "store/worker_table.h"
 
 #include "store/sandbox_table.h"
+#include "support/failing_database.h"
 #include "support/store_fixture.h"
 
 namespace space::store {
@@ -95,7 +96,9 @@ TEST_F(WorkerTableTest, AnOldWriteFailsEvenIfItsWorkerHasTheSandboxAgain) {
   EXPECT_EQ(DetailOf(Write(returned, "w"), "reason"), kFenced.code);
 
   const Sandbox before_restart = Add("v");
-  const Sandbox inherited = Do(sandboxes_.Inherit("v")).at(0);
+  FailingDatabase shared(database_.get());
+  shared.shared = true;
+  const Sandbox inherited = Do(SandboxTable(&shared).Inherit("v")).at(0);
   EXPECT_EQ(DetailOf(Write(before_restart, "v"), "reason"), kFenced.code);
   EXPECT_THAT(Write(inherited, "v"), IsOk());
 }

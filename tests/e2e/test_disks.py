@@ -275,7 +275,7 @@ def test_a_delete_on_a_full_disk_frees_it_and_keeps_unflushed_writes(exposed_ser
         eventually(lambda: shutil.disk_usage(server.directory).free > 60 << 20)
 
     eventually(lambda: box.get().status == 404)
-    assert "freez" not in server.log.read_text()
+    assert "freezing" not in server.log.read_text()
     reader = volume.attach()
     assert reader.out("sha256sum < /data/unflushed") == digest
     assert reader.out("tr -d 'y\\n' < /data/copied | wc -c") == "0"

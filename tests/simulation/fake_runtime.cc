@@ -129,7 +129,13 @@ Async<VmId> FakeRuntime::Boot(runtime::Booting from, runtime::Launch launch) {
 
 Async<Vm*> FakeRuntime::Reach(VmId id, std::string_view what) {
   const Result<> answered = co_await dice_->Attempt(what);
-  while (IsHeld(id)) co_await changed_.Wait(machine_->full_until);
+  const bool was_condemned = IsAlive(id) && At(id).condemned;
+  while (IsHeld(id)) {
+    // To freeze the commands of a condemned guest, the host cuts its connection.
+    if (At(id).condemned && !was_condemned)
+      co_return MakeError(ErrorKind::kUnavailable, "it was cut");
+    co_await changed_.Wait(machine_->full_until);
+  }
   if (!IsAlive(id)) co_return runtime::NotRunning("is no longer running");
   if (answered) co_return &At(id);
   At(id).may_drop_writes = true;
@@ -242,7 +248,7 @@ void FakeRuntime::End(const VmId& id) {
   // A guest that runs no commands has only the writes that its saved memory has too.
   for (const auto& [slot, mount] : vm.memory.mounts) {
     machine_->Require(mount.dirty.empty() || vm.may_drop_writes || !vm.drives.contains(slot) ||
-                          (vm.frozen && !vm.paused),
+                          (vm.frozen && !vm.paused && !vm.condemned),
                       "writes of ", vm.sandbox.str(), " to a volume were dropped");
   }
   vm.ending = {.how = "it was ended"};
@@ -268,7 +274,7 @@ Result<> FakeRuntime::CheckDiskSpace() {
 }
 
 bool FakeRuntime::IsHeld(const VmId& id) const {
-  return !Passed(machine_->full_until) && IsAlive(id) && !At(id).paused;
+  return !Passed(machine_->full_until) && IsAlive(id) && (!At(id).paused || At(id).condemned);
 }
 
 void FakeRuntime::SetExpendable(const VmId& id) {
@@ -279,6 +285,7 @@ void FakeRuntime::Condemn(const VmId& id) {
   if (!IsAlive(id)) return;
   At(id).condemned = true;
   if (IsHeld(id)) At(id).disk->clear();
+  changed_.NotifyAll();
 }
 
 }  // namespace space::simulation

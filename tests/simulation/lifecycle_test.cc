@@ -181,6 +181,21 @@ TEST_F(LifecycleTest, ADeleteOnAFullDiskEndsSoonAndStillFlushesVolumesAfterACras
   EXPECT_EQ(FilesOfVolume(), Files{7});
 }
 
+TEST_F(LifecycleTest, ADeleteThatOvertakesAJobOnAFullDiskStillFlushesVolumes) {
+  Do(CreateWithVolume(), kDelete);
+  for (int file = 0; file < 60; ++file) {
+    const SandboxId id = Create({.volumes = {{"data", "/data"}}});
+    ASSERT_EQ(MemoryOf(id).mounts.at(0).known.size(), static_cast<size_t>(file));
+    MemoryOf(id).mounts.at(0).dirty = {file};
+    Must(Submit(id, std::array{kPause, kSuspend, kCheckpoint}[file % 3]));
+    Pass(Duration(file));
+    world_.runtime().FillDisk(1min);
+    Pass(5s);
+    Do(id, kDelete);
+    Pass(2min);
+  }
+}
+
 TEST_F(LifecycleTest, AVolumeCanBeDeletedAfterItsSandboxOnAFullDisk) {
   const SandboxId id = CreateWithVolume();
   world_.runtime().FillDisk(1h);
