@@ -219,11 +219,11 @@ bool GuestChannel::connected() const { return connection_ && connection_->usable
 
 Async<> GuestChannel::Connect(Duration timeout) {
   const Deadline deadline = After(timeout);
-  const Semaphore::Permit turn = co_await connecting_.Acquire(deadline);
+  const Semaphore::Permit lock = co_await connecting_.Acquire(deadline);
   if (closed_) co_return *closed_;
   if (connected()) co_return Ok();
   const auto left = floor<Duration>(deadline - std::chrono::steady_clock::now());
-  if (!turn || left < timeout / 10) co_return Silent(timeout);
+  if (!lock || left < timeout / 10) co_return Silent(timeout);
 
   const Result<std::shared_ptr<Stream>> stream = co_await dial_(deadline);
   if (closed_) co_return *closed_;

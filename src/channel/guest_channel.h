@@ -48,7 +48,7 @@ class GuestChannel {
   // Freezes the guest's commands and empties the channel. Until Release, calls wait for as long as
   // it takes. If the guest does not answer, the connection is dropped.
   Async<> Hold(Duration timeout);
-  // While it is held, gives the stream up. Release dials another, and the calls carry on there.
+  // While the guest is held, closes the stream. Release dials another, where open calls carry on.
   void Detach();
   // Thaws the guest, whoever froze it.
   Async<> Release(Duration timeout);
@@ -57,7 +57,7 @@ class GuestChannel {
 
   // Fails every open call with `reason`.
   void Interrupt(const Error& reason);
-  // And every later one.
+  // Fails every open call, and every later one.
   void Close(const Error& reason);
 
  private:

@@ -1,4 +1,4 @@
-// Holds all guests while the host's disk is nearly full, and lets them carry on once it has room.
+// Holds all guests while the host's disk is nearly full, and releases them once it has space.
 //
 // Guests' disks are sparse, so any write may need a new block. A guest whose write fails drops that
 // data, though its program was told long ago that it was written.
@@ -14,11 +14,8 @@ class DiskGuard {
       : jails_(jails), vms_(vms), tasks_(jails->executor()) {}
 
   void Start() { tasks_.Spawn(Keep()); }
-  // It looks now, and holds or releases the guests if that is due.
+  // Measures the free space now, and holds or releases the guests accordingly.
   bool IsFull();
-
-  // The free bytes below which guests are held: what they can write before they have all stopped.
-  static uint64_t Margin(size_t vms);
 
  private:
   Task<> Keep();

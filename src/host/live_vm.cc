@@ -37,13 +37,15 @@ Async<std::string> LiveVm::Exchange(uint8_t op, std::string payload, Duration ex
   co_return runtime::NotRunning("has stopped, because " + (co_await End()).how);
 }
 
+Task<runtime::Ending> EndVmm(jail::Jail* jail) {
+  const Result<std::string> exit = co_await jail->End();
+  LogIfFailed(exit, "ending ", jail->vm().str());
+  co_return runtime::ClassifyEnding(exit.value_or("the VMM hung"), jail->ReadConsole());
+}
+
 Task<runtime::Ending> LiveVm::End(std::optional<runtime::Ending> known) {
   if (!ending_) ending_ = std::move(known);
-  jail::Jail& jail = vm_->jail();
-  const Result<std::string> exit = co_await jail.End();
-  LogIfFailed(exit, "ending ", jail.vm().str());
-  runtime::Ending ending =
-      runtime::ClassifyEnding(exit.value_or("the VMM hung"), jail.ReadConsole());
+  runtime::Ending ending = co_await EndVmm(&vm_->jail());
   if (ending_) std::tie(ending.cause, ending.how) = std::pair(ending_->cause, ending_->how);
   ending_ = ending;
   vm_->guest().Close(runtime::NotRunning("has stopped, because " + ending.how));
@@ -57,7 +59,7 @@ Task<> LiveVm::EndIfBroken() {
     co_await End(runtime::Ending{runtime::Ending::Cause::kWriteFailed,
                                  "the host's disk filled up too fast to hold the guest in time"});
   } else if (runtime::SaysHalted(jail.ReadConsole()) && !held_ && !starved_) {
-    // A program may only have printed those words, or a sandbox's old log.
+    // Ask the agent too, because a program may only have printed those words.
     const auto answer =
         co_await vm_->guest().Call(wire::GetPresence{}, std::min<Duration>(guest_timeout_, 5s));
     if (!answer && answer.error().kind == ErrorKind::kGuest && !held_) co_await End();
@@ -76,7 +78,7 @@ Task<> LiveVm::SetStarved(bool starved) {
   LogIfFailed(co_await vm_->SetHeld(starved), starved ? "holding " : "releasing ",
               vm_->jail().vm().str());
   co_await EndIfBroken();
-  // Its clock has stood still.
+  // The guest's clock stood still, and Release sets it.
   if (!starved_ && !held_ && !frozen_ && !condemned)
     std::ignore = co_await vm_->guest().Release(guest_timeout_);
 }
@@ -154,7 +156,7 @@ Async<> LiveVm::Resume() {
 }
 
 Async<> LiveVm::WhileStill(std::function<Async<>()> work) {
-  // One that has had its last capture must never run again.
+  // A VM that has had its last capture must never run again.
   if (held_) {
     if (!paused_) CO_TRY(co_await vm_->Pause());
     co_return co_await work();

@@ -1,5 +1,5 @@
-// The VM of a sandbox, with the guest's part in each pause: its commands are frozen first, so that
-// wherever it carries on, they wait until it has the right time and identity.
+// A sandbox's running VM. Each pause first freezes the guest's commands, so that wherever the guest
+// resumes, they wait until it has the right time and identity.
 #pragma once
 
 #include "runtime/runtime.h"
@@ -7,10 +7,13 @@
 
 namespace space::host {
 
-// Apart from Exchange, SetStarved and those that end it, one call at a time.
+// Ends the VMM in `jail`, keeps its disk, and tells how it ended.
+Task<runtime::Ending> EndVmm(jail::Jail* jail);
+
+// Apart from Exchange, SetStarved and the calls that end the VM, make one call at a time.
 class LiveVm {
  public:
-  // `frozen`: its commands may be, until Resume.
+  // `frozen` says that the guest's commands may be frozen until Resume.
   LiveVm(jail::Jails* jails, std::shared_ptr<vmm::Vm> vm, Shape shape, Duration guest_timeout,
          bool frozen)
       : jails_(jails),
@@ -21,7 +24,7 @@ class LiveVm {
 
   vmm::Vm& vm() { return *vm_; }
   Async<std::string> Exchange(uint8_t op, std::string payload, Duration extra);
-  // A silent guest may come back, and is its user's to delete. A silent VMM is past saving.
+  // Ends the VM if its VMM does not answer. A silent guest may recover, so it is left running.
   Task<> EndIfHung();
   // Ends a guest that has halted, or whose disk has failed a write.
   Task<> EndIfBroken();
@@ -31,17 +34,17 @@ class LiveVm {
   // While the host's disk is full the guest does not run, and calls wait. See DiskGuard.
   Task<> SetStarved(bool starved);
   bool starved() const { return starved_; }
-  // For one that is condemned and starved: freezes its commands, and then frees its own disk. That
-  // may be what makes room for it to flush its volumes. It may be repeated.
+  // For a condemned, starved VM: freezes its commands, then frees its own disk, which may make the
+  // space that it needs to flush its volumes. It may be repeated.
   Task<> FreeDisk();
 
   // Fails the open calls, and later ones. A guest that does not answer is paused all the same.
   Async<> Pause();
-  // For one that an earlier server paused.
+  // For a VM that an earlier server paused.
   void NotePaused() { paused_ = held_ = true; }
   bool paused() const { return paused_; }
   bool held() const { return held_; }
-  // From any state.
+  // Works from any state.
   Async<> Resume();
   // The VM does not run, or write to its drives, during `work`. Calls wait, and are not cut off.
   Async<> WhileStill(std::function<Async<>()> work);
@@ -54,14 +57,14 @@ class LiveVm {
   // Has the guest flush its files, so that its disk is of use without its memory. False if it did
   // not.
   Async<bool> Sync();
-  // Open calls only wait. If it fails, Resume must follow.
+  // Open calls wait, and are not cut off. After a failure, Resume must follow.
   Async<Captured> CaptureAndRunOn(bool whole);
   // Copies nothing, and leaves it stopped. Once the capture has been read, Pause, Resume or the
   // VM's end must follow.
   Async<Captured> CaptureAndStop(bool whole);
   Async<> MarkSaved() { return capturer_.MarkSaved(); }
 
-  Semaphore lock{1};        // Its callers take it, so that a stall never meets another call.
+  Semaphore lock{1};        // Callers hold it, so that a stall never overlaps another call.
   bool stalled = false;     // See VmHost::Stall.
   bool expendable = false;  // See Runtime::SetExpendable.
   bool condemned = false;   // See Runtime::Condemn.
@@ -79,7 +82,7 @@ class LiveVm {
   bool starved_ = false;
   std::optional<runtime::Ending> ending_;
   bool paused_ = false;
-  bool held_ = false;  // The VMM may be stopped or busy on the server's account.
+  bool held_ = false;  // The server may have paused the VMM, or be keeping it busy.
   uint64_t holds_ = 0;
   bool pinging_ = false;
   bool freeing_ = false;

@@ -34,7 +34,6 @@ Deadline Demand::NextChange(Deadline now) const {
 std::vector<size_t> SizePools(const std::vector<PoolNeed>& needs, uint64_t budget_mib,
                               uint64_t free_mib) {
   std::vector<size_t> sizes;
-  sizes.reserve(needs.size());
   for (const PoolNeed& need : needs) {
     sizes.push_back(need.floor);
     free_mib -= std::min(free_mib, need.floor * need.member_mib);

@@ -1,4 +1,4 @@
-// How many warm VMs each pool should hold. It is all pure.
+// Pure functions that decide how many warm VMs each pool should hold.
 #pragma once
 
 #include <deque>
@@ -15,11 +15,11 @@ class Demand {
   static constexpr Duration kRemembered = 5min;
   static constexpr size_t kMost = 256;
 
-  // Times never go back.
+  // `now` must never decrease.
   void Note(Deadline now);
   // The size of the largest burst that is remembered. One create alone is no demand.
   size_t Wanted(Deadline now) const;
-  // When time alone can next change that. kNever once all is forgotten.
+  // When Wanted can next change without a Note. kNever once all creates are forgotten.
   Deadline NextChange(Deadline now) const;
 
  private:
@@ -34,8 +34,8 @@ struct PoolNeed {
   uint64_t member_mib = 0;
 };
 
-// The size of each pool. All get their floors. What is above those takes at most `budget_mib`, and
-// only what the floors leave of `free_mib`. If that is too little, it is shared evenly by memory.
+// Returns each pool's size. Every pool gets its floor. VMs above the floors take at most
+// `budget_mib`, and only what the floors leave of `free_mib`, shared evenly by memory.
 std::vector<size_t> SizePools(const std::vector<PoolNeed>& needs, uint64_t budget_mib,
                               uint64_t free_mib);
 

@@ -9,7 +9,7 @@
 namespace space::host {
 namespace {
 
-// A create gets its member, and its first command done, before any VM is started or destroyed.
+// Refills wait this long after a create, so that they do not slow its first command.
 constexpr Duration kSettling = 100ms;
 constexpr Duration kRetryDelay = 30s;
 // So that neither a stream of creates nor a guest that hangs keeps every pool empty.
@@ -42,10 +42,8 @@ void Pools::Start(const runtime::PoolKey& first) {
 }
 
 Task<> Pools::Boot(runtime::PoolKey key) {
-  const Result<runtime::TemplateSpecPtr> spec = cache_->Resolve(key.first, nullptr);
-  if (!spec) co_return;
-  LogIfFailed(co_await cache_->Get(*spec, key.second, [this] { return !closed_; }), "preparing ",
-              key.first);
+  LogIfFailed(co_await cache_->Prepare(key.first, nullptr, key.second, [this] { return !closed_; }),
+              "preparing ", key.first);
 }
 
 Task<> Pools::Close() {
@@ -59,7 +57,7 @@ const runtime::PoolOrders::value_type* Pools::FindOrder(const std::string& sourc
   return found != orders_.end() && found->first.first == source ? &*found : nullptr;
 }
 
-// A new one has no floor.
+// A new pool has no floor.
 Pools::PoolPtr Pools::PoolFor(const runtime::PoolKey& key, const runtime::PoolOrder& order) {
   PoolPtr& pool = pools_[key];
   if (!pool) {
@@ -135,7 +133,7 @@ Task<Pools::Member> Pools::Take(std::string source, std::optional<Shape> shape) 
   co_return refill->done ? std::move(refill->member) : Member();
 }
 
-Pools::Priority Pools::MakeWay() {
+Pools::Priority Pools::TakePriority() {
   ++starting_;
   return Priority([this] {
     if (--starting_ < parallel_) lull_.NotifyAll();
@@ -161,7 +159,6 @@ Deadline Pools::Adjust() {
     return pool.order.floor == 0 && pool.IsEmpty() && pool.demand.NextChange(now) == kNever;
   });
   std::vector<PoolNeed> needs;
-  needs.reserve(pools_.size());
   for (const auto& [key, pool] : pools_)
     needs.push_back({pool->order.floor, pool->demand.Wanted(now), pool->shape.memory_mib});
   const std::vector<size_t> sizes = SizePools(needs, budget_mib_, free_mib_);
@@ -215,7 +212,7 @@ Task<Pools::Priority> Pools::AwaitLull(const Pool* pool) {
   const Deadline deadline = After(kLullTimeout);
   while (starting_ >= parallel_ && !pool->dropped && co_await lull_.Wait(deadline)) {
   }
-  co_return MakeWay();
+  co_return TakePriority();
 }
 
 // If the pool has shrunk meanwhile, it may succeed with no VM.
@@ -232,7 +229,7 @@ Async<> Pools::Make(const Pool* pool, Refill* refill) {
     CO_TRY_ASSIGN(from, co_await cache_->Get(spec, pool->shape, wanted));
     member.base = from->id;
   }
-  Priority turn = co_await AwaitLull(pool);
+  Priority priority = co_await AwaitLull(pool);
   if (pool->ready.size() >= pool->target) co_return Ok();
   if (from) {
     CO_TRY_ASSIGN(member.vm, co_await cache_->Restore(from, {.background = true}));
@@ -242,22 +239,18 @@ Async<> Pools::Make(const Pool* pool, Refill* refill) {
                   co_await snapshot_io_->Open(std::move(ref), false));
     CO_TRY_ASSIGN(member.vm, co_await vmm_->Restore(snapshot.get(), {.background = true}));
   }
-  if (order.image) turn.reset();  // A stranger's programs may take minutes.
+  if (order.image) priority.reset();  // A user's image may take minutes to warm.
   // Warming would thaw a start command before it has its identity.
   if (spec && !spec->startup) {
     const auto enough = [=] { return refill->awaited || pool->dropped; };
     CO_TRY(co_await WarmUp(&member.vm->guest(), !order.image, enough));
   }
   if (refill->awaited) co_return Ok();
-  co_return co_await SetAside(&member);
-}
-
-Async<> Pools::SetAside(Member* member) {
-  CO_TRY(co_await member->vm->Pause());
-  member->paused = true;
-  CO_TRY(co_await member->vm->jail().MoveToForeground());
-  CO_TRY(co_await member->vm->PersistDisk());
-  co_await gateways_->Prepare(member->vm->jail().vm());
+  CO_TRY(co_await member.vm->Pause());
+  member.paused = true;
+  CO_TRY(co_await member.vm->jail().MoveToForeground());
+  CO_TRY(co_await member.vm->PersistDisk());
+  co_await gateways_->Prepare(member.vm->jail().vm());
   co_return Ok();
 }
 

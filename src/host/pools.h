@@ -1,5 +1,5 @@
-// Clones that are restored and warmed ahead of need, and paused, for each template and shape. Each
-// has its gateway, and is handed out once. pool_sizing.h says how many there are.
+// Pools of warm, paused VMs, one for each template and shape. Each VM has its gateway ready, and is
+// handed out once. pool_sizing.h decides how many there are.
 #pragma once
 
 #include <deque>
@@ -35,19 +35,19 @@ class Pools final : public runtime::Pools {
   void SetFreeMemory(uint64_t free_mib) override;
   runtime::PoolStatus StatusOf(const runtime::PoolKey& key) const override;
 
-  // Counts as demand. A snapshot needs no `shape`. With none ready, it takes over one that is being
-  // warmed, or else has no VM.
+  // Counts as demand. A snapshot needs no `shape`. If no VM is ready, it takes over one that is
+  // being warmed, or else returns a Member with no VM.
   Task<Member> Take(std::string source, std::optional<Shape> shape);
-  // For a start that a caller waits for. While the result is held, refills leave it the CPU.
-  Priority MakeWay();
+  // Hold the result during a start that a client waits for, so that refills yield the CPU to it.
+  Priority TakePriority();
 
-  // Those that hold a VM, or are to.
+  // The pools that hold a VM, or should.
   std::vector<runtime::PoolStatus> List() const;
   std::set<std::string> Bases() const;
 
  private:
   struct Refill {
-    Member member;         // It has a VM once that is restored.
+    Member member;         // Has no VM until that is restored.
     bool awaited = false;  // By a Take.
     bool done = false;
   };
@@ -80,7 +80,6 @@ class Pools final : public runtime::Pools {
   Task<> Fill(PoolPtr pool, std::shared_ptr<Refill> refill);
   Async<> Make(const Pool* pool, Refill* refill);
   Task<Priority> AwaitLull(const Pool* pool);
-  Async<> SetAside(Member* member);
 
   vmm::Vmm* vmm_;
   TemplateCache* cache_;

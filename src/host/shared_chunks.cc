@@ -5,6 +5,11 @@
 
 namespace space::host {
 
+Result<snapshot::BlobId> ParseManifest(const std::string& name) {
+  if (const auto id = snapshot::BlobId::Parse(name)) return *id;
+  return MakeError(ErrorKind::kInternal, Quote(name), " is not the name of a manifest");
+}
+
 Async<std::shared_ptr<const uint32_t>> SharedChunks::Hold(OrgId org) {
   const std::string hold = NewUuid();
   const std::shared_ptr<uint32_t> cycle(new uint32_t(), [this, hold](const uint32_t* held) {
@@ -15,7 +20,7 @@ Async<std::shared_ptr<const uint32_t>> SharedChunks::Hold(OrgId org) {
   co_return cycle;
 }
 
-// Until it succeeds, nothing that the organisation writes from now on can be collected.
+// Retries for ever, because an unreleased hold keeps the organisation's new garbage from going.
 Task<> SharedChunks::Release(std::string hold) {
   for (Duration pause = 2s; !co_await cycles_.Release(hold);
        pause = std::min<Duration>(2 * pause, 5min))
@@ -29,10 +34,7 @@ Async<> SharedChunks::Collect(OrgId org, Duration retention) {
   CO_TRY_ASSIGN(const std::vector<std::string> manifests, co_await roots_.Roots(org));
   std::vector<snapshot::BlobId> roots;
   for (const std::string& manifest : manifests) {
-    const auto id = snapshot::BlobId::Parse(manifest);
-    if (!id)
-      co_return MakeError(ErrorKind::kInternal, Quote(manifest), " is not the name of a manifest");
-    roots.push_back(*id);
+    CO_TRY_ASSIGN(roots.emplace_back(), ParseManifest(manifest));
   }
   CO_TRY(co_await thread_.Run([&] { return sweep.Condemn(open.oldest, open.newest, roots); }));
   CO_TRY_ASSIGN(const bool backing_up, co_await backups_.AnyUnderWay());

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "io/thread_pool.h"
+#include "snapshot/blob.h"
 #include "snapshot/blob_store.h"
 #include "store/backup_table.h"
 #include "store/checkpoint_table.h"
 #include "store/cycle_table.h"
 
 namespace space::host {
+
+Result<snapshot::BlobId> ParseManifest(const std::string& name);
 
 class SharedChunks {
  public:
@@ -21,11 +24,11 @@ class SharedChunks {
         worker_(std::move(worker)),
         tasks_(executor) {}
 
-  // Once, before anything is written.
+  // Call once, before anything is written. Releases an earlier process's holds.
   Async<> Open() { return cycles_.ReleaseAllOf(worker_); }
 
-  // The cycle to write in. It stays open while the result is held, and this worker owns the sandbox
-  // or volume that is being saved.
+  // The cycle to write chunks in. It stays open while the result is held and this worker owns the
+  // sandbox or volume that is being saved.
   Async<std::shared_ptr<const uint32_t>> Hold(OrgId org);
 
   // One round, unless a backup is being made.

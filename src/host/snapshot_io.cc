@@ -1,24 +1,15 @@
 #include "host/snapshot_io.h"
 
-#include <unistd.h>
-
 #include "base/files.h"
 #include "base/reasons.h"
 #include "snapshot/reader.h"
 #include "vmm/mapped_memory.h"
+#include "vmm/vm_files.h"
 
 namespace space::host {
-namespace {
 
 using snapshot::BlobId;
 using snapshot::Manifest;
-
-Result<BlobId> ParseManifest(const std::string& text) {
-  if (const auto id = BlobId::Parse(text)) return *id;
-  return MakeError(ErrorKind::kInternal, Quote(text), " is not the name of a manifest");
-}
-
-}  // namespace
 
 Async<runtime::Saved> SnapshotIo::Store(runtime::SnapshotRef previous, const vmm::Capture* capture,
                                         snapshot::Description description, bool verify) {
@@ -84,7 +75,7 @@ Async<snapshot::Description> SnapshotIo::Describe(runtime::SnapshotRef ref) {
 
 Async<vmm::Fill> SnapshotIo::DiskOf(runtime::SnapshotRef ref) {
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
-  co_return IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk));
+  co_return IfSpaceAllows(*manifest, FillFrom(ref, manifest, &Manifest::disk));
 }
 
 Async<> SnapshotIo::ReadDisk(runtime::SnapshotRef ref, int file) {
@@ -99,18 +90,15 @@ vmm::Fill SnapshotIo::FillFrom(const runtime::SnapshotRef& ref, ManifestPtr mani
   };
 }
 
-// So that no start is what makes other guests' writes fail.
-vmm::Fill SnapshotIo::IfThereIsRoom(const Manifest& manifest, vmm::Fill fill_disk) {
+// Filling a new disk must not be what makes other guests' writes fail.
+vmm::Fill SnapshotIo::IfSpaceAllows(const Manifest& manifest, vmm::Fill fill_disk) {
   uint64_t bytes = 0;
   manifest.disk.ForEach([&](uint64_t, snapshot::Place) { bytes += kPageBytes; });
   return std::bind_front(&SnapshotIo::FillDisk, this, std::move(fill_disk), bytes);
 }
 
 Async<> SnapshotIo::FillDisk(vmm::Fill fill, uint64_t bytes, int file, uint64_t at) {
-  if (jails_->FreeBytes() < filling_bytes_ + bytes + jails_->left_free) {
-    co_return MakeError(ErrorKind::kNoSpace, "the sandbox's disk needs ",
-                        (bytes + jails_->left_free) / kMiB, " MiB free on the host's");
-  }
+  CO_TRY(jails_->CheckSpace(bytes, "the sandbox's disk", "the host's", filling_bytes_));
   filling_bytes_ += bytes;
   const Result<> filled = co_await fill(file, at);
   filling_bytes_ -= bytes;
@@ -121,8 +109,7 @@ Async<std::shared_ptr<const Fd>> SnapshotIo::Merge(std::shared_ptr<const Fd> bas
                                                    Shape shape) {
   CO_TRY_ASSIGN(Fd memory, MakeMemoryFile(std::string(vmm::kSnapshotMemory)));
   if (base) CO_TRY(co_await vmm::CopyOf(&readers_, std::move(base))(memory.get(), 0));
-  CO_TRY(CheckSystem(ftruncate(memory.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
-                     "sizing memory"));
+  CO_TRY(vmm::Resize(memory, shape.memory_mib * kMiB, "memory"));
   CO_TRY(co_await fill(memory.get(), 0));
   CO_TRY(Seal(memory.get()));
   co_return std::make_shared<const Fd>(std::move(memory));
@@ -149,7 +136,7 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
 
   const auto opened = std::make_shared<vmm::Snapshot>(
       vmm::Snapshot{.shape = description.shape,
-                    .fill_disk = IfThereIsRoom(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
+                    .fill_disk = IfSpaceAllows(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
                     .quiet = description.quiet,
                     .slots = description.slots ? vmm::Slots::kWith : vmm::Slots::kWithout,
                     .foreign = description.machine != here});
@@ -174,7 +161,7 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
   CO_TRY_ASSIGN(Fd disk, jails_->MakeTemporaryFile());
   CO_TRY(co_await opened->fill_disk(disk.get(), 0));
   opened->fill_disk =
-      IfThereIsRoom(*manifest, vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk))));
+      IfSpaceAllows(*manifest, vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk))));
   shared_[ref.manifest] = opened;
   co_return opened;
 }

@@ -1,4 +1,4 @@
-// Users' snapshots, between VMs and the store.
+// Moves users' snapshots between VMs and the blob store.
 #pragma once
 
 #include "host/shared_chunks.h"
@@ -22,7 +22,7 @@ class SnapshotIo final : public runtime::Snapshots {
   Async<runtime::Preloaded> Preload(runtime::SnapshotRef ref, bool all) override;
   Async<> Collect(std::string folder, ReadRoots read_roots) override;
 
-  // With `verify`, it also makes sure of all that the snapshot shares with others.
+  // With `verify`, it also checks all the data that the snapshot shares with others.
   Async<runtime::Saved> Store(runtime::SnapshotRef previous, const vmm::Capture* capture,
                               snapshot::Description description, bool verify);
 
@@ -31,11 +31,11 @@ class SnapshotIo final : public runtime::Snapshots {
                                   uint32_t size_mib);
   Async<> ReadDisk(runtime::SnapshotRef ref, int file);
 
-  // Memory that this host cannot load has the reason "memory_incompatible". With `shared`, all is
-  // read now. Otherwise pages go straight into the VM, where its VMM allows. While the result
-  // lives, another Open of this snapshot can give the same.
+  // Fails with kMemoryIncompatible if this host cannot load the memory. With `shared`, all pages
+  // are read now. Otherwise they go straight into the VM, if its VMM allows that. While the result
+  // is held, another Open of this snapshot may return the same object.
   Async<SnapshotPtr> Open(runtime::SnapshotRef ref, bool shared);
-  // Writes the snapshot's disk into a file, if the host has room for it.
+  // A function that writes the snapshot's disk into a file, if the host has space for it.
   Async<vmm::Fill> DiskOf(runtime::SnapshotRef ref);
   // A sealed memory file with `base`, if that is set, and what `fill` writes over it.
   Async<std::shared_ptr<const Fd>> Merge(std::shared_ptr<const Fd> base, vmm::Fill fill,
@@ -51,7 +51,7 @@ class SnapshotIo final : public runtime::Snapshots {
   Async<ManifestPtr> Load(runtime::SnapshotRef ref);
   vmm::Fill FillFrom(const runtime::SnapshotRef& ref, ManifestPtr manifest,
                      snapshot::PageMap snapshot::Manifest::* map);
-  vmm::Fill IfThereIsRoom(const snapshot::Manifest& manifest, vmm::Fill fill_disk);
+  vmm::Fill IfSpaceAllows(const snapshot::Manifest& manifest, vmm::Fill fill_disk);
   Async<> FillDisk(vmm::Fill fill, uint64_t bytes, int file, uint64_t at);
 
   snapshot::BlobStore* store_;
@@ -62,7 +62,7 @@ class SnapshotIo final : public runtime::Snapshots {
   snapshot::Collector collector_;
   std::map<std::string, std::weak_ptr<const vmm::Snapshot>> shared_;  // By manifest.
   uint64_t filling_bytes_ = 0;
-  // Apart, so that no wake waits behind checkpoints.
+  // Separate pools, so that no wake waits behind checkpoints.
   ThreadPool writers_{3};
   ThreadPool readers_{4};
 };

@@ -1,5 +1,5 @@
-// Limits how many VMs start at once, as more would make every start slow instead of the last ones.
-// No guest can use it to keep others waiting: a slot expires, and VMs that start from one source,
+// Limits how many VMs start at once, so that a burst slows only the last starts and not all. No
+// guest can use this to keep others waiting: a slot expires, and VMs that start from one source,
 // such as the children of a fork, get at most half of the slots.
 #pragma once
 

@@ -18,8 +18,8 @@ Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call
 Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
 
 Task<> SetStalled(std::shared_ptr<LiveVm> live, bool stalled) {
-  const Semaphore::Permit turn = co_await live->lock.Acquire(After(0ms));
-  if (!turn || live->stalled == stalled || (stalled && live->held())) co_return;
+  const Semaphore::Permit lock = co_await live->lock.Acquire(After(0ms));
+  if (!lock || live->stalled == stalled || (stalled && live->held())) co_return;
   live->stalled = true;
   const Result<> done = co_await (stalled ? live->Pause() : live->Resume());
   LogIfFailed(done, stalled ? "pausing " : "resuming ", live->vm().jail().vm().str());
@@ -97,8 +97,8 @@ Async<> VmHost::Adopt(VmId id, std::string vmm, Shape shape, bool paused) {
   const LivePtr live = vms_[id] =
       std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout, true);
   if (paused) live->NotePaused();
-  // One that an earlier release started has no reserve yet.
-  if (HasSlots(id) && FreeDiskBytes() > 2 * jails_->left_free)
+  // A VM that an earlier release started has no reserve yet.
+  if (HasSlots(id) && FreeDiskBytes() > 2 * jails_->margin())
     std::ignore = vmm::TakeReserve(live->vm().jail());
   // The last server may have held it, and nothing must let it run meanwhile.
   if (!paused && guard_.IsFull()) co_await live->SetStarved(true);
@@ -118,7 +118,7 @@ Async<runtime::Started> VmHost::Start(std::string reference, BuiltImagePtr image
                                       runtime::Launch launch) {
   const SandboxId& sandbox = launch.sandbox;
   if (launch.before_running) CO_TRY(co_await launch.before_running());
-  runtime::TemplateSpecPtr spec;  // A built one's opens files, which a member has open already.
+  runtime::TemplateSpecPtr spec;  // Opened late for a built image: a pool's VM does not need it.
   if (!image) {
     CO_TRY_ASSIGN(spec, templates_.Find(reference));
   }
@@ -140,8 +140,8 @@ Async<runtime::Started> VmHost::Start(std::string reference, BuiltImagePtr image
       vmm::SlotsFor(launch.drives));
   awaiting_snapshot_.erase(sandbox);
   if (!from) co_return from.error();
-  const Pools::Priority way = pools_.MakeWay();
-  const auto turn = co_await restoring_.Take((*from)->id);
+  const Pools::Priority priority = pools_.TakePriority();
+  const auto slot = co_await restoring_.Take((*from)->id);
   CO_TRY_ASSIGN(VmPtr vm,
                 co_await LaunchVmm(std::bind_front(&TemplateCache::Restore, &cache_, *from),
                                    {std::move(launch.drives)}));
@@ -163,8 +163,8 @@ Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
   awaiting_snapshot_.insert(sandbox);
-  const Pools::Priority way = pools_.MakeWay();
-  const auto turn = co_await restoring_.Take(from.manifest);
+  const Pools::Priority priority = pools_.TakePriority();
+  const auto slot = co_await restoring_.Take(from.manifest);
   if (awaiting_snapshot_.erase(sandbox) == 0) co_return runtime::NotRunning("was deleted");
   CO_TRY_ASSIGN(const SnapshotIo::SnapshotPtr snapshot,
                 co_await snapshot_io_.Open(std::move(from), false));
@@ -177,7 +177,7 @@ Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
   Error error = vm.error();
   if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest)
     error.message += ". If this persists, boot_from_disk keeps its files and loses its processes";
-  // A name cannot tell everything, and an old one has neither snapshot format nor kernel.
+  // A machine's name cannot tell everything, and old names lack the snapshot format and kernel.
   if (refused && snapshot->foreign)
     co_return error.As(ErrorKind::kConflict).Because(reason::kMemoryIncompatible);
   co_return error;
@@ -188,9 +188,9 @@ Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool pause
   const VmId id = vm->jail().vm();
   TaskGroup meanwhile(jails_->executor());
   meanwhile.Spawn(gateways_->Prepare(id));
-  // Once its record names this VM, a power cut must find the disk whole.
+  // Once the sandbox's record names this VM, its disk must survive a power cut.
   Future<void> persisted(&meanwhile, vm->PersistDisk());
-  // For LiveVm::FreeDisk, which can do without.
+  // The reserve is for LiveVm::FreeDisk, which can do without it.
   if (!launch->drives.empty()) std::ignore = vmm::TakeReserve(vm->jail());
   Result<> ready = Ok();
   if (paused) ready = co_await vm->Resume();
@@ -219,7 +219,7 @@ Result<VmHost::LivePtr> VmHost::Find(const VmId& id) const {
 
 bool VmHost::HasSlots(const VmId& id) const {
   const LivePtr live = Find(id).value_or(nullptr);
-  return live && live->vm().slots() == vmm::Slots::kWith;
+  return live && vmm::SlotsOf(live->vm().jail()) == vmm::Slots::kWith;
 }
 
 Task<runtime::Ending> VmHost::WaitForEnd(VmId id) {
@@ -263,16 +263,16 @@ Result<T> VmHost::Noticing(const LivePtr& live, Result<T> outcome) {
 
 Async<> VmHost::Pause(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  const Semaphore::Permit turn = co_await live->lock.Acquire(kNever);
+  const Semaphore::Permit lock = co_await live->lock.Acquire(kNever);
   live->stalled = false;
   co_return co_await live->Pause();
 }
 
 Async<> VmHost::Resume(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  const Semaphore::Permit turn = co_await live->lock.Acquire(kNever);
+  const Semaphore::Permit lock = co_await live->lock.Acquire(kNever);
   live->stalled = false;
-  // It may be paused, and so not yet held.
+  // DiskGuard skips paused VMs, so this one may not be held yet.
   if (live->condemned && guard_.IsFull()) co_await live->SetStarved(true);
   co_return Noticing(live, co_await live->Resume());
 }
@@ -284,8 +284,8 @@ void VmHost::Stall(const std::set<VmId>& vms) {
 }
 
 bool VmHost::IsStalled(const VmId& id) const {
-  const auto found = vms_.find(id);
-  return found != vms_.end() && found->second->stalled && found->second->paused();
+  const LivePtr live = Find(id).value_or(nullptr);
+  return live && live->stalled && live->paused();
 }
 
 struct VmHost::Taking {
@@ -308,13 +308,13 @@ Async<VmHost::VmPtr> VmHost::CloneCapture(runtime::SnapshotRef previous,
   };
   CO_TRY_ASSIGN(snapshot.image, co_await cache_.ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot.memory, co_await cache_.MemoryOf(description.base));
-  const Pools::Priority way = pools_.MakeWay();
+  const Pools::Priority priority = pools_.TakePriority();
   const auto await_contents =
       std::bind_front(&VmHost::AwaitCapture, this, taking, &capture, &snapshot);
   CO_TRY_ASSIGN(const VmPtr vm,
                 co_await LaunchVmm(std::bind_front(&vmm::Vmm::Restore, vmm_, &snapshot),
                                    {.await_contents = await_contents}));
-  // A made-up identity, so that taking the real one is warm.
+  // Rehearse with a made-up identity, so that setting the real one is fast.
   const Result<> warm =
       co_await Identify(&vm->guest(), SandboxId::New(), {}, true, StartLimiter::kLongest);
   if (!warm) co_return co_await vm->Abandon(warm.error());
@@ -327,11 +327,11 @@ Async<> VmHost::AwaitCapture(Taking* taking, const vmm::Capture** capture,
   if (!*taking->captured) co_return taking->captured->error();
   *capture = &(*taking->captured)->capture;
   snapshot->devices = (*capture)->devices;
-  if (FreeDiskBytes() >= 2 * (*capture)->disk.Bytes() + jails_->left_free) co_return Ok();
+  if (jails_->CheckSpace(2 * (*capture)->disk.Bytes(), "a clone")) co_return Ok();
   co_return MakeError(ErrorKind::kNoSpace, "the snapshot itself needs the room");
 }
 
-// If no Restore has taken it by the time that the result is dropped, it is destroyed.
+// The spare is destroyed when the result is dropped, unless a Restore has taken it.
 runtime::SpareClone VmHost::KeepSpare(const std::string& manifest, Pools::Member spare) {
   if (!spares_.emplace(manifest, spare).second) tasks_.Spawn(Discard(spare.vm));
   return runtime::SpareClone([this, manifest] {
@@ -347,7 +347,7 @@ Task<> VmHost::Discard(VmPtr vm) {
 Async<runtime::Saved> VmHost::Save(VmId id, runtime::SnapshotRef previous,
                                    snapshot::Description description, runtime::Saving how) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
-  const Semaphore::Permit alone = co_await live->lock.Acquire(kNever);
+  const Semaphore::Permit lock = co_await live->lock.Acquire(kNever);
   const bool was_paused = live->paused();
   // The clone's VMM starts while the parent is flushed and captured, and its guest while that is
   // stored. Its commands stay frozen until its sandbox is stored.
@@ -355,9 +355,10 @@ Async<runtime::Saved> VmHost::Save(VmId id, runtime::SnapshotRef previous,
   std::optional<Future<VmPtr>> clone;
   if (how.clone && !how.whole && !was_paused && CanLoadMemory(info_.machine, description.machine) &&
       co_await live->vm().MapsTemplate(description.shape))
-    clone.emplace(&tasks_, CloneCapture(previous, description, live->vm().slots(), &taking));
-  const Result<bool> flushed = co_await live->Sync();  // Which a guest can drag out.
-  Semaphore::Permit turn = co_await saving_.Acquire(kNever);
+    clone.emplace(&tasks_,
+                  CloneCapture(previous, description, vmm::SlotsOf(live->vm().jail()), &taking));
+  const Result<bool> flushed = co_await live->Sync();  // Before taking a slot: a guest can be slow.
+  Semaphore::Permit slot = co_await saving_.Acquire(kNever);
   if (!flushed) {
     taking.captured.emplace(flushed.error());
   } else {
@@ -375,7 +376,7 @@ Async<runtime::Saved> VmHost::Save(VmId id, runtime::SnapshotRef previous,
     if (saved) std::tie(saved->pause, saved->flushed) = std::pair(captured->pause, *flushed);
   }
   if (clone) {
-    turn.reset();  // Its guest can drag this out too.
+    slot.reset();  // The clone's guest can be slow too.
     const Result<VmPtr> vm = co_await clone->Get();
     if (saved) LogIfFailed(vm, "starting a clone of ", id.str(), " early");
     if (vm && saved) saved->spare = KeepSpare(saved->manifest, {*vm, description.shape});

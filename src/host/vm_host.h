@@ -40,15 +40,15 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
     SharedChunks* shared_chunks = nullptr;
     SharedFiles* shared_files = nullptr;
   };
-  // `templates` has the base template, built. `state` is the directory for its files.
+  // `templates` must include a built `base`. `state` is the directory for the host's files.
   VmHost(Parts parts, runtime::BuiltinTemplates templates, const std::string& state,
          VmHostOptions options);
 
   VmHostStatus Status() const;
   // Empties the pools. Sandboxes keep running.
   Task<> Close();
-  // Begins to pause these VMs, and to resume any others that it has paused, unknown to the
-  // lifecycle. It skips those that are busy, so repeat it. A Pause or Resume ends a stall.
+  // Starts to pause `vms`, and to resume others that it paused, without telling the lifecycle. It
+  // skips busy VMs, so call it repeatedly. A Pause or Resume ends a stall.
   void Stall(const std::set<VmId>& vms);
   bool IsStalled(const VmId& id) const;
 

@@ -48,8 +48,8 @@ Async<vmm::Snapshot> VmHost::BootIn(std::shared_ptr<jail::Jail> jail, const runt
                                     vmm::Slots slots, std::function<bool()> wanted) {
   vmm::Snapshot snapshot{.shape = from->shape, .slots = slots};
   CO_TRY_ASSIGN(snapshot.image, co_await ImageFor(from));
-  CO_TRY_ASSIGN(std::optional<Startup> startup, cache_.StartupOf(from->base));
-  CO_TRY_ASSIGN(const std::optional<wire::Configure> config, cache_.ConfigOf(from->base));
+  CO_TRY_ASSIGN(std::optional<Startup> startup, cache_.files().LoadStartup(from->base));
+  CO_TRY_ASSIGN(const auto config, cache_.files().LoadConfig(from->base));
   if (from->rescue) startup.reset();
   vmm::Fill fill_disk;
   if (from->disk.empty()) {
@@ -83,8 +83,8 @@ Async<VmId> VmHost::Boot(runtime::Booting from, runtime::Launch launch) {
   awaiting_snapshot_.insert(sandbox);
   const Guard<SandboxId> awaiting([&] { awaiting_snapshot_.erase(sandbox); });
   const auto wanted = [&] { return awaiting_snapshot_.contains(sandbox); };
-  const Pools::Priority way = pools_.MakeWay();
-  const auto turn = co_await restoring_.Take("boots");
+  const Pools::Priority priority = pools_.TakePriority();
+  const auto slot = co_await restoring_.Take("boots");
   if (!wanted()) co_return runtime::NotRunning("was deleted");
 
   CO_TRY_ASSIGN(const std::shared_ptr<jail::Jail> first, jails_->Create());
@@ -108,8 +108,8 @@ Async<VmId> VmHost::Boot(runtime::Booting from, runtime::Launch launch) {
 Task<bool> VmHost::FlushFiles(VmId id) {
   const LivePtr live = Find(id).value_or(nullptr);
   if (!live) co_return false;
-  const Semaphore::Permit turn = co_await live->lock.Acquire(kNever);
-  // A flush may take minutes, which a guest that hangs must not be given.
+  const Semaphore::Permit lock = co_await live->lock.Acquire(kNever);
+  // A flush gets minutes, so first make sure that the guest is not hung.
   if (!live->paused() &&
       !co_await live->vm().guest().Call(wire::GetPresence{}, options_.guest_timeout))
     co_return false;
@@ -124,9 +124,7 @@ Task<runtime::Ending> VmHost::Stop(VmId id, std::string why) {
     co_return ending;
   }
   const std::shared_ptr<jail::Jail> jail = jails_->Of(id);
-  const Result<std::string> exit = co_await jail->End();
-  LogIfFailed(exit, "ending ", id.str());
-  co_return runtime::ClassifyEnding(exit.value_or("the VMM hung"), jail->ReadConsole());
+  co_return co_await EndVmm(jail.get());
 }
 
 bool VmHost::HasDisk(const VmId& id) const { return !id.empty() && vmm::HasDisk(*jails_->Of(id)); }
@@ -135,7 +133,7 @@ Async<runtime::Saved> VmHost::SaveDisk(VmId id, runtime::SnapshotRef previous,
                                        snapshot::Description description) {
   const std::shared_ptr<jail::Jail> jail = jails_->Of(std::move(id));
   CO_TRY(co_await jail->End());
-  const Semaphore::Permit turn = co_await saving_.Acquire(kNever);
+  const Semaphore::Permit slot = co_await saving_.Acquire(kNever);
   CO_TRY_ASSIGN(Fd disk, vmm::OpenDisk(*jail));
   vmm::Capture capture{.devices = "disk"};
   CO_TRY_ASSIGN(capture.disk, co_await jails_->threads().Run([&] {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "vmm/vm_files.h"
 
 namespace space::host {
 
@@ -30,11 +31,7 @@ Async<runtime::Disk> VolumeDisks::Copy(Volume volume, runtime::SnapshotRef store
     CO_TRY_ASSIGN(const Fd working, space::Open(path, O_RDONLY));
     struct stat status{};
     CO_TRY(CheckSystem(fstat(working.get(), &status), "examining a volume"));
-    const uint64_t needed = status.st_blocks * S_BLKSIZE + jails_->left_free;
-    if (jails_->FreeBytes() < needed) {
-      co_return MakeError(ErrorKind::kNoSpace, "copying the volume needs ", needed / kMiB,
-                          " MiB free on the host's disk");
-    }
+    CO_TRY(jails_->CheckSpace(status.st_blocks * S_BLKSIZE, "copying the volume"));
     CO_TRY(co_await threads_.Run([&] { return CopySparse(working.get(), copy.get()); }));
   } else if (!stored.manifest.empty()) {
     CO_TRY(co_await snapshots_->ReadDisk(std::move(stored), copy.get()));
@@ -42,8 +39,7 @@ Async<runtime::Disk> VolumeDisks::Copy(Volume volume, runtime::SnapshotRef store
     CO_TRY_ASSIGN(const runtime::TemplateSpecPtr base, templates_->Find(runtime::kBaseTemplate));
     CO_TRY(co_await vmm::CopyOf(&threads_, base->image->blank_disk)(copy.get(), 0));
   }
-  CO_TRY(CheckSystem(ftruncate(copy.get(), static_cast<off_t>(volume.size_mib * kMiB)),
-                     "sizing a volume"));
+  CO_TRY(vmm::Resize(copy, volume.size_mib * kMiB, "a volume"));
   co_return std::make_shared<const Fd>(std::move(copy));
 }
 
@@ -51,7 +47,7 @@ Async<runtime::Disk> VolumeDisks::Open(Volume volume, runtime::SnapshotRef store
   const std::string path = PathOf(volume.id);
   if (!Exists(path)) {
     CO_TRY_ASSIGN(const runtime::Disk copy, co_await Copy(volume, std::move(stored)));
-    // It gets its name only once all of it would survive a power cut.
+    // Name the file only once all of it would survive a power cut.
     CO_TRY(co_await threads_.Run([&]() -> Result<> {
       TRY(CheckSystem(fsync(copy->get()), "flushing a volume"));
       TRY(CheckSystem(linkat(AT_FDCWD, DescriptorPath(copy->get()).c_str(), AT_FDCWD, path.c_str(),

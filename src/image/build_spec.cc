@@ -14,16 +14,11 @@ bool IsAlphanumeric(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-json::array ToArray(const std::vector<std::string>& texts) {
-  json::array array(texts.begin(), texts.end());
-  return array;
-}
-
 Result<> CheckLogin(const RegistryLogin& login) {
   if (!login.registry.empty()) TRY(ParseRegistry(login.registry));
   if (login.username.empty() || login.username.find(':') != std::string::npos)
     return MakeError(ErrorKind::kSchema, "the user name must not be empty or hold a colon");
-  // It travels in base64, so it may hold line breaks, as Google's key files do.
+  // The password travels in base64, so it may hold line breaks, as Google's key files do.
   const Result<> usable = policy::CheckSecretSize(login.password);
   return usable ? Ok() : usable.error().In("the password");
 }
@@ -116,8 +111,8 @@ json::object ConfigToJson(const ImageConfig& config) {
   return {{"env", std::move(env)},
           {"workdir", config.workdir},
           {"user", config.user},
-          {"entrypoint", ToArray(config.entrypoint)},
-          {"command", ToArray(config.command)}};
+          {"entrypoint", json::array(config.entrypoint.begin(), config.entrypoint.end())},
+          {"command", json::array(config.command.begin(), config.command.end())}};
 }
 
 Result<ImageConfig> ReadConfig(const json::object& config) {

@@ -24,7 +24,7 @@ struct BuildInput {
   std::string folder;  // Where in the context it is unpacked.
 };
 
-// What a client calls an instruction of a Dockerfile that was written for it.
+// The client's name for an instruction of a Dockerfile that the server wrote for it.
 struct StepLabel {
   int64_t number = 0;  // As Build::step_number.
   std::string text;
@@ -55,7 +55,7 @@ struct BuildSpec {
   std::optional<Startup> startup;
 };
 
-// Only that it can be nothing but a reference. The builder's tools judge the rest.
+// Checks only that the text cannot be mistaken for anything else. The builder checks the rest.
 Result<> CheckImageReference(std::string_view reference);
 // Empty for a short reference.
 std::string_view RegistryOf(std::string_view reference);
@@ -63,15 +63,15 @@ std::string_view RegistryOf(std::string_view reference);
 Result<policy::Destination> ParseRegistry(std::string_view text);
 Result<> CheckSpec(const BuildSpec& spec);
 
-// The same for two specs only if one's image will do for the other. `surroundings` names all else
-// that the image depends on.
+// Two specs get the same key only if one's image can be reused for the other. `surroundings` names
+// everything else that the image depends on.
 std::string InputKey(const BuildSpec& spec, std::string_view surroundings);
 
-// It holds no password: each login gets the text in `placeholders`, if there are any.
+// The job holds no password: each login gets its text from `placeholders`, if there are any.
 json::object DescribeJob(const BuildSpec& spec, const std::vector<std::string>& placeholders);
 
 json::object ConfigToJson(const ImageConfig& config);
-// Of what a builder reports, which may be anything.
+// Validates a builder's report, which is untrusted.
 Result<ImageConfig> ReadConfig(const json::object& config);
 
 }  // namespace space::image

@@ -12,7 +12,7 @@ namespace space::image {
 namespace {
 
 constexpr std::string_view kFolder = "/var/lib/builder";
-constexpr Duration kRoomTimeout = 5min;
+constexpr Duration kCapacityTimeout = 5min;
 constexpr Duration kDeleteTimeout = 1min;
 constexpr int kReadTries = 5;
 constexpr uint64_t kMaxReportBytes = kMiB;
@@ -40,10 +40,12 @@ Async<> BuilderVm::Complete(Operation operation) {
 Async<> BuilderVm::Create(sandbox::Creation creation) {
   creation.spec.hidden = true;
   Result<Operation> created = co_await sandboxes_->Create(org_, RequestId::New(), creation);
-  const auto lacks_room = [&] { return !created && created.error().kind == ErrorKind::kCapacity; };
-  if (lacks_room())
+  const auto lacks_capacity = [&] {
+    return !created && created.error().kind == ErrorKind::kCapacity;
+  };
+  if (lacks_capacity())
     CO_TRY(co_await watcher_->Print(StrCat("Waiting for room: ", created.error().message, '\n')));
-  for (const Deadline deadline = After(kRoomTimeout); lacks_room() && !Passed(deadline);) {
+  for (const Deadline deadline = After(kCapacityTimeout); lacks_capacity() && !Passed(deadline);) {
     co_await Sleep(1s);
     CO_TRY(watcher_->CheckWanted());
     created = co_await sandboxes_->Create(org_, RequestId::New(), creation);
@@ -110,7 +112,7 @@ Async<> BuilderVm::Take(std::string path, int file, uint64_t max_bytes) {
     CO_TRY(watcher_->CheckWanted());
     CO_TRY_ASSIGN(const std::string chunk, co_await download->Next());
     if (chunk.empty()) co_return Ok();
-    const auto write = [&] { return AppendIfRoom(file, chunk); };
+    const auto write = [&] { return AppendIfSpace(file, chunk); };
     CO_TRY(co_await threads_->Run(write));
   }
 }

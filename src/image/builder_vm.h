@@ -8,7 +8,7 @@
 
 namespace space::image {
 
-// What a builder's work is for. Every wait in it asks within seconds whether to go on.
+// The build that a builder works for. Every wait in BuilderVm calls CheckWanted within seconds.
 class BuildWatcher {
  public:
   virtual ~BuildWatcher() = default;
@@ -23,7 +23,7 @@ class BuilderVm {
   BuilderVm(sandbox::Sandboxes* sandboxes, ThreadPool* threads, OrgId org, BuildWatcher* watcher)
       : sandboxes_(sandboxes), threads_(threads), org_(std::move(org)), watcher_(watcher) {}
 
-  // Waits some minutes for room on the host. Call Delete afterwards, even if this fails.
+  // Waits some minutes for capacity on the host. Call Delete afterwards, even if this fails.
   Async<> Create(sandbox::Creation creation);
   // If the builder has ended by itself, the reason for that takes the place of `error`.
   Error Explain(Error error) const;
@@ -34,7 +34,7 @@ class BuilderVm {
   // Paths are relative to the program's folder.
   Task<bool> Has(std::string path);
   Async<> Put(std::string path, int file);
-  // Into an empty file.
+  // Copies a file of the guest into the empty `file`.
   Async<> Take(std::string path, int file, uint64_t max_bytes);
   // Returns what the phase reports, which may be its own failure.
   Async<json::object> Run(std::string phase, json::object request);

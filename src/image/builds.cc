@@ -11,18 +11,13 @@ namespace {
 
 constexpr Duration kCancelTimeout = 2min;
 constexpr Duration kLookAgain = 500ms;  // At another worker's build.
-// A start command that is never ready holds one of the host's few places to boot for minutes.
+// A start command that is never ready holds one of the host's few boot slots for minutes.
 constexpr size_t kMaxBootsPerOrg = 2;
 
 std::vector<std::string> NamesOf(const BuildTarget& target) {
   std::vector<std::string> names;
-  names.reserve(target.tags.size());
   for (const std::string& tag : target.tags) names.push_back(StrCat(target.name, ':', tag));
   return names;
-}
-
-Error NoSuchBuild(const BuildId& id) {
-  return MakeError(ErrorKind::kNotFound, "no build ", id.str());
 }
 
 Error OutOfReach() {
@@ -57,7 +52,6 @@ struct Builds::Active final : BuildWatcher {
     if (texts.empty()) co_return Ok();
     std::vector<BuildLine> numbered;
     int64_t last = lines;
-    numbered.reserve(texts.size());
     for (std::string& text : texts) numbered.push_back({++last, Now(), std::move(text)});
     CO_TRY(co_await table->Append(build.org, build.id, std::move(numbered)));
     lines = last;
@@ -75,7 +69,7 @@ struct Builds::Active final : BuildWatcher {
   BuildTarget target;
   BuildSpec spec;
   bool has_spec = false;
-  bool has_turn = false;
+  bool has_slot = false;
   bool canceled = false;
   Deadline deadline = kNever;
   LogLines log;
@@ -84,11 +78,11 @@ struct Builds::Active final : BuildWatcher {
 };
 
 Builds::Builds(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
-               host::VmHost* worker, egress::Secrets* secrets, std::string directory,
+               host::VmHost* vm_host, egress::Secrets* secrets, std::string directory,
                BuildOptions options, std::string worker_id, host::SharedFiles* shared_files)
     : table_(database),
       worker_(std::move(worker_id)),
-      services_{sandboxes, worker, secrets, &threads_, options},
+      services_{sandboxes, vm_host, secrets, &threads_, options},
       uploads_(&threads_, std::move(directory), options.max_upload_mib * kMiB, shared_files),
       tasks_(executor) {}
 
@@ -126,7 +120,7 @@ Async<> Builds::ForgetOld() {
 }
 
 Async<> Builds::DropCache(OrgId org) {
-  // They may stand on the old layers, and would bring them back.
+  // Running builds may depend on the old layers, and would bring them back.
   for (const auto& [id, active] : active_) {
     if (active->build.org == org) active->spec.keeps_layers = false;
   }
@@ -143,7 +137,7 @@ Builds::ActivePtr Builds::FindActive(const OrgId& org, const BuildId& id) const 
 
 Result<sandbox::SavedTemplatePtr> Builds::FindParent(const OrgId& org,
                                                      const std::string& reference) const {
-  const runtime::BuiltinTemplates& built_in = services_.worker->templates();
+  const runtime::BuiltinTemplates& built_in = services_.vm_host->templates();
   if (built_in.Has(NameIn(reference)) && NameIn(reference) != kBuilderTemplate) {
     TRY(built_in.Find(reference));
     return sandbox::SavedTemplatePtr();
@@ -156,10 +150,10 @@ Result<sandbox::SavedTemplatePtr> Builds::FindParent(const OrgId& org,
 
 Async<runtime::TemplateSpecPtr> Builds::OpenParent(OrgId org, std::string reference) {
   CO_TRY_ASSIGN(const sandbox::SavedTemplatePtr saved, FindParent(org, reference));
-  if (!saved) co_return services_.worker->templates().Find(reference);
+  if (!saved) co_return services_.vm_host->templates().Find(reference);
   const sandbox::ImagePin pin = saved->image ? tags().Pin(saved->image->root) : sandbox::ImagePin();
-  co_return co_await services_.worker->template_store().Obtain(saved->template_reference,
-                                                               saved->image);
+  co_return co_await services_.vm_host->template_store().Obtain(saved->template_reference,
+                                                                saved->image);
 }
 
 Async<Parents> Builds::ParentsOf(OrgId org, const BuildSpec* spec) {
@@ -188,7 +182,7 @@ Result<> Builds::Check(const OrgId& org, const BuildSpec& spec) const {
 
 Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
                             std::optional<BuildSpec> spec) {
-  const Semaphore::Permit turn = co_await submitting_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await submitting_.Acquire(kNever);
   const BuildId id = BuildId::FromUuid(request.uuid()).value_or(BuildId());
   CO_TRY_ASSIGN(const std::optional<Build> earlier, co_await table_.Find(org, id));
   if (earlier) co_return *earlier;
@@ -197,7 +191,7 @@ Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
   CO_TRY(co_await tags().Refresh(org));
   CO_TRY(tags().CheckNames(org, NamesOf(target)));
   if (spec) CO_TRY(Check(org, *spec));
-  CO_TRY(services_.worker->templates().Find(kBuilderTemplate));
+  CO_TRY(services_.vm_host->templates().Find(kBuilderTemplate));
   CO_TRY(services_.sandboxes->CheckFits(target.shape));
   const auto is_ours = [&](const auto& each) { return each.second->build.org == org; };
   if (std::cmp_greater_equal(std::ranges::count_if(active_, is_ours), kMaxUnfinished)) {
@@ -230,7 +224,7 @@ Async<Build> Builds::Submit(OrgId org, RequestId request, BuildTarget target,
 Async<> Builds::Start(OrgId org, BuildId id, BuildSpec spec) {
   CO_TRY(co_await tags().Refresh(org));
   CO_TRY_ASSIGN(const Build stored, co_await Get(org, id));
-  if (IsAnothers(stored)) co_return OutOfReach();
+  if (RunsElsewhere(stored)) co_return OutOfReach();
   const ActivePtr active = FindActive(org, id);
   if (!active || active->has_spec || active->canceled) {
     co_return MakeError(ErrorKind::kConflict, "the build has already been started or has ended",
@@ -249,7 +243,7 @@ Async<Build> Builds::Cancel(OrgId org, BuildId id) {
     active->changed.NotifyAll();
   }
   CO_TRY_ASSIGN(const Build stored, co_await Get(org, id));
-  if (IsAnothers(stored)) co_return OutOfReach();
+  if (RunsElsewhere(stored)) co_return OutOfReach();
   co_return co_await Get(std::move(org), std::move(id), After(kCancelTimeout));
 }
 
@@ -258,12 +252,12 @@ Async<Build> Builds::Get(OrgId org, BuildId id, Deadline deadline) {
   while ((active = FindActive(org, id)) && !Passed(deadline))
     co_await active->changed.Wait(deadline);
   CO_TRY_ASSIGN(std::optional<Build> build, co_await table_.Find(org, id));
-  while (build && IsAnothers(*build) && !Passed(deadline)) {
+  while (build && RunsElsewhere(*build) && !Passed(deadline)) {
     co_await Sleep(kLookAgain);
     CO_TRY_ASSIGN(build, co_await table_.Find(org, id));
   }
-  if (!build) co_return NoSuchBuild(id);
-  // It is stored as ended a moment before its last line is.
+  if (!build) co_return MakeError(ErrorKind::kNotFound, "no build ", id.str());
+  // A build is stored as ended a moment before its last line is.
   if (active && build->completed_at) {
     build->state = BuildState::kBuilding;
     build->completed_at.reset();
@@ -283,7 +277,7 @@ Task<> Builds::AwaitLines(BuildId id, int64_t after, Deadline deadline) {
   }
 }
 
-// Publishes the image of the last such build. False if no template has that any more.
+// Publishes the image of the last build with the same inputs. False if no template still has it.
 Async<bool> Builds::Reuse(ActivePtr active, std::string input_key) {
   Build& build = active->build;
   CO_TRY_ASSIGN(const auto earlier, co_await table_.FindByInput(build.org, input_key));
@@ -308,32 +302,32 @@ Async<bool> Builds::Reuse(ActivePtr active, std::string input_key) {
   co_return false;
 }
 
-// A free turn goes to the oldest build of the organisations that have the fewest.
-void Builds::GrantTurns() {
+// A free slot goes to the oldest build among the organisations that have the fewest slots.
+void Builds::GrantSlots() {
   while (!queue_.empty() && building_.size() < services_.options.concurrency) {
     const auto next = std::ranges::min_element(
         queue_, {}, [&](const ActivePtr& each) { return building_.count(each->build.org); });
     building_.insert((*next)->build.org);
-    (*next)->has_turn = true;
+    (*next)->has_slot = true;
     (*next)->changed.NotifyAll();
     queue_.erase(next);
   }
 }
 
-Async<MadeImage> Builds::MakeInTurn(ActivePtr active, Parents parents) {
+Async<MadeImage> Builds::MakeInSlot(ActivePtr active, Parents parents) {
   queue_.push_back(active);
   const Guard<Active> leave([this, active] {
-    if (active->has_turn) building_.erase(building_.find(active->build.org));
+    if (active->has_slot) building_.erase(building_.find(active->build.org));
     queue_.remove(active);
-    GrantTurns();
+    GrantSlots();
   });
-  GrantTurns();
-  if (!active->has_turn) {
+  GrantSlots();
+  if (!active->has_slot) {
     CO_TRY(co_await active->Enter(BuildState::kQueued));
     CO_TRY(co_await active->Say("Waiting for other builds"));
   }
-  // Each of those ahead has a time limit.
-  while (!active->has_turn && !active->canceled) co_await active->changed.Wait(kNever);
+  // The wait is bounded, because each build ahead has a timeout.
+  while (!active->has_slot && !active->canceled) co_await active->changed.Wait(kNever);
   CO_TRY(active->CheckWanted());
   active->deadline = After(services_.options.timeout);
   CO_TRY(co_await active->Enter(BuildState::kBuilding));
@@ -347,14 +341,14 @@ Async<sandbox::Reservation> Builds::AwaitCapacityToBoot(ActivePtr active) {
   active->deadline = std::min(active->deadline, After(services_.options.timeout));
   for (bool told = false;; co_await Sleep(1s)) {
     CO_TRY(active->CheckWanted());
-    const Result<sandbox::Reservation> room =
+    const Result<sandbox::Reservation> reservation =
         co_await services_.sandboxes->Reserve(active->target.shape);
-    if (room && booting_.count(org) < kMaxBootsPerOrg) {
+    if (reservation && booting_.count(org) < kMaxBootsPerOrg) {
       co_return sandbox::Reservation(
-          [this, room, at = booting_.insert(org)] { booting_.erase(at); });
+          [this, reservation, at = booting_.insert(org)] { booting_.erase(at); });
     }
-    if (!room && !std::exchange(told, true))
-      CO_TRY(co_await active->Say("Waiting for room: " + room.error().message));
+    if (!reservation && !std::exchange(told, true))
+      CO_TRY(co_await active->Say("Waiting for room: " + reservation.error().message));
   }
 }
 
@@ -362,7 +356,7 @@ Async<> Builds::Publish(ActivePtr active, MadeImage image) {
   Build& build = active->build;
   build.step = "starting the template";
   build.step_number = Build::kAfterSteps;
-  CO_TRY_ASSIGN(const sandbox::Reservation room, co_await AwaitCapacityToBoot(active));
+  CO_TRY_ASSIGN(const sandbox::Reservation reservation, co_await AwaitCapacityToBoot(active));
   if (!active->spec.keeps_layers) build.input_key.clear();
   const auto ending = [&](const std::string& digest) {
     Build ended = Succeeded(build);
@@ -372,6 +366,7 @@ Async<> Builds::Publish(ActivePtr active, MadeImage image) {
   CO_TRY(co_await active->Say("Starting the template and taking its snapshot"));
   sandbox::Publication publication{.names = NamesOf(active->target),
                                    .root = std::move(image.root),
+                                   .known_root = std::move(image.known_root),
                                    .config = std::move(image.config),
                                    .startup = active->spec.startup,
                                    .shape = active->target.shape,
@@ -379,7 +374,6 @@ Async<> Builds::Publish(ActivePtr active, MadeImage image) {
                                    .build = build.id.str(),
                                    .wanted = [active] { return active->CheckWanted().has_value(); },
                                    .also = ending};
-  publication.known_root = std::move(image.known_root);
   const Result<sandbox::SavedTemplatePtr> published =
       co_await tags().Publish(build.org, std::move(publication));
   if (!published) {
@@ -406,7 +400,7 @@ Async<> Builds::Perform(ActivePtr active) {
     CO_TRY_ASSIGN(const bool reused, co_await Reuse(active, key));
     if (reused) co_return Ok();
   }
-  CO_TRY_ASSIGN(MadeImage image, co_await MakeInTurn(active, std::move(parents)));
+  CO_TRY_ASSIGN(MadeImage image, co_await MakeInSlot(active, std::move(parents)));
   build.input_key = image.repeatable ? key : "";
   co_return co_await Publish(active, std::move(image));
 }

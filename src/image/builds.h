@@ -27,16 +27,16 @@ class Builds {
   static constexpr Duration kSpecTimeout = 1h;
   static constexpr Duration kRetention = 30 * 24h;
 
-  // Uploads are kept on the file system of `directory`. One machine has neither of the last two.
+  // Uploads are kept in `directory`. On one machine `worker_id` is empty, and `shared_files` null.
   Builds(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
-         host::VmHost* worker, egress::Secrets* secrets, std::string directory,
+         host::VmHost* vm_host, egress::Secrets* secrets, std::string directory,
          BuildOptions options, std::string worker_id, host::SharedFiles* shared_files);
 
-  // Fails those of workers that are gone.
+  // Fails the builds of workers that are gone.
   Async<> FailAbandoned();
   size_t Unfinished() const { return active_.size(); }
 
-  // Once, after the sandboxes have recovered.
+  // Call once, after the sandboxes are recovered.
   Async<> Recover();
   Async<> ForgetOld();
 
@@ -45,10 +45,10 @@ class Builds {
   Async<Build> Submit(OrgId org, RequestId request, BuildTarget target,
                       std::optional<BuildSpec> spec);
   Async<> Start(OrgId org, BuildId id, BuildSpec spec);
-  // Waits a while for it to stop. One that has ended stays as it is.
+  // Waits a while for the build to stop. A build that has ended stays as it is.
   Async<Build> Cancel(OrgId org, BuildId id);
 
-  // Waits until the deadline for it to end.
+  // Waits until the deadline for the build to end.
   Async<Build> Get(OrgId org, BuildId id, Deadline deadline = {});
   // Newest first.
   Async<std::vector<Build>> List(OrgId org, std::string before, size_t limit) {
@@ -58,7 +58,7 @@ class Builds {
   Async<std::vector<BuildLine>> Lines(BuildId id, int64_t after, size_t limit) {
     return table_.Lines(std::move(id), after, limit);
   }
-  // Until there are lines after that one, or the build has ended.
+  // Waits until there are lines past `after`, or the build has ended.
   Task<> AwaitLines(BuildId id, int64_t after, Deadline deadline);
 
   // The next builds start from nothing.
@@ -78,15 +78,15 @@ class Builds {
   Async<runtime::TemplateSpecPtr> OpenParent(OrgId org, std::string reference);
   Async<Parents> ParentsOf(OrgId org, const BuildSpec* spec);
   Task<> Fail(std::vector<Build> builds, std::string why);
-  bool IsAnothers(const Build& build) const {
+  bool RunsElsewhere(const Build& build) const {
     return build.owner != worker_ && !build.completed_at;
   }
 
   Task<> Run(ActivePtr active);
   Async<> Perform(ActivePtr active);
   Async<bool> Reuse(ActivePtr active, std::string input_key);
-  void GrantTurns();
-  Async<MadeImage> MakeInTurn(ActivePtr active, Parents parents);
+  void GrantSlots();
+  Async<MadeImage> MakeInSlot(ActivePtr active, Parents parents);
   Async<sandbox::Reservation> AwaitCapacityToBoot(ActivePtr active);
   Async<> Publish(ActivePtr active, MadeImage image);
 
@@ -97,7 +97,7 @@ class Builds {
   Uploads uploads_;
   std::map<BuildId, ActivePtr> active_;
   std::list<ActivePtr> queue_;
-  std::multiset<OrgId> building_;  // The owner of each that has its turn.
+  std::multiset<OrgId> building_;  // The organisation of each build that has a slot.
   std::multiset<OrgId> booting_;
   Semaphore submitting_{1};
   TaskGroup tasks_;

@@ -27,19 +27,14 @@ std::string DigestOf(const Recipe& recipe) {
   return ToHex(Sha256(all)).substr(0, 12);
 }
 
-Result<> WriteRecipe(const Recipe& recipe, const std::string& directory) {
-  for (const auto& [name, text] : recipe.files) {
-    const std::string path = JoinPath(directory, name);
-    TRY(MakeDirectories(ParentPath(path), 0755));
-    TRY(WriteFile(path, text));
-  }
-  return Ok();
-}
-
 // Returns only on failure. The script's steps go to stderr, and its tools' output to `details`.
 Result<> BecomeBuild(const Recipe& recipe, const std::string& directory, int details) {
   umask(022);  // Some of the recipe goes into the image.
-  TRY(WriteRecipe(recipe, JoinPath(directory, kRecipe)));
+  for (const auto& [name, text] : recipe.files) {
+    const std::string path = JoinPath(JoinPath(directory, kRecipe), name);
+    TRY(MakeDirectories(ParentPath(path), 0755));
+    TRY(WriteFile(path, text));
+  }
   const bool root = geteuid() == 0;
   if (!root) TRY(PretendRoot());
   // With this and namespaces of its own, an interrupted build leaves no mount and no process.

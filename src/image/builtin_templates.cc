@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "embedded/base_recipe.h"
 #include "embedded/builder_recipe.h"
 #include "embedded/interpreter_recipe.h"
-#include "image/base_image.h"
 
 namespace space::image {
 namespace {
@@ -15,6 +15,9 @@ constexpr std::string_view kInterpreterCommand =
     "[ $status -gt 128 ] || exit $status; sleep 1; done";
 
 }  // namespace
+
+BaseImage::BaseImage(const std::string& cache_directory)
+    : BuiltinImage(cache_directory, {std::string(runtime::kBaseTemplate), kBaseRecipe}) {}
 
 std::vector<BuiltinTemplate> FindBuiltinTemplates(const std::string& cache_directory,
                                                   Shape base_shape) {

@@ -9,6 +9,11 @@ namespace space::image {
 inline constexpr std::string_view kBuilderTemplate = "builder";
 inline constexpr uint32_t kInterpreterMemoryMib = 1024;  // At least, by default.
 
+class BaseImage : public BuiltinImage {
+ public:
+  explicit BaseImage(const std::string& cache_directory);
+};
+
 struct BuiltinTemplate {
   BuiltinImage image;
   runtime::TemplateSpec spec;  // Without its image and digest.

@@ -68,8 +68,8 @@ Result<> ImageMaker::CheckReport(const json::object& report) {
   return MakeError(ErrorKind::kInvalid, Printable(StringAt(report, "error").substr(0, 2000)));
 }
 
-// Many registries send clients to another host to log in. A VM that has run nothing of any build
-// asks which, as one from the cache could name whatever an earlier Dockerfile wanted.
+// Many registries send clients to another host to log in. A clean VM asks which host, because a VM
+// from the layer cache could name whatever host an earlier Dockerfile wanted.
 Async<std::vector<policy::Placeholder>> ImageMaker::StoreLogins() {
   std::vector<policy::Placeholder> placeholders;
   if (spec_->logins.empty()) co_return placeholders;
@@ -95,7 +95,7 @@ Async<> ImageMaker::StartBuilder(std::vector<policy::Placeholder> placeholders) 
   sandbox::Creation clean = CleanBuilder();
   clean.spec.network.placeholders = std::move(placeholders);
   CO_TRY_ASSIGN(const runtime::TemplateSpecPtr builder,
-                services_->worker->templates().Find(kBuilderTemplate));
+                services_->vm_host->templates().Find(kBuilderTemplate));
   const auto cache = services_->sandboxes->tags().Find(build_->org, kLayerCache, true);
   if (spec_->source == BuildSpec::Source::kDockerfile && cache &&
       (*cache)->template_digest == builder->digest && (*cache)->shape == clean.spec.shape) {
@@ -111,7 +111,7 @@ Async<> ImageMaker::StartBuilder(std::vector<policy::Placeholder> placeholders) 
   co_return co_await vm_.Create(std::move(clean));
 }
 
-// Returns the job that goes with them.
+// Returns the builder's job, which names the files that were sent.
 Async<json::object> ImageMaker::SendInputs(Parents parents) {
   build_->step = "copying files to the builder";
   for (size_t at = 0; at < spec_->inputs.size(); ++at)

@@ -18,7 +18,7 @@ inline constexpr std::string_view kLayerCache = ".build-cache:latest";
 
 struct BuildServices {
   sandbox::Sandboxes* sandboxes = nullptr;
-  host::VmHost* worker = nullptr;
+  host::VmHost* vm_host = nullptr;
   egress::Secrets* secrets = nullptr;
   ThreadPool* threads = nullptr;
   BuildOptions options;
@@ -33,7 +33,7 @@ using Parents = std::vector<Parent>;
 
 struct MadeImage {
   Fd root;
-  std::string known_root;  // Instead, one that the catalog has.
+  std::string known_root;  // Instead of `root`: the root image of an existing tag.
   ImageConfig config;
   bool repeatable = true;  // The same spec would make it again, unless a tag has moved.
 };

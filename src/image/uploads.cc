@@ -22,16 +22,16 @@ Error NoSuchUpload(const std::string& key) {
                    "; uploads last an hour, and not across a restart, so send it again");
 }
 
-std::string ParcelsOf(const OrgId& org) {
+std::string SharedPrefixOf(const OrgId& org) {
   return StrCat(host::SharedFiles::kUpload, org.str(), '/');
 }
-std::string ParcelOf(const OrgId& org, const std::string& key) {
-  return ParcelsOf(org) + ToHex(Sha256(key));
+std::string SharedNameOf(const OrgId& org, const std::string& key) {
+  return SharedPrefixOf(org) + ToHex(Sha256(key));
 }
 
 }  // namespace
 
-Result<> AppendIfRoom(int file, std::string_view data) {
+Result<> AppendIfSpace(int file, std::string_view data) {
   struct statvfs disk{};
   TRY(CheckSystem(fstatvfs(file, &disk), "measuring the disk"));
   if (disk.f_bavail * disk.f_frsize < kLeftFreeBytes + data.size())
@@ -49,7 +49,7 @@ Async<ArchivePtr> Uploads::Store(Source source) {
   std::string batch;
   const auto write = [&]() -> Result<> {
     if (EVP_DigestUpdate(hash.get(), batch.data(), batch.size()) != 1) return CannotHash();
-    return AppendIfRoom(archive.file.get(), batch);
+    return AppendIfSpace(archive.file.get(), batch);
   };
   for (bool ended = false; !ended;) {
     CO_TRY_ASSIGN(const std::string_view piece, co_await source());
@@ -93,14 +93,14 @@ Async<> Uploads::Share(OrgId org, std::string key, ArchivePtr archive) {
   snapshot::NamedFiles files;
   CO_TRY_ASSIGN(files["archive"], Duplicate(archive->file.get()));
   CO_TRY(co_await shared_files_->Put(
-      {.name = ParcelOf(org, key), .note = archive->digest, .bytes = archive->bytes},
+      {.name = SharedNameOf(org, key), .note = archive->digest, .bytes = archive->bytes},
       std::move(files), true));
-  CO_TRY_ASSIGN(const auto newest_first, co_await shared_files_->table().List(ParcelsOf(org)));
+  CO_TRY_ASSIGN(const auto newest_first, co_await shared_files_->table().List(SharedPrefixOf(org)));
   uint64_t bytes = 0;
-  for (size_t count = 0; const store::SharedFileRow& parcel : newest_first) {
-    bytes += parcel.bytes;
+  for (size_t count = 0; const store::SharedFileRow& row : newest_first) {
+    bytes += row.bytes;
     if (++count > kMaxKept || bytes > kMaxKeptSizes * max_bytes_)
-      CO_TRY(co_await shared_files_->Drop(parcel));
+      CO_TRY(co_await shared_files_->Drop(row));
   }
   co_return Ok();
 }
@@ -118,17 +118,17 @@ void Uploads::Trim(OrgUploads& uploads) const {
 
 Async<bool> Uploads::Has(OrgId org, std::string key) {
   if (shared_files_ == nullptr) co_return (co_await Find(org, key)).has_value();
-  CO_TRY_ASSIGN(const auto parcel, co_await shared_files_->table().Keep(ParcelOf(org, key)));
-  co_return parcel.has_value();
+  CO_TRY_ASSIGN(const auto row, co_await shared_files_->table().Keep(SharedNameOf(org, key)));
+  co_return row.has_value();
 }
 
 Async<ArchivePtr> Uploads::Find(OrgId org, std::string key) {
   if (shared_files_ != nullptr) {
-    CO_TRY_ASSIGN(const auto parcel, co_await shared_files_->table().Keep(ParcelOf(org, key)));
-    if (!parcel) co_return NoSuchUpload(key);
-    CO_TRY_ASSIGN(snapshot::NamedFiles files, co_await shared_files_->Fetch(*parcel, directory_));
+    CO_TRY_ASSIGN(const auto row, co_await shared_files_->table().Keep(SharedNameOf(org, key)));
+    if (!row) co_return NoSuchUpload(key);
+    CO_TRY_ASSIGN(snapshot::NamedFiles files, co_await shared_files_->Fetch(*row, directory_));
     co_return std::make_shared<const Archive>(
-        Archive{std::move(files["archive"]), parcel->bytes, parcel->note});
+        Archive{std::move(files["archive"]), row->bytes, row->note});
   }
   std::map<std::string, Kept>& kept = by_org_[org].kept;
   const auto found = kept.find(key);

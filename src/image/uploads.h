@@ -1,5 +1,5 @@
-// Archives that clients have sent for builds. The host never looks inside one. Their files have no
-// names, so they go with the server, however that ends. In a cluster they are parcels instead.
+// Archives that clients have sent for builds. The host never looks inside one. Their files are
+// unnamed, so they vanish with the server, however it ends. A cluster keeps them as SharedFiles.
 #pragma once
 
 #include <map>
@@ -22,7 +22,7 @@ struct Archive {
 using ArchivePtr = std::shared_ptr<const Archive>;
 
 // Appends to a file, unless that would leave its file system nearly full. It blocks.
-Result<> AppendIfRoom(int file, std::string_view data);
+Result<> AppendIfSpace(int file, std::string_view data);
 
 class Uploads {
  public:
@@ -43,7 +43,7 @@ class Uploads {
         max_bytes_(max_bytes),
         shared_files_(shared_files) {}
 
-  // It is kept under `key`, or with none under its digest.
+  // Keeps the archive under `key`, or under its digest if `key` is empty.
   Async<ArchivePtr> Receive(OrgId org, std::string key, Source source);
   // Both count as use.
   Async<ArchivePtr> Find(OrgId org, std::string key);

@@ -28,10 +28,7 @@ std::string Jail::Path(std::string_view name) const {
 ThreadPool& Jail::threads() const { return jails_->threads(); }
 
 // A FIFO is a log that is bounded, and that the next server can open again.
-Result<> Jail::OpenLog() {
-  TRY_ASSIGN(log_, Open(Path(kLog), O_RDWR | O_NONBLOCK));
-  return Ok();
-}
+Result<Fd> Jail::OpenLog() const { return Open(Path(kLog), O_RDWR | O_NONBLOCK); }
 
 Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
                     launcher::Limits limits, bool background, Stdout stdout_goes) {
@@ -44,9 +41,9 @@ Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
     CO_TRY_ASSIGN(fds.emplace_back(), Open(Path(kConsole), O_WRONLY | O_CREAT | O_APPEND));
     CO_TRY_ASSIGN(console_, Open(Path(kConsole), O_RDWR));
   }
-  CO_TRY(OpenLog());
-  // Opened afresh, so that the VMM cannot make the server's reads block.
-  CO_TRY_ASSIGN(const Fd log, Open(Path(kLog), O_RDWR | O_NONBLOCK));
+  CO_TRY_ASSIGN(log_, OpenLog());
+  // The VMM gets its own open file, so that it cannot make the server's reads block.
+  CO_TRY_ASSIGN(const Fd log, OpenLog());
   std::vector<int> passed = {log.get()};
   for (const Fd& fd : fds) passed.push_back(fd.get());
   Fd process;
@@ -64,7 +61,8 @@ Async<> Jail::Adopt() {
   Fd process;
   CO_TRY(co_await jails_->launcher_.Call(launcher::Find{id_.str()}, {}, {&process}));
   process_.emplace(jails_->executor_, std::move(process));
-  co_return OpenLog();
+  CO_TRY_ASSIGN(log_, OpenLog());
+  co_return Ok();
 }
 
 Async<> Jail::MoveToForeground() {
@@ -142,7 +140,7 @@ std::string Jail::ReadConsole() {
 }
 
 Async<std::string> Jail::End() {
-  const Semaphore::Permit turn = co_await destroying_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await destroying_.Acquire(kNever);
   if (ending_) co_return *ending_;
   std::string how = "ended";
   for (const Deadline deadline = After(kExitTimeout);;) {
@@ -163,12 +161,12 @@ Async<std::string> Jail::End() {
 Task<std::string> Jail::Destroy() {
   const Result<std::string> ending = co_await End();
   LogIfFailed(ending, "removing ", id_.str(), ", which the next start will try again");
-  const Semaphore::Permit turn = co_await destroying_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await destroying_.Acquire(kNever);
   LogIfFailed(co_await jails_->threads_.Run([&] { return RemoveTree(Path("")); }), "cleaning up");
   co_return ending ? *ending : ending.error().message;
 }
 
-// On a host with no idle time, it would otherwise miss every deadline.
+// On a host with no idle time, a background VMM would otherwise miss every deadline.
 Task<> Jails::EndBackground(launcher::JailId id) {
   co_await Sleep(kLongestInBackground);
   std::ignore = co_await launcher_.Call(launcher::MoveToForeground{id.str()});
@@ -177,6 +175,13 @@ Task<> Jails::EndBackground(launcher::JailId id) {
 uint64_t Jails::FreeBytes() const {
   std::error_code ignored;
   return std::filesystem::space(directory_, ignored).available;
+}
+
+Result<> Jails::CheckSpace(uint64_t bytes, std::string_view what, std::string_view where,
+                           uint64_t promised) const {
+  if (FreeBytes() >= promised + bytes + margin_) return Ok();
+  return MakeError(ErrorKind::kNoSpace, what, " needs ", (bytes + margin_) / kMiB, " MiB free on ",
+                   where);
 }
 
 Result<std::shared_ptr<Jail>> Jails::Create(launcher::JailId id) {

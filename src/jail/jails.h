@@ -49,7 +49,7 @@ class Jail {
   Task<bool> WaitForExit(Deadline deadline);
   // Ends the process. Returns how it ended, with its last words, or fails if it does not exit.
   Async<std::string> End();
-  // The same, and removes all that it had.
+  // Ends the process, and removes the jail's directory.
   Task<std::string> Destroy();
   // What the VMM has printed and nobody has read. The kernel keeps 64 KiB and refuses more.
   std::string TakeLog();
@@ -59,7 +59,7 @@ class Jail {
   std::string ReadConsole();
 
  private:
-  Result<> OpenLog();
+  Result<Fd> OpenLog() const;
 
   Jails* jails_;
   launcher::JailId id_;
@@ -86,9 +86,13 @@ class Jails {
 
   // On the file system that holds the VMs' disks.
   uint64_t FreeBytes() const;
-  // What a copy of a disk must leave of that, so that it does not get the guests held.
-  uint64_t left_free = 0;
-  // There too, and with no name, so that not even a crash leaves it behind.
+  // Fails unless `bytes`, on top of those `promised` to others, leave the margin free. A copy must,
+  // or it would get all guests held. The message says that `what` needs the space on `where`.
+  Result<> CheckSpace(uint64_t bytes, std::string_view what,
+                      std::string_view where = "the host's disk", uint64_t promised = 0) const;
+  uint64_t margin() const { return margin_; }
+  void SetMargin(uint64_t bytes) { margin_ = bytes; }
+  // On the same file system, and with no name, so that not even a crash leaves it behind.
   Result<Fd> MakeTemporaryFile() const { return Open(directory_, O_RDWR | O_TMPFILE); }
 
   // With a directory, and no process yet.
@@ -115,6 +119,7 @@ class Jails {
   Executor executor_;
   LauncherClient launcher_;
   std::string directory_;
+  uint64_t margin_ = 0;
   ThreadPool threads_{4};
   TaskGroup timers_;
 };

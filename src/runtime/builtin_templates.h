@@ -38,7 +38,6 @@ struct TemplateSpec {
 };
 using TemplateSpecPtr = std::shared_ptr<const TemplateSpec>;
 
-// Those that are built in.
 class BuiltinTemplates {
  public:
   void Add(TemplateSpec spec);
@@ -46,9 +45,9 @@ class BuiltinTemplates {
   // `reference` is "name", "name:latest" or "name@sha256:" with 12 to 64 digits of the digest.
   // "seed" is another name for "base". One that is not built is kUnsupported.
   Result<TemplateSpecPtr> Find(std::string_view reference) const;
-  // Whether one has this name, built or not.
+  // Whether a template has this name, even if it is not built.
   bool Has(std::string_view name) const;
-  // Those that are built, in the order that they were added.
+  // The templates that are built, in the order that they were added.
   std::vector<TemplateSpecPtr> List(bool with_hidden = false) const;
   // For a reference that Find refuses, any valid shape.
   Shape DefaultShapeOf(std::string_view reference) const;

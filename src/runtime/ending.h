@@ -13,7 +13,7 @@ struct Ending {
 
   Cause cause = Cause::kVmmCrashed;
   std::string how;      // A clause that is safe to print, such as "the guest rebooted".
-  std::string console;  // Its end, as the guest wrote it.
+  std::string console;  // The end of the console, as the guest wrote it.
 };
 
 // `vmm_ending` is what Jail::End says.

@@ -12,9 +12,8 @@ class Network {
 
   // For a new sandbox: gives each placeholder its text, and by default its secret's scope.
   virtual Async<> BindPlaceholders(OrgId org, std::vector<policy::Placeholder>* placeholders) = 0;
-  // Says what is wrong with a spec, before it is stored. A use of a secret that `replaced` has too
-  // is not checked again, so that a deleted or narrowed secret never blocks a change. Gateways
-  // refuse such a use.
+  // Validates a spec before it is stored. A use of a secret that `replaced` also has is not checked
+  // again, so that a deleted or narrowed secret never blocks a change. Gateways refuse such a use.
   virtual Async<> Check(OrgId org, NetworkSpec spec, policy::Document replaced) = 0;
   // For a stored spec, which may name a profile that the config no longer has.
   virtual Result<> CheckProfiles(const NetworkSpec& spec) const = 0;

@@ -37,7 +37,7 @@ struct Launch {
   SandboxId sandbox;
   Environment env;
   Drives drives;
-  // If set, it is the last step before the guest runs, and so before it can write to a drive.
+  // If set, called just before the guest runs, and so before it can write to a drive.
   std::function<Async<>()> before_running;
 };
 
@@ -49,9 +49,9 @@ struct Started {
 struct Booting {
   std::string base;  // The booted snapshot whose kernel and root image it uses.
   Shape shape;
-  VmId disk;  // The ended VM whose disk it shares. With none, it copies the snapshot's disk.
+  VmId disk;  // The ended VM whose disk is booted. If empty, the snapshot's disk is copied.
   SnapshotRef snapshot;
-  // Only to reach its files: with today's kernel and agent, and without its start command.
+  // Boot only to reach the files: with the current kernel and agent, and no start command.
   bool rescue = false;
   // Gets the end of the console, if it was the guest that failed.
   std::optional<std::string>* console = nullptr;
@@ -92,7 +92,7 @@ class Runtime {
 
   // ---- Starting. A new VM's gateway allows nothing, and the caller must Disconnect it. ----
 
-  // From a template, ready for the first command. The first of a template and shape boots it.
+  // Starts from a template, ready for commands. The first start in each shape boots the template.
   virtual Async<Started> Start(std::string reference, BuiltImagePtr image, Shape shape,
                                Launch launch) = 0;
   // From a snapshot's memory, or by booting a disk. Commands stay frozen until Resume.
@@ -105,7 +105,7 @@ class Runtime {
 
   // Sends one of wire's requests, which may take `extra` on top of the guest timeout.
   virtual Async<std::string> Exchange(VmId id, uint8_t op, std::string payload, Duration extra) = 0;
-  // The same without waiting, to free something that a broken connection would have freed too.
+  // Sends without waiting. Use it only to free what a broken connection would also free.
   virtual void Post(const VmId& id, uint8_t op, std::string payload) = 0;
   // Fails the guest's open calls, and later ones. A guest that does not answer is paused too.
   virtual Async<> Pause(VmId id) = 0;
@@ -122,7 +122,7 @@ class Runtime {
   // The VM carries on as it was. After a failure, one that was running needs a Resume.
   virtual Async<Saved> Save(VmId id, SnapshotRef previous, snapshot::Description description,
                             Saving how) = 0;
-  // Says that a record now names the VM's last snapshot, which will be `previous` for its next.
+  // Call once a record names the VM's last snapshot, which becomes `previous` for its next one.
   virtual Async<> MarkSaved(VmId id) = 0;
   // Stores the disk of a VM that has ended, as a snapshot with no memory.
   virtual Async<Saved> SaveDisk(VmId id, SnapshotRef previous,

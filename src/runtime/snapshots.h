@@ -22,7 +22,7 @@ struct Saved {
   std::string manifest;
   uint64_t stored_bytes = 0;
   ChunkLease lease;  // Keeps the collector away. Hold it until a record names the manifest.
-  std::chrono::microseconds pause{};  // How long a guest that ran on was stopped.
+  std::chrono::microseconds pause{};  // How long the guest was paused, if it ran on.
   bool flushed = true;                // Otherwise some of the guest's files are only in its memory.
   SpareClone spare;                   // A VM that the next Restore of this snapshot will take.
 };

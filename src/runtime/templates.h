@@ -15,12 +15,12 @@ struct TemplateNeeds {
   std::set<std::string> roots;  // The built images that sandboxes can start from.
 };
 
-// The one question that a runtime asks the lifecycle, before it removes any template's files. The
-// answer only reads records, and never calls the runtime.
+// The runtime's only call into the lifecycle, made before it removes any template's files. An
+// implementation must only read records, and never call the runtime.
 class TemplateUsers {
  public:
   virtual ~TemplateUsers() = default;
-  // Once this returns, not even a power cut can bring back a need for anything else.
+  // Returns what is in use. Not even a power cut can bring back a need for anything else.
   virtual Task<TemplateNeeds> Needs() = 0;
 };
 
@@ -69,7 +69,7 @@ class Pools {
  public:
   virtual ~Pools() = default;
 
-  // Keeps pools of these and of the built-in templates. Once it returns, no other pool has a VM.
+  // Keeps pools for `orders` and the built-in templates. On return, no other pool has a VM.
   virtual Task<> SetOrders(PoolOrders orders) = 0;
   // Pools grow only into the memory that sandboxes leave free.
   virtual void SetFreeMemory(uint64_t free_mib) = 0;

@@ -19,7 +19,7 @@ using Drives = std::map<uint32_t, Disk>;
 // A working copy with writes that were never stored, of a volume that has moved on without them.
 struct OrphanedCopy {
   VolumeId was;
-  VolumeId becomes;  // Chosen when it was set aside, so that a crash cannot make two volumes of it.
+  VolumeId becomes;  // Chosen when the copy is orphaned, so a crash cannot make two volumes of it.
 };
 
 class VolumeDisks {

@@ -33,7 +33,7 @@ Async<> Operations::Perform(EntryPtr entry, JobPtr job) {
   using enum OperationKind;
   const Sandbox& sandbox = entry->sandbox;
   if (job->kind() == kCreate) co_return co_await Create(entry, job);
-  // Its guest could not take part in any of them.
+  // A guest that is held for a full disk could not take part in any job.
   if (HasVm(sandbox.state) || entry->rescue) CO_TRY(runtime_->CheckDiskSpace());
   if (job->rescues) co_return co_await Rescue(entry, job);
   co_await EndRescue(entry);
@@ -41,7 +41,7 @@ Async<> Operations::Perform(EntryPtr entry, JobPtr job) {
   if (sandbox.state == kFailed) co_return NotRunning(sandbox);
   const bool stopped = sandbox.state == kStopped;
   if (stopped && job->kind() == kSuspend) co_return co_await SuspendStopped(entry, job);
-  // It has no VM already, and now is to stay so.
+  // The sandbox has no VM already. The step only records that it must not wake by itself.
   if ((sandbox.displaced || stopped) && (job->kind() == kPause || job->kind() == kSuspend) &&
       !job->displaces)
     co_return co_await registry_->CommitWithRetry(entry, {.ends = job});
@@ -88,7 +88,7 @@ Task<> Operations::RetireLast(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
   if (HasWritableVolume(sandbox)) {
     runtime_->Condemn(sandbox.vm);
-    // It may be paused, or have been left stopped by a job that the delete overtook.
+    // The VM may be paused, or have been left stopped by a job that the delete overtook.
     std::ignore = co_await runtime_->Resume(sandbox.vm);
     co_await volumes_->Flush(&sandbox, true);
   }
@@ -98,29 +98,30 @@ Task<> Operations::RetireLast(EntryPtr entry) {
 }
 
 Async<Reservation> Operations::Reserve(Shape shape, size_t count, bool queues) {
-  CO_TRY_ASSIGN(Reservation room, co_await registry_->admission().Reserve(shape, count, queues));
+  CO_TRY_ASSIGN(Reservation reservation,
+                co_await registry_->admission().Reserve(shape, count, queues));
   constexpr uint64_t kLeastFree = 256 * kMiB;
   if (const uint64_t free = runtime_->FreeDiskBytes();
       free < kLeastFree || !runtime_->CheckDiskSpace()) {
     co_return MakeError(ErrorKind::kCapacity, "the host's disk has only ", free / kMiB,
                         " MiB free; delete a sandbox, or free some space");
   }
-  co_return room;
+  co_return reservation;
 }
 
 Async<> Operations::TakeCapacity(EntryPtr entry, JobPtr job, size_t count) {
-  entry->room = std::move(job->room);
+  entry->reservation = std::move(job->reservation);
   const Sandbox& sandbox = entry->sandbox;
-  if (!entry->room) {
-    CO_TRY_ASSIGN(entry->room, co_await Reserve(sandbox.spec.shape, count));
+  if (!entry->reservation) {
+    CO_TRY_ASSIGN(entry->reservation, co_await Reserve(sandbox.spec.shape, count));
   }
-  // A fork's children are counted as they are stored. One that is only moving keeps its share.
+  // Quotas count a fork's children as they are stored, and still count a sandbox that is moving.
   if (job->kind() == OperationKind::kFork || (sandbox.displaced && sandbox.state == kSuspended))
     co_return Ok();
   co_return co_await registry_->quotas().AdmitWake(sandbox.org, sandbox.id);
 }
 
-// A job that an earlier server began runs on this one's runtime.
+// The job may date from an earlier server with another VMM, so record the VMM that it got.
 void Operations::NoteVm(const VmId& vm, Sandbox* sandbox) const {
   const runtime::Info& host = runtime_->info();
   sandbox->vm = vm;
@@ -144,7 +145,7 @@ Async<Operations::Snapshot> Operations::Save(EntryPtr entry, bool last, bool clo
   CO_TRY_ASSIGN(Snapshot snapshot, co_await OpenLatest(&sandbox));
   if (IsAsleep(sandbox.state) && !HasLocalDisk(sandbox)) co_return snapshot;
   Result<runtime::Saved> saved;
-  // The VM still has all that a damaged snapshot has lost.
+  // If the previous snapshot is damaged, save again in full: the VM still has all the data.
   for (const bool whole : {false, true}) {
     snapshot::Description description{sandbox.spec.shape, sandbox.machine, sandbox.base};
     if (sandbox.state == kStopped) {
@@ -176,7 +177,7 @@ Async<> Operations::Keep(EntryPtr entry, const Snapshot* snapshot, Step step) {
     next.manifest = snapshot->ref.manifest;
     if (!next.manifest.empty()) next.saved_at = snapshot->time;
     if (next.state != kFailed) next.failure.clear();
-    return edit ? edit(next) : Ok();
+    if (edit) edit(next);
   };
   const bool runs_on = step.event == Event::kUpdated && HasVm(entry->sandbox.state);
   const Result<> stored = co_await registry_->CommitWithRetry(entry, std::move(step));
@@ -189,7 +190,7 @@ Async<> Operations::Keep(EntryPtr entry, const Snapshot* snapshot, Step step) {
   co_return Ok();
 }
 
-// Once it sleeps, it cannot be asked which of its sessions have ended.
+// A sleeping guest cannot be asked which sessions have ended, so the list is stored beforehand.
 Task<std::optional<std::set<std::string>>> Operations::ListCommands(const Sandbox* sandbox) {
   if (sandbox->state != kRunning) co_return sandbox->live_commands;
   constexpr uint32_t kMostCommands = 512;
@@ -209,12 +210,9 @@ Async<> Operations::Pause(EntryPtr entry, JobPtr job) {
   if (entry->sandbox.state != kRunning) co_return Ok();
   entry->phase = "pausing";
   const auto commands = co_await ListCommands(&entry->sandbox);
-  const auto edit = [&](Sandbox& next) {
-    next.live_commands = commands;
-    return Ok();
-  };
   co_await volumes_->Flush(&entry->sandbox, false);  // It may be deleted without running again.
   const Result<> paused = co_await runtime_->Pause(entry->sandbox.vm);
+  const auto edit = [&](Sandbox& next) { next.live_commands = commands; };
   if (paused)
     co_return co_await registry_->CommitWithRetry(
         entry, {.event = Event::kPaused, .edit = edit, .ends = job});
@@ -222,7 +220,7 @@ Async<> Operations::Pause(EntryPtr entry, JobPtr job) {
   co_return paused;
 }
 
-// It stays stopped. Its disk is then encrypted, and in a cluster no longer on this worker alone.
+// The sandbox stays stopped. Its disk is encrypted, and in a cluster it can outlive this worker.
 Async<> Operations::SuspendStopped(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   const VmId vm = sandbox.vm;
@@ -231,7 +229,6 @@ Async<> Operations::SuspendStopped(EntryPtr entry, JobPtr job) {
     next.vm = {};
     if (job->displaces)
       std::tie(next.displaced, next.ends_at) = std::pair(sandbox.displaced, sandbox.ends_at);
-    return Ok();
   };
   CO_TRY(co_await Keep(entry, &snapshot, {.edit = edit, .ends = job}));
   co_await Retire(entry, vm, "was suspended");
@@ -251,9 +248,9 @@ Async<> Operations::Suspend(EntryPtr entry, JobPtr job) {
   entry->phase = "suspending";
   const VmId vm = sandbox.vm;
   const auto commands = co_await ListCommands(&sandbox);
-  const Duration lately = 2 * ActivityInterval(sandbox.spec.idle_timeout);
+  const Duration recently = 2 * ActivityInterval(sandbox.spec.idle_timeout);
   const bool interrupts =
-      !job->reason.empty() && !job->displaces && !Passed(entry->last_busy + lately);
+      !job->reason.empty() && !job->displaces && !Passed(entry->last_busy + recently);
   CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, true));
   if (const Result<> uploaded = co_await volumes_->Upload(&sandbox, true); !uploaded) {
     if (sandbox.state == kRunning) co_await Settle(entry);
@@ -267,7 +264,6 @@ Async<> Operations::Suspend(EntryPtr entry, JobPtr job) {
     next.state_reason = job->reason;
     next.live_commands = commands;
     if (interrupts) NoteFrozenAtWork(&next);
-    return Ok();
   };
   // This fails only for a sandbox that has failed, gone or is being deleted. Its VM must go too.
   const Result<> kept =
@@ -346,10 +342,10 @@ Async<> Operations::Fork(EntryPtr entry, JobPtr job) {
     forked.children.push_back({child.id});
   }
   step.more.operations = {forked};
-  // From the moment that this is stored, a delete of the parent must not cancel it.
+  // Once the children are stored, a delete of the parent must not cancel the fork.
   step.then = [&] {
     job->operation.children = forked.children;
-    entry->room.reset();
+    entry->reservation.reset();
   };
   CO_TRY(co_await Keep(entry, &snapshot, std::move(step)));
   job->shared_snapshot = opened.value_or(runtime::Preloaded());

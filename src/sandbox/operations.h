@@ -1,7 +1,7 @@
-// How each kind of job is done.
+// Carries out each kind of job on a sandbox.
 //
-// Each has one step that is stored. Before it the sandbox is as it was, so a failure or a crash
-// loses nothing and the job can start over. After it, the next server needs only the stored state.
+// Each job takes effect in one stored step. A failure or crash before that step leaves the sandbox
+// as it was, so the job can start over. After it, the next server needs only the stored state.
 #pragma once
 
 #include "base/machine_name.h"
@@ -22,18 +22,18 @@ class Operations {
         tags_(tags),
         volumes_(volumes) {}
 
-  // One at a time for each sandbox. A fork returns once its children exist, before they start.
+  // Call once at a time per sandbox. A fork returns once its children exist, before they start.
   Async<> Perform(EntryPtr entry, JobPtr job);
-  // Has an unsettled VM run.
+  // Resumes a VM that should be running, and mounts its volumes. See Entry::unsettled.
   Task<> Settle(EntryPtr entry);
   // Ends a VM and its network, and keeps its disk. See Runtime::Stop.
   Task<runtime::Ending> Stop(SandboxId sandbox, VmId vm, std::string why);
   // Removes the disk too, unless the sandbox was taken from this worker: see Salvage.
   Task<> Retire(EntryPtr entry, VmId vm, std::string why);
-  // The same for the last VM of a sandbox that is being deleted.
+  // Retires the VM of a sandbox that is being deleted, after flushing its volumes.
   Task<> RetireLast(EntryPtr entry);
   Task<> EndRescue(EntryPtr entry);
-  // Room for VMs, on the host's disk too. See Admission.
+  // Reserves capacity for VMs (see Admission). It also fails if the host's disk is nearly full.
   Async<Reservation> Reserve(Shape shape, size_t count, bool queues = true);
 
  private:
@@ -54,19 +54,19 @@ class Operations {
   struct Snapshot {
     runtime::SnapshotRef ref;
     Timestamp time;
-    runtime::Saved saved;  // Empty unless it was only just made.
+    runtime::Saved saved;  // Empty unless Save has just made the snapshot.
   };
   Async<Snapshot> Open(OrgId org, std::string manifest, Timestamp time);
   Async<Snapshot> OpenLatest(const Sandbox* sandbox);
-  // The sandbox as it is now.
+  // Takes a snapshot of the sandbox as it is now. See runtime::Saving for the flags.
   Async<Snapshot> Save(EntryPtr entry, bool last, bool clone = false);
   // Stores `step`, with `snapshot` as the sandbox's latest.
   Async<> Keep(EntryPtr entry, const Snapshot* snapshot, Step step);
   Async<> Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event);
   Result<> CheckPolicy(const Sandbox& sandbox) const;
-  // Attaches its volumes, and decrypts its environment.
+  // Attaches the sandbox's volumes, and decrypts its environment.
   Async<runtime::Launch> PrepareLaunch(const Sandbox* sandbox);
-  // From the snapshot's disk, unless the sandbox is stopped and the job is about its own.
+  // Boots a stopped sandbox's own disk. Otherwise, and for a rollback, it boots the snapshot's.
   Async<VmId> Boot(EntryPtr entry, JobPtr job, runtime::SnapshotRef from, runtime::Launch launch);
   Task<std::optional<std::set<std::string>>> ListCommands(const Sandbox* sandbox);
   void NoteVm(const VmId& vm, Sandbox* sandbox) const;

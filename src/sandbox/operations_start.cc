@@ -4,23 +4,10 @@
 #include "sandbox/operations.h"
 
 namespace space::sandbox {
-namespace {
 
 using enum SandboxState;
 
-Async<Environment> EnvironmentOf(keys::DataKeys* keys, const Sandbox* of) {
-  const Sandbox& sandbox = *of;
-  CO_TRY_ASSIGN(Environment env, co_await keys->OpenEnvironment(sandbox.org, sandbox.spec.env));
-  for (const policy::Placeholder& each : sandbox.spec.network.placeholders)
-    env[each.env] = each.text;
-  // It cannot be stored with the others, because a fork has an id of its own.
-  if (env.contains("E2B_SANDBOX")) std::erase(env["E2B_SANDBOX_ID"] = sandbox.id.uuid(), '-');
-  co_return env;
-}
-
-}  // namespace
-
-// The config may have lost a profile that it names.
+// The sandbox's policy may name a profile that the config no longer has.
 Result<> Operations::CheckPolicy(const Sandbox& sandbox) const {
   const Result<> policy = runtime_->network().CheckProfiles(sandbox.spec.network);
   if (policy) return Ok();
@@ -29,7 +16,12 @@ Result<> Operations::CheckPolicy(const Sandbox& sandbox) const {
 
 Async<runtime::Launch> Operations::PrepareLaunch(const Sandbox* sandbox) {
   runtime::Launch launch{.sandbox = sandbox->id};
-  CO_TRY_ASSIGN(launch.env, co_await EnvironmentOf(keys_, sandbox));
+  Environment& env = launch.env;
+  CO_TRY_ASSIGN(env, co_await keys_->OpenEnvironment(sandbox->org, sandbox->spec.env));
+  for (const policy::Placeholder& each : sandbox->spec.network.placeholders)
+    env[each.env] = each.text;
+  // This variable is not stored with the others, because a fork has an id of its own.
+  if (env.contains("E2B_SANDBOX")) std::erase(env["E2B_SANDBOX_ID"] = sandbox->id.uuid(), '-');
   CO_TRY_ASSIGN(launch.drives, co_await volumes_->Attach(sandbox));
   launch.before_running = std::bind_front(&Volumes::BeginWriting, volumes_, sandbox);
   co_return launch;
@@ -56,13 +48,12 @@ Async<VmId> Operations::Boot(EntryPtr entry, JobPtr job, runtime::SnapshotRef fr
     Halt(&next);
     next.state_reason = "the guest did not boot";
     next.console = console.value_or("");
-    return Ok();
   };
   CO_TRY(co_await registry_->CommitWithRetry(entry, {.edit = halt}));
   co_return vm;
 }
 
-// The new VM's commands are frozen until it is stored as the sandbox's, so none ever runs twice.
+// Commands stay frozen until the new VM is stored as the sandbox's, so none ever runs twice.
 Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event) {
   const Sandbox& sandbox = entry->sandbox;
   const bool rolls_back = job->kind() == OperationKind::kRollback;
@@ -82,8 +73,8 @@ Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event eve
   if (boots) started = co_await Boot(entry, job, from.ref, launch);
   CO_TRY_ASSIGN(const VmId vm, started);
 
-  // A sandbox has one network, and no two VMs may have a volume mounted to write. So the VM of a
-  // rollback gets both only once the old one has ended.
+  // A sandbox has one network, and a volume has one writer. So in a rollback the new VM gets its
+  // network and volumes only after the old VM has ended.
   const auto connect = [&] {
     return runtime_->network().Connect(sandbox.org, sandbox.id, vm, sandbox.spec.network);
   };
@@ -91,7 +82,7 @@ Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event eve
   const bool replaces = HasVm(sandbox.state);
   Result<> stored = Ok();
   if (entry->gone || sandbox.state == kDeleting) {
-    // Its old VM may still be running, whatever its state now says.
+    // The sandbox's old VM may still be running, whatever its state now says.
     stored = entry->gone ? Moved() : NotRunning(sandbox);
   } else if (replaces) {
     co_await volumes_->Flush(&sandbox, false);
@@ -106,12 +97,11 @@ Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event eve
                         "its volumes were no longer as its saved memory knew them", &next);
     }
     if (rolls_back || (boots && event != Event::kStarted)) ++next.epoch;
-    return Ok();
   };
   if (stored) {
-    stored = co_await Keep(entry, &from, {.event = event, .edit = edit, .ends = job, .then = [&] {
-                                            entry->room.reset();
-                                          }});
+    const auto release = [&] { entry->reservation.reset(); };
+    stored =
+        co_await Keep(entry, &from, {.event = event, .edit = edit, .ends = job, .then = release});
   }
   co_await Retire(entry, stored ? old : vm, "was rolled back");
   CO_TRY(stored);
@@ -123,10 +113,8 @@ Async<> Operations::Restore(EntryPtr entry, JobPtr job, Snapshot from, Event eve
     CO_TRY(mounted);
     // The operation has succeeded by now, and the gateway is tried again until it works.
     if (const Result<> connected = co_await connect(); !connected) {
-      const auto note = [&](Sandbox& next) {
-        LogWarning(next.id.str(), ": ", next.failure = connected.error().message);
-        return Ok();
-      };
+      LogWarning(sandbox.id.str(), ": ", connected.error().message);
+      const auto note = [&](Sandbox& next) { next.failure = connected.error().message; };
       std::ignore = co_await registry_->Commit(entry, {.edit = note});
     }
   }
@@ -148,7 +136,6 @@ Async<> Operations::StartFromTemplate(EntryPtr entry, JobPtr job) {
   const auto edit = [&](Sandbox& next) {
     NoteVm(started.vm, &next);
     next.base = started.base;
-    return Ok();
   };
   if (outcome)
     outcome = co_await registry_->CommitWithRetry(
@@ -170,7 +157,6 @@ Async<> Operations::Create(EntryPtr entry, JobPtr job) {
   if (started) co_return started;
   const auto edit = [&](Sandbox& next) {
     LogWarning(next.id.str(), " failed: ", next.failure = started.error().message);
-    return Ok();
   };
   CO_TRY(co_await registry_->CommitWithRetry(
       entry, {.event = Event::kFailed, .edit = edit, .ends = job, .outcome = started}));
@@ -190,46 +176,42 @@ Async<> Operations::Wake(EntryPtr entry, JobPtr job) {
   if (sandbox.state != kPaused) co_return Ok();
   entry->phase = "resuming";
   CO_TRY(co_await keys_->Check(sandbox.org));
-  const auto edit = [](Sandbox& next) {
-    next.failure.clear();
-    return Ok();
-  };
+  const auto edit = [](Sandbox& next) { next.failure.clear(); };
   CO_TRY(co_await registry_->CommitWithRetry(
       entry, {.event = Event::kResumed, .edit = edit, .ends = job}));
   co_await Settle(entry);
   co_return Ok();
 }
 
-// It has two stored steps. After the first the sandbox is stopped, and the job starts over there.
+// A restart has two stored steps. The first stops the sandbox, and a retry carries on from there.
 Async<> Operations::Restart(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   entry->endings = {};
   if (sandbox.state == kStopped) co_return co_await Wake(entry, job);
   entry->phase = "restoring";
-  // What would keep it from booting must not cost it its processes.
+  // Check first what could keep the sandbox from booting, so that a refusal costs no processes.
   CO_TRY(co_await keys_->Check(sandbox.org));
   CO_TRY(CheckPolicy(sandbox));
-  if (!job->room) {
-    CO_TRY_ASSIGN(job->room, HasVm(sandbox.state) ? Result<Reservation>(entry->held)
-                                                  : co_await Reserve(sandbox.spec.shape, 1));
+  if (!job->reservation) {
+    CO_TRY_ASSIGN(job->reservation, HasVm(sandbox.state) ? Result<Reservation>(entry->capacity)
+                                                         : co_await Reserve(sandbox.spec.shape, 1));
   }
   if (!HasVm(sandbox.state) && !sandbox.displaced)
     CO_TRY(co_await registry_->quotas().AdmitWake(sandbox.org, sandbox.id));
   const bool flushed = !HasVm(sandbox.state) || co_await runtime_->FlushFiles(sandbox.vm);
   const auto edit = [&](Sandbox& next) {
-    if (!flushed)
-      AddNotice(
-          "The guest did not answer before its restart, so writes that it had not flushed were "
-          "lost.",
-          &next);
-    return Ok();
+    if (flushed) return;
+    AddNotice(
+        "The guest did not answer before its restart, so writes that it had not flushed were "
+        "lost.",
+        &next);
   };
   CO_TRY(co_await registry_->CommitWithRetry(entry, {Event::kStopped, edit}));
   if (!sandbox.vm.empty()) co_await Stop(sandbox.id, sandbox.vm, "was restarted");
   co_return co_await Wake(entry, job);
 }
 
-// It runs on the sandbox's very disk, so a file that keeps the guest from booting can be mended.
+// The rescue VM uses the sandbox's own disk, so the user can fix a file that breaks the boot.
 Async<> Operations::Rescue(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   if (sandbox.state != kStopped || entry->rescue) co_return Ok();
@@ -239,25 +221,22 @@ Async<> Operations::Rescue(EntryPtr entry, JobPtr job) {
   CO_TRY_ASSIGN(const VmId vm, co_await Boot(entry, job, from.ref, launch));
   LogIfFailed(co_await volumes_->Mount(&sandbox, vm), "mounting the volumes of ", sandbox.id.str());
   const VmId old = sandbox.vm;
-  const auto edit = [&](Sandbox& next) {
-    next.vm = vm;
-    return Ok();
-  };
+  const auto edit = [&](Sandbox& next) { next.vm = vm; };
   const Result<> stored = co_await Keep(entry, &from, {.edit = edit});
   co_await Retire(entry, stored ? old : vm, "was deleted");
   CO_TRY(stored);
-  entry->rescue = std::move(entry->room);
+  entry->rescue = std::move(entry->reservation);
   entry->last_used = After(0ms);
   co_return co_await runtime_->Resume(vm);
 }
 
 Task<> Operations::EndRescue(EntryPtr entry) {
   if (!entry->rescue) co_return;
-  // It serves no new request, and has its volumes until it is gone.
-  entry->room = std::exchange(entry->rescue, {});
+  // The VM takes no new request, but counts as using its volumes until it has ended.
+  entry->reservation = std::exchange(entry->rescue, {});
   co_await runtime_->FlushFiles(entry->sandbox.vm);
   co_await Stop(entry->sandbox.id, entry->sandbox.vm, "is stopped");
-  entry->room.reset();
+  entry->reservation.reset();
 }
 
 Async<> Operations::Rollback(EntryPtr entry, JobPtr job) {
@@ -280,7 +259,6 @@ Async<> Operations::Rollback(EntryPtr entry, JobPtr job) {
     next.vm = {};
     ++next.epoch;
     next.live_commands.reset();
-    return Ok();
   };
   CO_TRY(co_await Keep(entry, &from, {.event = Event::kSuspended, .edit = edit, .ends = job}));
   co_await Retire(entry, old, "was rolled back");

@@ -7,7 +7,7 @@
 namespace space::sandbox {
 namespace {
 
-// While this chore exists, the database's files may hold plaintext that no row has any more.
+// While this row of `chores` exists, free pages of the database may still hold plaintext.
 constexpr const char* kErasing = "erase old pages";
 
 Async<Environment> SealRow(db::Database* database, keys::DataKeys* keys, std::string table,
@@ -28,16 +28,16 @@ Async<> SealSandbox(db::Database* database, Registry* registry, keys::DataKeys* 
   CO_TRY_ASSIGN(const Environment sealed,
                 co_await SealRow(database, keys, "sandboxes", sandbox.id.str(), sandbox.org,
                                  sandbox.spec.env, registry->Fence(sandbox.id)));
-  // Forks and templates copy it from here. A step that is under way would put the old one back.
-  const Semaphore::Permit turn = co_await entry->changing.Acquire(kNever);
+  // Forks and templates copy the entry's environment. A step under way would restore the old one.
+  const Semaphore::Permit lock = co_await entry->changing.Acquire(kNever);
   sandbox.spec.env = sealed;
   co_return Ok();
 }
 
 Async<> SealTemplates(db::Database* database, TemplateTags* tags, keys::DataKeys* keys, OrgId org) {
-  // Vault is asked before changes of templates are held up.
+  // Fetch the key before taking the lock, so that a slow Vault does not block template changes.
   CO_TRY(co_await keys->Get(org));
-  const Semaphore::Permit turn = co_await tags->Hold();
+  const Semaphore::Permit lock = co_await tags->Hold();
   store::SavedTemplateTable table(database);
   CO_TRY_ASSIGN(const std::vector<SavedTemplate> all, co_await table.AllOf(org));
   const std::vector<db::Statement> counting = {
@@ -51,11 +51,11 @@ Async<> SealTemplates(db::Database* database, TemplateTags* tags, keys::DataKeys
 }
 
 Async<> EraseOldPages(db::Database* database, const runtime::Runtime* runtime) {
-  const std::vector<db::SqlValue> chore = {std::string(kErasing)};
+  const std::vector<db::SqlValue> job = {std::string(kErasing)};
   CO_TRY_ASSIGN(const auto due, co_await db::First<uint64_t>(database->Run(
                                     "SELECT page_count * page_size FROM pragma_page_count, "
                                     "pragma_page_size, chores WHERE name = $1",
-                                    chore)));
+                                    job)));
   if (!due) co_return Ok();
   // The whole database passes through the log, and must not take the guests' last space.
   if (runtime->FreeDiskBytes() < *due + kGiB)
@@ -66,11 +66,11 @@ Async<> EraseOldPages(db::Database* database, const runtime::Runtime* runtime) {
                 co_await db::One<Outcome>(database->Run("PRAGMA wal_checkpoint(TRUNCATE)")));
   if (std::get<bool>(outcome))
     co_return MakeError(ErrorKind::kUnavailable, "another program is reading the database");
-  CO_TRY(co_await database->Run("DELETE FROM chores WHERE name = $1", chore));
+  CO_TRY(co_await database->Run("DELETE FROM chores WHERE name = $1", job));
   co_return Ok();
 }
 
-// During an upgrade, a worker of an earlier release would start sandboxes without what is sealed.
+// During an upgrade, an older worker would start sandboxes without their encrypted environment.
 Async<bool> CanAllWorkersOpen(db::Database* database, std::string self) {
   CO_TRY_ASSIGN(const db::Rows behind,
                 co_await database->Transact(
@@ -92,7 +92,7 @@ Task<> SealPlainEnvironments(db::Database* database, Sandboxes* sandboxes, keys:
   for (const auto& [id, entry] : sandboxes->registry().entries()) {
     if (!keys::DataKeys::IsSealed(entry->sandbox.spec.env)) plain.push_back(entry);
   }
-  std::set<OrgId> failed;  // A key that is out of reach is waited for once.
+  std::set<OrgId> failed;  // Wait only once for each unreachable key.
   for (const EntryPtr& entry : plain) {
     if (failed.contains(entry->sandbox.org)) continue;
     const Result<> sealed = co_await SealSandbox(database, &sandboxes->registry(), keys, entry);

@@ -6,9 +6,9 @@
 
 namespace space::sandbox {
 
-// Seals those of this server's sandboxes and of all templates, and then has SQLite erase the pages
-// that held them. What fails is logged, and left for the next call. In a cluster it does
-// nothing until every worker has called it.
+// Encrypts the environments of this server's sandboxes and of all templates, then has SQLite erase
+// the pages that held the plaintext. Failures are logged and left for the next call. In a cluster
+// it does nothing until every worker has called it.
 Task<> SealPlainEnvironments(db::Database* database, Sandboxes* sandboxes, keys::DataKeys* keys,
                              const runtime::Runtime* runtime);
 

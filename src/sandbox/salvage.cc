@@ -21,14 +21,13 @@ Task<> Salvage::Run() {
       LogIfFailed(done, "storing the newer disk of ", each.sandbox.str());
       if (!done.value_or(false)) disks_.push_back(each);
     }
-    const Result<> kept = co_await KeepVolumes();
-    LogIfFailed(kept, "storing the newer copy of a volume");
+    LogIfFailed(co_await KeepVolumes(), "storing the newer copy of a volume");
   }
 }
 
 Async<bool> Salvage::KeepDisk(store::DiskOwner owner) {
   CO_TRY_ASSIGN(const auto sandbox, co_await registry_->Read(owner.org, owner.sandbox));
-  // If it is given to this very worker, it carries on from the disk.
+  // The record still names this disk. If the sandbox is assigned to this worker, it uses the disk.
   if (sandbox && sandbox->vm == owner.vm && HasLocalDisk(*sandbox))
     co_return sandbox->owner == registry_->owner();
   CO_TRY_ASSIGN(const std::optional<Timestamp> lost_at, co_await table_.LostAt(owner.vm));

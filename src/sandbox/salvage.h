@@ -1,4 +1,4 @@
-// What a worker that comes back from being lost does with the disks that it still has.
+// Saves the disks that a worker still has when it comes back after being given up for lost.
 //
 // Their sandboxes have gone on elsewhere, from older checkpoints. So each disk becomes one more
 // checkpoint of its sandbox, and each volume that it was writing becomes a new volume. Nothing that
@@ -19,13 +19,13 @@ class Salvage {
           keys::DataKeys* keys)
       : table_(database), volumes_(database), registry_(registry), runtime_(runtime), keys_(keys) {}
 
-  // Once, before anything is swept. Returns the VMs whose disks must stay.
+  // Call once, before the runtime sweeps old VMs. Returns the VMs whose disks must stay.
   Async<std::set<VmId>> Find();
-  // Stores them, and any volume that is set aside later. It never returns.
+  // Stores those disks, and any volume copy that is orphaned later. It never returns.
   Task<> Run();
 
  private:
-  // False if it is too early to tell.
+  // False if the sandbox has not been recovered elsewhere yet, so the caller must try again.
   Async<bool> KeepDisk(store::DiskOwner owner);
   Async<> KeepVolumes();
   Async<> KeepVolume(runtime::OrphanedCopy orphan, Volume old);

@@ -7,7 +7,7 @@
 namespace space::sandbox {
 namespace {
 
-// What a request makes is named after it.
+// Derives the id from the request's, so that a retry finds what the first try made.
 template <typename Id>
 Id NamedAfter(const RequestId& request) {
   return Id::FromUuid(request.uuid()).value_or(Id());
@@ -23,7 +23,7 @@ JobPtr NewJob(OperationKind kind, const RequestId& request, const Sandbox& sandb
                                     .arguments = std::move(arguments)}});
 }
 
-// What a new sandbox depends on, other workers could change until it is stored.
+// Other workers could change what a new sandbox depends on, so its transaction checks it again.
 std::vector<db::Statement> GuardsOf(const Sandbox& sandbox,
                                     const std::optional<SnapshotId>& checkpoint,
                                     const SavedTemplatePtr& own) {
@@ -34,7 +34,7 @@ std::vector<db::Statement> GuardsOf(const Sandbox& sandbox,
   return guards;
 }
 
-// In the user's words, if one of those has failed.
+// Turns the failure of one of those guards into an error for the user.
 Error Overtaken(Error error) {
   if (error.Is(store::kSourceGone)) {
     return MakeError(ErrorKind::kUnavailable,
@@ -49,7 +49,9 @@ Error Overtaken(Error error) {
 }  // namespace
 
 Sandboxes::Sandboxes(Parts parts, SandboxesOptions options)
-    : runtime_(parts.runtime),
+    : sandbox_table_(parts.database),
+      operation_table_(parts.database),
+      runtime_(parts.runtime),
       keys_(parts.keys),
       options_(options),
       admission_(options.capacity, options.queueing,
@@ -88,21 +90,21 @@ Result<> Sandboxes::CheckRolling(Rolling rolling) const {
       .With("field", "interval");
 }
 
-// The checkpoint stays while the result is held.
+// The checkpoint cannot be deleted while the result is held.
 Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sandbox,
-                                              Reservation* room) {
+                                              Reservation* reservation) {
   CO_TRY_ASSIGN(const Checkpoint from, co_await checkpoints_.Get(sandbox->org, checkpoint));
   CO_TRY(co_await keys_->Check(sandbox->org));
   Result<EntryPtr> found = registry_.Find(sandbox->org, from.sandbox);
   if (!found) {
-    CO_TRY_ASSIGN(std::optional<Sandbox> anothers,
+    CO_TRY_ASSIGN(std::optional<Sandbox> remote,
                   co_await registry_.Read(sandbox->org, from.sandbox));
-    if (anothers) found = std::make_shared<Entry>(Entry{std::move(*anothers)});
+    if (remote) found = std::make_shared<Entry>(Entry{std::move(*remote)});
   }
   CO_TRY_ASSIGN(const EntryPtr entry, found);
   CO_TRY_ASSIGN(Environment inherited,
                 co_await keys_->OpenEnvironment(sandbox->org, entry->sandbox.spec.env));
-  CO_TRY_ASSIGN(*room, co_await operations_.Reserve(entry->sandbox.spec.shape, 1));
+  CO_TRY_ASSIGN(*reservation, co_await operations_.Reserve(entry->sandbox.spec.shape, 1));
   Semaphore::Permit borrowed = co_await entry->borrowing.Acquire(kNever);
   CO_TRY(co_await checkpoints_.Get(sandbox->org, checkpoint));
 
@@ -112,7 +114,7 @@ Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sa
   spec.shape = source.spec.shape;
   spec.env.merge(inherited);
   CO_TRY(CheckEnvironmentSize(spec.env));
-  // Programs that run in it hold the old texts.
+  // The checkpoint's programs have the old placeholders in their environments, so keep those.
   for (policy::Placeholder& ours : spec.network.placeholders) {
     for (const policy::Placeholder& theirs : source.spec.network.placeholders) {
       if (ours.secret == theirs.secret && ours.env == theirs.env) ours.text = theirs.text;
@@ -127,7 +129,7 @@ Async<Semaphore::Permit> Sandboxes::StartFrom(SnapshotId checkpoint, Sandbox* sa
   co_return borrowed;
 }
 
-// Null for one that is built in.
+// Returns null for a built-in template.
 Result<SavedTemplatePtr> Sandboxes::FindTemplate(const Creation& creation, Sandbox* sandbox) const {
   SandboxSpec& spec = sandbox->spec;
   const bool has_shape = creation.saved_template.empty();
@@ -155,11 +157,11 @@ Result<SavedTemplatePtr> Sandboxes::FindTemplate(const Creation& creation, Sandb
   return own;
 }
 
-// The template stays while the result is held.
+// The template cannot be replaced or deleted while the result is held.
 Async<Semaphore::Permit> Sandboxes::StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox) {
   CO_TRY(co_await keys_->Check(sandbox->org));
   CO_TRY_ASSIGN(Environment inherited, co_await keys_->OpenEnvironment(sandbox->org, saved->env));
-  Semaphore::Permit held = co_await tags_.Hold();
+  Semaphore::Permit lock = co_await tags_.Hold();
   const SavedTemplate& from = *saved;
   CO_TRY_ASSIGN(const SavedTemplatePtr now, tags_.Find(sandbox->org, from.name, true));
   if (now->manifest != from.manifest) {
@@ -177,12 +179,15 @@ Async<Semaphore::Permit> Sandboxes::StartFromSaved(SavedTemplatePtr saved, Sandb
   sandbox->epoch = from.epoch + 1;
   sandbox->forked_from = from.sandbox;
   sandbox->disk_only = from.disk_only;
-  co_return held;
+  co_return lock;
+}
+
+Async<std::optional<Operation>> Sandboxes::FindEarlier(OrgId org, const RequestId& request) {
+  return registry_.FindOperation(std::move(org), NamedAfter<OperationId>(request));
 }
 
 Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creation) {
-  CO_TRY_ASSIGN(const auto earlier,
-                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
+  CO_TRY_ASSIGN(const auto earlier, co_await FindEarlier(org, request));
   if (earlier) co_return *earlier;
   const runtime::Info& host = runtime_->info();
   const Timestamp now = Now();
@@ -209,19 +214,19 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
   if (creation.runtime)
     CO_TRY(runtime::CheckRuntime(*creation.runtime, host.vmm, options_.substitute_runtime));
   CO_TRY(CheckRolling(spec.rolling));
-  // For a run that is later given an end.
+  // This action applies if the sandbox is given a lifetime later.
   if (spec.lifetime.span == 0ms && spec.idle_action == IdleAction::kSuspend)
     spec.lifetime.action = EndAction::kSuspend;
   CO_TRY(co_await runtime_->network().BindPlaceholders(org, &spec.network.placeholders));
   CO_TRY(co_await runtime_->network().Check(org, spec.network, {}));
   CO_TRY_ASSIGN(const VolumeClaim claim, co_await volumes_.Claim(org, &spec.volumes));
-  // Nothing is borrowed during the wait for room. Builders have a longer wait of their own.
-  Reservation room;
+  // Wait for capacity before locking the source. Builders do not queue: they retry by themselves.
+  Reservation reservation;
   Semaphore::Permit borrowed;
   if (creation.checkpoint) {
-    CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox, &room));
+    CO_TRY_ASSIGN(borrowed, co_await StartFrom(*creation.checkpoint, &sandbox, &reservation));
   } else {
-    CO_TRY_ASSIGN(room, co_await operations_.Reserve(spec.shape, 1, !spec.hidden));
+    CO_TRY_ASSIGN(reservation, co_await operations_.Reserve(spec.shape, 1, !spec.hidden));
   }
   if (own && !own->manifest.empty()) {
     CO_TRY_ASSIGN(borrowed, co_await StartFromSaved(own, &sandbox));
@@ -231,17 +236,15 @@ Async<Operation> Sandboxes::Create(OrgId org, RequestId request, Creation creati
       NewJob(OperationKind::kCreate, request, sandbox, {.boot_from_disk = creation.boot_from_disk})
           ->operation;
   std::vector<db::Statement> guards = GuardsOf(sandbox, creation.checkpoint, own);
-  Result<EntryPtr> added = co_await registry_.Add(std::move(sandbox), operation, std::move(guards));
+  const auto added = co_await registry_.Add(std::move(sandbox), operation, std::move(guards));
   if (!added) co_return Overtaken(added.error());
-  const EntryPtr entry = std::move(*added);
-  room.reset();
-  supervisor_.Start(entry);
+  reservation.reset();
+  supervisor_.Start(*added);
   co_return operation;
 }
 
 Async<Operation> Sandboxes::Delete(OrgId org, RequestId request, SandboxId id) {
-  CO_TRY_ASSIGN(const auto earlier,
-                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
+  CO_TRY_ASSIGN(const auto earlier, co_await FindEarlier(org, request));
   if (earlier) co_return *earlier;
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   const JobPtr job = NewJob(OperationKind::kDelete, request, entry->sandbox);
@@ -250,7 +253,7 @@ Async<Operation> Sandboxes::Delete(OrgId org, RequestId request, SandboxId id) {
   co_return job->operation;
 }
 
-// Refuses what is bound to fail, and finds the job its room. The job checks again in its turn.
+// Refuses a job that is bound to fail, and reserves its capacity. The job checks again as it runs.
 Async<> Sandboxes::CheckSubmission(EntryPtr entry, JobPtr job) {
   using enum OperationKind;
   const Operation* operation = &job->operation;
@@ -276,16 +279,17 @@ Async<> Sandboxes::CheckSubmission(EntryPtr entry, JobPtr job) {
     Metadata labels = arguments.metadata;
     labels.insert(sandbox.spec.metadata.begin(), sandbox.spec.metadata.end());
     CO_TRY(CheckMetadataSize(labels));
-    CO_TRY_ASSIGN(job->room, co_await operations_.Reserve(sandbox.spec.shape, arguments.count));
+    CO_TRY_ASSIGN(job->reservation,
+                  co_await operations_.Reserve(sandbox.spec.shape, arguments.count));
   }
   const auto sleeps = [&] {
     return IsAsleep(sandbox.state) && !HasVm(sandbox.state) && entry->jobs.empty();
   };
   if ((operation->kind == kWake || operation->kind == kRestart) && sleeps()) {
-    Result<Reservation> room = co_await operations_.Reserve(sandbox.spec.shape, 1);
+    Result<Reservation> reservation = co_await operations_.Reserve(sandbox.spec.shape, 1);
     // Another request may have woken it meanwhile.
     if (sleeps()) {
-      CO_TRY_ASSIGN(job->room, std::move(room));
+      CO_TRY_ASSIGN(job->reservation, std::move(reservation));
     }
   }
   co_return Ok();
@@ -293,8 +297,7 @@ Async<> Sandboxes::CheckSubmission(EntryPtr entry, JobPtr job) {
 
 Async<Operation> Sandboxes::Submit(OrgId org, RequestId request, SandboxId id, OperationKind kind,
                                    OperationArguments arguments) {
-  CO_TRY_ASSIGN(const auto earlier,
-                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
+  CO_TRY_ASSIGN(const auto earlier, co_await FindEarlier(org, request));
   if (earlier) co_return *earlier;
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   if (kind == OperationKind::kCheckpoint && arguments.checkpoint.empty())
@@ -365,7 +368,6 @@ Task<std::string> Sandboxes::NoticeOf(OrgId org, SandboxId id, bool told) {
   const std::string notice = entry->sandbox.notice;
   const auto clear = [&](Sandbox& next) {
     if (next.notice == notice) next.notice.clear();
-    return Ok();
   };
   // If this fails, the next user is told too.
   if (told && !notice.empty()) std::ignore = co_await registry_.Commit(entry, {.edit = clear});
@@ -389,7 +391,6 @@ Async<> Sandboxes::SetIdleTimeout(OrgId org, SandboxId id, Duration timeout) {
     next.spec.idle_timeout = timeout;
     next.spec.chose_idle_timeout = true;
     entry->last_used = After(0ms);
-    return Ok();
   };
   co_return co_await registry_.Commit(entry, {.edit = edit});
 }
@@ -401,17 +402,18 @@ Async<> Sandboxes::SetLifetime(OrgId org, SandboxId id, Duration span, bool only
     return only_longer && sandbox.ends_at.value_or(end) >= end;
   };
   if (entry->sandbox.state == SandboxState::kRunning && stays(entry->sandbox)) co_return Ok();
-  const auto edit = [&](Sandbox& next) -> Result<> {
-    if (next.state != SandboxState::kRunning && !next.displaced) return NotRunning(next);
-    if (!stays(next)) next.ends_at = end;
-    return Ok();
+  const auto check = [](const Sandbox& next) {
+    return next.state == SandboxState::kRunning || next.displaced ? Ok() : NotRunning(next);
   };
-  co_return co_await registry_.Commit(entry, {.edit = edit});
+  const auto edit = [&](Sandbox& next) {
+    if (!stays(next)) next.ends_at = end;
+  };
+  co_return co_await registry_.Commit(entry, {.edit = edit, .check = check});
 }
 
 Async<bool> Sandboxes::KeepRunning(OrgId org, SandboxId id, Duration lifetime, bool boot_from_disk,
                                    std::function<Result<>()> wanted) {
-  constexpr int kTries = 3;  // Its lifetime may end, or another client suspend it, at any step.
+  constexpr int kTries = 3;  // A client or its lifetime may suspend the sandbox at any step.
   bool woken = false;
   for (int tries = 0; tries < kTries; ++tries) {
     CO_TRY_ASSIGN(const EntryPtr entry, co_await FindSettled(org, id));
@@ -439,8 +441,7 @@ Async<bool> Sandboxes::KeepRunning(OrgId org, SandboxId id, Duration lifetime, b
 
 Async<Operation> Sandboxes::SetRolling(OrgId org, RequestId request, SandboxId id,
                                        std::optional<Rolling> rolling) {
-  CO_TRY_ASSIGN(const auto earlier,
-                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
+  CO_TRY_ASSIGN(const auto earlier, co_await FindEarlier(org, request));
   if (earlier) co_return *earlier;
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   if (rolling) CO_TRY(CheckRolling(*rolling));
@@ -449,9 +450,8 @@ Async<Operation> Sandboxes::SetRolling(OrgId org, RequestId request, SandboxId i
              entry->sandbox);
   const auto edit = [&](Sandbox& next) {
     next.spec.rolling = rolling.value_or(Rolling{0ms, next.spec.rolling.retention});
-    return next.state == SandboxState::kFailed ? NotRunning(next) : Ok();
   };
-  CO_TRY(co_await registry_.Commit(entry, {.edit = edit, .ends = job}));
+  CO_TRY(co_await registry_.Commit(entry, {.edit = edit, .check = CheckNotFailed, .ends = job}));
   co_return job->operation;
 }
 
@@ -459,19 +459,18 @@ Async<Operation> Sandboxes::SetPolicy(OrgId org, RequestId request, SandboxId id
                                       policy::Document document, Precondition precondition) {
   CO_TRY_ASSIGN(const EntryPtr entry, co_await registry_.FindCreated(org, id));
   const Sandbox& sandbox = entry->sandbox;
-  CO_TRY_ASSIGN(std::optional<Operation> update,
-                co_await registry_.FindOperation(org, NamedAfter<OperationId>(request)));
+  CO_TRY_ASSIGN(std::optional<Operation> update, co_await FindEarlier(org, request));
   if (!update) {
     CO_TRY(co_await runtime_->network().Check(org, {document, sandbox.spec.network.placeholders},
                                               sandbox.spec.network.policy));
     const JobPtr job = NewJob(OperationKind::kUpdate, request, sandbox);
-    const auto edit = [&](const Sandbox& next) {
+    const auto check = [&](const Sandbox& next) {
       if (next.state == SandboxState::kCreating || next.state == SandboxState::kDeleting)
         return Result<>(NotRunning(next));
       return precondition ? precondition(next.spec.network.policy) : Ok();
     };
     CO_TRY(co_await registry_.Commit(
-        entry, {.edit = edit, .ends = job, .more = {.policy = std::move(document)}}));
+        entry, {.check = check, .ends = job, .more = {.policy = std::move(document)}}));
     update = job->operation;
   }
   CO_TRY(co_await runtime_->network().Change(id, sandbox.spec.network));
@@ -479,7 +478,7 @@ Async<Operation> Sandboxes::SetPolicy(OrgId org, RequestId request, SandboxId id
   co_return *update;
 }
 
-// Once no operation is left that would change its state.
+// Waits until the sandbox has no operation left that would change its state.
 Async<EntryPtr> Sandboxes::FindSettled(OrgId org, SandboxId id) {
   CO_TRY_ASSIGN(const EntryPtr entry, registry_.Find(org, id));
   for (const Deadline deadline = After(kWakeTimeout); std::ranges::any_of(entry->jobs, Disrupts);) {

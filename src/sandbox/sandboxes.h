@@ -12,7 +12,7 @@
 namespace space::sandbox {
 
 struct CheckpointOptions {
-  Rolling rolling;  // For a sandbox that does not say.
+  Rolling rolling;  // The default for new sandboxes.
   Duration shortest_interval = 1min;
 };
 
@@ -27,12 +27,11 @@ struct SandboxesOptions {
 struct Creation {
   SandboxSpec spec;
   std::optional<std::string> runtime;
-  // If set, it starts from there, and the spec's template and shape are left out.
+  // If set, the sandbox starts from this checkpoint, and the spec's template and shape are ignored.
   std::optional<SnapshotId> checkpoint;
   bool boot_from_disk = false;
-  std::string saved_template;  // If set, it starts from the organisation's template of this name,
-                               // in its shape.
-  // Whether the template's default policy, if it has one, takes the place of the spec's.
+  // If set, the sandbox starts from the organisation's template of this name, in its shape.
+  std::string saved_template;
   bool default_policy = false;
 };
 
@@ -52,7 +51,7 @@ class Sandboxes {
 
   // Takes over from the last server. It must return before any other call.
   Async<> Recover();
-  // For a host that is going down. The next server wakes those that were running.
+  // For a host that is shutting down. The next server wakes the sandboxes that were running.
   Task<> SuspendAll();
 
   Async<Operation> Create(OrgId org, RequestId request, Creation creation);
@@ -62,47 +61,47 @@ class Sandboxes {
                           OperationArguments arguments);
   // Waits until the deadline for the operation to finish.
   Async<Operation> GetOperation(OrgId org, OperationId id, Deadline deadline);
-  // Those that have ended, the last first. The server's own are not among them.
+  // The sandbox's finished operations, newest first. Jobs that the server began are not listed.
   Async<std::vector<Operation>> History(OrgId org, SandboxId id, size_t limit) {
-    return registry_.History(std::move(org), std::move(id), limit);
+    return operation_table_.Ended(std::move(org), std::move(id), limit);
   }
-  Async<> ForgetOldOperations() { return registry_.ForgetOldOperations(); }
+  Async<> ForgetOldOperations() { return operation_table_.Forget(Now() - kOperationLifetime); }
 
   Result<Sandbox> Get(const OrgId& org, const SandboxId& id) const;
-  // A dialect must ask this of any id that a client gives it.
+  // A dialect must check this for every id from a client, and treat a hidden sandbox as missing.
   bool IsHidden(const SandboxId& id) const;
-  // Of every organisation.
+  // The hidden sandboxes of all organisations.
   std::vector<Sandbox> Hidden() const;
-  // In any organisation, for a caller that goes on to check a token of the sandbox's own.
+  // Searches all organisations, so the caller must then check a token for this sandbox.
   std::optional<Sandbox> Locate(const SandboxId& id) const;
   Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query) {
-    return registry_.List(std::move(org), std::move(query));
+    return sandbox_table_.List(std::move(org), std::move(query));
   }
-  // Its state, or what it is doing to leave that, such as "suspending".
+  // The sandbox's state, or the transition under way, such as "suspending".
   std::string_view PhaseOf(const Sandbox& sandbox) const;
-  // Why it is in that state, if nobody asked for it, or why it is held.
+  // Why the server put the sandbox in its state, or holds its guest. Empty if a user asked for it.
   std::string StateReasonOf(const Sandbox& sandbox) const;
   // The end of its guest's console, safe to print.
   Result<std::string> ReadConsole(const OrgId& org, const SandboxId& id) const;
-  // What its next user must be told, if anything. Once one is `told`, the others are not.
+  // The notice for the sandbox's next user, if any. With `told` it is cleared, so it shows once.
   Task<std::string> NoticeOf(OrgId org, SandboxId id, bool told);
-  // When it will be deleted, unless it is used before.
+  // When the sandbox will be deleted, unless it is used first.
   std::optional<Timestamp> ExpiryOf(const SandboxId& id) const;
 
-  // None of these wakes it.
+  // None of these setters wakes the sandbox.
   Async<> SetIdleTimeout(OrgId org, SandboxId id, Duration timeout);
-  // Its run ends `span` from now. With `only_longer`, an end that is later or never stays.
+  // Ends the run `span` from now. With `only_longer`, a later end, or the lack of one, is kept.
   Async<> SetLifetime(OrgId org, SandboxId id, Duration span, bool only_longer);
-  // With none, it stops taking them, and keeps those that it has until their time.
+  // With no `rolling`, no more rolling checkpoints are taken, and existing ones expire as usual.
   Async<Operation> SetRolling(OrgId org, RequestId request, SandboxId id,
                               std::optional<Rolling> rolling);
-  // Returns once it is enforced. `precondition` is given the policy that it would replace.
+  // Returns once the policy is enforced. `precondition` gets the policy that would be replaced.
   using Precondition = std::function<Result<>(const policy::Document&)>;
   Async<Operation> SetPolicy(OrgId org, RequestId request, SandboxId id, policy::Document document,
                              Precondition precondition = nullptr);
 
-  // Has it run for at least `lifetime` more. True if it had to be woken. `wanted` is asked after
-  // the wait for other operations.
+  // Makes the sandbox run for at least `lifetime` more. True if it had to be woken. `wanted` is
+  // called after waiting for other operations, and may refuse.
   Async<bool> KeepRunning(OrgId org, SandboxId id, Duration lifetime, bool boot_from_disk,
                           std::function<Result<>()> wanted);
 
@@ -126,20 +125,25 @@ class Sandboxes {
   const SandboxesOptions& options() const { return options_; }
   Capacity Used() const { return admission_.used(); }
   size_t Count() const { return registry_.entries().size(); }
-  // The requests that wait for room.
   size_t Queued() const { return admission_.queued(); }
   Result<> CheckFits(Shape shape) const { return admission_.CheckFits(shape); }
-  // For a VM that is no sandbox's. It does not queue.
+  // Reserves capacity for a VM that belongs to no sandbox. It fails at once instead of queueing.
   Async<Reservation> Reserve(Shape shape) { return operations_.Reserve(shape, 1, false); }
 
  private:
-  Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox, Reservation* room);
+  static constexpr Duration kOperationLifetime = 48h;  // Longer than an idempotency key's.
+
+  Async<std::optional<Operation>> FindEarlier(OrgId org, const RequestId& request);
+  Async<Semaphore::Permit> StartFrom(SnapshotId checkpoint, Sandbox* sandbox,
+                                     Reservation* reservation);
   Result<SavedTemplatePtr> FindTemplate(const Creation& creation, Sandbox* sandbox) const;
   Async<Semaphore::Permit> StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox);
   Result<> CheckRolling(Rolling rolling) const;
   Async<> CheckSubmission(EntryPtr entry, JobPtr job);
   Async<EntryPtr> FindSettled(OrgId org, SandboxId id);
 
+  store::SandboxTable sandbox_table_;
+  store::OperationTable operation_table_;
   runtime::Runtime* runtime_;
   keys::DataKeys* keys_;
   SandboxesOptions options_;

@@ -64,11 +64,10 @@ Async<Session> Sessions::StartWatch(guest_io::Guest guest, OrgId org, RequestId 
 Async<Session> Sessions::Join(guest_io::Guest guest, OrgId org, RequestId request,
                               SandboxId sandbox, std::string process) {
   CO_TRY_ASSIGN(const guest_io::ProcessInfo info, co_await guest_io::GetProcess(guest, process));
-  const bool terminal = info.terminal;
-  Session session = NewSession(terminal ? SessionKind::kTerminal : SessionKind::kProcess, request,
-                               std::move(org), std::move(sandbox));
+  Session session = NewSession(info.terminal ? SessionKind::kTerminal : SessionKind::kProcess,
+                               request, std::move(org), std::move(sandbox));
   session.target = std::move(process);
-  session.terminal = terminal;
+  session.terminal = info.terminal;
   CO_TRY(co_await table_.Save(session));
   co_return co_await Find(session.id);
 }
@@ -99,7 +98,7 @@ Async<guest_io::Presence> Sessions::PresenceOf(Session session) {
   const auto reply = guest ? co_await guest_io::PresenceOf(*guest, session.target) : guest.error();
   if (reply) co_return *reply;
   if (!MeansEnded(reply.error())) co_return reply.error();
-  // Asking is no reason to wake it.
+  // Do not wake a sleeping sandbox only to ask it.
   const Result<Sandbox> sandbox = sandboxes_->Get(session.org, session.sandbox);
   if (!sandbox || !(HasVm(sandbox->state) || sandbox->state == SandboxState::kSuspended))
     co_return guest_io::Presence::kGone;
@@ -116,7 +115,7 @@ Async<Session> Sessions::Revoke(Session session) {
   session.revoked = true;
   CO_TRY(co_await table_.Save(session));
   const Result<guest_io::Guest> guest = co_await sandboxes_->Open(session.org, session.sandbox);
-  // One that cannot be woken now may be later, with the command still in it.
+  // A sandbox that cannot be woken now may wake later, with the command still running.
   if (!guest && guest.error().kind != ErrorKind::kNotFound &&
       !guest.error().Is(reason::kSandboxNotRunning))
     co_return guest.error();
@@ -138,7 +137,7 @@ Async<> Sessions::ForgetExpired() {
     found = due.size();
     for (Session& session : due) {
       Result<guest_io::Presence> presence = guest_io::Presence::kLive;
-      // One that has only just been given to this worker is not here yet.
+      // A sandbox that has just been assigned to this worker has no entry yet.
       const bool is_here = registry.entries().contains(session.sandbox);
       if (is_here && !silent.contains(session.sandbox)) presence = co_await PresenceOf(session);
       if (!presence) silent.insert(session.sandbox);

@@ -19,9 +19,9 @@ class Sessions {
     int32_t pid = 0;  // 0 if it is not known.
   };
 
-  // With a `request` that was seen before, these two return its session and start nothing. One that
-  // is `fresh` is known not to have been. The caller opens `guest`, since that can take so long
-  // that the request is no longer wanted.
+  // If `request` was seen before, these two return its session and start nothing. `fresh` says that
+  // it was not, which saves a lookup. The caller opens `guest`, because that can take so long that
+  // the client no longer wants the request.
   Async<Started> StartProcess(guest_io::Guest guest, OrgId org, RequestId request, bool fresh,
                               SandboxId sandbox, SessionKind kind, guest_io::Command spawn);
   Async<Session> StartWatch(guest_io::Guest guest, OrgId org, RequestId request, SandboxId sandbox,
@@ -31,11 +31,11 @@ class Sessions {
   Async<Session> Join(guest_io::Guest guest, OrgId org, RequestId request, SandboxId sandbox,
                       std::string process);
 
-  // For a caller that has proved its right to this very session.
+  // The caller must check the client's right to this session.
   Async<Session> Find(std::string id);
   Async<Session> Get(OrgId org, SandboxId sandbox, std::string id);
   Async<std::vector<Session>> List(OrgId org, SandboxId sandbox, std::string after, size_t limit);
-  // What has become of its process or watch.
+  // Whether the session's process or watch is live, has ended, or is gone.
   Async<guest_io::Presence> PresenceOf(Session session);
   // Ends its process or watch, and its streams with them.
   Async<Session> Revoke(Session session);

@@ -14,8 +14,8 @@ constexpr Duration kLongestWakePause = 5min;
 constexpr Duration kTimeToFreeDisk = 2s;
 constexpr Duration kRescueLinger = 30s;
 
-// What waits for disuse is never due while there are users. The last of them tells the supervisor,
-// which would otherwise have to poll.
+// An idle deadline does not apply while the sandbox has users. The last user to leave wakes the
+// supervisor, which would otherwise have to poll.
 Deadline OnceUnused(Entry* entry, Deadline due) {
   if (entry->users == 0 || !Passed(due)) return due;
   entry->awaits_disuse = true;
@@ -77,7 +77,7 @@ Task<> Supervisor::SuspendBecause(EntryPtr entry, std::string reason, bool displ
   co_await DoJob(entry, job);
 }
 
-// If it cannot be saved it still must not run on, so it keeps only its disk.
+// The guest must not run on even if the suspend fails. In that case it keeps only its disk.
 Task<> Supervisor::SuspendUnsafe(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
   LogWarning("suspending ", sandbox.id.str(), ", whose guest may be able to take over its VMM");
@@ -96,7 +96,7 @@ Task<> Supervisor::SuspendAll() {
   for (std::vector<JobPtr> jobs;; jobs.clear()) {
     for (const auto& [id, entry] : registry_->entries()) {
       const Sandbox& sandbox = entry->sandbox;
-      // One that is asleep may be about to wake.
+      // A sleeping sandbox with jobs may be about to wake, so it is suspended too.
       if (!HasLocalDisk(sandbox) && sandbox.state != kCreating && entry->jobs.empty()) continue;
       if (sandbox.spec.hidden || sandbox.state == kDeleting || !tried.insert(id).second) continue;
       const JobPtr& job =
@@ -134,8 +134,8 @@ void Supervisor::Interrupt(const EntryPtr& entry) {
   tasks_.Spawn(AcknowledgeDeleteIfHeld(entry));
 }
 
-// On a full disk the guest cannot flush its volumes, and the user may have more to delete before it
-// can. So the operation ends, and the sandbox stays `deleting` until there is space.
+// On a full disk the guest cannot flush its volumes until the user has deleted more. So the delete
+// operation ends early, and the sandbox stays `deleting` until there is space.
 Task<> Supervisor::AcknowledgeDeleteIfHeld(EntryPtr entry) {
   while (co_await Sleep(kTimeToFreeDisk), entry->sandbox.state == kDeleting) {
     if (!runtime_->IsHeld(entry->sandbox.vm)) continue;
@@ -182,7 +182,7 @@ Task<> Supervisor::Drive(EntryPtr entry) {
     } else if (Passed(unsafe_at)) {
       co_await SuspendUnsafe(entry);
     } else if (Passed(wake_at)) {
-      // Another worker may have what its last wake lacked here.
+      // The last wake failed here, and another worker may have what it lacked.
       if (cluster_ != nullptr) co_await HandOver(entry);
       if (entry->gone || !entry->jobs.empty()) continue;
       co_await DoJob(entry, Registry::Enqueue(entry.get(), OperationKind::kWake));
@@ -222,33 +222,32 @@ Task<> Supervisor::Drive(EntryPtr entry) {
 Task<> Supervisor::EndRun(EntryPtr entry) {
   const EndAction action = entry->sandbox.spec.lifetime.action;
   if (action != EndAction::kDelete) {
-    co_await entry->changing.AwaitEarlier();  // More time may be on its way to the database.
+    co_await entry->changing.AwaitEarlier();  // A longer lifetime may be being stored.
     if (!HasEnded(entry->sandbox) || !entry->jobs.empty()) co_return;
     const JobPtr job = Registry::Enqueue(entry.get(), OperationKind::kSuspend);
     job->operation.arguments.boot_from_disk = action == EndAction::kShutDown;
     job->reason = "its lifetime ended";
     co_return co_await DoJob(entry, job);
   }
-  const auto still_due = [&](const Sandbox&) -> Result<> {
+  const auto still_due = [&](const Sandbox&) {
     return HasEnded(entry->sandbox) ? Ok() : runtime::NotRunning("has been given more time");
   };
-  std::ignore = co_await registry_->CommitWithRetry(entry, {Event::kDeleteRequested, still_due});
+  std::ignore = co_await registry_->CommitWithRetry(
+      entry, {.event = Event::kDeleteRequested, .check = still_due});
 }
 
 Task<> Supervisor::DoJob(EntryPtr entry, JobPtr job) {
   const Result<> outcome = co_await operations_->Perform(entry, job);
-  entry->room.reset();
-  job->room.reset();
+  entry->reservation.reset();
+  job->reservation.reset();
   if (job->kind() == OperationKind::kCheckpoint) entry->last_saved = After(0ms);
-  // Nobody may be waiting to hear of it.
+  // No client is waiting for a job that the server began, so record its failure on the sandbox.
   if (!outcome && job->is_own() && job->kind() != OperationKind::kCreate) {
-    const auto note = [&](Sandbox& next) -> Result<> {
-      if (next.state == kFailed) return NotRunning(next);
+    const auto note = [&](Sandbox& next) {
       next.failure = StrCat("it could not ", kActions(job->kind()), ": ", outcome.error().message);
       LogWarning(next.id.str(), ": ", next.failure);
-      return Ok();
     };
-    std::ignore = co_await registry_->Commit(entry, {.edit = note});
+    std::ignore = co_await registry_->Commit(entry, {.edit = note, .check = CheckNotFailed});
   }
   entry->phase = {};
   if (job->operation.children.empty()) {
@@ -261,24 +260,23 @@ Task<> Supervisor::DoJob(EntryPtr entry, JobPtr job) {
   }
   std::erase(entry->jobs, job);
   entry->changed.NotifyAll();
-  // A power cut must not lose the record of a disk. Nobody waits for this: a guest's own first
-  // flush starts later, and goes to the same file system.
+  // A power cut must not lose the record of a disk, so flush now and not within 100 ms. There is no
+  // need to wait: the guest's own first flush starts later, on the same file system.
   tasks_.Spawn(registry_->Persist());
 }
 
 Task<> Supervisor::Release(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
   co_await operations_->RetireLast(entry);
-  const Semaphore::Permit turn = co_await entry->borrowing.Acquire(kNever);
+  const Semaphore::Permit lock = co_await entry->borrowing.Acquire(kNever);
   LogIfFailed(co_await registry_->CommitWithRetry(entry, {Event::kReleased}), "releasing ",
               sandbox.id.str());
-  tasks_.Spawn(registry_->Persist());
   if (!sandbox.manifest.empty()) checkpoints_->CollectSoon(sandbox.org);
   if (sandbox.image) co_await tags_->Release(sandbox.image);
 }
 
 Task<> Supervisor::WatchVm(EntryPtr entry, VmId vm) {
-  // A build would only wait for its timeout, and its own disk may be the cause.
+  // A held builder would only wait for its timeout, and its own disk may be what filled the host's.
   if (entry->sandbox.spec.hidden) runtime_->SetExpendable(vm);
   runtime::Ending ending = co_await runtime_->WaitForEnd(vm);
   if (entry->sandbox.vm != vm) co_return;
@@ -286,13 +284,13 @@ Task<> Supervisor::WatchVm(EntryPtr entry, VmId vm) {
   entry->changed.NotifyAll();
 }
 
-// Nothing if it is deleted.
+// Returns nothing if the sandbox has been deleted.
 Task<std::optional<Sandbox>> Supervisor::AwaitCreation(OrgId org, SandboxId id) {
   const EntryPtr entry = registry_->Find(org, id).value_or(nullptr);
   while (entry && !entry->jobs.empty() && entry->jobs.front()->kind() == OperationKind::kCreate)
     co_await entry->changed.Wait(kNever);
   if (entry && !entry->gone && !entry->moving) co_return entry->sandbox;
-  // A takeover can part children from their parent.
+  // After a takeover, a child may be on another worker than its parent.
   for (;; co_await Sleep(1s)) {
     const Result<std::optional<Sandbox>> row = co_await registry_->Read(org, id);
     if (row && (!*row || (*row)->state != kCreating)) co_return *row;

@@ -1,6 +1,6 @@
-// One task for each sandbox, which does its jobs in order, and in between what has fallen due: the
-// end of its VM or of a lifetime, an idle timeout, a rolling checkpoint. At a delete it releases
-// the sandbox, and ends. In a cluster it also ends when the sandbox has gone to another worker.
+// Runs one task per sandbox, which does its jobs in order. Between jobs the task handles what is
+// due: a VM that ended, the end of a lifetime, an idle timeout, a rolling checkpoint. It ends when
+// the sandbox has been deleted and released, or has moved to another worker.
 #pragma once
 
 #include "sandbox/operations.h"
@@ -19,7 +19,7 @@ class Supervisor final : runtime::TemplateUsers {
         tags_(tags),
         tasks_(executor) {}
 
-  // Takes over from the last server. The `disks` belong to no sandbox here, and are kept.
+  // Takes over from the last server. `disks` belong to no sandbox here, but are kept for Salvage.
   Async<> Recover(std::set<VmId> disks);
   void Start(const EntryPtr& entry);
   // For a sandbox that is to be deleted: makes the job under way fail soon.
@@ -28,15 +28,15 @@ class Supervisor final : runtime::TemplateUsers {
 
   // ---- For a cluster ----
 
-  // Starts a sandbox that has arrived. If its record names a disk, that was lost with its worker.
+  // Supervises a sandbox that has arrived. Any disk that its record names was lost with its worker.
   Async<> Receive(Registry::Arrival arrival);
   void Finish(JobPtr fork) { tasks_.Spawn(AwaitChildren(std::move(fork))); }
-  // Whether a sandbox that sleeps could wake here now, with its memory and with no wait.
+  // Whether a sleeping sandbox could wake here now, with its memory and without queueing.
   bool CanWake(const Sandbox& sandbox) const;
   bool draining = false;  // Displaced sandboxes are not woken here.
 
  private:
-  // For a sandbox whose VM is gone. With `halt`, it stays stopped for that reason.
+  // Records that the sandbox's VM is gone. A `halt` is the reason why it must not boot again.
   Async<> NoteLoss(EntryPtr entry, Loss loss, runtime::Ending ending, std::string halt = "");
   Task<> HandleEnding(EntryPtr entry);
   Task<> SampleActivity(EntryPtr entry);

@@ -4,19 +4,14 @@
 #include "sandbox/supervisor.h"
 
 namespace space::sandbox {
-namespace {
 
 using enum SandboxState;
-
-constexpr Duration kQuietTimeout = 5s;  // For the requests that a move would cut.
-
-}  // namespace
 
 Async<> Supervisor::Receive(Registry::Arrival arrival) {
   const EntryPtr entry = arrival.entry;
   Result<> noted = Ok();
   if (entry->sandbox.spec.hidden) {
-    // What it worked for was in the memory of its worker.
+    // A builder is of no use here: its build was in the memory of the lost worker.
     noted = co_await registry_->Commit(entry, {Event::kDeleteRequested});
   } else if (HasLocalDisk(entry->sandbox)) {
     const bool has_volume = HasWritableVolume(entry->sandbox);
@@ -36,8 +31,9 @@ Async<> Supervisor::Receive(Registry::Arrival arrival) {
   co_return Ok();
 }
 
-// No new request reaches it meanwhile. If it returns with the sandbox still `moving`, a job came.
+// New requests wait meanwhile. If a job arrives, this returns with the sandbox still `moving`.
 Task<> Supervisor::Leave(EntryPtr entry) {
+  constexpr Duration kQuietTimeout = 5s;  // The wait for requests that the move would cut off.
   const Sandbox& sandbox = entry->sandbox;
   const auto is_free = [&] {
     return entry->jobs.empty() && sandbox.state != kDeleting && !entry->gone;
@@ -60,8 +56,8 @@ bool Supervisor::CanWake(const Sandbox& sandbox) const {
          registry_->admission().HasCapacity(sandbox.spec.shape.memory_mib);
 }
 
-// For a sandbox with neither a VM nor a job. It stays unless another worker suits it better, or
-// this one is draining. With nowhere to go, it then has no owner until a worker comes.
+// Gives away a sandbox with no VM and no job, if another worker suits it better or this one is
+// draining. If no worker can take it, it is left with no owner until one can.
 Task<> Supervisor::HandOver(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
   const Result<std::optional<store::Home>> found =
@@ -72,13 +68,12 @@ Task<> Supervisor::HandOver(EntryPtr entry) {
   const bool better = home.can_load && !CanWake(sandbox) &&
                       (home.has_room || !CanLoadMemory(runtime_->info().machine, sandbox.machine));
   if (!better && !draining) co_return;
-  const auto edit = [&](Sandbox& next) -> Result<> {
-    if (!entry->jobs.empty() || HoldsCapacity(next.state) || HasLocalDisk(next))
-      return runtime::NotRunning("is busy");
-    next.owner = home.id;
-    return Ok();
+  const auto check = [&](const Sandbox& next) {
+    const bool busy = !entry->jobs.empty() || HoldsCapacity(next.state) || HasLocalDisk(next);
+    return busy ? runtime::NotRunning("is busy") : Ok();
   };
-  std::ignore = co_await registry_->Commit(entry, {.edit = edit});
+  const auto edit = [&](Sandbox& next) { next.owner = home.id; };
+  std::ignore = co_await registry_->Commit(entry, {.edit = edit, .check = check});
   if (!entry->gone) co_return;
   LogInfo(sandbox.id.str(), " has left for ", home.id.empty() ? "the next worker" : home.id);
   cluster_->NoteDeparture(home);

@@ -1,4 +1,4 @@
-// The part of Supervisor that deals with a server, or a VM, that has ended unasked.
+// The part of Supervisor that recovers after a server or a VM has ended unexpectedly.
 #include "base/log.h"
 #include "sandbox/supervisor.h"
 #include "store/lost_disk_table.h"
@@ -8,7 +8,7 @@ namespace {
 
 using enum SandboxState;
 
-// Its delete was accepted, and its guest may still hold writes to a volume.
+// The sandbox's delete was accepted, but its guest may still have unflushed writes to a volume.
 bool HasVolumesToFlush(const Sandbox& sandbox) {
   return sandbox.state == kDeleting && !sandbox.vm.empty() && HasWritableVolume(sandbox);
 }
@@ -33,19 +33,19 @@ Async<> Supervisor::Recover(std::set<VmId> disks) {
     co_await runtime_->network().Disconnect(sandbox.id, sandbox.vm);
   }
   for (const auto& [id, entry] : std::map(registry_->entries())) Start(entry);
-  for (const JobPtr& fork : forks) tasks_.Spawn(AwaitChildren(fork));
+  for (const JobPtr& fork : forks) Finish(fork);
   co_await tags_->UpdatePools();
   co_return co_await checkpoints_->Open();
 }
 
-// What was dropped during the flush still counts, and so does what was added.
+// Gathers before and after the flush: a power cut could bring back what was dropped during it.
 Task<runtime::TemplateNeeds> Supervisor::Needs() {
   runtime::TemplateNeeds needs;
   const auto gather = [&] {
     runtime::TemplateNeeds of_tags = tags_->Needs();
     needs.bases.merge(of_tags.bases);
     needs.roots.merge(of_tags.roots);
-    needs.bases.merge(registry_->Bases());
+    for (const auto& [base, count] : registry_->bases()) needs.bases.insert(base);
     for (const auto& [id, entry] : registry_->awake()) {
       const Sandbox& sandbox = entry->sandbox;
       if (sandbox.image && sandbox.state == kCreating) needs.roots.insert(sandbox.image->root);
@@ -79,13 +79,13 @@ Async<> Supervisor::Adopt(EntryPtr entry) {
                          ending.cause == runtime::Ending::Cause::kVmmCrashed;
   if (restarted) ending.how = "the host was found to have restarted";
   const Loss loss = restarted ? Loss::kHostRestarted : LossOf(ending.cause);
-  // It boots when it is next used, so that a host does not start with all its guests at once.
+  // The sandbox boots on its next use, so that a host does not start all its guests at once.
   co_return co_await NoteLoss(entry, loss, ending, entry->endings.Add(ending, After(0ms)));
 }
 
 Async<> Supervisor::NoteLoss(EntryPtr entry, Loss loss, runtime::Ending ending, std::string halt) {
   const Sandbox& sandbox = entry->sandbox;
-  // What these were to save is gone, and another state must not pass for it.
+  // Fail queued checkpoints and forks: the state that they were meant to save is gone.
   for (const JobPtr& job : std::deque(entry->jobs)) {
     if (job->kind() == OperationKind::kRollback) break;
     if (job->kind() != OperationKind::kCheckpoint && job->kind() != OperationKind::kFork) continue;
@@ -95,21 +95,17 @@ Async<> Supervisor::NoteLoss(EntryPtr entry, Loss loss, runtime::Ending ending, 
   const Timestamp now = Now();
   Step step;
   if (sandbox.spec.hidden) {
-    // What it worked on cannot carry on from a disk.
+    // A build cannot carry on from a disk alone.
     step.event = Event::kFailed;
-    step.edit = [&](Sandbox& next) {
-      next.failure = ending.how;
-      return Ok();
-    };
+    step.edit = [&](Sandbox& next) { next.failure = ending.how; };
   } else if (runtime_->HasDisk(sandbox.vm)) {
     step.event = Event::kStopped;
     step.edit = [&](Sandbox& next) {
-      if (sandbox.state == kStopped) return Ok();
+      if (sandbox.state == kStopped) return;
       if (!halt.empty()) Halt(&next);
       NoteLostProcesses(loss, ending.how, &next);
       next.state_reason = next.halted ? halt : ClauseOf(ending.how);
       next.console = ending.console;
-      return Ok();
     };
   } else {
     step.event = sandbox.saved_at ? Event::kSuspended : Event::kFailed;
@@ -122,7 +118,6 @@ Async<> Supervisor::NoteLoss(EntryPtr entry, Loss loss, runtime::Ending ending, 
       ++next.epoch;
       NoteLostDisk(loss, ending.how, &next);
       if (!next.saved_at) next.failure = ending.how;
-      return Ok();
     };
   }
   LogWarning(sandbox.id.str(), ": ", ending.how);
@@ -137,13 +132,13 @@ Task<> Supervisor::HandleEnding(EntryPtr entry) {
     co_await runtime_->network().Disconnect(sandbox.id, vm);
   }
   if (sandbox.vm == vm && HasVm(sandbox.state)) {
-    const Reservation room = entry->held;
+    const Reservation reservation = entry->capacity;
     entry->unsettled = false;
     std::ignore = co_await NoteLoss(entry, LossOf(ending.cause), ending,
                                     entry->endings.Add(ending, After(0ms)));
-    // What was accepted meanwhile has the last word. So has a full disk, until it is next used.
+    // Boot again, unless a job has arrived. On a full disk, the boot waits for the next use.
     if (sandbox.displaced && entry->jobs.empty() && !draining && runtime_->CheckDiskSpace())
-      Registry::Enqueue(entry.get(), OperationKind::kWake)->room = room;
+      Registry::Enqueue(entry.get(), OperationKind::kWake)->reservation = reservation;
   }
   if (entry->ended && entry->ended->first == vm) entry->ended.reset();
   entry->changed.NotifyAll();

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "api/host_api.h"
+#include "api/monitoring/audit_log.h"
 #include "api/relay/worker_front.h"
 #include "base/crypto.h"
 #include "base/files.h"
@@ -13,7 +14,6 @@
 #include "db/reserve.h"
 #include "db/sqlite.h"
 #include "sandbox/plain_environments.h"
-#include "server/host_metrics.h"
 #include "server/serve.h"
 #include "store/migrations.h"
 #include "store/only_worker.h"
@@ -27,7 +27,7 @@ namespace {
 
 constexpr Duration kHousekeepingInterval = 10min;
 
-// Apart from the database, so that a copy of the database grants nothing.
+// Keys are kept outside the database, so that a copy of the database grants nothing.
 Result<std::string> ReadOrMakeKey(std::string_view name) {
   const std::string path = JoinPath(config::kState, name);
   if (!Exists(path)) TRY(ReplaceFile(path, RandomBytes(32), 0600));
@@ -37,19 +37,48 @@ Result<std::string> ReadOrMakeKey(std::string_view name) {
   return key;
 }
 
-// What a cluster would share.
+// One machine's own version of the secrets that a cluster's workers share.
 Result<cluster::SharedSecrets> OwnSecrets() {
   cluster::SharedSecrets secrets;
   TRY_ASSIGN(secrets.signing_key, ReadOrMakeKey("signing-key"));
   TRY_ASSIGN(secrets.secrets_key, ReadOrMakeKey("secrets-key"));
-  // It signs nothing but the authorities of gateways, and only guests trust it.
+  // This root signs nothing but the authorities of gateways, and only guests trust it.
   TRY_ASSIGN(secrets.interception_root,
              tls::Authority::ReadOrMakeRoot(JoinPath(config::kState, "interception-root.pem"),
                                             "space interception root"));
   return secrets;
 }
 
-// `chores` is null on one machine.
+// docs/reference/operations.md lists these metrics.
+void AddHostMetrics(api::Metrics* metrics, const api::Services& services) {
+  const sandbox::Sandboxes* sandboxes = services.sandboxes;
+  const host::VmHost* vm_host = services.worker;
+  const api::AuditLog* audit = services.audit;
+  const sandbox::Capacity capacity = sandboxes->options().capacity;
+  const auto gauge = [metrics](const char* name, const char* help, auto read) {
+    metrics->AddGauge(name, help, [read] { return static_cast<double>(read()); });
+  };
+  gauge("space_sandboxes", "Sandboxes of this host, in any state",
+        [sandboxes] { return sandboxes->Count(); });
+  gauge("space_sandboxes_awake", "VMs that hold capacity",
+        [sandboxes] { return sandboxes->Used().sandboxes; });
+  gauge("space_sandboxes_capacity", "limits.sandboxes", [capacity] { return capacity.sandboxes; });
+  gauge("space_guest_memory_bytes", "Memory that those VMs were given",
+        [sandboxes] { return uint64_t{kMiB} * sandboxes->Used().memory_mib; });
+  gauge("space_guest_memory_capacity_bytes", "limits.memory_mib",
+        [capacity] { return uint64_t{kMiB} * capacity.memory_mib; });
+  gauge("space_admission_queued", "Requests that wait for room",
+        [sandboxes] { return sandboxes->Queued(); });
+  gauge("space_pool_ready", "Warm VMs in the default pool",
+        [vm_host] { return vm_host->Status().pool_ready; });
+  gauge("space_pool_size", "pool.size", [vm_host] { return vm_host->Status().pool_size; });
+  gauge("space_audit_waiting", "Audit entries that are not stored yet",
+        [audit] { return audit->waiting(); });
+  metrics->AddCounter("space_audit_unstored_total", "Audit entries that went to the log instead",
+                      [audit] { return static_cast<double>(audit->unstored()); });
+}
+
+// `singleton_jobs` is null on one machine.
 Task<> KeepHouse(api::Services services, db::Database* database,
                  cluster::SingletonJobs* singleton_jobs) {
   for (;; co_await Sleep(kHousekeepingInterval)) {
@@ -75,25 +104,31 @@ Task<> KeepHouse(api::Services services, db::Database* database,
 Async<> RunHost(Executor executor, StartupResources* from) {
   const config::Config& config = from->config;
   worker::Identity* const identity = from->identity.get();
-  // A worker has no database here, but it must start on a full disk too.
-  if (identity != nullptr) CO_TRY(db::Reserve::Open(JoinPath(config::kState, "space.db")));
-  CO_TRY_ASSIGN(const auto database, identity != nullptr
-                                         ? db::OpenPostgres({.url = config.cluster.database_url})
-                                         : db::OpenSqlite(JoinPath(config::kState, "space.db")));
-  CO_TRY(co_await store::Migrate(database.get()));
+  std::unique_ptr<db::Database> database;
   std::unique_ptr<cluster::Lease> lease;
+  std::unique_ptr<worker::OtherWorkers> others;
+  egress::Networks::Spread spread;
+  cluster::SharedSecrets shared;
   if (identity != nullptr) {
+    // A worker has no database here, but it needs the reserve to start on a full disk.
+    CO_TRY(db::Reserve::Open(JoinPath(config::kState, "space.db")));
+    CO_TRY_ASSIGN(database, db::OpenPostgres({.url = config.cluster.database_url}));
+    CO_TRY(co_await store::Migrate(database.get()));
     CO_TRY_ASSIGN(lease, co_await worker::JoinCluster(&config.cluster, identity));
+    others = std::make_unique<worker::OtherWorkers>(executor, database.get(), identity,
+                                                    config.cluster.lease);
+    spread = std::bind_front(&worker::OtherWorkers::SpreadSecret, others.get());
+    shared = identity->secrets;
   } else {
+    CO_TRY_ASSIGN(database, db::OpenSqlite(JoinPath(config::kState, "space.db")));
+    CO_TRY(co_await store::Migrate(database.get()));
     CO_TRY(co_await store::OwnEverything(database.get()));
+    CO_TRY_ASSIGN(shared, OwnSecrets());
   }
-  // Past its lease, a worker without the database serves nothing anyway.
+  // Keys stay cached through a database outage for one lease, after which a worker stops serving.
   store::KeyTable api_keys(database.get(), store::KeyTable::kMemory, config.cluster.lease);
   CO_TRY(co_await api_keys.SetKey(std::string(kFirstOrg), std::string(kFirstKey),
                                   std::exchange(from->api_key, {}), Role::kOperator));
-  CO_TRY_ASSIGN(
-      cluster::SharedSecrets shared,
-      identity != nullptr ? Result<cluster::SharedSecrets>(identity->secrets) : OwnSecrets());
   CO_TRY_ASSIGN(const HostPort address, LocalAddress(from->listener.get()));
 
   jail::Jails jails(executor, std::move(from->launcher), JoinPath(config::kState, "vms"));
@@ -108,13 +143,6 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   egress::Secrets secrets(database.get(), std::move(shared.secrets_key), &sources);
   egress::NetworkLogs network_logs(executor, database.get(), &gateways,
                                    config.egress.log_retention);
-  std::unique_ptr<worker::OtherWorkers> others;
-  egress::Networks::Spread spread;
-  if (identity != nullptr) {
-    others = std::make_unique<worker::OtherWorkers>(executor, database.get(), identity,
-                                                    config.cluster.lease);
-    spread = std::bind_front(&worker::OtherWorkers::SpreadSecret, others.get());
-  }
   egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles,
                             spread);
 
@@ -137,30 +165,28 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   }
   snapshot::BlobStore* const chunks = host_parts.chunks =
       bucket ? bucket->cache.get() : own_chunks.get();
-  host::VmHost worker(host_parts, std::move(from->templates), std::string(config::kState),
-                      config.worker);
+  host::VmHost vm_host(host_parts, std::move(from->templates), std::string(config::kState),
+                       config.worker);
   sandbox::Sandboxes sandboxes(
       {.executor = executor,
        .database = database.get(),
-       .runtime = &worker,
+       .runtime = &vm_host,
        .keys = &data_keys,
        .worker = identity != nullptr ? identity->id : std::string(store::kOnlyWorker),
        .cluster = others.get()},
       {config.capacity, config.substitute_runtime, config.checkpoints, config.queueing,
        config.idle_timeout});
-  image::Builds builds(executor, database.get(), &sandboxes, &worker, &secrets,
+  image::Builds builds(executor, database.get(), &sandboxes, &vm_host, &secrets,
                        std::string(config::kState), config.builds,
                        identity != nullptr ? identity->id : "", host_parts.shared_files);
   std::optional<worker::SharedState> shared_state;
   std::optional<worker::Membership> membership;
   if (identity != nullptr) {
-    shared_state.emplace(executor, config.cluster,
-                         worker::SharedState::Parts{database.get(), bucket.get(), &identity->calls,
-                                                    others.get(), &sandboxes, &networks, &builds});
-    membership.emplace(
-        executor, config.cluster,
-        worker::Membership::Parts{identity, lease.get(), others.get(), database.get(), &jails,
-                                  &gateways, &worker, &sandboxes, &builds});
+    const worker::Parts parts{identity,       lease.get(), others.get(), bucket.get(),
+                              database.get(), &jails,      &gateways,    &networks,
+                              &vm_host,       &sandboxes,  &builds};
+    shared_state.emplace(executor, config.cluster, parts);
+    membership.emplace(executor, config.cluster, parts);
   }
   cluster::SingletonJobs* const singleton_jobs =
       shared_state ? &shared_state->singleton_jobs() : nullptr;
@@ -168,7 +194,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   const uint16_t public_port = identity != nullptr ? config.e2b.port : address.port;
   api::HostApi host_api(
       executor, {.services = {.keys = &api_keys,
-                              .worker = &worker,
+                              .worker = &vm_host,
                               .sandboxes = &sandboxes,
                               .secrets = &secrets,
                               .networks = &networks,
@@ -198,7 +224,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
     first = &worker_front.emplace(api::relay::WorkerFront::Parts{
         &observer, &probes, &identity->calls,
         std::bind_front(&worker::Membership::Serves, &*membership),
-        std::bind_front(&worker::Membership::HasRoom, &*membership),
+        std::bind_front(&worker::Membership::HasCapacity, &*membership),
         std::bind_front(&worker::Membership::NoteRequest, &*membership)});
     from->tls = identity->peers->MakeAcceptor();
   }
@@ -236,7 +262,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
     if (host_stops && !membership) co_await sandboxes.SuspendAll();
     co_await sandboxes.volumes().Close();
     if (membership) co_await membership->Stop();
-    co_await worker.Close();
+    co_await vm_host.Close();
     co_await services.audit->Close();
     LogInfo("stopping, and leaving ", sandboxes.Used().sandboxes, " sandboxes for the next server");
   }

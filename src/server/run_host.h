@@ -7,7 +7,7 @@
 
 namespace space::server {
 
-// What the server takes along from its time as root.
+// What the server opens as root, and keeps after it gives root up.
 struct StartupResources {
   config::Config config;
   std::string url;
@@ -23,7 +23,7 @@ struct StartupResources {
   std::unique_ptr<worker::Identity> identity;  // Null on one machine.
 };
 
-// Once the server has begun, this ends the process.
+// Returns only if the wiring fails. After that, it ends the process itself.
 Async<> RunHost(Executor executor, StartupResources* from);
 
 }  // namespace space::server

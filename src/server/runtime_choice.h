@@ -4,14 +4,14 @@
 #include <string>
 
 #include "config/config.h"
-#include "image/base_image.h"
+#include "image/builtin_templates.h"
 #include "launcher/jail.h"
 
 namespace space::server {
 
 // The path of the space-guest that lies beside this program.
 Result<std::string> GuestProgram();
-// With that one.
+// Opens the image with that program as its agent.
 Result<runtime::GuestImage> OpenGuestImage(const image::BuiltinImage& built);
 
 // The release that `space setup firecracker` installs, and the name of its program.

@@ -15,14 +15,12 @@ Result<std::shared_ptr<tls::Acceptor>> OpenOperatorsTls(const config::TlsConfig&
   return acceptor;
 }
 
-void RaiseDescriptorLimit() {
+void TuneProcess() {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   setrlimit(RLIMIT_NOFILE, &descriptors);
-}
-
-void KeepFreedMemory() {
+  // Otherwise each chunk of a transfer is given back to the kernel, and faulted in again.
   mallopt(M_MMAP_THRESHOLD, kMiB);
   mallopt(M_TRIM_THRESHOLD, 8 * kMiB);
 }

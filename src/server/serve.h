@@ -14,13 +14,10 @@ Result<> ServeHost(config::Config config, const config::DataDirectory& data, boo
 // An API replica. It needs no root and no data directory.
 Result<> ServeApi(config::Config config);
 
-// For clients: with the operator's certificate.
+// A TLS acceptor for clients, with the operator's certificate.
 Result<std::shared_ptr<tls::Acceptor>> OpenOperatorsTls(const config::TlsConfig& config);
-// As many as the hard limit allows.
-void RaiseDescriptorLimit();
-// Otherwise each chunk of a transfer is given back to the kernel, and faulted in again.
-void KeepFreedMemory();
-// Of a listener's own address.
+// Raises the descriptor limit to the hard limit, and tunes the allocator for transfers.
+void TuneProcess();
 bool IsLoopback(const HostPort& address);
 
 }  // namespace space::server

@@ -79,8 +79,7 @@ Async<> RunReplica(Executor executor, const config::Config* config) {
 }  // namespace
 
 Result<> ServeApi(config::Config config) {
-  RaiseDescriptorLimit();
-  KeepFreedMemory();
+  TuneProcess();
   return RunLoop([&config](Executor executor) { return RunReplica(std::move(executor), &config); });
 }
 

@@ -44,7 +44,7 @@ Result<std::string> UrlOf(const Fd& listener, bool tls_required) {
   return "http://" + address.ToString();
 }
 
-// Its root is not the one that guests trust, and no gateway ever holds it.
+// The API's root is not the one that guests trust, and no gateway ever holds it.
 Result<std::shared_ptr<tls::Acceptor>> OpenTls(const config::Config& config,
                                                const config::DataDirectory& data) {
   if (config.tls.certificate.empty()) {
@@ -63,7 +63,7 @@ Result<> HandOver(const std::string& directory, uid_t owner) {
   std::error_code error;
   for (std::filesystem::recursive_directory_iterator at(directory, error), end; !error && at != end;
        at.increment(error)) {
-    // The files in there may be the cache's own, and anyone can read them.
+    // The files in there may be hard links into the image cache, and anyone can read them.
     if (at.depth() == 0 && at->path().filename() == "images") at.disable_recursion_pending();
     TRY(CheckSystem(lchown(at->path().c_str(), owner, owner), "handing over ",
                     at->path().native()));
@@ -75,7 +75,7 @@ Result<> HandOver(const std::string& directory, uid_t owner) {
 
 Result<> Confine(const std::string& state, uid_t uid_base,
                  const runtime::BuiltinTemplates& templates, std::vector<launcher::Bind> binds) {
-  RaiseDescriptorLimit();
+  TuneProcess();
   umask(077);
   binds.push_back({state, std::string(config::kState), launcher::Bind::Access::kWrite});
   const uid_t uid = geteuid() == 0 ? uid_base : geteuid();
@@ -108,20 +108,6 @@ Result<runtime::BuiltinTemplates> OpenTemplates(Shape base_shape) {
   return templates;
 }
 
-Result<> OpenToClients(const config::DataDirectory& data, StartupResources* kept) {
-  TRY_ASSIGN(kept->api_key, data.ReadOrMakeKey());
-  TRY_ASSIGN(kept->url, UrlOf(kept->listener, kept->config.tls.is_required()));
-  TRY_ASSIGN(kept->tls, OpenTls(kept->config, data));
-  return Ok();
-}
-
-Result<> OpenToCluster(StartupResources* kept) {
-  TRY_ASSIGN(kept->identity, worker::PrepareWorker(kept->config, kept->listener));
-  kept->api_key = kept->identity->secrets.api_key;
-  kept->url = "http://" + kept->identity->address;
-  return Ok();
-}
-
 }  // namespace
 
 Result<> ServeHost(config::Config config, const config::DataDirectory& data, bool as_worker) {
@@ -129,7 +115,15 @@ Result<> ServeHost(config::Config config, const config::DataDirectory& data, boo
   TRY_ASSIGN(const Fd lock, data.Lock());
   // Clients that come early wait in the listener's queue.
   TRY_ASSIGN(kept.listener, Listen(kept.config));
-  TRY(as_worker ? OpenToCluster(&kept) : OpenToClients(data, &kept));
+  if (as_worker) {
+    TRY_ASSIGN(kept.identity, worker::PrepareWorker(kept.config, kept.listener));
+    kept.api_key = kept.identity->secrets.api_key;
+    kept.url = "http://" + kept.identity->address;
+  } else {
+    TRY_ASSIGN(kept.api_key, data.ReadOrMakeKey());
+    TRY_ASSIGN(kept.url, UrlOf(kept.listener, kept.config.tls.is_required()));
+    TRY_ASSIGN(kept.tls, OpenTls(kept.config, data));
+  }
   TRY_ASSIGN(const HostPort address, LocalAddress(kept.listener.get()));
   if (kept.config.e2b.port == 0) kept.config.e2b.port = address.port;
   // A full disk must not keep the server from starting.
@@ -156,7 +150,6 @@ Result<> ServeHost(config::Config config, const config::DataDirectory& data, boo
     TRY_ASSIGN(binds, worker::PrepareStores(kept.config.cluster));
   }
   TRY(Confine(data.Path("state"), kept.config.uid_base, kept.templates, std::move(binds)));
-  KeepFreedMemory();
   return RunLoop([&](Executor executor) { return RunHost(std::move(executor), &kept); });
 }
 

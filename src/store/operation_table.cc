@@ -72,10 +72,6 @@ Async<std::optional<Operation>> OperationTable::Find(OrgId org, OperationId id) 
       kOperationRows.Where(database_, "org_id = $1 AND id = $2", {org.str(), id.str()}));
 }
 
-Async<std::vector<Operation>> OperationTable::Unfinished() {
-  return kOperationRows.Where(database_, "completed_at IS NULL ORDER BY created_at, id");
-}
-
 Async<std::vector<Operation>> OperationTable::UnfinishedOn(std::string worker) {
   return kOperationRows.Where(
       database_,

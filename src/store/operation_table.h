@@ -14,9 +14,7 @@ class OperationTable {
   static db::Statement Save(const Operation& operation);
 
   Async<std::optional<Operation>> Find(OrgId org, OperationId id);
-  // From every organisation, in the order that they were accepted.
-  Async<std::vector<Operation>> Unfinished();
-  // The same, for the sandboxes of one worker, for one sandbox, and for those that are deleted.
+  // In the order of acceptance, for the sandboxes of one worker, one sandbox, and deleted ones.
   Async<std::vector<Operation>> UnfinishedOn(std::string worker);
   Async<std::vector<Operation>> UnfinishedOf(SandboxId sandbox);
   Async<std::vector<Operation>> UnfinishedOfDeleted();

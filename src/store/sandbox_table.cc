@@ -184,8 +184,6 @@ Async<> SandboxTable::Apply(const Change* change) {
   co_return co_await quotas.Explain(change->created.front().org, done.error());
 }
 
-Async<std::vector<Sandbox>> SandboxTable::All() { return kSandboxRows.Where(database_, "TRUE"); }
-
 Async<std::optional<Sandbox>> SandboxTable::Find(OrgId org, SandboxId id) {
   return db::First(kSandboxRows.Where(database_, "org_id = $1 AND id = $2", {org.str(), id.str()}));
 }

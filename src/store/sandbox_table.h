@@ -58,8 +58,6 @@ class SandboxTable {
   explicit SandboxTable(db::Database* database) : database_(database) {}
 
   Async<> Apply(const Change* change);
-  // The sandboxes of every organisation.
-  Async<std::vector<Sandbox>> All();
   // Newest first. It omits hidden sandboxes, and environments, images, policies and consoles.
   Async<std::vector<Sandbox>> List(OrgId org, SandboxQuery query);
   // Finds it whichever worker owns it.

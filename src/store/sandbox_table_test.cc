@@ -50,7 +50,7 @@ TEST_F(SandboxTableTest, KeepsEveryField) {
   sent.created_at = FromMicros(1);
   sent.forked_from = SandboxId::New();
   Must(Apply({.created = {sent}}));
-  EXPECT_FALSE(Do(table_.All()).at(0).saved_at);
+  EXPECT_FALSE(Do(table_.Inherit("")).at(0).saved_at);
   sent.spec.rolling = {1min, 2h};
   sent.base = "base";
   sent.machine = "machine";
@@ -82,7 +82,7 @@ TEST_F(SandboxTableTest, KeepsEveryField) {
         s.recovery.message, s.recovery.reason, ToMicros(s.recovery.time), s.recovery.files_lost,
         s.notice, s.state_reason, s.halted, s.spec.chose_idle_timeout, s.live_commands, s.console);
   };
-  EXPECT_EQ(fields(Do(table_.All()).at(0)), fields(sent));
+  EXPECT_EQ(fields(Do(table_.Find(sent.org, sent.id)).value()), fields(sent));
   sent.spec.env.clear();
   sent.console.clear();
   EXPECT_EQ(fields(Do(table_.List(org_, {})).at(0)), fields(sent));
@@ -173,7 +173,7 @@ TEST_F(SandboxTableTest, UnfinishedOperationsComeBackInOrderWithTheirArguments) 
   earlier.children = {{SandboxId::New(), SandboxState::kFailed, "no room"}};
   Must(Apply({.operations = {later, earlier}}));
 
-  const std::vector<Operation> found = Do(operations_.Unfinished());
+  const std::vector<Operation> found = Do(operations_.UnfinishedOf(sandbox.id));
   ASSERT_EQ(found.size(), 2);
   EXPECT_EQ(std::tie(found[0].arguments.count, found[0].arguments.metadata),
             std::tie(earlier.arguments.count, earlier.arguments.metadata));
@@ -220,7 +220,7 @@ TEST_F(SandboxTableTest, KeepsALifetimeAndAnIngress) {
                       spec.ingress.is_public, spec.ingress.host_mask, each.saved_template,
                       each.ends_at, each.disk_only);
   };
-  EXPECT_TRUE(fields(Do(table_.All()).at(0)) == fields(sent));
+  EXPECT_TRUE(fields(Do(table_.Find(sent.org, sent.id)).value()) == fields(sent));
 }
 
 TEST_F(SandboxTableTest, ASavedTemplateOutlivesItsSandboxUntilItIsReplaced) {
@@ -275,7 +275,7 @@ TEST_F(SandboxTableTest, ABuiltTemplateReplacesASavedOneUnderEitherSpellingOfLat
 TEST_F(SandboxTableTest, AHiddenSandboxIsStoredAndNotListed) {
   Must(Apply({.created = {{.id = SandboxId::New(), .org = org_, .spec = {.hidden = true}}}}));
   EXPECT_TRUE(Do(table_.List(org_, {})).empty());
-  EXPECT_TRUE(Do(table_.All()).at(0).spec.hidden);
+  EXPECT_TRUE(Do(table_.Inherit("")).at(0).spec.hidden);
 }
 
 }  // namespace

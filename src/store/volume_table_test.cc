@@ -41,7 +41,7 @@ TEST_F(VolumeTableTest, ASandboxRemembersItsMounts) {
   SandboxTable sandboxes(database_.get());
   const Change change{.created = {sandbox}};
   Do(sandboxes.Apply(&change));
-  const std::vector<VolumeMount> mounts = Do(sandboxes.All()).at(0).spec.volumes;
+  const std::vector<VolumeMount> mounts = Do(sandboxes.Find(org_, sandbox.id)).value().spec.volumes;
   ASSERT_EQ(mounts.size(), 2U);
   EXPECT_EQ(mounts[0].volume.str(), volume_.id.str());
   EXPECT_TRUE(mounts[0].read_only);

@@ -11,7 +11,7 @@
 namespace space::vmm {
 namespace {
 
-// Less than this is copied sooner than a VMM walks the holes of a whole disk.
+// The server copies a disk with less data than this faster than a VMM walks all of its holes.
 constexpr uint64_t kSmallDisk = 32 * kMiB;
 constexpr uint64_t kSlowestCopyPerSecond = 10 * kMiB;
 
@@ -33,7 +33,7 @@ Async<> Capturer::Prepare(Capturing how) {
 
 Async<Capture> Capturer::Take() {
   CO_TRY_ASSIGN(Capture capture, co_await vm_->PauseAndCapture());
-  capture.slots = vm_->slots();
+  capture.slots = SlotsOf(vm_->jail());
   CO_TRY_ASSIGN(Fd disk, OpenDisk(vm_->jail()));
   struct stat status{};
   CO_TRY(CheckSystem(fstat(disk.get(), &status), "examining the disk"));
@@ -53,13 +53,9 @@ Async<Fd> Capturer::CopyDisk(const Fd* disk, uint64_t allocated_bytes) {
   ThreadPool& threads = jails_->threads();
   if (co_await threads.Run([&] { return ioctl(copy.get(), FICLONE, disk->get()) == 0; }))
     co_return copy;
-  if (jails_->FreeBytes() < allocated_bytes + jails_->left_free) {
-    co_return MakeError(ErrorKind::kNoSpace, "copying the sandbox's disk needs ",
-                        (allocated_bytes + jails_->left_free) / kMiB, " MiB free on the host's");
-  }
+  CO_TRY(jails_->CheckSpace(allocated_bytes, "copying the sandbox's disk", "the host's"));
   if (allocated_bytes > kSmallDisk) {
-    CO_TRY(CheckSystem(ftruncate(copy.get(), static_cast<off_t>(shape_.disk_mib * kMiB)),
-                       "sizing a copy"));
+    CO_TRY(Resize(copy, shape_.disk_mib * kMiB, "a copy"));
     const Duration timeout = 2min + 1s * (allocated_bytes / kSlowestCopyPerSecond);
     CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy, timeout));
     if (begun) co_return copy;
@@ -98,8 +94,7 @@ Async<> Capturer::AddRestOfMemory(Capture* capture) {
 
 Async<> Capturer::MarkSaved() {
   saved_disk_ = captured_disk_;
-  // First, as the changes that are about to be forgotten are in the snapshot, and not in that
-  // memory.
+  // Clear the mark first: the changes that are about to be forgotten are only in the snapshot.
   CO_TRY(SetUnstored(vm_->jail(), false));
   co_return co_await vm_->ForgetChanges();
 }

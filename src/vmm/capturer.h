@@ -1,5 +1,5 @@
-// Takes the memory, devices and disk of one VM at one instant, and keeps all that it can out of the
-// pause. Each capture is Prepare, Take and then Finish, whether or not Take succeeded.
+// Captures the memory, devices and disk of one VM at one instant, with as short a pause as
+// possible. Each capture is Prepare, Take and then Finish, whether or not Take succeeded.
 #pragma once
 
 #include "vmm/vmm.h"
@@ -16,7 +16,7 @@ class Capturer {
   // The VM may run meanwhile. Only after this is the capture whole.
   Async<Capture> Finish(Result<Capture> taken);
 
-  // The last capture is stored, so the next need hold only what changes from there.
+  // Call once the last capture is stored. The next then holds only what has changed since.
   Async<> MarkSaved();
 
  private:
@@ -27,7 +27,7 @@ class Capturer {
   Vm* vm_;
   Shape shape_;
   bool in_place_ = false;
-  // When the disk had last been written, in the last capture and in the last that is stored.
+  // The disk's modification time at the last capture, and at the last one that was stored.
   std::optional<Timestamp> captured_disk_;
   std::optional<Timestamp> saved_disk_;
 };

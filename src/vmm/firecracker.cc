@@ -1,17 +1,17 @@
-#include "vmm/firecracker.h"
-
+// Firecracker, on KVM.
 #include <unistd.h>
 
 #include "base/files.h"
 #include "vmm/firecracker_api.h"
 #include "vmm/firecracker_machine.h"
+#include "vmm/runtimes.h"
 #include "vmm/vm_files.h"
 
 namespace space::vmm {
 namespace {
 
 constexpr Duration kFirecrackerTimeout = 60s;
-constexpr Duration kSaveTimeout = 10min;  // It may write all of the guest's memory.
+constexpr Duration kSaveTimeout = 10min;  // A save may write all of the guest's memory.
 constexpr int kFirstDriveFd = static_cast<int>(FirecrackerFd::kFirstSlot);
 
 // Firecracker saves only the pages that changed, and leaves holes for the others. Where memory
@@ -39,20 +39,18 @@ class FirecrackerVm final : public Vm {
 
   // Each vsock connection is a new stream, so none starts in the middle of a request.
   FirecrackerVm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail, State state)
-      : jails_(jails),
-        jail_(std::move(jail)),
+      : Vm(jails, std::move(jail)),
         state_(state),
         guest_(
             jails->executor(),
             [this](Deadline deadline) { return DialVsock(jail_.get(), deadline); }, true) {}
 
-  jail::Jail& jail() override { return *jail_; }
   channel::GuestChannel& guest() override { return guest_; }
   Async<> Ping(Duration timeout) override { return Call("GET", "/", {}, timeout); }
 
   Async<Fd> BorrowMemory() override { return Borrow(FirecrackerFd::kMemory); }
 
-  // As a process, because it is the thread behind the API that writes to the disk.
+  // Stops the process, because the thread behind the API is also the one that writes to the disk.
   Async<> SetHeld(bool held) override {
     held_ = held;
     return jail_->SetStopped(held_ || stopped_);
@@ -75,7 +73,7 @@ class FirecrackerVm final : public Vm {
     if (from == State::kUnknown) {
       CO_TRY_ASSIGN(const json::object about,
                     co_await CallFirecracker(jail_.get(), "GET", "/", {}, After(kSaveTimeout)));
-      // It may have been paused for a snapshot that never came. One more loses nothing.
+      // The VM may have been paused for a snapshot that never came. One more loses nothing.
       if (StringAt(about, "state") == "Paused") {
         guest_.Detach();
         CO_TRY(co_await CreateSnapshot(false));
@@ -87,8 +85,9 @@ class FirecrackerVm final : public Vm {
     co_return Ok();
   }
 
-  Async<> Boot(const runtime::GuestImage* image, const VmmSettings* settings,
-               const VmmInfo* runtime, Shape shape, Fill fill_disk, Duration timeout, Slots slots) {
+  Async<> Boot(const Vmm* vmm, const runtime::GuestImage* image, Shape shape, Fill fill_disk,
+               Duration timeout, Slots slots) override {
+    const VmmSettings* settings = &vmm->settings();
     booted_ = true;
     CO_TRY_ASSIGN(const Fd nothing, MakeSealedFile("nothing", ""));
     CO_TRY_ASSIGN(std::vector<Fd> fds, co_await PrepareFiles(image, settings, "", &nothing,
@@ -99,17 +98,17 @@ class FirecrackerVm final : public Vm {
     CO_TRY(AddSlots(*jail_, slots, {}, kFirstDriveFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, false,
                                  jail::Jail::Stdout::kToConsole));
-    CO_TRY(co_await RequireVersion(runtime->version));
+    CO_TRY(co_await RequireVersion(vmm->runtime().version));
     for (FirecrackerSetting& setting :
-         FirecrackerMachine(shape, settings->io, slots, runtime->devices)) {
+         FirecrackerMachine(shape, settings->io, slots, vmm->runtime().devices)) {
       CO_TRY(co_await Call("PUT", std::move(setting.path), std::move(setting.body)));
     }
     CO_TRY(co_await Call("PUT", "/actions", {{"action_type", "InstanceStart"}}));
     co_return co_await guest_.Connect(timeout);
   }
 
-  Async<> Restore(const VmmSettings* settings, std::string version, const Snapshot* snapshot,
-                  Restoring how) {
+  Async<> Restore(const Vmm* vmm, const Snapshot* snapshot, Restoring how) override {
+    const VmmSettings* settings = &vmm->settings();
     const Shape shape = snapshot->shape;
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(snapshot->image.get(), settings, snapshot->devices,
@@ -118,7 +117,7 @@ class FirecrackerVm final : public Vm {
     CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstDriveFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, how.background,
                                  jail::Jail::Stdout::kToConsole));
-    CO_TRY(co_await RequireVersion(std::move(version)));
+    CO_TRY(co_await RequireVersion(vmm->runtime().version));
     if (how.launched) how.launched(jail_->vm());
     // With no drive to write to it may run at once, which saves a call.
     const bool at_once = how.drives.empty();
@@ -156,7 +155,7 @@ class FirecrackerVm final : public Vm {
     });
   }
 
-  // Until this, each snapshot is merged into the last. So one that was never stored loses nothing.
+  // Until this call, each snapshot is merged into the last, so an unstored one loses nothing.
   Async<> ForgetChanges() override {
     CO_TRY_ASSIGN(const Fd memory, co_await Borrow(FirecrackerFd::kSavedMemory));
     co_return co_await jails_->threads().Run(
@@ -227,8 +226,6 @@ class FirecrackerVm final : public Vm {
   }
   Async<> SetState(std::string_view state) { return Call("PATCH", "/vm", {{"state", state}}); }
 
-  jail::Jails* jails_;
-  std::shared_ptr<jail::Jail> jail_;
   State state_;
   bool stopped_ = false;
   bool held_ = false;
@@ -240,44 +237,23 @@ class FirecrackerVm final : public Vm {
 
 class Firecracker final : public Vmm {
  public:
-  Firecracker(jail::Jails* jails, const VmmSettings* settings, VmmInfo runtime)
-      : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
+  using Vmm::Vmm;
 
-  const VmmInfo& runtime() const override { return runtime_; }
-  // It maps the memory and has the devices read it in one step.
+  // Firecracker maps the memory and lets the devices read it in one step.
   bool can_patch_memory() const override { return false; }
 
   std::string DescribeSettings(Shape shape, Slots slots) const override {
     std::string text;
     for (const FirecrackerSetting& setting :
-         FirecrackerMachine(shape, settings_->io, slots, runtime_.devices))
+         FirecrackerMachine(shape, settings().io, slots, runtime().devices))
       text += ToJson(setting.body) + '\n';
     return text;
   }
 
-  Async<std::shared_ptr<Vm>> BootWith(Slots slots, const runtime::GuestImage* image, Shape shape,
-                                      Fill fill_disk, Duration timeout,
-                                      std::shared_ptr<jail::Jail> jail) override {
-    CO_TRY_ASSIGN(const std::shared_ptr<FirecrackerVm> vm, NewVm(std::move(jail)));
-    co_return co_await Started(vm, co_await vm->Boot(image, settings_, &runtime_, shape,
-                                                     std::move(fill_disk), timeout, slots));
+  std::shared_ptr<Vm> NewVm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail,
+                            bool /*quiet*/) const override {
+    return std::make_shared<FirecrackerVm>(jails, std::move(jail), FirecrackerVm::State::kRunning);
   }
-
-  Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) override {
-    CO_TRY_ASSIGN(const std::shared_ptr<FirecrackerVm> vm, NewVm(how.jail));
-    co_return co_await Started(
-        vm, co_await vm->Restore(settings_, runtime_.version, snapshot, std::move(how)));
-  }
-
- private:
-  Result<std::shared_ptr<FirecrackerVm>> NewVm(std::shared_ptr<jail::Jail> jail) {
-    TRY_ASSIGN(jail, JailOrNew(jails_, std::move(jail)));
-    return std::make_shared<FirecrackerVm>(jails_, std::move(jail), FirecrackerVm::State::kRunning);
-  }
-
-  jail::Jails* jails_;
-  const VmmSettings* settings_;
-  VmmInfo runtime_;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace {
 
 constexpr Version kOldest = {1, 16, 1};
 constexpr int kFirstSlot = static_cast<int>(FirecrackerFd::kFirstSlot);
-// They all go to the launcher in one message, with the log's and the console's.
+// All descriptors go to the launcher in one message, with the log's and the console's.
 static_assert(2 + kFirstSlot - launcher::kFirstPassedFd + wire::kVolumeSlots <= kMaxMessageFds);
 
 json::object PerSecond(uint64_t amount) { return {{"size", amount}, {"refill_time", 1000}}; }

@@ -42,7 +42,7 @@ bool FirecrackerPauseHangsVsock(std::string_view version);
 // CVE-2026-122192: through 1.16.1, root in a guest that was restored from a memory file can use the
 // balloon to read and change the VMM's own memory. Every sandbox is such a guest.
 bool FirecrackerBalloonIsUnsafe(std::string_view version);
-// Of a machine's name. One that says only "1.16" may be of 1.16.1.
+// Takes a machine's name. A name that says only "1.16" may mean 1.16.1.
 bool MayHaveUnsafeBalloon(std::string_view machine);
 
 // How to use this version.

@@ -1,9 +1,9 @@
 #include "vmm/mapped_memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/files.h"
+#include "vmm/vm_files.h"
 
 namespace space::vmm {
 namespace {
@@ -57,7 +57,7 @@ Result<Pages> MappedMemory::WrittenPages() const {
 Result<PageBuffer> PageBuffer::Make(uint64_t most_bytes, uint64_t expected_bytes) {
   PageBuffer buffer;
   TRY_ASSIGN(buffer.file_, MakeMemoryFile("copy"));
-  TRY(CheckSystem(ftruncate(buffer.file_.get(), static_cast<off_t>(most_bytes)), "sizing a copy"));
+  TRY(Resize(buffer.file_, most_bytes, "a copy"));
   void* start =
       mmap(nullptr, most_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, buffer.file_.get(), 0);
   if (start == MAP_FAILED) return SystemError("mapping a copy");

@@ -16,7 +16,7 @@ struct MappedMemory {
   // `proc` is the VMM's maps, pagemap and mem.
   static Result<MappedMemory> Find(std::vector<Fd> proc, uint64_t bytes);
 
-  // They lie in the VMM, so they hold still only while its guest is paused.
+  // The pages stay in the VMM, so they are stable only while its guest is paused.
   Result<Pages> WrittenPages() const;
 
   Fd pagemap;
@@ -26,11 +26,11 @@ struct MappedMemory {
   bool is_template = false;
 };
 
-// Room for a copy of some pages. Allocating takes longer than copying, so it is done beforehand.
+// Space for a copy of some pages. Allocating takes longer than copying, so it precedes the pause.
 class PageBuffer {
  public:
   static Result<PageBuffer> Make(uint64_t most_bytes, uint64_t expected_bytes);
-  // Once.
+  // Call only once.
   Result<Pages> Copy(const Pages& from);
 
  private:

@@ -1,13 +1,11 @@
-#include "vmm/qemu.h"
-
-#include <unistd.h>
-
+// QEMU's `microvm` machine, on KVM or emulated.
 #include "base/files.h"
 #include "io/socket.h"
 #include "vmm/host_cpu.h"
 #include "vmm/mapped_memory.h"
 #include "vmm/qemu_arguments.h"
 #include "vmm/qemu_monitor.h"
+#include "vmm/runtimes.h"
 #include "vmm/vm_files.h"
 
 namespace space::vmm {
@@ -22,14 +20,12 @@ class QemuVm final : public Vm {
  public:
   // `untouched`: no request is cut short on the guest channel.
   QemuVm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail, bool adopted, bool untouched)
-      : jails_(jails),
-        jail_(std::move(jail)),
+      : Vm(jails, std::move(jail)),
         monitor_(jails->executor(), jail_->Path(kControlSocket)),
         may_be_copying_(adopted),
         paused_(adopted),
         guest_(jails->executor(), [this](Deadline) { return DialAgent(); }, untouched) {}
 
-  jail::Jail& jail() override { return *jail_; }
   channel::GuestChannel& guest() override { return guest_; }
   Async<Fd> BorrowMemory() override { return jail_->BorrowMemoryFile(kMemoryFd); }
 
@@ -45,7 +41,7 @@ class QemuVm final : public Vm {
   }
 
   // QEMU stops by itself when a write finds the host's disk full, and tries that write again when
-  // it is continued. The disk may have had room again before anyone saw it full.
+  // it is continued. The disk may have had space again before anyone saw it full.
   Async<> Ping(Duration timeout) override {
     CO_TRY_ASSIGN(const std::string status, co_await monitor_.Status(timeout));
     if (status != "io-error" || paused_ || held_) co_return Ok();
@@ -59,12 +55,11 @@ class QemuVm final : public Vm {
     co_return Ok();
   }
 
-  Async<> Boot(const runtime::GuestImage* image, const VmmSettings* settings, Shape shape,
-               Fill fill_disk, Duration timeout, Slots slots) {
+  Async<> Boot(const Vmm* vmm, const runtime::GuestImage* image, Shape shape, Fill fill_disk,
+               Duration timeout, Slots slots) override {
     const uint64_t tsc_khz = co_await jails_->threads().Run(MeasureTscKhz);
     CO_TRY_ASSIGN(shared_memory_, MakeMemoryFile("boot"));
-    CO_TRY(CheckSystem(ftruncate(shared_memory_.get(), static_cast<off_t>(shape.memory_mib * kMiB)),
-                       "sizing memory"));
+    CO_TRY(Resize(shared_memory_, shape.memory_mib * kMiB, "memory"));
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(image, &shared_memory_, std::move(fill_disk), shape));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
@@ -72,12 +67,12 @@ class QemuVm final : public Vm {
     launcher::Limits limits = LimitsFor(shape);
     CO_TRY(AddSlots(*jail_, slots, {}, kFirstSlotFd, &fds, &limits));
     CO_TRY(co_await jail_->Start(
-        QemuBootArguments(settings->accelerator, shape, tsc_khz, settings->io, slots),
+        QemuBootArguments(vmm->settings().accelerator, shape, tsc_khz, vmm->settings().io, slots),
         std::move(fds), limits, false, jail::Jail::Stdout::kToConsole));
     co_return co_await guest_.Connect(timeout);
   }
 
-  Async<> Restore(const VmmSettings* settings, const Snapshot* snapshot, Restoring how) {
+  Async<> Restore(const Vmm* vmm, const Snapshot* snapshot, Restoring how) override {
     const Shape shape = snapshot->shape;
     CO_TRY_ASSIGN(std::vector<Fd> fds,
                   co_await PrepareFiles(snapshot->image.get(), snapshot->memory.get(),
@@ -87,9 +82,10 @@ class QemuVm final : public Vm {
     CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstSlotFd, &fds, &limits));
     // The guest was saved with its host connected. Connecting before QEMU starts keeps it so.
     CO_TRY_ASSIGN(first_agent_stream_, co_await DialAgent());
-    CO_TRY(co_await jail_->Start(
-        QemuRestoreArguments(settings->accelerator, shape, settings->io, snapshot->slots),
-        std::move(fds), limits, how.background, jail::Jail::Stdout::kToConsole));
+    CO_TRY(co_await jail_->Start(QemuRestoreArguments(vmm->settings().accelerator, shape,
+                                                      vmm->settings().io, snapshot->slots),
+                                 std::move(fds), limits, how.background,
+                                 jail::Jail::Stdout::kToConsole));
     if (how.launched && !snapshot->patch_memory) how.launched(jail_->vm());
     // Once this is answered, QEMU has mapped the memory, and the devices have not yet read it.
     CO_TRY(co_await monitor_.ExpectDevices());
@@ -203,10 +199,8 @@ class QemuVm final : public Vm {
     co_return std::make_shared<SocketStream>(jails_->executor(), std::move(socket));
   }
 
-  jail::Jails* jails_;
-  std::shared_ptr<jail::Jail> jail_;
   QemuMonitor monitor_;
-  bool may_be_copying_;  // For a server that died.
+  bool may_be_copying_;  // A server that died may have left a disk copy running.
   bool paused_;
   bool held_ = false;
   Fd shared_memory_;  // Only after Boot.
@@ -217,35 +211,18 @@ class QemuVm final : public Vm {
 
 class Qemu final : public Vmm {
  public:
-  Qemu(jail::Jails* jails, const VmmSettings* settings, VmmInfo runtime)
-      : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
+  using Vmm::Vmm;
 
-  const VmmInfo& runtime() const override { return runtime_; }
   bool can_patch_memory() const override { return true; }
 
   std::string DescribeSettings(Shape shape, Slots slots) const override {
-    return Join(QemuBootArguments(runtime_.accelerator, shape, 0, settings_->io, slots), " ");
+    return Join(QemuBootArguments(runtime().accelerator, shape, 0, settings().io, slots), " ");
   }
 
-  Async<std::shared_ptr<Vm>> BootWith(Slots slots, const runtime::GuestImage* image, Shape shape,
-                                      Fill fill_disk, Duration timeout,
-                                      std::shared_ptr<jail::Jail> jail) override {
-    CO_TRY_ASSIGN(jail, JailOrNew(jails_, std::move(jail)));
-    const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, true);
-    co_return co_await Started(
-        vm, co_await vm->Boot(image, settings_, shape, std::move(fill_disk), timeout, slots));
+  std::shared_ptr<Vm> NewVm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail,
+                            bool quiet) const override {
+    return std::make_shared<QemuVm>(jails, std::move(jail), false, quiet);
   }
-
-  Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) override {
-    CO_TRY_ASSIGN(std::shared_ptr<jail::Jail> jail, JailOrNew(jails_, how.jail));
-    const auto vm = std::make_shared<QemuVm>(jails_, std::move(jail), false, snapshot->quiet);
-    co_return co_await Started(vm, co_await vm->Restore(settings_, snapshot, std::move(how)));
-  }
-
- private:
-  jail::Jails* jails_;
-  const VmmSettings* settings_;
-  VmmInfo runtime_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace {
 // Above those of the command line.
 constexpr int kDevicesSet = 100;
 constexpr int kCopySet = 101;
-// Of both the job and its target.
+// The name of both the copy job and its target.
 constexpr std::string_view kCopy = "copy";
 
 std::string PathOfSet(int set) { return StrCat("/dev/fdset/", set); }
@@ -19,7 +19,7 @@ std::string PathOfSet(int set) { return StrCat("/dev/fdset/", set); }
 
 Async<json::value> QemuMonitor::Query(std::string name, json::object arguments, int fd,
                                       Duration timeout) {
-  const Semaphore::Permit turn = co_await talking_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await talking_.Acquire(kNever);
   Result<json::value> outcome;
   if (!qmp_) {
     CO_TRY_ASSIGN(Fd socket, ConnectUnix(socket_path_));
@@ -71,7 +71,7 @@ Async<Fd> QemuMonitor::AddDevicesFile() {
   co_return file;
 }
 
-// It has nothing to do with Xen but its name, and is the one way to leave memory out.
+// Despite its name this command needs no Xen, and it is the only way to leave memory out.
 Async<> QemuMonitor::SaveDevices() {
   return Command("xen-save-devices-state", {{"filename", PathOfSet(kDevicesSet)}, {"live", false}});
 }

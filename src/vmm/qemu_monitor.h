@@ -1,4 +1,4 @@
-// What is asked of one QEMU. It connects when it must, and sends one command at a time.
+// The commands that the server sends to one QEMU, one at a time. It connects on demand.
 #pragma once
 
 #include <memory>
@@ -17,7 +17,7 @@ class QemuMonitor {
   // Such as "running".
   Async<std::string> Status(Duration timeout);
 
-  // These two in turn, in a QEMU that waits for a snapshot.
+  // Call these two in order, on a QEMU that waits for a snapshot.
   Async<> ExpectDevices();
   Async<> LoadDevices(std::string_view state);
 
@@ -29,7 +29,7 @@ class QemuMonitor {
   // Copies the disk as it is now, whatever the guest writes meanwhile. `to` has the same size.
   Async<> BeginDiskCopy(const Fd* to);
   Async<> AwaitDiskCopy(Deadline deadline);
-  // However far it got, if there is one.
+  // Cancels and removes the disk copy, if there is one.
   Task<> DropDiskCopy();
 
  private:

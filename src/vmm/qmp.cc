@@ -5,13 +5,9 @@
 #include "base/units.h"
 
 namespace space::vmm {
-namespace {
-
-constexpr size_t kMaxLine = 64 * kKiB;
-
-}  // namespace
 
 Async<json::object> Qmp::Receive(Deadline deadline) {
+  constexpr size_t kMaxLine = 64 * kKiB;
   size_t end = 0;
   while ((end = input_.find('\n')) == std::string::npos) {
     if (input_.size() > kMaxLine)

@@ -1,8 +1,6 @@
 #include "vmm/runtimes.h"
 
 #include "base/files.h"
-#include "vmm/firecracker.h"
-#include "vmm/qemu.h"
 
 namespace space::vmm {
 

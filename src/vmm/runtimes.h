@@ -1,4 +1,4 @@
-// The VMMs that there are, by name.
+// Chooses between the VMMs, and says what each needs in its jail.
 #pragma once
 
 #include <memory>
@@ -17,5 +17,11 @@ Async<std::unique_ptr<Vmm>> OpenVmm(jail::Jails* jails, const VmmSettings* setti
 // Takes over a VM from an earlier server, whose runtime may have been another than today's. It does
 // not touch the guest.
 Async<std::shared_ptr<Vm>> AdoptVm(jail::Jails* jails, VmId id, std::string runtime);
+
+// The implementations, in firecracker.cc and qemu.cc.
+Async<std::unique_ptr<Vmm>> OpenFirecracker(jail::Jails* jails, const VmmSettings* settings);
+Async<std::unique_ptr<Vmm>> OpenQemu(jail::Jails* jails, const VmmSettings* settings);
+std::shared_ptr<Vm> FirecrackerVmIn(jail::Jails* jails, std::shared_ptr<jail::Jail> jail);
+std::shared_ptr<Vm> QemuVmIn(jail::Jails* jails, std::shared_ptr<jail::Jail> jail);
 
 }  // namespace space::vmm

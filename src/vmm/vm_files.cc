@@ -15,8 +15,7 @@ constexpr std::string_view kUnstored = "memory-is-unstored";
 
 Result<Fd> MakePlaceholder(uint32_t slot) {
   TRY_ASSIGN(Fd file, MakeMemoryFile("slot"));
-  TRY(CheckSystem(ftruncate(file.get(), static_cast<off_t>(wire::SlotBytes(slot))),
-                  "sizing an empty drive"));
+  TRY(Resize(file, wire::SlotBytes(slot), "an empty drive"));
   TRY(Seal(file.get()));
   return file;
 }
@@ -25,14 +24,17 @@ Result<Fd> MakePlaceholder(uint32_t slot) {
 
 Result<Fd> Reopen(const Fd& file, int flags) { return Open(DescriptorPath(file.get()), flags); }
 
+Result<> Resize(const Fd& file, uint64_t bytes, std::string_view what) {
+  return CheckSystem(ftruncate(file.get(), static_cast<off_t>(bytes)), "sizing ", what);
+}
+
 Async<Fd> MakeDisk(const jail::Jail* jail, Fill fill, Shape shape) {
   CO_TRY_ASSIGN(Fd disk, Open(jail->Path(kDisk), O_RDWR | O_CREAT | (fill ? O_EXCL : 0)));
   // The VMM has another uid, and opens it again by the descriptor. The directory keeps everyone
   // else out.
   CO_TRY(CheckSystem(fchmod(disk.get(), 0666), "opening up the disk"));
   if (fill) CO_TRY(co_await fill(disk.get(), 0));
-  CO_TRY(CheckSystem(ftruncate(disk.get(), static_cast<off_t>(shape.disk_mib * kMiB)),
-                     "sizing the disk"));
+  CO_TRY(Resize(disk, shape.disk_mib * kMiB, "the disk"));
   co_return disk;
 }
 

@@ -9,6 +9,7 @@ namespace space::vmm {
 
 // A copy of a descriptor shares its offset and flags, so one VMM could disturb the others.
 Result<Fd> Reopen(const Fd& file, int flags);
+Result<> Resize(const Fd& file, uint64_t bytes, std::string_view what);
 
 // The VM's own disk, of the shape's size. With no `fill` it is empty, or what ShareDisk gave it.
 Async<Fd> MakeDisk(const jail::Jail* jail, Fill fill, Shape shape);
@@ -19,7 +20,7 @@ Result<> ShareDisk(const jail::Jail& from, const jail::Jail& to);
 // Afterwards the disk survives a power cut, and so does its name. It blocks.
 Result<> PersistDisk(const jail::Jail& jail);
 
-// Sets some of the host's disk aside for the VM, and gives it back. The second blocks.
+// Sets some of the host's disk aside for the VM, and gives it back. FreeReserve blocks.
 Result<> TakeReserve(const jail::Jail& jail);
 Result<> FreeReserve(const jail::Jail& jail);
 // Frees all of the VM's own disk, which reads as zeros from then on. It blocks.

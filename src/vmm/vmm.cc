@@ -11,8 +11,6 @@
 
 namespace space::vmm {
 
-Slots Vm::slots() { return SlotsOf(jail()); }
-
 Task<std::string> Vm::Destroy(Error reason) {
   guest().Close(reason);
   co_return co_await jail().Destroy();
@@ -33,7 +31,7 @@ Async<> Restoring::AfterLoading(Result<> loaded) const {
 
 Task<Error> Vm::Abandon(Error error) {
   constexpr size_t kQuotedBytes = 2 * kKiB;
-  // Its sockets close a moment before it is gone.
+  // A VMM's sockets close a moment before it is gone.
   const bool died = co_await jail().WaitForExit(After(500ms)) && jail().started();
   const std::string words = jail().LastWords();
   const std::string console = jail().ReadConsole();
@@ -105,16 +103,27 @@ std::string Vmm::Compatibility(const runtime::GuestImage& image, Shape shape, Sl
                 DescribeSettings(shape, slots));
 }
 
+Result<std::shared_ptr<Vm>> Vmm::Prepare(std::shared_ptr<jail::Jail> jail, bool quiet) const {
+  if (!runtime_.fault.empty()) return MakeError(ErrorKind::kUnsupported, runtime_.fault);
+  TRY_ASSIGN(jail, jail ? jail : jails_->Create());
+  return NewVm(jails_, std::move(jail), quiet);
+}
+
 Async<std::shared_ptr<Vm>> Vmm::Boot(const runtime::GuestImage* image, Shape shape, Fill fill_disk,
                                      Duration timeout, Slots slots,
                                      std::shared_ptr<jail::Jail> jail) {
-  if (!runtime().fault.empty()) co_return MakeError(ErrorKind::kUnsupported, runtime().fault);
-  co_return co_await BootWith(slots, image, shape, std::move(fill_disk), timeout, std::move(jail));
+  CO_TRY_ASSIGN(const std::shared_ptr<Vm> vm, Prepare(std::move(jail), true));
+  const Result<> booted =
+      co_await vm->Boot(this, image, shape, std::move(fill_disk), timeout, slots);
+  if (!booted) co_return co_await vm->Abandon(booted.error());
+  co_return vm;
 }
 
 Async<std::shared_ptr<Vm>> Vmm::Restore(const Snapshot* snapshot, Restoring how) {
-  if (!runtime().fault.empty()) co_return MakeError(ErrorKind::kUnsupported, runtime().fault);
-  co_return co_await RestoreWith(snapshot, std::move(how));
+  CO_TRY_ASSIGN(const std::shared_ptr<Vm> vm, Prepare(how.jail, snapshot->quiet));
+  const Result<> restored = co_await vm->Restore(this, snapshot, std::move(how));
+  if (!restored) co_return co_await vm->Abandon(restored.error());
+  co_return vm;
 }
 
 Result<> WritePages(const Pages& pages, int file, uint64_t at) {
@@ -133,17 +142,6 @@ Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from) {
   return [threads, from = std::move(from)](int file, uint64_t /*at*/) {
     return threads->Run([from, file] { return CopySparse(from->get(), file); });
   };
-}
-
-Result<std::shared_ptr<jail::Jail>> JailOrNew(jail::Jails* jails,
-                                              std::shared_ptr<jail::Jail> given) {
-  if (given) return given;
-  return jails->Create();
-}
-
-Async<std::shared_ptr<Vm>> Started(std::shared_ptr<Vm> vm, Result<> outcome) {
-  if (!outcome) co_return co_await vm->Abandon(outcome.error());
-  co_return vm;
 }
 
 }  // namespace space::vmm

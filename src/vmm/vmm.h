@@ -5,7 +5,6 @@
 // channel may need to reconnect at any time.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
 
@@ -60,7 +59,7 @@ struct VmmSettings {
 using Fill = std::function<Async<>(int file, uint64_t at)>;
 // For a disk: a reflink of `from`, or a sparse copy.
 Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from);
-// The same as a Fill does. It blocks.
+// Does what a Fill does, but blocks.
 Result<> WritePages(const Pages& pages, int file, uint64_t at);
 
 inline constexpr size_t kMaxDevicesBytes = 16 * kMiB;
@@ -92,7 +91,7 @@ struct Capture {
   enum class Rest : uint8_t {
     kZero,
     kTemplate,
-    kSaved,  // What it did when it was last marked as saved, or else when it was restored.
+    kSaved,  // As it was when last marked as saved, or else when it was restored.
   };
 
   std::string devices;
@@ -118,20 +117,23 @@ struct Restoring {
   // If set, it is the last step before the guest runs, and so before it can write to a drive.
   std::function<Async<>()> before_running;
   bool* refused = nullptr;  // Set if the VMM was given the saved state, and would not load it.
-  std::shared_ptr<jail::Jail>
-      jail;  // If set, the VMM starts in this one, which has its disk already.
+  // If set, the VMM starts in this jail, which has its disk already.
+  std::shared_ptr<jail::Jail> jail;
 
   // The step after the VMM has answered a request to load the saved state.
   Async<> AfterLoading(Result<> loaded) const;
 };
 
+class Vmm;
+
 class Vm {
  public:
+  Vm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail)
+      : jails_(jails), jail_(std::move(jail)) {}
   virtual ~Vm() = default;
 
-  virtual jail::Jail& jail() = 0;
+  jail::Jail& jail() { return *jail_; }
   virtual channel::GuestChannel& guest() = 0;
-  Slots slots();
 
   // Either may be repeated, and works in whatever state a dead server left the VM.
   virtual Async<> Pause() = 0;
@@ -153,7 +155,7 @@ class Vm {
   // The file that it was restored from.
   virtual Async<Fd> BorrowMemory() = 0;
 
-  // Until this has succeeded, a power cut may leave the disk with holes. Only the first call works.
+  // Until this has succeeded, a power cut may leave the disk with holes. Later calls do nothing.
   Async<> PersistDisk();
 
   // Fails the guest's open calls with `reason`, and ends the VMM. Returns how it ended.
@@ -161,17 +163,30 @@ class Vm {
   // Destroys a VM that could not be started. If the VMM died, its end is the better explanation.
   Task<Error> Abandon(Error error);
 
+ protected:
+  jail::Jails* jails_;
+  std::shared_ptr<jail::Jail> jail_;
+
  private:
+  friend class Vmm;
+
+  virtual Async<> Boot(const Vmm* vmm, const runtime::GuestImage* image, Shape shape,
+                       Fill fill_disk, Duration timeout, Slots slots) = 0;
+  virtual Async<> Restore(const Vmm* vmm, const Snapshot* snapshot, Restoring how) = 0;
+
   bool disk_persisted_ = false;
 };
 
 class Vmm {
  public:
+  Vmm(jail::Jails* jails, const VmmSettings* settings, VmmInfo runtime)
+      : jails_(jails), settings_(settings), runtime_(std::move(runtime)) {}
   virtual ~Vmm() = default;
 
-  virtual const VmmInfo& runtime() const = 0;
+  const VmmSettings& settings() const { return *settings_; }
+  const VmmInfo& runtime() const { return runtime_; }
   virtual bool can_patch_memory() const = 0;
-  // Of the VMs that it starts: see base/machine_name.h.
+  // The machine name of the VMs that this VMM starts. See base/machine_name.h.
   std::string Machine() const;
   // Whether a guest that an earlier server started on `machine` may be able to take over its VMM.
   bool MustNotRun(std::string_view machine) const;
@@ -188,10 +203,14 @@ class Vmm {
 
  private:
   virtual std::string DescribeSettings(Shape shape, Slots slots) const = 0;
-  virtual Async<std::shared_ptr<Vm>> BootWith(Slots slots, const runtime::GuestImage* image,
-                                              Shape shape, Fill fill_disk, Duration timeout,
-                                              std::shared_ptr<jail::Jail> jail) = 0;
-  virtual Async<std::shared_ptr<Vm>> RestoreWith(const Snapshot* snapshot, Restoring how) = 0;
+  // `quiet`: the guest channel starts between frames.
+  virtual std::shared_ptr<Vm> NewVm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail,
+                                    bool quiet) const = 0;
+  Result<std::shared_ptr<Vm>> Prepare(std::shared_ptr<jail::Jail> jail, bool quiet) const;
+
+  jail::Jails* jails_;
+  const VmmSettings* settings_;
+  VmmInfo runtime_;
 };
 
 // What a VMM's jail allows it, for a guest of this shape.
@@ -207,12 +226,5 @@ inline constexpr std::string_view kKernelCommandLine =
 // Runs the VMM with `flag`, and returns what follows `prefix` on the first line.
 Async<std::string> AskVersion(jail::Jails* jails, std::string prefix,
                               std::string flag = "--version");
-
-// `given`, or else a new one.
-Result<std::shared_ptr<jail::Jail>> JailOrNew(jail::Jails* jails,
-                                              std::shared_ptr<jail::Jail> given);
-
-// Returns the VM, or abandons it if `outcome` is a failure.
-Async<std::shared_ptr<Vm>> Started(std::shared_ptr<Vm> vm, Result<> outcome);
 
 }  // namespace space::vmm

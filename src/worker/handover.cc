@@ -10,7 +10,7 @@ using enum SandboxState;
 constexpr Duration kLookAgain = 1s;
 constexpr Duration kTidyInterval = 1min;
 constexpr size_t kStraysAtOnce = 100;
-// Requests wait while their sandbox moves, so no more begin to than the VmHost saves at once.
+// Requests wait while their sandbox moves, so move no more at once than the runtime can save.
 constexpr size_t kVmsAtOnce = 2;
 constexpr size_t kRecordsAtOnce = 2;
 
@@ -32,7 +32,7 @@ void Handover::Start() {
   tasks_.Spawn(KeepTakingOver());
 }
 
-bool Handover::HasRoom(uint64_t memory_mib) const {
+bool Handover::HasCapacity(uint64_t memory_mib) const {
   return lease_->held() && !draining() && registry_->admission().HasCapacity(memory_mib);
 }
 
@@ -61,7 +61,7 @@ void Handover::Drain() {
 }
 
 Task<> Handover::SendAway(bool with_vm) {
-  Semaphore turns(with_vm ? kVmsAtOnce : kRecordsAtOnce);
+  Semaphore slots(with_vm ? kVmsAtOnce : kRecordsAtOnce);
   const auto can_go = [&](const sandbox::Entry& entry) {
     const bool is_local = sandbox::HasLocalDisk(entry.sandbox);
     return (with_vm ? is_local : !is_local && !sandbox::HoldsCapacity(entry.sandbox.state)) &&
@@ -71,21 +71,21 @@ Task<> Handover::SendAway(bool with_vm) {
   for (;; co_await Sleep(100ms)) {
     for (const auto& [id, entry] : sandbox::Registry::Entries(registry_->entries())) {
       if (!can_go(*entry)) continue;
-      Semaphore::Permit turn = co_await turns.Acquire(kNever);
+      Semaphore::Permit slot = co_await slots.Acquire(kNever);
       if (!can_go(*entry)) continue;
       entry->moving = true;
       entry->changed.NotifyAll();
-      tasks_.Spawn(AwaitMove(entry, std::move(turn)));
+      tasks_.Spawn(AwaitMove(entry, std::move(slot)));
     }
   }
 }
 
-Task<> Handover::AwaitMove(sandbox::EntryPtr entry, Semaphore::Permit turn) {
+Task<> Handover::AwaitMove(sandbox::EntryPtr entry, Semaphore::Permit slot) {
   while (entry->moving && !entry->gone && entry->sandbox.state != kDeleted)
     co_await entry->changed.Wait(kNever);
-  // If it could not be saved, it gets to run for a while before the next try.
+  // If the sandbox could not be saved, let it run for a while before the next try.
   entry->stays_until = After(sandbox::kShortestStay);
-  turn.reset();
+  slot.reset();
 }
 
 void Handover::Look() {
@@ -110,14 +110,9 @@ Async<> Handover::ReceiveAll() {
     if (arrival && !arrival->entry) continue;
     if (arrival && !draining()) arrival->entry->stays_until = After(sandbox::kShortestStay);
     // One whose record cannot be read must not keep out the rest.
-    Result<> received = Ok();
-    if (arrival) {
-      received = co_await supervisor_->Receive(*arrival);
-    } else {
-      received = arrival.error();
-    }
+    Result<> received = arrival ? co_await supervisor_->Receive(*arrival) : arrival.error();
     LogIfFailed(received, "receiving ", id.str());
-    if (received) ++counters_.arrived;
+    if (received) ++arrivals_;
     if (!received) outcome = std::move(received);
   }
   co_return outcome;
@@ -140,7 +135,7 @@ Async<> Handover::TakeOver() {
   if (const std::optional<store::Overdue> overdue = lease_->lease_timer().Revocable()) {
     CO_TRY_ASSIGN(const std::vector<std::string> revoked, co_await workers_.Revoke(*overdue));
     for (const std::string& id : revoked) LogWarning("revoked the lease of ", id);
-    counters_.revoked += revoked.size();
+    revocations_ += revoked.size();
   }
   for (bool more = true; more;) {
     CO_TRY_ASSIGN(const std::vector<store::Stray> strays, co_await rows_.Strays(kStraysAtOnce));

@@ -16,31 +16,28 @@ class Handover {
   Handover(const Executor& executor, db::Database* database, sandbox::Sandboxes* sandboxes,
            const cluster::Lease* lease, OtherWorkers* others);
 
-  // Once the sandboxes are recovered.
+  // Call once the sandboxes are recovered.
   void Start();
-  // Looks for sandboxes that it has been given.
+  // Looks for sandboxes that have been assigned to this worker.
   void Look();
-  // From now on it takes none, and gives all away but the hidden ones, which end by themselves.
+  // Stops taking sandboxes, and gives all away except the hidden ones, which end by themselves.
   void Drain();
   bool draining() const { return supervisor_->draining; }
 
-  // One that is suspended, and could not wake here, looks for a better worker. The request may be
-  // anyone's, so that happens at most once in a few seconds, and moves only a record.
+  // Lets a sleeping sandbox that cannot wake here look for a better worker. The request may be
+  // unauthenticated, so this happens at most once in a few seconds, and moves only a record.
   void NoteRequest(const SandboxId& id);
-  // Whether a request for it is to be served here, now.
+  // Whether a request for the sandbox should be served here, now.
   bool Serves(const SandboxId& id) const;
-  // For one more VM, with no wait.
-  bool HasRoom(uint64_t memory_mib) const;
+  // Whether one more VM could start without queueing.
+  bool HasCapacity(uint64_t memory_mib) const;
 
-  struct Counters {
-    uint64_t arrived = 0;
-    uint64_t revoked = 0;  // Other workers' leases.
-  };
-  const Counters& counters() const { return counters_; }
+  uint64_t arrivals() const { return arrivals_; }
+  uint64_t revocations() const { return revocations_; }  // Of other workers' leases.
 
  private:
   Task<> SendAway(bool with_vm);
-  Task<> AwaitMove(sandbox::EntryPtr entry, Semaphore::Permit turn);
+  Task<> AwaitMove(sandbox::EntryPtr entry, Semaphore::Permit slot);
   Task<> KeepReceiving();
   Async<> ReceiveAll();
   Task<> KeepTakingOver();
@@ -54,7 +51,8 @@ class Handover {
   store::WorkerTable workers_;
   store::SandboxTable rows_;
   cluster::SingletonJobs singleton_jobs_;
-  Counters counters_;
+  uint64_t arrivals_ = 0;
+  uint64_t revocations_ = 0;
   Deadline look_at_;
   Condition called_;
   TaskGroup tasks_;

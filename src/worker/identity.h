@@ -13,14 +13,14 @@ struct Identity {
   cluster::SharedSecrets secrets;
   std::string address;  // Where the others reach it.
   cluster::Calls calls;
-  // Once it has joined.
+  // Set by JoinCluster.
   std::string id;
   std::unique_ptr<cluster::Peers> peers;
   std::function<store::WorkerReport()> describe;  // For the lease's row.
   std::optional<TaskGroup> renewal;
 };
 
-// While it still sees the host's files. It starts no thread, as the launcher is yet to be forked.
+// Call before confinement. It starts no thread, because the launcher is yet to be forked.
 Result<std::unique_ptr<Identity>> PrepareWorker(const config::Config& config, const Fd& listener);
 
 }  // namespace space::worker

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxCached = 200;  // In a report, which every replica reads.
 constexpr Duration kEnforceInterval = 1s;
 
-// The call does its work at once.
+// Adapts an action that needs no arguments and no wait to a call from another worker.
 Async<json::object> Answer(std::function<void()> act, json::object /*arguments*/) {
   act();
   co_return json::object();
@@ -74,16 +74,16 @@ void Membership::Start(api::Metrics* metrics, api::Probes* probes) {
   metrics->AddGauge("space_worker_draining", "1 while this worker drains.",
                     [this] { return handover_.draining() ? 1.0 : 0.0; });
   metrics->AddCounter("space_sandboxes_arrived_total", "Sandboxes that came from other workers.",
-                      [this] { return static_cast<double>(handover_.counters().arrived); });
+                      [this] { return static_cast<double>(handover_.arrivals()); });
   metrics->AddCounter("space_sandboxes_left_total", "Sandboxes that went to other workers.",
                       [this] { return static_cast<double>(parts_.others->departures()); });
   metrics->AddCounter("space_leases_revoked_total", "Lost workers that this one has written off.",
-                      [this] { return static_cast<double>(handover_.counters().revoked); });
+                      [this] { return static_cast<double>(handover_.revocations()); });
 }
 
 bool Membership::Serves(const SandboxId& id) const {
   return handover_.Serves(id) &&
-         !parts_.worker->IsStalled(parts_.sandboxes->registry().entries().at(id)->sandbox.vm);
+         !parts_.host->IsStalled(parts_.sandboxes->registry().entries().at(id)->sandbox.vm);
 }
 
 size_t Membership::Owned() const {
@@ -95,9 +95,9 @@ store::WorkerReport Membership::Describe() const {
   const auto count = [](uint64_t number) { return static_cast<int64_t>(number); };
   const sandbox::Capacity limit = parts_.sandboxes->options().capacity;
   const sandbox::Capacity used = parts_.sandboxes->Used();
-  const vmm::VmmInfo runtime = parts_.worker->Status().runtime;
+  const vmm::VmmInfo runtime = parts_.host->Status().runtime;
   store::WorkerReport report{.address = parts_.identity->address,
-                             .machine = parts_.worker->info().machine,
+                             .machine = parts_.host->info().machine,
                              .draining = !started_ || restarting_ || handover_.draining(),
                              .max_sandboxes = count(limit.sandboxes),
                              .max_memory_mib = count(limit.memory_mib),
@@ -108,7 +108,7 @@ store::WorkerReport Membership::Describe() const {
                              .runtime = runtime.name,
                              .runtime_version = runtime.version,
                              .accelerator = std::string(vmm::kAccelerators(runtime.accelerator))};
-  for (const runtime::PoolStatus& pool : parts_.worker->pools().List()) {
+  for (const runtime::PoolStatus& pool : parts_.host->pools().List()) {
     report.pools.push_back({pool.name, pool.owner, pool.shape, count(pool.floor),
                             count(pool.target), count(pool.ready)});
   }
@@ -118,8 +118,8 @@ store::WorkerReport Membership::Describe() const {
   return report;
 }
 
-// Gateways end the traffic by themselves. Pausing spares guests a time in which nothing answers,
-// and keeps them from doing what a takeover would undo.
+// Gateways cut the traffic by themselves when the lease runs out. Pausing the guests spares them a
+// dead network, and keeps them from doing work that a takeover would undo.
 Task<> Membership::Enforce() {
   cluster::Lease& lease = *parts_.lease;
   Deadline told = lease.lease_timer().end();
@@ -137,12 +137,12 @@ Task<> Membership::Enforce() {
       if (!stalled.empty())
         LogWarning("the lease has run out: pausing ", stalled.size(), " sandboxes");
     }
-    parts_.worker->Stall(stalled);
+    parts_.host->Stall(stalled);
     co_await lease.changed.Wait(std::min(held ? told : kNever, After(kEnforceInterval)));
   }
   parts_.gateways->SetLease(After(0ms));
   LogWarning("the lease has been revoked: ending this worker's VMs");
-  // Their disks are newer than the checkpoints that others have gone on from. See Salvage.
+  // Keep the disks, which are newer than the checkpoints that others resume from. See Salvage.
   const Result<std::set<VmId>> disks = parts_.jails->ListVms();
   LogIfFailed(disks ? co_await parts_.jails->Sweep({}, *disks) : disks.error(), "ending them");
   term::Notify("other workers have taken over this one's sandboxes; start it again");
@@ -163,7 +163,7 @@ Task<> Membership::PrepareToStop(AsyncFd* signals, bool host_stops) {
   }
   tasks_.Spawn(NoteSignal(signals));
   handover_.Drain();
-  // Replicas may send a create until they have heard, and one that has its room has no entry yet.
+  // Replicas send creates until they hear of the drain, and an admitted create has no entry yet.
   const Deadline heard_at = After(settings_.stop_delay);
   const auto is_done = [&] {
     return Passed(heard_at) && Owned() == 0 && parts_.sandboxes->Used().sandboxes == 0;

@@ -1,48 +1,35 @@
-// A worker's life in its cluster: what it says of itself, what it does without a lease, and how it
+// A worker's membership of its cluster: what it reports, what it does without a lease, and how it
 // stops.
 #pragma once
 
 #include "api/monitoring/probes.h"
-#include "image/builds.h"
 #include "worker/handover.h"
-#include "worker/identity.h"
+#include "worker/parts.h"
 
 namespace space::worker {
 
-// Gives the cluster its id and its peers, and renews the lease from then on, however long the rest
-// of the start takes. The database must be migrated.
+// Fills in the identity's id and peers, and renews the lease from then on, however long the rest of
+// the start takes. The database must be migrated.
 Async<std::unique_ptr<cluster::Lease>> JoinCluster(const cluster::Settings* settings,
                                                    Identity* identity);
 
 class Membership {
  public:
-  struct Parts {
-    Identity* identity = nullptr;
-    cluster::Lease* lease = nullptr;
-    OtherWorkers* others = nullptr;
-    db::Database* database = nullptr;
-    jail::Jails* jails = nullptr;
-    egress::Gateways* gateways = nullptr;
-    host::VmHost* worker = nullptr;
-    sandbox::Sandboxes* sandboxes = nullptr;
-    image::Builds* builds = nullptr;
-  };
-
-  // Before the sandboxes are recovered. If its lease is ever revoked, it ends all VMs and
-  // the process: nothing in its memory is true any more.
+  // Construct it before the sandboxes are recovered. If the lease is ever revoked, it ends all VMs
+  // and the process, because nothing in memory is true any more.
   Membership(const Executor& executor, cluster::Settings settings, Parts parts);
 
-  // After they are. From now on it is given sandboxes.
+  // Call after the sandboxes are recovered. From then on, the worker is given sandboxes.
   void Start(api::Metrics* metrics, api::Probes* probes);
-  // While it still serves: drains, until another signal at the latest, or has the lease outlast a
-  // restart. It always drains if the `host_stops` too.
+  // Call while still serving. Either drains, until done or signalled again, or lengthens the lease
+  // to outlast a restart. It always drains if the `host_stops` too.
   Task<> PrepareToStop(AsyncFd* signals, bool host_stops);
-  // Once it no longer serves. Gives up the lease, if nothing is left that needs it.
+  // Call once no longer serving. Gives up the lease, if the worker owns nothing.
   Task<> Stop();
 
   void NoteRequest(const SandboxId& id) { handover_.NoteRequest(id); }
   bool Serves(const SandboxId& id) const;
-  bool HasRoom(uint64_t memory_mib) const { return handover_.HasRoom(memory_mib); }
+  bool HasCapacity(uint64_t memory_mib) const { return handover_.HasCapacity(memory_mib); }
 
  private:
   size_t Owned() const;

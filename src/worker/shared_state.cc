@@ -17,17 +17,16 @@ SharedState::SharedState(const Executor& executor, cluster::Settings settings, P
       parts_(parts),
       singleton_jobs_(parts.database),
       tasks_(executor) {
-  parts.calls->Add(OtherWorkers::kSecretChanged,
-                   std::bind_front(&SharedState::OnSecretChanged, this));
-  parts.calls->Add(OtherWorkers::kReleaseVolume,
-                   std::bind_front(&SharedState::OnReleaseVolume, this));
+  cluster::Calls& calls = parts.identity->calls;
+  calls.Add(OtherWorkers::kSecretChanged, std::bind_front(&SharedState::OnSecretChanged, this));
+  calls.Add(OtherWorkers::kReleaseVolume, std::bind_front(&SharedState::OnReleaseVolume, this));
 }
 
 void SharedState::Start() {
   tasks_.Spawn(Follow("secrets", std::bind_front(&SharedState::CatchUpOnSecrets, this)));
   tasks_.Spawn(Follow("templates",
                       std::bind_front(&sandbox::TemplateTags::CatchUp, &parts_.sandboxes->tags())));
-  tasks_.Spawn(ClearUpAfterWorkers());
+  tasks_.Spawn(CleanUpAfterLostWorkers());
   tasks_.Spawn(CollectGarbage());
 }
 
@@ -66,7 +65,7 @@ Async<> SharedState::CatchUpOnSecrets(Duration span) {
   co_return Ok();
 }
 
-Task<> SharedState::ClearUpAfterWorkers() {
+Task<> SharedState::CleanUpAfterLostWorkers() {
   const Duration every = 3 * cluster::RenewalInterval(settings_.lease);
   for (;; co_await Sleep(cluster::Jittered(2 * every))) {
     if (!co_await singleton_jobs_.IsMine("abandoned", every)) continue;

@@ -3,27 +3,16 @@
 #pragma once
 
 #include "cluster/singleton_jobs.h"
-#include "image/builds.h"
-#include "worker/bucket.h"
-#include "worker/other_workers.h"
+#include "worker/parts.h"
 
 namespace space::worker {
 
 class SharedState {
  public:
-  struct Parts {
-    db::Database* database = nullptr;
-    Bucket* bucket = nullptr;
-    cluster::Calls* calls = nullptr;
-    OtherWorkers* others = nullptr;
-    sandbox::Sandboxes* sandboxes = nullptr;
-    egress::Networks* networks = nullptr;
-    image::Builds* builds = nullptr;
-  };
-  // Before the sandboxes are recovered, so that it misses no change.
+  // Construct it before the sandboxes are recovered, so that it misses no change.
   SharedState(const Executor& executor, cluster::Settings settings, Parts parts);
 
-  // After they are.
+  // Call after the sandboxes are recovered.
   void Start();
   cluster::SingletonJobs& singleton_jobs() { return singleton_jobs_; }
 
@@ -33,7 +22,7 @@ class SharedState {
   // Calls `look` with a span that reaches back to before its last success.
   Task<> Follow(std::string what, std::function<Async<>(Duration)> look);
   Async<> CatchUpOnSecrets(Duration span);
-  Task<> ClearUpAfterWorkers();
+  Task<> CleanUpAfterLostWorkers();
   Task<> CollectGarbage();
   Async<> CollectWhatIsDue(Duration interval);
 

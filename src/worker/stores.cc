@@ -23,7 +23,7 @@ constexpr std::pair<const char*, const char*> kPathSettings[] = {{"sslrootcert",
                                                                  {"passfile", "PGPASSFILE"},
                                                                  {"host", "PGHOST"}};
 
-// Also where it leads, since a link in a bound directory is followed inside the new root.
+// Adds a link's target too, because links are followed inside the new root.
 void AddStorePath(const std::string& path, PathSet* paths) {
   if (path.size() > 1 && path.ends_with('/'))
     return AddStorePath(path.substr(0, path.size() - 1), paths);

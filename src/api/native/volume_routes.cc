@@ -12,9 +12,10 @@ using sandbox::VolumeStatus;
 
 json::object DescribeVolume(const VolumeStatus& status) {
   json::array attachments;
-  for (const VolumeStatus::Attachment& each : status.attachments) {
-    attachments.push_back(json::object{
-        {"sandbox_id", each.sandbox.str()}, {"path", each.path}, {"read_only", each.read_only}});
+  for (const store::VolumeAttachment& each : status.attachments) {
+    attachments.push_back(json::object{{"sandbox_id", each.sandbox.str()},
+                                       {"path", each.mount.path},
+                                       {"read_only", each.mount.read_only}});
   }
   const Volume& volume = status.volume;
   return {{"id", volume.id.str()},       {"name", volume.name},

@@ -5,7 +5,6 @@
 #include "base/crypto.h"
 #include "base/log.h"
 #include "host/templates/guest_setup.h"
-#include "snapshot/blob_store.h"
 #include "vmm/capturer.h"
 
 namespace space::host {
@@ -22,7 +21,7 @@ Async<vmm::Capture> WarmAndCapture(jail::Jails* jails, vmm::Vm* vm, Shape shape,
   if (spec->built) CO_TRY(co_await vm->guest().Call(ForGuest(spec->built->config), kBootTimeout));
   CO_TRY(co_await InstallRoot(&vm->guest(), std::move(root), spec->built));
   CO_TRY(co_await WarmUp(&vm->guest(), !spec->built));
-  // A built-in one's boot carries on for the next to ask.
+  // A built-in template finishes booting even if it is no longer wanted, for the next request.
   if (!spec->built) wanted = nullptr;
   if (startup) CO_TRY(co_await RunStartup(&vm->guest(), *startup, kStartupTimeout, wanted));
   // Otherwise every clone would write the same dirty pages out.
@@ -36,17 +35,15 @@ Async<vmm::Capture> WarmAndCapture(jail::Jails* jails, vmm::Vm* vm, Shape shape,
   co_return co_await vmm::CaptureInPlace(jails, vm, shape);
 }
 
-Error TooBusy() {
-  return MakeError(ErrorKind::kCapacity, "too many other shapes are booting; try again later");
-}
-
 // Waits only for as long as the template is wanted.
 Async<Semaphore::Permit> AwaitPermit(Semaphores* queues, std::string key,
                                      std::function<bool()> wanted) {
   const Deadline deadline = After(kQueueTimeout);
   while (wanted()) {
-    if (Semaphore::Permit turn = co_await queues->Acquire(key, After(1s))) co_return turn;
-    if (Passed(deadline)) co_return TooBusy();
+    if (Semaphore::Permit lock = co_await queues->Acquire(key, After(1s))) co_return lock;
+    if (Passed(deadline))
+      co_return MakeError(ErrorKind::kCapacity,
+                          "too many other shapes are booting; try again later");
   }
   co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
 }
@@ -71,27 +68,23 @@ Async<std::string> TemplateCache::NameRoot(const Fd* file, std::string owner) {
 }
 
 Async<> TemplateCache::KeepRoot(const Fd* file, std::string root) {
-  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
-  co_return co_await jails_->threads().Run([&] { return files_.KeepRoot(*file, root); });
+  const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
+  co_return co_await jails_->threads().Run(
+      [&] { return files_.KeepImageFile(*file, TemplateFiles::FileOfRoot(root)); });
 }
 
-Result<runtime::TemplateSpecPtr> TemplateCache::Resolve(const std::string& reference,
-                                                        const BuiltImagePtr& image) const {
-  if (!image) return templates_->Find(reference);
-  TRY_ASSIGN(const runtime::TemplateSpecPtr base, templates_->Find(runtime::kBaseTemplate));
+Async<runtime::TemplateSpecPtr> TemplateCache::Obtain(std::string reference, BuiltImagePtr image) {
+  if (!image) co_return templates_->Find(reference);
+  if (cluster_) CO_TRY(co_await cluster_->FetchRoot(image->root));
+  CO_TRY_ASSIGN(const runtime::TemplateSpecPtr base, templates_->Find(runtime::kBaseTemplate));
   auto combined = files_.Combine(image->root, *base->image);
-  if (!combined) return combined.error().In(StrCat("opening the image of ", Quote(reference)));
-  return std::make_shared<const runtime::TemplateSpec>(
+  if (!combined) co_return combined.error().In(StrCat("opening the image of ", Quote(reference)));
+  co_return std::make_shared<const runtime::TemplateSpec>(
       runtime::TemplateSpec{.name = reference,
                             .image = std::move(*combined),
                             .digest = image->digest,
                             .startup = image->startup,
                             .built = image});
-}
-
-Async<runtime::TemplateSpecPtr> TemplateCache::Obtain(std::string reference, BuiltImagePtr image) {
-  if (cluster_ && image) CO_TRY(co_await cluster_->FetchRoot(image->root));
-  co_return Resolve(reference, image);
 }
 
 Async<> TemplateCache::Share(std::string id) {
@@ -106,19 +99,18 @@ Async<> TemplateCache::ShareRoot(std::string root, std::vector<db::Statement>* t
   co_return Ok();
 }
 
-// Nothing depends on this: the first save of a sandbox that stands on it makes sure.
+// A failure is harmless: the first save of a sandbox that depends on the snapshot shares it too.
 Task<> TemplateCache::Offer(TemplatePtr booted) {
   LogIfFailed(co_await Share(booted->id), "sharing the template ", booted->id);
 }
 
-// Null if this worker has to boot its own.
-Async<TemplatePtr> TemplateCache::LoadAnothers(runtime::TemplateSpecPtr spec, Shape shape,
-                                               vmm::Slots slots, std::string compatibility) {
+// Loads another worker's boot. Null if this worker has to boot its own.
+Async<TemplatePtr> TemplateCache::LoadShared(Variant variant) {
   if (!cluster_) co_return TemplatePtr();
-  CO_TRY_ASSIGN(const bool fetched, co_await cluster_->FetchLike(compatibility));
+  CO_TRY_ASSIGN(const bool fetched, co_await cluster_->FetchLike(variant.compatibility));
   if (!fetched) co_return TemplatePtr();
-  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
-  co_return co_await LoadLocked(std::move(spec), shape, slots, std::move(compatibility));
+  const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
+  co_return co_await Load(std::move(variant));
 }
 
 Async<> TemplateCache::Prepare(std::string reference, BuiltImagePtr image, Shape shape,
@@ -130,7 +122,7 @@ Async<> TemplateCache::Prepare(std::string reference, BuiltImagePtr image, Shape
 }
 
 Async<> TemplateCache::KeepImage(runtime::TemplateSpecPtr spec) {
-  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
   co_return co_await jails_->threads().Run([&] { return files_.KeepImage(*spec->image); });
 }
 
@@ -145,24 +137,25 @@ TemplatePtr TemplateCache::FindLoaded(const runtime::TemplateSpecPtr& spec, Shap
 Async<TemplatePtr> TemplateCache::Get(runtime::TemplateSpecPtr spec, Shape shape,
                                       std::function<bool()> wanted, vmm::Slots slots) {
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
-  const Result<Semaphore::Permit> turn =
+  const Result<Semaphore::Permit> lock =
       co_await AwaitPermit(&queues_, spec->built ? spec->digest : "", wanted);
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
-  if (!turn) co_return turn.error();
+  if (!lock) co_return lock.error();
 
   if (!spec->built) CO_TRY(co_await KeepImage(spec));
   const std::string compatibility =
       StrCat(vmm_->Compatibility(*spec->image, shape, slots), '\n', root_.CertificatePem(),
              spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "",
              spec->built ? spec->digest : "");
+  const Variant variant{spec, shape, slots, compatibility};
   Semaphore::Permit files = co_await using_files_.Acquire(kNever);
-  Result<TemplatePtr> loaded = co_await LoadLocked(spec, shape, slots, compatibility);
+  Result<TemplatePtr> loaded = co_await Load(variant);
   if (loaded) co_return loaded;
   files.reset();
-  loaded = co_await LoadAnothers(spec, shape, slots, compatibility);
+  loaded = co_await LoadShared(variant);
   LogIfFailed(loaded, "using another worker's boot of ", spec->name);
   if (!loaded || !*loaded) {
-    loaded = co_await Build(spec, shape, slots, compatibility, std::move(wanted));
+    loaded = co_await Build(variant, std::move(wanted));
     if (loaded && cluster_) offers_.Spawn(Offer(*loaded));
   }
   LogIfFailed(co_await Trim(), "removing old templates");
@@ -170,10 +163,20 @@ Async<TemplatePtr> TemplateCache::Get(runtime::TemplateSpecPtr spec, Shape shape
   co_return loaded;
 }
 
-Async<TemplatePtr> TemplateCache::LoadLocked(runtime::TemplateSpecPtr spec, Shape shape,
-                                             vmm::Slots slots, std::string compatibility) {
-  CO_TRY_ASSIGN(const TemplatePtr loaded,
-                co_await Load(spec, shape, slots, std::move(compatibility)));
+Async<TemplatePtr> TemplateCache::Load(Variant variant) {
+  const auto& [spec, shape, slots, compatibility] = variant;
+  CO_TRY_ASSIGN(const std::string id, files_.Find(compatibility));
+  const auto memory = co_await MemoryOf(id);
+  const auto devices = files_.LoadDevices(id);
+  const auto disk = files_.OpenDisk(id);
+  if (!memory || !devices || !disk) {
+    LogIfFailed(files_.Retire(id), "retiring a template");
+    co_return !memory ? memory.error() : !devices ? devices.error() : disk.error();
+  }
+  Template read{id,
+                {shape, spec->image, *memory, *devices, vmm::CopyOf(&jails_->threads(), *disk)}};
+  read.snapshot.slots = slots;
+  const auto loaded = std::make_shared<const Template>(std::move(read));
   loaded_[{spec->digest, shape, slots}] = {loaded, TimeOfUse(*spec, shape),
                                            spec->built ? spec->built->root : ""};
   if (loaded_.size() > kKeptShapes) {
@@ -181,22 +184,6 @@ Async<TemplatePtr> TemplateCache::LoadLocked(runtime::TemplateSpecPtr spec, Shap
         loaded_, {}, [](const auto& entry) { return entry.second.last_used; }));
   }
   co_return loaded;
-}
-
-Async<TemplatePtr> TemplateCache::Load(runtime::TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
-                                       std::string compatibility) {
-  CO_TRY_ASSIGN(const std::string id, files_.Find(compatibility));
-  const auto memory = co_await MemoryOf(id);
-  const auto devices = files_.LoadDevices(id);
-  const auto disk = files_.OpenDisk(id);
-  if (memory && devices && disk) {
-    Template loaded{
-        id, {shape, spec->image, *memory, *devices, vmm::CopyOf(&jails_->threads(), *disk)}};
-    loaded.snapshot.slots = slots;
-    co_return std::make_shared<const Template>(std::move(loaded));
-  }
-  LogIfFailed(files_.Retire(id), "retiring a template");
-  co_return !memory ? memory.error() : !devices ? devices.error() : disk.error();
 }
 
 Async<std::shared_ptr<vmm::Vm>> TemplateCache::Restore(TemplatePtr from, vmm::Restoring how) {
@@ -214,7 +201,7 @@ Async<std::shared_ptr<const Fd>> TemplateCache::MemoryOf(std::string id) {
   for (const auto& [key, each] : loaded_) {
     if (each.loaded->id == id) co_return each.loaded->snapshot.memory;
   }
-  const Semaphore::Permit turn = co_await loading_memory_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await loading_memory_.Acquire(kNever);
   const auto known = std::ranges::find(memories_, id, [](const auto& each) { return each.first; });
   if (known != memories_.end()) {
     memories_.splice(memories_.begin(), memories_, known);
@@ -228,15 +215,15 @@ Async<std::shared_ptr<const Fd>> TemplateCache::MemoryOf(std::string id) {
 }
 
 Async<std::shared_ptr<const runtime::GuestImage>> TemplateCache::ImageOf(std::string id) {
-  // If no worker has it, the open says that it is damaged.
+  // If no worker has the template, OpenImage reports it as damaged.
   const Result<> fetched = cluster_ ? co_await cluster_->Fetch(id) : Ok();
   if (!fetched && fetched.error().kind != ErrorKind::kNotFound) co_return fetched.error();
   co_return co_await jails_->threads().Run([&] { return files_.OpenImage(id); });
 }
 
-Async<TemplatePtr> TemplateCache::Build(runtime::TemplateSpecPtr spec, Shape shape,
-                                        vmm::Slots slots, std::string compatibility,
-                                        std::function<bool()> wanted) {
+Async<TemplatePtr> TemplateCache::Build(Variant variant, std::function<bool()> wanted) {
+  const runtime::TemplateSpecPtr& spec = variant.spec;
+  const Shape shape = variant.shape;
   Semaphore::Permit place;
   if (spec->built) {
     CO_TRY_ASSIGN(place, co_await AwaitPermit(&booting_built_, "", wanted));
@@ -246,33 +233,33 @@ Async<TemplatePtr> TemplateCache::Build(runtime::TemplateSpecPtr spec, Shape sha
   CO_TRY_ASSIGN(const std::shared_ptr<vmm::Vm> vm,
                 co_await vmm_->Boot(spec->image.get(), shape,
                                     vmm::CopyOf(&jails_->threads(), spec->image->blank_disk),
-                                    kBootTimeout, slots));
+                                    kBootTimeout, variant.slots));
   const Result<vmm::Capture> capture =
       co_await WarmAndCapture(jails_, vm.get(), shape, root_, spec, std::move(wanted));
   if (!capture) co_return co_await vm->Abandon(capture.error());
-  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
-  // A start command can fill both.
-  const uint64_t needed = capture->memory.Bytes() + capture->disk.Bytes() + jails_->left_free;
-  if (jails_->FreeBytes() < needed) {
-    co_await vm->Destroy();
-    co_return MakeError(ErrorKind::kNoSpace, "its snapshot needs ", needed / kMiB,
-                        " MiB free on the host's disk");
+  const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
+  // A start command can fill the guest's memory and disk, so the snapshot may be large.
+  Result<> saved =
+      jails_->CheckSpace(capture->memory.Bytes() + capture->disk.Bytes(), "its snapshot");
+  if (saved) {
+    saved = co_await jails_->threads().Run([&]() -> Result<> {
+      TRY(files_.Save(variant.compatibility, *spec, shape, *capture));
+      return Ok();
+    });
   }
-  const Result<std::string> saved = co_await jails_->threads().Run(
-      [&] { return files_.Save(compatibility, *spec, shape, *capture); });
   co_await vm->Destroy();
   CO_TRY(saved);
-  co_return co_await LoadLocked(std::move(spec), shape, slots, std::move(compatibility));
+  co_return co_await Load(std::move(variant));
 }
 
 Async<> TemplateCache::Trim() {
-  const Semaphore::Permit turn = co_await using_files_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
   runtime::TemplateNeeds needs = co_await users_->Needs();
   // What is loaded holds its image open, and so keeps it on the disk.
   std::erase_if(loaded_, [&](const auto& each) {
     return !each.second.root.empty() && !needs.roots.contains(each.second.root);
   });
-  // Sandboxes that are still starting stand on these.
+  // Sandboxes that are still starting depend on these.
   for (const auto& [key, each] : loaded_) needs.bases.insert(each.loaded->id);
   const std::vector<runtime::TemplateSpecPtr> current = templates_->List(true);
   const Result<> trimmed = co_await jails_->threads().Run(

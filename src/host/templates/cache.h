@@ -1,5 +1,5 @@
-// Each template's snapshot for each shape. The first request for one boots a guest and saves it.
-// Apart from those that sandboxes stand on, only the shapes used most recently are kept.
+// Each template's booted snapshot for each shape. The first request boots a guest and saves it.
+// Apart from snapshots that sandboxes depend on, only the most recently used shapes are kept.
 //
 // In a cluster, the first worker's boot serves the others, and what is missing here is fetched.
 #pragma once
@@ -40,51 +40,46 @@ class TemplateCache final : public runtime::TemplateStore {
                   std::function<bool()> wanted) override;
   Async<> Trim() override;
 
-  // The built-in template of that reference, or with an `image` that.
-  Result<runtime::TemplateSpecPtr> Resolve(const std::string& reference,
-                                           const BuiltImagePtr& image) const;
-  // The same, once the image is here.
+  // The built-in template `reference`, or else the built `image`, which is fetched if need be.
   Async<runtime::TemplateSpecPtr> Obtain(std::string reference, BuiltImagePtr image);
 
   // See SharedTemplates. On one machine it does nothing.
   Async<> Share(std::string id);
 
-  // Shapes boot in turn, with a queue for each built image. One that is no longer `wanted` when its
-  // turn comes does not. With a startup, its clones' commands are frozen.
+  // Shapes boot one at a time, in a queue per built image. A boot that is no longer `wanted` is
+  // skipped. If the template has a start command, its clones begin with frozen commands.
   Async<TemplatePtr> Get(runtime::TemplateSpecPtr spec, Shape shape, std::function<bool()> wanted,
                          vmm::Slots slots = vmm::Slots::kWithout);
   // A snapshot that fails to restore may be damaged, so the next Get makes another.
   Async<std::shared_ptr<vmm::Vm>> Restore(TemplatePtr from, vmm::Restoring how);
 
-  // Of any template that is in use, also one that an earlier release or another worker made. Ask
-  // for its image first, as that is what fetches it.
+  // These work for any template in use, even one that an earlier release or another worker made.
+  // Call ImageOf first, because that fetches the template.
   Async<std::shared_ptr<const Fd>> MemoryOf(std::string id);
   Async<std::shared_ptr<const runtime::GuestImage>> ImageOf(std::string id);
-  Result<std::optional<Startup>> StartupOf(const std::string& id) const {
-    return files_.LoadStartup(id);
-  }
-  Result<std::optional<wire::Configure>> ConfigOf(const std::string& id) const {
-    return files_.LoadConfig(id);
-  }
+  const TemplateFiles& files() const { return files_; }
 
  private:
   struct Loaded {
     TemplatePtr loaded;
     Deadline last_used;
-    std::string root;  // If it is of a built image.
+    std::string root;  // Empty for a built-in template.
   };
 
-  Async<TemplatePtr> LoadAnothers(runtime::TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
-                                  std::string compatibility);
+  // One template in one shape.
+  struct Variant {
+    runtime::TemplateSpecPtr spec;
+    Shape shape;
+    vmm::Slots slots;
+    std::string compatibility;  // All that its snapshot depends on.
+  };
+
+  Async<TemplatePtr> LoadShared(Variant variant);
   Task<> Offer(TemplatePtr booted);
   TemplatePtr FindLoaded(const runtime::TemplateSpecPtr& spec, Shape shape, vmm::Slots slots);
   Async<> KeepImage(runtime::TemplateSpecPtr spec);
-  Async<TemplatePtr> LoadLocked(runtime::TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
-                                std::string compatibility);
-  Async<TemplatePtr> Load(runtime::TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
-                          std::string compatibility);
-  Async<TemplatePtr> Build(runtime::TemplateSpecPtr spec, Shape shape, vmm::Slots slots,
-                           std::string compatibility, std::function<bool()> wanted);
+  Async<TemplatePtr> Load(Variant variant);  // The caller holds using_files_.
+  Async<TemplatePtr> Build(Variant variant, std::function<bool()> wanted);
 
   jail::Jails* jails_;
   vmm::Vmm* vmm_;
@@ -96,7 +91,7 @@ class TemplateCache final : public runtime::TemplateStore {
   std::list<std::pair<std::string, std::shared_ptr<const Fd>>> memories_;  // The last used first.
   Semaphores queues_;  // By image, so that one user's start command keeps no others waiting.
   Semaphores booting_built_{4};
-  Semaphore using_files_{1};  // So that a trim never meets what is half saved or half loaded.
+  Semaphore using_files_{1};  // Keeps Trim away from files that are half saved or half loaded.
   ThreadPool hashers_{2};
   Semaphore loading_memory_{1};
   std::optional<SharedTemplates> cluster_;

@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/reasons.h"
 #include "host/templates/guest_setup.h"
 #include "vmm/mapped_memory.h"
+#include "vmm/vm_files.h"
 
 namespace space::host {
 namespace {
@@ -41,7 +41,7 @@ auto FilesOf(Image& image, const std::string& name) {
                     std::pair(KernelFile(name), &image.kernel)};
 }
 
-// The same whether its zeros are holes or not.
+// The digest does not depend on whether zeros are stored as holes.
 Result<std::string> DigestOf(const Fd& memory) {
   TRY_ASSIGN(const uint64_t size, FileSize(memory.get()));
   TRY_ASSIGN(Fd file, Duplicate(memory.get()));
@@ -85,8 +85,7 @@ Result<> LinkInto(const std::string& directory, const std::string& name, const F
 
 Result<std::string> WriteMemory(const std::string& path, const Pages& pages, Shape shape) {
   TRY_ASSIGN(const Fd file, Open(path, O_RDWR | O_CREAT | O_EXCL));
-  TRY(CheckSystem(ftruncate(file.get(), static_cast<off_t>(shape.memory_mib * kMiB)), "sizing ",
-                  path));
+  TRY(vmm::Resize(file, shape.memory_mib * kMiB, path));
   TRY(pages.ForEach([&](uint64_t offset, std::string_view page) {
     return IsZero(page) ? Ok() : WriteAllAt(file.get(), page, offset);
   }));
@@ -165,10 +164,6 @@ Result<std::string> TemplateFiles::NameRoot(const Fd& file, std::string_view own
   }
   TRY(CheckSystem(fsync(file.get()), "flushing the image"));
   return ToHex(digest);
-}
-
-Result<> TemplateFiles::KeepRoot(const Fd& file, const std::string& root) const {
-  return KeepImageFile(file, RootFile(root));
 }
 
 std::string TemplateFiles::PrefixOfIds(const std::string& compatibility) {
@@ -320,16 +315,16 @@ Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
     return std::filesystem::last_write_time(Path(id), ignored);
   });
   std::set<std::string> images;
-  std::map<std::string, size_t> room;  // For spare ones, by image.
+  std::map<std::string, size_t> spares_left;  // By image.
   for (const runtime::TemplateSpecPtr& spec : current) images.insert(NameOf(*spec->image));
   for (const std::string& root : roots) images.insert(CombinedName(root, *current.front()->image));
-  for (const std::string& name : images) room[name] = spare;
+  for (const std::string& name : images) spares_left[name] = spare;
   for (const std::string& id : ids) {
     const Result<std::string> its_image = ReadFile(Path(id, "image"));
     if (!its_image && its_image.error().kind != ErrorKind::kNotFound) return its_image.error();
-    size_t& its_room = room[its_image.value_or("")];
-    const bool is_spare = its_room > 0 && Exists(Path(id, "devices"));
-    if (is_spare) --its_room;
+    size_t& left = spares_left[its_image.value_or("")];
+    const bool is_spare = left > 0 && Exists(Path(id, "devices"));
+    if (is_spare) --left;
     if (is_spare || needed.contains(id)) {
       if (!its_image) return Damaged(id, "it names no image");
       images.insert(*its_image);

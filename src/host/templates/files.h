@@ -22,22 +22,21 @@ class TemplateFiles {
   // Afterwards, this copies whatever that left out.
   Result<> KeepImage(const runtime::GuestImage& image) const;
 
-  // For a built template's root file system: a file with no name, a name for what it has come to
-  // hold, which differs between owners, and giving it that name.
+  // A built template's root file system is written into an unnamed file. NameRoot derives a name
+  // from its content and owner, and KeepImageFile stores it under FileOfRoot of that name.
   Result<Fd> NewRootFile() const;
   static Result<std::string> NameRoot(const Fd& file, std::string_view owner);
-  Result<> KeepRoot(const Fd& file, const std::string& root) const;
-  // That root, with all else from `base`.
+  // An image with that root file system, and everything else from `base`.
   Result<std::shared_ptr<const runtime::GuestImage>> Combine(const std::string& root,
                                                              const runtime::GuestImage& base) const;
 
-  // `compatibility` is all that it depends on. Returns its id.
+  // Saves a booted snapshot and returns its id. `compatibility` names all that it depends on.
   Result<std::string> Save(const std::string& compatibility, const runtime::TemplateSpec& spec,
                            Shape shape, const vmm::Capture& capture) const;
-  // The id of one that new sandboxes can start from.
+  // The id of a snapshot that new sandboxes can start from.
   Result<std::string> Find(const std::string& compatibility) const;
   bool Has(const std::string& id) const;
-  // From now on, Find passes it over.
+  // Makes Find skip this snapshot from now on.
   Result<> Retire(const std::string& id) const;
 
   // A sealed copy, once it is checked against the id.
@@ -46,10 +45,10 @@ class TemplateFiles {
   Result<std::shared_ptr<const Fd>> OpenDisk(const std::string& id) const;
   Result<std::optional<Startup>> LoadStartup(const std::string& id) const;
   Result<std::optional<wire::Configure>> LoadConfig(const std::string& id) const;
-  // What it was booted from, with no blank disk.
+  // The image that the snapshot was booted from, with no blank disk.
   Result<std::shared_ptr<const runtime::GuestImage>> OpenImage(const std::string& id) const;
 
-  // For handing them to other workers, and taking theirs. Files that are kept must have no name.
+  // For sharing files with other workers. The files given to the Keep functions must be unnamed.
   static std::string PrefixOfIds(const std::string& compatibility);
   static std::string FileOfRoot(const std::string& root);
   const std::string& images() const { return images_; }
@@ -59,8 +58,8 @@ class TemplateFiles {
   Result<std::map<std::string, Fd>> OpenAll(const std::string& id) const;
   Result<> KeepAll(const std::string& id, const std::map<std::string, Fd>& files) const;
 
-  // Keeps those in `needed`, the `spare` last used of each `current` image, and their images.
-  // The first of `current` is the base, and each of `roots` is current together with that.
+  // Keeps the snapshots in `needed`, the `spare` last used of each `current` image, and their
+  // images. The first of `current` is the base. Each of `roots`, combined with it, is current too.
   Result<> Trim(const std::set<std::string>& needed, size_t spare,
                 const std::vector<runtime::TemplateSpecPtr>& current,
                 const std::set<std::string>& roots) const;

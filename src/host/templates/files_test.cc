@@ -25,7 +25,7 @@ class TemplateFilesTest : public testing::Test {
     const Fd file = Must(files_.NewRootFile());
     Must(WriteAll(file.get(), std::string(kMiB + 4096, filling)));
     std::string root = Must(TemplateFiles::NameRoot(file, owner));
-    Must(files_.KeepRoot(file, root));
+    Must(files_.KeepImageFile(file, TemplateFiles::FileOfRoot(root)));
     return root;
   }
 

@@ -68,7 +68,7 @@ std::string Said(const Progress& command) {
 Async<> Append(channel::GuestChannel* guest, std::string path, std::string pem) {
   const wire::OpenToWrite open{.user = "root", .path = path, .parents = true, .append = true};
   CO_TRY_ASSIGN(const wire::OpenedFile file, co_await guest->Call(open, kWarmUpTimeout));
-  // Its last line may have no end.
+  // The file may not end with a newline.
   const wire::WriteChunk chunk{file.handle, 0, file.size > 0 ? '\n' + pem : pem};
   CO_TRY(co_await guest->Call(chunk, kWarmUpTimeout));
   CO_TRY(co_await guest->Call(wire::CloseFile{file.handle, true}, kWarmUpTimeout));
@@ -129,11 +129,11 @@ Async<> InstallRoot(channel::GuestChannel* guest, tls::Authority root, BuiltImag
 }
 
 Async<> WarmUp(channel::GuestChannel* guest, bool built_in, std::function<bool()> enough) {
-  // A made-up identity, so that taking the real one is warm too.
+  // Rehearse with a made-up identity, so that setting the real one is fast too.
   CO_TRY(co_await Identify(guest, SandboxId::New(), {}, false, kWarmUpTimeout));
   const std::vector<std::vector<std::string>> commands = {
       {"python3", "-c", "pass"},
-      // A stranger's profile may start programs, which every clone would then have.
+      // A user's profile may start programs, which every clone would then have.
       {"bash", built_in ? "-l" : "--noprofile", "-c", "echo"},
       {"sh", "-c", "echo"},
       {"true"}};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "model/records.h"
-#include "runtime/builtin_templates.h"
 #include "tls/authority.h"
 #include "vmm/vmm.h"
 
@@ -12,8 +11,8 @@ inline constexpr Duration kBootTimeout = 3min;
 
 wire::Configure ForGuest(const ImageConfig& config);
 
-// Has the guest trust the root that its gateway's certificates come from. `built` is null for a
-// built-in image. Any other may keep its bundles elsewhere, or have none, or no room for them.
+// Makes the guest trust the root of its gateway's certificates. `built` is null for a built-in
+// image. A user's image may keep its CA bundles elsewhere, have none, or have no space for them.
 Async<> InstallRoot(channel::GuestChannel* guest, tls::Authority root, BuiltImagePtr built);
 
 // Runs the programs that users most often start first. Before a snapshot, that puts their files in
@@ -27,8 +26,8 @@ Async<> WarmUp(channel::GuestChannel* guest, bool built_in, std::function<bool()
 Async<> RunStartup(channel::GuestChannel* guest, Startup startup, Duration timeout,
                    std::function<bool()> wanted = nullptr);
 
-// Gives a clone fresh entropy, the host's time and the sandbox's name and environment. One that
-// is `resumed` was a user's already.
+// Gives a clone fresh entropy, the host's time, and the sandbox's name and environment. `resumed`
+// says that the guest comes from a user's snapshot.
 Async<> Identify(channel::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
                  Duration timeout);
 

@@ -13,33 +13,28 @@ constexpr std::string_view kStartable = "startable";
 
 }  // namespace
 
-Async<bool> SharedTemplates::IsShared(std::string name) {
-  CO_TRY_ASSIGN(const auto parcel, co_await shared_files_->table().Keep(std::move(name)));
-  co_return parcel.has_value();
-}
-
 Async<> SharedTemplates::ShareSnapshot(std::string id, std::vector<std::string> images) {
-  SharedFileRow parcel{.name = StrCat(SharedFiles::kSnapshot, id)};
-  const Semaphore::Permit once = co_await transfers_.Acquire(parcel.name, kNever);
-  CO_TRY_ASSIGN(const bool is_shared, co_await IsShared(parcel.name));
-  if (is_shared) co_return Ok();
+  SharedFileRow row{.name = StrCat(SharedFiles::kSnapshot, id)};
+  const Semaphore::Permit once = co_await transfers_.Acquire(row.name, kNever);
+  CO_TRY_ASSIGN(const auto existing, co_await shared_files_->table().Keep(row.name));
+  if (existing) co_return Ok();
   CO_TRY_ASSIGN(NamedFiles files, files_->OpenAll(id));
-  if (files.contains("devices")) parcel.note = kStartable;
-  for (const std::string& file : images) parcel.needs.push_back(StrCat(SharedFiles::kImage, file));
-  co_return co_await shared_files_->Put(std::move(parcel), std::move(files), false);
+  if (files.contains("devices")) row.note = kStartable;
+  for (const std::string& file : images) row.needs.push_back(StrCat(SharedFiles::kImage, file));
+  co_return co_await shared_files_->Put(std::move(row), std::move(files), false);
 }
 
 Async<> SharedTemplates::ShareImage(std::string file) {
   const std::string name = StrCat(SharedFiles::kImage, file);
   const Semaphore::Permit once = co_await transfers_.Acquire(name, kNever);
-  CO_TRY_ASSIGN(const bool is_shared, co_await IsShared(name));
-  if (is_shared) co_return Ok();
+  CO_TRY_ASSIGN(const auto existing, co_await shared_files_->table().Keep(name));
+  if (existing) co_return Ok();
   NamedFiles files;
   CO_TRY_ASSIGN(files[file], files_->OpenImageFile(file));
   co_return co_await shared_files_->Put({.name = name}, std::move(files), false);
 }
 
-// The snapshot first, as it is what needs the others.
+// The snapshot goes first, because its row is what keeps the images from being collected.
 Async<> SharedTemplates::Share(std::string id) {
   CO_TRY(co_await FetchSnapshot(id));
   CO_TRY_ASSIGN(const std::vector<std::string> images, files_->ImageFilesOf(id));
@@ -55,10 +50,10 @@ Async<db::Statement> SharedTemplates::ShareRoot(std::string root) {
 }
 
 Async<NamedFiles> SharedTemplates::Download(std::string name) {
-  CO_TRY_ASSIGN(std::optional<SharedFileRow> parcel, co_await shared_files_->table().Keep(name));
-  if (!parcel) co_return MakeError(ErrorKind::kNotFound, "the cluster has no ", name);
+  CO_TRY_ASSIGN(std::optional<SharedFileRow> row, co_await shared_files_->table().Keep(name));
+  if (!row) co_return MakeError(ErrorKind::kNotFound, "the cluster has no ", name);
   LogInfo("fetching ", name);
-  co_return co_await shared_files_->Fetch(std::move(*parcel), files_->images());
+  co_return co_await shared_files_->Fetch(std::move(*row), files_->images());
 }
 
 Async<> SharedTemplates::FetchSnapshot(std::string id) {
@@ -100,7 +95,7 @@ Async<bool> SharedTemplates::FetchLike(std::string compatibility) {
   const auto latest = std::ranges::find(like, kStartable, &SharedFileRow::note);
   if (latest == like.end()) co_return false;
   const std::string id = latest->name.substr(SharedFiles::kSnapshot.size());
-  if (files_->Has(id)) co_return false;  // It has failed here, and was retired.
+  if (files_->Has(id)) co_return false;  // That snapshot failed here, and was retired.
   CO_TRY(co_await FetchSnapshot(id));
   co_return true;
 }

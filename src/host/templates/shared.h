@@ -1,4 +1,4 @@
-// Keeps a worker's TemplateFiles a cache of the cluster's parcels.
+// Keeps a worker's TemplateFiles in step with the cluster's SharedFiles, of which they are a cache.
 #pragma once
 
 #include "host/templates/files.h"
@@ -18,14 +18,13 @@ class SharedTemplates {
   // Returns a statement for the transaction that stores a need for the built image.
   Async<db::Statement> ShareRoot(std::string root);
 
-  // These fetch only what is not here. What the cluster does not have either is kNotFound.
+  // These fetch only what is missing here. If the cluster lacks it too, they fail with kNotFound.
   Async<> Fetch(std::string id);
   Async<> FetchRoot(std::string root);
-  // The latest booted snapshot of this kind, without its image. False if there is none to try.
+  // Fetches the latest compatible booted snapshot, without its image. False if there is none.
   Async<bool> FetchLike(std::string compatibility);
 
  private:
-  Async<bool> IsShared(std::string name);
   Async<> ShareSnapshot(std::string id, std::vector<std::string> images);
   Async<> ShareImage(std::string file);
   Async<snapshot::NamedFiles> Download(std::string name);

@@ -1,5 +1,5 @@
-// Files that one worker hands to all others under a name: templates' images and booted snapshots,
-// and builds' uploads. store/parcel_table.h says how to be sure that one stays.
+// Named files that one worker shares with all others: templates' images and booted snapshots, and
+// builds' uploads. store/shared_file_table.h says how to keep one from being collected.
 #pragma once
 
 #include "io/thread_pool.h"
@@ -22,13 +22,13 @@ class SharedFiles {
 
   store::SharedFileTable& table() { return table_; }
 
-  // `parcel` gives its name, needs, note and bytes. Unless it `replaces`, one that has taken the
-  // name meanwhile stays instead.
-  Async<> Put(store::SharedFileRow parcel, snapshot::NamedFiles files, bool replaces);
-  // Of one that Keep has returned. See UnpackBundle.
-  Async<snapshot::NamedFiles> Fetch(store::SharedFileRow parcel, std::string directory);
-  // One that List has returned, which no row needs.
-  Async<> Drop(store::SharedFileRow parcel);
+  // `row` gives the name, needs, note and bytes. If another file has taken the name meanwhile, that
+  // one stays, unless this one `replaces` it.
+  Async<> Put(store::SharedFileRow row, snapshot::NamedFiles files, bool replaces);
+  // `row` must come from SharedFileTable::Keep. See UnpackBundle.
+  Async<snapshot::NamedFiles> Fetch(store::SharedFileRow row, std::string directory);
+  // `row` must come from SharedFileTable::List, and no record may need it.
+  Async<> Drop(store::SharedFileRow row);
 
   // Removes those that nothing has needed for `retention`, and uploads that were not used for
   // `upload_lifetime`. One takes two rounds to go, and none goes while a backup is being made.
@@ -40,7 +40,7 @@ class SharedFiles {
   store::SharedFileTable table_;
   store::BackupTable backups_;
   snapshot::BlobStore* store_;
-  // Apart, so that no wake waits behind uploads.
+  // Separate pools, so that no wake waits behind uploads.
   ThreadPool writers_{2};
   ThreadPool readers_{4};
 };

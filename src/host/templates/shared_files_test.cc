@@ -17,21 +17,20 @@ using testing::UnorderedElementsAre;
 
 class SharedFileTableTest : public store::StoreFixture {
  protected:
-  void Put(SharedFileRow parcel, const std::string& bytes, bool replaces = false, uint64_t at = 0) {
+  void Put(SharedFileRow row, const std::string& bytes, bool replaces = false, uint64_t at = 0) {
     snapshot::NamedFiles files;
     files["file"] = Must(MakeMemoryFile("file"));
     Must(WriteAllAt(files["file"].get(), bytes, at));
-    Do(shared_files_.Put(std::move(parcel), std::move(files), replaces));
+    Do(shared_files_.Put(std::move(row), std::move(files), replaces));
   }
   Result<std::string> Read(const std::string& name) {
-    const SharedFileRow parcel = Do(shared_files_.table().Keep(name)).value();
-    TRY_ASSIGN(snapshot::NamedFiles files, Await(shared_files_.Fetch(parcel, directory_.path())));
+    const SharedFileRow row = Do(shared_files_.table().Keep(name)).value();
+    TRY_ASSIGN(snapshot::NamedFiles files, Await(shared_files_.Fetch(row, directory_.path())));
     return ReadFile(DescriptorPath(files["file"].get()), 64 * kMiB);
   }
   std::vector<std::string> Names() {
     std::vector<std::string> names;
-    for (const SharedFileRow& parcel : Do(shared_files_.table().List("")))
-      names.push_back(parcel.name);
+    for (const SharedFileRow& row : Do(shared_files_.table().List(""))) names.push_back(row.name);
     return names;
   }
   std::vector<std::string> Blobs() {

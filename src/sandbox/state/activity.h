@@ -1,4 +1,4 @@
-// Whether a guest that nobody is talking to is at work, as the host sees it.
+// Tells from the host's side whether a guest is busy while no client is using it.
 #pragma once
 
 #include <algorithm>

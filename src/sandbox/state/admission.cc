@@ -48,7 +48,7 @@ Reservation Admission::Grant(Capacity need) {
 void Admission::AdmitWaiters() {
   while (!queue_.empty() && Fits(queue_.front()->need, used_)) {
     Waiter& first = *queue_.front();
-    first.room = Grant(first.need);
+    first.reservation = Grant(first.need);
     first.admitted.NotifyAll();
     queue_.pop_front();
   }
@@ -65,12 +65,12 @@ Async<Reservation> Admission::Reserve(Shape shape, size_t count, bool queues) {
   CO_TRY(CheckFits(shape));
   const Capacity need = {count, count * shape.memory_mib};
   if (queue_.empty() && Fits(need, used_)) co_return Grant(need);
-  // What not even an empty host has room for would only hold up the others.
+  // A request that would not fit even on an empty host would only block the queue.
   if (!queues || queue_.size() >= queueing_.length || !Fits(need, {})) co_return Refusal(need);
 
   const auto waiter = queue_.emplace_back(std::make_shared<Waiter>(Waiter{need}));
   co_await waiter->admitted.Wait(After(queueing_.wait));
-  if (waiter->room) co_return std::move(waiter->room);
+  if (waiter->reservation) co_return std::move(waiter->reservation);
   queue_.remove(waiter);
   const Error refusal = Refusal(need);
   AdmitWaiters();

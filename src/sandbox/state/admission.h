@@ -1,5 +1,5 @@
-// The host's room for VMs. Those that find none wait in line for a short while, and nobody
-// overtakes them.
+// The host's capacity for VMs. Requests that do not fit wait for a short while in a queue, which is
+// strictly first come, first served.
 #pragma once
 
 #include <functional>
@@ -26,18 +26,18 @@ using Reservation = Guard<Capacity>;
 
 class Admission {
  public:
-  // It is told the memory that is free: at first, and after each change.
+  // Called with the free memory, at the start and after each change.
   using Watcher = std::function<void(uint64_t free_mib)>;
 
   Admission(Capacity limit, Queueing queueing, Watcher watcher);
   Admission(const Admission&) = delete;
   Admission& operator=(const Admission&) = delete;
 
-  // Whether an empty host would have room.
+  // Fails if the shape would not fit even on an empty host.
   Result<> CheckFits(Shape shape) const;
-  // kCapacity if the queue is full or the wait runs out, and at once unless it `queues`.
+  // kCapacity if the queue is full or the wait times out. Unless it `queues`, it does not wait.
   Async<Reservation> Reserve(Shape shape, size_t count, bool queues = true);
-  // For what exists already, whatever the limit.
+  // Counts a VM that exists already, even if that exceeds the limit.
   Reservation Hold(Shape shape) { return Grant({1, shape.memory_mib}); }
 
   // Whether one more VM could start now, with no wait.
@@ -50,7 +50,7 @@ class Admission {
  private:
   struct Waiter {
     Capacity need;
-    Reservation room;
+    Reservation reservation;
     Condition admitted;
   };
 

@@ -45,7 +45,7 @@ Async<> Checkpoints::CheckCanAdd(SandboxId sandbox, std::string name) {
 
 Async<> Checkpoints::Delete(OrgId org, SandboxId sandbox, std::string name_or_id) {
   CO_TRY_ASSIGN(const EntryPtr entry, registry_->Find(org, sandbox));
-  const Semaphore::Permit turn = co_await entry->borrowing.Acquire(kNever);
+  const Semaphore::Permit lock = co_await entry->borrowing.Acquire(kNever);
   CO_TRY_ASSIGN(const Checkpoint checkpoint, co_await GetIn(org, sandbox, std::move(name_or_id)));
   CO_TRY(co_await table_.Remove({checkpoint.id}, registry_->Fence(sandbox)));
   co_await registry_->Persist();  // A power cut must not bring it back.
@@ -54,11 +54,10 @@ Async<> Checkpoints::Delete(OrgId org, SandboxId sandbox, std::string name_or_id
 }
 
 Async<> Checkpoints::Thin(EntryPtr entry) {
-  const Semaphore::Permit turn = co_await entry->borrowing.Acquire(kNever);
+  const Semaphore::Permit lock = co_await entry->borrowing.Acquire(kNever);
   CO_TRY_ASSIGN(const std::vector<Checkpoint> rolling,
                 co_await table_.ListRolling(entry->sandbox.id));
   std::vector<Timestamp> times;
-  times.reserve(rolling.size());
   for (const Checkpoint& checkpoint : rolling) times.push_back(checkpoint.created_at);
   std::vector<SnapshotId> dropped;
   for (const size_t index : snapshot::Thin(times, Now(), entry->sandbox.spec.rolling.retention))
@@ -77,15 +76,15 @@ Async<> Checkpoints::ThinAll() {
 }
 
 void Checkpoints::CollectSoon(const OrgId& org) {
-  littered_.insert(org);
+  to_collect_.insert(org);
   if (!std::exchange(collecting_, true)) collector_.Spawn(Collect());
 }
 
-// A round reads all of an organisation's maps, so rounds get a twentieth of the time at most.
+// A round reads all of an organisation's page maps, so collecting is limited to 5% of the time.
 Task<> Checkpoints::Collect() {
-  for (Duration pause = 200ms; co_await Sleep(pause), !littered_.empty();) {
+  for (Duration pause = 200ms; co_await Sleep(pause), !to_collect_.empty();) {
     const Deadline start = After(0ms);
-    for (const OrgId& org : std::exchange(littered_, {})) {
+    for (const OrgId& org : std::exchange(to_collect_, {})) {
       LogIfFailed(co_await runtime_->snapshots().Collect(org.str(), [&] { return ReadRoots(org); }),
                   "collecting the garbage of ", org.str());
     }

@@ -1,4 +1,4 @@
-// The checkpoints that exist: finding them, removing them, and freeing what nothing needs any more.
+// Finds and removes checkpoints, and frees the snapshot data that nothing needs any more.
 #pragma once
 
 #include "runtime/runtime.h"
@@ -21,7 +21,7 @@ class Checkpoints {
         runtime_(runtime),
         collector_(executor) {}
 
-  // Collects what an earlier server left.
+  // Starts to collect the garbage that an earlier server left.
   Async<> Open();
 
   Async<Checkpoint> Get(OrgId org, SnapshotId id);
@@ -29,14 +29,14 @@ class Checkpoints {
   // Newest first.
   Async<std::vector<Checkpoint>> List(OrgId org, SandboxId sandbox, std::string before,
                                       size_t limit);
-  // Whether the sandbox can have one more, of this name.
+  // Fails if the name is taken, or the sandbox has too many named checkpoints.
   Async<> CheckCanAdd(SandboxId sandbox, std::string name);
 
   Async<> Delete(OrgId org, SandboxId sandbox, std::string name_or_id);
   // Removes rolling checkpoints by their age.
   Async<> Thin(EntryPtr entry);
   Async<> ThinAll();
-  // For when a snapshot of the organisation has been dropped, or was never finished.
+  // Call after a snapshot of the organisation was dropped or left unfinished.
   void CollectSoon(const OrgId& org);
 
  private:
@@ -47,7 +47,7 @@ class Checkpoints {
   store::DataKeyTable keys_;
   Registry* registry_;
   runtime::Runtime* runtime_;
-  std::set<OrgId> littered_;
+  std::set<OrgId> to_collect_;
   bool collecting_ = false;
   TaskGroup collector_;
 };

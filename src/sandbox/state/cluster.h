@@ -6,7 +6,7 @@
 
 namespace space::sandbox {
 
-// Workers' figures are old, so two full ones may each take the other for the better home.
+// Workers' reports lag, so two full workers could pass a sandbox back and forth without this.
 inline constexpr Duration kShortestStay = 5s;
 
 class Cluster {
@@ -17,7 +17,7 @@ class Cluster {
   virtual Async<std::optional<store::Home>> FindHome(std::string machine, int64_t memory_mib) = 0;
   // Says that a sandbox now belongs to `home`, whose id is empty if no worker could take it.
   virtual void NoteDeparture(store::Home home) = 0;
-  // Has that worker call Volumes::Release.
+  // Asks `worker` to call Volumes::Release.
   virtual Async<> AskToRelease(std::string worker, VolumeId volume) = 0;
 };
 

@@ -52,7 +52,7 @@ Async<guest_io::Guest> Guests::Open(OrgId org, SandboxId id, bool only_files) {
     while (std::ranges::count(entry->jobs, job) > 0) {
       if (!co_await entry->changed.Wait(deadline)) co_return StillBusy();
     }
-    // All who came meanwhile share one attempt. After a boot that failed, a rescue is still to try.
+    // Concurrent requests share one wake, and its error. After a failed boot, a rescue may work.
     const bool can_rescue = only_files && sandbox.halted && !job->rescues;
     if (job->is_own() && job->kind() == OperationKind::kWake && !can_rescue)
       CO_TRY(job->outcome.value_or(Ok()));

@@ -1,4 +1,4 @@
-// Opens the way into a sandbox's guest. That counts as use, and may wake the sandbox.
+// Gives requests access to a sandbox's guest. That counts as use, and may wake the sandbox.
 #pragma once
 
 #include "guest_io/guest_handle.h"
@@ -17,7 +17,7 @@ class Guests {
   // Waits for the operations that would cut the guest off, and wakes a sandbox that wakes on use.
   // With `only_files` it also reaches one that stays stopped, through a rescue VM.
   Async<guest_io::Guest> Open(OrgId org, SandboxId id, bool only_files);
-  // Only if the sandbox runs, and without counting as use.
+  // Fails unless the sandbox is running, and does not count as use.
   Async<guest_io::Guest> OpenQuietly(OrgId org, SandboxId id);
   // Open fails from now on, because the host is shutting down.
   void Close() { closed_ = true; }

@@ -1,4 +1,4 @@
-// How much a sandbox can have of what its user names.
+// Limits on the size of a sandbox's environment, metadata and image configuration.
 #pragma once
 
 #include "model/records.h"
@@ -7,7 +7,7 @@ namespace space::sandbox {
 
 Result<> CheckEnvironmentSize(const Environment& env);
 Result<> CheckMetadataSize(const Metadata& metadata);
-// Also that the guest's kernel could take all of it.
+// Also checks that the guest's kernel could take all of it.
 Result<> CheckImageConfig(const ImageConfig& config, const std::optional<Startup>& startup);
 
 }  // namespace space::sandbox

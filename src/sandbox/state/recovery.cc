@@ -12,7 +12,7 @@ std::string Opening(std::string_view how, const Sandbox& sandbox) {
   return StrCat("At ", ToSecond(sandbox.updated_at), ", ", ClauseOf(how), ". ");
 }
 
-// A loss of files that nobody has heard of yet must not be hidden by a lesser one.
+// A lesser loss must not hide a loss of files that no user has been told of yet.
 void NoteRecovery(Recovery recovery, Sandbox* sandbox) {
   const bool hides = sandbox->recovery.files_lost && !sandbox->notice.empty();
   AddNotice(recovery.message, sandbox);
@@ -40,7 +40,7 @@ std::string ClauseOf(std::string_view how) {
   return StrCat(ValidUtf8(how.substr(0, kLongestClause)), how.size() > kLongestClause ? "..." : "");
 }
 
-// The first is kept, as that is when the sandbox was last as its user left it.
+// Keeps the oldest notice, because it tells when the sandbox was last as its user left it.
 void AddNotice(std::string_view notice, Sandbox* sandbox) {
   std::string& all = sandbox->notice;
   if (all.size() > kLongestNotice) all = ValidUtf8(all.substr(0, kLongestNotice / 2)) + "...";
@@ -88,7 +88,7 @@ std::string EndingHistory::Add(const runtime::Ending& ending, Deadline now) {
   static constexpr Duration kMemory = 10min;
   if (ending.cause == kPoweredOff) return ending.how;
   if (ending.cause == kWriteFailed) return "";  // That was the host's fault.
-  // People reboot on purpose, so it takes more of those.
+  // People reboot on purpose, so more reboots than crashes are allowed.
   const bool rebooted = ending.cause == kRebooted;
   std::deque<Deadline>& times = rebooted ? reboots_ : crashes_;
   std::erase_if(times, [now](Deadline time) { return now - time > kMemory; });

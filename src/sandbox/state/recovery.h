@@ -1,4 +1,4 @@
-// What a sandbox's record says after it has lost something, and when it is not booted again.
+// What a sandbox's record says after a crash, and when its guest is not booted again.
 #pragma once
 
 #include <deque>
@@ -13,27 +13,27 @@ Loss LossOf(runtime::Ending::Cause cause);
 // `how`, cut short if it is long.
 std::string ClauseOf(std::string_view how);
 
-// Adds to what its next user is told.
+// Adds to the notice that the sandbox's next user gets.
 void AddNotice(std::string_view notice, Sandbox* sandbox);
 
-// It has just been suspended for its state_reason, although its commands were busy.
+// Call after the sandbox was suspended for its state_reason while its commands were busy.
 void NoteFrozenAtWork(Sandbox* sandbox);
 
-// In these, `how` is a clause such as "the host restarted", and the time is `sandbox->updated_at`.
-// It has lost its memory, and has its own disk.
+// In these two, `how` is a clause such as "the host restarted", and the time is `updated_at`. The
+// sandbox has lost its memory, but still has its disk.
 void NoteLostProcesses(Loss reason, std::string_view how, Sandbox* sandbox);
-// It has lost its disk too, and has only its last snapshot, if it has one.
+// The sandbox has lost its disk too, and has only its last snapshot, if any.
 void NoteLostDisk(Loss reason, std::string_view how, Sandbox* sandbox);
 
 // Such as "auto-20261225T120000Z".
 std::string NameWithTime(std::string_view prefix, Timestamp time);
-// Of the checkpoint that a lost disk becomes if its worker comes back.
+// The name of the checkpoint that a lost disk becomes if its worker comes back.
 inline std::string SalvageName(Timestamp lost_at) { return NameWithTime("recovered-", lost_at); }
 
-// The times at which one sandbox's guests have lately ended by themselves.
+// Detects a crash loop, from the times at which one sandbox's guest recently ended by itself.
 class EndingHistory {
  public:
-  // Why it is to stay stopped after this ending. Empty if it is to boot again.
+  // Returns why the sandbox must stay stopped after this ending, or empty if it may boot again.
   std::string Add(const runtime::Ending& ending, Deadline now);
 
  private:

@@ -5,7 +5,6 @@
 namespace space::sandbox {
 namespace {
 
-constexpr Duration kOperationLifetime = 48h;  // Longer than an idempotency key's.
 constexpr Duration kCreationTimeout = 60s;
 constexpr Duration kRetryPause = 2s;
 constexpr Duration kLockTimeout = 30s;  // Behind a write whose outcome is unknown.
@@ -32,7 +31,7 @@ Operation Ended(Operation operation, const Result<>& outcome, SandboxState reach
   return operation;
 }
 
-// A delete cancels what waits, and its own end is the end of all that is left.
+// The jobs that `event` ends: a delete request cancels queued jobs, and the release ends deletes.
 std::vector<std::pair<JobPtr, Operation>> Overtaken(const Entry& entry, Event event) {
   std::vector<std::pair<JobPtr, Operation>> ended;
   for (const JobPtr& job : entry.jobs) {
@@ -54,7 +53,7 @@ EntryPtr Registry::Enter(Sandbox sandbox) {
   return entry;
 }
 
-// For a sandbox that is new, or else has changed.
+// Updates the indexes and the capacity. `old_base` is null for a new entry.
 void Registry::Index(const EntryPtr& entry, const std::string* old_base) {
   const Sandbox& sandbox = entry->sandbox;
   const bool exists = sandbox.state != SandboxState::kDeleted && !entry->gone;
@@ -70,14 +69,8 @@ void Registry::Index(const EntryPtr& entry, const std::string* old_base) {
   }
   if (exists) ++bases_[sandbox.base];
   if (old_base != nullptr && --bases_[*old_base] == 0) bases_.erase(*old_base);
-  if (!awake) entry->held.reset();
-  if (awake && !entry->held) entry->held = admission_->Hold(sandbox.spec.shape);
-}
-
-std::set<std::string> Registry::Bases() const {
-  std::set<std::string> bases;
-  for (const auto& [base, count] : bases_) bases.insert(base);
-  return bases;
+  if (!awake) entry->capacity.reset();
+  if (awake && !entry->capacity) entry->capacity = admission_->Hold(sandbox.spec.shape);
 }
 
 Async<std::vector<JobPtr>> Registry::Load() {
@@ -125,10 +118,10 @@ Async<EntryPtr> Registry::Add(Sandbox sandbox, Operation creation,
   const store::Change change{
       .created = {sandbox}, .operations = {creation}, .guards = std::move(guards)};
   const Guard<Registry> expected = Expect(change);
-  // After an unknown outcome, it may yet be among the arrivals.
+  // If the outcome is unknown and the row was stored after all, it shows up among the arrivals.
   if (const Result<> stored = co_await sandboxes_.Apply(&change); !stored) {
     const Error& error = stored.error();
-    // With no reason it is no guard that failed, but the primary key.
+    // A conflict with no reason comes from the primary key, not from a guard.
     if (error.kind != ErrorKind::kConflict || error.HasReason()) co_return error;
     co_return MakeError(ErrorKind::kUnavailable,
                         "another try of this request got there first; try again");
@@ -139,8 +132,8 @@ Async<EntryPtr> Registry::Add(Sandbox sandbox, Operation creation,
 }
 
 Async<> Registry::Commit(EntryPtr entry, Step step) {
-  const Semaphore::Permit turn = co_await entry->changing.Acquire(After(kLockTimeout));
-  if (!turn)
+  const Semaphore::Permit lock = co_await entry->changing.Acquire(After(kLockTimeout));
+  if (!lock)
     co_return MakeError(ErrorKind::kUnavailable, "the database does not answer; try again");
   if (entry->gone) co_return Moved();
   if (entry->sandbox.state == SandboxState::kDeleted)
@@ -152,7 +145,8 @@ Async<> Registry::Commit(EntryPtr entry, Step step) {
   next.state = *state;
   next.updated_at = Now();
   NoteRun(entry->sandbox.state, step.ends ? &step.ends->operation : nullptr, &next);
-  if (step.edit) CO_TRY(step.edit(next));
+  if (step.check) CO_TRY(step.check(next));
+  if (step.edit) step.edit(next);
   if (change.policy) next.spec.network.policy = *change.policy;
 
   const auto overtaken = Overtaken(*entry, step.event);
@@ -213,7 +207,7 @@ JobPtr Registry::Enqueue(Entry* entry, OperationKind kind, bool first) {
 Task<> Registry::End(JobPtr job, Result<> outcome, SandboxState reached) {
   if (!job->is_own() && !job->operation.completed_at && !job->outcome) {
     store::Change change{.operations = {Ended(job->operation, outcome, reached)}};
-    // How a fork's children fared is the same whoever looks, and their parent may be deleted.
+    // Any worker may end a fork, as all see the same children and the parent may be deleted.
     if (job->operation.children.empty()) change.guards = Fence(job->operation.sandbox);
     for (Result<> stored; !(stored = co_await sandboxes_.Apply(&change));
          co_await Sleep(kRetryPause)) {
@@ -229,7 +223,7 @@ Task<> Registry::End(JobPtr job, Result<> outcome, SandboxState reached) {
 
 void Registry::Conclude(const JobPtr& job, Result<> outcome) {
   if (!job->outcome) job->outcome = std::move(outcome);
-  job->room.reset();
+  job->reservation.reset();
   unfinished_.erase(job->operation.id);
   job->ended.NotifyAll();
 }
@@ -256,7 +250,5 @@ Async<std::optional<Operation>> Registry::FindOperation(OrgId org, OperationId i
     if (!stored || stored->completed_at || Passed(deadline)) co_return stored;
   }
 }
-
-Async<> Registry::ForgetOldOperations() { return operations_.Forget(Now() - kOperationLifetime); }
 
 }  // namespace space::sandbox

@@ -1,8 +1,8 @@
-// All sandboxes and their unfinished operations. What is in memory changes only here, and only once
-// it is stored.
+// One worker's sandboxes and their unfinished operations. A record in memory changes only here, and
+// only after the change is stored.
 //
-// It holds one worker's sandboxes, and the database refuses a write about any other. One machine is
-// its own only worker. A write that may or may not have been committed waits until that is known.
+// The database refuses writes to another worker's sandbox. One machine is a cluster of one worker.
+// If it is unknown whether a write was committed, the write waits until that is known.
 #pragma once
 
 #include <map>
@@ -19,10 +19,10 @@ namespace space::sandbox {
 // One transaction about one sandbox.
 struct Step {
   Event event = Event::kUpdated;
-  // Gets the sandbox in its next state. It may refuse.
-  std::function<Result<>(Sandbox&)> edit;
-  JobPtr begins;  // It joins the queue.
-  JobPtr ends;    // It is stored as having ended with `outcome`.
+  std::function<void(Sandbox&)> edit;  // Gets the sandbox in its next state. It cannot refuse.
+  std::function<Result<>(const Sandbox&)> check;  // Runs just before `edit`, and may refuse.
+  JobPtr begins;                                  // Added to the sandbox's queue.
+  JobPtr ends;                                    // Stored as having ended with `outcome`.
   Result<> outcome;
   store::Change more;
   std::function<void()> then;  // Called once it is stored, before any other task runs.
@@ -40,71 +40,64 @@ class Registry {
         owner_(std::move(owner)) {}
 
   const std::string& owner() const { return owner_; }  // This worker's id.
-  // At start-up. Returns the forks whose children were still starting, as they are in no queue.
+  // Call at start-up. Returns the forks whose children were still starting, which are in no queue.
   Async<std::vector<JobPtr>> Load();
 
   using Entries = std::map<SandboxId, EntryPtr>;
   const Entries& entries() const { return entries_; }
-  // These are kept up to date, so that nothing has to walk all sandboxes.
-  const Entries& awake() const { return awake_; }  // They hold capacity.
+  // Indexes, so that no caller has to walk all sandboxes.
+  const Entries& awake() const { return awake_; }  // The sandboxes that hold capacity.
   const Entries& with_volumes() const { return with_volumes_; }
-  std::set<std::string> Bases() const;
+  const std::map<std::string, size_t>& bases() const { return bases_; }
 
   Result<EntryPtr> Find(const OrgId& org, const SandboxId& id) const;
-  // The same, but it first waits a while for one that is being created.
+  // Like Find, but first waits a while for a sandbox that is still being created.
   Async<EntryPtr> FindCreated(OrgId org, SandboxId id);
-  Async<std::vector<Sandbox>> List(OrgId org, store::SandboxQuery query) {
-    return sandboxes_.List(std::move(org), std::move(query));
-  }
 
   Admission& admission() const { return *admission_; }
   store::QuotaTable& quotas() { return quotas_; }
 
   Async<EntryPtr> Add(Sandbox sandbox, Operation creation, std::vector<db::Statement> guards = {});
-  // A step that its state does not allow is kConflict. Sandboxes that it creates get entries. One
-  // that it gives another owner is gone.
+  // kConflict if the sandbox's state does not allow the step. Sandboxes that the step creates get
+  // entries. If the step changes the owner, the entry becomes `gone`.
   Async<> Commit(EntryPtr entry, Step step);
-  // For what has happened to a VM, and cannot be refused: it waits out a database that fails.
+  // Retries while the database fails. Use it to record what has already happened to a VM.
   Async<> CommitWithRetry(EntryPtr entry, Step step);
-  // All that is stored so far survives a power cut.
+  // Returns once all that is stored so far would survive a power cut.
   Task<> Persist();
 
-  // Adds a job of the server's own. It can be `first` only before the sandbox has a supervisor.
+  // Queues a job that has no stored operation. Use `first` only before Supervisor::Start.
   static JobPtr Enqueue(Entry* entry, OperationKind kind, bool first = false);
-  // Stores the outcome, unless a step has, and tells those who wait.
+  // Stores the job's outcome, unless a step already has, and wakes its waiters.
   Task<> End(JobPtr job, Result<> outcome, SandboxState reached);
 
-  // Waits until the deadline for it to end.
+  // Waits until the deadline for the operation to end.
   Async<std::optional<Operation>> FindOperation(OrgId org, OperationId id, Deadline deadline = {});
-  Async<std::vector<Operation>> History(OrgId org, SandboxId sandbox, size_t limit) {
-    return operations_.Ended(std::move(org), std::move(sandbox), limit);
-  }
-  Async<> ForgetOldOperations();
 
   // ---- Ownership ----
 
-  // Guards for any other write about the sandbox.
+  // Guards that make another table's write fail unless this worker still owns the sandbox.
   std::vector<db::Statement> Fence(const SandboxId& id) const;
-  // From its row, whoever owns it.
+  // Reads the sandbox's row, whichever worker owns it.
   Async<std::optional<Sandbox>> Read(OrgId org, SandboxId id) {
     return sandboxes_.Find(std::move(org), std::move(id));
   }
-  // Those that are this worker's in the database, and have no entry.
+  // The sandboxes that the database assigns to this worker, but that have no entry yet.
   Async<std::vector<std::pair<OrgId, SandboxId>>> Arrivals();
   struct Arrival {
-    EntryPtr entry;             // It is `moving`. Null if it is not an arrival after all.
+    EntryPtr entry;             // Marked as `moving`. Null if there was no arrival after all.
     std::vector<JobPtr> forks;  // As for Load.
   };
-  // One at a time.
+  // Makes the entry for an arrival. Call it once at a time.
   Async<Arrival> Receive(OrgId org, SandboxId id);
-  // Drops it from memory alone. Those who wait for its jobs are told that it has moved.
+  // Drops the sandbox from memory only. Its jobs' waiters are told that it has moved.
   void Forget(const EntryPtr& entry);
   // Forks whose parent is deleted, and which may have lost the worker that was to end them.
   Async<std::vector<JobPtr>> OrphanedForks();
 
  private:
   std::vector<JobPtr> Queue(std::vector<Operation> unfinished);
-  // Until the result is dropped, the sandboxes that it creates are not taken for arrivals.
+  // While the result is held, Receive ignores the sandboxes that `change` creates.
   Guard<Registry> Expect(const store::Change& change);
   Async<> ApplyFenced(EntryPtr entry, store::Change* change);
   EntryPtr Enter(Sandbox sandbox);
@@ -121,7 +114,7 @@ class Registry {
   Entries entries_;
   Entries awake_;
   Entries with_volumes_;
-  std::map<std::string, size_t> bases_;  // How many sandboxes stand on each template.
+  std::map<std::string, size_t> bases_;  // How many sandboxes depend on each booted snapshot.
   std::map<OperationId, JobPtr> unfinished_;
   std::multiset<SandboxId> expected_;
 };

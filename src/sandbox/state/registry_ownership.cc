@@ -2,11 +2,6 @@
 #include "sandbox/state/registry.h"
 
 namespace space::sandbox {
-namespace {
-
-constexpr Duration kResolvePause = 250ms;
-
-}  // namespace
 
 std::vector<db::Statement> Registry::Fence(const SandboxId& id) const {
   return {store::SandboxTable::Fence(id, owner_)};
@@ -14,15 +9,15 @@ std::vector<db::Statement> Registry::Fence(const SandboxId& id) const {
 
 Guard<Registry> Registry::Expect(const store::Change& change) {
   std::vector<std::multiset<SandboxId>::iterator> places;
-  places.reserve(change.created.size());
   for (const Sandbox& sandbox : change.created) places.push_back(expected_.insert(sandbox.id));
   return Guard<Registry>([this, places] {
     for (const auto& place : places) expected_.erase(place);
   });
 }
 
-// It succeeds exactly if the change is stored, unless the sandbox is gone by then.
+// Succeeds if and only if the change is stored, unless the sandbox has left this worker.
 Async<> Registry::ApplyFenced(EntryPtr entry, store::Change* change) {
+  constexpr Duration kResolvePause = 250ms;
   Sandbox& next = *change->sandbox;
   const store::Ownership before{owner_, entry->sandbox.revision};
   change->writer = owner_;
@@ -36,7 +31,7 @@ Async<> Registry::ApplyFenced(EntryPtr entry, store::Change* change) {
   while (!(resolved = co_await sandboxes_.Resolve(next.id, before))) co_await Sleep(kResolvePause);
   const std::optional<store::Ownership>& found = *resolved;
   if (in_doubt && !found && next.state == SandboxState::kDeleted) co_return Ok();
-  // One that was being handed over may have left and come back. If it is ours, it arrives anew.
+  // A sandbox that was being handed over may have left and come back. If so, it arrives anew.
   if (!found || found->owner != owner_ || next.owner != owner_) {
     Forget(entry);
     co_return Moved();
@@ -49,7 +44,7 @@ Async<> Registry::ApplyFenced(EntryPtr entry, store::Change* change) {
 
 void Registry::Forget(const EntryPtr& entry) {
   if (std::exchange(entry->gone, true)) return;
-  // For those who still hold the entry, it must not look as if it ran, or were deleted.
+  // To tasks that still hold the entry, the sandbox must look neither running nor deleted.
   entry->sandbox.state = SandboxState::kSuspended;
   const std::string base = entry->sandbox.base;
   Index(entry, &base);
@@ -63,7 +58,7 @@ Async<std::vector<std::pair<OrgId, SandboxId>>> Registry::Arrivals() {
   co_return owned;
 }
 
-// Nobody but its owner changes a row, so what is read of one that has no entry stays true.
+// Only the owner changes a row, so the row of a sandbox with no entry cannot change meanwhile.
 Async<Registry::Arrival> Registry::Receive(OrgId org, SandboxId id) {
   if (entries_.contains(id) || expected_.contains(id)) co_return Arrival();
   CO_TRY_ASSIGN(std::optional<Sandbox> sandbox, co_await sandboxes_.Find(std::move(org), id));

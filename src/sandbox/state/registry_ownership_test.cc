@@ -58,16 +58,10 @@ class FencedTableTest : public store::StoreFixture {
     return entry;
   }
   static Step Count() {
-    return {.edit = [](Sandbox& next) {
-      ++next.epoch;
-      return Ok();
-    }};
+    return {.edit = [](Sandbox& next) { ++next.epoch; }};
   }
   static Step GiveTo(const Host& host) {
-    return {.edit = [owner = host.registry.owner()](Sandbox& next) {
-      next.owner = owner;
-      return Ok();
-    }};
+    return {.edit = [owner = host.registry.owner()](Sandbox& next) { next.owner = owner; }};
   }
   Sandbox Stored() { return Do(store::SandboxTable(database_.get()).Find(org_, id_)).value(); }
 

@@ -1,7 +1,5 @@
 #include "sandbox/state/state_machine.h"
 
-#include "base/reasons.h"
-
 namespace space::sandbox {
 
 std::optional<SandboxState> Next(SandboxState state, Event event) {
@@ -40,7 +38,7 @@ void NoteRun(SandboxState before, const Operation* operation, Sandbox* next) {
   if (next->state != SandboxState::kPaused && next->state != SandboxState::kSuspended)
     next->live_commands.reset();
   if (next->state == SandboxState::kStopped) {
-    // Its run goes on, unless it was not running or is now asked to sleep.
+    // The run continues after a boot, unless the sandbox was not running or is now asked to sleep.
     const bool sleeps = operation != nullptr && (operation->kind == OperationKind::kPause ||
                                                  operation->kind == OperationKind::kSuspend);
     next->displaced = !sleeps && (next->displaced || before == SandboxState::kRunning);

@@ -38,26 +38,29 @@ inline bool IsAsleep(SandboxState state) {
   return state == SandboxState::kPaused || state == SandboxState::kSuspended ||
          state == SandboxState::kStopped;
 }
-// Whether its newest files are on its host alone, in the disk of `sandbox.vm`.
+// Whether the sandbox's newest files exist only on this host, in the disk of `sandbox.vm`.
 inline bool HasLocalDisk(const Sandbox& sandbox) {
   return HasVm(sandbox.state) || (sandbox.state == SandboxState::kStopped && !sandbox.vm.empty());
 }
 // Whether a sandbox in this state counts against the host's capacity.
 bool HoldsCapacity(SandboxState state);
 
-// A sandbox that was woken with no lifetime asked for gets at least this.
+// The shortest run after a wake that asks for no lifetime.
 inline constexpr Duration kShortestWake = 5min;
 
-// Starts its lifetime when it starts to run, and notes whether it is to boot the next time. `next`
-// has just left the state `before`, for `operation` if there is one.
+// Updates the fields that follow from a change of state, such as the end of the run and whether the
+// next wake must boot. `next` has just left the state `before`, for `operation` if there is one.
 void NoteRun(SandboxState before, const Operation* operation, Sandbox* next);
-// It is to stay stopped. That ends its run, as a pause would, so no lifetime deletes its disk.
+// Keeps the sandbox stopped. That ends its run, as a pause does, so no lifetime deletes its disk.
 void Halt(Sandbox* stopped);
 // When its lifetime's action is due, if that can happen in its present state.
 std::optional<Timestamp> EndOf(const Sandbox& sandbox);
 
-// Says what state it is in instead, and why.
+// An error that says which state the sandbox is in instead, and why.
 Error NotRunning(const Sandbox& sandbox);
+inline Result<> CheckNotFailed(const Sandbox& sandbox) {
+  return sandbox.state == SandboxState::kFailed ? NotRunning(sandbox) : Ok();
+}
 // For a request that was under way when its sandbox left this worker.
 Error Moved();
 

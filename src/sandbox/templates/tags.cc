@@ -50,7 +50,7 @@ Async<> TemplateTags::Refresh(OrgId org) {
   CO_TRY_ASSIGN(const int64_t count, co_await changes_.Of(org));
   if (count == seen_[org]) co_return Ok();
   CO_TRY_ASSIGN(std::vector<SavedTemplate> all, co_await table_.AllOf(org));
-  if (seen_[org] != before && seen_[org] >= count) co_return Ok();  // Another was quicker.
+  if (seen_[org] != before && seen_[org] >= count) co_return Ok();  // Another refresh was quicker.
   seen_[org] = count;
   tags_.erase(org);
   for (SavedTemplate& saved : all) Enter(std::move(saved));
@@ -239,12 +239,12 @@ Result<> TemplateTags::CheckPools(const std::vector<SavedTemplate>& changed) con
       .With("field", "pool_size");
 }
 
-// Returns the first tag that it has put, if any. `plan` is asked again if another worker's change
-// comes in between.
+// Returns the first tag that it stored, if any. It calls `plan` again if another worker changes the
+// tags in between.
 Async<SavedTemplatePtr> TemplateTags::Change(OrgId org, std::function<Result<Edit>()> plan) {
   using store::ChangeTable;
   using store::SavedTemplateTable;
-  const Semaphore::Permit turn = co_await Hold();
+  const Semaphore::Permit lock = co_await Hold();
   for (int tries = 0; tries < kPublishTries; ++tries) {
     CO_TRY(co_await Refresh(org));
     CO_TRY_ASSIGN(Edit edit, plan());
@@ -357,18 +357,18 @@ Async<SavedTemplatePtr> TemplateTags::BootAndCommit(OrgId org, Publication* publ
 }
 
 Async<> TemplateTags::AddSaved(SavedTemplate saved, Store store) {
-  Semaphore::Permit turn = co_await Hold();
+  Semaphore::Permit lock = co_await Hold();
   LogIfFailed(co_await Refresh(saved.org), "reading the settings of ", saved.name);
   saved = Named(saved, saved.name, {});
   const bool had_pool = saved.pool_size > 0;
-  // Its data is stored by now, so it is better to lose the pool than the snapshot.
+  // The snapshot's data is stored by now, so it is better to lose the pool than the snapshot.
   if (!CheckPools({saved})) saved.pool_size = 0;
   const Result<> stored = co_await store(saved);
   checkpoints_->CollectSoon(saved.org);
   CO_TRY(stored);
   seen_[saved.org] = -1;
   Enter(std::move(saved));
-  turn.reset();
+  lock.reset();
   co_await (had_pool ? Tidy() : UpdatePools());
   co_return Ok();
 }

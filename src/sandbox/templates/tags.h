@@ -4,9 +4,8 @@
 // A reference is "NAME", "NAME:TAG", or "NAME@sha256:" with 12 to 64 digits of a tag's digest.
 // A tag's data stays on disk for as long as another tag, a sandbox or a snapshot needs it.
 //
-// In a cluster each worker has a copy of all tags, which is as old as its last Refresh, and keeps
-// the data of only those that it has a pool of or has used lately. A change is made to the latest
-// tags.
+// In a cluster each worker has a copy of all tags, as of its last Refresh, and applies changes to
+// the latest tags. It keeps the data only of tags that have a pool or that it has used recently.
 #pragma once
 
 #include "keys/data_keys.h"
@@ -21,24 +20,24 @@ namespace space::sandbox {
 using ImagePin = Guard<BuiltImage>;
 using SavedTemplatePtr = std::shared_ptr<const SavedTemplate>;
 
-// What is left out stays as the tag has it, also when the tag moves to something new.
+// A setting that is left out keeps its value, even when the tag moves to a new template.
 struct TemplateSettings {
   std::optional<std::string> description;
   std::optional<int64_t> pool_size;
-  std::optional<std::optional<policy::Document>> policy;  // One that is empty removes it.
+  std::optional<std::optional<policy::Document>> policy;  // An empty one removes it.
 };
 
 // A finished build.
 struct Publication {
   std::vector<std::string> names;  // Each "NAME" or "NAME:TAG".
   Fd root;                         // From NewImageFile, and holding an erofs image.
-  std::string known_root;  // In its place: BuiltImage::root of one of the organisation's tags.
+  std::string known_root;          // Instead of `root`: the BuiltImage::root of an existing tag.
   ImageConfig config;
   std::optional<Startup> startup;
   Shape shape;  // The default.
   TemplateSettings settings;
   std::string build;
-  std::function<bool()> wanted;  // It is asked until the last step.
+  std::function<bool()> wanted;  // Polled until the last step. False cancels the publication.
   // Given the template's digest, and run in the transaction that stores the names.
   std::function<db::Statement(const std::string&)> also;
 };
@@ -59,59 +58,59 @@ class TemplateTags {
         checkpoints_(checkpoints),
         pool_memory_mib_(pool_memory_mib) {}
 
-  // Once, first.
+  // Call once, before anything else.
   Async<> Load();
-  // Has the worker keep the pools that tags ask for, or may come to need. Once it is open.
+  // Tells the runtime, which must be open, which pools the tags ask for or may come to need.
   Task<> UpdatePools();
   runtime::TemplateNeeds Needs() const;
 
   // Learns what other workers have changed. On one machine it does nothing.
   Async<> Refresh(OrgId org);
-  // The same, unless `reference` is to a built-in template.
+  // Refreshes, unless `reference` names a built-in template.
   Async<> RefreshFor(OrgId org, std::string reference);
-  // The same for all organisations with a change in the last `span`. It also updates the pools.
+  // Refreshes all organisations with a change in the last `span`, and updates the pools.
   Async<> CatchUp(Duration span);
   // The names of the tags whose data this worker keeps, or may be fetching.
   std::vector<std::string> Cached() const;
 
-  // Never one that is built in. A name that starts with '.' is the server's own, and `hidden`.
+  // Finds no built-in template. Names that start with '.' are internal, and need `hidden`.
   Result<SavedTemplatePtr> Find(const OrgId& org, std::string_view reference,
                                 bool hidden = false) const;
   // In the order of "name:tag". With `name`, only its tags.
   std::vector<SavedTemplatePtr> List(const OrgId& org, std::string_view name = "") const;
-  // Those saved from sandboxes, newest first.
+  // The templates that were saved from sandboxes, newest first.
   Async<std::vector<SavedTemplate>> ListSaved(OrgId org, store::SavedTemplateQuery query) {
     return table_.List(std::move(org), std::move(query));
   }
-  // Also of one that is built in. For a reference to nothing, any valid shape.
+  // Covers built-in templates too. For an unknown reference, it returns some valid shape.
   Shape DefaultShapeOf(const OrgId& org, std::string_view reference) const;
-  // The members of its pool that are ready.
+  // How many warm VMs of the template are ready.
   size_t ReadyOf(const SavedTemplate& saved) const;
 
-  // Whether the names are valid, none is a built-in one's, and the organisation has room for them.
+  // Fails if a name is invalid or built in, or if the organisation would have too many tags.
   Result<> CheckNames(const OrgId& org, const std::vector<std::string>& names) const;
-  // Empty and with no name, so that it goes with its descriptor.
+  // An empty, unnamed file, which disappears when it is closed.
   Result<Fd> NewImageFile() const { return runtime_->template_store().NewRootFile(); }
   // Hashes the image, boots it, runs its startup and takes its snapshot. Only then do all the names
   // move to it, at once. After a failure or a crash nothing of it is left. Returns the first
   // name's.
   Async<SavedTemplatePtr> Publish(OrgId org, Publication publication);
-  // `store` puts it in the database, with whatever else belongs in that transaction.
+  // `store` writes the template to the database, with whatever else belongs in that transaction.
   using Store = std::function<Async<>(SavedTemplate)>;
   Async<> AddSaved(SavedTemplate saved, Store store);
   // Gives `source`, which may be built in, another name.
   Async<SavedTemplatePtr> Tag(OrgId org, std::string source, std::string name);
   Async<SavedTemplatePtr> Configure(OrgId org, std::string reference, TemplateSettings settings);
-  // One tag. With `every_tag`, all that have the reference's name.
+  // Deletes one tag, or with `every_tag` all tags of the reference's name.
   Async<> Delete(OrgId org, std::string reference, bool every_tag = false);
   Async<> DeleteHidden(OrgId org, std::string name);
 
-  // While the result is held, none is added, replaced or deleted.
+  // While the result is held, no tag is added, replaced or deleted.
   Task<Semaphore::Permit> Hold() { return changing_.Acquire(kNever); }
   ImagePin Pin(const std::string& root);
-  // Keeps a root or a base among those that a worker has used lately.
+  // Marks a root image or booted snapshot as recently used, so that this worker keeps it.
   void NoteUse(const std::string& data);
-  // For when a sandbox that started from it has gone.
+  // Call when a sandbox that started from `image` is deleted, so that an unused image is removed.
   Task<> Release(BuiltImagePtr image);
 
  private:
@@ -148,7 +147,7 @@ class TemplateTags {
   std::map<OrgId, Tags> tags_;
   std::multiset<std::string> pinned_;
   std::map<OrgId, int64_t> seen_;  // The tags are at least as new as this count of changes.
-  std::list<std::string> used_;    // The latest first.
+  std::list<std::string> used_;    // Most recently used first.
   bool refreshed_ = false;         // Since the pools were updated.
   Semaphore changing_{1};
 };

@@ -2,8 +2,8 @@
 
 #include <boost/algorithm/string/erase.hpp>
 
+#include "base/reasons.h"
 #include "guest_io/files.h"
-#include "sandbox/state/state_machine.h"
 
 namespace space::sandbox {
 
@@ -19,7 +19,7 @@ Result<> VolumeFiles::MakeRelative(wire::FileEntry* entry) const {
   return Ok();
 }
 
-// The caller asked about a volume, and knows nothing of the guest.
+// Rewrites an error to speak of the volume, because the client knows nothing of the guest.
 template <typename T>
 Result<T> VolumeFiles::InOwnWords(Result<T> outcome) const {
   if (outcome) return outcome;

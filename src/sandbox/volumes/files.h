@@ -20,7 +20,7 @@ class VolumeFiles {
     std::optional<uint32_t> mode;
   };
   using Source = guest_io::Archiver::Source;
-  // Follows each change, once that is on the host's disk. It may be empty.
+  // Called after each change, once that is on the host's disk. It may be null.
   using Commit = std::function<Async<>()>;
 
   VolumeFiles(guest_io::Guest guest, uint32_t slot, Commit commit)

@@ -9,10 +9,6 @@ bool IsWithin(const std::string& path, std::string_view directory) {
   return path == directory || path.starts_with(StrCat(directory, '/'));
 }
 
-bool Overlap(const std::string& one, const std::string& other) {
-  return IsWithin(one, other) || IsWithin(other, one);
-}
-
 Error BadMounts(const auto&... problem) {
   return MakeError(ErrorKind::kSchema, "volumes: ", problem...).With("field", "volumes");
 }
@@ -59,7 +55,8 @@ Result<> CheckMounts(std::vector<VolumeMount>* mounts) {
     if (!mount.path.starts_with('/') || path == "/")
       return BadMounts(Quote(mount.path), " must be an absolute path below /, with no \"..\"");
     for (const std::string& other : taken) {
-      if (Overlap(path, other)) return BadMounts(Quote(path), " overlaps ", Quote(other));
+      if (IsWithin(path, other) || IsWithin(other, path))
+        return BadMounts(Quote(path), " overlaps ", Quote(other));
     }
     taken.push_back(mount.path = path);
   }

@@ -22,8 +22,8 @@ Result<std::string> NormalizePath(std::string_view path);
 // Normalises their paths, and refuses those that cannot be mounted together.
 Result<> CheckMounts(std::vector<VolumeMount>* mounts);
 
-// The slot of one of mounts that CheckMounts has accepted. Taking the writable ones away moves no
-// other.
+// The drive slot of `mounts[index]`, which CheckMounts must have accepted. A read-only mount keeps
+// its slot when the writable ones are removed, as they are in a fork.
 uint32_t SlotOf(const std::vector<VolumeMount>& mounts, size_t index);
 
 // Whether memory that was saved with `saved` mounted may run with `wanted`. A kernel that has

@@ -22,7 +22,7 @@ bool HasWritableVolume(const Sandbox& sandbox) {
 
 bool Volumes::IsActive(const Entry& entry) {
   const SandboxState state = entry.sandbox.state;
-  return !entry.jobs.empty() || entry.rescue || entry.room || HoldsCapacity(state);
+  return !entry.jobs.empty() || entry.rescue || entry.reservation || HoldsCapacity(state);
 }
 
 Error Volumes::NoSuchVolume(std::string_view reference) {
@@ -39,13 +39,13 @@ Error Volumes::InUse(const Volume& volume, const store::VolumeAttachment& by,
 
 Async<> Volumes::Load() {
   CO_TRY_ASSIGN(std::vector<Volume> stored, co_await table_.OfWorker(registry_->owner()));
-  // Nothing says how old the copy of any other volume is. A VM that reads one has it open.
+  // Copies of volumes that this worker does not own may be stale. A VM that reads one has it open.
   std::set<VolumeId> owned;
   for (Volume& volume : stored) {
     if (volume.owner == registry_->owner()) owned.insert(volume.id);
     if (!volume.owner.empty() && !owned.contains(volume.id)) continue;
-    const HeldPtr held = volumes_[volume.id] = std::make_shared<Held>();
-    held->volume = std::move(volume);
+    const TrackedPtr tracked = volumes_[volume.id] = std::make_shared<Tracked>();
+    tracked->volume = std::move(volume);
   }
   CO_TRY_ASSIGN(const std::set<VolumeId> present, co_await disks().Sweep(std::move(owned)));
   for (const VolumeId& id : present) {
@@ -55,7 +55,7 @@ Async<> Volumes::Load() {
   co_return Ok();
 }
 
-Result<Volumes::HeldPtr> Volumes::Find(const VolumeId& id) const {
+Result<Volumes::TrackedPtr> Volumes::Find(const VolumeId& id) const {
   if (const auto found = volumes_.find(id); found != volumes_.end()) return found->second;
   return NoSuchVolume(id.str());
 }
@@ -81,46 +81,46 @@ Task<> Volumes::AwaitDeletions(VolumeId id) {
   }
 }
 
-Async<Semaphore::Permit> Volumes::Lock(HeldPtr held) {
-  Semaphore::Permit turn = co_await held->lock.Acquire(After(kVolumeLockTimeout));
-  if (held->deleted) co_return NoSuchVolume(held->volume.name);
-  if (!turn)
-    co_return MakeError(ErrorKind::kUnavailable, "the volume ", held->volume.name,
+Async<Semaphore::Permit> Volumes::Lock(TrackedPtr tracked) {
+  Semaphore::Permit lock = co_await tracked->lock.Acquire(After(kVolumeLockTimeout));
+  if (tracked->deleted) co_return NoSuchVolume(tracked->volume.name);
+  if (!lock)
+    co_return MakeError(ErrorKind::kUnavailable, "the volume ", tracked->volume.name,
                         " is still busy; try again");
-  co_return turn;
+  co_return lock;
 }
 
-Async<> Volumes::Save(HeldPtr held, Volume next) {
-  const bool had_owner = !held->volume.owner.empty();
+Async<> Volumes::Save(TrackedPtr tracked, Volume next) {
+  const bool had_owner = !tracked->volume.owner.empty();
   if (!next.owner.empty()) CO_TRY(co_await disks().SetUnstored(next.id, true));
-  CO_TRY(co_await table_.Replace(held->volume, next));
-  held->volume = std::move(next);
-  if (had_owner && held->volume.owner.empty())
-    LogIfFailed(co_await disks().SetUnstored(held->volume.id, false), held->volume.id.str());
+  CO_TRY(co_await table_.Replace(tracked->volume, next));
+  tracked->volume = std::move(next);
+  if (had_owner && tracked->volume.owner.empty())
+    LogIfFailed(co_await disks().SetUnstored(tracked->volume.id, false), tracked->volume.id.str());
   co_return Ok();
 }
 
-Async<> Volumes::NoteClean(HeldPtr held) {
-  Volume next = held->volume;
+Async<> Volumes::NoteClean(TrackedPtr tracked) {
+  Volume next = tracked->volume;
   next.clean = true;
-  return Save(std::move(held), std::move(next));
+  return Save(std::move(tracked), std::move(next));
 }
 
-Async<> Volumes::NoteWriter(HeldPtr held) {
-  Volume next = held->volume;
+Async<> Volumes::NoteWriter(TrackedPtr tracked) {
+  Volume next = tracked->volume;
   ++next.generation;
   next.clean = false;
   next.owner = registry_->owner();
-  return Save(std::move(held), std::move(next));
+  return Save(std::move(tracked), std::move(next));
 }
 
 Async<VolumeStatus> Volumes::Create(OrgId org, RequestId request, std::string name,
                                     uint32_t size_mib) {
   CO_TRY(CheckVolumeName(name));
-  const Semaphore::Permit turn = co_await creating_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await creating_.Acquire(kNever);
   const VolumeId id = VolumeId::FromUuid(request.uuid()).value_or(VolumeId::New());
   const Error taken = MakeError(ErrorKind::kConflict, "a volume named ", name, " exists already");
-  // One look serves a retry too. Between two, another worker could serve this very request.
+  // Look up by name only: between two lookups, another worker could serve this same request.
   Result<VolumeStatus> earlier = co_await Get(org, name);
   if (earlier && earlier->volume.id != id) co_return taken;
   if (earlier || earlier.error().kind != ErrorKind::kNotFound) co_return earlier;
@@ -153,9 +153,9 @@ Async<std::vector<VolumeStatus>> Volumes::List(OrgId org, std::string after, siz
 }
 
 Async<> Volumes::Delete(OrgId org, std::string reference) {
-  CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, reference));
-  const Volume& volume = held->volume;
-  // A deleted sandbox need not wait for space on a full disk to flush only this.
+  CO_TRY_ASSIGN(const TrackedPtr tracked, co_await Lookup(org, reference));
+  const Volume& volume = tracked->volume;
+  // On a full disk a deleted sandbox waits to flush. End it if this is its only writable volume.
   for (const Holder& holder : HoldersOf(volume.id)) {
     const Sandbox& sandbox = holder.entry->sandbox;
     if (sandbox.state == SandboxState::kDeleting && runtime_->IsHeld(sandbox.vm) &&
@@ -165,19 +165,19 @@ Async<> Volumes::Delete(OrgId org, std::string reference) {
       co_await runtime_->Stop(sandbox.vm, "was deleted");
   }
   co_await AwaitDeletions(volume.id);
-  CO_TRY_ASSIGN(const auto others, co_await Elsewhere(held));
+  CO_TRY_ASSIGN(const auto others, co_await Elsewhere(tracked));
   if (!others.empty()) co_return InUse(volume, others.front(), "delete that sandbox first");
-  CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await Lock(held));
+  CO_TRY_ASSIGN(const Semaphore::Permit lock, co_await Lock(tracked));
   if (const std::vector<Holder> holders = HoldersOf(volume.id); !holders.empty())
     co_return InUse(volume, holders.front().attachment(), "delete that sandbox first");
-  if (held->claims > 0) co_return BeingAttached(volume);
-  held->deleted = true;  // No claim may come in meanwhile.
+  if (tracked->claims > 0) co_return BeingAttached(volume);
+  tracked->deleted = true;  // No claim may come in meanwhile.
   const Result<> removed = co_await table_.Remove(volume);
-  held->deleted = removed.has_value();
+  tracked->deleted = removed.has_value();
   if (!removed && removed.error().kind == ErrorKind::kConflict) co_return BeingAttached(volume);
   CO_TRY(removed);
   volumes_.erase(volume.id);
-  co_await DestroyHelper(held);
+  co_await DestroyHelper(tracked);
   LogIfFailed(co_await disks().Remove(volume.id), "removing ", volume.id.str());
   checkpoints_->CollectSoon(org);
   co_return Ok();
@@ -188,25 +188,25 @@ Async<VolumeClaim> Volumes::Claim(OrgId org, std::vector<VolumeMount>* mounts) {
   CO_TRY(CheckMounts(mounts));
   std::vector<VolumeClaim> claims;
   for (VolumeMount& mount : *mounts) {
-    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(org, mount.name));
-    const Volume& volume = held->volume;
+    CO_TRY_ASSIGN(const TrackedPtr tracked, co_await Lookup(org, mount.name));
+    const Volume& volume = tracked->volume;
     if (std::ranges::count(*mounts, volume.id, &VolumeMount::volume) > 0) {
       co_return MakeError(ErrorKind::kSchema, "volumes: ", volume.name, " is given twice")
           .With("field", "volumes");
     }
     co_await AwaitDeletions(volume.id);
-    CO_TRY_ASSIGN(std::vector<store::VolumeAttachment> others, co_await Elsewhere(held));
-    if (held->deleted) co_return NoSuchVolume(mount.name);
+    CO_TRY_ASSIGN(std::vector<store::VolumeAttachment> others, co_await Elsewhere(tracked));
+    if (tracked->deleted) co_return NoSuchVolume(mount.name);
     for (const Holder& holder : HoldersOf(volume.id)) others.push_back(holder.attachment());
     for (const store::VolumeAttachment& other : others) {
       if (!mount.read_only || !other.mount.read_only)
         co_return InUse(volume, other, "a volume has one writer, or any number of readers");
     }
-    if (held->claims > 0 && (held->claimed_to_write || !mount.read_only))
+    if (tracked->claims > 0 && (tracked->claimed_to_write || !mount.read_only))
       co_return BeingAttached(volume);
-    ++held->claims;
-    held->claimed_to_write = !mount.read_only;
-    claims.emplace_back([held] { --held->claims; });
+    ++tracked->claims;
+    tracked->claimed_to_write = !mount.read_only;
+    claims.emplace_back([tracked] { --tracked->claims; });
     mount.volume = volume.id;
     mount.name = volume.name;
   }
@@ -216,11 +216,10 @@ Async<VolumeClaim> Volumes::Claim(OrgId org, std::vector<VolumeMount>* mounts) {
 std::vector<snapshot::MountedVolume> Volumes::Describe(const Sandbox& sandbox, bool last) const {
   const std::vector<VolumeMount>& mounts = sandbox.spec.volumes;
   std::vector<snapshot::MountedVolume> mounted;
-  mounted.reserve(mounts.size());
   for (size_t i = 0; i < mounts.size(); ++i) {
-    const HeldPtr held = Find(mounts[i].volume).value_or(nullptr);
+    const TrackedPtr tracked = Find(mounts[i].volume).value_or(nullptr);
     mounted.push_back({SlotOf(mounts, i), mounts[i].volume.str(), mounts[i].path,
-                       held && (last || mounts[i].read_only) ? held->volume.generation : 0});
+                       tracked && (last || mounts[i].read_only) ? tracked->volume.generation : 0});
   }
   return mounted;
 }
@@ -229,21 +228,21 @@ Async<bool> Volumes::CanRestore(const Sandbox* sandbox, runtime::SnapshotRef fro
   if (sandbox->spec.volumes.empty()) co_return true;
   CO_TRY_ASSIGN(const snapshot::Description saved,
                 co_await runtime_->snapshots().Describe(std::move(from)));
-  // A helper that is starting is about to change one. None starts later, as they are attached.
+  // Wait for any helper that is starting, as it changes the volume. None can start later.
   for (const VolumeMount& mount : std::vector(sandbox->spec.volumes)) {
-    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(sandbox->org, mount.volume.str()));
-    CO_TRY(co_await LockLatest(held));
+    CO_TRY_ASSIGN(const TrackedPtr tracked, co_await Lookup(sandbox->org, mount.volume.str()));
+    CO_TRY(co_await LockLatest(tracked));
   }
   co_return CanCarryOn(saved.volumes, Describe(*sandbox, true));
 }
 
-Async<runtime::Disk> Volumes::OpenDisk(HeldPtr held, Access access) {
-  // Even with a working copy: an organisation that has withdrawn its key gets no new VM on it.
+Async<runtime::Disk> Volumes::OpenDisk(TrackedPtr tracked, Access access) {
+  // Unlock even if there is a working copy, so that a withdrawn key allows no new VM on it.
   CO_TRY_ASSIGN(runtime::SnapshotRef stored,
-                co_await keys_->Unlock(held->volume.org, held->volume.manifest));
-  if (access == Access::kCopy) co_return co_await disks().Copy(held->volume, std::move(stored));
-  CO_TRY_ASSIGN(runtime::Disk disk, co_await disks().Open(held->volume, std::move(stored)));
-  held->has_copy = true;
+                co_await keys_->Unlock(tracked->volume.org, tracked->volume.manifest));
+  if (access == Access::kCopy) co_return co_await disks().Copy(tracked->volume, std::move(stored));
+  CO_TRY_ASSIGN(runtime::Disk disk, co_await disks().Open(tracked->volume, std::move(stored)));
+  tracked->has_copy = true;
   opened_.NotifyAll();
   co_return disk;
 }
@@ -258,12 +257,12 @@ Async<runtime::Drives> Volumes::Attach(const Sandbox* sandbox) {
   const std::vector<VolumeMount> mounts = sandbox->spec.volumes;
   for (size_t i = 0; i < mounts.size(); ++i) {
     const Access access = mounts[i].read_only ? Access::kRead : Access::kWrite;
-    CO_TRY_ASSIGN(const HeldPtr held, co_await Lookup(sandbox->org, mounts[i].volume.str()));
-    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await LockLatest(held));
-    if (held->helper && (access != Access::kRead || held->helper->access != Access::kRead))
-      CO_TRY(co_await EndHelper(held));
-    if (access == Access::kRead) CO_TRY(co_await PrepareToRead(held));
-    CO_TRY_ASSIGN(runtime::Disk disk, co_await OpenDisk(held, access));
+    CO_TRY_ASSIGN(const TrackedPtr tracked, co_await Lookup(sandbox->org, mounts[i].volume.str()));
+    CO_TRY_ASSIGN(const Semaphore::Permit lock, co_await LockLatest(tracked));
+    if (tracked->helper && (access != Access::kRead || tracked->helper->access != Access::kRead))
+      CO_TRY(co_await EndHelper(tracked));
+    if (access == Access::kRead) CO_TRY(co_await PrepareToRead(tracked));
+    CO_TRY_ASSIGN(runtime::Disk disk, co_await OpenDisk(tracked, access));
     drives[SlotOf(mounts, i)] = std::move(disk);
   }
   co_return drives;
@@ -272,9 +271,9 @@ Async<runtime::Drives> Volumes::Attach(const Sandbox* sandbox) {
 Async<> Volumes::BeginWriting(const Sandbox* sandbox) {
   for (const VolumeMount& mount : std::vector(sandbox->spec.volumes)) {
     if (mount.read_only) continue;
-    CO_TRY_ASSIGN(const HeldPtr held, Find(mount.volume));
-    CO_TRY_ASSIGN(const Semaphore::Permit turn, co_await Lock(held));
-    CO_TRY(co_await NoteWriter(held));
+    CO_TRY_ASSIGN(const TrackedPtr tracked, Find(mount.volume));
+    CO_TRY_ASSIGN(const Semaphore::Permit lock, co_await Lock(tracked));
+    CO_TRY(co_await NoteWriter(tracked));
   }
   co_return Ok();
 }
@@ -284,8 +283,8 @@ Async<> Volumes::Mount(const Sandbox* sandbox, VmId vm) {
   if (mounts.empty() && !runtime_->HasSlots(vm)) co_return Ok();
   wire::MountVolumes request;
   for (size_t i = 0; i < mounts.size(); ++i) {
-    CO_TRY_ASSIGN(const HeldPtr held, Find(mounts[i].volume));
-    request.mounts.push_back({SlotOf(mounts, i), mounts[i].path, held->volume.size_mib * kMiB});
+    CO_TRY_ASSIGN(const TrackedPtr tracked, Find(mounts[i].volume));
+    request.mounts.push_back({SlotOf(mounts, i), mounts[i].path, tracked->volume.size_mib * kMiB});
   }
   const guest_io::Guest guest(runtime_, std::move(vm));
   CO_TRY(co_await guest.Call(request, kVolumeTimeout));
@@ -305,10 +304,10 @@ Task<> Volumes::Flush(const Sandbox* sandbox, bool last) {
     if (!flushed && !flushed.error().Is(reason::kSandboxNotRunning))
       LogIfFailed(flushed, "flushing ", mounts[i].volume.str());
     if (!flushed && flushed.error().kind == ErrorKind::kGuest) co_return;
-    const HeldPtr held = Find(mounts[i].volume).value_or(nullptr);
-    if (!flushed || !last || !held) continue;
-    const Result<Semaphore::Permit> turn = co_await Lock(held);
-    if (turn) LogIfFailed(co_await NoteClean(held), "closing ", mounts[i].volume.str());
+    const TrackedPtr tracked = Find(mounts[i].volume).value_or(nullptr);
+    if (!flushed || !last || !tracked) continue;
+    const Result<Semaphore::Permit> lock = co_await Lock(tracked);
+    if (lock) LogIfFailed(co_await NoteClean(tracked), "closing ", mounts[i].volume.str());
   }
 }
 

@@ -7,8 +7,8 @@
 // The worker that writes to a volume owns it until it has stored it, and other workers ask that one
 // to release it. Readers need no owner. What is in memory about any other volume is only a cache.
 //
-// One machine differs only in that its snapshot store is lost with its working copies. So it does
-// not store a volume that is in use, and its readers share the working copy.
+// On one machine the snapshot store shares a disk with the working copies, so storing protects
+// nothing. There, a volume in use is not stored, and its readers share the working copy.
 #pragma once
 
 #include "keys/data_keys.h"
@@ -21,15 +21,9 @@
 namespace space::sandbox {
 
 struct VolumeStatus {
-  struct Attachment {
-    SandboxId sandbox;
-    std::string path;
-    bool read_only = false;
-  };
-
   Volume volume;
   bool at_rest = true;  // The host has no unencrypted copy.
-  std::vector<Attachment> attachments;
+  std::vector<store::VolumeAttachment> attachments;
 };
 
 // Keeps other sandboxes from attaching volumes in a way that would conflict.
@@ -51,22 +45,22 @@ class Volumes {
         checkpoints_(checkpoints),
         tasks_(executor) {}
 
-  // Stores it and gives it up, unless a sandbox here is writing to it.
+  // Stores the volume and gives up its ownership, unless a sandbox here is writing to it.
   Async<> Release(VolumeId id);
-  // How many this worker has to store before it may leave.
+  // How many volumes this worker must store before it may leave.
   size_t Owned() const;
 
-  // Before sandboxes are recovered.
+  // Call before the sandboxes are recovered.
   Async<> Load();
-  // After that, when no VMM is left that nobody knows of. Puts unused volumes to rest from now on.
-  void Start() { tasks_.Spawn(Keep()); }
+  // Call after recovery, when no unknown VMM is left. Starts to encrypt and unload unused volumes.
+  void Start() { tasks_.Spawn(UnloadIdleVolumes()); }
   // Ends the helper VMs.
   Task<> Close();
 
   // A `reference` is a name or an id.
   Async<VolumeStatus> Create(OrgId org, RequestId request, std::string name, uint32_t size_mib);
   Async<VolumeStatus> Get(OrgId org, std::string reference);
-  // In any organisation, for a caller that goes on to check a token of the volume's own.
+  // Searches all organisations, so the caller must then check a token for this volume.
   Async<std::optional<Volume>> Locate(VolumeId id) { return table_.Locate(std::move(id)); }
   // In the order of names.
   Async<std::vector<VolumeStatus>> List(OrgId org, std::string after, size_t limit);
@@ -78,56 +72,56 @@ class Volumes {
 
   // Completes a new sandbox's mounts. Hold the result until the sandbox is in the registry.
   Async<VolumeClaim> Claim(OrgId org, std::vector<VolumeMount>* mounts);
-  // For its snapshot. With `last`, its VM never runs again.
+  // The mounts to record in the sandbox's snapshot. With `last`, its VM never runs again.
   std::vector<snapshot::MountedVolume> Describe(const Sandbox& sandbox, bool last) const;
-  // False if it must boot from the snapshot's disk instead.
+  // False if the volumes have changed since `from` was saved, so the sandbox must boot its disk.
   Async<bool> CanRestore(const Sandbox* sandbox, runtime::SnapshotRef from);
-  // For its next VM. One that it still has must end before Mount.
+  // Opens the drives for the sandbox's next VM. Its current VM, if any, must end before Mount.
   Async<runtime::Drives> Attach(const Sandbox* sandbox);
-  // Before that VM runs, and as late as can be: from then on the sandbox's saved memory is stale.
+  // Call as late as possible before that VM runs, because it makes the saved memory stale.
   Async<> BeginWriting(const Sandbox* sandbox);
-  // It may be repeated. It also unmounts what the VM's memory has mounted and the sandbox has not.
+  // Idempotent. It also unmounts volumes that the restored memory has and the sandbox does not.
   Async<> Mount(const Sandbox* sandbox, VmId vm);
-  // Has a running sandbox write its volumes out, if it will. With `last`, it is about to end.
+  // Asks the guest to flush its volumes, which it may refuse. With `last`, it is about to end.
   Task<> Flush(const Sandbox* sandbox, bool last);
-  // In a cluster, stores its writable volumes as they are now, so that they outlast this worker.
-  // With `stopped`, its VM does not run meanwhile.
+  // In a cluster, stores the sandbox's writable volumes as they are, so they outlive this worker.
+  // With `stopped`, the caller promises that the VM does not run meanwhile.
   Async<> Upload(const Sandbox* sandbox, bool stopped);
-  // In a cluster, stores and gives up those of a sandbox whose VM has ended. With `uploaded`, that
-  // VM has not run since an Upload. What fails is tried again later.
+  // In a cluster, stores and gives up the volumes of a sandbox whose VM has ended. With `uploaded`,
+  // that VM has not run since an Upload. Failures are retried later.
   Task<> Disown(const Sandbox* sandbox, bool uploaded);
 
  private:
-  // With kCopy it writes, but only to a copy that is thrown away.
+  // With kCopy a helper writes, but only to a copy that is thrown away.
   enum class Access : uint8_t { kRead, kWrite, kCopy };
   struct Helper {
     Access access = Access::kRead;
     SandboxId name = SandboxId::New();
     VmId vm;
-    Reservation room;
+    Reservation reservation;
     size_t users = 0;
     Deadline last_used = After(0ms);
     Condition released;
 
     uint32_t slot() const { return access == Access::kRead ? wire::kWritableSlots : 0; }
   };
-  struct Held {
+  struct Tracked {
     Volume volume;      // As it is stored.
-    Semaphore lock{1};  // Held to change that, its working copy or its helper.
+    Semaphore lock{1};  // Held to change the row, the working copy or the helper.
     bool deleted = false;
     bool has_copy = false;
     std::shared_ptr<Helper> helper;
     size_t claims = 0;  // Of sandboxes that are not yet in the registry.
     bool claimed_to_write = false;
-    Deadline tend_at;
+    Deadline check_at;
     // In a cluster.
-    Semaphore storing{1};  // Held, after the turn if at all, to store it in use or read its row.
-    int64_t changes = 0;   // Through its files.
+    Semaphore storing{1};  // Held to store a volume in use or read its row. Take `lock` first.
+    int64_t changes = 0;   // Counts the changes made through VolumeFiles.
     int64_t stored_changes = 0;
 
     bool IsOpen() const { return has_copy || helper || !volume.owner.empty(); }
   };
-  using HeldPtr = std::shared_ptr<Held>;
+  using TrackedPtr = std::shared_ptr<Tracked>;
   struct Holder {
     EntryPtr entry;
     size_t index = 0;
@@ -138,51 +132,51 @@ class Volumes {
     }
   };
 
-  // Whether it has a VM, or may be about to.
+  // Whether the sandbox has a VM, or may be about to get one.
   static bool IsActive(const Entry& entry);
   static Error NoSuchVolume(std::string_view reference);
   static Error InUse(const Volume& volume, const store::VolumeAttachment& by,
                      std::string_view remedy);
 
   runtime::VolumeDisks& disks() const { return runtime_->volume_disks(); }
-  Result<HeldPtr> Find(const VolumeId& id) const;  // In memory.
+  Result<TrackedPtr> Find(const VolumeId& id) const;  // In memory.
   std::vector<Holder> HoldersOf(const VolumeId& id) const;
   Task<> AwaitDeletions(VolumeId id);
-  Async<Semaphore::Permit> Lock(HeldPtr held);
-  Async<HeldPtr> Lookup(OrgId org, std::string reference);
+  Async<Semaphore::Permit> Lock(TrackedPtr tracked);
+  Async<TrackedPtr> Lookup(OrgId org, std::string reference);
   Async<std::vector<VolumeStatus>> StatusesOf(OrgId org, std::vector<Volume> volumes);
-  // Other workers' sandboxes that have it. It waits for those that are being deleted.
-  Async<std::vector<store::VolumeAttachment>> Elsewhere(HeldPtr held);
-  // The turn, and the volume as it is now, with no other worker as its owner.
-  Async<Semaphore::Permit> LockLatest(HeldPtr held);
-  VolumeFiles FilesOf(HeldPtr held, guest_io::Guest guest, uint32_t slot);
+  // The volume's attachments on other workers. It waits for sandboxes that are being deleted.
+  Async<std::vector<store::VolumeAttachment>> Elsewhere(TrackedPtr tracked);
+  // Takes the lock, reloads the volume, and has any other worker that owns it release it.
+  Async<Semaphore::Permit> LockLatest(TrackedPtr tracked);
+  VolumeFiles FilesOf(TrackedPtr tracked, guest_io::Guest guest, uint32_t slot);
   // Returns once all that `writer` has flushed is stored. Calls that wait together store it once.
-  Async<> Commit(HeldPtr held, VmId writer);
-  // It keeps its owner. This needs `storing`. See VolumeDisks::Store for `writer`.
-  Async<> StoreInUse(HeldPtr held, VmId writer);
+  Async<> Commit(TrackedPtr tracked, VmId writer);
+  // Keeps the ownership. The caller holds `storing`. See VolumeDisks::Store for `writer`.
+  Async<> StoreInUse(TrackedPtr tracked, VmId writer);
 
   Async<runtime::Saved> StoreDisk(Volume volume, VmId writer);
 
-  Task<> Keep();
-  Task<> Tend(HeldPtr held);
+  Task<> UnloadIdleVolumes();
+  Task<> UnloadIfIdle(TrackedPtr tracked);
 
-  // These need the volume's turn.
-  Async<> Save(HeldPtr held, Volume next);
-  Async<> NoteClean(HeldPtr held);
-  Async<> NoteWriter(HeldPtr held);
-  Async<runtime::Disk> OpenDisk(HeldPtr held, Access access);
-  Async<> StoreAndRemove(HeldPtr held);
-  // Returns its owner, if that is another worker.
-  Async<std::string> Reload(HeldPtr held);
-  Async<> CatchUp(HeldPtr held);
-  Async<> Store(HeldPtr held);
-  Async<> PrepareToRead(HeldPtr held);
-  Async<> Repair(HeldPtr held);
-  Async<> StartHelper(HeldPtr held, Access access);
-  Async<> MountInHelper(HeldPtr held);
-  Async<> EndHelper(HeldPtr held);
-  Task<> DestroyHelper(HeldPtr held);
-  Async<VolumeFiles> UseHelper(HeldPtr held, Access access);
+  // The caller of these holds the volume's lock.
+  Async<> Save(TrackedPtr tracked, Volume next);
+  Async<> NoteClean(TrackedPtr tracked);
+  Async<> NoteWriter(TrackedPtr tracked);
+  Async<runtime::Disk> OpenDisk(TrackedPtr tracked, Access access);
+  Async<> StoreAndRemove(TrackedPtr tracked);
+  // Returns the volume's owner, if that is another worker.
+  Async<std::string> Reload(TrackedPtr tracked);
+  Async<> CatchUp(TrackedPtr tracked);
+  Async<> Store(TrackedPtr tracked);
+  Async<> PrepareToRead(TrackedPtr tracked);
+  Async<> Repair(TrackedPtr tracked);
+  Async<> StartHelper(TrackedPtr tracked, Access access);
+  Async<> MountInHelper(TrackedPtr tracked);
+  Async<> EndHelper(TrackedPtr tracked);
+  Task<> DestroyHelper(TrackedPtr tracked);
+  Async<VolumeFiles> UseHelper(TrackedPtr tracked, Access access);
 
   store::VolumeTable table_;
   keys::DataKeys* keys_;
@@ -191,7 +185,7 @@ class Volumes {
   Registry* registry_;
   Guests* guests_;
   Checkpoints* checkpoints_;
-  std::map<VolumeId, HeldPtr> volumes_;
+  std::map<VolumeId, TrackedPtr> volumes_;
   Semaphore creating_{1};
   Condition opened_;
   TaskGroup tasks_;
