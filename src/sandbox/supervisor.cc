@@ -271,6 +271,7 @@ Task<> Supervisor::Release(EntryPtr entry) {
   const Semaphore::Permit lock = co_await entry->borrowing.Acquire(kNever);
   LogIfFailed(co_await registry_->CommitWithRetry(entry, {Event::kReleased}), "releasing ",
               sandbox.id.str());
+  tasks_.Spawn(registry_->Persist());
   if (!sandbox.manifest.empty()) checkpoints_->CollectSoon(sandbox.org);
   if (sandbox.image) co_await tags_->Release(sandbox.image);
 }
