@@ -27,7 +27,7 @@ void Require(bool succeeded) {
 constexpr size_t kNonceBytes = 12;
 constexpr size_t kTagBytes = 16;
 
-// Replaces `text`, and either makes or checks `tag`.
+// Encrypts or decrypts `text` in place, and either makes or checks `tag`.
 bool RunGcm(bool encrypt, std::string_view key, std::string_view nonce, std::string_view context,
             std::string& text, std::string& tag) {
   const std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)> owner(EVP_CIPHER_CTX_new(),

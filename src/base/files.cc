@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -98,6 +99,13 @@ Result<std::vector<std::string>> ListDirectory(const std::string& path) {
   return names;
 }
 
+Result<std::string> RealPath(const std::string& path) {
+  std::error_code error;
+  std::string real = std::filesystem::canonical(path, error);
+  if (error) return ErrnoError(error.value(), Quote(path));
+  return real;
+}
+
 std::string JoinPath(std::string_view directory, std::string_view name) {
   return StrCat(directory, directory.ends_with('/') ? "" : "/", name);
 }
@@ -117,6 +125,12 @@ Result<uint64_t> FileSize(int fd) {
   struct stat status{};
   TRY(CheckSystem(fstat(fd, &status), "reading a file's size"));
   return static_cast<uint64_t>(status.st_size);
+}
+
+Result<uint64_t> FreeDiskSpace(int fd) {
+  struct statvfs disk{};
+  TRY(CheckSystem(fstatvfs(fd, &disk), "measuring the disk"));
+  return disk.f_bavail * disk.f_frsize;
 }
 
 Result<> CopySparse(int from, int to) {

@@ -24,11 +24,15 @@ Result<> RemoveTree(const std::string& path);
 // The sorted names in a directory.
 Result<std::vector<std::string>> ListDirectory(const std::string& path);
 
+// The absolute path of a file that exists, with its links resolved.
+Result<std::string> RealPath(const std::string& path);
 std::string JoinPath(std::string_view directory, std::string_view name);
 std::string ParentPath(std::string_view path);
 std::string BaseName(std::string_view path);
 
 Result<uint64_t> FileSize(int fd);
+// What an unprivileged user may still write to the file system that holds `fd`.
+Result<uint64_t> FreeDiskSpace(int fd);
 // Copies into an empty file: by reflink where the file system can, and otherwise keeping holes.
 Result<> CopySparse(int from, int to);
 

@@ -68,6 +68,14 @@ std::string StringAt(const json::object& object, std::string_view key) {
   return member != nullptr ? std::string(*member) : "";
 }
 
+std::vector<std::string> StringsAt(const json::object& object, std::string_view key) {
+  std::vector<std::string> texts;
+  for (const json::value& each : ArrayAt(object, key)) {
+    if (each.is_string()) texts.emplace_back(each.get_string());
+  }
+  return texts;
+}
+
 int64_t IntAt(const json::object& object, std::string_view key) {
   const int64_t* member = At(object, key).if_int64();
   return member != nullptr ? *member : 0;

@@ -21,6 +21,8 @@ std::string ToJson(json::value value);
 const json::object& ObjectAt(const json::object& object, std::string_view key);
 const json::array& ArrayAt(const json::object& object, std::string_view key);
 std::string StringAt(const json::object& object, std::string_view key);
+// The strings of a list, without its other items.
+std::vector<std::string> StringsAt(const json::object& object, std::string_view key);
 int64_t IntAt(const json::object& object, std::string_view key);
 bool BoolAt(const json::object& object, std::string_view key);
 

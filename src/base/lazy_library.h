@@ -1,4 +1,5 @@
-// A shared library that few commands need, and that would slow the start of all if it were linked.
+// Loads a library that few commands need, and that would slow every start if it were linked. It is
+// never unloaded. A process that will confine itself must call this before it does.
 #pragma once
 
 #include <dlfcn.h>
@@ -15,7 +16,7 @@ inline Result<void*> LoadLibrary(const char* name) {
   return MakeError(ErrorKind::kUnsupported, "a cluster needs ", name, ": ", dlerror());
 }
 
-// Is called as the function itself is, from any thread, once LoadLibrary has succeeded.
+// Stands in for a library's function. Call it from any thread, once LoadLibrary has succeeded.
 template <typename Function>
 class LazyFunction {
  public:

@@ -3,8 +3,6 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
-#include "base/log_fields.h"
-
 namespace space {
 namespace {
 
@@ -58,7 +56,5 @@ void WriteLog(LogLevel level, std::string_view message, const std::vector<LogFie
   output.logger.log(level == LogLevel::kInfo ? spdlog::level::info : spdlog::level::warn,
                     spdlog::string_view_t(line));
 }
-
-void WriteLog(LogLevel level, std::string_view message) { WriteLog(level, message, {}); }
 
 }  // namespace space

@@ -2,13 +2,28 @@
 #pragma once
 
 #include <string_view>
+#include <variant>
+#include <vector>
 
 #include "base/result.h"
 
 namespace space {
 
 enum class LogLevel : uint8_t { kInfo, kWarning };
-void WriteLog(LogLevel level, std::string_view message);
+
+struct LogField {
+  std::string_view name;
+  std::variant<std::string, int64_t> value;  // An empty text is left out.
+};
+
+// From now on each line is an object with "time", "level", "message" and any fields. Call it before
+// there are threads.
+void UseJsonLogs();
+void MuteLog(bool muted);
+void WriteLog(LogLevel level, std::string_view message, const std::vector<LogField>& fields = {});
+
+// What follows a line's time and level. As JSON, it is members of an object.
+std::string FormatLog(std::string_view message, const std::vector<LogField>& fields, bool as_json);
 
 void LogInfo(const auto&... parts) { WriteLog(LogLevel::kInfo, StrCat(parts...)); }
 void LogWarning(const auto&... parts) { WriteLog(LogLevel::kWarning, StrCat(parts...)); }

@@ -1,5 +1,6 @@
+#include "base/log.h"
+
 #include "base/json.h"
-#include "base/log_fields.h"
 #include "support/property.h"
 #include "support/results.h"
 

@@ -55,12 +55,12 @@ std::string VmmObstacle(const MachineName& host, const MachineName& saver) {
   const Version written = ParseVersion(saver.snapshot_format);
   if (reads[0] != written[0] || reads[1] < written[1])
     return "the VMM reads another snapshot format";
-  // Its devices may lack features that the guest has agreed on.
+  // An older VMM's devices may lack features that the guest has negotiated.
   return ours < theirs ? "the VMM is of an older release series" : "";
 }
 
 std::string HardwareObstacle(const MachineName& host, const MachineName& saver) {
-  // An emulated guest too keeps time by the host's timestamp counter, whose rate is the model's.
+  // Even an emulated guest keeps time by the host's TSC, whose rate depends on the model.
   if (host.processor.brand != saver.processor.brand ||
       host.processor.signature != saver.processor.signature)
     return "the CPU is of another model";
@@ -69,7 +69,7 @@ std::string HardwareObstacle(const MachineName& host, const MachineName& saver) 
     if ((saver.processor.features[i] & ~host.processor.features[i] & ~kDispensable[i]) != 0)
       return "the CPU lacks a feature that the guest may be using";
   }
-  // KVM takes the state that an older KVM saved. A newer one saves registers that it does not know.
+  // KVM loads state that an older KVM saved, but a newer one saves registers that it does not know.
   if (ParseVersion(host.kernel) < ParseVersion(saver.kernel))
     return "the host's kernel is of an older series";
   return "";
@@ -91,7 +91,7 @@ std::optional<MachineName> MachineName::Parse(std::string_view text) {
   name.accelerator = CutLast(&rest, " (");
   name.version = CutLast(&rest, " ");
   name.vmm = rest;
-  // What a later release adds to a name must not be overlooked.
+  // Refuse a name with parts that a later release has added, instead of ignoring them.
   if (name.str() != text || (name.snapshot_format + name.kernel).find(',') != std::string::npos)
     return std::nullopt;
   return name;
@@ -113,7 +113,7 @@ std::string ObstacleToLoading(std::string_view host, std::string_view saver) {
   const std::optional<MachineName> theirs = MachineName::Parse(saver);
   if (!ours || !theirs) return "this release does not know that kind of machine";
   if (std::string obstacle = VmmObstacle(*ours, *theirs); !obstacle.empty()) return obstacle;
-  // A snapshot brings its own devices, so only this way round is there a problem.
+  // A snapshot brings its own devices, so only a balloon on a host that forbids one is a problem.
   if (ours->devices == DeviceSet::kWithoutBalloon && theirs->devices == DeviceSet::kWithBalloon)
     return "it has a balloon, through which a guest can take over this VMM (CVE-2026-122192)";
   return HardwareObstacle(*ours, *theirs);

@@ -15,8 +15,8 @@
 
 namespace space {
 
-// Users' snapshots hold these devices, and say apart from this whether they have slots. Any other
-// change needs another number, and these must then still be restored.
+// The devices in users' snapshots, apart from volume slots, which are recorded separately. Any
+// other change of devices needs a new number, and the old sets must still be restored.
 enum class DeviceSet : uint8_t { kWithBalloon = 1, kWithoutBalloon = 2 };
 
 struct Processor {

@@ -1,13 +1,10 @@
 #include "base/machine_name.h"
 
-#include <gmock/gmock.h>
-
 #include "base/strings.h"
+#include "support/results.h"
 
 namespace space {
 namespace {
-
-using testing::HasSubstr;
 
 constexpr std::string_view kXeon =
     " on Intel(R) Xeon(R) CPU @ 2.20GHz 263920 4277809667 529267711 1847227 0 2885682176";

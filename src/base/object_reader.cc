@@ -5,10 +5,9 @@
 namespace space {
 namespace {
 
-Error FieldError(ErrorKind kind, std::string_view prefix, std::string_view key,
-                 std::string_view problem) {
-  const std::string field = StrCat(prefix, Printable(key.substr(0, 200)));
-  return MakeError(kind, field, ": ", problem).With("field", field);
+Error MemberError(ErrorKind kind, std::string_view prefix, std::string_view key,
+                  std::string_view problem) {
+  return FieldError(kind, StrCat(prefix, Printable(key.substr(0, 200))), problem);
 }
 
 }  // namespace
@@ -144,7 +143,7 @@ std::vector<ObjectReader> ObjectReader::ObjectList(std::string_view key, size_t 
 }
 
 void ObjectReader::Reject(std::string_view key, std::string_view problem, ErrorKind kind) {
-  if (!shared_->error) shared_->error = FieldError(kind, seen().prefix, key, problem);
+  if (!shared_->error) shared_->error = MemberError(kind, seen().prefix, key, problem);
 }
 
 Result<> ObjectReader::Finish() const {
@@ -152,7 +151,7 @@ Result<> ObjectReader::Finish() const {
   for (const Seen& each : shared_->objects) {
     for (const auto& member : *each.object) {
       if (member.value().is_null() || each.read.contains(std::string_view(member.key()))) continue;
-      return FieldError(ErrorKind::kSchema, each.prefix, member.key(), "is not a known field");
+      return MemberError(ErrorKind::kSchema, each.prefix, member.key(), "is not a known field");
     }
   }
   return Ok();

@@ -55,8 +55,9 @@ bool Error::Is(Reason reason) const {
   });
 }
 
-bool Error::HasReason() const {
-  return std::ranges::count(details, "reason", &ErrorDetail::key) > 0;
+std::optional<std::string> Error::Detail(std::string_view key) const {
+  const auto found = std::ranges::find(details, key, &ErrorDetail::key);
+  return found == details.end() ? std::nullopt : std::optional(found->value);
 }
 
 Error Error::As(ErrorKind new_kind) const { return Error{new_kind, message, details}; }

@@ -62,12 +62,19 @@ struct Error {
   // The reason is the detail "reason".
   [[nodiscard]] Error Because(Reason reason) const;
   bool Is(Reason reason) const;
-  bool HasReason() const;
+  bool HasReason() const { return Detail("reason").has_value(); }
+  // The first detail with this key.
+  std::optional<std::string> Detail(std::string_view key) const;
 };
 
 template <typename... Parts>
 [[nodiscard]] Error MakeError(ErrorKind kind, const Parts&... parts) {
   return Error{kind, StrCat(parts...)};
+}
+
+// An error about one field of a request. Its message starts with the field, which is also a detail.
+[[nodiscard]] Error FieldError(ErrorKind kind, std::string_view field, const auto&... parts) {
+  return MakeError(kind, field, ": ", parts...).With("field", std::string(field));
 }
 
 // Describes `number`, an errno value, with the kind that suits it.
@@ -85,6 +92,9 @@ class [[nodiscard]] Result : public tl::expected<T, Error> {
  public:
   using tl::expected<T, Error>::expected;
   Result(Error error) : tl::expected<T, Error>(tl::unexpect, std::move(error)) {}  // NOLINT
+
+  // Its success or its error, without its value.
+  Result<void> status() const { return this->has_value() ? Result<void>() : this->error(); }
 };
 
 inline Result<> Ok() { return {}; }

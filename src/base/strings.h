@@ -29,9 +29,14 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 std::string_view Trim(std::string_view text);
 std::string ToLower(std::string_view text);
-// Of ASCII letters.
+// Ignores the case of ASCII letters only.
 inline bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
   return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
+}
+
+// False for an empty text.
+inline bool IsMadeOf(std::string_view text, std::string_view allowed) {
+  return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
 }
 
 // Accepts only a whole number that fits, with nothing around it.
@@ -47,6 +52,15 @@ std::optional<T> ParseInt(std::string_view text, int base = 10) {
 // The number after `key` on a line of "key value" lines, as in /proc and cgroup files.
 std::optional<int64_t> FindCounter(std::string_view lines, std::string_view key);
 
+// Some editors start a UTF-8 file with this mark, and do not show it.
+inline std::string_view WithoutByteOrderMark(std::string_view text) {
+  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+}
+
+// By its byte order mark. PowerShell's > saves text in UTF-16.
+inline bool IsUtf16(std::string_view text) {
+  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
+}
 // Replaces invalid UTF-8 with U+FFFD.
 std::string ValidUtf8(std::string_view text);
 

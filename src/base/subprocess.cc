@@ -1,38 +1,29 @@
 #include "base/subprocess.h"
 
+#include <elf.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
+#include <cstring>
 
 #include "base/files.h"
 
 namespace space {
-namespace {
-
-Result<std::string> Canonical(const std::string& path) {
-  std::error_code error;
-  std::string canonical = std::filesystem::canonical(path, error);
-  if (error) return ErrnoError(error.value(), Quote(path));
-  return canonical;
-}
-
-}  // namespace
 
 Result<std::string> FindProgram(const std::string& name) {
-  if (name.find('/') != std::string::npos) return Canonical(name);
+  if (name.find('/') != std::string::npos) return RealPath(name);
   const char* path = std::getenv("PATH");
   const std::string directories = StrCat(path != nullptr ? path : "/usr/bin", ":/usr/sbin:/sbin");
   for (const std::string_view directory : Split(directories, ':')) {
     const std::string candidate = JoinPath(directory, name);
-    if (access(candidate.c_str(), X_OK) == 0) return Canonical(candidate);
+    if (access(candidate.c_str(), X_OK) == 0) return RealPath(candidate);
   }
   return MakeError(ErrorKind::kNotFound, Quote(name), " is not on PATH");
 }
 
-Result<std::string> OwnExecutable() { return Canonical("/proc/self/exe"); }
+Result<std::string> OwnExecutable() { return RealPath("/proc/self/exe"); }
 
 Result<int> StartSubprocess(const std::vector<std::string>& argv, SubprocessOptions options) {
   posix_spawn_file_actions_t actions;
@@ -77,6 +68,22 @@ Result<std::string> CaptureOutput(const std::vector<std::string>& argv, size_t l
 std::string DescribeExit(int status) {
   return WIFSIGNALED(status) ? StrCat("was killed by signal ", WTERMSIG(status))
                              : StrCat("exited with status ", WEXITSTATUS(status));
+}
+
+Result<bool> IsDynamicallyLinked(const std::string& path) {
+  TRY_ASSIGN(const Fd file, Open(path, O_RDONLY));
+  Elf64_Ehdr header{};
+  if (pread(file.get(), &header, sizeof(header), 0) < 0 ||
+      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
+    return MakeError(ErrorKind::kInvalid, Quote(path), " is not a compiled program");
+  }
+  for (size_t i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment{};
+    const auto offset = static_cast<off_t>(header.e_phoff + i * sizeof(segment));
+    if (pread(file.get(), &segment, sizeof(segment), offset) > 0 && segment.p_type == PT_INTERP)
+      return true;
+  }
+  return false;
 }
 
 }  // namespace space

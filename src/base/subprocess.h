@@ -17,6 +17,8 @@ struct SubprocessOptions {
 // The absolute path of a program, searched on PATH if its name has no slash.
 Result<std::string> FindProgram(const std::string& name);
 Result<std::string> OwnExecutable();
+// Whether the program at `path` loads shared libraries.
+Result<bool> IsDynamicallyLinked(const std::string& path);
 
 // Starts `argv` with no input and no other descriptors, and returns its pid.
 Result<int> StartSubprocess(const std::vector<std::string>& argv, SubprocessOptions options);

@@ -45,6 +45,12 @@ std::string FormatTimestamp(Timestamp time) {
                 StrCat(1'000'000 + micros % 1'000'000).substr(1), "Z");
 }
 
+std::string CompactTime(Timestamp time) {
+  std::string text = FormatTimestamp(time).substr(0, 19);
+  std::erase_if(text, [](char c) { return c == '-' || c == ':'; });
+  return text + 'Z';
+}
+
 Result<Timestamp> ParseTimestamp(std::string_view text) {
   const Error invalid =
       MakeError(ErrorKind::kInvalid, Quote(text), " is not a time such as 2030-01-31T12:00:00Z");

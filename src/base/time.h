@@ -24,6 +24,7 @@ inline Timestamp Now() {
   return std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
 }
 inline int64_t ToMicros(Timestamp time) { return time.time_since_epoch().count(); }
+inline int64_t ToMicros(Duration span) { return std::chrono::microseconds(span).count(); }
 inline Timestamp FromMicros(int64_t micros) { return Timestamp(std::chrono::microseconds(micros)); }
 
 // "30s", "1.5m", "2h", "7d" or "250ms": more than zero, and at most ten years.
@@ -34,5 +35,7 @@ std::string FormatDuration(Duration duration);
 // RFC 3339. Formatting uses UTC, and clamps to the years 1970 to 9999.
 std::string FormatTimestamp(Timestamp time);
 Result<Timestamp> ParseTimestamp(std::string_view text);
+// To the second, as in 20300131T120000Z.
+std::string CompactTime(Timestamp time);
 
 }  // namespace space

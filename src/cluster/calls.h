@@ -1,4 +1,4 @@
-// What a worker does when another process of the cluster asks: see Peers::Call.
+// The calls that other processes of the cluster make to a worker: see Peers::Call.
 #pragma once
 
 #include <functional>
@@ -17,10 +17,10 @@ class Calls {
   using Handler = std::function<Async<json::object>(json::object)>;
 
   void Add(std::string name, Handler handler) { handlers_[std::move(name)] = std::move(handler); }
-  // The caller has made sure that the request is a member's own, and not one that it relays.
+  // The caller must have checked that a member sent the request itself, and did not relay it.
   Task<> Serve(http::Exchange* exchange);
 
-  // The outcome that Serve has sent.
+  // Decodes a response of Serve.
   static Result<json::object> ReadReply(int status, std::string_view body);
 
  private:

@@ -42,7 +42,7 @@ Async<> Lease::Renew(std::optional<store::WorkerReport> report) {
 Task<> Lease::Keep(std::function<store::WorkerReport()> describe) {
   const Duration pause = std::min<Duration>(lease_timer_.length() / 12, 1s);
   for (bool failing = false; !over_; co_await Sleep(pause)) {
-    const Semaphore::Permit turn = co_await renewing_.Acquire(kNever);
+    const Semaphore::Permit lock = co_await renewing_.Acquire(kNever);
     std::optional<store::WorkerReport> report = describe();
     if (report == reported_) report.reset();
     if (over_ || (!report && !lease_timer_.IsDue(After(0ms)))) continue;
@@ -52,13 +52,13 @@ Task<> Lease::Keep(std::function<store::WorkerReport()> describe) {
 }
 
 Async<> Lease::Lengthen(Duration length, store::WorkerReport report) {
-  const Semaphore::Permit turn = co_await renewing_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await renewing_.Acquire(kNever);
   lease_timer_.Lengthen(length);
   co_return co_await Renew(std::move(report));
 }
 
 Async<> Lease::GiveUp() {
-  const Semaphore::Permit turn = co_await renewing_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await renewing_.Acquire(kNever);
   over_ = true;
   changed.NotifyAll();
   co_return co_await table_.Leave(id_);

@@ -2,31 +2,21 @@
 
 #include "db/sqlite.h"
 #include "store/migrations.h"
+#include "support/failing_database.h"
 #include "support/loop.h"
 #include "support/temp_dir.h"
 
 namespace space::cluster {
 namespace {
 
-// Each Lease owns its database, and all of these are one.
-class Borrowed final : public db::Database {
- public:
-  explicit Borrowed(db::Database* real) : real_(real) {}
-  Async<db::Rows> Transact(std::vector<db::Statement> statements) override {
-    return real_->Transact(std::move(statements));
-  }
-  Async<> Persist() override { return real_->Persist(); }
-
- private:
-  db::Database* real_;
-};
-
 class LeaseTest : public testing::Test, public Loop {
  protected:
   LeaseTest() { Do(store::Migrate(database_.get())); }
 
   std::unique_ptr<Lease> Join(Duration length = 1h) {
-    auto lease = std::make_unique<Lease>(std::make_unique<Borrowed>(database_.get()), length);
+    // Each Lease owns its database, so each gets a wrapper around the same one.
+    auto lease =
+        std::make_unique<Lease>(std::make_unique<store::FailingDatabase>(database_.get()), length);
     Do(lease->Join(directory_ / "worker-id", {}));
     return lease;
   }

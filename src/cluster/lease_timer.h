@@ -1,9 +1,9 @@
 // The arithmetic of a lease. This is pure: times come from the caller.
 //
-// The invariant: no lease is revoked before its holder's own end for it has passed. The holder
-// counts from before it asked, on its monotonic clock; the database counts from later, on its own;
-// and a revoker adds a margin. A revoker must also have had the database, with no failure and no
-// leap of its clock, for that whole lease and margin. So after an outage all have time to renew.
+// Invariant: no lease is revoked before its holder believes that it has ended. The holder counts
+// from before it sent the renewal, the database counts from later, and a revoker adds a margin. A
+// revoker must also have reached the database, with no failure and no jump of its clock, for a
+// whole lease plus that margin. So after an outage every worker has time to renew.
 #pragma once
 
 #include <optional>
@@ -20,18 +20,18 @@ class LeaseTimer {
   Duration length() const { return length_; }
   Duration interval() const { return RenewalInterval(length_); }
   Duration margin() const { return std::max<Duration>(interval(), 1s); }
-  // Between renewals.
+  // Do not call this while a renewal is in flight.
   void Lengthen(Duration length) { length_ = std::max(length_, length); }
 
-  // It moves only with a renewal that was due, as every gateway has to be told.
+  // The end moves only when a renewal was due, because each move must be sent to every gateway.
   Deadline end() const { return end_; }
   bool IsDue(Deadline now) const { return end_ - now <= length_ - interval(); }
 
-  // A renewal for length().
+  // Records a successful renewal for length().
   void Renewed(Deadline sent, Deadline answered, Timestamp database_time);
   void Failed() { steady_since_.reset(); }
 
-  // Which of the others' leases it may revoke. That stays true however late it is acted on.
+  // Which other workers' leases may be revoked. The answer stays true however late it is used.
   std::optional<store::Overdue> Revocable() const;
 
  private:

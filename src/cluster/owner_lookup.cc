@@ -17,7 +17,7 @@ Async<std::string> OwnerLookup::FirstText(std::string sql, std::vector<db::SqlVa
   return db::One<std::string>(database_->Run(std::move(sql), std::move(parameters)), "");
 }
 
-// Those who ask while queries are under way share the next one, so a backlog costs less for each.
+// Callers that arrive during a query share the next one, so a backlog needs few queries.
 Async<std::optional<std::string>> OwnerLookup::OwnerOf(SandboxId sandbox, bool fresh) {
   const std::string& id = sandbox.str();
   if (const std::string* known = fresh ? nullptr : owners_.Find(id))
@@ -43,11 +43,11 @@ Async<std::optional<std::string>> OwnerLookup::OwnerOf(SandboxId sandbox, bool f
 }
 
 Async<OwnerLookup::Owners> OwnerLookup::Run(std::shared_ptr<Lookup> lookup) {
-  const Semaphore::Permit turn = co_await looking_up_.Acquire(After(kLookupTimeout));
+  const Semaphore::Permit slot = co_await looking_up_.Acquire(After(kLookupTimeout));
   if (next_lookup_ == lookup) next_lookup_.reset();
-  if (!turn) co_return MakeError(ErrorKind::kUnavailable, "database: too much is waiting for it");
+  if (!slot) co_return MakeError(ErrorKind::kUnavailable, "database: too much is waiting for it");
   std::vector<db::SqlValue> ids = std::move(lookup->ids);
-  ids.resize(std::bit_ceil(ids.size()), std::string());  // So that there are few statements.
+  ids.resize(std::bit_ceil(ids.size()), std::string());  // Limits the distinct statements.
   std::string sql = "SELECT id, owner FROM sandboxes WHERE hidden = 0 AND id IN ($1";
   for (size_t number = 2; number <= ids.size(); ++number) sql += StrCat(", $", number);
   co_return co_await db::All<Owners::value_type>(database_->Run(sql + ')', std::move(ids)));

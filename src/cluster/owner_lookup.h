@@ -1,5 +1,5 @@
-// What an API replica asks the database, to know where a request belongs. An answer may be out of
-// date by the time that it is used, so the worker has the last word.
+// The queries by which an API replica finds the worker for a request. An answer may be out of date
+// when it is used, so the worker checks it again.
 #pragma once
 
 #include "cluster/placement.h"
@@ -15,20 +15,20 @@ class OwnerLookup {
 
   explicit OwnerLookup(db::Database* database) : database_(database) {}
 
-  // A worker's id, or empty between two owners. Nothing if no client can see such a sandbox. Unless
-  // it is to be `fresh`, an earlier answer does.
+  // The owner's id, which is empty between two owners. Nothing if no client can see the sandbox.
+  // The answer may come from the cache unless `fresh` is set.
   Async<std::optional<std::string>> OwnerOf(SandboxId sandbox, bool fresh);
 
   // Each of these is empty if there is none.
   Async<SandboxId> SandboxOfOperation(std::string id) { return SandboxOf("operations", id); }
   Async<SandboxId> SandboxOfSession(std::string id) { return SandboxOf("sessions", id); }
-  // The one that a create under this idempotency key makes, once a try has claimed the key.
+  // The sandbox that a create makes under this idempotency key, once a try has claimed the key.
   Async<SandboxId> SandboxOfKey(OrgId org, std::string scope);
   Async<std::string> OwnerOfBuild(std::string id);
-  // The worker with its working copy, or with the sandbox that writes to it. A name needs `org`.
+  // The worker that has the volume's working copy or its writing sandbox. A name needs `org`.
   Async<std::string> HolderOfVolume(OrgId org, std::string id_or_name);
 
-  // Nothing unless it is the organisation's own. A template's answer may be two seconds old.
+  // Nothing unless the organisation owns it. A template's answer may be two seconds old.
   Async<std::optional<Need>> NeedOfTemplate(OrgId org, std::string name, std::string tag);
   Async<std::optional<Need>> NeedOfCheckpoint(OrgId org, std::string id);
 

@@ -14,14 +14,14 @@ namespace {
 // Shorter than a server keeps an idle connection, so that this side is the one to close.
 constexpr Duration kIdleLimit = 5min;
 constexpr Duration kSweepInterval = 10s;
-// The first comes after 200 ms, and each waits twice as long as the last.
+// About ten seconds: the first retransmission comes after 200 ms, and each delay doubles.
 constexpr int kMostRetransmissions = 6;
-// A connection that takes longer to make gives up its turn, as its worker may be gone.
-constexpr Duration kLongestTurn = 100ms;
+// A connection that takes longer to open releases its slot, as its worker may be gone.
+constexpr Duration kSlotTimeout = 100ms;
 
 std::string NameOf(std::string_view id) { return StrCat(id, ".cluster.space.internal"); }
 
-// Nothing is due on an idle connection, so anything to read is its end.
+// No data is expected on an idle connection, so a readable one has been closed.
 bool IsQuiet(SocketStream* stream) {
   pollfd socket{.fd = stream->fd().get(), .events = POLLIN | POLLRDHUP};
   return socket.fd >= 0 && poll(&socket, 1, 0) == 0;
@@ -33,7 +33,7 @@ Task<bool> IsBehind() {
   co_return Passed(soon);
 }
 
-// Resolving a name would block.
+// Takes only numeric addresses, because resolving a name would block the event loop.
 Async<std::unique_ptr<SocketStream>> Dial(std::string address, Deadline deadline) {
   CO_TRY_ASSIGN(const HostPort parsed, HostPort::Parse(address));
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -77,32 +77,32 @@ std::unique_ptr<Link> Peers::TakeIdle(const Peer& worker) {
   return nullptr;
 }
 
-// A handshake costs as much as ten requests. If all of a backlog made one at once, that would add
-// to the backlog for good. So they take turns, and most get an idle connection meanwhile.
+// A handshake costs as much as ten requests, so if every waiting request made one, the backlog
+// would never clear. Handshakes wait for a slot, and most callers get an idle connection meanwhile.
 Async<std::unique_ptr<Link>> Peers::Connect(Peer worker, Deadline deadline) {
   if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
   const Deadline insists_at = After(0ms) + (deadline - After(0ms)) / 2;
-  Semaphore::Permit turn;
-  for (Duration pause = 5ms; !turn; pause = std::min(2 * pause, kLongestTurn)) {
+  Semaphore::Permit slot;
+  for (Duration pause = 5ms; !slot; pause = std::min(2 * pause, kSlotTimeout)) {
     if (Passed(deadline))
       co_return MakeError(ErrorKind::kCapacity, "too many connections are being made");
-    // While this process is what holds the worker's connections up, one more would not help.
+    // If this process's own event loop is the bottleneck, another connection would not help.
     if (idle_.contains(worker) && !Passed(insists_at) && co_await IsBehind()) {
       co_await Sleep(pause);
     } else {
-      turn = co_await opening_.Acquire(After(pause));
+      slot = co_await opening_.Acquire(After(pause));
     }
     if (std::unique_ptr<Link> link = TakeIdle(worker)) co_return std::move(link);
   }
 
-  asio::steady_timer limit(co_await asio::this_coro::executor, kLongestTurn);
+  asio::steady_timer limit(co_await asio::this_coro::executor, kSlotTimeout);
   if (!slow_->contains(worker)) {
-    limit.async_wait([turn, worker, slow = slow_](const boost::system::error_code& cancelled) {
+    limit.async_wait([slot, worker, slow = slow_](const boost::system::error_code& cancelled) {
       if (!cancelled) slow->insert(worker);
     });
   }
-  turn.reset();
-  // A handshake that is cut short has been paid for, and must be made again.
+  slot.reset();
+  // Allow at least a second, because an aborted handshake wastes its cost and must be repeated.
   CO_TRY_ASSIGN(std::unique_ptr<Link> link, co_await Open(worker, std::max(deadline, After(1s))));
   slow_->erase(worker);
   co_return std::move(link);

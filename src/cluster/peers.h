@@ -1,5 +1,5 @@
-// Connections to workers, by mutual TLS under the cluster's root. A worker must prove to be the one
-// that is meant, so an address that has passed to another process gets nothing.
+// Connections to workers, by mutual TLS under the cluster's root. A worker must prove its id, so no
+// request reaches another process that has taken over its address.
 #pragma once
 
 #include <map>
@@ -28,8 +28,8 @@ struct Link {
         stream(std::move(secure)),
         reader(stream.get()) {}
 
-  // What was sent has gone unacknowledged for about ten seconds. A peer that merely does not read
-  // is not lost.
+  // True if sent data has gone unacknowledged for about ten seconds. A peer that merely does not
+  // read is not lost.
   bool IsLost() const;
 
   Peer peer;
@@ -39,8 +39,8 @@ struct Link {
   Deadline idle_until;
 };
 
-// So that a silent connection to a host that is gone fails in about ten seconds. Sockets inherit it
-// from their listener.
+// Turns on TCP keepalives, so that an idle connection to a dead host fails in about ten seconds.
+// Sockets inherit this from their listener.
 void ProbeWhenSilent(int socket);
 
 class Peers {
@@ -65,7 +65,7 @@ class Peers {
   // An idle connection, or else a new one. That may take a second past the deadline.
   // kCapacity means that the worker was not tried.
   Async<std::unique_ptr<Link>> Connect(Peer worker, Deadline deadline);
-  // Takes back one whose request and response are complete.
+  // Returns a connection to the idle pool. Its request and response must be complete.
   void Keep(std::unique_ptr<Link> link);
 
  private:
@@ -79,7 +79,7 @@ class Peers {
   size_t idle_count_ = 0;
   Deadline sweep_at_;
   Semaphore opening_{kOpeningAtOnce};
-  // Those that used up a turn, and so are given no other.
+  // Workers whose last connection timed out of its slot. Their next ones hold no slot.
   std::shared_ptr<std::set<Peer>> slow_ = std::make_shared<std::set<Peer>>();
 };
 

@@ -8,14 +8,14 @@
 namespace space::cluster {
 namespace {
 
-// Costs are in one unit. A warm VM is worth a worker that is half full, and a template that need
-// not be fetched is worth as much again.
+// Each Tier costs 1 more than the one before. So a warm VM outweighs half a worker's load, and so
+// does a template that need not be fetched.
 constexpr double kFullWorker = 2;
-constexpr double kColdStart = 0.25;  // For each that may be under way.
+constexpr double kColdStart = 0.25;  // For each cold start that may be under way.
 
 enum Tier : uint8_t { kWarm, kCached, kCold, kFull, kUnsuited, kTiers };
 
-// Two of any number, each as likely as any other.
+// Picks two of the offered indexes uniformly at random (reservoir sampling).
 struct Draw {
   void Offer(size_t index, std::mt19937_64& random) {
     const size_t slot = seen < kept.size() ? seen : random() % (seen + 1);
@@ -38,7 +38,7 @@ bool Serves(const WarmPool& pool, const Need& need) {
 
 Tier TierOf(const Candidate& worker, const Need& need) {
   if (!Suits(worker, need)) return kUnsuited;
-  if (!HasRoom(worker, need)) return kFull;
+  if (!HasCapacity(worker, need)) return kFull;
   if (std::ranges::any_of(worker.pools, [&](const auto& pool) { return Serves(pool, need); }))
     return kWarm;
   const auto is_wanted = [&](const std::string& each) {
@@ -68,7 +68,7 @@ bool Suits(const Candidate& worker, const Need& need) {
          (need.runtimes.empty() || std::ranges::count(need.runtimes, worker.runtime) > 0);
 }
 
-bool HasRoom(const Candidate& worker, const Need& need) {
+bool HasCapacity(const Candidate& worker, const Need& need) {
   return worker.queued == 0 && worker.sandboxes < worker.max_sandboxes &&
          worker.memory_mib + need.memory_mib <= worker.max_memory_mib;
 }

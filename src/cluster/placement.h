@@ -1,8 +1,8 @@
 // Which worker gets a new sandbox. This is pure: time and chance come from the caller.
 //
-// Figures are seconds old, and other replicas act on the same ones. So it never takes the best of
-// all workers. It draws a few at random from those with a warm VM, from those with the template and
-// from the rest, takes the best of these, and counts what it has sent against that worker.
+// Workers' reports are seconds old, and all replicas see the same ones, so they would all pick the
+// same best worker. Instead, a replica draws a few at random from those with a warm VM, those with
+// the template and the rest, takes the best of these, and charges the sandbox to that worker.
 #pragma once
 
 #include <optional>
@@ -32,7 +32,7 @@ struct Candidate {
   uint64_t queued = 0;
   std::vector<WarmPool> pools;
   std::vector<std::string> cached;  // Templates' names.
-  size_t cold_starts = 0;           // That it was sent since it gave these figures.
+  size_t cold_starts = 0;           // Sent to it since its last report.
 };
 
 struct Need {
@@ -45,18 +45,18 @@ struct Need {
   std::string preferred;              // The worker that has its checkpoint or its volume.
 };
 
-// Whether it could run this, if it were empty.
+// Whether the worker could run the sandbox, if the worker were empty.
 bool Suits(const Candidate& worker, const Need& need);
-// Whether it could start this now.
-bool HasRoom(const Candidate& worker, const Need& need);
+// Whether the worker could start the sandbox now.
+bool HasCapacity(const Candidate& worker, const Need& need);
 
-// An index into `workers`: one that accepts, and is not among those that were `tried`. It suits if
-// any that accepts does, and has room if any that is left does. If none suits, the one that is
-// chosen is to tell the client why. It takes one pass.
+// Returns the index of a worker that accepts sandboxes and was not `tried`, in one pass. It prefers
+// one with capacity, and picks an unsuitable one only if none that accepts suits: that worker then
+// tells the client why.
 std::optional<size_t> Place(std::span<const Candidate> workers, const Need& need,
                             std::span<const std::string> tried, std::mt19937_64& random);
 
-// Changes the figures to what they will be once the worker has started it.
+// Updates the worker's figures as if it had started the sandbox.
 void Charge(Candidate& worker, const Need& need);
 
 }  // namespace space::cluster

@@ -138,7 +138,7 @@ RC_GTEST_PROP(Placement, KeepsItsContract, ()) {
     return left(each) && (Suits(each, need) || !any_suits);
   };
   const auto ready = [&](const Candidate& each) {
-    return left(each) && Suits(each, need) && HasRoom(each, need);
+    return left(each) && Suits(each, need) && HasCapacity(each, need);
   };
   RC_ASSERT(index.has_value() == std::ranges::any_of(workers, eligible));
   if (!index) return;

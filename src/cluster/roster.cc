@@ -7,11 +7,11 @@
 namespace space::cluster {
 namespace {
 
-// A report that took longer than this to be committed is found when all are read again.
+// A report whose commit took longer than this is missed until the next full read.
 constexpr Duration kOverlap = 1s;
 constexpr Duration kRereadInterval = 30s;
 constexpr Duration kShunned = 3s;
-// A worker whose figures end as they began sends no new report.
+// A charge expires by itself, because a worker whose figures end unchanged sends no new report.
 constexpr Duration kCharged = 5s;
 
 uint64_t Count(int64_t figure) { return std::max<int64_t>(figure, 0); }
@@ -66,7 +66,8 @@ Async<> Roster::Refresh() {
   for (store::WorkerRow& row : changed) Enter(std::move(row));
   std::map<std::string_view, const store::WorkerLease*> leases;
   for (const store::WorkerLease& lease : listed) leases[lease.id] = &lease;
-  // Then it is the database that has been away.
+  // If every worker looks silent, the database has been unreachable and the workers are not at
+  // fault.
   const bool all_silent = std::ranges::all_of(listed, &store::WorkerLease::silent);
   for (size_t index = members_.size(); index-- > 0;) {
     Member& member = members_[index];

@@ -21,15 +21,16 @@ class Roster {
   bool loaded() const { return loaded_; }
   size_t live() const;
 
-  // Nothing unless its lease holds.
+  // Nothing unless the worker's lease is valid.
   std::optional<Peer> Find(const std::string& id) const;
-  // Its lease has been revoked, or given up.
+  // Whether the worker's lease has been revoked or given up.
   bool IsGone(const std::string& id) const { return !index_.contains(id); }
-  // One whose lease holds, and if possible one that takes sandboxes.
+  // A worker with a valid lease, and if possible one that accepts sandboxes.
   std::optional<Peer> Any();
   // See cluster::Place. The choice counts against that worker until it reports again.
   std::optional<Peer> Place(const Need& need, std::span<const std::string> tried);
-  // It has failed to answer, and is the last choice for a few seconds. False if it was already.
+  // Makes a worker that failed to answer the last choice for a few seconds. False if it already
+  // was.
   bool Shun(const std::string& id);
 
  private:
@@ -50,7 +51,7 @@ class Roster {
 
   store::WorkerTable table_;
   bool loaded_ = false;
-  Timestamp latest_;  // Of the reports.
+  Timestamp latest_;  // When the newest report was stored.
   Deadline reread_at_;
   std::vector<Member> members_;
   std::vector<Candidate> candidates_;  // In the same order.

@@ -8,8 +8,8 @@
 
 namespace space::cluster {
 
-// How often a lease is renewed. What looks for lost workers keeps the same pace, so a long lease
-// delays only the takeover itself.
+// How often a lease is renewed. The search for lost workers runs as often, so a long lease delays
+// only the takeover itself.
 constexpr Duration RenewalInterval(Duration lease) { return std::min<Duration>(lease / 3, 5s); }
 
 struct Settings {
@@ -19,10 +19,10 @@ struct Settings {
   std::string advertise;     // A worker's IP address, with a port unless that is the listener's.
   // It outlasts a managed database's failover of up to 120 s, with time to renew on both sides.
   Duration lease = 150s;
-  // For sandboxes that do not say. A worker's disk can be lost with it, unlike one machine's.
+  // The default for rolling checkpoints, which a cluster needs because a worker's disk can be lost.
   Duration checkpoint_interval = 5min;
-  // A worker that is told to stop drains, for at most `drain_timeout`. Or it keeps its sandboxes
-  // running for the next process on its host, which has `restart_grace` to come.
+  // A stopping worker either drains, for at most `drain_timeout`, or leaves its sandboxes running
+  // for the next process on its host, which must start within `restart_grace`.
   bool drains_on_stop = true;
   Duration drain_timeout = 10min;
   Duration restart_grace = 2min;

@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "base/byte_order_mark.h"
 #include "base/crypto.h"
 #include "base/files.h"
 
@@ -95,7 +94,7 @@ Result<SharedSecrets> SharedSecrets::Read(const std::string& directory) {
   TRY_ASSIGN(const std::string line, ReadOne(directory, kApiKey));
   secrets.api_key = Trim(WithoutByteOrderMark(line));
   if (secrets.api_key.empty()) return Damaged(directory, kApiKey);
-  // Every guest's gateway holds an authority under the first.
+  // Every gateway holds a CA under the interception root, so it could then pose as a member.
   if (secrets.interception_root.CertificatePem() == secrets.cluster_root.CertificatePem()) {
     return MakeError(ErrorKind::kInvalid, JoinPath(directory, kClusterRoot),
                      " must not be a copy of ", kInterceptionRoot);

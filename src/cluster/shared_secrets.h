@@ -20,7 +20,7 @@ struct SharedSecrets {
   tls::Authority interception_root;
   tls::Authority cluster_root;
 
-  // Makes those that are missing, and returns their names. It replaces none.
+  // Creates the files that are missing, and returns their names. It replaces none.
   static Result<std::vector<std::string>> Complete(const std::string& directory);
   static Result<SharedSecrets> Read(const std::string& directory);
   // Only the signing key and the cluster's root, so a replica need not be given the others.

@@ -5,9 +5,6 @@
 namespace space::cluster {
 namespace {
 
-using testing::ElementsAre;
-using testing::IsEmpty;
-
 TEST(SharedSecrets, CompletingMakesOnlyWhatIsMissing) {
   const TempDir directory;
   EXPECT_THAT(SharedSecrets::Read(directory.path()), Fails(ErrorKind::kInvalid, "cluster init"));

@@ -1,5 +1,5 @@
-// Work that one worker does for all. A turn only saves effort: two may overlap, and one may be lost
-// with its worker, so a chore must be safe to do twice, and to do late.
+// Periodic jobs that one worker runs for the whole cluster. This only saves effort: two runs may
+// overlap, and one may be lost with its worker, so a job must be safe to run twice or late.
 #pragma once
 
 #include "db/database.h"
@@ -16,8 +16,5 @@ class SingletonJobs {
  private:
   db::Database* database_;
 };
-
-// From half of `pause` to all of it, so that workers which started together do not stay together.
-Duration Jittered(Duration pause);
 
 }  // namespace space::cluster

@@ -1,4 +1,3 @@
-// The keys under [cluster].
 #include "config/config_keys.h"
 #include "io/socket.h"
 #include "policy/destination.h"

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "api/preview/hosts.h"
-#include "base/byte_order_mark.h"
 #include "base/files.h"
 #include "config/config_keys.h"
 #include "config/data_directory.h"

@@ -1,4 +1,3 @@
-// Helpers for declaring the config's keys.
 #pragma once
 
 #include <toml++/toml.h>

@@ -8,7 +8,6 @@
 #include <filesystem>
 #include <thread>
 
-#include "base/byte_order_mark.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/time.h"

@@ -7,7 +7,6 @@
 // row, update it: reading it is not enough.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <string>
 #include <variant>
@@ -80,10 +79,7 @@ class Database {
 };
 
 // Runs `query` and drops its rows.
-inline Async<> Done(Async<Rows> query) {
-  CO_TRY(co_await std::move(query));
-  co_return Ok();
-}
+inline Async<> Done(Async<Rows> query) { co_return (co_await std::move(query)).status(); }
 
 // Whether `query` returns a row.
 inline Async<bool> Any(Async<Rows> query) {

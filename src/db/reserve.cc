@@ -1,9 +1,6 @@
 #include "db/reserve.h"
 
-#include <sys/statvfs.h>
 #include <unistd.h>
-
-#include "base/files.h"
 
 namespace space::db {
 namespace {
@@ -19,12 +16,6 @@ Result<Reserve> Reserve::Open(const std::string& database_path) {
   if (reserve.FreeBytes() < kBytesToStart) reserve.GiveUp(kBytesToStart);
   reserve.RefillSometimes();
   return reserve;
-}
-
-uint64_t Reserve::FreeBytes() const {
-  struct statvfs disk{};
-  fstatvfs(file_.get(), &disk);
-  return disk.f_bavail * disk.f_frsize;
 }
 
 bool Reserve::GiveUp(uint64_t bytes) {

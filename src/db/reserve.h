@@ -2,7 +2,7 @@
 // takes a server which can start, and then a write to the database. The functions block.
 #pragma once
 
-#include "base/fd.h"
+#include "base/files.h"
 #include "base/time.h"
 #include "base/units.h"
 
@@ -21,7 +21,7 @@ class Reserve {
 
  private:
   explicit Reserve(Fd file) : file_(std::move(file)) {}
-  uint64_t FreeBytes() const;
+  uint64_t FreeBytes() const { return FreeDiskSpace(file_.get()).value_or(0); }
 
   Fd file_;
   Deadline next_refill_;

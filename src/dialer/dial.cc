@@ -1,7 +1,5 @@
 #include "dialer/dial.h"
 
-#include <algorithm>
-
 #include "base/crypto.h"
 #include "dialer/own_addresses.h"
 #include "dialer/resolver.h"

@@ -15,7 +15,7 @@ constexpr launcher::Limits kDialerLimits = {
 }  // namespace
 
 Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
-  const Semaphore::Permit turn = co_await starting_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await starting_.Acquire(kNever);
   if (control_ && !control_->broken()) co_return control_;
   co_await Stop();
   CO_TRY_ASSIGN(jail_, jails_->Create({launcher::Role::kDialer}));
@@ -46,7 +46,7 @@ Task<> DialerKeeper::SetLease(Deadline end) {
   return SendLease();
 }
 
-// One that misses it goes by an earlier end, which is safe.
+// A dialer that misses the update keeps an earlier end of the lease, which is safe.
 Task<> DialerKeeper::SendLease() {
   co_await starting_.AwaitEarlier();
   if (const std::shared_ptr<Caller> control = control_)
@@ -68,7 +68,7 @@ Async<Fd> DialerKeeper::Admit(VmId vm, policy::Policy policy, bool relink) {
   CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   const auto admitted =
       co_await control->Call(request, After(kDialerTimeout), {file.get(), ends.second.get()});
-  // One that hangs must not go on with an older policy.
+  // A dialer that hangs is ended, so that it cannot go on with an older policy.
   if (!admitted && control == control_) co_await Stop();
   if (!admitted) co_return admitted.error().In("the dialer");
   co_return std::move(ends.first);

@@ -17,10 +17,10 @@ class DialerKeeper {
   // Sets a sandbox's policy. Returns the gateway's end of a new link, if `relink` or if the dialer
   // has none.
   Async<Fd> Admit(VmId vm, policy::Policy policy, bool relink);
-  // To one of the operator's own services.
+  // Connects to one of the operator's own services.
   Async<Fd> Connect(std::string host, uint16_t port);
 
-  // See dialer::Lease. Any later dialer gets it, and this one has it once the result has ended.
+  // See dialer::Lease. The running dialer has it when the task ends, and later dialers get it too.
   Task<> SetLease(Deadline end);
   Task<> Stop();
 

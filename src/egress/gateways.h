@@ -17,56 +17,56 @@ class Gateways {
 
   const tls::Authority& interception_root() const { return root_; }
 
-  // Starts one that allows nothing, or waits for the one that the VM has. A VM can do without:
-  // it then has no network, and Configure says why.
+  // Starts a gateway that allows nothing, or waits for the VM's existing one. If that fails, the VM
+  // has no network, and Configure reports why.
   Task<> Prepare(VmId vm);
-  // Takes over the one that an earlier server started. Configure must follow.
+  // Takes over the gateway that an earlier server started. Configure must follow.
   Task<> Adopt(VmId vm);
-  // Returns once they are enforced.
+  // Returns once the settings are enforced.
   Async<> Configure(VmId vm, gateway::Settings settings);
-  // In a cluster: when every gateway and the dialer end all traffic, whatever becomes of this
-  // process. One that misses it goes by an earlier end.
+  // In a cluster, sets the time at which the gateways and the dialer stop all traffic, even if this
+  // process has died. One that misses the update keeps an earlier time.
   void SetLease(Deadline end);
-  // Until each gateway has it, or has failed to answer.
+  // Waits until each gateway has the lease, or has failed to answer.
   Task<> AwaitLeaseSent() { return leasing_.Join(); }
   Task<> Remove(VmId vm);
-  // Leaves the dialer running only for gateways that are left.
+  // Stops the dialer, unless some gateways are still running.
   Task<> Close();
 
-  // Its reply is as hostile as its guest.
+  // Do not trust the reply: the guest may have taken over its gateway.
   template <typename Request>
   Async<typename Request::Reply> Call(VmId vm, Request request, Deadline deadline) {
-    const auto found = kept_.find(vm);
-    if (found == kept_.end() || !found->second->control)
+    const auto found = by_vm_.find(vm);
+    if (found == by_vm_.end() || !found->second->control)
       co_return MakeError(ErrorKind::kUnavailable, "the sandbox's gateway is not running");
     co_return co_await found->second->control->Call(request, deadline);
   }
 
  private:
-  struct Kept {
+  struct Gateway {
     VmId vm;
     gateway::Settings settings;
     Semaphore changing{1};
     Condition changed;
     bool removed = false;
 
-    // Of the process that runs now.
+    // The rest describes the current process.
     std::shared_ptr<jail::Jail> jail;
     std::optional<Caller> control;
     bool blank = false;  // It has never been given settings.
     bool listening = false;
     bool linked = false;  // It has this server's dialer and certificates.
   };
-  using KeptPtr = std::shared_ptr<Kept>;
+  using GatewayPtr = std::shared_ptr<Gateway>;
 
-  KeptPtr Keep(const VmId& vm);
-  Async<> Converge(KeptPtr kept);
-  Async<> Start(Kept* kept);
-  Async<> Reconnect(Kept* kept);
-  Async<> Send(Kept* kept);
-  Async<> OpenUp(Kept* kept);
-  static Task<std::string> End(Kept* kept);
-  Task<> Supervise(KeptPtr kept);
+  GatewayPtr FindOrAdd(const VmId& vm);
+  Async<> Converge(GatewayPtr entry);
+  Async<> Start(Gateway* entry);
+  Async<> Reconnect(Gateway* entry);
+  Async<> Send(Gateway* entry);
+  Async<> OpenUp(Gateway* entry);
+  static Task<std::string> End(Gateway* entry);
+  Task<> Supervise(GatewayPtr entry);
   Task<> WatchDialer();
   Task<> Relink();
   Task<> SendLease(VmId vm);
@@ -75,7 +75,7 @@ class Gateways {
   DialerKeeper* dialer_;
   UpstreamRoots* roots_;
   tls::Authority root_;
-  std::map<VmId, KeptPtr> kept_;
+  std::map<VmId, GatewayPtr> by_vm_;
   Deadline lease_end_ = kNever;
   TaskGroup leasing_{jails_->executor()};
   TaskGroup tasks_;

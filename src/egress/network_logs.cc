@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kEntriesPerSandbox = 100'000;
 constexpr size_t kTrimInterval = 2000;
-// Lets like decisions gather into one entry.
+// A delay in which the gateway merges equal decisions into one entry.
 constexpr Duration kGathering = 100ms;
 constexpr Duration kPausePerEntry = 1ms;
 constexpr Duration kLogTimeout = 5s;
@@ -64,7 +64,7 @@ Task<> NetworkLogs::KeepCollecting(std::shared_ptr<Live> live) {
 Async<size_t> NetworkLogs::Collect(std::shared_ptr<Live> live, bool up_to_now) {
   // More than an honest gateway can hold.
   constexpr size_t kMostAtOnce = 5000;
-  const Semaphore::Permit turn = co_await live->collecting.Acquire(kNever);
+  const Semaphore::Permit lock = co_await live->collecting.Acquire(kNever);
   size_t count = 0;
   for (bool more = true; more && count < kMostAtOnce;) {
     CO_TRY_ASSIGN(gateway::LogBatch batch,

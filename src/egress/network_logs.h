@@ -14,7 +14,7 @@ class NetworkLogs {
       : table_(database, retention), gateways_(gateways), collectors_(executor) {}
 
   void Begin(const OrgId& org, const SandboxId& sandbox, const VmId& vm);
-  // Collects what is left.
+  // Collects the sandbox's last entries, and stops collecting.
   Task<> End(SandboxId sandbox);
 
   // Collects what the gateway holds now, if there is one.

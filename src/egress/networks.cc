@@ -29,8 +29,7 @@ std::vector<HeaderUse> UsesIn(const policy::Document& document) {
       uses.push_back({binding.secret, {{rule.to}, {binding.header}}, field});
   }
   for (const policy::HostHeaders& rule : document.host_headers) {
-    // No secret goes over plain HTTP, so one that is bound to port 443 is enough for the usual
-    // rule.
+    // Secrets never go over plain HTTP, so a rule with no port needs a secret bound only to 443.
     policy::Destination to = rule.to;
     if (to.ports.empty()) to.ports = {443};
     const std::string field = StrCat("the headers for ", rule.to.ToString());
@@ -61,9 +60,8 @@ Async<Secret> Covering(Secrets* secrets, OrgId org, std::string name, policy::Sc
                                ? MakeError(ErrorKind::kForbidden, "has no hosts; give it some")
                                : secret->CheckCovers(use);
   if (covered) co_return secret;
-  co_return MakeError(ErrorKind::kSchema, field, ": the secret ", name, ' ',
-                      covered.error().message)
-      .With("field", field);
+  co_return FieldError(ErrorKind::kSchema, field, "the secret ", name, ' ',
+                       covered.error().message);
 }
 
 Task<> Logging(Async<> task) { LogIfFailed(co_await std::move(task), "updating a gateway"); }
@@ -95,10 +93,7 @@ Async<> Networks::Check(OrgId org, NetworkSpec spec, policy::Document replaced) 
   co_return Ok();
 }
 
-Result<> Networks::CheckProfiles(const NetworkSpec& spec) const {
-  TRY(Compile(spec));
-  return Ok();
-}
+Result<> Networks::CheckProfiles(const NetworkSpec& spec) const { return Compile(spec).status(); }
 
 Async<gateway::Settings> Networks::SettingsFor(OrgId org, NetworkSpec spec) {
   gateway::Settings settings{
@@ -111,14 +106,14 @@ Async<gateway::Settings> Networks::SettingsFor(OrgId org, NetworkSpec spec) {
   co_return settings;
 }
 
-// It reads the policy and the secrets in its turn, so the last to finish has the latest of both.
+// The policy and the secrets are read under the lock, so the last call applies the latest of both.
 Async<> Networks::Apply(ConnectedPtr connected) {
-  const Semaphore::Permit turn = co_await connected->applying.Acquire(kNever);
+  const Semaphore::Permit lock = co_await connected->applying.Acquire(kNever);
   if (connected->ended) co_return Ok();
   Result<gateway::Settings> settings = co_await SettingsFor(connected->org, connected->spec);
   if (!settings) {
     std::ignore = co_await gateways_->Configure(connected->vm, {});
-    // A profile that the config has lost stays lost, and a database may recover.
+    // Retry after a database failure. A profile that is missing from the config will not come back.
     if (settings.error().kind != ErrorKind::kSchema) tasks_.Spawn(ApplyLater(connected));
     co_return settings.error().In("the sandbox has no network");
   }
@@ -182,7 +177,7 @@ Task<> Networks::Disconnect(SandboxId sandbox, VmId vm) {
   const auto found = connected_.find(sandbox);
   if (found != connected_.end() && found->second->vm == vm) {
     const ConnectedPtr connected = found->second;
-    const Semaphore::Permit turn = co_await connected->applying.Acquire(kNever);
+    const Semaphore::Permit lock = co_await connected->applying.Acquire(kNever);
     if (!std::exchange(connected->ended, true)) {
       // This ends its connections, which puts their last bytes in the log.
       if (connected->open) std::ignore = co_await gateways_->Configure(vm, {});

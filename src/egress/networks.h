@@ -10,7 +10,7 @@ namespace space::egress {
 
 class Networks final : public runtime::Network {
  public:
-  // Has the other workers of a cluster call ReadSecretAgain. One machine has none.
+  // Makes the other workers of a cluster call ReadSecretAgain. Null on one machine.
   using Spread = std::function<Async<>(OrgId, std::string)>;
 
   Networks(const Executor& executor, Gateways* gateways, Secrets* secrets, NetworkLogs* logs,

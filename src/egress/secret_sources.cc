@@ -1,17 +1,8 @@
 #include "egress/secret_sources.h"
 
-#include "base/byte_order_mark.h"
-
 namespace space::egress {
-namespace {
 
-Error AboutSource(std::string field, const auto&... parts) {
-  return MakeError(ErrorKind::kSchema, field, ": ", parts...).With("field", field);
-}
-
-}  // namespace
-
-// Editors add a line break, and some a byte order mark.
+// Strips the line break and the byte order mark that editors add.
 Async<std::string> ReadOperatorFile(jail::Jails* jails, uint32_t place, std::string name) {
   CO_TRY_ASSIGN(const Fd file, co_await jails->OpenSecret(place, std::move(name)));
   CO_TRY_ASSIGN(std::string text,
@@ -31,17 +22,18 @@ Result<const SecretSource*> SecretSources::Check(std::string_view org_name,
   const SecretReference& reference = secret.reference;
   const auto found = sources_.find(reference.source);
   if (found == sources_.end() || found->second.org != org_name)
-    return AboutSource("source.name", "the server's config has no source ",
-                       Quote(reference.source));
+    return FieldError(ErrorKind::kSchema, "source.name", "the server's config has no source ",
+                      Quote(reference.source));
   const SecretSource& source = found->second;
   for (const std::string_view segment : Split(reference.path, '/')) {
     if (const Result<> valid = policy::CheckSecretName(segment); !valid)
-      return AboutSource("source.path", valid.error().message);
+      return FieldError(ErrorKind::kSchema, "source.path", valid.error().message);
   }
   if (!source.vault && reference.path.find('/') != std::string::npos)
-    return AboutSource("source.path", "must be the name of a file in the source's folder");
+    return FieldError(ErrorKind::kSchema, "source.path",
+                      "must be the name of a file in the source's folder");
   if (!source.vault && !reference.field.empty())
-    return AboutSource("source.field", "a file has no fields");
+    return FieldError(ErrorKind::kSchema, "source.field", "a file has no fields");
   if (const Result<> covered = policy::Scope{source.hosts}.CheckCovers({secret.scope.hosts});
       !covered)
     return MakeError(ErrorKind::kForbidden, "the secrets of the source ", reference.source, ' ',

@@ -20,7 +20,7 @@ struct SecretSource {
 };
 using SourceMap = std::map<std::string, SecretSource>;
 
-// What the launcher must be able to open for them, in their order.
+// The files and folders that the launcher must be able to open, in the order of `sources`.
 std::vector<launcher::SecretPlace> PlacesOf(const SourceMap& sources);
 
 // The text of a file in one of the launcher's places.
@@ -31,9 +31,9 @@ class SecretSources {
   SecretSources(SourceMap sources, jail::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots)
       : sources_(std::move(sources)), jails_(jails), vault_(dialer, roots) {}
 
-  // The source, if the organisation may use it so.
+  // Returns the secret's source, if the organisation may use it for this path and these hosts.
   Result<const SecretSource*> Check(std::string_view org_name, const Secret& secret) const;
-  // Of a secret that has passed Check.
+  // The secret must have passed Check.
   Async<std::string> Fetch(SecretReference reference);
   void KeepTokensAlive(TaskGroup* tasks);
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t kMaxSecretsPerOrg = 10'000;
 constexpr int kTries = 16;
-// So that a source which fails is not asked for every request.
+// Failures are cached, so that a failing source is not asked again for every request.
 constexpr Duration kFailureLifetime = 1s;
 
 // Bound into the ciphertext, so that whoever can write the database cannot redirect a value.
@@ -24,8 +24,7 @@ Error NoSuchSecret(std::string_view name) {
 }
 
 Error Lacks(std::string field, std::string_view name) {
-  return MakeError(ErrorKind::kSchema, field, ": is required, as there is no secret ", name, " yet")
-      .With("field", field);
+  return FieldError(ErrorKind::kSchema, field, "is required, as there is no secret ", name, " yet");
 }
 
 }  // namespace
@@ -43,7 +42,7 @@ Async<const SecretSource*> Secrets::SourceOf(Secret secret) {
 }
 
 Async<Secret> Secrets::Put(OrgId org, std::string name, SecretChange change) {
-  const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await changing_.Acquire(kNever);
   // Another worker may change it between the read and the write.
   for (int tries = 0; tries < kTries; ++tries) {
     Result<Secret> put = co_await TryToPut(org, name, change);
@@ -83,8 +82,7 @@ Async<Secret> Secrets::TryToPut(OrgId org, std::string name, SecretChange change
   if (!change.scope.hosts.empty()) secret.scope.hosts = std::move(change.scope.hosts);
   if (!change.scope.headers.empty()) secret.scope.headers = std::move(change.scope.headers);
   if (secret.scope.hosts.empty() && secret.is_reference()) {
-    co_return MakeError(ErrorKind::kSchema, "hosts: is required with a source")
-        .With("field", "hosts");
+    co_return FieldError(ErrorKind::kSchema, "hosts", "is required with a source");
   }
   if (!secret.is_unbound() && secret.scope.headers.empty())
     secret.scope.headers = {"Authorization", "X-API-Key"};
@@ -105,7 +103,7 @@ Async<Secret> Secrets::Get(OrgId org, std::string name) {
 }
 
 Async<> Secrets::Delete(OrgId org, std::string name) {
-  const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await changing_.Acquire(kNever);
   CO_TRY_ASSIGN(const bool existed, co_await table_.Remove(std::move(org), name));
   co_return existed ? Ok() : NoSuchSecret(name);
 }
@@ -116,7 +114,7 @@ Async<std::optional<gateway::Secret>> Secrets::ForGateway(OrgId org, std::string
   const Result<std::string> value = secret->is_reference() ? "" : Open(*secret);
   LogIfFailed(value, "leaving a secret out");
   if (!value) co_return std::nullopt;
-  // The time, because a count would start again when a name is reused.
+  // The version is a time, because a counter would start again when a name is reused.
   co_return gateway::Secret{name, ToMicros(secret->updated_at), secret->scope, *value,
                             secret->is_unbound()};
 }

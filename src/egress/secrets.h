@@ -16,7 +16,7 @@ struct SecretChange {
   // kNewUnbound makes one that needs no hosts, and is kConflict if the name is taken.
   enum class Target : uint8_t { kAny, kNewUnbound, kExisting };
   Target target = Target::kAny;
-  // Sees the secret that the change would replace, and can refuse it. No change comes in between.
+  // Gets the secret that would be replaced, and can refuse. No other change comes in between.
   std::function<Result<>(const std::optional<Secret>&)> precondition;
 };
 
@@ -36,7 +36,7 @@ class Secrets {
 
   // Nothing if it is deleted, or cannot be decrypted.
   Async<std::optional<gateway::Secret>> ForGateway(OrgId org, std::string name);
-  // Of a reference.
+  // Fetches the value of a secret that refers to a source.
   Task<gateway::SupplySecret> Fetch(OrgId org, std::string name);
 
  private:

@@ -8,7 +8,6 @@ namespace space::egress {
 namespace {
 
 using enum ErrorKind;
-using testing::ElementsAre;
 
 const std::string kValue = "a secret value";
 

@@ -7,7 +7,7 @@
 namespace space::egress {
 
 Async<const Fd*> UpstreamRoots::File() {
-  const Semaphore::Permit turn = co_await making_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await making_.Acquire(kNever);
   if (file_) co_return &file_;
   const Result<std::string> system =
       co_await threads_->Run([this] { return tls::IndexRoots(system_pem_); });

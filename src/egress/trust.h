@@ -1,4 +1,3 @@
-// The certificates that gateways trust.
 #pragma once
 
 #include "base/fd.h"
@@ -7,10 +6,10 @@
 
 namespace space::egress {
 
-// The roots that upstreams are verified against.
+// The CA certificates that gateways verify upstream servers against.
 class UpstreamRoots {
  public:
-  // `extra` is already an index of tls/trust.h's.
+  // `extra` must already be indexed by tls::IndexRoots.
   UpstreamRoots(ThreadPool* threads, std::string system_pem, std::string extra)
       : threads_(threads), system_pem_(std::move(system_pem)), extra_(std::move(extra)) {}
 

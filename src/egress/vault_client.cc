@@ -17,7 +17,7 @@ constexpr Duration kLongestRenewalRetry = 1min;
 // The monotonic clock stops while the host sleeps, and Vault's does not.
 constexpr Duration kLongestRenewalPause = 1h;
 
-// A standby names the active server, and the same path there.
+// A standby server redirects to the same path on the active server.
 Result<VaultAddress> ActiveServer(const VaultAddress& standby, std::string_view location) {
   const Result<VaultAddress> active =
       VaultAddress::Parse(location.substr(0, location.find("/v1/")));
@@ -55,7 +55,7 @@ Task<> VaultClient::KeepTokenAlive(VaultAccess vault, std::string owner) {
   std::string token;
   Duration retry = kTokenCheckInterval;
   for (Deadline due;; co_await Sleep(kTokenCheckInterval)) {
-    // Whoever needs a token that cannot be read is told so.
+    // An unreadable token is not logged here, because each request that needs it reports that.
     const Result<std::string> read = co_await vault.read_token();
     if (!read || (std::exchange(token, *read) == *read && !Passed(due))) continue;
     const Result<Duration> left = co_await Renew(vault, owner);

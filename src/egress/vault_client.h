@@ -43,7 +43,7 @@ class VaultClient {
     json::object body;
   };
 
-  // How long the token now has. Zero if it never ends.
+  // Returns the token's remaining lifetime, or zero if it never expires.
   Async<Duration> Renew(VaultAccess vault, std::string owner);
   // Returns the whole reply.
   Async<json::object> Ask(VaultAccess vault, std::string path, std::optional<json::object> body);

@@ -4,7 +4,6 @@
 #include <boost/url/encode.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 #include <cstring>
-#include <optional>
 #include <set>
 
 #include "base/crypto.h"

@@ -1,7 +1,6 @@
 #include "gateway/screening.h"
 
 #include <algorithm>
-#include <array>
 
 #include "gateway/refusal.h"
 #include "policy/destination.h"

@@ -4,7 +4,6 @@
 #include <functional>
 #include <list>
 #include <map>
-#include <memory>
 
 #include "base/fd.h"
 #include "base/guard.h"

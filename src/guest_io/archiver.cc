@@ -15,7 +15,7 @@ constexpr size_t kLargestArchiveReport = 32 * kKiB;
 
 }  // namespace
 
-// At the end of its input it removes the files that are incomplete, which a signal would not allow.
+// An unpacker is ended by closing its input, so that it can remove the files that are incomplete.
 ArchiveRun::~ArchiveRun() {
   if (exit_) return;
   if (unpacks_) {
@@ -25,7 +25,7 @@ ArchiveRun::~ArchiveRun() {
   }
 }
 
-// Takes some of the archive, or the exit. Without `wait`, there may be neither.
+// Receives part of the archive, or the process's exit. Without `wait`, it may receive neither.
 Async<> ArchiveRun::Receive(bool wait) {
   for (const Deadline deadline = After(kArchiveTimeout); received_.empty() && !exit_;) {
     if (Passed(deadline))
@@ -65,7 +65,7 @@ Async<std::string> ArchiveRun::Next() {
 }
 
 Async<> Archiver::StartUnderOlderAgent(Guest guest, wire::StartArchiver job) const {
-  // It is in memory, only root can write there, and programs can run from it.
+  // /dev is in memory, only root can write there, and programs can run from it.
   const std::string program = "/dev/.space-guest-" + NewUuid();
   const wire::OpenToWrite file{.user = "root", .path = program, .mode = 0755};
   CO_TRY_ASSIGN(const std::unique_ptr<Upload> upload, co_await Upload::Open(guest, file));
@@ -85,7 +85,7 @@ Async<> Archiver::StartUnderOlderAgent(Guest guest, wire::StartArchiver job) con
   spawn.argv = wire::ArchiverCommand(program, job);
   const Result<wire::Spawned> spawned = co_await guest.Call(spawn);
   guest.Post(wire::Remove{.user = "root", .path = program});
-  co_return spawned ? Ok() : spawned.error();
+  co_return spawned.status();
 }
 
 Async<std::shared_ptr<ArchiveRun>> Archiver::Start(Guest guest, Place place, bool unpacks) const {
@@ -135,7 +135,7 @@ Async<wire::ArchiveReport> Archiver::Unpack(Guest guest, Place place, Source sou
     if (piece) idle_until = After(kArchiveTimeout);
     if (!piece) CO_TRY(co_await run->Receive(false));
   }
-  // If it has stopped reading, its report says why.
+  // If the process has stopped reading, its report says why.
   if (!sent && sent.error().kind != ErrorKind::kConflict) co_return sent.error();
   CO_TRY(co_await guest.Call(wire::CloseInput{run->id_}));
   CO_TRY(co_await run->Receive());

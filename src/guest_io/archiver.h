@@ -14,7 +14,7 @@ using wire::ArchiveReport;
 // How long either end of an archive may make no progress.
 inline constexpr Duration kArchiveTimeout = 5min;
 
-// One run of that process. Destroying it ends the run.
+// One run of the guest's archiver. Destroying this ends the process.
 class ArchiveRun {
  public:
   ArchiveRun(Guest guest, const wire::StartArchiver& job)

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "guest_io/process_io.h"
 #include "wire/transfer_messages.h"
 
 namespace space::guest_io {
 namespace {
 
 constexpr size_t kWindow = 3;
-// A commit writes the new file out, and frees all of the old.
+// A commit is slow, because it flushes the new file and frees the old one's blocks.
 constexpr Duration kCommitTime = 5min;
 
 }  // namespace
@@ -22,8 +23,7 @@ Async<> Upload::WriteWhole(Guest guest, wire::OpenToWrite request, std::string_v
   CO_TRY_ASSIGN(const std::unique_ptr<Upload> upload,
                 co_await Open(std::move(guest), std::move(request)));
   CO_TRY(co_await upload->Write(data));
-  CO_TRY(co_await upload->Commit());
-  co_return Ok();
+  co_return (co_await upload->Commit()).status();
 }
 
 Upload::~Upload() {
@@ -74,9 +74,7 @@ Async<uint64_t> Upload::Commit() {
 Async<> Upload::CommitWithoutFlush() {
   CO_TRY(co_await SendRest());
   closed_ = true;
-  CO_TRY(
-      co_await guest_.Call(wire::CloseFile{.handle = next_.handle, .commit = true}, kCommitTime));
-  co_return Ok();
+  co_return co_await Perform(guest_, wire::CloseFile{next_.handle, /*commit=*/true}, kCommitTime);
 }
 
 Async<std::unique_ptr<Download>> Download::Open(Guest guest, wire::OpenToRead request) {

@@ -11,11 +11,10 @@ namespace space::guest_io {
 using FileToRead = wire::OpenToRead;
 using FileToWrite = wire::OpenToWrite;
 
-// Destroyed before Commit, it leaves the file as it was, unless it appends.
+// If it is destroyed before Commit, the file stays as it was, unless the upload appends.
 class Upload {
  public:
   static Async<std::unique_ptr<Upload>> Open(Guest guest, FileToWrite request);
-  // All of it in one step.
   static Async<> WriteWhole(Guest guest, FileToWrite request, std::string_view data);
 
   Upload(Guest guest, const wire::OpenedFile& file, size_t window)
@@ -29,7 +28,7 @@ class Upload {
   Async<> Write(std::string_view data);
   // Returns the number of bytes written, once they are on the guest's disk.
   Async<uint64_t> Commit();
-  // The agent need not flush it: for a file that is of no use after a crash.
+  // For a file that is of no use after a crash.
   Async<> CommitWithoutFlush();
 
  private:

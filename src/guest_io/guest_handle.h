@@ -1,4 +1,4 @@
-// The way into one running sandbox. While any copy of it exists, the sandbox is not idle.
+// A handle on one running sandbox's agent. While any copy of it exists, the sandbox is not idle.
 #pragma once
 
 #include <memory>
@@ -42,11 +42,9 @@ class Guest {
   template <typename Request>
   Async<std::optional<typename Request::Reply>> CallUntil(Request request,
                                                           Deadline deadline) const {
-    const auto answer = std::make_shared<Answer<typename Request::Reply>>();
-    runtime_->tasks()->Spawn(Keep(Call(request), answer));
-    if (!answer->reply) co_await answer->arrived.Wait(deadline);
-    if (!answer->reply) co_return std::nullopt;
-    CO_TRY_ASSIGN(auto reply, std::move(*answer->reply));
+    Future<typename Request::Reply> answer = Begin(request);
+    if (!co_await answer.Wait(deadline)) co_return std::nullopt;
+    CO_TRY_ASSIGN(auto reply, co_await answer.Get());
     co_return std::optional(std::move(reply));
   }
 
@@ -59,17 +57,6 @@ class Guest {
   Async<runtime::Usage> ReadUsage() const { return runtime_->ReadUsage(vm_); }
 
  private:
-  template <typename T>
-  struct Answer {
-    std::optional<Result<T>> reply;
-    Condition arrived;
-  };
-  template <typename T>
-  static Task<> Keep(Async<T> call, std::shared_ptr<Answer<T>> answer) {
-    answer->reply = co_await std::move(call);
-    answer->arrived.NotifyAll();
-  }
-
   runtime::Runtime* runtime_ = nullptr;
   VmId vm_;
   int64_t epoch_ = 0;

@@ -24,7 +24,7 @@ uint32_t WaitMillis(Deadline deadline) {
 
 }  // namespace
 
-// A random number cannot come to mean another's socket after the channel has reconnected.
+// The socket's number is random, so that it cannot name another socket after a reconnect.
 PortStream::PortStream(Guest guest, Guard<PortStream> place)
     : guest_(std::move(guest)),
       place_(std::move(place)),

@@ -16,7 +16,7 @@ class PortStream final : public Stream {
   PortStream(Guest guest, Guard<PortStream> place);
   ~PortStream() override { Close(); }
 
-  // Once, first. A port where nothing listens is kGuest.
+  // Call this first, and once. It fails with kGuest if nothing listens on the port.
   Async<> Connect(uint16_t port);
 
   Async<size_t> ReadSome(std::span<char> buffer, Deadline deadline) override;

@@ -19,8 +19,7 @@ using wire::Stats, wire::TerminalSize;
 // For a request whose reply says nothing.
 template <typename Request>
 Async<> Perform(Guest guest, Request request, Duration extra = 0ms) {
-  CO_TRY(co_await guest.Call(request, extra));
-  co_return Ok();
+  co_return (co_await guest.Call(request, extra)).status();
 }
 
 // Returns the pid, or 0 from an older agent.
@@ -45,7 +44,7 @@ Async<> WriteInput(Guest guest, std::string process, std::string data,
 inline Async<> CloseInput(Guest guest, std::string process) {
   return Perform(std::move(guest), wire::CloseInput{std::move(process)});
 }
-// Of a process or a watch.
+// `id` names a process or a watch.
 Async<Presence> PresenceOf(Guest guest, std::string id);
 Async<Stats> ReadStats(Guest guest);
 

@@ -11,9 +11,6 @@ namespace space::http {
 namespace {
 
 using enum ErrorKind;
-using testing::EndsWith;
-using testing::HasSubstr;
-using testing::StartsWith;
 
 // Answers with "<target body>", and echoes a WebSocket's messages until "bye".
 class Echo final : public Handler {

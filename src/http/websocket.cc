@@ -168,21 +168,21 @@ Async<std::string> WebSocket::Read(Deadline deadline) {
 }
 
 Async<> WebSocket::Write(std::string message) {
-  const Semaphore::Permit turn = co_await writing_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await writing_.Acquire(kNever);
   error_code error;
   co_await beast_->async_write(asio::buffer(message), Into(error));
   co_return Check(error);
 }
 
 Async<> WebSocket::Ping() {
-  const Semaphore::Permit turn = co_await writing_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await writing_.Acquire(kNever);
   error_code error;
   co_await beast_->async_ping({}, Into(error));
   co_return Check(error);
 }
 
 Task<> WebSocket::Close() {
-  const Semaphore::Permit turn = co_await writing_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await writing_.Acquire(kNever);
   if (error_code ignored; beast_->is_open()) {
     co_await beast_->async_close(beast::websocket::close_code::normal, Into(ignored));
   }

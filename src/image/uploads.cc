@@ -1,11 +1,11 @@
 #include "image/uploads.h"
 
 #include <openssl/evp.h>
-#include <sys/statvfs.h>
 
 #include <algorithm>
 
 #include "base/crypto.h"
+#include "base/files.h"
 #include "base/units.h"
 #include "host/templates/shared_files.h"
 
@@ -32,9 +32,8 @@ std::string ParcelOf(const OrgId& org, const std::string& key) {
 }  // namespace
 
 Result<> AppendIfRoom(int file, std::string_view data) {
-  struct statvfs disk{};
-  TRY(CheckSystem(fstatvfs(file, &disk), "measuring the disk"));
-  if (disk.f_bavail * disk.f_frsize < kLeftFreeBytes + data.size())
+  TRY_ASSIGN(const uint64_t free, FreeDiskSpace(file));
+  if (free < kLeftFreeBytes + data.size())
     return MakeError(ErrorKind::kNoSpace, "builds need ", kLeftFreeBytes / kMiB,
                      " MiB to stay free on the server's disk");
   return WriteAll(file, data);

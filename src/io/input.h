@@ -20,10 +20,10 @@ class Input {
   std::string_view view() const { return {bytes_.get() + begin_, end_ - begin_}; }
   void Consume(size_t count) { begin_ += count; }
   bool ended() const { return ended_; }
-  // Of all that was ever read.
+  // The number of bytes read so far.
   uint64_t total() const { return total_; }
 
-  // Reads more, or notes the end of the stream. With no room left, it fails with kTooLarge.
+  // Reads more, or notes the end of the stream. It fails with kTooLarge if the buffer is full.
   Async<> Fill(Deadline deadline);
 
  private:

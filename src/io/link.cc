@@ -53,7 +53,7 @@ Caller::Caller(const Executor& executor, Fd socket)
 Task<> Caller::Pump(std::shared_ptr<State> state) {
   while (Result<Link::Message> reply = co_await state->link.Receive()) {
     const auto waiter = state->waiters.find(reply->frame.call);
-    if (waiter == state->waiters.end()) continue;  // It gave up.
+    if (waiter == state->waiters.end()) continue;  // The call has timed out.
     waiter->second.reply = std::move(*reply);
     waiter->second.answered.NotifyAll();
   }

@@ -52,7 +52,7 @@ class Caller {
         state_, {Request::kOp, 0, wire::Encode(request)}, deadline, std::move(fds), attachment));
   }
   bool broken() const { return state_->broken; }
-  // As opposed to an error that the peer replied with.
+  // Marks the loss of the peer, as opposed to an error that the peer replied with.
   static constexpr Reason kGone{"peer_gone"};
 
  private:

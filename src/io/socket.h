@@ -1,4 +1,3 @@
-// Making sockets.
 #pragma once
 
 #include <sys/socket.h>
@@ -25,7 +24,7 @@ Async<std::unique_ptr<Stream>> ConnectTcp(HostPort address, Deadline deadline);
 Result<HostPort> LocalAddress(int socket);
 Async<std::unique_ptr<Stream>> Accept(AsyncFd* listener);
 Async<Fd> AcceptSocket(AsyncFd* listener);
-// With TCP_NODELAY.
+// The socket has TCP_NODELAY set.
 Async<std::unique_ptr<SocketStream>> ConnectTo(const sockaddr* address, socklen_t size,
                                                Deadline deadline);
 void EnableOption(int socket, int level, int option);

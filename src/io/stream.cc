@@ -5,8 +5,6 @@
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
-#include "base/units.h"
-
 namespace space {
 namespace {
 
@@ -36,7 +34,7 @@ Async<> AsyncFd::Wait(asio::posix::descriptor_base::wait_type type,
     co_await descriptor_.async_wait(type, asio::redirect_error(asio::use_awaitable, ignored));
     co_return descriptor_.is_open() ? Ok() : Closed();
   }
-  // A wait that timed out stays armed, and serves the next.
+  // A wait that timed out stays armed, and the next wait reuses it.
   if (!std::exchange(direction->armed, true)) {
     descriptor_.async_wait(type, [direction](boost::system::error_code) {
       direction->armed = false;
@@ -55,8 +53,8 @@ void AsyncFd::Close() {
 }
 
 Async<size_t> SocketStream::ReadSome(std::span<char> buffer, Deadline deadline) {
-  // A peer that always has more must neither starve other tasks nor outlast the deadline. Waiting
-  // gives way too, and ends at once if more has come since the last read.
+  // A peer that always has more data must neither starve other tasks nor outlast the deadline.
+  // Waiting also yields, and ends at once if data has arrived since the last read.
   if (drained_ && (deadline == kNever || !Passed(deadline))) {
     CO_TRY(co_await fd_.WaitReadable(deadline));
   } else {
@@ -89,18 +87,5 @@ Async<> SocketStream::Write(std::string_view data, Duration timeout) {
 }
 
 void SocketStream::ShutdownWrite() { shutdown(fd_.get(), SHUT_WR); }
-
-Async<std::string> ReadToEnd(Stream* stream, size_t limit, Deadline deadline) {
-  std::string data;
-  std::string buffer(64 * kKiB, '\0');
-  for (;;) {
-    CO_TRY_ASSIGN(const size_t count, co_await stream->ReadSome(buffer, deadline));
-    if (count == 0) co_return data;
-    if (data.size() + count > limit) {
-      co_return MakeError(ErrorKind::kTooLarge, "larger than the limit of ", limit, " bytes");
-    }
-    data.append(buffer, 0, count);
-  }
-}
 
 }  // namespace space

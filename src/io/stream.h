@@ -51,7 +51,6 @@ class AsyncFd {
   std::shared_ptr<Direction> writing_ = std::make_shared<Direction>();
 };
 
-// A stream on a connected socket.
 class SocketStream final : public Stream {
  public:
   SocketStream(const Executor& executor, Fd socket) : fd_(executor, std::move(socket)) {}
@@ -67,8 +66,5 @@ class SocketStream final : public Stream {
   AsyncFd fd_;
   bool drained_ = false;  // The last read took all that there was.
 };
-
-// Reads until the end of the stream, and fails if there is more than `limit`.
-Async<std::string> ReadToEnd(Stream* stream, size_t limit, Deadline deadline);
 
 }  // namespace space

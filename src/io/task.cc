@@ -9,7 +9,7 @@
 namespace space {
 namespace {
 
-// No other task may run between the end of `main`, which owns what they use, and the stop.
+// Stops the loop in the same step as `main` ends, because `main` owns what the other tasks use.
 Task<> RunThenStop(Async<> main, asio::io_context* loop, Result<>* outcome) {
   *outcome = co_await std::move(main);
   loop->stop();

@@ -76,7 +76,7 @@ class Semaphore {
 
   // The permit is empty if the deadline came first.
   Task<Permit> Acquire(Deadline deadline);
-  // Waits until those who came earlier have been admitted, and a place is free. It keeps none.
+  // Waits until earlier callers have been admitted and a permit is free, without keeping one.
   Task<> AwaitEarlier() { std::ignore = co_await Acquire(kNever); }
 
  private:
@@ -112,7 +112,12 @@ class Future {
  public:
   Future(TaskGroup* owner, Async<T> task) { owner->Spawn(Fulfil(state_, std::move(task))); }
 
-  // Only once.
+  // False if the deadline came before the outcome.
+  Task<bool> Wait(Deadline deadline) {
+    if (!state_->result) co_await state_->done.Wait(deadline);
+    co_return state_->result.has_value();
+  }
+  // Call it only once.
   Async<T> Get() {
     const std::shared_ptr<State> state = state_;
     while (!state->result) co_await state->done.Wait(kNever);

@@ -9,11 +9,11 @@
 namespace space {
 namespace {
 
-// A thread still uses the loop after it has posted its result, by when that may have ended the
-// loop's last task. This holds up the loop's destruction until every thread has let go of it.
-class Errands final : public asio::execution_context::service {
+// A thread still touches the event loop after posting its result, which may already have ended the
+// loop's last task. This service delays the loop's destruction until every thread is done with it.
+class PendingWork final : public asio::execution_context::service {
  public:
-  using key_type = Errands;  // NOLINT(readability-identifier-naming)
+  using key_type = PendingWork;  // NOLINT(readability-identifier-naming)
   using service::service;
 
   const std::shared_ptr<std::atomic<int>> count = std::make_shared<std::atomic<int>>();
@@ -37,10 +37,10 @@ ThreadPool::~ThreadPool() { threads_->pool.join(); }
 
 Task<> ThreadPool::RunErased(std::function<void()> work) {
   const Executor home = co_await asio::this_coro::executor;
-  const auto& errands = asio::use_service<Errands>(asio::query(home, asio::execution::context));
+  const auto& pending = asio::use_service<PendingWork>(asio::query(home, asio::execution::context));
   const auto start = [&](auto resume) {
-    ++*errands.count;
-    asio::post(threads_->pool, [&work, busy = asio::make_work_guard(home), count = errands.count,
+    ++*pending.count;
+    asio::post(threads_->pool, [&work, busy = asio::make_work_guard(home), count = pending.count,
                                 resume = std::move(resume)]() mutable {
       work();
       asio::post(busy.get_executor(), std::move(resume));

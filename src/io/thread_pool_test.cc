@@ -29,11 +29,11 @@ TEST(ThreadPool, OneThreadKeepsTheOrderAndDoesNotBlockTheLoop) {
   ThreadPool pool(1);
   const auto blocked =
       loop.Start(pool.Run([opened = gate.get_future()] { return opened.wait_for(kLongEnough); }));
-  std::vector<Loop::Pending<int>> turns;
-  for (int i = 0; i < 10; ++i) turns.push_back(loop.Start(pool.Run([&] { return count++; })));
+  std::vector<Loop::Pending<int>> results;
+  for (int i = 0; i < 10; ++i) results.push_back(loop.Start(pool.Run([&] { return count++; })));
   gate.set_value();
   EXPECT_EQ(loop.Await(blocked), std::future_status::ready);
-  for (int i = 0; i < 10; ++i) EXPECT_EQ(loop.Await(turns[i]), i);
+  for (int i = 0; i < 10; ++i) EXPECT_EQ(loop.Await(results[i]), i);
 }
 
 Task<> WorkUntil(ThreadPool* pool, std::atomic<bool>* done) {

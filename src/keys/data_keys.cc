@@ -82,7 +82,7 @@ Async<std::string> DataKeys::Unwrap(OrgId org, std::string wrapped) {
     if (providers.vault) plain = co_await providers.vault->Unwrap(wrapped);
   } else {
     if (providers.file) plain = co_await providers.file->Unwrap(wrapped);
-    // It may not have been wrapped anew since the config got a source.
+    // The key may still be wrapped as it was before the config got a source.
     if (!plain) {
       Result<std::string> earlier = co_await providers.own_file->Unwrap(wrapped);
       if (earlier || !providers.file) plain = std::move(earlier);
@@ -103,7 +103,7 @@ Async<> DataKeys::WrapAndSave(OrgId org, std::string key, bool is_new) {
   KeyProvider* provider = providers.vault ? providers.vault.get() : providers.file.get();
   if (provider == nullptr) provider = providers.own_file.get();
   if (provider == providers.own_file.get() && options_.shared_key.empty()) {
-    // A key that was in use is never replaced like this: without it, there is no `key`.
+    // This never replaces a lost key file: without that file, `key` could not have been unwrapped.
     CO_TRY(co_await jails_->threads().Run([&]() -> Result<> {
       if (Exists(OwnFileOf(org))) return Ok();
       TRY(MakeDirectories(options_.directory, 0700));
@@ -112,7 +112,7 @@ Async<> DataKeys::WrapAndSave(OrgId org, std::string key, bool is_new) {
   }
   const Result<std::string> wrapped = co_await provider->Wrap(key + org.str());
   if (!wrapped) co_return Unavailable(wrapped.error());
-  // A token that may encrypt and not decrypt must not lock the data away.
+  // Test the round trip, since a token that can encrypt but not decrypt would lock the data away.
   CO_TRY(co_await Unwrap(org, *wrapped));
   if (is_new) {
     CO_TRY(co_await table_.Add(org, {*wrapped, Now()}));
@@ -120,18 +120,18 @@ Async<> DataKeys::WrapAndSave(OrgId org, std::string key, bool is_new) {
     CO_TRY(co_await table_.Save(org, {*wrapped, Now()}));
   }
   if (provider == providers.own_file.get()) co_return Ok();
-  // With it, an old page of the database would outlast a revocation.
+  // Remove the old key file, which could still unwrap a copy in an old page of the database.
   co_return co_await jails_->threads().Run([&] { return RemoveTree(OwnFileOf(org)); });
 }
 
 Async<std::string> DataKeys::Get(OrgId org) {
   CO_TRY_ASSIGN(std::optional<store::WrappedKey> wrapped, co_await table_.Find(org));
   if (!wrapped) {
-    const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+    const Semaphore::Permit lock = co_await changing_.Acquire(kNever);
     CO_TRY_ASSIGN(wrapped, co_await table_.Find(org));
     if (!wrapped) {
       CO_TRY(co_await WrapAndSave(org, RandomBytes(kKeyBytes), true));
-      // Another worker's may have come first.
+      // Another worker may have stored its key first.
       CO_TRY_ASSIGN(wrapped, co_await table_.Find(org));
     }
     if (!wrapped) co_return MakeError(ErrorKind::kInternal, "the data key was not stored");
@@ -152,7 +152,7 @@ Async<> DataKeys::Check(OrgId org) {
 
 Async<> DataKeys::Rewrap(OrgId org) {
   CO_TRY_ASSIGN(std::string key, co_await Get(org));
-  const Semaphore::Permit turn = co_await changing_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await changing_.Acquire(kNever);
   co_return co_await WrapAndSave(std::move(org), std::move(key), false);
 }
 

@@ -1,4 +1,4 @@
-// The keys that organisations' snapshots and environments are encrypted with. One is stored only
+// The data keys that encrypt organisations' snapshots and environments. A data key is stored only
 // wrapped, and is in memory only while an operation uses it.
 #pragma once
 
@@ -12,7 +12,8 @@
 
 namespace space::keys {
 
-// From the operator's config. With both, Vault wraps, and the file only unwraps what it wrapped.
+// From the config. If it has both a file and Vault, Vault wraps, and the file only unwraps old
+// keys.
 struct KeySource {
   std::string file;
   std::optional<egress::VaultAddress> vault;
@@ -24,7 +25,7 @@ struct KeySource {
 // By the organisation's name.
 using KeySources = std::map<std::string, KeySource>;
 
-// Appends what the launcher must be able to open for them.
+// Appends the files of `sources` that the launcher must be able to open.
 std::vector<launcher::SecretPlace> AddPlaces(std::vector<launcher::SecretPlace> places,
                                              const KeySources& sources);
 
@@ -51,17 +52,17 @@ class DataKeys {
         vault_(vault),
         options_(std::move(options)) {}
 
-  // Once, first. A source for an organisation that does not exist would protect nothing.
+  // Call this first. It refuses a source for an unknown organisation, which would protect nothing.
   Async<> Open();
   void KeepTokensAlive(TaskGroup* tasks);
 
-  // Makes it on first use.
+  // Creates the data key on first use.
   Async<std::string> Get(OrgId org);
   // What is needed to read that snapshot of the organisation, or to write another.
   Async<runtime::SnapshotRef> Unlock(OrgId org, std::string manifest);
-  // Whether Get would succeed for an organisation that has one.
+  // Whether the organisation's data key, if it has one, can be unwrapped.
   Async<> Check(OrgId org);
-  // Wraps it anew with the provider's current key. The data stays as it is.
+  // Wraps the data key with the provider's current key. No data is rewritten.
   Async<> Rewrap(OrgId org);
   Async<KeyStatus> Status(OrgId org);
   bool HasSource(const std::string& org_name) const { return options_.sources.contains(org_name); }
@@ -76,7 +77,8 @@ class DataKeys {
   static bool IsSealed(const Environment& env);
   Async<Environment> SealEnvironment(OrgId org, Environment env);
   Async<Environment> OpenEnvironment(OrgId org, Environment env);
-  // Finds that out for organisations that do nothing else with their key.
+  // Drops the derived keys whose data key is unavailable, which an idle organisation would not
+  // notice.
   Task<> RecheckEnvironmentKeys();
 
  private:

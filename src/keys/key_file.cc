@@ -34,7 +34,7 @@ class KeyFile final : public KeyProvider {
   }
 
  private:
-  // No error shows what a line holds.
+  // Errors never quote a line, since it may be a key.
   Async<std::vector<std::string>> ReadKeys() {
     const Result<std::string> text = co_await read_();
     if (!text) co_return text.error().In("the key file");

@@ -1,6 +1,5 @@
 #include "launcher/pid_files.h"
 
-#include <gmock/gmock.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -8,9 +7,6 @@
 
 namespace space::launcher {
 namespace {
-
-using testing::ElementsAre;
-using testing::IsEmpty;
 
 TEST(PidFiles, FindsItsProcessButNotAnotherWithTheSamePid) {
   const TempDir directory;

@@ -1,14 +1,13 @@
 #include "policy/document.h"
 
 #include "policy/suggestion.h"
+#include "support/json_text.h"
 #include "support/property.h"
-#include "support/results.h"
 
 namespace space::policy {
 namespace {
 
 using enum ErrorKind;
-using testing::ElementsAre;
 
 Result<Document> Read(const json::object& object) {
   const ObjectReader fields(object);
@@ -17,11 +16,6 @@ Result<Document> Read(const json::object& object) {
   return document;
 }
 
-// Single quotes stand for double ones.
-json::object Object(std::string text) {
-  std::ranges::replace(text, '\'', '"');
-  return Must(ParseJsonObject(text));
-}
 json::object With(std::string_view egress, std::string_view more = "") {
   return Object(StrCat("{'egress': {'default_action': 'deny'", egress, '}', more, '}'));
 }

@@ -16,7 +16,7 @@
 #include "server/host_metrics.h"
 #include "server/serve.h"
 #include "store/migrations.h"
-#include "store/only_worker.h"
+#include "store/worker_table.h"
 #include "term/terminal.h"
 #include "vmm/runtimes.h"
 #include "worker/membership.h"

@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "base/crypto.h"
-#include "base/elf.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/subprocess.h"

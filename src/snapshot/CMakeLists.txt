@@ -1,1 +1,1 @@
-space_library(snapshot ASYNC LINK space_wire PkgConfig::libzstd PkgConfig::libcurl)
+space_library(snapshot ASYNC LINK space_wire Boost::url PkgConfig::libzstd PkgConfig::libcurl)

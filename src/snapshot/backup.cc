@@ -18,7 +18,7 @@ constexpr std::string_view kLastLine = "end\n";
 
 std::string InPlace(const std::string& name) { return "blobs/" + name; }
 
-// Gives `copy` the blobs, several at once. It returns the name that it has put one under, if any.
+// Calls `copy` for several blobs at once. `copy` returns the name that it stored, or "" for none.
 class Copier {
  public:
   using Copy = std::function<Result<std::string>(const BlobInfo&)>;
@@ -135,7 +135,7 @@ Result<Copied> Backup::CopyFrom(BlobStore* bucket) {
       }
     }
     const Result<std::string> bytes = bucket->Get(blob.name, kLargestBlob);
-    // It was condemned before the backup began.
+    // The garbage collector condemned this blob before the backup began.
     if (!bytes && bytes.error().kind == ErrorKind::kNotFound) return std::string();
     if (!bytes) return bytes.error();
     TRY(place_->Put(InPlace(blob.name), *bytes));

@@ -14,11 +14,11 @@
 namespace space::snapshot {
 
 struct Copied {
-  uint64_t blobs = 0;  // With those that were there already.
+  uint64_t blobs = 0;  // Including those that were there already.
   uint64_t new_bytes = 0;
 };
 
-// Those that `to` lacks.
+// Copies the blobs that `to` lacks.
 Result<Copied> CopyBlobs(BlobStore* from, BlobStore* to);
 
 class Backup {
@@ -30,14 +30,14 @@ class Backup {
 
   const std::string& id() const { return id_; }
 
-  // All that `bucket` has from now until this returns.
+  // Copies every blob that `bucket` holds throughout the call.
   Result<Copied> CopyFrom(BlobStore* bucket);
-  // Until this has returned, there is no such backup.
+  // Stores the dump and the list of contents. Only then does the backup exist.
   Result<> Finish(int dump) const;
 
-  // Into an empty file.
+  // `dump` must be an empty file.
   Result<> ReadDump(int dump) const;
-  // Those that `bucket` lacks. It fails at one that is damaged.
+  // Copies the blobs that `bucket` lacks. It fails at the first damaged one.
   Result<Copied> CopyTo(BlobStore* bucket) const;
 
  private:

@@ -5,8 +5,6 @@
 namespace space::snapshot {
 namespace {
 
-using testing::ElementsAre;
-
 class BackupTest : public testing::Test {
  protected:
   BackupTest() {

@@ -41,7 +41,8 @@ std::string Header(const Blob& blob) {
   return header;
 }
 
-// A key for each blob ties the bytes to their name, and keeps far below GCM's limit on nonces.
+// Each blob has its own key, which ties its bytes to its name and stays far below GCM's nonce
+// limit.
 std::string KeyOf(std::string_view key, BlobId id) {
   return HmacSha256(key, StrCat("blob", View(id.bytes)));
 }
@@ -77,7 +78,7 @@ Result<std::string> Unseal(std::string_view key, std::string_view sealed, std::s
 std::string Compress(std::string_view plain) {
   std::string packed(ZSTD_compressBound(plain.size()), '\0');
   const size_t size = ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), 1);
-  if (ZSTD_isError(size) != 0) std::abort();  // With that much room, it only runs out of memory.
+  if (ZSTD_isError(size) != 0) std::abort();  // It can fail only for lack of memory.
   packed.resize(size);
   return packed;
 }
@@ -144,7 +145,7 @@ Result<std::vector<BlobId>> ReadLinks(std::string_view bytes) {
   return links;
 }
 
-// Looking the algorithm up would take as long as hashing a page.
+// Keeps the algorithm, because looking it up takes as long as hashing a page.
 struct Fingerprinter::State {
   std::string key;
   std::unique_ptr<EVP_MD, void (*)(EVP_MD*)> sha256{EVP_MD_fetch(nullptr, "SHA256", nullptr),
@@ -157,7 +158,7 @@ Fingerprinter::Fingerprinter(std::string_view key) : state_(new State{HmacSha256
 Hash Fingerprinter::operator()(std::string_view page) {
   std::array<char, EVP_MAX_MD_SIZE> digest;
   EVP_MD_CTX* context = state_->context.get();
-  // Carrying on would take every page for the same.
+  // Abort, because with no digest every page would look the same.
   if (EVP_DigestInit_ex2(context, state_->sha256.get(), nullptr) != 1 ||
       EVP_DigestUpdate(context, state_->key.data(), state_->key.size()) != 1 ||
       EVP_DigestUpdate(context, page.data(), page.size()) != 1 ||

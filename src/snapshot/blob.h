@@ -1,5 +1,4 @@
-// The one form in which every part of a snapshot is stored. docs/reference/formats.md has the
-// bytes.
+// The format of every stored part of a snapshot. docs/reference/formats.md has its layout.
 //
 // A blob's links are not encrypted, so that garbage can be collected without the key. They are
 // names, which are keyed hashes and tell nothing about the content.
@@ -46,7 +45,7 @@ Result<Blob> OpenBlob(std::string_view key, BlobId id, std::string_view bytes);
 Result<std::string> OpenIndex(std::string_view key, BlobId id, std::string_view bytes);
 Result<std::vector<BlobId>> ReadLinks(std::string_view bytes);
 
-// Hashes pages under the key, so that no guest can look for two with one fingerprint.
+// Hashes pages with the key, so that a guest cannot search for two pages that collide.
 class Fingerprinter {
  public:
   explicit Fingerprinter(std::string_view key);

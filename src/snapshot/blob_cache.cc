@@ -5,8 +5,8 @@
 namespace space::snapshot {
 namespace {
 
-// Copies are never flushed, so each starts with a checksum. If another build computes it in another
-// way, they are only fetched again.
+// Cached copies are never flushed, so each starts with a checksum. If another build's std::hash
+// differs, the copies are merely fetched again.
 constexpr size_t kCacheChecksumBytes = sizeof(size_t);
 
 std::string Checksum(std::string_view bytes) {

@@ -1,4 +1,5 @@
-// Copies of blobs in a directory. Those that were used longest ago make room for others.
+// A directory of copies of blobs, which evicts the least recently used. Its calls block, and may
+// come from any thread. Only copies that are being written exceed the limit.
 #pragma once
 
 #include <list>
@@ -18,9 +19,9 @@ class BlobCache {
   BlobCache(std::unique_ptr<BlobStore> files, uint64_t limit)
       : files_(std::move(files)), limit_(limit) {}
 
-  // Never one that a power cut has torn.
+  // Never returns a copy that a power cut has torn.
   std::optional<std::string> Find(const std::string& name, size_t limit);
-  // False if there is no room for it.
+  // False if the copy could not be stored.
   bool Keep(const std::string& name, std::string_view bytes);
   void Forget(const std::string& name);
 
@@ -30,7 +31,7 @@ class BlobCache {
  private:
   struct Entry {
     uint64_t size = 0;
-    bool checked = false;  // By this process.
+    bool checked = false;  // This process has verified its checksum.
     std::list<std::string>::iterator place;
   };
 

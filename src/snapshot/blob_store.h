@@ -1,5 +1,5 @@
-// Named bytes that never change, with no more promises than an object store makes. Calls block, and
-// may come from any thread.
+// Immutable named blobs, with only the guarantees of an object store. Calls block, and may come
+// from any thread.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@ namespace space::snapshot {
 bool IsBlobName(std::string_view name);
 
 struct BlobInfo {
-  std::string name;  // All of it.
+  std::string name;  // The whole path.
   uint64_t size = 0;
   Timestamp stored_at;  // Of its last Put, by the store's clock, and to the second.
 };
@@ -43,7 +43,7 @@ class BlobStore {
   using Visitor = std::function<Result<>(const BlobInfo&)>;
   virtual Result<> Walk(const std::string& folder, const Visitor& visit) = 0;
 
-  // For blobs of any size. This one also persists it.
+  // Stores a file of any size, and also persists it.
   virtual Result<> PutFile(const std::string& name, int file) = 0;
   // Into an empty file, where pages of zeros become holes.
   virtual Result<> GetFile(const std::string& name, int file) = 0;
@@ -52,10 +52,10 @@ class BlobStore {
 // For GetFile: skips the pages of `bytes` that are zero.
 Result<> WriteLeavingHoles(int file, std::string_view bytes, uint64_t at);
 
-// Guests' disks share the file system, and a snapshot must not be what makes their writes fail.
+// Disk space that snapshots leave free, so that they never make guests' writes fail.
 inline constexpr uint64_t kLeftFree = 64 * kMiB;
 
-// A file for each blob, as long as kLeftFree remains. Only one store may have a directory open.
+// Stores each blob as a file. Only one store may have a directory open.
 Result<std::unique_ptr<BlobStore>> OpenDirectoryStore(const std::string& directory);
 
 }  // namespace space::snapshot

@@ -13,8 +13,6 @@
 namespace space::snapshot {
 namespace {
 
-using testing::IsEmpty;
-using testing::UnorderedElementsAre;
 using testing::UnorderedElementsAreArray;
 
 std::string Variable(const char* name) {

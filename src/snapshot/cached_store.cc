@@ -12,9 +12,9 @@
 namespace space::snapshot {
 namespace {
 
-// With so many blobs on their way, Put waits.
+// Put waits while this many uploads are in flight.
 constexpr size_t kUploadsAtOnce = 8;
-// For so long after its upload, Persist takes a blob to be there without asking.
+// For this long after an upload, Persist assumes that the origin has the blob.
 constexpr Duration kTrusted = 1min;
 constexpr size_t kMostTrusted = 65536;
 
@@ -29,13 +29,13 @@ class Cached final : public CachedStore {
   Result<> Put(const std::string& name, std::string_view bytes) override {
     const bool kept = cache_->Keep(name, bytes);
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return on_their_way_.size() < kUploadsAtOnce; });
-    // Persist could not make up for a failure. And in an outage, the writer had better hear now.
+    changed_.wait(lock, [&] { return in_flight_.size() < kUploadsAtOnce; });
+    // Upload now if Persist would have no copy to retry from, or if the origin is failing.
     if (!kept || failing_) {
       lock.unlock();
       return Upload(name, bytes);
     }
-    if (on_their_way_.insert(name).second) queue_.emplace_back(name, bytes);
+    if (in_flight_.insert(name).second) queue_.emplace_back(name, bytes);
     changed_.notify_all();
     return Ok();
   }
@@ -97,10 +97,10 @@ class Cached final : public CachedStore {
   }
 
  private:
-  // The origin's own limits bound the wait.
+  // The origin's timeouts bound the wait.
   std::unique_lock<std::mutex> AwaitUpload(const std::string& name) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return !on_their_way_.contains(name); });
+    changed_.wait(lock, [&] { return !in_flight_.contains(name); });
     return lock;
   }
 
@@ -116,9 +116,9 @@ class Cached final : public CachedStore {
       const auto [name, bytes] = std::move(queue_.front());
       queue_.pop_front();
       lock.unlock();
-      std::ignore = Upload(name, bytes);  // Persist finds out.
+      std::ignore = Upload(name, bytes);  // Persist notices a failure, and retries.
       lock.lock();
-      on_their_way_.erase(name);
+      in_flight_.erase(name);
       changed_.notify_all();
     }
   }
@@ -148,7 +148,7 @@ class Cached final : public CachedStore {
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<std::pair<std::string, std::string>> queue_;
-  std::set<std::string> on_their_way_;  // Queued, or being uploaded.
+  std::set<std::string> in_flight_;  // Queued, or being uploaded.
   std::map<std::string, Deadline> trusted_;
   bool failing_ = false;
   CacheCounters counters_;

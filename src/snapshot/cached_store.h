@@ -1,8 +1,8 @@
 // Keeps the blobs that were last used in a directory, in front of a store that others share.
 //
-// Put returns while the blob is still on its way, and Get may find one that the origin has lost
-// since. So nothing counts as stored before Persist, which makes sure of each blob at the origin.
-// All other calls go straight there. A cache that is full or broken fails no Get or Put.
+// Put returns before the upload ends, and Get may return a blob that the origin has since lost. So
+// a blob counts as stored only after Persist, which checks it at the origin. All other calls go
+// straight to the origin. A full or broken cache makes no Get or Put fail.
 #pragma once
 
 #include "snapshot/blob_store.h"

@@ -1,8 +1,8 @@
 // Removes the blobs that no snapshot needs, while other snapshots are being written.
 //
-// A blob is safe if a root reaches it, or if a writer has held it at any time since before the
-// roots were read. A writer holds what it puts until its manifest has become a root. What it takes
-// over from an earlier snapshot is safe as long as that one stays a root meanwhile.
+// A blob is kept if a root reaches it, or if a writer has held it at any time since the round
+// began. A writer holds the blobs that it puts until its manifest is a root. Blobs that it reuses
+// from an earlier snapshot are safe as long as that snapshot stays a root.
 #pragma once
 
 #include <map>
@@ -14,7 +14,7 @@
 
 namespace space::snapshot {
 
-// The manifests `roots`, and all that they need. It blocks.
+// Returns the manifests `roots` and every blob that they need. It blocks.
 Result<std::set<BlobId>> Reach(BlobStore* store, const std::string& folder,
                                const std::vector<BlobId>& roots);
 
@@ -28,7 +28,7 @@ class Collector {
     Lease& operator=(const Lease&) = delete;
     ~Lease();
 
-    // Before looking whether the blob exists.
+    // Call this before checking whether the blob exists.
     void Hold(BlobId id);
     const std::vector<BlobId>& held() const { return held_; }
 
@@ -37,7 +37,7 @@ class Collector {
     std::vector<BlobId> held_;
   };
 
-  // One at a time. Begin it before the roots are read.
+  // One garbage collection. Begin it before reading the roots, and run only one at a time.
   class Round {
    public:
     explicit Round(Collector* collector);
@@ -58,7 +58,7 @@ class Collector {
   std::mutex mutex_;
   bool collecting_ = false;
   std::map<BlobId, int> held_;
-  std::vector<BlobId> ended_;  // Their leases have ended, and they are held until the round does.
+  std::vector<BlobId> ended_;  // Held by leases that ended during this round.
 };
 
 }  // namespace space::snapshot

@@ -23,7 +23,7 @@ class DirectoryStore final : public BlobStore {
   }
 
   Result<> Persist(const std::vector<std::string>& names) override {
-    std::set<std::string, std::greater<>> paths = {"."};  // Each before its directory.
+    std::set<std::string, std::greater<>> paths = {"."};  // Files sort before their folders.
     for (const std::string& name : names) {
       for (std::string path = name; paths.insert(path).second;) path = ParentPath(path);
     }
@@ -108,7 +108,7 @@ class DirectoryStore final : public BlobStore {
   static Result<> Publish(const std::string& draft, const std::string& path, const Filler& fill) {
     TRY_ASSIGN(const Fd file, Open(draft, O_WRONLY | O_CREAT | O_EXCL));
     TRY(fill(file.get()));
-    // So that Persist finds most of its work done, and pays for one commit of the journal.
+    // Start writeback now, so that Persist has little left to do and needs one journal commit.
     sync_file_range(file.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     TRY(MakeDirectories(ParentPath(path), 0700));
     return Rename(draft, path);

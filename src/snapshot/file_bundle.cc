@@ -1,6 +1,5 @@
 #include "snapshot/file_bundle.h"
 
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/crypto.h"
@@ -25,7 +24,7 @@ struct Label {
   std::vector<PackedFile> files;
 };
 
-// A blob opens only under its own name, and this is what ties a part to its place.
+// A blob decrypts only under its own name, so this name ties a part to its file and offset.
 BlobId NamePart(const std::string& file, uint32_t part) {
   BlobId id;
   Sha256(StrCat(part, ' ', file)).copy(id.bytes.data(), kHashBytes);
@@ -52,10 +51,9 @@ Result<> Pack(const OrgBlobs& blobs, int file, PackedFile* packed,
   return Ok();
 }
 
-Result<> WriteIfRoom(int file, std::string_view bytes, uint64_t offset) {
-  struct statvfs disk{};
-  TRY(CheckSystem(fstatvfs(file, &disk), "measuring the disk"));
-  if (disk.f_bavail * disk.f_frsize < bytes.size() + kLeftFree) {
+Result<> WriteIfSpaceAllows(int file, std::string_view bytes, uint64_t offset) {
+  TRY_ASSIGN(const uint64_t free, FreeDiskSpace(file));
+  if (free < bytes.size() + kLeftFree) {
     return MakeError(ErrorKind::kNoSpace, "it would leave the host's disk less than ",
                      kLeftFree / kMiB, " MiB free");
   }
@@ -67,7 +65,7 @@ Result<Fd> Unpack(const OrgBlobs& blobs, const PackedFile& packed, const std::st
   TRY(CheckSystem(ftruncate(file.get(), static_cast<off_t>(packed.size)), "sizing ", packed.name));
   for (const uint32_t part : packed.parts) {
     TRY_ASSIGN(const Blob blob, blobs.Get(NamePart(packed.name, part)));
-    TRY(WriteIfRoom(file.get(), blob.body, part * kPartBytes));
+    TRY(WriteIfSpaceAllows(file.get(), blob.body, part * kPartBytes));
   }
   TRY(CheckSystem(fsync(file.get()), "flushing ", packed.name));
   return file;

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kCycleAt = kHashBytes - sizeof(uint32_t);
 constexpr size_t kMaxNoteBytes = 16 * kMiB;
 
-// That of a blob from one machine's store is any number.
+// A blob that was migrated from one machine's store gives an arbitrary number.
 uint32_t CycleOf(BlobId id) {
   uint32_t cycle = 0;
   std::memcpy(&cycle, &id.bytes[kCycleAt], sizeof(cycle));
@@ -35,7 +35,7 @@ Result<> Sweep::List() {
   });
 }
 
-// No writer had begun a later cycle when the list was made, so those are from one machine's store.
+// A cycle after `newest` had not begun at List, so such a blob came from one machine's store.
 Result<> Sweep::Condemn(uint32_t oldest, uint32_t newest, const std::vector<BlobId>& roots) {
   TRY_ASSIGN(const std::set<BlobId> reached, Reach(store_, folder_, roots));
   for (const BlobId id : std::exchange(listed_, {})) {
@@ -45,7 +45,7 @@ Result<> Sweep::Condemn(uint32_t oldest, uint32_t newest, const std::vector<Blob
   return Ok();
 }
 
-// A note alone is not believed: the database may have been restored to an earlier day since.
+// This round must condemn a noted blob too, as the database may have been restored from a backup.
 Result<uint64_t> Sweep::Remove(Timestamp now, Duration retention) {
   uint64_t removed = 0;
   TRY_ASSIGN(const std::vector<std::string> notes, store_->List(Notes()));

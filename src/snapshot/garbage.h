@@ -1,10 +1,10 @@
 // Removes the blobs that no snapshot needs from a store that many workers write to.
 //
-// A delete may land at any later time, so a name that is condemned must never be used again. For
-// that, a name ends in the cycle that it was written in. A writer holds its cycle open until its
-// manifest is a root or never can be. It puts blobs only in that cycle, and takes others over only
-// from a root that stays one meanwhile. So a blob of a closed cycle that no root reaches is dead
-// for good, and sweeps may stall, die or overlap at any step.
+// A delete may take effect at any later time, so a condemned name must never be used again. Each
+// name therefore ends in the cycle that it was written in. A writer holds its cycle open until its
+// manifest is a root, or never can be. It puts blobs only in that cycle, and reuses others only
+// from a root that stays one meanwhile. So an unreachable blob of a closed cycle is dead for good,
+// and sweeps may stall, die or overlap at any step.
 #pragma once
 
 #include <set>
@@ -23,11 +23,11 @@ class Sweep {
   Sweep(BlobStore* store, std::string folder) : store_(store), folder_(std::move(folder)) {}
 
   Result<> List();
-  // The cycles from `oldest` to `newest` are open. Learn that after List, and `roots` after that.
-  // It fails if it cannot read all their links.
+  // The cycles from `oldest` to `newest` are open. Read them after List, and read `roots` after
+  // them. It fails if it cannot read all the links from `roots`.
   Result<> Condemn(uint32_t oldest, uint32_t newest, const std::vector<BlobId>& roots);
-  // Removes what a round at least `retention` ago has condemned too, and returns how many. So a
-  // copy of the database finds its blobs for that long. It notes the rest under garbage/.
+  // Removes the blobs that a round at least `retention` ago also condemned, and returns how many.
+  // So a database backup finds its blobs for that long. The rest are noted under garbage/.
   Result<uint64_t> Remove(Timestamp now, Duration retention);
 
  private:

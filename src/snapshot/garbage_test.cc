@@ -8,7 +8,7 @@ namespace {
 
 constexpr Duration kRetention = 10s;
 
-// Workers' part is played here: see sandbox/shared_chunks.h.
+// Plays the workers' part: see host/shared_chunks.h.
 struct SharedStorage : Storage {
   BlobId WriteIn(uint32_t in, const Contents& contents) {
     BlobWriter blob_writer(blobs, &collector, std::make_shared<const uint32_t>(in));

@@ -23,9 +23,9 @@ struct MountedVolume {
 
 struct Description {
   Shape shape;
-  std::string machine;    // What can load its memory.
+  std::string machine;    // The machine that saved it: see base/machine_name.h.
   std::string base;       // The template that has its kernel and root image.
-  bool over_base = true;  // Memory that it lacks is that template's, and not zero.
+  bool over_base = true;  // Absent memory pages are the template's, and not zero.
   bool quiet = true;      // The guest channel was between frames.
   bool slots = false;     // It has the spare drives for volumes.
   std::vector<MountedVolume> volumes;

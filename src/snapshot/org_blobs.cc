@@ -44,7 +44,7 @@ Result<BlobId> BlobWriter::Put(const Blob& blob) {
   return id;
 }
 
-// Also those that were there already, which a writer that died may have left.
+// Includes blobs that existed already, since a writer that died may have left them unflushed.
 Result<> BlobWriter::Persist() const {
   std::vector<std::string> names;
   for (const BlobId id : lease_.held()) names.push_back(id.Under(blobs_.folder));

@@ -17,17 +17,17 @@ struct OrgBlobs {
   Error Damaged(BlobId id, std::string_view how) const;
 };
 
-// Adds blobs to a shelf, and keeps them from the collector while it lives.
+// Adds an organisation's blobs, and protects them from the collector while it lives.
 class BlobWriter {
  public:
-  // In a cluster, `cycle` is one that is held open instead.
+  // In a cluster, the open `cycle` protects them instead.
   BlobWriter(OrgBlobs blobs, Collector* collector, std::shared_ptr<const uint32_t> cycle = nullptr)
       : blobs_(std::move(blobs)), lease_(collector), cycle_(std::move(cycle)) {}
 
   const OrgBlobs& blobs() const { return blobs_; }
-  // Stores nothing if the shelf has it, undamaged.
+  // Writes nothing if the store has an undamaged copy.
   Result<BlobId> Put(const Blob& blob);
-  // All that was put survives a power cut.
+  // Makes every blob that was put survive a power cut.
   Result<> Persist() const;
   uint64_t stored_bytes() const { return stored_bytes_; }
 

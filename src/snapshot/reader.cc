@@ -8,7 +8,7 @@
 namespace space::snapshot {
 namespace {
 
-// Pages that follow each other both in their chunk and where they go.
+// A run of pages that are consecutive both in their chunk and in the output.
 struct Copy {
   uint64_t page = 0;
   uint32_t slot = 0;

@@ -75,8 +75,8 @@ Error TransferError(CURLcode code, std::string_view detail) {
                                              : detail);
 }
 
-// A refusal of ours must not read as one of the API's caller, so it is kInternal. The rest of the
-// reply may quote the request, with its token.
+// S3 refusing this server must not look like a refusal of the API's caller, so it is kInternal.
+// Only the error's code is shown, because the rest of the reply may quote the request's token.
 Error StatusError(int64_t status, std::string_view body) {
   const std::string code = XmlText(body, "Code");
   ErrorKind kind = ErrorKind::kInternal;
@@ -197,7 +197,7 @@ Result<S3Reply> S3Client::Transfer(const std::string& url, const S3Request& requ
   Handle handle = TakeHandle();
   if (!handle) return MakeError(ErrorKind::kInternal, "libcurl could not start");
 
-  // It takes each number as a long, and copies each text.
+  // libcurl takes each number as a long, and copies each string.
   const auto set = [&handle](CURLoption option, auto value) {
     curl_easy_setopt(handle.get(), option, value);
   };
@@ -236,7 +236,7 @@ Result<S3Reply> S3Client::Transfer(const std::string& url, const S3Request& requ
   curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &status);
   curl_easy_getinfo(handle.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
   curl_easy_getinfo(handle.get(), CURLINFO_FILETIME_T, &modified);
-  // This keeps its connection.
+  // A reset keeps the handle's connection open.
   curl_easy_reset(handle.get());
   if (const std::lock_guard lock(idle_mutex_); idle_.size() < kMostIdle)
     idle_.push_back(std::move(handle));

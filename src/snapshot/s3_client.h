@@ -11,7 +11,7 @@
 
 namespace space::snapshot {
 
-// It must be harmless to send twice.
+// A request may be sent twice, so it must be idempotent.
 struct S3Request {
   std::string method;
   std::string key;  // With the prefix. Empty for the bucket itself.
@@ -46,7 +46,7 @@ class S3Client {
   Result<S3Credentials> Credentials();
   Result<Role> TakeWebIdentity();
   Result<Role> AskContainerAgent();
-  // Once. kUnavailable if another try may succeed.
+  // Makes one try. kUnavailable means that another may succeed.
   Result<S3Reply> Transfer(const std::string& url, const S3Request& request,
                            const S3Headers& headers);
   Handle TakeHandle();

@@ -1,5 +1,5 @@
-// Where a bucket is and who may use it, from the usual AWS variables. No service is asked that they
-// do not name, and no file in ~/.aws is read.
+// A bucket's address and credentials, from the usual AWS variables. Only services that those name
+// are contacted, and no file in ~/.aws is read.
 #pragma once
 
 #include <functional>
@@ -40,8 +40,8 @@ struct S3Settings {
   WebIdentity identity;  // Used if there is no key.
   ContainerAgent agent;  // Used if there is neither.
 
-  // A try ends if it stalls for this long. None but the second begins later than this after the
-  // first.
+  // A try fails if it stalls for this long. Retries stop this long after the first try began, but
+  // there is always at least one.
   Duration timeout = 10s;
   size_t page_size = 1000;
   size_t part_bytes = 16 * kMiB;  // Of a file. At least 5 MiB.

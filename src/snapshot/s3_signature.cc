@@ -4,16 +4,6 @@
 #include "snapshot/s3_text.h"
 
 namespace space::snapshot {
-namespace {
-
-// As in 20300131T120000Z.
-std::string CompactTime(Timestamp time) {
-  std::string text = FormatTimestamp(time).substr(0, 19);
-  std::erase_if(text, [](char c) { return c == '-' || c == ':'; });
-  return text + 'Z';
-}
-
-}  // namespace
 
 S3Headers SignHeaders(S3Message message, const S3Credentials& credentials, std::string_view region,
                       Timestamp now) {

@@ -20,15 +20,14 @@ class S3Store final : public BlobStore {
   explicit S3Store(S3Settings settings) : client_(std::move(settings)) {}
 
   Result<> Put(const std::string& name, std::string_view bytes) override {
-    TRY(Send(name, {.method = "PUT", .body = bytes}));
-    return Ok();
+    return Send(name, {.method = "PUT", .body = bytes}).status();
   }
 
   Result<> Persist(const std::vector<std::string>& /*names*/) override { return Ok(); }
 
   Result<std::string> Get(const std::string& name, size_t limit) override {
     Result<std::string> bytes = GetRange(name, 0, std::clamp<uint64_t>(limit, 1, 1024 * kGiB));
-    // An empty one has no first byte.
+    // An empty blob has no first byte, so S3 refuses the range.
     if (!bytes && bytes.error().kind == ErrorKind::kOutOfRange) return std::string();
     if (bytes && bytes->size() > limit) bytes->resize(limit);
     return bytes;
@@ -106,7 +105,7 @@ class S3Store final : public BlobStore {
 
  private:
   Result<S3Reply> Send(const std::string& name, S3Request request) {
-    // No such name needs escaping in a URL.
+    // A valid blob name needs no escaping in a URL.
     if (!IsBlobName(name)) return MakeError(ErrorKind::kInvalid, Quote(name), " names no blob");
     request.key = client_.settings().prefix + name;
     return client_.Send(request);

@@ -7,7 +7,7 @@
 
 namespace space::snapshot {
 
-// The first request does this too, which is too late in a process that has confined itself.
+// Loads libcurl. A process that will confine itself must call this before it does.
 Result<> LoadS3Library();
 
 // It sends nothing yet.

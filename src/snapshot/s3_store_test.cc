@@ -16,11 +16,6 @@
 namespace space::snapshot {
 namespace {
 
-using testing::AllOf;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Not;
-using testing::StartsWith;
 using Variables = std::map<std::string, std::string>;
 
 Result<S3Settings> Read(std::string_view bucket, Variables variables) {

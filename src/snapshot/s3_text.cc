@@ -1,23 +1,10 @@
 #include "snapshot/s3_text.h"
 
-#include <cctype>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 
 namespace space::snapshot {
 namespace {
-
-std::string PercentEncode(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789ABCDEF";
-  std::string encoded;
-  for (const char each : text) {
-    const auto byte = static_cast<uint8_t>(each);
-    if (std::isalnum(byte) != 0 || std::string_view("-._~").find(each) != std::string_view::npos) {
-      encoded += each;
-    } else {
-      encoded += StrCat('%', kDigits[byte >> 4], kDigits[byte & 15]);
-    }
-  }
-  return encoded;
-}
 
 std::vector<std::string_view> Elements(std::string_view xml, std::string_view name) {
   const std::string open = StrCat('<', name, '>');
@@ -49,7 +36,8 @@ std::optional<char> CharacterOf(std::string_view entity) {
 
 std::string QueryText(const Query& query) {
   std::vector<std::string> pairs;
-  for (const auto& [name, value] : query) pairs.push_back(StrCat(name, '=', PercentEncode(value)));
+  for (const auto& [name, value] : query)
+    pairs.push_back(StrCat(name, '=', boost::urls::encode(value, boost::urls::unreserved_chars)));
   return Join(pairs, "&");
 }
 

@@ -13,7 +13,7 @@ namespace space::snapshot {
 using Query = std::map<std::string, std::string>;
 std::string QueryText(const Query& query);
 
-// They point into the URL. Boost 1.81 would take the host of //10.0.0.1.example.com for an address.
+// Views into a URL. Boost.URL 1.81 is not used, as it reads 10.0.0.1.example.com as an address.
 struct UrlParts {
   std::string_view authority;  // Without the scheme's usual port.
   std::string_view path;
@@ -29,7 +29,7 @@ struct Listing {
   std::vector<std::string> folders;  // Each ends with a slash.
   std::string next;                  // Empty on the last page.
 };
-// Fails unless all of it is there, so that nothing else is ever taken for an empty bucket.
+// Fails unless the listing is complete, so that a bad reply is never taken for an empty bucket.
 Result<Listing> ParseListing(std::string_view xml);
 
 }  // namespace space::snapshot

@@ -11,10 +11,10 @@ namespace {
 
 constexpr size_t kFewestPages = 16;
 constexpr size_t kMostPages = 256;
-// After the fewest, one page in this many ends its chunk.
+// Once a chunk has kFewestPages, one page in this many ends it.
 constexpr uint8_t kBoundaryOdds = 64;
-// What is left of a chunk is stored again once it is down to this share. That bounds what a wake
-// reads in vain, and adds at most a seventh to what is written.
+// When at most one in this many of a chunk's pages is still used, those pages are stored again.
+// That bounds the unused data that a wake reads, and adds at most a seventh to what is written.
 constexpr size_t kSparseShare = 8;
 
 struct FirstWord {
@@ -153,7 +153,7 @@ Result<BlobId> WriteSnapshot(BlobWriter* blob_writer, const Draft& draft) {
 
   Writer writer(blob_writer, &manifest);
   writer.LearnInherited(draft.verify);
-  // The disk first: there a file's pages are in order, and in the page cache they are not.
+  // The disk comes first, because a file's pages are in order there but not in the page cache.
   TRY(writer.Apply(draft.disk, {}, &manifest.disk));
   TRY(writer.Apply(draft.memory, {description.over_base ? Place::kZero : Place::kAbsent},
                    &manifest.memory));

@@ -20,9 +20,9 @@ struct Draft {
   std::string_view devices;
   Changes memory;
   Changes disk;
-  // It must stay a root until this one is. With memory.keeps_rest, its `over_base` holds.
+  // It must stay a root until the new snapshot is one. memory.keeps_rest keeps its `over_base`.
   std::optional<BlobId> previous;
-  // Reads all that it takes over, rather than only the indexes. For when the VM is about to go.
+  // Read every reused chunk in full, not only its index. Set it if the VM is about to be destroyed.
   bool verify = false;
 };
 

@@ -1,11 +1,6 @@
 #include "store/backup_table.h"
 
 namespace space::store {
-namespace {
-
-int64_t Micros(Duration span) { return std::chrono::microseconds(span).count(); }
-
-}  // namespace
 
 Async<bool> BackupTable::AnyUnderWay() {
   return db::Any(
@@ -21,14 +16,14 @@ Async<> BackupTable::Begin(std::string id, Duration lease) {
   return db::Done(database_->Transact(
       {{StrCat("DELETE FROM backups WHERE expires_at <= ", db::kDatabaseNow)},
        {StrCat("INSERT INTO backups (id, expires_at) VALUES ($1, ", db::kDatabaseNow, " + $2)"),
-        {id, Micros(lease)}}}));
+        {id, ToMicros(lease)}}}));
 }
 
 Async<> BackupTable::Renew(std::string id, Duration lease) {
   const db::Statement renew = {
       StrCat("UPDATE backups SET expires_at = ", db::kDatabaseNow, " + $2 WHERE id = $1 AND ",
              "expires_at > ", db::kDatabaseNow, " RETURNING 1"),
-      {id, Micros(lease)}};
+      {id, ToMicros(lease)}};
   return db::Done(database_->Transact({db::Guard(Reason("backup_lapsed"), renew)}));
 }
 

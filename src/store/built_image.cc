@@ -9,14 +9,6 @@ json::array ToArray(const std::vector<std::string>& texts) {
   return json::array(texts.begin(), texts.end());
 }
 
-std::vector<std::string> TextsAt(const json::object& object, std::string_view key) {
-  std::vector<std::string> texts;
-  for (const json::value& each : ArrayAt(object, key)) {
-    if (each.is_string()) texts.emplace_back(each.get_string());
-  }
-  return texts;
-}
-
 }  // namespace
 
 std::string BuiltImageToText(const BuiltImagePtr& image) {
@@ -45,10 +37,10 @@ Result<BuiltImagePtr> BuiltImageFromText(std::string_view text) {
                    .root = StringAt(object, "root"),
                    .bytes = static_cast<uint64_t>(IntAt(object, "bytes")),
                    .config = {TextsFromJson(ObjectAt(object, "env")), StringAt(object, "workdir"),
-                              StringAt(object, "user"), TextsAt(object, "entrypoint"),
-                              TextsAt(object, "command")}};
+                              StringAt(object, "user"), StringsAt(object, "entrypoint"),
+                              StringsAt(object, "command")}};
   if (const json::object& startup = ObjectAt(object, "startup"); !startup.empty()) {
-    image.startup = Startup{TextsAt(startup, "command"), TextsAt(startup, "ready_check"),
+    image.startup = Startup{StringsAt(startup, "command"), StringsAt(startup, "ready_check"),
                             StringAt(startup, "user")};
   }
   return std::make_shared<const BuiltImage>(std::move(image));

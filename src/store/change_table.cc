@@ -34,7 +34,7 @@ Async<ChangeTable::Counts> ChangeTable::Recent(Duration span) {
                     StrCat("SELECT org_id, changes FROM org_changes WHERE subject = $1 AND "
                            "changed_at > (SELECT ",
                            db::kDatabaseNow, " - $2)"),
-                    {subject_, int64_t{std::chrono::microseconds(span).count()}})));
+                    {subject_, ToMicros(span)})));
   co_return Counts(counts.begin(), counts.end());
 }
 

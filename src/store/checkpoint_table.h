@@ -24,7 +24,7 @@ class CheckpointTable {
   Async<std::vector<Checkpoint>> List(SandboxId sandbox, std::string before, size_t limit);
   // Oldest first.
   Async<std::vector<Checkpoint>> ListRolling(SandboxId sandbox);
-  // From every organisation.
+  // Counts the checkpoints that are not rolling.
   Async<int64_t> CountNamed(SandboxId sandbox);
   // Runs `statements` first, in the same transaction.
   Async<> Remove(std::vector<SnapshotId> ids, std::vector<db::Statement> statements = {});

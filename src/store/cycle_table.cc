@@ -56,7 +56,7 @@ Async<std::optional<OrgId>> CycleTable::TakeDue(Duration interval) {
       database_->Run(StrCat("UPDATE chunk_epochs SET due_at = ", db::kDatabaseNow, " + $1 WHERE ",
                             is_due, " AND org_id IN (SELECT org_id FROM chunk_epochs WHERE ",
                             is_due, " ORDER BY due_at LIMIT 1) RETURNING org_id"),
-                     {int64_t{std::chrono::microseconds(interval).count()}}));
+                     {ToMicros(interval)}));
 }
 
 Async<OpenCycles> CycleTable::Advance(OrgId org) {

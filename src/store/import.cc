@@ -2,7 +2,7 @@
 
 #include "db/table.h"
 #include "store/migrations.h"
-#include "store/only_worker.h"
+#include "store/worker_table.h"
 
 namespace space::store {
 namespace {
@@ -73,8 +73,7 @@ Async<int64_t> CopyRows(db::Database* sqlite, db::Database* shared) {
 }
 
 Async<> FinishImport(db::Database* shared) {
-  CO_TRY(co_await shared->Run("DELETE FROM migrations WHERE version = $1", {kImportingVersion}));
-  co_return Ok();
+  return db::Done(shared->Run("DELETE FROM migrations WHERE version = $1", {kImportingVersion}));
 }
 
 }  // namespace space::store

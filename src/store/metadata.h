@@ -7,7 +7,6 @@
 namespace space::store {
 
 json::object MetadataToJson(const Metadata& metadata);
-// Reads what MetadataToJson made.
 Metadata MetadataFromJson(const json::object& object);
 
 // For an environment, or any other map of texts.

@@ -8,8 +8,6 @@
 namespace space::store {
 namespace {
 
-using testing::ElementsAre;
-
 constexpr Migration kOne = "CREATE TABLE a (x BIGINT)";
 constexpr Migration kTwo = "CREATE TABLE b (x BIGINT); CREATE TABLE c (x BIGINT)";
 

@@ -7,8 +7,6 @@ namespace space::store {
 namespace {
 
 using policy::LogEntry;
-using testing::ElementsAre;
-using testing::IsEmpty;
 
 class NetworkLogTableTest : public StoreFixture {
  protected:

@@ -131,7 +131,7 @@ Async<> QuotaTable::AdmitWake(OrgId org, SandboxId sandbox) {
               " + $3 FROM sandboxes WHERE id = $2 AND hidden = 0 "
               "AND EXISTS (SELECT 1 FROM quotas WHERE quotas.org_id = $1) ON CONFLICT (sandbox_id) "
               "DO UPDATE SET manifest = excluded.manifest, expires_at = excluded.expires_at"),
-       {org.str(), sandbox.str(), std::chrono::microseconds(kWakeLifetime).count()}}};
+       {org.str(), sandbox.str(), ToMicros(kWakeLifetime)}}};
   AddGuard(org, {kRunning, kVcpu, kMemory}, &statements);
   statements.push_back({"SELECT 1 FROM quotas WHERE org_id = $1", {org.str()}});
   const Result<db::Rows> limited = co_await database_->Transact(std::move(statements));

@@ -19,8 +19,6 @@ inline constexpr EnumNames<Quota, 6> kQuotas = {
 // As limits, a quota that is absent is unlimited.
 using Amounts = std::map<Quota, int64_t>;
 
-// The reason of a kExhausted error.
-
 }  // namespace space
 
 namespace space::store {

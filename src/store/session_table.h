@@ -18,7 +18,7 @@ class SessionTable {
   Async<std::optional<Session>> Find(std::string id);
   // In the order of their ids.
   Async<std::vector<Session>> List(SandboxId sandbox, std::string after, size_t limit);
-  // Of the sandboxes that have this owner. On one machine, all have none.
+  // Only sessions of the sandboxes that `owner` has.
   Async<std::vector<Session>> Expired(Timestamp now, size_t limit, std::string owner = "");
   Async<> Remove(std::string id, std::vector<db::Statement> guards = {});
 

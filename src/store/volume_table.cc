@@ -25,7 +25,7 @@ db::Statement Checking(db::Statement statement) {
   return db::Guard(VolumeTable::kChanged, std::move(statement));
 }
 
-// It comes before the look at the sandboxes, which then sees all that earlier turns have stored.
+// Lock the row before reading the sandboxes, so that the read sees what earlier holders committed.
 db::Statement Lock(const VolumeId& id) {
   return Checking({"UPDATE volumes SET clean = clean WHERE id = $1 RETURNING 1", {id.str()}});
 }

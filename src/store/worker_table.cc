@@ -21,15 +21,13 @@ std::string DetailsToText(const WorkerReport& report) {
                      {"target", pool.target},
                      {"ready", pool.ready}});
   }
-  json::array cached;
-  for (const std::string& name : report.cached) cached.emplace_back(name);
   return ToJson({{"queued", report.queued},
                  {"owned", report.owned},
                  {"runtime", report.runtime},
                  {"runtime_version", report.runtime_version},
                  {"accelerator", report.accelerator},
                  {"pools", std::move(pools)},
-                 {"cached", std::move(cached)}});
+                 {"cached", json::array(report.cached.begin(), report.cached.end())}});
 }
 
 // Lenient, because a worker of another release may have written the details.
@@ -53,9 +51,7 @@ Result<> ReadDetails(std::string_view text, WorkerReport* report) {
                              IntAt(*pool, "target"),
                              IntAt(*pool, "ready")});
   }
-  for (const json::value& name : ArrayAt(details, "cached")) {
-    if (name.is_string()) report->cached.emplace_back(name.get_string());
-  }
+  report->cached = StringsAt(details, "cached");
   return Ok();
 }
 
@@ -188,6 +184,22 @@ Async<std::optional<Home>> WorkerTable::FindHome(std::string machine, int64_t me
     if (!best || (home.can_load && !best->can_load)) best = std::move(home);
   }
   co_return best;
+}
+
+// A volume has an owner while its working copy is newer than its manifest. At the first generation
+// no VM has written to it yet.
+Async<> OwnEverything(db::Database* database) {
+  const std::vector<db::SqlValue> worker = {std::string(kOnlyWorker)};
+  return db::Done(
+      database->Transact({{"UPDATE sandboxes SET owner = $1 WHERE owner = ''", worker},
+                          {"UPDATE volumes SET owner = $1 WHERE owner = '' AND generation > 1 AND "
+                           "generation <> stored_generation",
+                           worker}}));
+}
+
+Async<> DisownEverything(db::Database* database) {
+  return db::Done(database->Transact({{.sql = "UPDATE sandboxes SET owner = ''", .timeout = 5min},
+                                      {"UPDATE volumes SET owner = ''"}}));
 }
 
 }  // namespace space::store

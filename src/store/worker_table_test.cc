@@ -7,9 +7,6 @@
 namespace space::store {
 namespace {
 
-using testing::ElementsAre;
-using testing::IsEmpty;
-
 class WorkerTableTest : public StoreFixture {
  protected:
   static WorkerReport Report(std::string machine = "m", int64_t free_mib = 1024) {

@@ -19,8 +19,6 @@
 namespace space::tar {
 namespace {
 
-using testing::ElementsAre;
-
 struct Member {
   char type;  // As `ls -l` shows it, or 'h' for a hard link.
   std::string name;

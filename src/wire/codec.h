@@ -33,7 +33,7 @@ class Encoder {
   }
   void Put(const std::string& text) {
     Put(static_cast<uint32_t>(text.size()));
-    // Or the few bytes that follow a large text would have all of it copied again.
+    // Reserve extra, or the few bytes after a large text would make the whole buffer be copied.
     if (text.size() > out_->capacity()) out_->reserve(out_->size() + text.size() + 64);
     out_->append(text);
   }

@@ -41,7 +41,7 @@ struct FrameView {
 };
 
 std::string EncodeFrame(const Frame& frame);
-// Makes a frame of `bytes`, which are kHeaderBytes of room and then the payload.
+// Makes a frame of `bytes`, which are kHeaderBytes of padding and then the payload.
 std::string CloseFrame(uint8_t type, uint32_t call, std::string bytes);
 std::string ResyncPadding();
 

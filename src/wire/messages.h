@@ -23,7 +23,7 @@ inline constexpr size_t kNonceBytes = 16;
 // The most file or output data in one request or reply.
 inline constexpr size_t kChunkBytes = 256 * kKiB;
 inline constexpr size_t kMaxListEntries = 10'000;
-// How the error begins for a request that names an account which does not exist.
+// The start of the error message for a request that names an unknown account.
 inline constexpr std::string_view kNoSuchUser = "the sandbox has no user ";
 
 struct Done {};
@@ -41,7 +41,7 @@ struct Hello {
   std::string nonce;
 };
 
-// Makes a clone a machine of its own.
+// Gives a cloned VM its own identity.
 struct Identify {
   static constexpr uint8_t kOp = 2;
   using Reply = Done;
@@ -50,17 +50,17 @@ struct Identify {
   std::string hostname;
   std::string machine_id;
   std::vector<std::string> env;  // NAME=value, for every command.
-  // It was a user's already. Otherwise its commands only warmed it, and are forgotten.
+  // The VM was already a user's. Otherwise its commands only warmed it up, and are forgotten.
   bool resumed = false;
   std::vector<std::string> yielding;  // The names in `env` that give way to the image's.
 };
 
-// What the image says. It is sent once after each boot, and never for a built-in image.
+// The image's defaults. It is sent once after each boot, and never for a built-in image.
 struct Configure {
   static constexpr uint8_t kOp = 8;
   using Reply = Done;
   std::vector<std::string> env;  // NAME=value, under the sandbox's own.
-  std::string workdir;           // It takes the place of the home, for all but ~.
+  std::string workdir;           // Used instead of the home, except for ~.
   std::string user;              // The default user.
 };
 
@@ -279,8 +279,7 @@ struct Attribute {
   std::string name;
   std::string value;
 };
-// What takes more than one system call to learn. All but the names are of a link's target, if it
-// has one.
+// Facts that need extra system calls. For a link, all but the owner and group are its target's.
 struct FileDetail {
   std::string owner;
   std::string group;
@@ -447,7 +446,7 @@ struct Tracking {
   bool enabled = false;
   int64_t since_micros = 0;
 };
-// Starts afresh to remember which files under `roots` change, or stops.
+// Starts a new record of which files under `roots` change, or stops recording.
 struct TrackChanges {
   static constexpr uint8_t kOp = 53;
   using Reply = Tracking;

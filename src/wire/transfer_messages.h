@@ -38,8 +38,8 @@ struct ArchiveReport {
   std::vector<std::string> skipped_names;
 };
 inline constexpr int kArchiverFailed = 3;
-// In the place of a user: the process has the right one already, and starts relative paths at its
-// working directory.
+// As a job's `user`: keep the process's own user, and resolve relative paths from its working
+// directory.
 inline constexpr std::string_view kAsStarted = ":";
 
 inline std::vector<std::string> ArchiverCommand(std::string program, const StartArchiver& job) {

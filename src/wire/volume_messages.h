@@ -11,8 +11,8 @@ namespace space::wire {
 inline constexpr uint32_t kWritableSlots = 3;
 inline constexpr uint32_t kVolumeSlots = 6;
 
-// What a slot's drive measures at boot, which is how the guest tells them apart. It is more than
-// any volume, so the guest need not be told when one takes the slot.
+// The size of a slot's drive at boot, by which the guest tells the slots apart. It is larger than
+// any volume, so the guest need not be told of a new size when a volume takes the slot.
 constexpr uint64_t SlotBytes(uint32_t slot) { return 1024 * kGiB + slot * kMiB; }
 
 // Where the host's file requests reach a volume. No symbolic link below it is followed.
@@ -31,7 +31,7 @@ struct MountVolumes {
   std::vector<SlotMount> mounts;
 };
 
-// Writes one out. With `last`, it is left in no need of recovery, and later writes wait for ever.
+// Flushes a volume. With `last`, it is left needing no recovery, and later writes wait for ever.
 struct FlushVolume {
   static constexpr uint8_t kOp = 81;
   using Reply = Done;
@@ -39,7 +39,7 @@ struct FlushVolume {
   bool last = false;
 };
 
-// As root.
+// Changes a file's owner or mode, as root.
 struct SetFileRights {
   static constexpr uint8_t kOp = 82;
   using Reply = Done;

@@ -1,5 +1,6 @@
 #include "worker/handover.h"
 
+#include "base/jitter.h"
 #include "base/log.h"
 
 namespace space::worker {
@@ -96,7 +97,7 @@ void Handover::Look() {
 Task<> Handover::KeepReceiving() {
   for (;;) {
     while (!Passed(look_at_)) co_await called_.Wait(look_at_);
-    look_at_ = After(cluster::Jittered(3 * lease_->lease_timer().interval()));
+    look_at_ = After(Jittered(3 * lease_->lease_timer().interval()));
     if (!lease_->held() || !co_await ReceiveAll()) look_at_ = std::min(look_at_, After(kLookAgain));
   }
 }
@@ -125,7 +126,7 @@ Async<> Handover::ReceiveAll() {
 
 Task<> Handover::KeepTakingOver() {
   const Duration every = lease_->lease_timer().interval();
-  for (Deadline tidy_at;; co_await Sleep(cluster::Jittered(every))) {
+  for (Deadline tidy_at;; co_await Sleep(Jittered(every))) {
     if (!lease_->held() || !co_await singleton_jobs_.IsMine("takeover", every / 2)) continue;
     if (Passed(tidy_at)) {
       tidy_at = After(kTidyInterval);

@@ -1,5 +1,6 @@
 #include "worker/shared_state.h"
 
+#include "base/jitter.h"
 #include "base/log.h"
 
 namespace space::worker {
@@ -46,7 +47,7 @@ Async<json::object> SharedState::OnReleaseVolume(json::object arguments) {
 Task<> SharedState::Follow(std::string what, std::function<Async<>(Duration)> look) {
   bool failing = false;
   // The services read their rows while they recovered, which has no time limit.
-  for (Deadline since = opened_at_;; co_await Sleep(cluster::Jittered(kFollowPause))) {
+  for (Deadline since = opened_at_;; co_await Sleep(Jittered(kFollowPause))) {
     const Deadline now = After(0ms);
     const Result<> looked = co_await look(ceil<Duration>(now - since) + kOverlap);
     if (looked) since = now;
@@ -68,7 +69,7 @@ Async<> SharedState::CatchUpOnSecrets(Duration span) {
 
 Task<> SharedState::ClearUpAfterWorkers() {
   const Duration every = 3 * cluster::RenewalInterval(settings_.lease);
-  for (;; co_await Sleep(cluster::Jittered(2 * every))) {
+  for (;; co_await Sleep(Jittered(2 * every))) {
     if (!co_await singleton_jobs_.IsMine("abandoned", every)) continue;
     LogIfFailed(co_await parts_.others->ReleaseAbandonedVolumes(),
                 "releasing lost workers' volumes");
@@ -94,7 +95,7 @@ Async<> SharedState::CollectWhatIsDue(Duration interval) {
 Task<> SharedState::CollectGarbage() {
   const Duration interval = std::min(settings_.retention / 4, kLongestRound);
   for (;;) {
-    co_await Sleep(cluster::Jittered(std::min<Duration>(interval, 30s)));
+    co_await Sleep(Jittered(std::min<Duration>(interval, 30s)));
     LogIfFailed(co_await CollectWhatIsDue(interval), "collecting garbage");
   }
 }

@@ -1,5 +1,5 @@
 // Rules of the lifecycle that need no real guest, on the fake host and in virtual time.
-#include "base/log_fields.h"
+#include "base/log.h"
 #include "simulation/simulation.h"
 #include "simulation/world.h"
 #include "support/results.h"

@@ -3,7 +3,7 @@
 // steps simulate show SEED [STEP [power]]     prints the log of one of those runs
 #include <iostream>
 
-#include "base/log_fields.h"
+#include "base/log.h"
 #include "simulation/simulation.h"
 
 namespace space::simulation {

@@ -3,7 +3,7 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 
-#include "store/only_worker.h"
+#include "store/worker_table.h"
 
 namespace space::simulation {
 namespace {

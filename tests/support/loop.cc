@@ -75,4 +75,17 @@ std::string Peer::ReceiveThrough(std::string_view text) {
 
 std::string Peer::ReceiveToEnd() { return loop_->Do(ReadToEnd(stream_.get(), 16 * kMiB, kNever)); }
 
+Async<std::string> ReadToEnd(Stream* stream, size_t limit, Deadline deadline) {
+  std::string data;
+  std::string buffer(64 * kKiB, '\0');
+  for (;;) {
+    CO_TRY_ASSIGN(const size_t count, co_await stream->ReadSome(buffer, deadline));
+    if (count == 0) co_return data;
+    if (data.size() + count > limit) {
+      co_return MakeError(ErrorKind::kTooLarge, "larger than the limit of ", limit, " bytes");
+    }
+    data.append(buffer, 0, count);
+  }
+}
+
 }  // namespace space

@@ -87,4 +87,7 @@ class Peer {
   Fd near_end_;
 };
 
+// Reads until the end of the stream, and fails if there is more than `limit`.
+Async<std::string> ReadToEnd(Stream* stream, size_t limit, Deadline deadline);
+
 }  // namespace space

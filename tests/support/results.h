@@ -10,6 +10,16 @@
 
 namespace space {
 
+// The matchers that most tests use.
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using testing::StartsWith;
+using testing::UnorderedElementsAre;
+
 // The value of a Result that has to be good. An error ends the test with its message.
 template <typename T>
 T Must(Result<T> result) {

@@ -37,11 +37,4 @@ Task<> RateLimits::Share(OrgId org, Count* count, Timestamp now) {
   if (sum && count->minute == minute) count->total = std::max(count->total, *sum + count->unshared);
 }
 
-std::optional<std::string> RetryAfter(const Error& error) {
-  for (const ErrorDetail& detail : error.details) {
-    if (detail.key == "retry_after") return detail.value;
-  }
-  return std::nullopt;
-}
-
 }  // namespace space::api

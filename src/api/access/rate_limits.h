@@ -34,6 +34,8 @@ class RateLimits {
 };
 
 // For the Retry-After header. Nothing unless the error is a rate limit's.
-std::optional<std::string> RetryAfter(const Error& error);
+inline std::optional<std::string> RetryAfter(const Error& error) {
+  return error.Detail("retry_after");
+}
 
 }  // namespace space::api

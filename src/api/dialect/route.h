@@ -21,6 +21,9 @@ enum class Dialect : uint8_t {
   kConsole,
 };
 
+// Where a guest's code interpreter listens.
+inline constexpr uint16_t kInterpreterPort = 49999;
+
 // What a caller must present. For a role, the router checks the API key before the handler runs.
 enum class Needs : uint8_t {
   // Only for a route that changes and wakes nothing, and gives out no token, file or output.

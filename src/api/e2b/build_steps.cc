@@ -4,7 +4,6 @@
 
 #include "api/e2b/names.h"
 #include "api/request/request_fields.h"
-#include "api/request/text.h"
 #include "base/object_reader.h"
 #include "runtime/builtin_templates.h"
 

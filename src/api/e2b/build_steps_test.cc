@@ -8,9 +8,6 @@
 namespace space::api::e2b {
 namespace {
 
-using testing::EndsWith;
-using testing::HasSubstr;
-
 Result<image::BuildSpec> OnBase(std::string_view steps) {
   return ParseBuild(
       Must(ParseJsonObject(StrCat(R"({"fromImage": "e2bdev/base", "steps": [)", steps, "]}"))),

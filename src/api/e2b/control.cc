@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/monitoring/observer.h"
-#include "base/log_fields.h"
+#include "base/log.h"
 
 namespace space::api::e2b {
 namespace {

@@ -11,7 +11,6 @@
 namespace space::api::e2b {
 namespace {
 
-constexpr uint16_t kInterpreterPort = 49999;
 constexpr std::string_view kPortNotOpen = "The sandbox is running but port is not open";
 
 Error Gone() { return runtime::NotRunning("was not found"); }

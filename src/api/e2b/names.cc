@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/request/text.h"
 #include "base/crypto.h"
 
 namespace space::api::e2b {

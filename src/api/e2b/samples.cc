@@ -31,7 +31,6 @@ Async<> Samples::Take(std::shared_ptr<Series> series) {
   }
   CO_TRY_ASSIGN(const guest_io::Stats reading, co_await guest_io::ReadStats(guest));
   series->samples.push_back(envd::MetricsBetween(series->reading, reading));
-  series->samples.back().time = Now();
   if (series->samples.size() > kMaxKept) series->samples.pop_front();
   series->reading = reading;
   series->epoch = guest.epoch();

@@ -90,8 +90,7 @@ Async<Reply> ListSecrets(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "secrets"));
   CO_TRY_ASSIGN(auto secrets,
                 co_await call->services->secrets->List(call->org, page.after, page.limit + 1));
-  co_return page.Respond(*call, std::move(secrets), Describe,
-                         [](const Secret& secret) { return secret.name; });
+  co_return page.Respond(*call, std::move(secrets), Describe, &Secret::name);
 }
 
 }  // namespace

@@ -185,8 +185,7 @@ Async<Reply> PageTemplates(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "templates"));
   std::vector<Summary> found = AllTemplates(*call);
   std::erase_if(found, [&](const Summary& each) { return each.name <= page.after; });
-  co_return page.Respond(*call, std::move(found), DescribeTemplate,
-                         [](const Summary& each) { return each.name; });
+  co_return page.Respond(*call, std::move(found), DescribeTemplate, &Summary::name);
 }
 
 Async<Reply> GetTemplate(Call* call) {

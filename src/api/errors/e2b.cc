@@ -1,7 +1,5 @@
 #include "api/errors/e2b.h"
 
-#include <algorithm>
-
 #include "api/request/inputs.h"
 #include "sandbox/state/state_machine.h"
 

@@ -7,8 +7,6 @@
 namespace space::api::mcp {
 namespace {
 
-using testing::HasSubstr;
-
 const std::string kPng = "\x89PNG\r\n\x1a\n";
 
 std::string ImageEvent(const std::string& bytes) {

@@ -13,7 +13,6 @@ constexpr int64_t kLongestWaitSeconds = 600;
 constexpr int64_t kLongestTimeoutSeconds = 86'400;
 // The kernel takes 128 KiB in one argument.
 constexpr size_t kMaxCommandBytes = 100 * kKiB;
-constexpr uint16_t kInterpreterPort = 49999;
 // Models write for bash, but an image may have only sh.
 constexpr std::string_view kShell =
     R"(command -v bash >/dev/null && exec bash -c "$0"; exec /bin/sh -c "$0")";

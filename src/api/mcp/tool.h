@@ -3,7 +3,6 @@
 
 #include "api/dialect/call.h"
 #include "api/mcp/terms.h"
-#include "base/object_reader.h"
 
 namespace space::api::mcp {
 

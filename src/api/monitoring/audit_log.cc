@@ -1,6 +1,6 @@
 #include "api/monitoring/audit_log.h"
 
-#include "base/log_fields.h"
+#include "base/log.h"
 
 namespace space::api {
 namespace {

@@ -6,8 +6,6 @@
 namespace space::api {
 namespace {
 
-using testing::ElementsAre;
-
 class AuditTableTest : public store::StoreFixture {
  protected:
   void Record(const OrgId& org, std::string subject, Duration age = 0ms) {

@@ -4,7 +4,7 @@
 
 #include "api/monitoring/audit_log.h"
 #include "api/monitoring/probes.h"
-#include "base/log_fields.h"
+#include "base/log.h"
 
 namespace space::api {
 namespace {

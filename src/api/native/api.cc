@@ -2,7 +2,7 @@
 
 #include "api/errors/native.h"
 #include "api/monitoring/observer.h"
-#include "base/log_fields.h"
+#include "base/log.h"
 
 namespace space::api::native {
 namespace {

@@ -19,8 +19,7 @@ Result<Archiver::Place> PlaceInQuery(const Call& call, bool unpacks) {
   TRY(call.CheckWholeBody());
   if (place.item.empty() || place.item == ".." || place.item.size() > kMaxPathBytes ||
       place.item.find('/') != std::string::npos) {
-    return MakeError(ErrorKind::kInvalid, "item: must be the name of one file or folder")
-        .With("field", "item");
+    return FieldError(ErrorKind::kInvalid, "item", "must be the name of one file or folder");
   }
   return place;
 }

@@ -1,5 +1,4 @@
 // Building templates: uploads, builds and their logs.
-#include <algorithm>
 
 #include "api/native/event_stream.h"
 #include "api/native/requests.h"

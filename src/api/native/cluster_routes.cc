@@ -1,4 +1,3 @@
-// A cluster's workers.
 #include "api/native/route.h"
 #include "api/peers/neighbours.h"
 
@@ -34,8 +33,7 @@ Async<Reply> ListWorkers(Call* call) {
   CO_TRY_ASSIGN(auto* const neighbours, NeighboursOf(*call));
   CO_TRY_ASSIGN(std::vector<store::WorkerRow> workers, co_await neighbours->List());
   std::erase_if(workers, [&page](const store::WorkerRow& each) { return each.id <= page.after; });
-  co_return page.Respond(*call, std::move(workers), Describe,
-                         [](const store::WorkerRow& each) { return each.id; });
+  co_return page.Respond(*call, std::move(workers), Describe, &store::WorkerRow::id);
 }
 
 Async<Reply> GetWorker(Call* call) {

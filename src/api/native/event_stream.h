@@ -6,7 +6,7 @@
 
 namespace space::api::native {
 
-// By its Accept header.
+// Whether the request's Accept header asks for events.
 bool WantsEvents(const Call& call);
 
 // From Last-Event-ID, or ?last_event_id= for a client that cannot set headers. 0 if neither is

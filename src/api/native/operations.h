@@ -1,4 +1,3 @@
-// Operations, as replies.
 #pragma once
 
 #include "api/native/route.h"

@@ -1,9 +1,5 @@
 #include "api/native/requests.h"
 
-#include <algorithm>
-
-#include "api/request/request_fields.h"
-
 namespace space::api::native {
 namespace {
 

@@ -11,15 +11,13 @@ Result<bool> Call::QueryFlag(std::string_view name, bool absent) const {
   if (!value) return absent;
   if (const std::string lower = ToLower(*value); lower == "true" || lower == "false")
     return lower == "true";
-  return MakeError(ErrorKind::kInvalid, name, ": must be true or false")
-      .With("field", std::string(name));
+  return FieldError(ErrorKind::kInvalid, name, "must be true or false");
 }
 
 Result<std::string> Call::QueryPath() const {
   std::string path = Query("path").value_or("");
   if (!path.empty() && path.size() <= kMaxPathBytes) return path;
-  return MakeError(ErrorKind::kInvalid, "path: must be 1 to ", kMaxPathBytes, " bytes")
-      .With("field", "path");
+  return FieldError(ErrorKind::kInvalid, "path", "must be 1 to ", kMaxPathBytes, " bytes");
 }
 
 Result<std::optional<uint32_t>> Call::QueryMode() const {
@@ -27,7 +25,7 @@ Result<std::optional<uint32_t>> Call::QueryMode() const {
   if (!text) return std::optional<uint32_t>();
   const std::optional<uint32_t> mode = ParseInt<uint32_t>(*text, 8);
   if (mode && *mode <= 07777U) return mode;
-  return MakeError(ErrorKind::kInvalid, "mode: must be octal, such as 644").With("field", "mode");
+  return FieldError(ErrorKind::kInvalid, "mode", "must be octal, such as 644");
 }
 
 Result<> Call::CheckWholeBody() const {
@@ -90,8 +88,7 @@ Result<Page> Page::From(const Call& call, std::string_view listing) {
   constexpr size_t kLargest = 1000;
   Page page{{.scope = StrCat(call.org.str(), ' ', listing, ' ', Join(call.parameters, " "))}};
   const auto limit = ParseInt<size_t>(call.Query("limit").value_or("0"));
-  if (!limit)
-    return MakeError(ErrorKind::kInvalid, "limit: must be a whole number").With("field", "limit");
+  if (!limit) return FieldError(ErrorKind::kInvalid, "limit", "must be a whole number");
   if (*limit > 0) page.limit = std::min(*limit, kLargest);
   TRY(page.Resume(*call.services->signer, call.Query("cursor").value_or("")));
   return page;

@@ -133,16 +133,14 @@ Result<store::SandboxQuery> ReadFilters(const Call& call) {
         query.labels.emplace_back(store::LabelFilter{value.substr(0, equals), {}});
     if (equals != std::string::npos) filter.value = value.substr(equals + 1);
     if (filter.name.empty() || query.labels.size() > kMaxLabels) {
-      return MakeError(ErrorKind::kInvalid, "label: give up to ", kMaxLabels,
-                       ", each NAME or NAME=VALUE")
-          .With("field", "label");
+      return FieldError(ErrorKind::kInvalid, "label", "give up to ", kMaxLabels,
+                        ", each NAME or NAME=VALUE");
     }
   }
   if (const auto state = call.Query("state");
       state && !(query.state = kSandboxStates.Parse(*state))) {
-    return MakeError(ErrorKind::kInvalid, "state: ", Quote(*state),
-                     " is not a state that a sandbox stays in")
-        .With("field", "state");
+    return FieldError(ErrorKind::kInvalid, "state", Quote(*state),
+                      " is not a state that a sandbox stays in");
   }
   return query;
 }

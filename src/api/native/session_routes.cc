@@ -129,8 +129,7 @@ Async<Reply> ListSessions(Call* call) {
   CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
   CO_TRY_ASSIGN(std::vector<Session> found,
                 co_await call->services->sessions->List(call->org, id, page.after, page.limit + 1));
-  const std::optional<std::string> last =
-      page.Cut(&found, [](const Session& session) { return session.id; });
+  const std::optional<std::string> last = page.Cut(&found, &Session::id);
   json::array items;
   for (Session& session : found) {
     CO_TRY_ASSIGN(items.emplace_back(nullptr), co_await DescribeNow(call, std::move(session)));

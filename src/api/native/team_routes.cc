@@ -5,7 +5,6 @@
 #include "api/native/views.h"
 #include "api/orgs/org_remover.h"
 #include "api/peers/neighbours.h"
-#include "api/request/text.h"
 #include "base/crypto.h"
 
 namespace space::api::native {
@@ -109,8 +108,7 @@ Async<Reply> CreateOrg(Call* call) {
 Async<Reply> ListOrgs(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "orgs"));
   CO_TRY_ASSIGN(auto orgs, co_await call->services->keys->ListOrgs(page.after, page.limit + 1));
-  co_return page.Respond(*call, std::move(orgs), Summarise,
-                         [](const Org& org) { return org.name; });
+  co_return page.Respond(*call, std::move(orgs), Summarise, &Org::name);
 }
 
 Async<Reply> GetOrg(Call* call) {
@@ -184,8 +182,7 @@ Async<Reply> ListKeys(Call* call) {
   CO_TRY_ASSIGN(const Page page, Page::From(*call, "keys of " + org.name));
   CO_TRY_ASSIGN(auto keys,
                 co_await call->services->keys->ListKeys(org.id, page.after, page.limit + 1));
-  co_return Tagged(call, page.Respond(*call, std::move(keys), DescribeKey,
-                                      [](const ApiKey& key) { return key.name; }));
+  co_return Tagged(call, page.Respond(*call, std::move(keys), DescribeKey, &ApiKey::name));
 }
 
 Async<Reply> DeleteKey(Call* call) {
@@ -229,8 +226,7 @@ Async<Reply> ListAuditLog(Call* call) {
     query.since = *time;
   }
   CO_TRY_ASSIGN(auto entries, co_await call->services->audit->List(org.id, std::move(query)));
-  co_return page.Respond(*call, std::move(entries), DescribeAuditEntry,
-                         [](const AuditEntry& entry) { return entry.id; });
+  co_return page.Respond(*call, std::move(entries), DescribeAuditEntry, &AuditEntry::id);
 }
 
 }  // namespace

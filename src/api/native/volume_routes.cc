@@ -1,4 +1,3 @@
-// Volumes and their files.
 #include "api/native/requests.h"
 #include "api/native/route.h"
 #include "api/native/views.h"

@@ -29,8 +29,7 @@ Async<store::WorkerRow> Neighbours::Find(std::string id) {
 
 Async<> Neighbours::Drain(std::string id) {
   CO_TRY_ASSIGN(const store::WorkerRow worker, co_await Find(id));
-  CO_TRY(co_await peers_->Call({id, worker.report.address}, "drain", {}, After(10s)));
-  co_return Ok();
+  co_return (co_await peers_->Call({id, worker.report.address}, "drain", {}, After(10s))).status();
 }
 
 Task<> Neighbours::EndAccess(OrgId org, std::optional<KeyId> key) {

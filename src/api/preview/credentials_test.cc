@@ -6,7 +6,6 @@ namespace space::api::preview {
 namespace {
 
 using http::Fields;
-using testing::ElementsAre;
 
 TEST(TakeCredentials, LeavesTheRestOfTheTargetAsItWas) {
   const std::pair<const char*, const char*> cases[] = {

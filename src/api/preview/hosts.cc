@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/request/text.h"
 #include "policy/destination.h"
 #include "sandbox/ports.h"
 

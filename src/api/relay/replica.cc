@@ -62,21 +62,21 @@ Task<> Replica::Handle(http::Exchange* exchange) {
   exchange->EraseHeader(kRelayHeader);
   exchange->trace().route = "relay";
   Trip trip{.exchange = exchange,
-            .errand = {std::move(match), std::move(subject)},
+            .routing = {std::move(match), std::move(subject)},
             .credentials = CredentialsOf(*exchange)};
   exchange->set_anonymous(accepted_.Find(trip.credentials) == nullptr);
-  exchange->trace().subject = trip.errand.subject.id;
+  exchange->trace().subject = trip.routing.subject.id;
   const Result<> served = co_await Serve(&trip);
   if (served || exchange->responded()) co_return;
   if (served.error().kind == ErrorKind::kInternal) LogIfFailed(served, "routing a request");
-  co_await SendFailure(exchange, trip.errand.match.dialect, served.error());
+  co_await SendFailure(exchange, trip.routing.match.dialect, served.error());
 }
 
 // A small body leaves with its head. A larger one is streamed, unless it decides where it goes.
 Async<> Replica::ReadBody(Trip* trip) {
   http::Exchange* exchange = trip->exchange;
-  const Owner kind = trip->errand.subject.owner;
-  const bool decides = (kind == kNewSandbox || kind == kToolCall) && !trip->errand.org.empty();
+  const Owner kind = trip->routing.subject.owner;
+  const bool decides = (kind == kNewSandbox || kind == kToolCall) && !trip->routing.org.empty();
   const uint64_t size = exchange->Header("Transfer-Encoding")
                             ? kLargestCreate
                             : exchange->request().content_length.value_or(0);
@@ -84,26 +84,27 @@ Async<> Replica::ReadBody(Trip* trip) {
       (!decides && exchange->Header("Expect"))) {
     co_return Ok();
   }
-  CO_TRY_ASSIGN(trip->body, co_await bodies_.Read(exchange, trip->errand.org, size, &trip->memory));
+  CO_TRY_ASSIGN(trip->body,
+                co_await bodies_.Read(exchange, trip->routing.org, size, &trip->memory));
   co_return Ok();
 }
 
 Async<> Replica::Serve(Trip* trip) {
   WorkerPicker* picker = parts_.picker;
-  Errand* errand = &trip->errand;
-  CO_TRY(co_await picker->ReadHead(errand, trip->exchange));
+  Routing* routing = &trip->routing;
+  CO_TRY(co_await picker->ReadHead(routing, trip->exchange));
   CO_TRY(co_await ReadBody(trip));
-  if (trip->body) CO_TRY(co_await picker->ReadBody(errand, trip->exchange, *trip->body));
+  if (trip->body) CO_TRY(co_await picker->ReadBody(routing, trip->exchange, *trip->body));
 
   const Deadline deadline = After(parts_.timeout);
   for (Duration pause = 10ms; !Passed(deadline);) {
-    CO_TRY_ASSIGN(const std::optional<Destination> to, co_await picker->Next(errand));
+    CO_TRY_ASSIGN(const std::optional<Destination> to, co_await picker->Next(routing));
     if (to) {
       CO_TRY_ASSIGN(const bool answered, co_await Try(trip, *to));
       if (answered) co_return Ok();
     }
     if (trip->exchange->ClientHasClosed()) break;
-    if (errand->tries < kTriesWithoutPause) continue;
+    if (routing->tries < kTriesWithoutPause) continue;
     co_await Sleep(pause);
     pause = std::min(2 * pause, kLongestPause);
   }
@@ -139,13 +140,13 @@ Async<bool> Replica::Try(Trip* trip, Destination to) {
 Async<bool> Replica::Converse(Trip* trip, Destination to, http::Relay* relay) {
   http::Exchange* exchange = trip->exchange;
   const http::Head& request = exchange->request();
-  Errand* errand = &trip->errand;
+  Routing* routing = &trip->routing;
   const auto again_if = [&](bool untouched, std::string_view why) -> Result<bool> {
     trip->obstacle = why;
     const bool repeatable =
-        request.method == "GET" || request.method == "HEAD" || !errand->key_scope.empty();
+        request.method == "GET" || request.method == "HEAD" || !routing->key_scope.empty();
     if ((untouched || repeatable) && !relay->took_body()) return false;
-    if (errand->match.dialect == Dialect::kE2b && errand->need)
+    if (routing->match.dialect == Dialect::kE2b && routing->need)
       exchange->AddHeader("Should-Retry", "false");
     return MakeError(ErrorKind::kUnavailable,
                      "the request may or may not have taken effect: ", why);
@@ -168,8 +169,9 @@ Async<bool> Replica::Converse(Trip* trip, Destination to, http::Relay* relay) {
     if (!trip->credentials.empty()) accepted_.Put(trip->credentials, true);
   }
   // A worker that has lost a sandbox, or a race for its key, would say that there is none.
-  if (response->status >= 400 && (note.departed || !errand->key_scope.empty())) {
-    CO_TRY_ASSIGN(const std::optional<std::string> owner, co_await parts_.picker->OwnerNow(errand));
+  if (response->status >= 400 && (note.departed || !routing->key_scope.empty())) {
+    CO_TRY_ASSIGN(const std::optional<std::string> owner,
+                  co_await parts_.picker->OwnerNow(routing));
     if (owner && (note.departed || *owner != to.worker.id))
       co_return again_if(response->status == 404, "its sandbox is moving to another worker");
   }

@@ -33,7 +33,7 @@ class Replica final : public http::Handler {
  private:
   struct Trip {
     http::Exchange* exchange = nullptr;
-    Errand errand;
+    Routing routing;
     std::string credentials;          // A hash, or empty.
     std::optional<std::string> body;  // Unless it is streamed.
     Semaphore::Permit memory;

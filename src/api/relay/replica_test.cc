@@ -11,11 +11,6 @@
 namespace space::api::relay {
 namespace {
 
-using testing::EndsWith;
-using testing::HasSubstr;
-using testing::Not;
-using testing::StartsWith;
-
 Async<json::object> Echo(json::object arguments) {
   if (arguments.empty()) co_return MakeError(ErrorKind::kCapacity, "full").With("reason", "why");
   co_return arguments;

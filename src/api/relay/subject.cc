@@ -3,7 +3,6 @@
 #include "api/e2b/names.h"
 #include "api/e2b/signed_url.h"
 #include "api/mcp/terms.h"
-#include "api/request/text.h"
 #include "runtime/builtin_templates.h"
 #include "store/build_table.h"
 

@@ -1,8 +1,6 @@
 #include "api/relay/worker_picker.h"
 
-#include "api/e2b/signed_url.h"
 #include "api/relay/placement_request.h"
-#include "api/relay/subject.h"
 #include "api/request/idempotency.h"
 #include "api/router/classifier.h"
 #include "image/builtin_templates.h"
@@ -29,43 +27,43 @@ Async<SandboxId> WorkerPicker::FindSigner(const http::Head* request) {
   co_return holder ? holder->sandbox : SandboxId();
 }
 
-Async<> WorkerPicker::ReadHead(Errand* errand, const http::Exchange* exchange) {
-  const Subject& subject = errand->subject;
-  const Route* route = errand->match.route;
+Async<> WorkerPicker::ReadHead(Routing* routing, const http::Exchange* exchange) {
+  const Subject& subject = routing->subject;
+  const Route* route = routing->match.route;
   const Owner kind = subject.owner;
   Result<SandboxId> sandbox = SandboxId();
   if (kind == kSandbox) sandbox = SandboxId::Parse(subject.id).value_or(SandboxId());
   if (kind == kOperation) sandbox = co_await owners_.SandboxOfOperation(subject.id);
   if (kind == kSession) sandbox = co_await owners_.SandboxOfSession(subject.id);
   if (kind == kSignedUrl) sandbox = co_await FindSigner(&exchange->request());
-  CO_TRY_ASSIGN(errand->sandbox, std::move(sandbox));
+  CO_TRY_ASSIGN(routing->sandbox, std::move(sandbox));
 
   if ((kind == kNewSandbox || kind == kNewBuild || kind == kVolume || kind == kToolCall) &&
       route->role()) {
-    CO_TRY_ASSIGN(errand->org, co_await OrgOf(exchange, errand->match.dialect));
+    CO_TRY_ASSIGN(routing->org, co_await OrgOf(exchange, routing->match.dialect));
   }
-  if (errand->org.empty()) co_return Ok();
-  if (kind == kNewBuild) errand->need = BuiltIn(image::kBuilderTemplate);
+  if (routing->org.empty()) co_return Ok();
+  if (kind == kNewBuild) routing->need = BuiltIn(image::kBuilderTemplate);
   if (const auto key = exchange->Header("Idempotency-Key"); key && kind == kNewSandbox)
-    errand->key_scope = Idempotency::ScopeOf(errand->org, route->name, *key);
+    routing->key_scope = Idempotency::ScopeOf(routing->org, route->name, *key);
   co_return Ok();
 }
 
-Async<> WorkerPicker::ReadBody(Errand* errand, const http::Exchange* exchange,
+Async<> WorkerPicker::ReadBody(Routing* routing, const http::Exchange* exchange,
                                std::string_view body) {
-  const OrgId& org = errand->org;
+  const OrgId& org = routing->org;
   if (org.empty()) co_return Ok();
   json::object create;
-  if (errand->subject.owner == kToolCall) {
+  if (routing->subject.owner == kToolCall) {
     ToolCall call = ToolCallOf(exchange->request().headers, body);
-    errand->subject = std::move(call.subject);
-    errand->sandbox = SandboxId::Parse(errand->subject.id).value_or(SandboxId());
+    routing->subject = std::move(call.subject);
+    routing->sandbox = SandboxId::Parse(routing->subject.id).value_or(SandboxId());
     create = std::move(call.create);
-  } else if (errand->subject.owner == kNewSandbox) {
+  } else if (routing->subject.owner == kNewSandbox) {
     create = ParseJsonObject(body).value_or(json::object());
   }
-  if (errand->subject.owner != kNewSandbox) co_return Ok();
-  PlacementRequest wanted = PlacementRequestOf(errand->match.dialect, create);
+  if (routing->subject.owner != kNewSandbox) co_return Ok();
+  PlacementRequest wanted = PlacementRequestOf(routing->match.dialect, create);
   CO_TRY_ASSIGN(
       const std::optional<cluster::Need> own,
       co_await (wanted.checkpoint.empty() ? owners_.NeedOfTemplate(org, wanted.name, wanted.tag)
@@ -77,46 +75,47 @@ Async<> WorkerPicker::ReadBody(Errand* errand, const http::Exchange* exchange,
   if (!wanted.volume.empty() && need.preferred.empty()) {
     CO_TRY_ASSIGN(need.preferred, co_await owners_.HolderOfVolume(org, wanted.volume));
   }
-  errand->need = std::move(need);
+  routing->need = std::move(need);
   co_return Ok();
 }
 
-Async<std::optional<std::string>> WorkerPicker::OwnerOf(Errand* errand, bool fresh) {
-  if (!errand->key_scope.empty()) {
-    CO_TRY_ASSIGN(errand->sandbox, co_await owners_.SandboxOfKey(errand->org, errand->key_scope));
+Async<std::optional<std::string>> WorkerPicker::OwnerOf(Routing* routing, bool fresh) {
+  if (!routing->key_scope.empty()) {
+    CO_TRY_ASSIGN(routing->sandbox,
+                  co_await owners_.SandboxOfKey(routing->org, routing->key_scope));
   }
-  if (errand->sandbox.empty()) co_return std::optional<std::string>();
-  co_return co_await owners_.OwnerOf(errand->sandbox, fresh);
+  if (routing->sandbox.empty()) co_return std::optional<std::string>();
+  co_return co_await owners_.OwnerOf(routing->sandbox, fresh);
 }
 
-std::optional<Destination> WorkerPicker::Place(Errand* errand, const cluster::Need& need) {
+std::optional<Destination> WorkerPicker::Place(Routing* routing, const cluster::Need& need) {
   std::optional<cluster::Peer> worker;
-  if (errand->subject.owner == kNewSandbox && errand->tried.size() < kOffers)
-    worker = roster_->Place(need, errand->tried);
+  if (routing->subject.owner == kNewSandbox && routing->tried.size() < kOffers)
+    worker = roster_->Place(need, routing->tried);
   if (worker) {
-    errand->tried.push_back(worker->id);
+    routing->tried.push_back(worker->id);
     return Destination{.worker = std::move(*worker), .room_mib = need.memory_mib};
   }
   worker = roster_->Place(need, {});
   return worker ? std::optional(Destination{std::move(*worker)}) : std::nullopt;
 }
 
-Async<std::optional<Destination>> WorkerPicker::Next(Errand* errand) {
-  const Subject& subject = errand->subject;
+Async<std::optional<Destination>> WorkerPicker::Next(Routing* routing) {
+  const Subject& subject = routing->subject;
   CO_TRY_ASSIGN(const std::optional<std::string> owner,
-                co_await OwnerOf(errand, errand->tries++ > 0));
+                co_await OwnerOf(routing, routing->tries++ > 0));
   std::optional<cluster::Peer> worker;
   if (owner) {
     worker = roster_->Find(*owner);
-    if (worker) co_return std::optional(Destination{std::move(*worker), errand->sandbox});
+    if (worker) co_return std::optional(Destination{std::move(*worker), routing->sandbox});
     // Any worker can tell how far an operation has come, if the owner really is missing.
-    if (subject.owner != kOperation || errand->tries == 1) co_return std::optional<Destination>();
+    if (subject.owner != kOperation || routing->tries == 1) co_return std::optional<Destination>();
   }
-  if (errand->need) co_return Place(errand, *errand->need);
+  if (routing->need) co_return Place(routing, *routing->need);
 
   Result<std::string> holder = std::string();
   if (subject.owner == kBuild) holder = co_await owners_.OwnerOfBuild(subject.id);
-  if (subject.owner == kVolume) holder = co_await owners_.HolderOfVolume(errand->org, subject.id);
+  if (subject.owner == kVolume) holder = co_await owners_.HolderOfVolume(routing->org, subject.id);
   if (!holder) co_return holder.error();
   worker = roster_->Find(*holder);
   if (!worker) worker = roster_->Any();

@@ -13,7 +13,7 @@
 namespace space::api::relay {
 
 // What is known of one request, through all its tries.
-struct Errand {
+struct Routing {
   Match match;
   Subject subject;
   OrgId org;  // Set only if the choice of worker depends on it, and the key is valid.
@@ -45,21 +45,21 @@ class WorkerPicker {
         url_signers_(&token_holders_, &signer_),
         default_shape_(default_shape) {}
 
-  // These complete an errand that has its subject. The body matters only to a create, and to MCP.
-  Async<> ReadHead(Errand* errand, const http::Exchange* exchange);
-  Async<> ReadBody(Errand* errand, const http::Exchange* exchange, std::string_view body);
+  // These complete a Routing that has its subject. The body matters only to a create, and to MCP.
+  Async<> ReadHead(Routing* routing, const http::Exchange* exchange);
+  Async<> ReadBody(Routing* routing, const http::Exchange* exchange, std::string_view body);
 
   // Each call counts as another try. Returns nothing if no worker could serve it now.
-  Async<std::optional<Destination>> Next(Errand* errand);
-  // The worker that the database now names for the errand's sandbox, if that exists.
-  Async<std::optional<std::string>> OwnerNow(Errand* errand) { return OwnerOf(errand, true); }
+  Async<std::optional<Destination>> Next(Routing* routing);
+  // The worker that the database now names for the request's sandbox, if that exists.
+  Async<std::optional<std::string>> OwnerNow(Routing* routing) { return OwnerOf(routing, true); }
 
  private:
   cluster::Need BuiltIn(std::string_view name) const;
   Async<OrgId> OrgOf(const http::Exchange* exchange, Dialect dialect);
   Async<SandboxId> FindSigner(const http::Head* request);
-  Async<std::optional<std::string>> OwnerOf(Errand* errand, bool fresh);
-  std::optional<Destination> Place(Errand* errand, const cluster::Need& need);
+  Async<std::optional<std::string>> OwnerOf(Routing* routing, bool fresh);
+  std::optional<Destination> Place(Routing* routing, const cluster::Need& need);
 
   store::KeyTable keys_;
   cluster::OwnerLookup owners_;

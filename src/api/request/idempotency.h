@@ -1,9 +1,6 @@
 // Makes a retried request take effect once.
 #pragma once
 
-#include <map>
-#include <memory>
-
 #include "base/json.h"
 #include "store/idempotency_table.h"
 

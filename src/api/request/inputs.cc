@@ -31,8 +31,7 @@ Result<> CheckQuery(const http::Fields& query, std::span<const std::string_view>
     if (std::ranges::count(known, name) == 0)
       return MakeError(ErrorKind::kInvalid, Quote(name), " is not a known query parameter");
     if (value.find('\0') != std::string::npos) {
-      return MakeError(ErrorKind::kInvalid, name, ": must not contain a NUL character")
-          .With("field", name);
+      return FieldError(ErrorKind::kInvalid, name, "must not contain a NUL character");
     }
   }
   return Ok();

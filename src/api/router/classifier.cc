@@ -8,7 +8,6 @@
 #include "api/e2b/names.h"
 #include "api/monitoring/probes.h"
 #include "api/request/inputs.h"
-#include "api/request/text.h"
 #include "api/router/route_table.h"
 #include "policy/destination.h"
 #include "sandbox/ports.h"

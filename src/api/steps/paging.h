@@ -1,6 +1,7 @@
 // One page of a listing. Each dialect has its own names for the limit and the cursor.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -25,7 +26,7 @@ struct Paging {
   std::optional<std::string> Cut(std::vector<T>* found, auto position_of) const {
     if (found->size() <= limit) return std::nullopt;
     found->resize(limit);
-    return position_of(found->back());
+    return std::invoke(position_of, found->back());
   }
 };
 

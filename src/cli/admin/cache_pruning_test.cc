@@ -8,8 +8,6 @@
 namespace space::cli {
 namespace {
 
-using testing::ElementsAre;
-
 void AddImage(const TempDir& cache, const std::string& name) {
   Must(MakeDirectories(cache / name, 0700));
   Must(WriteFile(cache / (name + "/root.erofs"), std::string(64 * kKiB, 'x')));

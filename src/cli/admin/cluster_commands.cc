@@ -1,5 +1,3 @@
-// `space cluster`.
-#include <algorithm>
 
 #include "cli/admin/commands.h"
 #include "cli/client/client_command.h"

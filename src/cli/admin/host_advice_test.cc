@@ -1,7 +1,5 @@
 #include "cli/admin/host_advice.h"
 
-#include <gmock/gmock.h>
-
 #include <map>
 
 #include "support/temp_dir.h"
@@ -9,9 +7,6 @@
 namespace space::cli {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
 using testing::Key;
 using testing::Pair;
 using HostFacts = std::map<std::string, std::string>;

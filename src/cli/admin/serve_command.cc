@@ -1,7 +1,6 @@
 // `space serve`: reads the settings, and takes the role that was asked for.
-#include "base/byte_order_mark.h"
 #include "base/files.h"
-#include "base/log_fields.h"
+#include "base/log.h"
 #include "cli/admin/commands.h"
 #include "server/serve.h"
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <boost/json/serialize.hpp>
-#include <map>
 #include <set>
 
 #include "base/id.h"
@@ -33,18 +32,15 @@ Error Refusal(int status, const json::object& body) {
 
 // If a server refused to open a WebSocket, returns that server's error.
 Error Explained(const Error& error) {
-  std::map<std::string, std::string> response;
-  for (const ErrorDetail& detail : error.details) response[detail.key] = detail.value;
-  const Result<json::object> body = ParseJsonObject(response["body"]);
-  return body ? Refusal(ParseInt<int>(response["status"]).value_or(0), *body) : error;
+  const Result<json::object> body = ParseJsonObject(error.Detail("body").value_or(""));
+  return body ? Refusal(ParseInt<int>(error.Detail("status").value_or("")).value_or(0), *body)
+              : error;
 }
 
 // Whether a retry may succeed: there was no answer, or a server or proxy was not ready.
 bool IsTransient(const Error& error) {
-  for (const ErrorDetail& detail : error.details) {
-    if (detail.key == "status") return detail.value == "502" || detail.value == "503";
-  }
-  return true;
+  const std::optional<std::string> status = error.Detail("status");
+  return !status || status == "502" || status == "503";
 }
 
 }  // namespace

@@ -15,13 +15,6 @@ namespace {
 
 constexpr size_t kLargestDockerfile = kMiB;
 
-Result<std::string> RealPath(const std::string& path) {
-  std::error_code error;
-  std::string real = std::filesystem::canonical(path, error);
-  if (error) return ErrnoError(error.value(), Quote(path));
-  return real;
-}
-
 Result<std::string> DefaultDockerfile(const std::string& folder) {
   for (const char* name : {"Dockerfile", "Containerfile"}) {
     if (Exists(JoinPath(folder, name))) return JoinPath(folder, name);

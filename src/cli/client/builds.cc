@@ -44,8 +44,7 @@ Async<> Pull(ApiClient* client, std::string image, std::string name, bool quiet)
   term::Notify("pulling " + image);
   body["image"] = image;
   SetLogins(body, UseOfImage(image));
-  CO_TRY(co_await RunBuild(client, std::move(body), quiet));
-  co_return Ok();
+  co_return (co_await RunBuild(client, std::move(body), quiet)).status();
 }
 
 }  // namespace

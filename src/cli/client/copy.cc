@@ -120,11 +120,7 @@ Async<> UploadTar(Remote remote, std::string destination, std::string item,
   // A broken pipe only means that the upload failed first.
   if (!produced && (reply || produced.error().kind != ErrorKind::kUnavailable)) co_return produced;
   if (!reply) co_return reply.error();
-  std::vector<std::string> names;
-  for (const json::value& name : ArrayAt(*reply, "skipped")) {
-    if (name.is_string()) names.emplace_back(name.get_string());
-  }
-  ReportSkipped(IntAt(*reply, "entries_skipped"), names);
+  ReportSkipped(IntAt(*reply, "entries_skipped"), StringsAt(*reply, "skipped"));
   co_return Ok();
 }
 

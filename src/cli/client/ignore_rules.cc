@@ -6,7 +6,6 @@
 #include <ranges>
 #include <set>
 
-#include "base/byte_order_mark.h"
 #include "base/strings.h"
 
 namespace space::cli {

@@ -7,7 +7,6 @@
 
 #include "base/files.h"
 #include "base/subprocess.h"
-#include "config/data_directory.h"
 #include "http/client.h"
 #include "server/runtime_choice.h"
 #include "term/terminal.h"
@@ -21,8 +20,7 @@ Async<> AskHealth(std::string url) {
   CO_TRY_ASSIGN(const HostPort address, http::Client::ParseOrigin(url));
   http::Client client(address);
   CO_TRY(co_await client.Send("GET", "/health", {}, ""));
-  CO_TRY(co_await client.ReadHead(After(kStartTimeout)));
-  co_return Ok();
+  co_return (co_await client.ReadHead(After(kStartTimeout))).status();
 }
 
 Result<std::string> StartServer(const config::DataDirectory& data) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/byte_order_mark.h"
 #include "base/files.h"
 #include "cli/client/field_lines.h"
 #include "policy/document.h"

@@ -6,8 +6,6 @@ namespace space::cli {
 namespace {
 
 using enum ErrorKind;
-using testing::HasSubstr;
-using testing::Not;
 
 std::string Egress(const NetworkArguments& network) {
   return ToJson(Must(PolicyBody(network))["egress"]);

@@ -49,10 +49,7 @@ std::string DescribeEntry(const json::object& entry) {
   }
   if (const int64_t status = IntAt(entry, "status")) words.push_back(StrCat(status));
   words.push_back("rule=" + StringAt(entry, "rule"));
-  for (const json::value& secret : ArrayAt(entry, "secrets")) {
-    if (secret.is_string())
-      words.push_back(StrCat("secret=", std::string_view(secret.get_string())));
-  }
+  for (const std::string& secret : StringsAt(entry, "secrets")) words.push_back("secret=" + secret);
   for (const auto& [label, key] :
        {std::pair("sent=", "bytes_sent"), {"received=", "bytes_received"}}) {
     if (const int64_t bytes = IntAt(entry, key)) words.push_back(StrCat(label, bytes));

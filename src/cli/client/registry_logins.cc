@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/byte_order_mark.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/subprocess.h"

@@ -7,12 +7,6 @@
 namespace space::cli {
 namespace {
 
-using testing::AllOf;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
-using testing::Not;
-
 std::string Auth(std::string_view key, std::string_view both) {
   return StrCat('"', key, R"(": {"auth": ")", ToBase64(both), "\"}");
 }

@@ -32,7 +32,7 @@ Result<std::string> TagPath(std::string_view name) {
   // Not ParseTemplateName, which refuses the names that are built in.
   const std::vector<std::string_view> parts = Split(name, ':');
   const auto is_part = [](std::string_view part) {
-    return !part.empty() && !part.starts_with('.') && part.find_first_not_of(kInName) == part.npos;
+    return IsMadeOf(part, kInName) && !part.starts_with('.');
   };
   if (parts.size() > 2 || !std::ranges::all_of(parts, is_part)) {
     return MakeError(ErrorKind::kInvalid, Quote(name),
@@ -96,18 +96,13 @@ std::vector<std::string> ImageCommand(const json::object& config,
                                       const std::optional<std::string>& entrypoint,
                                       const Words& typed) {
   std::vector<std::string> command;
-  const auto append = [&](std::string_view field) {
-    for (const json::value& word : ArrayAt(config, field)) {
-      if (word.is_string()) command.emplace_back(word.get_string());
-    }
-  };
   if (!entrypoint) {
-    append("entrypoint");
-    if (typed.empty()) append("cmd");
+    command = StringsAt(config, "entrypoint");
   } else if (!entrypoint->empty()) {
     command.push_back(*entrypoint);
   }
-  command.insert(command.end(), typed.begin(), typed.end());
+  const Words arguments = !entrypoint && typed.empty() ? StringsAt(config, "cmd") : typed;
+  command.insert(command.end(), arguments.begin(), arguments.end());
   return command;
 }
 

@@ -7,7 +7,6 @@
 namespace space::cli {
 namespace {
 
-using testing::ElementsAre;
 using testing::MatchesRegex;
 
 TEST(TagPath, TakesOnlyWhatStaysInsideItsPath) {

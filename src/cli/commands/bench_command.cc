@@ -56,8 +56,7 @@ Async<> CreateAndEcho(Caller* caller) {
 }
 
 Async<> Reconnect(Caller* caller) {
-  CO_TRY(co_await caller->api.Call("GET", SandboxPath(caller->sandbox)));
-  co_return Ok();
+  co_return (co_await caller->api.Call("GET", SandboxPath(caller->sandbox))).status();
 }
 
 Async<> SuspendOwn(Caller* caller) {
@@ -78,9 +77,8 @@ Async<> ForkAndEcho(Caller* caller) {
 
 Async<> UploadFile(Caller* caller) {
   CO_TRY_ASSIGN(const Fd file, Open(DescriptorPath(caller->file), O_RDONLY));
-  CO_TRY(
-      co_await caller->api.Upload(StrCat(SandboxPath(caller->sandbox), kFileTarget), file.get()));
-  co_return Ok();
+  const std::string target = StrCat(SandboxPath(caller->sandbox), kFileTarget);
+  co_return (co_await caller->api.Upload(target, file.get())).status();
 }
 
 Async<> DownloadFile(Caller* caller) {
@@ -236,10 +234,8 @@ class Benchmark {
   }
 
   Async<> RemoveAll() {
-    http::Fields query;
-    query.emplace_back("label", label());
-    CO_TRY_ASSIGN(const json::array left,
-                  co_await api_->ListAll("/v1/sandboxes", std::move(query)));
+    const http::Fields query = LabelQuery({label()});
+    CO_TRY_ASSIGN(const json::array left, co_await api_->ListAll("/v1/sandboxes", query));
     for (const json::value& sandbox : left)
       CO_TRY(co_await DeleteSandbox(api_, StringAt(sandbox.get_object(), "id")));
     co_return Ok();

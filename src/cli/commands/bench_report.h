@@ -1,4 +1,3 @@
-// What `space bench` prints.
 #pragma once
 
 #include <string>

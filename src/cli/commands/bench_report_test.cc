@@ -1,15 +1,10 @@
 #include "cli/commands/bench_report.h"
 
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-
 #include "base/units.h"
+#include "support/results.h"
 
 namespace space::cli {
 namespace {
-
-using testing::ElementsAre;
-using testing::HasSubstr;
 
 TEST(BenchReport, APercentileIsOneOfTheSamples) {
   const std::vector<double> ten = {10, 9, 8, 7, 6, 5, 4, 3, 2, 1};

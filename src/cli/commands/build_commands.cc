@@ -7,7 +7,6 @@
 #include "cli/client/build_context.h"
 #include "cli/client/builds.h"
 #include "cli/client/client_command.h"
-#include "cli/client/network_options.h"
 #include "cli/client/template_bodies.h"
 #include "cli/commands/commands.h"
 #include "model/template_names.h"
@@ -32,8 +31,7 @@ struct NewBuild {
 
   Result<> Prepare() {
     TRY(spec.settings.network.ReadPolicyFile());
-    TRY(BuildBody(spec));
-    return Ok();
+    return BuildBody(spec).status();
   }
 
   // Runs the build, gives its template the other names, and prints the result.

@@ -1,6 +1,7 @@
 // The commands that call the API. Each function adds its subcommands to `parent`.
 #pragma once
 
+#include "cli/client/api_client.h"
 #include "cli/grammar/syntax.h"
 
 namespace space::cli {
@@ -22,5 +23,8 @@ void AddSecretCommands(Syntax& parent);
 void AddTeamCommands(Syntax& parent);
 void AddTemplateCommands(Syntax& parent);
 void AddVolumeCommands(Syntax& parent);
+
+// As in Docker, a writable mount makes its volume. `mounts` are a create's `volumes`.
+Async<> MakeMissingVolumes(ApiClient* client, json::array mounts);
 
 }  // namespace space::cli

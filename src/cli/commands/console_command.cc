@@ -1,6 +1,5 @@
 // `space console`: a link that signs a browser in. A link stays in the browser's history, so it
 // gets a key of its own, which expires.
-#include "api/request/text.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/subprocess.h"
@@ -40,8 +39,7 @@ Result<> OpenInBrowser(const std::string& link) {
   TRY(ReplaceFile(path, StrCat(R"(<meta http-equiv="refresh" content="0;url=)", link, "\">\n"),
                   0600));
   // It may last as long as the browser does.
-  TRY(StartSubprocess({opener, path}, {.new_session = true}));
-  return Ok();
+  return StartSubprocess({opener, path}, {.new_session = true}).status();
 }
 
 class ConsoleCommand final : public ClientCommand {
@@ -62,7 +60,7 @@ class ConsoleCommand final : public ClientCommand {
       CO_TRY_ASSIGN(const json::object made,
                     co_await client->Call("POST", "/v1/api-keys", std::move(body)));
       const std::string key = StringAt(made, "key");
-      if (key.empty() || !api::IsMadeOf(key, "0123456789abcdefkps_"))
+      if (key.empty() || !IsMadeOf(key, "0123456789abcdefkps_"))
         co_return MakeError(ErrorKind::kInternal, "the server's reply holds no key");
       link += StrCat("#key=", key);
       term::Notify(

@@ -86,8 +86,7 @@ class PolicyCommand final : public ClientCommand {
 
   Result<> Prepare() override {
     TRY(network_.ReadPolicyFile());
-    TRY(PolicyBody(network_));
-    return Ok();
+    return PolicyBody(network_).status();
   }
 
   Async<int> Call(ApiClient* client) override {

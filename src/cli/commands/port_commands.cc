@@ -103,10 +103,7 @@ class PreviewCommand final : public ClientCommand {
       Flag("--close", "Void the URL, and cut its connections", {.excludes = {"--public"}});
   const Output& output_ = Shared(DeclareOutput);
 
-  Result<> Prepare() override {
-    TRY(sandbox::ParsePort(port_));
-    return Ok();
-  }
+  Result<> Prepare() override { return sandbox::ParsePort(port_).status(); }
 
   Async<int> Call(ApiClient* client) override {
     CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(sandbox_));

@@ -8,7 +8,6 @@
 #include "cli/client/request_bodies.h"
 #include "cli/client/template_bodies.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/volume_commands.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -191,10 +190,7 @@ class ExecCommand final : public ClientCommand {
   const std::string& sandbox_ = SandboxArgument();
   ProcessArguments& process_ = Shared(DeclareProcess);
 
-  Result<> Prepare() override {
-    TRY(CommandBody(process_));
-    return Ok();
-  }
+  Result<> Prepare() override { return CommandBody(process_).status(); }
 
   Async<int> Call(ApiClient* client) override { return RunInExisting(client, sandbox_, &process_); }
 };

@@ -50,19 +50,11 @@ Result<std::string> ReadValue(std::string_view name) {
   return SecretValue(*input);
 }
 
-std::string CommaList(const json::array& items) {
-  std::vector<std::string> texts;
-  for (const json::value& item : items) {
-    if (item.is_string()) texts.emplace_back(item.get_string());
-  }
-  return Join(texts, ",");
-}
-
 std::vector<std::string> SecretRow(const json::object& secret) {
   const json::object& source = ObjectAt(secret, "source");
   const std::string field = StringAt(source, "field");
-  return {StringAt(secret, "name"), CommaList(ArrayAt(secret, "hosts")),
-          CommaList(ArrayAt(secret, "headers")), StrCat(IntAt(secret, "version")),
+  return {StringAt(secret, "name"), Join(StringsAt(secret, "hosts"), ","),
+          Join(StringsAt(secret, "headers"), ","), StrCat(IntAt(secret, "version")),
           source.empty() ? ""
                          : StrCat(StringAt(source, "name"), ':', StringAt(source, "path"),
                                   field.empty() ? "" : "#", field)};
@@ -85,10 +77,7 @@ class SetSecretCommand final : public ClientCommand {
       Flag("--keep-value", "Only narrow its hosts and headers", {.excludes = {"--source"}});
   const Output& output_ = Shared(DeclareOutput);
 
-  Result<> Prepare() override {
-    TRY(SecretBody(secret_));
-    return Ok();
-  }
+  Result<> Prepare() override { return SecretBody(secret_).status(); }
 
   bool MayInitialise() const override { return true; }
 

@@ -1,7 +1,6 @@
 // `space whoami`, `org`, `api-key`, `audit` and `routes`.
 #include <algorithm>
 
-#include "api/request/text.h"
 #include "api/router/route_table.h"
 #include "cli/client/client_command.h"
 #include "cli/commands/commands.h"
@@ -16,7 +15,7 @@ constexpr Duration kDeletionTimeout = 10min;
 
 // The name becomes part of a path.
 Result<> CheckTeamName(std::string_view name) {
-  if (api::IsMadeOf(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")) return Ok();
+  if (IsMadeOf(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")) return Ok();
   return MakeError(ErrorKind::kInvalid, Quote(name),
                    " is not a name: use lower-case letters, digits, '-' and '_'");
 }

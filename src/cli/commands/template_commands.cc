@@ -1,6 +1,5 @@
 // `space template ls`, `inspect`, `save`, `tag`, `update` and `rm`.
 #include "cli/client/client_command.h"
-#include "cli/client/network_options.h"
 #include "cli/client/selection.h"
 #include "cli/client/template_bodies.h"
 #include "cli/commands/commands.h"

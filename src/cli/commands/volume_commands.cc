@@ -1,5 +1,4 @@
 // `space volume`: disks that outlive sandboxes, and their files.
-#include "cli/commands/volume_commands.h"
 
 #include "cli/client/client_command.h"
 #include "cli/client/copy.h"
@@ -16,8 +15,7 @@ constexpr const char* kVolumes = "/v1/volumes";
 Result<std::string> VolumePath(std::string_view name) {
   constexpr std::string_view kAllowed =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-";
-  if (!name.empty() && name.find_first_not_of(kAllowed) == name.npos)
-    return StrCat(kVolumes, '/', name);
+  if (IsMadeOf(name, kAllowed)) return StrCat(kVolumes, '/', name);
   return MakeError(ErrorKind::kInvalid, Quote(name),
                    " is not a volume's name: those have only letters, digits and _ -");
 }

@@ -6,8 +6,6 @@
 namespace space::cli {
 namespace {
 
-using testing::HasSubstr;
-
 Syntax Program() {
   static Words command_words;
   const Parameter help{.flags = {"-h", "--help"}, .help = "Help"};

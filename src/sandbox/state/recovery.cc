@@ -77,12 +77,6 @@ void NoteLostDisk(Loss reason, std::string_view how, Sandbox* sandbox) {
   NoteRecovery({std::move(message), reason, sandbox->updated_at, true}, sandbox);
 }
 
-std::string NameWithTime(std::string_view prefix, Timestamp time) {
-  std::string digits = ToSecond(time);
-  std::erase_if(digits, [](char c) { return c == '-' || c == ':'; });
-  return StrCat(prefix, digits);
-}
-
 std::string EndingHistory::Add(const runtime::Ending& ending, Deadline now) {
   using enum runtime::Ending::Cause;
   static constexpr Duration kMemory = 10min;

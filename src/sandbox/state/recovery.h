@@ -26,7 +26,9 @@ void NoteLostProcesses(Loss reason, std::string_view how, Sandbox* sandbox);
 void NoteLostDisk(Loss reason, std::string_view how, Sandbox* sandbox);
 
 // Such as "auto-20261225T120000Z".
-std::string NameWithTime(std::string_view prefix, Timestamp time);
+inline std::string NameWithTime(std::string_view prefix, Timestamp time) {
+  return StrCat(prefix, CompactTime(time));
+}
 // Of the checkpoint that a lost disk becomes if its worker comes back.
 inline std::string SalvageName(Timestamp lost_at) { return NameWithTime("recovered-", lost_at); }
 

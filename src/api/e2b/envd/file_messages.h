@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/json.h"
-#include "base/time.h"
 #include "guest_io/files.h"
 #include "http/message.h"
 

@@ -11,8 +11,6 @@ namespace {
 
 using enum ErrorKind;
 using enum guest_io::OutputStream;
-using testing::ElementsAre;
-using testing::HasSubstr;
 
 const Environment kIdentity = {{"E2B_SANDBOX", "true"}};
 
