@@ -66,8 +66,7 @@ Async<> Roster::Refresh() {
   for (store::WorkerRow& row : changed) Enter(std::move(row));
   std::map<std::string_view, const store::WorkerLease*> leases;
   for (const store::WorkerLease& lease : listed) leases[lease.id] = &lease;
-  // If every worker looks silent, the database has been unreachable and the workers are not at
-  // fault.
+  // If every worker looks silent, the fault was the database's and not theirs.
   const bool all_silent = std::ranges::all_of(listed, &store::WorkerLease::silent);
   for (size_t index = members_.size(); index-- > 0;) {
     Member& member = members_[index];

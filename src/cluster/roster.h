@@ -29,8 +29,7 @@ class Roster {
   std::optional<Peer> Any();
   // See cluster::Place. The choice counts against that worker until it reports again.
   std::optional<Peer> Place(const Need& need, std::span<const std::string> tried);
-  // Makes a worker that failed to answer the last choice for a few seconds. False if it already
-  // was.
+  // Makes an unresponsive worker the last choice for a few seconds. False if it already was.
   bool Shun(const std::string& id);
 
  private:

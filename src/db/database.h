@@ -37,8 +37,7 @@ inline Statement operator+(Statement statement, std::string_view more_sql) {
 }
 
 // Makes a SELECT, or a statement with RETURNING, a condition of its transaction. If it finds no
-// row, all is undone, and the error is kConflict with that `reason`. Its rows are
-// dropped.
+// row, all is undone, and the error is kConflict with that `reason`. Its rows are dropped.
 inline Statement Guard(Reason reason, Statement statement) {
   statement.guard = reason.code;
   return statement;

@@ -77,8 +77,7 @@ class OutputReader {
 
 inline constexpr uint64_t kEventsPerEpoch = uint64_t{1} << 40;
 
-// Checks the numbers that a guest gave to `count` items which should follow the one numbered
-// `after`.
+// Checks a guest's numbering of `count` items, which should follow item number `after`.
 Result<> CheckNumbering(uint64_t after, uint64_t first, size_t count);
 
 // Checks a list that a guest gave. `parallel` is the length of a list that must match it.

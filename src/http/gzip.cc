@@ -24,9 +24,9 @@ void SetInput(z_stream* stream, std::string_view data) {
   stream->avail_in = static_cast<uInt>(data.size());
 }
 
-void SetOutput(z_stream* stream, std::string* room, size_t offset) {
-  stream->next_out = reinterpret_cast<Bytef*>(room->data() + offset);
-  stream->avail_out = static_cast<uInt>(room->size() - offset);
+void SetOutput(z_stream* stream, std::string* output, size_t offset) {
+  stream->next_out = reinterpret_cast<Bytef*>(output->data() + offset);
+  stream->avail_out = static_cast<uInt>(output->size() - offset);
 }
 
 }  // namespace

@@ -70,13 +70,13 @@ Task<> Server::AcceptAll() {
     }
     auto stream =
         std::make_shared<SocketStream>(co_await asio::this_coro::executor, std::move(*socket));
-    if (MakeRoom())
+    if (MakeSpaceForConnection())
       tasks_.Spawn(Attend(connections_.insert(connections_.end(), {std::move(stream)})));
     co_await Yield();
   }
 }
 
-bool Server::MakeRoom() {
+bool Server::MakeSpaceForConnection() {
   if (connections_.size() < limits_.connections) return true;
   const auto dispensable = std::ranges::find_if(connections_, [](const Connection& each) {
     return !each.evicted && (each.exchange == nullptr || each.exchange->anonymous());

@@ -49,7 +49,7 @@ class Server {
   };
 
   Task<> AcceptAll();
-  bool MakeRoom();
+  bool MakeSpaceForConnection();
   Task<> Attend(std::list<Connection>::iterator connection);
   Task<> Converse(std::list<Connection>::iterator connection, std::shared_ptr<Stream> stream,
                   bool secure);

@@ -25,8 +25,7 @@ struct Tunnel {
       const Result<std::string> message = co_await socket->Read(kNever);
       if (!message) co_return;
       if (!receiving) continue;
-      // A program that stops reading may still be sending, so a failed write ends only this
-      // direction.
+      // A failed write ends only this direction: a program that stops reading may still send.
       receiving = !message->empty() && co_await stream->Write(*message, kStalledReaderTimeout);
       if (!receiving) stream->ShutdownWrite();
     }

@@ -1,6 +1,7 @@
 #include "image/build_spec.h"
 
 #include <algorithm>
+#include <boost/json/value_from.hpp>
 
 #include "base/crypto.h"
 #include "base/object_reader.h"
@@ -12,11 +13,6 @@ constexpr EnumNames<BuildSpec::Source, 3> kSources = {{"registry", "archive", "d
 
 bool IsAlphanumeric(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
-json::array ToArray(const std::vector<std::string>& texts) {
-  json::array array(texts.begin(), texts.end());
-  return array;
 }
 
 Result<> CheckLogin(const RegistryLogin& login) {
@@ -116,8 +112,8 @@ json::object ConfigToJson(const ImageConfig& config) {
   return {{"env", std::move(env)},
           {"workdir", config.workdir},
           {"user", config.user},
-          {"entrypoint", ToArray(config.entrypoint)},
-          {"command", ToArray(config.command)}};
+          {"entrypoint", json::value_from(config.entrypoint)},
+          {"command", json::value_from(config.command)}};
 }
 
 Result<ImageConfig> ReadConfig(const json::object& config) {

@@ -12,8 +12,7 @@
 
 namespace space::keys {
 
-// From the config. If it has both a file and Vault, Vault wraps, and the file only unwraps old
-// keys.
+// From the config. With both a file and Vault, Vault wraps and the file only unwraps old keys.
 struct KeySource {
   std::string file;
   std::optional<egress::VaultAddress> vault;
@@ -77,8 +76,7 @@ class DataKeys {
   static bool IsSealed(const Environment& env);
   Async<Environment> SealEnvironment(OrgId org, Environment env);
   Async<Environment> OpenEnvironment(OrgId org, Environment env);
-  // Drops the derived keys whose data key is unavailable, which an idle organisation would not
-  // notice.
+  // Drops derived keys whose data key is unavailable. An idle organisation would keep them.
   Task<> RecheckEnvironmentKeys();
 
  private:

@@ -41,8 +41,7 @@ std::string Header(const Blob& blob) {
   return header;
 }
 
-// Each blob has its own key, which ties its bytes to its name and stays far below GCM's nonce
-// limit.
+// A key for each blob ties its bytes to its name, and stays far below GCM's nonce limit.
 std::string KeyOf(std::string_view key, BlobId id) {
   return HmacSha256(key, StrCat("blob", View(id.bytes)));
 }

@@ -1,5 +1,5 @@
 // A directory of copies of blobs, which evicts the least recently used. Its calls block, and may
-// come from any thread. Only copies that are being written exceed the limit.
+// come from any thread. Only unfinished copies exceed the limit.
 #pragma once
 
 #include <list>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space {
 
@@ -31,18 +31,15 @@ struct AuditQuery {
   std::optional<Timestamp> since;
 };
 
-class AuditTable {
+class AuditTable : public TableBase {
  public:
-  explicit AuditTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // Entries that are already stored are skipped.
   Async<> Add(std::vector<AuditEntry> entries);
   // Newest first.
   Async<std::vector<AuditEntry>> List(OrgId org, AuditQuery query);
   Async<> Forget(Timestamp before);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

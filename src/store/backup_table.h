@@ -1,13 +1,13 @@
 // Backups in progress. Each needs every blob that the database referred to when it began.
 #pragma once
 
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
-class BackupTable {
+class BackupTable : public TableBase {
  public:
-  explicit BackupTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // A garbage collector calls this after it has read what is in use, and removes nothing if true.
   Async<bool> AnyUnderWay();
@@ -19,9 +19,6 @@ class BackupTable {
   // Fails with kConflict if the lease has run out, since blobs may have gone by then.
   Async<> Renew(std::string id, Duration lease);
   Async<> End(std::string id);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -3,7 +3,7 @@
 
 #include "base/enum_names.h"
 #include "base/id.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space {
 
@@ -45,9 +45,9 @@ struct BuildLine {
 
 namespace store {
 
-class BuildTable {
+class BuildTable : public TableBase {
  public:
-  explicit BuildTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // Both fail with kConflict if the stored build has another owner.
   static db::Statement Saving(const Build& build);
@@ -66,9 +66,6 @@ class BuildTable {
 
   Async<> Append(OrgId org, BuildId id, std::vector<BuildLine> lines);
   Async<std::vector<BuildLine>> Lines(BuildId id, int64_t after, size_t limit);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace store

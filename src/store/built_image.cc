@@ -1,15 +1,10 @@
 #include "store/built_image.h"
 
+#include <boost/json/value_from.hpp>
+
 #include "store/metadata.h"
 
 namespace space::store {
-namespace {
-
-json::array ToArray(const std::vector<std::string>& texts) {
-  return json::array(texts.begin(), texts.end());
-}
-
-}  // namespace
 
 std::string BuiltImageToText(const BuiltImagePtr& image) {
   if (!image) return "";
@@ -20,11 +15,11 @@ std::string BuiltImageToText(const BuiltImagePtr& image) {
                          {"env", TextsToJson(config.env)},
                          {"workdir", config.workdir},
                          {"user", config.user},
-                         {"entrypoint", ToArray(config.entrypoint)},
-                         {"command", ToArray(config.command)}};
+                         {"entrypoint", json::value_from(config.entrypoint)},
+                         {"command", json::value_from(config.command)}};
   if (const std::optional<Startup>& startup = image->startup) {
-    object["startup"] = json::object{{"command", ToArray(startup->command)},
-                                     {"ready_check", ToArray(startup->ready_check)},
+    object["startup"] = json::object{{"command", json::value_from(startup->command)},
+                                     {"ready_check", json::value_from(startup->ready_check)},
                                      {"user", startup->user}};
   }
   return ToJson(std::move(object));

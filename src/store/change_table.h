@@ -5,11 +5,11 @@
 #include <map>
 
 #include "base/id.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
-class ChangeTable {
+class ChangeTable : public TableBase {
  public:
   static constexpr std::string_view kTemplates = "templates";
   static constexpr std::string_view kSecrets = "secrets";
@@ -17,7 +17,7 @@ class ChangeTable {
   using Counts = std::map<OrgId, int64_t>;
 
   ChangeTable(db::Database* database, std::string_view subject)
-      : database_(database), subject_(subject) {}
+      : TableBase(database), subject_(subject) {}
 
   // Put this first in a change's transaction. It locks out the organisation's other changes.
   static db::Statement Counting(const OrgId& org, std::string_view subject);
@@ -30,7 +30,6 @@ class ChangeTable {
   Async<Counts> Recent(Duration span);
 
  private:
-  db::Database* database_;
   std::string subject_;
 };
 

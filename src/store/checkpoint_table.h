@@ -1,17 +1,17 @@
 // Checkpoints, and the query for all manifests that the garbage collector must keep.
 #pragma once
 
-#include "db/database.h"
 #include "model/records.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
 // The reason of a guard: what a new sandbox was to start from has been deleted or replaced.
 inline constexpr Reason kSourceGone{"source_gone"};
 
-class CheckpointTable {
+class CheckpointTable : public TableBase {
  public:
-  explicit CheckpointTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // For a store::Change. It does nothing if the sandbox has one of that name.
   static db::Statement Insert(const Checkpoint& checkpoint);
@@ -32,9 +32,6 @@ class CheckpointTable {
   // The manifests that the organisation's checkpoints, saved templates, volumes and sandboxes
   // name, all at one instant.
   Async<std::vector<std::string>> Roots(OrgId org);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

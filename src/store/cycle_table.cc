@@ -6,8 +6,7 @@
 namespace space::store {
 namespace {
 
-// Cycles are numbered by the clock, so that none is used twice after the database has been
-// restored.
+// Cycles are numbered by the clock, so that a restored database uses no number twice.
 std::string Seconds() { return StrCat('(', db::kDatabaseNow, " / 1000000)"); }
 
 // Adds or locks the organisation's row, so that Hold and Advance never overlap. The SQL calls a

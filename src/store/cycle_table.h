@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
@@ -12,9 +12,9 @@ struct OpenCycles {
   uint32_t newest = 0;
 };
 
-class CycleTable {
+class CycleTable : public TableBase {
  public:
-  explicit CycleTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // Returns the cycle that `hold`, a new id, keeps open. Release it even if this fails.
   Async<uint32_t> Hold(OrgId org, std::string worker, std::string hold);
@@ -31,9 +31,6 @@ class CycleTable {
   Async<std::optional<OrgId>> TakeDue(Duration interval);
   // Begins a new cycle.
   Async<OpenCycles> Advance(OrgId org);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

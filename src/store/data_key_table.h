@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
@@ -11,9 +11,9 @@ struct WrappedKey {
   Timestamp updated_at;
 };
 
-class DataKeyTable {
+class DataKeyTable : public TableBase {
  public:
-  explicit DataKeyTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // Flushed before it returns, because no snapshot can be read without the key.
   Async<> Save(OrgId org, WrappedKey key);
@@ -22,9 +22,6 @@ class DataKeyTable {
   Async<std::optional<WrappedKey>> Find(OrgId org);
   // The organisations that have a key. No other can have stored a snapshot.
   Async<std::vector<OrgId>> Owners();
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

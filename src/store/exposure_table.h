@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "db/database.h"
 #include "model/records.h"
+#include "store/table_base.h"
 
 namespace space {
 
@@ -26,9 +26,9 @@ struct Exposure {
 namespace store {
 
 // In any organisation: the caller checks whose the sandbox is.
-class ExposureTable {
+class ExposureTable : public TableBase {
  public:
-  explicit ExposureTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // Adds it, or changes its visibility and grant. The changes come after `statements`, in one
   // transaction.
@@ -37,9 +37,6 @@ class ExposureTable {
   // In the order of their ports.
   Async<std::vector<Exposure>> List(SandboxId sandbox);
   Async<> Remove(SandboxId sandbox, uint16_t port, std::vector<db::Statement> statements = {});
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace store

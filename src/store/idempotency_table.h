@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
@@ -15,9 +15,9 @@ struct Claim {
   std::string reply;  // Empty until one is saved.
 };
 
-class IdempotencyTable {
+class IdempotencyTable : public TableBase {
  public:
-  explicit IdempotencyTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // Returns the claim that holds the scope: this one, or an earlier one that has not expired.
   Async<Claim> Acquire(Claim claim, Timestamp now, Duration lifetime);
@@ -25,9 +25,6 @@ class IdempotencyTable {
   // Frees the key, unless a retry has arrived meanwhile: that may be running on another worker.
   Async<> Release(Claim claim);
   Async<> ForgetExpired(Timestamp now);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

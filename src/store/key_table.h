@@ -7,7 +7,7 @@
 
 #include "base/enum_names.h"
 #include "base/id.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space {
 
@@ -58,7 +58,7 @@ struct Principal {
 
 namespace space::store {
 
-class KeyTable {
+class KeyTable : public TableBase {
  public:
   static constexpr int64_t kMaxKeysPerOrg = 1000;
   static constexpr Duration kMemory = 500ms;
@@ -66,7 +66,7 @@ class KeyTable {
   // Keys are cached for `memory`, so another process's change may take that long to show. While the
   // database is unreachable, a cached key stays valid for `outage_memory`.
   explicit KeyTable(db::Database* database, Duration memory = kMemory, Duration outage_memory = 15s)
-      : database_(database), memory_(memory), outage_memory_(outage_memory) {}
+      : TableBase(database), memory_(memory), outage_memory_(outage_memory) {}
 
   Duration outage_memory() const { return outage_memory_; }
 
@@ -100,7 +100,6 @@ class KeyTable {
   // Runs the transaction, clears the cache, and flushes.
   Async<db::Rows> Change(std::vector<db::Statement> statements);
 
-  db::Database* database_;
   Duration memory_;
   Duration outage_memory_;
   std::map<KeyId, Principal> known_;  // A key that is not valid is never remembered.

@@ -1,8 +1,8 @@
 // The disks that sandboxes have left behind on lost workers, for when such a worker comes back.
 #pragma once
 
-#include "db/database.h"
 #include "model/records.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
@@ -12,9 +12,9 @@ struct DiskOwner {
   SandboxId sandbox;
 };
 
-class LostDiskTable {
+class LostDiskTable : public TableBase {
  public:
-  explicit LostDiskTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // For the transaction in which the sandbox gives that VM up.
   static db::Statement Insert(const VmId& vm, const SandboxId& sandbox, Timestamp time);
@@ -23,9 +23,6 @@ class LostDiskTable {
   Async<std::optional<Timestamp>> LostAt(VmId vm);
   // Forgets the disk, and stores the checkpoint that now holds its files.
   Async<> Replace(VmId vm, Checkpoint checkpoint);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

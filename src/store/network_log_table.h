@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/id.h"
-#include "db/database.h"
 #include "policy/log_entry.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
@@ -16,10 +16,10 @@ struct LogSummary {
 };
 
 // It shows no entry older than `retention`, whether or not that has been removed yet.
-class NetworkLogTable {
+class NetworkLogTable : public TableBase {
  public:
   NetworkLogTable(db::Database* database, Duration retention)
-      : database_(database), retention_(retention) {}
+      : TableBase(database), retention_(retention) {}
 
   // An id that is there already is skipped.
   Async<> Append(OrgId org, SandboxId sandbox, std::vector<policy::LogEntry> entries);
@@ -35,7 +35,6 @@ class NetworkLogTable {
  private:
   int64_t Oldest() const { return ToMicros(Now() - retention_); }
 
-  db::Database* database_;
   Duration retention_;
 };
 

@@ -11,9 +11,9 @@ struct MarkedOrg {
   Timestamp marked_at;
 };
 
-class OrgRemovalTable {
+class OrgRemovalTable : public TableBase {
  public:
-  explicit OrgRemovalTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // It survives a power cut. Fails with kConflict unless the organisation is disabled.
   Async<> Mark(OrgId org);
@@ -36,8 +36,6 @@ class OrgRemovalTable {
 
  private:
   Async<std::optional<OrgId>> Owner(std::string_view table, std::string id);
-
-  db::Database* database_;
 };
 
 }  // namespace space::store

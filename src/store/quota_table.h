@@ -6,7 +6,7 @@
 
 #include "base/enum_names.h"
 #include "base/id.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space {
 
@@ -23,12 +23,12 @@ using Amounts = std::map<Quota, int64_t>;
 
 namespace space::store {
 
-class QuotaTable {
+class QuotaTable : public TableBase {
  public:
   // A wake that fails keeps its share for this long.
   static constexpr Duration kWakeLifetime = 5min;
 
-  explicit QuotaTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   Async<Amounts> Limits(OrgId org);
   // Covers every quota but kRequests.
@@ -51,7 +51,6 @@ class QuotaTable {
   Async<int64_t> CountRequests(OrgId org, int64_t period, int64_t requests);
 
  private:
-  db::Database* database_;
   std::map<OrgId, Deadline> unlimited_;  // Known to have no quota, so a wake skips the query.
   uint64_t changes_ = 0;
 };

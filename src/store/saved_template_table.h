@@ -14,9 +14,9 @@ struct SavedTemplateQuery {
   size_t limit = 100;
 };
 
-class SavedTemplateTable {
+class SavedTemplateTable : public TableBase {
  public:
-  explicit SavedTemplateTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // For a transaction. It replaces the one of its name, where the tags "latest" and "default" are
   // the same.
@@ -30,9 +30,6 @@ class SavedTemplateTable {
   Async<std::vector<SavedTemplate>> AllOf(OrgId org);
   // Only those that users saved from sandboxes. Newest first, and without their environments.
   Async<std::vector<SavedTemplate>> List(OrgId org, SavedTemplateQuery query);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/id.h"
-#include "db/database.h"
 #include "policy/credentials.h"
+#include "store/table_base.h"
 
 namespace space {
 
@@ -43,9 +43,9 @@ struct Secret {
 namespace store {
 
 // A change that cannot be flushed fails with kOutcomeUnknown.
-class SecretTable {
+class SecretTable : public TableBase {
  public:
-  explicit SecretTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // If `replaces` is given, it must equal the stored secret's updated_at, or zero if none is
   // stored. Otherwise this fails with ChangeTable::kOvertaken.
@@ -58,9 +58,6 @@ class SecretTable {
   Async<int64_t> Count(OrgId org);
   // Every worker with a gateway that has the secret's value, and perhaps some others.
   Async<std::vector<std::string>> WorkersThatMayHold(OrgId org, std::string name);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace store

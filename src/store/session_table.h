@@ -3,14 +3,14 @@
 #include <optional>
 #include <vector>
 
-#include "db/database.h"
 #include "model/records.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
-class SessionTable {
+class SessionTable : public TableBase {
  public:
-  explicit SessionTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // Adds it, or changes its expiry and whether it is revoked.
   Async<> Save(Session session);
@@ -21,9 +21,6 @@ class SessionTable {
   // Only sessions of the sandboxes that `owner` has.
   Async<std::vector<Session>> Expired(Timestamp now, size_t limit, std::string owner = "");
   Async<> Remove(std::string id, std::vector<db::Statement> guards = {});
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

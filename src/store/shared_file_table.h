@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
@@ -28,14 +28,14 @@ struct TemplateNeeds {
   std::set<std::string> roots;
 };
 
-class SharedFileTable {
+class SharedFileTable : public TableBase {
  public:
   // Name prefixes of files that are being uploaded, and being removed.
   static constexpr std::string_view kDraft = "draft/";
   static constexpr std::string_view kGone = "gone/";
   static constexpr Reason kMissing{"parcel_missing"};
 
-  explicit SharedFileTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // Call this before uploading, so that the bucket never has a folder without a row.
   Async<> Begin(SharedFileRow file);
@@ -54,9 +54,6 @@ class SharedFileTable {
   Async<bool> Condemn(SharedFileRow file);
   // Call this once its folder is empty.
   Async<> Forget(std::string id);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

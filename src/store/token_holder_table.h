@@ -13,20 +13,17 @@ struct TokenHolder {
   bool operator==(const TokenHolder&) const = default;
 };
 
-class TokenHolderTable {
+class TokenHolderTable : public TableBase {
  public:
   static constexpr size_t kPage = 1000;
 
-  explicit TokenHolderTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // The row is deleted with its sandbox or its key. Nothing is stored if either is already gone.
   Async<> Add(TokenHolder holder);
   // The page after `last`, newest sandbox first. Unless it is `only` about one sandbox, the pages
   // cover the 1,000 newest sandboxes and all that are awake.
   Async<std::vector<TokenHolder>> List(SandboxId only, std::optional<TokenHolder> last);
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

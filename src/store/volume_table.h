@@ -1,8 +1,8 @@
 // The volumes of every organisation. Workers that change one are serialised by its row.
 #pragma once
 
-#include "db/database.h"
 #include "model/records.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
@@ -13,12 +13,12 @@ struct VolumeAttachment {
   VolumeMount mount;
 };
 
-class VolumeTable {
+class VolumeTable : public TableBase {
  public:
   // Of every guard here: the volume, or where it is attached, is not as it was read.
   static constexpr Reason kChanged{"volume_changed"};
 
-  explicit VolumeTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   Async<std::optional<Volume>> Find(OrgId org, std::string name_or_id);
   // In any organisation.
@@ -43,9 +43,6 @@ class VolumeTable {
   Async<> Remove(Volume volume);
   // Takes those of workers that are gone back to their manifests, and returns their ids.
   Async<std::vector<VolumeId>> ReleaseAbandoned();
-
- private:
-  db::Database* database_;
 };
 
 }  // namespace space::store

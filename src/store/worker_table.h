@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/shape.h"
-#include "db/database.h"
+#include "store/table_base.h"
 
 namespace space::store {
 
@@ -76,9 +76,9 @@ inline std::string WorkerIsGone(std::string_view column) {
   return StrCat("NOT EXISTS (SELECT 1 FROM workers WHERE workers.id = ", column, ')');
 }
 
-class WorkerTable {
+class WorkerTable : public TableBase {
  public:
-  explicit WorkerTable(db::Database* database) : database_(database) {}
+  using TableBase::TableBase;
 
   // For an id that is new. It may be repeated until it has succeeded.
   Async<> Register(std::string id, WorkerReport report, Duration lease);
@@ -99,9 +99,6 @@ class WorkerTable {
   // silent, then one that can load what `machine` saved, then one with capacity. Ties are broken at
   // random.
   Async<std::optional<Home>> FindHome(std::string machine, int64_t memory_mib, std::string except);
-
- private:
-  db::Database* database_;
 };
 
 // One machine is a cluster of one worker, which owns all of its records.

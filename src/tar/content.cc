@@ -66,11 +66,11 @@ Result<> Rewrite(int from, int to) {
   struct stat old{};
   TRY(CheckSystem(fstat(from, &source), "fstat"));
   TRY(CheckSystem(fstat(to, &old), "fstat"));
-  if (Result<> room = Reserve(to, old.st_size, (source.st_blocks - old.st_blocks) * S_BLKSIZE);
-      !room) {
+  if (Result<> reserved = Reserve(to, old.st_size, (source.st_blocks - old.st_blocks) * S_BLKSIZE);
+      !reserved) {
     Unreserve(to);
     futimens(to, std::array{old.st_atim, old.st_mtim}.data());
-    return room;
+    return reserved;
   }
   Result<> replaced = Replace(from, source, to);
   if (!replaced) Unreserve(to);

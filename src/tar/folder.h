@@ -24,8 +24,7 @@ class Folder {
 
   // Makes the folder if it is missing.
   Result<> Open(const Location& root);
-  // `entry` must be the last that `reader` gave. Returns false for a device or FIFO, which it
-  // skips.
+  // `entry` must be the last that `reader` gave. Skips a device or FIFO, and returns false.
   Result<bool> Add(const Entry& entry, Reader* reader);
   Result<> Finish();
 

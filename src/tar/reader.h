@@ -32,8 +32,7 @@ class Reader {
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
 
-  // Returns nullopt at the end marker, after reading the rest of the input. A missing marker is an
-  // error.
+  // At the end marker, drains the input and returns nullopt. A missing marker is an error.
   Result<std::optional<Entry>> Next();
   // Writes the content of `entry`, the last that Next gave. With `is_regular`, `output` must be an
   // empty regular file, and holes are kept. Otherwise they are written as zeros.

@@ -38,8 +38,7 @@ struct ArchiveReport {
   std::vector<std::string> skipped_names;
 };
 inline constexpr int kArchiverFailed = 3;
-// As a job's `user`: keep the process's own user, and resolve relative paths from its working
-// directory.
+// As a job's `user`: keep the process's own user, and its working directory for relative paths.
 inline constexpr std::string_view kAsStarted = ":";
 
 inline std::vector<std::string> ArchiverCommand(std::string program, const StartArchiver& job) {

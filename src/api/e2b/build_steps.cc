@@ -126,8 +126,7 @@ class Writer {
     return Ok();
   }
 
-  // The client has applied a pattern already, so all that it sent of the pattern's folder is
-  // copied.
+  // The client has already applied the pattern, so copy all it sent of the pattern's folder.
   Result<> Copy(const std::vector<std::string>& args, const std::string& hash) {
     std::string source = args[0];
     std::string destination = args[1];

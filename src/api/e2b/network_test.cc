@@ -2,7 +2,6 @@
 
 #include "support/json_text.h"
 #include "support/property.h"
-#include "support/results.h"
 
 namespace space::api::e2b {
 namespace {

@@ -14,8 +14,7 @@ class Probes {
   // The route in a probe's Trace.
   static constexpr std::string_view kRoute = "probe";
 
-  // /metrics needs `token` as a bearer token. If that is empty, it is closed unless OpenMetrics is
-  // called.
+  // /metrics needs `token` as a bearer token. With none, it is closed until OpenMetrics.
   Probes(const Metrics* metrics, std::string token) : metrics_(metrics), token_(std::move(token)) {}
 
   // For a server that only its own machine can reach.

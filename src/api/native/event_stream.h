@@ -9,8 +9,7 @@ namespace space::api::native {
 // Whether the request's Accept header asks for events.
 bool WantsEvents(const Call& call);
 
-// From Last-Event-ID, or ?last_event_id= for a client that cannot set headers. 0 if neither is
-// there.
+// From Last-Event-ID, or ?last_event_id= for a client that cannot set headers. 0 without either.
 Result<uint64_t> ResumePoint(const Call& call);
 
 // Sends `frames`, and then those of the source until it ends. A source that fails at once gives an

@@ -1,6 +1,6 @@
 // Pausing, suspending, waking, forking and rewinding, and the checkpoints that there are.
-#include "api/native/operations.h"
 #include "api/native/requests.h"
+#include "api/native/route.h"
 #include "api/native/views.h"
 
 namespace space::api::native {

@@ -1,6 +1,5 @@
-#include "api/native/operations.h"
-
 #include "api/native/disabled_orgs.h"
+#include "api/native/route.h"
 #include "api/native/views.h"
 
 namespace space::api::native {

@@ -76,4 +76,8 @@ struct Page : Paging {
 
 inline Reply Acknowledged() { return {.body = {{"ok", true}}}; }
 
+// The 202 for an operation, which `Prefer: wait` holds until it has ended.
+Async<Reply> Accepted(Call* call, Async<Operation> submission);
+Async<Reply> GetOperation(Call* call);
+
 }  // namespace space::api::native

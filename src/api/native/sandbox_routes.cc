@@ -1,6 +1,5 @@
 // Making, finding, changing and deleting sandboxes.
 #include "api/native/disabled_orgs.h"
-#include "api/native/operations.h"
 #include "api/native/requests.h"
 #include "api/native/route.h"
 #include "api/native/views.h"

@@ -1,5 +1,4 @@
-// Picks the worker for a request: the owner of what it is about, the one that placement picks, or
-// any.
+// Picks the worker for a request: its subject's owner, placement's choice, or any worker.
 #pragma once
 
 #include "api/access/signer.h"

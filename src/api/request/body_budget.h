@@ -23,8 +23,7 @@ class BodyBudget {
 
   // Keep the result while the body is in memory. A small one never waits. Fails with kCapacity.
   Async<Semaphore::Permit> Admit(OrgId org, uint64_t size);
-  // Admits and reads a whole body. Keep `memory` while the body, or what is parsed from it, is
-  // in memory.
+  // Admits and reads a whole body. Keep `memory` as long as the body or its parsed form.
   Async<std::string> Read(http::Exchange* exchange, OrgId org, size_t limit,
                           Semaphore::Permit* memory);
   // Whether a body that was admitted at one size may grow to another.

@@ -1,5 +1,4 @@
-// `space migrate`: copies one machine's data directory into a cluster's stores. The source stays
-// usable.
+// `space migrate`: copies a data directory into a cluster's stores. The source stays usable.
 #include "base/files.h"
 #include "cli/admin/commands.h"
 #include "cluster/shared_secrets.h"

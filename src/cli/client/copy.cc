@@ -124,8 +124,7 @@ Async<> UploadTar(Remote remote, std::string destination, std::string item,
   co_return Ok();
 }
 
-// `consume` gets whole blocks. If the reply is cut off, the text after the last block is the
-// reason.
+// `consume` gets whole blocks. If the reply is cut off, the text after the last says why.
 Async<> DownloadTar(Remote remote, std::string source, Consume consume) {
   std::string rest;
   bool began = false;
