@@ -24,8 +24,7 @@ struct EgressConfig {
 };
 
 struct TlsConfig {
-  // The operator's certificate and key. With neither, the server issues certificates from a root of
-  // its own.
+  // The operator's certificate and key. With neither, the server issues its own from its root.
   std::string certificate;
   std::string key;
   std::optional<bool> required;

@@ -7,8 +7,6 @@
 namespace space::egress {
 namespace {
 
-using enum ErrorKind;
-
 const std::string kValue = "a secret value";
 
 policy::Scope ScopeOf(const std::vector<std::string>& hosts,

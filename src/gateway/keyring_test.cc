@@ -9,7 +9,6 @@
 namespace space::gateway {
 namespace {
 
-using enum ErrorKind;
 using http::Fields;
 
 const std::string kValue = "s3cr3t/va+lue\"?>~";

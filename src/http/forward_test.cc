@@ -6,8 +6,6 @@
 namespace space::http {
 namespace {
 
-using enum ErrorKind;
-
 const std::string kGet = "GET / HTTP/1.1\r\n\r\n";
 const std::string kOk = "HTTP/1.1 200 OK\r\n";
 const std::string kChunkedReply = "Transfer-Encoding: chunked\r\n\r\n";

@@ -65,7 +65,6 @@ TEST(Multipart, APartThatIsCutShortNeverEnds) {
 }
 
 TEST(Multipart, RefusesWhatIsMalformed) {
-  using enum ErrorKind;
   EXPECT_THAT(MultipartParser::For("multipart/form-data"), Fails(kInvalid, "boundary"));
   EXPECT_THAT(Parse({Part("name=\"f", "x")}), Fails(kInvalid, "quote"));
   EXPECT_THAT(Parse({Part("name=f", "\r\n--b;12\r\n\r\n")}), Fails(kInvalid, "inside a part"));

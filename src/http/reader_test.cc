@@ -8,7 +8,6 @@
 namespace space::http {
 namespace {
 
-using enum ErrorKind;
 using Lines = std::vector<std::string>;
 
 const std::string kPost = "POST / HTTP/1.1\r\n";

@@ -10,8 +10,6 @@
 namespace space::http {
 namespace {
 
-using enum ErrorKind;
-
 // Answers with "<target body>", and echoes a WebSocket's messages until "bye".
 class Echo final : public Handler {
  public:

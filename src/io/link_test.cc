@@ -8,8 +8,6 @@
 namespace space {
 namespace {
 
-using enum ErrorKind;
-
 struct Text {
   static constexpr uint8_t kOp = 7;
   using Reply = Text;

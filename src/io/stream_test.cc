@@ -7,8 +7,6 @@
 namespace space {
 namespace {
 
-using enum ErrorKind;
-
 class SocketStreamTest : public testing::Test, public Loop {
  protected:
   Async<size_t> Read(Deadline deadline = kNever) { return stream_.ReadSome(buffer_, deadline); }

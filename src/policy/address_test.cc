@@ -9,8 +9,6 @@
 namespace space::policy {
 namespace {
 
-using enum ErrorKind;
-
 Address At(std::string_view text) { return Address::Parse(text).value(); }
 Range Within(std::string_view text) { return Must(Range::Parse(text)); }
 Destination To(std::string_view text) { return Must(Destination::Parse(text)); }

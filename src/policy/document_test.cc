@@ -7,8 +7,6 @@
 namespace space::policy {
 namespace {
 
-using enum ErrorKind;
-
 Result<Document> Read(const json::object& object) {
   const ObjectReader fields(object);
   Document document = ReadDocument(fields);

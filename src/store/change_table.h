@@ -1,5 +1,4 @@
-// Counts the changes to what workers keep in memory, so that one cheap query tells whether to read
-// it again.
+// Counts changes to the data that workers cache, so that one cheap query finds a stale cache.
 #pragma once
 
 #include <map>

@@ -18,8 +18,7 @@ class SavedTemplateTable : public TableBase {
  public:
   using TableBase::TableBase;
 
-  // For a transaction. It replaces the one of its name, where the tags "latest" and "default" are
-  // the same.
+  // For a transaction. Replaces the template of that name. "latest" and "default" are one tag.
   static void AddReplace(const SavedTemplate& saved, std::vector<db::Statement>* statements);
   static db::Statement Remove(const SavedTemplate& saved);
   // A guard for storing a sandbox that starts from this template. It fails with kSourceGone.

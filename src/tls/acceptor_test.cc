@@ -10,8 +10,6 @@
 namespace space::tls {
 namespace {
 
-using enum ErrorKind;
-
 std::string PemOf(const std::function<void(BIO*)>& write) {
   const std::shared_ptr<BIO> out(BIO_new(BIO_s_mem()), BIO_free);
   write(out.get());

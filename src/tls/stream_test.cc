@@ -11,8 +11,6 @@
 namespace space::tls {
 namespace {
 
-using enum ErrorKind;
-
 // As the strictest clients do. `chain` starts with the server's own.
 int Verify(const Authority& root, const std::vector<Certificate>& chain, const std::string& host) {
   const std::shared_ptr<X509_STORE> store(X509_STORE_new(), X509_STORE_free);

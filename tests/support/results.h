@@ -10,7 +10,8 @@
 
 namespace space {
 
-// The matchers that most tests use.
+// The names that most tests use.
+using enum ErrorKind;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::EndsWith;

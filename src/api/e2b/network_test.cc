@@ -6,8 +6,6 @@
 namespace space::api::e2b {
 namespace {
 
-using enum ErrorKind;
-
 Result<policy::Document> Read(const json::object& body, bool internet = true) {
   const ObjectReader fields(body);
   policy::Document document = ReadEgress(fields, internet);

@@ -6,8 +6,6 @@
 namespace space::api::e2b {
 namespace {
 
-using enum ErrorKind;
-
 Result<sandbox::Creation> Create(std::string_view members, std::string_view id = "base") {
   runtime::BuiltinTemplates templates;
   templates.Add({.name = "base", .image = std::make_shared<runtime::GuestImage>()});

@@ -1,8 +1,7 @@
 // Which of a build context's files need not be uploaded.
 //
 // The builder gets the ignore file too, and decides what a build sees. So this errs in one way
-// only: it knows plain names, * and a whole **, and keeps whatever another kind of line could
-// touch.
+// only: it knows plain names, * and a whole **, and keeps whatever other lines could touch.
 #pragma once
 
 #include <string>

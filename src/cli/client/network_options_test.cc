@@ -5,8 +5,6 @@
 namespace space::cli {
 namespace {
 
-using enum ErrorKind;
-
 std::string Egress(const NetworkArguments& network) {
   return ToJson(Must(PolicyBody(network))["egress"]);
 }

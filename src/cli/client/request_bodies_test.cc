@@ -8,8 +8,6 @@
 namespace space::cli {
 namespace {
 
-using enum ErrorKind;
-
 // What the server makes of the body.
 Result<wire::Spawn> Sent(ProcessArguments arguments) {
   if (arguments.command.empty()) arguments.command = {"true"};

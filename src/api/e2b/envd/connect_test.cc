@@ -7,7 +7,6 @@
 namespace space::api::e2b::envd {
 namespace {
 
-using enum ErrorKind;
 using namespace std::string_literals;
 
 Result<std::vector<std::string>> Decode(const std::vector<std::string>& pieces) {

@@ -9,7 +9,6 @@
 namespace space::api::e2b::envd {
 namespace {
 
-using enum ErrorKind;
 using enum guest_io::OutputStream;
 
 const Environment kIdentity = {{"E2B_SANDBOX", "true"}};

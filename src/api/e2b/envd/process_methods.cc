@@ -13,8 +13,7 @@ constexpr Duration kInputTimeout = 5min;
 constexpr uint32_t kListPage = 512;
 
 // Output counts as delivered only once it is written to a client that is still there, and the next
-// stream begins after what was delivered. Knowing the `pid` saves asking the guest for the first
-// event.
+// stream begins after what was delivered. Knowing the `pid` saves fetching the first event.
 Async<> Follow(Call* call, guest_io::FoundProcess process, bool starting, int32_t pid = 0) {
   guest_io::OutputReader reader(call->guest(), process.id, process.delivered);
   EventEncoder encoder(process.terminal, process.delivered);

@@ -1,5 +1,6 @@
-#include "base/crypto.h"
 #include "keys/key_provider.h"
+
+#include "base/crypto.h"
 #include "support/loop.h"
 
 namespace space::keys {
