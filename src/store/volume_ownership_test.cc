@@ -51,7 +51,7 @@ TEST_F(VolumeOwnershipTableTest, ReadersShareItAndKeepWritersOut) {
   EXPECT_THAT(Take(volume_, "a"), Fails(ErrorKind::kConflict));
 
   volume_.clean = false;  // Then a reader's worker may repair it.
-  Do(volumes_.Save(volume_));
+  Do(volumes_.Replace(volume_, volume_));
   EXPECT_THAT(Take(volume_, "a"), IsOk());
   EXPECT_THAT(Take(volume_, "b"), Fails(ErrorKind::kConflict));
 }
