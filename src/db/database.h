@@ -7,7 +7,6 @@
 // row, update it: reading it is not enough.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <string>
 #include <variant>
@@ -38,8 +37,7 @@ inline Statement operator+(Statement statement, std::string_view more_sql) {
 }
 
 // Makes a SELECT, or a statement with RETURNING, a condition of its transaction. If it finds no
-// row, all is undone, and the error is kConflict with that `reason`. Its rows are
-// dropped.
+// row, all is undone, and the error is kConflict with that `reason`. Its rows are dropped.
 inline Statement Guard(Reason reason, Statement statement) {
   statement.guard = reason.code;
   return statement;
@@ -80,10 +78,7 @@ class Database {
 };
 
 // Runs `query` and drops its rows.
-inline Async<> Done(Async<Rows> query) {
-  CO_TRY(co_await std::move(query));
-  co_return Ok();
-}
+inline Async<> Done(Async<Rows> query) { co_return (co_await std::move(query)).status(); }
 
 // Whether `query` returns a row.
 inline Async<bool> Any(Async<Rows> query) {

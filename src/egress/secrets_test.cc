@@ -7,9 +7,6 @@
 namespace space::egress {
 namespace {
 
-using enum ErrorKind;
-using testing::ElementsAre;
-
 const std::string kValue = "a secret value";
 
 policy::Scope ScopeOf(const std::vector<std::string>& hosts,

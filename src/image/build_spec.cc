@@ -1,6 +1,7 @@
 #include "image/build_spec.h"
 
 #include <algorithm>
+#include <boost/json/value_from.hpp>
 
 #include "base/crypto.h"
 #include "base/object_reader.h"
@@ -111,8 +112,8 @@ json::object ConfigToJson(const ImageConfig& config) {
   return {{"env", std::move(env)},
           {"workdir", config.workdir},
           {"user", config.user},
-          {"entrypoint", json::array(config.entrypoint.begin(), config.entrypoint.end())},
-          {"command", json::array(config.command.begin(), config.command.end())}};
+          {"entrypoint", json::value_from(config.entrypoint)},
+          {"command", json::value_from(config.command)}};
 }
 
 Result<ImageConfig> ReadConfig(const json::object& config) {

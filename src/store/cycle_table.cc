@@ -6,8 +6,7 @@
 namespace space::store {
 namespace {
 
-// Cycles are numbered by the clock, so that none is used twice after the database has been
-// restored.
+// Cycles are numbered by the clock, so that a restored database uses no number twice.
 std::string Seconds() { return StrCat('(', db::kDatabaseNow, " / 1000000)"); }
 
 // Adds or locks the organisation's row, so that Hold and Advance never overlap. The SQL calls a
@@ -56,7 +55,7 @@ Async<std::optional<OrgId>> CycleTable::TakeDue(Duration interval) {
       database_->Run(StrCat("UPDATE chunk_epochs SET due_at = ", db::kDatabaseNow, " + $1 WHERE ",
                             is_due, " AND org_id IN (SELECT org_id FROM chunk_epochs WHERE ",
                             is_due, " ORDER BY due_at LIMIT 1) RETURNING org_id"),
-                     {int64_t{std::chrono::microseconds(interval).count()}}));
+                     {ToMicros(interval)}));
 }
 
 Async<OpenCycles> CycleTable::Advance(OrgId org) {

@@ -2,12 +2,9 @@
 
 #include "support/json_text.h"
 #include "support/property.h"
-#include "support/results.h"
 
 namespace space::api::e2b {
 namespace {
-
-using enum ErrorKind;
 
 Result<policy::Document> Read(const json::object& body, bool internet = true) {
   const ObjectReader fields(body);

@@ -2,12 +2,9 @@
 
 #include "support/json_text.h"
 #include "support/property.h"
-#include "support/results.h"
 
 namespace space::api::e2b {
 namespace {
-
-using enum ErrorKind;
 
 Result<sandbox::Creation> Create(std::string_view members, std::string_view id = "base") {
   runtime::BuiltinTemplates templates;

@@ -120,16 +120,11 @@ Async<> UploadTar(Remote remote, std::string destination, std::string item,
   // A broken pipe only means that the upload failed first.
   if (!produced && (reply || produced.error().kind != ErrorKind::kUnavailable)) co_return produced;
   if (!reply) co_return reply.error();
-  std::vector<std::string> names;
-  for (const json::value& name : ArrayAt(*reply, "skipped")) {
-    if (name.is_string()) names.emplace_back(name.get_string());
-  }
-  ReportSkipped(IntAt(*reply, "entries_skipped"), names);
+  ReportSkipped(IntAt(*reply, "entries_skipped"), StringsAt(*reply, "skipped"));
   co_return Ok();
 }
 
-// `consume` gets whole blocks. If the reply is cut off, the text after the last block is the
-// reason.
+// `consume` gets whole blocks. If the reply is cut off, the text after the last says why.
 Async<> DownloadTar(Remote remote, std::string source, Consume consume) {
   std::string rest;
   bool began = false;

@@ -9,10 +9,7 @@
 namespace space::api::e2b::envd {
 namespace {
 
-using enum ErrorKind;
 using enum guest_io::OutputStream;
-using testing::ElementsAre;
-using testing::HasSubstr;
 
 const Environment kIdentity = {{"E2B_SANDBOX", "true"}};
 
