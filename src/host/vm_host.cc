@@ -191,7 +191,7 @@ Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool pause
   // Once the sandbox's record names this VM, its disk must survive a power cut.
   Future<void> persisted(&meanwhile, vm->PersistDisk());
   // The reserve is for LiveVm::FreeDisk, which can do without it.
-  if (!launch->drives.empty()) std::ignore = vmm::TakeReserve(vm->jail());
+  if (vmm::SlotsOf(vm->jail()) == vmm::Slots::kWith) std::ignore = vmm::TakeReserve(vm->jail());
   Result<> ready = Ok();
   if (paused) ready = co_await vm->Resume();
   if (ready) {

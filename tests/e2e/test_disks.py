@@ -5,7 +5,6 @@ test_vmm_contract.py has each way for a VM to end, and a full host disk, on ever
 
 import os
 import re
-import shutil
 
 import pytest
 from harness.agent import connect
@@ -249,36 +248,6 @@ def test_a_full_disk_holds_volumes_too_and_the_server_starts_on_it(exposed_serve
         str(n) for n in range(1, int(box.out("cat last")) + 1)
     ]
     box.put("file", new).ok()
-
-
-@pytest.mark.parametrize("crash", [False, True])
-def test_a_delete_on_a_full_disk_frees_it_and_keeps_unflushed_writes(exposed_server, crash):
-    server, client = exposed_server, exposed_server.client
-    volume = Volume(client, "data")
-    box = volume.attach()
-    box.out("echo 0 > /proc/sys/vm/dirty_writeback_centisecs", user="root")
-    box.out("yes | head -c 60M > big; sync; echo 3 | sudo tee /proc/sys/vm/drop_caches")
-    box.out("head -c 3M /dev/urandom > /data/unflushed")
-    digest = box.out("sha256sum < /data/unflushed")
-    # If this ran on once the disk is freed, it would copy zeros.
-    copying = "echo; while :; do dd if=big iflag=direct bs=4k count=1 >> /data/copied; done"
-    start_and_await(box, copying)
-
-    with server.disk.full():
-        eventually(lambda: box.get().ok()["state_reason"] == "the host's disk is full")
-        if crash:
-            client.request("DELETE", box.path).ok()
-            server.kill()
-            server.start()
-        else:
-            assert server.cli("rm", box.id).returncode == 0
-        eventually(lambda: shutil.disk_usage(server.directory).free > 60 << 20)
-
-    eventually(lambda: box.get().status == 404)
-    assert "freezing" not in server.log.read_text()
-    reader = volume.attach()
-    assert reader.out("sha256sum < /data/unflushed") == digest
-    assert reader.out("tr -d 'y\\n' < /data/copied | wc -c") == "0"
 
 
 def test_a_wake_that_fails_costs_a_sandbox_with_a_volume_nothing(own_server):

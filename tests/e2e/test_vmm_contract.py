@@ -5,6 +5,7 @@ SPACE_TEST_FIRECRACKER names a Firecracker binary, and SPACE_TEST_FIRECRACKER_SE
 filter for a build that has none.
 """
 
+import hashlib
 import http.client
 import json
 import os
@@ -39,6 +40,7 @@ from harness.programs import (
 )
 from harness.server import eventually, open_file, process_status, space
 from harness.storage import chunks
+from harness.volumes import Volume
 
 
 @pytest.fixture(scope="module", params=LANES, ids=str)
@@ -446,3 +448,37 @@ def test_a_full_host_disk_loses_nothing(lane):
             assert box.follow(session).exit["exit_code"] == 0
             assert is_whole("two") and counter.bump() == 3
         assert is_whole("one")
+
+
+def test_a_delete_on_a_full_disk_frees_it_and_keeps_unflushed_writes(lane):
+    def delete_on_a_full_disk(volume, crash):
+        box = volume.attach()
+        box.out("echo 0 > /proc/sys/vm/dirty_writeback_centisecs", user="root")
+        box.out("yes | head -c 24M > big; sync; head -c 3M /dev/urandom > /data/unflushed")
+        digest = box.out("sha256sum < /data/unflushed")
+        # If this ran on once the disk is freed, it would copy zeros.
+        copying = "while :; do dd if=big iflag=direct bs=4k count=1 status=none; done"
+        start_and_await(box, f"echo; {copying} > /data/copied")
+
+        # Too little for the guest to run on, and for it to be released by freeing its disk.
+        server.disk.leave_free(6 << 20)
+        eventually(lambda: box.get().ok()["state_reason"] == "the host's disk is full")
+        if crash:
+            server.client.request("DELETE", box.path).ok()
+            server.kill()
+            server.start()
+        else:
+            assert server.cli("rm", box.id).returncode == 0
+        eventually(lambda: shutil.disk_usage(server.disk.path).free > 50 << 20)
+        assert box.state == "deleting"
+
+        server.disk.leave_free(1 << 30)
+        eventually(lambda: box.get().status == 404)
+        assert hashlib.sha256(volume.fetch("/unflushed").body).hexdigest() in digest
+        assert set(volume.fetch("/copied").body) <= set(b"y\n")
+
+    with lane.server(small_disk=True) as server:
+        server.await_full_pool()
+        for crash in (False, True):
+            delete_on_a_full_disk(Volume(server.client, f"crash-{int(crash)}"), crash)
+        assert "freezing" not in server.log.read_text()
