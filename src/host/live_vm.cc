@@ -91,6 +91,7 @@ Task<bool> LiveVm::RunUntilFrozen() {
   const auto frozen = std::make_shared<std::optional<Result<>>>();
   tasks_.Spawn(FreezeCommands(vm_, guest_timeout_, frozen));
   std::ignore = co_await vm_->SetHeld(false);
+  std::ignore = co_await vm_->Resume();  // A VM that was adopted counts as paused until then.
   for (const Deadline deadline = After(guest_timeout_);
        !*frozen && !held_ && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun;)
     co_await Sleep(2ms);
@@ -106,7 +107,7 @@ Task<> LiveVm::FreeDisk() {
   jail::Jail& jail = vm_->jail();
   std::ignore = co_await jail.threads().Run([&] { return vmm::FreeReserve(jail); });
   if (!erasable_) erasable_ = held_ || co_await RunUntilFrozen();
-  if (erasable_)
+  if (erasable_ && starved_)
     LogIfFailed(co_await jail.threads().Run([&] { return vmm::EraseDisk(jail); }), jail.vm().str());
   freeing_ = false;
 }

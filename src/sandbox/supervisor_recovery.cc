@@ -30,6 +30,7 @@ Async<> Supervisor::Recover(std::set<VmId> disks) {
     if (HasLocalDisk(sandbox)) CO_TRY(co_await Adopt(entry));
     if (!HasVolumesToFlush(sandbox)) continue;
     std::ignore = co_await runtime_->Adopt(sandbox.vm, sandbox.runtime, sandbox.spec.shape, false);
+    runtime_->Condemn(sandbox.vm);
     co_await runtime_->network().Disconnect(sandbox.id, sandbox.vm);
   }
   for (const auto& [id, entry] : std::map(registry_->entries())) Start(entry);

@@ -256,5 +256,7 @@ def test_teams_from_the_command_line(cli, server):
     assert "disabled" in cli("org", "inspect", "shell")
     assert cli("api-key", "rm", "ci", "--org", "shell") == "ci"
     assert b"not valid" in as_key(key, "whoami").stderr
+    no_url = {**ENV, "SPACE_DATA_DIR": str(server.directory), "SPACE_API_TOKEN": key}
+    assert b"not valid" in space("whoami", env=no_url).stderr
     assert "NAME=NUMBER" in cli("org", "update", "shell", "--quota", "vcpu", code=1)
     assert "not a name" in cli("api-key", "rm", "../orgs", code=1)

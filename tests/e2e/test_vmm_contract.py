@@ -471,6 +471,7 @@ def test_a_delete_on_a_full_disk_frees_it_and_keeps_unflushed_writes(lane):
             assert server.cli("rm", box.id).returncode == 0
         eventually(lambda: shutil.disk_usage(server.disk.path).free > 50 << 20)
         assert box.state == "deleting"
+        assert "the host's disk is full" in volume.fetch("/unflushed").body.decode()
 
         server.disk.leave_free(1 << 30)
         eventually(lambda: box.get().status == 404)

@@ -9,8 +9,8 @@
 #include "guest_io/archiver.h"
 #include "host/vm_host.h"
 #include "image/builds.h"
-#include "sandbox/ports.h"
-#include "sandbox/sessions.h"
+#include "sandbox/access/ports.h"
+#include "sandbox/access/sessions.h"
 #include "store/token_holder_table.h"
 
 namespace space::api {

@@ -128,8 +128,7 @@ Async<Reply> SearchLogs(Call* call) {
         std::ssize(entries) < limit)
       entries.push_back(Describe(event));
   }
-  json::object body;
-  body["logs"] = std::move(entries);
+  json::object body{{"logs", std::move(entries)}};
   co_return Reply{200, std::move(body)};
 }
 

@@ -118,8 +118,7 @@ Response Answer(const Message& request) {
   if (request.method == "tools/list") {
     if (!StringAt(request.params, "cursor").empty())
       return Fail(request, {Fault::kParams, "cursor: the list has only one page"});
-    json::object result;
-    result["tools"] = ToolDefinitions();
+    json::object result{{"tools", ToolDefinitions()}};
     return Succeed(request, request.version ? Cacheable(std::move(result)) : result);
   }
   if (request.version && request.method == "server/discover") {

@@ -96,8 +96,7 @@ Async<Reply> WaitCommand(Call* call) {
 Async<> RunCell(Call* call, Stream* stream, std::string code, Duration timeout, CellReader* cell,
                 Transcript* transcript) {
   const Deadline deadline = After(timeout);
-  json::object request;
-  request["code"] = code;
+  json::object request{{"code", code}};
   const std::string body = ToJson(std::move(request));
   const http::Fields headers = {{"Host", "localhost"},
                                 {"Content-Type", "application/json"},

@@ -33,8 +33,7 @@ Async<> Neighbours::Drain(std::string id) {
 }
 
 Task<> Neighbours::EndAccess(OrgId org, std::optional<KeyId> key) {
-  json::object arguments;
-  arguments["org"] = org.str();
+  json::object arguments{{"org", org.str()}};
   if (key) arguments["key"] = key->hex;
   const Result<std::vector<store::WorkerRow>> workers = co_await List();
   if (!workers) co_return;
@@ -79,8 +78,7 @@ Task<> Neighbours::Ask(cluster::Peer owner, json::array ids, Deadline deadline,
                        RemoteStatuses* remotes) {
   const Semaphore::Permit slot = co_await asking_.Acquire(deadline);
   if (!slot) co_return;
-  json::object arguments;
-  arguments["ids"] = std::move(ids);
+  json::object arguments{{"ids", std::move(ids)}};
   const Result<json::object> reply =
       co_await peers_->Call(std::move(owner), "glimpses", std::move(arguments), deadline);
   if (!reply) co_return;

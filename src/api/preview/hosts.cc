@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "policy/destination.h"
-#include "sandbox/ports.h"
+#include "sandbox/access/ports.h"
 
 namespace space::api::preview {
 namespace {

@@ -10,7 +10,7 @@
 #include "api/request/inputs.h"
 #include "api/router/route_table.h"
 #include "policy/destination.h"
-#include "sandbox/ports.h"
+#include "sandbox/access/ports.h"
 
 namespace space::api {
 namespace {

@@ -2,7 +2,7 @@
 #include "base/files.h"
 #include "cli/admin/cache_pruning.h"
 #include "cli/admin/commands.h"
-#include "cli/client/builds.h"
+#include "cli/builds/builds.h"
 #include "cli/client/client_command.h"
 #include "config/data_directory.h"
 #include "image/builtin_templates.h"

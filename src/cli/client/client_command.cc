@@ -31,6 +31,12 @@ void Output::Print(const json::value& whole, std::string_view line) const {
   json ? term::PrintJson(whole) : term::PrintLine(Printable(line));
 }
 
+Async<int> Output::PrintReply(Async<json::object> call, std::string field) const {
+  CO_TRY_ASSIGN(const json::object reply, co_await std::move(call));
+  Print(reply, StringAt(reply, field));
+  co_return 0;
+}
+
 Async<int> Output::PrintResource(ApiClient* client, std::string path, std::string line) const {
   json::object whole;
   if (json) {

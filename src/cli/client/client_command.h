@@ -37,11 +37,15 @@ struct Output {
   bool json = false;
 
   void Print(const json::value& whole, std::string_view line) const;
+  // Without --json, prints only the reply's `field`.
+  Async<int> PrintReply(Async<json::object> call, std::string field = "") const;
   // The whole is fetched from `path`, and only for --json.
   Async<int> PrintResource(ApiClient* client, std::string path, std::string line) const;
   // As a table. `quiet` leaves only the cells of its first column.
   Async<int> PrintList(Async<json::array> listing, Columns columns, bool quiet = false) const;
 };
+
+inline constexpr Output kAlwaysJson{.json = true};
 
 void DeclareOutput(Syntax& syntax, Output* output);
 void DeclareUser(Syntax& syntax, std::string* user);

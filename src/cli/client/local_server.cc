@@ -70,9 +70,9 @@ Error NoServer(const config::DataDirectory& data) {
 
 Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initialise) {
   Endpoint endpoint;
+  if (data_directory.empty()) endpoint.key = Trim(term::GetEnv("SPACE_API_TOKEN"));
   if (const std::string url = term::GetEnv("SPACE_API_URL");
       !url.empty() && data_directory.empty()) {
-    endpoint.key = Trim(term::GetEnv("SPACE_API_TOKEN"));
     if (endpoint.key.empty()) {
       return MakeError(ErrorKind::kInvalid,
                        "SPACE_API_URL is set but SPACE_API_TOKEN is not; see `space env`");
@@ -90,6 +90,7 @@ Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initia
     TRY_ASSIGN(url, StartServer(data));
   }
   TRY_ASSIGN(endpoint.address, http::Client::ParseOrigin(url.value_or("")));
+  if (!endpoint.key.empty()) return endpoint;
   TRY_ASSIGN(endpoint.key, data.ReadKey());
   return endpoint;
 }

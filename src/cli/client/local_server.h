@@ -13,9 +13,9 @@ struct Endpoint {
   std::string key;
 };
 
-// SPACE_API_URL and SPACE_API_TOKEN, unless a data directory was named. Otherwise the server of the
-// data directory, which is started if none runs. A directory that was never served gets its first
-// server only with `may_initialise`.
+// SPACE_API_URL and SPACE_API_TOKEN, unless a data directory was named. The URL defaults to the
+// server of the data directory, which is started if none runs, and the key to that server's own.
+// A directory that was never served gets its first server only with `may_initialise`.
 Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initialise);
 
 // The URL of the directory's server once it answers, or nothing if none runs.

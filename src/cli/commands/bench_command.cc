@@ -6,9 +6,9 @@
 #include "base/crypto.h"
 #include "base/id.h"
 #include "cli/client/client_command.h"
-#include "cli/client/request_bodies.h"
 #include "cli/commands/bench_report.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/request_bodies.h"
 #include "term/terminal.h"
 
 namespace space::cli {

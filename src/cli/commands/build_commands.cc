@@ -4,11 +4,11 @@
 #include <filesystem>
 
 #include "base/files.h"
-#include "cli/client/build_context.h"
-#include "cli/client/builds.h"
+#include "cli/builds/build_context.h"
+#include "cli/builds/builds.h"
 #include "cli/client/client_command.h"
-#include "cli/client/template_bodies.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/template_bodies.h"
 #include "model/template_names.h"
 #include "term/terminal.h"
 

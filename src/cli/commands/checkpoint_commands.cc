@@ -1,7 +1,7 @@
 // `space checkpoint`, `checkpoints` and `rollback`.
 #include "cli/client/client_command.h"
-#include "cli/client/request_bodies.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/request_bodies.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -99,8 +99,7 @@ class RollbackCommand final : public ClientCommand {
   Result<> Prepare() override { return CheckName(name_); }
 
   Async<int> Call(ApiClient* client) override {
-    json::object body;
-    body["snapshot_name"] = name_;
+    json::object body{{"snapshot_name", name_}};
     if (boot_from_disk_) body["boot_from_disk"] = true;
     return ChangeSandbox(client, sandbox_, output_, ":rollback", std::move(body));
   }

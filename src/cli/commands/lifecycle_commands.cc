@@ -1,8 +1,8 @@
 // `space pause`, `suspend`, `wake`, `restart` and `fork`.
 #include "cli/client/client_command.h"
-#include "cli/client/request_bodies.h"
-#include "cli/client/selection.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/request_bodies.h"
+#include "cli/requests/selection.h"
 #include "term/terminal.h"
 
 namespace space::cli {

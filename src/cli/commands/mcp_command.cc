@@ -2,10 +2,10 @@
 // terms that its options have fixed, so the tools exist only there.
 #include "api/mcp/terms.h"
 #include "cli/client/client_command.h"
-#include "cli/client/foreground.h"
-#include "cli/client/network_options.h"
-#include "cli/client/request_bodies.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/network_options.h"
+#include "cli/requests/request_bodies.h"
+#include "cli/streams/foreground.h"
 #include "io/input.h"
 #include "term/terminal.h"
 

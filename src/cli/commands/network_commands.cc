@@ -2,9 +2,9 @@
 #include <csignal>
 
 #include "cli/client/client_command.h"
-#include "cli/client/network_options.h"
-#include "cli/client/network_report.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/network_report.h"
+#include "cli/requests/network_options.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -73,9 +73,7 @@ class SuggestPolicyCommand final : public ClientCommand {
     CO_TRY_ASSIGN(const std::string sandbox, co_await FindLog(client, sandbox_));
     const std::string target =
         StrCat(sandbox, "/network-policy/suggestion", allowed_only_ ? "?allowed_only=true" : "");
-    CO_TRY_ASSIGN(const json::object document, co_await client->Call("GET", target));
-    term::PrintJson(document);
-    co_return 0;
+    co_return co_await kAlwaysJson.PrintReply(client->Call("GET", target));
   }
 };
 
@@ -93,11 +91,8 @@ class PolicyCommand final : public ClientCommand {
     CO_TRY_ASSIGN(const std::string sandbox, co_await client->FindSandbox(sandbox_));
     const bool replace = HasPolicy(network_);
     CO_TRY_ASSIGN(json::object body, replace ? PolicyBody(network_) : json::object());
-    CO_TRY_ASSIGN(const json::object document,
-                  co_await client->Call(replace ? "PUT" : "GET", sandbox + "/network-policy",
-                                        std::move(body)));
-    term::PrintJson(document);
-    co_return 0;
+    co_return co_await kAlwaysJson.PrintReply(
+        client->Call(replace ? "PUT" : "GET", sandbox + "/network-policy", std::move(body)));
   }
 };
 

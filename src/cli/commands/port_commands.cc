@@ -2,7 +2,7 @@
 #include "cli/client/client_command.h"
 #include "cli/commands/commands.h"
 #include "http/tunnel.h"
-#include "sandbox/ports.h"
+#include "sandbox/access/ports.h"
 #include "term/terminal.h"
 
 namespace space::cli {

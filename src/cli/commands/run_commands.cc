@@ -1,13 +1,13 @@
 // `space run`, `create`, `exec` and `shell`: making sandboxes and running commands in them.
-#include "cli/client/builds.h"
+#include "cli/builds/builds.h"
 #include "cli/client/client_command.h"
-#include "cli/client/copy.h"
-#include "cli/client/foreground.h"
-#include "cli/client/network_options.h"
-#include "cli/client/network_report.h"
-#include "cli/client/request_bodies.h"
-#include "cli/client/template_bodies.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/network_report.h"
+#include "cli/requests/network_options.h"
+#include "cli/requests/request_bodies.h"
+#include "cli/requests/template_bodies.h"
+#include "cli/streams/copy.h"
+#include "cli/streams/foreground.h"
 #include "term/terminal.h"
 
 namespace space::cli {

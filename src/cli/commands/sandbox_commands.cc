@@ -3,11 +3,11 @@
 
 #include "base/id.h"
 #include "cli/client/client_command.h"
-#include "cli/client/copy.h"
-#include "cli/client/playback.h"
-#include "cli/client/request_bodies.h"
-#include "cli/client/selection.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/request_bodies.h"
+#include "cli/requests/selection.h"
+#include "cli/streams/copy.h"
+#include "cli/streams/playback.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -66,9 +66,7 @@ class InspectCommand final : public ClientCommand {
 
   Async<int> Call(ApiClient* client) override {
     CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(sandbox_));
-    CO_TRY_ASSIGN(const json::object sandbox, co_await client->Call("GET", path));
-    term::PrintJson(sandbox);
-    co_return 0;
+    co_return co_await kAlwaysJson.PrintReply(client->Call("GET", path));
   }
 };
 

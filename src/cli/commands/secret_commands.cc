@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "cli/client/client_command.h"
-#include "cli/client/network_options.h"
-#include "cli/client/selection.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/network_options.h"
+#include "cli/requests/selection.h"
 #include "policy/credentials.h"
 #include "term/terminal.h"
 

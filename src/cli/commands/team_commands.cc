@@ -31,15 +31,11 @@ Result<json::object> OrgBody(const Words& typed_quotas) {
     }
     quotas[parts.front()] = amount ? json::value(*amount) : json::value("unlimited");
   }
-  json::object body;
-  body["quotas"] = std::move(quotas);
-  return body;
+  return json::object{{"quotas", std::move(quotas)}};
 }
 
 http::Fields OrgQuery(const std::string& org) {
-  http::Fields query;
-  if (!org.empty()) query.emplace_back("org", org);
-  return query;
+  return org.empty() ? http::Fields() : http::Fields{{"org", org}};
 }
 
 std::string KeysTarget(const std::string& org, std::string_view suffix) {
@@ -55,8 +51,7 @@ void PrintOrg(const json::object& org) {
                          Printable(StringAt(org, "id")), ')',
                          BoolAt(org, "disabled") ? ", " + StateOfOrg(org) : ""));
   const json::object& usage = ObjectAt(org, "usage");
-  Table rows;
-  rows.push_back({"QUOTA", "USED", "LIMIT"});
+  Table rows = {{"QUOTA", "USED", "LIMIT"}};
   for (const auto& quota : ObjectAt(org, "quotas")) {
     const std::string name(quota.key());
     rows.push_back({name, usage.contains(name) ? StrCat(IntAt(usage, name)) : "",
@@ -223,14 +218,11 @@ class CreateApiKeyCommand final : public NamedCommand {
   bool MayInitialise() const override { return true; }
 
   Async<int> Call(ApiClient* client) override {
-    json::object body;
-    body["name"] = name_;
+    json::object body{{"name", name_}};
     if (!role_.empty()) body["role"] = role_;
     if (!expires_in_.empty()) body["expires_in"] = expires_in_;
-    CO_TRY_ASSIGN(const json::object key,
-                  co_await client->Call("POST", KeysTarget(org_, ""), std::move(body)));
-    output_.Print(key, StringAt(key, "key"));
-    co_return 0;
+    co_return co_await output_.PrintReply(
+        client->Call("POST", KeysTarget(org_, ""), std::move(body)), "key");
   }
 };
 
@@ -298,8 +290,7 @@ class RoutesCommand final : public Command {
   const bool& json_ = Flag("--json", "Print JSON");
 
   Result<int> Run(const std::string& /*data_directory*/) override {
-    Table rows;
-    rows.push_back({"DIALECT", "NEEDS", "ROUTE"});
+    Table rows = {{"DIALECT", "NEEDS", "ROUTE"}};
     json::array items;
     for (const api::ListedRoute& each : api::ListRoutes()) {
       rows.push_back({each.dialect, each.needs, each.route});

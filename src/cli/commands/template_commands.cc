@@ -1,8 +1,8 @@
 // `space template ls`, `inspect`, `save`, `tag`, `update` and `rm`.
 #include "cli/client/client_command.h"
-#include "cli/client/selection.h"
-#include "cli/client/template_bodies.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/selection.h"
+#include "cli/requests/template_bodies.h"
 #include "model/template_names.h"
 #include "term/terminal.h"
 
@@ -36,10 +36,6 @@ class ListTemplatesCommand final : public ClientCommand {
 
   Async<int> Call(ApiClient* client) override {
     CO_TRY_ASSIGN(const json::array templates, co_await client->ListAll("/v1/templates", {}));
-    if (output_.json) {
-      term::PrintJson(templates);
-      co_return 0;
-    }
     std::vector<std::vector<std::string>> rows;
     if (!quiet_)
       rows.push_back({"NAME", "TAG", "KIND", "DIGEST", "SIZE", "POOL", "CREATED", "DESCRIPTION"});
@@ -52,7 +48,7 @@ class ListTemplatesCommand final : public ClientCommand {
         rows.push_back(std::move(row));
       }
     }
-    term::PrintTable(rows);
+    output_.json ? term::PrintJson(templates) : term::PrintTable(rows);
     co_return 0;
   }
 };
@@ -63,9 +59,7 @@ class InspectTemplateCommand final : public ClientCommand {
 
   Async<int> Call(ApiClient* client) override {
     CO_TRY_ASSIGN(const std::string path, TagPath(name_));
-    CO_TRY_ASSIGN(const json::object variant, co_await client->Call("GET", path));
-    term::PrintJson(variant);
-    co_return 0;
+    co_return co_await kAlwaysJson.PrintReply(client->Call("GET", path));
   }
 };
 
@@ -78,14 +72,11 @@ class SaveTemplateCommand final : public ClientCommand {
   Async<int> Call(ApiClient* client) override {
     CO_TRY_ASSIGN(const std::string path, TagPath(name_));
     CO_TRY_ASSIGN(const std::string source, co_await client->FindSandbox(sandbox_));
-    json::object body;
-    body["name"] = name_;
+    json::object body{{"name", name_}};
     if (boot_from_disk_) body["boot_from_disk"] = true;
     std::string id;
     CO_TRY(co_await client->Operate("POST", source + ":save_template", std::move(body), &id));
-    CO_TRY_ASSIGN(const json::object variant, co_await client->Call("GET", path));
-    output_.Print(variant, StringAt(variant, "reference"));
-    co_return 0;
+    co_return co_await output_.PrintReply(client->Call("GET", path), "reference");
   }
 };
 
@@ -93,10 +84,8 @@ class SaveTemplateCommand final : public ClientCommand {
 Async<int> CallTag(ApiClient* client, std::string name, Output output, std::string method,
                    json::object body) {
   CO_TRY_ASSIGN(const std::string path, TagPath(name));
-  CO_TRY_ASSIGN(const json::object variant,
-                co_await client->Call(std::move(method), path, std::move(body)));
-  output.Print(variant, StringAt(variant, "reference"));
-  co_return 0;
+  co_return co_await output.PrintReply(client->Call(std::move(method), path, std::move(body)),
+                                       "reference");
 }
 
 class TagTemplateCommand final : public ClientCommand {
@@ -105,9 +94,7 @@ class TagTemplateCommand final : public ClientCommand {
   const Output& output_ = Shared(DeclareOutput);
 
   Async<int> Call(ApiClient* client) override {
-    json::object body;
-    body["source"] = ValidUtf8(source_);
-    return CallTag(client, name_, output_, "PUT", std::move(body));
+    return CallTag(client, name_, output_, "PUT", json::object{{"source", ValidUtf8(source_)}});
   }
 };
 

@@ -1,10 +1,9 @@
 // `space volume`: disks that outlive sandboxes, and their files.
-
 #include "cli/client/client_command.h"
-#include "cli/client/copy.h"
-#include "cli/client/request_bodies.h"
-#include "cli/client/selection.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/request_bodies.h"
+#include "cli/requests/selection.h"
+#include "cli/streams/copy.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -50,9 +49,7 @@ class CreateVolumeCommand final : public ClientCommand {
   bool MayInitialise() const override { return true; }
 
   Async<int> Call(ApiClient* client) override {
-    CO_TRY_ASSIGN(const json::object volume, co_await client->Call("POST", kVolumes, body_));
-    output_.Print(volume, StringAt(volume, "name"));
-    co_return 0;
+    co_return co_await output_.PrintReply(client->Call("POST", kVolumes, body_), "name");
   }
 };
 
@@ -72,9 +69,7 @@ class InspectVolumeCommand final : public ClientCommand {
 
   Async<int> Call(ApiClient* client) override {
     CO_TRY_ASSIGN(const std::string path, VolumePath(name_));
-    CO_TRY_ASSIGN(const json::object volume, co_await client->Call("GET", path));
-    term::PrintJson(volume);
-    co_return 0;
+    co_return co_await kAlwaysJson.PrintReply(client->Call("GET", path));
   }
 };
 
@@ -122,9 +117,7 @@ Async<> MakeMissingVolumes(ApiClient* client, json::array mounts) {
     const Result<json::object> found = co_await client->Call("GET", path);
     if (found) continue;
     if (found.error().kind != ErrorKind::kNotFound) co_return found.error();
-    json::object body;
-    body["name"] = name;
-    CO_TRY(co_await client->Call("POST", kVolumes, std::move(body)));
+    CO_TRY(co_await client->Call("POST", kVolumes, json::object{{"name", name}}));
     term::Notify("made the volume " + name);
   }
   co_return Ok();

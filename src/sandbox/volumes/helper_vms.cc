@@ -18,7 +18,7 @@ Async<VolumeFiles> Volumes::OpenFiles(OrgId org, std::string reference, bool to_
   constexpr int kTries = 3;  // Its writer may be suspended or deleted at any step.
   CO_TRY_ASSIGN(const TrackedPtr tracked, co_await Lookup(org, reference));
   for (int tries = 1;; ++tries) {
-    co_await AwaitDeletions(tracked->volume.id);
+    CO_TRY(co_await AwaitDeletions(tracked->volume.id));
     CO_TRY_ASSIGN(const auto others, co_await Elsewhere(tracked));
     if (!others.empty() && !others.front().mount.read_only) {
       co_return MakeError(ErrorKind::kUnavailable, "the volume ", tracked->volume.name,

@@ -72,13 +72,16 @@ std::vector<Volumes::Holder> Volumes::HoldersOf(const VolumeId& id) const {
 }
 
 // So that a volume can be used as soon as the deletion of its sandbox has been accepted.
-Task<> Volumes::AwaitDeletions(VolumeId id) {
+Async<> Volumes::AwaitDeletions(VolumeId id) {
   const Deadline deadline = After(kVolumeTimeout);
   for (const Holder& holder : HoldersOf(id)) {
-    while (holder.entry->sandbox.state == SandboxState::kDeleting &&
-           co_await holder.entry->changed.Wait(deadline)) {
+    const Sandbox& sandbox = holder.entry->sandbox;
+    while (sandbox.state == SandboxState::kDeleting) {
+      if (runtime_->IsHeld(sandbox.vm)) CO_TRY(runtime_->CheckDiskSpace());
+      if (!co_await holder.entry->changed.Wait(deadline)) break;
     }
   }
+  co_return Ok();
 }
 
 Async<Semaphore::Permit> Volumes::Lock(TrackedPtr tracked) {
@@ -164,7 +167,7 @@ Async<> Volumes::Delete(OrgId org, std::string reference) {
         }))
       co_await runtime_->Stop(sandbox.vm, "was deleted");
   }
-  co_await AwaitDeletions(volume.id);
+  CO_TRY(co_await AwaitDeletions(volume.id));
   CO_TRY_ASSIGN(const auto others, co_await Elsewhere(tracked));
   if (!others.empty()) co_return InUse(volume, others.front(), "delete that sandbox first");
   CO_TRY_ASSIGN(const Semaphore::Permit lock, co_await Lock(tracked));
@@ -194,7 +197,7 @@ Async<VolumeClaim> Volumes::Claim(OrgId org, std::vector<VolumeMount>* mounts) {
       co_return MakeError(ErrorKind::kSchema, "volumes: ", volume.name, " is given twice")
           .With("field", "volumes");
     }
-    co_await AwaitDeletions(volume.id);
+    CO_TRY(co_await AwaitDeletions(volume.id));
     CO_TRY_ASSIGN(std::vector<store::VolumeAttachment> others, co_await Elsewhere(tracked));
     if (tracked->deleted) co_return NoSuchVolume(mount.name);
     for (const Holder& holder : HoldersOf(volume.id)) others.push_back(holder.attachment());

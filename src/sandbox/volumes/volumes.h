@@ -141,7 +141,7 @@ class Volumes {
   runtime::VolumeDisks& disks() const { return runtime_->volume_disks(); }
   Result<TrackedPtr> Find(const VolumeId& id) const;  // In memory.
   std::vector<Holder> HoldersOf(const VolumeId& id) const;
-  Task<> AwaitDeletions(VolumeId id);
+  Async<> AwaitDeletions(VolumeId id);
   Async<Semaphore::Permit> Lock(TrackedPtr tracked);
   Async<TrackedPtr> Lookup(OrgId org, std::string reference);
   Async<std::vector<VolumeStatus>> StatusesOf(OrgId org, std::vector<Volume> volumes);

@@ -1,11 +1,11 @@
-#include "cli/client/request_bodies.h"
+#include "cli/requests/request_bodies.h"
 
 #include <cmath>
 #include <cstdlib>
 
 #include "base/time.h"
 #include "cli/client/client_command.h"
-#include "cli/client/template_bodies.h"
+#include "cli/requests/template_bodies.h"
 
 namespace space::cli {
 

@@ -1,4 +1,4 @@
-#include "cli/client/playback.h"
+#include "cli/streams/playback.h"
 
 #include <unistd.h>
 

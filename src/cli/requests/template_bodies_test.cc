@@ -1,4 +1,4 @@
-#include "cli/client/template_bodies.h"
+#include "cli/requests/template_bodies.h"
 
 #include "model/template_names.h"
 #include "support/property.h"

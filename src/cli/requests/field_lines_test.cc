@@ -1,4 +1,4 @@
-#include "cli/client/field_lines.h"
+#include "cli/requests/field_lines.h"
 
 #include "base/json.h"
 #include "support/property.h"

@@ -1,4 +1,4 @@
-#include "cli/client/copy.h"
+#include "cli/streams/copy.h"
 
 #include <archive.h>
 #include <poll.h>

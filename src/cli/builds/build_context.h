@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/result.h"
-#include "cli/client/ignore_rules.h"
+#include "cli/builds/ignore_rules.h"
 
 namespace space::cli {
 

@@ -1,4 +1,4 @@
-#include "sandbox/sessions.h"
+#include "sandbox/access/sessions.h"
 
 namespace space::sandbox {
 namespace {

@@ -1,9 +1,9 @@
-#include "cli/client/network_options.h"
+#include "cli/requests/network_options.h"
 
 #include <algorithm>
 
 #include "base/files.h"
-#include "cli/client/field_lines.h"
+#include "cli/requests/field_lines.h"
 #include "policy/document.h"
 
 namespace space::cli {

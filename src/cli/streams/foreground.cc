@@ -1,4 +1,4 @@
-#include "cli/client/foreground.h"
+#include "cli/streams/foreground.h"
 
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "base/crypto.h"
-#include "cli/client/playback.h"
+#include "cli/streams/playback.h"
 #include "io/thread_pool.h"
 #include "term/terminal.h"
 
@@ -108,7 +108,7 @@ class Foreground {
       if (!message) {
         if (playback->exit_code()) break;
         const Result<> resumed = co_await Reconnect();
-        if (!resumed) co_return resumed.error().In("lost the server while the command was running");
+        if (!resumed) co_return resumed.error().In("lost the stream of the running command");
         continue;
       }
       CO_TRY_ASSIGN(const json::object frame, ParseJsonObject(*message));

@@ -1,4 +1,4 @@
-#include "cli/client/template_bodies.h"
+#include "cli/requests/template_bodies.h"
 
 #include <algorithm>
 #include <set>
@@ -115,8 +115,7 @@ Result<json::object> BuildBody(const BuildArguments& typed) {
   if (names.empty()) return MakeError(ErrorKind::kInvalid, "name the template with -t NAME[:TAG]");
   TRY(RequireUtf8({typed.target, typed.start, typed.ready, settings.description.value_or("")}));
 
-  json::object body;
-  body["name"] = NameIn(names.front());
+  json::object body{{"name", NameIn(names.front())}};
   json::array& tags = body["tags"].emplace_array();
   for (const std::string& name : names) {
     const json::value tag(TagIn(name));

@@ -1,4 +1,4 @@
-#include "cli/client/registry_logins.h"
+#include "cli/builds/registry_logins.h"
 
 #include "base/crypto.h"
 #include "support/temp_dir.h"

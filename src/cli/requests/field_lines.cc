@@ -1,4 +1,4 @@
-#include "cli/client/field_lines.h"
+#include "cli/requests/field_lines.h"
 
 #include <boost/json/parse.hpp>
 #include <set>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/client/network_options.h"
+#include "cli/requests/network_options.h"
 #include "http/message.h"
 
 namespace space::cli {

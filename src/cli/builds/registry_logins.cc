@@ -1,4 +1,4 @@
-#include "cli/client/registry_logins.h"
+#include "cli/builds/registry_logins.h"
 
 #include <algorithm>
 #include <set>

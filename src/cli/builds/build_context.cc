@@ -1,4 +1,4 @@
-#include "cli/client/build_context.h"
+#include "cli/builds/build_context.h"
 
 #include <archive.h>
 #include <archive_entry.h>

@@ -1,4 +1,4 @@
-#include "sandbox/ports.h"
+#include "sandbox/access/ports.h"
 
 #include "guest_io/port_stream.h"
 

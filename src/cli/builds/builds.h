@@ -1,9 +1,9 @@
 // Running a build from the command line. Its log goes to stderr.
 #pragma once
 
+#include "cli/builds/ignore_rules.h"
+#include "cli/builds/registry_logins.h"
 #include "cli/client/api_client.h"
-#include "cli/client/ignore_rules.h"
-#include "cli/client/registry_logins.h"
 
 namespace space::cli {
 

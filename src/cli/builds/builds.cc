@@ -1,4 +1,4 @@
-#include "cli/client/builds.h"
+#include "cli/builds/builds.h"
 
 #include <unistd.h>
 
@@ -6,8 +6,8 @@
 #include <deque>
 #include <thread>
 
-#include "cli/client/build_context.h"
-#include "cli/client/template_bodies.h"
+#include "cli/builds/build_context.h"
+#include "cli/requests/template_bodies.h"
 #include "io/stream.h"
 #include "term/terminal.h"
 

@@ -1,6 +1,6 @@
-#include "cli/client/selection.h"
+#include "cli/requests/selection.h"
 
-#include "cli/client/request_bodies.h"
+#include "cli/requests/request_bodies.h"
 #include "term/terminal.h"
 
 namespace space::cli {

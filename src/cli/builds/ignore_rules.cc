@@ -1,4 +1,4 @@
-#include "cli/client/ignore_rules.h"
+#include "cli/builds/ignore_rules.h"
 
 #include <fnmatch.h>
 

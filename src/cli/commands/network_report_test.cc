@@ -1,4 +1,4 @@
-#include "cli/client/network_report.h"
+#include "cli/commands/network_report.h"
 
 #include "support/results.h"
 

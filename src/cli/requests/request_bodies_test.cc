@@ -1,4 +1,4 @@
-#include "cli/client/request_bodies.h"
+#include "cli/requests/request_bodies.h"
 
 #include <cstdlib>
 

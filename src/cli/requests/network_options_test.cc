@@ -1,4 +1,4 @@
-#include "cli/client/network_options.h"
+#include "cli/requests/network_options.h"
 
 #include "support/results.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/client/request_bodies.h"
+#include "cli/requests/request_bodies.h"
 
 namespace space::cli {
 
