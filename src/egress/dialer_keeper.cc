@@ -36,7 +36,7 @@ Async<std::shared_ptr<Caller>> DialerKeeper::Running() {
 
 Task<> DialerKeeper::Watch(std::shared_ptr<jail::Jail> jail) {
   co_await jail->WaitForExit(kNever);
-  if (stopping_) co_return;
+  if (closing) co_return;
   LogWarning(co_await jail->Destroy());
   lost.NotifyAll();
 }
@@ -54,7 +54,6 @@ Task<> DialerKeeper::SendLease() {
 }
 
 Task<> DialerKeeper::Stop() {
-  stopping_ = true;
   control_.reset();
   if (const std::shared_ptr<jail::Jail> jail = jail_) co_await jail->Destroy();
 }

@@ -26,6 +26,7 @@ class DialerKeeper {
 
   // Notified when a dialer has ended by itself. The next one knows no sandbox.
   Condition lost;
+  bool closing = false;  // The server is ending, so the end of its dialer is no loss.
 
  private:
   Async<std::shared_ptr<Caller>> Running();
@@ -37,7 +38,6 @@ class DialerKeeper {
   std::shared_ptr<jail::Jail> jail_;
   std::shared_ptr<Caller> control_;
   Deadline lease_end_ = kNever;
-  bool stopping_ = false;
   Semaphore starting_{1};
   TaskGroup watchers_;
 };

@@ -211,6 +211,7 @@ Task<> Gateways::Remove(VmId vm) {
 }
 
 Task<> Gateways::Close() {
+  dialer_->closing = true;
   if (by_vm_.empty()) co_await dialer_->Stop();
 }
 
