@@ -84,8 +84,8 @@ Task<> LiveVm::SetStarved(bool starved) {
 }
 
 // Runs the starved guest, on the space that was reserved for it, until it has frozen its commands.
-// False if that must be tried again. A guest that uses up its time or the space is not answering,
-// and must not be able to keep its disk by that.
+// False if that must be tried again. A guest that uses up its time or the space is ended: it must
+// neither keep its disk by not answering, nor run on without it.
 Task<bool> LiveVm::RunUntilFrozen() {
   if (jails_->FreeBytes() < 2 * kLeastFreeToRun) co_return false;
   const auto frozen = std::make_shared<std::optional<Result<>>>();
@@ -93,12 +93,15 @@ Task<bool> LiveVm::RunUntilFrozen() {
   std::ignore = co_await vm_->SetHeld(false);
   std::ignore = co_await vm_->Resume();  // A VM that was adopted counts as paused until then.
   for (const Deadline deadline = After(guest_timeout_);
-       !*frozen && !held_ && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun;)
+       !*frozen && !surely_frozen_ && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun;)
     co_await Sleep(2ms);
   LogIfFailed(co_await vm_->SetHeld(starved_), "holding ", vm_->jail().vm().str());
   const Result<> outcome = frozen->value_or(MakeError(ErrorKind::kGuest, "it did not answer"));
-  if (!held_) LogIfFailed(outcome, "freezing ", vm_->jail().vm().str());
-  co_return outcome || outcome.error().kind == ErrorKind::kGuest;
+  if (outcome || surely_frozen_) co_return true;
+  LogIfFailed(outcome, "freezing ", vm_->jail().vm().str());
+  if (outcome.error().kind != ErrorKind::kGuest || !starved_) co_return false;
+  co_await End(runtime::Ending{.how = "its guest did not answer while it was being deleted"});
+  co_return true;
 }
 
 // A command that went on running could copy zeros from the freed disk into a volume.
@@ -106,7 +109,7 @@ Task<> LiveVm::FreeDisk() {
   if (std::exchange(freeing_, true)) co_return;
   jail::Jail& jail = vm_->jail();
   std::ignore = co_await jail.threads().Run([&] { return vmm::FreeReserve(jail); });
-  if (!erasable_) erasable_ = held_ || co_await RunUntilFrozen();
+  if (!erasable_) erasable_ = surely_frozen_ || co_await RunUntilFrozen();
   if (erasable_ && starved_)
     LogIfFailed(co_await jail.threads().Run([&] { return vmm::EraseDisk(jail); }), jail.vm().str());
   freeing_ = false;
@@ -130,14 +133,16 @@ Task<> LiveVm::EndIfHung() {
   pinging_ = false;
 }
 
-void LiveVm::Hold() {
+Async<> LiveVm::Hold() {
+  Result<> frozen = co_await vm_->guest().Hold(guest_timeout_);
+  surely_frozen_ = frozen.has_value();
   held_ = true;
   ++holds_;
+  co_return frozen;
 }
 
 Async<> LiveVm::Pause() {
-  if (!held_) std::ignore = co_await vm_->guest().Hold(guest_timeout_);
-  Hold();
+  if (!held_) std::ignore = co_await Hold();
   paused_ = true;
   vm_->guest().Interrupt(runtime::NotRunning("was paused"));
   co_return co_await vm_->Pause();
@@ -146,7 +151,7 @@ Async<> LiveVm::Pause() {
 Async<> LiveVm::Resume() {
   co_await AwaitSpaceIfCondemned();
   const Result<> resumed = co_await vm_->Resume();
-  paused_ = held_ = frozen_ = false;
+  paused_ = held_ = frozen_ = surely_frozen_ = false;
   if (resumed && condemned) {
     vm_->guest().Interrupt(runtime::NotRunning("was deleted").As(ErrorKind::kUnavailable));
     co_return resumed;
@@ -162,8 +167,7 @@ Async<> LiveVm::WhileStill(std::function<Async<>()> work) {
     if (!paused_) CO_TRY(co_await vm_->Pause());
     co_return co_await work();
   }
-  Result<> outcome = co_await vm_->guest().Hold(guest_timeout_);
-  Hold();
+  Result<> outcome = co_await Hold();
   if (outcome) outcome = co_await vm_->Pause();
   if (outcome) outcome = co_await work();
   CO_TRY(co_await Resume());
@@ -181,8 +185,7 @@ Async<bool> LiveVm::Sync() {
 Async<LiveVm::Captured> LiveVm::CaptureAndRunOn(bool whole) {
   CO_TRY(co_await capturer_.Prepare({.whole = whole}));
   const Deadline start = After(0ms);
-  const Result<> frozen = co_await vm_->guest().Hold(guest_timeout_);
-  Hold();
+  const Result<> frozen = co_await Hold();
   Result<vmm::Capture> taken = frozen ? co_await capturer_.Take() : frozen.error();
   const Result<> resumed = co_await Resume();
   Captured captured{.pause = ceil<std::chrono::microseconds>(After(0ms) - start)};
@@ -195,8 +198,7 @@ Async<LiveVm::Captured> LiveVm::CaptureAndStop(bool whole) {
   if (paused_) CO_TRY(co_await vm_->Resume());
   CO_TRY(co_await capturer_.Prepare({.in_place = true, .whole = whole}));
   // A guest must not be able to keep its memory by not answering.
-  Captured captured{.quiet = (co_await vm_->guest().Hold(guest_timeout_)).has_value()};
-  Hold();
+  Captured captured{.quiet = (co_await Hold()).has_value()};
   // A new connection would have the VMM write to the guest's memory while that is read.
   if (!captured.quiet) paused_ = true;
   CO_TRY_ASSIGN(captured.capture, co_await capturer_.Finish(co_await capturer_.Take()));

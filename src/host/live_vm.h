@@ -70,7 +70,8 @@ class LiveVm {
   bool condemned = false;   // See Runtime::Condemn.
 
  private:
-  void Hold();
+  // Asks the guest to freeze its commands. The VM counts as held even if that fails.
+  Async<> Hold();
   Task<bool> RunUntilFrozen();
   Task<> AwaitSpaceIfCondemned();
 
@@ -79,6 +80,7 @@ class LiveVm {
   vmm::Capturer capturer_;
   Duration guest_timeout_;
   bool frozen_;
+  bool surely_frozen_ = false;  // The guest has confirmed it.
   bool starved_ = false;
   std::optional<runtime::Ending> ending_;
   bool paused_ = false;

@@ -483,3 +483,18 @@ def test_a_delete_on_a_full_disk_frees_it_and_keeps_unflushed_writes(lane):
         for crash in (False, True):
             delete_on_a_full_disk(Volume(server.client, f"crash-{int(crash)}"), crash)
         assert "freezing" not in server.log.read_text()
+
+        # Root stops the agent by tracing it, so this guest cannot freeze its commands.
+        volume = Volume(server.client, "hung")
+        box = volume.attach()
+        box.out("yes | head -c 24M > big; sync; echo flushed > /data/kept; sync /data/kept")
+        hang = "import ctypes, time; ctypes.CDLL(None).ptrace(16, 1, 0, 0); time.sleep(3600)"
+        box.start(f"sleep 1; python3 -c '{hang}'", user="root")
+        eventually(lambda: box.get("/stats").status == 502)
+        vmm = server.vmm_pid(box)
+        server.disk.leave_free(6 << 20)
+        eventually(lambda: box.get().ok()["state_reason"] == "the host's disk is full")
+        server.client.request("DELETE", box.path).ok()
+        eventually(lambda: not Path(f"/proc/{vmm}").exists() and box.get().status == 404, 100)
+        server.disk.leave_free(1 << 30)
+        assert eventually(lambda: volume.fetch("/kept").body == b"flushed\n")
