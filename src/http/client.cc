@@ -26,6 +26,7 @@ Result<HostPort> Client::ParseOrigin(std::string_view url) {
 
 Async<> Client::Start(std::string method, std::string target, Fields headers, std::string body) {
   if (Passed(std::exchange(reusable_until_, {})) || !reader_->body_done()) {
+    CO_TRY_ASSIGN(server_, locate_());
     CO_TRY_ASSIGN(stream_, co_await ConnectTcp(server_, After(kConnectTimeout)));
     reader_ = std::make_unique<ResponseReader>(stream_.get());
   }
@@ -57,9 +58,10 @@ Async<Head> Client::ReadHead(Deadline deadline) {
 
 Async<std::shared_ptr<WebSocket>> Client::OpenWebSocket(std::string target, Fields headers) {
   CO_TRY(FormatRequestHead("GET", target, headers));
+  CO_TRY_ASSIGN(const HostPort server, locate_());
   CO_TRY_ASSIGN(std::unique_ptr<Stream> stream,
-                co_await ConnectTcp(server_, After(kConnectTimeout)));
-  co_return co_await WebSocket::Connect(std::move(stream), server_.ToString(), std::move(target),
+                co_await ConnectTcp(server, After(kConnectTimeout)));
+  co_return co_await WebSocket::Connect(std::move(stream), server.ToString(), std::move(target),
                                         std::move(headers));
 }
 

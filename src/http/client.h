@@ -1,6 +1,7 @@
 // One client connection, for one request at a time. It reconnects when it cannot be reused.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "http/reader.h"
@@ -14,7 +15,13 @@ class Client {
   // "http://host:port", with no path.
   static Result<HostPort> ParseOrigin(std::string_view url);
 
-  explicit Client(HostPort server) : server_(std::move(server)) {}
+  // Says where the server is now. It is asked before each new connection.
+  using Locator = std::function<Result<HostPort>()>;
+  static Locator At(HostPort server) {
+    return [server = std::move(server)] { return server; };
+  }
+
+  explicit Client(Locator locate) : locate_(std::move(locate)) {}
 
   Async<> Send(std::string method, std::string target, Fields headers, std::string body);
   // Starts a request whose body follows in chunks. An empty chunk ends the body.
@@ -31,7 +38,8 @@ class Client {
  private:
   Async<> Start(std::string method, std::string target, Fields headers, std::string body);
 
-  HostPort server_;
+  Locator locate_;
+  HostPort server_;  // Of stream_.
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<ResponseReader> reader_;
   Deadline reusable_until_;

@@ -168,7 +168,7 @@ TEST_F(ServerTest, ABusyConnectionDoesNotGiveWay) {
 
 TEST_F(ServerTest, TheClientSendsAndReadsBothKindsOfBody) {
   Serve();
-  Client client(address_);
+  Client client(Client::At(address_));
   Do(client.Send("POST", "/stream", {}, "whole"));
   EXPECT_EQ(Must(Response(client)), "</stream whole>");
   Do(client.Begin("PUT", "/", {}));
@@ -178,7 +178,7 @@ TEST_F(ServerTest, TheClientSendsAndReadsBothKindsOfBody) {
 
 TEST_F(ServerTest, TheClientSeesAnUnfinishedResponseFailAndReconnects) {
   Serve();
-  Client client(address_);
+  Client client(Client::At(address_));
   Do(client.Send("GET", "/abort", {}, ""));
   EXPECT_THAT(Response(client), Fails(kUnavailable, "middle of a message"));
   Do(client.Send("GET", "/next", {}, ""));
@@ -187,7 +187,7 @@ TEST_F(ServerTest, TheClientSeesAnUnfinishedResponseFailAndReconnects) {
 
 TEST_F(ServerTest, AWebSocketEchoesUntilTheServerCloses) {
   Serve();
-  Client client(address_);
+  Client client(Client::At(address_));
   const auto socket = Do(client.OpenWebSocket("/chat", {}));
   Do(socket->Ping());
   for (const std::string& message :
@@ -201,7 +201,7 @@ TEST_F(ServerTest, AWebSocketEchoesUntilTheServerCloses) {
 
 TEST_F(ServerTest, ClosingAWebSocketEndsTheReadsOnBothSides) {
   Serve();
-  Client client(address_);
+  Client client(Client::At(address_));
   const auto socket = Do(client.OpenWebSocket("/chat", {}));
   const auto reading = Start(socket->Read(kNever));
   Await(socket->Close());
@@ -212,7 +212,7 @@ TEST_F(ServerTest, ClosingAWebSocketEndsTheReadsOnBothSides) {
 
 TEST_F(ServerTest, AWebSocketMessageHasALimit) {
   Serve();
-  Client client(address_);
+  Client client(Client::At(address_));
   const auto socket = Do(client.OpenWebSocket("/chat", {}));
   std::ignore = Await(socket->Write(std::string(kMaxWebSocketMessage + 1, 'x')));
   RunUntil([this] { return !echo_.failure; });
@@ -221,7 +221,7 @@ TEST_F(ServerTest, AWebSocketMessageHasALimit) {
 
 TEST_F(ServerTest, ARefusedWebSocketSaysWhy) {
   Serve();
-  EXPECT_THAT(Await(Client(address_).OpenWebSocket("/other", {})),
+  EXPECT_THAT(Await(Client(Client::At(address_)).OpenWebSocket("/other", {})),
               Fails(kConflict, "no chat here"));
 }
 

@@ -1,7 +1,10 @@
 """The lifecycle from the command line."""
 
 import json
+import select
+import socket
 import subprocess
+import time
 
 import pytest
 from harness.client import Sandbox
@@ -99,6 +102,10 @@ def test_exec_and_logs_resume_when_the_server_comes_back(own_server):
             assert logs.stdout.readline() == b"0\n"
             for number, end in enumerate([server.kill, server.stop], 1):
                 end()
+                if number == 2:  # Another program has taken its port.
+                    squatter = socket.create_server(server.client.address)
+                    server.listen = "127.0.0.1:0"
+                    time.sleep(1)
                 server.start()
                 box.put(f"go{number}", b"").ok()
                 assert run.stdout.readline() == logs.stdout.readline() == b"%d\n" % number
@@ -106,3 +113,5 @@ def test_exec_and_logs_resume_when_the_server_comes_back(own_server):
             run.stdin.close()
             assert run.stdout.read() == logs.stdout.read() == b"typed afterwards"
     assert (run.returncode, logs.returncode) == (7, 0)
+    with squatter:
+        assert select.select([squatter], [], [], 0)[0] == []

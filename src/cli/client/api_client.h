@@ -11,9 +11,9 @@ namespace space::cli {
 
 class ApiClient {
  public:
-  explicit ApiClient(const Endpoint& endpoint) : endpoint_(endpoint), http_(endpoint.address) {}
+  explicit ApiClient(const Endpoint& endpoint) : endpoint_(endpoint), http_(endpoint.locate) {}
 
-  const HostPort& address() const { return endpoint_.address; }
+  Result<HostPort> Locate() const { return endpoint_.locate(); }
   // A client with its own connection, for calls that overlap with this client's.
   ApiClient Another() const { return ApiClient(endpoint_); }
 

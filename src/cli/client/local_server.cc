@@ -7,7 +7,6 @@
 
 #include "base/files.h"
 #include "base/subprocess.h"
-#include "http/client.h"
 #include "server/runtime_choice.h"
 #include "term/terminal.h"
 
@@ -18,16 +17,16 @@ constexpr Duration kStartTimeout = 10min;  // It may be building the image.
 
 Async<> AskHealth(std::string url) {
   CO_TRY_ASSIGN(const HostPort address, http::Client::ParseOrigin(url));
-  http::Client client(address);
+  http::Client client(http::Client::At(address));
   CO_TRY(co_await client.Send("GET", "/health", {}, ""));
   co_return (co_await client.ReadHead(After(kStartTimeout))).status();
 }
 
-Result<std::string> StartServer(const config::DataDirectory& data) {
+Result<> StartServer(const config::DataDirectory& data) {
   TRY(MakeDirectories(data.path(), 0700));
   TRY_ASSIGN(const Fd lock, Open(data.path(), O_RDONLY | O_DIRECTORY));
   TRY(CheckSystem(flock(lock.get(), LOCK_EX), "waiting for another start"));
-  if (const auto url = AwaitServer(data)) return *url;
+  if (AwaitServer(data)) return Ok();
 
   // The slow steps happen here, where their progress can be seen.
   TRY_ASSIGN(const config::Config config, config::LoadConfig("", data.path()));
@@ -45,7 +44,7 @@ Result<std::string> StartServer(const config::DataDirectory& data) {
   for (const Deadline deadline = After(kStartTimeout);
        !Passed(deadline) && waitpid(pid, nullptr, WNOHANG) == 0;
        std::this_thread::sleep_for(10ms)) {
-    if (const auto url = AwaitServer(data)) return *url;
+    if (AwaitServer(data)) return Ok();
   }
   return MakeError(ErrorKind::kUnavailable, "the server did not start:\n",
                    Trim(ReadFile(log_path).value_or("")));
@@ -79,17 +78,21 @@ Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initia
     }
     const Result<HostPort> address = http::Client::ParseOrigin(url);
     if (!address) return address.error().In("SPACE_API_URL");
-    endpoint.address = *address;
+    endpoint.locate = http::Client::At(*address);
     return endpoint;
   }
   const config::DataDirectory data(data_directory);
   TRY(data.CheckOwner());
-  std::optional<std::string> url = AwaitServer(data);
-  if (!url) {
+  if (!AwaitServer(data)) {
     if (!may_initialise && !Exists(data.Path("state"))) return NoServer(data);
-    TRY_ASSIGN(url, StartServer(data));
+    TRY(StartServer(data));
   }
-  TRY_ASSIGN(endpoint.address, http::Client::ParseOrigin(url.value_or("")));
+  // A restarted server may have another port, and whatever took the old one must not get the key.
+  endpoint.locate = [data]() -> Result<HostPort> {
+    const std::optional<config::RunningServer> server = data.FindServer();
+    if (!server || server->url.empty()) return NoServer(data);
+    return http::Client::ParseOrigin(server->url);
+  };
   if (!endpoint.key.empty()) return endpoint;
   TRY_ASSIGN(endpoint.key, data.ReadKey());
   return endpoint;

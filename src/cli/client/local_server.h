@@ -4,12 +4,12 @@
 #include <string>
 
 #include "config/data_directory.h"
-#include "io/socket.h"
+#include "http/client.h"
 
 namespace space::cli {
 
 struct Endpoint {
-  HostPort address;
+  http::Client::Locator locate;
   std::string key;
 };
 

@@ -51,7 +51,8 @@ class ConsoleCommand final : public ClientCommand {
     CO_TRY_ASSIGN(const json::object caller, co_await client->Call("GET", "/v1/whoami"));
     const json::object& own = ObjectAt(caller, "key");
     const std::string role = StringAt(own, "role");
-    std::string link = StrCat("http://", client->address().ToString(), '/');
+    CO_TRY_ASSIGN(const HostPort address, client->Locate());
+    std::string link = StrCat("http://", address.ToString(), '/');
     if (role == "admin" || role == "operator") {
       CO_TRY(co_await RemoveExpiredKeys(client));
       json::object body = {{"name", StrCat(kKeyPrefix, ToHex(RandomBytes(4)))}, {"role", role}};

@@ -106,7 +106,9 @@ class Bridge {
     pending_.erase(ToJson(request.id));
     if (pending->cancelled) co_return;
     if (!response) {
-      const Error error = response.error().In("the server at " + endpoint_.address.ToString());
+      const Result<HostPort> server = endpoint_.locate();
+      const Error error =
+          server ? response.error().In("the server at " + server->ToString()) : server.error();
       co_return Refuse(request, {mcp::Fault::kInternal, error.message});
     }
     // Some refusals, such as of the API key, come before the server has read the id.
@@ -115,14 +117,15 @@ class Bridge {
   }
 
   Async<json::object> Ask(http::Fields headers, std::string body, PendingPtr pending) {
-    headers.emplace_back("Host", endpoint_.address.ToString());
+    CO_TRY_ASSIGN(const HostPort server, endpoint_.locate());
+    headers.emplace_back("Host", server.ToString());
     headers.emplace_back("Authorization", "Bearer " + endpoint_.key);
     headers.emplace_back("Accept", "application/json, text/event-stream");
     headers.emplace_back("Content-Type", "application/json");
     headers.emplace_back("Content-Length", StrCat(body.size()));
     headers.emplace_back(mcp::kTermsHeader, terms_);
     CO_TRY_ASSIGN(const std::string head, http::FormatRequestHead("POST", "/mcp", headers));
-    CO_TRY_ASSIGN(pending->connection, co_await ConnectTcp(endpoint_.address, After(kSendTimeout)));
+    CO_TRY_ASSIGN(pending->connection, co_await ConnectTcp(server, After(kSendTimeout)));
     if (pending->cancelled) co_return json::object();
     CO_TRY(co_await pending->connection->Write(head + body, kSendTimeout));
 
