@@ -21,14 +21,32 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
+uint64_t BytesOf(const std::vector<Extent>& extents);
+
 struct Pages {
   Fd file;
   std::vector<Extent> extents;  // In order.
 
-  uint64_t Bytes() const;
+  uint64_t Bytes() const { return BytesOf(extents); }
+  // The extents, cut into pieces of at most `most_bytes`.
+  std::vector<Extent> Pieces(uint64_t most_bytes) const;
   // Stops at the first error of `visit`, which gets each page with its offset.
   Result<> ForEach(const std::function<Result<>(uint64_t, std::string_view)>& visit) const;
 };
+
+// Where the pages of a memory or disk are written.
+struct Destination {
+  int file = -1;
+  std::vector<Extent> regions;  // If empty, each page goes to its own offset.
+
+  Result<> Write(std::string_view pages, uint64_t offset) const;
+};
+
+// Parts of a file, whose `at` equals their `offset`. They are in order, and never touch.
+using Ranges = std::vector<Extent>;
+// Adds a part that starts no earlier than the last one.
+void Append(Ranges* ranges, uint64_t offset, uint64_t length);
+Ranges Union(const Ranges& some, const Ranges& others);
 
 // All but the holes of a sparse file, as far as `limit`.
 Result<Pages> DataPages(Fd file, uint64_t limit);

@@ -77,6 +77,7 @@ Task<> LiveVm::SetStarved(bool starved) {
   }
   LogIfFailed(co_await vm_->SetHeld(starved), starved ? "holding " : "releasing ",
               vm_->jail().vm().str());
+  if (starved) co_await vm_->disk_changes().FreeSpace();
   co_await EndIfBroken();
   // The guest's clock stood still, and Release sets it.
   if (!starved_ && !held_ && !frozen_ && !condemned)

@@ -64,7 +64,9 @@ class LiveVm {
   Async<Captured> CaptureAndStop(bool whole);
   Async<> MarkSaved() { return capturer_.MarkSaved(); }
 
-  Semaphore lock{1};        // Callers hold it, so that a stall never overlaps another call.
+  Semaphore lock{1};  // Callers hold it, so that a stall never overlaps another call.
+  // When all that is stored of this VM was last read or written in full. Zero if it never was.
+  Deadline verified_at;
   bool stalled = false;     // See VmHost::Stall.
   bool expendable = false;  // See Runtime::SetExpendable.
   bool condemned = false;   // See Runtime::Condemn.

@@ -20,6 +20,7 @@ class Pools final : public runtime::Pools {
     Shape shape;
     std::string base;  // The id of its template.
     bool paused = false;
+    Deadline verified_at;  // See LiveVm.
   };
   using Priority = Guard<Pools>;
 

@@ -1,7 +1,10 @@
 #include "host/snapshot_io.h"
 
+#include <sys/resource.h>
+
 #include "base/files.h"
 #include "base/reasons.h"
+#include "snapshot/parallel.h"
 #include "snapshot/reader.h"
 #include "vmm/mapped_memory.h"
 #include "vmm/vm_files.h"
@@ -11,12 +14,18 @@ namespace space::host {
 using snapshot::BlobId;
 using snapshot::Manifest;
 
+constexpr int kBackgroundNiceness = 10;
+
 Async<runtime::Saved> SnapshotIo::Store(runtime::SnapshotRef previous, const vmm::Capture* capture,
-                                        snapshot::Description description, bool verify) {
+                                        snapshot::Description description, Storing how) {
   using Rest = vmm::Capture::Rest;
+  if (capture->disk_is_patch && previous.manifest.empty()) {
+    co_return MakeError(ErrorKind::kConflict, "the snapshot that its disk came from is gone")
+        .Because(reason::kSnapshotDamaged);
+  }
   description.over_base = capture->rest != Rest::kZero;
   description.slots = capture->slots == vmm::Slots::kWith;
-  if (verify) {
+  if (how.checks_template) {
     CO_TRY(co_await templates_->ImageOf(description.base));
     if (description.over_base) CO_TRY(co_await templates_->MemoryOf(description.base));
   }
@@ -24,9 +33,9 @@ Async<runtime::Saved> SnapshotIo::Store(runtime::SnapshotRef previous, const vmm
   snapshot::Draft draft{.description = std::move(description),
                         .devices = capture->devices,
                         .memory = {&capture->memory, capture->rest == Rest::kSaved},
-                        .disk = {&capture->disk, !capture->disk.file},
-                        .verify = verify};
-  co_return co_await Write(std::move(previous), std::move(draft));
+                        .disk = {&capture->disk, capture->disk_is_patch},
+                        .verify = how.verify};
+  co_return co_await Write(std::move(previous), std::move(draft), how.background);
 }
 
 Async<runtime::Saved> SnapshotIo::StoreDisk(runtime::SnapshotRef previous, const Pages* disk,
@@ -40,7 +49,8 @@ Async<runtime::Saved> SnapshotIo::StoreDisk(runtime::SnapshotRef previous, const
   co_return co_await Write(std::move(previous), std::move(draft));
 }
 
-Async<runtime::Saved> SnapshotIo::Write(runtime::SnapshotRef previous, snapshot::Draft draft) {
+Async<runtime::Saved> SnapshotIo::Write(runtime::SnapshotRef previous, snapshot::Draft draft,
+                                        bool background) {
   if (!previous.manifest.empty()) {
     CO_TRY_ASSIGN(draft.previous, ParseManifest(previous.manifest));
   }
@@ -50,8 +60,11 @@ Async<runtime::Saved> SnapshotIo::Write(runtime::SnapshotRef previous, snapshot:
   }
   const auto blob_writer =
       std::make_shared<snapshot::BlobWriter>(BlobsOf(previous), &collector_, cycle);
-  CO_TRY_ASSIGN(const BlobId id,
-                co_await writers_.Run([&] { return WriteSnapshot(blob_writer.get(), draft); }));
+  draft.threads = background ? 1 : snapshot::ThreadsForOneSnapshot();
+  CO_TRY_ASSIGN(const BlobId id, co_await (background ? background_ : writers_).Run([&] {
+    if (background) setpriority(PRIO_PROCESS, gettid(), kBackgroundNiceness);
+    return WriteSnapshot(blob_writer.get(), draft);
+  }));
   co_return runtime::Saved{id.str(), blob_writer->stored_bytes(),
                            runtime::ChunkLease([blob_writer] {})};
 }
@@ -80,13 +93,13 @@ Async<vmm::Fill> SnapshotIo::DiskOf(runtime::SnapshotRef ref) {
 
 Async<> SnapshotIo::ReadDisk(runtime::SnapshotRef ref, int file) {
   CO_TRY_ASSIGN(const vmm::Fill fill, co_await DiskOf(std::move(ref)));
-  co_return co_await fill(file, 0);
+  co_return co_await fill({file});
 }
 
 vmm::Fill SnapshotIo::FillFrom(const runtime::SnapshotRef& ref, ManifestPtr manifest,
                                snapshot::PageMap Manifest::* map) {
-  return [this, blobs = BlobsOf(ref), manifest = std::move(manifest), map](int file, uint64_t at) {
-    return readers_.Run([=] { return ReadPages(blobs, *manifest, *manifest.*map, file, at); });
+  return [this, blobs = BlobsOf(ref), manifest = std::move(manifest), map](const Destination& to) {
+    return readers_.Run([=] { return ReadPages(blobs, *manifest, *manifest.*map, to); });
   };
 }
 
@@ -97,10 +110,10 @@ vmm::Fill SnapshotIo::IfSpaceAllows(const Manifest& manifest, vmm::Fill fill_dis
   return std::bind_front(&SnapshotIo::FillDisk, this, std::move(fill_disk), bytes);
 }
 
-Async<> SnapshotIo::FillDisk(vmm::Fill fill, uint64_t bytes, int file, uint64_t at) {
+Async<> SnapshotIo::FillDisk(vmm::Fill fill, uint64_t bytes, Destination to) {
   CO_TRY(jails_->CheckSpace(bytes, "the sandbox's disk", "the host's", filling_bytes_));
   filling_bytes_ += bytes;
-  const Result<> filled = co_await fill(file, at);
+  const Result<> filled = co_await fill(std::move(to));
   filling_bytes_ -= bytes;
   co_return filled;
 }
@@ -108,9 +121,9 @@ Async<> SnapshotIo::FillDisk(vmm::Fill fill, uint64_t bytes, int file, uint64_t 
 Async<std::shared_ptr<const Fd>> SnapshotIo::Merge(std::shared_ptr<const Fd> base, vmm::Fill fill,
                                                    Shape shape) {
   CO_TRY_ASSIGN(Fd memory, MakeMemoryFile(std::string(vmm::kSnapshotMemory)));
-  if (base) CO_TRY(co_await vmm::CopyOf(&readers_, std::move(base))(memory.get(), 0));
+  if (base) CO_TRY(co_await vmm::CopyOf(&readers_, std::move(base))({memory.get()}));
   CO_TRY(vmm::Resize(memory, shape.memory_mib * kMiB, "memory"));
-  CO_TRY(co_await fill(memory.get(), 0));
+  CO_TRY(co_await fill({memory.get()}));
   CO_TRY(Seal(memory.get()));
   co_return std::make_shared<const Fd>(std::move(memory));
 }
@@ -139,6 +152,7 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
                     .fill_disk = IfSpaceAllows(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
                     .quiet = description.quiet,
                     .slots = description.slots ? vmm::Slots::kWith : vmm::Slots::kWithout,
+                    .stored = true,
                     .foreign = description.machine != here});
   CO_TRY_ASSIGN(opened->image, co_await templates_->ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot::Blob devices,
@@ -159,7 +173,7 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
     co_return opened;
   }
   CO_TRY_ASSIGN(Fd disk, jails_->MakeTemporaryFile());
-  CO_TRY(co_await opened->fill_disk(disk.get(), 0));
+  CO_TRY(co_await opened->fill_disk({disk.get()}));
   opened->fill_disk =
       IfSpaceAllows(*manifest, vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk))));
   shared_[ref.manifest] = opened;

@@ -1,6 +1,7 @@
 // Moves users' snapshots between VMs and the blob store.
 #pragma once
 
+#include "base/host_size.h"
 #include "host/shared_chunks.h"
 #include "host/templates/cache.h"
 #include "runtime/snapshots.h"
@@ -22,9 +23,13 @@ class SnapshotIo final : public runtime::Snapshots {
   Async<runtime::Preloaded> Preload(runtime::SnapshotRef ref, bool all) override;
   Async<> Collect(std::string folder, ReadRoots read_roots) override;
 
-  // With `verify`, it also checks all the data that the snapshot shares with others.
+  struct Storing {
+    bool checks_template = false;
+    bool verify = false;      // See snapshot::Draft.
+    bool background = false;  // It uses one thread, which yields to others.
+  };
   Async<runtime::Saved> Store(runtime::SnapshotRef previous, const vmm::Capture* capture,
-                              snapshot::Description description, bool verify);
+                              snapshot::Description description, Storing how);
 
   // For volumes, which are snapshots of a disk alone.
   Async<runtime::Saved> StoreDisk(runtime::SnapshotRef previous, const Pages* disk,
@@ -47,12 +52,13 @@ class SnapshotIo final : public runtime::Snapshots {
   snapshot::OrgBlobs BlobsOf(const runtime::SnapshotRef& ref) const {
     return {store_, ref.folder, ref.key};
   }
-  Async<runtime::Saved> Write(runtime::SnapshotRef previous, snapshot::Draft draft);
+  Async<runtime::Saved> Write(runtime::SnapshotRef previous, snapshot::Draft draft,
+                              bool background = false);
   Async<ManifestPtr> Load(runtime::SnapshotRef ref);
   vmm::Fill FillFrom(const runtime::SnapshotRef& ref, ManifestPtr manifest,
                      snapshot::PageMap snapshot::Manifest::* map);
   vmm::Fill IfSpaceAllows(const snapshot::Manifest& manifest, vmm::Fill fill_disk);
-  Async<> FillDisk(vmm::Fill fill, uint64_t bytes, int file, uint64_t at);
+  Async<> FillDisk(vmm::Fill fill, uint64_t bytes, Destination to);
 
   snapshot::BlobStore* store_;
   SharedChunks* cluster_;
@@ -63,8 +69,9 @@ class SnapshotIo final : public runtime::Snapshots {
   std::map<std::string, std::weak_ptr<const vmm::Snapshot>> shared_;  // By manifest.
   uint64_t filling_bytes_ = 0;
   // Separate pools, so that no wake waits behind checkpoints.
-  ThreadPool writers_{3};
-  ThreadPool readers_{4};
+  ThreadPool background_{std::max<size_t>(HostCores() / 4, 2)};
+  ThreadPool writers_{std::max<size_t>(HostCores(), 4)};
+  ThreadPool readers_{std::max<size_t>(HostCores(), 4)};
 };
 
 }  // namespace space::host

@@ -1,7 +1,6 @@
 #include "host/vm_host.h"
 
-#include <thread>
-
+#include "base/files.h"
 #include "base/log.h"
 #include "base/reasons.h"
 #include "host/templates/guest_setup.h"
@@ -13,6 +12,9 @@ namespace {
 
 constexpr Duration kIdentifyTimeout = 60s;
 constexpr Duration kHealthInterval = 2s;
+// A VM's last save reads all the chunks that it reuses, in case the disk has damaged one. That is
+// left out while they are this fresh: the read would mostly see the page cache.
+constexpr Duration kTrustStoredFor = 1h;
 
 Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call); }
 Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
@@ -55,7 +57,7 @@ VmHost::VmHost(Parts parts, runtime::BuiltinTemplates templates, const std::stri
       snapshot_io_(parts.chunks, parts.shared_chunks, jails_, vmm_, &cache_),
       pools_(jails_->executor(), vmm_, &cache_, &snapshot_io_, gateways_,
              BuiltInPools(templates_, options), options.pool_memory_mib),
-      restoring_(jails_->executor(), std::max<size_t>(2, std::thread::hardware_concurrency())),
+      restoring_(jails_->executor(), std::max<size_t>(2, HostCores())),
       volume_disks_(jails_, &snapshot_io_, &templates_, &vms_, state + "/volumes"),
       tasks_(jails_->executor()) {}
 
@@ -128,8 +130,8 @@ Async<runtime::Started> VmHost::Start(std::string reference, BuiltImagePtr image
   if (launch.drives.empty())
     member = co_await pools_.Take(image ? image->digest : spec->name, shape);
   if (member.vm) {
-    const Result<VmId> claimed =
-        co_await Claim(std::move(member.vm), origin, member.paused, shape, &launch);
+    member.shape = shape;
+    const Result<VmId> claimed = co_await Claim(member, origin, &launch);
     if (claimed) co_return runtime::Started{*claimed, std::move(member.base)};
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
@@ -145,7 +147,7 @@ Async<runtime::Started> VmHost::Start(std::string reference, BuiltImagePtr image
   CO_TRY_ASSIGN(VmPtr vm,
                 co_await LaunchVmm(std::bind_front(&TemplateCache::Restore, &cache_, *from),
                                    {std::move(launch.drives)}));
-  CO_TRY_ASSIGN(const VmId id, co_await Claim(std::move(vm), origin, false, shape, &launch));
+  CO_TRY_ASSIGN(const VmId id, co_await Claim({std::move(vm), shape}, origin, &launch));
   co_return runtime::Started{id, (*from)->id};
 }
 
@@ -157,8 +159,7 @@ Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
     if (!member.vm) member = co_await pools_.Take(from.manifest, std::nullopt);
   }
   if (member.vm) {
-    const Result<VmId> claimed = co_await Claim(std::move(member.vm), Origin::kSnapshot,
-                                                member.paused, member.shape, &launch);
+    const Result<VmId> claimed = co_await Claim(std::move(member), Origin::kSnapshot, &launch);
     if (claimed) co_return claimed;
     LogIfFailed(claimed, "a member of the pool was unusable");
   }
@@ -173,7 +174,10 @@ Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
       .drives = launch.drives, .before_running = launch.before_running, .refused = &refused};
   const auto vm =
       co_await LaunchVmm(std::bind_front(&vmm::Vmm::Restore, vmm_, snapshot.get()), std::move(how));
-  if (vm) co_return co_await Claim(*vm, Origin::kSnapshot, false, snapshot->shape, &launch);
+  if (vm) {
+    co_return co_await Claim({.vm = *vm, .shape = snapshot->shape, .verified_at = After(0ms)},
+                             Origin::kSnapshot, &launch);
+  }
   Error error = vm.error();
   if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest)
     error.message += ". If this persists, boot_from_disk keeps its files and loses its processes";
@@ -183,8 +187,8 @@ Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
   co_return error;
 }
 
-Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,
-                          const runtime::Launch* launch) {
+Async<VmId> VmHost::Claim(Pools::Member member, Origin origin, const runtime::Launch* launch) {
+  const VmPtr& vm = member.vm;
   const VmId id = vm->jail().vm();
   TaskGroup meanwhile(jails_->executor());
   meanwhile.Spawn(gateways_->Prepare(id));
@@ -193,7 +197,7 @@ Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool pause
   // The reserve is for LiveVm::FreeDisk, which can do without it.
   if (vmm::SlotsOf(vm->jail()) == vmm::Slots::kWith) std::ignore = vmm::TakeReserve(vm->jail());
   Result<> ready = Ok();
-  if (paused) ready = co_await vm->Resume();
+  if (member.paused) ready = co_await vm->Resume();
   if (ready) {
     ready = co_await Identify(&vm->guest(), launch->sandbox, launch->env,
                               origin == Origin::kSnapshot, kIdentifyTimeout);
@@ -206,8 +210,9 @@ Async<VmId> VmHost::Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool pause
     co_await gateways_->Remove(id);
     co_return co_await vm->Abandon(ready.error());
   }
-  vms_[id] = std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout,
+  vms_[id] = std::make_shared<LiveVm>(jails_, vm, member.shape, options_.guest_timeout,
                                       origin == Origin::kSnapshot);
+  vms_[id]->verified_at = origin == Origin::kSnapshot ? member.verified_at : After(0ms);
   co_return id;
 }
 
@@ -297,14 +302,13 @@ Async<VmHost::VmPtr> VmHost::CloneCapture(runtime::SnapshotRef previous,
                                           snapshot::Description description, vmm::Slots slots,
                                           Taking* taking) {
   const vmm::Capture* capture = nullptr;
-  const auto write = [this](const Pages* pages, int file, uint64_t at) {
-    return jails_->threads().Run([=] { return vmm::WritePages(*pages, file, at); });
+  // It is claimed only if the capture is stored.
+  vmm::Snapshot snapshot{.shape = description.shape, .slots = slots, .stored = true};
+  snapshot.patch_memory = [&](Destination to) {
+    return vmm::FillWith(&jails_->threads(), &capture->memory)(std::move(to));
   };
-  vmm::Snapshot snapshot{.shape = description.shape, .slots = slots};
-  snapshot.patch_memory = [&](int file, uint64_t at) { return write(&capture->memory, file, at); };
-  snapshot.fill_disk = [&](int file, uint64_t at) {
-    return capture->disk.file ? write(&capture->disk, file, at)
-                              : snapshot_io_.ReadDisk(previous, file);
+  snapshot.fill_disk = [&](const Destination& to) {
+    return FillFromCapture(previous, capture, to.file);
   };
   CO_TRY_ASSIGN(snapshot.image, co_await cache_.ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot.memory, co_await cache_.MemoryOf(description.base));
@@ -319,6 +323,15 @@ Async<VmHost::VmPtr> VmHost::CloneCapture(runtime::SnapshotRef previous,
       co_await Identify(&vm->guest(), SandboxId::New(), {}, true, StartLimiter::kLongest);
   if (!warm) co_return co_await vm->Abandon(warm.error());
   co_return vm;
+}
+
+Async<> VmHost::FillFromCapture(runtime::SnapshotRef previous, const vmm::Capture* capture,
+                                int disk) {
+  ThreadPool& threads = jails_->threads();
+  if (capture->disk_file_is_whole)
+    co_return co_await threads.Run([&] { return CopySparse(capture->disk.file.get(), disk); });
+  CO_TRY(co_await snapshot_io_.ReadDisk(std::move(previous), disk));
+  co_return co_await vmm::FillWith(&threads, &capture->disk)({disk});
 }
 
 Async<> VmHost::AwaitCapture(Taking* taking, const vmm::Capture** capture,
@@ -358,7 +371,7 @@ Async<runtime::Saved> VmHost::Save(VmId id, runtime::SnapshotRef previous,
     clone.emplace(&tasks_,
                   CloneCapture(previous, description, vmm::SlotsOf(live->vm().jail()), &taking));
   const Result<bool> flushed = co_await live->Sync();  // Before taking a slot: a guest can be slow.
-  Semaphore::Permit slot = co_await saving_.Acquire(kNever);
+  SaveQueue::Slot slot = co_await saves_.Take(description.shape.memory_mib * kMiB, how.awaited);
   if (!flushed) {
     taking.captured.emplace(flushed.error());
   } else {
@@ -371,15 +384,23 @@ Async<runtime::Saved> VmHost::Save(VmId id, runtime::SnapshotRef previous,
       captured ? runtime::Saved() : Result<runtime::Saved>(captured.error());
   if (saved) {
     description.quiet = captured->quiet;
+    const bool fresh =
+        live->verified_at != Deadline() && !Passed(live->verified_at + kTrustStoredFor);
     saved = co_await snapshot_io_.Store(previous, &captured->capture, description,
-                                        how.last || how.whole);
+                                        {.checks_template = how.last || how.whole,
+                                         .verify = how.whole || (how.last && !fresh),
+                                         .background = slot.background});
     if (saved) std::tie(saved->pause, saved->flushed) = std::pair(captured->pause, *flushed);
   }
   if (clone) {
-    slot.reset();  // The clone's guest can be slow too.
+    slot.hold.reset();  // The clone's guest can be slow too.
     const Result<VmPtr> vm = co_await clone->Get();
     if (saved) LogIfFailed(vm, "starting a clone of ", id.str(), " early");
-    if (vm && saved) saved->spare = KeepSpare(saved->manifest, {*vm, description.shape});
+    if (vm && saved) {
+      saved->spare =
+          KeepSpare(saved->manifest,
+                    {.vm = *vm, .shape = description.shape, .verified_at = live->verified_at});
+    }
     if (vm && !saved) co_await Discard(*vm);
   }
   // Freeing gigabytes takes a while.

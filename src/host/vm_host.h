@@ -8,6 +8,7 @@
 #include "egress/networks.h"
 #include "host/disk_guard.h"
 #include "host/pools.h"
+#include "host/save_queue.h"
 #include "host/snapshot_io.h"
 #include "host/start_limiter.h"
 #include "host/volume_disks.h"
@@ -117,8 +118,8 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   Async<std::shared_ptr<const runtime::GuestImage>> ImageFor(const runtime::Booting* from);
   Async<vmm::Snapshot> BootIn(std::shared_ptr<jail::Jail> jail, const runtime::Booting* from,
                               vmm::Slots slots, std::function<bool()> wanted);
-  Async<VmId> Claim(std::shared_ptr<vmm::Vm> vm, Origin origin, bool paused, Shape shape,
-                    const runtime::Launch* launch);
+  Async<> FillFromCapture(runtime::SnapshotRef previous, const vmm::Capture* capture, int disk);
+  Async<VmId> Claim(Pools::Member member, Origin origin, const runtime::Launch* launch);
   template <typename T>
   Result<T> Noticing(const LivePtr& live, Result<T> outcome);
 
@@ -136,7 +137,7 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   std::map<std::string, Pools::Member> spares_;  // By manifest.
   std::set<SandboxId> awaiting_snapshot_;
   StartLimiter restoring_;
-  Semaphore saving_{2};  // Each may hold a copy of its guest's memory.
+  SaveQueue saves_{jails_->executor(), HostCores(), HostMemoryBytes()};
   LiveVms vms_;
   DiskGuard guard_{jails_, &vms_};
   VolumeDisks volume_disks_;

@@ -68,10 +68,7 @@ Async<vmm::Snapshot> VmHost::BootIn(std::shared_ptr<jail::Jail> jail, const runt
     co_return error.In("the guest did not boot");
   }
   snapshot.devices = capture->devices;
-  const auto write = [&](int file, uint64_t at) {
-    return jails_->threads().Run(
-        [&, file, at] { return vmm::WritePages(capture->memory, file, at); });
-  };
+  const vmm::Fill write = vmm::FillWith(&jails_->threads(), &capture->memory);
   CO_TRY_ASSIGN(snapshot.memory, co_await snapshot_io_.Merge(nullptr, write, from->shape));
   co_return snapshot;
 }
@@ -100,7 +97,7 @@ Async<VmId> VmHost::Boot(runtime::Booting from, runtime::Launch launch) {
   const Result<VmPtr> vm =
       ready ? co_await LaunchVmm(std::bind_front(&vmm::Vmm::Restore, vmm_, &*booted), how)
             : ready.error();
-  if (vm) co_return co_await Claim(*vm, Origin::kSnapshot, false, from.shape, &launch);
+  if (vm) co_return co_await Claim({*vm, from.shape}, Origin::kSnapshot, &launch);
   if (second) co_await (*second)->Destroy();
   co_return vm.error();
 }
@@ -133,7 +130,7 @@ Async<runtime::Saved> VmHost::SaveDisk(VmId id, runtime::SnapshotRef previous,
                                        snapshot::Description description) {
   const std::shared_ptr<jail::Jail> jail = jails_->Of(std::move(id));
   CO_TRY(co_await jail->End());
-  const Semaphore::Permit slot = co_await saving_.Acquire(kNever);
+  const SaveQueue::Slot slot = co_await saves_.Take(0);
   CO_TRY_ASSIGN(Fd disk, vmm::OpenDisk(*jail));
   vmm::Capture capture{.devices = "disk"};
   CO_TRY_ASSIGN(capture.disk, co_await jails_->threads().Run([&] {
@@ -141,7 +138,7 @@ Async<runtime::Saved> VmHost::SaveDisk(VmId id, runtime::SnapshotRef previous,
   }));
   description.machine.clear();
   co_return co_await snapshot_io_.Store(std::move(previous), &capture, std::move(description),
-                                        true);
+                                        {.checks_template = true, .verify = true});
 }
 
 std::string VmHost::ReadConsole(const VmId& id) const {

@@ -37,7 +37,7 @@ Async<runtime::Disk> VolumeDisks::Copy(Volume volume, runtime::SnapshotRef store
     CO_TRY(co_await snapshots_->ReadDisk(std::move(stored), copy.get()));
   } else {
     CO_TRY_ASSIGN(const runtime::TemplateSpecPtr base, templates_->Find(runtime::kBaseTemplate));
-    CO_TRY(co_await vmm::CopyOf(&threads_, base->image->blank_disk)(copy.get(), 0));
+    CO_TRY(co_await vmm::CopyOf(&threads_, base->image->blank_disk)({copy.get()}));
   }
   CO_TRY(vmm::Resize(copy, volume.size_mib * kMiB, "a volume"));
   co_return std::make_shared<const Fd>(std::move(copy));

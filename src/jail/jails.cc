@@ -31,7 +31,9 @@ ThreadPool& Jail::threads() const { return jails_->threads(); }
 Result<Fd> Jail::OpenLog() const { return Open(Path(kLog), O_RDWR | O_NONBLOCK); }
 
 Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
-                    launcher::Limits limits, bool background, Stdout stdout_goes) {
+                    launcher::Limits limits, bool background, Stdout stdout_goes, Fd memory_gate) {
+  const auto gate = static_cast<int32_t>(memory_gate ? launcher::kFirstPassedFd + fds.size() : 0);
+  if (memory_gate) fds.push_back(std::move(memory_gate));
   const bool has_console = stdout_goes == Stdout::kToConsole;
   CO_TRY(CheckSystem(mkfifo(Path(kLog).c_str(), 0600), "making the VMM's log"));
   if (has_console) {
@@ -48,7 +50,7 @@ Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
   for (const Fd& fd : fds) passed.push_back(fd.get());
   Fd process;
   CO_TRY(co_await jails_->launcher_.Call(
-      launcher::Start{id_.str(), std::move(arguments), limits, background, has_console},
+      launcher::Start{id_.str(), std::move(arguments), limits, background, has_console, gate},
       std::move(passed), {&process}));
   process_.emplace(jails_->executor_, std::move(process));
   if (background) jails_->timers_.Spawn(jails_->EndBackground(id_));

@@ -29,9 +29,10 @@ class Jail {
   bool started() const { return process_.has_value(); }
 
   // `fds` appear in the VMM from launcher::kFirstPassedFd on. In the `background` it gets only the
-  // CPU time that other VMs leave, until MoveToForeground or for a few seconds.
+  // CPU time that other VMs leave, until MoveToForeground or for a few seconds. See launcher::Start
+  // for `memory_gate`.
   Async<> Start(std::vector<std::string> arguments, std::vector<Fd> fds, launcher::Limits limits,
-                bool background, Stdout stdout_goes = Stdout::kToLog);
+                bool background, Stdout stdout_goes = Stdout::kToLog, Fd memory_gate = {});
   // Attaches to the VMM that an earlier server started.
   Async<> Adopt();
   Async<> MoveToForeground();

@@ -109,6 +109,7 @@ Result<> Become(Role role, const JailSettings& settings, const std::string& secc
   argv.insert(argv.begin(), program);
   umask(0);  // The server, under another uid, connects to the sockets that it makes.
   TRY(DropPrivileges(uid));
+  if (request.memory_gate != 0) TRY(InstallMemoryGate(Fd(request.memory_gate)));
   TRY(InstallFilter(seccomp_filter));
   execve(program.c_str(), CStrings(argv).data(), CStrings({}).data());
   return SystemError("running ", source.path);

@@ -40,6 +40,8 @@ struct Start {
   Limits limits;
   bool background = false;   // Run at idle priority, on CPU time that other VMs leave.
   bool has_console = false;  // If set, the last descriptor becomes its stdout instead.
+  // If set, the number that a passed socket would have. See InstallMemoryGate, which uses it up.
+  int32_t memory_gate = 0;
 };
 
 struct MoveToForeground {

@@ -84,6 +84,11 @@ class Filter {
     return outcome_;
   }
 
+  // After Install, for the calls whose action is SCMP_ACT_NOTIFY.
+  Result<Fd> TakeListener() {
+    return OwnFd(seccomp_notify_fd(context_.get()), "listening to the seccomp filter");
+  }
+
  private:
   void Check(int returned, std::string_view what) {
     if (returned < 0 && outcome_)
@@ -156,6 +161,16 @@ Result<> GiveUpFiles() {
   Filter filter(SCMP_ACT_ALLOW);
   filter.Add(SCMP_ACT_ERRNO(ENOSYS), kNamingFiles);
   return filter.Install();
+}
+
+Result<> InstallMemoryGate(Fd socket) {
+  Filter filter(SCMP_ACT_ALLOW);
+  // KVM_SET_USER_MEMORY_REGION, and its second version.
+  for (const uint64_t request : {0xae46, 0xae49})
+    filter.Add(SCMP_ACT_NOTIFY, "ioctl", {{1, SCMP_CMP_MASKED_EQ, 0xffff, request}});
+  TRY(filter.Install());
+  TRY_ASSIGN(const Fd listener, filter.TakeListener());
+  return SendMessage(socket.get(), "g", std::array{listener.get()});
 }
 
 Result<> InstallFilter(const std::string& program) {

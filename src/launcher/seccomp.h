@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "base/result.h"
+#include "base/fd.h"
 
 namespace space::launcher {
 
@@ -16,6 +16,9 @@ Result<std::string> CompileGatewayFilter();
 Result<std::string> CompileDialerFilter();
 
 Result<> InstallFilter(const std::string& program);
+// From now on, each call that gives memory to KVM waits for the holder of a descriptor, which is
+// sent to `socket`. It fails inside a container that intercepts system calls itself.
+Result<> InstallMemoryGate(Fd socket);
 
 // A gateway calls this first. It forbids every system call that names a file, since only loading
 // the gateway's libraries needed those.

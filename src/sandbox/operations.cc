@@ -140,10 +140,13 @@ Async<Operations::Snapshot> Operations::OpenLatest(const Sandbox* sandbox) {
   return Open(sandbox->org, sandbox->manifest, sandbox->saved_at.value_or(Now()));
 }
 
-Async<Operations::Snapshot> Operations::Save(EntryPtr entry, bool last, bool clone) {
+Async<Operations::Snapshot> Operations::Save(EntryPtr entry, JobPtr job, bool last, bool clone) {
   const Sandbox& sandbox = entry->sandbox;
   CO_TRY_ASSIGN(Snapshot snapshot, co_await OpenLatest(&sandbox));
   if (IsAsleep(sandbox.state) && !HasLocalDisk(sandbox)) co_return snapshot;
+  runtime::Saving how{.last = last, .clone = clone};
+  if (job->is_own() && !job->displaces)
+    how.awaited = [entry] { return entry->jobs.size() > 1 || entry->moving; };
   Result<runtime::Saved> saved;
   // If the previous snapshot is damaged, save again in full: the VM still has all the data.
   for (const bool whole : {false, true}) {
@@ -152,8 +155,8 @@ Async<Operations::Snapshot> Operations::Save(EntryPtr entry, bool last, bool clo
       saved = co_await runtime_->SaveDisk(sandbox.vm, snapshot.ref, std::move(description));
     } else {
       description.volumes = volumes_->Describe(sandbox, last);
-      saved = co_await runtime_->Save(sandbox.vm, snapshot.ref, std::move(description),
-                                      {last, whole, clone});
+      how.whole = whole;
+      saved = co_await runtime_->Save(sandbox.vm, snapshot.ref, std::move(description), how);
     }
     if (saved) break;
     checkpoints_->CollectSoon(sandbox.org);
@@ -224,7 +227,7 @@ Async<> Operations::Pause(EntryPtr entry, JobPtr job) {
 Async<> Operations::SuspendStopped(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   const VmId vm = sandbox.vm;
-  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, true));
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, job, true));
   const auto edit = [&](Sandbox& next) {
     next.vm = {};
     if (job->displaces)
@@ -251,7 +254,7 @@ Async<> Operations::Suspend(EntryPtr entry, JobPtr job) {
   const Duration recently = 2 * ActivityInterval(sandbox.spec.idle_timeout);
   const bool interrupts =
       !job->reason.empty() && !job->displaces && !Passed(entry->last_busy + recently);
-  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, true));
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, job, true));
   if (const Result<> uploaded = co_await volumes_->Upload(&sandbox, true); !uploaded) {
     if (sandbox.state == kRunning) co_await Settle(entry);
     if (sandbox.state == kPaused) LogIfFailed(co_await runtime_->Pause(vm), "pausing ", vm.str());
@@ -280,7 +283,7 @@ Async<> Operations::TakeCheckpoint(EntryPtr entry, JobPtr job) {
   const std::string name = rolling ? NameWithTime(Checkpoints::kRollingPrefix, Now())
                                    : job->operation.arguments.checkpoint;
   if (!rolling) CO_TRY(co_await checkpoints_->CheckCanAdd(sandbox.id, name));
-  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, job, false));
   CO_TRY(co_await volumes_->Upload(&sandbox, false));
   const Checkpoint checkpoint{rolling ? SnapshotId::New() : CheckpointIdOf(job->operation),
                               sandbox.org,
@@ -297,7 +300,7 @@ Async<> Operations::TakeCheckpoint(EntryPtr entry, JobPtr job) {
 Async<> Operations::SaveAsTemplate(EntryPtr entry, JobPtr job) {
   const Sandbox& sandbox = entry->sandbox;
   const OperationArguments& arguments = job->operation.arguments;
-  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false));
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, job, false));
   const SavedTemplate saved{.id = CheckpointIdOf(job->operation),
                             .org = sandbox.org,
                             .sandbox = sandbox.id,
@@ -323,7 +326,7 @@ Async<> Operations::Fork(EntryPtr entry, JobPtr job) {
   const OperationArguments& arguments = job->operation.arguments;
   CO_TRY(co_await TakeCapacity(entry, job, arguments.count));
   const bool clone = arguments.count == 1 && parent.spec.volumes.empty();
-  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, false, clone));
+  CO_TRY_ASSIGN(const Snapshot snapshot, co_await Save(entry, job, false, clone));
   // A snapshot that cannot be loaded fails the fork, and not each child.
   Result<runtime::Preloaded> opened;
   if (parent.state != kStopped)

@@ -59,7 +59,7 @@ class Operations {
   Async<Snapshot> Open(OrgId org, std::string manifest, Timestamp time);
   Async<Snapshot> OpenLatest(const Sandbox* sandbox);
   // Takes a snapshot of the sandbox as it is now. See runtime::Saving for the flags.
-  Async<Snapshot> Save(EntryPtr entry, bool last, bool clone = false);
+  Async<Snapshot> Save(EntryPtr entry, JobPtr job, bool last, bool clone = false);
   // Stores `step`, with `snapshot` as the sandbox's latest.
   Async<> Keep(EntryPtr entry, const Snapshot* snapshot, Step step);
   Async<> Restore(EntryPtr entry, JobPtr job, Snapshot from, Event event);

@@ -72,6 +72,11 @@ void BlobCache::Forget(const std::string& name) {
   Unlist(name);
 }
 
+bool BlobCache::Has(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return entries_.contains(name);
+}
+
 uint64_t BlobCache::bytes() const {
   const std::lock_guard lock(mutex_);
   return bytes_;

@@ -11,8 +11,6 @@
 
 namespace space::snapshot {
 
-// Its calls block, and may come from any thread. Only copies that are being written exceed the
-// limit.
 class BlobCache {
  public:
   static Result<std::unique_ptr<BlobCache>> Open(const std::string& directory, uint64_t limit);
@@ -21,6 +19,7 @@ class BlobCache {
 
   // Never returns a copy that a power cut has torn.
   std::optional<std::string> Find(const std::string& name, size_t limit);
+  bool Has(const std::string& name) const;
   // False if the copy could not be stored.
   bool Keep(const std::string& name, std::string_view bytes);
   void Forget(const std::string& name);

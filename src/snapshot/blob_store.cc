@@ -16,6 +16,11 @@ bool IsBlobName(std::string_view name) {
   });
 }
 
+Result<Timestamp> BlobStore::ChangedAt(const std::string& name) {
+  TRY(Stat(name));
+  return Timestamp();
+}
+
 Result<> WriteLeavingHoles(int file, std::string_view bytes, uint64_t at) {
   for (size_t start = 0, end = 0; start < bytes.size(); start = end + kPageBytes) {
     for (end = start; end < bytes.size() && !IsZero(bytes.substr(end, kPageBytes));)

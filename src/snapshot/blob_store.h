@@ -38,6 +38,8 @@ class BlobStore {
 
   // As with Get, a missing one is kNotFound.
   virtual Result<BlobInfo> Stat(const std::string& name) = 0;
+  // When its bytes were last written, or Timestamp() if they are never changed in place.
+  virtual Result<Timestamp> ChangedAt(const std::string& name);
   // All blobs at any depth under `folder`, which may be empty, in no set order. It stops at the
   // first error of `visit`, which may remove the blob.
   using Visitor = std::function<Result<>(const BlobInfo&)>;

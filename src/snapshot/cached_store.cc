@@ -81,6 +81,9 @@ class Cached final : public CachedStore {
     return origin_->List(folder);
   }
   Result<BlobInfo> Stat(const std::string& name) override { return origin_->Stat(name); }
+  Result<Timestamp> ChangedAt(const std::string& name) override {
+    return cache_->Has(name) ? Timestamp() : origin_->ChangedAt(name);
+  }
   Result<> Walk(const std::string& folder, const Visitor& visit) override {
     return origin_->Walk(folder, visit);
   }

@@ -8,6 +8,7 @@
 #include "base/id.h"
 #include "base/pages.h"
 #include "snapshot/blob_store.h"
+#include "snapshot/parallel.h"
 
 namespace space::snapshot {
 namespace {
@@ -23,15 +24,17 @@ class DirectoryStore final : public BlobStore {
   }
 
   Result<> Persist(const std::vector<std::string>& names) override {
-    std::set<std::string, std::greater<>> paths = {"."};  // Files sort before their folders.
+    std::set<std::string> unique = {"."};
     for (const std::string& name : names) {
-      for (std::string path = name; paths.insert(path).second;) path = ParentPath(path);
+      for (std::string path = name; unique.insert(path).second;) path = ParentPath(path);
     }
-    for (const std::string& path : paths) {
-      TRY_ASSIGN(const Fd file, Open(Path(path), O_RDONLY));
-      TRY(CheckSystem(fsync(file.get()), "flushing ", path));
-    }
-    return Ok();
+    // The file system serves flushes that overlap with one commit.
+    constexpr size_t kFlushesAtOnce = 8;
+    const std::vector<std::string> paths(unique.begin(), unique.end());
+    return InParallel(paths.size(), kFlushesAtOnce, [&](size_t i) -> Result<> {
+      TRY_ASSIGN(const Fd file, Open(Path(paths[i]), O_RDONLY));
+      return CheckSystem(fsync(file.get()), "flushing ", paths[i]);
+    });
   }
 
   Result<std::string> Get(const std::string& name, size_t limit) override {
@@ -57,6 +60,12 @@ class DirectoryStore final : public BlobStore {
     if (!S_ISREG(status.st_mode)) return MakeError(ErrorKind::kNotFound, name, " is not a blob");
     return BlobInfo{name, static_cast<uint64_t>(status.st_size),
                     Timestamp(std::chrono::seconds(status.st_mtime))};
+  }
+
+  Result<Timestamp> ChangedAt(const std::string& name) override {
+    struct stat status{};
+    TRY(CheckSystem(stat(Path(name).c_str(), &status), "examining ", name));
+    return FromMicros(status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000);
   }
 
   Result<> Walk(const std::string& folder, const Visitor& visit) override {

@@ -42,7 +42,7 @@ Blob EncodeSegment(const PageMap::Segment& segment, const std::vector<Chunk>& ch
   StoredMap map;
   std::map<uint32_t, uint16_t> links = {{Place::kZero, kZeroLink}};
   uint16_t gap = 0;
-  for (const Place place : segment) {
+  for (const Place place : segment.places) {
     if (place.chunk == Place::kAbsent) {
       ++gap;
       continue;
@@ -72,8 +72,10 @@ class Loader {
     TRY_ASSIGN(const Blob blob, blobs_->Get(id));
     const Result<StoredMap> map = wire::Decode<StoredMap>(blob.body);
     if (!map || map->chunk_pages.size() != blob.links.size()) return Malformed(id);
-    uint64_t page = uint64_t{number} * PageMap::kSegmentPages;
-    const uint64_t end = std::min(page + PageMap::kSegmentPages, size_mib * kMiB / kPageBytes);
+    const uint64_t first = uint64_t{number} * PageMap::kSegmentPages;
+    const uint64_t end = std::min(first + PageMap::kSegmentPages, size_mib * kMiB / kPageBytes);
+    PageMap::Segment segment{.stored_as = id};
+    uint64_t page = first;
     for (const Run& run : map->runs) {
       page += run.gap;
       if (page + run.count > end) return Malformed(id);
@@ -84,8 +86,9 @@ class Loader {
         if (run.slot + run.count > (*chunks_)[place.chunk].pages) return Malformed(id);
       }
       for (size_t i = 0; i < run.count; ++i, place.slot += place.is_stored())
-        into->Set(page++, place);
+        segment.places[page++ - first] = place;
     }
+    into->SetSegment(number, std::move(segment));
     return Ok();
   }
 
@@ -104,10 +107,16 @@ class Loader {
 
 }  // namespace
 
+Place PageMap::At(uint64_t page) const {
+  const auto found = segments_.find(page / kSegmentPages);
+  return found == segments_.end() ? Place() : found->second.places[page % kSegmentPages];
+}
+
 void PageMap::Set(uint64_t page, Place place) {
-  const uint32_t number = page / kSegmentPages;
-  if (place.chunk == Place::kAbsent && !segments_.contains(number)) return;
-  segments_.try_emplace(number, kSegmentPages).first->second[page % kSegmentPages] = place;
+  if (At(page) == place) return;
+  Segment& segment = segments_[page / kSegmentPages];
+  segment.places[page % kSegmentPages] = place;
+  segment.stored_as.reset();
 }
 
 Result<Manifest> LoadManifest(const OrgBlobs& blobs, BlobId id) {
@@ -146,9 +155,13 @@ Result<BlobId> StoreManifest(BlobWriter* blob_writer, const Manifest& manifest) 
   for (const auto& [map, numbers] : {std::pair(&manifest.memory, &stored.memory_segments),
                                      {&manifest.disk, &stored.disk_segments}}) {
     for (const auto& [number, segment] : map->segments()) {
-      const Blob encoded = EncodeSegment(segment, manifest.chunks);
-      if (encoded.body.empty()) continue;
-      TRY_ASSIGN(blob.links.emplace_back(), blob_writer->Put(encoded));
+      if (segment.stored_as) {
+        blob.links.push_back(*segment.stored_as);
+      } else {
+        const Blob encoded = EncodeSegment(segment, manifest.chunks);
+        if (encoded.body.empty()) continue;
+        TRY_ASSIGN(blob.links.emplace_back(), blob_writer->Put(encoded));
+      }
       numbers->push_back(number);
     }
   }

@@ -44,24 +44,30 @@ struct Place {
   uint16_t slot = 0;
 
   bool is_stored() const { return chunk < kZero; }
+  bool operator==(const Place&) const = default;
 };
 
 class PageMap {
  public:
   static constexpr uint32_t kSegmentPages = 8192;
-  using Segment = std::vector<Place>;
+  struct Segment {
+    std::vector<Place> places = std::vector<Place>(kSegmentPages);
+    std::optional<BlobId> stored_as;  // Until a place changes.
+  };
 
+  Place At(uint64_t page) const;
   void Set(uint64_t page, Place place);
   // Calls visit(page, place) for those that are not absent, in order.
   void ForEach(auto visit) const {
     for (const auto& [number, segment] : segments_) {
-      for (uint64_t page = uint64_t{number} * kSegmentPages; const Place place : segment) {
+      for (uint64_t page = uint64_t{number} * kSegmentPages; const Place place : segment.places) {
         if (place.chunk != Place::kAbsent) visit(page, place);
         ++page;
       }
     }
   }
   const std::map<uint32_t, Segment>& segments() const { return segments_; }
+  void SetSegment(uint32_t number, Segment segment) { segments_[number] = std::move(segment); }
 
  private:
   std::map<uint32_t, Segment> segments_;
@@ -76,7 +82,8 @@ struct Manifest {
 };
 
 Result<Manifest> LoadManifest(const OrgBlobs& blobs, BlobId id);
-// Chunks that hold none of its pages are left out.
+// Chunks that hold none of its pages are left out. The manifest that it was loaded from, if any,
+// must be kept until this one is: the two share the segments that have not changed.
 Result<BlobId> StoreManifest(BlobWriter* blob_writer, const Manifest& manifest);
 
 }  // namespace space::snapshot

@@ -1,6 +1,8 @@
 // One organisation's blobs, opened with its key. Nothing is shared between two folders.
 #pragma once
 
+#include <atomic>
+
 #include "snapshot/collector.h"
 
 namespace space::snapshot {
@@ -14,6 +16,7 @@ struct OrgBlobs {
 
   Result<Blob> Get(BlobId id) const;
   Result<std::string> GetIndex(BlobId id) const;
+  Result<Timestamp> ChangedAt(BlobId id) const { return store->ChangedAt(id.Under(folder)); }
   Error Damaged(BlobId id, std::string_view how) const;
 };
 
@@ -25,7 +28,7 @@ class BlobWriter {
       : blobs_(std::move(blobs)), lease_(collector), cycle_(std::move(cycle)) {}
 
   const OrgBlobs& blobs() const { return blobs_; }
-  // Writes nothing if the store has an undamaged copy.
+  // Writes nothing if the store has an undamaged copy. Several threads may call it at once.
   Result<BlobId> Put(const Blob& blob);
   // Makes every blob that was put survive a power cut.
   Result<> Persist() const;
@@ -35,7 +38,7 @@ class BlobWriter {
   OrgBlobs blobs_;
   Collector::Lease lease_;
   std::shared_ptr<const uint32_t> cycle_;
-  uint64_t stored_bytes_ = 0;
+  std::atomic<uint64_t> stored_bytes_ = 0;
 };
 
 }  // namespace space::snapshot

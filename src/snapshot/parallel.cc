@@ -4,7 +4,11 @@
 #include <atomic>
 #include <thread>
 
+#include "base/host_size.h"
+
 namespace space::snapshot {
+
+size_t ThreadsForOneSnapshot() { return std::min<size_t>(HostCores(), 16); }
 
 Result<> InParallel(size_t count, size_t threads, const std::function<Result<>(size_t)>& work) {
   std::atomic<size_t> next = 0;

@@ -1,8 +1,5 @@
 #include "snapshot/reader.h"
 
-#include <thread>
-
-#include "base/pages.h"
 #include "snapshot/parallel.h"
 
 namespace space::snapshot {
@@ -24,14 +21,14 @@ Result<Blob> ReadChunk(const OrgBlobs& blobs, Chunk chunk) {
   return blob;
 }
 
-Result<> ReadPages(const OrgBlobs& blobs, const Manifest& manifest, const PageMap& map, int file,
-                   uint64_t at) {
+Result<> ReadPages(const OrgBlobs& blobs, const Manifest& manifest, const PageMap& map,
+                   const Destination& to) {
   std::vector<std::vector<Copy>> copies(manifest.chunks.size());
   const std::string zeros(kPageBytes, '\0');
   Result<> zeroed = Ok();
   map.ForEach([&](uint64_t page, Place place) {
     if (!place.is_stored()) {
-      if (zeroed) zeroed = WriteAllAt(file, zeros, at + page * kPageBytes);
+      if (zeroed) zeroed = to.Write(zeros, page * kPageBytes);
       return;
     }
     std::vector<Copy>& list = copies[place.chunk];
@@ -43,16 +40,13 @@ Result<> ReadPages(const OrgBlobs& blobs, const Manifest& manifest, const PageMa
     }
   });
   TRY(zeroed);
-  // Somebody is waiting for a wake, so this takes several cores.
-  const size_t threads = std::min(std::thread::hardware_concurrency(), 8U);
-  return InParallel(copies.size(), threads, [&](size_t index) -> Result<> {
+  return InParallel(copies.size(), ThreadsForOneSnapshot(), [&](size_t index) -> Result<> {
     if (copies[index].empty()) return Ok();
     TRY_ASSIGN(const Blob chunk, ReadChunk(blobs, manifest.chunks[index]));
     for (const Copy& copy : copies[index]) {
-      TRY(WriteAllAt(
-          file,
+      TRY(to.Write(
           std::string_view(chunk.body).substr(copy.slot * kPageBytes, copy.count * kPageBytes),
-          at + copy.page * kPageBytes));
+          copy.page * kPageBytes));
     }
     return Ok();
   });
@@ -60,8 +54,8 @@ Result<> ReadPages(const OrgBlobs& blobs, const Manifest& manifest, const PageMa
 
 Result<> Verify(const OrgBlobs& blobs, const Manifest& manifest) {
   TRY(blobs.Get(manifest.devices));
-  for (const Chunk chunk : manifest.chunks) TRY(ReadChunk(blobs, chunk));
-  return Ok();
+  return InParallel(manifest.chunks.size(), ThreadsForOneSnapshot(),
+                    [&](size_t i) { return ReadChunk(blobs, manifest.chunks[i]).status(); });
 }
 
 }  // namespace space::snapshot

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "snapshot/parallel.h"
 #include "snapshot/reader.h"
 
 namespace space::snapshot {
@@ -16,6 +17,11 @@ constexpr uint8_t kBoundaryOdds = 64;
 // When at most one in this many of a chunk's pages is still used, those pages are stored again.
 // That bounds the unused data that a wake reads, and adds at most a seventh to what is written.
 constexpr size_t kSparseShare = 8;
+// A change of this many pages for each inherited chunk is large enough to read all their indexes.
+constexpr size_t kPagesWorthAnIndex = 16;
+// What each thread reads and hashes at a time, in pieces.
+constexpr size_t kBatchBytes = 2 * kMiB;
+constexpr size_t kPieceBytes = 256 * kKiB;
 
 struct FirstWord {
   size_t operator()(const Hash& hash) const {
@@ -29,40 +35,78 @@ Hash FingerprintAt(std::string_view index, size_t slot) {
   return hash;
 }
 
+// Consecutive pages, each with its fingerprint unless it is zero.
+struct Piece {
+  Extent extent;
+  std::string bytes;
+  std::vector<std::optional<Hash>> hashes;
+
+  std::string_view Page(size_t i) const {
+    return std::string_view(bytes).substr(i * kPageBytes, kPageBytes);
+  }
+  Result<> Read(const Fd& file, Fingerprinter* fingerprint) {
+    bytes.resize(extent.length);
+    TRY(ReadAllAt(file.get(), bytes, extent.at));
+    hashes.resize(extent.length / kPageBytes);
+    for (size_t i = 0; i < hashes.size(); ++i) {
+      if (!IsZero(Page(i))) hashes[i] = (*fingerprint)(Page(i));
+    }
+    return Ok();
+  }
+};
+
 class Writer {
  public:
-  Writer(BlobWriter* blob_writer, Manifest* manifest)
+  Writer(BlobWriter* blob_writer, Manifest* manifest, size_t threads)
       : blob_writer_(blob_writer),
+        blobs_(&blob_writer->blobs()),
         manifest_(manifest),
-        inherited_(manifest->chunks.size()),
-        fingerprint_(blob_writer->blobs().key) {}
+        threads_(threads),
+        inherited_(manifest->chunks.size()) {}
 
   // A damaged chunk's pages stay unknown, and so are stored again if the VM still has them.
-  void LearnInherited(bool verify) {
-    for (uint32_t number = 0; number < inherited_; ++number) {
+  Result<> LearnInherited(const Draft& draft) {
+    const std::vector<bool> wanted = WantedIndexes(draft);
+    const Timestamp since =
+        draft.previous ? blobs_->ChangedAt(*draft.previous).value_or(Timestamp()) : Timestamp();
+    std::vector<Result<std::string>> indexes(inherited_);
+    TRY(InParallel(inherited_, threads_, [&](size_t number) {
       const Chunk chunk = manifest_->chunks[number];
-      const Result<std::string> index = ReadIndex(chunk, verify);
+      if (draft.verify || WasTouched(chunk, since)) {
+        Result<Blob> blob = ReadChunk(*blobs_, chunk);
+        indexes[number] = blob ? Result<std::string>(std::move(blob->index)) : blob.error();
+      } else if (wanted[number]) {
+        indexes[number] = blobs_->GetIndex(chunk.id);
+      }
+      return Ok();
+    }));
+    for (uint32_t number = 0; number < inherited_; ++number) {
+      const Result<std::string>& index = indexes[number];
       if (!index) damaged_.emplace(number, index.error());
       for (uint16_t slot = 0; index && slot < index->size() / kHashBytes; ++slot)
         known_.try_emplace(FingerprintAt(*index, slot), Place{number, slot});
     }
+    return Ok();
   }
 
   Result<> Apply(Changes changes, Place zero, PageMap* map) {
     if (!changes.keeps_rest) *map = {};
-    return changes.pages->ForEach([&](uint64_t offset, std::string_view page) -> Result<> {
-      Place place = zero;
-      if (!IsZero(page)) {
-        const Hash hash = fingerprint_(page);
-        const auto [entry, is_new] = known_.try_emplace(hash);
-        if (is_new) {
-          TRY_ASSIGN(entry->second, Append(hash, page));
-        }
-        place = entry->second;
+    const std::vector<Extent> pieces = changes.pages->Pieces(kPieceBytes);
+    for (auto next = pieces.begin(); next != pieces.end();) {
+      std::vector<Piece> batch;
+      for (size_t bytes = 0; next != pieces.end() && bytes < threads_ * kBatchBytes; ++next) {
+        batch.push_back({*next});
+        bytes += next->length;
       }
-      map->Set(offset / kPageBytes, place);
-      return Ok();
-    });
+      TRY(InParallel(threads_, threads_, [&](size_t thread) -> Result<> {
+        Fingerprinter fingerprint(blobs_->key);
+        for (size_t i = thread; i < batch.size(); i += threads_)
+          TRY(batch[i].Read(changes.pages->file, &fingerprint));
+        return Ok();
+      }));
+      for (const Piece& piece : batch) TRY(Add(piece, zero, map));
+    }
+    return Ok();
   }
 
   Result<> Finish() {
@@ -86,19 +130,50 @@ class Writer {
           map->Set(page, to->second[place.slot]);
       });
     }
-    return CloseChunk();
+    CloseChunk();
+    return PutClosed();
   }
 
  private:
-  Result<std::string> ReadIndex(Chunk chunk, bool verify) const {
-    if (!verify) return blob_writer_->blobs().GetIndex(chunk.id);
-    TRY_ASSIGN(Blob blob, ReadChunk(blob_writer_->blobs(), chunk));
-    return std::move(blob.index);
+  std::vector<bool> WantedIndexes(const Draft& draft) const {
+    const uint64_t changed = draft.memory.pages->Bytes() + draft.disk.pages->Bytes();
+    std::vector<bool> wanted(inherited_, changed >= inherited_ * kPagesWorthAnIndex * kPageBytes);
+    for (const auto& [pages, map] : {std::pair(draft.memory.pages, &manifest_->memory),
+                                     {draft.disk.pages, &manifest_->disk}}) {
+      for (const Extent& extent : pages->extents) {
+        for (uint64_t done = 0; done < extent.length; done += kPageBytes) {
+          const Place place = map->At((extent.offset + done) / kPageBytes);
+          if (place.is_stored()) wanted[place.chunk] = true;
+        }
+      }
+    }
+    return wanted;
+  }
+
+  // The previous snapshot's own save has checked all that was touched before it.
+  bool WasTouched(Chunk chunk, Timestamp since) const {
+    const Result<Timestamp> changed = blobs_->ChangedAt(chunk.id);
+    return !changed || (*changed >= since && *changed != Timestamp());
+  }
+
+  Result<> Add(const Piece& piece, Place zero, PageMap* map) {
+    for (size_t i = 0; const std::optional<Hash>& hash : piece.hashes) {
+      Place place = zero;
+      if (hash) {
+        const auto [entry, is_new] = known_.try_emplace(*hash);
+        if (is_new) {
+          TRY_ASSIGN(entry->second, Append(*hash, piece.Page(i)));
+        }
+        place = entry->second;
+      }
+      map->Set(piece.extent.offset / kPageBytes + i++, place);
+    }
+    return Ok();
   }
 
   // Returns the new place of each slot that is used.
   Result<std::vector<Place>> StoreAgain(Chunk chunk, const std::bitset<kMostPages>& used) {
-    TRY_ASSIGN(const Blob blob, ReadChunk(blob_writer_->blobs(), chunk));
+    TRY_ASSIGN(const Blob blob, ReadChunk(*blobs_, chunk));
     std::vector<Place> places(chunk.pages);
     for (size_t slot = 0; slot < places.size(); ++slot) {
       if (!used[slot % kMostPages]) continue;
@@ -114,28 +189,37 @@ class Writer {
     open_.index.append(hash.data(), hash.size());
     open_.body += page;
     const bool boundary = static_cast<uint8_t>(hash.back()) % kBoundaryOdds == 0;
-    if (OpenPages() >= (boundary ? kFewestPages : kMostPages)) TRY(CloseChunk());
+    if (OpenPages() >= (boundary ? kFewestPages : kMostPages)) CloseChunk();
+    if (closed_.size() >= 16 * threads_) TRY(PutClosed());
     return place;
   }
 
   uint16_t OpenPages() const { return open_.index.size() / kHashBytes; }
 
-  Result<> CloseChunk() {
-    if (OpenPages() == 0) return Ok();
-    TRY_ASSIGN(const BlobId id, blob_writer_->Put(open_));
-    manifest_->chunks.push_back({id, OpenPages()});
-    open_.index.clear();
-    open_.body.clear();
-    return Ok();
+  void CloseChunk() {
+    if (OpenPages() == 0) return;
+    manifest_->chunks.push_back({.pages = OpenPages()});
+    closed_.push_back(std::exchange(open_, {}));
+  }
+
+  Result<> PutClosed() {
+    const std::vector<Blob> blobs = std::exchange(closed_, {});
+    const std::span chunks = std::span(manifest_->chunks).last(blobs.size());
+    return InParallel(blobs.size(), threads_, [&](size_t i) -> Result<> {
+      TRY_ASSIGN(chunks[i].id, blob_writer_->Put(blobs[i]));
+      return Ok();
+    });
   }
 
   BlobWriter* blob_writer_;
+  const OrgBlobs* blobs_;
   Manifest* manifest_;
+  size_t threads_;
   size_t inherited_;  // The chunks before this are the previous snapshot's.
-  Fingerprinter fingerprint_;
   boost::unordered_flat_map<Hash, Place, FirstWord> known_;
   std::map<uint32_t, Error> damaged_;
   Blob open_;
+  std::vector<Blob> closed_;  // The manifest's last chunks, which have no id yet.
 };
 
 }  // namespace
@@ -151,8 +235,8 @@ Result<BlobId> WriteSnapshot(BlobWriter* blob_writer, const Draft& draft) {
   }
   manifest.description = description;
 
-  Writer writer(blob_writer, &manifest);
-  writer.LearnInherited(draft.verify);
+  Writer writer(blob_writer, &manifest, draft.threads);
+  TRY(writer.LearnInherited(draft));
   // The disk comes first, because a file's pages are in order there but not in the page cache.
   TRY(writer.Apply(draft.disk, {}, &manifest.disk));
   TRY(writer.Apply(draft.memory, {description.over_base ? Place::kZero : Place::kAbsent},

@@ -1,7 +1,5 @@
 #include "vmm/capturer.h"
 
-#include <linux/fs.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,8 +9,8 @@
 namespace space::vmm {
 namespace {
 
-// The server copies a disk with less data than this faster than a VMM walks all of its holes.
-constexpr uint64_t kSmallDisk = 32 * kMiB;
+// The server copies this much in the pause faster than a VMM copies it afterwards.
+constexpr uint64_t kSmallCopy = 32 * kMiB;
 constexpr uint64_t kSlowestCopyPerSecond = 10 * kMiB;
 
 // A file's time is that of the last clock tick, so a write could follow unseen within one.
@@ -21,8 +19,7 @@ constexpr Duration kSettled = 100ms;
 }  // namespace
 
 Async<> Capturer::Prepare(Capturing how) {
-  in_place_ = how.in_place;
-  if (how.whole) saved_disk_.reset();
+  how_ = how;
   // A VMM flushes its disk as it pauses, and so does a reflink.
   CO_TRY(co_await jails_->threads().Run([&]() -> Result<> {
     TRY_ASSIGN(const Fd disk, OpenDisk(vm_->jail()));
@@ -34,33 +31,48 @@ Async<> Capturer::Prepare(Capturing how) {
 Async<Capture> Capturer::Take() {
   CO_TRY_ASSIGN(Capture capture, co_await vm_->PauseAndCapture());
   capture.slots = SlotsOf(vm_->jail());
-  CO_TRY_ASSIGN(Fd disk, OpenDisk(vm_->jail()));
-  struct stat status{};
-  CO_TRY(CheckSystem(fstat(disk.get(), &status), "examining the disk"));
-  const Timestamp written =
-      FromMicros(status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000);
-  captured_disk_ = Now() - written > kSettled ? std::optional(written) : std::nullopt;
-  if (in_place_) {
-    capture.disk.file = std::move(disk);
-  } else if (written != saved_disk_) {
-    CO_TRY_ASSIGN(capture.disk.file, co_await CopyDisk(&disk, status.st_blocks * S_BLKSIZE));
-  }
+  CO_TRY(co_await TakeDisk(&capture));
   co_return capture;
 }
 
-Async<Fd> Capturer::CopyDisk(const Fd* disk, uint64_t allocated_bytes) {
+Async<> Capturer::TakeDisk(Capture* capture) {
+  Pages& disk = capture->disk;
+  CO_TRY_ASSIGN(disk.file, OpenDisk(vm_->jail()));
+  struct stat status{};
+  CO_TRY(CheckSystem(fstat(disk.file.get(), &status), "examining the disk"));
+  const Timestamp written =
+      FromMicros(status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000);
+  captured_disk_ = Now() - written > kSettled ? std::optional(written) : std::nullopt;
+  CO_TRY_ASSIGN(DiskChanges::Found found,
+                co_await vm_->disk_changes().Find(shape_.disk_mib * kMiB));
+  if (written == saved_disk_) found.unsaved.emplace();
+  capture->disk_is_patch = found.unsaved && !how_.whole;
+  if (found.unsaved && !how_.whole) disk.extents = std::move(*found.unsaved);
+  capture->disk_file_is_whole = how_.in_place || found.reflink || !capture->disk_is_patch;
+  if (how_.in_place) co_return Ok();
+  const uint64_t bytes = capture->disk_is_patch ? disk.Bytes() : status.st_blocks * S_BLKSIZE;
+  if (!found.reflink && (bytes > 0 || !capture->disk_is_patch)) {
+    CO_TRY_ASSIGN(found.reflink, co_await CopyDisk(capture, bytes, found.from_vmm));
+  }
+  disk.file = std::move(found.reflink);
+  co_return Ok();
+}
+
+Async<Fd> Capturer::CopyDisk(const Capture* capture, uint64_t bytes, bool from_vmm) {
+  CO_TRY(jails_->CheckSpace(bytes, "copying the sandbox's disk", "the host's"));
   CO_TRY_ASSIGN(Fd copy, jails_->MakeTemporaryFile());
-  ThreadPool& threads = jails_->threads();
-  if (co_await threads.Run([&] { return ioctl(copy.get(), FICLONE, disk->get()) == 0; }))
-    co_return copy;
-  CO_TRY(jails_->CheckSpace(allocated_bytes, "copying the sandbox's disk", "the host's"));
-  if (allocated_bytes > kSmallDisk) {
-    CO_TRY(Resize(copy, shape_.disk_mib * kMiB, "a copy"));
-    const Duration timeout = 2min + 1s * (allocated_bytes / kSlowestCopyPerSecond);
-    CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy, timeout));
+  CO_TRY(Resize(copy, shape_.disk_mib * kMiB, "a copy"));
+  const bool patch = capture->disk_is_patch;
+  // After a failed save the VMM knows only some of the changes, so the server copies them.
+  if (bytes > kSmallCopy && (from_vmm || !patch)) {
+    const Duration timeout = 2min + 1s * (bytes / kSlowestCopyPerSecond);
+    CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy, patch, timeout));
     if (begun) co_return copy;
   }
-  CO_TRY(co_await threads.Run([&] { return CopySparse(disk->get(), copy.get()); }));
+  const Pages& disk = capture->disk;
+  CO_TRY(co_await jails_->threads().Run([&] {
+    return patch ? WritePages(disk, {copy.get()}) : CopySparse(disk.file.get(), copy.get());
+  }));
   co_return copy;
 }
 
@@ -69,7 +81,7 @@ Async<Capture> Capturer::Finish(Result<Capture> taken) {
   if (taken && !finished) co_return finished.error();
   if (taken && taken->rest == Capture::Rest::kSaved && IsUnstored(vm_->jail()))
     CO_TRY(co_await AddRestOfMemory(&*taken));
-  if (!taken || !taken->disk.file) co_return taken;
+  if (!taken || taken->disk_is_patch) co_return taken;
   CO_TRY_ASSIGN(taken->disk, co_await jails_->threads().Run([&] {
     return DataPages(std::move(taken->disk.file), shape_.disk_mib * kMiB);
   }));
@@ -84,8 +96,8 @@ Async<> Capturer::AddRestOfMemory(Capture* capture) {
     TRY_ASSIGN(Fd own, Reopen(restored_from, O_RDONLY));
     TRY_ASSIGN(const Pages rest, DataPages(std::move(own), bytes));
     TRY_ASSIGN(Fd whole, MakeMemoryFile("whole"));
-    TRY(WritePages(rest, whole.get(), 0));
-    TRY(WritePages(capture->memory, whole.get(), 0));
+    TRY(WritePages(rest, {whole.get()}));
+    TRY(WritePages(capture->memory, {whole.get()}));
     TRY_ASSIGN(capture->memory, DataPages(std::move(whole), bytes));
     capture->rest = Capture::Rest::kZero;
     return Ok();
@@ -94,6 +106,7 @@ Async<> Capturer::AddRestOfMemory(Capture* capture) {
 
 Async<> Capturer::MarkSaved() {
   saved_disk_ = captured_disk_;
+  vm_->disk_changes().MarkSaved();
   // Clear the mark first: the changes that are about to be forgotten are only in the snapshot.
   CO_TRY(SetUnstored(vm_->jail(), false));
   co_return co_await vm_->ForgetChanges();

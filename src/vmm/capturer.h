@@ -20,13 +20,14 @@ class Capturer {
   Async<> MarkSaved();
 
  private:
-  Async<Fd> CopyDisk(const Fd* disk, uint64_t allocated_bytes);
+  Async<> TakeDisk(Capture* capture);
+  Async<Fd> CopyDisk(const Capture* capture, uint64_t bytes, bool from_vmm);
   Async<> AddRestOfMemory(Capture* capture);
 
   jail::Jails* jails_;
   Vm* vm_;
   Shape shape_;
-  bool in_place_ = false;
+  Capturing how_;
   // The disk's modification time at the last capture, and at the last one that was stored.
   std::optional<Timestamp> captured_disk_;
   std::optional<Timestamp> saved_disk_;

@@ -1,9 +1,13 @@
 // Firecracker, on KVM.
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/log.h"
 #include "vmm/firecracker_api.h"
 #include "vmm/firecracker_machine.h"
+#include "vmm/mapped_memory.h"
+#include "vmm/memory_gate.h"
 #include "vmm/runtimes.h"
 #include "vmm/vm_files.h"
 
@@ -115,19 +119,30 @@ class FirecrackerVm final : public Vm {
                                         snapshot->memory.get(), snapshot->fill_disk, shape));
     launcher::Limits limits = FirecrackerLimits(shape);
     CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstDriveFd, &fds, &limits));
+    std::pair<Fd, Fd> gate;
+    if (snapshot->patch_memory) {
+      CO_TRY_ASSIGN(gate, MakeSocketPair(SOCK_SEQPACKET));
+    }
     CO_TRY(co_await jail_->Start(Arguments(*settings), std::move(fds), limits, how.background,
-                                 jail::Jail::Stdout::kToConsole));
+                                 jail::Jail::Stdout::kToConsole, std::move(gate.second)));
     CO_TRY(co_await RequireVersion(vmm->runtime().version));
     if (how.launched) how.launched(jail_->vm());
     // With no drive to write to it may run at once, which saves a call.
     const bool at_once = how.drives.empty();
-    const Result<> loaded = co_await Call(
-        "PUT", "/snapshot/load",
-        {{"snapshot_path", PathOf(FirecrackerFd::kDevices)},
-         {"mem_backend",
-          {{"backend_type", "File"}, {"backend_path", PathOf(FirecrackerFd::kMemory)}}},
-         {"track_dirty_pages", true},
-         {"resume_vm", at_once}});
+    if (snapshot->stored) co_await disk_changes().StartAsSaved();
+    Result<> loaded;
+    if (snapshot->patch_memory) {
+      CO_TRY_ASSIGN(MemoryGate held, MemoryGate::Receive(jails_->executor(), gate.first));
+      TaskGroup tasks(jails_->executor());
+      Future<void> patched(&tasks, Patch(snapshot, &held));
+      loaded = co_await Load(at_once, kSaveTimeout);
+      held.Close();
+      CO_TRY(co_await patched.Get());
+      if (loaded && !patched_)
+        co_return MakeError(ErrorKind::kInternal, "Firecracker did not wait for its memory");
+    } else {
+      loaded = co_await Load(at_once, kFirecrackerTimeout);
+    }
     CO_TRY(co_await how.AfterLoading(loaded));
     if (!at_once) CO_TRY(co_await SetState("Resumed"));
     co_return co_await guest_.Connect(kFirecrackerTimeout);
@@ -191,6 +206,29 @@ class FirecrackerVm final : public Vm {
     co_return fds;
   }
 
+  Async<> Load(bool resume, Duration timeout) {
+    return Call("PUT", "/snapshot/load",
+                {{"snapshot_path", PathOf(FirecrackerFd::kDevices)},
+                 {"mem_backend",
+                  {{"backend_type", "File"}, {"backend_path", PathOf(FirecrackerFd::kMemory)}}},
+                 {"track_dirty_pages", true},
+                 {"resume_vm", resume}},
+                timeout);
+  }
+
+  // Runs beside Load. If Firecracker never reaches the gate, Load has the reason.
+  Async<> Patch(const Snapshot* snapshot, MemoryGate* gate) {
+    if (!co_await gate->AwaitArrival(kNever)) co_return Ok();
+    const Result<MappedMemory> memory = co_await MappedMemory::Find(jail_.get(), snapshot->shape);
+    const Result<> written =
+        memory ? co_await snapshot->patch_memory({memory->mem.get(), memory->regions})
+               : memory.error();
+    patched_ = written.has_value();
+    if (patched_) co_await gate->StayOpen();
+    gate->Close();
+    co_return written;
+  }
+
   Async<> CreateSnapshot(bool whole) {
     return Call("PUT", "/snapshot/create",
                 {{"snapshot_type", !whole && MemoryFilesKeepHoles() ? "Diff" : "Full"},
@@ -230,6 +268,7 @@ class FirecrackerVm final : public Vm {
   bool stopped_ = false;
   bool held_ = false;
   bool booted_ = false;
+  bool patched_ = false;
   bool whole_ = false;
   uint64_t memory_bytes_ = 0;
   channel::GuestChannel guest_;
@@ -237,10 +276,10 @@ class FirecrackerVm final : public Vm {
 
 class Firecracker final : public Vmm {
  public:
-  using Vmm::Vmm;
+  Firecracker(jail::Jails* jails, const VmmSettings* settings, VmmInfo runtime, bool has_gate)
+      : Vmm(jails, settings, std::move(runtime)), has_gate_(has_gate) {}
 
-  // Firecracker maps the memory and lets the devices read it in one step.
-  bool can_patch_memory() const override { return false; }
+  bool can_patch_memory() const override { return has_gate_; }
 
   std::string DescribeSettings(Shape shape, Slots slots) const override {
     std::string text;
@@ -254,7 +293,19 @@ class Firecracker final : public Vmm {
                             bool /*quiet*/) const override {
     return std::make_shared<FirecrackerVm>(jails, std::move(jail), FirecrackerVm::State::kRunning);
   }
+
+ private:
+  bool has_gate_;
 };
+
+Async<> TryMemoryGate(jail::Jails* jails) {
+  CO_TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
+  CO_TRY_ASSIGN(const std::shared_ptr<jail::Jail> jail, jails->Create());
+  const Result<> started = co_await jail->Start({"--version"}, {}, LimitsFor(kSmallestShape), false,
+                                                jail::Jail::Stdout::kToLog, std::move(ends.second));
+  co_await jail->Destroy();
+  co_return started;
+}
 
 }  // namespace
 
@@ -264,7 +315,9 @@ Async<std::unique_ptr<Vmm>> OpenFirecracker(jail::Jails* jails, const VmmSetting
   if (runtime.fault.empty()) {
     CO_TRY_ASSIGN(runtime.snapshot_format, co_await AskVersion(jails, "v", "--snapshot-version"));
   }
-  co_return std::make_unique<Firecracker>(jails, settings, std::move(runtime));
+  const Result<> gate = co_await TryMemoryGate(jails);
+  LogIfFailed(gate, "each wake will copy its template's memory");
+  co_return std::make_unique<Firecracker>(jails, settings, std::move(runtime), gate.has_value());
 }
 
 std::shared_ptr<Vm> FirecrackerVmIn(jail::Jails* jails, std::shared_ptr<jail::Jail> jail) {

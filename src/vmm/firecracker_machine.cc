@@ -8,8 +8,8 @@ namespace {
 
 constexpr Version kOldest = {1, 16, 1};
 constexpr int kFirstSlot = static_cast<int>(FirecrackerFd::kFirstSlot);
-// All descriptors go to the launcher in one message, with the log's and the console's.
-static_assert(2 + kFirstSlot - launcher::kFirstPassedFd + wire::kVolumeSlots <= kMaxMessageFds);
+// All descriptors go to the launcher in one message, with the log, the console and the gate.
+static_assert(3 + kFirstSlot - launcher::kFirstPassedFd + wire::kVolumeSlots <= kMaxMessageFds);
 
 json::object PerSecond(uint64_t amount) { return {{"size", amount}, {"refill_time", 1000}}; }
 

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "base/files.h"
 #include "vmm/vm_files.h"
 
@@ -16,39 +18,55 @@ bool IsWritten(uint64_t entry) {
   return (entry & (kPresent | kOfTheFile)) == kPresent || (entry & kSwapped) != 0;
 }
 
-}  // namespace
-
-// A VMM that lies here spoils only its own snapshot.
-Result<MappedMemory> MappedMemory::Find(std::vector<Fd> proc, uint64_t bytes) {
+// A line of /proc/PID/maps starts with "START-END MODE OFFSET". A VMM that lies there spoils only
+// its own snapshot.
+Result<MappedMemory> FindInMaps(std::vector<Fd> proc, uint64_t bytes) {
   TRY_ASSIGN(const std::string maps, ReadAll(proc[0].get(), 16 * kMiB));
+  MappedMemory memory{std::move(proc[1]), std::move(proc[2])};
+  const auto hex = [](std::string_view text) { return ParseInt<uint64_t>(text, 16).value_or(0); };
   for (const std::string_view line : Split(maps, '\n')) {
     for (const std::string_view name : {kTemplateMemory, kSnapshotMemory}) {
       if (!line.ends_with(StrCat("/memfd:", name, " (deleted)"))) continue;
-      const uint64_t address = ParseInt<uint64_t>(Split(line, '-').front(), 16).value_or(0);
-      return MappedMemory{std::move(proc[1]), std::move(proc[2]), address, bytes,
-                          name == kTemplateMemory};
+      const std::vector<std::string_view> fields = Split(line, ' ');
+      if (fields.size() < 3) continue;
+      const std::vector<std::string_view> ends = Split(fields[0], '-');
+      const uint64_t start = hex(ends.front());
+      memory.regions.push_back({hex(fields[2]), hex(ends.back()) - start, start});
+      memory.is_template = name == kTemplateMemory;
     }
   }
+  std::ranges::sort(memory.regions, {}, &Extent::offset);
+  uint64_t covered = 0;
+  for (const Extent& region : memory.regions)
+    covered = region.offset == covered ? covered + region.length : UINT64_MAX;
+  if (covered == bytes) return memory;
   return MakeError(ErrorKind::kInternal, "the VMM has not mapped its guest's memory");
+}
+
+}  // namespace
+
+Async<MappedMemory> MappedMemory::Find(jail::Jail* vmm, Shape shape) {
+  CO_TRY_ASSIGN(std::vector<Fd> proc, co_await vmm->OpenMemory());
+  co_return co_await vmm->threads().Run(
+      [&] { return FindInMaps(std::move(proc), shape.memory_mib * kMiB); });
 }
 
 Result<Pages> MappedMemory::WrittenPages() const {
   Pages pages;
   TRY_ASSIGN(pages.file, Duplicate(mem.get()));
   std::vector<Extent>& extents = pages.extents;
-  std::vector<uint64_t> entries(16 * kKiB);
-  for (uint64_t offset = 0; offset < bytes;) {
-    entries.resize(std::min(entries.size(), (bytes - offset) / kPageBytes));
+  std::vector<uint64_t> entries;
+  for (auto [offset, length, address] : Pages{.extents = regions}.Pieces(64 * kMiB)) {
+    entries.resize(length / kPageBytes);
     TRY(ReadAllAt(pagemap.get(),
                   {reinterpret_cast<char*>(entries.data()), entries.size() * sizeof(uint64_t)},
-                  (address + offset) / kPageBytes * sizeof(uint64_t)));
-    for (const uint64_t entry : entries) {
-      if (IsWritten(entry)) {
-        if (extents.empty() || extents.back().offset + extents.back().length != offset)
-          extents.push_back({offset, 0, address + offset});
-        extents.back().length += kPageBytes;
-      }
+                  address / kPageBytes * sizeof(uint64_t)));
+    for (bool continues = false; const uint64_t entry : entries) {
+      if (IsWritten(entry) && !continues) extents.push_back({offset, 0, address});
+      continues = IsWritten(entry);
+      if (continues) extents.back().length += kPageBytes;
       offset += kPageBytes;
+      address += kPageBytes;
     }
   }
   return pages;

@@ -1,10 +1,12 @@
 // A guest's memory inside a VMM that maps a sealed file privately. The pages that the guest has
-// written are the ones that no longer belong to the file. The functions block.
+// written are the ones that no longer belong to the file. All but Find block.
 #pragma once
 
 #include <memory>
 
 #include "base/pages.h"
+#include "base/shape.h"
+#include "jail/jails.h"
 
 namespace space::vmm {
 
@@ -13,16 +15,14 @@ inline constexpr std::string_view kTemplateMemory = "template";
 inline constexpr std::string_view kSnapshotMemory = "snapshot";
 
 struct MappedMemory {
-  // `proc` is the VMM's maps, pagemap and mem.
-  static Result<MappedMemory> Find(std::vector<Fd> proc, uint64_t bytes);
+  static Async<MappedMemory> Find(jail::Jail* vmm, Shape shape);
 
   // The pages stay in the VMM, so they are stable only while its guest is paused.
   Result<Pages> WrittenPages() const;
 
   Fd pagemap;
   Fd mem;
-  uint64_t address = 0;
-  uint64_t bytes = 0;
+  std::vector<Extent> regions;  // Each is `at` an address in the VMM. Together they are all of it.
   bool is_template = false;
 };
 

@@ -1,5 +1,6 @@
 // QEMU's `microvm` machine, on KVM or emulated.
 #include "base/files.h"
+#include "base/log.h"
 #include "io/socket.h"
 #include "vmm/host_cpu.h"
 #include "vmm/mapped_memory.h"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr std::string_view kControlSocket = "control.sock";
 constexpr std::string_view kAgentSocket = "agent.sock";
+constexpr std::string_view kBitmapSocket = "bitmap.sock";
 
 constexpr Duration kTimeout = 60s;
 
@@ -23,6 +25,7 @@ class QemuVm final : public Vm {
       : Vm(jails, std::move(jail)),
         monitor_(jails->executor(), jail_->Path(kControlSocket)),
         may_be_copying_(adopted),
+        may_be_watching_(adopted),
         paused_(adopted),
         guest_(jails->executor(), [this](Deadline) { return DialAgent(); }, untouched) {}
 
@@ -90,21 +93,22 @@ class QemuVm final : public Vm {
     // Once this is answered, QEMU has mapped the memory, and the devices have not yet read it.
     CO_TRY(co_await monitor_.ExpectDevices());
     if (snapshot->patch_memory) {
-      CO_TRY_ASSIGN(const MappedMemory memory, co_await FindMemory(shape));
+      CO_TRY_ASSIGN(const MappedMemory memory, co_await MappedMemory::Find(jail_.get(), shape));
       if (how.launched) how.launched(jail_->vm());
       if (how.await_contents) {
         CO_TRY(co_await how.await_contents());
-        CO_TRY(co_await snapshot->fill_disk(disk.get(), 0));
+        CO_TRY(co_await snapshot->fill_disk({disk.get()}));
       }
-      CO_TRY(co_await snapshot->patch_memory(memory.mem.get(), memory.address));
+      CO_TRY(co_await snapshot->patch_memory({memory.mem.get(), memory.regions}));
     }
     CO_TRY(co_await how.AfterLoading(co_await monitor_.LoadDevices(snapshot->devices)));
+    if (snapshot->stored) co_await disk_changes().StartAsSaved();
     CO_TRY(co_await Resume());
     co_return co_await guest_.Connect(kTimeout);
   }
 
   Task<bool> MapsTemplate(Shape shape) override {
-    const Result<MappedMemory> memory = co_await FindMemory(shape);
+    const Result<MappedMemory> memory = co_await MappedMemory::Find(jail_.get(), shape);
     co_return memory && memory->is_template;
   }
 
@@ -112,7 +116,7 @@ class QemuVm final : public Vm {
     capturing_ = {.memory_bytes = shape.memory_mib * kMiB};
     CO_TRY_ASSIGN(capturing_.devices, co_await monitor_.AddDevicesFile());
     if (shared_memory_) co_return Ok();
-    CO_TRY_ASSIGN(capturing_.memory, co_await FindMemory(shape));
+    CO_TRY_ASSIGN(capturing_.memory, co_await MappedMemory::Find(jail_.get(), shape));
     capturing_.whole = how.whole;
     if (how.in_place) co_return Ok();
     co_return co_await jails_->threads().Run([&]() -> Result<> {
@@ -140,7 +144,7 @@ class QemuVm final : public Vm {
       TRY_ASSIGN(capture.memory, capturing_.memory.WrittenPages());
       if (capturing_.whole) {
         capture.rest = Capture::Rest::kZero;
-        capture.memory.extents = {{0, capturing_.memory_bytes, capturing_.memory.address}};
+        capture.memory.extents = capturing_.memory.regions;
       }
       if (capturing_.buffer) {
         TRY_ASSIGN(capture.memory, capturing_.buffer->Copy(capture.memory));
@@ -149,9 +153,25 @@ class QemuVm final : public Vm {
     });
   }
 
-  Async<bool> BeginDiskCopy(const Fd* to, Duration timeout) override {
+  Async<> WatchDisk() override {
+    if (std::exchange(may_be_watching_, true)) co_await monitor_.StopWatchingDisk();
+    const Result<> started = co_await monitor_.WatchDisk();
+    watching_ = started.has_value();
+    co_return started;
+  }
+
+  Async<Ranges> TakeDiskWrites(uint64_t disk_bytes) override {
+    if (!watching_) co_return MakeError(ErrorKind::kConflict, "the disk is not being watched");
+    Result<Ranges> writes =
+        co_await monitor_.TakeDiskWrites(jail_->Path(kBitmapSocket), disk_bytes);
+    LogIfFailed(writes, "finding what has changed on the disk of ", jail_->vm().str());
+    watching_ = writes.has_value();
+    co_return writes;
+  }
+
+  Async<bool> BeginDiskCopy(const Fd* to, bool only_writes, Duration timeout) override {
     capturing_.disk_copied_by = After(timeout);
-    CO_TRY(co_await monitor_.BeginDiskCopy(to));
+    CO_TRY(co_await monitor_.BeginDiskCopy(to, only_writes));
     co_return true;
   }
 
@@ -187,12 +207,6 @@ class QemuVm final : public Vm {
     co_return fds;
   }
 
-  Async<MappedMemory> FindMemory(Shape shape) {
-    CO_TRY_ASSIGN(std::vector<Fd> proc, co_await jail_->OpenMemory());
-    co_return co_await jails_->threads().Run(
-        [&] { return MappedMemory::Find(std::move(proc), shape.memory_mib * kMiB); });
-  }
-
   Async<std::shared_ptr<Stream>> DialAgent() {
     if (first_agent_stream_) co_return std::exchange(first_agent_stream_, nullptr);
     CO_TRY_ASSIGN(Fd socket, ConnectUnix(jail_->Path(kAgentSocket)));
@@ -201,6 +215,8 @@ class QemuVm final : public Vm {
 
   QemuMonitor monitor_;
   bool may_be_copying_;  // A server that died may have left a disk copy running.
+  bool may_be_watching_;
+  bool watching_ = false;  // Since this server last asked, and with no failure.
   bool paused_;
   bool held_ = false;
   Fd shared_memory_;  // Only after Boot.

@@ -22,7 +22,7 @@ void AddDisk(Arguments& arguments, std::string_view id, int fd, bool read_only, 
   // The default cache mode honours the guest's flushes. Locks on the shared image would let one
   // VMM keep all the others from starting, and dropping its cache on a restore would slow them.
   arguments.Add(
-      "-drive", "id=", id, ",file=/dev/fdset/", fd,
+      "-drive", "id=", id, ",node-name=", id, "-data,file=/dev/fdset/", fd,
       ",format=raw,if=none,file.locking=off,file.drop-cache=off,auto-read-only=off,readonly=",
       read_only ? "on" : "off,werror=enospc",
       ",throttling.bps-total=", limits.disk_mib_per_s * kMiB,

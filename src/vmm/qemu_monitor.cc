@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "io/socket.h"
+#include "vmm/nbd_bitmap.h"
 #include "vmm/vm_files.h"
 
 namespace space::vmm {
@@ -12,6 +13,17 @@ constexpr int kDevicesSet = 100;
 constexpr int kCopySet = 101;
 // The name of both the copy job and its target.
 constexpr std::string_view kCopy = "copy";
+
+// The disk's node has two dirty bitmaps. One collects its writes, and the other holds those that
+// were last taken from it. A VM that an earlier release started has no such node.
+constexpr std::string_view kDiskNode = "disk-data";
+constexpr std::string_view kWrites = "writes";
+constexpr std::string_view kTaken = "taken";
+
+json::object Bitmap(std::string_view name) { return {{"node", kDiskNode}, {"name", name}}; }
+json::object Action(std::string_view verb, json::object data) {
+  return {{"type", StrCat("block-dirty-bitmap-", verb)}, {"data", std::move(data)}};
+}
 
 std::string PathOfSet(int set) { return StrCat("/dev/fdset/", set); }
 
@@ -80,7 +92,46 @@ Task<> QemuMonitor::RemoveDevicesFile() {
   return Attempt("remove-fd", {{"fdset-id", kDevicesSet}});
 }
 
-Async<> QemuMonitor::BeginDiskCopy(const Fd* to) {
+Async<> QemuMonitor::WatchDisk() {
+  json::object taken = Bitmap(kTaken);
+  taken["disabled"] = true;
+  return Command("transaction",
+                 {{"actions", json::array{Action("add", Bitmap(kWrites)), Action("add", taken)}}});
+}
+
+Async<Ranges> QemuMonitor::TakeDiskWrites(std::string socket_path, uint64_t disk_bytes) {
+  const json::object merge = {
+      {"node", kDiskNode}, {"target", kTaken}, {"bitmaps", json::array(1, json::string(kWrites))}};
+  const json::array actions = {Action("clear", Bitmap(kTaken)), Action("merge", merge),
+                               Action("clear", Bitmap(kWrites))};
+  CO_TRY(co_await Command("transaction", {{"actions", actions}}));
+
+  CO_TRY(RemoveTree(socket_path));
+  CO_TRY_ASSIGN(const Fd listener, ListenUnix(socket_path));
+  CO_TRY_ASSIGN(Fd socket, ConnectUnix(socket_path));
+  CO_TRY(co_await Command("getfd", {{"fdname", "nbd"}}, listener.get()));
+  const json::object address = {{"type", "fd"}, {"data", json::object{{"str", "nbd"}}}};
+  CO_TRY(co_await Command("nbd-server-start", {{"addr", address}}));
+  CO_TRY(co_await Command("block-export-add", {{"type", "nbd"},
+                                               {"id", kTaken},
+                                               {"name", kTaken},
+                                               {"node-name", kDiskNode},
+                                               {"bitmaps", json::array(1, json::string(kTaken))}}));
+  SocketStream stream(executor_, std::move(socket));
+  Result<Ranges> writes =
+      co_await ReadNbdBitmap(&stream, std::string(kTaken), disk_bytes, Qmp::kTimeout);
+  stream.Close();
+  CO_TRY(co_await Command("nbd-server-stop"));
+  co_return writes;
+}
+
+Task<> QemuMonitor::StopWatchingDisk() {
+  co_await Attempt("nbd-server-stop", {});
+  for (const std::string_view name : {kWrites, kTaken})
+    co_await Attempt("block-dirty-bitmap-remove", Bitmap(name));
+}
+
+Async<> QemuMonitor::BeginDiskCopy(const Fd* to, bool only_writes) {
   CO_TRY_ASSIGN(const Fd own, Reopen(*to, O_RDWR));
   CO_TRY(co_await Command("add-fd", {{"fdset-id", kCopySet}}, own.get()));
   CO_TRY(co_await Command("blockdev-add", {{"driver", "file"},
@@ -88,11 +139,13 @@ Async<> QemuMonitor::BeginDiskCopy(const Fd* to) {
                                            {"filename", PathOfSet(kCopySet)},
                                            {"locking", "off"},
                                            {"cache", json::object{{"no-flush", true}}}}));
-  co_return co_await Command("blockdev-backup", {{"job-id", kCopy},
-                                                 {"device", "disk"},
-                                                 {"target", kCopy},
-                                                 {"sync", "full"},
-                                                 {"auto-dismiss", false}});
+  json::object job = {{"job-id", kCopy},
+                      {"device", "disk"},
+                      {"target", kCopy},
+                      {"sync", only_writes ? "bitmap" : "full"},
+                      {"auto-dismiss", false}};
+  if (only_writes) job.insert({{"bitmap", kTaken}, {"bitmap-mode", "never"}});
+  co_return co_await Command("blockdev-backup", std::move(job));
 }
 
 Async<> QemuMonitor::AwaitDiskCopy(Deadline deadline) {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/pages.h"
 #include "vmm/qmp.h"
 
 namespace space::vmm {
@@ -26,8 +27,14 @@ class QemuMonitor {
   Async<> SaveDevices();
   Task<> RemoveDevicesFile();
 
+  // See Vm. TakeDiskWrites listens at `socket_path` for a moment.
+  Async<> WatchDisk();
+  Async<Ranges> TakeDiskWrites(std::string socket_path, uint64_t disk_bytes);
+  // Undoes what those two did, for this server or for an earlier one.
+  Task<> StopWatchingDisk();
+
   // Copies the disk as it is now, whatever the guest writes meanwhile. `to` has the same size.
-  Async<> BeginDiskCopy(const Fd* to);
+  Async<> BeginDiskCopy(const Fd* to, bool only_writes);
   Async<> AwaitDiskCopy(Deadline deadline);
   // Cancels and removes the disk copy, if there is one.
   Task<> DropDiskCopy();

@@ -33,7 +33,7 @@ Async<Fd> MakeDisk(const jail::Jail* jail, Fill fill, Shape shape) {
   // The VMM has another uid, and opens it again by the descriptor. The directory keeps everyone
   // else out.
   CO_TRY(CheckSystem(fchmod(disk.get(), 0666), "opening up the disk"));
-  if (fill) CO_TRY(co_await fill(disk.get(), 0));
+  if (fill) CO_TRY(co_await fill({disk.get()}));
   CO_TRY(Resize(disk, shape.disk_mib * kMiB, "the disk"));
   co_return disk;
 }

@@ -126,21 +126,24 @@ Async<std::shared_ptr<Vm>> Vmm::Restore(const Snapshot* snapshot, Restoring how)
   co_return vm;
 }
 
-Result<> WritePages(const Pages& pages, int file, uint64_t at) {
+Result<> WritePages(const Pages& pages, const Destination& to) {
   std::string buffer(256 * kKiB, '\0');
-  for (const Extent& extent : pages.extents) {
-    for (uint64_t done = 0; done < extent.length; done += buffer.size()) {
-      const size_t count = std::min<uint64_t>(buffer.size(), extent.length - done);
-      TRY(ReadAllAt(pages.file.get(), {buffer.data(), count}, extent.at + done));
-      TRY(WriteAllAt(file, {buffer.data(), count}, at + extent.offset + done));
-    }
+  for (const Extent& piece : pages.Pieces(buffer.size())) {
+    TRY(ReadAllAt(pages.file.get(), {buffer.data(), piece.length}, piece.at));
+    TRY(to.Write({buffer.data(), piece.length}, piece.offset));
   }
   return Ok();
 }
 
+Fill FillWith(ThreadPool* threads, const Pages* pages) {
+  return [threads, pages](Destination to) {
+    return threads->Run([pages, to = std::move(to)] { return WritePages(*pages, to); });
+  };
+}
+
 Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from) {
-  return [threads, from = std::move(from)](int file, uint64_t /*at*/) {
-    return threads->Run([from, file] { return CopySparse(from->get(), file); });
+  return [threads, from = std::move(from)](const Destination& to) {
+    return threads->Run([from, file = to.file] { return CopySparse(from->get(), file); });
   };
 }
 

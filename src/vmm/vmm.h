@@ -18,6 +18,7 @@
 #include "runtime/builtin_templates.h"
 #include "runtime/ending.h"
 #include "runtime/volume_disks.h"
+#include "vmm/disk_changes.h"
 
 namespace space::vmm {
 
@@ -55,12 +56,14 @@ struct VmmSettings {
   bool allows_unsafe_balloon = false;  // See FirecrackerBalloonIsUnsafe.
 };
 
-// Writes pages into a file, each at its own offset plus `at`.
-using Fill = std::function<Async<>(int file, uint64_t at)>;
+// Writes the pages of a memory or disk.
+using Fill = std::function<Async<>(Destination)>;
 // For a disk: a reflink of `from`, or a sparse copy.
 Fill CopyOf(ThreadPool* threads, std::shared_ptr<const Fd> from);
-// Does what a Fill does, but blocks.
-Result<> WritePages(const Pages& pages, int file, uint64_t at);
+// `pages` must outlive the result.
+Fill FillWith(ThreadPool* threads, const Pages* pages);
+// The same, but it blocks.
+Result<> WritePages(const Pages& pages, const Destination& to);
 
 inline constexpr size_t kMaxDevicesBytes = 16 * kMiB;
 
@@ -82,6 +85,8 @@ struct Snapshot {
   Fill patch_memory;
   bool quiet = true;  // The guest channel was between frames.
   Slots slots = Slots::kWithout;
+  bool stored =
+      false;  // Its disk is a stored snapshot's, so the VM's changes are enough to save it.
   bool foreign = false;  // Its machine had another name, so the VMM may yet refuse it.
 };
 
@@ -97,7 +102,9 @@ struct Capture {
   std::string devices;
   Pages memory;
   Rest rest = Rest::kZero;
-  Pages disk;  // With no file if it is as it was when last marked as saved.
+  Pages disk;
+  bool disk_is_patch = false;       // The rest of the disk is as in Rest::kSaved, and not zero.
+  bool disk_file_is_whole = false;  // Its file has that rest too.
   Slots slots = Slots::kWithout;
 };
 
@@ -133,6 +140,7 @@ class Vm {
   virtual ~Vm() = default;
 
   jail::Jail& jail() { return *jail_; }
+  DiskChanges& disk_changes() { return disk_changes_; }
   virtual channel::GuestChannel& guest() = 0;
 
   // Either may be repeated, and works in whatever state a dead server left the VM.
@@ -148,8 +156,15 @@ class Vm {
   // The steps of vmm/capturer.h that differ between VMMs.
   virtual Async<> PrepareCapture(Shape shape, Capturing how) = 0;
   virtual Async<Capture> PauseAndCapture() = 0;  // Without the disk.
-  // False if this VMM cannot copy its disk while the guest runs.
-  virtual Async<bool> BeginDiskCopy(const Fd* /*to*/, Duration /*timeout*/) { co_return false; }
+  // Each VMM that can note its disk's writes has these two. The second returns those since either
+  // was last called, or fails if it does not know them all. The VM must be paused.
+  virtual Async<> WatchDisk() { co_return CannotWatchDisk(); }
+  virtual Async<Ranges> TakeDiskWrites(uint64_t /*disk_bytes*/) { co_return CannotWatchDisk(); }
+  // Copies all of the disk, or only what TakeDiskWrites has just returned, while the guest runs.
+  // False if this VMM cannot.
+  virtual Async<bool> BeginDiskCopy(const Fd* /*to*/, bool /*only_writes*/, Duration /*timeout*/) {
+    co_return false;
+  }
   virtual Async<> FinishCapture() { co_return Ok(); }
   virtual Async<> ForgetChanges() { co_return Ok(); }
   // The file that it was restored from.
@@ -174,6 +189,11 @@ class Vm {
                        Fill fill_disk, Duration timeout, Slots slots) = 0;
   virtual Async<> Restore(const Vmm* vmm, const Snapshot* snapshot, Restoring how) = 0;
 
+  static Error CannotWatchDisk() {
+    return MakeError(ErrorKind::kUnsupported, "this VMM does not note its disk's writes");
+  }
+
+  DiskChanges disk_changes_{jails_, this};
   bool disk_persisted_ = false;
 };
 

@@ -41,7 +41,7 @@ inline Pages PagesOf(const Image& image) {
 inline Result<Image> ReadImage(const OrgBlobs& blobs, BlobId id, PageMap Manifest::* map) {
   TRY_ASSIGN(const Manifest manifest, LoadManifest(blobs, id));
   const Fd file = Must(MakeMemoryFile("image"));
-  TRY(ReadPages(blobs, manifest, manifest.*map, file.get(), 0));
+  TRY(ReadPages(blobs, manifest, manifest.*map, {file.get()}));
   Image image;
   (manifest.*map).ForEach([&](uint64_t page, Place) {
     std::string bytes(kPageBytes, 'x');

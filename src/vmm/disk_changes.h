@@ -1,0 +1,49 @@
+// Knows which parts of a VM's disk have changed since it was last saved, so that a save reads only
+// those. It compares reflinks where the file system has them, and otherwise asks the VMM.
+//
+// Whenever it may have missed a write, as after a restart of the server, it says that it does not
+// know. The next save then reads all of the disk.
+#pragma once
+
+#include "jail/jails.h"
+#include "vmm/reflinks.h"
+
+namespace space::vmm {
+
+class Vm;
+
+class DiskChanges {
+ public:
+  DiskChanges(jail::Jails* jails, Vm* vm) : jails_(jails), vm_(vm) {}
+
+  // For a disk that equals a stored snapshot's, before its guest first runs.
+  Task<> StartAsSaved();
+
+  struct Found {
+    std::optional<Ranges> unsaved;  // Nothing if they are not known.
+    bool from_vmm = false;          // They are just what Vm::TakeDiskWrites returned.
+    Fd reflink;                     // Of the disk as it is now, if there can be one.
+  };
+  // The VM must be paused.
+  Async<Found> Find(uint64_t disk_bytes);
+  // The disk has been stored as the last Find saw it.
+  void MarkSaved();
+  // Frees the old blocks that it keeps for comparing, at the price of a slower save.
+  Task<> FreeSpace();
+
+ private:
+  // Both are empty if the file system has no reflinks.
+  struct Baseline {
+    Fd file;
+    std::optional<std::vector<Blocks>> blocks;
+  };
+  Result<Baseline> MakeBaseline() const;
+  Task<> Replace(Baseline next);
+
+  jail::Jails* jails_;
+  Vm* vm_;
+  Baseline baseline_;
+  std::optional<Ranges> unsaved_;  // Up to the last Find.
+};
+
+}  // namespace space::vmm
