@@ -18,8 +18,9 @@ PROGRAMS = [["python3", "-c", "print(1)"], ["git", "--version"]]
 RUNSC = ["runsc", "--network=none", "--ignore-cgroups", "do"]
 
 
-def through_the_api(product: Product, argv: list[str]) -> float:
-    elapsed = milliseconds(partial(product.create_and_run, argv))
+def through_the_api(product: Product, argv: list[str], one_request: bool = True) -> float:
+    start = product.create_running if one_request else product.create_and_run
+    elapsed = milliseconds(partial(start, argv))
     product.settle()
     return elapsed
 
@@ -44,15 +45,17 @@ def gvisor(argv: list[str]) -> float:
 def from_the_pool(report: Report, product: Product, template: Template) -> None:
     product.restart(pool_size=1)
     gvisor(TRUE)  # Its program is in the host's cache too.
-    ours, floor, peer = interleave(
+    ours, separate, floor, peer = interleave(
         report.rounds,
         partial(through_the_api, product, TRUE),
+        partial(through_the_api, product, TRUE, one_request=False),
         partial(bare_continue, template, TRUE),
         partial(gvisor, TRUE),
     )
     bare = "bare VM continued", floor
-    report.add("Create from the pool, p50", "ms", ours, bare, Target(1.25))
+    report.add("Create from the pool, p50", "ms", ours, bare, Target(1.1))
     report.add("Create from the pool, p90", "ms", ours, bare, Target(2), percent=90)
+    report.add("Create from the pool, in two requests", "ms", separate, bare)
     report.add("Create from the pool, beside gVisor", "ms", ours, ("runsc do", peer), Target(0.25))
 
 

@@ -70,6 +70,7 @@ class Product(ExitStack):
         variables = json.loads(answer)
         self.key, self.e2b_key = variables["SPACE_API_TOKEN"], variables["E2B_API_KEY"]
         self.address = variables["SPACE_API_URL"].removeprefix("http://")
+        self.variables = {name: variables[name] for name in ("SPACE_API_URL", "SPACE_API_TOKEN")}
         self.headers = f"Authorization: Bearer {self.key}\r\nContent-Type: application/json\r\n"
 
     def stop(self) -> None:
@@ -134,18 +135,21 @@ class Product(ExitStack):
         self.run(sandbox := self.create(**fields), argv)
         return sandbox
 
+    def create_running(self, argv: list[str]) -> None:
+        """The same in one request."""
+        self.await_exit("/v1/sandboxes:run", {"template": "base", "process": {"command": argv}})
+
     def run(self, sandbox: str, argv: list[str]) -> None:
-        """Returns as soon as its exit has arrived."""
-        events = b""
-        for piece in self.http.request(
-            f"POST /v1/sandboxes/{sandbox}/commands",
-            f"{self.headers}Accept: text/event-stream\r\n",
-            json.dumps({"command": argv}).encode(),
-        ):
+        self.await_exit(f"/v1/sandboxes/{sandbox}/commands", {"command": argv})
+
+    def await_exit(self, path: str, body: object) -> None:
+        """Starts a command, and returns as soon as its exit has arrived."""
+        events, headers = b"", f"{self.headers}Accept: text/event-stream\r\n"
+        for piece in self.http.request(f"POST {path}", headers, json.dumps(body).encode()):
             events += piece
             if b'"exit_code":0,' in events:
                 return
-        raise RuntimeError(f"{argv} failed: {events!r}")
+        raise RuntimeError(f"{body} failed: {events!r}")
 
     def delete(self, sandbox: str) -> None:
         self.operate(f"/v1/sandboxes/{sandbox}", method="DELETE")

@@ -384,6 +384,9 @@ CREATE TABLE lost_disks (
 CREATE INDEX lost_disks_by_sandbox ON lost_disks (sandbox_id);
 )sql";
 
+constexpr Migration kNameIndex =
+    "CREATE INDEX sandboxes_by_name ON sandboxes (org_id, name, id) WHERE name <> ''";
+
 Async<> CheckNewer(db::Database* database, int64_t current, int64_t known) {
   if (current == kImportingVersion) {
     co_return MakeError(ErrorKind::kUnsupported,
@@ -428,7 +431,7 @@ Async<> ApplyMissing(db::Database* database, std::vector<Migration> migrations) 
 const std::vector<Migration>& Migrations() {
   static const std::vector<Migration> kAll = {
       kFirst,   kLifetimesAndTemplates, kBuiltTemplates, kVolumeTables, kListingIndexes,
-      kCluster, kAccessEndsWithItsKey,  kRecovery};
+      kCluster, kAccessEndsWithItsKey,  kRecovery,       kNameIndex};
   return kAll;
 }
 

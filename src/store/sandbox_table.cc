@@ -205,6 +205,8 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
   }
   add(" WHERE org_id = ", org.str());
   select.sql += " AND hidden = 0";
+  // The first test lets the database use the index, which has only sandboxes with a name.
+  if (!query.name.empty()) add(" AND name <> '' AND name = ", query.name);
   if (!query.before.empty())
     add(StrCat(" AND ", order, query.reversed ? " > " : " < "), query.before);
   if (query.state) {

@@ -21,6 +21,7 @@ struct SandboxQuery {
   size_t limit = 100;
   bool reversed = false;    // Oldest first, and those after `before`.
   bool or_stopped = false;  // Stopped sandboxes match `state` too.
+  std::string name;         // If empty, any name matches.
 };
 
 // The reason of the kConflict that a worker gets if a sandbox's owner or revision has changed.

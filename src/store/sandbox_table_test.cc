@@ -117,6 +117,16 @@ TEST_F(SandboxTableTest, PagesNewestFirst) {
   EXPECT_EQ(Names({.state = SandboxState::kRunning}), "c");
 }
 
+TEST_F(SandboxTableTest, NamesMatchExactlyAndMayRepeat) {
+  for (const char* name : {"a", "", "A", "ab"}) Add(name);
+  const Sandbox newest = Add("a", {{"team", "red"}});
+  EXPECT_EQ(Names({.name = "a"}), "aa");
+  EXPECT_EQ(Names({.before = newest.id.str(), .name = "a"}), "a");
+  EXPECT_EQ(Names({.labels = {{"team", "red"}}, .name = "a"}), "a");
+  EXPECT_EQ(Names({.name = "%"}), "");
+  EXPECT_TRUE(Do(table_.List(other_org_, {.name = "a"})).empty());
+}
+
 TEST_F(SandboxTableTest, AnotherOrganisationSeesNothing) {
   const Sandbox sandbox = Make("a", {{"team", "red"}});
   const Operation creation = Begin(sandbox);

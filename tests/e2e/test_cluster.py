@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
-from harness.client import Sandbox
+from harness.client import Run, Sandbox
 from harness.cluster import LEASE
 from harness.guest import policy
 from harness.load import Load, insist, see_through
@@ -121,6 +121,15 @@ def test_a_retried_create_makes_one_sandbox_whichever_replica_gets_it(cluster):
     see_through(cluster.client, replies[-1])
     assert cluster.client.sandbox_ids() == list({each["sandbox_id"] for each in replies})
     assert sum(len(each.vms()) for each in cluster.workers) == 1
+
+
+def test_a_retried_create_and_run_runs_once_and_every_replica_finds_its_name(cluster):
+    key, command = {"Idempotency-Key": os.urandom(8).hex()}, ["sh", "-c", "echo ran >> f; cat f"]
+    cluster.client.create(name="other")
+    for replica in cluster.replicas * 2:
+        run = Run(list(replica.client.create_and_run(command, key, name="once").frames()))
+        assert run.stdout == b"ran\n"
+        assert replica.client.sandbox_ids(name="once") == [run.frames[0]["command"]["sandbox_id"]]
 
 
 def test_draining_moves_sandboxes_with_their_memory_and_fetches_only_what_is_lacking(cluster):

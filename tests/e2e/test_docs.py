@@ -28,7 +28,7 @@ HOSTS = ["pypi.org", "files.pythonhosted.org", "api.github.com", "example.com"]
 # What a page's script prints, beyond succeeding.
 PRINTS = {
     "README.md": ["installed requests", "hello from api.github.com", "from node", "cloud-amd64"],
-    "api.md": ['"data_base64":"NDIK"', '"data_base64":"Ygo="', "PRETTY_NAME"],
+    "api.md": ['"data_base64":"NDIK"', '"data_base64":"Ygo="', '"aGkK"', "PRETTY_NAME"],
     "configuration.md": ["cloud-amd64"],
     "copying.md": ["project/main.js"],
     "e2b.md": ["uid=1000(user)"],

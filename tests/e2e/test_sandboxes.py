@@ -7,6 +7,7 @@ import time
 import pytest
 from harness.client import WAIT, Run, Sandbox
 from harness.server import eventually, in_parallel
+from harness.tenancy import send
 
 IDENTITY = """
 import os, socket, uuid
@@ -215,10 +216,32 @@ def test_labels_filter_and_pages_cover_everything(client):
     for query in (
         {"cursor": cursor.replace("sbx_0", "sbx_1")},
         {"labels": "a"},
+        {"name": ""},
         {"limit": "-1"},
         {"state": "odd"},
     ):
         client.get("/v1/sandboxes", **query).error(400, "invalid_request")
+
+
+def test_the_cli_finds_a_name_without_listing_every_sandbox(client, cli):
+    first, second, other = (client.create(name=name).id for name in ("a&b c", "a&b c", "decade"))
+    assert client.sandbox_ids(name="a&b c", limit=1) == [second, first]
+    assert client.sandbox_ids(name="a") == []
+    assert f"could be {first} or {second}" in cli("inspect", "a&b c", code=1)
+
+    def listings():
+        counter = 'space_http_requests_total{route="GET /v1/sandboxes",status="200"} '
+        return int(send(client, "GET", "/metrics")[1].partition(counter)[2].split()[0])
+
+    # Only what is no name, and may be part of an id, needs a second listing: the whole one.
+    for reference, found, count in [
+        ("decade", other, 1),
+        (first[-8:], first, 2),
+        ("nonesuch", "", 1),
+    ]:
+        before = listings()
+        assert (found or "no sandbox") in cli("inspect", reference, code=0 if found else 1)
+        assert listings() - before == count, reference
 
 
 def test_templates_and_runtimes_are_named_exactly(client):

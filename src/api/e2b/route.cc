@@ -65,12 +65,7 @@ Result<> OutcomeOf(const Operation& operation) {
                        FormatDuration(kOperationTimeout), ", and goes on as ", operation.id.str());
     case OperationState::kFailed: break;
   }
-  const std::string& code = operation.error_code;
-  return MakeError(code == "capacity_unavailable" ? ErrorKind::kCapacity
-                   : code == "no_space"           ? ErrorKind::kNoSpace
-                   : code == "quota_exceeded"     ? ErrorKind::kExhausted
-                                                  : ErrorKind::kInternal,
-                   operation.error);
+  return FailureOf(operation);
 }
 
 Result<Page> Page::From(const Call& call, std::string_view listing) {

@@ -58,15 +58,7 @@ std::optional<policy::Document> ReadPolicyChange(ObjectReader change, std::strin
   return std::nullopt;
 }
 
-}  // namespace
-
-Rolling ReadRolling(ObjectReader fields, Rolling defaults) {
-  return {fields.Span("interval").value_or(defaults.interval > 0ms ? defaults.interval : 1min),
-          fields.Span("retention").value_or(defaults.retention)};
-}
-
-Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defaults) {
-  ObjectReader fields(body);
+sandbox::Creation ReadCreate(ObjectReader& fields, SandboxSpec defaults) {
   sandbox::Creation creation{.spec = std::move(defaults)};
   ReadOrigin(fields, creation);
   SandboxSpec& spec = creation.spec;
@@ -86,8 +78,37 @@ Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defa
          mount.Bool("read_only").value_or(false)});
   }
   creation.default_policy = !fields.Has("network_policy");
+  return creation;
+}
+
+guest_io::Command ReadCommand(ObjectReader fields, bool stdin_by_default) {
+  fields.Need("command");
+  guest_io::Command spawn = ReadSpawn(fields);
+  spawn.open_stdin = fields.Bool("stdin").value_or(stdin_by_default);
+  if (fields.Has("pty")) spawn.terminal = ReadTerminalSize(fields.Object("pty"));
+  return spawn;
+}
+
+}  // namespace
+
+Rolling ReadRolling(ObjectReader fields, Rolling defaults) {
+  return {fields.Span("interval").value_or(defaults.interval > 0ms ? defaults.interval : 1min),
+          fields.Span("retention").value_or(defaults.retention)};
+}
+
+Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defaults) {
+  ObjectReader fields(body);
+  sandbox::Creation creation = ReadCreate(fields, std::move(defaults));
   TRY(fields.Finish());
   return creation;
+}
+
+Result<Run> ParseRun(const json::object& body, SandboxSpec defaults) {
+  ObjectReader fields(body);
+  Run run{ReadCreate(fields, std::move(defaults)),
+          ReadCommand(fields.Object(fields.Need("process")), /*stdin_by_default=*/false)};
+  TRY(fields.Finish());
+  return run;
 }
 
 Result<OperationArguments> ParseOperation(OperationKind kind, const json::object& body) {
@@ -146,11 +167,8 @@ Result<policy::Document> ParseUpdate(const json::object& body,
 }
 
 Result<guest_io::Command> ParseCommand(const json::object& body, bool stdin_by_default) {
-  ObjectReader fields(body);
-  fields.Need("command");
-  guest_io::Command spawn = ReadSpawn(fields);
-  spawn.open_stdin = fields.Bool("stdin").value_or(stdin_by_default);
-  if (fields.Has("pty")) spawn.terminal = ReadTerminalSize(fields.Object("pty"));
+  const ObjectReader fields(body);
+  guest_io::Command spawn = ReadCommand(fields, stdin_by_default);
   TRY(fields.Finish());
   return spawn;
 }

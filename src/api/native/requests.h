@@ -12,6 +12,12 @@ using guest_io::kMaxPathBytes;
 inline constexpr size_t kMaxUserBytes = 256;
 
 Result<sandbox::Creation> ParseCreate(const json::object& body, SandboxSpec defaults);
+// A create, and the first command of its sandbox.
+struct Run {
+  sandbox::Creation creation;
+  guest_io::Command command;
+};
+Result<Run> ParseRun(const json::object& body, SandboxSpec defaults);
 // For the kinds that Sandboxes::Submit takes.
 Result<OperationArguments> ParseOperation(OperationKind kind, const json::object& body);
 Result<OperationArguments> ParseSaveTemplate(const json::object& body);

@@ -136,6 +136,10 @@ Result<store::SandboxQuery> ReadFilters(const Call& call) {
                         ", each NAME or NAME=VALUE");
     }
   }
+  if (const auto name = call.Query("name")) {
+    if (name->empty()) return FieldError(ErrorKind::kInvalid, "name", "must not be empty");
+    query.name = *name;
+  }
   if (const auto state = call.Query("state");
       state && !(query.state = kSandboxStates.Parse(*state))) {
     return FieldError(ErrorKind::kInvalid, "state", Quote(*state),
@@ -215,7 +219,7 @@ Async<Reply> GetConsole(Call* call) {
 std::vector<Route> SandboxRoutes() {
   return {
       {"POST /v1/sandboxes", CreateSandbox, kMember, kNewSandbox, kJson, kSameRequest},
-      {"GET /v1/sandboxes?limit&cursor&label&state&org", ListSandboxes, kViewer, kAnyWorker,
+      {"GET /v1/sandboxes?limit&cursor&label&name&state&org", ListSandboxes, kViewer, kAnyWorker,
        kNoBody, kRunsAgain},
       {"GET /v1/sandboxes/{id}", GetSandbox, kViewer, kSandbox, kNoBody, kRunsAgain},
       {"PATCH /v1/sandboxes/{id}", UpdateSandbox, kMember, kSandbox, kJson, kSameRequest},

@@ -2,11 +2,14 @@
 #include "api/native/event_stream.h"
 #include "api/native/requests.h"
 #include "api/native/views.h"
+#include "api/steps/lifecycle.h"
 
 namespace space::api::native {
 namespace {
 
 constexpr Duration kTokenLifetime = 24h;
+// A create may have to wait for its template to boot.
+constexpr Duration kCreateTimeout = 5min;
 
 json::object Describe(const Call& call, const Session& session, bool live) {
   const Timestamp token_expiry = Now() + kTokenLifetime;
@@ -46,28 +49,75 @@ Async<json::object> DescribeNow(const Call* call, Session session) {
   co_return Describe(*call, session, presence == guest_io::Presence::kLive);
 }
 
-Async<Reply> Start(Call* call, SessionKind kind, Result<guest_io::Command> spawn) {
-  if (!spawn) co_return spawn.error();
-  const bool streaming = WantsEvents(*call);
-  if (streaming && spawn->terminal) {
-    co_return MakeError(ErrorKind::kInvalid,
-                        "a terminal cannot be streamed as events; use its WebSocket")
-        .With("field", "pty");
+// Fits a command to the form of reply that the request asks for. Returns where its stream begins.
+Result<uint64_t> FitToReply(const Call& call, guest_io::Command* spawn) {
+  if (WantsEvents(call)) {
+    if (spawn->terminal) {
+      return MakeError(ErrorKind::kInvalid,
+                       "a terminal cannot be streamed as events; use its WebSocket")
+          .With("field", "pty");
+    }
+    spawn->open_stdin = false;
   }
-  if (streaming) spawn->open_stdin = false;
-  CO_TRY_ASSIGN(const uint64_t after, ResumePoint(*call));
-  CO_TRY_ASSIGN(const SandboxId id, call->Sandbox());
-  CO_TRY_ASSIGN(guest_io::Guest guest, co_await call->OpenGuest());
+  return ResumePoint(call);
+}
+
+Async<Reply> StartIn(Call* call, SandboxId id, SessionKind kind, guest_io::Command spawn,
+                     uint64_t after) {
+  CO_TRY_ASSIGN(guest_io::Guest guest,
+                co_await call->exchange->UnlessCut(call->services->sandboxes->Open(call->org, id)));
   CO_TRY_ASSIGN(const sandbox::Sessions::Started started,
                 co_await call->services->sessions->StartProcess(
-                    guest, call->org, call->request, call->fresh, id, kind, std::move(*spawn)));
+                    guest, call->org, call->request, call->fresh, id, kind, std::move(spawn)));
   const Session& session = started.session;
   json::object view = Describe(*call, session, true);
-  if (!streaming) co_return Reply{201, std::move(view)};
+  if (!WantsEvents(*call)) co_return Reply{201, std::move(view)};
   co_return EventStream(
       call, 201,
       ProcessFrames(std::move(guest), session.id, session.target, after, true, started.pid),
       {MakeFrame("command", {{"command", std::move(view)}})});
+}
+
+Async<Reply> Start(Call* call, SessionKind kind, Result<guest_io::Command> spawn) {
+  if (!spawn) co_return spawn.error();
+  CO_TRY_ASSIGN(const uint64_t after, FitToReply(*call, &*spawn));
+  CO_TRY_ASSIGN(SandboxId id, call->Sandbox());
+  co_return co_await StartIn(call, std::move(id), kind, std::move(*spawn), after);
+}
+
+Result<> CheckReadyToRun(const Call& call, const Operation& create) {
+  if (create.state == OperationState::kFailed) return FailureOf(create);
+  if (create.state == OperationState::kCanceled)
+    return MakeError(ErrorKind::kConflict, create.sandbox.str(), " was deleted while it started");
+  if (create.state == OperationState::kRunning || call.exchange->ClientHasClosed())
+    return MakeError(ErrorKind::kUnavailable, "the sandbox did not start in time");
+  return Ok();
+}
+
+// The sandbox and the process are both named after the request, so a retry finds each of them.
+Async<Reply> CreateAndRun(Call* call) {
+  sandbox::Sandboxes* sandboxes = call->services->sandboxes;
+  CO_TRY_ASSIGN(SandboxSpec defaults,
+                co_await DefaultSpecOf(call, StringAt(call->body, "template")));
+  CO_TRY_ASSIGN(Run run, ParseRun(call->body, std::move(defaults)));
+  CO_TRY_ASSIGN(const uint64_t after, FitToReply(*call, &run.command));
+  CO_TRY_ASSIGN(const Operation create,
+                co_await AwaitOperation(
+                    call, sandboxes->Create(call->org, call->request, std::move(run.creation)),
+                    kCreateTimeout));
+  call->exchange->trace().subject = create.sandbox.str();
+  const Result<> ready = CheckReadyToRun(*call, create);
+  Result<Reply> reply = ready ? co_await StartIn(call, create.sandbox, SessionKind::kProcess,
+                                                 std::move(run.command), after)
+                              : ready.error();
+  if (reply) co_return reply;
+  // Keep the sandbox only if a retry can carry on with it, or an earlier try may have given its id.
+  const bool resumable = call->exchange->Header("Idempotency-Key") &&
+                         call->services->idempotency->MayHaveActed(reply.error());
+  if (create.state != OperationState::kFailed && (resumable || !call->fresh))
+    co_return Error(reply.error()).With("sandbox_id", create.sandbox.str());
+  co_await DeleteUnclaimed(sandboxes, create);
+  co_return reply;
 }
 
 Async<Reply> StartCommand(Call* call) {
@@ -141,6 +191,7 @@ Async<Reply> ListSessions(Call* call) {
 
 std::vector<Route> SessionRoutes() {
   return {
+      {"POST /v1/sandboxes:run", CreateAndRun, kMember, kNewSandbox, kJson, kSameRequest},
       {"POST /v1/sandboxes/{id}/commands", StartCommand, kMember, kSandbox, kJson, kSameRequest},
       {"POST /v1/sandboxes/{id}/process-sessions", StartProcess, kMember, kSandbox, kJson,
        kSameRequest},

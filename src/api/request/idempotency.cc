@@ -76,13 +76,17 @@ Async<> Idempotency::SaveReply(const Attempt* attempt, std::string reply) {
   return table_.SaveReply(std::move(claim));
 }
 
-Task<> Idempotency::Failed(const Attempt* attempt, Error error) {
+bool Idempotency::MayHaveActed(const Error& error) const {
   const bool outcome_unknown = error.kind == ErrorKind::kInternal ||
                                error.kind == ErrorKind::kGuest ||
                                error.kind == ErrorKind::kUnavailable;
   // A move, or a lease that runs out, cuts a call that the guest may have acted on.
   const bool cut = in_cluster_ && error.Is(reason::kSandboxNotRunning);
-  if (attempt->first && !outcome_unknown && !cut) {
+  return outcome_unknown || cut;
+}
+
+Task<> Idempotency::Failed(const Attempt* attempt, Error error) {
+  if (attempt->first && !MayHaveActed(error)) {
     LogIfFailed(co_await table_.Release(attempt->claim), "freeing an idempotency key");
   }
 }

@@ -28,6 +28,8 @@ class Idempotency {
   Async<Attempt> Begin(OrgId org, std::string route, std::string key, std::string fingerprint);
   // For work that cannot be recognised by its RequestId: later tries find the reply in their claim.
   Async<> SaveReply(const Attempt* attempt, std::string reply);
+  // Whether a request that failed with `error` may still have taken effect.
+  bool MayHaveActed(const Error& error) const;
   // Frees the key, if `error` means that nothing was done.
   Task<> Failed(const Attempt* attempt, Error error);
   Async<> ForgetExpired() { return table_.ForgetExpired(Now()); }

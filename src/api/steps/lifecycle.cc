@@ -44,6 +44,15 @@ Async<Operation> AwaitNewSandboxes(const Call* call, Async<Operation> submission
   co_return operation;
 }
 
+Error FailureOf(const Operation& operation) {
+  const std::string& code = operation.error_code;
+  return MakeError(code == "capacity_unavailable" ? ErrorKind::kCapacity
+                   : code == "no_space"           ? ErrorKind::kNoSpace
+                   : code == "quota_exceeded"     ? ErrorKind::kExhausted
+                                                  : ErrorKind::kInternal,
+                   operation.error);
+}
+
 Task<> DeleteUnclaimed(sandbox::Sandboxes* sandboxes, Operation operation) {
   if (operation.kind == OperationKind::kCreate) operation.children = {{operation.sandbox}};
   for (const Child& made : operation.children) {

@@ -15,6 +15,8 @@ Async<Operation> AwaitOperation(const Call* call, Async<Operation> submission, D
 // The same for a create or a fork whose client learns the new ids only from the reply. Nobody else
 // would ever delete those sandboxes, so this does if the client hangs up or the create fails.
 Async<Operation> AwaitNewSandboxes(const Call* call, Async<Operation> submission, Duration timeout);
+// The error of an operation that has failed.
+Error FailureOf(const Operation& operation);
 // Deletes what a create, or a fork that has ended, has made.
 Task<> DeleteUnclaimed(sandbox::Sandboxes* sandboxes, Operation operation);
 

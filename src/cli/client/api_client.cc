@@ -43,6 +43,13 @@ bool IsTransient(const Error& error) {
   return !status || status == "502" || status == "503";
 }
 
+// Whether it is long enough to stand for an id, and has only the characters of one.
+bool MayBePartOfId(std::string_view reference) {
+  constexpr size_t kShortestPart = 6;
+  return reference.size() >= kShortestPart &&
+         reference.find_first_not_of("sbx_0123456789abcdef-") == std::string_view::npos;
+}
+
 }  // namespace
 
 Result<> OutcomeOf(const json::object& operation) {
@@ -134,10 +141,14 @@ Async<> ApiClient::Operate(std::string method, std::string target, json::object 
 }
 
 Async<std::string> ApiClient::FindSandbox(std::string reference, bool or_its_log) {
-  constexpr size_t kShortestPart = 6;
   if (SandboxId::Parse(reference)) co_return SandboxPath(reference);
-  CO_TRY_ASSIGN(json::array all, co_await ListAll("/v1/sandboxes", {}));
-  if (or_its_log) {
+  const bool may_be_id = MayBePartOfId(reference);
+  Result<json::array> listed = co_await ListAll("/v1/sandboxes", {{"name", reference}});
+  // An older server refuses the filter.
+  if (listed ? listed->empty() && may_be_id : listed.error().Detail("status") == "400")
+    listed = co_await ListAll("/v1/sandboxes", {});
+  CO_TRY_ASSIGN(json::array all, std::move(listed));
+  if (or_its_log && may_be_id) {
     CO_TRY_ASSIGN(const json::array logs, co_await ListAll("/v1/network-logs", {}));
     for (const json::value& log : logs)
       all.push_back(json::object{{"id", StringAt(log.get_object(), "sandbox_id")}});
@@ -147,8 +158,7 @@ Async<std::string> ApiClient::FindSandbox(std::string reference, bool or_its_log
   for (const json::value& sandbox : all) {
     const std::string id = StringAt(sandbox.get_object(), "id");
     if (!reference.empty() && StringAt(sandbox.get_object(), "name") == reference) named.insert(id);
-    if (reference.size() >= kShortestPart && (id.starts_with(reference) || id.ends_with(reference)))
-      similar.insert(id);
+    if (may_be_id && (id.starts_with(reference) || id.ends_with(reference))) similar.insert(id);
   }
   const std::set<std::string>& found = named.empty() ? similar : named;
   const std::vector<std::string> matches(found.begin(), found.end());

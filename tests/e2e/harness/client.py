@@ -162,6 +162,12 @@ class Client:
         assert accepted["operation"]["state"] == "succeeded", str(accepted)
         return Sandbox(self, accepted["sandbox_id"])
 
+    def create_and_run(self, command, headers=None, **fields):
+        """The reply, which is a stream unless `headers` say otherwise."""
+        body = {"template": "base", "process": {"command": command}, **fields}
+        headers = {"Accept": "text/event-stream", **(headers or {})}
+        return self.post("/v1/sandboxes:run", body, headers=headers)
+
     def finished(self, accepted):
         """The operation of a 202 reply, once it has ended."""
         path = f"/v1/operations/{accepted['operation_id']}"

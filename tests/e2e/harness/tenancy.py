@@ -78,6 +78,10 @@ NATIVE = {
         absent({"template": "base", "secrets": [{"name": "<secret>"}]}),
         absent({"template": "base", "volumes": [{"volume": "<volume>", "path": "/mnt/v"}]}),
     ],
+    "POST /v1/sandboxes:run": [
+        absent({"template": "<template>", "process": {"command": ["true"]}}),
+        absent({"snapshot": "<snapshot>", "process": {"command": ["true"]}}),
+    ],
     f"GET {BOX}": [absent()],
     f"DELETE {BOX}": [absent()],
     f"PATCH {BOX}": [absent({"network_policy": {"mode": "inherit_template_default"}})],
