@@ -20,7 +20,7 @@ SPACE = Path(__file__).resolve().parents[1] / "build/bin/space"
 CONFIG = """\
 [vm]
 runtime = "qemu"
-memory_mib = {guest_mib}
+{stand_in}memory_mib = {guest_mib}
 [pool]
 size = {pool_size}
 memory_mib = 0
@@ -38,11 +38,13 @@ class Product(ExitStack):
         more_config: str = "",
         inside: Path | None = None,
         guest_mib: int = 512,
+        stand_in: Path | None = None,
     ) -> None:
         super().__init__()
         self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(dir=inside)))
         self.log = self.directory / "bench.log"
         self.pool_size, self.more_config, self.guest_mib = pool_size, more_config, guest_mib
+        self.stand_in = f'qemu = "{stand_in}"\naccelerator = "tcg"\n' if stand_in else ""
         self.connections: dict[int, Connection] = {}
         self.callback(self.stop)
         self.start()
@@ -55,7 +57,9 @@ class Product(ExitStack):
         return bool(super().__exit__(*failure))
 
     def start(self) -> None:
-        config = CONFIG.format(guest_mib=self.guest_mib, pool_size=self.pool_size)
+        config = CONFIG.format(
+            guest_mib=self.guest_mib, pool_size=self.pool_size, stand_in=self.stand_in
+        )
         (self.directory / "config.toml").write_text(config + self.more_config)
         where = ["--data-dir", str(self.directory)]
         with self.log.open("a") as log:

@@ -1,4 +1,5 @@
-"""Times an unchanged rebuild beside the first, and a create from 2 GB beside one from base."""
+"""Times an unchanged rebuild beside the first, a create from 2 GB beside one from base, and creates
+of many shapes in rotation beside those of one."""
 
 import os
 import shutil
@@ -7,13 +8,15 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 from product import SPACE, Product
 from report import Report, Target, interleave, milliseconds
 
-PARTS = {"rebuild": 3, "create": 20}
+PARTS = {"rebuild": 3, "create": 20, "rotation": 50}
 LARGE_MIB = 2048
+SHAPES = int(os.environ.get("BENCH_SHAPES", "50"))
 CONFIG = '[builds]\ntimeout = "3h"\n'
 
 SMALL = """\
@@ -102,11 +105,32 @@ def creates(report: Report, product: Product, scratch: Path) -> None:
         )
 
 
+def rotation(report: Report, product: Product, _scratch: Path) -> None:
+    def create(memory_mib: int) -> float:
+        shape = {"memory_mib": memory_mib}
+        elapsed = milliseconds(partial(product.create_and_run, ["true"], resources=shape))
+        product.delete_all()
+        return elapsed
+
+    # The baseline is one of the shapes, from the middle.
+    sizes = [256 + 2 * number for number in range(SHAPES)]
+    for size in sizes:
+        create(size)  # Its boot is no part of any sample.
+    turns = cycle(sizes)
+    many, one = interleave(
+        report.rounds, lambda: create(next(turns)), partial(create, sizes[SHAPES // 2])
+    )
+    for percent in (50, 90):
+        name = f"Create with {SHAPES} shapes in rotation, p{percent}"
+        report.add(name, "ms", many, ("one shape", one), Target(1.5), percent)
+
+
 def main() -> int:
     report = Report("templates", __doc__, PARTS)
     with tempfile.TemporaryDirectory() as scratch, Product(0, CONFIG) as product:
         for part in report.parts(product.host()):
-            {"rebuild": rebuilds, "create": creates}[part](report, product, Path(scratch))
+            measure = {"rebuild": rebuilds, "create": creates, "rotation": rotation}[part]
+            measure(report, product, Path(scratch))
     return report.finish()
 
 

@@ -3,6 +3,7 @@ space_static_program(gateway_probe programs/gateway_probe.cc space_wire space_ba
 space_static_program(cgroup_trial programs/cgroup_trial.cc space_launcher space_base)
 add_custom_target(test_programs DEPENDS jail_probe gateway_probe cgroup_trial simulate)
 
+space_static_program(stand_in_vmm programs/stand_in_vmm.cc space_wire space_base)
 add_executable(cluster_simulator EXCLUDE_FROM_ALL programs/cluster_simulator.cc)
 target_link_libraries(cluster_simulator PRIVATE space_api)
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <memory>
 
 namespace space {
 namespace {
@@ -110,8 +111,9 @@ Result<> SendMessage(int socket, std::string_view data, std::span<const int> fds
 }
 
 Result<SocketMessage> ReceiveMessage(int socket, size_t limit) {
-  SocketMessage received{.data = std::string(limit, '\0')};
-  iovec bytes{received.data.data(), limit};
+  // Left uninitialised: most messages are far below the limit, and touch only its first page.
+  const auto buffer = std::make_unique_for_overwrite<char[]>(limit);  // NOLINT(*-avoid-c-arrays)
+  iovec bytes{buffer.get(), limit};
   ControlBuffer control;
   msghdr message{.msg_iov = &bytes,
                  .msg_iovlen = 1,
@@ -119,7 +121,7 @@ Result<SocketMessage> ReceiveMessage(int socket, size_t limit) {
                  .msg_controllen = control.bytes.size()};
   const ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
   TRY(CheckSystem(count, "receiving a message"));
-  received.data.resize(count);
+  SocketMessage received{.data = std::string(buffer.get(), count)};
   if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header && header->cmsg_type == SCM_RIGHTS) {
     for (size_t at = CMSG_LEN(0); at < header->cmsg_len; at += sizeof(int)) {
       int fd = -1;

@@ -4,6 +4,7 @@
 
 #include "api/preview/hosts.h"
 #include "base/files.h"
+#include "base/host_size.h"
 #include "config/config_keys.h"
 #include "config/data_directory.h"
 #include "policy/destination.h"
@@ -57,6 +58,8 @@ Keys FixedKeys(Config& config) {
       {"vm.disk_mib", Number(&shape.disk_mib, kSmallestShape.disk_mib, kLargestShape.disk_mib)},
       {"pool.size", Number(&config.worker.pool_size, 0, 256)},
       {"pool.memory_mib", Number(&config.worker.pool_memory_mib, 0, INT32_MAX)},
+      {"templates.memory_mib", Number(&config.worker.template_memory_mib, 0, INT32_MAX)},
+      {"templates.disk_mib", Number(&config.worker.template_disk_mib, 1, INT32_MAX)},
       {"checkpoints.interval", Text(&config.checkpoints.rolling.interval, ParseInterval)},
       {"checkpoints.retention", Text(&config.checkpoints.rolling.retention, ParseDuration)},
       {"checkpoints.shortest_interval", Text(&config.checkpoints.shortest_interval, ParseDuration)},
@@ -135,8 +138,7 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
   if (IsUtf16(text))
     return MakeError(ErrorKind::kInvalid, source, ": it is in UTF-16; save it as UTF-8");
   // Guests are given no more memory than the host has, unless the operator says so.
-  Config config{.capacity = {.sandboxes = 1000,
-                             .memory_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / kMiB}};
+  Config config{.capacity = {.sandboxes = 1000, .memory_mib = HostMemoryBytes() / kMiB}};
   try {
     const toml::table document = toml::parse(text);
     Keys keys = FixedKeys(config);
@@ -146,6 +148,8 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
     Result<> applied = Apply(document, "", keys);
     if (!document["pool"]["memory_mib"])
       config.worker.pool_memory_mib = config.capacity.memory_mib / 4;
+    if (!document["templates"]["memory_mib"])
+      config.worker.template_memory_mib = config.capacity.memory_mib / 8;
     config.cluster.checkpoint_interval =
         document["checkpoints"]["interval"]
             ? config.checkpoints.rolling.interval

@@ -1,8 +1,8 @@
 #include "host/pools.h"
 
 #include <algorithm>
-#include <thread>
 
+#include "base/host_size.h"
 #include "base/log.h"
 #include "host/templates/guest_setup.h"
 
@@ -31,7 +31,7 @@ Pools::Pools(const Executor& executor, vmm::Vmm* vmm, TemplateCache* cache, Snap
       built_in_(std::move(built_in)),
       orders_(built_in_),
       budget_mib_(budget_mib),
-      parallel_(std::max(1U, std::thread::hardware_concurrency() / 2)),
+      parallel_(std::max<size_t>(1, HostCores() / 2)),
       tasks_(executor) {
   for (const auto& [key, order] : orders_) PoolFor(key, order)->order.floor = order.floor;
 }

@@ -21,6 +21,8 @@ struct VmHostOptions {
   size_t pool_size = 4;
   uint64_t pool_memory_mib = 0;  // For members above the pools' floors.
   Duration guest_timeout = 15s;
+  uint64_t template_memory_mib = 0;
+  uint64_t template_disk_mib = 0;  // Zero for a share of the disk.
 };
 
 struct VmHostStatus {

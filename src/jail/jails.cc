@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/pages.h"
+#include "io/concurrently.h"
 #include "io/socket.h"
 
 namespace space::jail {
@@ -18,6 +19,7 @@ constexpr uint64_t kKeptConsoleBytes = 8 * kKiB;
 constexpr size_t kLastWordsBytes = 2 * kKiB;
 constexpr Duration kExitTimeout = 60s;
 constexpr Duration kLongestInBackground = 5s;
+constexpr size_t kSweptAtOnce = 64;
 
 }  // namespace
 
@@ -32,6 +34,7 @@ Result<Fd> Jail::OpenLog() const { return Open(Path(kLog), O_RDWR | O_NONBLOCK);
 
 Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
                     launcher::Limits limits, bool background, Stdout stdout_goes, Fd memory_gate) {
+  const Semaphore::Permit lock = co_await changing_.Acquire(kNever);
   const auto gate = static_cast<int32_t>(memory_gate ? launcher::kFirstPassedFd + fds.size() : 0);
   if (memory_gate) fds.push_back(std::move(memory_gate));
   const bool has_console = stdout_goes == Stdout::kToConsole;
@@ -142,7 +145,7 @@ std::string Jail::ReadConsole() {
 }
 
 Async<std::string> Jail::End() {
-  const Semaphore::Permit lock = co_await destroying_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await changing_.Acquire(kNever);
   if (ending_) co_return *ending_;
   std::string how = "ended";
   for (const Deadline deadline = After(kExitTimeout);;) {
@@ -155,6 +158,7 @@ Async<std::string> Jail::End() {
     co_await WaitForExit(deadline);
     co_await Sleep(2ms);
   }
+  held_.reset();
   const std::string words = LastWords();
   ending_ = StrCat("the ", id_.noun(), ' ', how, words.empty() ? "" : " after saying: ", words);
   co_return *ending_;
@@ -163,7 +167,7 @@ Async<std::string> Jail::End() {
 Task<std::string> Jail::Destroy() {
   const Result<std::string> ending = co_await End();
   LogIfFailed(ending, "removing ", id_.str(), ", which the next start will try again");
-  const Semaphore::Permit lock = co_await destroying_.Acquire(kNever);
+  const Semaphore::Permit lock = co_await changing_.Acquire(kNever);
   LogIfFailed(co_await jails_->threads_.Run([&] { return RemoveTree(Path("")); }), "cleaning up");
   co_return ending ? *ending : ending.error().message;
 }
@@ -208,15 +212,21 @@ Async<> Jails::Sweep(std::set<VmId> keep, std::set<VmId> disks) {
   CO_TRY(co_await launcher_.Call(launcher::List{}, {}, {&list}));
   CO_TRY_ASSIGN(const std::string running, ReadFile(DescriptorPath(list.get()), 64 * kMiB));
   for (const std::string_view id : Split(running, '\n')) names.emplace_back(id);
+  std::vector<launcher::JailId> leftovers;
   for (const std::string& name : std::set(names.begin(), names.end())) {
     const std::optional<launcher::JailId> id = launcher::JailId::Parse(name);
-    if (!id || keep.contains(id->vm)) continue;
-    Jail leftover(this, *id);
-    if (id->role == launcher::Role::kVmm && disks.contains(id->vm)) {
-      LogIfFailed(co_await leftover.End(), "ending ", name);
-    } else {
-      co_await leftover.Destroy();
-    }
+    if (id && !keep.contains(id->vm)) leftovers.push_back(*id);
+  }
+  co_return co_await ForEachConcurrently(std::move(leftovers), kSweptAtOnce,
+                                         std::bind_front(&Jails::RemoveLeftover, this, &disks));
+}
+
+Async<> Jails::RemoveLeftover(const std::set<VmId>* disks, launcher::JailId id) {
+  Jail leftover(this, id);
+  if (id.role == launcher::Role::kVmm && disks->contains(id.vm)) {
+    LogIfFailed(co_await leftover.End(), "ending ", id.str());
+  } else {
+    co_await leftover.Destroy();
   }
   co_return Ok();
 }

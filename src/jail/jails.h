@@ -8,6 +8,7 @@
 #include <memory>
 #include <set>
 
+#include "base/host_size.h"
 #include "io/stream.h"
 #include "jail/launcher_client.h"
 #include "launcher/jail_id.h"
@@ -33,6 +34,8 @@ class Jail {
   // for `memory_gate`.
   Async<> Start(std::vector<std::string> arguments, std::vector<Fd> fds, launcher::Limits limits,
                 bool background, Stdout stdout_goes = Stdout::kToLog, Fd memory_gate = {});
+  // Holds `file` until the process has been ended, so that its other holders know it is in use.
+  void HoldWhileRunning(std::shared_ptr<const Fd> file) { held_ = std::move(file); }
   // Attaches to the VMM that an earlier server started.
   Async<> Adopt();
   Async<> MoveToForeground();
@@ -70,7 +73,8 @@ class Jail {
   Fd console_;
   uint64_t console_freed_ = 0;
   Fd sockets_;
-  Semaphore destroying_{1};
+  std::shared_ptr<const Fd> held_;
+  Semaphore changing_{1};  // So that an End cannot overtake the Start.
   std::optional<std::string> ending_;
 };
 
@@ -116,12 +120,14 @@ class Jails {
   friend class Jail;
 
   Task<> EndBackground(launcher::JailId id);
+  Async<> RemoveLeftover(const std::set<VmId>* disks, launcher::JailId id);
 
   Executor executor_;
   LauncherClient launcher_;
   std::string directory_;
   uint64_t margin_ = 0;
-  ThreadPool threads_{4};
+  // Most of their time goes into waiting for the disk.
+  ThreadPool threads_{std::max<size_t>(8, 2 * HostCores())};
   TaskGroup timers_;
 };
 

@@ -134,9 +134,9 @@ void AddNetworkPrograms(const std::string& program, JailSettings* settings) {
   extras.push_back({"/dev/urandom", "/dev/urandom", Bind::Access::kDevice});
 }
 
-Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
-                        const Groups& groups, const JailId& id, const Start& request,
-                        const std::vector<Fd>& fds) {
+Result<Child> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
+                          const Groups& groups, const JailId& id, const Start& request,
+                          const std::vector<Fd>& fds) {
   if (fds.empty()) return MakeError(ErrorKind::kInvalid, "a jail needs a descriptor for its log");
   // The child writes its error to this pipe. A successful exec closes it with nothing written.
   TRY_ASSIGN(Pipe report, MakePipe());
@@ -158,17 +158,24 @@ Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp
   TRY(CheckSystem(pid, rootless ? "making a user namespace" : "making a pid namespace"));
   if (pid == 0) {
     const int out = fcntl(report.write.get(), F_DUPFD_CLOEXEC, kAboveTargets);
+    // The launcher's stdout is its lock. Even if the launcher is killed, no successor may start
+    // while this process still has root.
+    Result<> outcome =
+        CheckSystem(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, kAboveTargets), "keeping the lock");
     // Join the group first, so that the next launcher finds this process whatever happens.
-    Result<> outcome = rootless ? MapIds(ours, ours) : Ok();
+    if (outcome && rootless) outcome = MapIds(ours, ours);
     if (outcome && !joined) outcome = groups.Join(id);
     if (outcome) outcome = Become(id.role, settings, seccomp_filter, request, fds);
     std::ignore = WriteAll(out, outcome.error().message);
     _exit(1);
   }
-  report.write.Reset();
-  const std::string failure = ReadAll(report.read.get(), kMiB).value_or("unknown failure");
-  if (failure.empty()) return pid;
-  waitpid(pid, nullptr, 0);
+  return Child{pid, std::move(report.read)};
+}
+
+Result<> AwaitJailed(const JailId& id, const Child& child) {
+  const std::string failure = ReadAll(child.report.get(), kMiB).value_or("unknown failure");
+  if (failure.empty()) return Ok();
+  waitpid(child.pid, nullptr, 0);
   return MakeError(ErrorKind::kInternal, "making the ", id.noun(), "'s jail: ", failure);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "launcher/child.h"
 #include "launcher/confine.h"
 #include "launcher/groups.h"
 #include "launcher/secret_files.h"
@@ -35,10 +36,12 @@ struct JailSettings {
 // Fills in the gateway and the dialer, which are both `program`.
 void AddNetworkPrograms(const std::string& program, JailSettings* settings);
 
-// Returns the pid once the program has been executed. Its group exists already. Without root, the
-// jail is a user namespace, and the process keeps the caller's uid.
-Result<int> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
-                        const Groups& groups, const JailId& id, const Start& request,
-                        const std::vector<Fd>& fds);
+// Forks the process, which then makes its jail. Its group exists already. Without root, the jail is
+// a user namespace, and the process keeps the caller's uid.
+Result<Child> StartJailed(const JailSettings& settings, const std::string& seccomp_filter,
+                          const Groups& groups, const JailId& id, const Start& request,
+                          const std::vector<Fd>& fds);
+// Succeeds once the program has been executed. Otherwise the child is reaped.
+Result<> AwaitJailed(const JailId& id, const Child& child);
 
 }  // namespace space::launcher

@@ -1,5 +1,6 @@
 #include "launcher/launcher.h"
 
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -8,8 +9,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <functional>
+#include <list>
 #include <map>
 #include <memory>
+#include <set>
 #include <thread>
 
 #include "base/files.h"
@@ -37,18 +41,16 @@ class Launcher {
   Launcher(JailSettings settings, Filters filters, std::unique_ptr<Groups> groups)
       : settings_(std::move(settings)), filters_(std::move(filters)), groups_(std::move(groups)) {}
 
+  // Once the server has gone, it still finishes what is under way.
   void Serve(int socket) {
-    for (;;) {
-      Result<SocketMessage> message = ReceiveMessage(socket, kMaxMessageBytes);
-      if (!message || message->data.empty()) break;
-      received_ = std::move(message->fds);
-      const wire::Frame reply = Dispatch(message->data);
-      received_.clear();
-      const std::vector<Fd> attached = std::exchange(attachments_, {});
-      std::vector<int> fds;
-      for (const Fd& fd : attached) fds.push_back(fd.get());
-      const std::string bytes = StrCat(static_cast<char>(reply.type), reply.payload);
-      if (!SendMessage(socket, bytes, fds)) break;
+    while (socket >= 0 || !under_way_.empty()) {
+      std::vector<pollfd> events = {{socket, POLLIN}};
+      for (const Step& step : under_way_) events.push_back({step.child.report.get()});
+      if (poll(events.data(), events.size(), -1) < 0) continue;
+      auto step = under_way_.begin();
+      for (const pollfd& event : std::span(events).subspan(1))
+        step = event.revents == 0 ? std::next(step) : Finish(step);
+      if (events.front().revents != 0 && !ServeRequest(socket)) socket = -1;
     }
     groups_->RemoveParentIfEmpty();
   }
@@ -66,6 +68,46 @@ class Launcher {
   }
 
  private:
+  using Finisher = std::function<Result<Done>(const Child&)>;
+  // A deferred request that a child is doing.
+  struct Step {
+    Child child;
+    Finisher finish;
+    Fd reply_to;
+  };
+
+  bool ServeRequest(int socket) {
+    Result<SocketMessage> message = ReceiveMessage(socket, kMaxMessageBytes);
+    if (!message || message->data.empty()) return false;
+    received_ = std::move(message->fds);
+    const wire::Frame reply = Dispatch(message->data);
+    received_.clear();
+    return Send(socket, reply).has_value();
+  }
+
+  Result<> Send(int socket, const wire::Frame& reply) {
+    const std::vector<Fd> attached = std::exchange(attachments_, {});
+    std::vector<int> fds;
+    for (const Fd& fd : attached) fds.push_back(fd.get());
+    return SendMessage(socket, StrCat(static_cast<char>(reply.type), reply.payload), fds);
+  }
+
+  // `finish` gives the real reply, once the child that `begin` forks has done its work.
+  Result<Done> Defer(const std::function<Result<Child>()>& begin, Finisher finish) {
+    if (under_way_.size() >= kMaxDeferred)
+      return MakeError(ErrorKind::kCapacity, "too many jails are starting");
+    TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
+    TRY_ASSIGN(Child child, begin());
+    under_way_.push_back({std::move(child), std::move(finish), std::move(ends.first)});
+    attachments_.push_back(std::move(ends.second));
+    return Done{};
+  }
+
+  std::list<Step>::iterator Finish(std::list<Step>::iterator step) {
+    std::ignore = Send(step->reply_to.get(), wire::MakeReply(step->finish(step->child)));
+    return under_way_.erase(step);
+  }
+
   wire::Frame Dispatch(std::string_view message) {
     const std::string_view payload = message.substr(1);
     switch (static_cast<uint8_t>(message.front())) {
@@ -91,18 +133,29 @@ class Launcher {
     TRY_ASSIGN(const Request request, wire::Decode<Request>(payload));
     const std::optional<JailId> id = JailId::Parse(request.id);
     if (!id) return MakeError(ErrorKind::kInvalid, Quote(request.id), " is not a jail's id");
+    // Its process still has root and sees the host's files, so the server must get nothing of it.
+    if (starting_.contains(*id)) return MakeError(ErrorKind::kConflict, "the jail is starting");
     return Handle(*id, request);
   }
 
   Result<Done> Handle(const JailId& id, const Start& request) {
     if (!groups_->Processes(id).empty()) return MakeError(ErrorKind::kConflict, "the jail exists");
-    TRY(groups_->Create(id, request.limits));
-    TRY_ASSIGN(const int pid,
-               StartJailed(settings_, filters_[id.role], *groups_, id, request, received_));
-    children_[id] = pid;
-    // Lower its priority only after it has started, because all other requests wait for the start.
-    if (request.background) TRY(groups_->SetBackground(id, true));
-    TRY_ASSIGN(attachments_.emplace_back(), OpenProcess(pid));
+    const auto begin = [&]() -> Result<Child> {
+      TRY(groups_->Create(id, request.limits));
+      return StartJailed(settings_, filters_[id.role], *groups_, id, request, received_);
+    };
+    TRY(Defer(begin, std::bind_front(&Launcher::FinishStart, this, id, request.background)));
+    starting_.insert(id);
+    return Done{};
+  }
+
+  Result<Done> FinishStart(const JailId& id, bool background, const Child& child) {
+    starting_.erase(id);
+    TRY(AwaitJailed(id, child));
+    children_[id] = child.pid;
+    // Lower its priority only now, because making a jail takes kernel locks that others wait for.
+    if (background) TRY(groups_->SetBackground(id, true));
+    TRY_ASSIGN(attachments_.emplace_back(), OpenProcess(child.pid));
     return Done{};
   }
 
@@ -165,10 +218,14 @@ class Launcher {
     // The dialer's network is the host's, and must never be set up as a guest's.
     TRY(RequireVmm(id));
     TRY_ASSIGN(const Fd vmm, OpenJailed(id));
-    TRY_ASSIGN(attachments_, request.streams
-                                 ? OpenStreamSocket(vmm)
-                                 : OpenDatagramSockets(vmm, settings_.network_mib_per_s));
-    return Done{};
+    const auto begin = [&] {
+      return request.streams ? OpenStreamSocket(vmm)
+                             : OpenDatagramSockets(vmm, settings_.network_mib_per_s);
+    };
+    return Defer(begin, [this](const Child& child) -> Result<Done> {
+      TRY_ASSIGN(attachments_, AwaitSockets(child));
+      return Done{};
+    });
   }
 
   Result<Done> Handle(const JailId& id, const OpenMemory& /*request*/) {
@@ -238,6 +295,8 @@ class Launcher {
   Filters filters_;
   std::unique_ptr<Groups> groups_;
   std::map<JailId, int> children_;
+  std::set<JailId> starting_;
+  std::list<Step> under_way_;
   std::vector<Fd> received_;     // With the current request.
   std::vector<Fd> attachments_;  // For the current reply.
 };

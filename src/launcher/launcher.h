@@ -1,5 +1,7 @@
 // The launcher is the only process that keeps root. It has one thread, reads nothing that a guest
 // wrote, and exits when the server does. The processes that it started live on.
+//
+// It never waits for a start or a network's set-up. A child does each, and many run at once.
 #pragma once
 
 #include <string>

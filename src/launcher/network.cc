@@ -160,8 +160,8 @@ Result<> Enter(const Fd& vmm) {
 }
 
 // Runs in a child, because without root a process cannot return from the VMM's user namespace.
-Result<std::vector<Fd>> InChild(const std::function<Result<>()>& enter,
-                                const std::function<Result<>(std::vector<Fd>*)>& make) {
+Result<Child> InChild(const std::function<Result<>()>& enter,
+                      const std::function<Result<>(std::vector<Fd>*)>& make) {
   TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   const int pid = fork();
   TRY(CheckSystem(pid, "fork"));
@@ -173,21 +173,24 @@ Result<std::vector<Fd>> InChild(const std::function<Result<>()>& enter,
     for (size_t i = 0; outcome && i < made.size(); ++i) fds.push_back(made[i].get());
     _exit(SendMessage(ends.second.get(), outcome ? "done" : outcome.error().message, fds) ? 0 : 1);
   }
-  ends.second.Reset();
-  Result<SocketMessage> report = ReceiveMessage(ends.first.get(), 4 * kKiB);
-  waitpid(pid, nullptr, 0);
+  return Child{pid, std::move(ends.first)};
+}
+
+}  // namespace
+
+Result<std::vector<Fd>> AwaitSockets(const Child& child) {
+  Result<SocketMessage> report = ReceiveMessage(child.report.get(), 4 * kKiB);
+  waitpid(child.pid, nullptr, 0);
   if (report && !report->fds.empty()) return std::move(report->fds);
   return MakeError(ErrorKind::kInternal,
                    "setting up the VM's network: ", report ? report->data : report.error().message);
 }
 
-}  // namespace
-
-Result<std::vector<Fd>> OpenDatagramSockets(const Fd& vmm, uint64_t mib_per_s) {
+Result<Child> OpenDatagramSockets(const Fd& vmm, uint64_t mib_per_s) {
   return InChild([&] { return Enter(vmm); }, std::bind_front(MakeDatagramSockets, mib_per_s));
 }
 
-Result<std::vector<Fd>> OpenStreamSocket(const Fd& vmm) {
+Result<Child> OpenStreamSocket(const Fd& vmm) {
   return InChild([&] { return Enter(vmm); }, MakeStreamSocket);
 }
 
@@ -199,8 +202,8 @@ Result<> TryNetwork() {
     TRY_ASSIGN(tap, MakeTap());
     return Ok();
   };
-  TRY(InChild(enter_new, std::bind_front(MakeDatagramSockets, 0)));
-  return Ok();
+  TRY_ASSIGN(const Child child, InChild(enter_new, std::bind_front(MakeDatagramSockets, 0)));
+  return AwaitSockets(child).status();
 }
 
 Result<Fd> MakeTap() {

@@ -5,19 +5,22 @@
 
 #include <vector>
 
-#include "base/fd.h"
+#include "launcher/child.h"
 
 namespace space::launcher {
 
-// These two take the VMM's pidfd. The caller must have one thread.
+// These two take the VMM's pidfd, and fork a child from which AwaitSockets gets the sockets. The
+// caller must have one thread.
 
-// Sets the namespace up, unless it is already. Returns a socket that receives all of the guest's
+// Sets the namespace up, unless it is already. Makes a socket that receives all of the guest's
 // UDP, and a raw one, connected to the guest, that takes whole IP packets. What exceeds
 // `mib_per_s` in either direction is dropped, unless that is zero.
-Result<std::vector<Fd>> OpenDatagramSockets(const Fd& vmm, uint64_t mib_per_s);
-// Returns a socket that accepts all of the guest's TCP. Its connections' local address is the one
+Result<Child> OpenDatagramSockets(const Fd& vmm, uint64_t mib_per_s);
+// Makes a socket that accepts all of the guest's TCP. Its connections' local address is the one
 // that the guest asked for.
-Result<std::vector<Fd>> OpenStreamSocket(const Fd& vmm);
+Result<Child> OpenStreamSocket(const Fd& vmm);
+// Also reaps the child.
+Result<std::vector<Fd>> AwaitSockets(const Child& child);
 
 // Sets up a namespace and throws it away, to see whether this host can.
 Result<> TryNetwork();

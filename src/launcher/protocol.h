@@ -30,10 +30,19 @@ struct Limits {
 
 struct Done {};
 
+// The launcher answers such a request as soon as it has forked a child to do it, and goes on to
+// serve others. That answer carries a socket, on which the real reply comes.
+template <typename Request>
+concept Deferred = Request::kDeferred;
+// It refuses to have more under way. Each costs two descriptors, which all its children inherit.
+inline constexpr size_t kMaxDeferred = 128;
+
 // Starts a VMM, a gateway or the dialer in a new jail. The first descriptor becomes its stdout and
-// stderr, and the others follow from kFirstPassedFd. The reply carries a pidfd.
+// stderr, and the others follow from kFirstPassedFd. The reply carries a pidfd. Until then, every
+// other request for the jail is refused.
 struct Start {
   static constexpr uint8_t kOp = 1;
+  static constexpr bool kDeferred = true;
   using Reply = Done;
   std::string id;
   std::vector<std::string> arguments;
@@ -111,6 +120,7 @@ struct GetDiskWait {
 // For a VMM. The reply carries what network.h returns.
 struct OpenNetwork {
   static constexpr uint8_t kOp = 10;
+  static constexpr bool kDeferred = true;
   using Reply = Done;
   std::string id;
   bool streams = false;  // Open the TCP socket. If false, open the datagram sockets.

@@ -55,7 +55,10 @@ constexpr std::string_view kNetworkProcess =
 class Filter {
  public:
   explicit Filter(uint32_t otherwise = SCMP_ACT_ERRNO(ENOSYS))
-      : context_(seccomp_init(otherwise), seccomp_release) {}
+      : context_(seccomp_init(otherwise), seccomp_release) {
+    // A tree, not a list: the kernel runs a new filter for every system call as it installs it.
+    seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2);
+  }
 
   // Applies `action` to each of the space-separated `calls`, if all the `conditions` hold.
   void Add(uint32_t action, std::string_view calls,

@@ -1,5 +1,6 @@
 // The part of Supervisor that recovers after a server or a VM has ended unexpectedly.
 #include "base/log.h"
+#include "io/concurrently.h"
 #include "sandbox/supervisor.h"
 #include "store/lost_disk_table.h"
 
@@ -7,6 +8,9 @@ namespace space::sandbox {
 namespace {
 
 using enum SandboxState;
+
+// An adoption mostly waits for replies. This many keep the one event loop busy on any host.
+constexpr size_t kAdoptedAtOnce = 64;
 
 // The sandbox's delete was accepted, but its guest may still have unflushed writes to a volume.
 bool HasVolumesToFlush(const Sandbox& sandbox) {
@@ -19,15 +23,19 @@ Async<> Supervisor::Recover(std::set<VmId> disks) {
   CO_TRY(co_await tags_->Load());
   CO_TRY_ASSIGN(const std::vector<JobPtr> forks, co_await registry_->Load());
   std::set<VmId> alive;
+  std::vector<EntryPtr> local;
   for (const auto& [id, entry] : registry_->entries()) {
     const Sandbox& sandbox = entry->sandbox;
     if (HasVolumesToFlush(sandbox)) alive.insert(sandbox.vm);
-    if (HasLocalDisk(sandbox)) (HasVm(sandbox.state) ? alive : disks).insert(sandbox.vm);
+    if (!HasLocalDisk(sandbox)) continue;
+    (HasVm(sandbox.state) ? alive : disks).insert(sandbox.vm);
+    local.push_back(entry);
   }
   CO_TRY(co_await runtime_->Open(std::move(alive), std::move(disks), this));
+  CO_TRY(co_await ForEachConcurrently(std::move(local), kAdoptedAtOnce,
+                                      std::bind_front(&Supervisor::Adopt, this)));
   for (const auto& [id, entry] : registry_->entries()) {
     const Sandbox& sandbox = entry->sandbox;
-    if (HasLocalDisk(sandbox)) CO_TRY(co_await Adopt(entry));
     if (!HasVolumesToFlush(sandbox)) continue;
     std::ignore = co_await runtime_->Adopt(sandbox.vm, sandbox.runtime, sandbox.spec.shape, false);
     runtime_->Condemn(sandbox.vm);

@@ -121,6 +121,7 @@ Async<std::shared_ptr<Vm>> Vmm::Boot(const runtime::GuestImage* image, Shape sha
 
 Async<std::shared_ptr<Vm>> Vmm::Restore(const Snapshot* snapshot, Restoring how) {
   CO_TRY_ASSIGN(const std::shared_ptr<Vm> vm, Prepare(how.jail, snapshot->quiet));
+  vm->jail().HoldWhileRunning(snapshot->memory);
   const Result<> restored = co_await vm->Restore(this, snapshot, std::move(how));
   if (!restored) co_return co_await vm->Abandon(restored.error());
   co_return vm;

@@ -1,10 +1,12 @@
 """Servers and VMMs that die."""
 
+import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 
@@ -160,12 +162,52 @@ def test_a_vmm_that_hangs_is_noticed_with_nobody_asking(own_server):
     assert "the VMM hung" in eventually(lambda: box.recovery)["message"]
 
 
-def test_the_server_exits_if_its_launcher_does(own_server):
-    server = own_server()
+def kill_launcher(server):
     pid = server.process.pid
     os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGKILL)
     assert server.process.wait() == 1
+
+
+def test_the_server_exits_if_its_launcher_does(own_server):
+    server = own_server()
+    kill_launcher(server)
     assert "the launcher has exited" in server.log.read_text()
+
+
+@contextmanager
+def stuck_create(server, vmm):
+    """Yields a create's operation while its jail cannot execute `vmm`, which has a lease on it."""
+    vmm.unlink()
+    shutil.copy(shutil.which(vmm.name), vmm)
+    with vmm.open("rb") as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # The usual SIGIO would end the tests.
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        accepted = server.client.post("/v1/sandboxes", {"template": "base"}).ok()
+        eventually(lambda: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        yield f"/v1/operations/{accepted['operation_id']}"
+
+
+def test_a_stuck_start_holds_up_only_the_next_server(own_server, tmp_path):
+    vmm = Path(shutil.copy(shutil.which("qemu-system-x86_64"), tmp_path))
+    server = own_server(f'[vm]\nqemu = "{vmm}"')
+    client = server.client
+    other = client.create()
+    with stuck_create(server, vmm) as operation:
+        other.get("/stats").ok()
+        other.delete()
+        vmm.unlink()
+        shutil.copy(shutil.which(vmm.name), vmm)
+        assert client.create().out("echo overtook") == "overtook"
+        assert client.get(operation).ok()["state"] != "succeeded"
+    assert client.request("GET", operation, headers=WAIT).ok()["state"] == "succeeded"
+
+    with stuck_create(server, vmm) as operation:
+        kill_launcher(server)
+        with (server.directory / "server.lock").open("r+") as lock, pytest.raises(BlockingIOError):
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    server.start()
+    assert server.client.request("GET", operation, headers=WAIT).ok()["state"] == "succeeded"
+    assert len(server.vms()) == 2
 
 
 def footprint(server):

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from harness.client import WAIT, Run, Sandbox
-from harness.server import eventually, in_parallel
+from harness.server import eventually, in_parallel, open_file
 from harness.tenancy import send
 
 IDENTITY = """
@@ -74,6 +74,26 @@ def test_shapes(client, box):
     assert large.out("nproc") == "2"
     assert 3800 << 20 < stats["memory_max"] <= 4096 << 20
     assert 19_000 << 20 < stats["disk_max"] <= 20_000 << 20
+
+
+def test_clones_share_their_template_even_once_it_is_over_the_budget(own_server):
+    server = own_server("[templates]\nmemory_mib = 0\ndisk_mib = 1")
+
+    def clone(**fields):
+        box = server.client.create(**fields)
+        return box, os.stat(open_file(server.vmm_pid(box), "memfd:template")).st_ino
+
+    small = {"memory_mib": 256}
+    first, memory = clone(resources=small)
+    assert clone()[1] != memory
+    second, again = clone(resources=small)
+    assert again == memory
+
+    first.delete()
+    second.delete()
+    clone()
+    assert clone(resources=small)[1] != memory
+    assert server.log.read_text().count("256 MiB of memory") == 1
 
 
 def test_stats_follow_what_the_sandbox_does(box):

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/crypto.h"
+#include "base/host_size.h"
 #include "base/log.h"
 #include "host/templates/guest_setup.h"
 #include "vmm/capturer.h"
@@ -10,7 +11,6 @@
 namespace space::host {
 namespace {
 
-constexpr size_t kKeptShapes = 6;
 constexpr Duration kStartupTimeout = 10min;
 constexpr Duration kQueueTimeout = kStartupTimeout + 5min;
 
@@ -48,12 +48,20 @@ Async<Semaphore::Permit> AwaitPermit(Semaphores* queues, std::string key,
   co_return MakeError(ErrorKind::kConflict, "nobody needs the template any more");
 }
 
-// Never evict the snapshot that `base`'s warm pool is cloned from.
-Deadline TimeOfUse(const runtime::TemplateSpec& spec, Shape shape) {
-  return spec.name == runtime::kBaseTemplate && shape == spec.default_shape ? kNever : After(0ms);
-}
-
 }  // namespace
+
+TemplateCache::TemplateCache(jail::Jails* jails, vmm::Vmm* vmm,
+                             const runtime::BuiltinTemplates* templates, const std::string& state,
+                             tls::Authority root, SharedFiles* shared_files, TemplateBudget budget)
+    : jails_(jails),
+      vmm_(vmm),
+      templates_(templates),
+      files_(state),
+      root_(std::move(root)),
+      memories_(&files_, &jails->threads(), budget),
+      booting_built_(std::max<size_t>(4, HostCores() / 4)) {
+  if (shared_files != nullptr) cluster_.emplace(shared_files, &files_, &using_files_);
+}
 
 Async<> TemplateCache::Open(runtime::TemplateUsers* users) {
   users_ = users;
@@ -109,7 +117,6 @@ Async<TemplatePtr> TemplateCache::LoadShared(Variant variant) {
   if (!cluster_) co_return TemplatePtr();
   CO_TRY_ASSIGN(const bool fetched, co_await cluster_->FetchLike(variant.compatibility));
   if (!fetched) co_return TemplatePtr();
-  const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
   co_return co_await Load(std::move(variant));
 }
 
@@ -122,36 +129,49 @@ Async<> TemplateCache::Prepare(std::string reference, BuiltImagePtr image, Shape
 }
 
 Async<> TemplateCache::KeepImage(runtime::TemplateSpecPtr spec) {
+  if (kept_images_.contains(spec->digest)) co_return Ok();
   const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
-  co_return co_await jails_->threads().Run([&] { return files_.KeepImage(*spec->image); });
+  CO_TRY(co_await jails_->threads().Run([&] { return files_.KeepImage(*spec->image); }));
+  kept_images_.insert(spec->digest);
+  co_return Ok();
+}
+
+// A loaded template holds its memory, so it must go when the budget has no room for that.
+void TemplateCache::DropUnkept() {
+  const std::set<std::string> kept = memories_.KeptIds();
+  std::erase_if(loaded_, [&](const auto& each) {
+    return !each.second.stays && !kept.contains(each.second.loaded->id);
+  });
 }
 
 TemplatePtr TemplateCache::FindLoaded(const runtime::TemplateSpecPtr& spec, Shape shape,
                                       vmm::Slots slots) {
   const auto found = loaded_.find({spec->digest, shape, slots});
   if (found == loaded_.end()) return nullptr;
-  found->second.last_used = TimeOfUse(*spec, shape);
-  return found->second.loaded;
+  TemplatePtr loaded = found->second.loaded;
+  memories_.NoteUse(loaded->id);
+  DropUnkept();
+  return loaded;
 }
 
 Async<TemplatePtr> TemplateCache::Get(runtime::TemplateSpecPtr spec, Shape shape,
                                       std::function<bool()> wanted, vmm::Slots slots) {
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
-  const Result<Semaphore::Permit> lock =
-      co_await AwaitPermit(&queues_, spec->built ? spec->digest : "", wanted);
-  if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
-  if (!lock) co_return lock.error();
-
   if (!spec->built) CO_TRY(co_await KeepImage(spec));
   const std::string compatibility =
       StrCat(vmm_->Compatibility(*spec->image, shape, slots), '\n', root_.CertificatePem(),
              spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "",
              spec->built ? spec->digest : "");
   const Variant variant{spec, shape, slots, compatibility};
-  Semaphore::Permit files = co_await using_files_.Acquire(kNever);
+  // A stored snapshot does not wait behind boots.
   Result<TemplatePtr> loaded = co_await Load(variant);
   if (loaded) co_return loaded;
-  files.reset();
+  const Result<Semaphore::Permit> lock =
+      co_await AwaitPermit(&queues_, spec->built ? spec->digest : "", wanted);
+  loaded = co_await Load(variant);
+  if (loaded) co_return loaded;
+  if (!lock) co_return lock.error();
+
   loaded = co_await LoadShared(variant);
   LogIfFailed(loaded, "using another worker's boot of ", spec->name);
   if (!loaded || !*loaded) {
@@ -165,7 +185,13 @@ Async<TemplatePtr> TemplateCache::Get(runtime::TemplateSpecPtr spec, Shape shape
 
 Async<TemplatePtr> TemplateCache::Load(Variant variant) {
   const auto& [spec, shape, slots, compatibility] = variant;
+  const Semaphore::Permit once = co_await loads_.Acquire(compatibility, kNever);
+  if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
+  Semaphore::Permit choosing = co_await trimming_.Acquire(kNever);
   CO_TRY_ASSIGN(const std::string id, files_.Find(compatibility));
+  const Guard<Template> needed(
+      [this, entry = being_loaded_.insert(id)] { being_loaded_.erase(entry); });
+  choosing.reset();
   const auto memory = co_await MemoryOf(id);
   const auto devices = files_.LoadDevices(id);
   const auto disk = files_.OpenDisk(id);
@@ -177,12 +203,9 @@ Async<TemplatePtr> TemplateCache::Load(Variant variant) {
                 {shape, spec->image, *memory, *devices, vmm::CopyOf(&jails_->threads(), *disk)}};
   read.snapshot.slots = slots;
   const auto loaded = std::make_shared<const Template>(std::move(read));
-  loaded_[{spec->digest, shape, slots}] = {loaded, TimeOfUse(*spec, shape),
-                                           spec->built ? spec->built->root : ""};
-  if (loaded_.size() > kKeptShapes) {
-    loaded_.erase(std::ranges::min_element(
-        loaded_, {}, [](const auto& entry) { return entry.second.last_used; }));
-  }
+  // Never evict the snapshot that `base`'s warm pool is cloned from.
+  const bool stays = spec->name == runtime::kBaseTemplate && shape == spec->default_shape;
+  loaded_[{spec->digest, shape, slots}] = {loaded, stays, spec->built ? spec->built->root : ""};
   co_return loaded;
 }
 
@@ -198,20 +221,9 @@ Async<std::shared_ptr<vmm::Vm>> TemplateCache::Restore(TemplatePtr from, vmm::Re
 }
 
 Async<std::shared_ptr<const Fd>> TemplateCache::MemoryOf(std::string id) {
-  for (const auto& [key, each] : loaded_) {
-    if (each.loaded->id == id) co_return each.loaded->snapshot.memory;
-  }
-  const Semaphore::Permit lock = co_await loading_memory_.Acquire(kNever);
-  const auto known = std::ranges::find(memories_, id, [](const auto& each) { return each.first; });
-  if (known != memories_.end()) {
-    memories_.splice(memories_.begin(), memories_, known);
-  } else {
-    CO_TRY_ASSIGN(auto memory,
-                  co_await jails_->threads().Run([&] { return files_.LoadMemory(id); }));
-    memories_.emplace_front(id, std::move(memory));
-    if (memories_.size() > kKeptShapes) memories_.pop_back();
-  }
-  co_return memories_.front().second;
+  const Result<std::shared_ptr<const Fd>> memory = co_await memories_.Get(std::move(id));
+  DropUnkept();
+  co_return memory;
 }
 
 Async<std::shared_ptr<const runtime::GuestImage>> TemplateCache::ImageOf(std::string id) {
@@ -254,17 +266,20 @@ Async<TemplatePtr> TemplateCache::Build(Variant variant, std::function<bool()> w
 
 Async<> TemplateCache::Trim() {
   const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
+  const Semaphore::Permit no_loads = co_await trimming_.Acquire(kNever);
   runtime::TemplateNeeds needs = co_await users_->Needs();
   // What is loaded holds its image open, and so keeps it on the disk.
   std::erase_if(loaded_, [&](const auto& each) {
     return !each.second.root.empty() && !needs.roots.contains(each.second.root);
   });
   // Sandboxes that are still starting depend on these.
-  for (const auto& [key, each] : loaded_) needs.bases.insert(each.loaded->id);
+  needs.bases.merge(memories_.InUse());
+  needs.bases.insert(being_loaded_.begin(), being_loaded_.end());
+  const uint64_t spare_bytes = memories_.SpareDiskBytes();
   const std::vector<runtime::TemplateSpecPtr> current = templates_->List(true);
   const Result<> trimmed = co_await jails_->threads().Run(
-      [&] { return files_.Trim(needs.bases, kKeptShapes, current, needs.roots); });
-  memories_.remove_if([&](const auto& each) { return !files_.Has(each.first); });
+      [&] { return files_.Trim(needs.bases, spare_bytes, current, needs.roots); });
+  memories_.ForgetRemoved();
   co_return trimmed;
 }
 

@@ -1,5 +1,5 @@
 // Each template's booted snapshot for each shape. The first request boots a guest and saves it.
-// Apart from snapshots that sandboxes depend on, only the most recently used shapes are kept.
+// Apart from snapshots that sandboxes depend on, only what fits the budget is kept.
 //
 // In a cluster, the first worker's boot serves the others, and what is missing here is fetched.
 #pragma once
@@ -8,6 +8,7 @@
 #include <memory>
 #include <tuple>
 
+#include "host/templates/memories.h"
 #include "host/templates/shared.h"
 #include "runtime/templates.h"
 #include "tls/authority.h"
@@ -24,10 +25,8 @@ class TemplateCache final : public runtime::TemplateStore {
  public:
   // `shared_files` is null on one machine.
   TemplateCache(jail::Jails* jails, vmm::Vmm* vmm, const runtime::BuiltinTemplates* templates,
-                const std::string& state, tls::Authority root, SharedFiles* shared_files)
-      : jails_(jails), vmm_(vmm), templates_(templates), files_(state), root_(std::move(root)) {
-    if (shared_files != nullptr) cluster_.emplace(shared_files, &files_, &using_files_);
-  }
+                const std::string& state, tls::Authority root, SharedFiles* shared_files,
+                TemplateBudget budget);
 
   // At start-up. Each Trim asks `users` what to keep.
   Async<> Open(runtime::TemplateUsers* users);
@@ -62,8 +61,8 @@ class TemplateCache final : public runtime::TemplateStore {
  private:
   struct Loaded {
     TemplatePtr loaded;
-    Deadline last_used;
-    std::string root;  // Empty for a built-in template.
+    bool stays = false;  // Whatever the budget.
+    std::string root;    // Empty for a built-in template.
   };
 
   // One template in one shape.
@@ -78,7 +77,8 @@ class TemplateCache final : public runtime::TemplateStore {
   Task<> Offer(TemplatePtr booted);
   TemplatePtr FindLoaded(const runtime::TemplateSpecPtr& spec, Shape shape, vmm::Slots slots);
   Async<> KeepImage(runtime::TemplateSpecPtr spec);
-  Async<TemplatePtr> Load(Variant variant);  // The caller holds using_files_.
+  void DropUnkept();
+  Async<TemplatePtr> Load(Variant variant);
   Async<TemplatePtr> Build(Variant variant, std::function<bool()> wanted);
 
   jail::Jails* jails_;
@@ -87,13 +87,16 @@ class TemplateCache final : public runtime::TemplateStore {
   TemplateFiles files_;
   tls::Authority root_;  // Guests trust it.
   runtime::TemplateUsers* users_ = nullptr;
-  std::map<std::tuple<std::string, Shape, vmm::Slots>, Loaded> loaded_;    // By digest.
-  std::list<std::pair<std::string, std::shared_ptr<const Fd>>> memories_;  // The last used first.
+  std::map<std::tuple<std::string, Shape, vmm::Slots>, Loaded> loaded_;  // By digest.
+  TemplateMemories memories_;
+  std::set<std::string> kept_images_;  // The digests of the built-in images that are stored.
   Semaphores queues_;  // By image, so that one user's start command keeps no others waiting.
-  Semaphores booting_built_{4};
-  Semaphore using_files_{1};  // Keeps Trim away from files that are half saved or half loaded.
+  Semaphores booting_built_;
+  Semaphore using_files_{1};  // Keeps Trim away from files that are half saved.
+  Semaphore trimming_{1};     // Keeps a load from choosing a snapshot that is being removed.
+  Semaphores loads_;          // By compatibility.
+  std::multiset<std::string> being_loaded_;
   ThreadPool hashers_{2};
-  Semaphore loading_memory_{1};
   std::optional<SharedTemplates> cluster_;
   TaskGroup offers_{jails_->executor()};
 };

@@ -245,15 +245,29 @@ Result<std::string> TemplateFiles::Save(const std::string& compatibility,
 
 Result<std::string> TemplateFiles::Find(const std::string& compatibility) const {
   TRY_ASSIGN(const std::vector<std::string> ids, ListDirectory(templates_));
+  const std::string prefix = PrefixOfIds(compatibility);
   for (const std::string& id : ids) {
-    if (!id.starts_with(PrefixOfIds(compatibility)) || !Exists(Path(id, "devices"))) continue;
-    utimensat(AT_FDCWD, Path(id).c_str(), nullptr, 0);
+    if (!id.starts_with(prefix) || !Exists(Path(id, "devices"))) continue;
+    NoteUse(id);
     return id;
   }
   return MakeError(ErrorKind::kNotFound, "there is no such template");
 }
 
 bool TemplateFiles::Has(const std::string& id) const { return Exists(Path(id)); }
+
+void TemplateFiles::NoteUse(const std::string& id) const {
+  utimensat(AT_FDCWD, Path(id).c_str(), nullptr, 0);
+}
+
+uint64_t TemplateFiles::DiskBytes(const std::string& id) const {
+  uint64_t bytes = 0;
+  for (const std::string& name : ListDirectory(Path(id)).value_or(std::vector<std::string>())) {
+    struct stat status{};
+    if (stat(Path(id, name).c_str(), &status) == 0) bytes += status.st_blocks * S_BLKSIZE;
+  }
+  return bytes;
+}
 
 Result<> TemplateFiles::Retire(const std::string& id) const {
   return RemoveTree(Path(id, "devices"));
@@ -305,7 +319,7 @@ Result<std::shared_ptr<const runtime::GuestImage>> TemplateFiles::OpenImage(
                                                      : opened.error();
 }
 
-Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
+Result<> TemplateFiles::Trim(const std::set<std::string>& needed, uint64_t spare_bytes,
                              const std::vector<runtime::TemplateSpecPtr>& current,
                              const std::set<std::string>& roots) const {
   TRY(RemoveTree(Path(kDraft)));
@@ -315,19 +329,30 @@ Result<> TemplateFiles::Trim(const std::set<std::string>& needed, size_t spare,
     return std::filesystem::last_write_time(Path(id), ignored);
   });
   std::set<std::string> images;
-  std::map<std::string, size_t> spares_left;  // By image.
   for (const runtime::TemplateSpecPtr& spec : current) images.insert(NameOf(*spec->image));
   for (const std::string& root : roots) images.insert(CombinedName(root, *current.front()->image));
-  for (const std::string& name : images) spares_left[name] = spare;
+
+  constexpr size_t kNoTurn = SIZE_MAX;  // No new sandbox can start from it.
+  std::map<std::string, size_t> turns;  // By current image.
+  for (const std::string& name : images) turns[name] = 0;
+  std::multimap<size_t, std::string> unneeded;  // By turn, and then the last used first.
   for (const std::string& id : ids) {
     const Result<std::string> its_image = ReadFile(Path(id, "image"));
     if (!its_image && its_image.error().kind != ErrorKind::kNotFound) return its_image.error();
-    size_t& left = spares_left[its_image.value_or("")];
-    const bool is_spare = left > 0 && Exists(Path(id, "devices"));
-    if (is_spare) --left;
-    if (is_spare || needed.contains(id)) {
-      if (!its_image) return Damaged(id, "it names no image");
-      images.insert(*its_image);
+    const auto next = turns.find(its_image.value_or(""));
+    const size_t turn =
+        next != turns.end() && Exists(Path(id, "devices")) ? next->second++ : kNoTurn;
+    if (!needed.contains(id)) {
+      unneeded.emplace(turn, id);
+      continue;
+    }
+    if (!its_image) return Damaged(id, "it names no image");
+    images.insert(*its_image);
+  }
+  for (const auto& [turn, id] : unneeded) {
+    const uint64_t bytes = turn == 0 ? 0 : DiskBytes(id);
+    if (turn != kNoTurn && bytes <= spare_bytes) {
+      spare_bytes -= bytes;
       continue;
     }
     TRY(Rename(Path(id), Path(kDraft)));

@@ -36,6 +36,9 @@ class TemplateFiles {
   // The id of a snapshot that new sandboxes can start from.
   Result<std::string> Find(const std::string& compatibility) const;
   bool Has(const std::string& id) const;
+  // For the order in which Trim removes snapshots. Find counts as a use too.
+  void NoteUse(const std::string& id) const;
+  uint64_t DiskBytes(const std::string& id) const;
   // Makes Find skip this snapshot from now on.
   Result<> Retire(const std::string& id) const;
 
@@ -58,9 +61,11 @@ class TemplateFiles {
   Result<std::map<std::string, Fd>> OpenAll(const std::string& id) const;
   Result<> KeepAll(const std::string& id, const std::map<std::string, Fd>& files) const;
 
-  // Keeps the snapshots in `needed`, the `spare` last used of each `current` image, and their
-  // images. The first of `current` is the base. Each of `roots`, combined with it, is current too.
-  Result<> Trim(const std::set<std::string>& needed, size_t spare,
+  // Keeps the snapshots in `needed`, the last used of each `current` image, and their images.
+  // Current images then take turns at keeping one more, within `spare_bytes` in all, so that the
+  // shapes of one cannot push out those of another. The first of `current` is the base. Each of
+  // `roots`, combined with it, is current too.
+  Result<> Trim(const std::set<std::string>& needed, uint64_t spare_bytes,
                 const std::vector<runtime::TemplateSpecPtr>& current,
                 const std::set<std::string>& roots) const;
 
