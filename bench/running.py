@@ -1,4 +1,4 @@
-"""Times commands and file transfers beside the bare guest channel, and reconnects."""
+"""Times commands and file transfers beside the bare guest channel, ports, and reconnects."""
 
 import json
 import os
@@ -14,11 +14,12 @@ from itertools import repeat
 import wrk
 from agent import CHUNK_BYTES
 from bare import Template, twins
+from ports import ports
 from product import SPACE, Product
 from report import MIB, Report, Target, interleave, milliseconds
 from usage import peak_mib, reset_peak
 
-PARTS = {"command": 300, "reconnect": 3, "files": 2, "copy": 5}
+PARTS = {"command": 300, "reconnect": 3, "files": 2, "copy": 5, "ports": 5}
 # Emulated VMs differ among themselves, so commands are spread over several pairs.
 PAIRS, UNCOUNTED = 3, 20
 REQUESTS_A_ROUND, CONNECTIONS = 1000, 32
@@ -128,8 +129,7 @@ def copy(report: Report, product: Product) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(generator.randbytes(generator.randrange(LARGEST_SMALL_FILE)))
     sandbox, back = product.create(), product.directory / "back"
-    variables = {"SPACE_API_URL": f"http://{product.address}", "SPACE_API_TOKEN": product.key}
-    variables |= {"PATH": f"{SPACE.parent}:{os.environ['PATH']}", "BOX": sandbox}
+    variables = product.variables | {"PATH": f"{SPACE.parent}:{os.environ['PATH']}", "BOX": sandbox}
 
     def timed(script: str) -> float:
         shell = ["bash", "-o", "pipefail", "-c", script]
@@ -164,10 +164,10 @@ def copy(report: Report, product: Product) -> None:
 
 def main() -> int:
     report = Report("running", __doc__, PARTS)
+    measures = {each.__name__: each for each in (command, reconnect, files, copy, ports)}
     with Product(pool_size=0) as product:
         for part in report.parts(product.host()):
-            run = {"command": command, "reconnect": reconnect, "files": files, "copy": copy}[part]
-            run(report, product)
+            measures[part](report, product)
     return report.finish()
 
 

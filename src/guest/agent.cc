@@ -69,8 +69,8 @@ Agent::Agent(EventLoop* loop)
            wire::OpenToRead, wire::ReadChunk, wire::OpenToWrite, wire::WriteChunk, wire::CloseFile,
            wire::CommitFile, wire::StartWatch, wire::ReadFileEvents, wire::TakeFileEvents,
            wire::StopWatch, wire::TrackChanges, wire::ListChanges>(&files_);
-  Delegate<wire::OpenSocket, wire::ReadSocket, wire::WriteSocket, wire::ShutdownSocket,
-           wire::CloseSocket>(&sockets_);
+  Delegate<wire::OpenSocket, wire::ReadSocket, wire::WriteSocket, wire::SendToSocket,
+           wire::ShutdownSocket, wire::CloseSocket>(&sockets_);
   Delegate<wire::MountVolumes, wire::FlushVolume, wire::SetFileRights>(&volumes_);
 }
 
@@ -162,7 +162,8 @@ void Agent::AddProcessRoutes() {
     process.DetachReader(request.reader);
     respond(wire::Done{});
   });
-  OnProcess<wire::WriteInput>([](Process& process, auto request, auto respond) {
+  OnProcess<wire::WriteInput>([this](Process& process, auto request, auto respond) {
+    if (process.info().terminal) sockets_.NoteKeystroke();
     process.WriteInput(std::move(request), std::move(respond));
   });
   OnProcess<wire::CloseInput>([](Process& process, const auto&, const auto& respond) {

@@ -16,6 +16,14 @@ namespace {
 
 // A backstop: the host's own limit is lower.
 constexpr size_t kMaxSockets = 1024;
+// How far the host may send ahead of a program. Among many sockets, each gets only one chunk.
+constexpr size_t kLargestWindow = 3 * wire::kChunkBytes;
+constexpr size_t kFewSockets = 8;
+// Below kSocketChunkBytes, so the host stops reading ahead too.
+constexpr size_t kWindowWhileTyping = 16 * kKiB;
+constexpr Duration kTypingPause = 2s;
+// A write as small as this, such as SSH makes for a key, counts as a keystroke.
+constexpr size_t kLongestKeystroke = 64;
 
 union Address {
   sockaddr any;
@@ -44,7 +52,7 @@ struct SocketTable::Socket {
   enum class Progress : uint8_t { kPending, kConnected, kRefused };
 
   Socket(EventLoop* events, uint16_t port)
-      : loop(events), untried(OwnAddresses(port)), waiters(events) {}
+      : loop(events), untried(OwnAddresses(port)), waiters(events), sender(events) {}
 
   // Calling connect again reports the outcome of a connection that was in progress.
   Progress Connect() {
@@ -64,7 +72,42 @@ struct SocketTable::Socket {
     fd.Reset(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     const int on = 1;
     setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-    watch = loop->Watch(fd.get(), EPOLLIN | EPOLLOUT | EPOLLET, [this] { waiters.Wake(); });
+    watch = loop->Watch(fd.get(), EPOLLIN | EPOLLOUT | EPOLLET, [this] {
+      Flush();
+      sender.Wake();
+      waiters.Wake();
+    });
+  }
+
+  // Passes on as much of the backlog as the kernel takes.
+  void Flush() {
+    while (!backlog.empty()) {
+      const std::string_view rest = std::string_view(backlog.front()).substr(sent_of_first);
+      const ssize_t count = send(fd.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+      if (count < 0) {
+        if (errno == EAGAIN) return;
+        failure = Broken("writing to the port");
+        backlog.clear();
+        return;
+      }
+      passed_on += count;
+      sent_of_first += count;
+      if (sent_of_first < backlog.front().size()) return;
+      backlog.pop_front();
+      sent_of_first = 0;
+    }
+    if (std::exchange(shutdown_due, false)) shutdown(fd.get(), SHUT_WR);
+  }
+
+  // Leaves the backlog to the kernel, which goes on delivering after a close. If the kernel has no
+  // room, the close resets the connection, so that the program cannot take a part for the whole.
+  void HandOverBacklog() {
+    if (backlog.empty()) return;
+    const int room = 64 * kMiB;  // It is only a limit, and above what the kernel would choose.
+    setsockopt(fd.get(), SOL_SOCKET, SO_SNDBUFFORCE, &room, sizeof(room));
+    Flush();
+    const linger reset{.l_onoff = 1, .l_linger = 0};
+    if (!backlog.empty()) setsockopt(fd.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
   }
 
   void Drop() {
@@ -77,6 +120,15 @@ struct SocketTable::Socket {
   Fd fd;
   Subscription watch;
   Waiters waiters;
+
+  // For SendToSocket.
+  std::deque<std::string> backlog;
+  size_t sent_of_first = 0;
+  uint64_t received = 0;
+  uint64_t passed_on = 0;
+  bool shutdown_due = false;
+  std::optional<Error> failure;
+  Waiters sender;  // At most one, so that a stalled socket holds only one of the host's calls.
 };
 
 SocketTable::SocketTable(EventLoop* loop) : loop_(loop) {}
@@ -86,6 +138,16 @@ Result<SocketTable::Socket*> SocketTable::Find(uint64_t number) const {
   const auto found = sockets_.find(number);
   if (found != sockets_.end()) return found->second.get();
   return MakeError(ErrorKind::kUnavailable, "the connection to the port was lost");
+}
+
+void SocketTable::NoteKeystroke() {
+  typing_until_ = After(kTypingPause);
+  typed_into_ = nullptr;
+}
+
+size_t SocketTable::Window(const Socket* socket) const {
+  if (socket != typed_into_ && !Passed(typing_until_)) return kWindowWhileTyping;
+  return sockets_.size() <= kFewSockets ? kLargestWindow : wire::kSocketChunkBytes;
 }
 
 void SocketTable::Serve(wire::OpenSocket request, Respond<wire::SocketOpened> respond) {
@@ -108,8 +170,9 @@ void SocketTable::Serve(wire::OpenSocket request, Respond<wire::SocketOpened> re
 void SocketTable::Serve(wire::ReadSocket request, Respond<wire::SocketData> respond) {
   const Result<Socket*> found = Find(request.socket);
   if (!found) return respond(found.error());
+  request.length = std::min<size_t>(request.length, Window(*found));
   (*found)->waiters.Add(Duration(request.wait_ms), [socket = *found, request, respond](bool last) {
-    static std::array<char, wire::kSocketChunkBytes> buffer;
+    static std::array<char, wire::kChunkBytes> buffer;
     const ssize_t count =
         recv(socket->fd.get(), buffer.data(), std::min<size_t>(request.length, buffer.size()), 0);
     if (count >= 0) {
@@ -144,8 +207,36 @@ void SocketTable::Serve(wire::WriteSocket request, Respond<wire::InputAccepted> 
   (*found)->waiters.Add(Duration(request.wait_ms), std::move(attempt));
 }
 
+void SocketTable::Serve(wire::SendToSocket request, Respond<wire::SocketCredit> respond) {
+  const Result<Socket*> found = Find(request.socket);
+  if (!found) return respond(found.error());
+  Socket* socket = *found;
+  socket->sender.Finish();
+  if (socket->failure) return respond(*socket->failure);
+  if (request.offset != socket->received ||
+      request.offset + request.data.size() > socket->passed_on + kLargestWindow) {
+    return respond(MakeError(ErrorKind::kUnavailable, "a write to the port is out of sequence"));
+  }
+  if (!request.data.empty() && request.data.size() <= kLongestKeystroke && socket->backlog.empty()) {
+    NoteKeystroke();
+    typed_into_ = socket;
+  }
+  socket->received += request.data.size();
+  if (!request.data.empty()) socket->backlog.push_back(std::move(request.data));
+  socket->Flush();
+  socket->sender.Add(Duration(request.wait_ms), [this, socket, respond](bool last) {
+    if (!socket->backlog.empty() && !last) return false;
+    respond(socket->failure ? Result<wire::SocketCredit>(*socket->failure)
+                            : wire::SocketCredit{socket->passed_on + Window(socket)});
+    return true;
+  });
+}
+
 void SocketTable::Serve(wire::ShutdownSocket request, const Respond<wire::Done>& respond) {
-  if (const Result<Socket*> found = Find(request.socket)) shutdown((*found)->fd.get(), SHUT_WR);
+  if (const Result<Socket*> found = Find(request.socket)) {
+    (*found)->shutdown_due = true;
+    (*found)->Flush();
+  }
   respond(wire::Done{});
 }
 
@@ -153,12 +244,17 @@ void SocketTable::Serve(wire::CloseSocket request, const Respond<wire::Done>& re
   if (const auto node = sockets_.extract(request.socket)) {
     Socket& socket = *node.mapped();
     socket.untried.clear();
+    socket.HandOverBacklog();
     socket.Drop();
+    socket.sender.Finish();
     socket.waiters.Finish();
   }
   respond(wire::Done{});
 }
 
-void SocketTable::CloseAll() { sockets_.clear(); }
+void SocketTable::CloseAll() {
+  for (const auto& [number, socket] : sockets_) socket->HandOverBacklog();
+  sockets_.clear();
+}
 
 }  // namespace space::guest

@@ -35,7 +35,12 @@ class Guest {
   // Starts a call, to be awaited later.
   template <typename Request>
   Future<typename Request::Reply> Begin(const Request& request) const {
-    return Future<typename Request::Reply>(runtime_->tasks(), Call(request));
+    return Background(Call(request));
+  }
+  // The same for any task, which may outlive this handle.
+  template <typename T>
+  Future<T> Background(Async<T> task) const {
+    return Future<T>(runtime_->tasks(), std::move(task));
   }
 
   // Gives nothing if the deadline comes first, however slow the guest is. The call runs on.

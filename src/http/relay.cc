@@ -4,6 +4,8 @@
 #include <array>
 #include <set>
 
+#include "io/relay_buffer.h"
+
 namespace space::http {
 namespace {
 
@@ -15,9 +17,9 @@ constexpr Duration kUpstreamTimeout = 5min;
 constexpr int kMaxInterimResponses = 8;
 
 Task<> CopyThenClose(Stream* from, Stream* to) {
-  std::string buffer(64 * kKiB, '\0');
-  while (const size_t count = (co_await from->ReadSome(buffer, kNever)).value_or(0)) {
-    if (!co_await to->Write({buffer.data(), count}, kStalledReaderTimeout)) break;
+  for (RelayBuffer buffer;;) {
+    const std::string_view piece = (co_await buffer.ReadFrom(from)).value_or("");
+    if (piece.empty() || !co_await to->Write(piece, kStalledReaderTimeout)) break;
   }
   from->Close();
   to->Close();

@@ -1,16 +1,17 @@
 #include "http/tunnel.h"
 
+#include "io/relay_buffer.h"
+
 namespace space::http {
 namespace {
 
 struct Tunnel {
   Async<> Send() {
-    std::string buffer(64 * kKiB, '\0');
-    for (size_t count = 1; count > 0;) {
-      CO_TRY_ASSIGN(count, co_await stream->ReadSome(buffer, kNever));
-      CO_TRY(co_await socket->Write(buffer.substr(0, count)));
+    for (RelayBuffer buffer;;) {
+      CO_TRY_ASSIGN(const std::string_view piece, co_await buffer.ReadFrom(stream.get()));
+      CO_TRY(co_await socket->Write(std::string(piece)));
+      if (piece.empty()) co_return Ok();
     }
-    co_return Ok();
   }
 
   Task<> SendThenFinish() {

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import pytest
+from harness.programs import echo_in_bulk, serve_echo, start_and_await
 from harness.server import ENV, SPACE, eventually
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -344,6 +345,62 @@ def test_port_forward_carries_several_connections_and_their_half_closes(app, ser
             local.sendall(b"after your end")
         eventually(lambda: app.fetch("/tmp/heard").body == b"after your end")
         eventually(lambda: connections(app) == 0)
+
+
+def test_bulk_data_keeps_its_order_through_checkpoints(box):
+    with box.connect(serve_echo(box)) as connection:
+        assert echo_in_bulk(connection, 48, meanwhile=box.checkpoint)
+
+
+LATE_READER = """
+import hashlib, os, socket, time
+listener = socket.create_server(("127.0.0.1", 9000))
+print("ready", flush=True)
+peer = listener.accept()[0]
+peer.shutdown(socket.SHUT_WR)
+while not os.path.exists("go"):
+    time.sleep(0.1)
+print(hashlib.sha256(peer.makefile("rb").read()).hexdigest())
+"""
+
+
+def test_what_the_agent_holds_for_a_late_reader_outlasts_the_connection(box):
+    def queued():
+        """In the kernel, between the agent and the program."""
+        rows = box.out("ss -Htn src :9000 or dst :9000").splitlines()
+        return sum(int(count) for row in rows for count in row.split()[1:3])
+
+    reader, sent = start_and_await(box, ["python3", "-c", LATE_READER]), b""
+    with box.connect(9000) as connection:
+        assert connection.recv(timeout=120) == b""
+        while queued() >= len(sent) - 1000:  # Until the kernel takes no more.
+            connection.send(piece := random.Random(len(sent)).randbytes(300_000))
+            sent += piece
+            time.sleep(0.2)
+        connection.send(b"")
+    eventually(lambda: connections(box) == 0)
+    box.put("go", b"").ok()
+    assert box.follow(reader).stdout.split()[-1].decode() == hashlib.sha256(sent).hexdigest()
+
+
+FLOOD = """
+import socket
+listener = socket.create_server(("127.0.0.1", 9000))
+print("ready", flush=True)
+peer = listener.accept()[0]
+for _ in range(64):
+    peer.sendall(bytes(1 << 20))
+"""
+
+
+def test_a_client_that_does_not_read_slows_the_program(box, server):
+    process = start_and_await(box, ["python3", "-c", FLOOD])["process_id"]
+    before = server.reset_peak_memory()
+    with forwarding(server, box, ":9000") as (_, dial), dial() as local:
+        assert local.recv(1) == b"\0"
+        time.sleep(3)
+        assert box.get(f"/processes/{process}").ok()["state"] == "running"
+        assert server.peak_memory_mib() - before < 16
 
 
 def test_a_program_that_does_not_read_slows_the_sender(app, server):

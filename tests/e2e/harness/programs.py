@@ -2,6 +2,7 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 from .client import Run
 from .server import eventually
@@ -9,7 +10,7 @@ from .server import eventually
 ECHO = """
 import socket, threading
 def serve(connection):
-    while data := connection.recv(4096):
+    while data := connection.recv(1 << 20):
         connection.sendall(data)
 listener = socket.create_server(("127.0.0.1", 9000))
 print("ready", flush=True)
@@ -61,6 +62,20 @@ def serve_echo(box):
 def echo(connection):
     connection.send(sent := os.urandom(8))
     return connection.recv(timeout=120) == sent
+
+
+def echo_in_bulk(connection, mebibytes, meanwhile=lambda: None):
+    """Whether it all came back in order. `meanwhile` is called with data on its way both ways."""
+    pieces = [os.urandom(1 << 18) for _ in range(4 * mebibytes)]
+    sent, received = b"".join(pieces), bytearray()
+    with ThreadPoolExecutor(1) as sender:
+        sender.submit(lambda: [connection.send(piece) for piece in pieces])
+        for goal in (len(sent) // 4, len(sent) // 2, len(sent)):
+            while len(received) < goal:
+                received += connection.recv(timeout=120)
+            if goal < len(sent):
+                meanwhile()
+    return received == sent
 
 
 class Counter:
