@@ -10,6 +10,7 @@
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "config/data_directory.h"
 #include "db/postgres.h"
 #include "db/reserve.h"
 #include "db/sqlite.h"
@@ -256,6 +257,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
     }
     probes.Stop();
     if (membership && outcome) co_await membership->PrepareToStop(&signals, host_stops);
+    LogIfFailed(config::DataDirectory::Announce(from->lock, ""), "withdrawing the address");
     server.StopAccepting();
     server.StopKeepingAlive();
     if (outcome) co_await observer.Settle(After(config.operations.stop_grace));

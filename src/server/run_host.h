@@ -10,6 +10,7 @@ namespace space::server {
 // What the server opens as root, and keeps after it gives root up.
 struct StartupResources {
   config::Config config;
+  Fd lock;  // The data directory's.
   std::string url;
   std::string api_key;
   RuntimeChoice choice;

@@ -112,7 +112,8 @@ Result<runtime::BuiltinTemplates> OpenTemplates(Shape base_shape) {
 
 Result<> ServeHost(config::Config config, const config::DataDirectory& data, bool as_worker) {
   StartupResources kept{.config = std::move(config)};
-  TRY_ASSIGN(const Fd lock, data.Lock());
+  TRY_ASSIGN(kept.lock, data.Lock());
+  const Fd& lock = kept.lock;
   // Clients that come early wait in the listener's queue.
   TRY_ASSIGN(kept.listener, Listen(kept.config));
   if (as_worker) {

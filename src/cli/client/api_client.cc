@@ -143,10 +143,9 @@ Async<> ApiClient::Operate(std::string method, std::string target, json::object 
 Async<std::string> ApiClient::FindSandbox(std::string reference, bool or_its_log) {
   if (SandboxId::Parse(reference)) co_return SandboxPath(reference);
   const bool may_be_id = MayBePartOfId(reference);
-  Result<json::array> listed = co_await ListAll("/v1/sandboxes", {{"name", reference}});
-  // An older server refuses the filter.
-  if (listed ? listed->empty() && may_be_id : listed.error().Detail("status") == "400")
-    listed = co_await ListAll("/v1/sandboxes", {});
+  Result<json::array> listed = json::array();
+  if (!reference.empty()) listed = co_await ListAll("/v1/sandboxes", {{"name", reference}});
+  if (listed && listed->empty() && may_be_id) listed = co_await ListAll("/v1/sandboxes", {});
   CO_TRY_ASSIGN(json::array all, std::move(listed));
   if (or_its_log && may_be_id) {
     CO_TRY_ASSIGN(const json::array logs, co_await ListAll("/v1/network-logs", {}));

@@ -50,6 +50,15 @@ Result<> StartServer(const config::DataDirectory& data) {
                    Trim(ReadFile(log_path).value_or("")));
 }
 
+// A restarted server may have another port, and whatever took the old one must not get the key.
+http::Client::Locator Following(const config::DataDirectory& data) {
+  return [data]() -> Result<HostPort> {
+    const std::optional<config::RunningServer> server = data.FindServer();
+    if (!server || server->url.empty()) return NoServer(data);
+    return http::Client::ParseOrigin(server->url);
+  };
+}
+
 }  // namespace
 
 std::optional<std::string> AwaitServer(const config::DataDirectory& data) {
@@ -68,6 +77,7 @@ Error NoServer(const config::DataDirectory& data) {
 }
 
 Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initialise) {
+  const config::DataDirectory data(data_directory);
   Endpoint endpoint;
   if (data_directory.empty()) endpoint.key = Trim(term::GetEnv("SPACE_API_TOKEN"));
   if (const std::string url = term::GetEnv("SPACE_API_URL");
@@ -78,21 +88,17 @@ Result<Endpoint> FindEndpoint(const std::string& data_directory, bool may_initia
     }
     const Result<HostPort> address = http::Client::ParseOrigin(url);
     if (!address) return address.error().In("SPACE_API_URL");
-    endpoint.locate = http::Client::At(*address);
+    const std::optional<config::RunningServer> local = data.FindServer();
+    const bool is_local = local && local->url == url && data.CheckOwner();
+    endpoint.locate = is_local ? Following(data) : http::Client::At(*address);
     return endpoint;
   }
-  const config::DataDirectory data(data_directory);
   TRY(data.CheckOwner());
   if (!AwaitServer(data)) {
     if (!may_initialise && !Exists(data.Path("state"))) return NoServer(data);
     TRY(StartServer(data));
   }
-  // A restarted server may have another port, and whatever took the old one must not get the key.
-  endpoint.locate = [data]() -> Result<HostPort> {
-    const std::optional<config::RunningServer> server = data.FindServer();
-    if (!server || server->url.empty()) return NoServer(data);
-    return http::Client::ParseOrigin(server->url);
-  };
+  endpoint.locate = Following(data);
   if (!endpoint.key.empty()) return endpoint;
   TRY_ASSIGN(endpoint.key, data.ReadKey());
   return endpoint;
