@@ -7,7 +7,17 @@ from html import escape
 
 from report import RESULTS, Figure, number
 
-ORDER = ["create", "load", "running", "lifecycle", "gateway", "scale", "templates"]
+ORDER = [
+    "create",
+    "load",
+    "running",
+    "lifecycle",
+    "growth",
+    "gateway",
+    "scale",
+    "host",
+    "templates",
+]
 WIDTH, TOP, ROW, NAMES_END, MIDDLE = 980, 56, 22, 320, 520
 # The scale is logarithmic, and a longer bar is cut off.
 DOUBLING, MOST_DOUBLINGS = 60, 3

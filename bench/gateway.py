@@ -35,7 +35,8 @@ def compare(report: Report, proxies: list[Proxy], file: str) -> None:
     name = f"Gateway {what}"
     report.add(name, unit, ours, ("nginx", nginx), Target(1, least=True))
     beside = "mitmproxy", mitmproxy
-    report.add(f"{name}, beside mitmproxy", unit, ours, beside, Target(10, least=True))
+    target = Target(10, least=True) if file == "small" else None  # Encryption bounds the bytes.
+    report.add(f"{name}, beside mitmproxy", unit, ours, beside, target)
     report.add(f"{name}, adding a secret", unit, secret, ("nginx", nginx))
     report.add(f"{name}, by CPU time", unit, ours_by_cpu, ("nginx", nginx_by_cpu))
     time.sleep(3)

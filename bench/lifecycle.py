@@ -93,7 +93,7 @@ class Bench(ExitStack):
 
             ours, floor = interleave(self.report.rounds, through_the_api, bare)
         name = "Fork to first command"
-        self.report.add(name, "ms", ours, ("bare restore", floor), Target(1.2))
+        self.report.add(name, "ms", ours, ("bare restore", floor), Target(1.1))
         whole = [restore + copy for restore, copy in zip(floor, copies, strict=True)]
         self.report.add(f"{name}, counting the copy", "ms", ours, ("bare copy and restore", whole))
 

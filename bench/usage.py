@@ -26,6 +26,11 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def bytes_read(pid: int) -> int:
+    """From files, sockets and other processes' memory."""
+    return int(Path(f"/proc/{pid}/io").read_text().split()[1])
+
+
 def mib(pid: int, file: str, field: str) -> float:
     text = Path(f"/proc/{pid}/{file}").read_text()
     return sum(map(int, re.findall(rf"^{field}:\s+(\d+) kB", text, re.MULTILINE))) / 1024
