@@ -22,8 +22,6 @@ constexpr size_t kFewSockets = 8;
 // Below kSocketChunkBytes, so the host stops reading ahead too.
 constexpr size_t kWindowWhileTyping = 16 * kKiB;
 constexpr Duration kTypingPause = 2s;
-// A write as small as this, such as SSH makes for a key, counts as a keystroke.
-constexpr size_t kLongestKeystroke = 64;
 
 union Address {
   sockaddr any;
@@ -140,13 +138,10 @@ Result<SocketTable::Socket*> SocketTable::Find(uint64_t number) const {
   return MakeError(ErrorKind::kUnavailable, "the connection to the port was lost");
 }
 
-void SocketTable::NoteKeystroke() {
-  typing_until_ = After(kTypingPause);
-  typed_into_ = nullptr;
-}
+void SocketTable::NoteKeystroke() { typing_until_ = After(kTypingPause); }
 
-size_t SocketTable::Window(const Socket* socket) const {
-  if (socket != typed_into_ && !Passed(typing_until_)) return kWindowWhileTyping;
+size_t SocketTable::Window() const {
+  if (!Passed(typing_until_)) return kWindowWhileTyping;
   return sockets_.size() <= kFewSockets ? kLargestWindow : wire::kSocketChunkBytes;
 }
 
@@ -170,7 +165,7 @@ void SocketTable::Serve(wire::OpenSocket request, Respond<wire::SocketOpened> re
 void SocketTable::Serve(wire::ReadSocket request, Respond<wire::SocketData> respond) {
   const Result<Socket*> found = Find(request.socket);
   if (!found) return respond(found.error());
-  request.length = std::min<size_t>(request.length, Window(*found));
+  request.length = std::min<size_t>(request.length, Window());
   (*found)->waiters.Add(Duration(request.wait_ms), [socket = *found, request, respond](bool last) {
     static std::array<char, wire::kChunkBytes> buffer;
     const ssize_t count =
@@ -217,17 +212,13 @@ void SocketTable::Serve(wire::SendToSocket request, Respond<wire::SocketCredit> 
       request.offset + request.data.size() > socket->passed_on + kLargestWindow) {
     return respond(MakeError(ErrorKind::kUnavailable, "a write to the port is out of sequence"));
   }
-  if (!request.data.empty() && request.data.size() <= kLongestKeystroke && socket->backlog.empty()) {
-    NoteKeystroke();
-    typed_into_ = socket;
-  }
   socket->received += request.data.size();
   if (!request.data.empty()) socket->backlog.push_back(std::move(request.data));
   socket->Flush();
   socket->sender.Add(Duration(request.wait_ms), [this, socket, respond](bool last) {
     if (!socket->backlog.empty() && !last) return false;
     respond(socket->failure ? Result<wire::SocketCredit>(*socket->failure)
-                            : wire::SocketCredit{socket->passed_on + Window(socket)});
+                            : wire::SocketCredit{socket->passed_on + Window()});
     return true;
   });
 }

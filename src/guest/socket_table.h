@@ -32,12 +32,11 @@ class SocketTable {
  private:
   struct Socket;
   Result<Socket*> Find(uint64_t number) const;
-  size_t Window(const Socket* socket) const;
+  size_t Window() const;
 
   EventLoop* loop_;
   std::map<uint64_t, std::unique_ptr<Socket>> sockets_;
   Deadline typing_until_;
-  const Socket* typed_into_ = nullptr;  // Only compared. Null for a terminal.
 };
 
 }  // namespace space::guest

@@ -12,9 +12,9 @@ namespace {
 constexpr uint32_t kConnectMillis = 20'000;
 // Longer than kPollMillis, because a sandbox may have hundreds of idle connections.
 constexpr Duration kLongestWait = 20s;
-// The size of a bulk transfer's chunks, and how many are in flight each way.
-const size_t kPieceBytes = getenv("PIECE") ? atoi(getenv("PIECE")) * kKiB : wire::kChunkBytes;
-const size_t kPiecesInFlight = getenv("WINDOW") ? atoi(getenv("WINDOW")) : 2;
+// Only so many of a sandbox's streams overlap their chunks, which leaves the channel's calls to
+// commands.
+constexpr size_t kOverlappingStreams = 16;
 
 Error Closed() {
   return MakeError(ErrorKind::kUnavailable, "the connection to the port is closed");
@@ -37,10 +37,11 @@ Async<wire::SocketCredit> SendOrClose(Guest guest, wire::SendToSocket request) {
 }  // namespace
 
 // The socket's number is random, so that it cannot name another socket after a reconnect.
-PortStream::PortStream(Guest guest, Guard<PortStream> place)
+PortStream::PortStream(Guest guest, Guard<PortStream> place, size_t others)
     : guest_(std::move(guest)),
       place_(std::move(place)),
-      socket_(wire::Decoder(RandomBytes(sizeof(socket_))).Read<uint64_t>()) {}
+      socket_(wire::Decoder(RandomBytes(sizeof(socket_))).Read<uint64_t>()),
+      in_flight_(others < kOverlappingStreams ? 2 : 1) {}
 
 template <typename Request>
 Async<typename Request::Reply> PortStream::Call(Request request) {
@@ -62,7 +63,7 @@ Async<> PortStream::Connect(uint16_t port) {
 // The agent answers a read that does not wait at once, so such reads get their data in order. A
 // read that waits is always alone.
 Async<> PortStream::Receive(Deadline deadline) {
-  const wire::ReadSocket read{.socket = socket_, .length = static_cast<uint32_t>(kPieceBytes)};
+  const wire::ReadSocket read{.socket = socket_, .length = wire::kChunkBytes};
   Result<wire::SocketData> reply = Closed();
   if (reads_.empty()) {
     reply = co_await Call(wire::ReadSocket{.length = read.length, .wait_ms = WaitMillis(deadline)});
@@ -76,8 +77,8 @@ Async<> PortStream::Receive(Deadline deadline) {
     co_return channel::GuestChannel::Violation("more data than was asked for");
   received_ = std::move(*reply);
   taken_ = 0;
-  const bool bulk = received_.data.size() >= std::min(kPieceBytes, wire::kSocketChunkBytes);
-  while (bulk && reads_.size() < kPiecesInFlight) reads_.push_back(guest_->Begin(read));
+  const bool bulk = received_.data.size() >= wire::kSocketChunkBytes;
+  while (bulk && reads_.size() < in_flight_) reads_.push_back(guest_->Begin(read));
   co_return Ok();
 }
 
@@ -105,8 +106,8 @@ Async<> PortStream::AwaitCredit() {
 }
 
 Async<size_t> PortStream::SendAhead(std::string_view data, Deadline deadline) {
-  data = data.substr(0, kPieceBytes);
-  while (!writes_.empty() && (writes_.size() >= kPiecesInFlight || sent_ + data.size() > limit_))
+  data = data.substr(0, wire::kChunkBytes);
+  while (!writes_.empty() && (writes_.size() >= in_flight_ || sent_ + data.size() > limit_))
     CO_TRY(co_await AwaitCredit());
   data = data.substr(0, limit_ - sent_);
   const bool first = sent_ == 0;

@@ -16,8 +16,8 @@ namespace space::guest_io {
 
 class PortStream final : public Stream {
  public:
-  // It holds `guest` and `place` until it is closed.
-  PortStream(Guest guest, Guard<PortStream> place);
+  // It holds `guest` and `place` until it is closed. `others` counts the sandbox's other streams.
+  PortStream(Guest guest, Guard<PortStream> place, size_t others);
   ~PortStream() override { Close(); }
 
   // Call this first, and once. It fails with kGuest if nothing listens on the port.
@@ -40,6 +40,7 @@ class PortStream final : public Stream {
   std::optional<Guest> guest_;
   Guard<PortStream> place_;
   uint64_t socket_;
+  size_t in_flight_;  // The most chunks, each way.
 
   std::deque<Future<wire::SocketData>> reads_;
   wire::SocketData received_;

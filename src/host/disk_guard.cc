@@ -17,6 +17,9 @@ uint64_t Margin(size_t vms) { return std::min(32 * kMiB + vms * 16 * kMiB, kGiB)
 
 Task<> Starve(std::shared_ptr<LiveVm> live, bool starved) { co_await live->SetStarved(starved); }
 Task<> FreeDiskOf(std::shared_ptr<LiveVm> live) { co_await live->FreeDisk(); }
+Task<> FreeOldBlocksOf(std::shared_ptr<LiveVm> live) {
+  co_await live->vm().disk_changes().FreeSpace();
+}
 
 }  // namespace
 
@@ -39,6 +42,7 @@ bool DiskGuard::IsFull() {
 
 void DiskGuard::Enforce() {
   for (const auto& [id, live] : *vms_) {
+    if (full_ && live->vm().disk_changes().holds_space()) tasks_.Spawn(FreeOldBlocksOf(live));
     if (full_ && live->starved() && live->condemned) tasks_.Spawn(FreeDiskOf(live));
     // A paused VM cannot write, and on Firecracker a release would let it run.
     if (live->starved() != full_ && (!full_ || !live->paused())) tasks_.Spawn(Starve(live, full_));

@@ -77,7 +77,6 @@ Task<> LiveVm::SetStarved(bool starved) {
   }
   LogIfFailed(co_await vm_->SetHeld(starved), starved ? "holding " : "releasing ",
               vm_->jail().vm().str());
-  if (starved) co_await vm_->disk_changes().FreeSpace();
   co_await EndIfBroken();
   // The guest's clock stood still, and Release sets it.
   if (!starved_ && !held_ && !frozen_ && !condemned)
@@ -85,20 +84,22 @@ Task<> LiveVm::SetStarved(bool starved) {
 }
 
 // Runs the starved guest, on the space that was reserved for it, until it has frozen its commands.
-// False if that must be tried again. A guest that uses up its time or the space is ended: it must
-// neither keep its disk by not answering, nor run on without it.
+// False if that must be tried again. A guest that uses up its time, over all tries, is ended: it
+// must neither keep its disk by not answering, nor run on without it.
 Task<bool> LiveVm::RunUntilFrozen() {
   if (jails_->FreeBytes() < 2 * kLeastFreeToRun) co_return false;
   const auto frozen = std::make_shared<std::optional<Result<>>>();
   tasks_.Spawn(FreezeCommands(vm_, guest_timeout_, frozen));
   std::ignore = co_await vm_->SetHeld(false);
   std::ignore = co_await vm_->Resume();  // A VM that was adopted counts as paused until then.
-  for (const Deadline deadline = After(guest_timeout_);
-       !*frozen && !surely_frozen_ && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun;)
+  const Deadline deadline = After(time_to_freeze_);
+  while (!*frozen && !surely_frozen_ && !Passed(deadline) && jails_->FreeBytes() > kLeastFreeToRun)
     co_await Sleep(2ms);
+  time_to_freeze_ = floor<Duration>(deadline - After(0ms));
   LogIfFailed(co_await vm_->SetHeld(starved_), "holding ", vm_->jail().vm().str());
   const Result<> outcome = frozen->value_or(MakeError(ErrorKind::kGuest, "it did not answer"));
   if (outcome || surely_frozen_) co_return true;
+  if (!*frozen && time_to_freeze_ > 0ms) co_return false;  // It ran out of space.
   LogIfFailed(outcome, "freezing ", vm_->jail().vm().str());
   if (outcome.error().kind != ErrorKind::kGuest || !starved_) co_return false;
   co_await End(runtime::Ending{.how = "its guest did not answer while it was being deleted"});

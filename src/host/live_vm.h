@@ -91,6 +91,7 @@ class LiveVm {
   bool pinging_ = false;
   bool freeing_ = false;
   bool erasable_ = false;
+  Duration time_to_freeze_ = guest_timeout_;  // What RunUntilFrozen has left.
   TaskGroup tasks_{jails_->executor()};
 };
 

@@ -1,6 +1,6 @@
 // Decides when each save of a VM may begin. A save may hold a copy of its guest's memory, so the
 // limits are budgets of the host's memory and cores. Saves in the background have a budget of their
-// own, and never delay one that somebody waits for.
+// own, so they take no place from one that somebody waits for.
 #pragma once
 
 #include "io/task.h"
@@ -16,7 +16,8 @@ class SaveQueue {
 
   SaveQueue(const Executor& executor, size_t cores, uint64_t memory_bytes);
 
-  // With `awaited`, the save is in the background until that returns true.
+  // With `awaited`, the save waits in the background until that returns true. Once it has begun
+  // there, it stays there.
   Task<Slot> Take(uint64_t guest_bytes, std::function<bool()> awaited = nullptr);
 
  private:

@@ -134,8 +134,9 @@ class Launcher {
     const std::optional<JailId> id = JailId::Parse(request.id);
     if (!id) return MakeError(ErrorKind::kInvalid, Quote(request.id), " is not a jail's id");
     // Its process still has root and sees the host's files, so the server must get nothing of it.
-    if (starting_.contains(*id)) return MakeError(ErrorKind::kConflict, "the jail is starting");
-    return Handle(*id, request);
+    if (!starting_.contains(*id)) return Handle(*id, request);
+    if constexpr (std::is_same_v<Request, Remove>) return Removal{};  // The server asks again.
+    return MakeError(ErrorKind::kConflict, "the jail is starting");
   }
 
   Result<Done> Handle(const JailId& id, const Start& request) {

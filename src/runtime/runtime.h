@@ -61,7 +61,7 @@ struct Saving {
   bool last = false;   // The VM is left paused, and all that the snapshot needs is checked.
   bool whole = false;  // Every page is read from the VM, because what is stored may be damaged.
   bool clone = false;  // A Restore of the snapshot, with no drives, is about to follow.
-  // Set for a save that the server began by itself. It yields to others until this returns true.
+  // Set for a save that the server began by itself. See SaveQueue::Take.
   std::function<bool()> awaited;
 };
 

@@ -11,6 +11,8 @@
 
 namespace space::snapshot {
 
+// Its calls block, and may come from any thread. Only copies that are being written exceed the
+// limit.
 class BlobCache {
  public:
   static Result<std::unique_ptr<BlobCache>> Open(const std::string& directory, uint64_t limit);

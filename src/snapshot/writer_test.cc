@@ -32,7 +32,7 @@ RC_GTEST_PROP(Writer, EverySnapshotThatIsKeptReadsBackWhateverIsCollected, ()) {
   Image disk;
   for (uint64_t left = 1 + AnyBelow(3); left > 0; --left) {
     const Contents contents{AnyImage(), AnyBelow(3) > 0 ? std::optional(AnyImage()) : std::nullopt,
-                            previous, AnyBelow(2) == 0};
+                            previous, AnyBelow(2) == 0, 1 + AnyBelow(3)};
     for (const auto& [page, seed] : contents.memory) memory[page] = seed;
     disk = contents.disk.value_or(disk);
     std::erase_if(disk, [](const auto& page) { return page.second == 0; });
@@ -122,6 +122,21 @@ TEST_F(WriterTest, ALastSnapshotNeverLeansOnADamagedChunk) {
   EXPECT_THAT(Write({.previous = first, .verify = true}), Fails(ErrorKind::kConflict, chunk.str()));
   // A VM that still has the pages makes up for it.
   EXPECT_EQ(Must(Memory(Must(Write({memory, {}, first, true})))), memory);
+}
+
+TEST_F(WriterTest, AChunkThatWasEditedOrRemovedIsNoticedWithoutVerifying) {
+  const BlobId first = Must(Write({Sequence(0, 300, 1)}));
+  const BlobId chunk = ChunksOf(first).front().id;
+  Damage(chunk);
+  EXPECT_THAT(Write({.previous = first}), Fails(ErrorKind::kConflict, chunk.str()));
+  Must(RemoveTree(PathOf(chunk)));
+  EXPECT_THAT(Write({.previous = first}), Fails(ErrorKind::kConflict, "it is missing"));
+}
+
+TEST_F(WriterTest, ThreadsChangeNothingThatIsStored) {
+  const Image memory = Sequence(0, 3000, 1);
+  EXPECT_EQ(Must(Write({.memory = memory, .threads = 3})), Must(Write({memory})));
+  EXPECT_EQ(last_stored, 0);
 }
 
 TEST_F(WriterTest, TheCollectorSparesWhatIsBeingWritten) {

@@ -5,8 +5,8 @@
 // know. The next save then reads all of the disk.
 #pragma once
 
+#include "base/pages.h"
 #include "jail/jails.h"
-#include "vmm/reflinks.h"
 
 namespace space::vmm {
 
@@ -30,19 +30,15 @@ class DiskChanges {
   void MarkSaved();
   // Frees the old blocks that it keeps for comparing, at the price of a slower save.
   Task<> FreeSpace();
+  bool holds_space() const { return static_cast<bool>(baseline_); }
 
  private:
-  // Both are empty if the file system has no reflinks.
-  struct Baseline {
-    Fd file;
-    std::optional<std::vector<Blocks>> blocks;
-  };
-  Result<Baseline> MakeBaseline() const;
-  Task<> Replace(Baseline next);
+  // Empty if the file system has no reflinks.
+  Async<Fd> Reflink();
 
   jail::Jails* jails_;
   Vm* vm_;
-  Baseline baseline_;
+  Fd baseline_;                    // A reflink from the last Find, if it can be compared.
   std::optional<Ranges> unsaved_;  // Up to the last Find.
 };
 

@@ -18,9 +18,11 @@ bool IsWritten(uint64_t entry) {
   return (entry & (kPresent | kOfTheFile)) == kPresent || (entry & kSwapped) != 0;
 }
 
+}  // namespace
+
 // A line of /proc/PID/maps starts with "START-END MODE OFFSET". A VMM that lies there spoils only
 // its own snapshot.
-Result<MappedMemory> FindInMaps(std::vector<Fd> proc, uint64_t bytes) {
+Result<MappedMemory> MappedMemory::FindIn(std::vector<Fd> proc, uint64_t bytes) {
   TRY_ASSIGN(const std::string maps, ReadAll(proc[0].get(), 16 * kMiB));
   MappedMemory memory{std::move(proc[1]), std::move(proc[2])};
   const auto hex = [](std::string_view text) { return ParseInt<uint64_t>(text, 16).value_or(0); };
@@ -43,12 +45,10 @@ Result<MappedMemory> FindInMaps(std::vector<Fd> proc, uint64_t bytes) {
   return MakeError(ErrorKind::kInternal, "the VMM has not mapped its guest's memory");
 }
 
-}  // namespace
-
 Async<MappedMemory> MappedMemory::Find(jail::Jail* vmm, Shape shape) {
   CO_TRY_ASSIGN(std::vector<Fd> proc, co_await vmm->OpenMemory());
   co_return co_await vmm->threads().Run(
-      [&] { return FindInMaps(std::move(proc), shape.memory_mib * kMiB); });
+      [&] { return FindIn(std::move(proc), shape.memory_mib * kMiB); });
 }
 
 Result<Pages> MappedMemory::WrittenPages() const {

@@ -16,6 +16,8 @@ inline constexpr std::string_view kSnapshotMemory = "snapshot";
 
 struct MappedMemory {
   static Async<MappedMemory> Find(jail::Jail* vmm, Shape shape);
+  // `proc` is the VMM's maps, pagemap and mem.
+  static Result<MappedMemory> FindIn(std::vector<Fd> proc, uint64_t bytes);
 
   // The pages stay in the VMM, so they are stable only while its guest is paused.
   Result<Pages> WrittenPages() const;

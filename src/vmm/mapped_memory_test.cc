@@ -34,7 +34,7 @@ TEST(MappedMemory, FindsExactlyThePagesThatWereWritten) {
   std::vector<Fd> proc;
   for (const char* name : {"maps", "pagemap", "mem"})
     proc.push_back(Must(Open(StrCat("/proc/self/", name), O_RDONLY)));
-  const MappedMemory found = Must(MappedMemory::Find(std::move(proc), kBytes));
+  const MappedMemory found = Must(MappedMemory::FindIn(std::move(proc), kBytes));
   EXPECT_TRUE(found.is_template);
   const Pages written = Must(found.WrittenPages());
   const Pages copy = Must(Must(PageBuffer::Make(kBytes, kPageBytes)).Copy(written));

@@ -30,10 +30,13 @@ Async<> MemoryGate::AwaitArrival(Deadline deadline) {
 }
 
 Task<> MemoryGate::StayOpen() {
-  do {
+  // A VMM has a few regions. One that called for ever must not occupy the server.
+  constexpr int kMostCalls = 256;
+  for (int calls = 0; calls < kMostCalls; ++calls) {
     seccomp_notif_resp reply{.id = waiting_, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &reply);
-  } while (co_await AwaitArrival(kNever));
+    if (!co_await AwaitArrival(kNever)) break;
+  }
 }
 
 }  // namespace space::vmm

@@ -18,7 +18,7 @@ class MemoryGate {
 
   // Returns once the VMM waits at the gate. Fails if it has exited, or after Close.
   Async<> AwaitArrival(Deadline deadline);
-  // Lets the waiting call go on, and all later ones until Close.
+  // Lets the waiting call go on, and later ones until Close.
   Task<> StayOpen();
   // Such calls fail from now on.
   void Close() { listener_.Close(); }

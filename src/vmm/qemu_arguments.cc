@@ -105,7 +105,9 @@ std::vector<std::string> QemuRestoreArguments(Accelerator accelerator, Shape sha
                                               Slots slots) {
   Arguments arguments = Machine(accelerator, shape, limits, slots, false);
   arguments.Add("-incoming", "defer");
-  return arguments.Take();
+  std::vector<std::string> words = arguments.Take();
+  words.emplace_back("-S");  // Otherwise the guest would run as soon as its devices were loaded.
+  return words;
 }
 
 }  // namespace space::vmm

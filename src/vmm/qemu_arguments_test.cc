@@ -71,6 +71,12 @@ TEST(QemuArguments, ACloneMapsItsMemoryPrivately) {
   EXPECT_THAT(ValuesOf(Restore(kKvm), "-object"), ElementsAre(HasSubstr("share=off")));
 }
 
+// A write before its disk is watched would be missing from the next snapshot.
+TEST(QemuArguments, ACloneWaitsToBeResumed) {
+  EXPECT_THAT(Restore(kKvm), testing::Contains("-S"));
+  EXPECT_THAT(Boot(kKvm), Not(testing::Contains("-S")));
+}
+
 TEST(QemuArguments, SlotsOnlyAddDrivesAfterTheOtherDevices) {
   const Words plain = ValuesOf(Restore(kKvm), "-device");
   const Words restored = QemuRestoreArguments(kKvm, kShape, {}, Slots::kWith);
@@ -79,7 +85,8 @@ TEST(QemuArguments, SlotsOnlyAddDrivesAfterTheOtherDevices) {
   EXPECT_TRUE(std::equal(plain.begin(), plain.end(), devices.begin()));
   EXPECT_EQ(devices, ValuesOf(QemuBootArguments(kKvm, kShape, 0, {}, Slots::kWith), "-device"));
   const Words drives = ValuesOf(restored, "-drive");
-  EXPECT_THAT(drives.at(2), HasSubstr(StrCat("id=slot0,file=/dev/fdset/", int{kFirstSlotFd}, ',')));
+  EXPECT_THAT(drives.at(2), HasSubstr("id=slot0,"));
+  EXPECT_THAT(drives.at(2), HasSubstr(StrCat(",file=/dev/fdset/", int{kFirstSlotFd}, ',')));
   EXPECT_THAT(drives.at(4), HasSubstr("readonly=off"));
   EXPECT_THAT(drives.at(5), HasSubstr("readonly=on"));
 }

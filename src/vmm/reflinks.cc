@@ -39,13 +39,7 @@ bool HoldTheSame(const Blocks* one, const Blocks* other) {
          one->address - one->offset == other->address - other->offset;
 }
 
-}  // namespace
-
 Result<std::vector<Blocks>> ListBlocks(const Fd& file) {
-  struct statfs system{};
-  TRY(CheckSystem(fstatfs(file.get(), &system), "examining the disk"));
-  if (system.f_type != XFS_SUPER_MAGIC && system.f_type != BTRFS_SUPER_MAGIC)
-    return MakeError(ErrorKind::kUnsupported, "the file system is neither XFS nor btrfs");
   constexpr uint32_t kAtOnce = 1024;
   std::vector<uint64_t> buffer((sizeof(fiemap) + kAtOnce * sizeof(fiemap_extent)) / 8);
   auto* const map = reinterpret_cast<fiemap*>(buffer.data());
@@ -62,12 +56,28 @@ Result<std::vector<Blocks>> ListBlocks(const Fd& file) {
   }
 }
 
-Ranges Differences(const std::vector<Blocks>& before, const std::vector<Blocks>& after) {
+}  // namespace
+
+bool CanCompare(const Fd& file) {
+  struct statfs system{};
+  return fstatfs(file.get(), &system) == 0 &&
+         (system.f_type == XFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);
+}
+
+// An older list would not do: btrfs moves blocks when it balances, and reuses their addresses.
+Result<Ranges> Compare(const Fd& before, const Fd& after, uint64_t bytes) {
+  TRY_ASSIGN(const std::vector<Blocks> old_ones, ListBlocks(before));
+  TRY_ASSIGN(const std::vector<Blocks> new_ones, ListBlocks(after));
+  return Differences(old_ones, new_ones, bytes);
+}
+
+Ranges Differences(const std::vector<Blocks>& before, const std::vector<Blocks>& after,
+                   uint64_t bytes) {
   Ranges ranges;
   BlockCursor old_ones(before);
   BlockCursor new_ones(after);
-  for (uint64_t offset = 0, until = 0; offset != UINT64_MAX; offset = until) {
-    until = UINT64_MAX;
+  for (uint64_t offset = 0, until = 0; offset < bytes; offset = until) {
+    until = bytes;
     const Blocks* old_one = old_ones.At(offset, &until);
     if (HoldTheSame(old_one, new_ones.At(offset, &until))) continue;
     const uint64_t start = offset / kPageBytes * kPageBytes;

@@ -6,6 +6,11 @@
 
 namespace space::vmm {
 
+// True on XFS and btrfs, where an address is known to name one block.
+bool CanCompare(const Fd& file);
+// All that may differ in the first `bytes`, in whole pages. Nothing may write to either file.
+Result<Ranges> Compare(const Fd& before, const Fd& after, uint64_t bytes);
+
 // Consecutive blocks of a file, as FIEMAP reports them.
 struct Blocks {
   uint64_t offset = 0;
@@ -16,9 +21,8 @@ struct Blocks {
   bool operator==(const Blocks&) const = default;
 };
 
-// Fails unless the file is on XFS or btrfs, where an address is known to name one block.
-Result<std::vector<Blocks>> ListBlocks(const Fd& file);
-// All that may differ, in whole pages.
-Ranges Differences(const std::vector<Blocks>& before, const std::vector<Blocks>& after);
+// Compare, for lists of blocks.
+Ranges Differences(const std::vector<Blocks>& before, const std::vector<Blocks>& after,
+                   uint64_t bytes);
 
 }  // namespace space::vmm

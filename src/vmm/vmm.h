@@ -85,8 +85,7 @@ struct Snapshot {
   Fill patch_memory;
   bool quiet = true;  // The guest channel was between frames.
   Slots slots = Slots::kWithout;
-  bool stored =
-      false;  // Its disk is a stored snapshot's, so the VM's changes are enough to save it.
+  bool stored = false;   // Its disk is a stored snapshot's, so a save needs only the changes.
   bool foreign = false;  // Its machine had another name, so the VMM may yet refuse it.
 };
 

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from harness.client import Run
+from harness.disk_model import check_that_no_change_is_missed
 from harness.guest import policy
 from harness.network import SECRET
 from harness.programs import Counter, Ticker, marks, press, set_marks, start_and_await
@@ -251,6 +252,7 @@ def test_disks_are_reflinked_on_btrfs(server, tmp_path):
             disk = own.state / "vms" / own.vm_of(box) / "disk"
             assert b"shared" in subprocess.check_output(["filefrag", "-sv", disk])
             check_a_busy_disk_is_saved_as_of_one_moment(box)
+            check_that_no_change_is_missed(own, own.client.create(), tracked=True)
         finally:
             own.remove()
     volume.unlink()

@@ -114,6 +114,8 @@ def test_a_damaged_chunk_is_named(own_server):
         damage()
         assert victim.name in box.fails("rollback", "snapshot_damaged", snapshot_name=checkpoint)
         assert (box.state, marks(box)) == ("running", later)
+    refusal = server.client.create_and_run(["true"], template=None, snapshot=checkpoint).error(409)
+    assert refusal["details"]["reason"] == "snapshot_damaged"
     victim.write_bytes(whole)
 
     box.do("rollback", snapshot_name=checkpoint, auto_restart=False)

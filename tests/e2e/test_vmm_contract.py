@@ -23,6 +23,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from harness.client import Run
+from harness.disk_model import check_that_no_change_is_missed
 from harness.guest import policy
 from harness.internet import FORBIDDEN
 from harness.lanes import LANES, skip_unless_possible
@@ -235,6 +236,7 @@ class TestLifecycle:
             box.do("suspend")
             eventually(lambda pid=pid: not Path(f"/proc/{pid}").exists())
             assert (marks(box), counter.bump()) == (written, before + cycle)
+            assert open_file(server.vmm_pid(box), "memfd:template")  # Shared, and not copied.
 
     def test_a_fork_cuts_no_stream_or_connection(self, counter):
         box, before = counter.box, counter.bump()
@@ -273,6 +275,11 @@ class TestLifecycle:
             path.unlink()
         box.do("suspend")
         assert (marks(box), counter.bump()) == (written, before + 1)
+
+    def test_no_change_to_a_disk_is_missed(self, lane, server):
+        box = server.client.create()
+        check_that_no_change_is_missed(server, box, tracked=lane.runtime == "qemu")
+        box.delete()
 
     def test_a_boot_from_disk(self, server):
         box = server.client.create()

@@ -58,6 +58,7 @@ struct Contents {
   std::optional<Image> disk;  // None: as in the previous.
   std::optional<BlobId> previous;
   bool verify = false;
+  size_t threads = 1;
 };
 
 inline Result<BlobId> WriteContents(BlobWriter* blob_writer, const Contents& contents) {
@@ -68,7 +69,8 @@ inline Result<BlobId> WriteContents(BlobWriter* blob_writer, const Contents& con
                                      {&memory, true},
                                      {&disk, !contents.disk},
                                      contents.previous,
-                                     contents.verify});
+                                     contents.verify,
+                                     contents.threads});
 }
 
 struct Storage {

@@ -3,6 +3,7 @@
 #include "api/native/requests.h"
 #include "api/native/views.h"
 #include "api/steps/lifecycle.h"
+#include "base/reasons.h"
 
 namespace space::api::native {
 namespace {
@@ -86,6 +87,11 @@ Async<Reply> Start(Call* call, SessionKind kind, Result<guest_io::Command> spawn
 }
 
 Result<> CheckReadyToRun(const Call& call, const Operation& create) {
+  for (const auto& [cause, kind] : {std::pair(reason::kSnapshotDamaged, ErrorKind::kConflict),
+                                    {reason::kMemoryIncompatible, ErrorKind::kConflict},
+                                    {reason::kKeyUnavailable, ErrorKind::kForbidden}}) {
+    if (create.error_code == cause.code) return MakeError(kind, create.error).Because(cause);
+  }
   if (create.state == OperationState::kFailed) return FailureOf(create);
   if (create.state == OperationState::kCanceled)
     return MakeError(ErrorKind::kConflict, create.sandbox.str(), " was deleted while it started");

@@ -214,9 +214,10 @@ Async<std::shared_ptr<vmm::Vm>> TemplateCache::Restore(TemplatePtr from, vmm::Re
   // A lack of disk or descriptors says nothing about the snapshot.
   const bool rejected =
       !vm && (vm.error().kind == ErrorKind::kInternal || vm.error().kind == ErrorKind::kGuest);
-  const auto is_it = [&](const auto& each) { return each.second.loaded == from; };
-  if (rejected && std::erase_if(loaded_, is_it) > 0)
+  if (rejected) {
+    std::erase_if(loaded_, [&](const auto& each) { return each.second.loaded->id == from->id; });
     LogIfFailed(files_.Retire(from->id), "retiring a template");
+  }
   co_return vm;
 }
 

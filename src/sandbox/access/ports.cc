@@ -83,13 +83,15 @@ Async<std::shared_ptr<Stream>> Ports::Connect(Exposure exposure) {
 
 Async<std::shared_ptr<Stream>> Ports::Dial(Exposure target) {
   CO_TRY_ASSIGN(guest_io::Guest guest, co_await sandboxes_->Open(target.org, target.sandbox));
-  if (connections_.count(target.sandbox) >= kMaxConnections) {
+  const size_t others = connections_.count(target.sandbox);
+  if (others >= kMaxConnections) {
     co_return MakeError(ErrorKind::kExhausted, "the sandbox already has ", kMaxConnections,
                         " connections to its ports");
   }
   const auto entry = connections_.emplace(target.sandbox, Connection{target.grant});
   const auto stream = std::make_shared<guest_io::PortStream>(
-      std::move(guest), Guard<guest_io::PortStream>([this, entry] { connections_.erase(entry); }));
+      std::move(guest), Guard<guest_io::PortStream>([this, entry] { connections_.erase(entry); }),
+      others);
   CO_TRY(co_await stream->Connect(target.port));
   entry->second.stream = stream;
   co_return stream;

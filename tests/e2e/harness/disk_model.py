@@ -1,0 +1,111 @@
+"""Checks that a save which reads only a disk's changes misses none of them."""
+
+import random
+import zlib
+from contextlib import contextmanager
+from pathlib import Path
+
+PAGES = 40 << 8
+# Both bypass the guest's cache, which would hide a wrong disk.
+WRITE = """
+import mmap, os
+file, buffer = os.open("model", os.O_RDWR | os.O_CREAT | os.O_DIRECT), mmap.mmap(-1, 1 << 20)
+for first, count, tag in {runs}:
+    for start in range(first, first + count, 256):
+        numbers = range(start, min(start + 256, first + count))
+        for n in numbers:
+            buffer[(n - start) << 12 : ((n - start) << 12) + 8] = (tag * (n + 1)).to_bytes(8)
+        os.pwrite(file, memoryview(buffer)[: len(numbers) << 12], start << 12)
+os.fsync(file)
+"""
+READ = """
+import mmap, os, zlib
+file, buffer, total = os.open("model", os.O_DIRECT), mmap.mmap(-1, 1 << 20), 0
+while os.readv(file, [buffer]):
+    for at in range(0, 1 << 20, 4096):
+        total = zlib.crc32(buffer[at : at + 8], total)
+print(total)
+"""
+
+
+class DiskModel:
+    """A file whose every page starts with a number that says which write made it."""
+
+    def __init__(self, box, tags=(0,) * PAGES):
+        self.box, self.tags = box, list(tags)
+        self.random = random.Random(zlib.crc32(repr(self.tags).encode()))
+
+    def write(self, *runs):
+        self.box.python(WRITE.format(runs=runs))
+        for first, count, tag in runs:
+            self.tags[first : first + count] = [tag] * count
+
+    def write_all(self):
+        self.write((0, PAGES, self.random.randrange(1, 1 << 32)))
+
+    def write_some(self):
+        """Zeros too."""
+        tags = [0, 0, *self.random.sample(range(1, 1 << 32), 6)]
+        pick = self.random.randrange
+        self.write(*[(pick(PAGES - 40), pick(1, 40), tag) for tag in tags])
+
+    def check(self):
+        starts = b"".join((tag * (n + 1)).to_bytes(8) for n, tag in enumerate(self.tags))
+        assert int(self.box.python(READ)) == zlib.crc32(starts)
+
+
+def bytes_read(server):
+    return int(Path(f"/proc/{server.process.pid}/io").read_text().split()[1])
+
+
+@contextmanager
+def refusing_chunks(server):
+    folders = {each: each.stat().st_mode for each in server.state.glob("chunks/**/")}
+    for folder in folders:
+        folder.chmod(0o500)
+    try:
+        yield
+    finally:
+        for folder, mode in folders.items():
+            folder.chmod(mode)
+
+
+def check_that_no_change_is_missed(server, box, tracked):
+    """`tracked`: the server can tell which parts of the disk have changed."""
+    model, kept = DiskModel(box), {}
+
+    def checkpoint():
+        before = bytes_read(server)
+        kept[box.checkpoint()] = list(model.tags)
+        return bytes_read(server) - before
+
+    model.write_all()
+    whole = checkpoint()
+    model.write_some()
+    assert (checkpoint() < whole - (20 << 20)) == tracked
+
+    model.write_all()  # More than the server would copy in the pause.
+    [child] = box.fork()
+    forked = DiskModel(child, model.tags)
+    forked.write_some()
+    child.do("suspend")
+    forked.write_some()
+    child.do("suspend")
+    forked.check()
+    child.delete()
+
+    model.write_some()
+    with refusing_chunks(server):
+        assert box.attempt("checkpoint")["state"] == "failed"
+    model.write_some()
+    checkpoint()
+
+    model.write_some()
+    server.kill()
+    server.start()
+    for _ in range(2):
+        model.write_some()
+        checkpoint()
+    for name, tags in kept.items():
+        box.do("rollback", snapshot_name=name)
+        DiskModel(box, tags).check()
