@@ -210,6 +210,7 @@ def test_doctor(server, tmp_path):
     report = json.loads(space("doctor", "--json", "--data-dir", tmp_path).stdout)
     assert report["ok"]
     assert report["accelerator"] == server.client.get("/v1/host").ok()["accelerator"]
+    assert f"Linux {os.uname().release}" in report["checks"][1]["detail"]
     assert "because" in report["checks"][-1]["detail"]
     assert "can hand a guest's traffic" in report["checks"][-2]["detail"]
     (tmp_path / "config.toml").write_text('[vm]\nruntime = "qemu"\nqemu = "/missing/qemu"\n')

@@ -7,11 +7,14 @@ from harness.server import eventually, launch
 
 
 def test_it_measures_everything_and_removes_only_its_own(cli, client, box):
-    report = json.loads(cli("bench", "--rounds", "1", "--json"))
+    report = json.loads(
+        cli("bench", "--rounds", "1", "--disk-mib", "17", "--memory-mib", "1", "--json")
+    )
     host = client.get("/v1/host").ok()
     assert (report["runtime"], report["emulated"]) == ("qemu", host["accelerator"] == "tcg")
     assert list(report["measures"]) == [
-        "create", "command", "reconnect", "wake", "fork", "upload", "download",
+        "create", "command", "reconnect", "suspend", "wake", "fork", "upload", "download",
+        "large-suspend", "large-wake", "large-fork",
     ]  # fmt: skip
     for measure in report["measures"].values():
         assert (measure["succeeded"], measure["failed"]) == (1, 0)
@@ -19,6 +22,13 @@ def test_it_measures_everything_and_removes_only_its_own(cli, client, box):
     assert "nonesuch" in cli("bench", "--template", "nonesuch", code=1)
     assert "no measure 'boot'" in cli("bench", "--only", "boot", code=1)
     assert client.sandbox_ids() == [box.id]
+
+
+def test_a_sandbox_that_cannot_grow_is_not_measured_as_large(server):
+    size = ["--disk-mib", "0", "--memory-mib", "4096"]
+    with launch(server, "bench", "--only", "large-wake", *size, "--json") as bench:
+        measure = json.load(bench.stdout)["measures"]["large-wake"]
+        assert (bench.wait(), measure["succeeded"], measure["failed"]) == (1, 0, 1)
 
 
 def test_an_interrupt_leaves_no_sandbox(server, client):

@@ -1,7 +1,9 @@
 // `space doctor`: what the host can do.
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/host_size.h"
 #include "cli/admin/commands.h"
 #include "cli/admin/host_advice.h"
 #include "config/data_directory.h"
@@ -9,6 +11,7 @@
 #include "launcher/network.h"
 #include "server/runtime_choice.h"
 #include "term/terminal.h"
+#include "vmm/host_cpu.h"
 
 namespace space::cli {
 namespace {
@@ -88,6 +91,15 @@ Finding ExamineNetwork() {
           "modprobe nft_tproxy"};
 }
 
+Finding DescribeHost() {
+  utsname system{};
+  uname(&system);
+  return {"host", Verdict::kOk,
+          StrCat(Trim(vmm::HostProcessor().brand), ", ", HostCores(), " cores, ",
+                 (HostMemoryBytes() + kGiB / 2) / kGiB, " GiB, Linux ", system.release),
+          ""};
+}
+
 Finding ExaminePrivileges() {
   if (geteuid() == 0)
     return {"privileges", Verdict::kOk, "root: each VMM gets a uid and a cgroup of its own", ""};
@@ -142,6 +154,7 @@ class DoctorCommand final : public Command {
         config::LoadConfig(config_, config::DataDirectory(data_directory).path());
     examination.Require("config", config, "valid",
                         "correct it; docs/reference/configuration.md lists the settings");
+    examination.Add(DescribeHost());
     examination.Add(ExaminePrivileges());
     if (geteuid() == 0) {
       const auto cgroups = launcher::CgroupMounts::Find();

@@ -19,13 +19,25 @@ constexpr std::string_view kLabel = "space-bench";
 constexpr std::string_view kBenchTimeout = "15m";
 constexpr Duration kRefillTimeout = 5s;
 constexpr size_t kFileBytes = 16 * kMiB;
-constexpr std::string_view kFileTarget = "/files?user=root&path=/space-bench";
+constexpr const char* kFilePath = "/space-bench";
+
+struct BenchArguments {
+  int rounds = 20;
+  int concurrency = 1;
+  std::string template_name = "base";
+  Words only;  // The names of measures.
+  int disk_mib = 1024;
+  int memory_mib = 128;
+};
 
 // One of the concurrent clients.
 struct Caller {
   ApiClient api;
   json::object creation;
   int file;
+  const BenchArguments* arguments;
+  const int* signal;  // Nonzero once the run is interrupted.
+  bool grown = false;
   std::string sandbox;  // Its own sandbox, for the whole run.
   std::string made;     // The sandbox that this round made.
 };
@@ -75,10 +87,46 @@ Async<> ForkAndEcho(Caller* caller) {
   co_return co_await Echo(caller, caller->made);
 }
 
-Async<> UploadFile(Caller* caller) {
-  CO_TRY_ASSIGN(const Fd file, Open(DescriptorPath(caller->file), O_RDONLY));
-  const std::string target = StrCat(SandboxPath(caller->sandbox), kFileTarget);
-  co_return (co_await caller->api.Upload(target, file.get())).status();
+Result<Fd> RandomFile(size_t bytes) {
+  TRY_ASSIGN(Fd file, OwnFd(memfd_create("bench", MFD_CLOEXEC), "making a file"));
+  TRY(WriteAll(file.get(), RandomBytes(bytes)));
+  return file;
+}
+
+std::string FileTarget(const Caller& caller, std::string_view path) {
+  return StrCat(SandboxPath(caller.sandbox), "/files?user=root&path=", path);
+}
+
+Async<> UploadTo(Caller* caller, std::string path, int from) {
+  CO_TRY_ASSIGN(const Fd file, Open(DescriptorPath(from), O_RDONLY));
+  co_return (co_await caller->api.Upload(FileTarget(*caller, path), file.get())).status();
+}
+
+Async<> UploadFile(Caller* caller) { return UploadTo(caller, kFilePath, caller->file); }
+
+// New bytes each time, because a snapshot stores equal pages once.
+Async<> WriteRandom(Caller* caller, std::string path, size_t bytes) {
+  CO_TRY_ASSIGN(const Fd file, RandomFile(bytes));
+  co_return co_await UploadTo(caller, std::move(path), file.get());
+}
+
+Async<> WriteALittle(Caller* caller) {
+  return WriteRandom(caller, "/space-bench-small", 64 * kKiB);
+}
+
+// Brings its own sandbox to a working size, and saves it once.
+Async<> Grow(Caller* caller) {
+  if (caller->grown) co_return Ok();
+  for (const auto& [folder, mib] : {std::pair("/var/tmp", caller->arguments->disk_mib),
+                                    {"/dev/shm", caller->arguments->memory_mib}}) {
+    for (size_t done = 0; done < mib * kMiB && *caller->signal == 0; done += kFileBytes) {
+      CO_TRY(co_await WriteRandom(caller, StrCat(folder, "/space-bench-", done),
+                                  std::min<size_t>(kFileBytes, mib * kMiB - done)));
+    }
+  }
+  CO_TRY(co_await SuspendOwn(caller));
+  caller->grown = true;
+  co_return co_await RunEcho(caller);
 }
 
 Async<> DownloadFile(Caller* caller) {
@@ -87,7 +135,7 @@ Async<> DownloadFile(Caller* caller) {
     bytes += piece.size();
     return Ok();
   };
-  CO_TRY(co_await caller->api.Download(StrCat(SandboxPath(caller->sandbox), kFileTarget), count));
+  CO_TRY(co_await caller->api.Download(FileTarget(*caller, kFilePath), count));
   if (bytes == kFileBytes) co_return Ok();
   co_return MakeError(ErrorKind::kInternal, "got ", bytes, " bytes of ", kFileBytes);
 }
@@ -124,22 +172,19 @@ struct Measure {
   size_t bytes = 0;
 };
 
-constexpr std::array<Measure, 7> kMeasures = {{
+constexpr std::array<Measure, 11> kMeasures = {{
     {.name = "create", .timed = CreateAndEcho, .before_each = AwaitPool},
     {.name = "command", .timed = RunEcho, .before_all = AwaitPool},
     {.name = "reconnect", .timed = Reconnect},
+    {.name = "suspend", .timed = SuspendOwn, .before_each = WriteALittle},
     {.name = "wake", .timed = RunEcho, .before_each = SuspendOwn},
     {.name = "fork", .timed = ForkAndEcho},
     {.name = "upload", .timed = UploadFile, .bytes = kFileBytes},
     {.name = "download", .timed = DownloadFile, .before_all = UploadFile, .bytes = kFileBytes},
+    {.name = "large-suspend", .timed = SuspendOwn, .before_each = WriteALittle, .before_all = Grow},
+    {.name = "large-wake", .timed = RunEcho, .before_each = SuspendOwn, .before_all = Grow},
+    {.name = "large-fork", .timed = ForkAndEcho, .before_all = Grow},
 }};
-
-struct BenchArguments {
-  int rounds = 20;
-  int concurrency = 1;
-  std::string template_name = "base";
-  Words only;  // The names of measures.
-};
 
 class Benchmark {
  public:
@@ -185,15 +230,15 @@ class Benchmark {
   }
 
   Async<> MeasureAll() {
-    CO_TRY_ASSIGN(const Fd file, OwnFd(memfd_create("bench", MFD_CLOEXEC), "making a file"));
-    CO_TRY(WriteAll(file.get(), RandomBytes(kFileBytes)));
+    CO_TRY_ASSIGN(const Fd file, RandomFile(kFileBytes));
     const json::object creation = {{"template", arguments_->template_name},
                                    {"metadata", json::object{{kLabel, id_}}},
                                    {"idle_timeout", kBenchTimeout},
                                    {"idle_action", "delete"}};
     // These also boot the template, if this is its first use.
     while (std::ssize(callers_) < arguments_->concurrency && signal_ == 0) {
-      Caller& caller = callers_.emplace_back(Caller{api_->Another(), creation, file.get()});
+      Caller& caller = callers_.emplace_back(
+          Caller{api_->Another(), creation, file.get(), arguments_, &signal_});
       CO_TRY(co_await CreateAndEcho(&caller));
       caller.sandbox = std::exchange(caller.made, "");
     }
@@ -206,7 +251,7 @@ class Benchmark {
 
   Task<> Sample(Measure measure) {
     results_.push_back({.measure = std::string(measure.name), .bytes = measure.bytes});
-    co_await Together(measure.before_all, false);
+    if (!co_await Together(measure.before_all, false)) co_return;
     for (int round = 0; round < arguments_->rounds && signal_ == 0; ++round) {
       if (co_await Together(measure.before_each, false)) co_await Together(measure.timed, true);
       co_await Together(DiscardMade, false);
@@ -261,7 +306,12 @@ void DeclareBench(Syntax& syntax, BenchArguments* arguments) {
   syntax.Option("--template", "NAME", &arguments->template_name,
                 "What the sandboxes start from [base]");
   syntax.Option("--only", "MEASURE", &arguments->only,
-                "create, command, reconnect, wake, fork, upload or download");
+                "create, command, reconnect, suspend, wake, fork, upload, download, "
+                "large-suspend, large-wake or large-fork");
+  syntax.Option("--disk-mib", "N", &arguments->disk_mib, "Files in a large sandbox [1024]",
+                {.range = {{0, 1 << 20}}});
+  syntax.Option("--memory-mib", "N", &arguments->memory_mib,
+                "Memory in use in a large sandbox [128]", {.range = {{0, 1 << 20}}});
 }
 
 class BenchCommand final : public ClientCommand {
