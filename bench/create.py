@@ -1,21 +1,19 @@
-"""Times create until a command has exited, beside the bare VMM and gVisor."""
+"""Times create until a command has exited, beside the bare VMM, gVisor and runc."""
 
 import random
-import subprocess
 import sys
 import time
 from functools import partial
 
 from bare import BareVm, Template
+from containers import RUNC, RUNSC, bundle
 from product import Product
 from report import Report, Target, interleave, milliseconds
 
-PARTS = {"pool": 20, "empty": 20, "dry": 20, "programs": 5}
+PARTS = {"pool": 20, "peers": 20, "empty": 20, "dry": 20, "programs": 5}
 LONGEST_GAP_SECONDS = 0.6  # Shorter than a refill.
 TRUE = ["true"]
 PROGRAMS = [["python3", "-c", "print(1)"], ["git", "--version"]]
-# With neither a network nor cgroups to set up, which only favours it.
-RUNSC = ["runsc", "--network=none", "--ignore-cgroups", "do"]
 
 
 def through_the_api(product: Product, argv: list[str], one_request: bool = True) -> float:
@@ -37,26 +35,38 @@ def bare_restore(template: Template, argv: list[str]) -> float:
         return milliseconds(vm.restore, partial(vm.agent.run, argv))
 
 
-def gvisor(argv: list[str]) -> float:
-    run = partial(subprocess.run, [*RUNSC, *argv], check=True, stdin=subprocess.DEVNULL, cwd="/")
-    return milliseconds(run)
-
-
 def from_the_pool(report: Report, product: Product, template: Template) -> None:
     product.restart(pool_size=1)
-    gvisor(TRUE)  # Its program is in the host's cache too.
-    ours, separate, floor, peer = interleave(
+    ours, separate, floor = interleave(
         report.rounds,
         partial(through_the_api, product, TRUE),
         partial(through_the_api, product, TRUE, one_request=False),
         partial(bare_continue, template, TRUE),
-        partial(gvisor, TRUE),
     )
     bare = "bare VM continued", floor
     report.add("Create from the pool, p50", "ms", ours, bare, Target(1.1))
     report.add("Create from the pool, p90", "ms", ours, bare, Target(2), percent=90)
     report.add("Create from the pool, in two requests", "ms", separate, bare)
-    report.add("Create from the pool, beside gVisor", "ms", ours, ("runsc do", peer), Target(0.25))
+
+
+def beside_peers(report: Report, product: Product, _: Template) -> None:
+    product.restart(pool_size=1)
+    with (
+        bundle(RUNC, TRUE) as runc,
+        bundle(RUNSC, TRUE) as runsc,
+        bundle(RUNSC, ["sleep", "1d"]) as sleeper,
+    ):
+        runc.run()  # Its program is in the host's cache too.
+        sleeper.save()
+        ours, *peers = interleave(
+            report.rounds,
+            partial(through_the_api, product, TRUE),
+            partial(milliseconds, runc.run),
+            partial(milliseconds, runsc.run),
+            sleeper.time_a_restore,
+        )
+    for name, peer in zip(["`runc run`", "`runsc run`", "`runsc restore`"], peers, strict=True):
+        report.add(f"Create from the pool, beside {name}", "ms", ours, (name, peer), Target(0.5))
 
 
 def pool_empty(report: Report, product: Product, template: Template) -> None:
@@ -98,7 +108,13 @@ def programs(report: Report, product: Product, template: Template) -> None:
 
 def main() -> int:
     report = Report("create", __doc__, PARTS, optional=["programs"])
-    measures = {"pool": from_the_pool, "empty": pool_empty, "dry": pool_dry, "programs": programs}
+    measures = {
+        "pool": from_the_pool,
+        "peers": beside_peers,
+        "empty": pool_empty,
+        "dry": pool_dry,
+        "programs": programs,
+    }
     with Product(pool_size=0) as product:
         template = Template(product)
         for part in report.parts(product.host()):

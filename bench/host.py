@@ -1,28 +1,22 @@
 """Times the host's own work, with a stand-in VMM that runs no guest: creates beside `runc run`, and
 a crowded host's restart, rolling checkpoints and drain beside those of a tenth as many."""
 
-import json
 import os
-import shutil
 import signal
-import subprocess
 import sys
-import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
+from containers import RUNC, bundle
 from product import SPACE, Product
 from report import Report, Target, interleave, milliseconds
 from usage import cpu_seconds
 
 PARTS = {"create": 5, "cores": 5, "crowd": 1}
 STAND_IN = SPACE.with_name("stand_in_vmm")
-RUNC = SPACE.parents[1] / "runc/usr/sbin/runc"
 CORES = sorted(os.sched_getaffinity(0))
 CLIENTS = 8 * len(CORES)
 BATCH = max(100, 2 * CLIENTS)
@@ -51,31 +45,14 @@ def create_rate(product: Product) -> float:
     return measured
 
 
-def make_bundle(folder: Path) -> None:
-    """runc's default container, whose only file is a static `true`."""
-    (folder / "rootfs").mkdir()
-    (busybox,) = SPACE.parents[1].glob("unpacked/**/bin/busybox")
-    shutil.copy(busybox, folder / "rootfs/true")
-    subprocess.run([RUNC, "spec"], cwd=folder, check=True)
-    spec = json.loads((folder / "config.json").read_text())
-    spec["process"].update(args=["/true"], terminal=False)
-    (folder / "config.json").write_text(json.dumps(spec))
-
-
-def run_container(bundle: Path) -> None:
-    command = [str(RUNC), "--root", str(bundle / "state"), "run", f"space-bench-{uuid.uuid4()}"]
-    subprocess.run(command, cwd=bundle, stdin=subprocess.DEVNULL, check=True)
-
-
 def creates(report: Report, product: Product) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        make_bundle(bundle := Path(scratch))
-        run_container(bundle)
+    with bundle(RUNC, ["true"]) as container:
+        container.run()
         ours, with_deletes, containers = interleave(
             report.rounds,
             partial(create_rate, product),
             partial(rate, lambda: product.delete(product.create())),
-            partial(rate, partial(run_container, bundle)),
+            partial(rate, container.run),
         )
     runc = "`runc run`", containers
     report.add("Creates, with a stand-in VMM", "a second", ours, runc, Target(2, least=True))
