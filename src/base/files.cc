@@ -1,10 +1,12 @@
 #include "base/files.h"
 
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -59,6 +61,11 @@ Result<> ReplaceFile(const std::string& path, std::string_view data, mode_t mode
   }
   TRY_ASSIGN(const Fd directory, Open(ParentPath(path), O_RDONLY | O_DIRECTORY));
   return CheckSystem(fsync(directory.get()), "flushing the directory of ", path);
+}
+
+bool IsInMemory(const std::string& path) {
+  struct statfs system{};
+  return statfs(path.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC;
 }
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }

@@ -16,6 +16,8 @@ Result<> WriteFile(const std::string& path, std::string_view data, mode_t mode =
 // After a crash, `path` holds either all of `data` or what it held before.
 Result<> ReplaceFile(const std::string& path, std::string_view data, mode_t mode);
 
+// Whether it is on a tmpfs.
+bool IsInMemory(const std::string& path);
 bool Exists(const std::string& path);
 Result<> MakeDirectories(const std::string& path, mode_t mode);
 Result<> Rename(const std::string& from, const std::string& to);

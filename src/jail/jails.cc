@@ -51,6 +51,8 @@ Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
   CO_TRY_ASSIGN(const Fd log, OpenLog());
   std::vector<int> passed = {log.get()};
   for (const Fd& fd : fds) passed.push_back(fd.get());
+  // A tmpfs charges its pages to their writer, and the kernel cannot reclaim them.
+  if (IsInMemory(jails_->directory_)) limits.memory_bytes += limits.file_bytes;
   Fd process;
   CO_TRY(co_await jails_->launcher_.Call(
       launcher::Start{id_.str(), std::move(arguments), limits, background, has_console, gate},

@@ -5,6 +5,8 @@ test_vmm_contract.py has each way for a VM to end, and a full host disk, on ever
 
 import os
 import re
+import time
+from contextlib import closing
 
 import pytest
 from harness.agent import connect
@@ -18,8 +20,8 @@ from harness.programs import (
     set_marks,
     start_and_await,
 )
-from harness.server import eventually, space
-from harness.storage import chunks, files_with, flip_a_bit
+from harness.server import Server, eventually, launch, space
+from harness.storage import SmallDisk, chunks, files_with, flip_a_bit
 from harness.volumes import Volume
 
 TAKE = {"X-Space-Notices": "take"}
@@ -248,6 +250,34 @@ def test_a_full_disk_holds_volumes_too_and_the_server_starts_on_it(exposed_serve
         str(n) for n in range(1, int(box.out("cat last")) + 1)
     ]
     box.put("file", new).ok()
+
+
+@pytest.fixture
+def server_on_tmpfs(server, tmp_path):
+    config = '[vm]\nruntime = "qemu"\nmemory_mib = 256\n[pool]\nsize = 0\n'
+    with closing(SmallDisk(tmp_path)) as disk:
+        own = Server(tmp_path / "data", config).start()
+        own.disk = disk
+        yield own
+        own.remove()
+
+
+def test_a_disk_on_tmpfs_may_outgrow_its_vmms_memory_and_exec_outlasts_a_full_one(server_on_tmpfs):
+    server = server_on_tmpfs
+    assert b"is a tmpfs" in space("doctor", "--data-dir", server.directory).stdout
+    box = server.client.create()
+    box.out("dd if=/dev/zero of=large bs=4M count=200 oflag=direct status=none")
+    script = "echo one; until [ -e go ]; do sleep 0.2; done; echo two"
+    with launch(server, "exec", box.id, "--", "sh", "-c", script) as command:
+        assert command.stdout.readline() == b"one\n"
+        server.disk.leave_free(6 << 20)
+        eventually(lambda: box.get().ok()["state_reason"] == "the host's disk is full")
+        server.kill()
+        server.start()
+        time.sleep(1)  # Several of its attempts to attach again.
+        server.disk.leave_free(1 << 30)
+        eventually(lambda: box.put("go", b"").status < 300)
+        assert (command.stdout.read(), command.wait()) == (b"two\n", 0)
 
 
 def test_a_wake_that_fails_costs_a_sandbox_with_a_volume_nothing(own_server):

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 from harness.programs import echo_in_bulk, serve_echo, start_and_await
 from harness.server import ENV, SPACE, eventually
+from harness.tenancy import new_key
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -146,10 +147,10 @@ class Preview:
 
 
 @contextmanager
-def forwarding(server, box, ports):
+def forwarding(server, box, ports, **variables):
     with subprocess.Popen(
         [SPACE, "port-forward", box.id, ports],
-        env={**ENV, **server.variables},
+        env={**ENV, **server.variables, **variables},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -424,6 +425,14 @@ def test_port_forward_says_why_a_connection_failed(box, server):
         dial().close()
         assert process.wait(120) == 1
         assert "no sandbox" in process.stderr.read()
+
+
+def test_port_forward_ends_with_its_key(box, client, server):
+    key = new_key(client, "forwarder").key
+    with forwarding(server, box, ":8999", SPACE_API_TOKEN=key) as (process, dial):
+        client.request("DELETE", "/v1/api-keys/forwarder").ok()
+        dial().close()
+        assert (process.wait(120), "is not valid" in process.stderr.read()) == (1, True)
 
 
 def test_the_preview_command_prints_a_url_that_curl_can_follow(app, server):

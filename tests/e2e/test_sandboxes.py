@@ -247,6 +247,7 @@ def test_the_cli_finds_a_name_without_listing_every_sandbox(client, cli):
     first, second, other = (client.create(name=name).id for name in ("a&b c", "a&b c", "decade"))
     assert client.sandbox_ids(name="a&b c", limit=1) == [second, first]
     assert client.sandbox_ids(name="a") == []
+    client.get("/v1/sandboxes", name="a" * 257).error(400)
     assert f"could be {first} or {second}" in cli("inspect", "a&b c", code=1)
 
     def listings():

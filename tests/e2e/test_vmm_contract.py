@@ -484,6 +484,8 @@ def test_a_delete_on_a_full_disk_frees_it_and_keeps_unflushed_writes(lane):
         eventually(lambda: box.get().status == 404)
         assert hashlib.sha256(volume.fetch("/unflushed").body).hexdigest() in digest
         assert set(volume.fetch("/copied").body) <= set(b"y\n")
+        # Its helper VM would free enough space to release the next guest.
+        server.client.request("DELETE", volume.path).ok()
 
     with lane.server(small_disk=True) as server:
         server.await_full_pool()

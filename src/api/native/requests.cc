@@ -62,7 +62,7 @@ sandbox::Creation ReadCreate(ObjectReader& fields, SandboxSpec defaults) {
   sandbox::Creation creation{.spec = std::move(defaults)};
   ReadOrigin(fields, creation);
   SandboxSpec& spec = creation.spec;
-  spec.name = fields.Text("name", 256).value_or("");
+  spec.name = fields.Text("name", kMaxSandboxNameBytes).value_or("");
   spec.shape = ReadShape(fields.Object("resources"), spec.shape);
   spec.env = ReadEnvironment(fields);
   spec.metadata = ReadMetadata(fields);

@@ -8,6 +8,8 @@
 
 namespace space::api::native {
 
+inline constexpr size_t kMaxSandboxNameBytes = 256;
+
 using guest_io::kMaxPathBytes;
 inline constexpr size_t kMaxUserBytes = 256;
 

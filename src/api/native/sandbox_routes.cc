@@ -137,7 +137,9 @@ Result<store::SandboxQuery> ReadFilters(const Call& call) {
     }
   }
   if (const auto name = call.Query("name")) {
-    if (name->empty()) return FieldError(ErrorKind::kInvalid, "name", "must not be empty");
+    if (name->empty() || name->size() > kMaxSandboxNameBytes)
+      return FieldError(ErrorKind::kInvalid, "name", "must have 1 to ", kMaxSandboxNameBytes,
+                        " bytes");
     query.name = *name;
   }
   if (const auto state = call.Query("state");

@@ -155,6 +155,11 @@ class DoctorCommand final : public Command {
     examination.Require("config", config, "valid",
                         "correct it; docs/reference/configuration.md lists the settings");
     examination.Add(DescribeHost());
+    if (IsInMemory(config::DataDirectory(data_directory).path())) {
+      examination.Add({"data", Verdict::kWarning,
+                       "the data directory is a tmpfs, so a restart of the host loses all of it",
+                       "use a directory on a disk"});
+    }
     examination.Add(ExaminePrivileges());
     if (geteuid() == 0) {
       const auto cgroups = launcher::CgroupMounts::Find();

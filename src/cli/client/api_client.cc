@@ -37,10 +37,13 @@ Error Explained(const Error& error) {
               : error;
 }
 
-// Whether a retry may succeed: there was no answer, or a server or proxy was not ready.
-bool IsTransient(const Error& error) {
+// Whether to try a lost stream again: there was no answer, or a server or proxy was not ready. A
+// full disk holds the command, so that time does not count towards the deadline.
+bool ShouldRetry(const Error& error, Deadline* deadline) {
+  if (Passed(*deadline)) return false;
   const std::optional<std::string> status = error.Detail("status");
-  return !status || status == "502" || status == "503";
+  if (status == "507") *deadline = After(kRestartTimeout);
+  return !status || status == "502" || status == "503" || status == "507";
 }
 
 // Whether it is long enough to stand for an id, and has only the characters of one.
@@ -86,7 +89,8 @@ Async<json::object> ApiClient::ReadJson() {
 
 Async<> ApiClient::ReadStatus() {
   const Result<http::Head> head = co_await http_.ReadHead(After(kReplyTimeout));
-  if (!head) co_return head.error().In("waiting for the server");
+  if (!head)
+    co_return head.error().In("the server did not answer, and may still carry out the request");
   if (const auto notice = http::FindHeader(head->headers, "X-Space-Notice");
       notice && std::exchange(last_notice_, *notice) != *notice)
     term::Notify(Printable(*notice));
@@ -246,7 +250,7 @@ Async<> ApiClient::ReadOutput(std::string target,
     const Error lost =
         outcome ? MakeError(ErrorKind::kUnavailable, "the stream was cut") : outcome.error();
     if (std::exchange(heard, false)) deadline = After(kRestartTimeout);
-    if (!IsTransient(lost) || Passed(deadline)) co_return lost;
+    if (!ShouldRetry(lost, &deadline)) co_return lost;
     co_await Sleep(kRetryPause);
   }
 }
@@ -264,10 +268,10 @@ Async<std::shared_ptr<http::WebSocket>> ApiClient::Attach(json::object session,
 
 Async<std::shared_ptr<http::WebSocket>> ApiClient::Reattach(json::object session,
                                                             int64_t last_event) {
-  for (const Deadline deadline = After(kRestartTimeout);;) {
+  for (Deadline deadline = After(kRestartTimeout);;) {
     co_await Sleep(kRetryPause);
     auto socket = co_await Attach(session, last_event);
-    if (socket || !IsTransient(socket.error()) || Passed(deadline)) co_return socket;
+    if (socket || !ShouldRetry(socket.error(), &deadline)) co_return socket;
   }
 }
 

@@ -42,7 +42,7 @@ class Forwarder {
         target_(std::move(target)),
         connections_(executor) {}
 
-  // Until a connection finds that the sandbox is gone.
+  // Until a connection finds that the sandbox is gone, or the key is no longer valid.
   Task<Error> Run() {
     while (!gone_) {
       Result<std::unique_ptr<Stream>> local = co_await Accept(&listener_);
@@ -60,7 +60,8 @@ class Forwarder {
   Task<> Carry(std::shared_ptr<Stream> local) {
     const auto socket = co_await client_->OpenWebSocket(target_);
     if (socket) co_return co_await http::RunTunnel(*socket, std::move(local));
-    if (socket.error().kind != ErrorKind::kNotFound) co_return term::Notify(socket.error().message);
+    if (socket.error().kind != ErrorKind::kNotFound && socket.error().Detail("status") != "401")
+      co_return term::Notify(socket.error().message);
     gone_ = socket.error();
     listener_.Close();
   }
