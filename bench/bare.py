@@ -29,7 +29,7 @@ class Template:
     def __init__(self, product: Product) -> None:
         """The product must have no pool."""
         sandbox = product.create()
-        vmm_pid, snapshot = product.jailed("qemu")[-1], product.snapshot()
+        vmm_pid, snapshot = product.jailed("qemu")[-1], product.snapshot(product.guest_mib)
         process = Path(f"/proc/{vmm_pid}")
         self.argv = (process / "cmdline").read_text().split("\0")[:-1]
         self.memory = os.open(process / "fd/6", os.O_RDONLY)

@@ -28,13 +28,17 @@ PLACES = {"disk": "large", "memory": "/dev/shm/large"}
 SMALL_WRITE = ["dd", "if=/dev/urandom", "of=small", "bs=64k", "count=1", "conv=fsync"]
 
 
+def filling(place: str, mib: int) -> list[str]:
+    return ["python3", "-c", FILL, PLACES[place], str(mib)]
+
+
 class Filled:
     """A sandbox whose data has been saved once. Each measure returns the elapsed milliseconds, the
     MiB that the server read, and its milliseconds of CPU."""
 
     def __init__(self, product: Product, place: str, mib: int) -> None:
         self.product = product
-        self.id = product.create_and_run(["python3", "-c", FILL, PLACES[place], str(mib)])
+        self.id = product.create_and_run(filling(place, mib))
         self.do("checkpoint")
 
     def do(self, verb: str, body: object = None) -> None:

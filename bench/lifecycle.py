@@ -13,12 +13,13 @@ from pathlib import Path
 
 from aes import decryption_ms
 from bare import BareVm, Saved, Template, twins
+from growth import GUEST_MIB, filling
 from pages import copy_disk
 from product import Product
 from report import MIB, Report, Target, interleave, milliseconds
 from stored import Growth, Watched, busy
 
-PARTS = {"wake": 15, "fork": 15, "pause": 15, "stored": 5, "disk": 2}
+PARTS = {"wake": 15, "fork": 15, "pause": 15, "stored": 5, "disk": 2, "dirty": 3}
 
 RANDOM = "dd if=/dev/urandom iflag=fullblock status=none conv=notrunc"
 # With what running it dirties, about 15 MiB of memory. It changes the disk too.
@@ -36,11 +37,11 @@ FILL_DISK = [
 class Bench(ExitStack):
     """A server and its template, with all their files on the file system of `inside`."""
 
-    def __init__(self, report: Report, inside: Path | None = None) -> None:
+    def __init__(self, report: Report, inside: Path | None = None, guest_mib: int = 512) -> None:
         super().__init__()
         self.report = report
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(dir=inside)))
-        self.product = self.enter_context(Product(0, inside=self.scratch))
+        self.product = self.enter_context(Product(0, inside=self.scratch, guest_mib=guest_mib))
         self.template = Template(self.product)
 
     def bare_restore(self, saved: Saved) -> tuple[float, Saved]:
@@ -149,6 +150,11 @@ class Bench(ExitStack):
         for verb in ("checkpoint", "fork"):
             self.compare_pauses(f"The pause for a {verb}", verb, WORK, Target(1.5))
 
+    def dirty(self) -> None:
+        name = "The pause for a fork with 1 GiB dirty"
+        with Bench(self.report, guest_mib=GUEST_MIB) as large:
+            large.compare_pauses(name, "fork", filling("memory", 1024), Target(0.25))
+
     def full_disk(self) -> None:
         reflinks = copy_disk(self.template.disk, self.scratch / "trial")
         name = f"The pause with 2 GiB on disk, {'with' if reflinks else 'without'} reflinks"
@@ -193,7 +199,7 @@ def full_disk_on_btrfs(report: Report, scratch: Path) -> None:
 
 
 def main() -> int:
-    report = Report("lifecycle", __doc__, PARTS, optional=["stored", "disk"])
+    report = Report("lifecycle", __doc__, PARTS, optional=["stored", "disk", "dirty"])
     with Bench(report) as bench:
         for part in report.parts(bench.product.host()):
             getattr(bench, part)()
