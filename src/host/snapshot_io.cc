@@ -10,11 +10,20 @@
 #include "vmm/vm_files.h"
 
 namespace space::host {
+namespace {
 
 using snapshot::BlobId;
 using snapshot::Manifest;
 
 constexpr int kBackgroundNiceness = 10;
+
+Duration CpuOfThisThread() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return floor<Duration>(1s * time.tv_sec + 1ns * time.tv_nsec);
+}
+
+}  // namespace
 
 Async<runtime::Saved> SnapshotIo::Store(runtime::SnapshotRef previous, const vmm::Capture* capture,
                                         snapshot::Description description, Storing how) {
@@ -185,15 +194,19 @@ Async<runtime::Preloaded> SnapshotIo::Preload(runtime::SnapshotRef ref, bool all
   co_return runtime::Preloaded([opened] {});
 }
 
-Async<> SnapshotIo::Collect(std::string folder, ReadRoots read_roots) {
-  if (cluster_ != nullptr) co_return Ok();
+Async<Duration> SnapshotIo::Collect(std::string folder, ReadRoots read_roots) {
+  if (cluster_ != nullptr) co_return 0ms;
   snapshot::Collector::Round round(&collector_);
   CO_TRY_ASSIGN(const std::vector<std::string> manifests, co_await read_roots());
   std::vector<BlobId> roots;
   for (const std::string& manifest : manifests) {
     CO_TRY_ASSIGN(roots.emplace_back(), ParseManifest(manifest));
   }
-  co_return co_await writers_.Run([&] { return round.Sweep(store_, folder, roots); });
+  co_return co_await writers_.Run([&]() -> Result<Duration> {
+    const Duration before = CpuOfThisThread();
+    TRY(round.Sweep(store_, folder, roots));
+    return CpuOfThisThread() - before;
+  });
 }
 
 }  // namespace space::host

@@ -21,7 +21,7 @@ class SnapshotIo final : public runtime::Snapshots {
   Async<snapshot::Description> Describe(runtime::SnapshotRef ref) override;
   Async<> Verify(runtime::SnapshotRef ref) override;
   Async<runtime::Preloaded> Preload(runtime::SnapshotRef ref, bool all) override;
-  Async<> Collect(std::string folder, ReadRoots read_roots) override;
+  Async<Duration> Collect(std::string folder, ReadRoots read_roots) override;
 
   struct Storing {
     bool checks_template = false;

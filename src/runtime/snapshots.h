@@ -38,9 +38,9 @@ class Snapshots {
   virtual Async<Preloaded> Preload(SnapshotRef ref, bool all) = 0;
 
   // Removes the organisation's data that no manifest from `read_roots` needs. One call at a time.
-  // It does nothing in a cluster, where one worker collects for all.
+  // It does nothing in a cluster, where one worker collects for all. Returns the CPU time used.
   using ReadRoots = std::function<Async<std::vector<std::string>>()>;
-  virtual Async<> Collect(std::string folder, ReadRoots read_roots) = 0;
+  virtual Async<Duration> Collect(std::string folder, ReadRoots read_roots) = 0;
 };
 
 }  // namespace space::runtime

@@ -70,7 +70,9 @@ class FakeRuntime final : public runtime::Runtime,
   Task<> Destroy(VmId id, std::string why) override;
   bool HasDisk(const VmId& id) const override { return machine_->vms.contains(id); }
 
-  uint64_t FreeDiskBytes() const override { return Passed(machine_->full_until) ? 100 * kGiB : 0; }
+  uint64_t FreeDiskBytes() const override {
+    return Passed(machine_->full_until) ? machine_->free_disk_bytes : 0;
+  }
   Result<> CheckDiskSpace() override;
   bool IsHeld(const VmId& id) const override;
   void SetExpendable(const VmId& id) override;

@@ -37,7 +37,7 @@ Async<runtime::Preloaded> FakeStorage::Preload(runtime::SnapshotRef ref, bool /*
 }
 
 // As in the real collector, whatever has had a lease since before the roots were read stays.
-Async<> FakeStorage::Collect(std::string /*folder*/, ReadRoots read_roots) {
+Async<Duration> FakeStorage::Collect(std::string /*folder*/, ReadRoots read_roots) {
   std::set<std::string> garbage;
   for (const auto& [manifest, stored] : machine_->snapshots) {
     if (stored.leases == 0) garbage.insert(manifest);
@@ -46,7 +46,10 @@ Async<> FakeStorage::Collect(std::string /*folder*/, ReadRoots read_roots) {
   CO_TRY(co_await dice_->Attempt("the snapshot store"));
   for (const std::string& root : roots) garbage.erase(root);
   for (const std::string& manifest : garbage) machine_->snapshots.erase(manifest);
-  co_return Ok();
+  const Duration cpu = std::exchange(machine_->collection_cpu, 0ms);
+  if (machine_->collection_wait > 0ms)
+    co_await Sleep(std::exchange(machine_->collection_wait, 0ms));
+  co_return cpu;
 }
 
 Async<std::set<VolumeId>> FakeStorage::Sweep(std::set<VolumeId> owned) {

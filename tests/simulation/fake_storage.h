@@ -16,7 +16,7 @@ class FakeStorage final : public runtime::Snapshots, public runtime::VolumeDisks
   Async<snapshot::Description> Describe(runtime::SnapshotRef ref) override;
   Async<> Verify(runtime::SnapshotRef ref) override;
   Async<runtime::Preloaded> Preload(runtime::SnapshotRef ref, bool all) override;
-  Async<> Collect(std::string folder, ReadRoots read_roots) override;
+  Async<Duration> Collect(std::string folder, ReadRoots read_roots) override;
 
   Async<std::set<VolumeId>> Sweep(std::set<VolumeId> owned) override;
   Async<runtime::Disk> Open(Volume volume, runtime::SnapshotRef stored) override;

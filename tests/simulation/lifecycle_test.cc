@@ -116,6 +116,28 @@ TEST_F(LifecycleTest, ADeleteOvertakesWhatWaits) {
   EXPECT_TRUE(world_.machine.snapshots.empty());
 }
 
+TEST_F(LifecycleTest, OnlyCpuTimeDelaysTheNextCollectionAndOnlyWhileTheDiskHasSpace) {
+  const auto make_garbage = [this] {
+    const SandboxId id = Create();
+    Do(id, kSuspend);
+    Do(id, kDelete);
+    Pass(15s);
+  };
+  Machine& machine = world_.machine;
+  machine.collection_wait = 10s;
+  make_garbage();
+  make_garbage();
+  EXPECT_TRUE(machine.snapshots.empty());
+
+  machine.collection_cpu = 10s;
+  make_garbage();
+  make_garbage();
+  EXPECT_FALSE(machine.snapshots.empty());
+  machine.free_disk_bytes = kGiB;
+  Pass(2s);
+  EXPECT_TRUE(machine.snapshots.empty());
+}
+
 TEST_F(LifecycleTest, AnIdleSandboxSuspendsAfterSixHoursAndNotWhileItIsUsed) {
   const SandboxId id = Create();
   {

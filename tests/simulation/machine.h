@@ -61,6 +61,10 @@ struct Machine {
   std::map<std::string, StoredSnapshot> snapshots;  // By manifest.
   std::map<VolumeId, std::shared_ptr<const Drive>> working_copies;
   Deadline full_until;  // Its disk is full until then.
+  uint64_t free_disk_bytes = 100 * kGiB;
+  // What the next garbage collection takes.
+  Duration collection_cpu = 0ms;
+  Duration collection_wait = 0ms;
   std::string violation;
 };
 

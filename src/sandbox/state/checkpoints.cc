@@ -80,16 +80,22 @@ void Checkpoints::CollectSoon(const OrgId& org) {
   if (!std::exchange(collecting_, true)) collector_.Spawn(Collect());
 }
 
-// A round reads all of an organisation's page maps, so collecting is limited to 5% of the time.
+// A round reads all of an organisation's page maps, so collecting is limited to 5% of a core,
+// unless the disk needs the space.
 Task<> Checkpoints::Collect() {
-  for (Duration pause = 200ms; co_await Sleep(pause), !to_collect_.empty();) {
-    const Deadline start = After(0ms);
+  constexpr uint64_t kLowDiskBytes = 2 * kGiB;
+  for (co_await Sleep(200ms); !to_collect_.empty();) {
+    Duration cpu = 0ms;
     for (const OrgId& org : std::exchange(to_collect_, {})) {
-      LogIfFailed(co_await runtime_->snapshots().Collect(org.str(), [&] { return ReadRoots(org); }),
-                  "collecting the garbage of ", org.str());
+      const Result<Duration> used =
+          co_await runtime_->snapshots().Collect(org.str(), [&] { return ReadRoots(org); });
+      LogIfFailed(used, "collecting the garbage of ", org.str());
+      cpu += used.value_or(1s);
     }
     LogIfFailed(co_await runtime_->template_store().Trim(), "removing old templates");
-    pause = std::clamp<Duration>(19 * ceil<Duration>(After(0ms) - start), 1s, 10min);
+    const Deadline next = After(std::min<Duration>(19 * cpu, 10min));
+    co_await Sleep(1s);
+    while (!Passed(next) && runtime_->FreeDiskBytes() > kLowDiskBytes) co_await Sleep(1s);
   }
   collecting_ = false;
 }
