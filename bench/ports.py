@@ -22,7 +22,8 @@ SIZE = SIZE_MIB * MIB
 KEYSTROKES_A_ROUND, KEYSTROKE_GAP_SECONDS = 20, 0.05
 # Longer than the agent gives way to a keystroke, in src/guest/socket_table.cc.
 TYPING_PAUSE_SECONDS = 2.5
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 # In the guest. `serve` answers a GET with SIZE bytes, and reads as many from a PUT. `GET` and `PUT`
 # are its client, which saves how many milliseconds it took.
 PEER = f"""
