@@ -256,7 +256,7 @@ class Load {
   Async<> Send(size_t number) {
     const size_t replica = number % replicas_.size();
     std::list<http::Client>& idle = idle_[replica];
-    if (idle.empty()) idle.emplace_back(replicas_[replica]);
+    if (idle.empty()) idle.emplace_back(http::Client::At(replicas_[replica]));
     std::list<http::Client> held;
     held.splice(held.end(), idle, idle.begin());
     http::Client& client = held.front();
