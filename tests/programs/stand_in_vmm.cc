@@ -63,7 +63,9 @@ class StandIn {
     const auto is = [&](std::string_view name) {
       return command.data.starts_with(StrCat(R"({"execute":")", name, '"'));
     };
-    if (is("job-cancel")) return SendMessage(control_.get(), "{\"error\":{}}\n", {});
+    // It has no jobs, and no bitmaps of what was written to its disk.
+    if (is("job-cancel") || is("transaction"))
+      return SendMessage(control_.get(), "{\"error\":{}}\n", {});
     if (is("xen-save-devices-state")) TRY(WriteAll(std::exchange(passed_, {}).get(), kDevices));
     TRY(SendMessage(control_.get(), "{\"return\":{}}\n", {}));
     if (!is("migrate-incoming")) return Ok();
