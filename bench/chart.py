@@ -18,7 +18,7 @@ ORDER = [
     "host",
     "templates",
 ]
-WIDTH, TOP, ROW, NAMES_END, MIDDLE = 980, 56, 22, 320, 520
+WIDTH, TOP, ROW, NAMES_END, MIDDLE = 1020, 56, 22, 360, 560
 # The scale is logarithmic, and a longer bar is cut off.
 DOUBLING, MOST_DOUBLINGS = 60, 3
 # It has a background of its own, since a page's theme may not be the one that the browser reports.
