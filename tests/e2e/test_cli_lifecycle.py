@@ -91,6 +91,7 @@ def test_a_suspend_ends_exec_instead_of_being_undone_by_it(box, server):
 
 def test_exec_and_logs_resume_when_the_server_comes_back(own_server):
     server = own_server()
+    server.variables["SPACE_DATA_DIR"] = str(server.directory)
     box = server.client.create()
     box.checkpoint("start")
     box.do("rollback", snapshot_name="start")  # Its event ids no longer start at 1.
@@ -107,7 +108,7 @@ def test_exec_and_logs_resume_when_the_server_comes_back(own_server):
                     server.listen = "127.0.0.1:0"
                     time.sleep(1)
                 server.start()
-                box.put(f"go{number}", b"").ok()
+                Sandbox(server.client, box.id).put(f"go{number}", b"").ok()
                 assert run.stdout.readline() == logs.stdout.readline() == b"%d\n" % number
             run.stdin.write(b"typed afterwards")
             run.stdin.close()

@@ -207,7 +207,9 @@ def test_a_stuck_start_holds_up_only_the_next_server(own_server, tmp_path):
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     server.start()
     assert server.client.request("GET", operation, headers=WAIT).ok()["state"] == "succeeded"
-    assert len(server.vms()) == 2
+    owned = {vm for (vm,) in server.sql("SELECT vm_id FROM sandboxes WHERE vm_id IS NOT NULL")}
+    assert len(owned) == 3  # Two were stuck, and one overtook.
+    assert set(server.vms()) == owned
 
 
 def footprint(server):
