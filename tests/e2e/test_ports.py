@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import pytest
-from harness.programs import echo_in_bulk, serve_echo, start_and_await
+from harness.programs import echo_in_bulk, start_and_await
 from harness.server import ENV, SPACE, eventually
 from harness.tenancy import new_key
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -349,8 +349,7 @@ def test_port_forward_carries_several_connections_and_their_half_closes(app, ser
 
 
 def test_bulk_data_keeps_its_order_through_checkpoints(box):
-    with box.connect(serve_echo(box)) as connection:
-        assert echo_in_bulk(connection, 48, meanwhile=box.checkpoint)
+    assert echo_in_bulk(box, 48, meanwhile=box.checkpoint)
 
 
 LATE_READER = """

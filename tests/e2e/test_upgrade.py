@@ -14,7 +14,7 @@ from harness.cluster import Cluster
 from harness.daemons import tail
 from harness.guest import policy
 from harness.network import SECRET, dummy_value
-from harness.programs import Counter, echo_in_bulk, lost_only_memory, marks, serve_echo, set_marks
+from harness.programs import Counter, echo_in_bulk, lost_only_memory, marks, set_marks
 from harness.server import SPACE, Server, eventually
 from harness.tenancy import new_key, new_org
 from harness.tools import last_release
@@ -270,8 +270,7 @@ def test_a_sandbox_keeps_its_processes_files_and_access(stored, internet, state)
     workload.assert_carries_on()
     assert box.out("echo $WAS") == state
     assert stored.client.sandbox_ids(name=f"was-{state}") == [box.id]
-    with box.connect(serve_echo(box)) as connection:
-        assert echo_in_bulk(connection, 4)
+    assert echo_in_bulk(box, 4)
 
     assert_the_secret_is_injected(box, stored, internet)
     assert box.run(CALL + "other.test").exit["exit_code"] != 0

@@ -247,10 +247,10 @@ class Sandbox:
         reply = self.get(f"/processes/{session['process_id']}/output", follow="true")
         return Run(list(reply.frames()))
 
-    def connect(self, port):
+    def connect(self, port, dial=connect):
         url = f"{self.client.url.replace('http', 'ws', 1)}{self.path}/ports/{port}/connect"
         headers = {"Authorization": f"Bearer {self.client.key}"}
-        return connect(url, proxy=None, ping_interval=None, additional_headers=headers)
+        return dial(url, proxy=None, ping_interval=None, additional_headers=headers)
 
     @property
     def state(self):

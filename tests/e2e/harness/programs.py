@@ -1,8 +1,10 @@
 """Things to leave in a guest, which show later whether its memory and disk carried on."""
 
+import asyncio
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor
+
+from websockets.asyncio.client import connect
 
 from .client import Run
 from .server import eventually
@@ -64,17 +66,27 @@ def echo(connection):
     return connection.recv(timeout=120) == sent
 
 
-def echo_in_bulk(connection, mebibytes, meanwhile=lambda: None):
-    """Whether it all came back in order. `meanwhile` is called with data on its way both ways."""
+def echo_in_bulk(box, mebibytes, meanwhile=lambda: None):
+    """Whether it all came back in order. `meanwhile` is called with data on its way both ways.
+
+    The blocking client cannot receive while it waits to send, so it would hang on full buffers."""
     pieces = [os.urandom(1 << 18) for _ in range(4 * mebibytes)]
     sent, received = b"".join(pieces), bytearray()
-    with ThreadPoolExecutor(1) as sender:
-        sender.submit(lambda: [connection.send(piece) for piece in pieces])
-        for goal in (len(sent) // 4, len(sent) // 2, len(sent)):
-            while len(received) < goal:
-                received += connection.recv(timeout=120)
-            if goal < len(sent):
-                meanwhile()
+
+    async def send(connection):
+        for piece in pieces:
+            await connection.send(piece)
+
+    async def exchange(port):
+        async with box.connect(port, connect) as connection, asyncio.TaskGroup() as tasks:
+            tasks.create_task(send(connection))
+            for goal in (len(sent) // 4, len(sent) // 2, len(sent)):
+                while len(received) < goal:
+                    received.extend(await asyncio.wait_for(connection.recv(), 120))
+                if goal < len(sent):
+                    await asyncio.to_thread(meanwhile)
+
+    asyncio.run(exchange(serve_echo(box)))
     return received == sent
 
 
