@@ -44,6 +44,10 @@ Task<runtime::Ending> EndVmm(jail::Jail* jail) {
 }
 
 Task<runtime::Ending> LiveVm::End(std::optional<runtime::Ending> known) {
+  if (loader && loader->damage()) {
+    known = {runtime::Ending::Cause::kDiskFailed,
+             "its disk could not be loaded, as " + loader->damage()->message};
+  }
   if (!ending_) ending_ = std::move(known);
   runtime::Ending ending = co_await EndVmm(&vm_->jail());
   if (ending_) std::tie(ending.cause, ending.how) = std::pair(ending_->cause, ending_->how);
@@ -56,8 +60,10 @@ Task<> LiveVm::EndIfBroken() {
   jail::Jail& jail = vm_->jail();
   // The guest has dropped that data, and would go on as if it were on the disk.
   if (runtime::SaysWriteFailed(jail.TakeLog())) {
-    co_await End(runtime::Ending{runtime::Ending::Cause::kWriteFailed,
+    co_await End(runtime::Ending{runtime::Ending::Cause::kDiskFailed,
                                  "the host's disk filled up too fast to hold the guest in time"});
+  } else if (vm_->disk_server() && vm_->disk_server()->HasEnded() && jail.IsRunning()) {
+    co_await End(runtime::Ending{.how = "its disk server ended"});
   } else if (runtime::SaysHalted(jail.ReadConsole()) && !held_ && !starved_) {
     // Ask the agent too, because a program may only have printed those words.
     const auto answer =
@@ -71,7 +77,7 @@ Task<> LiveVm::SetStarved(bool starved) {
   ++holds_;
   vm_->guest().SetStalled(starved);
   if (starved && expendable) {
-    co_await End(runtime::Ending{runtime::Ending::Cause::kWriteFailed,
+    co_await End(runtime::Ending{runtime::Ending::Cause::kDiskFailed,
                                  std::string(runtime::kHostDiskIsFull)});
     co_return;
   }
@@ -121,6 +127,13 @@ Task<> LiveVm::AwaitSpaceIfCondemned() {
   while (condemned && !ending_ && (starved_ || freeing_)) co_await Sleep(100ms);
 }
 
+Task<bool> LiveVm::IsWaitingForDisk() {
+  if (loader && !loader->is_whole()) co_return true;
+  if (vm_->disk_server() && (co_await vm_->disk_server()->IsWaitingForDisk()).value_or(true))
+    co_return true;
+  co_return (co_await vm_->jail().IsWaitingForDisk()).value_or(true);
+}
+
 Task<> LiveVm::EndIfHung() {
   if (held_ || starved_ || std::exchange(pinging_, true)) co_return;
   const uint64_t holds_before = holds_;
@@ -128,7 +141,7 @@ Task<> LiveVm::EndIfHung() {
   const Result<> answer = co_await vm_->Ping(timeout);
   // Firecracker answers on the thread that also flushes its disk, and a busy disk is no hang.
   if (!answer && answer.error().kind == ErrorKind::kTimeout && holds_ == holds_before &&
-      !(co_await vm_->jail().IsWaitingForDisk()).value_or(true)) {
+      !co_await IsWaitingForDisk()) {
     co_await End(runtime::Ending{
         .how = StrCat("the VMM hung: it did not answer within ", FormatDuration(timeout))});
   }
@@ -182,6 +195,11 @@ Async<bool> LiveVm::Sync() {
   if (flushed) flushed = (co_await vm_->guest().Call(wire::Sync{}, kSyncTimeout)).has_value();
   if (paused_) CO_TRY(co_await vm_->Pause());
   co_return flushed;
+}
+
+Async<> LiveVm::AwaitDiskFor(bool whole) {
+  if (!loader || (!whole && vm_->disk_changes().are_known())) co_return Ok();
+  co_return co_await loader->AwaitWhole();
 }
 
 Async<LiveVm::Captured> LiveVm::CaptureAndRunOn(bool whole) {

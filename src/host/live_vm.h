@@ -2,6 +2,7 @@
 // resumes, they wait until it has the right time and identity.
 #pragma once
 
+#include "host/disk_loader.h"
 #include "runtime/runtime.h"
 #include "vmm/capturer.h"
 
@@ -26,7 +27,7 @@ class LiveVm {
   Async<std::string> Exchange(uint8_t op, std::string payload, Duration extra);
   // Ends the VM if its VMM does not answer. A silent guest may recover, so it is left running.
   Task<> EndIfHung();
-  // Ends a guest that has halted, or whose disk has failed a write.
+  // Ends a guest that has halted, or whose disk has failed.
   Task<> EndIfBroken();
   // Ends the VMM and keeps the disk. Calls then fail with how it ended, which is `known` if set.
   Task<runtime::Ending> End(std::optional<runtime::Ending> known = std::nullopt);
@@ -57,6 +58,8 @@ class LiveVm {
   // Has the guest flush its files, so that its disk is of use without its memory. False if it did
   // not.
   Async<bool> Sync();
+  // Waits for all of the disk to be loaded, if the next capture needs that.
+  Async<> AwaitDiskFor(bool whole);
   // Open calls wait, and are not cut off. After a failure, Resume must follow.
   Async<Captured> CaptureAndRunOn(bool whole);
   // Copies nothing, and leaves it stopped. Once the capture has been read, Pause, Resume or the
@@ -67,13 +70,15 @@ class LiveVm {
   Semaphore lock{1};  // Callers hold it, so that a stall never overlaps another call.
   // When all that is stored of this VM was last read or written in full. Zero if it never was.
   Deadline verified_at;
-  bool stalled = false;     // See VmHost::Stall.
-  bool expendable = false;  // See Runtime::SetExpendable.
-  bool condemned = false;   // See Runtime::Condemn.
+  std::shared_ptr<DiskLoader> loader;  // Null if its disk was whole from the start.
+  bool stalled = false;                // See VmHost::Stall.
+  bool expendable = false;             // See Runtime::SetExpendable.
+  bool condemned = false;              // See Runtime::Condemn.
 
  private:
   // Asks the guest to freeze its commands. The VM counts as held even if that fails.
   Async<> Hold();
+  Task<bool> IsWaitingForDisk();
   Task<bool> RunUntilFrozen();
   Task<> AwaitSpaceIfCondemned();
 

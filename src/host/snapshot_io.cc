@@ -5,7 +5,6 @@
 #include "base/files.h"
 #include "base/reasons.h"
 #include "snapshot/parallel.h"
-#include "snapshot/reader.h"
 #include "vmm/mapped_memory.h"
 #include "vmm/vm_files.h"
 
@@ -16,6 +15,19 @@ using snapshot::BlobId;
 using snapshot::Manifest;
 
 constexpr int kBackgroundNiceness = 10;
+// Reading less than this takes no longer than starting a disk server.
+constexpr uint64_t kLeastLazyBytes = 32 * kMiB;
+
+// It is only a reservation, so a file system that cannot make one does without.
+Result<> Allocate(int file, const Ranges& ranges) {
+  for (const Extent& each : ranges) {
+    const int done =
+        fallocate(file, 0, static_cast<off_t>(each.offset), static_cast<off_t>(each.length));
+    if (done != 0 && errno == EOPNOTSUPP) break;
+    TRY(CheckSystem(done, "taking space for the sandbox's disk"));
+  }
+  return Ok();
+}
 
 Duration CpuOfThisThread() {
   timespec time{};
@@ -97,7 +109,40 @@ Async<snapshot::Description> SnapshotIo::Describe(runtime::SnapshotRef ref) {
 
 Async<vmm::Fill> SnapshotIo::DiskOf(runtime::SnapshotRef ref) {
   CO_TRY_ASSIGN(const ManifestPtr manifest, co_await Load(ref));
-  co_return IfSpaceAllows(*manifest, FillFrom(ref, manifest, &Manifest::disk));
+  co_return IfSpaceAllows(BytesOf(StoredPages(manifest->disk)),
+                          FillFrom(ref, manifest, &Manifest::disk));
+}
+
+bool SnapshotIo::LoadsLazily(uint64_t disk_bytes) const {
+  return vmm_->disks().servers && disk_bytes >= kLeastLazyBytes;
+}
+
+Async<std::vector<snapshot::Piece>> SnapshotIo::PiecesOfDisk(runtime::SnapshotRef ref,
+                                                             Ranges only) {
+  CO_TRY_ASSIGN(const BlobId id, ParseManifest(ref.manifest));
+  co_return co_await wanted_.Run([&]() -> Result<std::vector<snapshot::Piece>> {
+    TRY_ASSIGN(const Manifest manifest, LoadManifest(BlobsOf(ref), id));
+    return FindPieces(manifest, manifest.disk, only);
+  });
+}
+
+Async<Pages> SnapshotIo::ReadPiece(runtime::SnapshotRef ref, const snapshot::Piece* piece,
+                                   bool background) {
+  co_return co_await (background ? ahead_ : wanted_).Run([&]() -> Result<Pages> {
+    if (background) setpriority(PRIO_PROCESS, gettid(), kBackgroundNiceness);
+    TRY_ASSIGN(const snapshot::Blob chunk, ReadChunk(BlobsOf(ref), piece->chunk));
+    // The chunk's other pages may be of the guest's memory, which a disk server has no need to see.
+    TRY_ASSIGN(Fd file, MakeMemoryFile("pages"));
+    for (const Extent& each : piece->extents)
+      TRY(WriteAllAt(file.get(), std::string_view(chunk.body).substr(each.at, each.length),
+                     each.at));
+    return Pages{std::move(file), piece->extents};
+  });
+}
+
+Async<> SnapshotIo::ReadPartOfDisk(runtime::SnapshotRef ref, Ranges only, int file) {
+  CO_TRY_ASSIGN(const auto pieces, co_await PiecesOfDisk(ref, std::move(only)));
+  co_return co_await readers_.Run([&] { return ReadPieces(BlobsOf(ref), pieces, {file}); });
 }
 
 Async<> SnapshotIo::ReadDisk(runtime::SnapshotRef ref, int file) {
@@ -113,9 +158,7 @@ vmm::Fill SnapshotIo::FillFrom(const runtime::SnapshotRef& ref, ManifestPtr mani
 }
 
 // Filling a new disk must not be what makes other guests' writes fail.
-vmm::Fill SnapshotIo::IfSpaceAllows(const Manifest& manifest, vmm::Fill fill_disk) {
-  uint64_t bytes = 0;
-  manifest.disk.ForEach([&](uint64_t, snapshot::Place) { bytes += kPageBytes; });
+vmm::Fill SnapshotIo::IfSpaceAllows(uint64_t bytes, vmm::Fill fill_disk) {
   return std::bind_front(&SnapshotIo::FillDisk, this, std::move(fill_disk), bytes);
 }
 
@@ -156,13 +199,22 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
         .Because(reason::kMemoryIncompatible);
   }
 
-  const auto opened = std::make_shared<vmm::Snapshot>(
-      vmm::Snapshot{.shape = description.shape,
-                    .fill_disk = IfSpaceAllows(*manifest, FillFrom(ref, manifest, &Manifest::disk)),
-                    .quiet = description.quiet,
-                    .slots = description.slots ? vmm::Slots::kWith : vmm::Slots::kWithout,
-                    .stored = true,
-                    .foreign = description.machine != here});
+  const Ranges stored = co_await readers_.Run([&] { return StoredPages(manifest->disk); });
+  const uint64_t disk_bytes = BytesOf(stored);
+  const auto opened = std::make_shared<vmm::Snapshot>(vmm::Snapshot{
+      .shape = description.shape,
+      .fill_disk = IfSpaceAllows(disk_bytes, FillFrom(ref, manifest, &Manifest::disk)),
+      .quiet = description.quiet,
+      .slots = description.slots ? vmm::Slots::kWith : vmm::Slots::kWithout,
+      .stored = true,
+      .foreign = description.machine != here});
+  // Where there are reflinks, one copy of the disk serves all the children of a fork.
+  if (LoadsLazily(disk_bytes) && !(shared && vmm_->disks().reflinks)) {
+    const auto allocate = [this, stored](const Destination& to) {
+      return readers_.Run([stored, file = to.file] { return Allocate(file, stored); });
+    };
+    opened->lazy_disk = {ref.manifest, stored, IfSpaceAllows(disk_bytes, allocate)};
+  }
   CO_TRY_ASSIGN(opened->image, co_await templates_->ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot::Blob devices,
                 co_await readers_.Run([&] { return BlobsOf(ref).Get(manifest->devices); }));
@@ -177,14 +229,14 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
     co_return opened;
   }
   CO_TRY_ASSIGN(opened->memory, co_await Merge(opened->memory, fill_memory, description.shape));
-  if (!shared) {
-    shared_.emplace(ref.manifest, opened);
+  if (!shared || opened->lazy_disk) {
+    shared_[ref.manifest] = opened;
     co_return opened;
   }
   CO_TRY_ASSIGN(Fd disk, jails_->MakeTemporaryFile());
   CO_TRY(co_await opened->fill_disk({disk.get()}));
-  opened->fill_disk =
-      IfSpaceAllows(*manifest, vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk))));
+  opened->fill_disk = IfSpaceAllows(
+      disk_bytes, vmm::CopyOf(&readers_, std::make_shared<const Fd>(std::move(disk))));
   shared_[ref.manifest] = opened;
   co_return opened;
 }

@@ -5,6 +5,7 @@
 #include "host/shared_chunks.h"
 #include "host/templates/cache.h"
 #include "runtime/snapshots.h"
+#include "snapshot/reader.h"
 #include "snapshot/writer.h"
 
 namespace space::host {
@@ -36,7 +37,14 @@ class SnapshotIo final : public runtime::Snapshots {
                                   uint32_t size_mib);
   Async<> ReadDisk(runtime::SnapshotRef ref, int file);
 
-  // Fails with kMemoryIncompatible if this host cannot load the memory. With `shared`, all pages
+  // Whether a restore with this much on its disk lets the guest run before the disk is read.
+  bool LoadsLazily(uint64_t disk_bytes) const;
+  // For such a disk. A piece's pages come in a memory file.
+  Async<std::vector<snapshot::Piece>> PiecesOfDisk(runtime::SnapshotRef ref, Ranges only);
+  Async<Pages> ReadPiece(runtime::SnapshotRef ref, const snapshot::Piece* piece, bool background);
+  Async<> ReadPartOfDisk(runtime::SnapshotRef ref, Ranges only, int file);
+
+  // Fails with kMemoryIncompatible if this host cannot load the memory. With `shared`, its pages
   // are read now. Otherwise they go straight into the VM, if its VMM allows that. While the result
   // is held, another Open of this snapshot may return the same object.
   Async<SnapshotPtr> Open(runtime::SnapshotRef ref, bool shared);
@@ -57,7 +65,7 @@ class SnapshotIo final : public runtime::Snapshots {
   Async<ManifestPtr> Load(runtime::SnapshotRef ref);
   vmm::Fill FillFrom(const runtime::SnapshotRef& ref, ManifestPtr manifest,
                      snapshot::PageMap snapshot::Manifest::* map);
-  vmm::Fill IfSpaceAllows(const snapshot::Manifest& manifest, vmm::Fill fill_disk);
+  vmm::Fill IfSpaceAllows(uint64_t bytes, vmm::Fill fill_disk);
   Async<> FillDisk(vmm::Fill fill, uint64_t bytes, Destination to);
 
   snapshot::BlobStore* store_;
@@ -71,6 +79,8 @@ class SnapshotIo final : public runtime::Snapshots {
   // Separate pools, so that no wake waits behind checkpoints.
   ThreadPool background_{std::max<size_t>(HostCores() / 4, 2)};
   ThreadPool writers_{std::max<size_t>(HostCores(), 4)};
+  ThreadPool ahead_{std::max<size_t>(HostCores() / 2, 2)};
+  ThreadPool wanted_{std::max<size_t>(HostCores(), 8)};  // Guests wait for these.
   ThreadPool readers_{std::max<size_t>(HostCores(), 4)};
 };
 

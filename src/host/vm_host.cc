@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/reasons.h"
 #include "host/templates/guest_setup.h"
+#include "vmm/absent_pages.h"
 #include "vmm/runtimes.h"
 #include "vmm/vm_files.h"
 
@@ -62,9 +63,10 @@ VmHost::VmHost(Parts parts, runtime::BuiltinTemplates templates, const std::stri
       volume_disks_(jails_, &snapshot_io_, &templates_, &vms_, state + "/volumes"),
       tasks_(jails_->executor()) {}
 
-Async<> VmHost::Open(std::set<VmId> keep, std::set<VmId> disks, TemplateUsers* users) {
-  users_ = users;
+Async<> VmHost::Open(std::set<VmId> keep, std::set<VmId> disks, runtime::Records* records) {
+  records_ = records;
   CO_TRY(co_await jails_->Sweep(std::move(keep), std::move(disks)));
+  LogIfFailed(co_await vmm_->ProbeDisks(), "each wake will read all of its disk first");
   guard_.Start();
   CO_TRY(co_await cache_.Open(this));
   pools_.Start(BasePool(options_));
@@ -89,7 +91,7 @@ Result<> VmHost::CheckDiskSpace() {
 }
 
 Task<runtime::TemplateNeeds> VmHost::Needs() {
-  runtime::TemplateNeeds needs = co_await users_->Needs();
+  runtime::TemplateNeeds needs = co_await records_->Needs();
   needs.bases.merge(pools_.Bases());
   co_return needs;
 }
@@ -100,6 +102,8 @@ Async<> VmHost::Adopt(VmId id, std::string vmm, Shape shape, bool paused) {
   const LivePtr live = vms_[id] =
       std::make_shared<LiveVm>(jails_, std::move(vm), shape, options_.guest_timeout, true);
   if (paused) live->NotePaused();
+  if (live->vm().disk_server() && vmm::HasAbsentPages(live->vm().jail()))
+    live->loader = StartLoader(live->vm().disk_server(), {});
   // A VM that an earlier release started has no reserve yet.
   if (HasSlots(id) && FreeDiskBytes() > 2 * jails_->margin())
     std::ignore = vmm::TakeReserve(live->vm().jail());
@@ -168,17 +172,22 @@ Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
   const Pools::Priority priority = pools_.TakePriority();
   const auto slot = co_await restoring_.Take(from.manifest);
   if (awaiting_snapshot_.erase(sandbox) == 0) co_return runtime::NotRunning("was deleted");
-  CO_TRY_ASSIGN(const SnapshotIo::SnapshotPtr snapshot,
-                co_await snapshot_io_.Open(std::move(from), false));
+  CO_TRY_ASSIGN(const SnapshotIo::SnapshotPtr snapshot, co_await snapshot_io_.Open(from, false));
   bool refused = false;
   vmm::Restoring how{
       .drives = launch.drives, .before_running = launch.before_running, .refused = &refused};
+  std::shared_ptr<DiskLoader> loader;
+  how.load_disk = [&](auto server) { loader = StartLoader(std::move(server), from); };
   const auto vm =
       co_await LaunchVmm(std::bind_front(&vmm::Vmm::Restore, vmm_, snapshot.get()), std::move(how));
+  Result<VmId> claimed = VmId();
   if (vm) {
-    co_return co_await Claim({.vm = *vm, .shape = snapshot->shape, .verified_at = After(0ms)},
+    claimed = co_await Claim({.vm = *vm, .shape = snapshot->shape, .verified_at = After(0ms)},
                              Origin::kSnapshot, &launch);
+    if (claimed) vms_.at(*claimed)->loader = loader;
   }
+  if (loader && loader->damage() && !(vm && claimed)) co_return *loader->damage();
+  if (vm) co_return claimed;
   Error error = vm.error();
   if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest)
     error.message += ". If this persists, boot_from_disk keeps its files and loses its processes";
@@ -257,7 +266,9 @@ void VmHost::SetExpendable(const VmId& id) {
 }
 
 void VmHost::Condemn(const VmId& id) {
-  if (const LivePtr live = Find(id).value_or(nullptr)) live->condemned = true;
+  const LivePtr live = Find(id).value_or(nullptr);
+  if (live) live->condemned = true;
+  if (live && live->loader) live->loader->StopLoadingAhead();
 }
 
 // A guest that falls silent may be a sign of a VMM that hangs.
@@ -298,6 +309,16 @@ struct VmHost::Taking {
   std::optional<Result<LiveVm::Captured>> captured;
   Condition ended;
 };
+
+// Such a clone gets a copy of the whole disk, so a large one is better loaded lazily afterwards.
+Task<bool> VmHost::CanCloneEarly(LivePtr live, const snapshot::Description* description) {
+  const jail::Jail& jail = live->vm().jail();
+  const bool cheap_disk = vmm_->disks().reflinks
+                              ? !vmm::HasAbsentPages(jail)
+                              : !snapshot_io_.LoadsLazily(vmm::DiskBytesInUse(jail));
+  co_return cheap_disk&& CanLoadMemory(info_.machine, description->machine) &&
+      co_await live->vm().MapsTemplate(description->shape);
+}
 
 Async<VmHost::VmPtr> VmHost::CloneCapture(runtime::SnapshotRef previous,
                                           snapshot::Description description, vmm::Slots slots,
@@ -361,14 +382,14 @@ Task<> VmHost::Discard(VmPtr vm) {
 Async<runtime::Saved> VmHost::Save(VmId id, runtime::SnapshotRef previous,
                                    snapshot::Description description, runtime::Saving how) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
+  CO_TRY(co_await live->AwaitDiskFor(how.whole));
   const Semaphore::Permit lock = co_await live->lock.Acquire(kNever);
   const bool was_paused = live->paused();
   // The clone's VMM starts while the parent is flushed and captured, and its guest while that is
   // stored. Its commands stay frozen until its sandbox is stored.
   Taking taking;
   std::optional<Future<VmPtr>> clone;
-  if (how.clone && !how.whole && !was_paused && CanLoadMemory(info_.machine, description.machine) &&
-      co_await live->vm().MapsTemplate(description.shape))
+  if (how.clone && !how.whole && !was_paused && co_await CanCloneEarly(live, &description))
     clone.emplace(&tasks_,
                   CloneCapture(previous, description, vmm::SlotsOf(live->vm().jail()), &taking));
   const Result<bool> flushed = co_await live->Sync();  // Before taking a slot: a guest can be slow.

@@ -65,7 +65,7 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   TaskGroup* tasks() override { return &tasks_; }
 
   Result<std::set<VmId>> ListVms() const override { return jails_->ListVms(); }
-  Async<> Open(std::set<VmId> keep, std::set<VmId> disks, TemplateUsers* users) override;
+  Async<> Open(std::set<VmId> keep, std::set<VmId> disks, runtime::Records* records) override;
   Async<> Adopt(VmId id, std::string vmm, Shape shape, bool paused) override;
   Task<bool> HasLostGateway(VmId id) override;
   bool MustNotRun(const std::string& machine) const override { return vmm_->MustNotRun(machine); }
@@ -121,6 +121,9 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   Async<vmm::Snapshot> BootIn(std::shared_ptr<jail::Jail> jail, const runtime::Booting* from,
                               vmm::Slots slots, std::function<bool()> wanted);
   Async<> FillFromCapture(runtime::SnapshotRef previous, const vmm::Capture* capture, int disk);
+  Task<bool> CanCloneEarly(LivePtr live, const snapshot::Description* description);
+  std::shared_ptr<DiskLoader> StartLoader(std::shared_ptr<vmm::DiskServer> server,
+                                          runtime::SnapshotRef from);
   Async<VmId> Claim(Pools::Member member, Origin origin, const runtime::Launch* launch);
   template <typename T>
   Result<T> Noticing(const LivePtr& live, Result<T> outcome);
@@ -129,7 +132,7 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   vmm::Vmm* vmm_;
   egress::Gateways* gateways_;
   egress::Networks* networks_;
-  TemplateUsers* users_ = nullptr;
+  runtime::Records* records_ = nullptr;
   VmHostOptions options_;
   runtime::Info info_;
   runtime::BuiltinTemplates templates_;

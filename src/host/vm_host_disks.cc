@@ -32,6 +32,14 @@ Async<> ShareOnceEnded(std::shared_ptr<jail::Jail> from, const jail::Jail* to) {
 
 }  // namespace
 
+std::shared_ptr<DiskLoader> VmHost::StartLoader(std::shared_ptr<vmm::DiskServer> server,
+                                                runtime::SnapshotRef from) {
+  const auto find_latest = [this, vm = server->vmm().vm()] { return records_->LatestSnapshot(vm); };
+  auto loader = std::make_shared<DiskLoader>(jails_, &snapshot_io_, std::move(server), find_latest);
+  tasks_.Spawn(DiskLoader::Run(loader, std::move(from)));
+  return loader;
+}
+
 Async<std::shared_ptr<const runtime::GuestImage>> VmHost::ImageFor(const runtime::Booting* from) {
   CO_TRY_ASSIGN(const auto own, co_await cache_.ImageOf(from->base));
   if (!from->rescue) co_return own;
@@ -55,7 +63,10 @@ Async<vmm::Snapshot> VmHost::BootIn(std::shared_ptr<jail::Jail> jail, const runt
   if (from->disk.empty()) {
     CO_TRY_ASSIGN(fill_disk, co_await snapshot_io_.DiskOf(from->snapshot));
   } else {
-    CO_TRY(co_await ShareOnceEnded(jails_->Of(from->disk), jail.get()));
+    const std::shared_ptr<jail::Jail> ended = jails_->Of(from->disk);
+    CO_TRY(co_await ended->End());
+    CO_TRY(co_await CompleteDisk(&snapshot_io_, ended.get(), from->snapshot));
+    CO_TRY(vmm::ShareDisk(*ended, *jail));
   }
   const Result<VmPtr> vm = co_await vmm_->Boot(snapshot.image.get(), from->shape,
                                                std::move(fill_disk), kBootTimeout, slots, jail);
@@ -131,6 +142,7 @@ Async<runtime::Saved> VmHost::SaveDisk(VmId id, runtime::SnapshotRef previous,
   const std::shared_ptr<jail::Jail> jail = jails_->Of(std::move(id));
   CO_TRY(co_await jail->End());
   const SaveQueue::Slot slot = co_await saves_.Take(0);
+  CO_TRY(co_await CompleteDisk(&snapshot_io_, jail.get(), previous));
   CO_TRY_ASSIGN(Fd disk, vmm::OpenDisk(*jail));
   vmm::Capture capture{.devices = "disk"};
   CO_TRY_ASSIGN(capture.disk, co_await jails_->threads().Run([&] {

@@ -1,5 +1,6 @@
 #include "jail/jails.h"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -114,6 +115,11 @@ Async<Fd> Jail::BorrowMemoryFile(int fd) {
   co_return file;
 }
 
+bool Jail::IsRunning() {
+  pollfd ended{process_ ? process_->get() : -1, POLLIN};
+  return process_ && poll(&ended, 1, 0) <= 0;
+}
+
 Task<bool> Jail::WaitForExit(Deadline deadline) {
   co_return !process_ || (co_await process_->WaitReadable(deadline)).has_value();
 }
@@ -154,6 +160,9 @@ Async<std::string> Jail::End() {
     CO_TRY_ASSIGN(const launcher::Removal removal,
                   co_await jails_->launcher_.Call(launcher::Remove{id_.str()}));
     if (!removal.how_it_ended.empty()) how = removal.how_it_ended;
+    // Only after the kill, or the guest would see its disk fail. But not only after the exit: a VMM
+    // cannot exit while its disk server holds a request.
+    if (id_.role == launcher::Role::kVmm) CO_TRY(co_await DestroyDiskServer());
     if (removal.complete) break;
     if (Passed(deadline))
       co_return MakeError(ErrorKind::kUnavailable, "the ", id_.noun(), " does not exit");
@@ -164,6 +173,14 @@ Async<std::string> Jail::End() {
   const std::string words = LastWords();
   ending_ = StrCat("the ", id_.noun(), ' ', how, words.empty() ? "" : " after saying: ", words);
   co_return *ending_;
+}
+
+Async<> Jail::DestroyDiskServer() {
+  Jail server(jails_, {launcher::Role::kDisk, id_.vm});
+  if (!Exists(server.Path(""))) co_return Ok();
+  CO_TRY(co_await server.End());
+  co_await server.Destroy();
+  co_return Ok();
 }
 
 Task<std::string> Jail::Destroy() {
@@ -214,12 +231,19 @@ Async<> Jails::Sweep(std::set<VmId> keep, std::set<VmId> disks) {
   CO_TRY(co_await launcher_.Call(launcher::List{}, {}, {&list}));
   CO_TRY_ASSIGN(const std::string running, ReadFile(DescriptorPath(list.get()), 64 * kMiB));
   for (const std::string_view id : Split(running, '\n')) names.emplace_back(id);
-  std::vector<launcher::JailId> leftovers;
-  for (const std::string& name : std::set(names.begin(), names.end())) {
+  std::set<launcher::JailId> leftovers;
+  for (const std::string& name : names) {
     const std::optional<launcher::JailId> id = launcher::JailId::Parse(name);
-    if (id && !keep.contains(id->vm)) leftovers.push_back(*id);
+    if (id && !keep.contains(id->vm)) leftovers.insert(*id);
   }
-  co_return co_await ForEachConcurrently(std::move(leftovers), kSweptAtOnce,
+  // A disk server goes with its VMM, which must end first.
+  for (const launcher::JailId& id : std::set(leftovers)) {
+    if (id.role == launcher::Role::kVmm &&
+        Exists(Jail(this, {launcher::Role::kDisk, id.vm}).Path("")))
+      leftovers.erase({launcher::Role::kDisk, id.vm});
+  }
+  co_return co_await ForEachConcurrently(std::vector(leftovers.begin(), leftovers.end()),
+                                         kSweptAtOnce,
                                          std::bind_front(&Jails::RemoveLeftover, this, &disks));
 }
 
@@ -244,6 +268,12 @@ Async<Fd> Jails::OpenSecret(uint32_t place, std::string name) {
   Fd file;
   CO_TRY(co_await launcher_.Call(launcher::OpenSecret{place, std::move(name)}, {}, {&file}));
   co_return file;
+}
+
+Async<launcher::FuseMount> Jails::MountFuseFile() {
+  launcher::FuseMount mount;
+  CO_TRY(co_await launcher_.Call(launcher::MountFuseFile{}, {}, {&mount.device, &mount.root}));
+  co_return mount;
 }
 
 }  // namespace space::jail

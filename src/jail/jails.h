@@ -1,5 +1,5 @@
-// Processes in their jails: VMMs, gateways and the dialer. Each has a directory of its own, which
-// it cannot itself see: it gets what it needs from there as descriptors.
+// Processes in their jails: VMMs, gateways, disk servers and the dialer. Each has a directory of
+// its own, which it cannot itself see: it gets what it needs from there as descriptors.
 //
 // A jail outlives the server on purpose, so no destructor ends one. End does, and keeps the
 // directory, in which a VMM has its guest's disk. Only Destroy and Sweep remove that.
@@ -11,6 +11,7 @@
 #include "base/host_size.h"
 #include "io/stream.h"
 #include "jail/launcher_client.h"
+#include "launcher/fuse_mount.h"
 #include "launcher/jail_id.h"
 #include "launcher/secret_files.h"
 
@@ -49,9 +50,11 @@ class Jail {
   Async<std::vector<Fd>> OpenMemory();
   Async<Fd> BorrowMemoryFile(int fd);
 
+  bool IsRunning();
   // False if the VMM still runs at the deadline.
   Task<bool> WaitForExit(Deadline deadline);
-  // Ends the process. Returns how it ended, with its last words, or fails if it does not exit.
+  // Ends the process, and a VMM's disk server too. Returns how it ended, with its last words, or
+  // fails if it does not exit.
   Async<std::string> End();
   // Ends the process, and removes the jail's directory.
   Task<std::string> Destroy();
@@ -64,6 +67,7 @@ class Jail {
 
  private:
   Result<Fd> OpenLog() const;
+  Async<> DestroyDiskServer();
 
   Jails* jails_;
   launcher::JailId id_;
@@ -108,13 +112,14 @@ class Jails {
   }
   // The VMs that have a directory.
   Result<std::set<VmId>> ListVms() const;
-  // Destroys every jail of this data directory but the VMMs and gateways of `keep`. The VMMs of
+  // Destroys every jail of this data directory but those of the VMs in `keep`. The VMMs of
   // `disks` are only ended.
   Async<> Sweep(std::set<VmId> keep, std::set<VmId> disks = {});
 
   // See launcher/protocol.h.
   Async<std::vector<Fd>> OpenNetwork(VmId vm, bool streams);
   Async<Fd> OpenSecret(uint32_t place, std::string name);
+  Async<launcher::FuseMount> MountFuseFile();
 
  private:
   friend class Jail;

@@ -80,6 +80,7 @@ Result<> Become(Role role, const JailSettings& settings, const std::string& secc
   const uid_t uid = geteuid() == 0 ? settings.uid_base + *host_pid : geteuid();
   const Program& source = role == Role::kVmm       ? settings.vmm
                           : role == Role::kGateway ? settings.gateway
+                          : role == Role::kDisk    ? settings.disk_server
                                                    : settings.dialer;
   std::vector<Bind> binds = source.extras;
   if (role == Role::kVmm && settings.opens_own_endpoints) {

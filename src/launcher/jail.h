@@ -27,6 +27,7 @@ struct JailSettings {
   bool fakes_fallocate = false;  // See CompileVmmFilter.
   Program gateway;
   Program dialer;
+  Program disk_server;
   // A process's uid is this plus its pid on the host, so no two share one, even across servers.
   uid_t uid_base = 0;
   std::vector<SecretPlace> secret_places;

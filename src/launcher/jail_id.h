@@ -1,12 +1,14 @@
-// Names a jailed process: "vm_UUID" is a VMM, "gw_UUID" the gateway of that VM, and "dialer" the
-// host's one dialer. Every JailId is safe to use in a path.
+// Names a jailed process: "vm_UUID" is a VMM, "gw_UUID" the gateway of that VM, "dk_UUID" its disk
+// server, and "dialer" the host's one dialer. Every JailId is safe to use in a path.
 #pragma once
+
+#include <array>
 
 #include "base/id.h"
 
 namespace space::launcher {
 
-enum class Role : uint8_t { kVmm, kGateway, kDialer };
+enum class Role : uint8_t { kVmm, kGateway, kDialer, kDisk };
 
 struct JailId {
   Role role = Role::kVmm;
@@ -14,19 +16,23 @@ struct JailId {
 
   static std::optional<JailId> Parse(std::string_view text) {
     if (text == "dialer") return JailId{Role::kDialer};
-    const bool gateway = text.starts_with("gw_");
-    const std::optional<VmId> vm = gateway ? VmId::FromUuid(text.substr(3)) : VmId::Parse(text);
+    const Role role = text.starts_with("gw_")   ? Role::kGateway
+                      : text.starts_with("dk_") ? Role::kDisk
+                                                : Role::kVmm;
+    const auto vm = role == Role::kVmm ? VmId::Parse(text) : VmId::FromUuid(text.substr(3));
     if (!vm) return std::nullopt;
-    return JailId{gateway ? Role::kGateway : Role::kVmm, *vm};
+    return JailId{role, *vm};
   }
 
   std::string str() const {
     if (role == Role::kDialer) return "dialer";
-    return role == Role::kVmm ? vm.str() : std::string("gw_").append(vm.uuid());
+    if (role == Role::kVmm) return vm.str();
+    return std::string(role == Role::kGateway ? "gw_" : "dk_").append(vm.uuid());
   }
   // For messages.
   std::string_view noun() const {
-    return role == Role::kVmm ? "VMM" : role == Role::kGateway ? "gateway" : "dialer";
+    constexpr std::array kNouns = {"VMM", "gateway", "dialer", "disk server"};
+    return kNouns.at(static_cast<size_t>(role));
   }
   auto operator<=>(const JailId&) const = default;
 };

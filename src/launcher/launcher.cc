@@ -20,6 +20,7 @@
 #include "base/subprocess.h"
 #include "base/time.h"
 #include "launcher/cgroups.h"
+#include "launcher/fuse_mount.h"
 #include "launcher/network.h"
 #include "launcher/pid_files.h"
 #include "launcher/seccomp.h"
@@ -124,6 +125,7 @@ class Launcher {
       case BorrowMemoryFile::kOp: return wire::MakeReply(Decoded<BorrowMemoryFile>(payload));
       case OpenSecret::kOp: return wire::MakeReply(OpenSecretFile(payload));
       case List::kOp: return wire::MakeReply(ListJails());
+      case MountFuseFile::kOp: return wire::MakeReply(MountFuse());
       default: return wire::ErrorReply(MakeError(ErrorKind::kInvalid, "unknown request"));
     }
   }
@@ -273,6 +275,13 @@ class Launcher {
     return Done{};
   }
 
+  Result<Done> MountFuse() {
+    TRY_ASSIGN(FuseMount mount, MakeFuseMount());
+    attachments_.push_back(std::move(mount.device));
+    attachments_.push_back(std::move(mount.root));
+    return Done{};
+  }
+
   static Result<Fd> OpenProcess(int pid) {
     return OwnFd(syscall(SYS_pidfd_open, pid, 0), "pidfd_open");
   }
@@ -310,6 +319,7 @@ Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settin
              CompileVmmFilter(settings.opens_own_endpoints, settings.fakes_fallocate));
   TRY_ASSIGN(filters[Role::kGateway], CompileGatewayFilter());
   TRY_ASSIGN(filters[Role::kDialer], CompileDialerFilter());
+  TRY_ASSIGN(filters[Role::kDisk], CompileDiskServerFilter());
   TRY_ASSIGN(std::unique_ptr<Groups> groups, OpenGroups(instance));
   TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
   const int pid = fork();

@@ -37,7 +37,7 @@ concept Deferred = Request::kDeferred;
 // It refuses to have more under way. Each costs two descriptors, which all its children inherit.
 inline constexpr size_t kMaxDeferred = 128;
 
-// Starts a VMM, a gateway or the dialer in a new jail. The first descriptor becomes its stdout and
+// Starts the process that `id` names in a new jail. The first descriptor becomes its stdout and
 // stderr, and the others follow from kFirstPassedFd. The reply carries a pidfd. Until then, every
 // other request for the jail is refused.
 struct Start {
@@ -148,6 +148,12 @@ struct BorrowMemoryFile {
   using Reply = Done;
   std::string id;
   int32_t fd = 0;
+};
+
+// The reply carries the two descriptors of a new FuseMount.
+struct MountFuseFile {
+  static constexpr uint8_t kOp = 14;
+  using Reply = Done;
 };
 
 }  // namespace space::launcher

@@ -160,6 +160,18 @@ Result<std::string> CompileDialerFilter() {
   return filter.Compile();
 }
 
+// It is static, so it opens no file. It uses only the descriptors that it is given.
+Result<std::string> CompileDiskServerFilter() {
+  Filter filter;
+  filter.Allow(
+      "execve exit_group arch_prctl brk mmap mprotect mremap munmap close fstat newfstatat lseek "
+      "read write writev pread64 pwrite64 fdatasync sync_file_range poll restart_syscall accept4 "
+      "recvmsg");
+  filter.Allow("sendto", {Is(4, 0)});
+  filter.Allow("fcntl", {Is(1, F_DUPFD_CLOEXEC)});
+  return filter.Compile();
+}
+
 Result<> GiveUpFiles() {
   Filter filter(SCMP_ACT_ALLOW);
   filter.Add(SCMP_ACT_ERRNO(ENOSYS), kNamingFiles);

@@ -14,6 +14,7 @@ namespace space::launcher {
 Result<std::string> CompileVmmFilter(bool makes_unix_sockets, bool fakes_fallocate);
 Result<std::string> CompileGatewayFilter();
 Result<std::string> CompileDialerFilter();
+Result<std::string> CompileDiskServerFilter();
 
 Result<> InstallFilter(const std::string& program);
 // From now on, each call that gives memory to KVM waits for the holder of a descriptor, which is

@@ -9,7 +9,7 @@
 namespace space::runtime {
 
 struct Ending {
-  enum class Cause : uint8_t { kVmmCrashed, kPanicked, kRebooted, kPoweredOff, kWriteFailed };
+  enum class Cause : uint8_t { kVmmCrashed, kPanicked, kRebooted, kPoweredOff, kDiskFailed };
 
   Cause cause = Cause::kVmmCrashed;
   std::string how;      // A clause that is safe to print, such as "the guest rebooted".

@@ -65,6 +65,13 @@ struct Saving {
   std::function<bool()> awaited;
 };
 
+// What a runtime asks of the lifecycle. An implementation must never call the runtime.
+class Records : public TemplateUsers {
+ public:
+  // The snapshot that the VM was last saved as, or restored from. kNotFound if no record names it.
+  virtual Async<SnapshotRef> LatestSnapshot(VmId vm) = 0;
+};
+
 class Runtime {
  public:
   virtual ~Runtime() = default;
@@ -84,7 +91,7 @@ class Runtime {
   // The VMs that have a disk here, ended or not.
   virtual Result<std::set<VmId>> ListVms() const = 0;
   // Destroys all VMs but those in `keep`. Those in `disks` are ended, and keep their disks.
-  virtual Async<> Open(std::set<VmId> keep, std::set<VmId> disks, TemplateUsers* users) = 0;
+  virtual Async<> Open(std::set<VmId> keep, std::set<VmId> disks, Records* records) = 0;
   // A VM that is not `paused` may be in any state, and needs a Resume. A failure keeps the disk.
   virtual Async<> Adopt(VmId id, std::string vmm, Shape shape, bool paused) = 0;
   // For a VM that was found gone: whether its gateway was too, as after a restart of the host.

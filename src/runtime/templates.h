@@ -15,8 +15,7 @@ struct TemplateNeeds {
   std::set<std::string> roots;  // The built images that sandboxes can start from.
 };
 
-// The runtime's only call into the lifecycle, made before it removes any template's files. An
-// implementation must only read records, and never call the runtime.
+// The runtime asks this before it removes any template's files.
 class TemplateUsers {
  public:
   virtual ~TemplateUsers() = default;

@@ -33,6 +33,10 @@ class Operations {
   // Retires the VM of a sandbox that is being deleted, after flushing its volumes.
   Task<> RetireLast(EntryPtr entry);
   Task<> EndRescue(EntryPtr entry);
+  // The sandbox's latest snapshot.
+  Async<runtime::SnapshotRef> Unlock(const Sandbox& sandbox) {
+    return keys_->Unlock(sandbox.org, sandbox.manifest);
+  }
   // Reserves capacity for VMs (see Admission). It also fails if the host's disk is nearly full.
   Async<Reservation> Reserve(Shape shape, size_t count, bool queues = true);
 

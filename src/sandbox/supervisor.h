@@ -7,7 +7,7 @@
 
 namespace space::sandbox {
 
-class Supervisor final : runtime::TemplateUsers {
+class Supervisor final : runtime::Records {
  public:
   Supervisor(const Executor& executor, Registry* registry, runtime::Runtime* runtime,
              Cluster* cluster, Operations* operations, Checkpoints* checkpoints, TemplateTags* tags)
@@ -47,6 +47,7 @@ class Supervisor final : runtime::TemplateUsers {
   Task<> HandOver(EntryPtr entry);
   Task<> AcknowledgeDeleteIfHeld(EntryPtr entry);
   Task<runtime::TemplateNeeds> Needs() override;
+  Async<runtime::SnapshotRef> LatestSnapshot(VmId vm) override;
   Async<> Adopt(EntryPtr entry);
   Task<> Drive(EntryPtr entry);
   Task<> EndRun(EntryPtr entry);

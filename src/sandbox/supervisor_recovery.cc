@@ -66,6 +66,13 @@ Task<runtime::TemplateNeeds> Supervisor::Needs() {
   co_return needs;
 }
 
+Async<runtime::SnapshotRef> Supervisor::LatestSnapshot(VmId vm) {
+  for (const auto& [id, entry] : registry_->entries()) {
+    if (entry->sandbox.vm == vm) co_return co_await operations_->Unlock(entry->sandbox);
+  }
+  co_return MakeError(ErrorKind::kNotFound, "no sandbox has that VM");
+}
+
 Async<> Supervisor::Adopt(EntryPtr entry) {
   const Sandbox& sandbox = entry->sandbox;
   if (sandbox.state == kStopped) {

@@ -165,11 +165,13 @@ Result<vmm::VmmSettings> FindVmm(const config::Config& config, VmmKind kind,
 Result<launcher::JailSettings> JailsFor(const config::Config& config,
                                         const vmm::VmmSettings& settings) {
   TRY_ASSIGN(const std::string self, OwnExecutable());
-  const std::string program = JoinPath(ParentPath(self), "space-net");
-  if (!Exists(program))
-    return MakeError(ErrorKind::kNotFound, program, " is missing; keep it beside space");
   launcher::JailSettings jails = vmm::JailSettingsFor(settings, config.uid_base);
-  launcher::AddNetworkPrograms(program, &jails);
+  launcher::AddNetworkPrograms(JoinPath(ParentPath(self), "space-net"), &jails);
+  jails.disk_server.path = JoinPath(ParentPath(self), "space-disk");
+  for (const std::string& program : {jails.gateway.path, jails.disk_server.path}) {
+    if (!Exists(program))
+      return MakeError(ErrorKind::kNotFound, program, " is missing; keep it beside space");
+  }
   jails.secret_places = keys::AddPlaces(egress::PlacesOf(config.egress.sources), config.keys);
   return jails;
 }

@@ -1,6 +1,7 @@
 #include "snapshot/manifest.h"
 
 #include "base/pages.h"
+#include "snapshot/parallel.h"
 #include "wire/codec.h"
 
 namespace space::snapshot {
@@ -8,6 +9,8 @@ namespace {
 
 constexpr uint32_t kFormat = 1;
 constexpr uint16_t kZeroLink = UINT16_MAX;
+constexpr size_t kMapsForEachThread = 8;
+constexpr size_t kMostMapThreads = 16;
 
 // Its links are the devices, and then a map for each segment.
 struct StoredManifest {
@@ -68,8 +71,8 @@ class Loader {
  public:
   Loader(const OrgBlobs* blobs, std::vector<Chunk>* chunks) : blobs_(blobs), chunks_(chunks) {}
 
-  Result<> AddSegment(BlobId id, uint32_t number, uint64_t size_mib, PageMap* into) {
-    TRY_ASSIGN(const Blob blob, blobs_->Get(id));
+  Result<> AddSegment(BlobId id, const Blob& blob, uint32_t number, uint64_t size_mib,
+                      PageMap* into) {
     const Result<StoredMap> map = wire::Decode<StoredMap>(blob.body);
     if (!map || map->chunk_pages.size() != blob.links.size()) return Malformed(id);
     const uint64_t first = uint64_t{number} * PageMap::kSegmentPages;
@@ -129,16 +132,26 @@ Result<Manifest> LoadManifest(const OrgBlobs& blobs, BlobId id) {
       blob.links.size() != 1 + stored->memory_segments.size() + stored->disk_segments.size())
     return blobs.Damaged(id, "it is not a manifest");
 
-  auto link = blob.links.begin();
   Manifest manifest{{stored->shape, stored->machine, stored->base, stored->over_base, stored->quiet,
                      stored->slots, stored->volumes},
-                    *link++};
+                    blob.links.front()};
+  const std::span ids = std::span(blob.links).subspan(1);
+  std::vector<Blob> maps(ids.size());
+  // With S3, each is a round trip.
+  const size_t threads = std::clamp<size_t>(ids.size() / kMapsForEachThread, 1, kMostMapThreads);
+  TRY(InParallel(ids.size(), threads, [&](size_t i) -> Result<> {
+    TRY_ASSIGN(maps[i], blobs.Get(ids[i]));
+    return Ok();
+  }));
   const Shape shape = manifest.description.shape;
   Loader loader(&blobs, &manifest.chunks);
-  for (const uint32_t number : stored->memory_segments)
-    TRY(loader.AddSegment(*link++, number, shape.memory_mib, &manifest.memory));
-  for (const uint32_t number : stored->disk_segments)
-    TRY(loader.AddSegment(*link++, number, shape.disk_mib, &manifest.disk));
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const size_t of_memory = stored->memory_segments.size();
+    TRY(i < of_memory ? loader.AddSegment(ids[i], maps[i], stored->memory_segments[i],
+                                          shape.memory_mib, &manifest.memory)
+                      : loader.AddSegment(ids[i], maps[i], stored->disk_segments[i - of_memory],
+                                          shape.disk_mib, &manifest.disk));
+  }
   return manifest;
 }
 

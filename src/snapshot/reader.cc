@@ -3,16 +3,6 @@
 #include "snapshot/parallel.h"
 
 namespace space::snapshot {
-namespace {
-
-// A run of pages that are consecutive both in their chunk and in the output.
-struct Copy {
-  uint64_t page = 0;
-  uint32_t slot = 0;
-  uint32_t count = 0;
-};
-
-}  // namespace
 
 Result<Blob> ReadChunk(const OrgBlobs& blobs, Chunk chunk) {
   TRY_ASSIGN(Blob blob, blobs.Get(chunk.id));
@@ -21,35 +11,62 @@ Result<Blob> ReadChunk(const OrgBlobs& blobs, Chunk chunk) {
   return blob;
 }
 
+std::vector<Piece> FindPieces(const Manifest& manifest, const PageMap& map, const Ranges& only) {
+  struct Filling {
+    size_t piece = 0;
+    uint64_t bytes = kMostPieceBytes;
+  };
+  std::vector<Filling> by_chunk(manifest.chunks.size());
+  std::vector<Piece> pieces;
+  auto range = only.begin();
+  map.ForEach([&](uint64_t page, Place place) {
+    const Extent next{page * kPageBytes, kPageBytes, place.slot * kPageBytes};
+    while (range != only.end() && range->offset + range->length <= next.offset) ++range;
+    if (!place.is_stored() || range == only.end() || next.offset < range->offset) return;
+    Filling& filling = by_chunk[place.chunk];
+    if (filling.bytes == kMostPieceBytes) {
+      filling = {pieces.size(), 0};
+      pieces.push_back({manifest.chunks[place.chunk]});
+    }
+    filling.bytes += kPageBytes;
+    std::vector<Extent>& extents = pieces[filling.piece].extents;
+    if (!extents.empty() && extents.back().offset + extents.back().length == next.offset &&
+        extents.back().at + extents.back().length == next.at) {
+      extents.back().length += kPageBytes;
+    } else {
+      extents.push_back(next);
+    }
+  });
+  return pieces;
+}
+
+Result<> ReadPieces(const OrgBlobs& blobs, const std::vector<Piece>& pieces,
+                    const Destination& to) {
+  return InParallel(pieces.size(), ThreadsForOneSnapshot(), [&](size_t index) -> Result<> {
+    TRY_ASSIGN(const Blob chunk, ReadChunk(blobs, pieces[index].chunk));
+    for (const Extent& each : pieces[index].extents)
+      TRY(to.Write(std::string_view(chunk.body).substr(each.at, each.length), each.offset));
+    return Ok();
+  });
+}
+
+Ranges StoredPages(const PageMap& map) {
+  Ranges ranges;
+  map.ForEach([&](uint64_t page, Place place) {
+    if (place.is_stored()) Append(&ranges, page * kPageBytes, kPageBytes);
+  });
+  return ranges;
+}
+
 Result<> ReadPages(const OrgBlobs& blobs, const Manifest& manifest, const PageMap& map,
                    const Destination& to) {
-  std::vector<std::vector<Copy>> copies(manifest.chunks.size());
   const std::string zeros(kPageBytes, '\0');
   Result<> zeroed = Ok();
   map.ForEach([&](uint64_t page, Place place) {
-    if (!place.is_stored()) {
-      if (zeroed) zeroed = to.Write(zeros, page * kPageBytes);
-      return;
-    }
-    std::vector<Copy>& list = copies[place.chunk];
-    if (!list.empty() && list.back().page + list.back().count == page &&
-        list.back().slot + list.back().count == place.slot) {
-      ++list.back().count;
-    } else {
-      list.push_back({page, place.slot, 1});
-    }
+    if (zeroed && !place.is_stored()) zeroed = to.Write(zeros, page * kPageBytes);
   });
   TRY(zeroed);
-  return InParallel(copies.size(), ThreadsForOneSnapshot(), [&](size_t index) -> Result<> {
-    if (copies[index].empty()) return Ok();
-    TRY_ASSIGN(const Blob chunk, ReadChunk(blobs, manifest.chunks[index]));
-    for (const Copy& copy : copies[index]) {
-      TRY(to.Write(
-          std::string_view(chunk.body).substr(copy.slot * kPageBytes, copy.count * kPageBytes),
-          copy.page * kPageBytes));
-    }
-    return Ok();
-  });
+  return ReadPieces(blobs, FindPieces(manifest, map, {{0, UINT64_MAX}}), to);
 }
 
 Result<> Verify(const OrgBlobs& blobs, const Manifest& manifest) {

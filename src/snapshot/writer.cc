@@ -36,7 +36,7 @@ Hash FingerprintAt(std::string_view index, size_t slot) {
 }
 
 // Consecutive pages, each with its fingerprint unless it is zero.
-struct Piece {
+struct HashedPages {
   Extent extent;
   std::string bytes;
   std::vector<std::optional<Hash>> hashes;
@@ -93,7 +93,7 @@ class Writer {
     if (!changes.keeps_rest) *map = {};
     const std::vector<Extent> pieces = changes.pages->Pieces(kPieceBytes);
     for (auto next = pieces.begin(); next != pieces.end();) {
-      std::vector<Piece> batch;
+      std::vector<HashedPages> batch;
       for (size_t bytes = 0; next != pieces.end() && bytes < threads_ * kBatchBytes; ++next) {
         batch.push_back({*next});
         bytes += next->length;
@@ -104,7 +104,7 @@ class Writer {
           TRY(batch[i].Read(changes.pages->file, &fingerprint));
         return Ok();
       }));
-      for (const Piece& piece : batch) TRY(Add(piece, zero, map));
+      for (const HashedPages& piece : batch) TRY(Add(piece, zero, map));
     }
     return Ok();
   }
@@ -156,7 +156,7 @@ class Writer {
     return !changed || (*changed >= since && *changed != Timestamp());
   }
 
-  Result<> Add(const Piece& piece, Place zero, PageMap* map) {
+  Result<> Add(const HashedPages& piece, Place zero, PageMap* map) {
     for (size_t i = 0; const std::optional<Hash>& hash : piece.hashes) {
       Place place = zero;
       if (hash) {

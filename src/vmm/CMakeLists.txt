@@ -1,1 +1,1 @@
-space_library(vmm ASYNC LINK space_jail space_channel space_runtime)
+space_library(vmm ASYNC LINK space_disk space_jail space_channel space_runtime)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "vmm/absent_pages.h"
 #include "vmm/vm_files.h"
 
 namespace space::vmm {
@@ -48,7 +49,11 @@ Async<> Capturer::TakeDisk(Capture* capture) {
   if (written == saved_disk_) found.unsaved.emplace();
   capture->disk_is_patch = found.unsaved && !how_.whole;
   if (found.unsaved && !how_.whole) disk.extents = std::move(*found.unsaved);
-  capture->disk_file_is_whole = how_.in_place || found.reflink || !capture->disk_is_patch;
+  const bool lacks_pages = HasAbsentPages(vm_->jail());
+  if (lacks_pages && !capture->disk_is_patch)
+    co_return MakeError(ErrorKind::kUnavailable, "its disk is still being loaded; try again");
+  capture->disk_file_is_whole =
+      !lacks_pages && (how_.in_place || found.reflink || !capture->disk_is_patch);
   if (how_.in_place) co_return Ok();
   const uint64_t bytes = capture->disk_is_patch ? disk.Bytes() : status.st_blocks * S_BLKSIZE;
   if (!found.reflink && (bytes > 0 || !capture->disk_is_patch)) {
@@ -65,9 +70,10 @@ Async<Fd> Capturer::CopyDisk(const Capture* capture, uint64_t bytes, bool from_v
   const bool patch = capture->disk_is_patch;
   // After a failed save the VMM knows only some of the changes, so the server copies them.
   if (bytes > kSmallCopy && (from_vmm || !patch)) {
-    const Duration timeout = 2min + 1s * (bytes / kSlowestCopyPerSecond);
-    CO_TRY_ASSIGN(const bool begun, co_await vm_->BeginDiskCopy(&copy, patch, timeout));
+    disk_copied_by_ = After(2min + 1s * (bytes / kSlowestCopyPerSecond));
+    CO_TRY_ASSIGN(const bool begun, co_await vm_->disk_tracker().BeginDiskCopy(&copy, patch));
     if (begun) co_return copy;
+    disk_copied_by_.reset();
   }
   const Pages& disk = capture->disk;
   CO_TRY(co_await jails_->threads().Run([&] {
@@ -77,8 +83,11 @@ Async<Fd> Capturer::CopyDisk(const Capture* capture, uint64_t bytes, bool from_v
 }
 
 Async<Capture> Capturer::Finish(Result<Capture> taken) {
-  const Result<> finished = co_await vm_->FinishCapture();
-  if (taken && !finished) co_return finished.error();
+  co_await vm_->FinishCapture();
+  if (const std::optional<Deadline> deadline = std::exchange(disk_copied_by_, std::nullopt)) {
+    const Result<> copied = co_await vm_->disk_tracker().FinishDiskCopy(*deadline);
+    if (taken && !copied) co_return copied.error();
+  }
   if (taken && taken->rest == Capture::Rest::kSaved && IsUnstored(vm_->jail()))
     CO_TRY(co_await AddRestOfMemory(&*taken));
   if (!taken || taken->disk_is_patch) co_return taken;

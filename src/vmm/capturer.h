@@ -28,6 +28,7 @@ class Capturer {
   Vm* vm_;
   Shape shape_;
   Capturing how_;
+  std::optional<Deadline> disk_copied_by_;  // Set while the disk is copied in the background.
   // The disk's modification time at the last capture, and at the last one that was stored.
   std::optional<Timestamp> captured_disk_;
   std::optional<Timestamp> saved_disk_;

@@ -1,5 +1,6 @@
 // Knows which parts of a VM's disk have changed since it was last saved, so that a save reads only
-// those. It compares reflinks where the file system has them, and otherwise asks the VMM.
+// those. It asks the VM's disk server, if there is one. Otherwise it compares reflinks where the
+// file system has them, or else asks the VMM.
 //
 // Whenever it may have missed a write, as after a restart of the server, it says that it does not
 // know. The next save then reads all of the disk.
@@ -21,7 +22,7 @@ class DiskChanges {
 
   struct Found {
     std::optional<Ranges> unsaved;  // Nothing if they are not known.
-    bool from_vmm = false;          // They are just what Vm::TakeDiskWrites returned.
+    bool from_vmm = false;          // They are just what TakeDiskWrites returned.
     Fd reflink;                     // Of the disk as it is now, if there can be one.
   };
   // The VM must be paused.
@@ -30,6 +31,8 @@ class DiskChanges {
   void MarkSaved();
   // Frees the old blocks that it keeps for comparing, at the price of a slower save.
   Task<> FreeSpace();
+  // If not, the next save will read all of the disk.
+  bool are_known() const { return unsaved_.has_value(); }
   bool holds_space() const { return static_cast<bool>(baseline_); }
 
  private:

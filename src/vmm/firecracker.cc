@@ -94,8 +94,9 @@ class FirecrackerVm final : public Vm {
     const VmmSettings* settings = &vmm->settings();
     booted_ = true;
     CO_TRY_ASSIGN(const Fd nothing, MakeSealedFile("nothing", ""));
-    CO_TRY_ASSIGN(std::vector<Fd> fds, co_await PrepareFiles(image, settings, "", &nothing,
-                                                             std::move(fill_disk), shape));
+    CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill_disk), shape));
+    CO_TRY_ASSIGN(std::vector<Fd> fds,
+                  PrepareFiles(*image, *settings, "", nothing, std::move(disk)));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->initramfs, O_RDONLY));
     launcher::Limits limits = FirecrackerLimits(shape);
@@ -114,9 +115,9 @@ class FirecrackerVm final : public Vm {
   Async<> Restore(const Vmm* vmm, const Snapshot* snapshot, Restoring how) override {
     const VmmSettings* settings = &vmm->settings();
     const Shape shape = snapshot->shape;
-    CO_TRY_ASSIGN(std::vector<Fd> fds,
-                  co_await PrepareFiles(snapshot->image.get(), settings, snapshot->devices,
-                                        snapshot->memory.get(), snapshot->fill_disk, shape));
+    CO_TRY_ASSIGN(Fd disk, co_await RestoreDisk(vmm, snapshot, &how));
+    CO_TRY_ASSIGN(std::vector<Fd> fds, PrepareFiles(*snapshot->image, *settings, snapshot->devices,
+                                                    *snapshot->memory, std::move(disk)));
     launcher::Limits limits = FirecrackerLimits(shape);
     CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstDriveFd, &fds, &limits));
     std::pair<Fd, Fd> gate;
@@ -191,19 +192,18 @@ class FirecrackerVm final : public Vm {
   }
 
   // The descriptors from kSeccompFilter to kSavedMemory.
-  Async<std::vector<Fd>> PrepareFiles(const runtime::GuestImage* image, const VmmSettings* settings,
-                                      std::string_view devices, const Fd* memory, Fill fill_disk,
-                                      Shape shape) {
-    CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill_disk), shape));
+  static Result<std::vector<Fd>> PrepareFiles(const runtime::GuestImage& image,
+                                              const VmmSettings& settings, std::string_view devices,
+                                              const Fd& memory, Fd disk) {
     std::vector<Fd> fds;
-    CO_TRY_ASSIGN(fds.emplace_back(), MakeSealedFile("seccomp", settings->seccomp_filter));
-    CO_TRY_ASSIGN(fds.emplace_back(), MakeSealedFile("devices", devices));
-    CO_TRY_ASSIGN(fds.emplace_back(), Reopen(*memory, O_RDONLY));
-    CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->root, O_RDONLY));
+    TRY_ASSIGN(fds.emplace_back(), MakeSealedFile("seccomp", settings.seccomp_filter));
+    TRY_ASSIGN(fds.emplace_back(), MakeSealedFile("devices", devices));
+    TRY_ASSIGN(fds.emplace_back(), Reopen(memory, O_RDONLY));
+    TRY_ASSIGN(fds.emplace_back(), Reopen(image.root, O_RDONLY));
     fds.push_back(std::move(disk));
-    CO_TRY_ASSIGN(fds.emplace_back(), MakeMemoryFile("saved-devices"));
-    CO_TRY_ASSIGN(fds.emplace_back(), MakeMemoryFile("saved-memory"));
-    co_return fds;
+    TRY_ASSIGN(fds.emplace_back(), MakeMemoryFile("saved-devices"));
+    TRY_ASSIGN(fds.emplace_back(), MakeMemoryFile("saved-memory"));
+    return fds;
   }
 
   Async<> Load(bool resume, Duration timeout) {
@@ -280,6 +280,7 @@ class Firecracker final : public Vmm {
       : Vmm(jails, settings, std::move(runtime)), has_gate_(has_gate) {}
 
   bool can_patch_memory() const override { return has_gate_; }
+  bool notes_disk_writes() const override { return false; }
 
   std::string DescribeSettings(Shape shape, Slots slots) const override {
     std::string text;

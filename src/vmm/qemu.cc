@@ -63,8 +63,8 @@ class QemuVm final : public Vm {
     const uint64_t tsc_khz = co_await jails_->threads().Run(MeasureTscKhz);
     CO_TRY_ASSIGN(shared_memory_, MakeMemoryFile("boot"));
     CO_TRY(Resize(shared_memory_, shape.memory_mib * kMiB, "memory"));
-    CO_TRY_ASSIGN(std::vector<Fd> fds,
-                  co_await PrepareFiles(image, &shared_memory_, std::move(fill_disk), shape));
+    CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill_disk), shape));
+    CO_TRY_ASSIGN(std::vector<Fd> fds, PrepareFiles(*image, shared_memory_, std::move(disk)));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->kernel, O_RDONLY));
     CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->initramfs, O_RDONLY));
     launcher::Limits limits = LimitsFor(shape);
@@ -77,10 +77,10 @@ class QemuVm final : public Vm {
 
   Async<> Restore(const Vmm* vmm, const Snapshot* snapshot, Restoring how) override {
     const Shape shape = snapshot->shape;
+    CO_TRY_ASSIGN(Fd disk, co_await RestoreDisk(vmm, snapshot, &how));
+    CO_TRY_ASSIGN(const Fd unfilled, how.await_contents ? Duplicate(disk.get()) : Fd());
     CO_TRY_ASSIGN(std::vector<Fd> fds,
-                  co_await PrepareFiles(snapshot->image.get(), snapshot->memory.get(),
-                                        how.await_contents ? nullptr : snapshot->fill_disk, shape));
-    CO_TRY_ASSIGN(const Fd disk, Duplicate(fds.back().get()));
+                  PrepareFiles(*snapshot->image, *snapshot->memory, std::move(disk)));
     launcher::Limits limits = LimitsFor(shape);
     CO_TRY(AddSlots(*jail_, snapshot->slots, how.drives, kFirstSlotFd, &fds, &limits));
     // The guest was saved with its host connected. Connecting before QEMU starts keeps it so.
@@ -97,7 +97,7 @@ class QemuVm final : public Vm {
       if (how.launched) how.launched(jail_->vm());
       if (how.await_contents) {
         CO_TRY(co_await how.await_contents());
-        CO_TRY(co_await snapshot->fill_disk({disk.get()}));
+        CO_TRY(co_await snapshot->fill_disk({unfilled.get()}));
       }
       CO_TRY(co_await snapshot->patch_memory({memory.mem.get(), memory.regions}));
     }
@@ -169,19 +169,20 @@ class QemuVm final : public Vm {
     co_return writes;
   }
 
-  Async<bool> BeginDiskCopy(const Fd* to, bool only_writes, Duration timeout) override {
-    capturing_.disk_copied_by = After(timeout);
+  Async<bool> BeginDiskCopy(const Fd* to, bool only_writes) override {
     CO_TRY(co_await monitor_.BeginDiskCopy(to, only_writes));
     co_return true;
   }
 
-  Async<> FinishCapture() override {
-    const Progress ended = std::exchange(capturing_, {});
-    co_await monitor_.RemoveDevicesFile();
-    if (!ended.disk_copied_by) co_return Ok();
-    const Result<> copied = co_await monitor_.AwaitDiskCopy(*ended.disk_copied_by);
+  Async<> FinishDiskCopy(Deadline deadline) override {
+    const Result<> copied = co_await monitor_.AwaitDiskCopy(deadline);
     co_await monitor_.DropDiskCopy();
     co_return copied;
+  }
+
+  Task<> FinishCapture() override {
+    capturing_ = {};
+    return monitor_.RemoveDevicesFile();
   }
 
  private:
@@ -191,20 +192,18 @@ class QemuVm final : public Vm {
     MappedMemory memory;
     std::optional<PageBuffer> buffer;
     bool whole = false;
-    std::optional<Deadline> disk_copied_by;
   };
 
   // The descriptors from kControlFd to kDiskFd.
-  Async<std::vector<Fd>> PrepareFiles(const runtime::GuestImage* image, const Fd* memory,
-                                      Fill fill_disk, Shape shape) {
+  Result<std::vector<Fd>> PrepareFiles(const runtime::GuestImage& image, const Fd& memory,
+                                       Fd disk) {
     std::vector<Fd> fds;
-    CO_TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kControlSocket)));
-    CO_TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kAgentSocket)));
-    CO_TRY_ASSIGN(fds.emplace_back(), Reopen(*memory, O_RDONLY));
-    CO_TRY_ASSIGN(fds.emplace_back(), Reopen(image->root, O_RDONLY));
-    CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill_disk), shape));
+    TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kControlSocket)));
+    TRY_ASSIGN(fds.emplace_back(), ListenUnix(jail_->Path(kAgentSocket)));
+    TRY_ASSIGN(fds.emplace_back(), Reopen(memory, O_RDONLY));
+    TRY_ASSIGN(fds.emplace_back(), Reopen(image.root, O_RDONLY));
     fds.push_back(std::move(disk));
-    co_return fds;
+    return fds;
   }
 
   Async<std::shared_ptr<Stream>> DialAgent() {
@@ -230,6 +229,7 @@ class Qemu final : public Vmm {
   using Vmm::Vmm;
 
   bool can_patch_memory() const override { return true; }
+  bool notes_disk_writes() const override { return true; }
 
   std::string DescribeSettings(Shape shape, Slots slots) const override {
     return Join(QemuBootArguments(runtime().accelerator, shape, 0, settings().io, slots), " ");

@@ -58,6 +58,8 @@ Result<std::vector<Blocks>> ListBlocks(const Fd& file) {
 
 }  // namespace
 
+bool Reflink(const Fd& from, const Fd& to) { return ioctl(to.get(), FICLONE, from.get()) == 0; }
+
 bool CanCompare(const Fd& file) {
   struct statfs system{};
   return fstatfs(file.get(), &system) == 0 &&

@@ -6,6 +6,8 @@
 
 namespace space::vmm {
 
+// Makes the empty file `to` share the blocks of `from`. False if the file system cannot.
+bool Reflink(const Fd& from, const Fd& to);
 // True on XFS and btrfs, where an address is known to name one block.
 bool CanCompare(const Fd& file);
 // All that may differ in the first `bytes`, in whole pages. Nothing may write to either file.

@@ -32,7 +32,9 @@ Async<std::shared_ptr<Vm>> AdoptVm(jail::Jails* jails, VmId id, std::string runt
   const std::shared_ptr<jail::Jail> jail = jails->Of(std::move(id));
   CO_TRY(co_await jail->Adopt());
   const bool firecracker = kVmmKinds.Parse(runtime) == VmmKind::kFirecracker;
-  co_return (firecracker ? FirecrackerVmIn : QemuVmIn)(jails, jail);
+  std::shared_ptr<Vm> vm = (firecracker ? FirecrackerVmIn : QemuVmIn)(jails, jail);
+  co_await vm->AdoptDiskServer();
+  co_return vm;
 }
 
 }  // namespace space::vmm

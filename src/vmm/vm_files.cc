@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "vmm/absent_pages.h"
 #include "wire/volume_messages.h"
 
 namespace space::vmm {
@@ -42,15 +43,24 @@ Result<Fd> OpenDisk(const jail::Jail& jail) { return Open(jail.Path(kDisk), O_RD
 
 bool HasDisk(const jail::Jail& jail) { return Exists(jail.Path(kDisk)); }
 
+uint64_t DiskBytesInUse(const jail::Jail& jail) {
+  struct stat status{};
+  stat(jail.Path(kDisk).c_str(), &status);
+  return status.st_blocks * S_BLKSIZE;
+}
+
 Result<> ShareDisk(const jail::Jail& from, const jail::Jail& to) {
+  if (HasAbsentPages(from)) return MakeError(ErrorKind::kInternal, "the disk is not whole");
   return CheckSystem(link(from.Path(kDisk).c_str(), to.Path(kDisk).c_str()), "taking the disk of ",
                      from.vm().str());
 }
 
 Result<> PersistDisk(const jail::Jail& jail) {
-  for (const std::string_view name : {kDisk, std::string_view("."), std::string_view("..")}) {
-    TRY_ASSIGN(const Fd file, Open(jail.Path(name), O_RDONLY));
-    TRY(CheckSystem(fsync(file.get()), "flushing the sandbox's disk"));
+  for (const std::string_view name : {kAbsentPages, kAbsentSource, kDisk, {"."}, {".."}}) {
+    const Result<Fd> file = Open(jail.Path(name), O_RDONLY);
+    if (!file && (name == kAbsentPages || name == kAbsentSource) && !HasAbsentPages(jail)) continue;
+    if (!file) return file.error();
+    TRY(CheckSystem(fsync(file->get()), "flushing the sandbox's disk"));
   }
   return Ok();
 }

@@ -15,6 +15,7 @@ Result<> Resize(const Fd& file, uint64_t bytes, std::string_view what);
 Async<Fd> MakeDisk(const jail::Jail* jail, Fill fill, Shape shape);
 Result<Fd> OpenDisk(const jail::Jail& jail);
 bool HasDisk(const jail::Jail& jail);
+uint64_t DiskBytesInUse(const jail::Jail& jail);
 // Gives `to` the very disk of `from`, which keeps it too. The VMM of `from` must have ended.
 Result<> ShareDisk(const jail::Jail& from, const jail::Jail& to);
 // Afterwards the disk survives a power cut, and so does its name. It blocks.

@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "vmm/absent_pages.h"
 #include "vmm/firecracker_machine.h"
 #include "vmm/host_cpu.h"
+#include "vmm/reflinks.h"
 #include "vmm/vm_files.h"
 
 namespace space::vmm {
@@ -20,6 +22,37 @@ Async<> Vm::PersistDisk() {
   if (disk_persisted_) co_return Ok();
   CO_TRY(co_await jail().threads().Run([this] { return vmm::PersistDisk(jail()); }));
   disk_persisted_ = true;
+  co_return Ok();
+}
+
+Async<Fd> Vm::RestoreDisk(const Vmm* vmm, const Snapshot* snapshot, const Restoring* how) {
+  const LazyDisk* lazy = how->load_disk && snapshot->lazy_disk ? &*snapshot->lazy_disk : nullptr;
+  Fill fill = lazy != nullptr ? lazy->allocate : snapshot->fill_disk;
+  if (how->await_contents) fill = nullptr;
+  CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill), snapshot->shape));
+  if (lazy != nullptr) {
+    CO_TRY(co_await jails_->threads().Run(
+        [&] { return MarkAbsent(*jail_, lazy->pages, lazy->manifest); }));
+  } else if (!vmm->disks().servers || vmm->disks().reflinks || vmm->notes_disk_writes()) {
+    co_return disk;
+  }
+  disk_server_ = std::make_shared<DiskServer>(jails_, jail_);
+  CO_TRY_ASSIGN(Fd served, co_await disk_server_->Start(std::move(disk), snapshot->shape));
+  if (lazy != nullptr) how->load_disk(disk_server_);
+  co_return served;
+}
+
+Task<> Vm::AdoptDiskServer() {
+  const auto server = std::make_shared<DiskServer>(jails_, jail_);
+  if (co_await server->Adopt()) disk_server_ = server;
+}
+
+Async<> Vmm::ProbeDisks() {
+  const Result<Fd> file = jails_->MakeTemporaryFile();
+  const Result<Fd> other = jails_->MakeTemporaryFile();
+  disks_.reflinks = file && other && CanCompare(*file) && Reflink(*file, *other);
+  CO_TRY(co_await TryDiskServer(jails_));
+  disks_.servers = true;
   co_return Ok();
 }
 

@@ -19,6 +19,7 @@
 #include "runtime/ending.h"
 #include "runtime/volume_disks.h"
 #include "vmm/disk_changes.h"
+#include "vmm/disk_server.h"
 
 namespace space::vmm {
 
@@ -74,6 +75,13 @@ inline Slots SlotsFor(const runtime::Drives& drives) {
   return drives.empty() ? Slots::kWithout : Slots::kWith;
 }
 
+// A stored disk whose pages can follow once its guest runs.
+struct LazyDisk {
+  std::string manifest;
+  Ranges pages;
+  Fill allocate;  // Takes the space for them.
+};
+
 // A saved VM, ready to be cloned any number of times.
 struct Snapshot {
   Shape shape;
@@ -81,6 +89,7 @@ struct Snapshot {
   std::shared_ptr<const Fd> memory;  // A sealed memory file, which clones map privately.
   std::string devices;
   Fill fill_disk;
+  std::optional<LazyDisk> lazy_disk;  // Only where DiskSupport::servers.
   // If set, what each clone's memory gets on top. Only where Vmm::can_patch_memory().
   Fill patch_memory;
   bool quiet = true;  // The guest channel was between frames.
@@ -123,6 +132,8 @@ struct Restoring {
   // If set, it is the last step before the guest runs, and so before it can write to a drive.
   std::function<Async<>()> before_running;
   bool* refused = nullptr;  // Set if the VMM was given the saved state, and would not load it.
+  // If set, a snapshot's lazy disk is left absent, and this is called to load it.
+  std::function<void(std::shared_ptr<DiskServer>)> load_disk;
   // If set, the VMM starts in this jail, which has its disk already.
   std::shared_ptr<jail::Jail> jail;
 
@@ -130,16 +141,26 @@ struct Restoring {
   Async<> AfterLoading(Result<> loaded) const;
 };
 
+// What the host can do for guests' disks.
+struct DiskSupport {
+  bool reflinks = false;  // With addresses that can be compared.
+  bool servers = false;
+};
+
 class Vmm;
 
-class Vm {
+class Vm : public DiskTracker {
  public:
   Vm(jail::Jails* jails, std::shared_ptr<jail::Jail> jail)
       : jails_(jails), jail_(std::move(jail)) {}
-  virtual ~Vm() = default;
 
   jail::Jail& jail() { return *jail_; }
   DiskChanges& disk_changes() { return disk_changes_; }
+  const std::shared_ptr<DiskServer>& disk_server() const { return disk_server_; }  // May be null.
+  DiskTracker& disk_tracker() {
+    return disk_server_ ? static_cast<DiskTracker&>(*disk_server_) : *this;
+  }
+  Task<> AdoptDiskServer();
   virtual channel::GuestChannel& guest() = 0;
 
   // Either may be repeated, and works in whatever state a dead server left the VM.
@@ -155,16 +176,7 @@ class Vm {
   // The steps of vmm/capturer.h that differ between VMMs.
   virtual Async<> PrepareCapture(Shape shape, Capturing how) = 0;
   virtual Async<Capture> PauseAndCapture() = 0;  // Without the disk.
-  // Each VMM that can note its disk's writes has these two. The second returns those since either
-  // was last called, or fails if it does not know them all. The VM must be paused.
-  virtual Async<> WatchDisk() { co_return CannotWatchDisk(); }
-  virtual Async<Ranges> TakeDiskWrites(uint64_t /*disk_bytes*/) { co_return CannotWatchDisk(); }
-  // Copies all of the disk, or only what TakeDiskWrites has just returned, while the guest runs.
-  // False if this VMM cannot.
-  virtual Async<bool> BeginDiskCopy(const Fd* /*to*/, bool /*only_writes*/, Duration /*timeout*/) {
-    co_return false;
-  }
-  virtual Async<> FinishCapture() { co_return Ok(); }
+  virtual Task<> FinishCapture() { co_return; }
   virtual Async<> ForgetChanges() { co_return Ok(); }
   // The file that it was restored from.
   virtual Async<Fd> BorrowMemory() = 0;
@@ -178,6 +190,9 @@ class Vm {
   Task<Error> Abandon(Error error);
 
  protected:
+  // Makes the disk for a restore, and returns what the VMM is to be given for it.
+  Async<Fd> RestoreDisk(const Vmm* vmm, const Snapshot* snapshot, const Restoring* how);
+
   jail::Jails* jails_;
   std::shared_ptr<jail::Jail> jail_;
 
@@ -188,10 +203,7 @@ class Vm {
                        Fill fill_disk, Duration timeout, Slots slots) = 0;
   virtual Async<> Restore(const Vmm* vmm, const Snapshot* snapshot, Restoring how) = 0;
 
-  static Error CannotWatchDisk() {
-    return MakeError(ErrorKind::kUnsupported, "this VMM does not note its disk's writes");
-  }
-
+  std::shared_ptr<DiskServer> disk_server_;
   DiskChanges disk_changes_{jails_, this};
   bool disk_persisted_ = false;
 };
@@ -205,6 +217,10 @@ class Vmm {
   const VmmSettings& settings() const { return *settings_; }
   const VmmInfo& runtime() const { return runtime_; }
   virtual bool can_patch_memory() const = 0;
+  virtual bool notes_disk_writes() const = 0;
+  DiskSupport disks() const { return disks_; }
+  // Call it once, before any restore. Fails if disk servers cannot run, which only makes it slower.
+  Async<> ProbeDisks();
   // The machine name of the VMs that this VMM starts. See base/machine_name.h.
   std::string Machine() const;
   // Whether a guest that an earlier server started on `machine` may be able to take over its VMM.
@@ -230,6 +246,7 @@ class Vmm {
   jail::Jails* jails_;
   const VmmSettings* settings_;
   VmmInfo runtime_;
+  DiskSupport disks_;
 };
 
 // What a VMM's jail allows it, for a guest of this shape.

@@ -37,7 +37,7 @@ def trusting_only(root, directory):
 
 def space_on_debian_13(directory):
     """The loader is then the running program, so the others must lie beside it."""
-    for name in ("space-guest", "space-net"):
+    for name in ("space-guest", "space-net", "space-disk"):
         shutil.copy(BIN / name, directory)
     return on_debian_13(SPACE, shutil.copy(LOADER, directory))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from harness.client import WAIT
-from harness.server import BIN, open_file, process_status
+from harness.server import BIN, PROGRAMS, open_file, process_status
 
 NAMESPACES = ("mnt", "pid", "net", "ipc", "uts", "cgroup")
 
@@ -94,7 +94,7 @@ def test_a_program_in_the_vmms_jail_reaches_nothing(own_server, tmp_path):
 
 
 def test_a_program_in_the_gateways_jail_reaches_only_what_the_policy_allows(own_server, tmp_path):
-    for program in ("space", "space-guest", "space-net"):
+    for program in PROGRAMS:
         shutil.copy(BIN / program, tmp_path)
     server = own_server('[egress]\nreachable_private = ["127.0.0.2", "127.0.0.3"]')
     server.stop()

@@ -16,14 +16,14 @@ import signal
 import stat
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from harness.client import Run
-from harness.disk_model import check_that_no_change_is_missed
+from harness.disk_model import Sleeper, check_that_no_change_is_missed
 from harness.guest import policy
 from harness.internet import FORBIDDEN
 from harness.lanes import LANES, skip_unless_possible
@@ -278,8 +278,18 @@ class TestLifecycle:
 
     def test_no_change_to_a_disk_is_missed(self, lane, server):
         box = server.client.create()
-        check_that_no_change_is_missed(server, box, tracked=lane.runtime == "qemu")
+        check_that_no_change_is_missed(server, box, tracked=lane.runtime == "qemu" or not lane.uid)
         box.delete()
+
+    def test_a_crash_while_the_disk_is_loading_keeps_what_was_flushed(self, lane, server):
+        sleeper = Sleeper(server)
+        with sleeper.slow_store() if lane.uid is None else nullcontext():
+            sleeper.model.write_some()
+            assert sleeper.is_loading() == (lane.uid is None)
+            os.kill(server.vmm_pid(sleeper.box), signal.SIGKILL)
+        assert eventually(lambda: sleeper.box.recovery, timeout=300)["reason"] == "vmm_crashed"
+        sleeper.model.check()
+        sleeper.box.delete()
 
     def test_a_boot_from_disk(self, server):
         box = server.client.create()

@@ -41,7 +41,7 @@ void FakeRuntime::Crash(const VmId& id, runtime::Ending::Cause cause) {
 void FakeRuntime::FillDisk(Duration span) {
   machine_->full_until = After(span);
   for (const auto& [id, vm] : machine_->vms) {
-    if (vm.expendable) Crash(id, runtime::Ending::Cause::kWriteFailed);
+    if (vm.expendable) Crash(id, runtime::Ending::Cause::kDiskFailed);
     if (vm.condemned) Condemn(id);
   }
 }
@@ -54,8 +54,7 @@ Result<std::set<VmId>> FakeRuntime::ListVms() const {
   return ids;
 }
 
-Async<> FakeRuntime::Open(std::set<VmId> keep, std::set<VmId> disks,
-                          runtime::TemplateUsers* users) {
+Async<> FakeRuntime::Open(std::set<VmId> keep, std::set<VmId> disks, runtime::Records* users) {
   CO_TRY_ASSIGN(const std::set<VmId> all, ListVms());
   for (const VmId& id : all) {
     At(id).expendable = At(id).condemned = false;

@@ -39,7 +39,7 @@ class FakeRuntime final : public runtime::Runtime,
   TaskGroup* tasks() override { return &tasks_; }
 
   Result<std::set<VmId>> ListVms() const override;
-  Async<> Open(std::set<VmId> keep, std::set<VmId> disks, runtime::TemplateUsers* users) override;
+  Async<> Open(std::set<VmId> keep, std::set<VmId> disks, runtime::Records* users) override;
   Async<> Adopt(VmId id, std::string vmm, Shape shape, bool paused) override;
   Task<bool> HasLostGateway(VmId id) override { co_return machine_->gateways.erase(id) == 0; }
   bool MustNotRun(const std::string& /*machine*/) const override { return false; }

@@ -30,7 +30,7 @@ Loss LossOf(runtime::Ending::Cause cause) {
     case runtime::Ending::Cause::kPanicked: return Loss::kGuestPanicked;
     case runtime::Ending::Cause::kRebooted: return Loss::kGuestRebooted;
     case runtime::Ending::Cause::kPoweredOff: return Loss::kGuestPoweredOff;
-    case runtime::Ending::Cause::kWriteFailed: return Loss::kDiskFailed;
+    case runtime::Ending::Cause::kDiskFailed: return Loss::kDiskFailed;
     case runtime::Ending::Cause::kVmmCrashed: break;
   }
   return Loss::kVmmCrashed;
@@ -81,7 +81,7 @@ std::string EndingHistory::Add(const runtime::Ending& ending, Deadline now) {
   using enum runtime::Ending::Cause;
   static constexpr Duration kMemory = 10min;
   if (ending.cause == kPoweredOff) return ending.how;
-  if (ending.cause == kWriteFailed) return "";  // That was the host's fault.
+  if (ending.cause == kDiskFailed) return "";  // That was the host's fault.
   // People reboot on purpose, so more reboots than crashes are allowed.
   const bool rebooted = ending.cause == kRebooted;
   std::deque<Deadline>& times = rebooted ? reboots_ : crashes_;

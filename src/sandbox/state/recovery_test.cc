@@ -16,7 +16,7 @@ TEST(Recovery, OnlyRepeatedCrashesOrAPowerOffKeepItStopped) {
             "the guest powered off");
   for (int i = 0; i < 9; ++i) {
     EXPECT_EQ(history.Add({Cause::kRebooted}, start), "");
-    EXPECT_EQ(history.Add({Cause::kWriteFailed}, start), "");
+    EXPECT_EQ(history.Add({Cause::kDiskFailed}, start), "");
   }
   EXPECT_EQ(history.Add({Cause::kRebooted}, start), "it rebooted 10 times in 10 minutes");
   for (int i = 0; i < 5; ++i) EXPECT_EQ(history.Add({Cause::kPanicked}, start + i * 6min), "");

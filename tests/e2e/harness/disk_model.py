@@ -1,9 +1,13 @@
-"""Checks that a save which reads only a disk's changes misses none of them."""
+"""A guest's disk whose right content is known, to check what is saved and loaded in parts."""
 
+import fcntl
 import random
+import signal
 import zlib
 from contextlib import contextmanager
 from pathlib import Path
+
+from .storage import chunks
 
 PAGES = 40 << 8
 # Both bypass the guest's cache, which would hide a wrong disk.
@@ -31,9 +35,9 @@ print(total)
 class DiskModel:
     """A file whose every page starts with a number that says which write made it."""
 
-    def __init__(self, box, tags=(0,) * PAGES):
+    def __init__(self, box, tags=(0,) * PAGES, seed=None):
         self.box, self.tags = box, list(tags)
-        self.random = random.Random(zlib.crc32(repr(self.tags).encode()))
+        self.random = random.Random(seed or zlib.crc32(repr(self.tags).encode()))
 
     def write(self, *runs):
         self.box.python(WRITE.format(runs=runs))
@@ -52,6 +56,32 @@ class DiskModel:
     def check(self):
         starts = b"".join((tag * (n + 1)).to_bytes(8) for n, tag in enumerate(self.tags))
         assert int(self.box.python(READ)) == zlib.crc32(starts)
+
+
+class Sleeper:
+    """A suspended sandbox with enough on its disk for a wake to load that lazily."""
+
+    def __init__(self, server):
+        self.server, self.box = server, server.client.create()
+        self.model = DiskModel(self.box, seed=self.box.id)
+        self.model.write_all()
+        before = chunks(server).keys()
+        self.box.do("suspend")
+        # A save stores the disk first, and its metadata comes before the file.
+        made = sorted(chunks(server).keys() - before, key=lambda path: path.stat().st_mtime_ns)
+        self.file_chunks = made[40:70]
+
+    def is_loading(self, box=None):
+        vm = self.server.vm_of(box or self.box)
+        return (self.server.state / "vms" / vm / "disk-absent").exists()
+
+    @contextmanager
+    def slow_store(self):
+        """A lease makes each open of one chunk wait, for at most the kernel's 45 seconds."""
+        with self.file_chunks[0].open("rb") as chunk:
+            fcntl.fcntl(chunk, fcntl.F_SETSIG, signal.SIGURG)  # It is ignored.
+            fcntl.fcntl(chunk, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            yield
 
 
 def bytes_read(server):

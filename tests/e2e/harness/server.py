@@ -18,7 +18,7 @@ from pathlib import Path
 from .client import Client
 
 BIN = Path(os.environ.get("SPACE_TEST_BIN") or Path(__file__).parents[3] / "build/bin")
-PROGRAMS = ("space", "space-guest", "space-net")
+PROGRAMS = ("space", "space-guest", "space-net", "space-disk")
 SPACE = str(BIN / "space")
 ENV = {name: value for name, value in os.environ.items() if not name.startswith("SPACE_")}
 
@@ -209,16 +209,16 @@ class Server:
             return database.execute(statement, parameters).fetchall()
 
     def vms(self):
-        """The pid of each VMM whose disk is in this data directory, by the VM's id."""
-        disks = {}
-        for disk in self.state.glob("vms/*/disk"):
+        """The pid of each VMM whose log is in this data directory, by the VM's id."""
+        logs = {}
+        for log in self.state.glob("vms/vm_*/log"):
             with suppress(OSError):
-                disks[disk.stat().st_ino] = disk.parent.name
+                logs[log.stat()[1:3]] = log.parent.name
         found = {}
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError, KeyError):
                 if (process / "comm").read_text().startswith(("qemu", "firecracker")):
-                    found[disks[open_file(process.name, "/disk").stat().st_ino]] = int(process.name)
+                    found[logs[(process / "fd/2").stat()[1:3]]] = int(process.name)
         return found
 
     def vm_of(self, sandbox):
@@ -227,6 +227,10 @@ class Server:
     def vmm_pid(self, sandbox):
         return self.vms()[self.vm_of(sandbox)]
 
+    def disk_server_pid(self, sandbox):
+        group = self.vm_of(sandbox).replace("vm_", "dk_")
+        return int((self.cgroups()[0] / group / "cgroup.procs").read_text())
+
     def cgroups(self):
         """The server's parent cgroup in each hierarchy."""
         name = "space-" + hashlib.sha256(bytes(self.directory)).hexdigest()[:12]
@@ -234,9 +238,9 @@ class Server:
         return [place / name for place in [root, *root.iterdir()] if (place / name).exists()]
 
     def jails(self):
-        """The cgroups of VMMs and their gateways."""
+        """The cgroups of VMMs, and of their gateways and disk servers."""
         found = [jail for parent in self.cgroups() for jail in parent.glob("*/")]
-        return [jail for jail in found if jail.name.startswith(("vm_", "gw_"))]
+        return [jail for jail in found if jail.name.startswith(("vm_", "gw_", "dk_"))]
 
     def reset_peak_memory(self):
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")

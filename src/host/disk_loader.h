@@ -1,0 +1,62 @@
+// Gives a running VM's disk its absent pages: at once those that the guest waits for, and the rest
+// in the background. Once they are all there, the VM needs neither the server nor the snapshot.
+//
+// An absent page has not been written since the VM was restored, so each later snapshot of that VM
+// has it too. That is why the first one can be collected meanwhile.
+#pragma once
+
+#include "host/snapshot_io.h"
+#include "vmm/disk_server.h"
+
+namespace space::host {
+
+class DiskLoader {
+ public:
+  // Returns the VM's latest snapshot, or kNotFound if no record names the VM.
+  using FindLatest = std::function<Async<runtime::SnapshotRef>()>;
+
+  DiskLoader(jail::Jails* jails, SnapshotIo* snapshots, std::shared_ptr<vmm::DiskServer> server,
+             FindLatest find_latest)
+      : jails_(jails),
+        snapshots_(snapshots),
+        server_(std::move(server)),
+        find_latest_(std::move(find_latest)) {}
+
+  // Runs until the disk is whole or the VM has ended, and retries whatever may pass, such as an
+  // outage of the store. If the snapshot is damaged, it ends the VM. `from` may be empty.
+  static Task<> Run(std::shared_ptr<DiskLoader> loader, runtime::SnapshotRef from);
+
+  // Returns once the disk is whole, or at the next failure.
+  Async<> AwaitWhole();
+  // From now on it loads only what the guest waits for.
+  void StopLoadingAhead() { ahead_ = false; }
+  bool is_whole() const { return outcome_ && *outcome_; }
+  const std::optional<Error>& damage() const { return damage_; }
+
+ private:
+  struct Pass;
+
+  Async<> Load(runtime::SnapshotRef from);
+  Async<> LoadFrom(runtime::SnapshotRef from);
+  Task<> LoadWanted(Pass* pass);
+  Task<> LoadAhead(Pass* pass);
+  Task<> LoadPiece(Pass* pass, size_t index, bool wanted);
+  Async<> Finish();
+
+  jail::Jails* jails_;
+  SnapshotIo* snapshots_;
+  std::shared_ptr<vmm::DiskServer> server_;
+  FindLatest find_latest_;
+  bool ahead_ = true;
+  bool awaited_ = false;
+  std::optional<Result<>> outcome_;
+  std::optional<Error> damage_;
+  std::optional<Error> failure_;  // The latest, if one has come since AwaitWhole was called.
+  Condition changed_;
+};
+
+// Writes the absent pages, if any, into the disk of a VM that has ended. `latest` is that VM's last
+// snapshot. With no manifest, it stands for the one that the VM was restored from.
+Async<> CompleteDisk(SnapshotIo* snapshots, const jail::Jail* ended, runtime::SnapshotRef latest);
+
+}  // namespace space::host

@@ -1,0 +1,157 @@
+"""A large disk is loaded while its guest runs, through a disk server."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from harness.disk_model import DiskModel, Sleeper
+from harness.programs import Counter
+from harness.server import eventually, process_status
+from harness.storage import chunks, flip_a_bit, manifest_of
+
+
+@pytest.fixture
+def sleeper(own_server):
+    return Sleeper(own_server())
+
+
+def test_a_guest_runs_and_is_forked_before_its_disk_is_loaded(sleeper):
+    box, model = sleeper.box, sleeper.model
+    with sleeper.slow_store():
+        box.put("new", b"flushed").ok()
+        [child] = box.fork()
+        assert child.out("cat new") == "flushed"
+        assert sleeper.is_loading() and sleeper.is_loading(child)
+    for each in (box, child):
+        DiskModel(each, model.tags).check()
+        eventually(lambda each=each: not sleeper.is_loading(each))
+        DiskModel(each, model.tags).check()
+
+
+def test_saves_of_a_disk_that_is_never_whole_miss_nothing(sleeper):
+    box, model, kept = sleeper.box, sleeper.model, {}
+    for _ in range(3):
+        model.write_some()
+        kept[box.checkpoint()] = list(model.tags)
+        model.write_some()
+        box.do("suspend")
+    model.check()
+    for name, tags in kept.items():
+        box.do("rollback", snapshot_name=name)
+        DiskModel(box, tags).check()
+
+
+def test_a_write_to_part_of_an_absent_page_keeps_the_rest(sleeper):
+    write = "yes | dd of=model bs=512 count=1 seek={} conv=notrunc oflag=direct status=none"
+    sleeper.box.out(write.format(9000 * 8 + 1))
+    sleeper.model.check()
+
+
+def test_loading_outlasts_the_server(sleeper):
+    server, box = sleeper.server, sleeper.box
+    with sleeper.slow_store():
+        counter = Counter(box)
+        counter.bump()
+        sleeper.model.write_some()
+        server.kill()
+        server.start()
+        assert (counter.bump(), sleeper.is_loading()) == (2, True)
+    name = box.checkpoint()  # This server does not know what has changed, so it needs it all.
+    assert not sleeper.is_loading()
+    box.do("rollback", snapshot_name=name)
+    sleeper.model.check()
+
+
+def test_a_whole_disk_needs_neither_the_server_nor_the_store(sleeper):
+    server, box = sleeper.server, sleeper.box
+    session = box.start("dd if=model of=copy bs=1M iflag=direct oflag=direct && cmp model copy")
+    eventually(lambda: not sleeper.is_loading())
+    server.kill()
+    for path in chunks(server):
+        path.unlink()
+    server.start()
+    assert box.follow(session).exit["exit_code"] == 0
+    box.do("suspend")
+    sleeper.model.check()
+
+
+def test_loading_outlasts_an_outage_and_the_snapshot_that_it_began_with(sleeper):
+    server, box = sleeper.server, sleeper.box
+    first = manifest_of(server, box)
+    assert any(first[-20:] in path.name for path in chunks(server))
+    (unreadable := sleeper.file_chunks[0]).chmod(0)
+    box.do("wake")
+    eventually(lambda: "still trying to load the disk" in server.log.read_text())
+    box.checkpoint()
+    eventually(lambda: not any(first[-20:] in path.name for path in chunks(server)))
+    read = box.start("dd if=model of=/dev/null bs=1M iflag=direct")
+    unreadable.chmod(0o600)
+    assert box.follow(read).exit["exit_code"] == 0
+    eventually(lambda: not sleeper.is_loading())
+    sleeper.model.check()
+    assert box.recovery is None
+
+
+def test_a_disk_server_that_dies_costs_only_the_processes(sleeper):
+    server, box = sleeper.server, sleeper.box
+    with sleeper.slow_store():
+        sleeper.model.write_some()
+        assert sleeper.is_loading()
+        os.kill(server.disk_server_pid(box), signal.SIGKILL)
+        assert box.attempt("checkpoint")["state"] == "failed"
+    assert "its disk server ended" in eventually(lambda: box.recovery)["message"]
+    sleeper.model.check()
+    assert not [jail for jail in server.jails() if jail.name.startswith("dk_")]
+
+
+@pytest.mark.parametrize("then", ["wake", "suspend"])
+def test_a_power_cut_while_loading_keeps_what_was_flushed(exposed_server, then):
+    sleeper = Sleeper(exposed_server)
+    with sleeper.slow_store():
+        sleeper.model.write_some()
+        assert sleeper.is_loading()
+        exposed_server.kill()
+    exposed_server.disk.cut_power(exposed_server)
+    exposed_server.start()
+    sleeper.box.do(then)
+    sleeper.model.check()
+    assert sleeper.box.recovery["reason"] == "host_restarted"
+
+
+def test_a_damaged_chunk_is_never_served_and_can_be_repaired(sleeper):
+    box, damaged = sleeper.box, sleeper.file_chunks[0]
+    flip_a_bit(damaged)
+    with sleeper.slow_store():
+        box.put("new", b"flushed").ok()
+    recovery = eventually(lambda: box.recovery)
+    assert (recovery["reason"], damaged.name in recovery["message"]) == ("disk_failed", True)
+    assert damaged.name in box.fails("restart", "snapshot_damaged")
+    flip_a_bit(damaged)
+    box.do("restart")
+    assert box.out("cat new") == "flushed"
+    sleeper.model.check()
+
+
+def test_a_delete_ends_a_guest_that_waits_for_its_disk(sleeper):
+    server, box = sleeper.server, sleeper.box
+    with sleeper.slow_store():
+        box.start("dd if=model of=/dev/null bs=1M iflag=direct")
+        pids = [server.vmm_pid(box), server.disk_server_pid(box)]
+        box.delete()
+        eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids))
+        assert [path.name for path in server.state.glob("vms/*_*")] == []
+
+
+def test_a_disk_server_is_jailed_apart_from_its_vmm(sleeper):
+    server, box = sleeper.server, sleeper.box
+    box.do("wake")
+    pid, vmm = server.disk_server_pid(box), server.vmm_pid(box)
+    status = process_status(pid)
+    assert len({process_status(each)["Uid"] for each in (pid, vmm, server.process.pid, 1)}) == 4
+    assert (int(status["CapBnd"], 16), status["NoNewPrivs"]) == (0, "1")
+    assert int(status["Seccomp_filters"]) == int(process_status("self")["Seccomp_filters"]) + 1
+    for name in ("mnt", "pid", "net", "ipc", "uts"):
+        assert len({os.readlink(f"/proc/{each}/ns/{name}") for each in (pid, vmm, "self")}) == 3
+    assert sorted(os.listdir(f"/proc/{pid}/root")) == ["proc", "usr"]
+    assert "/disk" not in "".join(map(os.readlink, Path(f"/proc/{vmm}/fd").iterdir()))
