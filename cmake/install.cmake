@@ -1,5 +1,5 @@
 # `space` finds the other programs beside itself, so all are in one folder and bin/ has a link.
-install(TARGETS space space-guest space-net space-disk DESTINATION libexec/space)
+install(TARGETS space space-guest space-net space-disk space-preload DESTINATION libexec/space)
 install(PROGRAMS deploy/stop-servers DESTINATION libexec/space)
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/link)
 file(CREATE_LINK ../libexec/space/space ${CMAKE_BINARY_DIR}/link/space SYMBOLIC)

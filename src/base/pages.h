@@ -23,6 +23,20 @@ struct Extent {
 
 uint64_t BytesOf(const std::vector<Extent>& extents);
 
+// Adds `next` to extents that are in order, as part of the last one if it follows that in both
+// ways.
+inline void Extend(std::vector<Extent>* extents, const Extent& next) {
+  Extent* last = extents->empty() ? nullptr : &extents->back();
+  if (last != nullptr && last->offset + last->length == next.offset &&
+      last->at + last->length == next.at) {
+    last->length += next.length;
+  } else {
+    extents->push_back(next);
+  }
+}
+// All of `above`, and the parts of `below` that it does not cover. Each is in order.
+std::vector<Extent> Overlay(const std::vector<Extent>& below, const std::vector<Extent>& above);
+
 struct Pages {
   Fd file;
   std::vector<Extent> extents;  // In order.

@@ -40,8 +40,8 @@ Duration CpuOfThisThread() {
 Async<runtime::Saved> SnapshotIo::Store(runtime::SnapshotRef previous, const vmm::Capture* capture,
                                         snapshot::Description description, Storing how) {
   using Rest = vmm::Capture::Rest;
-  if (capture->disk_is_patch && previous.manifest.empty()) {
-    co_return MakeError(ErrorKind::kConflict, "the snapshot that its disk came from is gone")
+  if ((capture->disk_is_patch || capture->rest == Rest::kSaved) && previous.manifest.empty()) {
+    co_return MakeError(ErrorKind::kConflict, "the snapshot that it came from is gone")
         .Because(reason::kSnapshotDamaged);
   }
   description.over_base = capture->rest != Rest::kZero;
@@ -53,7 +53,8 @@ Async<runtime::Saved> SnapshotIo::Store(runtime::SnapshotRef previous, const vmm
   CO_TRY(co_await templates_->Share(description.base));
   snapshot::Draft draft{.description = std::move(description),
                         .devices = capture->devices,
-                        .memory = {&capture->memory, capture->rest == Rest::kSaved},
+                        .memory = {&capture->memory, capture->rest == Rest::kSaved,
+                                   capture->own_memory ? &*capture->own_memory : nullptr},
                         .disk = {&capture->disk, capture->disk_is_patch},
                         .verify = how.verify};
   co_return co_await Write(std::move(previous), std::move(draft), how.background);
@@ -225,6 +226,8 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
   vmm::Fill fill_memory = FillFrom(ref, manifest, &Manifest::memory);
   if (!shared && opened->memory && vmm_->can_patch_memory()) {
     opened->patch_memory = std::move(fill_memory);
+    opened->patch_bytes =
+        co_await readers_.Run([&] { return BytesOf(StoredPages(manifest->memory)); });
     shared_.emplace(ref.manifest, opened);
     co_return opened;
   }

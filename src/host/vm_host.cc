@@ -362,6 +362,7 @@ Async<> VmHost::AwaitCapture(Taking* taking, const vmm::Capture** capture,
   if (!*taking->captured) co_return taking->captured->error();
   *capture = &(*taking->captured)->capture;
   snapshot->devices = (*capture)->devices;
+  snapshot->patch_bytes = (*capture)->memory.Bytes();
   if (jails_->CheckSpace(2 * (*capture)->disk.Bytes(), "a clone")) co_return Ok();
   co_return MakeError(ErrorKind::kNoSpace, "the snapshot itself needs the room");
 }

@@ -93,6 +93,11 @@ Result<> Become(Role role, const JailSettings& settings, const std::string& secc
   // QEMU looks for its firmware relative to its own path.
   const std::string program = JoinPath("/usr/bin", BaseName(source.path));
   binds.push_back({source.path, program});
+  std::vector<std::string> environment;
+  if (!source.preload.empty()) {
+    binds.push_back({source.preload, JoinPath("/usr/lib", BaseName(source.preload))});
+    environment.push_back("LD_PRELOAD=" + binds.back().target);
+  }
   TRY(EnterRoot(binds));
 
   std::vector<int> sources = {null.Release(), fds[0].get(), fds[0].get(), tap.Release()};
@@ -112,7 +117,7 @@ Result<> Become(Role role, const JailSettings& settings, const std::string& secc
   TRY(DropPrivileges(uid));
   if (request.memory_gate != 0) TRY(InstallMemoryGate(Fd(request.memory_gate)));
   TRY(InstallFilter(seccomp_filter));
-  execve(program.c_str(), CStrings(argv).data(), CStrings({}).data());
+  execve(program.c_str(), CStrings(argv).data(), CStrings(environment).data());
   return SystemError("running ", source.path);
 }
 

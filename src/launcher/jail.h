@@ -15,6 +15,7 @@ namespace space::launcher {
 struct Program {
   std::string path;          // On the host.
   std::vector<Bind> extras;  // What else it needs to see.
+  std::string preload;       // A library on the host for it to load first, if any.
 };
 
 // The binds that a dynamically linked program needs in its `extras`.

@@ -249,7 +249,12 @@ class Launcher {
     TRY_ASSIGN(const Fd vmm, OpenJailed(id));
     TRY_ASSIGN(Fd file, OwnFd(syscall(SYS_pidfd_getfd, vmm.get(), request.fd, 0),
                               "borrowing a file from the VMM"));
-    TRY(CheckSystem(fcntl(file.get(), F_GET_SEALS), "the VMM has replaced its file"));
+    std::error_code ignored;
+    const bool expected = request.fd == kUserfaultFd
+                              ? std::filesystem::read_symlink(DescriptorPath(file.get()),
+                                                              ignored) == "anon_inode:[userfaultfd]"
+                              : fcntl(file.get(), F_GET_SEALS) >= 0;
+    if (!expected) return MakeError(ErrorKind::kInvalid, "the VMM has replaced its file");
     attachments_.push_back(std::move(file));
     return Done{};
   }
@@ -316,7 +321,8 @@ class Launcher {
 Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settings, int lock) {
   Filters filters;
   TRY_ASSIGN(filters[Role::kVmm],
-             CompileVmmFilter(settings.opens_own_endpoints, settings.fakes_fallocate));
+             CompileVmmFilter(settings.opens_own_endpoints, settings.fakes_fallocate,
+                              !settings.vmm.preload.empty()));
   TRY_ASSIGN(filters[Role::kGateway], CompileGatewayFilter());
   TRY_ASSIGN(filters[Role::kDialer], CompileDialerFilter());
   TRY_ASSIGN(filters[Role::kDisk], CompileDiskServerFilter());

@@ -16,6 +16,7 @@ inline constexpr size_t kMaxMessageBytes = 192 * kKiB;
 // Where a jailed process finds its descriptors. Only a VMM has a tap.
 inline constexpr int kTapFd = 3;
 inline constexpr int kFirstPassedFd = 4;
+inline constexpr int kUserfaultFd = 48;  // Only in QEMU: see src/preload.
 // For a VMM that opens its tap and makes its sockets by itself.
 inline constexpr std::string_view kTapName = "tap0";
 inline constexpr std::string_view kSocketDirectory = "/run";
@@ -141,8 +142,8 @@ struct OpenMemory {
   std::string id;
 };
 
-// The reply carries a copy of one of a VMM's descriptors, but only if that is a memory file. The
-// copy allows no more access than the VMM's own descriptor.
+// The reply carries a copy of one of a VMM's descriptors, but only if that is a memory file, or
+// the userfaultfd at kUserfaultFd. The copy allows no more access than the VMM's own descriptor.
 struct BorrowMemoryFile {
   static constexpr uint8_t kOp = 13;
   using Reply = Done;

@@ -3,6 +3,7 @@
 #include <linux/filter.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -119,13 +120,16 @@ Filter ForNetworkProcess() {
 
 }  // namespace
 
-Result<std::string> CompileVmmFilter(bool makes_unix_sockets, bool fakes_fallocate) {
+Result<std::string> CompileVmmFilter(bool makes_unix_sockets, bool fakes_fallocate,
+                                     bool makes_userfaultfd) {
   Filter filter;
   filter.Allow(kVmm);
   if (makes_unix_sockets) {
     filter.Allow("bind");
     filter.Allow("socket", {Is(0, AF_UNIX)});
   }
+  // One of this kind can never make the kernel itself wait.
+  if (makes_userfaultfd) filter.Allow("userfaultfd", {Is(0, UFFD_USER_MODE_ONLY)});
   // Allow only the ioctls of KVM, taps and terminals. One of the file systems' ioctls could reserve
   // disk space.
   for (const uint64_t family : {0xae00, 0x5400})

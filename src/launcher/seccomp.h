@@ -11,7 +11,8 @@ namespace space::launcher {
 //
 // With `fakes_fallocate`, that call does nothing and succeeds. Such a VMM must offer its guest
 // neither discard nor write-zeroes, or blocks that the guest has zeroed would keep their data.
-Result<std::string> CompileVmmFilter(bool makes_unix_sockets, bool fakes_fallocate);
+Result<std::string> CompileVmmFilter(bool makes_unix_sockets, bool fakes_fallocate,
+                                     bool makes_userfaultfd);
 Result<std::string> CompileGatewayFilter();
 Result<std::string> CompileDialerFilter();
 Result<std::string> CompileDiskServerFilter();

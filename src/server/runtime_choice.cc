@@ -168,7 +168,9 @@ Result<launcher::JailSettings> JailsFor(const config::Config& config,
   launcher::JailSettings jails = vmm::JailSettingsFor(settings, config.uid_base);
   launcher::AddNetworkPrograms(JoinPath(ParentPath(self), "space-net"), &jails);
   jails.disk_server.path = JoinPath(ParentPath(self), "space-disk");
-  for (const std::string& program : {jails.gateway.path, jails.disk_server.path}) {
+  const std::string preload = JoinPath(ParentPath(self), "space-preload.so");
+  if (settings.kind == VmmKind::kQemu) jails.vmm.preload = preload;
+  for (const std::string& program : {jails.gateway.path, jails.disk_server.path, preload}) {
     if (!Exists(program))
       return MakeError(ErrorKind::kNotFound, program, " is missing; keep it beside space");
   }

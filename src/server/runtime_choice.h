@@ -23,7 +23,7 @@ std::optional<std::string> InstalledFirecracker();
 // Finds the VMM's program, and reads what else it needs.
 Result<vmm::VmmSettings> FindVmm(const config::Config& config, vmm::VmmKind kind,
                                  vmm::Accelerator accelerator);
-// With the space-net and space-disk that lie beside this program.
+// With the programs that lie beside this one.
 Result<launcher::JailSettings> JailsFor(const config::Config& config,
                                         const vmm::VmmSettings& settings);
 // Runs the VMM in a real jail.

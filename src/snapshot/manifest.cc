@@ -1,6 +1,5 @@
 #include "snapshot/manifest.h"
 
-#include "base/pages.h"
 #include "snapshot/parallel.h"
 #include "wire/codec.h"
 
@@ -120,6 +119,14 @@ void PageMap::Set(uint64_t page, Place place) {
   Segment& segment = segments_[page / kSegmentPages];
   segment.places[page % kSegmentPages] = place;
   segment.stored_as.reset();
+}
+
+void PageMap::KeepOnly(const std::vector<Extent>& extents) {
+  auto next = extents.begin();
+  ForEach([&](uint64_t page, Place) {
+    while (next != extents.end() && next->offset + next->length <= page * kPageBytes) ++next;
+    if (next == extents.end() || next->offset > page * kPageBytes) Set(page, {});
+  });
 }
 
 Result<Manifest> LoadManifest(const OrgBlobs& blobs, BlobId id) {

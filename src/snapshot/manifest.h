@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "base/pages.h"
 #include "base/shape.h"
 #include "snapshot/org_blobs.h"
 
@@ -57,6 +58,8 @@ class PageMap {
 
   Place At(uint64_t page) const;
   void Set(uint64_t page, Place place);
+  // Makes all other pages absent. `extents` are in order.
+  void KeepOnly(const std::vector<Extent>& extents);
   // Calls visit(page, place) for those that are not absent, in order.
   void ForEach(auto visit) const {
     for (const auto& [number, segment] : segments_) {

@@ -29,13 +29,7 @@ std::vector<Piece> FindPieces(const Manifest& manifest, const PageMap& map, cons
       pieces.push_back({manifest.chunks[place.chunk]});
     }
     filling.bytes += kPageBytes;
-    std::vector<Extent>& extents = pieces[filling.piece].extents;
-    if (!extents.empty() && extents.back().offset + extents.back().length == next.offset &&
-        extents.back().at + extents.back().length == next.at) {
-      extents.back().length += kPageBytes;
-    } else {
-      extents.push_back(next);
-    }
+    Extend(&pieces[filling.piece].extents, next);
   });
   return pieces;
 }

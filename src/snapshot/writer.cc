@@ -91,6 +91,7 @@ class Writer {
 
   Result<> Apply(Changes changes, Place zero, PageMap* map) {
     if (!changes.keeps_rest) *map = {};
+    if (changes.only_within != nullptr) map->KeepOnly(*changes.only_within);
     const std::vector<Extent> pieces = changes.pages->Pieces(kPieceBytes);
     for (auto next = pieces.begin(); next != pieces.end();) {
       std::vector<HashedPages> batch;

@@ -15,6 +15,7 @@ namespace space::snapshot {
 struct Changes {
   const Pages* pages = nullptr;
   bool keeps_rest = false;  // The other pages are as in the previous snapshot, and not absent.
+  const std::vector<Extent>* only_within = nullptr;  // If set, it keeps only those in here.
 };
 
 struct Draft {

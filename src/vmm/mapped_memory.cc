@@ -11,11 +11,16 @@ namespace space::vmm {
 namespace {
 
 // See the kernel's admin-guide/mm/pagemap.rst.
-bool IsWritten(uint64_t entry) {
+void Classify(uint64_t entry, const Extent& page, MappedMemory::Scan* scan) {
   constexpr uint64_t kPresent = 1ULL << 63;
   constexpr uint64_t kSwapped = 1ULL << 62;
   constexpr uint64_t kOfTheFile = 1ULL << 61;
-  return (entry & (kPresent | kOfTheFile)) == kPresent || (entry & kSwapped) != 0;
+  constexpr uint64_t kProtected = 1ULL << 57;
+  const bool swapped = (entry & kSwapped) != 0;
+  if (!swapped && (entry & (kPresent | kOfTheFile)) != kPresent) return;
+  Extend(&scan->own, page);
+  if (swapped || (entry & kProtected) == 0) Extend(&scan->written, page);
+  if (swapped && (entry & kProtected) != 0) Extend(&scan->unsure, page);
 }
 
 }  // namespace
@@ -51,25 +56,21 @@ Async<MappedMemory> MappedMemory::Find(jail::Jail* vmm, Shape shape) {
       [&] { return FindIn(std::move(proc), shape.memory_mib * kMiB); });
 }
 
-Result<Pages> MappedMemory::WrittenPages() const {
-  Pages pages;
-  TRY_ASSIGN(pages.file, Duplicate(mem.get()));
-  std::vector<Extent>& extents = pages.extents;
+Result<MappedMemory::Scan> MappedMemory::ScanPages() const {
+  Scan scan;
   std::vector<uint64_t> entries;
   for (auto [offset, length, address] : Pages{.extents = regions}.Pieces(64 * kMiB)) {
     entries.resize(length / kPageBytes);
     TRY(ReadAllAt(pagemap.get(),
                   {reinterpret_cast<char*>(entries.data()), entries.size() * sizeof(uint64_t)},
                   address / kPageBytes * sizeof(uint64_t)));
-    for (bool continues = false; const uint64_t entry : entries) {
-      if (IsWritten(entry) && !continues) extents.push_back({offset, 0, address});
-      continues = IsWritten(entry);
-      if (continues) extents.back().length += kPageBytes;
+    for (const uint64_t entry : entries) {
+      Classify(entry, {offset, kPageBytes, address}, &scan);
       offset += kPageBytes;
       address += kPageBytes;
     }
   }
-  return pages;
+  return scan;
 }
 
 Result<PageBuffer> PageBuffer::Make(uint64_t most_bytes, uint64_t expected_bytes) {
@@ -85,14 +86,12 @@ Result<PageBuffer> PageBuffer::Make(uint64_t most_bytes, uint64_t expected_bytes
   return buffer;
 }
 
-Result<Pages> PageBuffer::Copy(const Pages& from) {
-  Pages copy{std::move(file_), from.extents};
-  uint64_t at = 0;
-  for (Extent& extent : copy.extents) {
-    TRY(ReadAllAt(from.file.get(), {mapping_.get() + at, extent.length}, extent.at));
-    extent.at = std::exchange(at, at + extent.length);
+Result<std::vector<Extent>> PageBuffer::Copy(const Fd& from, std::vector<Extent> pages) {
+  for (Extent& extent : pages) {
+    TRY(ReadAllAt(from.get(), {mapping_.get() + used_, extent.length}, extent.at));
+    extent.at = std::exchange(used_, used_ + extent.length);
   }
-  return copy;
+  return pages;
 }
 
 }  // namespace space::vmm

@@ -19,8 +19,13 @@ struct MappedMemory {
   // `proc` is the VMM's maps, pagemap and mem.
   static Result<MappedMemory> FindIn(std::vector<Fd> proc, uint64_t bytes);
 
-  // The pages stay in the VMM, so they are stable only while its guest is paused.
-  Result<Pages> WrittenPages() const;
+  // Each extent is `at` an address in the VMM. They are stable only while its guest is paused.
+  struct Scan {
+    std::vector<Extent> own;      // All that no longer belong to the file.
+    std::vector<Extent> written;  // Those that are not protected, or not surely. See MemoryWatch.
+    std::vector<Extent> unsure;
+  };
+  Result<Scan> ScanPages() const;
 
   Fd pagemap;
   Fd mem;
@@ -32,12 +37,14 @@ struct MappedMemory {
 class PageBuffer {
  public:
   static Result<PageBuffer> Make(uint64_t most_bytes, uint64_t expected_bytes);
-  // Call only once.
-  Result<Pages> Copy(const Pages& from);
+  // Returns where the copies are in the file. They follow those of earlier calls.
+  Result<std::vector<Extent>> Copy(const Fd& from, std::vector<Extent> pages);
+  Fd TakeFile() { return std::move(file_); }
 
  private:
   Fd file_;
   std::shared_ptr<char> mapping_;
+  uint64_t used_ = 0;
 };
 
 }  // namespace space::vmm

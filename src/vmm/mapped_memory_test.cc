@@ -36,8 +36,10 @@ TEST(MappedMemory, FindsExactlyThePagesThatWereWritten) {
     proc.push_back(Must(Open(StrCat("/proc/self/", name), O_RDONLY)));
   const MappedMemory found = Must(MappedMemory::FindIn(std::move(proc), kBytes));
   EXPECT_TRUE(found.is_template);
-  const Pages written = Must(found.WrittenPages());
-  const Pages copy = Must(Must(PageBuffer::Make(kBytes, kPageBytes)).Copy(written));
+  const Pages written{Must(Duplicate(found.mem.get())), Must(found.ScanPages()).own};
+  PageBuffer buffer = Must(PageBuffer::Make(kBytes, kPageBytes));
+  std::vector<Extent> copied = Must(buffer.Copy(written.file, written.extents));
+  const Pages copy{buffer.TakeFile(), std::move(copied)};
   memory[2 * kPageBytes] = 'l';
   EXPECT_EQ(Describe(written), "2lt 3wt 25599zz ");
   EXPECT_EQ(Describe(copy), "2wt 3wt 25599zz ");

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "io/socket.h"
 #include "vmm/host_cpu.h"
-#include "vmm/mapped_memory.h"
+#include "vmm/memory_changes.h"
 #include "vmm/qemu_arguments.h"
 #include "vmm/qemu_monitor.h"
 #include "vmm/runtimes.h"
@@ -100,6 +100,7 @@ class QemuVm final : public Vm {
         CO_TRY(co_await snapshot->fill_disk({unfilled.get()}));
       }
       CO_TRY(co_await snapshot->patch_memory({memory.mem.get(), memory.regions}));
+      if (snapshot->stored) co_await memory_changes_.StartAsSaved(&memory, snapshot->patch_bytes);
     }
     CO_TRY(co_await how.AfterLoading(co_await monitor_.LoadDevices(snapshot->devices)));
     if (snapshot->stored) co_await disk_changes().StartAsSaved();
@@ -109,22 +110,14 @@ class QemuVm final : public Vm {
 
   Task<bool> MapsTemplate(Shape shape) override {
     const Result<MappedMemory> memory = co_await MappedMemory::Find(jail_.get(), shape);
-    co_return memory && memory->is_template;
+    co_return memory && memory->is_template && !memory_changes_.are_known();
   }
 
   Async<> PrepareCapture(Shape shape, Capturing how) override {
     capturing_ = {.memory_bytes = shape.memory_mib * kMiB};
     CO_TRY_ASSIGN(capturing_.devices, co_await monitor_.AddDevicesFile());
     if (shared_memory_) co_return Ok();
-    CO_TRY_ASSIGN(capturing_.memory, co_await MappedMemory::Find(jail_.get(), shape));
-    capturing_.whole = how.whole;
-    if (how.in_place) co_return Ok();
-    co_return co_await jails_->threads().Run([&]() -> Result<> {
-      TRY_ASSIGN(const Pages so_far, capturing_.memory.WrittenPages());
-      TRY_ASSIGN(capturing_.buffer,
-                 PageBuffer::Make(capturing_.memory_bytes, so_far.Bytes() + kMiB));
-      return Ok();
-    });
+    co_return co_await memory_changes_.Prepare(shape, how, [this] { return FinishReads(); });
   }
 
   // QEMU's own migration would read all of a private mapping, and so fill every hole in its file.
@@ -139,16 +132,7 @@ class QemuVm final : public Vm {
         TRY_ASSIGN(capture.memory, DataPages(std::move(memory), capturing_.memory_bytes));
         return capture;
       }
-      capture.rest =
-          capturing_.memory.is_template ? Capture::Rest::kTemplate : Capture::Rest::kSaved;
-      TRY_ASSIGN(capture.memory, capturing_.memory.WrittenPages());
-      if (capturing_.whole) {
-        capture.rest = Capture::Rest::kZero;
-        capture.memory.extents = capturing_.memory.regions;
-      }
-      if (capturing_.buffer) {
-        TRY_ASSIGN(capture.memory, capturing_.buffer->Copy(capture.memory));
-      }
+      TRY(memory_changes_.Take(&capture));
       return capture;
     });
   }
@@ -182,17 +166,28 @@ class QemuVm final : public Vm {
 
   Task<> FinishCapture() override {
     capturing_ = {};
-    return monitor_.RemoveDevicesFile();
+    // Freeing gigabytes takes a while.
+    co_await jails_->threads().Run([this] { return memory_changes_.Finish(), true; });
+    co_await monitor_.RemoveDevicesFile();
+  }
+
+  Async<> ForgetChanges() override {
+    memory_changes_.MarkSaved();
+    co_return Ok();
   }
 
  private:
   struct Progress {
     uint64_t memory_bytes = 0;
     Fd devices;
-    MappedMemory memory;
-    std::optional<PageBuffer> buffer;
-    bool whole = false;
   };
+
+  // Only a disk server's reads pin the guest's pages. Stopping makes QEMU wait for all its I/O.
+  Async<> FinishReads() {
+    if (!disk_server() || paused_) co_return Ok();
+    CO_TRY(co_await Pause());
+    co_return co_await Resume();
+  }
 
   // The descriptors from kControlFd to kDiskFd.
   Result<std::vector<Fd>> PrepareFiles(const runtime::GuestImage& image, const Fd& memory,
@@ -220,6 +215,7 @@ class QemuVm final : public Vm {
   bool held_ = false;
   Fd shared_memory_;  // Only after Boot.
   Progress capturing_;
+  MemoryChanges memory_changes_{jail_.get()};
   std::shared_ptr<Stream> first_agent_stream_;
   channel::GuestChannel guest_;
 };

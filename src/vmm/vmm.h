@@ -92,6 +92,7 @@ struct Snapshot {
   std::optional<LazyDisk> lazy_disk;  // Only where DiskSupport::servers.
   // If set, what each clone's memory gets on top. Only where Vmm::can_patch_memory().
   Fill patch_memory;
+  uint64_t patch_bytes = 0;
   bool quiet = true;  // The guest channel was between frames.
   Slots slots = Slots::kWithout;
   bool stored = false;   // Its disk is a stored snapshot's, so a save needs only the changes.
@@ -110,6 +111,8 @@ struct Capture {
   std::string devices;
   Pages memory;
   Rest rest = Rest::kZero;
+  // With kSaved, if set: the pages that are neither here nor captured are the template's again.
+  std::optional<std::vector<Extent>> own_memory;
   Pages disk;
   bool disk_is_patch = false;       // The rest of the disk is as in Rest::kSaved, and not zero.
   bool disk_file_is_whole = false;  // Its file has that rest too.
@@ -171,7 +174,7 @@ class Vm : public DiskTracker {
   // Whether the VMM itself answers, whatever its guest does. Not while it is paused.
   virtual Async<> Ping(Duration timeout) = 0;
 
-  // Whether its captures will be patches on its template's memory.
+  // Whether its next capture will be a patch on its template's memory.
   virtual Task<bool> MapsTemplate(Shape /*shape*/) { co_return false; }
   // The steps of vmm/capturer.h that differ between VMMs.
   virtual Async<> PrepareCapture(Shape shape, Capturing how) = 0;

@@ -10,7 +10,7 @@ from harness.cluster import Cluster
 from harness.daemons import Daemon, run, succeeds
 from harness.pooler import LOADER, Pooler, on_debian_13
 from harness.programs import marks, set_marks
-from harness.server import BIN, SPACE
+from harness.server import BIN, PROGRAMS, SPACE
 
 AGENT = "127.0.0.1:8080"  # On the worker's own loopback.
 
@@ -37,7 +37,7 @@ def trusting_only(root, directory):
 
 def space_on_debian_13(directory):
     """The loader is then the running program, so the others must lie beside it."""
-    for name in ("space-guest", "space-net", "space-disk"):
+    for name in PROGRAMS[1:]:
         shutil.copy(BIN / name, directory)
     return on_debian_13(SPACE, shutil.copy(LOADER, directory))
 

@@ -174,7 +174,9 @@ def test_each_vmm_has_its_own_identity_and_namespaces(client, server):
     assert [path.name for path in (root / "usr/bin").iterdir()] == ["qemu-system-x86_64"]
     mounts = Path(f"/proc/{pids[0]}/mounts").read_text().splitlines()
     assert {line.split()[3][:2] for line in mounts} == {"ro"}
-    assert Path(f"/proc/{pids[0]}/environ").read_bytes() == b""
+    assert (
+        Path(f"/proc/{pids[0]}/environ").read_bytes() == b"LD_PRELOAD=/usr/lib/space-preload.so\0"
+    )
 
 
 def test_the_server_is_not_root_and_sees_only_its_state(server):

@@ -23,7 +23,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from harness.client import Run
-from harness.disk_model import Sleeper, check_that_no_change_is_missed
+from harness.disk_model import CAN_WATCH_MEMORY, Sleeper, check_that_no_change_is_missed
 from harness.guest import policy
 from harness.internet import FORBIDDEN
 from harness.lanes import LANES, skip_unless_possible
@@ -279,6 +279,13 @@ class TestLifecycle:
     def test_no_change_to_a_disk_is_missed(self, lane, server):
         box = server.client.create()
         check_that_no_change_is_missed(server, box, tracked=lane.runtime == "qemu" or not lane.uid)
+        box.delete()
+
+    def test_no_change_to_memory_is_missed(self, lane, server):
+        box = server.client.create()
+        box.out("yes | head -c 16M > /dev/shm/more")  # QEMU's memory is watched only if it is large.
+        tracked = lane.runtime == "firecracker" or CAN_WATCH_MEMORY
+        check_that_no_change_is_missed(server, box, tracked, "/dev/shm")
         box.delete()
 
     def test_a_crash_while_the_disk_is_loading_keeps_what_was_flushed(self, lane, server):

@@ -1,6 +1,7 @@
 """A guest's disk whose right content is known, to check what is saved and loaded in parts."""
 
 import fcntl
+import os
 import random
 import signal
 import zlib
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from .storage import chunks
 
+CAN_WATCH_MEMORY = tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 7)
 PAGES = 40 << 8
 # Both bypass the guest's cache, which would hide a wrong disk.
 WRITE = """
@@ -35,12 +37,12 @@ print(total)
 class DiskModel:
     """A file whose every page starts with a number that says which write made it."""
 
-    def __init__(self, box, tags=(0,) * PAGES, seed=None):
-        self.box, self.tags = box, list(tags)
+    def __init__(self, box, tags=(0,) * PAGES, seed=None, folder="."):
+        self.box, self.tags, self.enter = box, list(tags), f"import os; os.chdir({folder!r})"
         self.random = random.Random(seed or zlib.crc32(repr(self.tags).encode()))
 
     def write(self, *runs):
-        self.box.python(WRITE.format(runs=runs))
+        self.box.python(self.enter + WRITE.format(runs=runs))
         for first, count, tag in runs:
             self.tags[first : first + count] = [tag] * count
 
@@ -55,7 +57,7 @@ class DiskModel:
 
     def check(self):
         starts = b"".join((tag * (n + 1)).to_bytes(8) for n, tag in enumerate(self.tags))
-        assert int(self.box.python(READ)) == zlib.crc32(starts)
+        assert int(self.box.python(self.enter + READ)) == zlib.crc32(starts)
 
 
 class Sleeper:
@@ -100,9 +102,9 @@ def refusing_chunks(server):
             folder.chmod(mode)
 
 
-def check_that_no_change_is_missed(server, box, tracked):
-    """`tracked`: the server can tell which parts of the disk have changed."""
-    model, kept = DiskModel(box), {}
+def check_that_no_change_is_missed(server, box, tracked, folder="."):
+    """`tracked`: the server can tell which parts of `folder` have changed. It may be in memory."""
+    model, kept = DiskModel(box, folder=folder), {}
 
     def checkpoint():
         before = bytes_read(server)
@@ -116,7 +118,7 @@ def check_that_no_change_is_missed(server, box, tracked):
 
     model.write_all()  # More than the server would copy in the pause.
     [child] = box.fork()
-    forked = DiskModel(child, model.tags)
+    forked = DiskModel(child, model.tags, folder=folder)
     forked.write_some()
     child.do("suspend")
     forked.write_some()
@@ -138,4 +140,4 @@ def check_that_no_change_is_missed(server, box, tracked):
         checkpoint()
     for name, tags in kept.items():
         box.do("rollback", snapshot_name=name)
-        DiskModel(box, tags).check()
+        DiskModel(box, tags, folder=folder).check()

@@ -18,7 +18,7 @@ from pathlib import Path
 from .client import Client
 
 BIN = Path(os.environ.get("SPACE_TEST_BIN") or Path(__file__).parents[3] / "build/bin")
-PROGRAMS = ("space", "space-guest", "space-net", "space-disk")
+PROGRAMS = ("space", "space-guest", "space-net", "space-disk", "space-preload.so")
 SPACE = str(BIN / "space")
 ENV = {name: value for name, value in os.environ.items() if not name.startswith("SPACE_")}
 
