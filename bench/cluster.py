@@ -1,5 +1,5 @@
-"""Loads the control plane, with simulated workers, and times a real cluster's create beside one
-machine's."""
+"""Loads the control plane, with simulated workers, times a real cluster's create beside one
+machine's, and measures what a wake reads from S3."""
 
 import json
 import os
@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from client import Connection
+from growth import SMALL_MIB, filling
 from product import CONFIG, SPACE, Product
-from report import Report, Target, interleave, milliseconds
+from report import MIB, Report, Target, interleave, milliseconds
 from usage import cpu_seconds, descendants, name_of, peak_mib
 
-PARTS = {"simulated": 60, "create": 30}  # Seconds of load, and creates.
+PARTS = {"simulated": 60, "create": 30, "cold": 3}  # Seconds of load, creates and wakes.
 SIMULATOR = SPACE.with_name("cluster_simulator")
 WORKERS, SANDBOXES, REPLICAS = 1000, 100_000, 2
 CREATES, RECONNECTS, E2B_CONNECTS = 200, 2000, 1000  # In a second.
@@ -85,7 +86,8 @@ class ClusterProduct(Product):
     """A real worker behind a real replica."""
 
     def start(self) -> None:
-        self.cluster = Cluster(CONFIG.format(guest_mib=self.guest_mib, pool_size=self.pool_size))
+        sizes = {"guest_mib": self.guest_mib, "pool_size": self.pool_size}
+        self.cluster = Cluster(CONFIG.format(stand_in="", **sizes))
         self.process, worker = self.cluster.serve("worker")
         self.log = self.cluster.directory / f"{worker}.log"
         _, self.address = self.cluster.serve("api")
@@ -193,6 +195,31 @@ def create(report: Report, local: Product) -> None:
             report.add(name, "ms", ours, ("one machine", floor), Target(1, plus=10))
 
 
+def cold(report: Report) -> None:
+    with ClusterProduct(pool_size=0) as product:
+        sandbox = product.create_and_run(filling("disk", 10 * SMALL_MIB))
+        directory = product.cluster.directory
+
+        def cached() -> list[Path]:
+            return [path for path in directory.glob("**/state/cache/**/*") if path.is_file()]
+
+        def fetched_mib() -> float:
+            return sum(path.stat().st_size for path in cached()) / MIB
+
+        first, whole = [], []
+        for _ in range(report.rounds):
+            product.operate(f"/v1/sandboxes/{sandbox}:suspend")
+            for path in cached():
+                path.unlink()
+            product.run(sandbox, ["true"])
+            first.append(fetched_mib())
+            while any(directory.glob("**/vms/*/disk-absent")):
+                time.sleep(0.1)
+            whole.append(fetched_mib())
+        name = "Read from S3 before a wake's first command"
+        report.add(name, "MiB", first, ("in all", whole), Target(0.2))
+
+
 def main() -> int:
     report = Report("cluster", __doc__, PARTS)
     with Product(pool_size=1) as local:
@@ -200,6 +227,8 @@ def main() -> int:
         for part in report.parts(local.host()):
             if part == "simulated":
                 simulated(report)
+            elif part == "cold":
+                cold(report)
             else:
                 create(report, local)
     return report.finish()

@@ -1,7 +1,9 @@
 """Times a checkpoint, a suspend, a wake and a fork beside those of a sandbox with a tenth of the
-disk or memory in use, and a fork and a wake behind other sandboxes' rolling checkpoints."""
+disk or memory in use, and a fork and a wake behind other sandboxes' rolling checkpoints, and
+what a disk server costs a guest."""
 
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +11,7 @@ from product import Product
 from report import MIB, Report, Target, interleave, milliseconds
 from usage import bytes_read, cpu_seconds
 
-PARTS = {"disk": 7, "memory": 5, "behind": 7}
+PARTS = {"disk": 7, "memory": 5, "behind": 7, "served": 5}
 SMALL_MIB, GUEST_MIB, BACKGROUND_SANDBOXES = 100, 2560, 4
 # Each page is unique and cannot be compressed. An emulated guest makes random bytes too slowly.
 FILL = """
@@ -25,6 +27,7 @@ for block in range(mib):
 os.fsync(file)
 """
 PLACES = {"disk": "large", "memory": "/dev/shm/large"}
+READ_ALL = "if=large of=/dev/null bs=1M iflag=direct"
 SMALL_WRITE = ["dd", "if=/dev/urandom", "of=small", "bs=64k", "count=1", "conv=fsync"]
 
 
@@ -44,7 +47,13 @@ class Filled:
     def do(self, verb: str, body: object = None) -> None:
         self.product.operate(f"/v1/sandboxes/{self.id}:{verb}", body)
 
+    def await_disks(self) -> None:
+        """Until every disk is whole: loading one takes CPU, and a whole one takes longer to free."""
+        while any(self.product.directory.glob("state/vms/*/disk-absent")):
+            time.sleep(0.05)
+
     def cost(self, step: Callable[[], object]) -> tuple[float, ...]:
+        self.await_disks()
         server = self.product.process.pid
         read, cpu = bytes_read(server), cpu_seconds(server)
         elapsed = milliseconds(step)
@@ -116,6 +125,31 @@ def behind(report: Report, product: Product) -> None:
     product.delete_all()
 
 
+def served(report: Report, product: Product) -> None:
+    """Only a sandbox that has been woken has a disk server."""
+    woken, direct = boxes = [Filled(product, "disk", 10 * SMALL_MIB) for _ in range(2)]
+
+    def dd(box: Filled, arguments: str) -> float:
+        return milliseconds(partial(product.run, box.id, ["dd", *arguments.split()]), rest=0)
+
+    def read_at_once() -> float:
+        woken.do("suspend")
+        woken.do("wake")
+        return dd(woken, READ_ALL)
+
+    ours, floor = interleave(report.rounds, read_at_once, partial(dd, direct, READ_ALL))
+    report.add("Reading 1,000 MiB just after a wake", "ms", ours, ("with no disk server", floor))
+    woken.await_disks()
+    for name, arguments in [
+        ("Reading 1,000 MiB", READ_ALL),
+        ("Writing 256 MiB", "if=/dev/zero of=new bs=1M count=256 oflag=direct conv=notrunc,fsync"),
+        ("10,000 reads of 4 KiB", "if=large of=/dev/null bs=4k count=10000 iflag=direct"),
+    ]:
+        ours, floor = interleave(report.rounds, *(partial(dd, box, arguments) for box in boxes))
+        report.add(f"{name} through a disk server", "ms", ours, ("with none", floor), Target(1.5))
+    product.delete_all()
+
+
 def main() -> int:
     report = Report("growth", __doc__, PARTS)
     with Product(0, '[checkpoints]\nshortest_interval = "1s"\n', guest_mib=GUEST_MIB) as product:
@@ -123,6 +157,8 @@ def main() -> int:
         for part in report.parts(product.host()):
             if part == "behind":
                 behind(report, product)
+            elif part == "served":
+                served(report, product)
             else:
                 tenfold(report, product, part)
     return report.finish()
