@@ -79,6 +79,10 @@ std::vector<Advice> AdviseOnHost(const std::string& root) {
     advice.push_back({"cgroup-v1", "VMs are restored more slowly on cgroup v1 than on v2",
                       "boot with systemd.unified_cgroup_hierarchy=1"});
   }
+  if (!Exists(JoinPath(root, "dev/fuse"))) {
+    advice.push_back({"fuse", "without /dev/fuse, each wake reads all of its sandbox's disk first",
+                      "modprobe fuse"});
+  }
   if (host.Read("sys/devices/system/cpu/smt/active") == "1") {
     advice.push_back({"smt", "SMT is on, so guests that share a core can spy on each other",
                       "where tenants do not trust each other, boot with nosmt"});

@@ -15,7 +15,8 @@ constexpr const char* kReleaseFile = "proc/sys/kernel/osrelease";
 constexpr const char* kMountsFile = "proc/self/mounts";
 
 // By name: the problem and then its fix.
-HostFacts AdviceFor(const HostFacts& files) {
+HostFacts AdviceFor(HostFacts files, bool has_fuse = true) {
+  if (has_fuse) files["dev/fuse"];
   const TempDir root;
   for (const auto& [path, text] : files) {
     Must(MakeDirectories(ParentPath(root / path), 0700));
@@ -43,6 +44,10 @@ TEST(HostAdvice, SlowStartsGetAFixThatKeepsTheHostsDefences) {
       IsEmpty());
   for (const char* release : {"5.15.0-91-generic", "6.12.43+deb13-amd64"})
     EXPECT_THAT(AdviceFor({{kReleaseFile, release}}), IsEmpty()) << release;
+}
+
+TEST(HostAdvice, AsksForFuse) {
+  EXPECT_THAT(AdviceFor({}, false), ElementsAre(Pair("fuse", HasSubstr("modprobe fuse"))));
 }
 
 TEST(HostAdvice, NamesWhatWeakensIsolation) {
