@@ -15,27 +15,6 @@ uint64_t BytesOf(const std::vector<Extent>& extents) {
   return bytes;
 }
 
-std::vector<Extent> Overlay(const std::vector<Extent>& below, const std::vector<Extent>& above) {
-  std::vector<Extent> all;
-  auto cover = above.begin();
-  uint64_t done = 0;
-  for (const Extent& each : below) {
-    const uint64_t end = each.offset + each.length;
-    while ((done = std::max(done, each.offset)) < end) {
-      const uint64_t until = cover == above.end() ? end : std::min(end, cover->offset);
-      if (until > done) {
-        all.push_back({done, until - done, each.at + (done - each.offset)});
-        done = until;
-      } else {
-        done = cover->offset + cover->length;
-        all.push_back(*cover++);
-      }
-    }
-  }
-  all.insert(all.end(), cover, above.end());
-  return all;
-}
-
 std::vector<Extent> Pages::Pieces(uint64_t most_bytes) const {
   std::vector<Extent> pieces;
   for (const auto& [offset, length, at] : extents) {
@@ -61,7 +40,8 @@ Result<> Destination::Write(std::string_view pages, uint64_t offset) const {
     const uint64_t skipped = offset - region.offset;
     if (offset < region.offset || skipped >= region.length) continue;
     const std::string_view part = pages.substr(0, region.length - skipped);
-    TRY(WriteAllAt(file, part, region.at + skipped));
+    if (!shortcut || !shortcut(part, region.at + skipped))
+      TRY(WriteAllAt(file, part, region.at + skipped));
     pages.remove_prefix(part.size());
     offset += part.size();
   }

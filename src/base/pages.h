@@ -34,8 +34,6 @@ inline void Extend(std::vector<Extent>* extents, const Extent& next) {
     extents->push_back(next);
   }
 }
-// All of `above`, and the parts of `below` that it does not cover. Each is in order.
-std::vector<Extent> Overlay(const std::vector<Extent>& below, const std::vector<Extent>& above);
 
 struct Pages {
   Fd file;
@@ -52,6 +50,8 @@ struct Pages {
 struct Destination {
   int file = -1;
   std::vector<Extent> regions;  // If empty, each page goes to its own offset.
+  // If set, it is tried first for each part, with the part's place in the file. It may be faster.
+  std::function<bool(std::string_view, uint64_t)> shortcut;
 
   Result<> Write(std::string_view pages, uint64_t offset) const;
 };

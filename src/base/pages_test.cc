@@ -35,25 +35,6 @@ RC_GTEST_PROP(Ranges, AUnionHasWhatEitherHasInPartsThatNeverTouch, ()) {
     RC_ASSERT(both[i - 1].offset + both[i - 1].length < both[i].offset);
 }
 
-RC_GTEST_PROP(Extents, AnOverlayHasEachOffsetOnceFromTheUpperIfItCan, ()) {
-  const auto places = [](const std::vector<Extent>& extents) {
-    std::vector<std::pair<uint64_t, uint64_t>> list;
-    for (const Extent& each : extents) {
-      for (uint64_t i = 0; i < each.length; ++i) list.emplace_back(each.offset + i, each.at + i);
-    }
-    return list;
-  };
-  const Ranges below = AnyRanges();
-  std::vector<Extent> above = AnyRanges();
-  for (Extent& each : above) each.at += 1000;
-  std::map<uint64_t, uint64_t> expected;
-  for (const auto& each : {below, above}) {
-    for (const auto& [offset, at] : places(each)) expected[offset] = at;
-  }
-  RC_ASSERT(places(Overlay(below, above)) ==
-            (decltype(places(below))(expected.begin(), expected.end())));
-}
-
 TEST(Destination, AWriteIsSplitAmongRegions) {
   const Fd file = Must(MakeMemoryFile("memory"));
   Must(WriteAllAt(file.get(), "........", 0));

@@ -28,7 +28,7 @@ struct Supply {
   std::vector<Extent> extents;
 };
 
-// Afterwards a power cut loses nothing that was written or supplied.
+// Afterwards the stored set of absent pages is up to date.
 struct Flush {
   static constexpr uint8_t kOp = 3;
   using Reply = Done;

@@ -17,6 +17,7 @@ class Loop {
 
   Result<> Run() {
     for (std::vector<pollfd> events;;) {
+      if (disk_->is_broken()) return disk_->Flush();
       events = {{file_.device(), POLLIN}, {listener_.get(), POLLIN}};
       for (const Client& client : clients_) events.push_back({client.socket.get(), POLLIN});
       if (poll(events.data(), events.size(), disk_->copy_outcome() ? -1 : 0) < 0) continue;
@@ -60,7 +61,7 @@ class Loop {
         file_.ServeWaiting();
         return supplied;
       }
-      case Flush::kOp: return disk_->Flush();
+      case Flush::kOp: return disk_->FlushSupplied();
       case TakeWrites::kOp: return disk_->TakeWrites(file);
       case BeginCopy::kOp: {
         TRY_ASSIGN(const BeginCopy copy, wire::Decode<BeginCopy>(payload));

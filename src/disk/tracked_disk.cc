@@ -65,14 +65,17 @@ Result<> TrackedDisk::Flush() {
   const Result<> flushed = CheckSystem(fdatasync(file_.get()), "flushing the disk");
   if (absent_.is_stored()) return flushed;
   // Linux drops the pages that it failed to write, and the next flush succeeds without them.
-  if (!flushed) lost_ = flushed.error();
-  if (lost_) return *lost_;
+  is_broken_ = is_broken_ || !flushed;
+  if (is_broken_) return MakeError(ErrorKind::kInternal, "the host failed to flush the disk");
   PageSet stored = absent_;
   TRY(stored.Store(absent_file_));
   TRY(CheckSystem(fdatasync(absent_file_.get()), "flushing the list of absent pages"));
   absent_ = std::move(stored);
   return Ok();
 }
+
+// A write's failure is reported to one flush only, so this must not take it from the guest's.
+Result<> TrackedDisk::FlushSupplied() { return absent_.is_stored() ? Ok() : Flush(); }
 
 Result<> TrackedDisk::Supply(const Pages& pages) {
   for (const Extent& extent : pages.extents) {

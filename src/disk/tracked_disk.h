@@ -26,8 +26,11 @@ class TrackedDisk {
   Result<> Read(uint64_t offset, std::span<char> into) const;
   Result<> Write(uint64_t offset, std::string_view bytes);
   Result<> Flush();
+  // Pages that were supplied may be lost. Nothing more may be served: only the stored set is right.
+  bool is_broken() const { return is_broken_; }
 
   // See protocol.h.
+  Result<> FlushSupplied();
   Result<> Supply(const Pages& pages);
   Result<> TakeWrites(const Fd& into);
   Result<> BeginCopy(Fd to, bool only_writes);
@@ -49,7 +52,7 @@ class TrackedDisk {
   PageSet uncopied_;
   Fd copy_;
   std::optional<Result<>> copy_outcome_ = MakeError(ErrorKind::kConflict, "no copy was begun");
-  std::optional<Error> lost_;  // A flush has failed, so what the file holds is not known.
+  bool is_broken_ = false;
 };
 
 }  // namespace space::disk

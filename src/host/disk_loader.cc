@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/reasons.h"
+#include "runtime/runtime.h"
 #include "snapshot/parallel.h"
 #include "vmm/absent_pages.h"
 #include "vmm/vm_files.h"
@@ -12,6 +13,7 @@ namespace {
 // The guest's first work gets the cores and the store to itself, unless it reads a good deal.
 constexpr Duration kHeadStart = 1s;
 constexpr size_t kPiecesInHeadStart = 32;
+constexpr size_t kWantedAtOnce = 16;
 constexpr Duration kLongestRetry = 5s;
 
 }  // namespace
@@ -36,6 +38,7 @@ struct DiskLoader::Pass {
   size_t loaded = 0;
   size_t next = 0;  // Where loading ahead goes on.
   std::optional<Error> failure;
+  Semaphore wanted_places{kWantedAtOnce};  // Each piece takes memory until it has been supplied.
 };
 
 Task<> DiskLoader::Run(std::shared_ptr<DiskLoader> loader, runtime::SnapshotRef from) {
@@ -113,10 +116,13 @@ Task<> DiskLoader::LoadWanted(Pass* pass) {
                std::ranges::upper_bound(pass->locations, range.offset, {}, &Pass::Location::end);
            at != pass->locations.end() && at->offset < end; ++at) {
         if (pass->begun[at->piece]) continue;
+        const Semaphore::Permit place = co_await pass->wanted_places.Acquire(kNever);
+        if (pass->failure) break;
+        if (pass->begun[at->piece]) continue;
         pass->begun[at->piece] = true;
         ++pass->begun_count;
         pass->next = at->piece;  // A guest that reads one part of a file mostly reads on.
-        pass->tasks.Spawn(LoadPiece(pass, at->piece, true));
+        pass->tasks.Spawn(LoadPiece(pass, at->piece, true, place));
       }
     }
     co_await Yield();
@@ -129,14 +135,15 @@ Task<> DiskLoader::LoadAhead(Pass* pass) {
     while (pass->begun[pass->next]) pass->next = (pass->next + 1) % pass->pieces.size();
     pass->begun[pass->next] = true;
     ++pass->begun_count;
-    co_await LoadPiece(pass, pass->next, awaited_);
+    co_await LoadPiece(pass, pass->next, awaited_, {});
   }
 }
 
-Task<> DiskLoader::LoadPiece(Pass* pass, size_t index, bool wanted) {
+Task<> DiskLoader::LoadPiece(Pass* pass, size_t index, bool wanted, Semaphore::Permit place) {
   const Result<Pages> pages =
       co_await snapshots_->ReadPiece(pass->from, &pass->pieces[index], !wanted);
   const Result<> supplied = pages ? co_await server_->Supply(&*pages) : pages.error();
+  place.reset();
   if (supplied) ++pass->loaded;
   if (!supplied && !pass->failure) pass->failure = supplied.error();
   if (wanted || pass->is_over()) changed_.NotifyAll();
@@ -159,15 +166,19 @@ Async<> DiskLoader::AwaitWhole() {
   awaited_ = true;
   failure_.reset();
   changed_.NotifyAll();
-  while (!outcome_ && !failure_) co_await changed_.Wait(kNever);
-  co_return outcome_ ? *outcome_ : failure_->In("loading the rest of its disk");
+  while (!outcome_ && !failure_ && ahead_) co_await changed_.Wait(kNever);
+  if (outcome_) co_return *outcome_;
+  co_return failure_ ? failure_->In("loading the rest of its disk")
+                     : runtime::NotRunning("was deleted");
+}
+
+void DiskLoader::StopLoadingAhead() {
+  ahead_ = false;
+  changed_.NotifyAll();
 }
 
 Async<> CompleteDisk(SnapshotIo* snapshots, const jail::Jail* ended, runtime::SnapshotRef latest) {
   if (!vmm::HasAbsentPages(*ended)) co_return Ok();
-  if (latest.manifest.empty()) {
-    CO_TRY_ASSIGN(latest.manifest, vmm::ReadAbsentSource(*ended));
-  }
   CO_TRY_ASSIGN(Ranges absent,
                 co_await ended->threads().Run([&] { return vmm::ReadAbsentPages(*ended); }));
   CO_TRY_ASSIGN(const Fd read_only, vmm::OpenDisk(*ended));

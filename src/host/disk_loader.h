@@ -28,8 +28,8 @@ class DiskLoader {
 
   // Returns once the disk is whole, or at the next failure.
   Async<> AwaitWhole();
-  // From now on it loads only what the guest waits for.
-  void StopLoadingAhead() { ahead_ = false; }
+  // From now on it loads only what the guest waits for, and AwaitWhole fails.
+  void StopLoadingAhead();
   bool is_whole() const { return outcome_ && *outcome_; }
   const std::optional<Error>& damage() const { return damage_; }
 
@@ -40,7 +40,7 @@ class DiskLoader {
   Async<> LoadFrom(runtime::SnapshotRef from);
   Task<> LoadWanted(Pass* pass);
   Task<> LoadAhead(Pass* pass);
-  Task<> LoadPiece(Pass* pass, size_t index, bool wanted);
+  Task<> LoadPiece(Pass* pass, size_t index, bool wanted, Semaphore::Permit place);
   Async<> Finish();
 
   jail::Jails* jails_;
@@ -56,7 +56,7 @@ class DiskLoader {
 };
 
 // Writes the absent pages, if any, into the disk of a VM that has ended. `latest` is that VM's last
-// snapshot. With no manifest, it stands for the one that the VM was restored from.
+// snapshot.
 Async<> CompleteDisk(SnapshotIo* snapshots, const jail::Jail* ended, runtime::SnapshotRef latest);
 
 }  // namespace space::host

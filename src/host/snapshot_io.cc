@@ -214,7 +214,7 @@ Async<SnapshotIo::SnapshotPtr> SnapshotIo::Open(runtime::SnapshotRef ref, bool s
     const auto allocate = [this, stored](const Destination& to) {
       return readers_.Run([stored, file = to.file] { return Allocate(file, stored); });
     };
-    opened->lazy_disk = {ref.manifest, stored, IfSpaceAllows(disk_bytes, allocate)};
+    opened->lazy_disk = {stored, IfSpaceAllows(disk_bytes, allocate)};
   }
   CO_TRY_ASSIGN(opened->image, co_await templates_->ImageOf(description.base));
   CO_TRY_ASSIGN(snapshot::Blob devices,

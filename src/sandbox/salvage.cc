@@ -30,14 +30,14 @@ Async<bool> Salvage::KeepDisk(store::DiskOwner owner) {
   // The record still names this disk. If the sandbox is assigned to this worker, it uses the disk.
   if (sandbox && sandbox->vm == owner.vm && HasLocalDisk(*sandbox))
     co_return sandbox->owner == registry_->owner();
-  CO_TRY_ASSIGN(const std::optional<Timestamp> lost_at, co_await table_.LostAt(owner.vm));
-  if (sandbox && lost_at && runtime_->HasDisk(owner.vm)) {
-    CO_TRY_ASSIGN(runtime::SnapshotRef into, co_await keys_->Unlock(owner.org, ""));
+  CO_TRY_ASSIGN(const std::optional<store::LostDisk> lost, co_await table_.Find(owner.vm));
+  if (sandbox && lost && runtime_->HasDisk(owner.vm)) {
+    CO_TRY_ASSIGN(runtime::SnapshotRef into, co_await keys_->Unlock(owner.org, lost->manifest));
     CO_TRY_ASSIGN(
         const runtime::Saved saved,
         co_await runtime_->SaveDisk(owner.vm, std::move(into),
                                     {.shape = sandbox->spec.shape, .base = sandbox->base}));
-    const std::string name = SalvageName(*lost_at);
+    const std::string name = SalvageName(lost->lost_at);
     CO_TRY(co_await table_.Replace(owner.vm, {SnapshotId::New(), owner.org, owner.sandbox, name,
                                               false, saved.manifest, saved.stored_bytes, Now()}));
     LogWarning("the newer disk of ", owner.sandbox.str(), " is now its checkpoint ", name);

@@ -68,6 +68,7 @@ Async<std::vector<std::string>> CheckpointTable::Roots(OrgId org) {
       "SELECT manifest FROM snapshots WHERE org_id = $1 "
       "UNION SELECT manifest FROM saved_templates WHERE org_id = $1 AND manifest <> '' "
       "UNION SELECT manifest FROM volumes WHERE org_id = $1 AND manifest <> '' "
+      "UNION SELECT manifest FROM lost_disks WHERE org_id = $1 AND manifest <> '' "
       "UNION SELECT manifest FROM sandboxes WHERE org_id = $1 AND manifest <> ''",
       {org.str()}));
 }

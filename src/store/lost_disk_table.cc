@@ -7,7 +7,7 @@ namespace space::store {
 
 db::Statement LostDiskTable::Insert(const VmId& vm, const SandboxId& sandbox, Timestamp time) {
   return {
-      "INSERT INTO lost_disks SELECT $1, id, org_id, $3 FROM sandboxes WHERE id = $2 "
+      "INSERT INTO lost_disks SELECT $1, id, org_id, $3, manifest FROM sandboxes WHERE id = $2 "
       "ON CONFLICT DO NOTHING",
       {vm.str(), sandbox.str(), ToMicros(time)}};
 }
@@ -24,9 +24,9 @@ Async<std::vector<DiskOwner>> LostDiskTable::OwnersOf(std::set<VmId> vms, std::s
   co_return co_await db::All<DiskOwner>(database_->Transact({std::move(select)}));
 }
 
-Async<std::optional<Timestamp>> LostDiskTable::LostAt(VmId vm) {
-  return db::First<Timestamp>(
-      database_->Run("SELECT lost_at FROM lost_disks WHERE vm_id = $1", {vm.str()}));
+Async<std::optional<LostDisk>> LostDiskTable::Find(VmId vm) {
+  return db::First<LostDisk>(
+      database_->Run("SELECT lost_at, manifest FROM lost_disks WHERE vm_id = $1", {vm.str()}));
 }
 
 Async<> LostDiskTable::Replace(VmId vm, Checkpoint checkpoint) {

@@ -12,6 +12,12 @@ struct DiskOwner {
   SandboxId sandbox;
 };
 
+struct LostDisk {
+  Timestamp lost_at;
+  // The VM's last snapshot, if any. It stays a root, as the disk may lack some of its pages.
+  std::string manifest;
+};
+
 class LostDiskTable : public TableBase {
  public:
   using TableBase::TableBase;
@@ -20,7 +26,7 @@ class LostDiskTable : public TableBase {
   static db::Statement Insert(const VmId& vm, const SandboxId& sandbox, Timestamp time);
   // Those of `vms` that are lost, or that belong to a sandbox which is not `worker`'s.
   Async<std::vector<DiskOwner>> OwnersOf(std::set<VmId> vms, std::string worker);
-  Async<std::optional<Timestamp>> LostAt(VmId vm);
+  Async<std::optional<LostDisk>> Find(VmId vm);
   // Forgets the disk, and stores the checkpoint that now holds its files.
   Async<> Replace(VmId vm, Checkpoint checkpoint);
 };

@@ -387,6 +387,9 @@ CREATE INDEX lost_disks_by_sandbox ON lost_disks (sandbox_id);
 constexpr Migration kNameIndex =
     "CREATE INDEX sandboxes_by_name ON sandboxes (org_id, name, id) WHERE name <> ''";
 
+constexpr Migration kLostDiskSources =
+    "ALTER TABLE lost_disks ADD COLUMN manifest TEXT NOT NULL DEFAULT ''";
+
 Async<> CheckNewer(db::Database* database, int64_t current, int64_t known) {
   if (current == kImportingVersion) {
     co_return MakeError(ErrorKind::kUnsupported,
@@ -431,7 +434,7 @@ Async<> ApplyMissing(db::Database* database, std::vector<Migration> migrations) 
 const std::vector<Migration>& Migrations() {
   static const std::vector<Migration> kAll = {
       kFirst,   kLifetimesAndTemplates, kBuiltTemplates, kVolumeTables, kListingIndexes,
-      kCluster, kAccessEndsWithItsKey,  kRecovery,       kNameIndex};
+      kCluster, kAccessEndsWithItsKey,  kRecovery,       kNameIndex,    kLostDiskSources};
   return kAll;
 }
 

@@ -8,10 +8,9 @@
 
 namespace space::vmm {
 
-Result<> MarkAbsent(const jail::Jail& jail, const Ranges& pages, std::string_view manifest) {
+Result<> MarkAbsent(const jail::Jail& jail, const Ranges& pages) {
   disk::PageSet set;
   for (const Extent& each : pages) set.Add(each.offset, each.length);
-  TRY(WriteFile(jail.Path(kAbsentSource), manifest));
   TRY_ASSIGN(const Fd file, Open(jail.Path(kAbsentPages), O_WRONLY | O_CREAT | O_EXCL));
   return set.Store(file);
 }
@@ -26,10 +25,6 @@ Result<Ranges> ReadAbsentPages(const jail::Jail& jail) {
   TRY_ASSIGN(const Fd file, Open(jail.Path(kAbsentPages), O_RDONLY));
   TRY_ASSIGN(const disk::PageSet set, disk::PageSet::Load(file, bytes));
   return set.Within(0, bytes);
-}
-
-Result<std::string> ReadAbsentSource(const jail::Jail& jail) {
-  return ReadFile(jail.Path(kAbsentSource));
 }
 
 // Empty the list first. If a power cut brought it back, it would undo the guest's later writes.

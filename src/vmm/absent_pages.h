@@ -9,15 +9,12 @@
 namespace space::vmm {
 
 inline constexpr std::string_view kAbsentPages = "disk-absent";
-inline constexpr std::string_view kAbsentSource = "disk-source";
 
 // For a new disk. It survives a power cut after PersistDisk.
-Result<> MarkAbsent(const jail::Jail& jail, const Ranges& pages, std::string_view manifest);
+Result<> MarkAbsent(const jail::Jail& jail, const Ranges& pages);
 bool HasAbsentPages(const jail::Jail& jail);
 // All that are absent, and perhaps some that have been supplied or overwritten but not flushed.
 Result<Ranges> ReadAbsentPages(const jail::Jail& jail);
-// The manifest that the VM was restored from.
-Result<std::string> ReadAbsentSource(const jail::Jail& jail);
 // Call it once they are all in the disk's file, and flushed.
 Result<> ForgetAbsentPages(const jail::Jail& jail);
 

@@ -26,7 +26,9 @@ Async<> Capturer::Prepare(Capturing how) {
     TRY_ASSIGN(const Fd disk, OpenDisk(vm_->jail()));
     return CheckSystem(fdatasync(disk.get()), "flushing the disk");
   }));
-  co_return co_await vm_->PrepareCapture(shape_, how);
+  const Result<> prepared = co_await vm_->PrepareCapture(shape_, how);
+  if (!prepared) co_await vm_->FinishCapture();
+  co_return prepared;
 }
 
 Async<Capture> Capturer::Take() {
@@ -44,12 +46,12 @@ Async<> Capturer::TakeDisk(Capture* capture) {
   const Timestamp written =
       FromMicros(status.st_mtim.tv_sec * 1'000'000 + status.st_mtim.tv_nsec / 1000);
   captured_disk_ = Now() - written > kSettled ? std::optional(written) : std::nullopt;
+  const bool lacks_pages = HasAbsentPages(vm_->jail());  // First, as Find may make a reflink.
   CO_TRY_ASSIGN(DiskChanges::Found found,
                 co_await vm_->disk_changes().Find(shape_.disk_mib * kMiB));
   if (written == saved_disk_) found.unsaved.emplace();
   capture->disk_is_patch = found.unsaved && !how_.whole;
   if (found.unsaved && !how_.whole) disk.extents = std::move(*found.unsaved);
-  const bool lacks_pages = HasAbsentPages(vm_->jail());
   if (lacks_pages && !capture->disk_is_patch)
     co_return MakeError(ErrorKind::kUnavailable, "its disk is still being loaded; try again");
   capture->disk_file_is_whole =

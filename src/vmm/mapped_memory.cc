@@ -73,25 +73,25 @@ Result<MappedMemory::Scan> MappedMemory::ScanPages() const {
   return scan;
 }
 
-Result<PageBuffer> PageBuffer::Make(uint64_t most_bytes, uint64_t expected_bytes) {
+Result<PageBuffer> PageBuffer::Make(uint64_t memory_bytes, const std::vector<Extent>& expected) {
   PageBuffer buffer;
   TRY_ASSIGN(buffer.file_, MakeMemoryFile("copy"));
-  TRY(Resize(buffer.file_, most_bytes, "a copy"));
+  TRY(Resize(buffer.file_, memory_bytes, "a copy"));
   void* start =
-      mmap(nullptr, most_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, buffer.file_.get(), 0);
+      mmap(nullptr, memory_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, buffer.file_.get(), 0);
   if (start == MAP_FAILED) return SystemError("mapping a copy");
   buffer.mapping_.reset(static_cast<char*>(start),
-                        [most_bytes](char* at) { munmap(at, most_bytes); });
-  madvise(start, std::min(expected_bytes, most_bytes), MADV_POPULATE_WRITE);
+                        [memory_bytes](char* at) { munmap(at, memory_bytes); });
+  for (const Extent& each : expected)
+    madvise(buffer.mapping_.get() + each.offset, each.length, MADV_POPULATE_WRITE);
   return buffer;
 }
 
-Result<std::vector<Extent>> PageBuffer::Copy(const Fd& from, std::vector<Extent> pages) {
-  for (Extent& extent : pages) {
-    TRY(ReadAllAt(from.get(), {mapping_.get() + used_, extent.length}, extent.at));
-    extent.at = std::exchange(used_, used_ + extent.length);
-  }
-  return pages;
+Result<> PageBuffer::Copy(const Fd& from, const std::vector<Extent>& pages) {
+  for (const Extent& each : pages)
+    TRY(ReadAllAt(from.get(), {mapping_.get() + each.offset, each.length}, each.at));
+  copied_ = Union(copied_, pages);
+  return Ok();
 }
 
 }  // namespace space::vmm

@@ -36,15 +36,16 @@ struct MappedMemory {
 // Space for a copy of some pages. Allocating takes longer than copying, so it precedes the pause.
 class PageBuffer {
  public:
-  static Result<PageBuffer> Make(uint64_t most_bytes, uint64_t expected_bytes);
-  // Returns where the copies are in the file. They follow those of earlier calls.
-  Result<std::vector<Extent>> Copy(const Fd& from, std::vector<Extent> pages);
-  Fd TakeFile() { return std::move(file_); }
+  static Result<PageBuffer> Make(uint64_t memory_bytes, const std::vector<Extent>& expected);
+  // A page that is copied again replaces its first copy.
+  Result<> Copy(const Fd& from, const std::vector<Extent>& pages);
+  // All that has been copied. Call it only once.
+  Pages Take() { return {std::move(file_), std::move(copied_)}; }
 
  private:
   Fd file_;
   std::shared_ptr<char> mapping_;
-  uint64_t used_ = 0;
+  Ranges copied_;
 };
 
 }  // namespace space::vmm

@@ -37,9 +37,9 @@ TEST(MappedMemory, FindsExactlyThePagesThatWereWritten) {
   const MappedMemory found = Must(MappedMemory::FindIn(std::move(proc), kBytes));
   EXPECT_TRUE(found.is_template);
   const Pages written{Must(Duplicate(found.mem.get())), Must(found.ScanPages()).own};
-  PageBuffer buffer = Must(PageBuffer::Make(kBytes, kPageBytes));
-  std::vector<Extent> copied = Must(buffer.Copy(written.file, written.extents));
-  const Pages copy{buffer.TakeFile(), std::move(copied)};
+  PageBuffer buffer = Must(PageBuffer::Make(kBytes, {written.extents.front()}));
+  Must(buffer.Copy(written.file, written.extents));
+  const Pages copy = buffer.Take();
   memory[2 * kPageBytes] = 'l';
   EXPECT_EQ(Describe(written), "2lt 3wt 25599zz ");
   EXPECT_EQ(Describe(copy), "2wt 3wt 25599zz ");

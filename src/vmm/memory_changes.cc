@@ -21,13 +21,17 @@ Result<MappedMemory::Scan> MemoryChanges::Scan(const MappedMemory& memory) const
   return watch_ ? watch_->Scan(memory) : memory.ScanPages();
 }
 
-Task<> MemoryChanges::StartAsSaved(const MappedMemory* memory, uint64_t own_bytes) {
-  co_await WatchIfLarge(memory, own_bytes);
-  if (!watch_) co_return;
+Async<> MemoryChanges::Patch(const MappedMemory* memory, const Snapshot* snapshot) {
+  co_await WatchIfLarge(memory, snapshot->patch_bytes);
+  Destination to{memory->mem.get(), memory->regions};
+  if (watch_) to.shortcut = std::bind_front(&MemoryWatch::Insert, &*watch_);
+  CO_TRY(co_await snapshot->patch_memory(to));
+  if (!watch_ || !snapshot->stored) co_return Ok();
   known_ = co_await vmm_->threads().Run([&] {
     const Result<MappedMemory::Scan> scan = Scan(*memory);
     return scan && watch_->Protect(scan->own);
   });
+  co_return Ok();
 }
 
 Async<> MemoryChanges::Prepare(Shape shape, Capturing how, std::function<Async<>()> finish_io) {
@@ -42,22 +46,21 @@ Async<> MemoryChanges::Prepare(Shape shape, Capturing how, std::function<Async<>
   if (how.in_place) co_return Ok();
   const std::vector<Extent>& so_far = step_.is_patch ? scan.written : scan.own;
   CO_TRY_ASSIGN(step_.buffer, co_await threads.Run([&] {
-    return PageBuffer::Make(2 * shape.memory_mib * kMiB, BytesOf(so_far) + kMiB);
+    return PageBuffer::Make(shape.memory_mib * kMiB, so_far);
   }));
   if (!watch_ || how.whole || BytesOf(so_far) < kWorthWatching) co_return Ok();
   CO_TRY(co_await threads.Run([&] { return watch_->Protect(so_far); }));
   // A read that had pinned its pages already will fill them unnoticed.
   CO_TRY(co_await finish_io());
-  CO_TRY_ASSIGN(step_.copied,
-                co_await threads.Run([&] { return step_.buffer->Copy(step_.memory.mem, so_far); }));
-  co_return Ok();
+  step_.copied_early = true;
+  co_return co_await threads.Run([&] { return step_.buffer->Copy(step_.memory.mem, so_far); });
 }
 
 Result<> MemoryChanges::Take(Capture* capture) {
   using enum Capture::Rest;
   const MappedMemory& memory = step_.memory;
   TRY_ASSIGN(const MappedMemory::Scan scan, Scan(memory));
-  std::vector<Extent> pages = step_.is_patch || !step_.copied.empty() ? scan.written : scan.own;
+  std::vector<Extent> pages = step_.is_patch || step_.copied_early ? scan.written : scan.own;
   capture->rest = step_.is_patch || !memory.is_template ? kSaved : kTemplate;
   if (step_.is_patch && memory.is_template) capture->own_memory = scan.own;
   if (step_.how.whole) std::tie(capture->rest, pages) = std::pair(kZero, memory.regions);
@@ -69,8 +72,8 @@ Result<> MemoryChanges::Take(Capture* capture) {
     return Ok();
   }
   if (watch_) TRY(watch_->Protect(scan.written));
-  TRY_ASSIGN(const std::vector<Extent> latest, step_.buffer->Copy(memory.mem, pages));
-  capture->memory = {step_.buffer->TakeFile(), Overlay(step_.copied, latest)};
+  TRY(step_.buffer->Copy(memory.mem, pages));
+  capture->memory = step_.buffer->Take();
   return Ok();
 }
 

@@ -14,8 +14,8 @@ class MemoryChanges {
  public:
   explicit MemoryChanges(jail::Jail* vmm) : vmm_(vmm) {}
 
-  // For memory that equals a stored snapshot's, before its guest first runs.
-  Task<> StartAsSaved(const MappedMemory* memory, uint64_t own_bytes);
+  // Writes the snapshot's patch into the memory, before its guest first runs.
+  Async<> Patch(const MappedMemory* memory, const Snapshot* snapshot);
   // Whether the next capture will rely on the last.
   bool are_known() const { return known_; }
 
@@ -33,7 +33,7 @@ class MemoryChanges {
     Capturing how;
     bool is_patch = false;
     std::optional<PageBuffer> buffer;
-    std::vector<Extent> copied;  // Before the pause.
+    bool copied_early = false;
   };
 
   Task<> WatchIfLarge(const MappedMemory* memory, uint64_t own_bytes);

@@ -26,6 +26,12 @@ Result<MappedMemory::Scan> MemoryWatch::Scan(const MappedMemory& memory) const {
   return memory.ScanPages();
 }
 
+bool MemoryWatch::Insert(std::string_view pages, uint64_t address) const {
+  uffdio_copy request{address, reinterpret_cast<uintptr_t>(pages.data()), pages.size(),
+                      UFFDIO_COPY_MODE_DONTWAKE};
+  return ioctl(userfaultfd_.get(), UFFDIO_COPY, &request) == 0;
+}
+
 // PAGEMAP_SCAN could find and protect in one call, but Linux has missed writes to a page that it
 // protected in that way while the page was being migrated.
 Result<> MemoryWatch::Set(const std::vector<Extent>& pages, bool protect) const {

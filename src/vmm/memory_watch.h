@@ -15,6 +15,10 @@ class MemoryWatch {
   Result<MappedMemory::Scan> Scan(const MappedMemory& memory) const;
   Result<> Protect(const std::vector<Extent>& pages) const { return Set(pages, true); }
 
+  // Gives the VMM new pages, with less copying than a write to its `mem`. False if it has one
+  // there.
+  bool Insert(std::string_view pages, uint64_t address) const;
+
  private:
   explicit MemoryWatch(Fd userfaultfd) : userfaultfd_(std::move(userfaultfd)) {}
   Result<> Set(const std::vector<Extent>& pages, bool protect) const;

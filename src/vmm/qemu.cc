@@ -99,8 +99,7 @@ class QemuVm final : public Vm {
         CO_TRY(co_await how.await_contents());
         CO_TRY(co_await snapshot->fill_disk({unfilled.get()}));
       }
-      CO_TRY(co_await snapshot->patch_memory({memory.mem.get(), memory.regions}));
-      if (snapshot->stored) co_await memory_changes_.StartAsSaved(&memory, snapshot->patch_bytes);
+      CO_TRY(co_await memory_changes_.Patch(&memory, snapshot));
     }
     CO_TRY(co_await how.AfterLoading(co_await monitor_.LoadDevices(snapshot->devices)));
     if (snapshot->stored) co_await disk_changes().StartAsSaved();

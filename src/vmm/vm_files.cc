@@ -56,9 +56,9 @@ Result<> ShareDisk(const jail::Jail& from, const jail::Jail& to) {
 }
 
 Result<> PersistDisk(const jail::Jail& jail) {
-  for (const std::string_view name : {kAbsentPages, kAbsentSource, kDisk, {"."}, {".."}}) {
+  for (const std::string_view name : {kAbsentPages, kDisk, {"."}, {".."}}) {
     const Result<Fd> file = Open(jail.Path(name), O_RDONLY);
-    if (!file && (name == kAbsentPages || name == kAbsentSource) && !HasAbsentPages(jail)) continue;
+    if (!file && name == kAbsentPages && !HasAbsentPages(jail)) continue;
     if (!file) return file.error();
     TRY(CheckSystem(fsync(file->get()), "flushing the sandbox's disk"));
   }

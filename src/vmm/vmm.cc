@@ -31,8 +31,7 @@ Async<Fd> Vm::RestoreDisk(const Vmm* vmm, const Snapshot* snapshot, const Restor
   if (how->await_contents) fill = nullptr;
   CO_TRY_ASSIGN(Fd disk, co_await MakeDisk(jail_.get(), std::move(fill), snapshot->shape));
   if (lazy != nullptr) {
-    CO_TRY(co_await jails_->threads().Run(
-        [&] { return MarkAbsent(*jail_, lazy->pages, lazy->manifest); }));
+    CO_TRY(co_await jails_->threads().Run([&] { return MarkAbsent(*jail_, lazy->pages); }));
   } else if (!vmm->disks().servers || vmm->disks().reflinks || vmm->notes_disk_writes()) {
     co_return disk;
   }

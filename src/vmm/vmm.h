@@ -77,7 +77,6 @@ inline Slots SlotsFor(const runtime::Drives& drives) {
 
 // A stored disk whose pages can follow once its guest runs.
 struct LazyDisk {
-  std::string manifest;
   Ranges pages;
   Fill allocate;  // Takes the space for them.
 };

@@ -5,10 +5,19 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness.disk_model import DiskModel, Sleeper
+from harness.disk_model import PAGES, DiskModel, Sleeper
 from harness.programs import Counter
 from harness.server import eventually, process_status
 from harness.storage import chunks, flip_a_bit, manifest_of
+from harness.volumes import Volume
+
+WRITE_SECTORS = f"""
+import mmap, os
+file, sector = os.open("model", os.O_RDWR | os.O_DIRECT), mmap.mmap(-1, 512)
+sector[:] = b"y" * 512
+for n in range({PAGES}):
+    os.pwrite(file, sector, (n << 12) + 512)
+"""
 
 
 @pytest.fixture
@@ -16,7 +25,8 @@ def sleeper(own_server):
     return Sleeper(own_server())
 
 
-def test_a_guest_runs_and_is_forked_before_its_disk_is_loaded(sleeper):
+def test_a_guest_runs_and_is_forked_before_its_disk_is_loaded(own_server):
+    sleeper = Sleeper(own_server(), for_saves=True)
     box, model = sleeper.box, sleeper.model
     with sleeper.slow_store():
         box.put("new", b"flushed").ok()
@@ -29,23 +39,31 @@ def test_a_guest_runs_and_is_forked_before_its_disk_is_loaded(sleeper):
         DiskModel(each, model.tags).check()
 
 
-def test_saves_of_a_disk_that_is_never_whole_miss_nothing(sleeper):
+def test_saves_of_a_disk_that_is_never_whole_miss_nothing(own_server):
+    sleeper = Sleeper(own_server(), for_saves=True)
     box, model, kept = sleeper.box, sleeper.model, {}
-    for _ in range(3):
-        model.write_some()
-        kept[box.checkpoint()] = list(model.tags)
-        model.write_some()
-        box.do("suspend")
+    with sleeper.failing_store():
+        for _ in range(3):
+            model.write_some(first=PAGES // 2)
+            kept[box.checkpoint()] = list(model.tags)
+            model.write_some(first=PAGES // 2)
+            assert sleeper.is_loading()
+            box.do("suspend")
     model.check()
     for name, tags in kept.items():
         box.do("rollback", snapshot_name=name)
         DiskModel(box, tags).check()
 
 
-def test_a_write_to_part_of_an_absent_page_keeps_the_rest(sleeper):
-    write = "yes | dd of=model bs=512 count=1 seek={} conv=notrunc oflag=direct status=none"
-    sleeper.box.out(write.format(9000 * 8 + 1))
+def test_a_write_to_part_of_a_page_waits_for_the_rest(sleeper):
+    box = sleeper.box
+    with sleeper.failing_store() as has_failed:
+        session = box.start(["python3", "-c", WRITE_SECTORS])
+        eventually(has_failed)
+        assert box.get(f"/processes/{session['process_id']}").ok()["state"] == "running"
+    assert box.follow(session).exit["exit_code"] == 0
     sleeper.model.check()
+    assert box.python("print(open('model', 'rb').read().count(b'y' * 512))") == str(PAGES)
 
 
 def test_loading_outlasts_the_server(sleeper):
@@ -76,17 +94,17 @@ def test_a_whole_disk_needs_neither_the_server_nor_the_store(sleeper):
     sleeper.model.check()
 
 
-def test_loading_outlasts_an_outage_and_the_snapshot_that_it_began_with(sleeper):
+def test_loading_outlasts_an_outage_and_the_snapshot_that_it_began_with(own_server):
+    sleeper = Sleeper(own_server(), for_saves=True)
     server, box = sleeper.server, sleeper.box
     first = manifest_of(server, box)
     assert any(first[-20:] in path.name for path in chunks(server))
-    (unreadable := sleeper.file_chunks[0]).chmod(0)
-    box.do("wake")
-    eventually(lambda: "still trying to load the disk" in server.log.read_text())
-    box.checkpoint()
-    eventually(lambda: not any(first[-20:] in path.name for path in chunks(server)))
-    read = box.start("dd if=model of=/dev/null bs=1M iflag=direct")
-    unreadable.chmod(0o600)
+    with sleeper.failing_store() as has_failed:
+        box.do("wake")
+        eventually(has_failed)
+        box.checkpoint()
+        eventually(lambda: not any(first[-20:] in path.name for path in chunks(server)))
+        read = box.start("dd if=model of=/dev/null bs=1M iflag=direct")
     assert box.follow(read).exit["exit_code"] == 0
     eventually(lambda: not sleeper.is_loading())
     sleeper.model.check()
@@ -120,7 +138,7 @@ def test_a_power_cut_while_loading_keeps_what_was_flushed(exposed_server, then):
 
 
 def test_a_damaged_chunk_is_never_served_and_can_be_repaired(sleeper):
-    box, damaged = sleeper.box, sleeper.file_chunks[0]
+    box, damaged = sleeper.box, sleeper.chunk
     flip_a_bit(damaged)
     with sleeper.slow_store():
         box.put("new", b"flushed").ok()
@@ -131,6 +149,19 @@ def test_a_damaged_chunk_is_never_served_and_can_be_repaired(sleeper):
     box.do("restart")
     assert box.out("cat new") == "flushed"
     sleeper.model.check()
+
+
+def test_a_delete_ends_a_save_that_waits_for_the_disk(own_server):
+    server = own_server()
+    box = Volume(server.client, "kept").attach()  # So that the delete cannot just end the VM.
+    sleeper = Sleeper(server, box)
+    with sleeper.slow_store():
+        box.do("wake")
+        server.kill()
+        server.start()
+        saving = box.post(":checkpoint").ok()
+        box.delete()
+        assert server.client.get(f"/v1/operations/{saving['id']}").ok()["state"] == "canceled"
 
 
 def test_a_delete_ends_a_guest_that_waits_for_its_disk(sleeper):

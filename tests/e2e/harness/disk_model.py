@@ -49,11 +49,11 @@ class DiskModel:
     def write_all(self):
         self.write((0, PAGES, self.random.randrange(1, 1 << 32)))
 
-    def write_some(self):
+    def write_some(self, first=0):
         """Zeros too."""
         tags = [0, 0, *self.random.sample(range(1, 1 << 32), 6)]
         pick = self.random.randrange
-        self.write(*[(pick(PAGES - 40), pick(1, 40), tag) for tag in tags])
+        self.write(*[(pick(first, PAGES - 40), pick(1, 40), tag) for tag in tags])
 
     def check(self):
         starts = b"".join((tag * (n + 1)).to_bytes(8) for n, tag in enumerate(self.tags))
@@ -63,15 +63,19 @@ class DiskModel:
 class Sleeper:
     """A suspended sandbox with enough on its disk for a wake to load that lazily."""
 
-    def __init__(self, server):
-        self.server, self.box = server, server.client.create()
+    def __init__(self, server, box=None, for_saves=False):
+        """`for_saves`: with so many chunks that a save reads only those that it replaces."""
+        self.server, self.box = server, box or server.client.create()
         self.model = DiskModel(self.box, seed=self.box.id)
         self.model.write_all()
+        for n in range(4 * for_saves):
+            self.box.out(f"mv model {n}")
+            self.model.write_all()
         before = chunks(server).keys()
         self.box.do("suspend")
         # A save stores the disk first, and its metadata comes before the file.
         made = sorted(chunks(server).keys() - before, key=lambda path: path.stat().st_mtime_ns)
-        self.file_chunks = made[40:70]
+        self.chunk = made[40]
 
     def is_loading(self, box=None):
         vm = self.server.vm_of(box or self.box)
@@ -80,10 +84,18 @@ class Sleeper:
     @contextmanager
     def slow_store(self):
         """A lease makes each open of one chunk wait, for at most the kernel's 45 seconds."""
-        with self.file_chunks[0].open("rb") as chunk:
+        with self.chunk.open("rb") as chunk:
             fcntl.fcntl(chunk, fcntl.F_SETSIG, signal.SIGURG)  # It is ignored.
             fcntl.fcntl(chunk, fcntl.F_SETLEASE, fcntl.F_WRLCK)
             yield
+
+    @contextmanager
+    def failing_store(self):
+        self.chunk.chmod(0)
+        try:
+            yield lambda: "still trying to load the disk" in self.server.log.read_text()
+        finally:
+            self.chunk.chmod(0o600)
 
 
 def bytes_read(server):
