@@ -4,6 +4,8 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,36 +14,66 @@ from proxies import HOST, Proxy, Rig
 from report import MIB, Report, Target, interleave
 from usage import cpu_seconds, private_mib
 
-PARTS = {"small": 5, "large": 5}
-# Each part's file: its size, and how many connections fetch it.
-LOADS = {"small": (1 << 10, 32), "large": (8 * MIB, 4)}
+PARTS = {"small": 5, "large": 5, "handshakes": 5, "http2": 5, "uploads": 5}
+FILES = {"small": 1 << 10, "large": 8 * MIB}
+UPLOAD_SCRIPT = 'wrk.method = "PUT"; wrk.body = io.open("{file}"):read("*a")'
 
 
-def load(proxy: Proxy, file: str) -> tuple[float, float]:
-    """Requests for each second, and for each second of the proxy's own CPU time."""
-    url = f"https://{HOST}:{proxy.port}/{file}"
-    before = cpu_seconds(proxy.pid)
-    count, rate = wrk.load(url, LOADS[file][1], inside=proxy.client_namespace)
-    return rate, count / (cpu_seconds(proxy.pid) - before)
+@dataclass(frozen=True)
+class Load:
+    name: str
+    path: str
+    connections: int
+    options: Sequence[str] = ()
+    client: Callable[[str, int, Sequence[str], int], tuple[int, float]] = wrk.load
+    mib: float = 0  # What each request moves, if the figure is in bytes.
+    target: float = 1
+
+    def apply(self, proxy: Proxy) -> tuple[float, float]:
+        """The work done in a second, and in a second of the proxy's own CPU time."""
+        url = f"https://{HOST}:{proxy.port}/{self.path}"
+        before = cpu_seconds(proxy.pid)
+        count, rate = self.client(url, self.connections, self.options, proxy.client_namespace)
+        scale = self.mib or 1
+        return rate * scale, count * scale / (cpu_seconds(proxy.pid) - before)
 
 
-def compare(report: Report, proxies: list[Proxy], file: str) -> None:
-    what, unit, scale = ("requests", "a second", 1.0)
-    if file == "large":
-        what, unit, scale = ("bytes", "MiB/s", LOADS[file][0] / MIB)
-    samples = interleave(report.rounds, *(partial(load, proxy, file) for proxy in proxies))
-    ours, secret, nginx, mitmproxy = ([each[0] * scale for each in side] for side in samples)
-    ours_by_cpu, _, nginx_by_cpu, _ = ([each[1] * scale for each in side] for side in samples)
-    name = f"Gateway {what}"
-    report.add(name, unit, ours, ("nginx", nginx), Target(1, least=True))
-    beside = "mitmproxy", mitmproxy
-    target = Target(10, least=True) if file == "small" else None  # Encryption bounds the bytes.
-    report.add(f"{name}, beside mitmproxy", unit, ours, beside, target)
-    report.add(f"{name}, adding a secret", unit, secret, ("nginx", nginx))
-    report.add(f"{name}, by CPU time", unit, ours_by_cpu, ("nginx", nginx_by_cpu))
-    time.sleep(3)
-    idle = [private_mib(proxies[0].pid)]
-    report.add(f"Gateway memory after the {what}", "MiB", idle, target=Target(plus=3))
+def loads(home: Path) -> dict[str, list[Load]]:
+    """Those of each part."""
+    script, mib = home / "upload.lua", FILES["large"] / MIB
+    script.write_text(UPLOAD_SCRIPT.format(file=home / "large"))
+    http2 = partial(Load, client=wrk.load_http2)
+    return {
+        "small": [Load("requests", "small", 32, target=1.3)],
+        "large": [Load("bytes", "large", 4, mib=mib)],
+        "handshakes": [Load("new connections", "small", 32, ["-H", "Connection: close"])],
+        "http2": [
+            http2("HTTP/2 requests", "small", 4, ["-m8"]),
+            http2("HTTP/2 bytes", "large", 1, ["-m4"], mib=mib),
+        ],
+        "uploads": [
+            Load("uploads", "upload", 4, ["-s", str(script)], mib=mib),
+            http2("HTTP/2 uploads", "upload", 1, ["-m4", "-d", str(home / "large")], mib=mib),
+        ],
+    }
+
+
+def compare(report: Report, load: Load, proxies: dict[str, Proxy]) -> None:
+    """`proxies` has "space" and "nginx". Each other one adds a row."""
+    trials = (partial(load.apply, proxy) for proxy in proxies.values())
+    samples = dict(zip(proxies, interleave(report.rounds, *trials), strict=True))
+    rates = {who: [rate for rate, _ in each] for who, each in samples.items()}
+    by_cpu = {who: [rate for _, rate in each] for who, each in samples.items()}
+    name, unit = f"Gateway {load.name}", "MiB/s" if load.mib else "a second"
+    ours, nginx = rates.pop("space"), ("nginx", rates.pop("nginx"))
+    report.add(name, unit, ours, nginx, Target(load.target, least=True))
+    report.add(f"{name}, by CPU time", unit, by_cpu["space"], ("nginx", by_cpu["nginx"]))
+    if "secret" in rates:
+        report.add(f"{name}, adding a secret", unit, rates.pop("secret"), nginx)
+    for who, theirs in rates.items():
+        # Encryption bounds the bytes.
+        target = Target(10, least=True) if who == "mitmproxy" and not load.mib else None
+        report.add(f"{name}, beside {who}", unit, ours, (who, theirs), target)
 
 
 def main() -> int:
@@ -49,19 +81,26 @@ def main() -> int:
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
         sys.exit("It needs two cores.")
-    with (
-        tempfile.TemporaryDirectory() as home,
-        Rig(Path(home), {name: size for name, (size, _) in LOADS.items()}) as rig,
-    ):
+    with tempfile.TemporaryDirectory() as home, Rig(Path(home), FILES) as rig:
         product = rig.product()
-        gateways = [rig.gateway(product, with_secret) for with_secret in (False, True)]
-        proxies = [*gateways, rig.nginx(), rig.mitmproxy()]
-        for proxy in proxies:
+        ours, secret = (rig.gateway(product, with_secret) for with_secret in (False, True))
+        nginx, unpooled = (rig.nginx(keeps_upstreams) for keeps_upstreams in (True, False))
+        mitmproxy = rig.mitmproxy()
+        for proxy in (ours, secret, nginx, unpooled, mitmproxy):
             os.sched_setaffinity(proxy.pid, cores[:1])
         for pid in (0, rig.origin):
             os.sched_setaffinity(pid, cores[1:])
         for part in report.parts(product.host()):
-            compare(report, proxies, part)
+            proxies = {"space": ours, "nginx": nginx}
+            if part == "handshakes":  # A gateway never shares an upstream between two connections.
+                proxies |= {"nginx": unpooled, "nginx with a pool": nginx}
+            if part in FILES:
+                proxies |= {"secret": secret, "mitmproxy": mitmproxy}
+            for load in loads(rig.home)[part]:
+                compare(report, load, proxies)
+            time.sleep(3)
+            idle = [private_mib(ours.pid)]
+            report.add(f"Gateway memory after `{part}`", "MiB", idle, target=Target(plus=3))
     return report.finish()
 
 

@@ -18,22 +18,36 @@ daemon off; master_process off; pid {home}/{name}.pid; error_log stderr;
 events {{ worker_connections 4096; }}
 http {{
   access_log off; keepalive_requests 1000000000;
-  client_body_temp_path {home}; proxy_temp_path {home};
+  client_max_body_size 0; client_body_temp_path {home}; proxy_temp_path {home};
   ssl_certificate {home}/cert.pem; ssl_certificate_key {home}/key.pem;
   ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
   {body}
 }}
 """
-NGINX_PROXY = """
-upstream origin {{ server {address}:443; keepalive 256; keepalive_requests 1000000000; }}
+# nginx reads all of a body before it proxies a request, so an upload is answered only at its end.
+NGINX_ORIGIN = """
+open_file_cache max=8;
 server {{
-  listen {address}:8443 ssl;
+  listen {address}:443 ssl; root {home};
+  location /upload {{
+    client_body_buffer_size 16m; proxy_pass http://unix:{home}/sink;
+    proxy_pass_request_body off; proxy_set_header Content-Length "";
+  }}
+}}
+server {{ listen unix:{home}/sink; return 204; }}
+"""
+KEEP_UPSTREAMS = "keepalive 256; keepalive_requests 1000000000;"
+NGINX_PROXY = """
+upstream origin {{ server {address}:443; {keep} }}
+server {{
+  listen {address}:{port} ssl http2; ssl_session_tickets off;
   location / {{
     proxy_pass https://origin; proxy_http_version 1.1;
     proxy_set_header Connection ""; proxy_set_header Host {host};
     proxy_ssl_protocols TLSv1.3; proxy_ssl_server_name on; proxy_ssl_name {host};
     proxy_ssl_verify on; proxy_ssl_trusted_certificate {home}/cert.pem;
     proxy_buffering off; proxy_buffer_size 64k; proxy_buffers 4 64k;
+    proxy_request_buffering off; client_body_buffer_size 64k;
   }}
 }}
 """
@@ -68,7 +82,7 @@ class Rig(ExitStack):
         text = Path("/usr/share/common-licenses/GPL-3").read_bytes()
         for name, size in files.items():
             (home / name).write_bytes((text * (size // len(text) + 1))[:size])
-        origin = f"open_file_cache max=8; server {{ listen {ADDRESS}:443 ssl; root {home}; }}"
+        origin = NGINX_ORIGIN.format(address=ADDRESS, home=home)
         self.origin = self.start_nginx("origin", origin, 443)
 
     def start(self, argv: list[str], port: int | None = None) -> int:
@@ -104,9 +118,10 @@ class Rig(ExitStack):
         client = self.link(f"peer{self.links}", f"10.0.{self.links}.1", f"10.0.{self.links}.2")
         return Proxy(pid, client, port)
 
-    def nginx(self) -> Proxy:
-        body = NGINX_PROXY.format(address=ADDRESS, host=HOST, home=self.home)
-        return self.peer(self.start_nginx("proxy", body, 8443), 8443)
+    def nginx(self, keeps_upstreams: bool) -> Proxy:
+        port, keep = (8443, KEEP_UPSTREAMS) if keeps_upstreams else (8445, "")
+        body = NGINX_PROXY.format(address=ADDRESS, port=port, keep=keep, host=HOST, home=self.home)
+        return self.peer(self.start_nginx(f"proxy{port}", body, port), port)
 
     def mitmproxy(self) -> Proxy:
         argv = [str(MITMDUMP), "--quiet", "--mode", f"reverse:https://{HOST}@{ADDRESS}:8444"]
