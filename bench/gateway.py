@@ -12,7 +12,7 @@ from pathlib import Path
 import wrk
 from proxies import HOST, Proxy, Rig
 from report import MIB, Report, Target, interleave
-from usage import cpu_seconds, private_mib
+from usage import private_mib
 
 PARTS = {"small": 5, "large": 5, "handshakes": 5, "http2": 5, "uploads": 5}
 FILES = {"small": 1 << 10, "large": 8 * MIB}
@@ -32,10 +32,10 @@ class Load:
     def apply(self, proxy: Proxy) -> tuple[float, float]:
         """The work done in a second, and in a second of the proxy's own CPU time."""
         url = f"https://{HOST}:{proxy.port}/{self.path}"
-        before = cpu_seconds(proxy.pid)
+        before = proxy.cpu_seconds()
         count, rate = self.client(url, self.connections, self.options, proxy.client_namespace)
         scale = self.mib or 1
-        return rate * scale, count * scale / (cpu_seconds(proxy.pid) - before)
+        return rate * scale, count * scale / (proxy.cpu_seconds() - before)
 
 
 def loads(home: Path) -> dict[str, list[Load]]:
@@ -85,9 +85,10 @@ def main() -> int:
         product = rig.product()
         ours, secret = (rig.gateway(product, with_secret) for with_secret in (False, True))
         nginx, unpooled = (rig.nginx(keeps_upstreams) for keeps_upstreams in (True, False))
-        mitmproxy = rig.mitmproxy()
+        mitmproxy, direct = rig.mitmproxy(), rig.no_proxy()
         for proxy in (ours, secret, nginx, unpooled, mitmproxy):
-            os.sched_setaffinity(proxy.pid, cores[:1])
+            for pid in proxy.pids:
+                os.sched_setaffinity(pid, cores[:1])
         for pid in (0, rig.origin):
             os.sched_setaffinity(pid, cores[1:])
         for part in report.parts(product.host()):
@@ -96,6 +97,8 @@ def main() -> int:
                 proxies |= {"nginx": unpooled, "nginx with a pool": nginx}
             if part in FILES:
                 proxies |= {"secret": secret, "mitmproxy": mitmproxy}
+            if part in ("small", "uploads"):  # The most that the load's own core can do.
+                proxies["no proxy"] = direct
             for load in loads(rig.home)[part]:
                 compare(report, load, proxies)
             time.sleep(3)
