@@ -16,16 +16,27 @@ Result<wire::Done> ToDone(const Result<>& result) {
 
 }  // namespace
 
-template <typename Request, typename Handler>
+template <typename Reply>
+void Agent::Answer(uint32_t call, const Result<Reply>& result) {
+  std::string reply = wire::EncodeReply(call, result);
+  if (held_) return held_->push_back(std::move(reply));
+  port_.Send(std::move(reply));
+}
+
+void Agent::Answer(uint32_t call, const Result<wire::SocketFrame*>& result) {
+  if (!result) return Answer<wire::SocketData>(call, result.error());
+  if (*result == nullptr) return Answer<wire::SocketData>(call, wire::SocketData{});
+  const std::string_view reply = (*result)->Close(call);
+  if (held_) return held_->push_back(std::string(reply));
+  port_.SendBorrowed(reply);
+}
+
+template <typename Request, typename Reply, typename Handler>
 void Agent::On(Handler handler) {
-  using Reply = typename Request::Reply;
   routes_[Request::kOp] = [this, handler](wire::FrameView frame) {
     Respond<Reply> respond = [this, call = frame.call,
                               connection = connection_](const Result<Reply>& result) {
-      if (connection != connection_) return;
-      std::string reply = wire::EncodeReply(call, result);
-      if (held_) return held_->push_back(std::move(reply));
-      port_.Send(std::move(reply));
+      if (connection == connection_) Answer(call, result);
     };
     Result<Request> request = wire::Decode<Request>(frame.payload);
     if (!request) return respond(request.error());
@@ -69,8 +80,11 @@ Agent::Agent(EventLoop* loop)
            wire::OpenToRead, wire::ReadChunk, wire::OpenToWrite, wire::WriteChunk, wire::CloseFile,
            wire::CommitFile, wire::StartWatch, wire::ReadFileEvents, wire::TakeFileEvents,
            wire::StopWatch, wire::TrackChanges, wire::ListChanges>(&files_);
-  Delegate<wire::OpenSocket, wire::ReadSocket, wire::WriteSocket, wire::SendToSocket,
-           wire::ShutdownSocket, wire::CloseSocket>(&sockets_);
+  Delegate<wire::OpenSocket, wire::WriteSocket, wire::SendToSocket, wire::ShutdownSocket,
+           wire::CloseSocket>(&sockets_);
+  On<wire::ReadSocket, wire::SocketFrame*>([this](wire::ReadSocket request, auto respond) {
+    sockets_.Serve(request, std::move(respond));
+  });
   Delegate<wire::MountVolumes, wire::FlushVolume, wire::SetFileRights>(&volumes_);
 }
 

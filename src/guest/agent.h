@@ -22,7 +22,10 @@ class Agent {
   }
 
  private:
-  template <typename Request, typename Handler>
+  template <typename Reply>
+  void Answer(uint32_t call, const Result<Reply>& result);
+  void Answer(uint32_t call, const Result<wire::SocketFrame*>& result);
+  template <typename Request, typename Reply = typename Request::Reply, typename Handler>
   void On(Handler handler);
   template <typename Request, typename Handler>
   void OnProcess(Handler handler);

@@ -66,6 +66,15 @@ void Port::Send(std::string bytes) {
   Flush();
 }
 
+void Port::SendBorrowed(std::string_view bytes) {
+  while (unsent_.empty() && !bytes.empty()) {
+    const ssize_t count = write(fd_.get(), bytes.data(), bytes.size());
+    if (count <= 0) break;
+    bytes.remove_prefix(count);
+  }
+  if (!bytes.empty()) Send(std::string(bytes));
+}
+
 void Port::DropUnsent() {
   unsent_.clear();
   sent_of_first_ = 0;

@@ -20,6 +20,8 @@ class Port {
   Result<> ListenOnVsock();
 
   void Send(std::string bytes);
+  // Copies only what cannot be written at once.
+  void SendBorrowed(std::string_view bytes);
   // Forgets what is not sent yet, even the rest of a frame.
   void DropUnsent();
 

@@ -7,7 +7,6 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <cstring>
 #include <deque>
 
@@ -162,20 +161,22 @@ void SocketTable::Serve(wire::OpenSocket request, Respond<wire::SocketOpened> re
   });
 }
 
-void SocketTable::Serve(wire::ReadSocket request, Respond<wire::SocketData> respond) {
+void SocketTable::Serve(wire::ReadSocket request, Respond<wire::SocketFrame*> respond) {
   const Result<Socket*> found = Find(request.socket);
   if (!found) return respond(found.error());
   request.length = std::min<size_t>(request.length, Window());
   (*found)->waiters.Add(Duration(request.wait_ms), [socket = *found, request, respond](bool last) {
-    static std::array<char, wire::kChunkBytes> buffer;
+    static wire::SocketFrame frame;
+    const std::span<char> buffer = frame.room();
     const ssize_t count =
         recv(socket->fd.get(), buffer.data(), std::min<size_t>(request.length, buffer.size()), 0);
     if (count >= 0) {
-      respond(wire::SocketData{std::string(buffer.data(), count), count == 0});
+      frame.Fill(count);
+      respond(&frame);
     } else if (errno != EAGAIN) {
       respond(Broken("reading from the port"));
     } else if (last) {
-      respond(wire::SocketData{});
+      respond(nullptr);
     } else {
       return false;
     }

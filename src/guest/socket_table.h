@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "guest/event_loop.h"
+#include "wire/socket_frame.h"
 #include "wire/socket_messages.h"
 
 namespace space::guest {
@@ -16,7 +17,8 @@ class SocketTable {
   ~SocketTable();
 
   void Serve(wire::OpenSocket request, Respond<wire::SocketOpened> respond);
-  void Serve(wire::ReadSocket request, Respond<wire::SocketData> respond);
+  // The frame is valid only during the call of `respond`. Null means that no data came in time.
+  void Serve(wire::ReadSocket request, Respond<wire::SocketFrame*> respond);
   void Serve(wire::WriteSocket request, Respond<wire::InputAccepted> respond);
   void Serve(wire::SendToSocket request, Respond<wire::SocketCredit> respond);
   void Serve(wire::ShutdownSocket request, const Respond<wire::Done>& respond);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "wire/socket_frame.h"
+
 namespace space::wire {
 namespace {
 
@@ -34,6 +36,17 @@ std::string CloseFrame(uint8_t type, uint32_t call, std::string bytes) {
   Encode(Header{.type = type, .call = call, .length = length}).copy(bytes.data(), kHeaderBytes);
   bytes += kLastByte;
   return bytes;
+}
+
+std::string_view SocketFrame::Close(uint32_t call) {
+  const size_t size = kBefore + count_ + kAfter;
+  const auto length = static_cast<uint32_t>(size - kFrameOverhead);
+  std::string before = Encode(Header{.type = kReplyOk, .call = call, .length = length});
+  Encoder(&before).Put(static_cast<uint32_t>(count_));
+  before.copy(bytes_.data(), kBefore);
+  bytes_[size - 2] = static_cast<char>(count_ == 0);
+  bytes_[size - 1] = kLastByte;
+  return {bytes_.data(), size};
 }
 
 std::string ResyncPadding() { return std::string(kMaxRequestBytes + kFrameOverhead, '\0'); }

@@ -4,6 +4,7 @@
 #include "support/property.h"
 #include "support/results.h"
 #include "wire/messages.h"
+#include "wire/socket_frame.h"
 
 namespace space::wire {
 namespace {
@@ -31,6 +32,15 @@ std::string AnyFrame() {
 }
 
 std::string HelloFrame() { return EncodeFrame({Hello::kOp, 1, Encode(Hello{.nonce = "nonce"})}); }
+
+TEST(Frame, OneBuiltAroundSocketDataIsAnOrdinaryReply) {
+  const auto frame = std::make_unique<SocketFrame>();
+  for (const size_t size : {kChunkBytes, size_t{0}, size_t{1}, kChunkBytes - 1}) {
+    const std::string data = RandomBytes(size);
+    frame->Fill(data.copy(frame->room().data(), frame->room().size()));
+    EXPECT_TRUE(frame->Close(7) == EncodeReply<SocketData>(7, SocketData{data, size == 0})) << size;
+  }
+}
 
 TEST(Frame, TheEncodingNeverChanges) {
   EXPECT_EQ(ToHex(EncodeFrame({10, 0x01020304, "hi"})), "f50a04030201020000006869fa");
