@@ -1,5 +1,6 @@
 #include "gateway/certificates.h"
 
+#include "tls/sessions.h"
 #include "tls/trust.h"
 
 namespace space::gateway {
@@ -14,6 +15,7 @@ Result<tls::Context> Certificates::ForGuest() {
 Result<tls::Context> Certificates::ForUpstream() {
   if (!upstream_) {
     TRY_ASSIGN(upstream_, tls::MakeClientContext(roots_));
+    TRY(tls::KeepSessions(upstream_));
   }
   return upstream_;
 }

@@ -5,6 +5,7 @@
 #include <openssl/x509v3.h>
 
 #include "base/units.h"
+#include "tls/sessions.h"
 
 namespace space::tls {
 namespace {
@@ -119,7 +120,9 @@ Async<> TlsStream::Connect(Context context, std::string host, std::vector<std::s
     co_return LibraryError("naming the server");
   }
   SSL_set_connect_state(ssl);
+  OfferSession(ssl);
   const Result<> done = co_await Handshake(deadline);
+  if (!done) ForgetSession(ssl);
   if (const int64_t fault = SSL_get_verify_result(ssl); fault != X509_V_OK) {
     co_return MakeError(ErrorKind::kUnavailable,
                         "its certificate is not trusted: ", X509_verify_cert_error_string(fault));
