@@ -1,6 +1,7 @@
 // A TCP connection, to the guest or to an upstream, which may have TLS on top.
 #pragma once
 
+#include "gateway/socket.h"
 #include "io/input.h"
 #include "tls/stream.h"
 
@@ -48,7 +49,7 @@ class Line {
  private:
   bool HasEvents(int16_t events);
 
-  SocketStream socket_;
+  Socket socket_;
   Input raw_;
   std::optional<tls::TlsStream> tls_;
   std::optional<Input> plain_;
