@@ -68,12 +68,13 @@ Task<> ServeStream(Client* client, std::unique_ptr<Leg> leg, Quota::Place place)
 
 Task<> ServeHttp2(Client* client) {
   TaskGroup streams(client->gateway->executor);
-  Http2Session session(&client->line, [&](std::unique_ptr<Leg> leg) {
+  const auto serve = [&](std::unique_ptr<Leg> leg) {
     if (Quota::Place place = client->gateway->streams.Take())
       return streams.Spawn(ServeStream(client, std::move(leg), std::move(place)));
     Log::Flow(&client->gateway->log, client->Describe(Protocol::kTcp)).Fail(DeniedBy("limit"));
     leg->Abort(Leg::Because::kUnprocessed);
-  });
+  };
+  Http2Session session(&client->line, serve, &client->gateway->wide_windows);
   co_await session.Run();
   co_await streams.Join();
 }

@@ -8,7 +8,7 @@ namespace space::gateway {
 namespace {
 
 constexpr uint32_t kMaxStreams = 100;
-// Most streams keep HTTP/2's initial window of 64 KiB. A few large downloads get this one.
+// Most streams keep HTTP/2's initial window of 64 KiB. A few long bodies get this one.
 constexpr int32_t kWideWindow = kMiB;
 constexpr int32_t kConnectionWindow = 16 * kWideWindow;
 constexpr size_t kSendBatch = 64 * kKiB;

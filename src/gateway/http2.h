@@ -18,8 +18,8 @@ class Http2Session {
   // Called for each request from the guest, once its head has arrived.
   using OnRequest = std::function<void(std::unique_ptr<Leg>)>;
 
-  // Without `on_request`, the session is a client of an upstream. The upstream may be far away, so
-  // a long download gets a larger flow-control window if `wide_windows` has a free slot.
+  // Without `on_request`, the session is a client of an upstream. A long body from the peer gets
+  // a larger flow-control window if `wide_windows` has a free slot.
   Http2Session(Line* line, OnRequest on_request, Quota* wide_windows = nullptr);
   Http2Session(const Http2Session&) = delete;
   Http2Session& operator=(const Http2Session&) = delete;

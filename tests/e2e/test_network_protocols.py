@@ -180,6 +180,24 @@ def test_h2_streams_do_not_wait_for_each_other(guest, internet, host):
     assert {stream: connection.until(stream).body.decode() for stream in streams} == streams
 
 
+def test_a_long_h2_upload_gets_a_wider_window(guest, internet):
+    @internet.route("/deaf")
+    async def deaf(request):
+        await asyncio.Event().wait()
+
+    connection = Http2(guest, "h1.test")
+    stream, piece, sent = connection.open("/deaf", "PUT", end=False), bytes(16384), 0
+    while (window := connection.session.local_flow_control_window(stream)) <= 65535:
+        assert sent < 1 << 19
+        if window:
+            connection.send(stream, piece[:window])
+            sent += len(piece[:window])
+        else:
+            connection.pump()
+    assert sent >= 1 << 17
+    assert window <= 1 << 20
+
+
 def test_h2_cookies_are_joined_for_an_http_1_origin(guest, internet):
     connection = Http2(guest, "h1.test")
     line = {":method": "GET", ":scheme": "https", ":path": "/", ":authority": "h1.test"}
