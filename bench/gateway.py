@@ -97,10 +97,10 @@ def main() -> int:
                 proxies |= {"nginx": unpooled, "nginx with a pool": nginx}
             if part in FILES:
                 proxies |= {"secret": secret, "mitmproxy": mitmproxy}
-            if part in ("small", "uploads"):  # The most that the load's own core can do.
-                proxies["no proxy"] = direct
             for load in loads(rig.home)[part]:
-                compare(report, load, proxies)
+                # The most that the load's own core can do. The origin speaks only HTTP/1.1.
+                bounded = part in ("small", "uploads") and load.client is wrk.load
+                compare(report, load, proxies | ({"no proxy": direct} if bounded else {}))
             time.sleep(3)
             idle = [private_mib(ours.pid)]
             report.add(f"Gateway memory after `{part}`", "MiB", idle, target=Target(plus=3))
