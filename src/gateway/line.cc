@@ -27,18 +27,18 @@ tls::TlsStream& Line::StartTls() {
 
 void Line::Reset() {
   const linger at_once{1, 0};
-  setsockopt(socket_.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+  setsockopt(socket_.fd().get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
   Close();
 }
 
 bool Line::HasEvents(int16_t events) {
-  pollfd wanted{socket_.fd(), events, 0};
+  pollfd wanted{socket_.fd().get(), events, 0};
   return wanted.fd < 0 || poll(&wanted, 1, 0) != 0;
 }
 
 bool Line::IsQuiet() {
   return input().view().empty() && raw_.view().empty() && !(tls_ && tls_->has_unread()) &&
-         (socket_.drained() || !HasEvents(POLLIN));
+         !HasEvents(POLLIN);
 }
 
 bool Line::PeerHasClosed() { return HasEvents(POLLRDHUP); }

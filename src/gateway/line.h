@@ -1,7 +1,6 @@
 // A TCP connection, to the guest or to an upstream, which may have TLS on top.
 #pragma once
 
-#include "gateway/socket.h"
 #include "io/input.h"
 #include "tls/stream.h"
 
@@ -49,7 +48,7 @@ class Line {
  private:
   bool HasEvents(int16_t events);
 
-  Socket socket_;
+  SocketStream socket_;
   Input raw_;
   std::optional<tls::TlsStream> tls_;
   std::optional<Input> plain_;
