@@ -10,11 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 
+from idle import idle
 from product import Product
 from report import Report, Target, interleave, milliseconds
 from usage import cpu_seconds, private_mib
 
-PARTS = {"memory": 20, "crowd": 16}
+PARTS = {"memory": 20, "idle": 4, "crowd": 16}
 GUEST_MIB = 256
 RUNNING, SUSPENDED, WOKEN = 200, 10_000, 5
 READS_A_ROUND, IDLE_SECONDS = 50, 10
@@ -135,7 +136,7 @@ def main() -> int:
     report = Report("scale", __doc__, PARTS)
     with Product(pool_size=0, guest_mib=GUEST_MIB) as product:
         for part in report.parts(product.host()):
-            {"memory": memory, "crowd": crowd}[part](report, product)
+            {"memory": memory, "idle": idle, "crowd": crowd}[part](report, product)
     return report.finish()
 
 

@@ -84,6 +84,20 @@ def test_requests_wait_for_room_in_the_order_that_they_came(own_server):
         assert creating.result().out("echo in") == "in"
 
 
+def test_a_new_sandbox_has_pythons_library_in_the_memory_that_clones_share(box):
+    def sectors_read_from_the_image():
+        return int(
+            box.out(
+                "cat /sys/block/$(grep -l 1 /sys/block/vd?/ro | head -1 | cut -d/ -f4)/stat"
+            ).split()[2]
+        )
+
+    sectors_read_from_the_image()
+    before = sectors_read_from_the_image()
+    box.out("python3 -c 'import asyncio, json, logging, ssl'")
+    assert (sectors_read_from_the_image() - before) * 512 < 1 << 20
+
+
 def test_memory_that_a_guest_frees_returns_to_the_host(box, server):
     pid = server.vmm_pid(box)
 

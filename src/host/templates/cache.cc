@@ -20,6 +20,7 @@ Async<vmm::Capture> WarmAndCapture(jail::Jails* jails, vmm::Vm* vm, Shape shape,
   const std::optional<Startup>& startup = spec->startup;
   if (spec->built) CO_TRY(co_await vm->guest().Call(ForGuest(spec->built->config), kBootTimeout));
   CO_TRY(co_await InstallRoot(&vm->guest(), std::move(root), spec->built));
+  if (!spec->built) CO_TRY(co_await CacheCommonFiles(&vm->guest()));
   CO_TRY(co_await WarmUp(&vm->guest(), !spec->built));
   // A built-in template finishes booting even if it is no longer wanted, for the next request.
   if (!spec->built) wanted = nullptr;

@@ -144,6 +144,16 @@ Async<> WarmUp(channel::GuestChannel* guest, bool built_in, std::function<bool()
   co_return Ok();
 }
 
+Async<> CacheCommonFiles(channel::GuestChannel* guest) {
+  // Few programs import the tests or the rarer encodings. A file that is missing does no harm.
+  constexpr const char* kScript =
+      "exec >/dev/null 2>&1; cd /usr/lib/x86_64-linux-gnu;"
+      "cat /usr/bin/python3 libcrypto.so.? libssl.so.? libz.so.? libzstd.so.? liblzma.so.?;"
+      "find /usr/lib/python3.* -name '*test*' -prune -o -name encodings -prune -o"
+      " '(' -name '*.pyc' -o -name '*.so' ')' -exec cat {} +";
+  return RunToEnd(guest, {"sh", "-c", kScript});
+}
+
 Async<> RunStartup(channel::GuestChannel* guest, Startup startup, Duration timeout,
                    std::function<bool()> wanted) {
   constexpr Duration kCheckInterval = 1s;

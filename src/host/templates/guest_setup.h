@@ -21,6 +21,10 @@ Async<> InstallRoot(channel::GuestChannel* guest, tls::Authority root, BuiltImag
 // stops once `enough`, if that is set.
 Async<> WarmUp(channel::GuestChannel* guest, bool built_in, std::function<bool()> enough = nullptr);
 
+// Reads Python's standard library, and the TLS and compression libraries, into the page cache of a
+// built-in image's guest. Its clones then share those pages, rather than each reading its own copy.
+Async<> CacheCommonFiles(channel::GuestChannel* guest);
+
 // Starts the command, and waits for the ready check to pass for as long as it is `wanted`, if that
 // is set. An error quotes their last output.
 Async<> RunStartup(channel::GuestChannel* guest, Startup startup, Duration timeout,
