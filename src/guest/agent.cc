@@ -78,8 +78,8 @@ Agent::Agent(EventLoop* loop)
   AddProcessRoutes();
   Delegate<wire::Stat, wire::List, wire::MakeDirectory, wire::Remove, wire::Move, wire::MakeSymlink,
            wire::OpenToRead, wire::ReadChunk, wire::OpenToWrite, wire::WriteChunk, wire::CloseFile,
-           wire::CommitFile, wire::StartWatch, wire::ReadFileEvents, wire::TakeFileEvents,
-           wire::StopWatch, wire::TrackChanges, wire::ListChanges>(&files_);
+           wire::CommitFile, wire::WriteFiles, wire::StartWatch, wire::ReadFileEvents,
+           wire::TakeFileEvents, wire::StopWatch, wire::TrackChanges, wire::ListChanges>(&files_);
   Delegate<wire::OpenSocket, wire::WriteSocket, wire::SendToSocket, wire::ShutdownSocket,
            wire::CloseSocket>(&sockets_);
   On<wire::ReadSocket, wire::SocketFrame*>([this](wire::ReadSocket request, auto respond) {

@@ -37,6 +37,13 @@ class FileService {
   void Serve(wire::CommitFile request, Respond<wire::Done> respond) {
     Serve(wire::CloseFile{request.handle, true}, std::move(respond));
   }
+  void Serve(wire::WriteFiles request, Respond<wire::FilesWritten> respond) {
+    workers_->Run<wire::FilesWritten>(
+        [request = std::move(request)]() mutable {
+          return OpenFile::WriteMany(std::move(request));
+        },
+        std::move(respond));
+  }
   void Serve(wire::StartWatch request, Respond<wire::Done> respond);
   void Serve(const wire::ReadFileEvents& request, Respond<wire::FileEvents> respond);
   void Serve(const wire::TakeFileEvents& request, const Respond<wire::FileEvents>& respond);

@@ -20,6 +20,9 @@ void ApplyDefaults(const wire::Configure& image, Request* request) {
   if constexpr (requires { request->path; }) request->path = FromWorkdir(image, request->path);
   if constexpr (requires { request->new_path; })
     request->new_path = FromWorkdir(image, request->new_path);
+  if constexpr (requires { request->files; }) {
+    for (auto& file : request->files) ApplyDefaults(image, &file.target);
+  }
   if constexpr (requires { request->roots; }) {
     for (std::string& root : request->roots) root = FromWorkdir(image, root);
   }

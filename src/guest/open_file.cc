@@ -1,10 +1,12 @@
 #include "guest/open_file.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "base/files.h"
 #include "guest/attributes.h"
@@ -32,6 +34,14 @@ Result<Fd> OpenRegular(const std::string& path, int flags, mode_t mode, uint64_t
 Result<> Flush(const Fd& file, const std::string& path) {
   if (fsync(file.get()) == 0 || errno == EINVAL) return Ok();
   return SystemError("writing ", Quote(path), " to the sandbox's disk");
+}
+
+// Whether `path`, or a directory above it, is one of `paths`.
+bool LeadsThrough(std::string path, const std::set<std::string>& paths) {
+  for (; !paths.contains(path); path = ParentPath(path)) {
+    if (ParentPath(path) == path) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -89,6 +99,51 @@ Result<std::shared_ptr<OpenFile>> OpenFile::ToWrite(const wire::OpenToWrite& req
   TRY(WriteAttributes(file->fd_.get(), request.attributes));
   TRY(CheckSystem(fchmod(file->fd_.get(), mode), "setting the mode"));
   return file;
+}
+
+Result<wire::FilesWritten> OpenFile::WriteMany(wire::WriteFiles request) {
+  wire::FilesWritten written;
+  if (request.files.empty()) return written;
+  const wire::OpenToWrite first = request.files.front().target;
+  TRY_ASSIGN(User user, FindUser(first.user));
+  user.privileged = first.privileged;
+
+  std::vector<std::shared_ptr<OpenFile>> files;
+  {
+    const ActAs acting(user);
+    std::set<std::string> paths;
+    for (auto& [target, data] : request.files) {
+      target.path = ResolvePath(user, target.path);
+      if (target.append || target.user != first.user || target.privileged != first.privileged ||
+          LeadsThrough(target.path, paths))
+        break;
+      const Result<std::shared_ptr<OpenFile>> file = ToWrite(target, user);
+      if (!file || !(*file)->Write(0, data)) break;
+      // This starts the writing, so that the first flush commits the journal for all the files.
+      // Unlike sync_file_range, it passes through the overlay.
+      posix_fadvise((*file)->fd_.get(), 0, 0, POSIX_FADV_DONTNEED);
+      files.push_back(*file);
+      paths.insert(target.path);
+    }
+  }
+  files.erase(std::ranges::find_if(files, [](const auto& file) { return !Flush(file->fd_, ""); }),
+              files.end());
+
+  std::set<std::string> directories;
+  {
+    const ActAs acting(user);
+    for (const std::shared_ptr<OpenFile>& file : files) {
+      if (!Rename(file->temporary_, file->path_)) break;
+      file->temporary_.clear();
+      directories.insert(ParentPath(file->path_));
+      written.paths.push_back(file->name_);
+    }
+  }
+  for (const std::string& path : directories) {
+    TRY_ASSIGN(const Fd directory, Open(path, O_RDONLY | O_DIRECTORY));
+    TRY(Flush(directory, path));
+  }
+  return written;
 }
 
 wire::Done OpenFile::Abandon() {

@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "guest/users.h"
 #include "tar/unpack.h"
-#include "wire/messages.h"
+#include "wire/transfer_messages.h"
 
 namespace space::guest {
 
@@ -22,6 +22,8 @@ class OpenFile {
   // The calling thread already acts as the user.
   static Result<std::shared_ptr<OpenFile>> ToRead(const std::string& path);
   static Result<std::shared_ptr<OpenFile>> ToWrite(const wire::OpenToWrite& request, User user);
+  // This one acts as the user by itself.
+  static Result<wire::FilesWritten> WriteMany(wire::WriteFiles request);
 
   OpenFile() = default;
   OpenFile(const OpenFile&) = delete;

@@ -9,8 +9,6 @@ namespace space::guest_io {
 namespace {
 
 constexpr size_t kWindow = 3;
-// A commit is slow, because it flushes the new file and frees the old one's blocks.
-constexpr Duration kCommitTime = 5min;
 
 }  // namespace
 

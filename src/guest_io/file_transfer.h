@@ -11,6 +11,9 @@ namespace space::guest_io {
 using FileToRead = wire::OpenToRead;
 using FileToWrite = wire::OpenToWrite;
 
+// A commit is slow, because it flushes the new file and frees the old one's blocks.
+inline constexpr Duration kCommitTime = 5min;
+
 // If it is destroyed before Commit, the file stays as it was, unless the upload appends.
 class Upload {
  public:

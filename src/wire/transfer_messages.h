@@ -14,6 +14,23 @@ struct CommitFile {
   uint64_t handle = 0;
 };
 
+struct WholeFile {
+  OpenToWrite target;
+  std::string data;
+};
+struct FilesWritten {
+  std::vector<std::string> paths;  // As in OpenedFile.
+};
+// Writes and commits files in order, with one flush for many. It stops, with no error, before the
+// first file that fails, that appends, that is for another user than the first, or whose path is or
+// leads through that of an earlier one. Older agents refuse it as unsupported.
+struct WriteFiles {
+  static constexpr uint8_t kOp = 47;
+  static constexpr size_t kMaxFiles = 256;
+  using Reply = FilesWritten;
+  std::vector<WholeFile> files;
+};
+
 // A process whose id begins like this is the host's own. Such ids sort before all others, so a
 // listing that starts after kAfterOwnProcesses leaves them out.
 inline constexpr std::string_view kOwnProcessPrefix = "!";

@@ -33,6 +33,17 @@ def test_several_files_in_one_request(sandbox: Sandbox) -> None:
     assert sandbox.files.get_info("/root/own", user="root").owner == "root"
 
 
+def test_many_files_of_mixed_sizes_keep_their_order(sandbox: Sandbox, folder: str) -> None:
+    sizes = [200_000 if n % 140 == 70 else n for n in range(300)]
+    paths = [f"{folder}/{n}" for n in range(len(sizes))]
+    written = sandbox.files.write_files(
+        [{"path": path, "data": "x" * size} for path, size in zip(paths, sizes, strict=True)]
+    )
+    assert [each.path for each in written] == paths
+    found = {each.path: each.size for each in sandbox.files.list(folder)}
+    assert found == dict(zip(paths, sizes, strict=True))
+
+
 def test_entries(sandbox: Sandbox, folder: str) -> None:
     assert sandbox.files.make_dir(f"{folder}/b/deep")
     assert not sandbox.files.make_dir(f"{folder}/b")

@@ -132,6 +132,41 @@ def test_the_json_verbs(box):
     }
 
 
+def write_batch(box, files, **options):
+    entries = [
+        {"path": path, "data_base64": b64(data), **dict(*more)} for path, data, *more in files
+    ]
+    return box.files("write_batch", entries=entries, **options)
+
+
+def test_a_batch_acts_like_its_writes_one_after_another(box):
+    box.out("echo old > kept; chmod 750 kept; ln -s kept link")
+    large = random.Random(5).randbytes(300_000)
+    files = [(f"many/{n % 7}/{n}", b"%d" % n * n) for n in range(600)]
+    files[300:300] = [
+        ("twice", b"first"),
+        ("~/twice", b"second"),
+        ("twice", b" third", {"append": True}),
+        ("large", large),
+        ("link", b"new"),
+    ]
+    assert write_batch(box, files, parents=True).ok() == {"files_written": 605}
+    assert [box.fetch(path).body for path in ("twice", "large", "kept", "many/4/599")] == [
+        b"second third", large, b"new", b"599" * 599,
+    ]  # fmt: skip
+    assert box.out("find many -type f -user user | wc -l; stat -c %a kept").split() == [
+        "600",
+        "750",
+    ]
+
+
+@pytest.mark.parametrize(("bad", "status"), [("/etc/passwd", 403), ("in/a/b", 400), ("in", 400)])
+def test_a_batch_stops_at_its_first_failure(box, bad, status):
+    files = [(path, b"x") for path in ("in/a", "in/b", bad, "in/c")]
+    assert write_batch(box, files, parents=True).error(status)["details"]["files_written"] == "2"
+    assert box.out("ls -A in").split() == ["a", "b"]
+
+
 def test_inline_sizes_are_limited(box):
     data = random.Random(3).randbytes(16 * MIB)
     box.files("write", path="big", data_base64=b64(data)).ok()

@@ -271,6 +271,9 @@ def test_a_sandbox_keeps_its_processes_files_and_access(stored, internet, state)
     assert box.out("echo $WAS") == state
     assert stored.client.sandbox_ids(name=f"was-{state}") == [box.id]
     assert echo_in_bulk(box, 4)
+    entries = [{"path": f"batch/{name}", "data_base64": "eA=="} for name in "abc"]
+    assert box.files("write_batch", entries=entries, parents=True).ok() == {"files_written": 3}
+    assert box.out("cat batch/*") == "xxx"
 
     assert_the_secret_is_injected(box, stored, internet)
     assert box.run(CALL + "other.test").exit["exit_code"] != 0

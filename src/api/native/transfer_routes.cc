@@ -3,7 +3,7 @@
 #include "api/native/route.h"
 #include "api/native/views.h"
 #include "api/steps/downloads.h"
-#include "guest_io/file_transfer.h"
+#include "guest_io/upload_batch.h"
 
 namespace space::api::native {
 namespace {
@@ -86,6 +86,15 @@ Async<Reply> WriteInline(Call* call) {
   co_return Reply{.body = {{"bytes_written", file.data.size()}}};
 }
 
+Async<> WriteEach(guest_io::UploadBatch* batch, std::vector<InlineFile> files) {
+  for (InlineFile& file : files) {
+    batch->Open(std::move(file.target));
+    CO_TRY(co_await batch->Write(file.data));
+    CO_TRY(co_await batch->Close());
+  }
+  co_return co_await batch->Flush();
+}
+
 Async<Reply> WriteBatch(Call* call) {
   ObjectReader fields(call->body);
   ReadUser(fields);
@@ -101,12 +110,11 @@ Async<Reply> WriteBatch(Call* call) {
   }
   CO_TRY(fields.Finish());
   CO_TRY_ASSIGN(const guest_io::Guest guest, co_await call->OpenFiles());
-  for (size_t i = 0; i < files.size(); ++i) {
-    const Result<> written =
-        AboutPath(co_await guest_io::Upload::WriteWhole(guest, files[i].target, files[i].data));
-    if (!written) co_return written.error().With("files_written", StrCat(i));
-  }
-  co_return Reply{.body = {{"files_written", files.size()}}};
+  size_t count = 0;
+  guest_io::UploadBatch batch(guest, [&count](const std::string&) { ++count; });
+  const Result<> written = AboutPath(co_await WriteEach(&batch, std::move(files)));
+  if (!written) co_return written.error().With("files_written", StrCat(count));
+  co_return Reply{.body = {{"files_written", count}}};
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "api/e2b/envd/transfers.h"
 
 #include "api/steps/downloads.h"
-#include "guest_io/file_transfer.h"
+#include "guest_io/upload_batch.h"
 #include "http/gzip.h"
 #include "http/multipart.h"
 
@@ -21,6 +21,8 @@ class Body {
   Body(http::Exchange* exchange, bool gzip) : exchange_(exchange) {
     if (gzip) gzip_.emplace();
   }
+
+  Result<> CheckNotCut() const { return exchange_->CheckNotCut(); }
 
   // Valid until the next call. Empty at the end.
   Async<std::string_view> Next() {
@@ -48,22 +50,36 @@ class Receiver {
   Receiver(Body* body, guest_io::Guest guest, FileQuery query,
            std::vector<guest_io::Attribute> attributes)
       : body_(body),
-        guest_(std::move(guest)),
         query_(std::move(query)),
-        attributes_(std::move(attributes)) {}
+        attributes_(std::move(attributes)),
+        batch_(std::move(guest), [this](const std::string& path) { Note(path); }) {}
 
   Async<> ReceiveBare() {
-    CO_TRY(co_await Open(query_.path));
+    CO_TRY(Open(query_.path));
     for (;;) {
       CO_TRY_ASSIGN(const std::string_view piece, co_await body_->Next());
-      if (piece.empty()) co_return co_await Commit();
-      CO_TRY(co_await upload_->Write(piece));
+      if (piece.empty()) break;
+      CO_TRY(co_await batch_.Write(piece));
     }
+    CO_TRY(co_await batch_.Close());
+    co_return co_await batch_.Flush();
   }
 
+  // The files that arrived whole are written even if the rest of the form is bad or missing.
   Async<> ReceiveForm(http::MultipartParser parser) {
+    const Result<> read = co_await ReadForm(std::move(parser));
+    CO_TRY(body_->CheckNotCut());
+    CO_TRY(co_await batch_.Flush());
+    co_return read;
+  }
+
+  std::string Reply() const { return StrCat('[', written_, ']'); }
+
+ private:
+  Async<> ReadForm(http::MultipartParser parser) {
     using enum http::MultipartParser::Event::Kind;
-    for (;;) {
+    bool has_file = false;
+    for (bool in_file = false;;) {
       CO_TRY_ASSIGN(const http::MultipartParser::Event event, parser.Next());
       if (event.kind == kDone) break;
       if (event.kind == kNeedsInput) {
@@ -72,18 +88,18 @@ class Receiver {
           co_return MakeError(ErrorKind::kInvalid, "the form ends before its last boundary");
         parser.Feed(piece);
       } else if (event.kind == kPartBegins && event.name == "file") {
-        if (!query_.path.empty() && !written_.empty())
+        if (!query_.path.empty() && has_file)
           co_return MakeError(ErrorKind::kInvalid, "with ?path=, a form can hold only one file");
-        CO_TRY(co_await Open(query_.path.empty() ? event.filename : query_.path));
-      } else if (event.kind == kData && upload_) {
+        CO_TRY(Open(query_.path.empty() ? event.filename : query_.path));
+        has_file = in_file = true;
+      } else if (event.kind == kData && in_file) {
         file_bytes_ += event.data.size();
-        CO_TRY(co_await upload_->Write(event.data));
-      } else if (event.kind == kPartEnds && upload_) {
-        CO_TRY(co_await Commit());
+        CO_TRY(co_await batch_.Write(event.data));
+      } else if (event.kind == kPartEnds && std::exchange(in_file, false)) {
+        CO_TRY(co_await batch_.Close());
       }
     }
-    if (written_.empty())
-      co_return MakeError(ErrorKind::kInvalid, "the form has no part named 'file'");
+    if (!has_file) co_return MakeError(ErrorKind::kInvalid, "the form has no part named 'file'");
     // The connection can be used again only once all of the body is read.
     for (;;) {
       CO_TRY_ASSIGN(const std::string_view rest, co_await ReadFormPiece());
@@ -91,9 +107,6 @@ class Receiver {
     }
   }
 
-  std::string Reply() const { return StrCat('[', written_, ']'); }
-
- private:
   Async<std::string_view> ReadFormPiece() {
     if (form_bytes_ - file_bytes_ > kMaxOtherBytes) {
       co_return MakeError(ErrorKind::kTooLarge, "the form has more than ", kMaxOtherBytes,
@@ -104,32 +117,27 @@ class Receiver {
     co_return piece;
   }
 
-  Async<> Open(std::string path) {
-    CO_TRY(CheckPath(path));
+  Result<> Open(std::string path) {
+    TRY(CheckPath(path));
     if (written_.size() > kMaxReplyBytes)
-      co_return MakeError(ErrorKind::kTooLarge, "too many files for one request, at ", Quote(path));
-    guest_io::FileToWrite request{.user = query_.user,
-                                  .path = std::move(path),
-                                  .parents = true,
-                                  .privileged = true,
-                                  .attributes = attributes_};
-    CO_TRY_ASSIGN(upload_, co_await guest_io::Upload::Open(guest_, std::move(request)));
-    co_return Ok();
+      return MakeError(ErrorKind::kTooLarge, "too many files for one request, at ", Quote(path));
+    batch_.Open({.user = query_.user,
+                 .path = std::move(path),
+                 .parents = true,
+                 .privileged = true,
+                 .attributes = attributes_});
+    return Ok();
   }
 
-  Async<> Commit() {
-    CO_TRY(co_await upload_->Commit());
+  void Note(const std::string& path) {
     if (!written_.empty()) written_ += ',';
-    written_ += ToJson(DescribeUpload(upload_->path(), attributes_));
-    upload_.reset();
-    co_return Ok();
+    written_ += ToJson(DescribeUpload(path, attributes_));
   }
 
   Body* body_;
-  guest_io::Guest guest_;
   FileQuery query_;
   std::vector<guest_io::Attribute> attributes_;
-  std::unique_ptr<guest_io::Upload> upload_;
+  guest_io::UploadBatch batch_;
   std::string written_;  // The items of the reply.
   uint64_t form_bytes_ = 0;
   uint64_t file_bytes_ = 0;
