@@ -1,11 +1,13 @@
 #include "guest/file_ops.h"
 
+#include <dirent.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
+#include <memory>
 
 #include "base/files.h"
 #include "guest/attributes.h"
@@ -40,6 +42,28 @@ Result<wire::FileEntry> Describe(const std::string& path) {
   return entry;
 }
 
+struct Name {
+  std::string text;
+  bool may_be_directory = false;
+};
+
+// Sorted.
+Result<std::vector<Name>> ReadNames(const std::string& path) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
+  if (!directory) return SystemError("listing ", Quote(path));
+  std::vector<Name> names;
+  for (;;) {
+    errno = 0;
+    const dirent* entry = readdir(directory.get());
+    if (entry == nullptr) break;
+    if (const std::string_view name = entry->d_name; name != "." && name != "..")
+      names.push_back({std::string(name), entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN});
+  }
+  if (errno != 0) return SystemError("listing ", Quote(path));
+  std::ranges::sort(names, {}, &Name::text);
+  return names;
+}
+
 class Inspector {
  public:
   wire::FileDetail DetailOf(const wire::FileEntry& entry) const {
@@ -72,10 +96,11 @@ class Walk {
   }
 
   Result<> Visit(const std::string& directory, uint32_t depth) {
-    TRY_ASSIGN(const std::vector<std::string> names, ListDirectory(directory));
-    for (const std::string& name : names) {
+    TRY_ASSIGN(const std::vector<Name> names, ReadNames(directory));
+    for (const auto& [name, may_be_directory] : names) {
       if (listing_.more) break;
-      if (skip_ > 0 && depth <= 1) {
+      // Each page passes over all earlier ones, so it must not stat their files.
+      if (skip_ > 0 && (depth <= 1 || !may_be_directory)) {
         --skip_;
         continue;
       }
