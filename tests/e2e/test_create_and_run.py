@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 
 from harness.client import Run, Sandbox
 from harness.server import eventually, in_parallel
@@ -64,6 +65,21 @@ def test_a_refused_request_leaves_no_sandbox_and_frees_its_key(client):
     client.create_and_run([], key, process={"command": ["true"], "user": "nonesuch"}).error(400)
     eventually(lambda: client.sandbox_ids() == [])
     assert Run(list(client.create_and_run(COUNT, key).frames())).stdout == b"ran\n"
+
+
+def test_no_sandbox_stays_if_the_outcome_of_its_create_cannot_be_read(own_server):
+    server = own_server()
+    server.stop()
+    # The server reads an operation back from its database only if that operation has failed.
+    for devices in server.state.glob("snapshots/*/devices"):
+        os.truncate(devices, 1000)
+    server.sql(
+        "CREATE TRIGGER spoil AFTER UPDATE OF state ON operations WHEN NEW.state = 'failed' "
+        "BEGIN UPDATE operations SET details = 'spoilt' WHERE id = NEW.id; END"
+    )
+    server.start()
+    assert "JSON" in server.client.create_and_run(["true"]).error(500)["message"]
+    eventually(lambda: server.client.sandbox_ids() == [])
 
 
 def test_a_client_that_hangs_up_keeps_its_sandbox_only_if_it_can_retry(own_server):

@@ -107,12 +107,12 @@ Async<Reply> CreateAndRun(Call* call) {
                 co_await DefaultSpecOf(call, StringAt(call->body, "template")));
   CO_TRY_ASSIGN(Run run, ParseRun(call->body, std::move(defaults)));
   CO_TRY_ASSIGN(const uint64_t after, FitToReply(*call, &run.command));
-  CO_TRY_ASSIGN(const Operation create,
-                co_await AwaitOperation(
-                    call, sandboxes->Create(call->org, call->request, std::move(run.creation)),
-                    kCreateTimeout));
+  CO_TRY_ASSIGN(Operation create,
+                co_await sandboxes->Create(call->org, call->request, std::move(run.creation)));
   call->exchange->trace().subject = create.sandbox.str();
-  const Result<> ready = CheckReadyToRun(*call, create);
+  const Result<Operation> awaited = co_await AwaitSubmitted(call, create, kCreateTimeout);
+  if (awaited) create = *awaited;
+  const Result<> ready = awaited ? CheckReadyToRun(*call, create) : awaited.error();
   Result<Reply> reply = ready ? co_await StartIn(call, create.sandbox, SessionKind::kProcess,
                                                  std::move(run.command), after)
                               : ready.error();

@@ -15,9 +15,8 @@ Async<SandboxSpec> DefaultSpecOf(const Call* call, std::string reference) {
   co_return spec;
 }
 
-Async<Operation> AwaitOperation(const Call* call, Async<Operation> submission, Duration timeout) {
+Async<Operation> AwaitSubmitted(const Call* call, Operation operation, Duration timeout) {
   constexpr Duration kClientCheck = 250ms;
-  CO_TRY_ASSIGN(Operation operation, co_await std::move(submission));
   const Deadline deadline = After(timeout);
   while (operation.state == OperationState::kRunning && !Passed(deadline) &&
          !call->exchange->ClientHasClosed()) {
@@ -27,11 +26,19 @@ Async<Operation> AwaitOperation(const Call* call, Async<Operation> submission, D
   co_return operation;
 }
 
+Async<Operation> AwaitOperation(const Call* call, Async<Operation> submission, Duration timeout) {
+  CO_TRY_ASSIGN(Operation operation, co_await std::move(submission));
+  co_return co_await AwaitSubmitted(call, std::move(operation), timeout);
+}
+
 Async<Operation> AwaitNewSandboxes(const Call* call, Async<Operation> submission,
                                    Duration timeout) {
   sandbox::Sandboxes* sandboxes = call->services->sandboxes;
-  CO_TRY_ASSIGN(Operation operation, co_await AwaitOperation(call, std::move(submission), timeout));
+  CO_TRY_ASSIGN(Operation operation, co_await std::move(submission));
   const bool creates = operation.kind == OperationKind::kCreate;
+  const Result<Operation> awaited = co_await AwaitSubmitted(call, operation, timeout);
+  if (!awaited && creates && call->fresh) co_await DeleteUnclaimed(sandboxes, operation);
+  CO_TRY_ASSIGN(operation, awaited);
   // After a retry they stay, because an earlier try may have told the client the ids.
   const bool abandoned = call->fresh && call->exchange->ClientHasClosed();
   // A fork's children are known only once it has ended.

@@ -11,6 +11,8 @@ SandboxSpec DefaultSpec(const Call& call);
 Async<SandboxSpec> DefaultSpecOf(const Call* call, std::string reference);
 
 // Waits for an operation to end. It is still running if the timeout passed or the client hung up.
+Async<Operation> AwaitSubmitted(const Call* call, Operation operation, Duration timeout);
+// Submits the operation first.
 Async<Operation> AwaitOperation(const Call* call, Async<Operation> submission, Duration timeout);
 // The same for a create or a fork whose client learns the new ids only from the reply. Nobody else
 // would ever delete those sandboxes, so this does if the client hangs up or the create fails.
