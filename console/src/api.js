@@ -106,15 +106,19 @@ export const tagOf = (response) => response.headers.get("ETag") ?? "";
 /** @param {string} method @param {string} path @param {object} [json] @returns {Promise<any>} */
 export const call = async (method, path, json) => (await request(method, path, { json })).json();
 
-/** The first 10,000 items of a listing. @param {string} path @returns {Promise<any[]>} */
-export async function list(path) {
+/**
+ * The first 10,000 items of a listing. If more follow the first page, `begun` gets that page.
+ * @param {string} path @param {(items: any[]) => void} [begun] @returns {Promise<any[]>}
+ */
+export async function list(path, begun) {
   const items = [];
   let cursor = "";
   for (let count = 0; count < MOST_PAGES; ++count) {
     /** @type {Page<unknown>} */
-    const page = await call("GET", `${path}?limit=1000${cursor}`);
+    const page = await call("GET", `${path}${path.includes("?") ? "&" : "?"}limit=1000${cursor}`);
     items.push(...page.data);
     if (!page.next_cursor) break;
+    if (count === 0) begun?.(page.data);
     cursor = url`&cursor=${page.next_cursor}`;
   }
   return items;

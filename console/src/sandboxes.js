@@ -75,6 +75,14 @@ export function showSandboxes(view) {
     return shown;
   }
 
+  /** Shows the newest while the rest of the first listing arrives. @param {Sandbox[]} newest */
+  function drawEarly(newest) {
+    if (all.length > 0) return;
+    all = newest.map(undismissed);
+    draw();
+    count.textContent = "Loading…";
+  }
+
   filter.oninput = draw;
   const create = button("New sandbox", () => askToCreate(), { icon: "plus", kind: "primary" });
   view.root.append(
@@ -83,7 +91,8 @@ export function showSandboxes(view) {
     card(count, [filter], rows.element),
   );
   poll(view, async () => {
-    const [sandboxes, host] = await Promise.all([list("/sandboxes"), call("GET", "/host")]);
+    const listing = list("/sandboxes", drawEarly);
+    const [sandboxes, host] = await Promise.all([listing, call("GET", "/host")]);
     all = sandboxes.map(undismissed);
     fill(tiles, ...summary(all, host));
     const running = draw().filter(({ state }) => state === "running");

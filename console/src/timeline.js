@@ -65,11 +65,11 @@ export function showTimeline(view, sandbox) {
   view.root.append(card("Checkpoints and forks", [], moments));
   poll(view, async () => {
     /** @type {[Snapshot[], Sandbox[]]} */
-    const [saved, all] = await Promise.all([
+    const [saved, forks] = await Promise.all([
       list(url`/sandboxes/${id}/snapshots`),
-      list("/sandboxes"),
+      list(url`/sandboxes?forked_from=${id}`),
     ]);
-    const items = [...saved, ...all.filter((each) => each.forked_from === id)];
+    const items = [...saved, ...forks];
     items.sort((a, b) => Date.parse(b.created_at) - Date.parse(a.created_at));
     sync(moments, ["now", ...items, "start"], draw);
   });

@@ -207,6 +207,12 @@ Async<std::vector<Sandbox>> SandboxTable::List(OrgId org, SandboxQuery query) {
   select.sql += " AND hidden = 0";
   // The first test lets the database use the index, which has only sandboxes with a name.
   if (!query.name.empty()) add(" AND name <> '' AND name = ", query.name);
+  if (const size_t length = query.id_part.size(); length > 0) {
+    add(" AND ", query.id_part);
+    select.sql +=
+        StrCat(" IN (substr(id, 1, ", length, "), substr(id, length(id) + 1 - ", length, "))");
+  }
+  if (!query.forked_from.empty()) add(" AND forked_from = ", query.forked_from);
   if (!query.before.empty())
     add(StrCat(" AND ", order, query.reversed ? " > " : " < "), query.before);
   if (query.state) {

@@ -22,6 +22,8 @@ struct SandboxQuery {
   bool reversed = false;    // Oldest first, and those after `before`.
   bool or_stopped = false;  // Stopped sandboxes match `state` too.
   std::string name;         // If empty, any name matches.
+  std::string id_part;      // The start or the end of an id. If empty, any id matches.
+  std::string forked_from;  // The parent's id. If empty, any sandbox matches.
 };
 
 // The reason of the kConflict that a worker gets if a sandbox's owner or revision has changed.

@@ -104,6 +104,20 @@ TEST_F(SandboxTableTest, LabelsMatchExactlyWhateverTheyHold) {
   }
 }
 
+TEST_F(SandboxTableTest, FindsByEitherEndOfAnIdAndByParent) {
+  const Sandbox a = Add("a");
+  Sandbox b = Make("b");
+  b.forked_from = a.id;
+  Must(Apply({.created = {b}}));
+  EXPECT_EQ(Names({.id_part = "sbx_0000"}), "ba");
+  EXPECT_EQ(Names({.id_part = b.id.str().substr(30)}), "b");
+  EXPECT_EQ(Names({.id_part = a.id.str()}), "a");
+  for (const std::string& part : {std::string("7000"), std::string("%"), 'x' + a.id.str()})
+    EXPECT_EQ(Names({.id_part = part}), "") << part;
+  EXPECT_EQ(Names({.forked_from = a.id.str()}), "b");
+  EXPECT_EQ(Names({.forked_from = b.id.str()}), "");
+}
+
 TEST_F(SandboxTableTest, PagesNewestFirst) {
   const Sandbox a = Add("a");
   Add("b");

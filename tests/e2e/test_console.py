@@ -60,6 +60,17 @@ def test_the_keyboard_reaches_a_sandbox_and_its_charts(console: Console, net_box
         expect(line).to_have_attribute("d", re.compile(r"L\S+ \S+"))
 
 
+def test_the_newest_sandboxes_show_while_more_pages_load(console: Console, net_box: Any) -> None:
+    page = {"data": [net_box.get().ok()], "next_cursor": "more"}
+    console.go("secrets")
+    console.page.route("**/v1/sandboxes?limit=1000", lambda route: route.fulfill(json=page))
+    console.page.route("**/v1/sandboxes?*cursor=more", lambda route: None)
+    console.go("sandboxes")
+    expect(console.page.get_by_text("Loading…")).to_be_visible()
+    expect(console.page.locator("tbody tr")).to_have_count(1)
+    console.page.unroute_all(behavior="ignoreErrors")
+
+
 def test_a_preview_reaches_neither_the_key_nor_the_api(console: Console, net_box: Any) -> None:
     net_box.put("site/index.html", b"<h1>From the guest</h1>").ok()
     net_box.start("cd site && exec python3 -m http.server 8000")

@@ -237,6 +237,8 @@ def test_labels_filter_and_pages_cover_everything(client):
         {"cursor": cursor.replace("sbx_0", "sbx_1")},
         {"labels": "a"},
         {"name": ""},
+        {"name": ["a", "b"]},
+        {"state": ["running", "paused"]},
         {"limit": "-1"},
         {"state": "odd"},
     ):
@@ -250,11 +252,14 @@ def test_the_cli_finds_a_name_without_listing_every_sandbox(client, cli):
     client.get("/v1/sandboxes", name="a" * 257).error(400)
     assert f"could be {first} or {second}" in cli("inspect", "a&b c", code=1)
 
+    assert client.sandbox_ids(id_part=first[-8:]) == client.sandbox_ids(id_part=first) == [first]
+    assert client.sandbox_ids(forked_from=first) == []
+
     def listings():
         counter = 'space_http_requests_total{route="GET /v1/sandboxes",status="200"} '
         return int(send(client, "GET", "/metrics")[1].partition(counter)[2].split()[0])
 
-    # Only what is no name, and may be part of an id, needs a second listing: the whole one.
+    # Only what is no name, and may be part of an id, needs a second listing.
     for reference, found, count in [
         ("decade", other, 1),
         (first[-8:], first, 2),

@@ -1,5 +1,7 @@
 #include "api/native/api.h"
 
+#include <set>
+
 #include "api/errors/native.h"
 #include "api/monitoring/observer.h"
 #include "base/log.h"
@@ -20,6 +22,16 @@ Result<> CheckNoToken(const http::Fields& query) {
       return MakeError(ErrorKind::kInvalid,
                        "a token must not be in the URL; send it as a bearer token");
     }
+  }
+  return Ok();
+}
+
+// Only `label` takes several values. A handler would see just the first of any other parameter.
+Result<> CheckNoRepeats(const http::Fields& query) {
+  std::set<std::string_view> seen;
+  for (const auto& [name, value] : query) {
+    if (name != "label" && !seen.insert(name).second)
+      return FieldError(ErrorKind::kInvalid, name, "must not be given more than once");
   }
   return Ok();
 }
@@ -68,6 +80,7 @@ Async<> Api::Serve(api::Call* admitted) {
   http::Exchange* exchange = call.exchange;
   CO_TRY(CheckNoToken(call.query));
   CO_TRY(CheckQuery(call.query, route->query));
+  CO_TRY(CheckNoRepeats(call.query));
   CO_TRY_ASSIGN(call.body, co_await ReadJson(&call));
   Result<Reply> outcome = co_await RunIdempotently(route->handler, &call);
   co_await call.AddNotice();

@@ -136,11 +136,14 @@ Result<store::SandboxQuery> ReadFilters(const Call& call) {
                         ", each NAME or NAME=VALUE");
     }
   }
-  if (const auto name = call.Query("name")) {
-    if (name->empty() || name->size() > kMaxSandboxNameBytes)
-      return FieldError(ErrorKind::kInvalid, "name", "must have 1 to ", kMaxSandboxNameBytes,
+  for (const auto& [filter, field] : {std::pair("name", &query.name),
+                                      {"id_part", &query.id_part},
+                                      {"forked_from", &query.forked_from}}) {
+    const std::optional<std::string> text = call.Query(filter);
+    if (text && (text->empty() || text->size() > kMaxSandboxNameBytes))
+      return FieldError(ErrorKind::kInvalid, filter, "must have 1 to ", kMaxSandboxNameBytes,
                         " bytes");
-    query.name = *name;
+    *field = text.value_or("");
   }
   if (const auto state = call.Query("state");
       state && !(query.state = kSandboxStates.Parse(*state))) {
@@ -221,8 +224,8 @@ Async<Reply> GetConsole(Call* call) {
 std::vector<Route> SandboxRoutes() {
   return {
       {"POST /v1/sandboxes", CreateSandbox, kMember, kNewSandbox, kJson, kSameRequest},
-      {"GET /v1/sandboxes?limit&cursor&label&name&state&org", ListSandboxes, kViewer, kAnyWorker,
-       kNoBody, kRunsAgain},
+      {"GET /v1/sandboxes?limit&cursor&label&name&id_part&forked_from&state&org", ListSandboxes,
+       kViewer, kAnyWorker, kNoBody, kRunsAgain},
       {"GET /v1/sandboxes/{id}", GetSandbox, kViewer, kSandbox, kNoBody, kRunsAgain},
       {"PATCH /v1/sandboxes/{id}", UpdateSandbox, kMember, kSandbox, kJson, kSameRequest},
       {"DELETE /v1/sandboxes/{id}", DeleteSandbox, kMember, kSandbox, kJson, kSameRequest},

@@ -81,6 +81,7 @@ http::Fields ApiClient::Headers() const {
 Async<json::object> ApiClient::ReadJson() {
   CO_TRY_ASSIGN(const std::string text,
                 co_await http_.body().ReadWholeBody(kLargestReply, After(kReplyTimeout)));
+  last_reply_bytes_ = text.size();
   Result<json::object> body = ParseJsonObject(text);
   if (!body)
     co_return MakeError(ErrorKind::kInternal, "the server's reply is not JSON: ", Quote(text));
@@ -108,15 +109,18 @@ Async<json::object> ApiClient::Call(std::string method, std::string target, json
 
 Async<json::array> ApiClient::ListAll(std::string path, http::Fields query) {
   json::array items;
+  query.emplace_back("limit", "1000");
   query.emplace_back("cursor", "");
   size_t bytes = 0;
   do {
-    CO_TRY_ASSIGN(const json::object page, co_await Call("GET", path + http::FormatQuery(query)));
+    CO_TRY_ASSIGN(json::object page, co_await Call("GET", path + http::FormatQuery(query)));
     // A guest supplies some listings, and may never end one.
-    bytes += json::serialize(page).size();
+    bytes += last_reply_bytes_;
     if (bytes > kLargestReply) co_return MakeError(ErrorKind::kTooLarge, "the listing is too long");
-    for (const json::value& item : ArrayAt(page, "data")) {
-      if (item.is_object()) items.push_back(item);
+    if (json::array* data = page["data"].if_array()) {
+      for (json::value& item : *data) {
+        if (item.is_object()) items.push_back(std::move(item));
+      }
     }
     query.back().second = StringAt(page, "next_cursor");
   } while (!query.back().second.empty());
@@ -149,7 +153,8 @@ Async<std::string> ApiClient::FindSandbox(std::string reference, bool or_its_log
   const bool may_be_id = MayBePartOfId(reference);
   Result<json::array> listed = json::array();
   if (!reference.empty()) listed = co_await ListAll("/v1/sandboxes", {{"name", reference}});
-  if (listed && listed->empty() && may_be_id) listed = co_await ListAll("/v1/sandboxes", {});
+  if (listed && listed->empty() && may_be_id)
+    listed = co_await ListAll("/v1/sandboxes", {{"id_part", reference}});
   CO_TRY_ASSIGN(json::array all, std::move(listed));
   if (or_its_log && may_be_id) {
     CO_TRY_ASSIGN(const json::array logs, co_await ListAll("/v1/network-logs", {}));
@@ -172,7 +177,7 @@ Async<std::string> ApiClient::FindSandbox(std::string reference, bool or_its_log
 }
 
 Async<json::array> ApiClient::ListNetworkLog(std::string sandbox) {
-  return ListAll(sandbox + "/network-log", {{"limit", "1000"}});
+  return ListAll(sandbox + "/network-log", {});
 }
 
 Async<json::object> ApiClient::Upload(std::string target, int file, std::string method) {

@@ -59,6 +59,7 @@ class ApiClient {
   Endpoint endpoint_;
   http::Client http_;
   std::string last_notice_;
+  size_t last_reply_bytes_ = 0;
 };
 
 // Whether a finished operation succeeded.
