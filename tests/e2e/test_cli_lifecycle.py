@@ -27,6 +27,16 @@ def test_pause_suspend_wake_and_fork(cli, client):
     assert cli("exec", children[1], "--", "stat", "-c%s", "mark") == str(len(written[1]))
 
 
+def test_many_sandboxes_are_reported_in_the_order_given(cli, client):
+    running, paused = client.create(), client.create()
+    paused.do("pause")
+    # More than it works on at once, and the first takes the longest.
+    ids = [running.id, *[paused.id] * 10]
+    assert cli("suspend", *ids).split() == ids
+    assert "no sandbox 'nonesuch'" in cli("rm", running.id, "nonesuch", paused.id, code=1)
+    assert client.sandbox_ids() == []
+
+
 def test_checkpoints_and_rollback(cli, client):
     box = Sandbox(client, cli("create", "--name", "box", "--checkpoint-every", "1h"))
     assert box.get().ok()["checkpoints"]["interval"] == "3600s"

@@ -4,6 +4,77 @@
 #include "term/terminal.h"
 
 namespace space::cli {
+namespace {
+
+// Operates on several sandboxes at once, and reports on them in the order of their references.
+class Operator {
+ public:
+  struct Request {
+    std::string method;
+    std::string suffix;
+    json::object body;
+  };
+
+  Operator(ApiClient* client, Words references, Request request, bool prints_ids)
+      : client_(client),
+        references_(std::move(references)),
+        request_(std::move(request)),
+        prints_ids_(prints_ids),
+        outcomes_(references_.size()) {}
+
+  // The ids of those on which it succeeded.
+  Task<json::array> Run() {
+    // Few enough to leave room in the queues that other users of the server share.
+    constexpr size_t kAtOnce = 8;
+    TaskGroup lanes(co_await asio::this_coro::executor);
+    for (size_t lane = 1; lane < std::min(kAtOnce, references_.size()); ++lane)
+      lanes.Spawn(WorkOnOwnConnection());
+    co_await Work(client_);
+    co_await lanes.Join();
+    co_return std::move(succeeded_);
+  }
+
+ private:
+  Task<> WorkOnOwnConnection() {
+    ApiClient client = client_->Another();
+    co_await Work(&client);
+  }
+
+  Task<> Work(ApiClient* client) {
+    while (begun_ < references_.size()) {
+      const size_t index = begun_++;
+      outcomes_[index] = co_await Operate(client, references_[index]);
+      for (; reported_ < outcomes_.size() && outcomes_[reported_]; ++reported_)
+        Report(*outcomes_[reported_]);
+    }
+  }
+
+  Async<std::string> Operate(ApiClient* client, std::string reference) const {
+    CO_TRY_ASSIGN(const std::string path, co_await client->FindSandbox(reference));
+    std::string id;
+    const Result<> done =
+        co_await client->Operate(request_.method, path + request_.suffix, request_.body, &id);
+    if (done) co_return id;
+    co_return id.empty() ? done.error() : done.error().In(id);
+  }
+
+  void Report(const Result<std::string>& id) {
+    if (!id) return term::Notify(id.error().message);
+    succeeded_.emplace_back(*id);
+    if (prints_ids_) term::PrintLine(Printable(*id));
+  }
+
+  ApiClient* client_;
+  Words references_;
+  Request request_;
+  bool prints_ids_;
+  std::vector<std::optional<Result<std::string>>> outcomes_;
+  size_t begun_ = 0;
+  size_t reported_ = 0;
+  json::array succeeded_;
+};
+
+}  // namespace
 
 void DeclareSelection(Syntax& syntax, Selection* selection) {
   syntax.Positional("SANDBOX", &selection->sandboxes, "Names or ids", {.optional = true});
@@ -28,19 +99,8 @@ Async<int> OperateOnEach(ApiClient* client, Selection selection, Output output, 
         references.push_back(StringAt(sandbox.get_object(), "id"));
     }
   }
-  json::array succeeded;
-  for (const std::string& reference : references) {
-    const Result<std::string> path = co_await client->FindSandbox(reference);
-    std::string id;
-    if (const Result<> done =
-            path ? co_await client->Operate(method, *path + suffix, body, &id) : path.error();
-        !done) {
-      term::Notify((id.empty() ? done.error() : done.error().In(id)).message);
-      continue;
-    }
-    succeeded.emplace_back(id);
-    if (!output.json) term::PrintLine(Printable(id));
-  }
+  Operator each(client, references, {method, suffix, body}, !output.json);
+  const json::array succeeded = co_await each.Run();
   if (output.json) term::PrintJson(succeeded);
   co_return succeeded.size() == references.size() ? 0 : 1;
 }
