@@ -47,6 +47,8 @@ Result<json::object> ParseJsonObject(std::string_view text) {
 }
 
 std::string ToJson(json::value value) {
+  // Checking the text is much cheaper than rebuilding the value, and nearly all text is valid.
+  if (std::string text = json::serialize(value); ValidUtf8(text) == text) return text;
   RepairStrings(value);
   return json::serialize(value);
 }

@@ -68,6 +68,8 @@ std::string ValidUtf8(std::string_view text) {
 
 std::string Printable(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789abcdef";
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string out;
   for (const char c : ValidUtf8(text)) {
     const auto byte = static_cast<unsigned char>(c);

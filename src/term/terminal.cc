@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <csignal>
 #include <cstdlib>
 
@@ -15,9 +17,10 @@ namespace space::term {
 namespace {
 
 // JSON leaves DEL and the C1 controls as they are, and a terminal would act on them.
-std::string CompactJson(const json::value& value) {
+std::string WithoutControls(std::string json) {
+  if (json.find('\x7f') == std::string::npos && json.find('\xc2') == std::string::npos) return json;
   std::string out;
-  for (const char c : ToJson(value)) {
+  for (const char c : json) {
     const auto byte = static_cast<unsigned char>(c);
     const bool c1_control = out.ends_with('\xc2') && byte < 0xa0;
     if (c1_control) out.pop_back();
@@ -30,18 +33,49 @@ std::string CompactJson(const json::value& value) {
   return out;
 }
 
-std::string Pretty(const json::value& value, const std::string& indent) {
-  const std::string inner = indent + "  ";
-  std::vector<std::string> lines;
-  if (const json::object* object = value.if_object()) {
-    for (const auto& [key, member] : *object)
-      lines.push_back(StrCat(inner, CompactJson(key), ": ", Pretty(member, inner)));
-  } else if (const json::array* array = value.if_array()) {
-    for (const json::value& element : *array) lines.push_back(inner + Pretty(element, inner));
+// Boost writes 12.5 as 1.25E1. Only a number that would be very long keeps its exponent.
+std::string WithoutExponent(std::string_view number) {
+  double value = 0;
+  std::array<char, 32> text{};
+  std::from_chars(number.data(), number.data() + number.size(), value);
+  const auto [end, error] =
+      std::to_chars(text.data(), text.data() + text.size(), value, std::chars_format::fixed);
+  if (error != std::errc()) return std::string(number);
+  const std::string_view plain(text.data(), end);
+  return StrCat(plain, plain.find('.') == std::string_view::npos ? ".0" : "");
+}
+
+// Puts each member and element of compact JSON on a line of its own.
+std::string Indented(std::string_view json) {
+  std::string out;
+  size_t depth = 0;
+  const auto break_line = [&] { out.append(1, '\n').append(2 * depth, ' '); };
+  for (size_t at = 0; at < json.size(); ++at) {
+    const size_t start = at;
+    const char c = json[at];
+    if (c == '"') {
+      for (++at; json[at] != '"'; ++at) at += json[at] == '\\' ? 1 : 0;
+    }
+    const bool is_number = c == '-' || (c >= '0' && c <= '9');
+    if (is_number) at = std::min(json.find_first_of(",]}", at), json.size()) - 1;
+    const bool opens = c == '{' || c == '[';
+    const bool is_empty = opens && (json[at + 1] == '}' || json[at + 1] == ']');
+    if (is_empty) ++at;
+    if (c == '}' || c == ']') {
+      --depth;
+      break_line();
+    }
+    const std::string_view token = json.substr(start, at + 1 - start);
+    if (is_number && token.find_first_of("Ee") != std::string_view::npos) {
+      out += WithoutExponent(token);
+    } else {
+      out += token;
+    }
+    if (c == ':') out += ' ';
+    if (opens && !is_empty) ++depth;
+    if (c == ',' || (opens && !is_empty)) break_line();
   }
-  if (lines.empty()) return CompactJson(value);
-  const bool braces = value.is_object();
-  return StrCat(braces ? "{\n" : "[\n", Join(lines, ",\n"), '\n', indent, braces ? '}' : ']');
+  return out;
 }
 
 size_t Width(std::string_view text) {
@@ -63,9 +97,9 @@ void Notify(std::string_view message) {
   std::ignore = WriteAll(STDERR_FILENO, StrCat("space: ", Join(lines, "\n"), '\n'));
 }
 
-void PrintJson(const json::value& value) { PrintLine(Pretty(value, "")); }
+void PrintJson(const json::value& value) { PrintLine(Indented(WithoutControls(ToJson(value)))); }
 
-void PrintJsonLine(const json::value& value) { PrintLine(CompactJson(value)); }
+void PrintJsonLine(const json::value& value) { PrintLine(WithoutControls(ToJson(value))); }
 
 void PrintTable(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths;
@@ -74,14 +108,16 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows) {
     for (size_t i = 0; i < row.size(); ++i)
       widths[i] = std::max(widths[i], Width(Printable(row[i])));
   }
+  std::string text;
   for (const auto& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string cell = Printable(row[i]);
       line += cell + std::string(widths[i] - Width(cell) + 2, ' ');
     }
-    PrintLine(line.erase(line.find_last_not_of(' ') + 1));
+    text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
+  std::ignore = WriteAll(STDOUT_FILENO, text);
 }
 
 std::string ShellQuote(std::string_view text) {

@@ -24,5 +24,27 @@ TEST(Console, NothingThatIsPrintedCanDriveTheTerminal) {
             "{\n  \"name\": \"\\u001b\\u007f\\u009b\"\n}\n");
 }
 
+TEST(Console, JsonHasAValueOnEachLineAndPlainNumbers) {
+  testing::internal::CaptureStdout();
+  PrintJson(json::object{{"a\":{,\\", json::array{12.5, -0.001, 300.0, 1e300, -7, "1E1", true}},
+                         {"empty", json::array{json::object{}, json::array{}}}});
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), R"({
+  "a\":{,\\": [
+    12.5,
+    -0.001,
+    300.0,
+    1E300,
+    -7,
+    "1E1",
+    true
+  ],
+  "empty": [
+    {},
+    []
+  ]
+}
+)");
+}
+
 }  // namespace
 }  // namespace space::term

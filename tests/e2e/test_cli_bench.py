@@ -1,15 +1,16 @@
 """`space bench`. No test here asserts a time."""
 
 import json
+import re
 import signal
 
 from harness.server import eventually, launch
 
 
 def test_it_measures_everything_and_removes_only_its_own(cli, client, box):
-    report = json.loads(
-        cli("bench", "--rounds", "1", "--disk-mib", "17", "--memory-mib", "1", "--json")
-    )
+    text = cli("bench", "--rounds", "1", "--disk-mib", "17", "--memory-mib", "1", "--json")
+    assert not re.search(r"\d[eE][-+]?\d+,?$", text, re.MULTILINE)
+    report = json.loads(text)
     host = client.get("/v1/host").ok()
     assert (report["runtime"], report["emulated"]) == ("qemu", host["accelerator"] == "tcg")
     assert list(report["measures"]) == [

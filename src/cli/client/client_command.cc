@@ -48,13 +48,17 @@ Async<int> Output::PrintResource(ApiClient* client, std::string path, std::strin
 
 Async<int> Output::PrintList(Async<json::array> listing, Columns columns, bool quiet) const {
   CO_TRY_ASSIGN(const json::array items, co_await std::move(listing));
+  if (json) {
+    term::PrintJson(items);
+    co_return 0;
+  }
   std::vector<Words> rows;
   if (!quiet) rows.push_back(columns.header);
   for (const json::value& item : items) {
     rows.push_back(columns.row_of(item.get_object()));
     if (quiet) rows.back().resize(1);
   }
-  json ? term::PrintJson(items) : term::PrintTable(rows);
+  term::PrintTable(rows);
   co_return 0;
 }
 

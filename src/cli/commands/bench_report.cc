@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "base/units.h"
 
@@ -19,6 +20,8 @@ std::string Fixed(double value, int decimals) {
   return {text.data(),
           std::to_chars(text.data(), end, value, std::chars_format::fixed, decimals).ptr};
 }
+
+double Rounded(double value) { return std::round(value * 1000) / 1000; }
 
 double MibPerSecond(const Timings& timings) {
   return static_cast<double>(timings.bytes) / kMiB * 1000 / Percentile(timings.milliseconds, 50);
@@ -58,9 +61,9 @@ json::object TimingsJson(const json::object& host, const std::vector<Timings>& a
     json::object view = {{"succeeded", samples.size()}, {"failed", timings.failures}};
     for (const size_t percent : kPercents) {
       json::value& time = view[StrCat('p', percent, "_ms")];
-      if (!samples.empty()) time = Percentile(samples, percent);
+      if (!samples.empty()) time = Rounded(Percentile(samples, percent));
     }
-    if (timings.bytes > 0 && !samples.empty()) view["mib_per_s"] = MibPerSecond(timings);
+    if (timings.bytes > 0 && !samples.empty()) view["mib_per_s"] = Rounded(MibPerSecond(timings));
     measures[timings.measure] = std::move(view);
   }
   return {{"runtime", StringAt(host, "runtime")},
