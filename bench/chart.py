@@ -17,6 +17,7 @@ ORDER = [
     "scale",
     "host",
     "templates",
+    "interfaces",
 ]
 WIDTH, TOP, ROW, NAMES_END, MIDDLE = 1020, 56, 22, 360, 560
 # The scale is logarithmic, and a longer bar is cut off.

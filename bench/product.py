@@ -75,6 +75,7 @@ class Product(ExitStack):
         self.key, self.e2b_key = variables["SPACE_API_TOKEN"], variables["E2B_API_KEY"]
         self.address = variables["SPACE_API_URL"].removeprefix("http://")
         self.variables = {name: variables[name] for name in ("SPACE_API_URL", "SPACE_API_TOKEN")}
+        self.e2b_variables = {name: variables[name] for name in variables if name[:4] == "E2B_"}
         self.headers = f"Authorization: Bearer {self.key}\r\nContent-Type: application/json\r\n"
 
     def stop(self) -> None:
