@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/reasons.h"
 #include "host/templates/guest_setup.h"
+#include "host/tick.h"
 #include "vmm/absent_pages.h"
 #include "vmm/runtimes.h"
 #include "vmm/vm_files.h"
@@ -241,7 +242,7 @@ Task<runtime::Ending> VmHost::WaitForEnd(VmId id) {
   const LivePtr live = Find(id).value_or(nullptr);
   if (!live) co_return runtime::Ending{.how = "the VMM ended"};
   for (Deadline ping_at = After(4 * options_.guest_timeout);
-       !co_await live->vm().jail().WaitForExit(After(kHealthInterval));) {
+       !co_await live->vm().jail().WaitForExit(OnTick(After(kHealthInterval)));) {
     co_await live->EndIfBroken();
     if (!Passed(ping_at)) continue;
     co_await live->EndIfHung();
