@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import os
 
 from harness.client import Run, Sandbox
 from harness.server import eventually, in_parallel
@@ -70,15 +69,17 @@ def test_a_refused_request_leaves_no_sandbox_and_frees_its_key(client):
 def test_no_sandbox_stays_if_the_outcome_of_its_create_cannot_be_read(own_server):
     server = own_server()
     server.stop()
-    # The server reads an operation back from its database only if that operation has failed.
-    for devices in server.state.glob("snapshots/*/devices"):
-        os.truncate(devices, 1000)
+    # The server reads an operation back only if it could not store the sandbox's new state.
+    server.sql(
+        "CREATE TRIGGER refuse BEFORE UPDATE ON sandboxes WHEN NEW.state IN ('running', 'failed') "
+        "BEGIN SELECT RAISE(ABORT, 'refused'); END"
+    )
     server.sql(
         "CREATE TRIGGER spoil AFTER UPDATE OF state ON operations WHEN NEW.state = 'failed' "
         "BEGIN UPDATE operations SET details = 'spoilt' WHERE id = NEW.id; END"
     )
     server.start()
-    assert "JSON" in server.client.create_and_run(["true"]).error(500)["message"]
+    assert b"column details" in server.client.create_and_run(["true"]).body
     eventually(lambda: server.client.sandbox_ids() == [])
 
 

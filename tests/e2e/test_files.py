@@ -160,7 +160,7 @@ def test_a_batch_acts_like_its_writes_one_after_another(box):
     ]
 
 
-@pytest.mark.parametrize(("bad", "status"), [("/etc/passwd", 403), ("in/a/b", 400), ("in", 400)])
+@pytest.mark.parametrize(("bad", "status"), [("/etc/passwd", 403), ("in/a/b", 409), ("in", 400)])
 def test_a_batch_stops_at_its_first_failure(box, bad, status):
     files = [(path, b"x") for path in ("in/a", "in/b", bad, "in/c")]
     assert write_batch(box, files, parents=True).error(status)["details"]["files_written"] == "2"
