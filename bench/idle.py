@@ -13,6 +13,7 @@ from report import MIB, Report, Target, milliseconds
 from usage import mib, private_mib
 
 PORT, REQUESTS, IDLE_SECONDS, START_SECONDS = 8000, 10, 15, 120
+MOST_MIB = 24
 SERVER = ["python3", "-m", "http.server", str(PORT)]
 
 
@@ -68,7 +69,7 @@ def idle(report: Report, product: Product) -> None:
     ours = (sum(map(private_mib, product.own_processes())) - ours_before) / report.rounds
     total = [sum(each) + ours for each in zip(guest, vmm, strict=True)]
     template = Path(f"/proc/{vmms[0]}/fd/6").stat().st_blocks * 512 / MIB
-    report.add("An idle web server: host memory", "MiB", total, target=Target(plus=25))
+    report.add("An idle web server: host memory", "MiB", total, target=Target(plus=MOST_MIB))
     report.add("An idle web server: its guest's RAM", "MiB", guest)
     report.add("An idle web server: its VMM", "MiB", vmm)
     report.add("An idle web server: our processes", "MiB", [ours])
