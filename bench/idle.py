@@ -59,7 +59,8 @@ def idle(report: Report, product: Product) -> None:
     """Here a round is one more sandbox."""
     product.restart(pool_size=0)
     product.delete_all()
-    WebServer(product)  # After this one, what is paid once is paid, and libraries are shared.
+    for _ in range(2):  # After these, what is paid once is paid, and libraries are shared.
+        WebServer(product)
     ours_before = sum(map(private_mib, product.own_processes()))
     servers = [WebServer(product) for _ in range(report.rounds)]
     time.sleep(IDLE_SECONDS)
