@@ -1,6 +1,7 @@
 #include "store/sandbox_table.h"
 
 #include "store/checkpoint_table.h"
+#include "store/lost_disk_table.h"
 #include "store/operation_table.h"
 #include "store/saved_template_table.h"
 #include "support/store_fixture.h"
@@ -225,6 +226,23 @@ TEST_F(SandboxTableTest, RootsAreWhatSandboxesAndTheirCheckpointsName) {
   sandbox.state = SandboxState::kDeleted;
   Must(Apply({sandbox}));
   EXPECT_TRUE(Do(checkpoints_.Roots(org_)).empty());
+}
+
+TEST_F(SandboxTableTest, ALostDiskKeepsTheSnapshotThatItMayNeed) {
+  LostDiskTable lost(database_.get());
+  const VmId vm = VmId::New();
+  Sandbox sandbox = Add("a");
+  sandbox.manifest = "woken from";
+  Must(Apply({sandbox}));
+  Do(database_->Transact({LostDiskTable::Insert(vm, sandbox.id, Now())}));
+  sandbox.manifest = "saved elsewhere";
+  Must(Apply({sandbox}));
+  EXPECT_EQ(Do(lost.Find(vm)).value().manifest, "woken from");
+  EXPECT_THAT(Do(checkpoints_.Roots(org_)), testing::Contains("woken from"));
+
+  Do(lost.Replace(vm, {SnapshotId::New(), org_, sandbox.id, "recovered", false, "salvaged"}));
+  EXPECT_THAT(Do(checkpoints_.Roots(org_)),
+              testing::UnorderedElementsAre("saved elsewhere", "salvaged"));
 }
 
 TEST_F(SandboxTableTest, KeepsALifetimeAndAnIngress) {
