@@ -97,16 +97,18 @@ class Walk {
 
   Result<> Visit(const std::string& directory, uint32_t depth) {
     TRY_ASSIGN(const std::vector<Name> names, ReadNames(directory));
-    for (const auto& [name, may_be_directory] : names) {
+    for (bool searchable = false; const auto& [name, may_be_directory] : names) {
       if (listing_.more) break;
-      // Each page passes over all earlier ones, so it must not stat their files.
-      if (skip_ > 0 && (depth <= 1 || !may_be_directory)) {
+      // Each page passes over all earlier ones, so it must not stat their files. It does stat one
+      // in each directory, because a directory that refuses that gave those pages nothing.
+      if (searchable && skip_ > 0 && (depth <= 1 || !may_be_directory)) {
         --skip_;
         continue;
       }
       const Result<wire::FileEntry> entry = Describe(JoinPath(directory, name));
       if (!entry && entry.error().kind == ErrorKind::kNotFound) continue;  // Removed just now.
       if (!entry) return entry.error();
+      searchable = true;
       Add(*entry);
       // A directory that the user cannot read is listed, without its contents.
       if (depth > 1 && entry->type == wire::FileType::kDirectory) {

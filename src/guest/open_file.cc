@@ -114,8 +114,11 @@ Result<wire::FilesWritten> OpenFile::WriteMany(wire::WriteFiles request) {
     std::set<std::string> paths;
     for (auto& [target, data] : request.files) {
       target.path = ResolvePath(user, target.path);
-      if (target.append || target.user != first.user || target.privileged != first.privileged ||
-          LeadsThrough(target.path, paths))
+      // The earlier files are not in place yet, so stop at a path that may depend on one of them.
+      std::error_code error;
+      const std::string real = std::filesystem::weakly_canonical(target.path, error);
+      if (error || LeadsThrough(real, paths) || std::filesystem::is_symlink(target.path, error) ||
+          target.append || target.user != first.user || target.privileged != first.privileged)
         break;
       const Result<std::shared_ptr<OpenFile>> file = ToWrite(target, user);
       if (!file || !(*file)->Write(0, data)) break;
@@ -123,7 +126,7 @@ Result<wire::FilesWritten> OpenFile::WriteMany(wire::WriteFiles request) {
       // Unlike sync_file_range, it passes through the overlay.
       posix_fadvise((*file)->fd_.get(), 0, 0, POSIX_FADV_DONTNEED);
       files.push_back(*file);
-      paths.insert(target.path);
+      paths.insert(real);
     }
   }
   files.erase(std::ranges::find_if(files, [](const auto& file) { return !Flush(file->fd_, ""); }),

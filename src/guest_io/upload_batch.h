@@ -9,7 +9,8 @@
 namespace space::guest_io {
 
 // Call Open, Write and Close for each file, and Flush at the end. Any of them can report that an
-// earlier file failed. All files before that one are then written, and none after it.
+// earlier file failed. All files before that one are then written, and none after it,
+// unless the guest lost its connection or failed a flush: then later ones may be too.
 class UploadBatch {
  public:
   // Gets each file's absolute path, in order, once the file is on the guest's disk.

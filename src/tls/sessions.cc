@@ -31,16 +31,27 @@ int SessionsIndex() {
   return kIndex;
 }
 
+// When the sessions of a connection end. A server must not renew them by sending a late ticket.
+int EndIndex() {
+  static const int kIndex = SSL_get_ex_new_index(0, nullptr, nullptr, nullptr,
+                                                 // NOLINTNEXTLINE(google-runtime-int)
+                                                 [](void*, void* end, CRYPTO_EX_DATA*, int, long,
+                                                    void*) { delete static_cast<Deadline*>(end); });
+  return kIndex;
+}
+
 KeptSessions* SessionsOf(const SSL* ssl) {
   return static_cast<KeptSessions*>(SSL_CTX_get_ex_data(SSL_get_SSL_CTX(ssl), SessionsIndex()));
 }
 
 int KeepSession(SSL* ssl, SSL_SESSION* session) {
   const char* name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-  if (name == nullptr || SSL_version(ssl) < TLS1_3_VERSION || SSL_session_reused(ssl) == 1)
+  const auto* end = static_cast<const Deadline*>(SSL_get_ex_data(ssl, EndIndex()));
+  if (name == nullptr || end == nullptr || SSL_version(ssl) < TLS1_3_VERSION ||
+      SSL_session_reused(ssl) == 1)
     return 0;
   KeptSessions& kept = *SessionsOf(ssl);
-  kept[name] = {CopyOf(session), After(kSessionLifetime)};
+  kept[name] = {CopyOf(session), *end};
   if (kept.size() > kMostSessions)
     kept.erase(
         std::ranges::min_element(kept, {}, [](const auto& each) { return each.second.end; }));
@@ -63,6 +74,8 @@ void OfferSession(SSL* ssl) {
   const KeptSessions* kept = SessionsOf(ssl);
   const char* name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
   if (kept == nullptr || name == nullptr) return;
+  auto end = std::make_unique<Deadline>(After(kSessionLifetime));
+  if (SSL_set_ex_data(ssl, EndIndex(), end.get()) == 1) std::ignore = end.release();
   if (const auto found = kept->find(name); found != kept->end() && !Passed(found->second.end))
     SSL_set_session(ssl, CopyOf(found->second.session.get()).get());
 }

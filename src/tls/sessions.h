@@ -11,7 +11,7 @@ namespace space::tls {
 
 // Makes a context that verifies its servers keep the sessions of a few of them.
 Result<> KeepSessions(const Context& context);
-// Call it once the server is named, before the handshake. It does nothing if no session is kept.
+// Call it once the server is named, before the handshake. Otherwise its session is not kept.
 void OfferSession(SSL* ssl);
 // Call it if the handshake fails, in case the server cannot cope with what it was offered.
 void ForgetSession(const SSL* ssl);

@@ -160,7 +160,15 @@ def test_a_batch_acts_like_its_writes_one_after_another(box):
     ]
 
 
-@pytest.mark.parametrize(("bad", "status"), [("/etc/passwd", 403), ("in/a/b", 409), ("in", 400)])
+def test_a_batch_writes_through_a_link_to_one_of_its_own_files(box):
+    box.out("ln -s target link")
+    write_batch(box, [("target", b"first"), ("link", b"second")]).ok()
+    assert box.out("readlink link; cat target").split() == ["target", "second"]
+
+
+@pytest.mark.parametrize(
+    ("bad", "status"), [("/etc/passwd", 403), ("in/a/b", 409), ("in/.//a/b", 409), ("in", 400)]
+)
 def test_a_batch_stops_at_its_first_failure(box, bad, status):
     files = [(path, b"x") for path in ("in/a", "in/b", bad, "in/c")]
     assert write_batch(box, files, parents=True).error(status)["details"]["files_written"] == "2"
@@ -186,6 +194,12 @@ def test_a_long_listing_says_that_it_was_cut(box):
     assert {each["name"] for each in first["entries"] + rest["entries"]} == {
         str(n) for n in range(1, 10_006)
     }
+
+
+def test_a_later_page_is_not_shifted_by_a_directory_that_cannot_be_searched(box):
+    box.out("mkdir -p tree/a; touch tree/a/{1,2} tree/{b,c}; chmod 644 tree/a")
+    page = box.files("list", path="tree", depth=3, offset=2).ok()["entries"]
+    assert [each["name"] for each in page] == ["c"]
 
 
 def test_a_retried_append_happens_once(box):
