@@ -80,6 +80,8 @@ def test_no_sandbox_stays_if_the_outcome_of_its_create_cannot_be_read(own_server
     )
     server.start()
     assert b"column details" in server.client.create_and_run(["true"]).body
+    key = {"X-API-Key": server.variables["E2B_API_KEY"]}
+    assert server.client.post("/sandboxes", {"templateID": "base"}, headers=key).status == 500
     eventually(lambda: server.client.sandbox_ids() == [])
 
 
