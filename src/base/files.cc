@@ -89,7 +89,10 @@ Result<> Rename(const std::string& from, const std::string& to) {
 
 Result<> RemoveTree(const std::string& path) {
   std::error_code error;
-  std::filesystem::remove_all(path, error);
+  // It gives up at a file that something else has just removed.
+  do std::filesystem::remove_all(path, error);
+  while (error == std::errc::no_such_file_or_directory && Exists(path));
+  if (error == std::errc::no_such_file_or_directory) return Ok();
   if (error) return ErrnoError(error.value(), StrCat("removing ", Quote(path)));
   return Ok();
 }

@@ -5,6 +5,7 @@ import json
 
 from harness.client import Run, Sandbox
 from harness.server import eventually, in_parallel
+from harness.tenancy import send
 
 COUNT = ["sh", "-c", "echo ran >> runs; cat runs"]
 # No pool has this shape, so the create takes a while.
@@ -81,7 +82,7 @@ def test_no_sandbox_stays_if_the_outcome_of_its_create_cannot_be_read(own_server
     server.start()
     assert b"column details" in server.client.create_and_run(["true"]).body
     key = {"X-API-Key": server.variables["E2B_API_KEY"]}
-    assert server.client.post("/sandboxes", {"templateID": "base"}, headers=key).status == 500
+    assert send(server.client, "POST", "/sandboxes", {"templateID": "base"}, key)[0] == 500
     eventually(lambda: server.client.sandbox_ids() == [])
 
 
