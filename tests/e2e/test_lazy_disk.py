@@ -161,7 +161,7 @@ def test_a_delete_ends_a_save_that_waits_for_the_disk(own_server):
         server.start()
         saving = box.post(":checkpoint").ok()
         box.delete()
-        assert server.client.get(f"/v1/operations/{saving['id']}").ok()["state"] == "canceled"
+        assert server.client.get(f"/v1/operations/{saving['operation_id']}").ok()["state"] == "canceled"
 
 
 def test_a_delete_ends_a_guest_that_waits_for_its_disk(sleeper):
