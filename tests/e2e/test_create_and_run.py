@@ -82,7 +82,8 @@ def test_no_sandbox_stays_if_the_outcome_of_its_create_cannot_be_read(own_server
     server.start()
     assert b"column details" in server.client.create_and_run(["true"]).body
     key = {"X-API-Key": server.variables["E2B_API_KEY"]}
-    assert send(server.client, "POST", "/sandboxes", {"templateID": "base"}, key)[0] == 500
+    _, text = send(server.client, "POST", "/sandboxes", {"templateID": "base"}, key)
+    assert "column details" in text
     eventually(lambda: server.client.sandbox_ids() == [])
 
 
