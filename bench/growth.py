@@ -48,7 +48,7 @@ class Filled:
         self.product.operate(f"/v1/sandboxes/{self.id}:{verb}", body)
 
     def await_disks(self) -> None:
-        """Until every disk is whole: loading one takes CPU, and a whole one takes longer to free."""
+        """Until each is whole: loading takes CPU, and a whole disk takes longer to free."""
         while any(self.product.directory.glob("state/vms/*/disk-absent")):
             time.sleep(0.05)
 

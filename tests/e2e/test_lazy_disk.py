@@ -159,9 +159,9 @@ def test_a_delete_ends_a_save_that_waits_for_the_disk(own_server):
         box.do("wake")
         server.kill()
         server.start()
-        saving = box.post(":checkpoint").ok()
+        saving = box.post(":checkpoint").ok()["operation_id"]
         box.delete()
-        assert server.client.get(f"/v1/operations/{saving['operation_id']}").ok()["state"] == "canceled"
+        assert server.client.get(f"/v1/operations/{saving}").ok()["state"] == "canceled"
 
 
 def test_a_delete_ends_a_guest_that_waits_for_its_disk(sleeper):

@@ -41,7 +41,7 @@ def test_a_guest_that_writes_all_the_time_is_saved_at_one_instant(own_server):
     def carries_on(each):
         for _ in range(2):
             each.out(
-                "rm -f /dev/shm/turned; until [ -e /dev/shm/turned ]; do pgrep python3 || exit; done"
+                "cd /dev/shm; rm -f turned; until [ -e turned ]; do pgrep python3 || exit; done"
             )
 
     names = []

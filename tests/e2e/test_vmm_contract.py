@@ -283,7 +283,7 @@ class TestLifecycle:
 
     def test_no_change_to_memory_is_missed(self, lane, server):
         box = server.client.create()
-        box.out("yes | head -c 16M > /dev/shm/more")  # QEMU's memory is watched only if it is large.
+        box.out("yes | head -c 16M > /dev/shm/more")  # Only large memory is watched.
         tracked = lane.runtime == "firecracker" or CAN_WATCH_MEMORY
         check_that_no_change_is_missed(server, box, tracked, "/dev/shm")
         box.delete()
