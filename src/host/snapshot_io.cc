@@ -40,7 +40,7 @@ Duration CpuOfThisThread() {
 Async<runtime::Saved> SnapshotIo::Store(runtime::SnapshotRef previous, const vmm::Capture* capture,
                                         snapshot::Description description, Storing how) {
   using Rest = vmm::Capture::Rest;
-  if ((capture->disk_is_patch || capture->rest == Rest::kSaved) && previous.manifest.empty()) {
+  if ((capture->disk_is_patch || capture->own_memory) && previous.manifest.empty()) {
     co_return MakeError(ErrorKind::kConflict, "the snapshot that it came from is gone")
         .Because(reason::kSnapshotDamaged);
   }

@@ -22,6 +22,8 @@ from harness.volumes import Volume
 MOST_SANDBOXES = 4
 KILL_CHANCE = 0.2
 ON_VOLUME = "/data/mark"
+# Enough for each wake to load the disk lazily. A page's content depends on its place.
+LARGE = "yes 0123456789ab | head -c 33M"
 # They are dealt like cards, so that even a short run has every kind.
 DECK = [
     "create", "write", "write", "write", "pause", "suspend", "suspend", "wake", "checkpoint",
@@ -88,6 +90,9 @@ class Driver:
         volumes = [] if self.holder in self.model else [self.volume.at()]
         made = self.operate("/v1/sandboxes", {"template": "base", "volumes": volumes})["sandbox_id"]
         self.adopt(made)
+        Sandbox(self.client, made).out(
+            f"{LARGE} | dd of=large bs=1M iflag=fullblock oflag=direct conv=fsync"
+        )
         self.holder = made if volumes else self.holder
 
     def write(self, box, expected):
@@ -177,7 +182,9 @@ class Driver:
         self.despite_a_kill(request)
         del expected.checkpoints[chosen]
 
-    def delete(self, box, _):
+    def delete(self, box, expected):
+        if expected.state == "running":
+            self.check_large_file(box)
         self.operate(box.path, method="DELETE")
         del self.model[box.id]
 
@@ -205,6 +212,10 @@ class Driver:
             assert read(path) in possible, path
         assert box.id != self.holder or read(ON_VOLUME) == self.on_volume
 
+    def check_large_file(self, box):
+        """Not after each step, as that would load it."""
+        box.out(f"{LARGE} | cmp - <(dd if=large bs=1M iflag=direct status=none)")
+
     def check(self):
         """It wakes nothing."""
         listed = {
@@ -224,9 +235,11 @@ class Driver:
         for name, expected in self.model.items():
             box = Sandbox(self.client, name)
             self.check_contents(box, expected.marks)
+            self.check_large_file(box)
             for checkpoint, (memory, disk) in expected.checkpoints.items():
                 box.do("rollback", snapshot_name=checkpoint)
                 self.check_contents(box, (memory | {None} if name == self.holder else memory, disk))
+                self.check_large_file(box)
 
 
 @pytest.mark.parametrize(
@@ -246,6 +259,6 @@ def test_nothing_acknowledged_is_lost_and_nothing_leaks(exposed_server, count):
     server.client.delete_all()
     server.client.request("DELETE", driver.volume.path).ok()
     eventually(lambda: not chunks(server))
-    assert (server.jails(), list(server.state.glob("vms/vm_*"))) == ([], [])
+    assert (server.jails(), list(server.state.glob("vms/[vd]?_*"))) == ([], [])
     for table in ("sandboxes", "snapshots", "sessions", "operations WHERE completed_at IS NULL"):
         assert server.sql(f"SELECT * FROM {table}") == [], table
