@@ -41,10 +41,10 @@ class GuestChannel::Connection {
     if (std::exchange(stalled_, stalled)) ++thaws_;
   }
 
-  Async<> Greet(std::string padding, Duration timeout) {
+  Async<> Greet(Duration timeout) {
     const std::string hello = wire::Encode(wire::Hello{.nonce = nonce_});
-    CO_TRY_ASSIGN(const auto welcome, co_await Decoded<wire::Welcome>(Exchange(
-                                          wire::Hello::kOp, hello, timeout, std::move(padding))));
+    CO_TRY_ASSIGN(const auto welcome,
+                  co_await Decoded<wire::Welcome>(Exchange(wire::Hello::kOp, hello, timeout)));
     if (welcome.version == 0 || welcome.version > wire::kProtocolVersion) {
       co_return MakeError(ErrorKind::kGuest, "the sandbox's agent speaks protocol version ",
                           welcome.version, ", which this server does not know");
@@ -53,8 +53,7 @@ class GuestChannel::Connection {
     co_return Ok();
   }
 
-  Async<std::string> Exchange(uint8_t op, std::string payload, Duration timeout,
-                              std::string prefix = "") {
+  Async<std::string> Exchange(uint8_t op, std::string payload, Duration timeout) {
     // What frees something must get through when the limit is reached.
     const bool frees = op == wire::DetachReader::kOp || op == wire::CloseSocket::kOp ||
                        op == wire::CloseFile::kOp || op == wire::Signal::kOp ||
@@ -67,8 +66,7 @@ class GuestChannel::Connection {
     const uint32_t id = ++last_call_;
     const auto call = std::make_shared<OpenCall>();
     calls_[id] = call;
-    std::string bytes = wire::EncodeFrame({op, id, std::move(payload)});
-    Queue(op, prefix.empty() ? std::move(bytes) : prefix + bytes);
+    Queue(op, wire::EncodeFrame({op, id, std::move(payload)}));
     const uint64_t replies_before = replies_;
     for (uint64_t thaws_before = thaws_; !call->reply && !failure_;) {
       if (co_await call->answered.Wait(deadline) || call->reply) continue;
@@ -105,7 +103,11 @@ class GuestChannel::Connection {
 
   // Callers do not write by themselves, so a guest that reads slowly cannot outlast their
   // deadlines.
-  static Task<> WriteAll(std::shared_ptr<Connection> self) {
+  static Task<> WriteAll(std::shared_ptr<Connection> self, bool pads) {
+    // One copy for all, because a new server pads thousands of channels at once.
+    static const std::string kPadding = wire::ResyncPadding();
+    if (const auto stream = self->stream_; pads && !co_await stream->Write(kPadding, 24h))
+      self->Fail(Lost());
     while (!self->failure_) {
       if (self->outbox_.empty()) {
         co_await self->queued_.Wait(kNever);
@@ -232,10 +234,9 @@ Async<> GuestChannel::Connect(Duration timeout) {
   connection_ = connection;
   connection->SetStalled(stalled_);
   pumps_.Spawn(Connection::ReadAll(connection));
-  pumps_.Spawn(Connection::WriteAll(connection));
-  std::string padding = std::exchange(untouched_, false) ? "" : wire::ResyncPadding();
-  Result<> greeted = co_await connection->Greet(
-      std::move(padding), std::min(timeout, ceil<std::chrono::seconds>(left) + 0ms));
+  pumps_.Spawn(Connection::WriteAll(connection, !std::exchange(untouched_, false)));
+  Result<> greeted =
+      co_await connection->Greet(std::min(timeout, ceil<std::chrono::seconds>(left) + 0ms));
   if (!greeted) connection->Fail(greeted.error());
   co_return greeted;
 }
