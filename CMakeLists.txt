@@ -57,7 +57,7 @@ find_library(STATIC_LIBARCHIVE libarchive.a REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(library libpq libcurl libseccomp libnftables libmnl libnghttp2 ldns libcares libzstd zlib
-    prometheus-cpp-core)
+    libbrotlidec prometheus-cpp-core)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 if(SPACE_TESTS)

@@ -6,6 +6,10 @@ type Page<T> = { data: T[]; next_cursor: string | null };
 type ApiKey = { name: string; role: Role; created_at: string; expires_at: string | null };
 type Caller = { org: { name: string }; key: ApiKey };
 type Secret = {
+  kind: string;
+  query?: string[];
+  paths?: string[];
+  fields?: string[];
   name: string;
   hosts: string[];
   headers: string[];
@@ -115,6 +119,7 @@ type NetworkEntry = {
   action: "allow" | "deny";
   rule: string;
   secrets: string[];
+  note: string | null;
   bytes_sent: number;
   bytes_received: number;
   error: string | null;

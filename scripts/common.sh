@@ -44,7 +44,7 @@ install_build_packages() {
     ccache clang-19 cmake dpkg-dev lld-19 ninja-build pkgconf \
     "libboost$boost-dev" "libboost-json$boost-dev" "libboost-url$boost-dev" \
     libarchive-dev libcli11-dev libexpected-dev libseccomp-dev libspdlog-dev libsqlite3-dev \
-    libssl-dev libtomlplusplus-dev libzstd-dev zlib1g-dev \
+    libbrotli-dev libssl-dev libtomlplusplus-dev libzstd-dev zlib1g-dev \
     libc-ares-dev libldns-dev libmnl-dev libnftables-dev libnghttp2-dev \
     libcurl4-openssl-dev libpq-dev prometheus-cpp-dev \
     ca-certificates curl qemu-system-x86 \

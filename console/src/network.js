@@ -15,7 +15,7 @@ const textOf = ({ host, path }) => `${host}${path ?? ""}`.toLowerCase();
 function cells(entry) {
   const { host, port, method, path, status, secrets, count } = entry;
   const place = port && port !== 80 && port !== 443 ? `${host}:${port}` : host;
-  const notes = [method ?? entry.protocol, path, status && `→ ${status}`, entry.error];
+  const notes = [method ?? entry.protocol, path, status && `→ ${status}`, entry.error, entry.note];
   const note = [...notes, count > 1 && `×${count}`].filter(Boolean).join(" ");
   const size = entry.bytes_sent + entry.bytes_received;
   return [

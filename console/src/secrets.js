@@ -9,7 +9,7 @@ function askToSet(old, tag = "") {
   const name = ui.input({ required: true, value: old?.name ?? "", readOnly: Boolean(old) });
   const value = ui.input({ type: "password", required: !old, autofocus: Boolean(old) });
   const hosts = ui.input({ required: true, value: old?.hosts.join(", ") ?? "" });
-  const headers = ui.input({ value: old?.headers.join(", ") ?? "Authorization, X-API-Key" });
+  const headers = ui.input({ value: old?.headers.join(", ") ?? "Authorization, X-API-Key, vendor-keys" });
   async function submit() {
     const lists = { hosts: ui.wordsIn(hosts), headers: ui.wordsIn(headers) };
     await request("PUT", url`/secrets/${name.value}`, {
@@ -26,7 +26,9 @@ function askToSet(old, tag = "") {
   ui.ask(
     { title: old ? `Change ${old.name}` : "New secret", verb: "Save", submit },
     ui.field("Name", name),
-    ui.field("Value", value, old && "Without a new value, the lists can only be narrowed."),
+    // A value typed here would replace a whole credential of another kind.
+    (old?.kind ?? "value") === "value" &&
+      ui.field("Value", value, old && "Without a new value, the lists can only be narrowed."),
     ui.field("Hosts", hosts, "It goes only to these, such as api.github.com, and only over TLS."),
     ui.field("Headers", headers),
   );
@@ -40,7 +42,7 @@ async function askToChange(name) {
 
 /** @param {Secret} secret */
 function cells(secret) {
-  const { name, source } = secret;
+  const { name, source, kind } = secret;
   const remove = () =>
     ui.askToDelete(`Delete ${name}?`, "Requests that need it will be refused.", () =>
       call("DELETE", url`/secrets/${name}`),
@@ -49,11 +51,14 @@ function cells(secret) {
     ui.button("Change", () => askToChange(name), { name: `Change ${name}` }),
     ui.iconButton("trash", `Delete ${name}`, remove),
   ];
-  const origin = source && h("small", {}, `${source.name}: ${source.path}`);
+  const about = source ? `${source.name}: ${source.path}` : kind.replaceAll("_", " ");
+  const origin = about !== "value" && h("small", {}, about);
+  const { query = [], paths = [], fields = [] } = secret;
+  const elsewhere = [...query.map((each) => `?${each}`), ...paths, ...fields.map((each) => `.${each}`)];
   return [
     h("div", "named", h("strong", {}, name), origin),
     ui.chips(secret.hosts),
-    ui.chips(secret.headers),
+    ui.chips([...secret.headers, ...elsewhere]),
     ui.ago(secret.updated_at),
     may("member") && h("div", "row", ...actions),
   ];
@@ -62,7 +67,7 @@ function cells(secret) {
 /** @param {View} view */
 export function showSecrets(view) {
   const rows = ui.table(
-    ["Secret", "Hosts", "Headers", "Changed", ""],
+    ["Secret", "Hosts", "Goes in", "Changed", ""],
     cells,
     ui.empty("No secrets", "Add one, and sandboxes can use it without being able to read it."),
   );

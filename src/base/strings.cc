@@ -3,8 +3,19 @@
 #include <algorithm>
 #include <boost/nowide/utf/utf.hpp>
 #include <cctype>
+#include <cstdio>
 
 namespace space {
+namespace {
+
+// The joiners U+200C and U+200D are not among these, because some scripts and emoji need them.
+bool HidesOrReorders(uint32_t point) {
+  return point == 0x061c || point == 0x200b || point == 0x200e || point == 0x200f ||
+         (point >= 0x2028 && point <= 0x202e) || (point >= 0x2060 && point <= 0x2069) ||
+         point == 0xfeff;
+}
+
+}  // namespace
 
 std::vector<std::string_view> Split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
@@ -67,20 +78,21 @@ std::string ValidUtf8(std::string_view text) {
 }
 
 std::string Printable(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }))
     return std::string(text);
+  const std::string valid = ValidUtf8(text);
   std::string out;
-  for (const char c : ValidUtf8(text)) {
-    const auto byte = static_cast<unsigned char>(c);
-    // U+0080 to U+009F, encoded as C2 80 to C2 9F, are controls too.
-    const bool c1_control = out.ends_with('\xc2') && byte < 0xa0;
-    if (c1_control) out.pop_back();
-    if (c1_control || byte < 0x20 || byte == 0x7f) {
-      out += c == '\n' ? "\\n" : StrCat("\\x", kDigits[byte >> 4], kDigits[byte & 15]);
-    } else {
-      out += c;
+  for (const char *at = valid.data(), *end = at + valid.size(); at != end;) {
+    const char* start = at;
+    const uint32_t point = boost::nowide::utf::utf_traits<char>::decode_valid(at);
+    const bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
+    if (!control && !HidesOrReorders(point)) {
+      out.append(start, at);
+      continue;
     }
+    char escape[12];
+    std::snprintf(escape, sizeof(escape), control ? "\\x%02x" : "\\u%04x", point);
+    out += point == '\n' ? "\\n" : escape;
   }
   return out;
 }

@@ -5,6 +5,7 @@
 #include "api/preview/hosts.h"
 #include "base/files.h"
 #include "base/host_size.h"
+#include "base/lookalikes.h"
 #include "config/config_keys.h"
 #include "config/data_directory.h"
 #include "policy/destination.h"
@@ -164,8 +165,12 @@ Result<Config> ParseConfig(std::string_view text, std::string_view source) {
       applied = MakeError(ErrorKind::kInvalid, "tls.certificate and tls.key go together");
     if (!applied) return applied.error().In(source);
   } catch (const toml::parse_error& error) {
-    return MakeError(ErrorKind::kInvalid, source, ": line ", error.source().begin.line, ": ",
-                     Printable(error.description()));
+    const size_t line = error.source().begin.line;
+    const std::vector<std::string_view> lines = Split(WithoutByteOrderMark(text), '\n');
+    const auto odd = FindLookalike(line - 1 < lines.size() ? lines[line - 1] : "");
+    return MakeError(
+        ErrorKind::kInvalid, source, ": line ", line, ": ", Printable(error.description()),
+        odd ? StrCat(". The line has ", *odd, "; type it again in a plain editor") : "");
   }
   if (config.runtime == vmm::VmmKind::kFirecracker &&
       config.accelerator == vmm::Accelerator::kEmulated) {

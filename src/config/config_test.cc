@@ -86,6 +86,7 @@ TEST(Config, AnErrorNamesTheFileAndTheLine) {
       {"cluster.advertise = 'worker.test:9'", "f: line 1: cluster.advertise: 'worker.test:9' is"},
       {"\xff\xfe[", "f: it is in UTF-16"},
       {"\n\nlisten = 'open", "f: line 3: "},
+      {"\nlisten = \u201c127.0.0.1:1\u201d", "The line has a curly quote (U+201C)"},
       {"pool.size = 1\npool.size = 2", "f: line 2: "}};
   for (const auto& [text, message] : cases) {
     EXPECT_THAT(ParseConfig(text, "f"), Fails(ErrorKind::kInvalid, message));

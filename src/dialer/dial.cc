@@ -144,6 +144,14 @@ Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy
   co_return Connection{refusal};
 }
 
+Async<Fd> DialPublic(const Settings* settings, std::string name, uint16_t port) {
+  const policy::Policy open{.default_allow = true};
+  CO_TRY_ASSIGN(Connection made, co_await DialFor(settings, &open, {.name = name, .port = port}));
+  if (made.socket) co_return std::move(made.socket);
+  co_return MakeError(ErrorKind::kForbidden, "the address of ", name,
+                      " is private, and not in egress.reachable_private");
+}
+
 Async<Fd> DialUnchecked(std::string host, uint16_t port) {
   CO_TRY_ASSIGN(const std::vector<Address> addresses, co_await Resolve(std::move(host), {}));
   Result<Fd> socket;

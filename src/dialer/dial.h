@@ -15,6 +15,8 @@ struct Connection {
 // A name that the policy denies is not looked up. If `policy` changes during the call, the later
 // checks use the new one.
 Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy, Dial request);
+// Refuses only what no policy can reach.
+Async<Fd> DialPublic(const Settings* settings, std::string name, uint16_t port);
 Async<Fd> DialUnchecked(std::string host, uint16_t port);
 
 }  // namespace space::dialer

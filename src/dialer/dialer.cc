@@ -66,7 +66,9 @@ class Dialer {
 
   Task<> AnswerServer(wire::Frame frame) {
     const auto request = wire::Decode<DialForServer>(frame.payload).value_or(DialForServer());
-    const Result<Fd> socket = co_await DialUnchecked(request.host, request.port);
+    const Result<Fd> socket =
+        co_await (request.for_user ? DialPublic(&settings_, request.host, request.port)
+                                   : DialUnchecked(request.host, request.port));
     std::ignore = co_await (socket ? server_.Reply<Done>(frame.call, Done{}, Attached(*socket))
                                    : server_.Reply<Done>(frame.call, socket.error()));
   }

@@ -11,7 +11,7 @@
 namespace space::dialer {
 
 // Increase this when a message here or in gateway/protocol.h changes, or a struct inside one does.
-inline constexpr uint32_t kProtocolVersion = 4;
+inline constexpr uint32_t kProtocolVersion = 5;
 
 // An upgrade can replace space-net under a running server, and it must not then misread a policy.
 inline Result<> CheckVersion(uint32_t version) {
@@ -56,6 +56,8 @@ struct DialForServer {
   using Reply = Done;
   std::string host;
   uint16_t port = 0;
+  // A user named the host, so it gets the checks and the proxy of a sandbox with an open network.
+  bool for_user = false;
 };
 
 // In a cluster, the time at which all traffic is cut, unless another Lease comes. Gateways get it

@@ -73,11 +73,10 @@ Async<Fd> DialerKeeper::Admit(VmId vm, policy::Policy policy, bool relink) {
   co_return std::move(ends.first);
 }
 
-Async<Fd> DialerKeeper::Connect(std::string host, uint16_t port) {
+Async<Fd> DialerKeeper::Connect(dialer::DialForServer to) {
   CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
   Fd socket;
-  CO_TRY(co_await control->Call(dialer::DialForServer{host, port}, After(kDialerTimeout), {},
-                                &socket));
+  CO_TRY(co_await control->Call(to, After(kDialerTimeout), {}, &socket));
   co_return socket;
 }
 

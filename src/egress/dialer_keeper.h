@@ -17,8 +17,8 @@ class DialerKeeper {
   // Sets a sandbox's policy. Returns the gateway's end of a new link, if `relink` or if the dialer
   // has none.
   Async<Fd> Admit(VmId vm, policy::Policy policy, bool relink);
-  // Connects to one of the operator's own services.
-  Async<Fd> Connect(std::string host, uint16_t port);
+  // Connects for the server itself.
+  Async<Fd> Connect(dialer::DialForServer to);
 
   // See dialer::Lease. The running dialer has it when the task ends, and later dialers get it too.
   Task<> SetLease(Deadline end);

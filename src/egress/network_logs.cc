@@ -18,7 +18,7 @@ void Clean(policy::LogEntry& entry) {
   made.secrets.resize(std::min(made.secrets.size(), 2 * policy::kMaxSecrets));
   std::erase_if(made.secrets, [](const auto& name) { return !policy::CheckSecretName(name); });
   for (std::string* text :
-       {&made.host, &made.address, &made.method, &made.path, &made.rule, &made.error})
+       {&made.host, &made.address, &made.method, &made.path, &made.rule, &made.error, &made.note})
     *text = Printable(std::string_view(*text).substr(0, kKiB));
   entry.time_micros = std::min(entry.time_micros, ToMicros(Now()));
 }

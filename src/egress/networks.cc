@@ -1,6 +1,7 @@
 #include "egress/networks.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/crypto.h"
 #include "base/log.h"
@@ -43,13 +44,6 @@ std::vector<HeaderUse> UsesIn(const policy::Document& document) {
   return uses;
 }
 
-std::set<std::string> SecretsOf(const NetworkSpec& spec) {
-  std::set<std::string> names;
-  for (const policy::Placeholder& placeholder : spec.placeholders) names.insert(placeholder.secret);
-  for (const HeaderUse& use : UsesIn(spec.policy)) names.insert(use.secret);
-  return names;
-}
-
 // The secret, if it exists and may go wherever `use` says.
 Async<Secret> Covering(Secrets* secrets, OrgId org, std::string name, policy::Scope use,
                        std::string field, bool takes_unbound = false) {
@@ -64,20 +58,41 @@ Async<Secret> Covering(Secrets* secrets, OrgId org, std::string name, policy::Sc
                        covered.error().message);
 }
 
+// An AWS key needs two. `asked` is the secret's name, unless the user chose another.
+std::vector<std::string> VariablesFor(const Secret& secret, const std::string& asked) {
+  if (secret.kind != policy::SecretKind::kAws) return {asked};
+  const std::string stem = asked == secret.name ? "AWS" : asked;
+  return {stem + "_ACCESS_KEY_ID", stem + "_SECRET_ACCESS_KEY"};
+}
+
 Task<> Logging(Async<> task) { LogIfFailed(co_await std::move(task), "updating a gateway"); }
 
 }  // namespace
 
+std::set<std::string> SecretsOf(const NetworkSpec& spec) {
+  std::set<std::string> names;
+  for (const policy::Placeholder& placeholder : spec.placeholders) names.insert(placeholder.secret);
+  for (const HeaderUse& use : UsesIn(spec.policy)) names.insert(use.secret);
+  return names;
+}
+
 Async<> Networks::BindPlaceholders(OrgId org, std::vector<policy::Placeholder>* placeholders) {
-  for (size_t index = 0; policy::Placeholder & placeholder : *placeholders) {
-    policy::Scope& scope = placeholder.scope;
-    CO_TRY_ASSIGN(const Secret secret, co_await Covering(secrets_, org, placeholder.secret, scope,
-                                                         StrCat("secrets[", index++, ']')));
-    if (scope.hosts.empty()) scope.hosts = secret.scope.hosts;
-    if (scope.headers.empty()) scope.headers = secret.scope.headers;
-    placeholder.text = StrCat(policy::kPlaceholderPrefix, ToHex(RandomBytes(16)));
+  std::vector<policy::Placeholder> bound;
+  for (size_t index = 0; policy::Placeholder placeholder : *placeholders) {
+    const std::string field = StrCat("secrets[", index++, ']');
+    CO_TRY_ASSIGN(const Secret secret,
+                  co_await Covering(secrets_, org, placeholder.secret, placeholder.scope, field));
+    placeholder.scope.FillFrom(secret.scope);
+    for (std::string& variable : VariablesFor(secret, placeholder.env)) {
+      if (!policy::IsVariableName(variable))
+        co_return FieldError(ErrorKind::kSchema, field + ".env", Quote(variable),
+                             " is not a variable's name; give one");
+      bound.push_back({secret.name, std::move(variable), secret.PlaceholderOf(RandomBytes(16)),
+                       placeholder.scope});
+    }
   }
-  co_return Ok();
+  *placeholders = std::move(bound);
+  co_return policy::CheckPlaceholders(*placeholders);
 }
 
 Async<> Networks::Check(OrgId org, NetworkSpec spec, policy::Document replaced) {
@@ -87,8 +102,14 @@ Async<> Networks::Check(OrgId org, NetworkSpec spec, policy::Document replaced) 
                         " secrets");
   const std::vector<HeaderUse> kept = UsesIn(replaced);
   for (const HeaderUse& use : UsesIn(spec.policy)) {
-    if (std::ranges::none_of(kept, [&use](const HeaderUse& each) { return each.Covers(use); }))
-      CO_TRY(co_await Covering(secrets_, org, use.secret, use.scope, use.field, use.takes_unbound));
+    if (std::ranges::any_of(kept, [&use](const HeaderUse& each) { return each.Covers(use); }))
+      continue;
+    CO_TRY_ASSIGN(const Secret secret, co_await Covering(secrets_, org, use.secret, use.scope,
+                                                         use.field, use.takes_unbound));
+    if (secret.kind == policy::SecretKind::kAws) {
+      co_return FieldError(ErrorKind::kSchema, use.field, "the secret ", use.secret,
+                           " is an AWS key, which only signs; give it to the sandbox instead");
+    }
   }
   co_return Ok();
 }
@@ -118,8 +139,8 @@ Async<> Networks::Apply(ConnectedPtr connected) {
     co_return settings.error().In("the sandbox has no network");
   }
   connected->open = settings->policy.AllowsAnything();
-  const auto is_reference = [](const gateway::Secret& secret) { return secret.value.empty(); };
-  if (std::ranges::any_of(settings->secrets, is_reference) &&
+  const auto is_fetched = [](const gateway::Secret& secret) { return secret.value.empty(); };
+  if (std::ranges::any_of(settings->secrets, is_fetched) &&
       !std::exchange(connected->supplying, true))
     tasks_.Spawn(SupplySecrets(connected));
   co_return co_await gateways_->Configure(connected->vm, std::move(*settings));
@@ -160,16 +181,35 @@ Task<> Networks::ReadSecretAgain(OrgId org, std::string name) {
   co_await applying.Join();
 }
 
+template <typename Answer>
+Task<> Networks::Deliver(VmId vm, Task<Answer> answer, Semaphore::Permit turn) {
+  Answer message = co_await std::move(answer);
+  std::ignore = co_await gateways_->Call(std::move(vm), std::move(message), After(5s));
+  turn.reset();
+}
+
 Task<> Networks::SupplySecrets(ConnectedPtr connected) {
+  const OrgId& org = connected->org;
+  const VmId& vm = connected->vm;
   while (!connected->ended) {
-    const auto news = co_await gateways_->Call(connected->vm, gateway::AwaitNews{}, kNever);
-    // A gateway gets only its own sandbox's secrets, whatever it asks for.
-    for (const std::string& name : SecretsOf(connected->spec)) {
-      if (!news || std::ranges::count(news->wanted_secrets, name) == 0) continue;
-      gateway::SupplySecret supply = co_await secrets_->Fetch(connected->org, name);
-      std::ignore = co_await gateways_->Call(connected->vm, std::move(supply), After(5s));
+    Result<gateway::News> news = co_await gateways_->Call(vm, gateway::AwaitNews{}, kNever);
+    if (!news) {
+      co_await Sleep(500ms);
+      continue;
     }
-    co_await Sleep(news ? 10ms : 500ms);
+    // A gateway gets only its own sandbox's secrets, whatever it asks for.
+    for (gateway::Want& want : news->wanted_secrets | std::views::take(policy::kMaxSecrets)) {
+      Semaphore::Permit turn = co_await connected->answering.Acquire(kNever);
+      if (SecretsOf(connected->spec).contains(want.secret))
+        tasks_.Spawn(Deliver(vm, supply_->Fetch(org, std::move(want)), std::move(turn)));
+    }
+    if (std::optional<gateway::TokenRequest>& request = news->token_request) {
+      Semaphore::Permit turn = co_await connected->answering.Acquire(kNever);
+      if (std::ranges::count(connected->spec.placeholders, request->secret,
+                             &policy::Placeholder::secret) > 0)
+        tasks_.Spawn(Deliver(vm, supply_->Answer(org, std::move(*request)), std::move(turn)));
+    }
+    co_await Sleep(10ms);
   }
 }
 

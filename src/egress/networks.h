@@ -3,20 +3,24 @@
 #pragma once
 
 #include "egress/network_logs.h"
-#include "egress/secrets.h"
+#include "egress/secret_supply.h"
 #include "runtime/network.h"
 
 namespace space::egress {
+
+// The names of those that its placeholders and its policy use.
+std::set<std::string> SecretsOf(const NetworkSpec& spec);
 
 class Networks final : public runtime::Network {
  public:
   // Makes the other workers of a cluster call ReadSecretAgain. Null on one machine.
   using Spread = std::function<Async<>(OrgId, std::string)>;
 
-  Networks(const Executor& executor, Gateways* gateways, Secrets* secrets, NetworkLogs* logs,
-           policy::Profiles profiles, Spread spread)
+  Networks(const Executor& executor, Gateways* gateways, Secrets* secrets, SecretSupply* supply,
+           NetworkLogs* logs, policy::Profiles profiles, Spread spread)
       : gateways_(gateways),
         secrets_(secrets),
+        supply_(supply),
         logs_(logs),
         profiles_(std::move(profiles)),
         spread_(std::move(spread)),
@@ -49,6 +53,7 @@ class Networks final : public runtime::Network {
     bool supplying = false;
     bool ended = false;
     Semaphore applying{1};
+    Semaphore answering{8};  // Its gateway's requests for secrets and tokens.
   };
   using ConnectedPtr = std::shared_ptr<Connected>;
 
@@ -56,9 +61,12 @@ class Networks final : public runtime::Network {
   Async<> Apply(ConnectedPtr connected);
   Task<> ApplyLater(ConnectedPtr connected);
   Task<> SupplySecrets(ConnectedPtr connected);
+  template <typename Answer>
+  Task<> Deliver(VmId vm, Task<Answer> answer, Semaphore::Permit turn);
 
   Gateways* gateways_;
   Secrets* secrets_;
+  SecretSupply* supply_;
   NetworkLogs* logs_;
   policy::Profiles profiles_;
   std::map<SandboxId, ConnectedPtr> connected_;

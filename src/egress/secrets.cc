@@ -9,14 +9,42 @@ namespace {
 
 constexpr int64_t kMaxSecretsPerOrg = 10'000;
 constexpr int kTries = 16;
-// Failures are cached, so that a failing source is not asked again for every request.
-constexpr Duration kFailureLifetime = 1s;
 
 // Bound into the ciphertext, so that whoever can write the database cannot redirect a value.
 std::string ContextOf(const Secret& secret) {
   std::string context = StrCat(secret.org.str(), '\n', secret.name, '\n');
   for (const policy::Destination& host : secret.scope.hosts) context += host.ToString() + ' ';
-  return StrCat(context, '\n', Join(secret.scope.headers, " "));
+  context += StrCat('\n', Join(secret.scope.headers, " "));
+  // What is at its default adds nothing, as the secrets that were stored without it must open.
+  for (const policy::PlaceList& list : policy::kPlaceLists) {
+    const std::vector<std::string>& names = secret.scope.*list.names;
+    if (list.place != policy::Place::kHeader && !names.empty())
+      context += StrCat('\n', list.key, ' ', Join(names, " "));
+  }
+  if (secret.kind == policy::SecretKind::kValue) return context;
+  return StrCat(context, "\nkind ", policy::kSecretKinds(secret.kind));
+}
+
+Result<> ChangeScope(SecretChange change, Secret* secret) {
+  const bool names_places = std::ranges::any_of(policy::kPlaceLists, [&](const auto& list) {
+    return !(change.scope.*list.names).empty() &&
+           change.scope.*list.names != secret->scope.*list.names;
+  });
+  policy::Scope& scope = change.scope;
+  scope.FillFrom(secret->scope);
+  for (const policy::Place place : change.emptied) (scope.*policy::ListOf(place).names).clear();
+  if (scope.hosts.empty() && (secret->is_reference() || secret->kind != policy::SecretKind::kValue))
+    return FieldError(ErrorKind::kSchema, "hosts", "is required, except with a plain value");
+  if (secret->kind == policy::SecretKind::kAws) {
+    if (names_places)
+      return MakeError(ErrorKind::kSchema,
+                       "an AWS key signs requests, so it has no headers, query, paths or fields");
+    scope = {std::move(scope.hosts), {"Authorization"}};
+  }
+  if (!scope.hosts.empty() && scope.headers.empty())
+    scope.headers = {"Authorization", "X-API-Key", std::string(policy::kVendorHeaders)};
+  secret->scope = std::move(scope);
+  return Ok();
 }
 
 Error NoSuchSecret(std::string_view name) {
@@ -34,6 +62,29 @@ Result<std::string> Secrets::Open(const Secret& secret) const {
   return MakeError(
       ErrorKind::kConflict, "the secret ", secret.name,
       " cannot be decrypted, as it or the file secrets-key has been changed; set its value again");
+}
+
+Result<OpenedSecret> Secrets::OpenCredential(Secret secret) const {
+  TRY_ASSIGN(const std::string text, Open(secret));
+  TRY_ASSIGN(const json::object object, ParseJsonObject(text));
+  const ObjectReader fields(object);
+  OpenedSecret opened{secret, ReadCredential(secret.kind, fields), ToHex(Sha256(text))};
+  TRY(fields.Finish());
+  const auto* oauth = std::get_if<OauthCredential>(&opened.credential);
+  if (oauth != nullptr && oauth->takes_login) {
+    opened.login_placeholder = secret.PlaceholderOf(
+        HmacSha256(key_, StrCat("login placeholder\n", secret.org.str(), '\n', secret.name)));
+  }
+  return opened;
+}
+
+// For a secret whose credential has been given again. That is how a user ends a login.
+bool Secrets::KeepsTokens(const Secret& earlier, const Secret& next) const {
+  if (earlier.kind != policy::SecretKind::kOauth || next.kind != earlier.kind) return false;
+  const Result<OpenedSecret> before = OpenCredential(earlier);
+  const Result<OpenedSecret> after = OpenCredential(next);
+  return before && after && after->login_placeholder.empty() &&
+         before->Lineage() == after->Lineage();
 }
 
 Async<const SecretSource*> Secrets::SourceOf(Secret secret) {
@@ -78,21 +129,25 @@ Async<Secret> Secrets::TryToPut(OrgId org, std::string name, SecretChange change
     }
   } else {
     secret.reference = change.reference.value_or(SecretReference());
+    // The headers that an AWS key is stored with are not its owner's choice.
+    if (std::exchange(secret.kind, change.kind) == policy::SecretKind::kAws &&
+        secret.kind != policy::SecretKind::kAws)
+      secret.scope.headers.clear();
+    secret.details = secret.kind == policy::SecretKind::kValue
+                         ? json::object()
+                         : DetailsOf(ParseJsonObject(*change.value).value_or(json::object()));
   }
-  if (!change.scope.hosts.empty()) secret.scope.hosts = std::move(change.scope.hosts);
-  if (!change.scope.headers.empty()) secret.scope.headers = std::move(change.scope.headers);
-  if (secret.scope.hosts.empty() && secret.is_reference()) {
-    co_return FieldError(ErrorKind::kSchema, "hosts", "is required with a source");
-  }
-  if (!secret.is_unbound() && secret.scope.headers.empty())
-    secret.scope.headers = {"Authorization", "X-API-Key"};
+  CO_TRY(ChangeScope(change, &secret));
+  secret.placeholder_prefix = change.placeholder_prefix.value_or(secret.placeholder_prefix);
   if (change.labels) secret.labels = std::move(*change.labels);
   if (change.reference) CO_TRY(co_await SourceOf(secret));
   secret.sealed_value = change.value ? Encrypt(key_, *change.value, ContextOf(secret)) : "";
   secret.version += 1;
   const Timestamp replaces = secret.updated_at;
   secret.updated_at = std::max(Now(), FromMicros(ToMicros(replaces) + 1));
-  CO_TRY(co_await table_.Save(secret, replaces));
+  const bool drops_tokens = earlier && !narrows && !KeepsTokens(*earlier, secret);
+  if (drops_tokens) secret.sealed_tokens.clear();
+  CO_TRY(co_await table_.Save(secret, replaces, drops_tokens));
   co_return secret;
 }
 
@@ -111,31 +166,28 @@ Async<> Secrets::Delete(OrgId org, std::string name) {
 Async<std::optional<gateway::Secret>> Secrets::ForGateway(OrgId org, std::string name) {
   CO_TRY_ASSIGN(const std::optional<Secret> secret, co_await table_.Find(std::move(org), name));
   if (!secret) co_return std::nullopt;
-  const Result<std::string> value = secret->is_reference() ? "" : Open(*secret);
-  LogIfFailed(value, "leaving a secret out");
-  if (!value) co_return std::nullopt;
   // The version is a time, because a counter would start again when a name is reused.
-  co_return gateway::Secret{name, ToMicros(secret->updated_at), secret->scope, *value,
-                            secret->is_unbound()};
-}
-
-Async<> Secrets::FetchInto(OrgId org, gateway::SupplySecret* supply) {
-  CO_TRY_ASSIGN(const Secret secret, co_await Get(std::move(org), supply->name));
-  supply->version = ToMicros(secret.updated_at);
-  CO_TRY_ASSIGN(const SecretSource* source, co_await SourceOf(secret));
-  CO_TRY_ASSIGN(supply->value, co_await sources_->Fetch(secret.reference));
-  supply->lifetime_ms = source->refresh.count();
-  co_return Ok();
-}
-
-Task<gateway::SupplySecret> Secrets::Fetch(OrgId org, std::string name) {
-  gateway::SupplySecret supply{.name = std::move(name), .lifetime_ms = kFailureLifetime.count()};
-  if (const Result<> fetched = co_await FetchInto(std::move(org), &supply); !fetched) {
-    LogIfFailed(fetched, "fetching the secret ", supply.name);
-    // The guest is told this, and the details of the operator's store are not its business.
-    supply.failure = "its source failed; the server's log says how";
-  }
-  co_return supply;
+  gateway::Secret given{name, ToMicros(secret->updated_at), secret->scope,
+                        "",   secret->is_unbound(),         secret->kind};
+  const auto fill = [&]() -> Result<> {
+    if (secret->is_reference()) return Ok();
+    if (secret->kind == policy::SecretKind::kValue) {
+      TRY_ASSIGN(given.value, Open(*secret));
+      return Ok();
+    }
+    TRY_ASSIGN(const OpenedSecret opened, OpenCredential(*secret));
+    const Credential* credential = &opened.credential;
+    if (const auto* aws = std::get_if<AwsCredential>(credential)) given.services = aws->services;
+    if (const auto* oauth = std::get_if<OauthCredential>(credential))
+      given.token_url = oauth->token_url;
+    if (const auto* google = std::get_if<GoogleCredential>(credential))
+      given.token_url = google->token_url;
+    given.login_placeholder = opened.login_placeholder;
+    return Ok();
+  };
+  const Result<> filled = fill();
+  LogIfFailed(filled, "leaving a secret out");
+  co_return filled ? std::optional(std::move(given)) : std::nullopt;
 }
 
 }  // namespace space::egress

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "egress/secret_sources.h"
-#include "gateway/protocol.h"
+#include "egress/token_keeper.h"
 #include "store/key_table.h"
 
 namespace space::egress {
@@ -12,6 +12,10 @@ struct SecretChange {
   std::optional<SecretReference> reference;
   policy::Scope scope;  // What is empty stays as it is, or takes its default.
   std::optional<std::map<std::string, std::string>> labels;
+  // For any other kind, `value` is a JSON object that ReadCredential accepts.
+  policy::SecretKind kind = policy::SecretKind::kValue;
+  std::vector<policy::Place> emptied;             // The lists of the scope that become empty.
+  std::optional<std::string> placeholder_prefix;  // Empty for the usual one.
 
   // kNewUnbound makes one that needs no hosts, and is kConflict if the name is taken.
   enum class Target : uint8_t { kAny, kNewUnbound, kExisting };
@@ -36,14 +40,15 @@ class Secrets {
 
   // Nothing if it is deleted, or cannot be decrypted.
   Async<std::optional<gateway::Secret>> ForGateway(OrgId org, std::string name);
-  // Fetches the value of a secret that refers to a source.
-  Task<gateway::SupplySecret> Fetch(OrgId org, std::string name);
+  // The secret's kind is not kValue.
+  Result<OpenedSecret> OpenCredential(Secret secret) const;
+  // Fails unless the secret refers to a source that it may use.
+  Async<const SecretSource*> SourceOf(Secret secret);
 
  private:
   Async<Secret> TryToPut(OrgId org, std::string name, SecretChange change);
   Result<std::string> Open(const Secret& secret) const;
-  Async<const SecretSource*> SourceOf(Secret secret);
-  Async<> FetchInto(OrgId org, gateway::SupplySecret* supply);
+  bool KeepsTokens(const Secret& earlier, const Secret& next) const;
 
   store::SecretTable table_;
   store::KeyTable orgs_;

@@ -41,7 +41,7 @@ class SecretsTest : public store::StoreFixture {
 TEST_F(SecretsTest, StoresAValueOnlyEncrypted) {
   EXPECT_EQ(ValueOf(org_, "T"), kValue);
   const Secret stored = Do(secrets_.Get(org_, "T"));
-  EXPECT_THAT(stored.scope.headers, ElementsAre("Authorization", "X-API-Key"));
+  EXPECT_THAT(stored.scope.headers, ElementsAre("Authorization", "X-API-Key", "vendor-keys"));
   EXPECT_THAT(stored.sealed_value, testing::Not(testing::HasSubstr(kValue)));
   Secrets with_another_key(database_.get(), Sha256("another"), &sources_);
   EXPECT_FALSE(Do(with_another_key.ForGateway(org_, "T")));

@@ -3,9 +3,7 @@
 #include <boost/url/parse.hpp>
 
 #include "base/log.h"
-#include "http/reader.h"
 #include "policy/destination.h"
-#include "tls/trust.h"
 
 namespace space::egress {
 namespace {
@@ -102,39 +100,23 @@ Async<json::object> VaultClient::Ask(VaultAccess vault, std::string path,
     if (!vault.name_space.empty()) headers.emplace_back("X-Vault-Namespace", vault.name_space);
     CO_TRY_ASSIGN(const std::string head,
                   http::FormatRequestHead(body ? "POST" : "GET", "/v1/" + path, headers));
-    CO_TRY_ASSIGN(Reply reply, co_await Exchange(vault.address, head + sent, deadline));
-    if (reply.status == 200) co_return std::move(reply.body);
+    const HostPort& server = vault.address.server;
+    CO_TRY_ASSIGN(
+        const HttpReply reply,
+        co_await http_.Send({server.host, server.port}, vault.address.tls, head + sent, deadline));
+    json::object answer = ParseJsonObject(reply.body).value_or(json::object());
+    if (reply.status == 200) co_return answer;
     if (reply.status == 307 && redirects < kMostRedirects) {
-      CO_TRY_ASSIGN(vault.address, ActiveServer(vault.address, reply.location));
+      CO_TRY_ASSIGN(
+          vault.address,
+          ActiveServer(vault.address, http::FindHeader(reply.headers, "Location").value_or("")));
       continue;
     }
-    const json::array& errors = ArrayAt(reply.body, "errors");
+    const json::array& errors = ArrayAt(answer, "errors");
     const bool explained = !errors.empty() && errors[0].is_string();
     co_return MakeError(ErrorKind::kUnavailable, "Vault answered ", reply.status,
                         explained ? ": " + Quote(Trim(errors[0].get_string())) : "");
   }
-}
-
-Async<VaultClient::Reply> VaultClient::Exchange(VaultAddress vault, std::string request,
-                                                Deadline deadline) {
-  CO_TRY_ASSIGN(Fd fd, co_await dialer_->Connect(vault.server.host, vault.server.port));
-  SocketStream socket(co_await asio::this_coro::executor, std::move(fd));
-  Input encrypted(&socket, 32 * kKiB);
-  tls::TlsStream secured(&encrypted);
-  Stream* stream = &socket;
-  if (vault.tls) {
-    CO_TRY_ASSIGN(const Fd* roots, co_await roots_->File());
-    CO_TRY_ASSIGN(tls::Context context, tls::MakeClientContext(*roots));
-    CO_TRY(co_await secured.Connect(std::move(context), vault.server.host, {}, deadline));
-    stream = &secured;
-  }
-  CO_TRY(co_await stream->Write(request, kVaultTimeout));
-  http::ResponseReader reader(stream);
-  CO_TRY_ASSIGN(const http::Head head, co_await reader.ReadHead(deadline));
-  CO_TRY_ASSIGN(const std::string text, co_await reader.ReadWholeBody(kMiB, deadline));
-  co_return Reply{static_cast<int>(head.status),
-                  std::string(http::FindHeader(head.headers, "Location").value_or("")),
-                  ParseJsonObject(text).value_or(json::object())};
 }
 
 }  // namespace space::egress

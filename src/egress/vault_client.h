@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "egress/dialer_keeper.h"
-#include "egress/trust.h"
+#include "egress/http_client.h"
 #include "io/socket.h"
 
 namespace space::egress {
@@ -26,7 +25,7 @@ struct VaultAccess {
 
 class VaultClient {
  public:
-  VaultClient(DialerKeeper* dialer, UpstreamRoots* roots) : dialer_(dialer), roots_(roots) {}
+  VaultClient(DialerKeeper* dialer, UpstreamRoots* roots) : http_(dialer, roots) {}
 
   // A GET of /v1/`path`, or with a body a POST. Returns the reply's "data". It follows a standby's
   // redirect, but never from TLS to plain HTTP.
@@ -37,20 +36,12 @@ class VaultClient {
   Task<> KeepTokenAlive(VaultAccess vault, std::string owner);
 
  private:
-  struct Reply {
-    int status = 0;
-    std::string location;
-    json::object body;
-  };
-
   // Returns the token's remaining lifetime, or zero if it never expires.
   Async<Duration> Renew(VaultAccess vault, std::string owner);
   // Returns the whole reply.
   Async<json::object> Ask(VaultAccess vault, std::string path, std::optional<json::object> body);
-  Async<Reply> Exchange(VaultAddress vault, std::string request, Deadline deadline);
 
-  DialerKeeper* dialer_;
-  UpstreamRoots* roots_;
+  HttpClient http_;
 };
 
 }  // namespace space::egress

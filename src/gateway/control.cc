@@ -45,8 +45,9 @@ class Control {
     const bool log = wire::Decode<AwaitNews>(frame.payload).value_or(AwaitNews()).log;
     while (server == server_) {
       const News news = log ? News{.log = gateway_.log.HasNews()}
-                            : News{.wanted_secrets = gateway_.keyring.TakeWants()};
-      if (news.log || !news.wanted_secrets.empty()) {
+                            : News{.wanted_secrets = gateway_.keyring.TakeWants(),
+                                   .token_request = gateway_.token_desk.TakeRequest()};
+      if (news.log || !news.wanted_secrets.empty() || news.token_request) {
         std::ignore = co_await server->Reply<News>(frame.call, news);
         break;
       }
@@ -61,6 +62,7 @@ class Control {
       case Configure::kOp: return Answer<Configure>(message);
       case TakeLog::kOp: return Answer<TakeLog>(message);
       case SupplySecret::kOp: return Answer<SupplySecret>(message);
+      case TokenReply::kOp: return Answer<TokenReply>(message);
       case Lease::kOp: return Answer<Lease>(message);
       default: return wire::ErrorReply(MakeError(ErrorKind::kInvalid, "unknown request"));
     }
@@ -111,6 +113,11 @@ class Control {
 
   Done Handle(SupplySecret request, Link::Message& /*message*/) {
     gateway_.keyring.Supply(std::move(request));
+    return {};
+  }
+
+  Done Handle(TokenReply request, Link::Message& /*message*/) {
+    gateway_.token_desk.Answer(std::move(request));
     return {};
   }
 

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "gateway/compressed_reply.h"
 #include "gateway/http1_leg.h"
+#include "gateway/injection.h"
 #include "gateway/refusal.h"
 #include "gateway/tunnel.h"
+#include "gateway/unswapped.h"
 
 namespace space::gateway {
 namespace {
@@ -13,6 +16,8 @@ using Because = Leg::Because;
 
 // How long the body of a request may go on after its response has ended.
 constexpr Duration kUploadGrace = 5s;
+// How much of a streamed body is searched for placeholders, to note them in the log.
+constexpr size_t kSearchedBodyBytes = 64 * kKiB;
 
 int StatusFor(const Error& error) {
   if (RuleOf(error).empty()) return error.kind == ErrorKind::kTimeout ? 504 : 502;
@@ -31,7 +36,8 @@ class Exchange {
         gateway_(client->gateway),
         guest_(guest),
         http2_(http2),
-        flow_(&gateway_->log, {}) {}
+        flow_(&gateway_->log, {}),
+        body_(guest, &gateway_->bodies) {}
 
   Task<> Run(Result<Head> head) {
     if (head) request_ = std::move(*head);
@@ -45,8 +51,11 @@ class Exchange {
     const Result<> outcome = screened ? co_await Forward(*screened) : screened.error();
     guest_->on_cancel = nullptr;
     client_->unwatched = false;
+    if (redactor_.has_masked() && flow_.decision.note.empty())
+      flow_.decision.note = "the reply held a secret, which was overwritten with *";
     if (outcome) co_return;
     flow_.Fail(outcome.error());
+    if (RuleOf(outcome.error()) == "secret") flow_.decision.note = outcome.error().message;
     if (flow_.decision.status == 0) {
       co_await Explain(outcome.error(), !screened);
     } else {
@@ -71,12 +80,11 @@ class Exchange {
       if (upstream_leg_ != nullptr) upstream_leg_->Abort(Because::kUnwanted);
     };
 
-    Keyring& keyring = gateway_->keyring;
-    const std::string& host = client_->site.host;
-    std::vector<SecretUse> uses;
-    if (client_->line.has_tls() && verdict.by_name) {
-      CO_TRY_ASSIGN(uses, keyring.FindUses(request_, host, client_->to.port));
-      if (!uses.empty()) CO_TRY(co_await keyring.Obtain(uses));
+    if (!gateway_->keyring.empty()) {
+      if (client_->line.has_tls() && verdict.by_name)
+        injection_.emplace(gateway_, &request_, &body_, client_->site.host, client_->to.port);
+      CO_TRY_ASSIGN(const bool answered, co_await PrepareSecrets(&screened));
+      if (answered) co_return Ok();
     }
     CO_TRY_ASSIGN(const std::shared_ptr<Upstream> upstream,
                   co_await client_->Borrow(verdict.by_name, http2_));
@@ -86,11 +94,8 @@ class Exchange {
     grant.dialled = upstream->grant->dialled;
     CO_TRY(grant.Check());
     flow_.decision.address = upstream->address;
-    CO_TRY(keyring.Inject(uses, host, client_->to.port, &request_));
-    NoteSecrets(uses);
-    grant.secrets = std::move(uses);
-    redactor_ = keyring.RedactorFor(host);
-    if (redactor_.active()) AskForNoCompression();
+    CO_TRY(AddSecrets());
+    grant.secrets = uses_;
 
     if (upstream->http2) {
       const std::unique_ptr<Leg> leg = upstream->http2->Open();
@@ -102,12 +107,60 @@ class Exchange {
     co_return Ok();
   }
 
-  void NoteSecrets(const std::vector<SecretUse>& uses) {
+  // Finds and obtains the secrets that the request needs. True if the server has answered it.
+  Async<bool> PrepareSecrets(Screened* screened) {
+    if (!injection_) co_return false;
+    bool whole = !request_.has_body;
+    if (const size_t limit = injection_->BytesToHold()) {
+      if (std::exchange(screened->expects_continue, false)) co_await InviteBody();
+      CO_TRY_ASSIGN(whole, co_await body_.Hold(request_.length, limit));
+    }
+    CO_TRY_ASSIGN(std::optional<TokenRequest> for_tokens, injection_->ForTokenDesk(whole));
+    if (for_tokens) {
+      CO_TRY(co_await AnswerForTokenEndpoint(std::move(*for_tokens)));
+      co_return true;
+    }
+    CO_TRY_ASSIGN(uses_, injection_->FindUses(whole));
+    if (!uses_.empty()) CO_TRY(co_await gateway_->keyring.Obtain(uses_));
+    co_return false;
+  }
+
+  Async<> AnswerForTokenEndpoint(TokenRequest request) {
+    flow_.decision.secrets = {request.secret};
+    flow_.tally.bytes_sent = request.body.size();
+    CO_TRY_ASSIGN(const TokenReply reply, co_await gateway_->token_desk.Ask(std::move(request)));
+    gateway_->keyring.Expire(flow_.decision.secrets.front());
+    flow_.decision.note = "the server answered for the token endpoint, with placeholders as tokens";
+    flow_.tally.bytes_received = reply.body.size();
+    co_return co_await Respond(
+        {.status = reply.status, .headers = {{"Content-Type", reply.content_type}}}, reply.body);
+  }
+
+  Unswapped FindUnswapped() const {
+    return {gateway_->keyring, client_->site.host, client_->to.port, injection_.has_value(), uses_};
+  }
+
+  Result<> AddSecrets() {
+    if (gateway_->keyring.empty() && !injection_) return Ok();
+    // The note quotes the request, so it must be made before any secret is in there.
+    std::string& note = flow_.decision.note = FindUnswapped().InHead(request_);
+    if (note.empty()) note = FindUnswapped().InBody(body_.held());
+    searches_body_ = body_.held().empty();
+    redactor_ = gateway_->keyring.RedactorFor(client_->site.host, uses_);
+    decodes_ = redactor_.active();
+    if (decodes_) AskForNoCompression();
+    if (injection_) TRY(injection_->Apply(uses_, &redactor_));
     std::vector<std::string>& names = flow_.decision.secrets;
-    for (const SecretUse& use : uses) {
+    for (const SecretUse& use : uses_) {
       if (!use.secret.empty() && std::ranges::count(names, use.secret) == 0)
         names.push_back(use.secret);
     }
+    return Ok();
+  }
+
+  Task<> InviteBody() {
+    guest_->WriteHead({.status = 100});
+    std::ignore = co_await guest_->Flush();
   }
 
   void AskForNoCompression() {
@@ -127,10 +180,7 @@ class Exchange {
     if (!request_.has_body) {
       outcome = co_await leg->Flush();
     } else {
-      if (screened.expects_continue) {
-        guest_->WriteHead({.status = 100});
-        std::ignore = co_await guest_->Flush();
-      }
+      if (screened.expects_continue) co_await InviteBody();
       uploading.emplace(gateway_->executor).Spawn(Upload());
     }
     if (outcome) outcome = co_await Download(&upstream->line, screened);
@@ -158,11 +208,11 @@ class Exchange {
 
   Task<> Upload() {
     for (;;) {
-      Result<std::optional<std::string_view>> piece = guest_->ReadBody();
+      Result<std::optional<std::string_view>> piece = body_.Read();
       if (piece && !*piece) {
         // An upstream that has stopped reading may still have sent a response.
         if (!co_await upstream_leg_->Flush()) break;
-        const Result<> more = co_await guest_->AwaitBody();
+        const Result<> more = co_await body_.Await();
         if (more) continue;
         piece = more.error();
       }
@@ -172,6 +222,9 @@ class Exchange {
         break;
       }
       if (const std::string_view bytes = **piece; !bytes.empty()) {
+        if (searches_body_ && flow_.tally.bytes_sent < kSearchedBodyBytes &&
+            flow_.decision.note.empty())
+          flow_.decision.note = FindUnswapped().InBody(bytes);
         flow_.tally.bytes_sent += bytes.size();
         upstream_leg_->WriteBody(bytes);
         continue;
@@ -195,7 +248,18 @@ class Exchange {
     if (upgraded)
       response->headers.insert(response->headers.end(),
                                {{"Connection", "Upgrade"}, {"Upgrade", "websocket"}});
-    Mask(response->headers);
+    if (injection_) injection_->NoteStatus(response->status, uses_, &redactor_);
+    // A range of compressed data cannot be decoded, here or by a guest that lacks the rest.
+    const bool decodable = decodes_ && response->has_body && response->status != 206;
+    const Result<Coding> coding = decodable ? CodingOf(response->headers) : Coding::kNone;
+    if (!coding) co_return UpstreamFault(coding.error());
+    redactor_.Mask(response->headers);
+    if (*coding != Coding::kNone && !upgraded) {
+      const auto reply = std::make_unique<CompressedReply>(
+          CompressedReply::Parts{upstream_leg_, guest_, &redactor_, &flow_, &gateway_->bodies},
+          std::move(*response), *coding);
+      co_return co_await reply->Run();
+    }
     flow_.decision.status = response->status;
     guest_->WriteHead(*response);
     if (upgraded) {
@@ -226,7 +290,7 @@ class Exchange {
         guest_->WriteBody(redactor_.Feed(**piece));
       } else {
         http::Fields trailers = upstream_leg_->TakeTrailers();
-        Mask(trailers);
+        redactor_.Mask(trailers);
         guest_->WriteBody(redactor_.Finish());
         guest_->WriteEnd(trailers);
         break;
@@ -235,35 +299,13 @@ class Exchange {
     co_return co_await guest_->Flush();
   }
 
-  // A malformed response is logged as the upstream's failure, not as a denial.
-  static Error UpstreamFault(const Error& error) {
-    return MakeError(ErrorKind::kUnavailable, "the upstream's response: ", error.message);
-  }
-
-  Result<> CheckResponse(const Head& response, Screened screened) const {
+  static Result<> CheckResponse(const Head& response, Screened screened) {
     if (response.status < 100 ||
         (response.status == 101 &&
          !(screened.websocket && EqualsIgnoringCase(response.Get("Upgrade"), "websocket")))) {
       return MakeError(ErrorKind::kUnavailable, "the upstream switched to another protocol");
     }
-    const auto compresses = [](const auto& header) {
-      return EqualsIgnoringCase(header.first, "Content-Encoding") &&
-             !EqualsIgnoringCase(header.second, "identity");
-    };
-    if (!flow_.decision.secrets.empty() && response.has_body &&
-        std::ranges::any_of(response.headers, compresses)) {
-      return MakeError(ErrorKind::kUnavailable,
-                       "the upstream compressed its response, which could hide an echoed secret");
-    }
     return Ok();
-  }
-
-  void Mask(http::Fields& fields) const {
-    if (!redactor_.active()) return;
-    for (auto& [name, value] : fields) {
-      redactor_.Mask(name);
-      redactor_.Mask(value);
-    }
   }
 
   Task<> Explain(Error error, bool last) {
@@ -276,20 +318,25 @@ class Exchange {
                       ? StrCat("space: cannot reach ", place, ": ", error.message)
                       : StrCat("space: blocked ", place, " by rule ", rule, ": ", error.message)) +
         '\n';
-    Head response{
-        .status = StatusFor(error),
-        .headers = {{"Content-Type", "text/plain; charset=utf-8"}, {"Cache-Control", "no-store"}},
-        .length = text.size(),
-        .has_body = request_.method != "HEAD",
-        .last = last};
+    Head response{.status = StatusFor(error),
+                  .headers = {{"Content-Type", "text/plain; charset=utf-8"}},
+                  .last = last};
     if (!rule.empty()) response.headers.emplace_back("X-Space-Rule", rule);
+    std::ignore = co_await Respond(std::move(response), text);
+  }
+
+  // Sends a response of the gateway's own.
+  Async<> Respond(Head response, std::string_view body) {
+    response.headers.emplace_back("Cache-Control", "no-store");
+    response.length = body.size();
+    response.has_body = request_.method != "HEAD";
     flow_.decision.status = response.status;
     guest_->WriteHead(response);
     if (response.has_body) {
-      guest_->WriteBody(text);
+      guest_->WriteBody(body);
       guest_->WriteEnd({});
     }
-    std::ignore = co_await guest_->Flush();
+    return guest_->Flush();
   }
 
   Client* client_;
@@ -298,7 +345,12 @@ class Exchange {
   bool http2_;
   Log::Flow flow_;
   Head request_;
+  RequestBody body_;
+  std::optional<Injection> injection_;
+  std::vector<SecretUse> uses_;
+  bool searches_body_ = false;
   Redactor redactor_;
+  bool decodes_ = false;  // A compressed reply is searched for echoes too.
   Leg* upstream_leg_ = nullptr;
   bool cancelled_ = false;
   bool may_retry_ = false;

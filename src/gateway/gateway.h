@@ -7,11 +7,13 @@
 #include <list>
 
 #include "dialer/protocol.h"
+#include "gateway/budget.h"
 #include "gateway/certificates.h"
 #include "gateway/keyring.h"
 #include "gateway/log.h"
 #include "gateway/quota.h"
 #include "gateway/stand_ins.h"
+#include "gateway/token_desk.h"
 #include "io/link.h"
 
 namespace space::gateway {
@@ -76,12 +78,14 @@ class Gateway {
   Log log{&news};
   Condition wants;
   Keyring keyring{&wants};
+  TokenDesk token_desk{&wants};
   Certificates certificates;
   Counters counters;
   // With the limit on connections, these keep all buffers together within the jail's memory.
   Quota streams{512};
   Quota upstreams{1024};
   Quota wide_windows{16};
+  Budget bodies{384 * kMiB};
 
  private:
   friend class Grant;

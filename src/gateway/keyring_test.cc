@@ -130,7 +130,7 @@ TEST_F(KeyringTest, FetchesAReferenceOnceForAllWhoWait) {
   secret().version = 2;
   Apply();
   const auto first = Start(keyring_.Obtain({use_}));
-  EXPECT_THAT(keyring_.TakeWants(), testing::ElementsAre("T"));
+  EXPECT_THAT(keyring_.TakeWants(), testing::ElementsAre(Want{"T"}));
   const auto second = Start(keyring_.Obtain({use_}));
   EXPECT_THAT(keyring_.TakeWants(), testing::IsEmpty());
   keyring_.Supply({"T", 1, "of an older version", "", 3'600'000});
@@ -168,7 +168,7 @@ Redactor RedactorOf(const std::string& secret, Redactor::Framing framing = {}) {
 }
 
 TEST(Redactor, MasksEachSpelling) {
-  const Redactor redactor = RedactorOf("Bearer " + kValue);
+  Redactor redactor = RedactorOf("Bearer " + kValue);
   for (std::string text :
        {kValue, std::string("s3cr3t%2Fva%2Blue%22%3F%3E~"), std::string(R"(s3cr3t/va+lue\"?>~)"),
         std::string(R"(s3cr3t\/va+lue\"?>~)")}) {

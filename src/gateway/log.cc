@@ -54,8 +54,9 @@ void Log::Record(policy::Decision decision, policy::Tally tally, Timestamp time)
   Shorten(decision.method, 32);
   Shorten(decision.path, 1024);
   Shorten(decision.error, 256);
+  Shorten(decision.note, 512);
   if (pending_.size() >= kEntriesPerLevel && !pending_.contains(decision)) {
-    decision.address = decision.method = decision.path = decision.error = "";
+    decision.address = decision.method = decision.path = decision.error = decision.note = "";
     decision.status = 0;
   }
   if (pending_.size() >= 2 * kEntriesPerLevel && !pending_.contains(decision)) {

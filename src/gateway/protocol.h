@@ -2,6 +2,7 @@
 // nothing, and outlives the server: the next one connects to the same socket.
 #pragma once
 
+#include "base/units.h"
 #include "dialer/protocol.h"
 #include "policy/credentials.h"
 #include "policy/log_entry.h"
@@ -54,6 +55,11 @@ struct Secret {
   policy::Scope scope;
   std::string value;     // Empty if it must be asked for.
   bool unbound = false;  // It has no hosts: only host_headers can send it anywhere.
+  policy::SecretKind kind = policy::SecretKind::kValue;
+  std::vector<std::string> services;  // Of an AWS key. See policy::CheckAwsService.
+  policy::ServiceUrl token_url;       // Its host is empty if the secret has no token endpoint.
+  // Set if the secret takes a login. Tools save it in files, so it is the same in every sandbox.
+  std::string login_placeholder;
 };
 struct Settings {
   policy::Policy policy;
@@ -69,9 +75,32 @@ struct Configure {
   uint32_t version = kProtocolVersion;
 };
 
+// How long a request waits for the server to supply a secret, or to answer for a token endpoint.
+inline constexpr Duration kServerTimeout = 20s;
+inline constexpr size_t kMaxTokenRequestBytes = 32 * kKiB;
+
+struct Want {
+  std::string secret;
+  std::string signing_scope;  // For an AWS key.
+  bool rejected = false;      // A host has refused the last token that was supplied.
+
+  auto operator<=>(const Want&) const = default;
+};
+// A guest's POST to a secret's token endpoint.
+struct TokenRequest {
+  uint64_t id = 0;
+  std::string secret;
+  std::string placeholder;  // The one of the secret's that it holds, if any.
+  std::string content_type;
+  std::string accept;
+  std::string user_agent;
+  std::string authorization;
+  std::string body;
+};
 struct News {
   bool log = false;
-  std::vector<std::string> wanted_secrets;
+  std::vector<Want> wanted_secrets;
+  std::optional<TokenRequest> token_request;
 };
 // A long poll: the gateway answers once it has something for the server.
 struct AwaitNews {
@@ -100,6 +129,23 @@ struct SupplySecret {
   std::string value;
   std::string failure;  // Instead of a value.
   int64_t lifetime_ms = 0;
+  std::string signing_scope;  // If set, the value is an encoded AwsKey.
+};
+// The secret access key itself stays in the server.
+struct AwsKey {
+  std::string key_id;
+  std::string signing_key;
+  std::string session_token;
+};
+
+// It holds placeholders in place of tokens.
+struct TokenReply {
+  static constexpr uint8_t kOp = 8;
+  using Reply = Done;
+  uint64_t id = 0;
+  uint16_t status = 0;  // Zero if the request is refused. The body then says why.
+  std::string content_type;
+  std::string body;
 };
 
 }  // namespace space::gateway

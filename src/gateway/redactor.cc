@@ -1,13 +1,12 @@
 #include "gateway/redactor.h"
 
 #include <algorithm>
-#include <boost/url/encode.hpp>
-#include <boost/url/rfc/unreserved_chars.hpp>
 #include <cstring>
 #include <set>
 
 #include "base/crypto.h"
 #include "base/json.h"
+#include "http/form.h"
 
 namespace space::gateway {
 namespace {
@@ -32,7 +31,7 @@ void AddSpellings(const std::string& text, std::set<std::string>& into) {
     if (line == text) into.emplace(line);
     if (Trim(line).size() >= kShortestPattern) into.emplace(Trim(line));
   }
-  into.insert(boost::urls::encode(text, boost::urls::unreserved_chars));
+  into.insert({http::PercentEncode(text), http::PercentEncode(text, kPathMarks)});
   const std::string quoted = ToJson(json::value(text));
   std::string slashes_escaped;
   for (const char c : *into.insert(quoted.substr(1, quoted.size() - 2)).first)
@@ -67,12 +66,18 @@ std::optional<uint64_t> PayloadSize(Redactor::Framing framing, std::string_view 
 
 }  // namespace
 
+bool CouldBeAWord(std::string_view secret) {
+  return !secret.empty() && secret.size() < 16 &&
+         std::ranges::all_of(secret, [](unsigned char c) { return std::isalpha(c) != 0; });
+}
+
 Patterns EchoesOf(std::string_view secret) {
   std::set<std::string> spellings;
   AddSpellings(std::string(secret), spellings);
   // If the secret is "Bearer TOKEN", also mask TOKEN alone.
-  if (const std::string token(Split(secret, ' ').back());
-      token.size() >= kShortestPattern && std::ranges::none_of(secret, IsControl))
+  if (const std::string token(Split(secret, ' ').back()); token.size() >= kShortestPattern &&
+                                                          !CouldBeAWord(token) &&
+                                                          std::ranges::none_of(secret, IsControl))
     AddSpellings(token, spellings);
   return {spellings.begin(), spellings.end()};
 }
@@ -100,7 +105,21 @@ void Redactor::Add(std::shared_ptr<const Patterns> patterns) {
   patterns_.push_back(std::move(patterns));
 }
 
-void Redactor::Mask(std::string& text) const {
+Redactor Redactor::Fresh() const {
+  Redactor fresh;
+  for (const auto& patterns : patterns_) fresh.Add(patterns);
+  return fresh;
+}
+
+void Redactor::Mask(http::Fields& fields) {
+  if (!active()) return;
+  for (auto& [name, value] : fields) {
+    Mask(name);
+    Mask(value);
+  }
+}
+
+void Redactor::Mask(std::string& text) {
   // Find every match before masking any, because masking one could hide another that overlaps it.
   std::vector<std::pair<char*, size_t>> found;
   char* const end = text.data() + text.size();
@@ -113,6 +132,7 @@ void Redactor::Mask(std::string& text) const {
       }
     }
   }
+  has_masked_ |= !found.empty();
   for (const auto& [at, size] : found) std::memset(at, kMask, size);
 }
 

@@ -6,9 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "http/message.h"
+
 namespace space::gateway {
 
 using Patterns = std::vector<std::string>;
+
+// What a secret in a path keeps unencoded, beside letters, digits and "-._~".
+inline constexpr std::string_view kPathMarks = "/:@=+";
+
+// True for a value such as "postgres", which replies can hold without echoing it.
+bool CouldBeAWord(std::string_view secret);
 
 // The ways that a server may write `secret` back. None holds a control character.
 Patterns EchoesOf(std::string_view secret);
@@ -26,7 +34,12 @@ class Redactor {
   bool active() const { return longest_ > 0; }
   void set_framing(Framing framing) { framing_ = framing; }
 
-  void Mask(std::string& text) const;
+  // One with the same patterns, that has seen nothing.
+  Redactor Fresh() const;
+  bool has_masked() const { return has_masked_; }
+
+  void Mask(std::string& text);
+  void Mask(http::Fields& fields);
 
   // Returns what may be passed on, valid until the next call. An unfinished line's end is always
   // held back. If that depended on matching the secret, a guest could guess it byte by byte.
@@ -38,6 +51,7 @@ class Redactor {
 
   std::vector<std::shared_ptr<const Patterns>> patterns_;
   size_t longest_ = 0;
+  bool has_masked_ = false;
   std::string buffer_;
   size_t released_ = 0;
 

@@ -14,6 +14,16 @@ inline Error Malformed(std::string reason) {
   return Denied("malformed", std::move(reason), ErrorKind::kInvalid);
 }
 
+inline Error SecretUnavailable(std::string_view name, std::string_view why) {
+  return Denied("secret", StrCat("the secret ", name, " cannot be fetched: ", why),
+                ErrorKind::kUnavailable);
+}
+
+// A malformed response is logged as the upstream's failure, not as a denial.
+inline Error UpstreamFault(const Error& error) {
+  return MakeError(ErrorKind::kUnavailable, "the upstream's response: ", error.message);
+}
+
 // The error for a denial by one of the policy's rules, or one of the dialer's.
 inline Error DeniedBy(const std::string& rule) {
   return Denied(rule, rule == "private"   ? "its address is private or the host's own"

@@ -444,6 +444,12 @@ Async<std::string> VmHost::Exchange(VmId id, uint8_t op, std::string payload, Du
   co_return Noticing(live, co_await live->Exchange(op, std::move(payload), extra));
 }
 
+// Every agent takes a second Identify, which changes nothing else while the identity is the same.
+Async<> VmHost::SetEnvironment(VmId id, SandboxId sandbox, Environment env) {
+  const wire::Identify identity = IdentityOf(sandbox, std::move(env), /*resumed=*/true);
+  co_return (co_await Exchange(id, wire::Identify::kOp, wire::Encode(identity), 0ms)).status();
+}
+
 void VmHost::Post(const VmId& id, uint8_t op, std::string payload) {
   if (const auto live = Find(id); live && (*live)->vm().guest().connected()) {
     tasks_.Spawn(Ignoring(Exchange(id, op, std::move(payload), 1min)));

@@ -80,6 +80,7 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   void Post(const VmId& id, uint8_t op, std::string payload) override;
   Async<> Pause(VmId id) override;
   Async<> Resume(VmId id) override;
+  Async<> SetEnvironment(VmId id, SandboxId sandbox, Environment env) override;
   Task<bool> FlushFiles(VmId id) override;
   bool HasSlots(const VmId& id) const override;
   Async<runtime::Usage> ReadUsage(VmId id) override;

@@ -49,8 +49,8 @@ Result<std::string> GzipEncoder::Encode(std::string_view data) {
   return out;
 }
 
-GzipDecoder::GzipDecoder() : stream_(NewStream(inflateEnd)), piece_(kPieceBytes, '\0') {
-  inflateInit2(stream_.get(), kGzipWindow);
+GzipDecoder::GzipDecoder(bool zlib) : stream_(NewStream(inflateEnd)), piece_(kPieceBytes, '\0') {
+  inflateInit2(stream_.get(), zlib ? MAX_WBITS : kGzipWindow);
 }
 
 void GzipDecoder::Feed(std::string_view data) { SetInput(stream_.get(), data); }

@@ -25,7 +25,8 @@ class GzipEncoder {
 
 class GzipDecoder {
  public:
-  GzipDecoder();
+  // With `zlib`, it decodes the content coding "deflate" instead.
+  explicit GzipDecoder(bool zlib = false);
 
   // Call only after Next has returned empty. `data` must stay valid until Next does so again.
   void Feed(std::string_view data);

@@ -4,9 +4,9 @@
 #include <array>
 #include <boost/beast/core/string.hpp>
 #include <boost/beast/http/status.hpp>
-#include <boost/url/encode.hpp>
 #include <boost/url/parse.hpp>
-#include <boost/url/rfc/unreserved_chars.hpp>
+
+#include "http/form.h"
 
 namespace space::http {
 namespace {
@@ -25,13 +25,6 @@ Result<std::string> FormatHead(std::string head, const Fields& headers) {
   if (broken) return MakeError(ErrorKind::kInvalid, "a header contains a line break");
   head += "\r\n\r\n";
   return head;
-}
-
-// In a query, as forms write it, a plus is a space.
-std::string DecodeQueryPart(std::string_view encoded) {
-  std::string spaced(encoded);
-  std::ranges::replace(spaced, '+', ' ');
-  return boost::urls::pct_string_view(spaced).decode();
 }
 
 }  // namespace
@@ -75,18 +68,14 @@ Result<Target> Target::Parse(std::string_view text) {
   for (const auto& segment : url->encoded_segments()) target.segments.push_back(segment.decode());
   for (const auto& parameter : url->encoded_params()) {
     if (parameter.key.empty() && !parameter.has_value) continue;
-    target.query.emplace_back(DecodeQueryPart(parameter.key), DecodeQueryPart(parameter.value));
+    target.query.emplace_back(PercentDecode(parameter.key, true),
+                              PercentDecode(parameter.value, true));
   }
   return target;
 }
 
 std::string FormatQuery(const Fields& query) {
-  std::string text;
-  for (const auto& [name, value] : query) {
-    text += StrCat(text.empty() ? '?' : '&', name, '=',
-                   boost::urls::encode(value, boost::urls::unreserved_chars));
-  }
-  return text;
+  return query.empty() ? "" : '?' + FormatForm(query);
 }
 
 std::optional<ByteRange> ParseRange(std::string_view header, uint64_t size) {

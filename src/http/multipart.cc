@@ -63,10 +63,6 @@ std::string Unescaped(std::string_view escaped) {
 
 }  // namespace
 
-std::string MediaType(std::string_view content_type) {
-  return ToLower(Trim(content_type.substr(0, content_type.find(';'))));
-}
-
 Result<MultipartParser> MultipartParser::For(std::string_view content_type) {
   TRY_ASSIGN(const Fields parameters, ParseParameters(content_type));
   const std::string_view boundary = FindHeader(parameters, "boundary").value_or("");

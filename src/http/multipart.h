@@ -6,11 +6,9 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "http/form.h"
 
 namespace space::http {
-
-// The media type of a Content-Type, in lower case and without parameters.
-std::string MediaType(std::string_view content_type);
 
 class MultipartParser {
  public:

@@ -164,8 +164,9 @@ struct Sandbox {
   int64_t epoch = 0;  // Grows whenever its history branches.
   SandboxId forked_from;
 
-  std::string state_reason;  // Why the server changed its state, such as "it was idle for 6h".
-  bool halted = false;       // It is stopped, and using it does not boot it.
+  std::string state_reason;      // Why the server changed its state, such as "it was idle for 6h".
+  bool halted = false;           // It is stopped, and using it does not boot it.
+  bool variables_stale = false;  // Its guest may not know of a secret that was given or taken.
   Recovery recovery;
   std::string notice;   // What has happened to it that no user has been told yet.
   std::string console;  // The end of the console of its last guest that ended by itself.

@@ -246,23 +246,34 @@ json::object DocumentToJson(const Document& document) {
   return view;
 }
 
-Scope ReadScope(ObjectReader& fields) {
+Scope ReadScope(ObjectReader& fields, std::vector<Place>* emptied) {
   Scope scope;
   const std::vector<std::string> none;
   for (const std::string& host : fields.TextList("hosts", 64, 32 * kKiB).value_or(none))
     scope.hosts.push_back(Take(fields, "hosts", Destination::ParseHost(host)));
-  scope.headers = fields.TextList("headers", 16, kMaxTextBytes).value_or(none);
-  for (const std::string& header : scope.headers)
-    Take(fields, "headers", CheckSecretHeader(header));
   if (fields.Has("hosts") && scope.hosts.empty()) fields.Reject("hosts", "must name a host");
-  RejectIfEmpty(fields, "headers", scope.headers.empty());
+  for (const PlaceList& list : kPlaceLists) {
+    std::vector<std::string>& names = scope.*list.names;
+    names = fields.TextList(list.key, 16, kMaxTextBytes).value_or(none);
+    for (const std::string& name : names) Take(fields, list.key, CheckPlace(list.place, name));
+    if (emptied == nullptr || list.place == Place::kHeader) {
+      RejectIfEmpty(fields, list.key, names.empty());
+    } else if (names.empty() && fields.Has(list.key)) {
+      emptied->push_back(list.place);
+    }
+  }
   return scope;
 }
 
 json::object ScopeToJson(const Scope& scope) {
   json::array hosts;
   for (const Destination& host : scope.hosts) hosts.emplace_back(host.ToString());
-  return {{"hosts", std::move(hosts)}, {"headers", ToArray(scope.headers)}};
+  json::object object = {{"hosts", std::move(hosts)}};
+  for (const PlaceList& list : kPlaceLists) {
+    if (list.place == Place::kHeader || !(scope.*list.names).empty())
+      object[list.key] = ToArray(scope.*list.names);
+  }
+  return object;
 }
 
 Result<Policy> Compile(const Document& document, const Profiles& profiles, bool has_placeholders) {

@@ -12,7 +12,6 @@ namespace space::policy {
 inline constexpr size_t kMaxDestinations = 1000;
 inline constexpr size_t kMaxPorts = 64;
 inline constexpr size_t kMaxMethods = 16;
-inline constexpr size_t kMaxSecrets = 64;
 inline constexpr size_t kMaxHostHeaders = 16;
 inline constexpr size_t kMaxHeadersPerHost = 20;
 inline constexpr size_t kMaxHeaderPieces = 8;
@@ -42,8 +41,10 @@ struct Document {
 Document ReadDocument(ObjectReader fields);
 json::object DocumentToJson(const Document& document);
 
-// Reads the fields "hosts" and "headers". Either may be empty.
-Scope ReadScope(ObjectReader& fields);
+// Reads the field "hosts" and those in kPlaceLists, of which any may be absent. An empty list is
+// refused, unless `emptied` can take its place. The headers can never be emptied.
+Scope ReadScope(ObjectReader& fields, std::vector<Place>* emptied = nullptr);
+// It has "hosts" and "headers", and those other lists that are not empty.
 json::object ScopeToJson(const Scope& scope);
 
 // Puts every deny before every allow. With allow_first, the document's own denies come last.

@@ -25,6 +25,7 @@ struct Decision {
   std::string rule;
   std::vector<std::string> secrets;
   std::string error;
+  std::string note;  // What happened to a secret or placeholder that its user may not expect.
 
   auto operator<=>(const Decision&) const = default;
 };

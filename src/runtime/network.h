@@ -10,7 +10,7 @@ class Network {
  public:
   virtual ~Network() = default;
 
-  // For a new sandbox: gives each placeholder its text, and by default its secret's scope.
+  // Gives each new placeholder its text, and by default its secret's scope. An AWS key gets two.
   virtual Async<> BindPlaceholders(OrgId org, std::vector<policy::Placeholder>* placeholders) = 0;
   // Validates a spec before it is stored. A use of a secret that `replaced` also has is not checked
   // again, so that a deleted or narrowed secret never blocks a change. Gateways refuse such a use.

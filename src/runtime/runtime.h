@@ -120,6 +120,8 @@ class Runtime {
   virtual Async<> Pause(VmId id) = 0;
   // Works from any state, and thaws the commands.
   virtual Async<> Resume(VmId id) = 0;
+  // Replaces the variables that the VM was launched with, for the commands that start later.
+  virtual Async<> SetEnvironment(VmId id, SandboxId sandbox, Environment env) = 0;
   // Has the guest write out its files. False if it did not.
   virtual Task<bool> FlushFiles(VmId id) = 0;
   virtual bool HasSlots(const VmId& id) const = 0;  // For volumes.

@@ -39,6 +39,8 @@ class Operations {
   }
   // Reserves capacity for VMs (see Admission). It also fails if the host's disk is nearly full.
   Async<Reservation> Reserve(Shape shape, size_t count, bool queues = true);
+  // Its own variables, and its placeholders.
+  Async<Environment> EnvironmentOf(const Sandbox* sandbox);
 
  private:
   Async<> TakeCapacity(EntryPtr entry, JobPtr job, size_t count);

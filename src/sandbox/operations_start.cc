@@ -14,14 +14,18 @@ Result<> Operations::CheckPolicy(const Sandbox& sandbox) const {
   return policy.error().In("change its network policy first").As(ErrorKind::kConflict);
 }
 
-Async<runtime::Launch> Operations::PrepareLaunch(const Sandbox* sandbox) {
-  runtime::Launch launch{.sandbox = sandbox->id};
-  Environment& env = launch.env;
-  CO_TRY_ASSIGN(env, co_await keys_->OpenEnvironment(sandbox->org, sandbox->spec.env));
+Async<Environment> Operations::EnvironmentOf(const Sandbox* sandbox) {
+  CO_TRY_ASSIGN(Environment env, co_await keys_->OpenEnvironment(sandbox->org, sandbox->spec.env));
   for (const policy::Placeholder& each : sandbox->spec.network.placeholders)
     env[each.env] = each.text;
   // This variable is not stored with the others, because a fork has an id of its own.
   if (env.contains("E2B_SANDBOX")) std::erase(env["E2B_SANDBOX_ID"] = sandbox->id.uuid(), '-');
+  co_return env;
+}
+
+Async<runtime::Launch> Operations::PrepareLaunch(const Sandbox* sandbox) {
+  runtime::Launch launch{.sandbox = sandbox->id};
+  CO_TRY_ASSIGN(launch.env, co_await EnvironmentOf(sandbox));
   CO_TRY_ASSIGN(launch.drives, co_await volumes_->Attach(sandbox));
   launch.before_running = std::bind_front(&Volumes::BeginWriting, volumes_, sandbox);
   co_return launch;

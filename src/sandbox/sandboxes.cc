@@ -57,7 +57,7 @@ Sandboxes::Sandboxes(Parts parts, SandboxesOptions options)
       admission_(options.capacity, options.queueing,
                  std::bind_front(&runtime::Pools::SetFreeMemory, &runtime_->pools())),
       registry_(parts.database, &admission_, std::move(parts.worker)),
-      guests_(&registry_, runtime_),
+      guests_(&registry_, runtime_, std::bind_front(&Sandboxes::SendVariables, this)),
       checkpoints_(parts.executor, parts.database, &registry_, runtime_),
       tags_(parts.database, runtime_, keys_, &checkpoints_, options.capacity.memory_mib / 2),
       volumes_(parts.executor, parts.database, keys_, runtime_, parts.cluster, &registry_, &guests_,

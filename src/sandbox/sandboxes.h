@@ -99,6 +99,10 @@ class Sandboxes {
   using Precondition = std::function<Result<>(const policy::Document&)>;
   Async<Operation> SetPolicy(OrgId org, RequestId request, SandboxId id, policy::Document document,
                              Precondition precondition = nullptr);
+  // Replaces the sandbox's placeholders for a secret, and without `use` takes the secret away. It
+  // returns once the gateway has the change, and does not wake the sandbox.
+  Async<> SetSecret(OrgId org, SandboxId id, std::string secret,
+                    std::optional<policy::Placeholder> use);
 
   // Makes the sandbox run for at least `lifetime` more. True if it had to be woken. `wanted` is
   // called after waiting for other operations, and may refuse.
@@ -140,6 +144,7 @@ class Sandboxes {
   Async<Semaphore::Permit> StartFromSaved(SavedTemplatePtr saved, Sandbox* sandbox);
   Result<> CheckRolling(Rolling rolling) const;
   Async<> CheckSubmission(EntryPtr entry, JobPtr job);
+  Async<> SendVariables(EntryPtr entry);
   Async<EntryPtr> FindSettled(OrgId org, SandboxId id);
 
   store::SandboxTable sandbox_table_;

@@ -141,11 +141,14 @@ Async<> RunHost(Executor executor, StartupResources* from) {
                               config.egress.extra_roots);
   egress::Gateways gateways(&jails, &dialer, &roots, std::move(shared.interception_root));
   egress::SecretSources sources(config.egress.sources, &jails, &dialer, &roots);
-  egress::Secrets secrets(database.get(), std::move(shared.secrets_key), &sources);
+  egress::Secrets secrets(database.get(), shared.secrets_key, &sources);
+  egress::HttpClient token_client(&dialer, &roots);
+  egress::TokenKeeper tokens(database.get(), std::move(shared.secrets_key), &token_client);
+  egress::SecretSupply supply(&secrets, &sources, &tokens);
   egress::NetworkLogs network_logs(executor, database.get(), &gateways,
                                    config.egress.log_retention);
-  egress::Networks networks(executor, &gateways, &secrets, &network_logs, config.egress.profiles,
-                            spread);
+  egress::Networks networks(executor, &gateways, &secrets, &supply, &network_logs,
+                            config.egress.profiles, spread);
 
   keys::DataKeys data_keys(database.get(), &jails, {&dialer, &roots},
                            {config.keys, static_cast<uint32_t>(config.egress.sources.size()),

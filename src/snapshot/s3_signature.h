@@ -1,4 +1,4 @@
-// AWS's Signature Version 4, for S3. This is pure.
+// AWS's Signature Version 4, for the server's own requests. This is pure.
 //
 // libcurl can sign too, but 8.14 to 8.18 sign an escaped plus as a space, and continuation tokens
 // hold pluses.
@@ -22,6 +22,6 @@ struct S3Message {
 
 // The message's headers, with Host and all that signing adds.
 S3Headers SignHeaders(S3Message message, const S3Credentials& credentials, std::string_view region,
-                      Timestamp now);
+                      Timestamp now, std::string_view service = "s3");
 
 }  // namespace space::snapshot

@@ -390,6 +390,15 @@ constexpr Migration kNameIndex =
 constexpr Migration kLostDiskSources =
     "ALTER TABLE lost_disks ADD COLUMN manifest TEXT NOT NULL DEFAULT ''";
 
+constexpr Migration kKindsOfSecrets = R"sql(
+ALTER TABLE secrets ADD COLUMN kind TEXT NOT NULL DEFAULT 'value';
+ALTER TABLE secrets ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE secrets ADD COLUMN placeholder_prefix TEXT NOT NULL DEFAULT '';
+ALTER TABLE secrets ADD COLUMN sealed_tokens TEXT NOT NULL DEFAULT '';
+ALTER TABLE secrets ADD COLUMN renewing_until BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE network_log ADD COLUMN note TEXT NOT NULL DEFAULT ''
+)sql";
+
 Async<> CheckNewer(db::Database* database, int64_t current, int64_t known) {
   if (current == kImportingVersion) {
     co_return MakeError(ErrorKind::kUnsupported,
@@ -433,8 +442,9 @@ Async<> ApplyMissing(db::Database* database, std::vector<Migration> migrations) 
 
 const std::vector<Migration>& Migrations() {
   static const std::vector<Migration> kAll = {
-      kFirst,   kLifetimesAndTemplates, kBuiltTemplates, kVolumeTables, kListingIndexes,
-      kCluster, kAccessEndsWithItsKey,  kRecovery,       kNameIndex,    kLostDiskSources};
+      kFirst,         kLifetimesAndTemplates, kBuiltTemplates, kVolumeTables, kListingIndexes,
+      kCluster,       kAccessEndsWithItsKey,  kRecovery,       kNameIndex,    kLostDiskSources,
+      kKindsOfSecrets};
   return kAll;
 }
 

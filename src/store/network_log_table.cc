@@ -20,6 +20,7 @@ db::ColumnList LogColumns(policy::LogEntry& entry) {
           {"rule", &decision.rule},
           {"secrets", &decision.secrets},
           {"error", &decision.error},
+          {"note", &decision.note},
           {"times", &entry.tally.count},
           {"bytes_sent", &entry.tally.bytes_sent},
           {"bytes_received", &entry.tally.bytes_received}};

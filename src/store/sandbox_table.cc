@@ -51,6 +51,7 @@ json::object LifecycleToJson(const Sandbox& sandbox) {
                         {"loss", kLosses(sandbox.recovery.reason)},
                         {"lost_at", ToMicros(sandbox.recovery.time)},
                         {"files_lost", sandbox.recovery.files_lost}};
+  if (sandbox.variables_stale) facts["variables_stale"] = true;
   if (const auto& live = sandbox.live_commands)
     facts["live_commands"] = json::array(live->begin(), live->end());
   return facts;
@@ -68,6 +69,7 @@ Result<> ReadLifecycle(const json::object& facts, Sandbox* sandbox) {
   sandbox->spec.chose_idle_timeout = BoolAt(facts, "chose_idle_timeout");
   sandbox->state_reason = StringAt(facts, "state_reason");
   sandbox->halted = BoolAt(facts, "halted");
+  sandbox->variables_stale = BoolAt(facts, "variables_stale");
   sandbox->notice = StringAt(facts, "notice");
   recovery.reason = kLosses.Parse(StringAt(facts, "loss")).value_or(Loss::kHostRestarted);
   recovery.time = FromMicros(IntAt(facts, "lost_at"));
@@ -83,55 +85,55 @@ Result<> ReadLifecycle(const json::object& facts, Sandbox* sandbox) {
 db::ColumnList SandboxColumns(Sandbox& sandbox) {
   using enum db::ColumnFlags;
   SandboxSpec& spec = sandbox.spec;
-  return {
-      {"id", &sandbox.id, kKey},
-      {"org_id", &sandbox.org},
-      {"name", &spec.name},
-      {"template", &spec.template_reference},
-      {"template_digest", &sandbox.template_digest},
-      {"saved_template", &sandbox.saved_template},
-      {"image", db::Text<BuiltImageToText, BuiltImageFromText>(&sandbox.image), kLarge},
-      {"vcpu", &spec.shape.vcpu},
-      {"memory_mib", &spec.shape.memory_mib},
-      {"disk_mib", &spec.shape.disk_mib},
-      {"env", db::Json<TextsToJson, TextsFromJson>(&spec.env), kLarge},
-      {"metadata", db::Json<MetadataToJson, MetadataFromJson>(&spec.metadata)},
-      {"volumes", db::Text<MountsToText, MountsFromText>(&spec.volumes)},
-      {"network_policy", db::Json<policy::DocumentToJson, ReadNetworkPolicy>(&spec.network.policy),
-       kLarge},
-      {"placeholders", db::Json<PlaceholdersToJson, ReadPlaceholders>(&spec.network.placeholders)},
-      {"public_ports", &spec.ingress.is_public},
-      {"host_mask", &spec.ingress.host_mask},
-      {"hidden", &spec.hidden},
-      {"wakes_on_use", &spec.wakes_on_use},
-      {"idle_action", db::Enum<kIdleActions, IdleAction::kSuspend>(&spec.idle_action)},
-      {"end_action", db::Enum<kEndActions, EndAction::kSuspend>(&spec.lifetime.action)},
-      {"forked_from", &sandbox.forked_from},
-      {"created_at", &sandbox.created_at},
-      {"updated_at", &sandbox.updated_at, kMutable},
-      {"state", db::Enum<kSandboxStates, SandboxState::kFailed>(&sandbox.state), kMutable},
-      {"failure", &sandbox.failure, kMutable},
-      {"vm_id", &sandbox.vm, kMutable},
-      {"runtime", &sandbox.runtime, kMutable},
-      {"accelerator", &sandbox.accelerator, kMutable},
-      {"machine", &sandbox.machine, kMutable},
-      {"idle_timeout_ms", &spec.idle_timeout, kMutable},
-      {"lifetime_ms", &spec.lifetime.span, kMutable},
-      {"ends_at", &sandbox.ends_at, kMutable},
-      {"rolling_interval_ms", &spec.rolling.interval, kMutable},
-      {"rolling_retention_ms", &spec.rolling.retention, kMutable},
-      {"base", &sandbox.base, kMutable},
-      {"manifest", &sandbox.manifest, kMutable},
-      {"saved_at", &sandbox.saved_at, kMutable},
-      {"epoch", &sandbox.epoch, kMutable},
-      {"disk_only", &sandbox.disk_only, kMutable},
-      {"recovery", &sandbox.recovery.message, kMutable},
-      {"console", &sandbox.console, kMutable | kLarge},
-      {"owner", &sandbox.owner, kMutable},
-      {"revision", &sandbox.revision, kMutable},
-      {"displaced", &sandbox.displaced, kMutable},
-      // Last, because ReadLifecycle uses other columns.
-      {"lifecycle", db::Json<LifecycleToJson, ReadLifecycle>(&sandbox), kMutable}};
+  return {{"id", &sandbox.id, kKey},
+          {"org_id", &sandbox.org},
+          {"name", &spec.name},
+          {"template", &spec.template_reference},
+          {"template_digest", &sandbox.template_digest},
+          {"saved_template", &sandbox.saved_template},
+          {"image", db::Text<BuiltImageToText, BuiltImageFromText>(&sandbox.image), kLarge},
+          {"vcpu", &spec.shape.vcpu},
+          {"memory_mib", &spec.shape.memory_mib},
+          {"disk_mib", &spec.shape.disk_mib},
+          {"env", db::Json<TextsToJson, TextsFromJson>(&spec.env), kLarge},
+          {"metadata", db::Json<MetadataToJson, MetadataFromJson>(&spec.metadata)},
+          {"volumes", db::Text<MountsToText, MountsFromText>(&spec.volumes)},
+          {"network_policy",
+           db::Json<policy::DocumentToJson, ReadNetworkPolicy>(&spec.network.policy), kLarge},
+          {"placeholders",
+           db::Json<PlaceholdersToJson, ReadPlaceholders>(&spec.network.placeholders), kMutable},
+          {"public_ports", &spec.ingress.is_public},
+          {"host_mask", &spec.ingress.host_mask},
+          {"hidden", &spec.hidden},
+          {"wakes_on_use", &spec.wakes_on_use},
+          {"idle_action", db::Enum<kIdleActions, IdleAction::kSuspend>(&spec.idle_action)},
+          {"end_action", db::Enum<kEndActions, EndAction::kSuspend>(&spec.lifetime.action)},
+          {"forked_from", &sandbox.forked_from},
+          {"created_at", &sandbox.created_at},
+          {"updated_at", &sandbox.updated_at, kMutable},
+          {"state", db::Enum<kSandboxStates, SandboxState::kFailed>(&sandbox.state), kMutable},
+          {"failure", &sandbox.failure, kMutable},
+          {"vm_id", &sandbox.vm, kMutable},
+          {"runtime", &sandbox.runtime, kMutable},
+          {"accelerator", &sandbox.accelerator, kMutable},
+          {"machine", &sandbox.machine, kMutable},
+          {"idle_timeout_ms", &spec.idle_timeout, kMutable},
+          {"lifetime_ms", &spec.lifetime.span, kMutable},
+          {"ends_at", &sandbox.ends_at, kMutable},
+          {"rolling_interval_ms", &spec.rolling.interval, kMutable},
+          {"rolling_retention_ms", &spec.rolling.retention, kMutable},
+          {"base", &sandbox.base, kMutable},
+          {"manifest", &sandbox.manifest, kMutable},
+          {"saved_at", &sandbox.saved_at, kMutable},
+          {"epoch", &sandbox.epoch, kMutable},
+          {"disk_only", &sandbox.disk_only, kMutable},
+          {"recovery", &sandbox.recovery.message, kMutable},
+          {"console", &sandbox.console, kMutable | kLarge},
+          {"owner", &sandbox.owner, kMutable},
+          {"revision", &sandbox.revision, kMutable},
+          {"displaced", &sandbox.displaced, kMutable},
+          // Last, because ReadLifecycle uses other columns.
+          {"lifecycle", db::Json<LifecycleToJson, ReadLifecycle>(&sandbox), kMutable}};
 }
 constexpr db::Table<Sandbox> kSandboxRows("sandboxes", SandboxColumns);
 

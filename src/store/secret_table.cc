@@ -6,6 +6,11 @@
 #include "store/change_table.h"
 #include "store/metadata.h"
 
+std::string space::Secret::PlaceholderOf(std::string_view random) const {
+  return StrCat(placeholder_prefix.empty() ? policy::kPlaceholderPrefix : placeholder_prefix,
+                ToHex(random.substr(0, 16)));
+}
+
 namespace space::store {
 namespace {
 
@@ -25,6 +30,8 @@ Result<> ReadStoredScope(const json::object& stored, policy::Scope* scope) {
 
 std::string SealedFromText(std::string_view text) { return FromBase64(text).value_or(""); }
 
+json::object SameObject(const json::object& object) { return object; }
+
 db::ColumnList SecretColumns(Secret& secret) {
   return {{"org_id", &secret.org, db::kKey},
           {"name", &secret.name, db::kKey},
@@ -36,7 +43,12 @@ db::ColumnList SecretColumns(Secret& secret) {
           {"source_path", &secret.reference.path, db::kMutable},
           {"source_field", &secret.reference.field, db::kMutable},
           {"version", &secret.version, db::kMutable},
-          {"labels", db::Json<TextsToJson, TextsFromJson>(&secret.labels), db::kMutable}};
+          {"labels", db::Json<TextsToJson, TextsFromJson>(&secret.labels), db::kMutable},
+          {"kind", db::Enum<policy::kSecretKinds, policy::SecretKind::kValue>(&secret.kind),
+           db::kMutable},
+          {"details", db::Json<SameObject, SameObject>(&secret.details), db::kMutable},
+          {"placeholder_prefix", &secret.placeholder_prefix, db::kMutable},
+          {"sealed_tokens", db::Text<ToBase64, SealedFromText>(&secret.sealed_tokens)}};
 }
 constexpr db::Table<Secret> kSecretRows("secrets", SecretColumns);
 
@@ -51,7 +63,7 @@ Async<> FlushSecrets(db::Database* database) {
 
 }  // namespace
 
-Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
+Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces, bool drop_tokens) {
   std::vector<db::Statement> statements = {
       ChangeTable::Counting(secret.org, ChangeTable::kSecrets)};
   if (replaces) {
@@ -62,8 +74,35 @@ Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces) {
                    {secret.org.str(), secret.name, ToMicros(*replaces)}}));
   }
   statements.push_back(kSecretRows.Upsert(secret));
+  if (drop_tokens) {
+    statements.push_back(
+        {"UPDATE secrets SET sealed_tokens = '', renewing_until = 0 WHERE org_id = $1 AND name = "
+         "$2",
+         {secret.org.str(), secret.name}});
+  }
   CO_TRY(co_await database_->Transact(std::move(statements)));
   co_return co_await FlushSecrets(database_);
+}
+
+Async<bool> SecretTable::BeginRenewal(Secret secret, Duration span) {
+  const Timestamp now = Now();
+  // A time further ahead than any renewal lasts was stored before the clock was set back.
+  CO_TRY_ASSIGN(const db::Rows rows,
+                co_await database_->Run(
+                    "UPDATE secrets SET renewing_until = $5 WHERE org_id = $1 AND name = $2 AND "
+                    "sealed_tokens = $3 AND (renewing_until < $4 OR renewing_until > $6) "
+                    "RETURNING name",
+                    {secret.org.str(), secret.name, ToBase64(secret.sealed_tokens), ToMicros(now),
+                     ToMicros(now + span), ToMicros(now + span + 5min)}));
+  co_return !rows.empty();
+}
+
+Async<> SecretTable::EndRenewal(Secret secret, std::string sealed_tokens) {
+  CO_TRY(co_await database_->Run(
+      "UPDATE secrets SET sealed_tokens = $4, renewing_until = 0 "
+      "WHERE org_id = $1 AND name = $2 AND sealed_tokens = $3",
+      {secret.org.str(), secret.name, ToBase64(secret.sealed_tokens), ToBase64(sealed_tokens)}));
+  co_return sealed_tokens == secret.sealed_tokens ? Ok() : co_await FlushSecrets(database_);
 }
 
 Async<std::optional<Secret>> SecretTable::Find(OrgId org, std::string name) {

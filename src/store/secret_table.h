@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/id.h"
+#include "base/json.h"
 #include "policy/credentials.h"
 #include "store/table_base.h"
 
@@ -28,11 +29,20 @@ struct Secret {
   Timestamp created_at;
   Timestamp updated_at;
   std::map<std::string, std::string> labels;
+  // For any kind but a value, `sealed_value` holds the credential as a JSON object, and `details`
+  // has those of its members that are not secret.
+  policy::SecretKind kind = policy::SecretKind::kValue;
+  json::object details;
+  std::string placeholder_prefix;  // Empty for the usual one.
+  // What the credential was last exchanged for. Save does not write it.
+  std::string sealed_tokens;
 
   bool is_reference() const { return !reference.source.empty(); }
   // It has no hosts of its own, and goes only where a policy's host_headers name it.
   bool is_unbound() const { return scope.hosts.empty() && !is_reference(); }
-  // Fails if `use` has a host or header that the secret's owner has not allowed.
+  // `random` has at least 16 bytes.
+  std::string PlaceholderOf(std::string_view random) const;
+  // Fails if `use` has a host or place that the secret's owner has not allowed.
   Result<> CheckCovers(policy::Scope use) const {
     if (is_unbound()) use.hosts.clear();
     if (is_unbound() && scope.headers.empty()) use.headers.clear();
@@ -49,7 +59,13 @@ class SecretTable : public TableBase {
 
   // If `replaces` is given, it must equal the stored secret's updated_at, or zero if none is
   // stored. Otherwise this fails with ChangeTable::kOvertaken.
-  Async<> Save(Secret secret, std::optional<Timestamp> replaces = {});
+  Async<> Save(Secret secret, std::optional<Timestamp> replaces = {}, bool drop_tokens = false);
+  // Gives this caller alone the right to renew the tokens for `span`, as using a refresh token
+  // twice can revoke it. False if another has that right, or the tokens are no longer `secret`'s.
+  Async<bool> BeginRenewal(Secret secret, Duration span);
+  // Gives that right up, and stores `sealed_tokens` unless the stored ones are no longer
+  // `secret`'s.
+  Async<> EndRenewal(Secret secret, std::string sealed_tokens);
   Async<std::optional<Secret>> Find(OrgId org, std::string name);
   // Sorted by name. It omits the server's own secrets, whose names start with a dot.
   Async<std::vector<Secret>> List(OrgId org, std::string after, size_t limit);

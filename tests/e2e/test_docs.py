@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness.docs import BLOCK, BLOCKS, PAGES, PROJECT, anchors_of, blocks_of, links_of, run_by
 from harness.internet import SHARED
+from harness.oauth import CLIENT_ID, Provider
 from harness.packages import serve_greeting
 from harness.server import BIN, ENV, space
 
@@ -18,6 +19,7 @@ TOKEN = "dummy-token-of-the-manual"
 FILES = {
     "token.txt": TOKEN,
     "new-token.txt": f"new-{TOKEN}",
+    "aws-key.json": json.dumps({"access_key_id": "AKIAOFTHEMANUAL", "secret_access_key": TOKEN}),
     "project/main.js": "console.log('from', 'node')",
     "train.py": "import time; time.sleep(3600)",
     "run.sh": "true",
@@ -25,10 +27,12 @@ FILES = {
     "your_application.py": "import e2b; print(e2b.Sandbox.create().commands.run('id').stdout)",
 }
 HOSTS = ["pypi.org", "files.pythonhosted.org", "api.github.com", "example.com"]
+HOSTS += ["api.example.com", "auth.example.com", "s3.amazonaws.com"]
 # What a page's script prints, beyond succeeding.
 PRINTS = {
     "README.md": ["installed requests", "hello from api.github.com", "from node", "cloud-amd64"],
     "api.md": ['"data_base64":"NDIK"', '"data_base64":"Ygo="', '"aGkK"', "PRETTY_NAME"],
+    "aws.md": ["hello from s3.amazonaws.com"],
     "configuration.md": ["cloud-amd64"],
     "copying.md": ["project/main.js"],
     "e2b.md": ["uid=1000(user)"],
@@ -45,7 +49,9 @@ PRINTS = {
     "install.md": ["Freed "],
     "keep-a-key-out.md": ["space_secret_", "hello from api.github.com", "POST: 403"],
     "lifecycle.md": ["python3 train.py"],
+    "log-in.md": ["space_secret_", "me ****"],
     "network.md": ["hello from example.com", '"domain": "api.github.com"'],
+    "oauth.md": ["owner ****"],
     "ports.md": ["space_preview_token=", "Directory listing"],
     "recovery.md": ["days of work"],
     "team-server.md": ["hello from CI", "POST /v1/sandboxes", "the key is refused"],
@@ -123,6 +129,9 @@ def test_a_page(name, own_server, internet, tmp_path):
         (tmp_path / path).write_text(text)
     internet.zone.update(dict.fromkeys(HOSTS, (SHARED,)))
     serve_greeting(internet, "requests")
+    oauth = {"token_url": "https://auth.example.com/oauth/token", "client_id": CLIENT_ID}
+    oauth["refresh_token"] = Provider(internet).refresh_token
+    (tmp_path / "oauth.json").write_text(json.dumps(oauth))
     server = own_server(internet.config() + "[limits]\nmemory_mib = 100000\n")
     [page] = [each for each in PAGES if each.name == name and script_of(each)]
     # `space prune` must not reach this machine's cache.

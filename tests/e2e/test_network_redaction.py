@@ -3,9 +3,14 @@
 import asyncio
 import base64
 import gzip
+import hashlib
 import json
+import random
+import subprocess
+import zlib
 from urllib.parse import quote
 
+import brotli
 import pytest
 from harness.guest import ALLOWED
 from harness.guest_http import Http2, dial, each_tls_protocol
@@ -140,10 +145,83 @@ def test_compression_is_not_asked_for(holder, internet, protocol):
     assert internet.requests[0].headers["accept-encoding"] == "identity"
 
 
+CODINGS = {
+    "gzip": gzip.compress,
+    "deflate": zlib.compress,
+    "br": lambda data: brotli.compress(data, quality=1),
+    "zstd": lambda data: subprocess.check_output(["zstd", "-c"], input=data),
+}
+each_coding = pytest.mark.parametrize("coding", CODINGS)
+NOISE = random.Random(1).randbytes(1500_000)  # More than the gateway holds back.
+
+
 @each_tls_protocol
-def test_a_compressed_reply_to_a_secret_is_refused(holder, internet, protocol):
-    packed = gzip.compress(b"any text")
-    answer(internet, packed, **{"content-encoding": "gzip"})
+@each_coding
+def test_an_echo_in_a_compressed_reply_is_redacted(holder, internet, protocol, coding):
+    packed = CODINGS[coding](f"{'text ' * 99}{holder.value}.".encode())
+    answer(internet, packed, **{"content-encoding": coding})
     reply = ask(holder, protocol)
-    assert reply.status == 502 and packed not in reply.body
-    assert dial(holder, protocol, "allowed.test").ask().body == packed
+    assert reply.body.decode() == f"{'text ' * 99}{'*' * len(holder.value)}."
+    assert "content-encoding" not in reply.headers
+    assert "overwritten" in holder.log(protocol="https")[0]["note"]
+
+
+def fetch(holder):
+    """The exit status of curl, and the hash and size of what it saved."""
+    header = f"'Authorization: Bearer {holder.placeholder}'"
+    script = f"curl -s -H {header} -o /tmp/got https://h1.test; echo $?; sha256sum < /tmp/got"
+    status, digest, _, size = holder.box.out(f": > /tmp/got; {script}; wc -c < /tmp/got").split()
+    return int(status), digest, int(size)
+
+
+@pytest.mark.parametrize(
+    ("coding", "body"),
+    [
+        ("gzip", gzip.compress(NOISE)),
+        ("br", CODINGS["br"](b"text")),
+        ("gzip", b"not what it is said to be"),
+        ("aws-chunked", b"text"),
+    ],
+    ids=["large", "small", "mislabelled", "no_compression"],
+)
+def test_a_compressed_object_with_no_echo_arrives_unchanged(holder, internet, coding, body):
+    answer(internet, body, **{"content-encoding": coding})
+    assert fetch(holder) == (0, hashlib.sha256(body).hexdigest(), len(body))
+
+
+def test_an_echo_late_in_a_compressed_object_cuts_it_off(holder, internet):
+    answer(internet, gzip.compress(NOISE + holder.value.encode()), **{"content-encoding": "gzip"})
+    status, _, size = fetch(holder)
+    assert status != 0 and size < len(NOISE)
+    assert "holds a secret" in holder.log(protocol="https")[-1]["error"]
+
+
+def test_a_compressed_stream_is_decoded_as_it_comes(holder, internet):
+    go_on = asyncio.Event()
+
+    @internet.route("/")
+    async def events(request):
+        packer = zlib.compressobj(wbits=31)
+        await request.start(headers={"content-encoding": "gzip"})
+        await request.write(packer.compress(b"first\n") + packer.flush(zlib.Z_SYNC_FLUSH))
+        await go_on.wait()
+        await request.write(packer.compress(holder.value.encode()) + packer.flush())
+        await request.end()
+
+    connection = Http2(holder, "allowed.test")
+    connection.until(connection.open(headers=bearer(holder.placeholder)), b"first\n")
+    internet.loop.call_soon_threadsafe(go_on.set)
+    assert connection.until(1).body == b"first\n" + b"*" * len(holder.value)
+
+
+def test_a_reply_that_expands_without_bound_is_refused(holder, internet):
+    answer(internet, CODINGS["zstd"](bytes(100 << 20)), **{"content-encoding": "zstd"})
+    reply = ask(holder)
+    assert reply.status == 502 and b"expands" in reply.body
+
+
+def test_a_secret_that_is_a_word_is_redacted_only_where_it_was_sent(holder, internet, net):
+    net.put_secret(value="postgres").ok()
+    answer(internet, b"postgres is a database")
+    assert holder.get("allowed.test").body == b"postgres is a database"
+    assert ask(holder).body == b"******** is a database"

@@ -1,5 +1,5 @@
-set(targets connection guest_channel http1 opening preview request)
-set(functions Connection GuestChannel Http1 Opening Preview Request)
+set(targets connection guest_channel http1 opening preview request secrets)
+set(functions Connection GuestChannel Http1 Opening Preview Request Secrets)
 
 list(TRANSFORM targets APPEND .cc OUTPUT_VARIABLE sources)
 add_library(space_fuzz STATIC ${sources} script.cc settings.cc stage.cc)

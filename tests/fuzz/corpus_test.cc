@@ -25,6 +25,7 @@ void Replay(std::string_view folder, std::string (*target)(const Script&)) {
 
 TEST(Corpus, Connection) { Replay("connection", Connection); }
 TEST(Corpus, GuestChannel) { Replay("guest_channel", GuestChannel); }
+TEST(Corpus, Secrets) { Replay("secrets", Secrets); }
 TEST(Corpus, Http1) { Replay("http1", Http1); }
 TEST(Corpus, Opening) { Replay("opening", Opening); }
 TEST(Corpus, Preview) { Replay("preview", Preview); }

@@ -35,5 +35,6 @@ std::string Http1(const Script& script);
 std::string Opening(const Script& script);
 std::string Preview(const Script& script);
 std::string Request(const Script& script);
+std::string Secrets(const Script& script);
 
 }  // namespace space::fuzz

@@ -54,6 +54,9 @@ class FakeRuntime final : public runtime::Runtime,
   void Post(const VmId& /*id*/, uint8_t /*op*/, std::string /*payload*/) override {}
   Async<> Pause(VmId id) override;
   Async<> Resume(VmId id) override;
+  Async<> SetEnvironment(VmId /*id*/, SandboxId /*sandbox*/, Environment /*env*/) override {
+    return dice_->Attempt("the guest");
+  }
   Task<bool> FlushFiles(VmId id) override;
   bool HasSlots(const VmId& id) const override { return IsAlive(id) && At(id).has_slots; }
   Async<runtime::Usage> ReadUsage(VmId /*id*/) override { co_return runtime::Usage(); }

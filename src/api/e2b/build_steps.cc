@@ -112,7 +112,8 @@ class Writer {
     if (args.empty() || args.size() % 2 != 0) return Wrong("it needs pairs of names and values");
     std::string pairs;
     for (size_t at = 0; at < args.size(); at += 2) {
-      if (!IsVariableName(args[at])) return Wrong(StrCat(Quote(args[at]), " is not a name"));
+      if (!policy::IsVariableName(args[at]))
+        return Wrong(StrCat(Quote(args[at]), " is not a name"));
       std::string value = Escaped(args[at + 1], "\\\"");
       if (HasLineBreak(value)) {
         const std::string name = StrCat("SPACE_VALUE_", spec_->arguments.size());

@@ -1,12 +1,11 @@
 #include "api/e2b/requests.h"
 
-#include <boost/url/pct_string_view.hpp>
-
 #include "api/e2b/names.h"
 #include "api/e2b/network.h"
 #include "api/errors/e2b.h"
 #include "api/request/request_fields.h"
 #include "guest_io/files.h"
+#include "http/form.h"
 
 namespace space::api::e2b {
 namespace {
@@ -51,19 +50,13 @@ Result<> ReadOrigin(ObjectReader& fields, const runtime::BuiltinTemplates& templ
   return Ok();
 }
 
-// A text with an escape that is not valid was never encoded, and stays as it is.
-std::string PercentDecoded(std::string_view text) {
-  const auto encoded = boost::urls::make_pct_string_view(text);
-  return encoded ? encoded->decode() : std::string(text);
-}
-
 // Clients encode each name and value twice, and then the whole as a query parameter.
 Result<> ReadLabels(std::string_view text, std::vector<store::LabelFilter>* labels) {
   for (const std::string_view pair : Split(text, '&')) {
     if (pair.empty()) continue;
     const size_t equals = pair.find('=');
-    const std::string name = PercentDecoded(PercentDecoded(pair.substr(0, equals)));
-    const std::string value = PercentDecoded(PercentDecoded(pair.substr(equals + 1)));
+    const std::string name = http::PercentDecode(http::PercentDecode(pair.substr(0, equals)));
+    const std::string value = http::PercentDecode(http::PercentDecode(pair.substr(equals + 1)));
     if (equals == std::string_view::npos || (name + value).find('\0') != std::string::npos ||
         labels->size() >= kMaxLabelFilters) {
       return MakeError(ErrorKind::kInvalid, "metadata: give up to ", kMaxLabelFilters,

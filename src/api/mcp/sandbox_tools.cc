@@ -30,16 +30,15 @@ Async<Operation> Submit(Call* call, OperationKind kind, OperationArguments argum
 
 Error Cancelled() { return MakeError(ErrorKind::kConflict, "the call was cancelled"); }
 
-// What a model needs to know of its terms.
-json::object Describe(const SandboxSpec& spec) {
+// What a model needs to know of its terms. `bound` has the variables that its secrets really got.
+json::object Describe(const SandboxSpec& spec, const NetworkSpec& bound) {
   const policy::Document& policy = spec.network.policy;
   json::array allowed;
   if (policy.default_allow) allowed.emplace_back("any public host");
   for (const policy::Destination& each : policy.egress.allow) allowed.emplace_back(each.ToString());
   for (const std::string& name : policy.profiles) allowed.emplace_back("the profile " + name);
   json::array variables;
-  for (const policy::Placeholder& each : spec.network.placeholders)
-    variables.emplace_back(each.env);
+  for (const policy::Placeholder& each : bound.placeholders) variables.emplace_back(each.env);
   return {{"template", spec.template_reference},
           {"memory_mib", spec.shape.memory_mib},
           {"network_allows", std::move(allowed)},
@@ -60,7 +59,7 @@ Async<Reply> Create(Call* call) {
   sandbox::Creation creation;
   CO_TRY_ASSIGN(creation.spec, call->terms.ToSpec(defaults));
   creation.spec.template_reference = name;
-  json::object data = Describe(creation.spec);
+  const SandboxSpec asked = creation.spec;
   CO_TRY_ASSIGN(
       const Operation operation,
       co_await AwaitNewSandboxes(
@@ -69,6 +68,8 @@ Async<Reply> Create(Call* call) {
   const bool starting = operation.state == OperationState::kRunning;
   if (!starting) CO_TRY(OutcomeOf(operation));
   if (call->cancelled()) co_return Cancelled();
+  json::object data = Describe(
+      asked, sandboxes->Get(call->org, operation.sandbox).value_or(Sandbox()).spec.network);
   data.insert({{"sandbox", operation.sandbox.str()}, {"state", starting ? "creating" : "running"}});
   co_return Reply{.data = std::move(data)};
 }

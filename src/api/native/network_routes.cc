@@ -89,6 +89,7 @@ json::object DescribeEntry(const policy::LogEntry& entry) {
           {"bytes_sent", entry.tally.bytes_sent},
           {"bytes_received", entry.tally.bytes_received},
           {"error", TextOrNull(made.error)},
+          {"note", TextOrNull(made.note)},
           {"count", entry.tally.count}};
 }
 

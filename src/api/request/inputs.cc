@@ -6,7 +6,7 @@
 
 namespace space::api {
 
-constexpr std::string_view kJsonType = "application/json";
+using http::kJsonType;
 
 std::string BearerToken(const http::Exchange& exchange) {
   constexpr std::string_view kScheme = "bearer ";

@@ -18,17 +18,11 @@ void Require(ObjectReader& fields, std::string_view key, const Result<>& checked
 
 }  // namespace
 
-bool IsVariableName(std::string_view name) {
-  const auto word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  return !name.empty() && name.size() <= kMaxNameBytes && std::ranges::all_of(name, word) &&
-         std::isdigit(static_cast<unsigned char>(name.front())) == 0;
-}
-
 Environment ReadEnvironment(ObjectReader& parent, std::string_view key) {
   ObjectReader fields = parent.Object(key);
   Environment env;
   for (const std::string& name : fields.Keys()) {
-    if (!IsVariableName(name)) {
+    if (!policy::IsVariableName(name)) {
       fields.Reject(
           name, "a name is up to 128 letters, digits and underscores, and starts with no digit");
     }
@@ -61,20 +55,25 @@ Metadata ReadMetadata(ObjectReader& parent) {
   return metadata;
 }
 
+policy::Placeholder ReadSecretUse(ObjectReader& fields, std::string name) {
+  const std::optional<std::string> variable = fields.Text("env", kMaxNameBytes);
+  if (variable && !policy::IsVariableName(*variable))
+    fields.Reject("env", StrCat(Quote(*variable), " is not a variable's name"));
+  return {name, variable.value_or(name), "", policy::ReadScope(fields)};
+}
+
 void ReadNetwork(ObjectReader& fields, SandboxSpec& spec) {
   if (fields.Has("network_policy"))
     spec.network.policy = policy::ReadDocument(fields.Object("network_policy"));
   std::set<std::string> variables;
   for (ObjectReader& each : fields.ObjectList("secrets", policy::kMaxSecrets)) {
     const std::string name = each.Text(each.Need("name"), kMaxNameBytes).value_or("");
-    const std::string variable = each.Text("env", kMaxNameBytes).value_or(name);
     if (const Result<> valid = policy::CheckSecretName(name); !valid)
       each.Reject("name", valid.error().message);
-    if (!IsVariableName(variable))
-      each.Reject("env", StrCat(Quote(variable), " is not a variable's name; give one"));
+    const std::string& variable =
+        spec.network.placeholders.emplace_back(ReadSecretUse(each, name)).env;
     if (spec.env.contains(variable) || !variables.insert(variable).second)
       each.Reject("env", StrCat(variable, " is set twice"));
-    spec.network.placeholders.push_back({name, variable, "", policy::ReadScope(each)});
   }
 }
 

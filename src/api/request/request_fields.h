@@ -8,10 +8,11 @@ namespace space::api {
 
 inline constexpr size_t kMaxNameBytes = 128;
 
-bool IsVariableName(std::string_view name);
 Environment ReadEnvironment(ObjectReader& parent, std::string_view key = "env");
 // From the member "metadata".
 Metadata ReadMetadata(ObjectReader& parent);
+// How a sandbox uses the secret `name`: from "env", "hosts" and the lists of places.
+policy::Placeholder ReadSecretUse(ObjectReader& fields, std::string name);
 // From "network_policy" and "secrets". The spec must have its `env` already.
 void ReadNetwork(ObjectReader& fields, SandboxSpec& spec);
 // What `fields` leaves out is as in `shape`.

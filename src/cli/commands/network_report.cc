@@ -56,9 +56,20 @@ std::string DescribeEntry(const json::object& entry) {
   }
   if (const int64_t count = IntAt(entry, "count"); count != 1)
     words.push_back(StrCat("count=", count));
-  if (const std::string error = StringAt(entry, "error"); !error.empty())
-    words.push_back("error=" + error);
+  for (const char* key : {"error", "note"}) {
+    if (const std::string text = StringAt(entry, key); !text.empty())
+      words.push_back(StrCat(key, '=', text));
+  }
   return Printable(Join(words, " "));
+}
+
+std::string DescribeUnswapped(const json::array& entries) {
+  for (const json::value& item : entries) {
+    const json::object& entry = item.get_object();
+    if (const std::string note = StringAt(entry, "note"); note.starts_with("the placeholder "))
+      return Printable(StrCat(OneWord(StringAt(entry, "host")), ": ", note));
+  }
+  return "";
 }
 
 std::string DescribeDenials(const json::array& entries) {

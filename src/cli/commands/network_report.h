@@ -12,5 +12,7 @@ std::string DescribeEntry(const json::object& entry);
 
 // One line that says which hosts were blocked and how to allow them. Empty if none was.
 std::string DescribeDenials(const json::array& entries);
+// One line on the first placeholder that went out unswapped. Empty if none did.
+std::string DescribeUnswapped(const json::array& entries);
 
 }  // namespace space::cli

@@ -51,6 +51,8 @@ Task<> MentionDenials(ApiClient* client, std::string id) {
   const Result<json::array> entries = co_await client->ListNetworkLog(SandboxPath(id));
   if (const std::string line = entries ? DescribeDenials(*entries) : ""; !line.empty())
     term::Notify(line);
+  if (const std::string line = entries ? DescribeUnswapped(*entries) : ""; !line.empty())
+    term::Notify(line);
 }
 
 Async<int> RunInExisting(ApiClient* client, std::string reference,

@@ -183,9 +183,15 @@ Result<json::object> SecretBody(const SecretArguments& secret) {
   if (!secret.hosts.empty()) {
     TRY_ASSIGN(body["hosts"], SecretHosts("--host", secret.hosts));
   }
-  for (const std::string& header : secret.headers) TRY(policy::CheckSecretHeader(header));
-  if (!secret.headers.empty())
-    body["headers"] = json::array(secret.headers.begin(), secret.headers.end());
+  const policy::Scope typed{{}, secret.headers, secret.query, secret.paths, secret.fields};
+  for (const policy::PlaceList& list : policy::kPlaceLists) {
+    Words names = typed.*list.names;
+    if (names.empty()) continue;
+    if (list.place != policy::Place::kHeader) std::erase(names, "");
+    for (const std::string& name : names) TRY(policy::CheckPlace(list.place, name));
+    body[list.key] = json::array(names.begin(), names.end());
+  }
+  if (secret.placeholder_prefix) body["placeholder_prefix"] = *secret.placeholder_prefix;
   if (!secret.source.empty()) {
     TRY_ASSIGN(body["source"], ParseSource(secret.source));
   }
@@ -200,6 +206,9 @@ Result<std::string> SecretValue(std::string_view input) {
   }
   if (ValidUtf8(input) != input)
     return MakeError(ErrorKind::kInvalid, "the value is not valid UTF-8");
+  if ((input.front() == '"' || input.front() == '\'') && input.back() == input.front())
+    return MakeError(ErrorKind::kInvalid,
+                     "the value is in quotes, which would be sent with it; remove them");
   TRY(policy::CheckSecretValue(input));
   return std::string(input);
 }

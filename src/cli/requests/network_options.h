@@ -26,6 +26,10 @@ struct SecretArguments {
   Words headers;
   std::string source;
   Words strays;  // Words that `secret set` does not expect.
+  Words query;
+  Words paths;
+  Words fields;
+  std::optional<std::string> placeholder_prefix;
 };
 
 // What policy::Destination takes, or the URL of a whole site.

@@ -120,6 +120,8 @@ TEST(SecretValue, LosesTheSpaceAroundIt) {
     EXPECT_EQ(Must(SecretValue(input)), "12345678");
   }
   EXPECT_THAT(SecretValue("1234\n5678\n"), Fails(kInvalid, "line break"));
+  EXPECT_THAT(SecretValue("12345678\u00a0\n"), Fails(kInvalid, "no-break space"));
+  EXPECT_THAT(SecretValue("\"12345678\"\n"), Fails(kInvalid, "in quotes"));
   EXPECT_THAT(SecretValue("\n"), Fails(kInvalid, "no value"));
   EXPECT_THAT(SecretValue("12345678\xff"), Fails(kInvalid, "UTF-8"));
 }

@@ -193,9 +193,9 @@ Async<> RunStartup(channel::GuestChannel* guest, Startup startup, Duration timeo
       Said(checking));
 }
 
-Async<> Identify(channel::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
-                 Duration timeout) {
+wire::Identify IdentityOf(const SandboxId& id, Environment env, bool resumed) {
   wire::Identify identity{.entropy = RandomBytes(64),
+                          .time_micros = ToMicros(Now()),
                           .hostname = StrCat("sbx-", id.uuid().substr(id.uuid().rfind('-') + 1)),
                           .machine_id = ToHex(Sha256(id.str()).substr(0, 16)),
                           .resumed = resumed};
@@ -204,6 +204,12 @@ Async<> Identify(channel::GuestChannel* guest, SandboxId id, Environment env, bo
     if (env.try_emplace(std::string(name), path).second) identity.yielding.emplace_back(name);
   }
   for (const auto& [name, value] : env) identity.env.push_back(StrCat(name, '=', value));
+  return identity;
+}
+
+Async<> Identify(channel::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
+                 Duration timeout) {
+  wire::Identify identity = IdentityOf(id, std::move(env), resumed);
   // The guest's clock lags by as long as the request took to reach it. On a busy host, try again.
   constexpr Duration kTolerance = 250ms;
   constexpr int kTries = 3;

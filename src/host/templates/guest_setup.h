@@ -34,5 +34,7 @@ Async<> RunStartup(channel::GuestChannel* guest, Startup startup, Duration timeo
 // says that the guest comes from a user's snapshot.
 Async<> Identify(channel::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
                  Duration timeout);
+// The request that Identify sends.
+wire::Identify IdentityOf(const SandboxId& id, Environment env, bool resumed);
 
 }  // namespace space::host

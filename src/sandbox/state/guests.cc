@@ -44,7 +44,11 @@ Async<guest_io::Guest> Guests::Open(OrgId org, SandboxId id, bool only_files) {
     const bool wakes = sandbox.displaced || (IsAsleep(sandbox.state) && sandbox.spec.wakes_on_use &&
                                              !sandbox.disk_only && !sandbox.halted);
     JobPtr job = disruption != entry->jobs.rend() ? *disruption : nullptr;
-    if (!job && !wakes && !rescues) break;
+    if (!job && !wakes && !rescues) {
+      if (!sandbox.variables_stale || sandbox.state != SandboxState::kRunning) break;
+      CO_TRY(co_await send_variables_(entry));
+      continue;
+    }
     if (!job) {
       job = Registry::Enqueue(entry.get(), OperationKind::kWake);
       job->rescues = rescues;

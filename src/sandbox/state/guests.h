@@ -12,7 +12,11 @@ Error StillBusy();
 
 class Guests {
  public:
-  Guests(Registry* registry, runtime::Runtime* runtime) : registry_(registry), runtime_(runtime) {}
+  // Tells a running guest its variables, and clears Sandbox::variables_stale.
+  using SendVariables = std::function<Async<>(EntryPtr)>;
+
+  Guests(Registry* registry, runtime::Runtime* runtime, SendVariables send_variables)
+      : registry_(registry), runtime_(runtime), send_variables_(std::move(send_variables)) {}
 
   // Waits for the operations that would cut the guest off, and wakes a sandbox that wakes on use.
   // With `only_files` it also reaches one that stays stopped, through a rescue VM.
@@ -25,6 +29,7 @@ class Guests {
  private:
   Registry* registry_;
   runtime::Runtime* runtime_;
+  SendVariables send_variables_;
   bool closed_ = false;
 };
 

@@ -190,6 +190,15 @@ class Guest:
     def allow(self, *destinations, **more):
         self.set_policy(policy(*destinations, **more)).ok()
 
+    def give(self, secret, **fields):
+        """Gives it a secret. Returns the variables that a new command then has for it."""
+        self.server.client.request("PUT", f"{self.box.path}/secrets/{secret}", fields).ok()
+        names = [each["env"] for each in self.box.get().ok()["secrets"] if each["name"] == secret]
+        return dict(zip(names, self.box.out(["printenv", *names]).split(), strict=True))
+
+    def take(self, secret):
+        return self.server.client.request("DELETE", f"{self.box.path}/secrets/{secret}")
+
     def log(self, **wanted):
         """The entries since `reset` that have these values."""
         entries, query = [], self.log_cursor

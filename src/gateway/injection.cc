@@ -1,0 +1,99 @@
+#include "gateway/injection.h"
+
+#include <algorithm>
+
+#include "http/form.h"
+#include "wire/codec.h"
+
+namespace space::gateway {
+namespace {
+
+// Above the largest request of the services that hash whole bodies: a Lambda function's, at 70 MB.
+constexpr size_t kMaxSignedBodyBytes = 128 * kMiB;
+constexpr size_t kMaxBodyWithFieldsBytes = 16 * kMiB;
+
+void MaskAlso(Patterns patterns, Redactor* redactor) {
+  redactor->Add(std::make_shared<Patterns>(std::move(patterns)));
+}
+
+}  // namespace
+
+size_t Injection::BytesToHold() const {
+  const Keyring& keyring = gateway_->keyring;
+  if (!request_->has_body) return 0;
+  if (aws_) return aws_->request.NeedsBody(*request_) ? kMaxSignedBodyBytes : 0;
+  if (keyring.HasFieldsFor(host_, port_) && HasFields(*request_)) return kMaxBodyWithFieldsBytes;
+  return keyring.TokenEndpointsAt(*request_, host_, port_).empty() ? 0 : kMaxTokenRequestBytes;
+}
+
+Result<std::optional<TokenRequest>> Injection::ForTokenDesk(bool body_is_whole) const {
+  const auto endpoints = gateway_->keyring.TokenEndpointsAt(*request_, host_, port_);
+  if (endpoints.empty()) return std::nullopt;
+  const std::string_view authorization = request_->Get("Authorization");
+  const std::string text =
+      http::PercentDecode(StrCat(body_->held().substr(0, kMaxTokenRequestBytes), '&', authorization,
+                                 '&', http::DecodeBasic(authorization).value_or("")),
+                          false);
+  auto chosen = std::ranges::find_if(endpoints, [&](const Keyring::TokenEndpoint& each) {
+    return text.find(each.placeholder) != std::string::npos;
+  });
+  const bool has_placeholder = chosen != endpoints.end();
+  if (!has_placeholder)
+    chosen = std::ranges::find(endpoints, true, &Keyring::TokenEndpoint::takes_login);
+  if (chosen == endpoints.end()) return std::nullopt;
+
+  TokenRequest asked{.secret = chosen->secret,
+                     .placeholder = has_placeholder ? chosen->placeholder : "",
+                     .content_type = std::string(request_->Get("Content-Type")),
+                     .accept = std::string(request_->Get("Accept")),
+                     .user_agent = std::string(request_->Get("User-Agent")),
+                     .authorization = std::string(authorization),
+                     .body = body_->held()};
+  // Passing on any other spelling of the request could bring real tokens into the guest.
+  if (request_->method != "POST" || !chosen->is_exact || !body_is_whole || !HasFields(*request_) ||
+      wire::Encode(asked).size() > kMaxTokenRequestBytes) {
+    return Denied("secret", StrCat("the token endpoint of the secret ", chosen->secret,
+                                   " takes only a POST of a short form or JSON object"));
+  }
+  return asked;
+}
+
+Result<std::vector<SecretUse>> Injection::FindUses(bool body_is_whole) {
+  const std::string_view body = body_is_whole ? std::string_view(body_->held()) : "";
+  TRY_ASSIGN(std::vector<SecretUse> uses,
+             gateway_->keyring.FindUses(*request_, host_, port_, aws_ ? "" : body));
+  if (!aws_) return uses;
+  if (aws_->request.NeedsBody(*request_) && !body_is_whole) {
+    return Denied("secret",
+                  "the gateway signs a body above 128 MiB only if x-amz-content-sha256 is sent");
+  }
+  TRY_ASSIGN(aws_->use.signing_scope,
+             aws_->request.Prepare(*request_, body, aws_->services, Now()));
+  uses.push_back(aws_->use);
+  return uses;
+}
+
+Result<> Injection::Apply(const std::vector<SecretUse>& uses, Redactor* redactor) {
+  std::string& body = body_->held();
+  const size_t size_before = body.size();
+  TRY(gateway_->keyring.Inject(uses, host_, port_, request_, &body));
+  if (request_->length) *request_->length += body.size() - size_before;
+  if (!aws_) return Ok();
+  TRY_ASSIGN(const AwsKey key, gateway_->keyring.KeyFor(aws_->use));
+  AwsRequest::Signed made = aws_->request.Sign(key, body, request_);
+  if (made.chunks) body_->SignChunks(std::move(*made.chunks));
+  MaskAlso({std::move(made.signature)}, redactor);
+  if (!key.session_token.empty())
+    MaskAlso({key.session_token, http::PercentEncode(key.session_token)}, redactor);
+  aws_key_id_ = key.key_id;
+  return Ok();
+}
+
+void Injection::NoteStatus(int status, const std::vector<SecretUse>& uses, Redactor* redactor) {
+  if (status == 401) gateway_->keyring.NoteRejected(uses);
+  // Errors repeat the key's id. It is no secret, so the logs and listings that hold it are left
+  // whole.
+  if (status >= 300 && aws_key_id_.size() >= 16) MaskAlso({aws_key_id_}, redactor);
+}
+
+}  // namespace space::gateway
