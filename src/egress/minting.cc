@@ -173,8 +173,10 @@ void Withhold(json::value& value, bool is_token, const std::vector<std::string>&
     };
     // Tools read their account and the expiry from a JWT's claims.
     const std::string_view claims = WithoutSignature(text);
+    // Its signature must still be valid base64.
+    const std::string padding(claims.empty() ? 0 : -placeholder.size() % 4, 'A');
     if (is_token || !claims.empty() || std::ranges::any_of(known, is_in_it))
-      value = StrCat(claims, placeholder);
+      value = StrCat(claims, padding, placeholder);
   }
 }
 

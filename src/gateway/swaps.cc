@@ -36,11 +36,11 @@ std::optional<std::string> SwappedHeader(const std::string& value, Swap swap) {
   std::string text = credentials.value_or(value);
   const size_t at = text.find(swap.placeholder);
   if (at == std::string::npos) return Unmask(value, swap.secret);
-  // A login's placeholder may be the third part of a JWT, whose claims go with it.
+  // A login's placeholder may end the third part of a JWT, whose claims go with it.
   size_t start = at;
   while (start > 0 && (IsWordCharacter(text[start - 1]) || text[start - 1] == '.')) --start;
   const std::string_view claims = std::string_view(text).substr(start, at - start);
-  if (!claims.starts_with("eyJ") || !claims.ends_with('.')) start = at;
+  if (!claims.starts_with("eyJ") || std::ranges::count(claims, '.') != 2) start = at;
   text.replace(start, at - start + swap.placeholder.size(), swap.secret);
   return credentials ? http::EncodeBasic(text) : text;
 }

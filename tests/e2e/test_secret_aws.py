@@ -112,7 +112,8 @@ def test_curl_stores_and_fetches_an_object(guest, aws, s3):
     guest.box.out(f"{curl} -X PUT --data-binary 'some text' -H 'Content-Type: text/plain' {url}")
     assert guest.box.out(f"{curl} {url}") == "some text"
     assert {tuple(each["secrets"]) for each in guest.log(protocol="https")} == {("aws-key",)}
-    assert guest.get("allowed.test", urlsplit(url).path).status == 403
+    aws(access_key_id=s3.key_id, secret_access_key="another key")
+    assert b"403" in guest.box.run(f"{curl} {url}").stderr
 
 
 @each_tls_protocol

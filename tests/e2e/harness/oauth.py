@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 TOKEN_URL = "https://auth.tokens.test/oauth/token"
 CLIENT_ID = "the-tool"
 KEY = rsa.generate_private_key(65537, 2048)
+SIGNER, VERIFIER = jwt.Key.load(KEY, "RS256"), jwt.Key.load(KEY.public_key(), "RS256")
 
 
 def private_key(form="PKCS8"):
@@ -39,7 +40,7 @@ class Provider:
         internet.route("/api")(self.api)
 
     def new_token(self):
-        token = jwt.encode({"sub": self.account, "jti": secrets.token_hex(8)}, KEY, "RS256")
+        token = jwt.encode({"sub": self.account, "jti": secrets.token_hex(8)}, SIGNER, "RS256")
         self.issued.append(token.rpartition(".")[2])
         self.valid[token] = self.account
         return token
@@ -55,7 +56,7 @@ class Provider:
         kind = fields.get("grant_type")
         if kind == "urn:ietf:params:oauth:grant-type:jwt-bearer":
             fields |= jwt.decode(
-                fields["assertion"], KEY.public_key(), ["RS256"], audience=TOKEN_URL
+                fields["assertion"], VERIFIER, ["RS256"], audience=TOKEN_URL
             )
             return {}
         if fields.get("client_id") != CLIENT_ID:
@@ -100,7 +101,7 @@ class Provider:
 
     async def installation_token(self, request):
         assertion = request.headers["authorization"].removeprefix("Bearer ")
-        claims = jwt.decode(assertion, KEY.public_key(), ["RS256"], {"verify_iss": False})
+        claims = jwt.decode(assertion, VERIFIER, ["RS256"], {"verify_iss": False})
         assert claims["exp"] - claims["iat"] <= 600 and request.headers["user-agent"]
         self.grants.append({"iss": claims["iss"], **json.loads(await request.read_body())})
         ends = datetime.datetime.now(datetime.UTC) + datetime.timedelta(hours=1)
