@@ -101,7 +101,15 @@ type Attempt = {
   method?: string | null;
   path?: string | null;
 };
-type Verdict = { action: "allow" | "deny"; rule: string };
+type Verdict = { action: "allow" | "deny" | "ask"; rule: string };
+type Question = {
+  id: string;
+  protocol: string;
+  host: string;
+  port: number;
+  method: string | null;
+  path: string | null;
+};
 
 type NetworkEntry = {
   id: number;

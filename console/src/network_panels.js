@@ -17,6 +17,8 @@ import { Undoable } from "./undo.js";
 import * as ui from "./widgets.js";
 
 const MOST_BLOCKED = 50;
+/** @type {Record<string, string>} */
+const DEFAULTS = { allow: "is allowed", deny: "is blocked", ask: "waits for an answer" };
 
 /** @typedef {import("./policy.js").Rule} Rule */
 
@@ -105,8 +107,8 @@ export function networkPanels(view, /** @type {string} */ id) {
     });
     sync(ruleList, rows, ruleRow);
     const profiles = policy.profiles.length ? `Profiles: ${policy.profiles.join(", ")}. ` : "";
-    const rest = policy.egress.default_action === "allow" ? "allowed" : "blocked";
-    policyNote.textContent = `${profiles}Everything else is ${rest}.`;
+    const rest = DEFAULTS[policy.egress.default_action];
+    policyNote.textContent = `${profiles}Everything else ${rest}.`;
   }
 
   const readPolicy = watch(url`/sandboxes/${id}/network-policy`);

@@ -3,6 +3,7 @@ import { hasStatus, request, tagOf, url } from "./api.js";
 
 const ADDRESS = /^[\d.]+$|:/;
 const NAME = /^[\w-]+(\.[\w-]+)*$/;
+const REVERSE = /\.(in-addr|ip6)\.arpa$/;
 const TRIES = 5;
 
 /** @typedef {{side: "allow" | "deny", to: Destination}} Rule */
@@ -20,7 +21,7 @@ export function destinationOf(host) {
  * @param {NetworkEntry} entry @returns {Destination | undefined}
  */
 export function ruleFor({ host, port, protocol }) {
-  if (protocol === "udp" || !NAME.test(host)) return;
+  if (protocol === "udp" || !NAME.test(host) || REVERSE.test(host)) return;
   if (ADDRESS.test(host)) return port ? { ip: host, ports: [port] } : undefined;
   const usual = !port || (protocol !== "tcp" && (port === 80 || port === 443));
   return usual ? { domain: host } : { domain: host, ports: [port] };
@@ -40,6 +41,7 @@ export const rulesOf = ({ egress }) =>
 
 /** A lookup stands for a request to that name. @param {NetworkEntry} entry @returns {Attempt} */
 export function attemptIn({ host, port, protocol, method, path }) {
+  if (protocol === "dns") return { host, protocol: "https" };
   const known = protocol === "http" || protocol === "tcp";
   return { host, port, protocol: known ? protocol : "https", method, path };
 }

@@ -14,6 +14,7 @@ import { nameOf } from "./format.js";
 import { poll } from "./live.js";
 import { showNetwork } from "./network.js";
 import { showOverview } from "./overview.js";
+import { questionBar } from "./questions.js";
 import { recoveryNotice, undismissed } from "./recovery.js";
 import { showTerminal } from "./terminal.js";
 import { showTimeline } from "./timeline.js";
@@ -114,6 +115,7 @@ export function showSandbox(view, id, /** @type {string} */ wanted) {
 
   view.signal.addEventListener("abort", () => shown.end.abort());
   view.root.append(head, h("nav", { className: "tabs", ariaLabel: "Sandbox" }, ...links), body);
+  view.root.append(questionBar(view, id));
   poll(view, async () => {
     sandbox = await call("GET", url`/sandboxes/${id}`).catch((error) => {
       if (!hasStatus(error, 404)) throw error;

@@ -1,5 +1,7 @@
 #include "dialer/dial.h"
 
+#include <algorithm>
+
 #include "base/crypto.h"
 #include "dialer/own_addresses.h"
 #include "dialer/resolver.h"
@@ -71,23 +73,31 @@ Async<Fd> ConnectByProxy(const Proxy* proxy, std::string target) {
   co_return stream.fd().Release();
 }
 
+// Whether no policy can allow it.
+bool IsOutOfReach(const Settings& settings, Address address, uint16_t port) {
+  const Reach reach = policy::ReachOf(address, settings.reachable_private, settings.extra_private);
+  if (reach == Reach::kPrivate || (reach == Reach::kPublic && IsOnOwnNetwork(address))) return true;
+  const bool closed_if_own = reach == Reach::kPublic || port == settings.api_port;
+  return closed_if_own && (IsOwnAddress(address) ||
+                           (address != address.Unwrapped() && IsOwnAddress(address.Unwrapped())));
+}
+
+bool IsListed(const Settings& settings, Address address) {
+  return policy::ReachOf(address, settings.reachable_private) == Reach::kListed;
+}
+
 // Returns the rule that refuses this address, or an empty string if it is allowed.
 std::string RefusalOf(const Settings& settings, const policy::Policy& policy, const Dial& request,
-                      Address address) {
+                      Address address, bool approved) {
   const Traffic traffic = request.udp ? Traffic::kUdp : Traffic::kUndecided;
-  if (const auto verdict = policy.Decide({request.name, address, request.port, traffic});
+  if (const auto verdict =
+          policy.Decide({request.name, address, request.port, traffic, "", "", approved});
       !verdict.allow) {
     return verdict.rule;
   }
   if (request.udp && request.port == 443) return "quic";
-  const Reach reach = policy::ReachOf(address, settings.reachable_private, settings.extra_private);
-  if (reach == Reach::kPrivate || (reach == Reach::kPublic && IsOnOwnNetwork(address)))
-    return "private";
-  if (reach == Reach::kPublic && request.udp && settings.proxy) return "udp";
-  const bool closed_if_own = reach == Reach::kPublic || request.port == settings.api_port;
-  const bool own = closed_if_own && (IsOwnAddress(address) || (address != address.Unwrapped() &&
-                                                               IsOwnAddress(address.Unwrapped())));
-  return own ? "private" : "";
+  if (IsOutOfReach(settings, address, request.port)) return "private";
+  return request.udp && settings.proxy && !IsListed(settings, address) ? "udp" : "";
 }
 
 // Picks a few addresses of each family. IPv4 comes first, because more hosts can reach it.
@@ -104,14 +114,16 @@ std::vector<Address> FirstOfEachFamily(const std::vector<Address>& addresses) {
 
 }  // namespace
 
-Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy, Dial request) {
+Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy, Dial request,
+                          bool approved) {
   if (request.port == 0) co_return MakeError(ErrorKind::kInvalid, "there is no port 0");
   const std::optional<Proxy>& proxy = settings->proxy;
   std::vector<Address> addresses = {request.address};
   if (!request.name.empty()) {
     CO_TRY_ASSIGN(request.name, policy::ParseName(request.name));
     const policy::Attempt by_name{.name = request.name,
-                                  .port = request.udp ? uint16_t{0} : request.port};
+                                  .port = request.udp ? uint16_t{0} : request.port,
+                                  .approved = approved && !request.udp};
     if (const auto verdict = policy->Decide(by_name); !verdict.allow)
       co_return Connection{{verdict.rule}};
     if (proxy && settings->proxy_resolves && !request.udp && !policy->DeniesAddresses()) {
@@ -126,13 +138,13 @@ Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy
   std::optional<Error> failure;
   Dialled refusal;
   for (const Address& address : addresses) {
-    if (std::string rule = RefusalOf(*settings, *policy, request, address); !rule.empty()) {
+    if (std::string rule = RefusalOf(*settings, *policy, request, address, approved);
+        !rule.empty()) {
       if (!refusal.address) refusal = {std::move(rule), address};
       continue;
     }
     const Endpoint to{address, request.port};
-    const bool direct =
-        !proxy || policy::ReachOf(address, settings->reachable_private) == Reach::kListed;
+    const bool direct = !proxy || IsListed(*settings, address);
     const bool last = &address == &addresses.back();
     Result<Fd> socket = co_await (
         direct ? ConnectDirectly(to, request.udp, last ? kConnectTimeout : kTimeoutWithMoreToTry)
@@ -142,6 +154,31 @@ Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy
   }
   if (failure) co_return *failure;
   co_return Connection{refusal};
+}
+
+Async<Records> LookUpFor(const Settings* settings, const policy::Policy* policy, LookUp request) {
+  CO_TRY_ASSIGN(const std::string name, policy::ParseName(request.name));
+  if (policy::NameOf(request.type).empty())
+    co_return MakeError(ErrorKind::kInvalid, "only SRV, TXT and MX records are looked up");
+  if (const auto verdict = policy::DecideLookup(*policy, name, request.type); !verdict.allow)
+    co_return Records{verdict.rule};
+  // Such a host may have no resolver, and apt would wait for this at each run.
+  if (settings->proxy_resolves) co_return Records();
+  const std::string subject(policy::SubjectOf(name, request.type));
+  CO_TRY_ASSIGN(std::vector<Address> addresses,
+                co_await ResolveIfAny(subject, settings->resolvers));
+  addresses = FirstOfEachFamily(addresses);
+  const auto is_private = [settings](Address each) { return IsOutOfReach(*settings, each, 0); };
+  if (!addresses.empty() && std::ranges::all_of(addresses, is_private))
+    co_return Records{"private"};
+  if (const auto verdict = policy::DecideLookup(*policy, name, request.type); !verdict.allow)
+    co_return Records{verdict.rule};
+  CO_TRY_ASSIGN(std::string reply, co_await QueryRecords(name, request.type, settings->resolvers));
+  co_return Records{.reply = std::move(reply)};
+}
+
+bool IsPublic(const Settings& settings, Endpoint to) {
+  return !IsListed(settings, to.address) && !IsOutOfReach(settings, to.address, to.port);
 }
 
 Async<Fd> DialUnchecked(std::string host, uint16_t port) {

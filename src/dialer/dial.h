@@ -13,8 +13,13 @@ struct Connection {
 };
 
 // A name that the policy denies is not looked up. If `policy` changes during the call, the later
-// checks use the new one.
-Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy, Dial request);
+// checks use the new one. `approved` says that the server has sent an Approve for this destination.
+Async<Connection> DialFor(const Settings* settings, const policy::Policy* policy, Dial request,
+                          bool approved = false);
+// The same holds here. A name that has only private addresses has private records too.
+Async<Records> LookUpFor(const Settings* settings, const policy::Policy* policy, LookUp request);
+// False for the addresses that the operator has made reachable too.
+bool IsPublic(const Settings& settings, policy::Endpoint to);
 Async<Fd> DialUnchecked(std::string host, uint16_t port);
 
 }  // namespace space::dialer

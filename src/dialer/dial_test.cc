@@ -87,6 +87,34 @@ TEST_F(DialTest, ADeniedNameIsNotLookedUp) {
   EXPECT_GT(queries_, 0);
 }
 
+TEST_F(DialTest, RecordsAreLookedUpOnlyForAnAllowedNameThatIsNotPrivate) {
+  const auto look_up = [this](const std::string& name, policy::RecordType type) {
+    return Await(LookUpFor(&settings_, &policy_, {name, type}));
+  };
+  policy_ = {.rules = {AllowName()}, .ask_ms = 1000};
+  EXPECT_EQ(Must(look_up("b.a.test", policy::RecordType::kTxt)).refused_by, "default");
+  EXPECT_THAT(look_up("a.test", policy::RecordType{252}), Fails(ErrorKind::kInvalid));
+  EXPECT_EQ(queries_, 0);
+  EXPECT_EQ(Must(look_up("_db._tcp.a.test", policy::RecordType::kSrv)).refused_by, "");
+  EXPECT_GT(queries_, 0);
+  settings_.reachable_private.clear();
+  EXPECT_EQ(Must(look_up("_db._tcp.a.test", policy::RecordType::kSrv)).refused_by, "private");
+}
+
+TEST_F(DialTest, AnApprovalOpensOnlyWhatThePolicyWouldAskAbout) {
+  const auto approved = [this](const std::string& name) {
+    return Do(DialFor(&settings_, &policy_, {name, kLoopback, port_}, true)).outcome.refused_by;
+  };
+  EXPECT_EQ(approved("a.test"), "default");
+  policy_ = {.rules = {Rule(false, "b.test")}, .ask_ms = 1000};
+  EXPECT_EQ(approved("b.test"), "deny");
+  EXPECT_EQ(Outcome("a.test"), "default");
+  EXPECT_EQ(queries_, 0);
+  EXPECT_EQ(approved("a.test"), "");
+  settings_.reachable_private.clear();
+  EXPECT_EQ(approved("a.test"), "private");
+}
+
 TEST_F(DialTest, AnAddressCannotPassForAName) {
   policy_.default_allow = true;
   for (const char* name : {"127.0.0.1", "127.1", "0x7f.1", "localhost", "a.test\r\nA: 1"}) {

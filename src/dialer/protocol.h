@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "policy/lookups.h"
 #include "policy/policy.h"
 
 namespace space::dialer {
@@ -70,6 +71,16 @@ struct Lease {
 };
 inline constexpr std::string_view kLeaseRule = "lease";
 
+// A person has allowed one attempt. For a short while, the sandbox may connect there, unless a rule
+// denies it.
+struct Approve {
+  static constexpr uint8_t kOp = 20;
+  using Reply = Done;
+  std::string vm;
+  std::string host;  // A canonical name or address.
+  uint16_t port = 0;
+};
+
 // ---- From a gateway ----
 
 struct Dialled {
@@ -83,6 +94,25 @@ struct Dial {
   policy::Address address;  // If there is no name.
   uint16_t port = 0;
   bool udp = false;
+};
+
+struct Records {
+  std::string refused_by;  // A rule.
+  std::string reply;       // The resolver's message. Empty if there is no such record.
+};
+struct LookUp {
+  static constexpr uint8_t kOp = 21;
+  using Reply = Records;
+  std::string name;
+  policy::RecordType type = policy::RecordType::kTxt;
+};
+
+// Refused by "private" unless the address is a public one. Nothing is sent, and no socket returned.
+struct CheckPublic {
+  static constexpr uint8_t kOp = 22;
+  using Reply = Dialled;
+  policy::Address address;
+  uint16_t port = 0;
 };
 
 }  // namespace space::dialer

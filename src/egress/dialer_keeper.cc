@@ -73,6 +73,13 @@ Async<Fd> DialerKeeper::Admit(VmId vm, policy::Policy policy, bool relink) {
   co_return std::move(ends.first);
 }
 
+Async<> DialerKeeper::Approve(dialer::Approve approval) {
+  CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
+  const Result<dialer::Done> noted = co_await control->Call(approval, After(kDialerTimeout));
+  if (!noted) co_return noted.error().In("the dialer").As(ErrorKind::kUnavailable);
+  co_return Ok();
+}
+
 Async<Fd> DialerKeeper::Connect(std::string host, uint16_t port) {
   CO_TRY_ASSIGN(const std::shared_ptr<Caller> control, co_await Running());
   Fd socket;

@@ -19,6 +19,7 @@ class DialerKeeper {
   Async<Fd> Admit(VmId vm, policy::Policy policy, bool relink);
   // Connects to one of the operator's own services.
   Async<Fd> Connect(std::string host, uint16_t port);
+  Async<> Approve(dialer::Approve approval);
 
   // See dialer::Lease. The running dialer has it when the task ends, and later dialers get it too.
   Task<> SetLease(Deadline end);

@@ -16,6 +16,7 @@ class Gateways {
   Gateways(jail::Jails* jails, DialerKeeper* dialer, UpstreamRoots* roots, tls::Authority root);
 
   const tls::Authority& interception_root() const { return root_; }
+  DialerKeeper* dialer() const { return dialer_; }
 
   // Starts a gateway that allows nothing, or waits for the VM's existing one. If that fails, the VM
   // has no network, and Configure reports why.

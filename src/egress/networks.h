@@ -3,6 +3,7 @@
 #pragma once
 
 #include "egress/network_logs.h"
+#include "egress/questions.h"
 #include "egress/secrets.h"
 #include "runtime/network.h"
 
@@ -30,6 +31,11 @@ class Networks final : public runtime::Network {
   Task<> Disconnect(SandboxId sandbox, VmId vm) override;
   Task<uint64_t> BytesForwarded(SandboxId sandbox) override;
 
+  const policy::Profiles& operators_profiles() const { return profiles_; }
+  Questions QuestionsOf(const SandboxId& sandbox) const {
+    const auto found = connected_.find(sandbox);
+    return {gateways_, found == connected_.end() ? std::nullopt : std::optional(found->second->vm)};
+  }
   Result<policy::Policy> Compile(const NetworkSpec& spec) const {
     return policy::Compile(spec.policy, profiles_, !spec.placeholders.empty());
   }

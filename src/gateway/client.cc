@@ -29,6 +29,7 @@ Async<std::shared_ptr<Upstream>> Client::Dial(bool by_name, std::vector<std::str
   Quota::Place place = gateway->upstreams.Take();
   if (!place) co_return DeniedBy("limit");
   policy::Attempt asked = Ask(policy::Traffic::kUndecided);
+  asked.approved = approved;
   CO_TRY_ASSIGN(Gateway::Dialled dialled, co_await gateway->Dial(asked, by_name));
   if (cut_) co_return WasCut();
   const auto upstream = std::make_shared<Upstream>(gateway->executor, std::move(dialled.socket));

@@ -53,6 +53,9 @@ class Client {
 
   // Set while nothing reads the guest's connection, so that nothing would notice the guest leave.
   bool unwatched = false;
+  // A person has allowed an attempt on it, so it may have upstreams. Each later request is still
+  // decided by itself.
+  bool approved = false;
 
  private:
   std::shared_ptr<Upstream> TakeKept(bool by_name);

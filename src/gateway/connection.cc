@@ -1,10 +1,12 @@
 #include "gateway/connection.h"
 
+#include "gateway/consent.h"
 #include "gateway/exchange.h"
 #include "gateway/http1_leg.h"
 #include "gateway/refusal.h"
 #include "gateway/sniff.h"
 #include "gateway/tunnel.h"
+#include "policy/asking.h"
 
 namespace space::gateway {
 namespace {
@@ -89,10 +91,11 @@ Task<> ServeDns(Client* client) {
       continue;
     }
     input.Consume(2 + size);
-    const std::optional<std::string> reply = client->gateway->AnswerDns(bytes.substr(2, size));
-    if (!reply) break;
+    const std::string reply = co_await client->gateway->names.Answer(
+        std::string(bytes.substr(2, size)), kLargestDnsMessage);
+    if (reply.empty()) break;
     const std::string framed =
-        StrCat(static_cast<char>(reply->size() >> 8), static_cast<char>(reply->size()), *reply);
+        StrCat(static_cast<char>(reply.size() >> 8), static_cast<char>(reply.size()), reply);
     if (!co_await client->line.Write(framed)) break;
   }
 }
@@ -104,12 +107,17 @@ Task<Opening> PassOn(Client* client, Traffic traffic, Opening opening) {
   const Protocol protocol =
       traffic == Traffic::kOther && !client->line.has_tls() ? Protocol::kTcp : Protocol::kTls;
   policy::Attempt asked = client->Ask(traffic);
-  const policy::Verdict verdict = gateway->policy().Route(asked);
-  if (!verdict.allow) {
-    Refuse(client, protocol, DeniedBy(verdict.rule));
-    co_return Opening::kOther;
-  }
+  policy::Verdict verdict = gateway->policy().Route(asked);
   Log::Flow flow(&gateway->log, client->Describe(protocol));
+  if (!verdict.allow) {
+    const Result<policy::Verdict> consent = co_await SeekConsent(client, nullptr, &asked, &flow);
+    if (!consent) {
+      flow.Fail(consent.error());
+      client->Cut();
+      co_return Opening::kOther;
+    }
+    verdict = *consent;
+  }
   Grant grant(gateway, std::move(asked), verdict.by_name, client->Cutter());
   grant.flow = &flow;
   const Result<std::shared_ptr<Upstream>> upstream = co_await client->Dial(verdict.by_name, {});
@@ -167,7 +175,7 @@ Task<> ServeTls(Client* client) {
     co_return Refuse(client, Protocol::kTls, named.error());
   const policy::Policy& policy = client->gateway->policy();
   const policy::Attempt asked = client->Ask(Traffic::kUnreadTls);
-  if (!client->site.is_name) {
+  if (!client->site.is_name && !policy::MayAsk(policy, asked)) {
     // Without SNI, an upstream with many sites would choose one by a Host that we cannot see.
     const policy::Verdict verdict = policy.Route(asked);
     if (verdict.rule == "default"

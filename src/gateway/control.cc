@@ -62,6 +62,8 @@ class Control {
       case TakeLog::kOp: return Answer<TakeLog>(message);
       case SupplySecret::kOp: return Answer<SupplySecret>(message);
       case Lease::kOp: return Answer<Lease>(message);
+      case ListQuestions::kOp: return Answer<ListQuestions>(message);
+      case AnswerQuestion::kOp: return Answer<AnswerQuestion>(message);
       default: return wire::ErrorReply(MakeError(ErrorKind::kInvalid, "unknown request"));
     }
   }
@@ -117,6 +119,15 @@ class Control {
   dialer::Done Handle(Lease request, Link::Message& /*message*/) {
     gateway_.SetLease(request.end());
     return {};
+  }
+
+  QuestionList Handle(ListQuestions /*request*/, Link::Message& /*message*/) {
+    return gateway_.questions.List();
+  }
+
+  Result<Done> Handle(AnswerQuestion request, Link::Message& /*message*/) {
+    TRY(gateway_.questions.Answer(request));
+    return Done{};
   }
 
   Gateway gateway_;

@@ -24,15 +24,19 @@ std::string Query(const std::vector<std::string>& labels, char type = 1, char fa
 class DnsTest : public testing::Test {
  protected:
   std::optional<std::string> Ask(const std::string& query) {
-    return AnswerQuery(query, [this](const std::string& name) {
-      asked_.push_back(name);
-      return name == "a.test" ? policy::Address::Parse("198.18.0.9") : std::nullopt;
-    });
+    const std::optional<DnsQuery> parsed = DnsQuery::Parse(query);
+    if (!parsed) return std::nullopt;
+    if (!parsed->name().empty()) asked_.push_back(parsed->name());
+    DnsAnswer answer{.address = policy::Address::Parse("198.18.0.9"), .resolved = resolved_};
+    if (parsed->name() != "a.test") answer.status = DnsAnswer::Status::kNoSuchName;
+    return parsed->Reply(answer, limit_);
   }
   // The flags, and the numbers of questions and answers.
   std::string Header(const std::string& query) { return ToHex(Ask(query).value().substr(2, 6)); }
 
   std::vector<std::string> asked_;
+  std::string resolved_;
+  size_t limit_ = kLargestDnsDatagram;
 };
 
 TEST_F(DnsTest, AnswersWithTheQuestionAsItWasSpelt) {
@@ -43,11 +47,24 @@ TEST_F(DnsTest, AnswersWithTheQuestionAsItWasSpelt) {
   EXPECT_THAT(asked_, testing::ElementsAre("a.test"));
 }
 
-TEST_F(DnsTest, OnlyARecordsExist) {
+TEST_F(DnsTest, OnlyARecordsAreMadeUp) {
   for (const char type : {15, 16, 28, 33})
     EXPECT_EQ(Header(Query({"a", "test"}, type)), "818000010000");
   EXPECT_EQ(Header(Query({"b", "test"})), "818300010000");
   EXPECT_EQ(Header(Query({"a", "test"}, 1, 3)), "818400010000");
+}
+
+TEST_F(DnsTest, PassesOnOnlyTheRecordsThatWereAskedFor) {
+  const std::string text = "\xc0\x0c\0\x10\0\1\0\1\0\0\0\3\2hi"s;
+  const std::string address = "\xc0\x0c\0\1\0\1\0\0\0\0\0\4\x0a\0\0\1"s;
+  const std::string query = Query({"a", "test"}, 16);
+  resolved_ = "xx\x81\x80\0\1\0\2\0\0\0\1"s + query.substr(12) + address + text + text;
+  EXPECT_EQ(Ask(query), "id\x81\x80\0\1\0\1\0\0\0\0"s + query.substr(12) +
+                            "\xc0\x0c\0\x10\0\1\0\0\0\x3c\0\3\2hi"s);
+  limit_ = query.size();
+  EXPECT_EQ(Header(query), "838000010000");
+  resolved_.resize(30);
+  EXPECT_EQ(Header(query), "818200010000");
 }
 
 TEST_F(DnsTest, LooksUpOnlyHostNames) {
@@ -78,6 +95,8 @@ TEST(StandIns, EachNameHasItsOwnUntilItIsAmongTheOldest) {
     ASSERT_TRUE(policy::kStandIns.Contains(address));
     ASSERT_TRUE(address.v4() % 256 != 0 && address.v4() % 256 != 255);
     ASSERT_EQ(stand_ins.NameOf(address), name);
+    ASSERT_EQ(stand_ins.NameOf(PublicTwinOf(address)), name);
+    ASSERT_EQ(policy::ReachOf(PublicTwinOf(address), {}), policy::Reach::kPublic);
   }
   EXPECT_EQ(stand_ins.NameOf(first), "a.test");
   stand_ins.For("one-more.test");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/consent.h"
 #include "gateway/http1_leg.h"
 #include "gateway/refusal.h"
 #include "gateway/tunnel.h"
@@ -59,8 +60,10 @@ class Exchange {
     policy::Attempt asked = client_->Ask(policy::Traffic::kRequest);
     asked.method = request_.method;
     asked.path = request_.path();
-    const policy::Verdict verdict = gateway_->policy().Route(asked);
-    if (!verdict.allow) co_return DeniedBy(verdict.rule);
+    policy::Verdict verdict = gateway_->policy().Route(asked);
+    if (!verdict.allow) {
+      CO_TRY_ASSIGN(verdict, co_await SeekConsent(client_, guest_, &asked, &flow_));
+    }
     flow_.Allow(verdict.rule);
     Grant grant(gateway_, std::move(asked), verdict.by_name, client_->Cutter());
     grant.flow = &flow_;

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "gateway/dns.h"
 #include "gateway/refusal.h"
-#include "policy/reserved.h"
 
 namespace space::gateway {
 namespace {
@@ -47,15 +45,12 @@ Result<> Grant::Check() const {
 
 void Gateway::Configure(Settings settings) {
   policy_ = std::move(settings.policy);
-  reads_requests_ = policy_.ReadsRequests() ||
+  reads_requests_ = policy_.ReadsRequests() || policy_.ask_ms > 0 ||
                     std::ranges::any_of(settings.header_rules,
                                         [](const auto& rule) { return rule.to.reads_requests(); });
   keyring.Configure(settings);
-  // Assign stand-ins now, because the guest may have cached them from an earlier gateway.
-  for (const policy::Rule& rule : policy_.rules) {
-    if (rule.allow && rule.to.kind == policy::Destination::Kind::kName)
-      stand_ins_.For(rule.to.name);
-  }
+  names.Configure();
+  questions.Reconsider(policy_);
   CutForbidden("cut by a change of policy or secrets");
 }
 
@@ -80,22 +75,9 @@ Task<> Gateway::CutAtLeaseEnd() {
   }
 }
 
-std::optional<std::string> Gateway::AnswerDns(std::string_view query) {
-  return AnswerQuery(query, [this](const std::string& name) -> std::optional<policy::Address> {
-    policy::Verdict verdict = policy_.Decide({.name = name});
-    log.Record({.protocol = policy::Protocol::kDns,
-                .host = name,
-                .allow = verdict.allow,
-                .rule = std::move(verdict.rule)},
-               {.count = 1});
-    // A denied name resolves too, so that its request can be told why it is blocked.
-    return policy_.AllowsAnything() ? std::optional(stand_ins_.For(name)) : std::nullopt;
-  });
-}
-
 policy::Attempt Gateway::AttemptAt(policy::Endpoint to, policy::Traffic traffic) const {
-  if (policy::kStandIns.Contains(to.address))
-    return {stand_ins_.NameOf(to.address), std::nullopt, to.port, traffic};
+  if (std::optional<std::string> name = names.NameAt(to.address))
+    return {std::move(*name), std::nullopt, to.port, traffic};
   return {"", to.address, to.port, traffic};
 }
 
@@ -104,23 +86,36 @@ void Gateway::LinkToDialer(Fd socket) {
   dialer_linked_.NotifyAll();
 }
 
-Async<Gateway::Dialled> Gateway::Dial(policy::Attempt asked, bool by_name) {
-  if (!by_name && !asked.address)
-    co_return Denied("host-mismatch", "it names no host, and its address stands for none");
-  const dialer::Dial request{by_name ? asked.name : "", asked.address.value_or(policy::Address()),
-                             asked.port, asked.traffic == policy::Traffic::kUdp};
+template <typename Request>
+Async<typename Request::Reply> Gateway::CallDialer(Request request, Fd* socket) {
   for (const Deadline relinked_by = After(kRelinkTimeout);;) {
     if (dialer_ && !dialer_->broken()) {
-      Dialled dialled;
-      const auto reply = co_await dialer_->Call(request, After(kDialTimeout), {}, &dialled.socket);
+      auto reply = co_await dialer_->Call(request, After(kDialTimeout), {}, socket);
       if (reply && !reply->refused_by.empty()) co_return DeniedBy(reply->refused_by);
-      if (reply) co_return Dialled{std::move(dialled.socket), reply->address};
-      if (!reply.error().Is(Caller::kGone)) co_return reply.error();
+      if (reply || !reply.error().Is(Caller::kGone)) co_return reply;
     }
     if (Passed(relinked_by))
       co_return MakeError(ErrorKind::kUnavailable, "the host's dialer is not running");
     co_await dialer_linked_.Wait(After(100ms));
   }
+}
+
+Async<Gateway::Dialled> Gateway::Dial(policy::Attempt asked, bool by_name) {
+  if (!by_name && !asked.address)
+    co_return Denied("host-mismatch", "it names no host, and its address stands for none");
+  dialer::Dial request{by_name ? asked.name : "", asked.address.value_or(policy::Address()),
+                       asked.port, asked.traffic == policy::Traffic::kUdp};
+  Fd socket;
+  CO_TRY_ASSIGN(const dialer::Dialled reply, co_await CallDialer(std::move(request), &socket));
+  co_return Dialled{std::move(socket), reply.address};
+}
+
+Async<dialer::Records> Gateway::LookUp(dialer::LookUp request) {
+  return CallDialer(std::move(request));
+}
+
+Async<> Gateway::CheckPublic(dialer::CheckPublic request) {
+  co_return (co_await CallDialer(request)).status();
 }
 
 }  // namespace space::gateway

@@ -10,8 +10,9 @@
 #include "gateway/certificates.h"
 #include "gateway/keyring.h"
 #include "gateway/log.h"
+#include "gateway/name_service.h"
+#include "gateway/questions.h"
 #include "gateway/quota.h"
-#include "gateway/stand_ins.h"
 #include "io/link.h"
 
 namespace space::gateway {
@@ -60,16 +61,18 @@ class Gateway {
   void SetLease(Deadline end);
   const Deadline& lease_end() const { return lease_end_; }
   const policy::Policy& policy() const { return policy_; }
-  // Whether any rule, for traffic or for a secret, depends on methods or paths.
+  // Whether a person's answer, or any rule for traffic or for a secret, depends on methods or
+  // paths.
   bool reads_requests() const { return reads_requests_; }
 
-  // The reply to a DNS query, if it is one.
-  std::optional<std::string> AnswerDns(std::string_view query);
   // Describes traffic to `to` for the policy: by name if `to` is a stand-in, and else by address.
   policy::Attempt AttemptAt(policy::Endpoint to, policy::Traffic traffic) const;
 
   void LinkToDialer(Fd socket);
   Async<Dialled> Dial(policy::Attempt asked, bool by_name);
+  Async<dialer::Records> LookUp(dialer::LookUp request);
+  // Denied unless the dialer finds the address public.
+  Async<> CheckPublic(dialer::CheckPublic request);
 
   const Executor executor;
   Condition news;
@@ -78,6 +81,8 @@ class Gateway {
   Keyring keyring{&wants};
   Certificates certificates;
   Counters counters;
+  NameService names{this};
+  Questions questions;
   // With the limit on connections, these keep all buffers together within the jail's memory.
   Quota streams{512};
   Quota upstreams{1024};
@@ -86,12 +91,14 @@ class Gateway {
  private:
   friend class Grant;
 
+  // A refusal in the reply becomes a denial.
+  template <typename Request>
+  Async<typename Request::Reply> CallDialer(Request request, Fd* socket = nullptr);
   void CutForbidden(std::string_view why);
   Task<> CutAtLeaseEnd();
 
   policy::Policy policy_;
   bool reads_requests_ = false;
-  StandIns stand_ins_;
   std::list<Grant*> grants_;
   std::optional<Caller> dialer_;
   Condition dialer_linked_;

@@ -29,6 +29,23 @@ TEST(GatewayLease, CutsWhatIsOpenAtItsEndUnaskedAndAllowsAgainAfterARenewal) {
   EXPECT_THAT(grant.Check(), IsOk());
 }
 
+TEST(GatewayStandIns, AreRealAddressesOnlyWhereARuleAllowsThemByAddress) {
+  Loop loop;
+  Gateway gateway(loop.executor());
+  const policy::Address twin = PublicTwinOf(StandIns().For("a.test"));
+  for (const auto& [range, is_real] : {std::pair<std::string, bool>("0.0.0.0/0", false),
+                                       {"203.0.113.0/24", false},
+                                       {"29.0.0.0/8", true},
+                                       {twin.ToString(), true}}) {
+    gateway.Configure({{.rules = {{"name", true, {.name = "a.test"}},
+                                  {"range", true, Must(policy::Destination::Parse(range))}}}});
+    const policy::Attempt attempt = gateway.AttemptAt({twin, 22}, policy::Traffic::kOther);
+    EXPECT_EQ(attempt.name, is_real ? "" : "a.test") << range;
+    EXPECT_EQ(attempt.address.has_value(), is_real);
+    EXPECT_EQ(gateway.policy().Route(attempt).allow, range != "203.0.113.0/24");
+  }
+}
+
 TEST(GatewayLease, NothingIsWrittenAfterItEvenBeforeAnyTimerHasRun) {
   Loop loop;
   Peer upstream(&loop);

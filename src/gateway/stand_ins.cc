@@ -5,6 +5,15 @@
 #include "policy/reserved.h"
 
 namespace space::gateway {
+namespace {
+
+constexpr uint32_t kTwinDistance = policy::kStandIns.base.low - policy::kPublicStandIns.base.low;
+
+}  // namespace
+
+policy::Address PublicTwinOf(policy::Address stand_in) {
+  return policy::Address::FromV4(stand_in.v4() - kTwinDistance);
+}
 
 policy::Address StandIns::For(const std::string& name) {
   constexpr size_t kKept = 8192;
@@ -27,7 +36,8 @@ policy::Address StandIns::For(const std::string& name) {
 }
 
 std::string StandIns::NameOf(policy::Address address) const {
-  const auto found = names_.find(address.v4());
+  const bool is_twin = policy::kPublicStandIns.Contains(address);
+  const auto found = names_.find(address.v4() + (is_twin ? kTwinDistance : 0));
   return found == names_.end() || !address.is_v4() ? "" : found->second;
 }
 

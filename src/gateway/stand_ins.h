@@ -14,12 +14,16 @@ class StandIns {
  public:
   // Every gateway gives a name the same address, unless another name took that address first.
   policy::Address For(const std::string& name);
-  // Empty if the address was never given out, or was evicted. The newest 8,192 are kept.
+  // Takes such an address, or its public twin. Empty if it was never given out, or was evicted. The
+  // newest 8,192 are kept.
   std::string NameOf(policy::Address address) const;
 
  private:
   std::map<uint32_t, std::string> names_;
   std::deque<uint32_t> oldest_first_;
 };
+
+// The address at the same place in policy::kPublicStandIns.
+policy::Address PublicTwinOf(policy::Address stand_in);
 
 }  // namespace space::gateway

@@ -53,10 +53,7 @@ policy::Decision UdpService::Describe(const Key& key) const {
 
 void UdpService::Handle(const Key& key, std::string_view data) {
   const uint16_t port = key.second.port;
-  if (port == 53) {
-    if (const std::optional<std::string> reply = gateway_->AnswerDns(data)) Reply(key, *reply);
-    return;
-  }
+  if (port == 53) return tasks_.Spawn(AnswerDns(key, std::string(data)));
   if (port == 443 || (mappings_.size() >= kMaxMappings && !mappings_.contains(key))) {
     Log::Flow(&gateway_->log, Describe(key)).Fail(DeniedBy(port == 443 ? "quic" : "limit"));
     return Refuse(key);
@@ -65,6 +62,11 @@ void UdpService::Handle(const Key& key, std::string_view data) {
   const auto [entry, added] = mappings_.try_emplace(key);
   Send(entry->second, data);
   if (added) tasks_.Spawn(Relay(key));
+}
+
+Task<> UdpService::AnswerDns(Key key, std::string query) {
+  const std::string reply = co_await gateway_->names.Answer(std::move(query), kLargestDnsDatagram);
+  if (!reply.empty()) Reply(key, reply);
 }
 
 // A datagram that does not fit in the buffer is dropped, as on any network.

@@ -24,6 +24,7 @@ class UdpService {
 
   Task<> ReceiveAll();
   void Handle(const Key& key, std::string_view data);
+  Task<> AnswerDns(Key key, std::string query);
   Task<> Relay(Key key);
   Async<> Connect(Mapping* mapping, Grant* grant);
   static void Send(Mapping& mapping, std::string_view data);

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "policy/paths.h"
+#include "policy/profiles.h"
 
 namespace space::policy {
 namespace {
@@ -92,16 +93,6 @@ Destination ReadPlace(ObjectReader& fields) {
   return to;
 }
 
-std::vector<Destination> ReadRules(ObjectReader& egress, std::string_view key) {
-  std::vector<Destination> list;
-  for (ObjectReader& fields : egress.ObjectList(key, kMaxDestinations)) {
-    Destination& to = list.emplace_back(ReadPlace(fields));
-    to.methods = ReadMethods(fields, "methods");
-    to.path_prefix = ReadPathPrefix(fields);
-  }
-  return list;
-}
-
 HeaderRule ReadHeaderRule(ObjectReader& fields) {
   HeaderRule rule{.id = fields.Text(fields.Need("rule_id"), 128).value_or("")};
   ObjectReader to = fields.Object(fields.Need("destination"));
@@ -163,6 +154,45 @@ json::array ToArray(const std::vector<T>& items) {
   return json::array(items.begin(), items.end());
 }
 
+json::object HeaderRuleToJson(const HeaderRule& rule) {
+  json::object to = {{"exact_host", rule.to.name}, {"port", rule.to.ports.front()}};
+  if (!rule.to.path_prefix.empty()) to["path_prefix"] = rule.to.path_prefix;
+  json::array bindings;
+  for (const HeaderBinding& each : rule.bindings) {
+    json::object binding = {{"header_name", each.header}, {"credential_reference_id", each.secret}};
+    if (!each.prefix.empty()) binding["prefix"] = each.prefix;
+    bindings.push_back(std::move(binding));
+  }
+  json::object view = {{"rule_id", rule.id},
+                       {"destination", std::move(to)},
+                       {"credential_header_bindings", std::move(bindings)}};
+  if (!rule.to.methods.empty()) view["supported_http_methods"] = ToArray(rule.to.methods);
+  return view;
+}
+
+void ReadDefaultAction(ObjectReader& egress, Document& document) {
+  const std::string action = egress.Text("default_action", kMaxTextBytes).value_or("deny");
+  if (action != "allow" && action != "deny" && action != "ask")
+    egress.Reject("default_action", "must be 'allow', 'deny' or 'ask'");
+  document.default_allow = action == "allow";
+  const std::optional<Duration> timeout = egress.Span("ask_timeout");
+  if (timeout && (*timeout < 1s || *timeout > 10min))
+    egress.Reject("ask_timeout", "must be from 1s to 10m");
+  if (action == "ask") document.ask = timeout.value_or(kDefaultAskTimeout);
+}
+
+}  // namespace
+
+std::vector<Destination> ReadRules(ObjectReader& egress, std::string_view key) {
+  std::vector<Destination> list;
+  for (ObjectReader& fields : egress.ObjectList(key, kMaxDestinations)) {
+    Destination& to = list.emplace_back(ReadPlace(fields));
+    to.methods = ReadMethods(fields, "methods");
+    to.path_prefix = ReadPathPrefix(fields);
+  }
+  return list;
+}
+
 json::array DestinationsToJson(const std::vector<Destination>& list) {
   json::array items;
   for (const Destination& to : list) {
@@ -182,32 +212,19 @@ json::array DestinationsToJson(const std::vector<Destination>& list) {
   return items;
 }
 
-json::object HeaderRuleToJson(const HeaderRule& rule) {
-  json::object to = {{"exact_host", rule.to.name}, {"port", rule.to.ports.front()}};
-  if (!rule.to.path_prefix.empty()) to["path_prefix"] = rule.to.path_prefix;
-  json::array bindings;
-  for (const HeaderBinding& each : rule.bindings) {
-    json::object binding = {{"header_name", each.header}, {"credential_reference_id", each.secret}};
-    if (!each.prefix.empty()) binding["prefix"] = each.prefix;
-    bindings.push_back(std::move(binding));
-  }
-  json::object view = {{"rule_id", rule.id},
-                       {"destination", std::move(to)},
-                       {"credential_header_bindings", std::move(bindings)}};
-  if (!rule.to.methods.empty()) view["supported_http_methods"] = ToArray(rule.to.methods);
-  return view;
+std::vector<std::string> ReadProfileNames(ObjectReader& fields) {
+  return fields.TextList("profiles", kMaxProfiles, kMaxProfiles * 128)
+      .value_or(std::vector<std::string>());
 }
-
-}  // namespace
 
 Document ReadDocument(ObjectReader fields) {
   Document document;
   if (fields.Text("version", kMaxTextBytes).value_or("v1") != "v1")
     fields.Reject("version", "must be 'v1'");
-  document.profiles = fields.TextList("profiles", 16, kMaxTextBytes).value_or(document.profiles);
+  document.profiles = ReadProfileNames(fields);
   ObjectReader egress = fields.Object("egress");
   if (document.profiles.empty() || fields.Has("egress")) egress.Need("default_action");
-  document.default_allow = ReadChoice(egress, "default_action", "allow", "deny").value_or(false);
+  ReadDefaultAction(egress, document);
   document.egress = {ReadRules(egress, "allow"), ReadRules(egress, "deny")};
   document.tls_interception = ReadChoice(fields, "tls_interception", "on", "off");
   for (ObjectReader& each : fields.ObjectList("tls_interception_exemptions", kMaxDestinations)) {
@@ -238,6 +255,10 @@ json::object DocumentToJson(const Document& document) {
   if (document.tls_interception)
     view["tls_interception"] = *document.tls_interception ? "on" : "off";
   if (document.allow_first) view["egress"].get_object()["precedence"] = "allow";
+  if (document.ask) {
+    view["egress"].get_object()["default_action"] = "ask";
+    view["egress"].get_object()["ask_timeout"] = FormatDuration(*document.ask);
+  }
   if (document.resets) view["refusal"] = "reset";
   json::array host_headers;
   for (const HostHeaders& rule : document.host_headers)
@@ -269,16 +290,19 @@ Result<Policy> Compile(const Document& document, const Profiles& profiles, bool 
   std::vector<std::pair<std::string, const Lists*>> sources = {{"egress", &document.egress}};
   for (const std::string& name : document.profiles) {
     const auto found = profiles.find(name);
-    if (found == profiles.end()) {
+    const auto built_in = BuiltInProfiles().find(name);
+    if (found == profiles.end() && built_in == BuiltInProfiles().end()) {
       return MakeError(ErrorKind::kSchema, "the server's config has no egress profile ",
-                       Quote(name))
+                       Quote(name), ", and none is built in; see `space net profiles`")
           .With("field", "network_policy.profiles");
     }
-    sources.emplace_back("profiles." + name, &found->second);
+    sources.emplace_back("profiles." + name,
+                         found != profiles.end() ? &found->second : &built_in->second.lists);
   }
   Policy policy{.default_allow = document.default_allow,
                 .exemptions = document.exemptions,
-                .resets = document.resets};
+                .resets = document.resets,
+                .ask_ms = document.ask.value_or(0ms).count()};
   const auto add = [&policy](const std::string& source, const Lists& lists, bool allow) {
     size_t index = 0;
     for (const Destination& to : allow ? lists.allow : lists.deny)
@@ -290,19 +314,23 @@ Result<Policy> Compile(const Document& document, const Profiles& profiles, bool 
       if (allow || !document.allow_first || lists != &document.egress) add(source, *lists, allow);
     }
   }
-  // With allow_first, the document's denies come last, so they matter only if the default allows.
-  if (document.allow_first && document.default_allow) add("egress", document.egress, false);
+  // With allow_first, the document's denies come last, so they matter only if the default may
+  // allow.
+  if (document.allow_first && (document.default_allow || document.ask))
+    add("egress", document.egress, false);
   for (const HostHeaders& rule : document.host_headers) policy.intercepted.push_back(rule.to);
 
   const bool needed = has_placeholders || !document.header_rules.empty() || policy.ReadsRequests();
   if (document.tls_interception == false) {
     if (!needed && policy.intercepted.empty()) return policy;
     return MakeError(ErrorKind::kSchema,
-                     "tls_interception cannot be off with secrets, methods or a path_prefix")
+                     "tls_interception cannot be off with secrets, methods or a path_prefix, "
+                     "which most built-in profiles have")
         .With("field", "network_policy.tls_interception");
   }
-  const bool names =
-      std::ranges::any_of(policy.rules, [](const Rule& rule) { return rule.to.is_name(); });
+  const bool names = document.ask || std::ranges::any_of(policy.rules, [](const Rule& rule) {
+                       return rule.to.is_name();
+                     });
   policy.interception = needed || names || document.tls_interception ? Interception::kAlways
                         : document.resets                            ? Interception::kNever
                                                                      : Interception::kToExplain;

@@ -54,6 +54,7 @@ TEST(Document, EachRefusalNamesItsField) {
   const std::pair<json::object, std::string> cases[] = {
       {Object("{}"), "default_action"},
       {Object("{'egress': {'default_action': 'Deny'}}"), "default_action"},
+      {Object("{'egress': {'default_action': 'ask', 'ask_timeout': '11m'}}"), "ask_timeout"},
       {Object("{'profiles': ['p'], 'egress': {}}"), "default_action"},
       {With("", ", 'version': 'v2'"), "version"},
       {With("", ", 'tls_interception': true"), "tls_interception"},

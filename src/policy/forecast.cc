@@ -1,8 +1,12 @@
 #include "policy/forecast.h"
 
-namespace space::policy {
+#include "policy/asking.h"
 
-Verdict Forecast(const Policy& policy, const Decision& attempt) {
+namespace space::policy {
+namespace {
+
+// As the gateway would see it. Nothing if the host is malformed.
+std::optional<Attempt> AsSeen(const Policy& policy, const Decision& attempt) {
   Attempt asked{.address = Address::Parse(attempt.host),
                 .port = attempt.port,
                 .traffic = Traffic::kUnreadTls,
@@ -10,15 +14,27 @@ Verdict Forecast(const Policy& policy, const Decision& attempt) {
                 .path = attempt.path};
   if (!asked.address) {
     asked.name = CanonicalHost(attempt.host);
-    if (!ParseName(asked.name.substr(asked.name.starts_with("*.") ? 2 : 0)))
-      return {false, "malformed"};
+    if (!ParseName(asked.name.substr(asked.name.starts_with("*.") ? 2 : 0))) return std::nullopt;
   }
   if (attempt.protocol == Protocol::kTcp) {
     asked.traffic = Traffic::kOther;
   } else if (attempt.protocol == Protocol::kHttp || (!asked.address && policy.Terminates(asked))) {
     asked.traffic = Traffic::kRequest;
   }
-  return policy.Route(asked);
+  return asked;
+}
+
+}  // namespace
+
+Verdict Forecast(const Policy& policy, const Decision& attempt) {
+  const std::optional<Attempt> asked = AsSeen(policy, attempt);
+  return asked ? policy.Route(*asked) : Verdict{false, "malformed"};
+}
+
+bool WouldAsk(const Policy& policy, const Decision& attempt) {
+  if (policy.ask_ms == 0) return false;
+  const std::optional<Attempt> asked = AsSeen(policy, attempt);
+  return asked && MayAsk(policy, *asked);
 }
 
 std::vector<std::string> RulesBeyondForecast(const Policy& policy) {

@@ -7,10 +7,6 @@
 namespace space::policy {
 namespace {
 
-constexpr std::string_view kDefault = "default";
-
-bool IsWebPort(uint16_t port) { return port == 80 || port == 443; }
-
 bool Denies(const Destination& to, const Attempt& attempt) {
   // Denying 0.0.0.0/0 denies IPv6 too.
   const bool place =
@@ -55,11 +51,11 @@ Verdict Choose(const Policy& policy, const Attempt& asked) {
   Attempt part = asked;
   part.address.reset();
   Verdict for_name = policy.Decide(part);
-  if (for_name.rule != kDefault) return for_name;
+  if (for_name.rule != kDefaultRule) return for_name;
   part.name.clear();
   part.address = asked.address;
   Verdict for_address = policy.Decide(part);
-  const bool decides = for_address.rule != kDefault && (for_address.allow || !for_name.allow);
+  const bool decides = for_address.rule != kDefaultRule && (for_address.allow || !for_name.allow);
   return decides ? for_address : for_name;
 }
 
@@ -71,7 +67,7 @@ Attempt AsRouted(Attempt asked, const Verdict& verdict) {
 }  // namespace
 
 bool Policy::AllowsAnything() const {
-  return default_allow || std::ranges::any_of(rules, &Rule::allow);
+  return default_allow || ask_ms > 0 || std::ranges::any_of(rules, &Rule::allow);
 }
 
 bool Policy::DeniesAddresses() const {
@@ -98,10 +94,13 @@ Verdict Policy::Decide(const Attempt& attempt) const {
       return {rule.allow, rule.id, by_name};
   }
   if (attempt.traffic == Traffic::kUdp) return {false, "udp", by_name};
+  const bool disguised =
+      attempt.traffic == Traffic::kOther && IsWebPort(attempt.port) && !IsExempt(attempt);
+  if (attempt.approved && ask_ms > 0 && !(disguised && by_name))
+    return {true, std::string(kAskRule), by_name};
   const bool hides_a_name =
-      attempt.traffic == Traffic::kOther && IsWebPort(attempt.port) && !IsExempt(attempt) &&
-      std::ranges::any_of(rules, [](const Rule& rule) { return rule.to.is_name(); });
-  return {default_allow && !hides_a_name, std::string(kDefault), by_name};
+      disguised && std::ranges::any_of(rules, [](const Rule& rule) { return rule.to.is_name(); });
+  return {default_allow && !hides_a_name, std::string(kDefaultRule), by_name};
 }
 
 bool Policy::Terminates(const Attempt& asked) const {
@@ -115,7 +114,8 @@ bool Policy::Terminates(const Attempt& asked) const {
 Verdict Policy::Route(const Attempt& asked) const {
   Verdict verdict = Choose(*this, asked);
   if (verdict.allow && asked.traffic == Traffic::kUnreadTls &&
-      interception == Interception::kAlways && (!asked.name.empty() || verdict.rule == kDefault) &&
+      interception == Interception::kAlways &&
+      (!asked.name.empty() || verdict.rule == kDefaultRule) &&
       !IsExempt(AsRouted(asked, verdict))) {
     return {false, "no-sni"};
   }

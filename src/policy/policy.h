@@ -10,6 +10,13 @@
 
 namespace space::policy {
 
+// The rule of a verdict that no rule of the policy gave.
+inline constexpr std::string_view kDefaultRule = "default";
+// The rule of an attempt that a person allowed once.
+inline constexpr std::string_view kAskRule = "ask";
+
+inline bool IsWebPort(uint16_t port) { return port == 80 || port == 443; }
+
 // What is known of the traffic.
 enum class Traffic : uint8_t {
   kRequest,    // One HTTP request, with its method and path.
@@ -26,6 +33,7 @@ struct Attempt {
   Traffic traffic = Traffic::kUndecided;
   std::string method;
   std::string path;
+  bool approved = false;  // A person allowed it once. That counts only where no rule decides.
 };
 
 struct Verdict {
@@ -53,6 +61,7 @@ struct Policy {
   std::vector<Destination> exemptions;
   std::vector<Destination> intercepted;  // Names whose TLS is terminated, whatever `interception`.
   bool resets = false;  // Reset a request that cannot go through, instead of sending the reason.
+  int64_t ask_ms = 0;   // How long what no rule covers waits for a person. With 0, nobody is asked.
 
   bool AllowsAnything() const;
   bool DeniesAddresses() const;

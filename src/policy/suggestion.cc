@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "policy/lookups.h"
 #include "policy/paths.h"
 
 namespace space::policy {
@@ -27,11 +28,15 @@ void Suggestion::Add(const Decision& decision) {
   const bool is_address = Address::Parse(decision.host).has_value();
   if (!is_address && !ParseName(decision.host)) return;
   if (decision.protocol == Protocol::kDns) {
-    if (!decision.allow) refused_lookups_.insert(decision.host);
+    // An address resolves with no rule, but other records do not. Their type is in `method`.
+    const bool needs_rule = decision.allow ? !decision.method.empty() : decision.rule != "private";
+    if (needs_rule && !IsReverseName(decision.host))
+      lookups_.emplace(WithoutService(decision.host));
     return;
   }
   const std::string& rule = decision.rule;
-  const bool policy_decided = rule == "default" || rule.ends_with(']') || rule == "secret" ||
+  const bool policy_decided = rule == kDefaultRule || rule == kAskRule || rule.ends_with(']') ||
+                              rule == "secret" ||
                               (is_address && (rule == "udp" || rule == "no-sni"));
   // Note the name even if it gets no rule, so that Build does not add one for its lookup.
   std::map<uint16_t, Use>& ports = uses_[decision.host];
@@ -67,7 +72,7 @@ Document Suggestion::Build() const {
     }
   }
   // With no network, the guest never got as far as connecting, so only the name is known.
-  for (const std::string& name : refused_lookups_) {
+  for (const std::string& name : lookups_) {
     if (!uses_.contains(name)) allow.push_back({.name = name});
   }
   allow.resize(std::min(allow.size(), kMaxDestinations));

@@ -25,7 +25,7 @@ class Suggestion {
   };
 
   std::map<std::string, std::map<uint16_t, Use>> uses_;  // A name that was only looked up has none.
-  std::set<std::string> refused_lookups_;
+  std::set<std::string> lookups_;                        // Those that need a rule.
 };
 
 }  // namespace space::policy

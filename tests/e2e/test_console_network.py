@@ -224,3 +224,19 @@ def test_a_host_is_removed_though_a_rule_names_a_deleted_secret(
     console.button("Remove allow other.test").click()
     expect(console.button("Undo: Remove allow other.test")).to_be_visible()
     assert guest.get("other.test").verdict == (403, "default")
+
+
+def test_a_question_is_answered_from_any_tab(console: Console, guest: Any) -> None:
+    guest.allow(default="ask")
+    console.go(f"sandboxes/{guest.box.id}/overview")
+    for host, choice, status in (("other.test", "Allow once", 200), ("h1.test", "Refuse", 403)):
+        waiting = guest.tls(host).send_request("/<b>bold")
+        console.button(f"Review {host}:443").click()
+        expect(console.page.get_by_role("dialog")).to_contain_text("https GET /<b>bold")
+        console.page.get_by_role("dialog").get_by_role("combobox").select_option(choice)
+        console.submit("Answer")
+        assert waiting.response().status == status
+        expect(console.button(f"Review {host}:443")).to_have_count(0)
+    assert egress(guest)["allow"] == []
+    console.link("Network").click()
+    expect(console.page.get_by_text("Everything else waits for an answer.")).to_be_visible()

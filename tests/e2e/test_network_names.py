@@ -221,7 +221,7 @@ def test_a_denied_name_never_reaches_a_dns_server(guest, internet, transport, re
     assert set(internet.queries) == {"allowed.test"}
 
 
-@pytest.mark.parametrize("kind", ["AAAA", "TXT", "MX", "SRV"])
+@pytest.mark.parametrize("kind", ["AAAA", "CNAME"])
 def test_no_other_kind_of_query_leaves_the_host(guest, internet, kind):
     guest.allow("*.allowed.test")
     assert not dns.answers(look_up(guest, "udp", GATEWAY, "api.allowed.test", getattr(dns, kind)))

@@ -8,6 +8,8 @@
 //   k BYTES       the secret is supplied, or with BYTES cannot be
 //   d DIGIT       the dialer: 0 connects, 1 keeps silent, 2 refuses, 3 fails, 4 is replaced
 //   a             upstreams stop choosing HTTP/2, or start again
+//   r BYTES       the reply that the dialer gives to lookups of records
+//   y, z          a person allows the oldest question once, or refuses it
 //   l             the log is taken
 //   0 to 3        which upstream acts: the latest, or one so many before it
 //
@@ -88,6 +90,8 @@ class Play {
     if (op == 'k') gateway_.keyring.Supply({"TOKEN", 1, bytes.empty() ? kSecret : "", bytes, 5000});
     if (op == 'd') SetDialer(bytes.empty() ? 0 : (bytes[0] & 15) % 5);
     if (op == 'l') TakeLog();
+    if (op == 'r') records_ = bytes.substr(0, 16 * kKiB);
+    if (op == 'y' || op == 'z') AnswerQuestion(op == 'y');
     upstreams_speak_http2_ ^= op == 'a';
     if (op >= '0' && op <= '3') chosen_ = op - '0';
     if (op >= 'a' && op <= 'z' && !guests_.empty()) Direct(guests_.back(), op, bytes);
@@ -146,7 +150,20 @@ class Play {
     std::string query("\0\1\0\0\0\1\0\0\0\0\0\0", 12);
     for (const std::string_view label : Split(host, '.'))
       query += StrCat(static_cast<char>(label.size()), label);
-    gateway_.AnswerDns(query.append("\0\0\1\0\1", 5));
+    stage_.tasks().Spawn(Query(query.append("\0\0\1\0\1", 5)));
+  }
+
+  Task<> Query(std::string query) {
+    co_await gateway_.names.Answer(std::move(query), gateway::kLargestDnsDatagram);
+  }
+
+  void AnswerQuestion(bool allow_once) {
+    const std::vector<gateway::Question> open = gateway_.questions.List().questions;
+    Require(open.size() <= gateway::kMaxQuestions, "questions are bounded");
+    if (open.empty()) return;
+    Require(open.front().attempt.name != kDeniedHost, "a denied name is never asked about");
+    Require(gateway_.questions.Answer({open.front().serial, allow_once}).has_value(),
+            "a listed question can be answered");
   }
 
   Task<> Serve(std::list<gateway::Client>::iterator client) {
@@ -180,6 +197,18 @@ class Play {
 
   Task<> AnswerDials(std::shared_ptr<Link> link) {
     while (const Result<Link::Message> message = co_await link->Receive()) {
+      if (message->frame.type == dialer::LookUp::kOp) {
+        const auto lookup = wire::Decode<dialer::LookUp>(message->frame.payload).value();
+        Require(policy::SubjectOf(lookup.name, lookup.type) != kDeniedHost,
+                "a denied name's records are never looked up");
+        std::ignore = co_await link->Reply<dialer::Records>(message->frame.call,
+                                                            dialer::Records{"", records_});
+        continue;
+      }
+      if (message->frame.type == dialer::CheckPublic::kOp) {
+        std::ignore = co_await link->Reply<dialer::Dialled>(message->frame.call, dialer::Dialled());
+        continue;
+      }
       const dialer::Dial dial = wire::Decode<dialer::Dial>(message->frame.payload).value();
       Require(dial.name != kDeniedHost, "a denied name never leaves the gateway");
       while (dialer_mode_ == 1) co_await dialer_changed_.Wait(kNever);
@@ -244,6 +273,7 @@ class Play {
   int dialer_mode_ = 0;
   Condition dialer_changed_;
   int64_t stored_ = 0;
+  std::string records_;
   std::string log_;
 };
 

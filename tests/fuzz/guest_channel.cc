@@ -4,6 +4,7 @@
 //   g BYTES   a piece of the channel
 //   f BYTES   a frame on it, with the first byte as its type
 #include "dialer/protocol.h"
+#include "egress/questions.h"
 #include "fuzz/targets.h"
 #include "gateway/protocol.h"
 #include "policy/suggestion.h"
@@ -39,12 +40,20 @@ std::string Read(const wire::Frame& frame) {
             "an error is printable");
     return StrCat("error ", error.message);
   }
-  std::string report =
-      StrCat("decoded as ",
-             CountDecodings<Changes, FileData, FileEvents, FileReply, InputAccepted, Listing,
-                            OpenedFile, Output, PresenceReply, ProcessList, ProcessReply,
-                            SocketData, SocketOpened, Stats, Tracking, Welcome, gateway::Status,
-                            gateway::News, gateway::LogBatch, dialer::Dial>(frame.payload));
+  std::string report = StrCat(
+      "decoded as ",
+      CountDecodings<Changes, FileData, FileEvents, FileReply, InputAccepted, Listing, OpenedFile,
+                     Output, PresenceReply, ProcessList, ProcessReply, SocketData, SocketOpened,
+                     Stats, Tracking, Welcome, gateway::Status, gateway::News, gateway::LogBatch,
+                     dialer::Dial, dialer::LookUp, dialer::CheckPublic>(frame.payload));
+  if (const auto list = Decode<gateway::QuestionList>(frame.payload)) {
+    for (const egress::Question& each : egress::CheckQuestions({.ask_ms = 1000}, *list)) {
+      const std::string text = each.attempt.name + each.attempt.method + each.attempt.path;
+      Require(std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; }),
+              "a question is visible ASCII");
+      report += ", asks " + text;
+    }
+  }
   if (const auto batch = Decode<gateway::LogBatch>(frame.payload)) {
     policy::Suggestion suggestion;
     for (const policy::LogEntry& entry : batch->entries) suggestion.Add(entry.decision);

@@ -2,6 +2,7 @@
 //
 //   g BYTES   more of a TCP connection's start
 //   d BYTES   a datagram to port 53
+//   r BYTES   a resolver's reply, for the queries that follow
 //   u BYTES   a datagram from an upstream
 //   b BYTES   the same, and more of the connection, with BYTES 500 times over
 #include <netinet/ip.h>
@@ -59,18 +60,23 @@ void CheckPackets(std::string_view data) {
           "a datagram arrives whole or not at all");
 }
 
-std::string Ask(std::string_view query) {
-  std::string asked;
-  const auto reply = gateway::AnswerQuery(query, [&](const std::string& name) {
-    Require(policy::ParseName(name).value_or("") == name, "only valid names are looked up");
-    asked = name;
-    return name.starts_with('x') ? std::nullopt : std::optional(gateway::StandIns().For(name));
-  });
-  if (!reply) return "no reply\n";
-  Require(reply->starts_with(query.substr(0, 2)), "a reply has its query's id");
-  Require(!gateway::AnswerQuery(*reply, nullptr), "a reply is never answered");
-  CheckPackets(*reply);
-  return StrCat("asked ", asked, ", rcode ", (*reply)[3] & 15, ", answers ", +(*reply)[7], '\n');
+std::string Ask(std::string_view message, const std::string& resolved) {
+  const std::optional<gateway::DnsQuery> query = gateway::DnsQuery::Parse(message);
+  if (!query) return "no reply\n";
+  const std::string& name = query->name();
+  Require(policy::ParseName(name).value_or("") == name, "only valid names are looked up");
+  gateway::DnsAnswer answer{.address = gateway::StandIns().For(name)};
+  if (name.starts_with('x')) answer.status = gateway::DnsAnswer::Status::kNoSuchName;
+  if (!policy::NameOf(query->type()).empty()) answer.resolved = resolved;
+  const std::string reply = query->Reply(answer, gateway::kLargestDnsDatagram);
+  if (reply.empty()) return "no reply\n";
+  Require(reply.size() <= gateway::kLargestDnsDatagram, "a reply fits its limit");
+  Require(reply.starts_with(message.substr(0, 2)), "a reply has its query's id");
+  Require(reply.substr(8, 4) == std::string(4, '\0'), "a reply has nothing after its answers");
+  Require(!gateway::DnsQuery::Parse(reply), "a reply is never answered");
+  CheckPackets(reply);
+  return StrCat("asked ", name, ", rcode ", reply[3] & 15, ", answers ", +reply[7], ", targets ",
+                Join(gateway::ServiceTargets(answer.resolved), " "), '\n');
 }
 
 }  // namespace
@@ -78,6 +84,7 @@ std::string Ask(std::string_view query) {
 std::string Opening(const Script& script) {
   Start start;
   std::string report;
+  std::string resolved;
   bool grown = false;
   for (const auto& [op, bytes] : script) {
     if (op == 'g') {
@@ -85,7 +92,8 @@ std::string Opening(const Script& script) {
       for (size_t i = 0; i < singly; ++i) start.Add(bytes.substr(i, 1));
       start.Add(bytes.substr(singly));
     }
-    if (op == 'd') report += Ask(bytes);
+    if (op == 'd') report += Ask(bytes, resolved);
+    if (op == 'r') resolved = bytes;
     if (op == 'u') CheckPackets(bytes);
     if (op == 'b' && !std::exchange(grown, true)) {
       std::string many;

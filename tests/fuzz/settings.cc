@@ -34,6 +34,7 @@ gateway::Settings Make(int choice) {
   policy.default_allow = choice == 4 || choice == 5;
   if (choice == 4) policy.interception = policy::Interception::kNever;
   if (choice == 5) policy.interception = policy::Interception::kToExplain;
+  if (choice == 7) policy.ask_ms = 60'000;
   return settings;
 }
 
@@ -41,7 +42,7 @@ gateway::Settings Make(int choice) {
 
 gateway::Settings SettingsFor(std::string_view choice) {
   static const std::vector<gateway::Settings> kAll = {Make(0), Make(1), Make(2), Make(3),
-                                                      Make(4), Make(5), Make(6)};
+                                                      Make(4), Make(5), Make(6), Make(7)};
   return kAll[choice.empty() ? 0 : (choice.back() & 15) % kAll.size()];
 }
 

@@ -22,6 +22,7 @@ inline constexpr char kDeniedHost[] = "denied.site.test";
 //   4  anything by default, with TLS never terminated
 //   5  anything by default, and denied TLS terminated
 //   6  nothing
+//   7  whatever a person allows within a minute
 gateway::Settings SettingsFor(std::string_view choice);
 
 }  // namespace space::fuzz

@@ -37,6 +37,7 @@ json::object Describe(const SandboxSpec& spec) {
   if (policy.default_allow) allowed.emplace_back("any public host");
   for (const policy::Destination& each : policy.egress.allow) allowed.emplace_back(each.ToString());
   for (const std::string& name : policy.profiles) allowed.emplace_back("the profile " + name);
+  if (policy.ask) allowed.emplace_back("any other public host, if a person agrees while you wait");
   json::array variables;
   for (const policy::Placeholder& each : spec.network.placeholders)
     variables.emplace_back(each.env);

@@ -62,7 +62,7 @@ const std::vector<Route>& AllRoutes() {
       {HostRoutes(), ClusterRoutes(), TemplateRoutes(), BuildRoutes(), SandboxRoutes(),
        LifecycleRoutes(), KeyRoutes(), SessionRoutes(), ProcessRoutes(), StreamRoutes(),
        FileRoutes(), TransferRoutes(), ArchiveRoutes(), PortRoutes(), NetworkRoutes(),
-       SecretRoutes(), VolumeRoutes(), TeamRoutes()});
+       ConsentRoutes(), SecretRoutes(), VolumeRoutes(), TeamRoutes()});
   return kAll;
 }
 

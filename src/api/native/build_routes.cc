@@ -92,6 +92,8 @@ std::optional<std::string> ReadSource(ObjectReader& fields, BuildSpec& spec) {
 void ReadAccess(ObjectReader& fields, BuildSpec& spec) {
   if (fields.Raw("network_policy") != nullptr) {
     spec.policy = policy::ReadDocument(fields.Object("network_policy"));
+    if (spec.policy.ask)
+      fields.Reject("network_policy", "a build cannot ask, because nobody sees its questions");
     if (!spec.policy.tls_interception) spec.policy.tls_interception = true;
   }
   for (ObjectReader& each : fields.ObjectList("registry_credentials", image::kMaxLogins)) {

@@ -59,8 +59,10 @@ Async<Reply> CheckPolicy(Call* call) {
   json::array decisions;
   for (const policy::Decision& attempt : attempts) {
     const policy::Verdict verdict = policy::Forecast(rules, attempt);
-    decisions.push_back(
-        json::object{{"action", verdict.allow ? "allow" : "deny"}, {"rule", verdict.rule}});
+    const char* action = verdict.allow                      ? "allow"
+                         : policy::WouldAsk(rules, attempt) ? "ask"
+                                                            : "deny";
+    decisions.push_back(json::object{{"action", action}, {"rule", verdict.rule}});
     co_await Yield();  // Each may meet thousands of rules, and the server has one thread.
   }
   const std::vector<std::string> unchecked = policy::RulesBeyondForecast(rules);

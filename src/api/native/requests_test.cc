@@ -133,7 +133,7 @@ TEST(ParseCreate, NamesAWrongField) {
       {R"("idle_action": "delete")", "idle_action"},
       {R"("idle_timeout": "1h", "idle_action": "nap")", "idle_action"},
       {R"("auto_lifecycle": {})", "auto_lifecycle"},
-      {R"("network_policy": {"egress": {"default_action": "ask"}})",
+      {R"("network_policy": {"egress": {"default_action": "maybe"}})",
        "network_policy.egress.default_action"},
       {R"("network_policy": {"egress": {"default_action": "deny", "allow": [{}]}})",
        "network_policy.egress.allow[0].domain"}};

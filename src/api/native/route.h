@@ -55,6 +55,7 @@ std::vector<Route> TransferRoutes();
 std::vector<Route> ArchiveRoutes();
 std::vector<Route> PortRoutes();
 std::vector<Route> NetworkRoutes();
+std::vector<Route> ConsentRoutes();
 std::vector<Route> SecretRoutes();
 std::vector<Route> VolumeRoutes();
 std::vector<Route> TeamRoutes();

@@ -9,6 +9,7 @@ namespace space::cli {
 void AddBenchCommand(Syntax& parent);
 void AddBuildCommands(Syntax& parent);
 void AddCheckpointCommands(Syntax& parent);
+void AddConsentCommands(Syntax& net);
 void AddConsoleCommand(Syntax& parent);
 void AddCreateCommand(Syntax& parent);
 void AddKeyCommands(Syntax& parent);

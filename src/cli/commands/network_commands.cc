@@ -106,7 +106,8 @@ void AddNetCommands(Syntax& parent) {
       .footer = StrCat(kNewestSandbox,
                        "\nRead the policy before you use it: the sandbox chose what is in it.");
   net.Add<PolicyCommand>("policy", "Print a sandbox's policy, or replace it").footer =
-      "The options make a whole new policy. They do not add to the old one.";
+      "The options make a whole new policy. To add a rule, use `space net allow` or `deny`.";
+  AddConsentCommands(net);
 }
 
 }  // namespace space::cli

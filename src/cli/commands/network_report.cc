@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/destination.h"
+#include "policy/lookups.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -31,7 +31,7 @@ std::optional<std::string> Wanted(const json::object& entry) {
   const std::string host = StringAt(entry, "host");
   const int64_t port = IntAt(entry, "port");
   if (policy::Address::Parse(host)) return HostAndPort(host, port);
-  if (!policy::ParseName(host)) return std::nullopt;
+  if (!policy::ParseName(host) || policy::IsReverseName(host)) return std::nullopt;
   return HostAndPort(host, port == 80 || port == 443 ? 0 : port);
 }
 

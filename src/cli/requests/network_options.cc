@@ -4,7 +4,7 @@
 
 #include "base/files.h"
 #include "cli/requests/field_lines.h"
-#include "policy/document.h"
+#include "policy/edits.h"
 
 namespace space::cli {
 namespace {
@@ -32,11 +32,18 @@ Result<Destination> ParseUrl(std::string_view scheme, std::string_view rest) {
   return destination;
 }
 
-// Each item may be several, with commas between them.
+// Each item may be several, with commas between them. With `profiles`, one may be @PROFILE.
 Result<> AddDestinations(std::string_view option, const std::vector<std::string>& items,
-                         std::vector<Destination>& list) {
+                         std::vector<Destination>& list, Words* profiles = nullptr) {
   for (const std::string& item : items) {
     for (const std::string_view text : Split(item, ',')) {
+      if (Trim(text).starts_with('@')) {
+        const std::string name(Trim(text).substr(1));
+        if (profiles == nullptr)
+          return MakeError(ErrorKind::kInvalid, option, ": a profile can only be allowed");
+        if (std::ranges::count(*profiles, name) == 0) profiles->push_back(name);
+        continue;
+      }
       Result<Destination> destination = ParseDestination(text);
       if (!destination) return destination.error().In(option);
       if (std::ranges::count(list, *destination) == 0) list.push_back(std::move(*destination));
@@ -79,12 +86,18 @@ Result<> AddNetworks(const NetworkArguments& network, policy::Document& document
   for (const std::string& name : network.networks) {
     if (ToLower(name) == "public") {
       document.default_allow = true;
+    } else if (ToLower(name) == "ask") {
+      document.ask = document.ask.value_or(policy::kDefaultAskTimeout);
     } else if (ToLower(name) != "none") {
       document.profiles.push_back(name);
     } else if (network.networks.size() > 1 || !network.allow.empty() || !network.policy.empty()) {
       return MakeError(ErrorKind::kInvalid,
                        "--net none cannot be given with --allow, --policy or another --net");
     }
+  }
+  if (document.ask && document.default_allow) {
+    return MakeError(ErrorKind::kInvalid,
+                     "a policy cannot both ask and allow every public host; choose one");
   }
   return Ok();
 }
@@ -116,10 +129,10 @@ Result<Destination> ParseDestination(std::string_view text) {
 
 void DeclareNetwork(Syntax& syntax, NetworkArguments* network) {
   syntax.Option("--allow", "HOST[:PORT]", &network->allow,
-                "Let it reach a name, *.name, address or range");
+                "Let it reach a name, *.name, address, range or @profile, such as @python");
   syntax.Option("--deny", "HOST[:PORT]", &network->deny, "Block one, whatever else allows it");
   syntax.Option("--net", "NETWORK", &network->networks,
-                "none (the default), public, or a profile from the server's settings");
+                "none (the default), public, ask (you decide as it runs), or a profile");
   syntax.Option("--policy", "FILE.json", &network->policy,
                 "A network policy, as `space net suggest` prints");
 }
@@ -148,9 +161,16 @@ Result<json::object> PolicyBody(const NetworkArguments& network) {
                      "--deny alone would leave no network at all; add --net public or --allow");
   }
   TRY(AddNetworks(network, *document));
-  TRY(AddDestinations("--allow", network.allow, document->egress.allow));
+  TRY(AddDestinations("--allow", network.allow, document->egress.allow, &document->profiles));
   TRY(AddDestinations("--deny", network.deny, document->egress.deny));
   return policy::DocumentToJson(*document);
+}
+
+Result<json::object> EditBody(bool allow, const Words& items) {
+  policy::Edit edit{.allow = allow};
+  TRY(AddDestinations(allow ? "allow" : "deny", items, edit.destinations,
+                      allow ? &edit.profiles : nullptr));
+  return policy::EditToJson(edit);
 }
 
 Result<json::object> SecretUse(std::string_view text) {

@@ -34,6 +34,8 @@ Result<policy::Destination> ParseDestination(std::string_view text);
 bool HasPolicy(const NetworkArguments& network);
 // The file's document, with --net, --allow and --deny added to it.
 Result<json::object> PolicyBody(const NetworkArguments& network);
+// For `net allow` and `net deny`.
+Result<json::object> EditBody(bool allow, const Words& items);
 
 // "[ENV=]NAME[@HOST[,HOST]]", as an item of a create's `secrets`.
 Result<json::object> SecretUse(std::string_view text);

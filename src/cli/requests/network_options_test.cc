@@ -45,6 +45,15 @@ TEST(PolicyBody, CombinesTheOptions) {
             R"(["python","node"])");
 }
 
+TEST(PolicyBody, TakesAskAndProfiles) {
+  EXPECT_EQ(Egress({.networks = {"ask"}}),
+            R"({"default_action":"ask","allow":[],"deny":[],"ask_timeout":"60s"})");
+  EXPECT_EQ(ToJson(Must(PolicyBody({.allow = {"@go,a.test", "@go", "@ask"}}))["profiles"]),
+            R"(["go","ask"])");
+  EXPECT_THAT(PolicyBody({.networks = {"ask", "public"}}), Fails(kInvalid, "choose one"));
+  EXPECT_THAT(EditBody(false, {"@go"}), Fails(kInvalid, "can only be allowed"));
+}
+
 TEST(PolicyBody, RefusesOptionsThatDefeatEachOther) {
   EXPECT_THAT(PolicyBody({.allow = {"a.test"}, .networks = {"none"}}),
               Fails(kInvalid, "--net none"));

@@ -10,6 +10,7 @@
 
 #include "base/crypto.h"
 #include "cli/streams/playback.h"
+#include "cli/streams/question_prompt.h"
 #include "io/thread_pool.h"
 #include "term/terminal.h"
 
@@ -46,23 +47,41 @@ class RawMode {
   bool active_;
 };
 
+QuestionPrompt::Mode PromptMode(bool terminal) {
+  using enum QuestionPrompt::Mode;
+  // Output that goes through a pipe could reach the screen while the prompt is open.
+  if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0 || isatty(STDERR_FILENO) == 0)
+    return kNotices;
+  return terminal ? kKeys : kLines;
+}
+
+// Most sandboxes do not ask, so its end is no news.
+Task<> WatchQuietly(std::shared_ptr<QuestionPrompt> prompt) {
+  std::ignore = co_await QuestionPrompt::Watch(std::move(prompt));
+}
+
 class Foreground {
  public:
   Foreground(const Executor& executor, ApiClient* client, json::object session,
-             std::shared_ptr<http::WebSocket> socket, Fd input, Fd signals, bool terminal)
+             std::shared_ptr<http::WebSocket> socket, Fd input, Fd signals, bool terminal,
+             std::shared_ptr<QuestionPrompt> prompt)
       : client_(client),
         session_(std::move(session)),
         socket_(std::move(socket)),
         input_(executor, std::move(input)),
         signals_(executor, std::move(signals)),
         terminal_(terminal),
-        helpers_(executor) {}
+        prompt_(std::move(prompt)),
+        helpers_(executor),
+        watcher_(executor) {}
 
   Async<> Run(Playback* playback) {
     if (terminal_) raw_.emplace();
     helpers_.Spawn(SendInput());
     helpers_.Spawn(SendSignals());
+    watcher_.Spawn(WatchQuietly(prompt_));
     const Result<> outcome = co_await Receive(playback);
+    prompt_->Stop();
     if (!playback->exit_code() || playback->exit_code() == 128 + SIGPIPE) co_await Signal(SIGPIPE);
     input_refused_ = true;
     acknowledged_.NotifyAll();
@@ -119,6 +138,7 @@ class Foreground {
       last_event_ = EventIdOf(frame, last_event_);
       if (type == "error") input_refused_ = true;
       acknowledged_.NotifyAll();
+      const Semaphore::Permit screen = co_await prompt_->AwaitScreen();
       // On a thread, so that signals still pass while stdout is blocked.
       CO_TRY(co_await writer_.Run([&] { return playback->Play(frame); }));
     }
@@ -127,9 +147,14 @@ class Foreground {
 
   Task<> SendInput() {
     std::string buffer(kInputChunk, '\0');
-    for (int64_t sequence = 1; !input_refused_; ++sequence) {
+    for (int64_t sequence = 0; !input_refused_ || prompt_->listens();) {
       const Result<size_t> count = co_await input_.ReadSome(buffer, kNever);
       if (!count) co_return;
+      if (*count > 0 && prompt_->listens() && co_await prompt_->Take(buffer.substr(0, *count)))
+        continue;
+      if (*count == 0) prompt_->LoseInput();
+      if (input_refused_) continue;
+      ++sequence;
       if (*count == 0) co_return co_await CloseInput(sequence);
       co_await Send({{"type", "input"},
                      {"seq", sequence},
@@ -152,6 +177,7 @@ class Foreground {
       const int signal = (co_await term::NextSignal(&signals_)).value_or(0);
       if (signal == 0) co_return;
       if (signal != SIGWINCH) {
+        prompt_->Close();
         const bool insisting = ++interrupts >= kInterruptsBeforeKill;
         if (insisting || signal == SIGTERM || signal == SIGHUP)
           helpers_.Spawn(GiveUp(signal, insisting ? 2s : 10s));
@@ -170,6 +196,7 @@ class Foreground {
   SocketStream input_;
   AsyncFd signals_;
   bool terminal_;
+  std::shared_ptr<QuestionPrompt> prompt_;
   bool reconnecting_ = false;
   int64_t last_event_ = 0;
   int64_t last_sent_ = 0;
@@ -181,6 +208,7 @@ class Foreground {
   Condition finished_;
   ThreadPool writer_{1};
   TaskGroup helpers_;
+  TaskGroup watcher_;  // Never joined: its task owns all that it uses, and may be in a slow call.
 };
 
 }  // namespace
@@ -214,7 +242,8 @@ Async<int> RunInForeground(ApiClient* client, std::string sandbox, json::object 
   {
     CO_TRY_ASSIGN(Fd input, StdinAsSocket());
     Foreground foreground(co_await asio::this_coro::executor, client, std::move(session),
-                          std::move(socket), std::move(input), std::move(signals), terminal);
+                          std::move(socket), std::move(input), std::move(signals), terminal,
+                          std::make_shared<QuestionPrompt>(*client, sandbox, PromptMode(terminal)));
     CO_TRY(co_await foreground.Run(&playback));
   }
   // While it cleans up, this program can be interrupted like any other.

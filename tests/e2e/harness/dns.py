@@ -4,7 +4,7 @@ import ipaddress
 import struct
 
 A, CNAME, MX, TXT, AAAA, SRV = 1, 5, 15, 16, 28, 33
-NO_SUCH_NAME = 3
+NO_SUCH_NAME, TRUNCATED = 3, 0x200
 
 
 def encode(name):
@@ -28,7 +28,27 @@ def record(name, kind, data):
     return encode(name) + struct.pack("!HHIH", kind, 1, 0, len(data)) + data
 
 
-def answer(message, zone):
+class Records(list):
+    """A name's addresses, with the data of its other records by type."""
+
+    def __init__(self, others, addresses=()):
+        super().__init__(addresses)
+        self.others = others
+
+
+def service(target, port):
+    return struct.pack("!3H", 0, 0, port) + encode(target)
+
+
+def mail(target):
+    return struct.pack("!H", 10) + encode(target)
+
+
+def text(value):
+    return bytes([len(value)]) + value.encode()
+
+
+def answer(message, zone, limit=512):
     """`zone` gives each name a list of addresses, or the name that it is an alias of."""
     name, kind, end = question(message)
     records = []
@@ -38,7 +58,10 @@ def answer(message, zone):
     for address in map(ipaddress.ip_address, found or []):
         if kind == (A if address.version == 4 else AAAA):
             records.append(record(name, kind, address.packed))
+    records += [record(name, kind, data) for data in getattr(found, "others", {}).get(kind, [])]
     flags = 0x8180 | (NO_SUCH_NAME if found is None else 0)
+    if end + sum(map(len, records)) > limit:
+        flags, records = flags | TRUNCATED, []
     header = message[:2] + struct.pack("!5H", flags, 1, len(records), 0, 0)
     return header + message[12:end] + b"".join(records)
 

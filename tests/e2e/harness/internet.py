@@ -243,9 +243,9 @@ reachable_private = {json.dumps(reachable)}
         self.datagrams.append(Datagram(*listener.getsockname(), data))
         listener.sendto(self.look_up(data) if self.datagrams[-1].port == 53 else data, peer)
 
-    def look_up(self, query):
+    def look_up(self, query, limit=512):
         self.queries.append(dns.question(query)[0])
-        return dns.answer(query, self.zone)
+        return dns.answer(query, self.zone, limit)
 
     def context(self, name):
         if name not in self.contexts:
@@ -303,7 +303,7 @@ reachable_private = {json.dumps(reachable)}
         try:
             while True:
                 query = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
-                writer.write(dns.framed(self.look_up(query)))
+                writer.write(dns.framed(self.look_up(query, 65535)))
         finally:
             writer.close()
 

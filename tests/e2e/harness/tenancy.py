@@ -70,7 +70,7 @@ OTHER_ORG = refused(query="org=<org>", control=False)
 
 NATIVE = {
     **each("GET /", "health openapi.json v1/host v1/whoami v1/encryption-key", own()),
-    **each("GET /v1/", "templates builds volumes secrets network-logs", own()),
+    **each("GET /v1/", "templates builds volumes secrets network-logs network-profiles", own()),
     "GET /v1/sandboxes": [own(), OTHER_ORG],
     "POST /v1/sandboxes": [
         absent({"template": "<template>"}),
@@ -94,7 +94,9 @@ NATIVE = {
     **each(f"GET {BOX}/", "sessions sessions/{session_id} ports/{port}/connect", absent()),
     **each(f"GET {BOX}/processes", "/{process_id} /{process_id}/output", absent()),
     f"GET {BOX}/processes": [absent()],
-    **each(f"GET {BOX}/network-", "policy policy/suggestion log", absent()),
+    **each(f"GET {BOX}/network-", "policy policy/suggestion log questions", absent()),
+    **each(f"POST {BOX}/network-policy:", "allow deny", absent({"destinations": [{"ip": "::2"}]})),
+    f"POST {BOX}/network-questions/{{question_id}}:answer": [absent({"answer": "once"})],
     f"PUT {BOX}/network-policy": [absent({"egress": {"default_action": "deny"}})],
     f"POST {BOX}/network-policy:check": [absent({"attempts": []})],
     **each(f"DELETE {BOX}/", "snapshots/{snapshot} sessions/{session_id}", absent()),
@@ -231,7 +233,7 @@ PARAMETERS = {
     r"/operations/": "operation",
     r"/ports/": "port",
     r"/tags/": "tag",
-    r"/files/": "hash",
+    r"/(files|network-questions)/": "hash",
     r"/v1/builds/": "build",
     r"/builds/": "e2b_build",
     r"/(templates|aliases)/": "template",
