@@ -24,8 +24,8 @@ function review(sandbox, { id, host, port, protocol, method, path }) {
   );
 }
 
-/** @param {View} view @param {string} id */
-export function questionBar(view, id) {
+/** @param {View} view @param {string} sandbox */
+export function questionBar(view, sandbox) {
   const bar = h("ul", { className: "questions rules card", ariaLabel: "Questions", hidden: true });
   bar.ariaLive = "polite";
 
@@ -34,14 +34,15 @@ export function questionBar(view, id) {
     const place = `${question.host}:${question.port}`;
     const words = h("span", {}, "Waiting to reach ", h("span", "mono", place));
     const look = { kind: "primary", name: `Review ${place}` };
-    return h("li", {}, words, may("member") && ui.button("Review", () => review(id, question), look));
+    const button = ui.button("Review", () => review(sandbox, question), look);
+    return h("li", {}, words, may("member") && button);
   }
 
   poll(view, async () => {
     /** @type {Question[]} */
     let open = [];
     try {
-      open = (await call("GET", url`/sandboxes/${id}/network-questions`)).data;
+      open = (await call("GET", url`/sandboxes/${sandbox}/network-questions`)).data;
     } catch {
       // The page's own refresh reports a server or a sandbox that has gone.
     }

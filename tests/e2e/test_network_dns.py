@@ -4,6 +4,7 @@ import io
 import ipaddress
 import json
 import zipfile
+import zlib
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from harness.dns import MX, SRV, TXT, Records, framed, mail, service, text
 from harness.guest import ALLOWED, GATEWAY, policy, rule
 from harness.internet import OTHER, PORT, PRIVATE, RESOLVER, SHARED
 
-PUBLIC_STAND_INS = ipaddress.ip_network("29.18.0.0/15")
 OLD_STAND_INS = ipaddress.ip_network("198.18.0.0/15")
 
 
@@ -42,8 +42,7 @@ def test_an_allowed_name_looks_public_and_its_old_address_still_works(guest, int
     guest.allow(rule("allowed.test", ports=[443, PORT]), "db.internal")
     address = ipaddress.ip_address(guest.resolve("allowed.test"))
     assert address.is_global and not address.is_reserved and not internet.queries
-    # As the last release gave it out: the same place in the other range.
-    cached = OLD_STAND_INS[int(address) - int(PUBLIC_STAND_INS[0])]
+    cached = OLD_STAND_INS[zlib.crc32(b"allowed.test") % 2**17]  # As the last release gave it out.
     for each in (address, cached):
         assert guest.echo(str(each), PORT) == b"ping\n"
         assert guest.tls("allowed.test", via=str(each)).ask().verdict == ALLOWED
@@ -135,6 +134,17 @@ def test_a_suggestion_after_apt_has_only_real_destinations(new_guest, net, inter
         "GET allowed.test/a"
     ]
     assert suggested() == ["allowed.test"]
+
+
+@pytest.mark.slow
+def test_node_reads_records_and_switches_to_tcp(guest, internet):
+    guest.allow("allowed.test")
+    many = [text(f"{n:0200}") for n in range(10)]
+    internet.zone["allowed.test"] = Records({TXT: many, MX: [mail("mx.other.test")]})
+    program = """const dns = require("dns").promises;
+        Promise.all([dns.resolveTxt("allowed.test"), dns.resolveMx("allowed.test")])
+          .then(([txt, mx]) => console.log(txt.length, mx[0].exchange))"""
+    assert guest.box.out(["node", "-e", program]).strip() == "10 mx.other.test"
 
 
 @pytest.mark.slow
