@@ -168,7 +168,7 @@ Async<Records> LookUpFor(const Settings* settings, const policy::Policy* policy,
   CO_TRY_ASSIGN(std::vector<Address> addresses,
                 co_await ResolveIfAny(subject, settings->resolvers));
   addresses = FirstOfEachFamily(addresses);
-  const auto is_private = [settings](Address each) { return IsOutOfReach(*settings, each, 0); };
+  const auto is_private = [settings](Address each) { return IsOutOfReach(*settings, each, 53); };
   if (!addresses.empty() && std::ranges::all_of(addresses, is_private))
     co_return Records{"private"};
   if (const auto verdict = policy::DecideLookup(*policy, name, request.type); !verdict.allow)

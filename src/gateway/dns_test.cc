@@ -7,6 +7,7 @@
 #include "gateway/packets.h"
 #include "gateway/stand_ins.h"
 #include "policy/reserved.h"
+#include "support/property.h"
 
 namespace space::gateway {
 namespace {
@@ -82,6 +83,22 @@ TEST_F(DnsTest, IgnoresWhatIsNoQuery) {
   EXPECT_EQ(Ask(query.substr(0, 15)), std::nullopt);
   EXPECT_EQ(Ask(query.substr(0, 12) + "\xc0\x0c\0\1\0\1"s), std::nullopt);  // It points at itself.
   EXPECT_EQ(Header("id\1" + std::string(9, '\0')), "818100000000");
+}
+
+RC_GTEST_PROP(DnsReplies, AreBoundedWhateverTheResolverSent, ()) {
+  const std::string query = Query({"a", "test"}, 33);
+  const std::string record = "\xc0\x0c\0\x21\0\1\0\0\0\5\0\x0b\0\1\0\1\0\x50\2db\xc0\x0c"s;
+  const uint64_t count = AnyBelow(200);
+  std::string resolved = StrCat("id\x81\x80\0\1\0"s, static_cast<char>(count), query.substr(8));
+  for (uint64_t i = 0; i < count; ++i) resolved += record;
+  for (uint64_t left = AnyBelow(3); left > 0; --left)
+    resolved[AnyBelow(resolved.size())] = static_cast<char>(AnyBelow(256));
+  const std::string reply =
+      DnsQuery::Parse(query).value().Reply({.resolved = resolved}, kLargestDnsDatagram);
+  RC_ASSERT(reply.size() <= kLargestDnsDatagram);
+  RC_ASSERT(reply.substr(8).starts_with(query.substr(8)));
+  for (const std::string& target : ServiceTargets(resolved))
+    RC_ASSERT(policy::ParseName(target).has_value());
 }
 
 TEST(StandIns, EachNameHasItsOwnUntilItIsAmongTheOldest) {
