@@ -1,7 +1,6 @@
 // What the server can ask of a disk server, which stands between one VMM and its guest's disk.
 //
-// A message is one byte, the request's kOp or the reply's type, and then wire's encoding. Each
-// connection has one request open at a time. A disk server outlives its server, so later releases
+// Its messages are those of wire/packet.h. A disk server outlives its server, so later releases
 // must keep sending what is here.
 #pragma once
 

@@ -5,7 +5,7 @@
 
 #include "disk/fuse_file.h"
 #include "disk/protocol.h"
-#include "wire/frame.h"
+#include "wire/packet.h"
 
 namespace space::disk {
 namespace {
@@ -84,8 +84,7 @@ class Loop {
   }
   static void Send(Client* client, const wire::Frame& reply) {
     client->awaits = 0;
-    const std::string message = StrCat(static_cast<char>(reply.type), reply.payload);
-    if (!SendMessage(client->socket.get(), message, {})) client->socket.Reset();
+    if (!SendMessage(client->socket.get(), wire::ReplyPacket(reply), {})) client->socket.Reset();
   }
 
   TrackedDisk* disk_;

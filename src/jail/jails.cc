@@ -36,6 +36,7 @@ Result<Fd> Jail::OpenLog() const { return Open(Path(kLog), O_RDWR | O_NONBLOCK);
 Async<> Jail::Start(std::vector<std::string> arguments, std::vector<Fd> fds,
                     launcher::Limits limits, bool background, Stdout stdout_goes, Fd memory_gate) {
   const Semaphore::Permit lock = co_await changing_.Acquire(kNever);
+  if (jails_->kept_cgroups_) jails_->kept_cgroups_->erase(id_);  // A gateway may start again.
   const auto gate = static_cast<int32_t>(memory_gate ? launcher::kFirstPassedFd + fds.size() : 0);
   if (memory_gate) fds.push_back(std::move(memory_gate));
   const bool has_console = stdout_goes == Stdout::kToConsole;
@@ -157,8 +158,10 @@ Async<std::string> Jail::End() {
   if (ending_) co_return *ending_;
   std::string how = "ended";
   for (const Deadline deadline = After(kExitTimeout);;) {
+    const bool keeps_cgroup = jails_->kept_cgroups_.has_value();
+    if (keeps_cgroup) jails_->kept_cgroups_->insert(id_);
     CO_TRY_ASSIGN(const launcher::Removal removal,
-                  co_await jails_->launcher_.Call(launcher::Remove{id_.str()}));
+                  co_await jails_->launcher_.Call(launcher::Remove{id_.str(), keeps_cgroup}));
     if (!removal.how_it_ended.empty()) how = removal.how_it_ended;
     // Only after the kill, or the guest would see its disk fail. But not only after the exit: a VMM
     // cannot exit while its disk server holds a request.
@@ -255,6 +258,12 @@ Async<> Jails::RemoveLeftover(const std::set<VmId>* disks, launcher::JailId id) 
     co_await leftover.Destroy();
   }
   co_return Ok();
+}
+
+Task<> Jails::RemoveKeptCgroups() {
+  const auto kept = std::exchange(kept_cgroups_, {}).value_or(std::set<launcher::JailId>());
+  for (const launcher::JailId& id : kept)
+    LogIfFailed(co_await launcher_.Call(launcher::Remove{id.str()}), "removing ", id.str());
 }
 
 Async<std::vector<Fd>> Jails::OpenNetwork(VmId vm, bool streams) {

@@ -115,6 +115,11 @@ class Jails {
   // Destroys every jail of this data directory but those of the VMs in `keep`. The VMMs of
   // `disks` are only ended.
   Async<> Sweep(std::set<VmId> keep, std::set<VmId> disks = {});
+  // Between these two calls, jails that end keep their cgroups. To remove a cgroup the kernel
+  // visits every mounted file system, and each jail has three, so many are cheapest to remove
+  // together.
+  void KeepCgroups() { kept_cgroups_.emplace(); }
+  Task<> RemoveKeptCgroups();
 
   // See launcher/protocol.h.
   Async<std::vector<Fd>> OpenNetwork(VmId vm, bool streams);
@@ -131,6 +136,7 @@ class Jails {
   LauncherClient launcher_;
   std::string directory_;
   uint64_t margin_ = 0;
+  std::optional<std::set<launcher::JailId>> kept_cgroups_;
   // Most of their time goes into waiting for the disk.
   ThreadPool threads_{std::max<size_t>(8, 2 * HostCores())};
   TaskGroup timers_;

@@ -4,7 +4,6 @@
 
 #include "base/host_size.h"
 #include "io/stream.h"
-#include "wire/frame.h"
 
 namespace space::jail {
 namespace {
@@ -13,12 +12,9 @@ Result<std::string> ReceiveReply(int socket, const std::vector<Fd*>& attachments
   Result<SocketMessage> reply = ReceiveMessage(socket, launcher::kMaxMessageBytes);
   if (!reply) return reply.error().In("reaching the launcher").As(ErrorKind::kUnavailable);
   if (reply->data.empty()) return MakeError(ErrorKind::kUnavailable, "the launcher has exited");
-  std::string payload = reply->data.substr(1);
-  if (static_cast<uint8_t>(reply->data.front()) != wire::kReplyOk)
-    return wire::ParseErrorReply(payload);
   for (size_t i = 0; i < std::min(attachments.size(), reply->fds.size()); ++i)
     *attachments[i] = std::move(reply->fds[i]);
-  return payload;
+  return wire::ParseReplyPacket(reply->data);
 }
 
 }  // namespace

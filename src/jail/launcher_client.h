@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "io/thread_pool.h"
 #include "launcher/protocol.h"
-#include "wire/codec.h"
+#include "wire/packet.h"
 
 namespace space::jail {
 
@@ -18,7 +18,7 @@ class LauncherClient {
   template <typename Request>
   Async<typename Request::Reply> Call(Request request, std::vector<int> fds = {},
                                       std::vector<Fd*> attachments = {}) {
-    std::string message = StrCat(static_cast<char>(Request::kOp), wire::Encode(request));
+    std::string message = wire::RequestPacket(request);
     const auto exchange =
         launcher::Deferred<Request> ? &LauncherClient::ExchangeDeferred : &LauncherClient::Exchange;
     CO_TRY_ASSIGN(

@@ -10,6 +10,7 @@
 namespace space::launcher {
 namespace {
 
+// The kernel's default. Setting it on v1 would make the kernel check every other cgroup once more.
 constexpr uint64_t kPeriodMicros = 100'000;
 
 bool HasWord(std::string_view list, char separator, std::string_view word) {
@@ -111,7 +112,6 @@ Result<> Cgroups::Create(const JailId& id, const Limits& limits) const {
     TRY(WriteFile(PathOf(parent_.memory, id, "memory.max"), memory));
     TRY(WriteIfPresent(PathOf(parent_.memory, id, "memory.swap.max"), "0"));
   } else {
-    TRY(WriteFile(PathOf(parent_.cpu, id, "cpu.cfs_period_us"), StrCat(kPeriodMicros)));
     TRY(WriteFile(PathOf(parent_.cpu, id, "cpu.cfs_quota_us"), StrCat(quota)));
     TRY(WriteFile(PathOf(parent_.memory, id, "memory.limit_in_bytes"), memory));
     TRY(WriteIfPresent(PathOf(parent_.memory, id, "memory.memsw.limit_in_bytes"), memory));
@@ -165,9 +165,15 @@ std::vector<JailId> Cgroups::List() const {
   return {ids.begin(), ids.end()};
 }
 
+// Join enters this hierarchy first, so even a process that died halfway through Join is listed.
+std::string Cgroups::ReadMembers(const JailId& id) const {
+  return ReadFile(PathOf(hierarchies_.front(), id, "cgroup.procs")).value_or("");
+}
+
+bool Cgroups::IsEmpty(const JailId& id) const { return ReadMembers(id).empty(); }
+
 std::vector<int> Cgroups::Processes(const JailId& id) const {
-  // Join enters this hierarchy first, so even a process that died halfway through Join is listed.
-  const std::string lines = ReadFile(PathOf(hierarchies_.front(), id, "cgroup.procs")).value_or("");
+  const std::string lines = ReadMembers(id);
   std::vector<int> pids;
   for (const std::string_view line : Split(lines, '\n')) {
     if (const int pid = ParseInt<int>(line).value_or(0); IsJailed(pid)) pids.push_back(pid);

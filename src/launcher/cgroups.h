@@ -33,10 +33,13 @@ class Cgroups final : public Groups {
 
   std::vector<JailId> List() const override;
   std::vector<int> Processes(const JailId& id) const override;
+  bool IsEmpty(const JailId& id) const override;
   bool RanOutOfMemory(const JailId& id) const override;
   Result<Usage> ReadUsage(const JailId& id) const override;
 
  private:
+  std::string ReadMembers(const JailId& id) const;
+
   CgroupMounts parent_;
   std::vector<std::string> hierarchies_;  // The distinct directories of parent_.
 };

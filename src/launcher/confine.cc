@@ -98,10 +98,16 @@ Result<> EnterRoot(const std::vector<Bind>& binds) {
                      "making the root read-only");
 }
 
-Result<> DropPrivileges(uid_t id) {
-  for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
-    TRY(CheckSystem(prctl(PR_CAPBSET_DROP, capability), "dropping a capability"));
+Result<> DropBoundingSet() {
+  for (int capability = 0;; ++capability) {
+    const int held = prctl(PR_CAPBSET_READ, capability);
+    if (held < 0) return Ok();
+    if (held > 0) TRY(CheckSystem(prctl(PR_CAPBSET_DROP, capability), "dropping a capability"));
   }
+}
+
+Result<> DropPrivileges(uid_t id) {
+  TRY(DropBoundingSet());
   if (geteuid() == 0) {
     // Groups go first: leaving uid 0 clears the capability that changing them needs.
     TRY(CheckSystem(setgroups(0, nullptr), "dropping groups"));

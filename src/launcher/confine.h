@@ -35,6 +35,9 @@ Result<> MapIds(Ids inside, Ids outside);
 // own processes, unless a bind supplies /proc.
 Result<> EnterRoot(const std::vector<Bind>& binds);
 
+// No program that the caller runs can gain a capability. The caller keeps those that it has.
+Result<> DropBoundingSet();
+
 // Takes `id` as uid and gid, with no other group, no capability and no way to gain one. In a user
 // namespace there is no other id, and `id` must be the caller's own.
 Result<> DropPrivileges(uid_t id);

@@ -7,6 +7,8 @@ namespace space::launcher {
 
 Result<FuseMount> MakeFuseMount() {
   if (geteuid() != 0) return MakeError(ErrorKind::kUnsupported, "FUSE needs root");
+  if (access("/dev/fuse", R_OK | W_OK) != 0)
+    return SystemError("opening /dev/fuse").As(ErrorKind::kUnsupported);
   FuseMount mount;
   TRY_ASSIGN(mount.device, Open("/dev/fuse", O_RDWR | O_NONBLOCK));
   TRY_ASSIGN(const Fd system, OwnFd(fsopen("fuse", FSOPEN_CLOEXEC), "asking for FUSE"));

@@ -27,6 +27,9 @@ class Groups {
   virtual std::vector<JailId> List() const = 0;
   // The jailed processes in the group, without any thread that the kernel has put there.
   virtual std::vector<int> Processes(const JailId& id) const = 0;
+  // Whether Remove would succeed. A process may hold its group for a while after it has been
+  // killed.
+  virtual bool IsEmpty(const JailId& id) const { return Processes(id).empty(); }
   virtual bool RanOutOfMemory(const JailId& id) const = 0;
   virtual Result<Usage> ReadUsage(const JailId& id) const = 0;
 };

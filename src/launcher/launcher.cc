@@ -24,7 +24,7 @@
 #include "launcher/network.h"
 #include "launcher/pid_files.h"
 #include "launcher/seccomp.h"
-#include "wire/frame.h"
+#include "wire/packet.h"
 
 namespace space::launcher {
 namespace {
@@ -33,6 +33,18 @@ Result<std::unique_ptr<Groups>> OpenGroups(const Instance& instance) {
   if (geteuid() != 0) return std::make_unique<PidFiles>(instance.pid_directory);
   TRY_ASSIGN(Cgroups cgroups, Cgroups::Open(instance.cgroup));
   return std::make_unique<Cgroups>(std::move(cgroups));
+}
+
+Result<> BorrowMemory(int vmm, int number, std::vector<Fd>* borrowed) {
+  TRY_ASSIGN(Fd file, OwnFd(syscall(SYS_pidfd_getfd, vmm, number, 0), "pidfd_getfd"));
+  std::error_code ignored;
+  const bool expected = number == kUserfaultFd
+                            ? std::filesystem::read_symlink(DescriptorPath(file.get()), ignored) ==
+                                  "anon_inode:[userfaultfd]"
+                            : fcntl(file.get(), F_GET_SEALS) >= 0;
+  if (!expected) return MakeError(ErrorKind::kInvalid, "the VMM has replaced its file");
+  borrowed->push_back(std::move(file));
+  return Ok();
 }
 
 using Filters = std::map<Role, std::string>;
@@ -90,7 +102,7 @@ class Launcher {
     const std::vector<Fd> attached = std::exchange(attachments_, {});
     std::vector<int> fds;
     for (const Fd& fd : attached) fds.push_back(fd.get());
-    return SendMessage(socket, StrCat(static_cast<char>(reply.type), reply.payload), fds);
+    return SendMessage(socket, wire::ReplyPacket(reply), fds);
   }
 
   // `finish` gives the real reply, once the child that `begin` forks has done its work.
@@ -102,6 +114,13 @@ class Launcher {
     under_way_.push_back({std::move(child), std::move(finish), std::move(ends.first)});
     attachments_.push_back(std::move(ends.second));
     return Done{};
+  }
+
+  Result<Done> DeferFiles(const std::function<Result<Child>()>& begin) {
+    return Defer(begin, [this](const Child& child) -> Result<Done> {
+      TRY_ASSIGN(attachments_, AwaitFiles(child));
+      return Done{};
+    });
   }
 
   std::list<Step>::iterator Finish(std::list<Step>::iterator step) {
@@ -172,7 +191,7 @@ class Launcher {
     return Done{};
   }
 
-  Result<Removal> Handle(const JailId& id, const Remove& /*request*/) {
+  Result<Removal> Handle(const JailId& id, const Remove& request) {
     if (const Result<Fd> vmm = OpenJailed(id)) {
       // It is pid 1 of its namespace, so everything else in there dies with it.
       syscall(SYS_pidfd_send_signal, vmm->get(), SIGKILL, nullptr, 0);
@@ -186,7 +205,7 @@ class Launcher {
       children_.erase(child);
     }
     if (groups_->RanOutOfMemory(id)) removal.how_it_ended = "was killed for lack of host memory";
-    TRY_ASSIGN(removal.complete, groups_->Remove(id));
+    TRY_ASSIGN(removal.complete, request.keeps_group ? groups_->IsEmpty(id) : groups_->Remove(id));
     return removal;
   }
 
@@ -225,10 +244,7 @@ class Launcher {
       return request.streams ? OpenStreamSocket(vmm)
                              : OpenDatagramSockets(vmm, settings_.network_mib_per_s);
     };
-    return Defer(begin, [this](const Child& child) -> Result<Done> {
-      TRY_ASSIGN(attachments_, AwaitSockets(child));
-      return Done{};
-    });
+    return DeferFiles(begin);
   }
 
   Result<Done> Handle(const JailId& id, const OpenMemory& /*request*/) {
@@ -247,16 +263,11 @@ class Launcher {
   Result<Done> Handle(const JailId& id, const BorrowMemoryFile& request) {
     TRY(RequireVmm(id));
     TRY_ASSIGN(const Fd vmm, OpenJailed(id));
-    TRY_ASSIGN(Fd file, OwnFd(syscall(SYS_pidfd_getfd, vmm.get(), request.fd, 0),
-                              "borrowing a file from the VMM"));
-    std::error_code ignored;
-    const bool expected = request.fd == kUserfaultFd
-                              ? std::filesystem::read_symlink(DescriptorPath(file.get()),
-                                                              ignored) == "anon_inode:[userfaultfd]"
-                              : fcntl(file.get(), F_GET_SEALS) >= 0;
-    if (!expected) return MakeError(ErrorKind::kInvalid, "the VMM has replaced its file");
-    attachments_.push_back(std::move(file));
-    return Done{};
+    // In a child, because closing a file of the wrong kind may wait for the VMM's disk server.
+    return DeferFiles([&] {
+      return MakeFilesInChild("borrowing a file from the VMM",
+                              std::bind_front(BorrowMemory, vmm.get(), request.fd));
+    });
   }
 
   static Result<> RequireVmm(const JailId& id) {
@@ -337,6 +348,9 @@ Result<Forked> ForkLauncher(const Instance& instance, const JailSettings& settin
   dup2(lock, STDOUT_FILENO);
   close_range(STDERR_FILENO + 1, ~0U, 0);
   prctl(PR_SET_NAME, "space-launcher");
+  // Jails inherit this, and so need not each do it. Without root, each does it in its own
+  // namespace.
+  std::ignore = DropBoundingSet();
   // Survive a signal to the whole process group, so that the server can still shut down in order.
   sigset_t blocked;
   sigemptyset(&blocked);

@@ -10,7 +10,6 @@
 #include <nftables/libnftables.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -160,31 +159,14 @@ Result<> Enter(const Fd& vmm) {
 }
 
 // Runs in a child, because without root a process cannot return from the VMM's user namespace.
-Result<Child> InChild(const std::function<Result<>()>& enter,
-                      const std::function<Result<>(std::vector<Fd>*)>& make) {
-  TRY_ASSIGN(auto ends, MakeSocketPair(SOCK_SEQPACKET));
-  const int pid = fork();
-  TRY(CheckSystem(pid, "fork"));
-  if (pid == 0) {
-    std::vector<Fd> made;
-    Result<> outcome = enter();
-    if (outcome) outcome = make(&made);
-    std::vector<int> fds;
-    for (size_t i = 0; outcome && i < made.size(); ++i) fds.push_back(made[i].get());
-    _exit(SendMessage(ends.second.get(), outcome ? "done" : outcome.error().message, fds) ? 0 : 1);
-  }
-  return Child{pid, std::move(ends.first)};
+Result<Child> InChild(const std::function<Result<>()>& enter, const MakeFiles& make) {
+  return MakeFilesInChild("setting up the VM's network", [&](std::vector<Fd>* made) -> Result<> {
+    TRY(enter());
+    return make(made);
+  });
 }
 
 }  // namespace
-
-Result<std::vector<Fd>> AwaitSockets(const Child& child) {
-  Result<SocketMessage> report = ReceiveMessage(child.report.get(), 4 * kKiB);
-  waitpid(child.pid, nullptr, 0);
-  if (report && !report->fds.empty()) return std::move(report->fds);
-  return MakeError(ErrorKind::kInternal,
-                   "setting up the VM's network: ", report ? report->data : report.error().message);
-}
 
 Result<Child> OpenDatagramSockets(const Fd& vmm, uint64_t mib_per_s) {
   return InChild([&] { return Enter(vmm); }, std::bind_front(MakeDatagramSockets, mib_per_s));
@@ -203,7 +185,7 @@ Result<> TryNetwork() {
     return Ok();
   };
   TRY_ASSIGN(const Child child, InChild(enter_new, std::bind_front(MakeDatagramSockets, 0)));
-  return AwaitSockets(child).status();
+  return AwaitFiles(child).status();
 }
 
 Result<Fd> MakeTap() {

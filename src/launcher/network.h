@@ -9,7 +9,7 @@
 
 namespace space::launcher {
 
-// These two take the VMM's pidfd, and fork a child from which AwaitSockets gets the sockets. The
+// These two take the VMM's pidfd, and fork a child from which AwaitFiles gets the sockets. The
 // caller must have one thread.
 
 // Sets the namespace up, unless it is already. Makes a socket that receives all of the guest's
@@ -19,8 +19,6 @@ Result<Child> OpenDatagramSockets(const Fd& vmm, uint64_t mib_per_s);
 // Makes a socket that accepts all of the guest's TCP. Its connections' local address is the one
 // that the guest asked for.
 Result<Child> OpenStreamSocket(const Fd& vmm);
-// Also reaps the child.
-Result<std::vector<Fd>> AwaitSockets(const Child& child);
 
 // Sets up a namespace and throws it away, to see whether this host can.
 Result<> TryNetwork();

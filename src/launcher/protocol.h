@@ -1,7 +1,7 @@
 // What the server can ask of the launcher. A request names a jail by its id and passes files as
 // descriptors, so not even a compromised server can make the launcher open a path.
 //
-// A message is one byte, the request's kOp or the reply's type, and then wire's encoding.
+// Its messages are those of wire/packet.h.
 #pragma once
 
 #include <string>
@@ -76,6 +76,7 @@ struct Remove {
   static constexpr uint8_t kOp = 4;
   using Reply = Removal;
   std::string id;
+  bool keeps_group = false;  // It is then complete once the group is empty.
 };
 
 // The reply carries a file with one jail id on each line, because they may not fit in a message.
@@ -146,6 +147,7 @@ struct OpenMemory {
 // the userfaultfd at kUserfaultFd. The copy allows no more access than the VMM's own descriptor.
 struct BorrowMemoryFile {
   static constexpr uint8_t kOp = 13;
+  static constexpr bool kDeferred = true;
   using Reply = Done;
   std::string id;
   int32_t fd = 0;

@@ -261,7 +261,11 @@ Async<> RunHost(Executor executor, StartupResources* from) {
     server.StopAccepting();
     server.StopKeepingAlive();
     if (outcome) co_await observer.Settle(After(config.operations.stop_grace));
-    if (host_stops && !membership) co_await sandboxes.SuspendAll();
+    if (host_stops && !membership) {
+      jails.KeepCgroups();
+      co_await sandboxes.SuspendAll();
+      co_await jails.RemoveKeptCgroups();
+    }
     co_await sandboxes.volumes().Close();
     if (membership) co_await membership->Stop();
     co_await vm_host.Close();

@@ -6,7 +6,7 @@
 #include "io/socket.h"
 #include "vmm/absent_pages.h"
 #include "vmm/vm_files.h"
-#include "wire/frame.h"
+#include "wire/packet.h"
 
 namespace space::vmm {
 namespace {
@@ -15,11 +15,6 @@ constexpr std::string_view kDiskSocket = "disk.sock";
 // A request may wait behind a flush of the guest's.
 constexpr Duration kDiskServerTimeout = 5min;
 
-template <typename Request>
-std::string Encoded(const Request& request) {
-  return StrCat(static_cast<char>(Request::kOp), wire::Encode(request));
-}
-
 Async<std::string> AskDiskServer(AsyncFd* connection, std::string request, const Fd* file,
                                  Deadline deadline) {
   std::vector<int> fds;
@@ -27,11 +22,7 @@ Async<std::string> AskDiskServer(AsyncFd* connection, std::string request, const
   CO_TRY(SendMessage(connection->get(), request, fds));
   for (;;) {
     const Result<SocketMessage> reply = ReceiveMessage(connection->get(), disk::kMaxMessageBytes);
-    if (reply && !reply->data.empty()) {
-      std::string payload = reply->data.substr(1);
-      if (static_cast<uint8_t>(reply->data.front()) == wire::kReplyOk) co_return payload;
-      co_return wire::ParseErrorReply(payload);
-    }
+    if (reply && !reply->data.empty()) co_return wire::ParseReplyPacket(reply->data);
     if (reply || reply.error().kind != ErrorKind::kExhausted)
       co_return MakeError(ErrorKind::kUnavailable, "the sandbox's disk server has ended");
     CO_TRY(co_await connection->WaitReadable(deadline));
@@ -85,24 +76,27 @@ Async<> DiskServer::Command(std::string request, const Fd* file, Deadline deadli
 
 Async<std::vector<Extent>> DiskServer::AwaitWanted(AsyncFd* connection) {
   CO_TRY_ASSIGN(const std::string payload,
-                co_await AskDiskServer(connection, Encoded(disk::AwaitWanted{}), nullptr, kNever));
+                co_await AskDiskServer(connection, wire::RequestPacket(disk::AwaitWanted{}),
+                                       nullptr, kNever));
   CO_TRY_ASSIGN(auto reply, wire::Decode<disk::AwaitWanted::Reply>(payload));
   co_return std::move(reply.wanted);
 }
 
 Async<> DiskServer::Supply(const Pages* pages) {
-  return Command(Encoded(disk::Supply{pages->extents}), &pages->file, After(kDiskServerTimeout));
+  return Command(wire::RequestPacket(disk::Supply{pages->extents}), &pages->file,
+                 After(kDiskServerTimeout));
 }
 
 Async<> DiskServer::Flush() {
-  return Command(Encoded(disk::Flush{}), nullptr, After(kDiskServerTimeout));
+  return Command(wire::RequestPacket(disk::Flush{}), nullptr, After(kDiskServerTimeout));
 }
 
 // A request that timed out may yet be done, and would take writes that nobody then hears of.
 Async<Fd> DiskServer::TakeWrites() {
   watching_ = false;
   CO_TRY_ASSIGN(Fd list, MakeMemoryFile("writes"));
-  CO_TRY(co_await Command(Encoded(disk::TakeWrites{}), &list, After(kDiskServerTimeout)));
+  CO_TRY(
+      co_await Command(wire::RequestPacket(disk::TakeWrites{}), &list, After(kDiskServerTimeout)));
   watching_ = true;
   co_return list;
 }
@@ -119,12 +113,14 @@ Async<Ranges> DiskServer::TakeDiskWrites(uint64_t disk_bytes) {
 }
 
 Async<bool> DiskServer::BeginDiskCopy(const Fd* to, bool only_writes) {
-  CO_TRY(co_await Command(Encoded(disk::BeginCopy{only_writes}), to, After(kDiskServerTimeout)));
+  CO_TRY(co_await Command(wire::RequestPacket(disk::BeginCopy{only_writes}), to,
+                          After(kDiskServerTimeout)));
   co_return true;
 }
 
 Async<> DiskServer::FinishDiskCopy(Deadline deadline) {
-  const Result<> copied = co_await Command(Encoded(disk::AwaitCopy{}), nullptr, deadline);
+  const Result<> copied =
+      co_await Command(wire::RequestPacket(disk::AwaitCopy{}), nullptr, deadline);
   co_return copied ? copied : copied.error().In("copying the disk");
 }
 

@@ -174,7 +174,7 @@ def test_a_planned_shutdown_keeps_processes_of_every_organisation(own_server):
     paused.do("pause")
     press(stopped := other.create(), "o")
     assert space("shutdown", "--suspend", "--data-dir", server.directory).returncode == 0
-    assert (server.process.wait(), server.vms()) == (0, {})
+    assert (server.process.wait(), server.vms(), server.jails()) == (0, {}, [])
     server.reboot()
     eventually(lambda: (ours.state, theirs.state) == ("running", "running"))
     described = paused.get().ok()
