@@ -248,11 +248,12 @@ Async<> Operations::Rollback(EntryPtr entry, JobPtr job) {
                 co_await checkpoints_->GetIn(sandbox.org, sandbox.id, arguments.checkpoint));
   CO_TRY_ASSIGN(Snapshot from,
                 co_await Open(sandbox.org, checkpoint.manifest, checkpoint.created_at));
+  // A restore may load the disk late, and find damage only when the present state is gone.
+  CO_TRY(co_await runtime_->snapshots().Verify(from.ref));
   if (!arguments.stay_suspended) {
     if (!HasVm(sandbox.state)) CO_TRY(co_await TakeCapacity(entry, job, 1));
     co_return co_await Restore(entry, job, std::move(from), Event::kRestored);
   }
-  CO_TRY(co_await runtime_->snapshots().Verify(from.ref));
   co_await volumes_->Flush(&sandbox, false);
   const VmId old = sandbox.vm;
   const auto edit = [](Sandbox& next) {
