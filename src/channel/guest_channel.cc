@@ -1,5 +1,7 @@
 #include "channel/guest_channel.h"
 
+#include <array>
+
 #include "base/crypto.h"
 #include "base/reasons.h"
 #include "channel/guest_error.h"
@@ -157,7 +159,9 @@ class GuestChannel::Connection {
   }
 
   Async<> ReadReplies(Stream* stream) {
-    std::string buffer(64 * kKiB, '\0');
+    // Not zeroed, so that a guest whose replies are small costs only one page of it.
+    const auto storage = std::make_unique_for_overwrite<std::array<char, 64 * kKiB>>();
+    const std::span<char> buffer = *storage;
     wire::FrameDecoder decoder(wire::kMaxReplyBytes);
     if (!greeted_) {
       CO_TRY_ASSIGN(const std::string first, co_await SkipStaleBytes(stream, buffer));

@@ -14,12 +14,14 @@ namespace {
 constexpr Duration kHeadStart = 1s;
 constexpr size_t kPiecesInHeadStart = 32;
 constexpr size_t kWantedAtOnce = 16;
+constexpr Duration kShortestRetry = 100ms;
 constexpr Duration kLongestRetry = 5s;
 
 }  // namespace
 
 // One try at loading all that is absent from one snapshot. It ends at its first failure.
 struct DiskLoader::Pass {
+  enum class State : uint8_t { kAbsent, kBegun, kLoaded };
   struct Location {
     uint64_t end = 0;
     uint64_t offset = 0;
@@ -27,13 +29,20 @@ struct DiskLoader::Pass {
   };
 
   bool is_over() const { return failure || loaded == pieces.size(); }
+  bool has_more_to_begin() const { return !failure && begun_count < pieces.size(); }
+  void Begin(size_t piece) {
+    states[piece] = State::kBegun;
+    ++begun_count;
+    next = piece;  // A guest that reads one part of a file mostly reads on.
+  }
 
   runtime::SnapshotRef from;
   std::vector<snapshot::Piece> pieces;
   AsyncFd connection;
   TaskGroup tasks;
   std::vector<Location> locations;  // In the disk's order.
-  std::vector<bool> begun = std::vector<bool>(pieces.size());
+  std::vector<State> states = std::vector<State>(pieces.size());
+  std::set<size_t> waited_for;  // The pieces that the VM needs now.
   size_t begun_count = 0;
   size_t loaded = 0;
   size_t next = 0;  // Where loading ahead goes on.
@@ -42,18 +51,21 @@ struct DiskLoader::Pass {
 };
 
 Task<> DiskLoader::Run(std::shared_ptr<DiskLoader> loader, runtime::SnapshotRef from) {
-  const Result<> outcome = co_await loader->Load(std::move(from));
-  loader->outcome_ = outcome;
+  loader->outcome_ = co_await loader->Load(std::move(from));
   loader->changed_.NotifyAll();
-  if (outcome || !outcome.error().Is(reason::kSnapshotDamaged)) co_return;
+  if (loader->damage() == nullptr) co_return;
   // End it at once: the longer it ran, the more work would be on a disk that cannot be saved.
-  loader->damage_ = outcome.error();
   std::ignore = co_await loader->server_->vmm().End();
+}
+
+const Error* DiskLoader::damage() const {
+  const bool damaged = outcome_ && !*outcome_ && outcome_->error().Is(reason::kSnapshotDamaged);
+  return damaged ? &outcome_->error() : nullptr;
 }
 
 Async<> DiskLoader::Load(runtime::SnapshotRef from) {
   Result<> loaded = MakeError(ErrorKind::kUnavailable, "the VM has ended");
-  for (Duration pause = 100ms; !server_->HasEnded();) {
+  for (Duration pause = kShortestRetry; !server_->HasEnded();) {
     const bool damaged = loaded.error().Is(reason::kSnapshotDamaged);
     Result<runtime::SnapshotRef> source = from;
     if (from.manifest.empty() || damaged) source = co_await find_latest_();
@@ -61,11 +73,13 @@ Async<> DiskLoader::Load(runtime::SnapshotRef from) {
     if (damaged &&
         (source ? source->manifest == from.manifest : source.error().kind == ErrorKind::kNotFound))
       break;
+    const size_t loaded_before = loaded_pieces_;
     loaded = source ? co_await LoadFrom(from = *source) : source.error();
     if (loaded) break;
     std::ignore = co_await server_->Flush();  // So that the next pass starts where this one ended.
     if (loaded.error().Is(reason::kSnapshotDamaged) || server_->HasEnded()) continue;
-    const bool is_first = pause == 100ms;
+    if (loaded_pieces_ > loaded_before) pause = kShortestRetry;
+    const bool is_first = pause == kShortestRetry;
     failure_ = loaded.error();
     changed_.NotifyAll();
     co_await Sleep(std::exchange(pause, std::min(2 * pause, kLongestRetry)));
@@ -91,6 +105,7 @@ Async<> DiskLoader::LoadFrom(runtime::SnapshotRef from) {
     std::ranges::sort(pass.locations, {}, &Pass::Location::end);
     return true;
   });
+  held_until_ = After(0ms);
   pass.tasks.Spawn(LoadWanted(&pass));
   const Deadline head_start = After(kHeadStart);
   while (!pass.is_over() && !awaited_ && pass.begun_count < kPiecesInHeadStart &&
@@ -99,6 +114,7 @@ Async<> DiskLoader::LoadFrom(runtime::SnapshotRef from) {
   for (size_t i = 0; i < snapshot::ThreadsForOneSnapshot(); ++i) pass.tasks.Spawn(LoadAhead(&pass));
   while (!pass.is_over()) co_await changed_.Wait(kNever);
   const std::optional<Error> failure = pass.failure;
+  if (failure) held_until_ = kNever;
   pass.connection.Close();
   co_await pass.tasks.Join();
   if (failure) co_return *failure;
@@ -115,13 +131,15 @@ Task<> DiskLoader::LoadWanted(Pass* pass) {
       for (auto at =
                std::ranges::upper_bound(pass->locations, range.offset, {}, &Pass::Location::end);
            at != pass->locations.end() && at->offset < end; ++at) {
-        if (pass->begun[at->piece]) continue;
+        const Pass::State& state = pass->states[at->piece];
+        if (state == Pass::State::kLoaded) continue;
+        pass->waited_for.insert(at->piece);
+        held_until_ = kNever;
+        if (state == Pass::State::kBegun) continue;
         const Semaphore::Permit place = co_await pass->wanted_places.Acquire(kNever);
         if (pass->failure) break;
-        if (pass->begun[at->piece]) continue;
-        pass->begun[at->piece] = true;
-        ++pass->begun_count;
-        pass->next = at->piece;  // A guest that reads one part of a file mostly reads on.
+        if (state != Pass::State::kAbsent) continue;
+        pass->Begin(at->piece);
         pass->tasks.Spawn(LoadPiece(pass, at->piece, true, place));
       }
     }
@@ -131,20 +149,32 @@ Task<> DiskLoader::LoadWanted(Pass* pass) {
 }
 
 Task<> DiskLoader::LoadAhead(Pass* pass) {
-  while (ahead_ && !pass->failure && pass->begun_count < pass->pieces.size()) {
-    while (pass->begun[pass->next]) pass->next = (pass->next + 1) % pass->pieces.size();
-    pass->begun[pass->next] = true;
-    ++pass->begun_count;
-    co_await LoadPiece(pass, pass->next, awaited_, {});
+  while (ahead_ && pass->has_more_to_begin()) {
+    // Wait before choosing a piece, or a guest that came to need it would wait in this queue too.
+    const bool urgent = awaited_;
+    Semaphore::Permit turn;
+    if (!urgent) turn = co_await snapshots_->TakeBackgroundTurn();
+    if (!ahead_ || !pass->has_more_to_begin()) break;
+    size_t piece = pass->next;
+    while (pass->states[piece] != Pass::State::kAbsent) piece = (piece + 1) % pass->pieces.size();
+    pass->Begin(piece);
+    co_await LoadPiece(pass, piece, urgent, std::move(turn));
   }
 }
 
 Task<> DiskLoader::LoadPiece(Pass* pass, size_t index, bool wanted, Semaphore::Permit place) {
   const Result<Pages> pages =
       co_await snapshots_->ReadPiece(pass->from, &pass->pieces[index], !wanted);
+  if (!wanted) place.reset();  // It is the whole host's, so a slow disk server must not keep it.
   const Result<> supplied = pages ? co_await server_->Supply(&*pages) : pages.error();
   place.reset();
-  if (supplied) ++pass->loaded;
+  if (supplied) {
+    pass->states[index] = Pass::State::kLoaded;
+    ++pass->loaded;
+    ++loaded_pieces_;
+    if (pass->waited_for.erase(index) > 0 && pass->waited_for.empty() && !pass->failure)
+      held_until_ = After(0ms);
+  }
   if (!supplied && !pass->failure) pass->failure = supplied.error();
   if (wanted || pass->is_over()) changed_.NotifyAll();
 }

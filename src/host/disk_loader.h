@@ -30,8 +30,10 @@ class DiskLoader {
   Async<> AwaitWhole();
   // From now on it loads only what the guest waits for, and AwaitWhole fails.
   void StopLoadingAhead();
-  bool is_whole() const { return outcome_ && *outcome_; }
-  const std::optional<Error>& damage() const { return damage_; }
+  // Whether the VM may have waited for an absent page at any time from `since` on.
+  bool MayHaveHeldGuest(Deadline since) const { return held_until_ >= since; }
+  // Null unless it has given up because the snapshot is damaged.
+  const Error* damage() const;
 
  private:
   struct Pass;
@@ -50,7 +52,8 @@ class DiskLoader {
   bool ahead_ = true;
   bool awaited_ = false;
   std::optional<Result<>> outcome_;
-  std::optional<Error> damage_;
+  Deadline held_until_ = kNever;  // kNever also while no pass hears what the VM waits for.
+  size_t loaded_pieces_ = 0;      // By all passes.
   std::optional<Error> failure_;  // The latest, if one has come since AwaitWhole was called.
   Condition changed_;
 };

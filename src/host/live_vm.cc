@@ -44,7 +44,7 @@ Task<runtime::Ending> EndVmm(jail::Jail* jail) {
 }
 
 Task<runtime::Ending> LiveVm::End(std::optional<runtime::Ending> known) {
-  if (loader && loader->damage()) {
+  if (loader && loader->damage() != nullptr) {
     known = {runtime::Ending::Cause::kDiskFailed,
              "its disk could not be loaded, as " + loader->damage()->message};
   }
@@ -127,8 +127,8 @@ Task<> LiveVm::AwaitSpaceIfCondemned() {
   while (condemned && !ending_ && (starved_ || freeing_)) co_await Sleep(100ms);
 }
 
-Task<bool> LiveVm::IsWaitingForDisk() {
-  if (loader && !loader->is_whole()) co_return true;
+Task<bool> LiveVm::IsWaitingForDisk(Deadline since) {
+  if (loader && loader->MayHaveHeldGuest(since)) co_return true;
   if (vm_->disk_server() && (co_await vm_->disk_server()->IsWaitingForDisk()).value_or(true))
     co_return true;
   co_return (co_await vm_->jail().IsWaitingForDisk()).value_or(true);
@@ -138,10 +138,11 @@ Task<> LiveVm::EndIfHung() {
   if (held_ || starved_ || std::exchange(pinging_, true)) co_return;
   const uint64_t holds_before = holds_;
   const Duration timeout = 2 * guest_timeout_;
+  const Deadline asked = After(0ms);
   const Result<> answer = co_await vm_->Ping(timeout);
   // Firecracker answers on the thread that also flushes its disk, and a busy disk is no hang.
   if (!answer && answer.error().kind == ErrorKind::kTimeout && holds_ == holds_before &&
-      !co_await IsWaitingForDisk()) {
+      !co_await IsWaitingForDisk(asked)) {
     co_await End(runtime::Ending{
         .how = StrCat("the VMM hung: it did not answer within ", FormatDuration(timeout))});
   }

@@ -78,7 +78,7 @@ class LiveVm {
  private:
   // Asks the guest to freeze its commands. The VM counts as held even if that fails.
   Async<> Hold();
-  Task<bool> IsWaitingForDisk();
+  Task<bool> IsWaitingForDisk(Deadline since);
   Task<bool> RunUntilFrozen();
   Task<> AwaitSpaceIfCondemned();
 

@@ -42,6 +42,8 @@ class SnapshotIo final : public runtime::Snapshots {
   // For such a disk. A piece's pages come in a memory file.
   Async<std::vector<snapshot::Piece>> PiecesOfDisk(runtime::SnapshotRef ref, Ranges only);
   Async<Pages> ReadPiece(runtime::SnapshotRef ref, const snapshot::Piece* piece, bool background);
+  // Hold this during a ReadPiece in the `background`, which then starts at once.
+  Task<Semaphore::Permit> TakeBackgroundTurn() { return ahead_turns_.Acquire(kNever); }
   Async<> ReadPartOfDisk(runtime::SnapshotRef ref, Ranges only, int file);
 
   // Fails with kMemoryIncompatible if this host cannot load the memory. With `shared`, its pages
@@ -79,7 +81,9 @@ class SnapshotIo final : public runtime::Snapshots {
   // Separate pools, so that no wake waits behind checkpoints.
   ThreadPool background_{std::max<size_t>(HostCores() / 4, 2)};
   ThreadPool writers_{std::max<size_t>(HostCores(), 4)};
-  ThreadPool ahead_{std::max<size_t>(HostCores() / 2, 2)};
+  const size_t threads_ahead_ = std::max<size_t>(HostCores() / 2, 2);
+  ThreadPool ahead_{threads_ahead_};
+  Semaphore ahead_turns_{threads_ahead_};
   ThreadPool wanted_{std::max<size_t>(HostCores(), 8)};  // Guests wait for these.
   ThreadPool readers_{std::max<size_t>(HostCores(), 4)};
 };

@@ -17,6 +17,14 @@ constexpr Duration kHealthInterval = 2s;
 // A VM's last save reads all the chunks that it reuses, in case the disk has damaged one. That is
 // left out while they are this fresh: the read would mostly see the page cache.
 constexpr Duration kTrustStoredFor = 1h;
+constexpr Duration kLongestWaitToRejoin = 5s;
+// Freeing a smaller disk takes too little time to put it off.
+constexpr uint64_t kLeastFreedLater = 32 * kMiB;
+constexpr size_t kMostFreedLater = 16;
+
+bool MayPass(const Result<>& outcome) {
+  return !outcome && outcome.error().kind != ErrorKind::kUnsupported;
+}
 
 Task<> Ignoring(Async<std::string> call) { std::ignore = co_await std::move(call); }
 Task<> EndIfHung(std::shared_ptr<LiveVm> live) { co_await live->EndIfHung(); }
@@ -67,11 +75,22 @@ VmHost::VmHost(Parts parts, runtime::BuiltinTemplates templates, const std::stri
 Async<> VmHost::Open(std::set<VmId> keep, std::set<VmId> disks, runtime::Records* records) {
   records_ = records;
   CO_TRY(co_await jails_->Sweep(std::move(keep), std::move(disks)));
-  LogIfFailed(co_await vmm_->ProbeDisks(), "each wake will read all of its disk first");
+  const Result<> probed = co_await vmm_->ProbeDisks();
+  LogIfFailed(probed, "each wake will read all of its disk first");
+  if (MayPass(probed)) tasks_.Spawn(KeepProbingDisks());
   guard_.Start();
   CO_TRY(co_await cache_.Open(this));
   pools_.Start(BasePool(options_));
   co_return Ok();
+}
+
+Task<> VmHost::KeepProbingDisks() {
+  for (Duration pause = 1s;; pause = std::min<Duration>(2 * pause, 5min)) {
+    co_await Sleep(pause);
+    const Result<> probed = co_await vmm_->ProbeDisks();
+    if (probed) LogInfo("disk servers work now, so wakes no longer wait for a large disk");
+    if (!MayPass(probed)) co_return;
+  }
 }
 
 Task<> VmHost::Close() {
@@ -187,7 +206,7 @@ Async<VmId> VmHost::Restore(runtime::SnapshotRef from, runtime::Launch launch) {
                              Origin::kSnapshot, &launch);
     if (claimed) vms_.at(*claimed)->loader = loader;
   }
-  if (loader && loader->damage() && !(vm && claimed)) co_return *loader->damage();
+  if (loader && loader->damage() != nullptr && !(vm && claimed)) co_return *loader->damage();
   if (vm) co_return claimed;
   Error error = vm.error();
   if (error.kind == ErrorKind::kInternal || error.kind == ErrorKind::kGuest)
@@ -255,11 +274,22 @@ Task<runtime::Ending> VmHost::WaitForEnd(VmId id) {
 
 Task<> VmHost::Destroy(VmId id, std::string why) {
   if (const LivePtr live = Find(id).value_or(nullptr)) {
+    // An open file loses its name as usual, but is freed only when it is closed, or at a crash.
+    // That is put off only if the sandbox could wake again without the space.
+    const uint64_t bytes = vmm::DiskBytesInUse(live->vm().jail());
+    const bool later = bytes >= kLeastFreedLater && freeing_.size() < kMostFreedLater &&
+                       jails_->CheckSpace(2 * bytes, "a wake");
+    Fd disk = later ? vmm::OpenDisk(live->vm().jail()).value_or(Fd()) : Fd();
     co_await live->vm().Destroy(runtime::NotRunning(why));
     vms_.erase(id);
+    if (disk) freeing_.Spawn(FreeLater(std::move(disk)));
   } else if (!id.empty()) {
     co_await jails_->Of(id)->Destroy();
   }
+}
+
+Task<> VmHost::FreeLater(Fd disk) {
+  co_await freeing_thread_.Run([&] { return disk.Reset(), true; });
 }
 
 void VmHost::SetExpendable(const VmId& id) {
@@ -289,6 +319,11 @@ Async<> VmHost::Pause(VmId id) {
 Async<> VmHost::Resume(VmId id) {
   CO_TRY_ASSIGN(const LivePtr live, Find(id));
   const Semaphore::Permit lock = co_await live->lock.Acquire(kNever);
+  // A new server rejoins every guest's channel, and each fills its socket's buffer meanwhile. They
+  // take turns, but silent guests must not hold up the rest for long.
+  Semaphore::Permit turn;
+  if (!live->vm().guest().connected())
+    turn = co_await rejoining_.Acquire(After(kLongestWaitToRejoin));
   live->stalled = false;
   // DiskGuard skips paused VMs, so this one may not be held yet.
   if (live->condemned && guard_.IsFull()) co_await live->SetStarved(true);

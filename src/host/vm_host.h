@@ -106,6 +106,8 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   using LivePtr = std::shared_ptr<LiveVm>;
   enum class Origin : uint8_t { kTemplate, kFrozenTemplate, kSnapshot };
 
+  Task<> KeepProbingDisks();
+  Task<> FreeLater(Fd disk);
   Result<LivePtr> Find(const VmId& id) const;
   Task<runtime::TemplateNeeds> Needs() override;  // The lifecycle's, and the pools'.
   using VmPtr = std::shared_ptr<vmm::Vm>;
@@ -142,10 +144,13 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
   std::map<std::string, Pools::Member> spares_;  // By manifest.
   std::set<SandboxId> awaiting_snapshot_;
   StartLimiter restoring_;
+  Semaphore rejoining_{std::max<size_t>(32, 2 * HostCores())};
   SaveQueue saves_{jails_->executor(), HostCores(), HostMemoryBytes()};
   LiveVms vms_;
   DiskGuard guard_{jails_, &vms_};
   VolumeDisks volume_disks_;
+  ThreadPool freeing_thread_{1};
+  TaskGroup freeing_{jails_->executor()};
   TaskGroup tasks_;
 };
 

@@ -57,7 +57,7 @@ Async<> Capturer::TakeDisk(Capture* capture) {
   capture->disk_file_is_whole =
       !lacks_pages && (how_.in_place || found.reflink || !capture->disk_is_patch);
   if (how_.in_place) co_return Ok();
-  const uint64_t bytes = capture->disk_is_patch ? disk.Bytes() : status.st_blocks * S_BLKSIZE;
+  const uint64_t bytes = capture->disk_is_patch ? disk.Bytes() : DiskBytesInUse(vm_->jail());
   if (!found.reflink && (bytes > 0 || !capture->disk_is_patch)) {
     CO_TRY_ASSIGN(found.reflink, co_await CopyDisk(capture, bytes, found.from_vmm));
   }

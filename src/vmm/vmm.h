@@ -221,7 +221,8 @@ class Vmm {
   virtual bool can_patch_memory() const = 0;
   virtual bool notes_disk_writes() const = 0;
   DiskSupport disks() const { return disks_; }
-  // Call it once, before any restore. Fails if disk servers cannot run, which only makes it slower.
+  // Fails if disk servers cannot run, which only makes restores slower. Unless that is
+  // kUnsupported, a later call may succeed.
   Async<> ProbeDisks();
   // The machine name of the VMs that this VMM starts. See base/machine_name.h.
   std::string Machine() const;

@@ -1,13 +1,16 @@
 """A large disk is loaded while its guest runs, through a disk server."""
 
 import os
+import shutil
 import signal
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from harness.disk_model import PAGES, DiskModel, Sleeper
 from harness.programs import Counter
-from harness.server import eventually, process_status
+from harness.server import BIN, PROGRAMS, eventually, process_status
 from harness.storage import chunks, flip_a_bit, manifest_of
 from harness.volumes import Volume
 
@@ -149,6 +152,73 @@ def test_a_damaged_chunk_is_never_served_and_can_be_repaired(sleeper):
     box.do("restart")
     assert box.out("cat new") == "flushed"
     sleeper.model.check()
+
+
+def test_a_rollback_to_a_damaged_disk_leaves_the_sandbox_as_it_was(sleeper):
+    box = sleeper.box
+    name = box.checkpoint()
+    sleeper.model.write_all()
+    eventually(lambda: not sleeper.is_loading())
+    flip_a_bit(sleeper.chunk)
+    assert sleeper.chunk.name in box.fails("rollback", "snapshot_damaged", snapshot_name=name)
+    sleeper.model.check()
+    assert box.recovery is None
+
+
+def be_impatient(server):
+    server.reconfigure(lambda config: config + '\n[limits]\nguest_timeout = "3s"')
+
+
+def test_a_vmm_that_hangs_while_its_disk_loads_is_ended(sleeper):
+    server, box = sleeper.server, sleeper.box
+    be_impatient(server)
+    with sleeper.slow_store():
+        box.do("wake")
+        os.kill(server.vmm_pid(box), signal.SIGSTOP)
+        assert "the VMM hung" in eventually(lambda: box.recovery, timeout=40)["message"]
+    sleeper.model.check()
+
+
+@pytest.mark.slow
+def test_a_silent_vmm_is_not_ended_while_its_guest_waits_for_the_disk(sleeper):
+    server, box = sleeper.server, sleeper.box
+    be_impatient(server)
+    with sleeper.slow_store():
+        read = box.start("dd if=model of=/dev/null bs=1M iflag=direct")
+        time.sleep(5)
+        os.kill(server.vmm_pid(box), signal.SIGSTOP)  # As Firecracker is while it waits.
+        time.sleep(25)
+        assert box.recovery is None
+        os.kill(server.vmm_pid(box), signal.SIGCONT)
+    assert box.follow(read).exit["exit_code"] == 0
+
+
+def test_disk_servers_that_failed_as_the_server_started_are_tried_again(sleeper, tmp_path):
+    server, box = sleeper.server, sleeper.box
+    for program in PROGRAMS:
+        shutil.copy(BIN / program, tmp_path)
+    (tmp_path / "space-disk").chmod(0o644)
+    server.stop()
+    server.how["executable"] = tmp_path / "space"
+    server.start()
+    eventually(lambda: "each wake will read all of its disk first" in server.log.read_text())
+    (tmp_path / "space-disk").chmod(0o755)
+    eventually(lambda: "disk servers work now" in server.log.read_text())
+    with sleeper.slow_store():
+        box.do("wake")
+        assert sleeper.is_loading()
+
+
+def test_a_suspend_removes_a_large_disk_at_once_and_then_frees_it(sleeper):
+    server = sleeper.server
+    assert list(server.state.glob("vms/*_*")) == []
+
+    def holds_no_disk():
+        with suppress(FileNotFoundError):  # A descriptor may be closed meanwhile.
+            held = Path(f"/proc/{server.process.pid}/fd").iterdir()
+            return "/disk (deleted)" not in "".join(map(os.readlink, held))
+
+    eventually(holds_no_disk)
 
 
 def test_a_delete_ends_a_save_that_waits_for_the_disk(own_server):
