@@ -2,6 +2,7 @@
 a crowded host's restart, rolling checkpoints and drain beside those of a tenth as many."""
 
 import os
+import resource
 import signal
 import sys
 import time
@@ -20,7 +21,9 @@ STAND_IN = SPACE.with_name("stand_in_vmm")
 CORES = sorted(os.sched_getaffinity(0))
 CLIENTS = 8 * len(CORES)
 BATCH = max(100, 2 * CLIENTS)
-CROWD = int(os.environ.get("BENCH_SANDBOXES", "4000"))
+# The server holds eight descriptors for each sandbox, and a few hundred more.
+FITTING = (resource.getrlimit(resource.RLIMIT_NOFILE)[1] - 400) // 800 * 100
+CROWD = int(os.environ.get("BENCH_SANDBOXES", min(4000, FITTING)))
 # It continues the section [limits].
 CONFIG = 'sandboxes = 4000\n[checkpoints]\nshortest_interval = "1s"\n'
 
