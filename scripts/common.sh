@@ -86,7 +86,7 @@ unpack_debian_13() (
     --aptopt="$work/apt.conf" --include="$2" trixie "$work/root" "${mirror[@]}"
   rm -rf "$1"
   mkdir "$1"
-  mv "$work/root/usr" "$1/"
+  mv "$work/root"/{etc,usr} "$1/"
 )
 
 # Installing docker-registry would start a registry here, and busybox-static would replace busybox.

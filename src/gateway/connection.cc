@@ -5,6 +5,7 @@
 #include "gateway/refusal.h"
 #include "gateway/sniff.h"
 #include "gateway/tunnel.h"
+#include "policy/refused_certificate.h"
 
 namespace space::gateway {
 namespace {
@@ -16,6 +17,8 @@ using policy::Traffic;
 constexpr Duration kSilence = 50ms;
 // How long to wait before refusing a silent connection. If it turns out HTTP, it gets a reason.
 constexpr Duration kExplainTimeout = 5s;
+// A browser that connects in advance keeps its unused connection for longer than this.
+constexpr Duration kStraightAway = 3s;
 
 Task<> Dispatch(Client* client);
 
@@ -162,6 +165,17 @@ Async<> Terminate(Client* client) {
                                                     After(kOpeningTimeout));
 }
 
+Error RefusedCertificate(std::string_view certainty, std::string_view sign) {
+  return MakeError(ErrorKind::kUnavailable, "the guest's client ", certainty,
+                   policy::kRefusedCertificate, " (", sign, "); ", policy::kTrustRemedy);
+}
+
+void LogFailedTls(Client* client, const policy::Verdict& verdict, const Error& error) {
+  Log::Flow flow(&client->gateway->log, client->Describe(Protocol::kTls));
+  flow.Allow(verdict.rule);
+  flow.Fail(verdict.allow ? error : DeniedBy(verdict.rule));
+}
+
 Task<> ServeTls(Client* client) {
   if (const Result<> named = co_await LearnServerName(client); !named)
     co_return Refuse(client, Protocol::kTls, named.error());
@@ -179,18 +193,26 @@ Task<> ServeTls(Client* client) {
     co_await PassOn(client, Traffic::kUnreadTls, Opening::kTls);
     co_return;
   }
+  const auto route = [client] {
+    return client->gateway->policy().Route(client->Ask(Traffic::kUndecided));
+  };
   if (const Result<> accepted = co_await Terminate(client); !accepted) {
-    // The usual cause is a client that pins certificates.
-    const policy::Verdict verdict = policy.Route(client->Ask(Traffic::kUndecided));
-    Log::Flow flow(&client->gateway->log, client->Describe(Protocol::kTls));
-    flow.Allow(verdict.rule);
-    flow.Fail(verdict.allow ? accepted.error().In("the guest's client") : DeniedBy(verdict.rule));
-    co_return;
+    const Error& error = accepted.error();
+    co_return LogFailedTls(client, route(),
+                           error.kind == ErrorKind::kForbidden
+                               ? RefusedCertificate("", error.message)
+                               : error.In("the guest's client"));
   }
+  const Deadline soon = After(kStraightAway);
   const std::string_view agreed = client->line.protocol();
   co_await (agreed.empty()   ? Dispatch(client)
             : agreed == "h2" ? ServeHttp2(client)
                              : ServeHttp1(client));
+  // Node, and most clients that pin a key, look at the certificate only after the handshake.
+  const Input& input = client->line.input();
+  if (input.total() > 0 || !input.ended() || Passed(soon)) co_return;
+  if (const policy::Verdict verdict = route(); verdict.allow)
+    LogFailedTls(client, verdict, RefusedCertificate("probably ", "it closed without sending"));
 }
 
 Task<> Dispatch(Client* client) {

@@ -105,7 +105,11 @@ void Agent::AddMachineRoutes() {
     respond(ToDone(MakeDirectories(image_.workdir, 0755)));
   });
   On<wire::Identify>([this](wire::Identify identity, const auto& respond) {
-    identity.env = LayerEnvironment(image_, identity);
+    AddTrustVariables(&identity);
+    std::vector<std::string> layered = LayerEnvironment(image_, identity);
+    // A user may have filled /run/space, which must not keep the sandbox from resuming.
+    std::ignore = logins_.Publish(ForLogins(identity, layered));
+    identity.env = std::move(layered);
     const bool renamed = std::exchange(machine_id_, identity.machine_id) != identity.machine_id;
     Result<> taken = Refresh(identity);
     if (taken && renamed) taken = names_.TakeName(identity);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "guest/file_service.h"
+#include "guest/login_files.h"
 #include "guest/name_files.h"
 #include "guest/port.h"
 #include "guest/process_table.h"
@@ -46,6 +47,7 @@ class Agent {
   std::optional<std::vector<std::string>> held_;  // Replies held from Freeze until Thaw.
   std::string machine_id_;
   NameFiles names_;
+  LoginFiles logins_;
   bool has_startup_ = false;
   wire::Configure image_;
 };

@@ -17,6 +17,7 @@
 #include "base/files.h"
 #include "base/guest_link.h"
 #include "guest/ext4.h"
+#include "guest/own_roots.h"
 #include "guest/volume_service.h"
 
 namespace space::guest {
@@ -165,6 +166,7 @@ Result<> Boot() {
   TRY(MountKernelFileSystems());
   Attempt(CompleteRoot());
   TRY(BringUpNetwork());
+  Attempt(WatchProgramStarts());
   const rlimit descriptors{65536, 1048576};
   TRY(CheckSystem(setrlimit(RLIMIT_NOFILE, &descriptors), "raising the descriptor limit"));
   // Compaction would wake an idle guest twice a second, and dirties pages by moving them.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "wire/trust_paths.h"
 
 namespace space::guest {
 namespace {
@@ -16,6 +17,17 @@ std::string FromWorkdir(const wire::Configure& image, std::string_view path) {
     return std::string(path);
   if (path.starts_with("./")) path.remove_prefix(2);
   return path.empty() || path == "." ? image.workdir : JoinPath(image.workdir, path);
+}
+
+void AddTrustVariables(wire::Identify* identity) {
+  const auto add = [identity](std::string_view name, std::string_view value) {
+    if (std::ranges::count(identity->env, name, NameOf) > 0) return;
+    identity->env.push_back(StrCat(name, '=', value));
+    identity->yielding.emplace_back(name);
+  };
+  for (const char* name : wire::kBundleVariables) add(name, wire::kBundle);
+  add("DENO_TLS_CA_STORE", "mozilla,system");
+  add("PLAYWRIGHT_FIREFOX_POLICIES_JSON", wire::kFirefoxPolicies);
 }
 
 std::vector<std::string> LayerEnvironment(const wire::Configure& image,

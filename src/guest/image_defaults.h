@@ -7,6 +7,9 @@ namespace space::guest {
 
 // A path that is absolute or starts with ~ is returned unchanged.
 std::string FromWorkdir(const wire::Configure& image, std::string_view path);
+// Adds the variables that make clients trust the gateway. They yield to the sandbox's and the
+// image's.
+void AddTrustVariables(wire::Identify* identity);
 // The image's variables, and then the sandbox's.
 std::vector<std::string> LayerEnvironment(const wire::Configure& image,
                                           const wire::Identify& identity);

@@ -57,14 +57,16 @@ Result<> Refresh(const wire::Identify& identity) {
   return Reseed(identity.entropy);
 }
 
+Result<> PublishFile(const std::string& path, std::string_view text, mode_t mode) {
+  const std::string draft = path + ".new";
+  TRY(WriteFile(draft, text, mode));
+  return CheckSystem(rename(draft.c_str(), path.c_str()), "publishing ", path);
+}
+
 Result<> PublishEnvironment(const wire::Identify& identity) {
   std::string text;
   for (const std::string& entry : identity.env) text += StrCat(entry, '\0');
-  // Write and rename, so that no running command sees half a file. /run needs no flush.
-  constexpr const char* kDraft = "/run/space/environment.new";
-  Result<> written = WriteFile(kDraft, text, 0644);
-  if (written)
-    written = CheckSystem(rename(kDraft, "/run/space/environment"), "publishing the environment");
+  const Result<> written = PublishFile("/run/space/environment", text, 0644);
   return identity.resumed ? Ok() : written;
 }
 

@@ -42,6 +42,7 @@ class VmHost final : public runtime::Runtime, runtime::TemplateUsers {
     // Null on one machine.
     SharedChunks* shared_chunks = nullptr;
     SharedFiles* shared_files = nullptr;
+    std::string public_roots;  // In PEM, for images that have none.
   };
   // `templates` must include a built `base`. `state` is the directory for the host's files.
   VmHost(Parts parts, runtime::BuiltinTemplates templates, const std::string& state,

@@ -28,7 +28,7 @@ END
   cat >"$root/usr/bin/space-runtime" <<END
 #!/bin/sh
 # crun, for containers that trust the gateway.
-case " \$* " in *" create "*) /usr/bin/python3 -I -S $python/space_builder/trust.py "\$@" || exit ;; esac
+case " \$* " in *" create "* | *" delete "*) /usr/bin/python3 -I -S $python/space_builder/trust.py "\$@" || exit ;; esac
 exec /usr/bin/crun "\$@"
 END
   chmod 0755 "$root/usr/bin/space-runtime"

@@ -137,8 +137,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   dialer::Settings dialling = config.egress.dialer;
   dialling.api_port = address.port;
   egress::DialerKeeper dialer(&jails, std::move(dialling));
-  egress::UpstreamRoots roots(&jails.threads(), std::move(from->system_roots),
-                              config.egress.extra_roots);
+  egress::UpstreamRoots roots(&jails.threads(), from->system_roots, config.egress.extra_roots);
   egress::Gateways gateways(&jails, &dialer, &roots, std::move(shared.interception_root));
   egress::SecretSources sources(config.egress.sources, &jails, &dialer, &roots);
   egress::Secrets secrets(database.get(), std::move(shared.secrets_key), &sources);
@@ -151,8 +150,11 @@ Async<> RunHost(Executor executor, StartupResources* from) {
                            {config.keys, static_cast<uint32_t>(config.egress.sources.size()),
                             JoinPath(config::kState, "keys"), shared.wrapping_key});
   CO_TRY(co_await data_keys.Open());
-  host::VmHost::Parts host_parts{
-      .jails = &jails, .vmm = monitor.get(), .gateways = &gateways, .networks = &networks};
+  host::VmHost::Parts host_parts{.jails = &jails,
+                                 .vmm = monitor.get(),
+                                 .gateways = &gateways,
+                                 .networks = &networks,
+                                 .public_roots = std::move(from->system_roots)};
   std::unique_ptr<worker::Bucket> bucket;
   std::unique_ptr<snapshot::BlobStore> own_chunks;
   if (identity != nullptr) {
@@ -166,8 +168,8 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   }
   snapshot::BlobStore* const chunks = host_parts.chunks =
       bucket ? bucket->cache.get() : own_chunks.get();
-  host::VmHost vm_host(host_parts, std::move(from->templates), std::string(config::kState),
-                       config.worker);
+  host::VmHost vm_host(std::move(host_parts), std::move(from->templates),
+                       std::string(config::kState), config.worker);
   sandbox::Sandboxes sandboxes(
       {.executor = executor,
        .database = database.get(),

@@ -94,7 +94,13 @@ Async<> TlsStream::Accept(Context context, Identity identity, Deadline deadline)
     co_return LibraryError("using a certificate");
   }
   SSL_set_accept_state(ssl_.get());
-  co_return co_await Handshake(deadline);
+  const Result<> done = co_await Handshake(deadline);
+  // A signature is chosen only once the peer's hello has been accepted. Clients that then refuse
+  // the certificate send one of several alerts, or just close.
+  int digest = 0;
+  if (!done && !Passed(deadline) && SSL_get_signature_nid(ssl_.get(), &digest) == 1)
+    co_return done.error().As(ErrorKind::kForbidden);
+  co_return done;
 }
 
 Async<> TlsStream::Accept(Context context, Deadline deadline) {

@@ -23,6 +23,7 @@ class TlsStream final : public Stream {
   // Reads through `below`, which may already hold the peer's first bytes.
   explicit TlsStream(Input* below) : below_(below) {}
 
+  // Fails with kForbidden if the peer gives up once it has been sent the certificate.
   Async<> Accept(Context context, Identity identity, Deadline deadline);
   // With the certificate that the context has, or chooses.
   Async<> Accept(Context context, Deadline deadline);

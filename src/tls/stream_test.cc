@@ -50,7 +50,9 @@ class TlsTest : public testing::Test, public Loop {
     Result<> connected = Await(
         client_->tls.Connect(Must(MakeClientContext(roots)), host, std::move(protocols), kNever));
     if (!connected) client_->tls.Close();
-    EXPECT_EQ(Await(accepted).has_value(), connected.has_value());
+    const Result<> served = Await(accepted);
+    EXPECT_EQ(served.has_value(), connected.has_value());
+    refused_ = !served && served.error().kind == ErrorKind::kForbidden;
     return connected;
   }
 
@@ -59,7 +61,16 @@ class TlsTest : public testing::Test, public Loop {
   const Key key_ = Must(MakeKey());
   std::optional<End> client_;
   std::optional<End> server_;
+  bool refused_ = false;  // As the server saw it.
 };
+
+TEST_F(TlsTest, AServerTellsARefusedCertificateFromOtherFailures) {
+  EXPECT_FALSE(Connect("", "a.test"));
+  EXPECT_TRUE(refused_);
+  // With no name, the client closes before its hello.
+  EXPECT_FALSE(Connect(root_.CertificatePem(), ""));
+  EXPECT_FALSE(refused_);
+}
 
 TEST_F(TlsTest, AChainVerifiesStrictly) {
   const std::string longer_than_a_common_name = StrCat(std::string(63, 'a'), ".b.test");

@@ -125,6 +125,24 @@ def test_trust_keeps_the_images_own_variables():
     assert f"SSL_CERT_FILE={spec['mounts'][-1]['destination']}/bundle.pem" in environment
 
 
+def test_trust_lets_the_images_java_options_win():
+    spec = json.loads(trust.with_trust('{"process": {"env": ["JAVA_TOOL_OPTIONS=-Da=b"]}}'))
+    [options] = [each for each in spec["process"]["env"] if each.startswith("JAVA_")]
+    assert options == f"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore={trust.FOLDER}/cacerts -Da=b"
+
+
+def test_a_lent_root_is_taken_back_and_a_steps_own_stays(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (bundle := tmp_path / "etc/ssl/certs/ca-certificates.crt").parent.mkdir(parents=True)
+    (tmp_path / "etc/ssl/cert.pem").symlink_to("certs/ca-certificates.crt")
+    bundle.write_bytes(b"public\n")
+    trust.lend(b"root\n")
+    assert bundle.read_bytes() == b"public\n\nroot\n"
+    bundle.write_bytes(bundle.read_bytes() + b"own\n")
+    trust.take_back(b"root\n")
+    assert bundle.read_bytes() == b"public\nown\n"
+
+
 def test_an_image_for_another_platform_is_refused():
     with pytest.raises(Failure, match="linux/arm64"):
         phases.config_of({"os": "linux", "architecture": "arm64"})

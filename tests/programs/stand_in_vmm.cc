@@ -108,6 +108,8 @@ class StandIn {
       case wire::Sync::kOp:
       case wire::Freeze::kOp:
       case wire::DetachReader::kOp:
+      case wire::MakeDirectory::kOp:
+      case wire::MakeSymlink::kOp:
       case wire::WriteChunk::kOp:
       case wire::CloseFile::kOp: return reply(wire::Done{});
       case wire::GetPresence::kOp: return reply(wire::PresenceReply{});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "policy/destination.h"
+#include "policy/refused_certificate.h"
 #include "term/terminal.h"
 
 namespace space::cli {
@@ -83,6 +84,25 @@ std::string DescribeDenials(const json::array& entries) {
   return Printable(StrCat("the network policy blocked ", Join(blocked, ", "),
                           more ? " and more" : "", "; ", remedy,
                           more && !options.empty() ? ", or see `space net suggest`" : ""));
+}
+
+std::string DescribeRefusedCertificates(const json::array& entries) {
+  std::vector<std::string> hosts;
+  bool more = false;
+  for (const json::value& item : entries) {
+    const json::object& entry = item.get_object();
+    if (StringAt(entry, "protocol") != "tls" ||
+        StringAt(entry, "error").find(policy::kRefusedCertificate) == std::string::npos)
+      continue;
+    const std::optional<std::string> host = Wanted(entry);
+    if (!host || std::ranges::count(hosts, *host) > 0) continue;
+    more = hosts.size() == kMostNamed;
+    if (more) break;
+    hosts.push_back(*host);
+  }
+  if (hosts.empty()) return "";
+  return Printable(StrCat("a client seems to have ", policy::kRefusedCertificate, " for ",
+                          Join(hosts, ", "), more ? " and more" : "", "; ", policy::kTrustRemedy));
 }
 
 }  // namespace space::cli

@@ -13,4 +13,7 @@ std::string DescribeEntry(const json::object& entry);
 // One line that says which hosts were blocked and how to allow them. Empty if none was.
 std::string DescribeDenials(const json::array& entries);
 
+// The same for the hosts for which a client did not trust the gateway.
+std::string DescribeRefusedCertificates(const json::array& entries);
+
 }  // namespace space::cli

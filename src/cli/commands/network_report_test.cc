@@ -52,6 +52,18 @@ TEST(DescribeDenials, AGuestCannotSuggestAWildcardOrACommand) {
             "");
 }
 
+TEST(DescribeRefusedCertificates, NamesEachPlainHostOnce) {
+  const auto failed = [](std::string_view host, std::string_view error) {
+    return json::object{{"protocol", "tls"}, {"host", host}, {"port", 443}, {"error", error}};
+  };
+  const char* refused = "the guest's client refused the gateway's certificate (an alert)";
+  EXPECT_EQ(DescribeRefusedCertificates({failed("a.test", "timed out"), failed("$(x)", refused)}),
+            "");
+  EXPECT_THAT(DescribeRefusedCertificates({failed("a.test", refused), failed("a.test", refused),
+                                           failed("b.test", refused)}),
+              testing::HasSubstr("certificate for a.test, b.test; point it at"));
+}
+
 TEST(DescribeDenials, StaysShort) {
   json::array entries;
   for (int i = 0; i < 100; ++i) entries.push_back(Denial(StrCat('h', i, ".test"), 0));

@@ -49,8 +49,11 @@ Async<int> RunProcess(ApiClient* client, const ProcessArguments* arguments, std:
 // A program that finds no network rarely says why.
 Task<> MentionDenials(ApiClient* client, std::string id) {
   const Result<json::array> entries = co_await client->ListNetworkLog(SandboxPath(id));
-  if (const std::string line = entries ? DescribeDenials(*entries) : ""; !line.empty())
-    term::Notify(line);
+  if (!entries) co_return;
+  for (const std::string& line :
+       {DescribeDenials(*entries), DescribeRefusedCertificates(*entries)}) {
+    if (!line.empty()) term::Notify(line);
+  }
 }
 
 Async<int> RunInExisting(ApiClient* client, std::string reference,

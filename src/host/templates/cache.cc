@@ -15,11 +15,12 @@ constexpr Duration kStartupTimeout = 10min;
 constexpr Duration kQueueTimeout = kStartupTimeout + 5min;
 
 Async<vmm::Capture> WarmAndCapture(jail::Jails* jails, vmm::Vm* vm, Shape shape,
-                                   tls::Authority root, runtime::TemplateSpecPtr spec,
+                                   const GuestRoots* roots, runtime::TemplateSpecPtr spec,
                                    std::function<bool()> wanted) {
   const std::optional<Startup>& startup = spec->startup;
   if (spec->built) CO_TRY(co_await vm->guest().Call(ForGuest(spec->built->config), kBootTimeout));
-  CO_TRY(co_await InstallRoot(&vm->guest(), std::move(root), spec->built));
+  CO_TRY(co_await InstallTrust(&vm->guest(), roots, spec->built));
+  CO_TRY(co_await CompilePythonHooks(&vm->guest()));
   if (!spec->built) CO_TRY(co_await CacheCommonFiles(&vm->guest()));
   CO_TRY(co_await WarmUp(&vm->guest(), !spec->built));
   // A built-in template finishes booting even if it is no longer wanted, for the next request.
@@ -53,12 +54,12 @@ Async<Semaphore::Permit> AwaitPermit(Semaphores* queues, std::string key,
 
 TemplateCache::TemplateCache(jail::Jails* jails, vmm::Vmm* vmm,
                              const runtime::BuiltinTemplates* templates, const std::string& state,
-                             tls::Authority root, SharedFiles* shared_files, TemplateBudget budget)
+                             GuestRoots roots, SharedFiles* shared_files, TemplateBudget budget)
     : jails_(jails),
       vmm_(vmm),
       templates_(templates),
       files_(state),
-      root_(std::move(root)),
+      roots_(std::move(roots)),
       memories_(&files_, &jails->threads(), budget),
       booting_built_(std::max<size_t>(4, HostCores() / 4)) {
   if (shared_files != nullptr) cluster_.emplace(shared_files, &files_, &using_files_);
@@ -159,10 +160,10 @@ Async<TemplatePtr> TemplateCache::Get(runtime::TemplateSpecPtr spec, Shape shape
                                       std::function<bool()> wanted, vmm::Slots slots) {
   if (TemplatePtr known = FindLoaded(spec, shape, slots)) co_return known;
   if (!spec->built) CO_TRY(co_await KeepImage(spec));
-  const std::string compatibility =
-      StrCat(vmm_->Compatibility(*spec->image, shape, slots), '\n', root_.CertificatePem(),
-             spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "",
-             spec->built ? spec->digest : "");
+  const std::string compatibility = StrCat(
+      vmm_->Compatibility(*spec->image, shape, slots), '\n', roots_.interception.CertificatePem(),
+      spec->startup ? ToHex(Sha256(wire::Encode(*spec->startup))) : "",
+      spec->built ? spec->digest : "");
   const Variant variant{spec, shape, slots, compatibility};
   // A stored snapshot does not wait behind boots.
   Result<TemplatePtr> loaded = co_await Load(variant);
@@ -249,7 +250,7 @@ Async<TemplatePtr> TemplateCache::Build(Variant variant, std::function<bool()> w
                                     vmm::CopyOf(&jails_->threads(), spec->image->blank_disk),
                                     kBootTimeout, variant.slots));
   const Result<vmm::Capture> capture =
-      co_await WarmAndCapture(jails_, vm.get(), shape, root_, spec, std::move(wanted));
+      co_await WarmAndCapture(jails_, vm.get(), shape, &roots_, spec, std::move(wanted));
   if (!capture) co_return co_await vm->Abandon(capture.error());
   const Semaphore::Permit lock = co_await using_files_.Acquire(kNever);
   // A start command can fill the guest's memory and disk, so the snapshot may be large.

@@ -8,10 +8,10 @@
 #include <memory>
 #include <tuple>
 
+#include "host/templates/guest_trust.h"
 #include "host/templates/memories.h"
 #include "host/templates/shared.h"
 #include "runtime/templates.h"
-#include "tls/authority.h"
 
 namespace space::host {
 
@@ -25,7 +25,7 @@ class TemplateCache final : public runtime::TemplateStore {
  public:
   // `shared_files` is null on one machine.
   TemplateCache(jail::Jails* jails, vmm::Vmm* vmm, const runtime::BuiltinTemplates* templates,
-                const std::string& state, tls::Authority root, SharedFiles* shared_files,
+                const std::string& state, GuestRoots roots, SharedFiles* shared_files,
                 TemplateBudget budget);
 
   // At start-up. Each Trim asks `users` what to keep.
@@ -85,7 +85,7 @@ class TemplateCache final : public runtime::TemplateStore {
   vmm::Vmm* vmm_;
   const runtime::BuiltinTemplates* templates_;
   TemplateFiles files_;
-  tls::Authority root_;  // Guests trust it.
+  GuestRoots roots_;
   runtime::TemplateUsers* users_ = nullptr;
   std::map<std::tuple<std::string, Shape, vmm::Slots>, Loaded> loaded_;  // By digest.
   TemplateMemories memories_;

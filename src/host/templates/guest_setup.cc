@@ -1,24 +1,18 @@
 #include "host/templates/guest_setup.h"
 
-#include <set>
-
 #include "base/crypto.h"
-#include "base/log.h"
+#include "wire/trust_paths.h"
 
 namespace space::host {
 namespace {
 
 constexpr Duration kWarmUpTimeout = 2min;
 
-constexpr std::string_view kBundle = "/etc/ssl/certs/ca-certificates.crt";
-// From where update-ca-certificates puts it in the bundle again.
-constexpr std::string_view kRoot = "/usr/local/share/ca-certificates/space-interception.crt";
-// Red Hat's, SUSE's and Alpine's.
-constexpr std::array kOtherBundles = {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
-                                      "/etc/ssl/cert.pem"};
-// For clients that bring a bundle of their own.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kBundleVariables = {
-    {{"SSL_CERT_FILE", kBundle}, {"REQUESTS_CA_BUNDLE", kBundle}, {"NODE_EXTRA_CA_CERTS", kRoot}}};
+// The agents of the last release set no variables by themselves. Later ones add more to these.
+constexpr std::array<std::pair<const char*, const char*>, 3> kTrustVariables = {
+    {{"SSL_CERT_FILE", wire::kBundle},
+     {"REQUESTS_CA_BUNDLE", wire::kBundle},
+     {"NODE_EXTRA_CA_CERTS", wire::kRootPem}}};
 
 // A command, as far as its output has been read.
 struct Progress {
@@ -52,10 +46,10 @@ Async<> Follow(channel::GuestChannel* guest, Progress* command, Deadline deadlin
   co_return Ok();
 }
 
-Async<> RunToEnd(channel::GuestChannel* guest, std::vector<std::string> argv) {
+Async<> RunToEnd(channel::GuestChannel* guest, wire::Spawn spawn) {
   constexpr uint64_t kTimeoutMillis = 60'000;
-  CO_TRY_ASSIGN(Progress command,
-                co_await Begin(guest, {.argv = std::move(argv), .timeout_ms = kTimeoutMillis}));
+  spawn.timeout_ms = kTimeoutMillis;
+  CO_TRY_ASSIGN(Progress command, co_await Begin(guest, std::move(spawn)));
   CO_TRY(co_await Follow(guest, &command, After(kWarmUpTimeout)));
   co_return command.exit ? Ok() : MakeError(ErrorKind::kInternal, "a warm-up command did not end");
 }
@@ -63,47 +57,6 @@ Async<> RunToEnd(channel::GuestChannel* guest, std::vector<std::string> argv) {
 std::string Said(const Progress& command) {
   const std::string_view words = Trim(command.last_words);
   return words.empty() ? "" : StrCat(", and said: ", Printable(ValidUtf8(words)));
-}
-
-Async<> Append(channel::GuestChannel* guest, std::string path, std::string pem) {
-  const wire::OpenToWrite open{.user = "root", .path = path, .parents = true, .append = true};
-  CO_TRY_ASSIGN(const wire::OpenedFile file, co_await guest->Call(open, kWarmUpTimeout));
-  // The file may not end with a newline.
-  const wire::WriteChunk chunk{file.handle, 0, file.size > 0 ? '\n' + pem : pem};
-  CO_TRY(co_await guest->Call(chunk, kWarmUpTimeout));
-  CO_TRY(co_await guest->Call(wire::CloseFile{file.handle, true}, kWarmUpTimeout));
-  co_return Ok();
-}
-
-// With its last link followed. Empty if there is no such file.
-Task<std::string> FindFile(channel::GuestChannel* guest, std::string path) {
-  const wire::Stat stat{.user = "root", .path = path, .detailed = true};
-  const Result<wire::FileReply> found = co_await guest->Call(stat, kWarmUpTimeout);
-  if (!found || found->detail.type != wire::FileType::kFile) co_return "";
-  co_return found->detail.resolved_target.empty() ? path : found->detail.resolved_target;
-}
-
-// The bundles that the image has or names. If kBundle is not one, it becomes a link to the first.
-Task<std::set<std::string>> FindBundles(channel::GuestChannel* guest, Environment env) {
-  std::vector<std::string> candidates(kOtherBundles.begin(), kOtherBundles.end());
-  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-                           "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"}) {
-    if (env.contains(name)) candidates.push_back(env[name]);
-  }
-  std::string main = co_await FindFile(guest, std::string(kBundle));
-  std::set<std::string> bundles;
-  for (const std::string& candidate : candidates) {
-    const std::string found = co_await FindFile(guest, candidate);
-    if (found.empty()) continue;
-    bundles.insert(found);
-    if (!main.empty()) continue;
-    const wire::MakeDirectory directory{.user = "root", .path = "/etc/ssl/certs"};
-    const wire::MakeSymlink link{"root", std::string(kBundle), found};
-    std::ignore = co_await guest->Call(directory, kWarmUpTimeout);
-    if (co_await guest->Call(link, kWarmUpTimeout)) main = found;
-  }
-  bundles.insert(main.empty() ? std::string(kBundle) : main);
-  co_return bundles;
 }
 
 }  // namespace
@@ -114,18 +67,6 @@ wire::Configure ForGuest(const ImageConfig& config) {
       .user = config.user.empty() ? "root" : config.user};
   for (const auto& [name, value] : config.env) image.env.push_back(StrCat(name, '=', value));
   return image;
-}
-
-Async<> InstallRoot(channel::GuestChannel* guest, tls::Authority root, BuiltImagePtr built) {
-  std::set<std::string> paths = {std::string(kBundle)};
-  if (built) paths = co_await FindBundles(guest, built->config.env);
-  paths.insert({std::string(kRoot), "/etc/ssl/certs/" + root.HashedFileName()});
-  for (const std::string& path : paths) {
-    const Result<> added = co_await Append(guest, path, root.CertificatePem());
-    if (!added && (!built || added.error().kind == ErrorKind::kGuest)) co_return added;
-    LogIfFailed(added, "adding the interception root to ", Quote(path));
-  }
-  co_return Ok();
 }
 
 Async<> WarmUp(channel::GuestChannel* guest, bool built_in, std::function<bool()> enough) {
@@ -139,7 +80,7 @@ Async<> WarmUp(channel::GuestChannel* guest, bool built_in, std::function<bool()
       {"true"}};
   for (const std::vector<std::string>& argv : commands) {
     if (enough && enough()) break;
-    CO_TRY(co_await RunToEnd(guest, argv));
+    CO_TRY(co_await RunToEnd(guest, {.argv = argv}));
   }
   co_return Ok();
 }
@@ -151,7 +92,13 @@ Async<> CacheCommonFiles(channel::GuestChannel* guest) {
       "cat /usr/bin/python3 libcrypto.so.? libssl.so.? libz.so.? libzstd.so.? liblzma.so.?;"
       "find /usr/lib/python3.* -name '*test*' -prune -o -name encodings -prune -o"
       " '(' -name '*.pyc' -o -name '*.so' ')' -exec cat {} +";
-  return RunToEnd(guest, {"sh", "-c", kScript});
+  return RunToEnd(guest, {.argv = {"sh", "-c", kScript}});
+}
+
+Async<> CompilePythonHooks(channel::GuestChannel* guest) {
+  const std::string script =
+      StrCat("import sys; sys.path[:] = ['", wire::kPythonHooks, "']; import sitecustomize");
+  return RunToEnd(guest, {.argv = {"python3", "-I", "-S", "-c", script}, .user = "root"});
 }
 
 Async<> RunStartup(channel::GuestChannel* guest, Startup startup, Duration timeout,
@@ -200,8 +147,8 @@ Async<> Identify(channel::GuestChannel* guest, SandboxId id, Environment env, bo
                           .machine_id = ToHex(Sha256(id.str()).substr(0, 16)),
                           .resumed = resumed};
   env["SPACE_SANDBOX_ID"] = id.str();
-  for (const auto& [name, path] : kBundleVariables) {
-    if (env.try_emplace(std::string(name), path).second) identity.yielding.emplace_back(name);
+  for (const auto& [name, value] : kTrustVariables) {
+    if (env.try_emplace(name, value).second) identity.yielding.emplace_back(name);
   }
   for (const auto& [name, value] : env) identity.env.push_back(StrCat(name, '=', value));
   // The guest's clock lags by as long as the request took to reach it. On a busy host, try again.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "model/records.h"
-#include "tls/authority.h"
 #include "vmm/vmm.h"
 
 namespace space::host {
@@ -10,10 +9,6 @@ namespace space::host {
 inline constexpr Duration kBootTimeout = 3min;
 
 wire::Configure ForGuest(const ImageConfig& config);
-
-// Makes the guest trust the root of its gateway's certificates. `built` is null for a built-in
-// image. A user's image may keep its CA bundles elsewhere, have none, or have no space for them.
-Async<> InstallRoot(channel::GuestChannel* guest, tls::Authority root, BuiltImagePtr built);
 
 // Runs the programs that users most often start first. Before a snapshot, that puts their files in
 // the memory that all clones share. In an emulated clone, it has their code translated. An image
@@ -25,13 +20,17 @@ Async<> WarmUp(channel::GuestChannel* guest, bool built_in, std::function<bool()
 // built-in image's guest. Its clones then share those pages, rather than each reading its own copy.
 Async<> CacheCommonFiles(channel::GuestChannel* guest);
 
+// Only root can store the bytecode of what InstallTrust adds to Python. Without that, every start
+// of Python would compile it. The image need have no Python.
+Async<> CompilePythonHooks(channel::GuestChannel* guest);
+
 // Starts the command, and waits for the ready check to pass for as long as it is `wanted`, if that
 // is set. An error quotes their last output.
 Async<> RunStartup(channel::GuestChannel* guest, Startup startup, Duration timeout,
                    std::function<bool()> wanted = nullptr);
 
 // Gives a clone fresh entropy, the host's time, and the sandbox's name and environment. `resumed`
-// says that the guest comes from a user's snapshot.
+// says that the guest comes from a user's snapshot. Commands and logins that begin later get `env`.
 Async<> Identify(channel::GuestChannel* guest, SandboxId id, Environment env, bool resumed,
                  Duration timeout);
 

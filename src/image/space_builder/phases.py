@@ -28,8 +28,6 @@ def prepare() -> None:
     mount(disk / "builder", STATE, "", BIND)
     for folder in (JOB, PARENTS, TRUST, STATE / "tmp"):
         folder.mkdir(exist_ok=True)
-    for name, text in trust.SETTINGS.items():
-        (TRUST / name).write_text(text)
     # This makes the store, and puts the tools in the memory that every builder shares.
     ask(step, "buildah", "images")
     ask(step, "skopeo", "--version")
@@ -64,7 +62,7 @@ def import_parent(key: str, config: Outcome) -> str:
 
 
 def build_dockerfile(request: Request) -> Outcome:
-    shutil.copyfile("/etc/ssl/certs/ca-certificates.crt", TRUST / "bundle.pem")
+    trust.fill(TRUST)
     context = JOB / "context"
     context.mkdir()
     for number, folder in enumerate(request.folders):
