@@ -40,6 +40,7 @@ class Client {
 
   // Resets the guest's connection and all its upstreams. Nothing more is sent on any of them.
   void Cut();
+  bool was_cut() const { return cut_; }
   std::function<void()> Cutter() {
     return [this] { Cut(); };
   }

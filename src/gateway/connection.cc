@@ -209,8 +209,7 @@ Task<> ServeTls(Client* client) {
             : agreed == "h2" ? ServeHttp2(client)
                              : ServeHttp1(client));
   // Node, and most clients that pin a key, look at the certificate only after the handshake.
-  const Input& input = client->line.input();
-  if (input.total() > 0 || !input.ended() || Passed(soon)) co_return;
+  if (client->line.input().total() > 0 || client->was_cut() || Passed(soon)) co_return;
   if (const policy::Verdict verdict = route(); verdict.allow)
     LogFailedTls(client, verdict, RefusedCertificate("probably ", "it closed without sending"));
 }

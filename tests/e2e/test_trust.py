@@ -66,7 +66,7 @@ def test_logins_follow_the_variables_of_a_copy_and_outlast_a_restart(net):
     login = "sudo env -i su - user -c 'printenv MOOD'"
     try:
         assert box.out(login) == awkward
-        child = net.client.create(snapshot=box.do("checkpoint")["snapshot_id"], env={"MOOD": "new"})
+        child = net.client.create(snapshot=box.checkpoint(), env={"MOOD": "new"})
         assert child.out(login) == "new"
         child.delete()
         net.cli("restart", box.id).check_returncode()
@@ -177,8 +177,11 @@ def test_a_build_step_has_the_root_and_its_image_does_not(builder, registry, tmp
 
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
-def test_the_root_survives_an_update_of_the_bundle(new_guest):
+def test_trust_survives_updates_of_the_bundle_and_of_pam(new_guest):
     box = new_guest(network_policy=policy("allowed.test")).box
     box.out(f"sudo rm {BUNDLE} && sudo update-ca-certificates --fresh")
     assert box.out(f"curl -sS --capath /none {URL}") == HELLO
     assert int(box.out(f"grep -c BEGIN {BUNDLE}")) > 100
+    box.out("sudo DEBIAN_FRONTEND=noninteractive pam-auth-update --package --enable mkhomedir")
+    assert box.out("grep -c mkhomedir /etc/pam.d/common-session") == "1"
+    assert box.out(f"{BECOMING['PAM session']} 'printenv SSL_CERT_FILE'") == BUNDLE

@@ -21,7 +21,7 @@ URL = "https://allowed.test/"
 HELLO = "hello from allowed.test"
 CONDA = TOOLS.resolve() / "clients-conda"  # Its programs work only at this path.
 DEBIANS_JDK = "/usr/lib/jvm/java-21-openjdk-amd64"
-UNUSED = """*.a libLLVM* libgallium* libz3* libVk* libicu*.so.78* libpython3.12* doc man locale
+UNUSED = """*.a libLLVM* libgallium* libz3* libVk* libpython3.12* doc man locale
     icons systemd gir-1.0 terminfo perl5/5.32 jmods src.zip""".split()  # noqa: SIM905
 
 
@@ -197,7 +197,8 @@ def test_a_command_over_ssh_has_the_variables(box):
     start = """useradd --system sshd; mkdir -p /run/sshd ~/.ssh
         printf '@include common-%s\\n' auth account session > /etc/pam.d/sshd
         ssh-keygen -qt ed25519 -N '' -f /etc/ssh/key; cp /etc/ssh/key.pub ~/.ssh/authorized_keys
-        /usr/sbin/sshd -f /dev/null -h /etc/ssh/key -o UsePAM=yes -o ListenAddress=127.0.0.1"""
+        /usr/sbin/sshd -f /dev/null -h /etc/ssh/key -o UsePAM=yes -o ListenAddress=127.0.0.1
+        exit  # As the last command, sshd would replace the shell and stay in the foreground."""
     box.out(start, user="root")
     report = f"printenv {SECRET} SSL_CERT_FILE"
     ssh = "ssh -i /etc/ssh/key -o StrictHostKeyChecking=no 127.0.0.1"
