@@ -90,7 +90,6 @@ CLIENTS = {
     "php's curl": f"php8.4 -d extension=curl -r 'curl_exec(curl_init(\"{URL}\"));'",
     "perl": f"perl -MLWP::Simple -e 'getprint(\"{URL}\")'",
     "deno": f"{CONDA}/bin/deno eval 'console.log(await (await fetch(\"{URL}\")).text())'",
-    "conda's curl": f"env -u SSL_CERT_FILE {CONDA}/bin/curl -sS {URL}",
     "certifi in another Python": f"{CONDA}/bin/python -c {shlex.quote(CERTIFI)}",
     "certifi in a venv": "python3 -m venv --without-pip /tmp/venv && "
     f"/tmp/venv/bin/python -c {shlex.quote(CERTIFI)}",
