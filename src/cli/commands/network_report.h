@@ -15,4 +15,7 @@ std::string DescribeDenials(const json::array& entries);
 // One line on the first placeholder that went out unswapped. Empty if none did.
 std::string DescribeUnswapped(const json::array& entries);
 
+// The same for the hosts for which a client did not trust the gateway.
+std::string DescribeRefusedCertificates(const json::array& entries);
+
 }  // namespace space::cli
