@@ -118,12 +118,15 @@ Result<TokenCall> CallFor(const AwsCredential& aws, const Tokens& /*current*/, T
   return call;
 }
 
+bool IsErrorCode(std::string_view text) {
+  const auto plain = [](unsigned char c) { return std::isalpha(c) != 0 || c == '_'; };
+  return !text.empty() && text.size() <= 40 && std::ranges::all_of(text, plain);
+}
+
 // Only a short code is repeated. A description might quote what was sent.
 Error Refusal(int status, std::string_view code) {
-  const auto plain = [](unsigned char c) { return std::isalpha(c) != 0 || c == '_'; };
-  const bool shown = !code.empty() && code.size() <= 40 && std::ranges::all_of(code, plain);
   return MakeError(ErrorKind::kUnavailable, "its token endpoint answered ", status,
-                   shown ? StrCat(" (", code, ')') : " with no token",
+                   IsErrorCode(code) ? StrCat(" (", code, ')') : " with no token",
                    code == "invalid_grant" ? "; set the secret again" : "");
 }
 
@@ -271,9 +274,16 @@ Result<TokenCall> LoginCall(const OauthCredential& oauth, const gateway::TokenRe
   return call;
 }
 
-gateway::TokenReply RedactLogin(const HttpReply& reply, std::string_view placeholder) {
+gateway::TokenReply RedactLogin(const HttpReply& reply, std::string_view placeholder,
+                                bool only_code) {
   const Result<json::object> fields = FieldsOf(reply);
-  const json::object shown = WithPlaceholders(fields.value_or(json::object()), placeholder);
+  json::object shown = WithPlaceholders(fields.value_or(json::object()), placeholder);
+  if (only_code) {
+    const std::string code = StringAt(shown, "error");
+    const int64_t interval = IntAt(shown, "interval");
+    shown = {{"error", IsErrorCode(code) ? code : "invalid_request"}};
+    if (interval > 0) shown["interval"] = interval;
+  }
   const bool as_json =
       http::MediaType(http::FindHeader(reply.headers, "Content-Type").value_or("")) !=
       http::kFormType;

@@ -42,8 +42,10 @@ Result<json::object> ParseFields(std::string_view content_type, std::string_view
 // Writes a guest's login afresh. `tokens` gets what renewing them will need.
 Result<TokenCall> LoginCall(const OauthCredential& oauth, const gateway::TokenRequest& request,
                             Tokens* tokens);
-// What the guest gets for the endpoint's reply to its login.
-gateway::TokenReply RedactLogin(const HttpReply& reply, std::string_view placeholder);
+// What the guest gets for the endpoint's reply to its login. With `only_code`, that is no more
+// than the error's code and how often to ask again.
+gateway::TokenReply RedactLogin(const HttpReply& reply, std::string_view placeholder,
+                                bool only_code = false);
 // What the guest gets when it asks for a new token with a placeholder.
 gateway::TokenReply AnswerRefresh(const Tokens& tokens, const gateway::TokenRequest& request);
 

@@ -58,10 +58,10 @@ Async<Secret> Covering(Secrets* secrets, OrgId org, std::string name, policy::Sc
                        covered.error().message);
 }
 
-// An AWS key needs two. `asked` is the secret's name, unless the user chose another.
+// An AWS key needs two. `asked` is empty unless the user chose a name.
 std::vector<std::string> VariablesFor(const Secret& secret, const std::string& asked) {
-  if (secret.kind != policy::SecretKind::kAws) return {asked};
-  const std::string stem = asked == secret.name ? "AWS" : asked;
+  if (secret.kind != policy::SecretKind::kAws) return {asked.empty() ? secret.name : asked};
+  const std::string stem = asked.empty() ? "AWS" : asked;
   return {stem + "_ACCESS_KEY_ID", stem + "_SECRET_ACCESS_KEY"};
 }
 

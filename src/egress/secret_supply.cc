@@ -35,7 +35,7 @@ Async<> SecretSupply::FetchSigningKey(OpenedSecret opened, gateway::SupplySecret
   snapshot::S3Credentials key = credential.key;
   Duration lifetime = 24h;
   if (!credential.role_arn.empty()) {
-    CO_TRY_ASSIGN(const TokenKeeper::Lent role, co_await tokens_->Get(opened, false));
+    CO_TRY_ASSIGN(const TokenKeeper::Lent role, co_await tokens_->Get(opened));
     key = {role.tokens.key_id, role.tokens.access_token, role.tokens.session_token};
     lifetime = role.lifetime;
   }
@@ -46,7 +46,8 @@ Async<> SecretSupply::FetchSigningKey(OpenedSecret opened, gateway::SupplySecret
   co_return Ok();
 }
 
-Async<> SecretSupply::FetchMinted(Secret secret, bool rejected, gateway::SupplySecret* supply) {
+Async<> SecretSupply::FetchMinted(Secret secret, std::string rejected,
+                                  gateway::SupplySecret* supply) {
   CO_TRY_ASSIGN(OpenedSecret opened, secrets_->OpenCredential(std::move(secret)));
   if (opened.secret.kind == policy::SecretKind::kAws)
     co_return co_await FetchSigningKey(std::move(opened), supply);
@@ -82,7 +83,7 @@ Async<gateway::TokenReply> SecretSupply::TryToAnswer(OrgId org, gateway::TokenRe
   CO_TRY_ASSIGN(const json::object fields, ParseFields(request.content_type, request.body));
   const std::string grant = StringAt(fields, "grant_type");
   if (!request.placeholder.empty() && (grant == "refresh_token" || grant == "client_credentials")) {
-    CO_TRY_ASSIGN(const TokenKeeper::Lent lent, co_await tokens_->Get(std::move(opened), false));
+    CO_TRY_ASSIGN(const TokenKeeper::Lent lent, co_await tokens_->Get(std::move(opened)));
     co_return AnswerRefresh(lent.tokens, request);
   }
   if (!opened.login_placeholder.empty())

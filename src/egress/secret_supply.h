@@ -20,7 +20,7 @@ class SecretSupply {
  private:
   Async<> FetchFromSource(Secret secret, gateway::SupplySecret* supply);
   Async<> FetchSigningKey(OpenedSecret opened, gateway::SupplySecret* supply);
-  Async<> FetchMinted(Secret secret, bool rejected, gateway::SupplySecret* supply);
+  Async<> FetchMinted(Secret secret, std::string rejected, gateway::SupplySecret* supply);
   Async<gateway::TokenReply> TryToAnswer(OrgId org, gateway::TokenRequest request);
 
   Secrets* secrets_;

@@ -124,6 +124,11 @@ Async<Secret> Secrets::TryToPut(OrgId org, std::string name, SecretChange change
       co_return MakeError(ErrorKind::kForbidden, "the secret ", name, ' ', covered.error().message,
                           "; to widen it, give its value again");
     }
+    // Tools have saved the login's placeholder, which has the prefix.
+    if (BoolAt(secret.details, "login") &&
+        change.placeholder_prefix.value_or(secret.placeholder_prefix) != secret.placeholder_prefix)
+      co_return FieldError(ErrorKind::kSchema, "placeholder_prefix",
+                           "can change only with a new login");
     if (!secret.is_reference()) {
       CO_TRY_ASSIGN(change.value, Open(secret));
     }

@@ -9,6 +9,8 @@ namespace {
 // Generous, because giving up on a slow answer can lose a new refresh token.
 constexpr Duration kEndpointTimeout = 30s;
 constexpr Duration kRenewalLock = kEndpointTimeout + 15s;
+// How long a request waits for a renewal while the old token still works.
+constexpr Duration kBriefWait = 3s;
 constexpr Duration kLockPoll = 100ms;
 constexpr Duration kPauseAfterFailure = 5s;
 // A guest can provoke a 401 at will, so this limits how often it can cause a renewal.
@@ -51,25 +53,28 @@ Tokens TokenKeeper::Unseal(const OpenedSecret& opened) const {
   return tokens;
 }
 
-Async<bool> TokenKeeper::TryToLock(OpenedSecret* opened,
-                                   std::function<bool(const Tokens&)> needs_lock) {
+Async<std::optional<Timestamp>> TokenKeeper::Lock(OpenedSecret* opened, Need needed) {
   Secret& secret = opened->secret;
-  for (const Deadline deadline = After(2 * kRenewalLock); !Passed(deadline);
+  for (const Deadline deadline = After(2 * kRenewalLock); !Passed(deadline) && !closed_;
        co_await Sleep(kLockPoll)) {
     CO_TRY_ASSIGN(const std::optional<Secret> stored,
                   co_await table_.Find(secret.org, secret.name));
     if (!stored || stored->updated_at != secret.updated_at)
       co_return MakeError(ErrorKind::kUnavailable, "it has just changed");
     secret.sealed_tokens = stored->sealed_tokens;
-    if (!needs_lock(Unseal(*opened))) co_return false;
-    CO_TRY_ASSIGN(const bool locked, co_await table_.BeginRenewal(secret, kRenewalLock));
-    if (locked) co_return true;
+    if (!needed(Unseal(*opened))) co_return std::nullopt;
+    const Timestamp end = Now() + kRenewalLock;
+    CO_TRY_ASSIGN(const bool locked, co_await table_.BeginRenewal(secret, end));
+    if (locked) co_return end;
   }
   co_return TooBusy();
 }
 
-Async<HttpReply> TokenKeeper::CallAndUnlock(const OpenedSecret* opened, Result<TokenCall> call,
-                                            Tokens* tokens, Result<>* read) {
+Async<HttpReply> TokenKeeper::CallAndUnlock(const OpenedSecret* opened, Timestamp lock,
+                                            Result<TokenCall> call, Tokens* tokens,
+                                            Result<>* read) {
+  if (closed_) call = TooBusy();
+  ++calls_;
   const Timestamp now = Now();
   const std::string refresh_token = tokens->refresh_token;
   Result<HttpReply> reply =
@@ -86,62 +91,85 @@ Async<HttpReply> TokenKeeper::CallAndUnlock(const OpenedSecret* opened, Result<T
     sealed = Encrypt(key_, ToJson(std::move(stored)), TokenContext(*opened));
   }
   // A new refresh token exists nowhere else, so this waits for the database however long it takes.
-  for (Result<> saved; !(saved = co_await table_.EndRenewal(opened->secret, sealed));
+  for (Result<> saved; !(saved = co_await table_.EndRenewal(opened->secret, lock, sealed));
        co_await Sleep(1s))
     LogIfFailed(saved, "storing the tokens of the secret ", opened->secret.name);
+  --calls_;
+  call_ended_.NotifyAll();
   co_return reply;
 }
 
-Async<TokenKeeper::Lent> TokenKeeper::Get(OpenedSecret opened, bool rejected) {
-  const auto is_due = [rejected](const Tokens& tokens) {
-    return TimeLeft(tokens) == 0ms || (rejected && Now() - tokens.issued_at > kYoungToken);
-  };
+Async<Tokens> TokenKeeper::Renew(OpenedSecret opened, Need is_due) {
+  CO_TRY_ASSIGN(const std::optional<Timestamp> lock, co_await Lock(&opened, std::move(is_due)));
   Tokens tokens = Unseal(opened);
-  if (!is_due(tokens)) co_return Lent{tokens, TimeLeft(tokens)};
+  if (!lock) co_return tokens;
+  Result<> read;
+  std::ignore = co_await CallAndUnlock(
+      &opened, *lock, RenewalCall(opened.credential, tokens, Now()), &tokens, &read);
+  CO_TRY(read);
+  co_return tokens;
+}
 
-  const std::string name = LockName(opened.secret);
-  const Semaphore::Permit turn = co_await renewing_.Acquire(name, After(kRenewalLock));
-  if (!turn) co_return TooBusy();
-  std::erase_if(failures_, [](const auto& each) { return Passed(each.second.until); });
-  const auto failure = failures_.find(name);
-  Result<> renewed = Ok();
-  if (failure != failures_.end() && failure->second.version == opened.secret.updated_at) {
-    renewed = failure->second.error;
-  } else {
-    CO_TRY_ASSIGN(const bool locked, co_await TryToLock(&opened, is_due));
-    tokens = Unseal(opened);
-    if (locked)
-      std::ignore = co_await CallAndUnlock(&opened, RenewalCall(opened.credential, tokens, Now()),
-                                           &tokens, &renewed);
-    // A conflict is a login that is missing, which cost the endpoint nothing.
-    if (!renewed && renewed.error().kind != ErrorKind::kConflict) {
-      LogIfFailed(renewed, "renewing the token of the secret ", opened.secret.name);
-      failures_[name] = {opened.secret.updated_at, After(kPauseAfterFailure), renewed.error()};
-    }
+Task<> TokenKeeper::Fulfil(std::shared_ptr<Renewal> renewal, OpenedSecret opened, Need is_due) {
+  const std::string name = opened.secret.name;
+  Result<Tokens> tokens = co_await Renew(std::move(opened), std::move(is_due));
+  // A conflict is a login that is missing, which cost the endpoint nothing.
+  const bool backs_off = !tokens && tokens.error().kind != ErrorKind::kConflict;
+  if (backs_off) LogIfFailed(tokens, "renewing the token of the secret ", name);
+  renewal->kept_until = After(backs_off ? kPauseAfterFailure : 0ms);
+  renewal->outcome = std::move(tokens);
+  renewal->ended.NotifyAll();
+}
+
+Async<TokenKeeper::Lent> TokenKeeper::Get(OpenedSecret opened, std::string rejected) {
+  const Need is_due = [rejected](const Tokens& tokens) {
+    return TimeLeft(tokens) == 0ms ||
+           (rejected == Sha256(tokens.access_token) && Now() - tokens.issued_at > kYoungToken);
+  };
+  const Tokens old = Unseal(opened);
+  if (!is_due(old)) co_return Lent{old, TimeLeft(old)};
+
+  std::erase_if(renewals_, [](const auto& each) { return Passed(each.second->kept_until); });
+  std::shared_ptr<Renewal>& latest = renewals_[LockName(opened.secret)];
+  if (!latest || latest->version != opened.secret.updated_at) {
+    latest = std::make_shared<Renewal>();
+    latest->version = opened.secret.updated_at;
+    tasks_.Spawn(Fulfil(latest, std::move(opened), is_due));
   }
-  if (renewed) co_return Lent{tokens, std::max<Duration>(TimeLeft(tokens), 1s)};
-  if (tokens.access_token.empty() || (tokens.expires_at && *tokens.expires_at <= Now()))
-    co_return renewed.error();
-  co_return Lent{tokens, 1s};
+  const std::shared_ptr<Renewal> renewal = latest;
+  const auto still_works = [&old] {
+    return !old.access_token.empty() && (!old.expires_at || *old.expires_at > Now());
+  };
+  if (!renewal->outcome) co_await renewal->ended.Wait(After(kBriefWait));
+  if (!renewal->outcome && !still_works())
+    co_await renewal->ended.Wait(After(gateway::kServerTimeout));
+  const Result<Tokens> renewed = renewal->outcome.value_or(TooBusy());
+  if (renewed) co_return Lent{*renewed, std::max<Duration>(TimeLeft(*renewed), 1s)};
+  if (still_works()) co_return Lent{old, 1s};
+  co_return renewed.error();
 }
 
 Async<gateway::TokenReply> TokenKeeper::LogIn(OpenedSecret opened, gateway::TokenRequest request) {
-  const Semaphore::Permit turn =
-      co_await renewing_.Acquire(LockName(opened.secret), After(kRenewalLock));
-  if (!turn) co_return TooBusy();
   const auto is_vacant = [](const Tokens& tokens) { return tokens.access_token.empty(); };
-  CO_TRY_ASSIGN(const bool locked, co_await TryToLock(&opened, is_vacant));
-  if (!locked) {
+  CO_TRY_ASSIGN(const std::optional<Timestamp> lock, co_await Lock(&opened, is_vacant));
+  if (!lock) {
     co_return MakeError(ErrorKind::kConflict,
                         "it has a login already; set the secret again to replace that");
   }
+  const auto& oauth = std::get<OauthCredential>(opened.credential);
   Tokens tokens;
   Result<> read;
-  Result<TokenCall> call =
-      LoginCall(std::get<OauthCredential>(opened.credential), request, &tokens);
+  Result<TokenCall> call = LoginCall(oauth, request, &tokens);
   CO_TRY_ASSIGN(const HttpReply reply,
-                co_await CallAndUnlock(&opened, std::move(call), &tokens, &read));
-  co_return RedactLogin(reply, opened.login_placeholder);
+                co_await CallAndUnlock(&opened, *lock, std::move(call), &tokens, &read));
+  // An error may quote the request, which then holds the client's secret.
+  co_return RedactLogin(reply, opened.login_placeholder, !read && !oauth.client_secret.empty());
+}
+
+Task<> TokenKeeper::Close() {
+  closed_ = true;
+  for (const Deadline deadline = After(kEndpointTimeout); calls_ > 0 && !Passed(deadline);)
+    co_await call_ended_.Wait(deadline);
 }
 
 }  // namespace space::egress

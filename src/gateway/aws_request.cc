@@ -61,6 +61,42 @@ bool OnlyAsksWhoItIs(const Head& request, std::string_view body) {
          request.path() == "/" && request.Get("X-Amz-Target").empty();
 }
 
+bool HasForm(const Head& request) {
+  return std::ranges::any_of(request.headers, [](const auto& header) {
+    return EqualsIgnoringCase(header.first, "Content-Type") &&
+           http::MediaType(header.second) == http::kFormType;
+  });
+}
+
+bool IssuesCredentials(std::string_view action) {
+  const std::string name = ToLower(action);
+  return name.starts_with("assume") || name == "createloginprofile" ||
+         name == "createserviceaccount" || name.ends_with("accesskey") ||
+         name.ends_with("specificcredential") || name == "getsessiontoken" ||
+         name == "getfederationtoken";
+}
+
+// AWS checks that a signature names the service that it is sent to. Stores such as SeaweedFS do
+// not, and serve STS and IAM beside S3. S3's own requests have no Action, and post no form to "/".
+bool IsMeantForAnotherService(const Head& request, std::string_view body, bool as_s3) {
+  const std::string_view target = request.target;
+  const bool posts = request.method == "POST";
+  if (posts && request.path() == "/" &&
+      http::MediaType(request.Get("Content-Type")).starts_with("multipart/"))
+    return true;
+  for (std::string_view form : {target.substr(std::min(request.path().size() + 1, target.size())),
+                                posts && HasForm(request) ? body : ""}) {
+    while (!form.empty()) {
+      const std::string_view pair = form.substr(0, form.find('&'));
+      form.remove_prefix(std::min(pair.size() + 1, form.size()));
+      const std::string text = http::PercentDecode(pair.substr(0, 200));
+      if (ToLower(text).starts_with("action=") && (as_s3 || IssuesCredentials(text.substr(7))))
+        return true;
+    }
+  }
+  return false;
+}
+
 Error CannotSign(const auto&... why) {
   return Denied("secret", StrCat("the gateway does not sign this request: ", why...));
 }
@@ -149,7 +185,8 @@ std::optional<AwsRequest> AwsRequest::Read(const Head& request) {
 
 bool AwsRequest::NeedsBody(const Head& request) const {
   const bool unhashed = request.Get(kHashHeader).empty() && !(presigned_ && is_s3());
-  return is_version_4_ && request.has_body && (unhashed || service_ == "sts");
+  return is_version_4_ && request.has_body &&
+         (unhashed || service_ == "sts" || (request.method == "POST" && HasForm(request)));
 }
 
 Result<std::string> AwsRequest::Prepare(const Head& request, std::string_view body,
@@ -168,6 +205,8 @@ Result<std::string> AwsRequest::Prepare(const Head& request, std::string_view bo
         "sts can give the sandbox real credentials, so only GetCallerIdentity is "
         "allowed unless it is listed in the secret's services");
   }
+  if (service_ != "sts" && service_ != "iam" && IsMeantForAnotherService(request, body, is_s3()))
+    return CannotSign("it is signed for ", service_, ", but has an action of another service");
   if (request.Get(kHashHeader).ends_with("-EVENTS"))
     return CannotSign("it does not know streams of signed events");
   if (!presigned_) time_ = CompactTime(now);

@@ -2,6 +2,7 @@
 
 #include <brotli/decode.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/units.h"
 #include "http/gzip.h"
@@ -14,14 +15,23 @@ constexpr int kZstdWindowLog = 23;  // The most that RFC 9659 allows in HTTP.
 
 class ZlibDecoder final : public Decoder {
  public:
-  explicit ZlibDecoder(bool deflate) : stream_(deflate) {}
+  explicit ZlibDecoder(bool deflate) : deflate_(deflate) {}
 
  private:
-  void Take(std::string_view data) override { stream_.Feed(data); }
-  Result<std::string_view> Decode() override { return stream_.Next(); }
-  bool AtEnd() const override { return stream_.Finish().has_value(); }
+  void Take(std::string_view data) override {
+    if (data.empty()) return;
+    using enum http::GzipDecoder::Wrapping;
+    // zlib's header names method 8. No encoder starts bare deflate data with those bits.
+    if (!stream_) stream_.emplace(!deflate_ ? kGzip : (data.front() & 0x8f) == 8 ? kZlib : kNone);
+    stream_->Feed(data);
+  }
+  Result<std::string_view> Decode() override {
+    return stream_ ? stream_->Next() : std::string_view();
+  }
+  bool AtEnd() const override { return stream_ && stream_->Finish(); }
 
-  http::GzipDecoder stream_;
+  bool deflate_;
+  std::optional<http::GzipDecoder> stream_;
 };
 
 class BrotliDecoder final : public Decoder {
@@ -35,7 +45,7 @@ class BrotliDecoder final : public Decoder {
         BrotliDecoderDecompressStream(state_.get(), &in_left, &in, &out_left, &out, nullptr);
     input_.remove_prefix(input_.size() - in_left);
     const std::string_view piece(piece_.data(), piece_.size() - out_left);
-    if (result == BROTLI_DECODER_RESULT_ERROR || (piece.empty() && !input_.empty()))
+    if (piece.empty() && (result == BROTLI_DECODER_RESULT_ERROR || !input_.empty()))
       return MakeError(ErrorKind::kInvalid, "the body is not valid Brotli");
     return piece;
   }
@@ -58,9 +68,12 @@ class ZstdDecoder final : public Decoder {
     // A call stops at the end of each frame, and a frame may be empty.
     for (bool more = !at_end_ || input_.pos < input_.size; more && output.pos == 0;) {
       const size_t status = ZSTD_decompressStream(state_.get(), &output, &input_);
-      if (ZSTD_isError(status) != 0)
-        return MakeError(ErrorKind::kInvalid,
-                         "the body is not valid zstd: ", ZSTD_getErrorName(status));
+      if (ZSTD_isError(status) != 0) {
+        // After any other error, such as too large a window, a client might decode more than this.
+        const bool is_zstd = ZSTD_getErrorCode(status) != ZSTD_error_prefix_unknown;
+        return MakeError(is_zstd ? ErrorKind::kUnsupported : ErrorKind::kInvalid,
+                         "its zstd data cannot be decoded: ", ZSTD_getErrorName(status));
+      }
       at_end_ = status == 0;
       more = input_.pos < input_.size;
     }

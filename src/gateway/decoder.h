@@ -22,8 +22,8 @@ class Decoder {
 
   // Call only after Next has returned empty. `data` must stay valid until Next does so again.
   void Feed(std::string_view data);
-  // Valid until the next call. Empty when it needs more input. It fails with kTooLarge once the
-  // output is further beyond the input than gzip's can ever be, and with kInvalid on bad data.
+  // Valid until the next call. Empty when it needs more input. It fails once the output is
+  // further beyond the input than gzip's can ever be. kInvalid means that nobody could decode more.
   Result<std::string_view> Next();
   // Whether the input so far is complete.
   bool ended() const { return bytes_in_ == 0 || AtEnd(); }

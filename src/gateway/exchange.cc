@@ -152,7 +152,7 @@ class Exchange {
     redactor_ = gateway_->keyring.RedactorFor(client_->site.host, uses_);
     decodes_ = redactor_.active();
     if (decodes_) AskForNoCompression();
-    if (injection_) TRY(injection_->Apply(uses_, &redactor_));
+    if (injection_) TRY(injection_->Apply(uses_));
     std::vector<std::string>& names = flow_.decision.secrets;
     for (const SecretUse& use : uses_) {
       if (!use.secret.empty() && std::ranges::count(names, use.secret) == 0)
@@ -251,7 +251,7 @@ class Exchange {
     if (upgraded)
       response->headers.insert(response->headers.end(),
                                {{"Connection", "Upgrade"}, {"Upgrade", "websocket"}});
-    if (injection_) injection_->NoteStatus(response->status, uses_, &redactor_);
+    if (injection_) injection_->NoteResponse(*response, uses_, &redactor_);
     // A range of compressed data cannot be decoded, here or by a guest that lacks the rest.
     const bool decodable = decodes_ && response->has_body && response->status != 206;
     const Result<Coding> coding = decodable ? CodingOf(response->headers) : Coding::kNone;

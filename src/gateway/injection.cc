@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/crypto.h"
 #include "http/form.h"
 #include "wire/codec.h"
 
@@ -12,8 +13,11 @@ namespace {
 constexpr size_t kMaxSignedBodyBytes = 128 * kMiB;
 constexpr size_t kMaxBodyWithFieldsBytes = 16 * kMiB;
 
-void MaskAlso(Patterns patterns, Redactor* redactor) {
-  redactor->Add(std::make_shared<Patterns>(std::move(patterns)));
+// As S3's errors show the request that it checked the signature of.
+std::string SpacedHex(std::string_view text) {
+  std::string hex;
+  for (const char& c : text) hex += StrCat(hex.empty() ? "" : " ", ToHex({&c, 1}));
+  return hex;
 }
 
 }  // namespace
@@ -73,27 +77,35 @@ Result<std::vector<SecretUse>> Injection::FindUses(bool body_is_whole) {
   return uses;
 }
 
-Result<> Injection::Apply(const std::vector<SecretUse>& uses, Redactor* redactor) {
+Result<> Injection::Apply(const std::vector<SecretUse>& uses) {
   std::string& body = body_->held();
   const size_t size_before = body.size();
   TRY(gateway_->keyring.Inject(uses, host_, port_, request_, &body));
   if (request_->length) *request_->length += body.size() - size_before;
   if (!aws_) return Ok();
-  TRY_ASSIGN(const AwsKey key, gateway_->keyring.KeyFor(aws_->use));
-  AwsRequest::Signed made = aws_->request.Sign(key, body, request_);
+  TRY_ASSIGN(aws_key_, gateway_->keyring.KeyFor(aws_->use));
+  AwsRequest::Signed made = aws_->request.Sign(aws_key_, body, request_);
   if (made.chunks) body_->SignChunks(std::move(*made.chunks));
-  MaskAlso({std::move(made.signature)}, redactor);
-  if (!key.session_token.empty())
-    MaskAlso({key.session_token, http::PercentEncode(key.session_token)}, redactor);
-  aws_key_id_ = key.key_id;
+  aws_signature_ = std::move(made.signature);
   return Ok();
 }
 
-void Injection::NoteStatus(int status, const std::vector<SecretUse>& uses, Redactor* redactor) {
-  if (status == 401) gateway_->keyring.NoteRejected(uses);
-  // Errors repeat the key's id. It is no secret, so the logs and listings that hold it are left
-  // whole.
-  if (status >= 300 && aws_key_id_.size() >= 16) MaskAlso({aws_key_id_}, redactor);
+void Injection::NoteResponse(const Head& response, const std::vector<SecretUse>& uses,
+                             Redactor* redactor) {
+  if (response.status == 401) gateway_->keyring.NoteRejected(uses);
+  // A redactor would hold back the end of each event, such as a model's last words.
+  if (!aws_ || response.Get("Content-Type") == "application/vnd.amazon.eventstream") return;
+  const std::string& token = aws_key_.session_token;
+  Patterns patterns = {aws_signature_, token, http::PercentEncode(token)};
+  if (response.status >= 300) {
+    // The key's id is no secret, so the logs and listings that hold it are left whole.
+    patterns.push_back(aws_key_.key_id);
+    for (const std::string& each : Patterns(patterns)) {
+      if (each.size() >= 16) patterns.push_back(SpacedHex(each));
+    }
+  }
+  std::erase_if(patterns, [](const std::string& each) { return each.size() < 16; });
+  redactor->Add(std::make_shared<Patterns>(std::move(patterns)));
 }
 
 }  // namespace space::gateway

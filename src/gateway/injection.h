@@ -24,9 +24,9 @@ class Injection {
   // Finds the secrets that the request needs. Obtain them from the keyring before Apply.
   Result<std::vector<SecretUse>> FindUses(bool body_is_whole);
   // Swaps and signs. Nothing may change the request's headers afterwards.
-  Result<> Apply(const std::vector<SecretUse>& uses, Redactor* redactor);
+  Result<> Apply(const std::vector<SecretUse>& uses);
   // Call it before the reply is redacted.
-  void NoteStatus(int status, const std::vector<SecretUse>& uses, Redactor* redactor);
+  void NoteResponse(const Head& response, const std::vector<SecretUse>& uses, Redactor* redactor);
 
  private:
   Gateway* gateway_;
@@ -35,7 +35,8 @@ class Injection {
   std::string host_;
   uint16_t port_;
   std::optional<Keyring::Signature> aws_;
-  std::string aws_key_id_;
+  AwsKey aws_key_;
+  std::string aws_signature_;
 };
 
 }  // namespace space::gateway

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/crypto.h"
 #include "gateway/refusal.h"
 #include "policy/paths.h"
 #include "wire/codec.h"
@@ -288,7 +289,7 @@ void Keyring::NoteRejected(const std::vector<SecretUse>& uses) {
     const Secret* secret = Find(use.secret);
     if (secret == nullptr || secret->kind <= SecretKind::kAws) continue;
     Expire(use.secret);
-    held_.at(use.secret).values[""].rejected = true;
+    held_.at(use.secret).values[""].rejected = Sha256(ValueOf(use));
   }
 }
 

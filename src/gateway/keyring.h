@@ -88,7 +88,7 @@ class Keyring {
     Deadline asked_until;  // Until then, the server may still answer the last request.
     std::string failure;
     uint64_t answers = 0;
-    bool rejected = false;
+    std::string rejected;  // See Want.
   };
   struct Held {
     Secret secret;

@@ -82,7 +82,7 @@ inline constexpr size_t kMaxTokenRequestBytes = 32 * kKiB;
 struct Want {
   std::string secret;
   std::string signing_scope;  // For an AWS key.
-  bool rejected = false;      // A host has refused the last token that was supplied.
+  std::string rejected;       // The SHA-256 of a token that a host has refused, if any.
 
   auto operator<=>(const Want&) const = default;
 };

@@ -34,11 +34,17 @@ std::string Unswapped::Explain(const policy::Placeholder& placeholder, const Spo
   const bool named = policy::CheckPlace(spot.place, spot.name).has_value();
   const std::string start = StrCat("the placeholder of ", placeholder.secret, " went out unswapped",
                                    named ? StrCat(' ', list.phrase, ' ', spot.name) : "");
-  const auto allow = [&](std::string_view option, std::string_view value) {
-    return StrCat("add ", option, ' ', value, " to `space secret set ", placeholder.secret,
-                  "`, and then run `space secret give SANDBOX ", placeholder.secret, '`');
-  };
   const Secret* secret = keyring_.Find(placeholder.secret);
+  const auto allow = [&](std::string_view option, std::string_view value) {
+    // Following the advice must not undo a limit that the sandbox was given.
+    std::string hosts;
+    for (const policy::Destination& each : placeholder.scope.hosts)
+      hosts += StrCat(hosts.empty() ? '@' : ',', each.ToString());
+    if (option == "--host") hosts += StrCat(',', value);
+    return StrCat("add ", option, ' ', value, " to `space secret set ", placeholder.secret,
+                  "`, and then run `space secret give SANDBOX ", placeholder.secret,
+                  placeholder.scope.hosts == secret->scope.hosts ? "" : hosts, '`');
+  };
   if (secret == nullptr) return StrCat(start, ", because the secret is deleted");
   if (!secured_) return StrCat(start, ", because secrets go only over HTTPS, to a host's name");
   if (!policy::AnyHas(placeholder.scope.hosts, host_, port_) ||

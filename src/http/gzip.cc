@@ -49,8 +49,11 @@ Result<std::string> GzipEncoder::Encode(std::string_view data) {
   return out;
 }
 
-GzipDecoder::GzipDecoder(bool zlib) : stream_(NewStream(inflateEnd)), piece_(kPieceBytes, '\0') {
-  inflateInit2(stream_.get(), zlib ? MAX_WBITS : kGzipWindow);
+GzipDecoder::GzipDecoder(Wrapping wrapping)
+    : stream_(NewStream(inflateEnd)), piece_(kPieceBytes, '\0') {
+  inflateInit2(stream_.get(), wrapping == Wrapping::kGzip   ? kGzipWindow
+                              : wrapping == Wrapping::kZlib ? MAX_WBITS
+                                                            : -MAX_WBITS);
 }
 
 void GzipDecoder::Feed(std::string_view data) { SetInput(stream_.get(), data); }
@@ -64,6 +67,7 @@ Result<std::string_view> GzipDecoder::Next() {
     at_member_end_ = status == Z_STREAM_END;
     if (status == Z_BUF_ERROR) break;
     if (status != Z_OK && !at_member_end_) {
+      if (stream_->avail_out < piece_.size()) break;  // The next call fails again.
       return MakeError(ErrorKind::kInvalid, "the body is not valid gzip: ",
                        stream_->msg != nullptr ? stream_->msg : zError(status));
     }

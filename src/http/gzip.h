@@ -25,12 +25,14 @@ class GzipEncoder {
 
 class GzipDecoder {
  public:
-  // With `zlib`, it decodes the content coding "deflate" instead.
-  explicit GzipDecoder(bool zlib = false);
+  // The content coding "deflate" should be kZlib, but some servers send kNone.
+  enum class Wrapping : uint8_t { kGzip, kZlib, kNone };
+  explicit GzipDecoder(Wrapping wrapping = Wrapping::kGzip);
 
   // Call only after Next has returned empty. `data` must stay valid until Next does so again.
   void Feed(std::string_view data);
-  // At most 256 KiB, valid until the next call. Empty when it needs more input.
+  // At most 256 KiB, valid until the next call. Empty when it needs more input. It gives all
+  // that comes before bad data, and then fails.
   Result<std::string_view> Next();
   // Fails unless the input stopped at the end of a member.
   Result<> Finish() const;

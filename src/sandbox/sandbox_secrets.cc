@@ -35,8 +35,17 @@ Async<> Sandboxes::SetSecret(OrgId org, SandboxId id, std::string secret,
   runtime::Network& network = runtime_->network();
   Placeholders given;
   if (use) {
+    Placeholders kept;
+    if (use->env.empty()) {
+      std::ranges::copy_if(sandbox.spec.network.placeholders, std::back_inserter(kept),
+                           [&](const policy::Placeholder& each) { return each.secret == secret; });
+    }
+    if (!kept.empty()) use->env = kept.front().env;
     given = {std::move(*use)};
     CO_TRY(co_await network.BindPlaceholders(org, &given));
+    // Unless another variable is named, those that it has stay, and only their scope changes.
+    for (policy::Placeholder& each : kept) each.scope = given.front().scope;
+    if (!kept.empty()) given = std::move(kept);
     CO_TRY_ASSIGN(const Environment own, co_await keys_->OpenEnvironment(org, sandbox.spec.env));
     for (const policy::Placeholder& each : given) {
       if (own.contains(each.env))

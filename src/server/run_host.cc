@@ -142,7 +142,8 @@ Async<> RunHost(Executor executor, StartupResources* from) {
   egress::SecretSources sources(config.egress.sources, &jails, &dialer, &roots);
   egress::Secrets secrets(database.get(), shared.secrets_key, &sources);
   egress::HttpClient token_client(&dialer, &roots);
-  egress::TokenKeeper tokens(database.get(), std::move(shared.secrets_key), &token_client);
+  egress::TokenKeeper tokens(executor, database.get(), std::move(shared.secrets_key),
+                             &token_client);
   egress::SecretSupply supply(&secrets, &sources, &tokens);
   egress::NetworkLogs network_logs(executor, database.get(), &gateways,
                                    config.egress.log_retention);
@@ -271,6 +272,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
       co_await sandboxes.SuspendAll();
       co_await jails.RemoveKeptCgroups();
     }
+    co_await tokens.Close();
     co_await sandboxes.volumes().Close();
     if (membership) co_await membership->Stop();
     co_await vm_host.Close();

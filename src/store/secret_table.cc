@@ -84,24 +84,26 @@ Async<> SecretTable::Save(Secret secret, std::optional<Timestamp> replaces, bool
   co_return co_await FlushSecrets(database_);
 }
 
-Async<bool> SecretTable::BeginRenewal(Secret secret, Duration span) {
-  const Timestamp now = Now();
+Async<bool> SecretTable::BeginRenewal(Secret secret, Timestamp end) {
   // A time further ahead than any renewal lasts was stored before the clock was set back.
   CO_TRY_ASSIGN(const db::Rows rows,
                 co_await database_->Run(
                     "UPDATE secrets SET renewing_until = $5 WHERE org_id = $1 AND name = $2 AND "
                     "sealed_tokens = $3 AND (renewing_until < $4 OR renewing_until > $6) "
                     "RETURNING name",
-                    {secret.org.str(), secret.name, ToBase64(secret.sealed_tokens), ToMicros(now),
-                     ToMicros(now + span), ToMicros(now + span + 5min)}));
+                    {secret.org.str(), secret.name, ToBase64(secret.sealed_tokens), ToMicros(Now()),
+                     ToMicros(end), ToMicros(end + 5min)}));
   co_return !rows.empty();
 }
 
-Async<> SecretTable::EndRenewal(Secret secret, std::string sealed_tokens) {
+// Sealed tokens are unique, so they tell whose they are even after the lock has run out. Having
+// none does not, because the credential may have been replaced meanwhile.
+Async<> SecretTable::EndRenewal(Secret secret, Timestamp end, std::string sealed_tokens) {
   CO_TRY(co_await database_->Run(
-      "UPDATE secrets SET sealed_tokens = $4, renewing_until = 0 "
-      "WHERE org_id = $1 AND name = $2 AND sealed_tokens = $3",
-      {secret.org.str(), secret.name, ToBase64(secret.sealed_tokens), ToBase64(sealed_tokens)}));
+      "UPDATE secrets SET sealed_tokens = $4, renewing_until = 0 WHERE org_id = $1 AND name = $2 "
+      "AND sealed_tokens = $3 AND (sealed_tokens <> '' OR renewing_until = $5)",
+      {secret.org.str(), secret.name, ToBase64(secret.sealed_tokens), ToBase64(sealed_tokens),
+       ToMicros(end)}));
   co_return sealed_tokens == secret.sealed_tokens ? Ok() : co_await FlushSecrets(database_);
 }
 

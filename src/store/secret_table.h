@@ -60,12 +60,11 @@ class SecretTable : public TableBase {
   // If `replaces` is given, it must equal the stored secret's updated_at, or zero if none is
   // stored. Otherwise this fails with ChangeTable::kOvertaken.
   Async<> Save(Secret secret, std::optional<Timestamp> replaces = {}, bool drop_tokens = false);
-  // Gives this caller alone the right to renew the tokens for `span`, as using a refresh token
-  // twice can revoke it. False if another has that right, or the tokens are no longer `secret`'s.
-  Async<bool> BeginRenewal(Secret secret, Duration span);
-  // Gives that right up, and stores `sealed_tokens` unless the stored ones are no longer
-  // `secret`'s.
-  Async<> EndRenewal(Secret secret, std::string sealed_tokens);
+  // Locks the tokens until `end`, because using a refresh token twice can revoke it. False if
+  // another caller has the lock, or the tokens are no longer `secret`'s.
+  Async<bool> BeginRenewal(Secret secret, Timestamp end);
+  // Gives that lock up, and stores `sealed_tokens` unless the tokens have been dropped or replaced.
+  Async<> EndRenewal(Secret secret, Timestamp end, std::string sealed_tokens);
   Async<std::optional<Secret>> Find(OrgId org, std::string name);
   // Sorted by name. It omits the server's own secrets, whose names start with a dot.
   Async<std::vector<Secret>> List(OrgId org, std::string after, size_t limit);

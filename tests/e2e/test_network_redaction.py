@@ -166,6 +166,27 @@ def test_an_echo_in_a_compressed_reply_is_redacted(holder, internet, protocol, c
     assert "overwritten" in holder.log(protocol="https")[0]["note"]
 
 
+@pytest.mark.parametrize(
+    ("coding", "pack"),
+    [
+        ("gzip", lambda data: gzip.compress(data) + b"\n\0\0\0"),
+        ("gzip", lambda data: gzip.compress(data)[:-8] + bytes(8)),
+        ("deflate", lambda data: zlib.compress(data, wbits=-15)),
+        ("zstd", lambda data: subprocess.check_output(["zstd", "-c", "--long=25"], input=data)),
+    ],
+    ids=["padded", "bad_checksum", "bare_deflate", "large_window"],
+)
+def test_an_echo_in_data_that_only_lenient_clients_decode_is_withheld(
+    holder, internet, coding, pack
+):
+    packed = pack(f"{'text ' * 99}{holder.value}.".encode())
+    answer(internet, packed, **{"content-encoding": coding})
+    headers = {**bearer(holder.placeholder), "Connection": "close"}
+    raw = holder.tls("h1.test").send_request(headers=headers).rest()
+    assert raw.startswith(b"HTTP/1.1 ") and packed[12:-12] not in raw
+    assert stem(holder.value).encode() not in raw
+
+
 def fetch(holder):
     """The exit status of curl, and the hash and size of what it saved."""
     header = f"'Authorization: Bearer {holder.placeholder}'"

@@ -213,17 +213,38 @@ def test_a_guest_cannot_have_credentials_issued(
     assert guest.tls("allowed.test").ask(*request).status == 200
 
 
+@pytest.mark.parametrize("service", ["s3", "made-up"])
+def test_a_store_that_ignores_the_services_name_issues_none_either(guest, internet, aws, service):
+    key = aws(secret_access_key=dummy_value())
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    for target, body in [("/", b"a=1&%41ction=CreateAccessKey"), ("/?Action=AssumeRole", b"")]:
+        assert (
+            guest.tls("allowed.test").ask(*signed(key, service, target, "POST", form, body)).status
+            == 403
+        )
+    assert internet.served() == []
+    assert (
+        guest.tls("allowed.test")
+        .ask(*signed(key, service, "/?delete", "POST", form, b"<a/>"))
+        .status
+        == 200
+    )
+
+
 def test_the_key_stays_in_the_server_and_its_signature_out_of_the_guest(guest, internet, net, aws):
     @internet.route("/")
     async def echo(request):
-        await request.respond(json.dumps(request.headers).encode(), 403)
+        text = json.dumps(request.headers).encode()
+        await request.respond(text + text.hex(" ").encode(), 403)
 
     secret, token = dummy_value(), stem(dummy_value())
     key = aws(secret_access_key=secret, session_token=token)
     echoed = guest.tls("allowed.test").ask(*signed(key, "s3")).body.decode()
     signature = internet.requests[0].headers["authorization"][-64:]
     assert "x-amz-date" in echoed
-    assert [each for each in (KEY_ID, token, signature) if each in echoed] == []
+    assert [
+        each for each in (KEY_ID, token, signature, token.encode().hex(" ")) if each in echoed
+    ] == []
     assert memory_has(net.gateway_pid(guest.box), stem(secret), token) == {token}
     wanted = (stem(secret), token, key.access_key)
     assert memory_has(net.vmm_pid(guest.box), *wanted) == {key.access_key}

@@ -1,6 +1,7 @@
 """Conformance: the server gets and renews short-lived tokens, and no token reaches a guest."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlencode
 
@@ -205,6 +206,39 @@ def test_a_login_that_is_answered_with_a_form_is_kept_too(guest, provider, login
     reply = log_in(guest, headers={"accept": FORM["content-type"]})
     assert owner(guest, parse_qs(reply.body.decode())["access_token"][0]) == "me"
     assert [each for each in provider.issued if each.encode() in reply.body] == []
+
+
+def test_a_failed_login_does_not_quote_the_clients_secret(guest, net, provider, login):
+    store(net, login=True, client_secret=provider.client_secret)
+    reply = post(guest, grant_type="authorization_code", code="wrong")
+    assert provider.grants[0]["client_secret"] == provider.client_secret
+    assert json.loads(reply.body) == {"error": "authorization_pending"}
+
+
+def test_a_server_that_is_stopped_first_stores_the_renewal_under_way(guest, net, provider):
+    store(net, refresh_token=provider.refresh_token)
+    text = guest.give(NAME)[NAME]
+    provider.delay = 2
+    guest.tls("allowed.test").send_request("/api", headers=bearer(text))
+    eventually(lambda: provider.grants)
+    net.stop()
+    net.start()
+    eventually(lambda: call(guest, text).status == 200)
+    assert len(provider.grants) == 1
+
+
+@pytest.mark.slow
+def test_a_refused_token_is_renewed_once_however_many_gateways_hold_it(
+    guest, holder, net, provider
+):
+    store(net, client_secret=provider.client_secret)
+    pairs = [(each, each.give(NAME)[NAME]) for each in (guest, holder)]
+    assert [owner(*pair) for pair in pairs] == ["owner", "owner"]
+    provider.valid.clear()
+    for pair in pairs:
+        time.sleep(31)  # A younger token is never renewed early.
+        assert [call(*pair).status for _ in range(2)] == [401, 200]
+    assert len(provider.grants) == 2
 
 
 def test_a_guest_cannot_replace_a_login(guest, net, provider, login):

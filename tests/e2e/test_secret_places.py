@@ -206,6 +206,15 @@ def test_a_resting_sandbox_gets_a_secret_across_a_restart(net, internet, rest):
     box.delete()
 
 
+def test_giving_a_secret_again_keeps_its_variable_and_placeholder(guest, keyed):
+    keyed()
+    chosen = guest.give("KEY", env="CHOSEN", hosts=["h1.test"])
+    assert list(chosen) == ["CHOSEN"]
+    guest.get("h1.test", f"/?key={chosen['CHOSEN']}")
+    assert "give SANDBOX KEY@h1.test`" in notes(guest)[0]
+    assert guest.give("KEY") == chosen
+
+
 def test_a_refused_gift_changes_nothing(new_guest, net):
     net.renew_secret()
     guest = new_guest(env={"OWN": "kept"}, secrets=[{"name": SECRET}])

@@ -19,7 +19,8 @@ std::string DigestOf(const SandboxSpec& spec) {
   facts.push_back(store::MetadataToJson(spec.metadata));
   for (const auto& [name, value] : spec.env) facts.push_back(json::array{"env", name, value});
   for (const policy::Placeholder& each : spec.network.placeholders)
-    facts.push_back(json::array{"secret", each.secret, each.env, policy::ScopeToJson(each.scope)});
+    facts.push_back(json::array{"secret", each.secret, each.env.empty() ? each.secret : each.env,
+                                policy::ScopeToJson(each.scope)});
   return ToHex(Sha256(ToJson(std::move(facts))).substr(0, kDigestBytes));
 }
 

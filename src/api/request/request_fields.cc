@@ -55,11 +55,12 @@ Metadata ReadMetadata(ObjectReader& parent) {
   return metadata;
 }
 
+// Without "env", the variable stays empty. Its default depends on the kind of secret.
 policy::Placeholder ReadSecretUse(ObjectReader& fields, std::string name) {
   const std::optional<std::string> variable = fields.Text("env", kMaxNameBytes);
   if (variable && !policy::IsVariableName(*variable))
     fields.Reject("env", StrCat(Quote(*variable), " is not a variable's name"));
-  return {name, variable.value_or(name), "", policy::ReadScope(fields)};
+  return {std::move(name), variable.value_or(""), "", policy::ReadScope(fields)};
 }
 
 void ReadNetwork(ObjectReader& fields, SandboxSpec& spec) {
@@ -70,8 +71,9 @@ void ReadNetwork(ObjectReader& fields, SandboxSpec& spec) {
     const std::string name = each.Text(each.Need("name"), kMaxNameBytes).value_or("");
     if (const Result<> valid = policy::CheckSecretName(name); !valid)
       each.Reject("name", valid.error().message);
-    const std::string& variable =
+    const std::string& chosen =
         spec.network.placeholders.emplace_back(ReadSecretUse(each, name)).env;
+    const std::string& variable = chosen.empty() ? name : chosen;
     if (spec.env.contains(variable) || !variables.insert(variable).second)
       each.Reject("env", StrCat(variable, " is set twice"));
   }
