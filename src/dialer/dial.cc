@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/crypto.h"
+#include "dialer/aliases.h"
 #include "dialer/own_addresses.h"
 #include "dialer/resolver.h"
 #include "http/reader.h"
@@ -181,8 +182,9 @@ Async<Records> LookUpFor(const Settings* settings, const policy::Policy* policy,
     co_return Records{"private"};
   if (const auto verdict = policy::DecideLookup(*policy, name, request.type); !verdict.allow)
     co_return Records{verdict.rule};
-  CO_TRY_ASSIGN(std::string reply, co_await QueryRecords(name, request.type, settings->resolvers));
-  co_return Records{.reply = std::move(reply)};
+  CO_TRY_ASSIGN(const std::string reply,
+                co_await QueryRecords(name, request.type, settings->resolvers));
+  co_return ScreenRecords(*policy, request.type, reply);
 }
 
 bool IsPublic(const Settings& settings, Endpoint to) {

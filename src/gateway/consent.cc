@@ -41,7 +41,7 @@ Async<policy::Verdict> SeekConsent(Client* client, Leg* guest, policy::Attempt* 
   if (guest != nullptr) guest->on_cancel = nullptr;
   if (!verdict) co_return verdict;
   // A client that gave up has probably tried again, and its request must not be sent twice.
-  if (guest != nullptr && (cancelled || client->line.PeerHasClosed())) {
+  if (cancelled || client->line.PeerHasClosed()) {
     flow->Allow(verdict->rule);
     co_return MakeError(ErrorKind::kUnavailable, "the guest gave up before it was allowed");
   }

@@ -62,11 +62,14 @@ std::string AsPamEnvironment(const Variables& variables) {
   return text;
 }
 
-// Not env_file, which sudo-rs lacks.
+// Not env_file, which sudo-rs lacks. Each is kept only with this value, or a caller who may run one
+// program as root could choose its PAGER or its roots.
 std::string AsSudoers(const Variables& variables) {
   std::string text;
-  for (const auto& [name, value] : variables)
-    text += StrCat("Defaults env_keep += \"", name, "\"\n");
+  for (const auto& [name, value] : variables) {
+    if (IsMadeOf(ToLower(value), "abcdefghijklmnopqrstuvwxyz0123456789_-./:@+=,"))
+      text += StrCat("Defaults env_keep += \"", name, '=', value, "\"\n");
+  }
   return text;
 }
 

@@ -12,7 +12,7 @@
 
 #include "base/files.h"
 #include "guest/key_store.h"
-#include "guest/users.h"
+#include "guest/path_control.h"
 #include "wire/trust_paths.h"
 
 namespace space::guest {
@@ -22,7 +22,6 @@ struct Start {
   std::string process;  // Its folder in /proc.
   std::string name;
   std::string prefix;  // The folder above the program's.
-  int program = -1;
 };
 
 using Edit = std::function<std::optional<std::string>(std::string_view)>;
@@ -65,6 +64,7 @@ Result<> Put(const std::string& path, std::string_view content, const struct sta
 }
 
 Result<> Amend(const std::string& link, const Edit& edit) {
+  const ActAs acting(ControllerOf(link));
   TRY_ASSIGN(const std::string path, RealPath(link));
   struct stat status{};
   TRY_ASSIGN(const std::string before, ReadRegular(path, &status));
@@ -85,20 +85,8 @@ Result<User> Starter(const Start& start) {
                       ReadRegular("/etc/passwd").value_or(""), "");
 }
 
-// Whose rights change an installation: its owner's, unless root is starting it. So a user cannot
-// have another's files changed by placing links beside a program of their own.
-Result<User> Maintainer(const Start& start) {
-  TRY_ASSIGN(const User starter, Starter(start));
-  if (starter.uid == 0) return starter;
-  struct stat status{};
-  TRY(CheckSystem(fstat(start.program, &status), "examining ", start.name));
-  return User{.uid = status.st_uid, .gid = status.st_gid};
-}
-
 Result<> PrepareJava(const Start& start) {
   TRY_ASSIGN(const std::string root, ReadRegular(wire::kRootDer));
-  TRY_ASSIGN(const User maintainer, Maintainer(start));
-  const ActAs acting(maintainer);
   for (const char* folder : {"/lib/security/", "/jre/lib/security/"}) {
     for (const char* name : {"cacerts", "jssecacerts"}) {
       std::ignore = Amend(StrCat(start.prefix, folder, name),
@@ -110,8 +98,6 @@ Result<> PrepareJava(const Start& start) {
 
 Result<> PrepareConda(const Start& start) {
   TRY_ASSIGN(const std::string root, ReadRegular(wire::kRootPem));
-  TRY_ASSIGN(const User maintainer, Maintainer(start));
-  const ActAs acting(maintainer);
   return Amend(start.prefix + "/ssl/cacert.pem", [&](std::string_view bundle) {
     const bool lacks = bundle.find("-----BEGIN CERTIFICATE-----") != std::string_view::npos &&
                        bundle.find(root) == std::string_view::npos;
@@ -125,12 +111,11 @@ Result<> PreparePython(const Start& start) {
   if (!Exists(wire::kPythonHooks)) return Ok();
   std::string archive = start.name;
   std::erase(archive, '.');
-  TRY_ASSIGN(const User maintainer, Maintainer(start));
-  const ActAs acting(maintainer);
   for (const char* folder : {"/lib/", "/lib64/"}) {
-    if (Exists(StrCat(start.prefix, folder, start.name, "/os.py")))
-      std::ignore =
-          symlink(wire::kPythonHooks, StrCat(start.prefix, folder, archive, ".zip").c_str());
+    if (!Exists(StrCat(start.prefix, folder, start.name, "/os.py"))) continue;
+    const std::string link = StrCat(start.prefix, folder, archive, ".zip");
+    const ActAs acting(ControllerOf(link));
+    std::ignore = symlink(wire::kPythonHooks, link.c_str());
   }
   return Ok();
 }
@@ -148,6 +133,8 @@ Result<> PrepareChromium(const Start& start) {
   const ActAs acting(user);
   for (const std::string& home : homes) {
     const std::string folder = JoinPath(home, ".pki/nssdb");
+    // Under sudo, HOME is still the caller's, whose own browser could not use root's files.
+    if (user.uid == 0 && ControllerOf(folder).uid != 0) continue;
     // Newer versions keep theirs in the second place, and would leave it for the first.
     const bool has_own =
         Exists(folder + "/cert9.db") || Exists(JoinPath(home, ".local/share/pki/nssdb/cert9.db"));
@@ -162,7 +149,7 @@ Result<> PrepareChromium(const Start& start) {
 bool Prepare(int program, int pid) {
   const std::string path = ReadLink(DescriptorPath(program));
   if (!path.starts_with('/')) return false;
-  const Start start{StrCat("/proc/", pid), BaseName(path), ParentPath(ParentPath(path)), program};
+  const Start start{StrCat("/proc/", pid), BaseName(path), ParentPath(ParentPath(path))};
   const bool java = start.name == "java";
   const bool python = start.name.starts_with("python3.");
   const bool chromium = start.name == "chrome" || start.name == "chromium" ||

@@ -63,7 +63,7 @@ json::object EditToJson(const Edit& edit) {
 Result<Document> Edited(Document document, const Edit& edit) {
   Lists& lists = document.egress;
   for (const Destination& to : edit.destinations) {
-    std::erase(edit.allow ? lists.deny : lists.allow, to);
+    if (!edit.is_answer) std::erase(edit.allow ? lists.deny : lists.allow, to);
     TRY(AddOnce(edit.allow ? lists.allow : lists.deny, to, kMaxDestinations, "such rules"));
   }
   for (const std::string& name : edit.profiles)

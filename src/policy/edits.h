@@ -9,6 +9,7 @@ struct Edit {
   bool allow = false;
   std::vector<Destination> destinations;
   std::vector<std::string> profiles;  // Only to allow.
+  bool is_answer = false;  // To a question, which must not undo a deny rule that came after it.
 };
 
 // Reports any problem through `fields`.

@@ -32,11 +32,12 @@ constexpr std::array kRows = std::to_array<Row>({
      "codeload.github.com raw.githubusercontent.com objects.githubusercontent.com "
      "release-assets.githubusercontent.com media.githubusercontent.com "
      "github-cloud.githubusercontent.com",
-     "", "github.com api.github.com lfs.github.com"},
+     "",
+     "github.com api.github.com uploads.github.com lfs.github.com github-cloud.s3.amazonaws.com"},
     {"gitlab", "GitLab.com over HTTPS, pushes and the API included", "", "", "gitlab.com"},
     {"bitbucket", "Bitbucket over HTTPS, pushes and the API included", "", "",
      "bitbucket.org api.bitbucket.org"},
-    {"go", "Go modules and toolchains",
+    {"go", "Go modules and toolchains. The proxy passes any module's path on to its host",
      "proxy.golang.org sum.golang.org storage.googleapis.com/proxy-golang-org-prod vuln.go.dev "
      "go.dev/dl dl.google.com/go"},
     {"gradle", "Gradle, its plugins, Maven Central and Google's Maven repository",

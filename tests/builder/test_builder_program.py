@@ -137,10 +137,14 @@ def test_a_lent_root_is_taken_back_and_a_steps_own_stays(tmp_path, monkeypatch):
     (tmp_path / "etc/ssl/cert.pem").symlink_to("certs/ca-certificates.crt")
     bundle.write_bytes(b"public\n")
     trust.lend(b"root\n")
-    assert bundle.read_bytes() == b"public\n\nroot\n"
+    assert bundle.read_bytes() == b"public\n\n\nroot\n"
     bundle.write_bytes(bundle.read_bytes() + b"own\n")
     trust.take_back(b"root\n")
     assert bundle.read_bytes() == b"public\nown\n"
+    bundle.write_bytes(installed := b"public\nroot\nown\n")
+    trust.lend(b"root\n")
+    trust.take_back(b"root\n")
+    assert bundle.read_bytes() == installed
 
 
 def test_an_image_for_another_platform_is_refused():

@@ -77,6 +77,16 @@ def test_records_of_an_allowed_name_are_answered(guest, internet):
     assert guest.get("mx.other.test").status == 403
 
 
+@pytest.mark.parametrize("target", ["db.corp.internal", "forbidden.test"])
+def test_an_alias_does_not_lead_to_a_denied_or_internal_names_records(guest, internet, target):
+    guest.allow(deny=["forbidden.test"], default="allow")
+    for name, alias in (("allowed.test", target), ("other.test", "alias.test")):
+        internet.zone[name] = alias
+        internet.zone[alias] = Records({TXT: [text("a=b")]})
+    assert not ask(guest, "allowed.test", "TXT").answer
+    assert records(guest, "other.test", "TXT") == ['"a=b"']
+
+
 def test_a_large_answer_needs_tcp_and_a_huge_one_fails(guest, internet):
     guest.allow("allowed.test", "other.test")
     for name, count in (("allowed.test", 10), ("other.test", 100)):

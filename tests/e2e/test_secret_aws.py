@@ -79,7 +79,7 @@ def signed(key, service, target="/", method="GET", headers=None, body=b"", host=
     """The arguments of `ask` for a request that botocore has signed."""
     request = AWSRequest(method, f"https://{host}{target}", headers, body)
     (S3SigV4Auth if service == "s3" else SigV4Auth)(key, service, S3.REGION).add_auth(request)
-    return target, method, dict(request.headers), body
+    return target, method, {a.lower(): b for a, b in request.headers.items()}, body
 
 
 def is_signed_by(key, received):
@@ -124,7 +124,7 @@ def test_an_upload_in_signed_chunks_is_signed_again(guest, aws, s3, protocol, tr
     chunks = [data[:16384], data[16384:32768], data[32768:], b""]
     body = b"".join(b"%x;chunk-signature=%s\r\n%s\r\n" % (len(c), b"0" * 64, c) for c in chunks)
     target, method, headers, _ = signed(key, "s3", f"/{S3.BUCKET}/chunks", "PUT")
-    headers["X-Amz-Content-SHA256"] = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD" + "-TRAILER" * trailer
+    headers["x-amz-content-sha256"] = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD" + "-TRAILER" * trailer
     headers |= {"content-encoding": "aws-chunked", "x-amz-decoded-content-length": str(len(data))}
     if trailer:
         headers["x-amz-trailer"] = "x-amz-checksum-crc32"

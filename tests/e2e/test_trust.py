@@ -36,11 +36,23 @@ def test_variables_and_placeholders_survive(holder, way):
     assert seen.split() == [holder.placeholder, BUNDLE, BUNDLE]
 
 
-def test_a_users_own_value_survives_too(holder):
+def test_a_users_own_value_is_not_overwritten_but_does_not_pass_sudo(holder):
     own = "printenv SSL_CERT_FILE"
-    script = f"export SSL_CERT_FILE=/own; sudo {own}; sudo su user -c '{own}'; sh -lc '{own}'"
-    assert holder.box.out(script).split() == ["/own"] * 3
+    script = f"export SSL_CERT_FILE=/own; su user -c '{own}'; sh -lc '{own}'"
+    assert holder.box.out(script, user="root").split() == ["/own"] * 2
+    assert b"/own" not in holder.box.run(f"SSL_CERT_FILE=/own sudo {own}").stdout
     assert holder.box.run("sudo visudo -c").exit["exit_code"] == 0
+
+
+def test_a_user_cannot_have_the_agent_change_roots_files(holder):
+    folders = "/tmp/e/bin /tmp/e/conda-meta /tmp/e/ssl"
+    holder.box.out(f"mkdir -p {folders}; ln -s /etc/roots.pem /tmp/e/ssl/cacert.pem")
+    count = "/tmp/e/bin/true; grep -c BEGIN /tmp/e/ssl/cacert.pem"
+    start = "echo '-----BEGIN CERTIFICATE-----' >"
+    holder.box.out(f"cp /bin/true /tmp/e/bin; {start} /etc/roots.pem", user="root")
+    assert holder.box.out(count, user="root") == "1"
+    holder.box.out(f"rm /tmp/e/ssl/cacert.pem; {start} /tmp/e/ssl/cacert.pem")
+    assert holder.box.out(f"{count}; rm -r /tmp/e /etc/roots.pem", user="root") == "2"
 
 
 def test_certifi_and_a_secret_work_under_sudo(holder, internet):

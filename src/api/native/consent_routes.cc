@@ -111,7 +111,8 @@ Async<Reply> AnswerQuestion(Call* call) {
       Trim(StrCat(sandbox.id.str(), ' ', answer, ' ', policy::HostOf(attempt), ':', attempt.port,
                   ' ', attempt.method, ' ', attempt.path));
   if (answer == "allow") {
-    CO_TRY(co_await EditPolicy(call, {true, {policy::RuleFor(attempt)}}));
+    CO_TRY(co_await EditPolicy(
+        call, {.allow = true, .destinations = {policy::RuleFor(attempt)}, .is_answer = true}));
   } else {
     CO_TRY(call->exchange->CheckNotCut());
     CO_TRY(co_await questions.Answer(*found, answer == "once"));

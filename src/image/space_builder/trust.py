@@ -29,6 +29,7 @@ IMAGES_BUNDLES = (
     "etc/ssl/ca-bundle.pem",
     "etc/ssl/cert.pem",
 )
+LOAN_MARK = b"\n\n"  # No tool puts a blank line before a root that the image installs itself.
 MAX_BUNDLE_BYTES = 16 * 1024 * 1024
 SETTINGS = {
     "apt.conf": f'Acquire::https::CAInfo "{BUNDLE}";\n',
@@ -108,11 +109,11 @@ def edit_bundles(edit: Callable[[bytes], bytes]) -> None:
 
 
 def lend(root: bytes) -> None:
-    edit_bundles(lambda bundle: bundle if root in bundle else bundle + b"\n" + root)
+    edit_bundles(lambda bundle: bundle if root in bundle else bundle + LOAN_MARK + root)
 
 
 def take_back(root: bytes) -> None:
-    edit_bundles(lambda bundle: bundle.replace(b"\n" + root, b""))
+    edit_bundles(lambda bundle: bundle.replace(LOAN_MARK + root, b""))
 
 
 def main(arguments: list[str]) -> None:
