@@ -69,10 +69,11 @@ Async<> DiskLoader::Load(runtime::SnapshotRef from) {
     const bool damaged = loaded.error().Is(reason::kSnapshotDamaged);
     Result<runtime::SnapshotRef> source = from;
     if (from.manifest.empty() || damaged) source = co_await find_latest_();
-    // Otherwise its chunks were only collected, after a later save.
-    if (damaged &&
-        (source ? source->manifest == from.manifest : source.error().kind == ErrorKind::kNotFound))
-      break;
+    if (damaged && !source && source.error().kind == ErrorKind::kNotFound) break;
+    // If there is a later snapshot, the chunks of this one may only have been collected.
+    if (damaged && source && source->manifest == from.manifest) {
+      if (!co_await HasOverwrittenDamage()) break;
+    }
     const size_t loaded_before = loaded_pieces_;
     loaded = source ? co_await LoadFrom(from = *source) : source.error();
     if (loaded) break;
@@ -89,8 +90,19 @@ Async<> DiskLoader::Load(runtime::SnapshotRef from) {
   co_return loaded;
 }
 
+// A pass knows only what was absent when it began. Call this after a flush.
+Task<bool> DiskLoader::HasOverwrittenDamage() {
+  if (failed_pages_.empty()) co_return false;
+  co_return co_await jails_->threads().Run([&] {
+    const Result<Ranges> absent = vmm::ReadAbsentPages(server_->vmm());
+    return absent &&
+           BytesOf(Union(*absent, failed_pages_)) == BytesOf(*absent) + BytesOf(failed_pages_);
+  });
+}
+
 Async<> DiskLoader::LoadFrom(runtime::SnapshotRef from) {
   ThreadPool& threads = jails_->threads();
+  failed_pages_.clear();
   CO_TRY_ASSIGN(Ranges absent,
                 co_await threads.Run([&] { return vmm::ReadAbsentPages(server_->vmm()); }));
   CO_TRY_ASSIGN(auto pieces, co_await snapshots_->PiecesOfDisk(from, std::move(absent)));
@@ -175,7 +187,11 @@ Task<> DiskLoader::LoadPiece(Pass* pass, size_t index, bool wanted, Semaphore::P
     if (pass->waited_for.erase(index) > 0 && pass->waited_for.empty() && !pass->failure)
       held_until_ = After(0ms);
   }
-  if (!supplied && !pass->failure) pass->failure = supplied.error();
+  if (!supplied && !pass->failure) {
+    pass->failure = supplied.error();
+    for (const Extent& each : pass->pieces[index].extents)
+      Append(&failed_pages_, each.offset, each.length);
+  }
   if (wanted || pass->is_over()) changed_.NotifyAll();
 }
 
@@ -207,13 +223,28 @@ void DiskLoader::StopLoadingAhead() {
   changed_.NotifyAll();
 }
 
-Async<> CompleteDisk(SnapshotIo* snapshots, const jail::Jail* ended, runtime::SnapshotRef latest) {
+Async<> CompleteDisk(SnapshotIo* snapshots, const jail::Jail* ended, runtime::SnapshotRef latest,
+                     std::function<Async<>(uint64_t)> accept_loss) {
   if (!vmm::HasAbsentPages(*ended)) co_return Ok();
   CO_TRY_ASSIGN(Ranges absent,
                 co_await ended->threads().Run([&] { return vmm::ReadAbsentPages(*ended); }));
   CO_TRY_ASSIGN(const Fd read_only, vmm::OpenDisk(*ended));
   CO_TRY_ASSIGN(const Fd disk, vmm::Reopen(read_only, O_WRONLY));
-  CO_TRY(co_await snapshots->ReadPartOfDisk(std::move(latest), std::move(absent), disk.get()));
+  // A missing manifest is never accepted as a loss: the whole store may just not be mounted.
+  CO_TRY_ASSIGN(auto pieces, co_await snapshots->PiecesOfDisk(latest, std::move(absent)));
+  const Result<uint64_t> lost = co_await snapshots->ReadPartOfDisk(
+      std::move(latest), std::move(pieces), disk.get(), accept_loss != nullptr);
+  if (!lost) {
+    Error error = lost.error();
+    if (error.Is(reason::kSnapshotDamaged)) {
+      error.message +=
+          ". To give up only the damaged data and keep the other files, restart the "
+          "sandbox with discard_damaged (`space restart --discard-damaged`)";
+    }
+    co_return error;
+  }
+  // The zeros do not count until the list of absent pages is gone.
+  if (*lost > 0) CO_TRY(co_await accept_loss(*lost));
   co_return co_await ended->threads().Run([&]() -> Result<> {
     TRY(vmm::PersistDisk(*ended));
     return vmm::ForgetAbsentPages(*ended);

@@ -23,7 +23,8 @@ class DiskLoader {
         find_latest_(std::move(find_latest)) {}
 
   // Runs until the disk is whole or the VM has ended, and retries whatever may pass, such as an
-  // outage of the store. If the snapshot is damaged, it ends the VM. `from` may be empty.
+  // outage of the store. If a page that is still absent is damaged, it ends the VM. `from` may be
+  // empty.
   static Task<> Run(std::shared_ptr<DiskLoader> loader, runtime::SnapshotRef from);
 
   // Returns once the disk is whole, or at the next failure.
@@ -44,6 +45,7 @@ class DiskLoader {
   Task<> LoadAhead(Pass* pass);
   Task<> LoadPiece(Pass* pass, size_t index, bool wanted, Semaphore::Permit place);
   Async<> Finish();
+  Task<bool> HasOverwrittenDamage();
 
   jail::Jails* jails_;
   SnapshotIo* snapshots_;
@@ -55,11 +57,13 @@ class DiskLoader {
   Deadline held_until_ = kNever;  // kNever also while no pass hears what the VM waits for.
   size_t loaded_pieces_ = 0;      // By all passes.
   std::optional<Error> failure_;  // The latest, if one has come since AwaitWhole was called.
+  Ranges failed_pages_;           // Of the piece that ended the last pass, if one did.
   Condition changed_;
 };
 
 // Writes the absent pages, if any, into the disk of a VM that has ended. `latest` is that VM's last
-// snapshot.
-Async<> CompleteDisk(SnapshotIo* snapshots, const jail::Jail* ended, runtime::SnapshotRef latest);
+// snapshot. For `accept_loss`, see runtime::Booting.
+Async<> CompleteDisk(SnapshotIo* snapshots, const jail::Jail* ended, runtime::SnapshotRef latest,
+                     std::function<Async<>(uint64_t)> accept_loss = nullptr);
 
 }  // namespace space::host

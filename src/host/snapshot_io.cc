@@ -141,9 +141,14 @@ Async<Pages> SnapshotIo::ReadPiece(runtime::SnapshotRef ref, const snapshot::Pie
   });
 }
 
-Async<> SnapshotIo::ReadPartOfDisk(runtime::SnapshotRef ref, Ranges only, int file) {
-  CO_TRY_ASSIGN(const auto pieces, co_await PiecesOfDisk(ref, std::move(only)));
-  co_return co_await readers_.Run([&] { return ReadPieces(BlobsOf(ref), pieces, {file}); });
+Async<uint64_t> SnapshotIo::ReadPartOfDisk(runtime::SnapshotRef ref,
+                                           std::vector<snapshot::Piece> pieces, int file,
+                                           bool or_zeros) {
+  co_return co_await readers_.Run([&]() -> Result<uint64_t> {
+    if (or_zeros) return ReadPiecesOrZeros(BlobsOf(ref), pieces, {file});
+    TRY(ReadPieces(BlobsOf(ref), pieces, {file}));
+    return uint64_t{0};
+  });
 }
 
 Async<> SnapshotIo::ReadDisk(runtime::SnapshotRef ref, int file) {

@@ -44,7 +44,9 @@ class SnapshotIo final : public runtime::Snapshots {
   Async<Pages> ReadPiece(runtime::SnapshotRef ref, const snapshot::Piece* piece, bool background);
   // Hold this during a ReadPiece in the `background`, which then starts at once.
   Task<Semaphore::Permit> TakeBackgroundTurn() { return ahead_turns_.Acquire(kNever); }
-  Async<> ReadPartOfDisk(runtime::SnapshotRef ref, Ranges only, int file);
+  // Returns how many bytes were damaged and written as zeros, which is none without `or_zeros`.
+  Async<uint64_t> ReadPartOfDisk(runtime::SnapshotRef ref, std::vector<snapshot::Piece> pieces,
+                                 int file, bool or_zeros);
 
   // Fails with kMemoryIncompatible if this host cannot load the memory. With `shared`, its pages
   // are read now. Otherwise they go straight into the VM, if its VMM allows that. While the result

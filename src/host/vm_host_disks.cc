@@ -65,7 +65,7 @@ Async<vmm::Snapshot> VmHost::BootIn(std::shared_ptr<jail::Jail> jail, const runt
   } else {
     const std::shared_ptr<jail::Jail> ended = jails_->Of(from->disk);
     CO_TRY(co_await ended->End());
-    CO_TRY(co_await CompleteDisk(&snapshot_io_, ended.get(), from->snapshot));
+    CO_TRY(co_await CompleteDisk(&snapshot_io_, ended.get(), from->snapshot, from->accept_loss));
     CO_TRY(vmm::ShareDisk(*ended, *jail));
   }
   const Result<VmPtr> vm = co_await vmm_->Boot(snapshot.image.get(), from->shape,

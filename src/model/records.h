@@ -139,7 +139,7 @@ struct Recovery {
   std::string message;  // Empty if that never happened.
   Loss reason = Loss::kHostRestarted;
   Timestamp time;
-  bool files_lost = false;  // It went back to older files, too.
+  bool files_lost = false;  // It went back to older files, or lost a part of its disk, too.
 };
 
 struct Sandbox {
@@ -266,6 +266,7 @@ struct OperationArguments {
   Metadata metadata;
   Duration lifetime = 0ms;  // Of the run that a wake begins, or of a fork's children.
   bool as_template = false;
+  bool discard_damaged = false;  // For a restart. See runtime::Booting::accept_loss.
 };
 
 struct Operation {

@@ -55,6 +55,9 @@ struct Booting {
   bool rescue = false;
   // Gets the end of the console, if it was the guest that failed.
   std::optional<std::string>* console = nullptr;
+  // If set, the pages that `disk` has yet to load from damaged chunks become zeros. This is first
+  // called with their size in bytes, and nothing is lost unless it succeeds.
+  std::function<Async<>(uint64_t)> accept_loss;
 };
 
 struct Saving {

@@ -72,6 +72,7 @@ class Operations {
   Async<runtime::Launch> PrepareLaunch(const Sandbox* sandbox);
   // Boots a stopped sandbox's own disk. Otherwise, and for a rollback, it boots the snapshot's.
   Async<VmId> Boot(EntryPtr entry, JobPtr job, runtime::SnapshotRef from, runtime::Launch launch);
+  Async<> AcceptLoss(EntryPtr entry, uint64_t bytes);
   Task<std::optional<std::set<std::string>>> ListCommands(const Sandbox* sandbox);
   void NoteVm(const VmId& vm, Sandbox* sandbox) const;
 

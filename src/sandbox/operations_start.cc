@@ -27,15 +27,25 @@ Async<runtime::Launch> Operations::PrepareLaunch(const Sandbox* sandbox) {
   co_return launch;
 }
 
+// The notice is flushed before the data is given up, so that no crash can hide the loss.
+Async<> Operations::AcceptLoss(EntryPtr entry, uint64_t bytes) {
+  const auto note = [&](Sandbox& next) { NoteDiscarded(bytes, &next); };
+  CO_TRY(co_await registry_->CommitWithRetry(entry, {.edit = note}));
+  co_await registry_->Persist();
+  LogWarning("discarding ", bytes, " damaged bytes of the disk of ", entry->sandbox.id.str());
+  co_return Ok();
+}
+
 Async<VmId> Operations::Boot(EntryPtr entry, JobPtr job, runtime::SnapshotRef from,
                              runtime::Launch launch) {
   const Sandbox& sandbox = entry->sandbox;
   const bool own_disk = sandbox.state == kStopped && job->kind() != OperationKind::kRollback;
   std::optional<std::string> console;
-  const Result<VmId> vm =
-      co_await runtime_->Boot({sandbox.base, sandbox.spec.shape, own_disk ? sandbox.vm : VmId(),
-                               std::move(from), job->rescues, &console},
-                              std::move(launch));
+  runtime::Booting booting{sandbox.base,    sandbox.spec.shape, own_disk ? sandbox.vm : VmId(),
+                           std::move(from), job->rescues,       &console};
+  if (job->operation.arguments.discard_damaged)
+    booting.accept_loss = std::bind_front(&Operations::AcceptLoss, this, entry);
+  const Result<VmId> vm = co_await runtime_->Boot(std::move(booting), std::move(launch));
   if (vm || !own_disk || !console) co_return vm;
   if (job->rescues) {
     co_return vm.error().In(

@@ -32,18 +32,33 @@ Async<bool> Salvage::KeepDisk(store::DiskOwner owner) {
     co_return sandbox->owner == registry_->owner();
   CO_TRY_ASSIGN(const std::optional<store::LostDisk> lost, co_await table_.Find(owner.vm));
   if (sandbox && lost && runtime_->HasDisk(owner.vm)) {
+    if (damaged_.contains(owner.vm) && !Passed(damaged_.at(owner.vm))) co_return false;
     CO_TRY_ASSIGN(runtime::SnapshotRef into, co_await keys_->Unlock(owner.org, lost->manifest));
-    CO_TRY_ASSIGN(
-        const runtime::Saved saved,
-        co_await runtime_->SaveDisk(owner.vm, std::move(into),
-                                    {.shape = sandbox->spec.shape, .base = sandbox->base}));
+    const Result<runtime::Saved> saved = co_await runtime_->SaveDisk(
+        owner.vm, std::move(into), {.shape = sandbox->spec.shape, .base = sandbox->base});
+    if (!saved && !saved.error().Is(reason::kSnapshotDamaged)) co_return saved.error();
+    if (!saved) {
+      NoteDamage(owner, saved.error());
+      co_return false;
+    }
     const std::string name = SalvageName(lost->lost_at);
     CO_TRY(co_await table_.Replace(owner.vm, {SnapshotId::New(), owner.org, owner.sandbox, name,
-                                              false, saved.manifest, saved.stored_bytes, Now()}));
+                                              false, saved->manifest, saved->stored_bytes, Now()}));
     LogWarning("the newer disk of ", owner.sandbox.str(), " is now its checkpoint ", name);
   }
   co_await runtime_->Destroy(owner.vm, "");
+  damaged_.erase(owner.vm);
   co_return true;
+}
+
+// Only an operator can restore the chunk, and each try may read most of the snapshot.
+void Salvage::NoteDamage(const store::DiskOwner& owner, const Error& damage) {
+  if (!damaged_.insert_or_assign(owner.vm, After(1h)).second) return;
+  // The rest of the message is advice for a sandbox's own disk.
+  const std::string cause = damage.message.substr(0, damage.message.find(';'));
+  LogWarning("the newer disk of ", owner.sandbox.str(), " cannot be stored, as ", cause,
+             "; restore it from a backup. The disk stays in state/vms/", owner.vm.str(),
+             " and is tried every hour, until the sandbox is deleted");
 }
 
 Async<> Salvage::KeepVolumes() {

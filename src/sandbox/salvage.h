@@ -25,8 +25,10 @@ class Salvage {
   Task<> Run();
 
  private:
-  // False if the sandbox has not been recovered elsewhere yet, so the caller must try again.
+  // False if the caller must try again: the sandbox has not been recovered elsewhere yet, or the
+  // disk needs a chunk that is damaged.
   Async<bool> KeepDisk(store::DiskOwner owner);
+  void NoteDamage(const store::DiskOwner& owner, const Error& damage);
   Async<> KeepVolumes();
   Async<> KeepVolume(runtime::OrphanedCopy orphan, Volume old);
 
@@ -36,6 +38,7 @@ class Salvage {
   runtime::Runtime* runtime_;
   keys::DataKeys* keys_;
   std::vector<store::DiskOwner> disks_;
+  std::map<VmId, Deadline> damaged_;  // When to try each such disk again.
 };
 
 }  // namespace space::sandbox

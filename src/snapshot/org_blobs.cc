@@ -14,7 +14,9 @@ Result<T> Read(const OrgBlobs& blobs, BlobId id, size_t limit,
     return blobs.Damaged(id, "it is missing");
   Result<T> opened = bytes ? open(blobs.key, id, *bytes) : bytes.error();
   if (opened) return opened;
-  if (opened.error().kind == ErrorKind::kConflict) return blobs.Damaged(id, opened.error().message);
+  // A failure of the store, of whatever kind, says nothing about the blob.
+  if (bytes && opened.error().kind == ErrorKind::kConflict)
+    return blobs.Damaged(id, opened.error().message);
   return opened.error().In(StrCat("the chunk ", id.Under(blobs.folder)));
 }
 

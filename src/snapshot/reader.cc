@@ -1,8 +1,20 @@
 #include "snapshot/reader.h"
 
+#include <atomic>
+
+#include "base/reasons.h"
 #include "snapshot/parallel.h"
 
 namespace space::snapshot {
+namespace {
+
+Result<> WritePiece(const Piece& piece, std::string_view body, const Destination& to) {
+  for (const Extent& each : piece.extents)
+    TRY(to.Write(body.substr(each.at, each.length), each.offset));
+  return Ok();
+}
+
+}  // namespace
 
 Result<Blob> ReadChunk(const OrgBlobs& blobs, Chunk chunk) {
   TRY_ASSIGN(Blob blob, blobs.Get(chunk.id));
@@ -38,10 +50,23 @@ Result<> ReadPieces(const OrgBlobs& blobs, const std::vector<Piece>& pieces,
                     const Destination& to) {
   return InParallel(pieces.size(), ThreadsForOneSnapshot(), [&](size_t index) -> Result<> {
     TRY_ASSIGN(const Blob chunk, ReadChunk(blobs, pieces[index].chunk));
-    for (const Extent& each : pieces[index].extents)
-      TRY(to.Write(std::string_view(chunk.body).substr(each.at, each.length), each.offset));
-    return Ok();
+    return WritePiece(pieces[index], chunk.body, to);
   });
+}
+
+Result<uint64_t> ReadPiecesOrZeros(const OrgBlobs& blobs, const std::vector<Piece>& pieces,
+                                   const Destination& to) {
+  std::atomic<uint64_t> lost = 0;
+  const auto read = [&](size_t index) -> Result<> {
+    const Piece& piece = pieces[index];
+    const Result<Blob> chunk = ReadChunk(blobs, piece.chunk);
+    if (chunk) return WritePiece(piece, chunk->body, to);
+    if (!chunk.error().Is(reason::kSnapshotDamaged)) return chunk.error();
+    lost += BytesOf(piece.extents);
+    return WritePiece(piece, std::string(piece.chunk.pages * kPageBytes, '\0'), to);
+  };
+  TRY(InParallel(pieces.size(), ThreadsForOneSnapshot(), read));
+  return lost.load();
 }
 
 Ranges StoredPages(const PageMap& map) {

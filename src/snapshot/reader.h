@@ -19,6 +19,10 @@ inline constexpr uint64_t kMostPieceBytes = 4 * kMiB;
 std::vector<Piece> FindPieces(const Manifest& manifest, const PageMap& map, const Ranges& only);
 // Writes each extent to its offset.
 Result<> ReadPieces(const OrgBlobs& blobs, const std::vector<Piece>& pieces, const Destination& to);
+// The same, but it writes zeros for the pieces whose chunks are damaged or missing, and returns how
+// many bytes those are. It still fails if the store does.
+Result<uint64_t> ReadPiecesOrZeros(const OrgBlobs& blobs, const std::vector<Piece>& pieces,
+                                   const Destination& to);
 // The pages that `map` has in a chunk.
 Ranges StoredPages(const PageMap& map);
 

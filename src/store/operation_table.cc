@@ -20,6 +20,7 @@ json::object DetailsToJson(const Operation& operation) {
           {"metadata", MetadataToJson(arguments.metadata)},
           {"lifetime_ms", arguments.lifetime.count()},
           {"as_template", arguments.as_template},
+          {"discard_damaged", arguments.discard_damaged},
           {"error_code", operation.error_code},
           {"reached", kSandboxStates(operation.reached)},
           {"children", std::move(children)}};
@@ -36,7 +37,8 @@ Result<> ReadOperationDetails(const json::object& details, Operation* operation)
                           IntAt(details, "count"),
                           MetadataFromJson(ObjectAt(details, "metadata")),
                           Duration(IntAt(details, "lifetime_ms")),
-                          BoolAt(details, "as_template")};
+                          BoolAt(details, "as_template"),
+                          BoolAt(details, "discard_damaged")};
   operation->error_code = StringAt(details, "error_code");
   operation->reached = StateAt(details, "reached");
   for (const json::value& value : ArrayAt(details, "children")) {

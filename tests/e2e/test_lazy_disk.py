@@ -1,6 +1,7 @@
 """A large disk is loaded while its guest runs, through a disk server."""
 
 import os
+import re
 import shutil
 import signal
 import time
@@ -20,6 +21,11 @@ file, sector = os.open("model", os.O_RDWR | os.O_DIRECT), mmap.mmap(-1, 512)
 sector[:] = b"y" * 512
 for n in range({PAGES}):
     os.pwrite(file, sector, (n << 12) + 512)
+"""
+# Only a page that was lost has no tag.
+FIND_LOST_PAGES = f"""
+file = open("model", "rb")
+print(*(n for n in range({PAGES}) if not any(file.read(4096))))
 """
 
 
@@ -151,6 +157,41 @@ def test_a_damaged_chunk_is_never_served_and_can_be_repaired(sleeper):
     flip_a_bit(damaged)
     box.do("restart")
     assert box.out("cat new") == "flushed"
+    sleeper.model.check()
+
+
+def test_a_restart_discards_a_damaged_chunk_only_if_it_is_asked_to(sleeper):
+    server, box, damaged = sleeper.server, sleeper.box, sleeper.chunk
+    flip_a_bit(damaged)
+    with sleeper.slow_store():
+        box.put("new", b"flushed").ok()
+    eventually(lambda: box.recovery)
+    refusal = box.fails("restart", "snapshot_damaged")
+    assert "from a backup" in refusal and "--discard-damaged" in refusal
+    with sleeper.failing_store():
+        box.fails("restart", "operation_failed", discard_damaged=True)
+    assert sleeper.is_loading() and not box.recovery["files_lost"]
+
+    assert server.cli("restart", "--discard-damaged", box.id).returncode == 0
+    read = server.cli("exec", box.id, "--", "cat", "new")
+    assert read.stdout == b"flushed"
+    told = int(re.search(rb"(\d+) bytes were lost", read.stderr)[1])
+    assert (box.recovery["reason"], box.recovery["files_lost"]) == ("disk_failed", True)
+    lost = [int(page) for page in box.python(FIND_LOST_PAGES).split()]
+    assert 0 < len(lost) * 4096 == told <= 4 << 20
+    for page in lost:
+        sleeper.model.tags[page] = 0
+    box.do("suspend")
+    sleeper.model.check()
+
+
+def test_a_damaged_chunk_that_the_guest_has_overwritten_costs_nothing(sleeper):
+    flip_a_bit(sleeper.chunk)
+    with sleeper.slow_store():
+        sleeper.model.write_all()
+        assert sleeper.is_loading()
+    eventually(lambda: sleeper.box.recovery or not sleeper.is_loading())
+    assert sleeper.box.recovery is None
     sleeper.model.check()
 
 

@@ -195,6 +195,8 @@ def test_bad_requests_are_named(box, client):
     for verb, body, field in [
         ("pause", {"force": True}, "force"),
         ("wake", {"boot_from_disk": "yes"}, "boot_from_disk"),
+        ("wake", {"discard_damaged": True}, "discard_damaged"),
+        ("restart", {"discard_damaged": "yes"}, "discard_damaged"),
         ("fork", {"count": 0}, "count"),
         ("fork", {"count": 101}, "count"),
         ("rollback", {}, "snapshot_name"),

@@ -5,6 +5,14 @@
 #include "wire/volume_messages.h"
 
 namespace space::simulation {
+namespace {
+
+Error DiskIsDamaged() {
+  return MakeError(ErrorKind::kConflict, "a chunk of its disk is damaged")
+      .Because(reason::kSnapshotDamaged);
+}
+
+}  // namespace
 
 FakeRuntime::FakeRuntime(const Executor& executor, Machine* machine, Dice* dice)
     : machine_(machine), dice_(dice), storage_(machine, dice), tasks_(executor) {
@@ -118,6 +126,12 @@ Async<VmId> FakeRuntime::Boot(runtime::Booting from, runtime::Launch launch) {
   } else {
     co_await Stop(from.disk, "");
     if (!HasDisk(from.disk)) co_return MakeError(ErrorKind::kNotFound, "its disk is gone");
+    if (const uint64_t lost = At(from.disk).damaged_bytes; lost > 0) {
+      if (!from.accept_loss) co_return DiskIsDamaged();
+      CO_TRY(co_await from.accept_loss(lost));
+      if (!HasDisk(from.disk)) co_return MakeError(ErrorKind::kNotFound, "its disk is gone");
+      At(from.disk).damaged_bytes = 0;
+    }
     vm.disk = At(from.disk).disk;
   }
   vm.memory.files = *vm.disk;
@@ -232,6 +246,7 @@ Async<runtime::Saved> FakeRuntime::SaveDisk(VmId id, runtime::SnapshotRef /*prev
                                             snapshot::Description description) {
   co_await Stop(id, "");
   if (!HasDisk(id)) co_return MakeError(ErrorKind::kNotFound, "its disk is gone");
+  if (At(id).damaged_bytes > 0) co_return DiskIsDamaged();
   co_return co_await storage_.Write({*At(id).disk, std::nullopt, std::move(description)});
 }
 

@@ -188,6 +188,39 @@ TEST_F(LifecycleTest, AWakeThatFailsCostsASandboxWithAVolumeNothing) {
   EXPECT_EQ(Get(id).notice, "");
 }
 
+TEST_F(LifecycleTest, DamageIsDiscardedOnlyOnRequestAndNoCrashHidesThat) {
+  for (Duration delay = 0ms; delay < 100ms; delay += 2ms) {
+    const SandboxId id = Create();
+    world_.machine.vms.at(Get(id).vm).damaged_bytes = 8192;
+    for (const OperationKind kind : {kRestart, kWake, kSuspend})
+      ASSERT_EQ(Do(id, kind).error_code, "snapshot_damaged");
+    ASSERT_FALSE(Get(id).recovery.files_lost);
+    const Operation restart = Must(
+        Await(sandboxes().Submit(org_, RequestId::New(), id, kRestart, {.discard_damaged = true})));
+    Pass(delay);
+    Start();
+    ASSERT_EQ(Ended(restart).state, OperationState::kSucceeded);
+    ASSERT_TRUE(Get(id).recovery.files_lost);
+    ASSERT_THAT(Get(id).notice, testing::HasSubstr("8192 bytes were lost"));
+    Do(id, kDelete);
+  }
+}
+
+TEST_F(LifecycleTest, ALostDiskThatNeedsADamagedChunkIsKeptAndTriedEveryHour) {
+  const SandboxId id = Create();
+  const VmId lost = VmId::New();
+  world_.machine.vms[lost] = {.damaged_bytes = 8192, .ending = runtime::Ending()};
+  Must(Await(world_.database.Transact({store::LostDiskTable::Insert(lost, id, Now())})));
+  Start();
+  Pass(10min);
+  world_.machine.vms.at(lost).damaged_bytes = 0;
+  Pass(40min);
+  EXPECT_TRUE(world_.machine.vms.contains(lost));
+  Pass(20min);
+  EXPECT_FALSE(world_.machine.vms.contains(lost));
+  EXPECT_EQ(Must(Await(store::LostDiskTable(&world_.database).Find(lost))), std::nullopt);
+}
+
 TEST_F(LifecycleTest, ADeleteOnAFullDiskEndsSoonAndStillFlushesVolumesAfterACrash) {
   const SandboxId id = CreateWithVolume();
   MemoryOf(id).mounts.at(0).dirty = {7};

@@ -35,6 +35,7 @@ struct Vm {
   bool expendable = false;
   bool condemned = false;
   bool may_drop_writes = false;  // It has failed to answer, or is a volume's helper.
+  uint64_t damaged_bytes = 0;    // Of its disk, which has yet to load them from damaged chunks.
   std::optional<runtime::Ending> ending;
 };
 

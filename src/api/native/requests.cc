@@ -117,6 +117,7 @@ Result<OperationArguments> ParseOperation(OperationKind kind, const json::object
   OperationArguments arguments;
   if (kind == kWake || kind == kRollback)
     arguments.boot_from_disk = fields.Bool("boot_from_disk").value_or(false);
+  if (kind == kRestart) arguments.discard_damaged = fields.Bool("discard_damaged").value_or(false);
   if (kind == kCheckpoint) arguments.checkpoint = ReadNewCheckpointName(fields);
   if (kind == kRollback) {
     arguments.checkpoint = fields.Text(fields.Need("snapshot_name"), kMaxNameBytes).value_or("");

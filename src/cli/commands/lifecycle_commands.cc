@@ -13,6 +13,10 @@ class ChangeStateCommand final : public ClientCommand {
  public:
   explicit ChangeStateCommand(std::string verb) : verb_(std::move(verb)) {
     if (verb_ == "wake") DeclareBootFromDisk(syntax_, &boot_from_disk_);
+    if (verb_ == "restart") {
+      syntax_.Flag("--discard-damaged", &discard_damaged_,
+                   "Put zeros where the disk cannot load from damaged chunks");
+    }
     if (verb_ == "suspend") {
       syntax_.Flag("--all", &selection_.all, "All those of your organisation",
                    {.excludes = {"SANDBOX"}});
@@ -23,6 +27,7 @@ class ChangeStateCommand final : public ClientCommand {
   Selection& selection_ = Shared(DeclareSelection);
   const Output& output_ = Shared(DeclareOutput);
   bool boot_from_disk_ = false;
+  bool discard_damaged_ = false;
   std::string verb_;
 
   Result<> Prepare() override { return RequireSelection(selection_, verb_); }
@@ -30,6 +35,7 @@ class ChangeStateCommand final : public ClientCommand {
   Async<int> Call(ApiClient* client) override {
     json::object body;
     if (boot_from_disk_) body["boot_from_disk"] = true;
+    if (discard_damaged_) body["discard_damaged"] = true;
     return OperateOnEach(client, selection_, output_, "POST", ':' + verb_, std::move(body));
   }
 };

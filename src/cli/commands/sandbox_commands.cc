@@ -18,11 +18,11 @@ std::string NoteOn(const json::object& sandbox) {
   const json::object& recovery = ObjectAt(sandbox, "recovery");
   std::string reason = StringAt(recovery, "reason");
   std::ranges::replace(reason, '_', ' ');
+  const std::string_view files = reason == "disk failed" ? "some data " : "its newest files ";
   const std::string lost =
-      recovery.empty()
-          ? ""
-          : StrCat("lost its ", BoolAt(recovery, "files_lost") ? "newest files " : "processes ",
-                   term::Age(StringAt(recovery, "time")), " (", reason, ')');
+      recovery.empty() ? ""
+                       : StrCat("lost ", BoolAt(recovery, "files_lost") ? files : "its processes ",
+                                term::Age(StringAt(recovery, "time")), " (", reason, ')');
   const std::string why = StringAt(sandbox, "state_reason");
   return StrCat(why, why.empty() || lost.empty() ? "" : "; ", lost);
 }

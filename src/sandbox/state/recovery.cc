@@ -77,6 +77,14 @@ void NoteLostDisk(Loss reason, std::string_view how, Sandbox* sandbox) {
   NoteRecovery({std::move(message), reason, sandbox->updated_at, true}, sandbox);
 }
 
+void NoteDiscarded(uint64_t bytes, Sandbox* sandbox) {
+  NoteRecovery(
+      {StrCat(Opening("a restart discarded the damaged parts of the disk", *sandbox), bytes,
+              " bytes were lost, and now read as zeros. Some files may be damaged or missing."),
+       Loss::kDiskFailed, sandbox->updated_at, true},
+      sandbox);
+}
+
 std::string EndingHistory::Add(const runtime::Ending& ending, Deadline now) {
   using enum runtime::Ending::Cause;
   static constexpr Duration kMemory = 10min;

@@ -24,6 +24,8 @@ void NoteFrozenAtWork(Sandbox* sandbox);
 void NoteLostProcesses(Loss reason, std::string_view how, Sandbox* sandbox);
 // The sandbox has lost its disk too, and has only its last snapshot, if any.
 void NoteLostDisk(Loss reason, std::string_view how, Sandbox* sandbox);
+// A restart with discard_damaged has put zeros in place of this much of the sandbox's disk.
+void NoteDiscarded(uint64_t bytes, Sandbox* sandbox);
 
 // Such as "auto-20261225T120000Z".
 inline std::string NameWithTime(std::string_view prefix, Timestamp time) {
