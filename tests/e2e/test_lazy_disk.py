@@ -172,10 +172,10 @@ def test_a_restart_discards_a_damaged_chunk_only_if_it_is_asked_to(sleeper):
         box.fails("restart", "operation_failed", discard_damaged=True)
     assert sleeper.is_loading() and not box.recovery["files_lost"]
 
-    assert server.cli("restart", "--discard-damaged", box.id).returncode == 0
-    read = server.cli("exec", box.id, "--", "cat", "new")
-    assert read.stdout == b"flushed"
-    told = int(re.search(rb"(\d+) bytes were lost", read.stderr)[1])
+    restart = server.cli("restart", "--discard-damaged", box.id)
+    assert (restart.returncode, box.out("cat new")) == (0, "flushed")
+    told = int(re.search(rb"(\d+) bytes were lost", restart.stderr)[1])
+    assert "lost some data" in server.cli("ls").stdout.decode()
     assert (box.recovery["reason"], box.recovery["files_lost"]) == ("disk_failed", True)
     lost = [int(page) for page in box.python(FIND_LOST_PAGES).split()]
     assert 0 < len(lost) * 4096 == told <= 4 << 20
