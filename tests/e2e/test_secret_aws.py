@@ -306,7 +306,10 @@ def with_clients(net, running_s3):
         env={"AWS_ENDPOINT_URL": "https://allowed.test", "AWS_DEFAULT_REGION": S3.REGION},
     )
     source = require(TOOLS / "clients-aws", "The AWS clients", "scripts/test --full")
-    names = ["usr/lib/python3", *(f"usr/bin/{each}" for each in ("aws", "rclone", "fusermount3"))]
+    names = [
+        "usr/lib/python3",
+        *(f"usr/bin/{each}" for each in ("aws", "rclone", "fusermount", "fusermount3")),
+    ]
     archive = subprocess.check_output(["tar", "-cC", source, "--exclude=examples", *names])
     box.put("/tmp/clients.tar", archive).ok()
     box.out("tar -xf /tmp/clients.tar -C / --skip-old-files && rm /tmp/clients.tar", user="root")
