@@ -11,7 +11,8 @@
 
 namespace space::dialer {
 
-// Increase this when a message here or in gateway/protocol.h changes, or a struct inside one does.
+// Increase this when a message here or in gateway/common/protocol.h changes, or a struct inside one
+// does.
 inline constexpr uint32_t kProtocolVersion = 5;
 
 // An upgrade can replace space-net under a running server, and it must not then misread a policy.

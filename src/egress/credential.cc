@@ -57,7 +57,9 @@ AwsCredential ReadAws(ObjectReader& fields) {
       .role_arn = ReadLine(fields, "role_arn"),
       .external_id = ReadLine(fields, "external_id"),
       .sts_region = ReadLine(fields, "sts_region", "us-east-1")};
-  if (aws.key.key_id.find_first_of("/, ") != std::string::npos || aws.key.key_id.size() > 128)
+  if (aws.key.key_id.find_first_of("/, ") != std::string::npos || aws.key.key_id.size() > 128 ||
+      (aws.key.secret.size() == 20 &&
+       (aws.key.secret.starts_with("AKIA") || aws.key.secret.starts_with("ASIA"))))
     fields.Reject("access_key_id", "is not a key's id. Is it swapped with secret_access_key?");
   if (fields.Has("services") && aws.services.empty())
     fields.Reject("services", "must not be empty; leave it out instead");
@@ -132,6 +134,13 @@ Credential ReadCredential(policy::SecretKind kind, ObjectReader fields) {
   if (kind == kGoogleServiceAccount) return ReadGoogle(fields);
   if (kind == kGithubApp) return ReadGithub(fields);
   return ReadOauth(fields);
+}
+
+void KeepLimits(const json::object& earlier, json::object* next) {
+  for (const char* name : {"services", "role_arn", "external_id", "sts_region", "sts_url", "scope",
+                           "audience", "subject", "repositories", "permissions"}) {
+    if (earlier.contains(name)) next->emplace(name, earlier.at(name));
+  }
 }
 
 json::object DetailsOf(const json::object& credential) {

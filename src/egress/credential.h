@@ -53,6 +53,9 @@ using Credential = std::variant<AwsCredential, OauthCredential, GoogleCredential
 
 // Reports any problem through `fields`, and never quotes a secret part. `kind` is not kValue.
 Credential ReadCredential(policy::SecretKind kind, ObjectReader fields);
+// Copies the members that limit what `earlier` may do, unless `next` has them, even as null. So
+// rotating a key never widens it.
+void KeepLimits(const json::object& earlier, json::object* next);
 // The members that may be shown.
 json::object DetailsOf(const json::object& credential);
 

@@ -7,7 +7,7 @@
 
 #include "egress/dialer_keeper.h"
 #include "egress/trust.h"
-#include "gateway/protocol.h"
+#include "gateway/common/protocol.h"
 
 namespace space::egress {
 

@@ -5,7 +5,7 @@
 
 #include "egress/credential.h"
 #include "egress/http_client.h"
-#include "gateway/protocol.h"
+#include "gateway/common/protocol.h"
 
 namespace space::egress {
 

@@ -80,7 +80,7 @@ Result<OpenedSecret> Secrets::OpenCredential(Secret secret) const {
 
 // For a secret whose credential has been given again. That is how a user ends a login.
 bool Secrets::KeepsTokens(const Secret& earlier, const Secret& next) const {
-  if (earlier.kind != policy::SecretKind::kOauth || next.kind != earlier.kind) return false;
+  if (earlier.kind != policy::SecretKind::kOauth) return false;
   const Result<OpenedSecret> before = OpenCredential(earlier);
   const Result<OpenedSecret> after = OpenCredential(next);
   return before && after && after->login_placeholder.empty() &&
@@ -134,13 +134,21 @@ Async<Secret> Secrets::TryToPut(OrgId org, std::string name, SecretChange change
     }
   } else {
     secret.reference = change.reference.value_or(SecretReference());
-    // The headers that an AWS key is stored with are not its owner's choice.
-    if (std::exchange(secret.kind, change.kind) == policy::SecretKind::kAws &&
-        secret.kind != policy::SecretKind::kAws)
-      secret.scope.headers.clear();
-    secret.details = secret.kind == policy::SecretKind::kValue
-                         ? json::object()
-                         : DetailsOf(ParseJsonObject(*change.value).value_or(json::object()));
+    // Sandboxes would otherwise send a whole key file as if it were a value.
+    if (earlier && earlier->kind != change.kind) {
+      co_return MakeError(ErrorKind::kConflict, "the secret ", name, " is of the kind ",
+                          policy::kSecretKinds(earlier->kind),
+                          "; give that kind again, or remove the secret first");
+    }
+    secret.kind = change.kind;
+    if (secret.kind != policy::SecretKind::kValue) {
+      CO_TRY_ASSIGN(json::object credential, ParseJsonObject(*change.value));
+      if (earlier)
+        KeepLimits(ParseJsonObject(Open(*earlier).value_or("")).value_or(earlier->details),
+                   &credential);
+      secret.details = DetailsOf(credential);
+      change.value = ToJson(std::move(credential));
+    }
   }
   CO_TRY(ChangeScope(change, &secret));
   secret.placeholder_prefix = change.placeholder_prefix.value_or(secret.placeholder_prefix);

@@ -1,6 +1,6 @@
 #include "gateway/client.h"
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 
 namespace space::gateway {
 namespace {

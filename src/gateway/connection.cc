@@ -1,9 +1,9 @@
 #include "gateway/connection.h"
 
+#include "gateway/common/refusal.h"
 #include "gateway/consent.h"
 #include "gateway/exchange.h"
 #include "gateway/http1_leg.h"
-#include "gateway/refusal.h"
 #include "gateway/sniff.h"
 #include "gateway/tunnel.h"
 #include "policy/asking.h"

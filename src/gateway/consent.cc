@@ -1,6 +1,6 @@
 #include "gateway/consent.h"
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "policy/asking.h"
 
 namespace space::gateway {

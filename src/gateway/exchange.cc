@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "gateway/compressed_reply.h"
+#include "gateway/common/refusal.h"
 #include "gateway/consent.h"
 #include "gateway/http1_leg.h"
-#include "gateway/injection.h"
-#include "gateway/refusal.h"
+#include "gateway/secrets/compressed_reply.h"
+#include "gateway/secrets/injection.h"
+#include "gateway/secrets/unswapped.h"
 #include "gateway/tunnel.h"
-#include "gateway/unswapped.h"
 
 namespace space::gateway {
 namespace {
@@ -85,7 +85,8 @@ class Exchange {
 
     if (!gateway_->keyring.empty()) {
       if (client_->line.has_tls() && verdict.by_name)
-        injection_.emplace(gateway_, &request_, &body_, client_->site.host, client_->to.port);
+        injection_.emplace(&gateway_->keyring, &request_, &body_, client_->site.host,
+                           client_->to.port);
       CO_TRY_ASSIGN(const bool answered, co_await PrepareSecrets(&screened));
       if (answered) co_return Ok();
     }
@@ -144,9 +145,11 @@ class Exchange {
   }
 
   Result<> AddSecrets() {
+    std::string& note = flow_.decision.note;
+    if (uses_.empty()) note = NoteOnStrayPlaceholder(request_);
     if (gateway_->keyring.empty() && !injection_) return Ok();
     // The note quotes the request, so it must be made before any secret is in there.
-    std::string& note = flow_.decision.note = FindUnswapped().InHead(request_);
+    if (std::string own = FindUnswapped().InHead(request_); !own.empty()) note = std::move(own);
     if (note.empty()) note = FindUnswapped().InBody(body_.held());
     searches_body_ = body_.held().empty();
     redactor_ = gateway_->keyring.RedactorFor(client_->site.host, uses_);

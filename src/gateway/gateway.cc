@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 
 namespace space::gateway {
 namespace {

@@ -7,14 +7,14 @@
 #include <list>
 
 #include "dialer/protocol.h"
-#include "gateway/budget.h"
 #include "gateway/certificates.h"
-#include "gateway/keyring.h"
-#include "gateway/log.h"
+#include "gateway/common/log.h"
 #include "gateway/name_service.h"
 #include "gateway/questions.h"
 #include "gateway/quota.h"
-#include "gateway/token_desk.h"
+#include "gateway/secrets/budget.h"
+#include "gateway/secrets/keyring.h"
+#include "gateway/secrets/token_desk.h"
 #include "io/link.h"
 
 namespace space::gateway {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "gateway/common/leg.h"
 #include "gateway/http1_parser.h"
-#include "gateway/leg.h"
 #include "gateway/line.h"
 
 namespace space::gateway {

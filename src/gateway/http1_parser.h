@@ -3,7 +3,7 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 
-#include "gateway/head.h"
+#include "gateway/common/head.h"
 
 namespace space::gateway {
 

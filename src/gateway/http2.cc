@@ -2,7 +2,7 @@
 
 #include <nghttp2/nghttp2.h>
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 
 namespace space::gateway {
 namespace {

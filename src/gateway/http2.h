@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "gateway/leg.h"
+#include "gateway/common/leg.h"
 #include "gateway/line.h"
 #include "gateway/quota.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "gateway/common/refusal.h"
 #include "gateway/gateway.h"
-#include "gateway/refusal.h"
 #include "policy/reserved.h"
 
 namespace space::gateway {

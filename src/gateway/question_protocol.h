@@ -1,7 +1,7 @@
 // How the server reads and answers the questions that a gateway holds for a person.
 #pragma once
 
-#include "gateway/protocol.h"
+#include "gateway/common/protocol.h"
 
 namespace space::gateway {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "policy/destination.h"
 
 namespace space::gateway {

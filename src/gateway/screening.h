@@ -1,7 +1,7 @@
 // Checks and rewrites a request, so that the upstream cannot read it differently from the gateway.
 #pragma once
 
-#include "gateway/head.h"
+#include "gateway/common/head.h"
 
 namespace space::gateway {
 

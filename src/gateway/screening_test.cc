@@ -1,8 +1,8 @@
 // From the bytes of an HTTP/1.1 message to what is passed on.
 #include "gateway/screening.h"
 
+#include "gateway/common/refusal.h"
 #include "gateway/http1_parser.h"
-#include "gateway/refusal.h"
 #include "support/property.h"
 #include "support/results.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 
 namespace space::gateway {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <malloc.h>
 
+#include "gateway/common/refusal.h"
 #include "gateway/connection.h"
-#include "gateway/refusal.h"
 #include "io/socket.h"
 
 namespace space::gateway {

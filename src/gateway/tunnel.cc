@@ -1,6 +1,6 @@
 #include "gateway/tunnel.h"
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "gateway/sniff.h"
 
 namespace space::gateway {

@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "gateway/common/refusal.h"
 #include "gateway/packets.h"
-#include "gateway/refusal.h"
 
 namespace space::gateway {
 namespace {

@@ -213,6 +213,21 @@ def test_a_guest_cannot_have_credentials_issued(
     assert guest.tls("allowed.test").ask(*request).status == 200
 
 
+def test_rotating_a_key_neither_widens_it_nor_makes_it_a_value(net, aws):
+    aws(secret_access_key=dummy_value(), services=["s3"])
+    key = {"AccessKey": {"AccessKeyId": KEY_ID, "SecretAccessKey": dummy_value()}}
+
+    def rotate(*options):
+        return net.cli(
+            "secret", "set", "aws-key", "--json", *options, input=json.dumps(key).encode()
+        )
+
+    assert json.loads(rotate("--kind", "aws").stdout)["details"] == {"services": ["s3"]}
+    assert b"name its --kind" in rotate().stderr
+    assert "of the kind aws" in net.put_secret("aws-key", value=dummy_value()).error(409)["message"]
+    assert json.loads(rotate("--kind", "aws", "--with", "services=").stdout)["details"] == {}
+
+
 @pytest.mark.parametrize("service", ["s3", "made-up"])
 def test_a_store_that_ignores_the_services_name_issues_none_either(guest, internet, aws, service):
     key = aws(secret_access_key=dummy_value())

@@ -1,6 +1,8 @@
 """Conformance: the places beyond headers that a secret can opt in to, and giving and taking."""
 
 import json
+import re
+import shlex
 from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
@@ -117,6 +119,7 @@ def test_those_places_are_only_for_its_hosts_and_over_tls(guest, internet, keyed
         ("/bot{0}/getMe", {}, "", ["--path", "/bot"]),
         ("/", FORM, "a=1&client_secret={0}", ["--field", "client_secret"]),
         ("/", JSON, '{{"a": 1, "api_key": "{0}"}}', ["--field", "api_key"]),
+        ("/", JSON, '{{"auth": {{"token": "{0}"}}}}', ["--field", "auth.token"]),
     ],
 )
 def test_the_log_gives_a_remedy_that_works(
@@ -128,12 +131,14 @@ def test_the_log_gives_a_remedy_that_works(
     guest.tls("allowed.test").ask(*request)
     assert not internet.saw(stem(value))
     [note] = notes(guest)
-    assert f"add {' '.join(remedy)} to `space secret set KEY`" in note
+    assert f"{' '.join(remedy)}`" in note
 
-    assert net.cli("secret", "set", "KEY", *remedy, input=value.encode()).returncode == 0
-    assert net.cli("secret", "give", guest.box.id, "KEY").returncode == 0
+    for command in re.findall("`space (.*?)`", note.replace("SANDBOX", guest.box.id)):
+        assert net.cli(*shlex.split(command), input=value.encode()).returncode == 0
     guest.tls("allowed.test").ask(*request)
     assert internet.saw(stem(value))
+    guest.get("allowed.test", headers=bearer(text))
+    assert internet.requests[-1].headers["authorization"] == f"Bearer {value}"
 
 
 def test_a_masked_link_to_the_next_page_still_works(guest, internet, keyed):
@@ -185,6 +190,7 @@ def test_taking_a_secret_cuts_its_streams_and_unsets_its_variable(guest, interne
     assert connection.ended == {1: False}
     guest.get("allowed.test", headers=bearer(text))
     assert [stem(value) in str(each.fields) for each in internet.requests] == [True, False]
+    assert "does not have" in notes(guest)[-1]
     assert guest.box.out("echo ${KEY-unset}") == "unset"
     assert guest.box.get().ok()["secrets"] == []
     guest.take("KEY").error(404)

@@ -6,7 +6,7 @@
 #include "dialer/protocol.h"
 #include "egress/questions.h"
 #include "fuzz/targets.h"
-#include "gateway/protocol.h"
+#include "gateway/common/protocol.h"
 #include "policy/suggestion.h"
 #include "wire/frame.h"
 #include "wire/messages.h"

@@ -11,10 +11,10 @@
 
 #include "fuzz/settings.h"
 #include "fuzz/targets.h"
+#include "gateway/common/refusal.h"
 #include "gateway/http1_parser.h"
-#include "gateway/keyring.h"
-#include "gateway/refusal.h"
 #include "gateway/screening.h"
+#include "gateway/secrets/keyring.h"
 #include "policy/paths.h"
 
 namespace space::fuzz {

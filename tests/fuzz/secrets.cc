@@ -8,8 +8,8 @@
 //   l BYTES   a guest's login, and also the token endpoint's reply to it
 #include "egress/minting.h"
 #include "fuzz/targets.h"
-#include "gateway/decoder.h"
-#include "gateway/unswapped.h"
+#include "gateway/secrets/decoder.h"
+#include "gateway/secrets/unswapped.h"
 #include "http/form.h"
 
 namespace space::fuzz {

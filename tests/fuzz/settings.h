@@ -1,7 +1,7 @@
 // The policies and secrets that the targets run under.
 #pragma once
 
-#include "gateway/protocol.h"
+#include "gateway/common/protocol.h"
 
 namespace space::fuzz {
 

@@ -3,7 +3,7 @@
 //
 // Everything listens on one port of 127.0.0.x. Run outside a jail, it makes its sockets by itself.
 #include "dialer/protocol.h"
-#include "gateway/protocol.h"
+#include "gateway/common/protocol.h"
 #include "launcher/protocol.h"
 #include "probe.h"
 #include "wire/frame.h"

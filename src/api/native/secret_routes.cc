@@ -98,8 +98,13 @@ Async<Reply> GiveSecret(Call* call) {
   ObjectReader fields(call->body);
   policy::Placeholder use = ReadSecretUse(fields, name);
   CO_TRY(fields.Finish());
-  CO_TRY(co_await call->services->sandboxes->SetSecret(call->org, id, name, std::move(use)));
-  co_return Acknowledged();
+  Result<> given =
+      co_await call->services->sandboxes->SetSecret(call->org, id, name, std::move(use));
+  if (given) co_return Acknowledged();
+  // The checks are those of a create, whose request has a list.
+  const std::string& message = given.error().message;
+  if (!message.starts_with("secrets[0]")) co_return given.error();
+  co_return MakeError(given.error().kind, message.substr(message.find(' ') + 1));
 }
 
 Async<Reply> TakeSecret(Call* call) {
@@ -110,7 +115,8 @@ Async<Reply> TakeSecret(Call* call) {
   // Also for a repeat, which must not return before the first has taken effect.
   CO_TRY(co_await call->services->sandboxes->SetSecret(call->org, id, name, std::nullopt));
   if (!egress::SecretsOf(before.spec.network).contains(name))
-    co_return MakeError(ErrorKind::kNotFound, "the sandbox has no secret ", name);
+    co_return MakeError(ErrorKind::kNotFound, "the sandbox has no secret ", name,
+                        "; name the secret, not its variable");
   if (!egress::SecretsOf({before.spec.network.policy}).contains(name)) co_return Acknowledged();
   co_return MakeError(ErrorKind::kConflict, "the sandbox's policy still sends the secret ", name,
                       " in a header; change the policy to stop that");

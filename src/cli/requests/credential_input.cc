@@ -33,6 +33,8 @@ Result<json::object> CredentialSettings(const Words& settings) {
     } else if (name.ends_with("_token") || name.ends_with("_secret") || name.ends_with("_key")) {
       return MakeError(ErrorKind::kInvalid, Quote(name),
                        " comes only from stdin, as other users can see a command's arguments");
+    } else if (value.empty()) {
+      object[name] = nullptr;
     } else if (name == "services" || name == "repositories") {
       const std::vector<std::string_view> items = Split(value, ',');
       object[name] = json::array(items.begin(), items.end());
@@ -53,9 +55,13 @@ Result<json::object> CredentialFrom(std::string_view input, const json::object& 
                                         : ParseJsonObject(input);
   if (!credential) {
     const std::optional<std::string> odd = FindLookalike(input);
-    return MakeError(ErrorKind::kInvalid,
-                     "with --kind, stdin must be one JSON object or a private key in PEM",
-                     odd ? StrCat(", but it has ", *odd) : "");
+    return MakeError(
+        ErrorKind::kInvalid, "with --kind, stdin must be one JSON object or a private key in PEM",
+        odd ? StrCat(", but it has ", *odd) : StrCat(": ", credential.error().message));
+  }
+  // As `aws iam create-access-key` and `aws sts` print it.
+  for (const char* wrapper : {"AccessKey", "Credentials"}) {
+    if (credential->contains(wrapper)) credential = json::object(ObjectAt(*credential, wrapper));
   }
   if (credential->contains("AccessKeyId")) credential = FromAwsExport(*credential);
   for (const auto& [name, value] : settings) (*credential)[name] = value;

@@ -194,8 +194,13 @@ Result<json::object> SecretUse(std::string_view text) {
 
 Result<json::object> SecretBody(const SecretArguments& secret) {
   if (!secret.strays.empty() || secret.name.find('=') != std::string::npos) {
+    // Any other word may be the value.
+    const std::string first = secret.strays.empty() ? "" : secret.strays.front();
+    const std::string option = first.substr(0, first.find('='));
+    const bool named = option.starts_with("--") && IsMadeOf(option, "-abcdefghijklmnopqrstuvwxyz");
     return MakeError(ErrorKind::kInvalid,
-                     "the value comes only from stdin, and each host needs its own --host, as in: "
+                     named ? StrCat("there is no option ", option, ", and ") : "",
+                     "the value comes only from stdin, as in: "
                      "space secret set NAME --host a.example.com --host b.example.com < file");
   }
   TRY(policy::CheckSecretName(secret.name));
@@ -221,11 +226,23 @@ Result<json::object> SecretBody(const SecretArguments& secret) {
 Result<std::string> SecretValue(std::string_view input) {
   input = Trim(WithoutByteOrderMark(input));
   if (input.empty()) {
-    return MakeError(ErrorKind::kInvalid,
-                     "no value came on stdin; --keep-value changes a secret without one");
+    return MakeError(
+        ErrorKind::kInvalid,
+        "no value came on stdin. Only narrowing a secret needs none, with --keep-value");
   }
   if (ValidUtf8(input) != input)
     return MakeError(ErrorKind::kInvalid, "the value is not valid UTF-8");
+  const auto has = [&](const char* text) { return input.find(text) != std::string_view::npos; };
+  if (input.starts_with("-----BEGIN ") ||
+      (input.starts_with('{') &&
+       (has("AccessKeyId") || has("access_key_id") || has("private_key") || has("token_url"))))
+    return MakeError(ErrorKind::kInvalid, "this is a key file, not a value; name its --kind");
+  // Base64 has no underscore, and has '=' only at its end.
+  const std::string_view left = input.substr(0, input.find('='));
+  if (input.starts_with("export ") ||
+      (IsMadeOf(left, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") && left.find('_') != std::string_view::npos &&
+       input.size() > left.size() + 2))
+    return MakeError(ErrorKind::kInvalid, "this sets a variable; give only what follows the '='");
   if ((input.front() == '"' || input.front() == '\'') && input.back() == input.front())
     return MakeError(ErrorKind::kInvalid,
                      "the value is in quotes, which would be sent with it; remove them");

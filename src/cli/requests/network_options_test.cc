@@ -131,6 +131,9 @@ TEST(SecretValue, LosesTheSpaceAroundIt) {
   EXPECT_THAT(SecretValue("1234\n5678\n"), Fails(kInvalid, "line break"));
   EXPECT_THAT(SecretValue("12345678\u00a0\n"), Fails(kInvalid, "no-break space"));
   EXPECT_THAT(SecretValue("\"12345678\"\n"), Fails(kInvalid, "in quotes"));
+  EXPECT_THAT(SecretValue("API_KEY=12345678"), Fails(kInvalid, "sets a variable"));
+  EXPECT_THAT(SecretValue(R"({"AccessKeyId": "a"})"), Fails(kInvalid, "--kind"));
+  EXPECT_THAT(SecretValue("ABCDEF_GHI=="), IsOk());
   EXPECT_THAT(SecretValue("\n"), Fails(kInvalid, "no value"));
   EXPECT_THAT(SecretValue("12345678\xff"), Fails(kInvalid, "UTF-8"));
 }

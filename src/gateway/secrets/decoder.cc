@@ -1,4 +1,4 @@
-#include "gateway/decoder.h"
+#include "gateway/secrets/decoder.h"
 
 #include <brotli/decode.h>
 #include <zstd.h>

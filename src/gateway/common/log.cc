@@ -1,8 +1,8 @@
-#include "gateway/log.h"
+#include "gateway/common/log.h"
 
 #include <algorithm>
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "io/link.h"
 
 namespace space::gateway {
@@ -54,7 +54,7 @@ void Log::Record(policy::Decision decision, policy::Tally tally, Timestamp time)
   Shorten(decision.method, 32);
   Shorten(decision.path, 1024);
   Shorten(decision.error, 256);
-  Shorten(decision.note, 512);
+  Shorten(decision.note, 1024);
   if (pending_.size() >= kEntriesPerLevel && !pending_.contains(decision)) {
     decision.address = decision.method = decision.path = decision.error = decision.note = "";
     decision.status = 0;

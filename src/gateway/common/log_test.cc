@@ -1,8 +1,8 @@
-#include "gateway/log.h"
+#include "gateway/common/log.h"
 
 #include <gmock/gmock.h>
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "io/link.h"
 
 namespace space::gateway {

@@ -4,7 +4,7 @@
 // parameter or field must hold the placeholder and nothing else.
 #pragma once
 
-#include "gateway/head.h"
+#include "gateway/common/head.h"
 #include "policy/credentials.h"
 
 namespace space::gateway {
@@ -31,7 +31,7 @@ void SwapAt(const Spot& spot, Swap swap, Head* request, std::string* body);
 
 // Every spot in the head that has the placeholder in any way, with the name that would allow it.
 std::vector<Spot> SpotsWith(std::string_view placeholder, const Head& request);
-// The same for a piece of a body. The name is a guess, and is empty if there seems to be no field.
+// The same for a piece of a body. The name is empty unless the placeholder is the whole of a field.
 std::optional<Spot> FieldWith(std::string_view placeholder, std::string_view piece);
 
 }  // namespace space::gateway

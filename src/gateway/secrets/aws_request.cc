@@ -1,9 +1,9 @@
-#include "gateway/aws_request.h"
+#include "gateway/secrets/aws_request.h"
 
 #include <algorithm>
 
 #include "base/crypto.h"
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "http/form.h"
 
 namespace space::gateway {

@@ -1,6 +1,6 @@
-#include "gateway/token_desk.h"
+#include "gateway/secrets/token_desk.h"
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 
 namespace space::gateway {
 

@@ -7,7 +7,7 @@
 
 #include <functional>
 
-#include "gateway/head.h"
+#include "gateway/common/head.h"
 #include "io/task.h"
 
 namespace space::gateway {

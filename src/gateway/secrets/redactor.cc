@@ -1,4 +1,4 @@
-#include "gateway/redactor.h"
+#include "gateway/secrets/redactor.h"
 
 #include <algorithm>
 #include <cstring>

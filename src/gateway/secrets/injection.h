@@ -2,20 +2,20 @@
 // for a request that goes to its host by name, over verified TLS.
 #pragma once
 
-#include "gateway/gateway.h"
-#include "gateway/request_body.h"
+#include "gateway/secrets/keyring.h"
+#include "gateway/secrets/request_body.h"
 
 namespace space::gateway {
 
 class Injection {
  public:
-  Injection(Gateway* gateway, Head* request, RequestBody* body, std::string host, uint16_t port)
-      : gateway_(gateway),
+  Injection(Keyring* keyring, Head* request, RequestBody* body, std::string host, uint16_t port)
+      : keyring_(keyring),
         request_(request),
         body_(body),
         host_(std::move(host)),
         port_(port),
-        aws_(gateway->keyring.FindSignature(*request, host_, port)) {}
+        aws_(keyring->FindSignature(*request, host_, port)) {}
 
   // The most bytes of the body that are worth holding. Zero if it can be streamed.
   size_t BytesToHold() const;
@@ -29,7 +29,7 @@ class Injection {
   void NoteResponse(const Head& response, const std::vector<SecretUse>& uses, Redactor* redactor);
 
  private:
-  Gateway* gateway_;
+  Keyring* keyring_;
   Head* request_;
   RequestBody* body_;
   std::string host_;

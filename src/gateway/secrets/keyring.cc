@@ -1,9 +1,9 @@
-#include "gateway/keyring.h"
+#include "gateway/secrets/keyring.h"
 
 #include <algorithm>
 
 #include "base/crypto.h"
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "policy/paths.h"
 #include "wire/codec.h"
 

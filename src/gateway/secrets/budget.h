@@ -1,7 +1,7 @@
 // The memory that one gateway may spend on holding and decoding bodies.
 #pragma once
 
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "io/task.h"
 
 namespace space::gateway {

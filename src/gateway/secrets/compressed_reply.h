@@ -6,11 +6,11 @@
 // may be a stream that cannot wait, so it is always decoded.
 #pragma once
 
-#include "gateway/budget.h"
-#include "gateway/decoder.h"
-#include "gateway/leg.h"
-#include "gateway/log.h"
-#include "gateway/redactor.h"
+#include "gateway/common/leg.h"
+#include "gateway/common/log.h"
+#include "gateway/secrets/budget.h"
+#include "gateway/secrets/decoder.h"
+#include "gateway/secrets/redactor.h"
 
 namespace space::gateway {
 

@@ -1,10 +1,10 @@
-#include "gateway/swaps.h"
+#include "gateway/secrets/swaps.h"
 
 #include <algorithm>
 
 #include "base/crypto.h"
 #include "base/json.h"
-#include "gateway/redactor.h"
+#include "gateway/secrets/redactor.h"
 #include "http/form.h"
 
 namespace space::gateway {
@@ -91,6 +91,16 @@ Found FindInJson(std::string_view body, std::string_view name, std::string_view 
   return body.substr(at, placeholder.size());
 }
 
+// The dotted name of the member that is `text`. Empty if there is none.
+std::string PathTo(std::string_view text, const json::object& object) {
+  for (const auto& [name, value] : object) {
+    if (value.is_string() && value.get_string() == text) return name;
+    const std::string rest = value.is_object() ? PathTo(text, value.get_object()) : "";
+    if (!rest.empty()) return StrCat(std::string_view(name), '.', rest);
+  }
+  return "";
+}
+
 bool IsForm(const Head& request) {
   return http::MediaType(request.Get("Content-Type")) == http::kFormType;
 }
@@ -164,19 +174,12 @@ std::vector<Spot> SpotsWith(std::string_view placeholder, const Head& request) {
 std::optional<Spot> FieldWith(std::string_view placeholder, std::string_view piece) {
   const size_t at = piece.find(RandomPartOf(placeholder));
   if (at == std::string_view::npos) return std::nullopt;
-  std::string_view before = piece.substr(0, at);
-  // What comes before the random part is the rest of the placeholder, and then `name=` or `"name":
-  // "`.
-  const size_t mark = before.find_last_of("=\"");
-  if (mark == std::string_view::npos) return Spot{Place::kField};
-  const bool quoted = before[mark] == '"';
-  before = before.substr(0, mark);
-  const std::string_view prefix = piece.substr(mark + 1, at - mark - 1);
-  const bool alone = placeholder.starts_with(http::PercentDecode(prefix, false));
-  if (quoted) before = before.substr(0, before.find_last_not_of("\": \t\r\n") + 1);
-  size_t start = before.size();
-  while (alone && start > 0 && IsWordCharacter(before[start - 1])) --start;
-  return Spot{Place::kField, std::string(before.substr(start))};
+  if (const Result<json::object> object = ParseJsonObject(piece))
+    return Spot{Place::kField, PathTo(placeholder, *object)};
+  const size_t start = piece.rfind('&', at) + 1;
+  const http::Fields pair = http::ParseForm(piece.substr(start, piece.find('&', at) - start));
+  return Spot{Place::kField,
+              pair.size() == 1 && pair[0].second == placeholder ? pair[0].first : ""};
 }
 
 }  // namespace space::gateway

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/aws_signature.h"
-#include "gateway/head.h"
-#include "gateway/protocol.h"
+#include "gateway/common/head.h"
+#include "gateway/common/protocol.h"
 
 namespace space::gateway {
 

@@ -1,4 +1,4 @@
-#include "gateway/request_body.h"
+#include "gateway/secrets/request_body.h"
 
 namespace space::gateway {
 

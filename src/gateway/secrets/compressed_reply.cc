@@ -1,4 +1,4 @@
-#include "gateway/compressed_reply.h"
+#include "gateway/secrets/compressed_reply.h"
 
 namespace space::gateway {
 namespace {

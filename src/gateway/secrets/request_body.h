@@ -2,9 +2,9 @@
 // secret can be put into it or a signature can cover it.
 #pragma once
 
-#include "gateway/aws_request.h"
-#include "gateway/budget.h"
-#include "gateway/leg.h"
+#include "gateway/common/leg.h"
+#include "gateway/secrets/aws_request.h"
+#include "gateway/secrets/budget.h"
 
 namespace space::gateway {
 

@@ -6,7 +6,7 @@
 #include <list>
 #include <map>
 
-#include "gateway/protocol.h"
+#include "gateway/common/protocol.h"
 #include "io/task.h"
 
 namespace space::gateway {

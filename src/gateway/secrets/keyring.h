@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "gateway/aws_request.h"
-#include "gateway/redactor.h"
-#include "gateway/swaps.h"
+#include "gateway/secrets/aws_request.h"
+#include "gateway/secrets/redactor.h"
+#include "gateway/secrets/swaps.h"
 #include "io/task.h"
 
 namespace space::gateway {

@@ -1,5 +1,5 @@
 // The figures are those of the examples in S3's API reference.
-#include "gateway/aws_request.h"
+#include "gateway/secrets/aws_request.h"
 
 #include "support/property.h"
 #include "support/results.h"

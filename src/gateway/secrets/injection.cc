@@ -1,4 +1,4 @@
-#include "gateway/injection.h"
+#include "gateway/secrets/injection.h"
 
 #include <algorithm>
 
@@ -23,15 +23,14 @@ std::string SpacedHex(std::string_view text) {
 }  // namespace
 
 size_t Injection::BytesToHold() const {
-  const Keyring& keyring = gateway_->keyring;
   if (!request_->has_body) return 0;
   if (aws_) return aws_->request.NeedsBody(*request_) ? kMaxSignedBodyBytes : 0;
-  if (keyring.HasFieldsFor(host_, port_) && HasFields(*request_)) return kMaxBodyWithFieldsBytes;
-  return keyring.TokenEndpointsAt(*request_, host_, port_).empty() ? 0 : kMaxTokenRequestBytes;
+  if (keyring_->HasFieldsFor(host_, port_) && HasFields(*request_)) return kMaxBodyWithFieldsBytes;
+  return keyring_->TokenEndpointsAt(*request_, host_, port_).empty() ? 0 : kMaxTokenRequestBytes;
 }
 
 Result<std::optional<TokenRequest>> Injection::ForTokenDesk(bool body_is_whole) const {
-  const auto endpoints = gateway_->keyring.TokenEndpointsAt(*request_, host_, port_);
+  const auto endpoints = keyring_->TokenEndpointsAt(*request_, host_, port_);
   if (endpoints.empty()) return std::nullopt;
   const std::string_view authorization = request_->Get("Authorization");
   const std::string text =
@@ -65,7 +64,7 @@ Result<std::optional<TokenRequest>> Injection::ForTokenDesk(bool body_is_whole) 
 Result<std::vector<SecretUse>> Injection::FindUses(bool body_is_whole) {
   const std::string_view body = body_is_whole ? std::string_view(body_->held()) : "";
   TRY_ASSIGN(std::vector<SecretUse> uses,
-             gateway_->keyring.FindUses(*request_, host_, port_, aws_ ? "" : body));
+             keyring_->FindUses(*request_, host_, port_, aws_ ? "" : body));
   if (!aws_) return uses;
   if (aws_->request.NeedsBody(*request_) && !body_is_whole) {
     return Denied("secret",
@@ -80,10 +79,10 @@ Result<std::vector<SecretUse>> Injection::FindUses(bool body_is_whole) {
 Result<> Injection::Apply(const std::vector<SecretUse>& uses) {
   std::string& body = body_->held();
   const size_t size_before = body.size();
-  TRY(gateway_->keyring.Inject(uses, host_, port_, request_, &body));
+  TRY(keyring_->Inject(uses, host_, port_, request_, &body));
   if (request_->length) *request_->length += body.size() - size_before;
   if (!aws_) return Ok();
-  TRY_ASSIGN(aws_key_, gateway_->keyring.KeyFor(aws_->use));
+  TRY_ASSIGN(aws_key_, keyring_->KeyFor(aws_->use));
   AwsRequest::Signed made = aws_->request.Sign(aws_key_, body, request_);
   if (made.chunks) body_->SignChunks(std::move(*made.chunks));
   aws_signature_ = std::move(made.signature);
@@ -92,7 +91,7 @@ Result<> Injection::Apply(const std::vector<SecretUse>& uses) {
 
 void Injection::NoteResponse(const Head& response, const std::vector<SecretUse>& uses,
                              Redactor* redactor) {
-  if (response.status == 401) gateway_->keyring.NoteRejected(uses);
+  if (response.status == 401) keyring_->NoteRejected(uses);
   // A redactor would hold back the end of each event, such as a model's last words.
   if (!aws_ || response.Get("Content-Type") == "application/vnd.amazon.eventstream") return;
   const std::string& token = aws_key_.session_token;

@@ -2,7 +2,7 @@
 // token ever enters the gateway.
 #pragma once
 
-#include "gateway/protocol.h"
+#include "gateway/common/protocol.h"
 #include "io/task.h"
 
 namespace space::gateway {

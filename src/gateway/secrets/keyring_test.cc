@@ -1,8 +1,8 @@
 // Secrets on their way out, and their echoes on the way back.
-#include "gateway/keyring.h"
+#include "gateway/secrets/keyring.h"
 
 #include "base/crypto.h"
-#include "gateway/refusal.h"
+#include "gateway/common/refusal.h"
 #include "support/loop.h"
 #include "support/property.h"
 

@@ -1,9 +1,12 @@
 // Notes for the log on a placeholder that leaves as it is, with what to do about it. This is pure.
 #pragma once
 
-#include "gateway/keyring.h"
+#include "gateway/secrets/keyring.h"
 
 namespace space::gateway {
+
+// For a request that has none of its sandbox's placeholders. It may have one that was copied there.
+std::string NoteOnStrayPlaceholder(const Head& request);
 
 class Unswapped {
  public:
