@@ -29,6 +29,7 @@ def every_call(server, box):
         "port": "8000",
         "tag": "latest",
         "volume": "mine",
+        "question_id": "0",
     }
     for method, template, described in contract.operations():
         if "security" in described:

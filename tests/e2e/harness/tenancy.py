@@ -98,6 +98,8 @@ NATIVE = {
     **each(f"POST {BOX}/network-policy:", "allow deny", absent({"destinations": [{"ip": "::2"}]})),
     f"POST {BOX}/network-questions/{{question_id}}:answer": [absent({"answer": "once"})],
     f"PUT {BOX}/network-policy": [absent({"egress": {"default_action": "deny"}})],
+    f"PUT {BOX}/secrets/{{name}}": [absent({})],
+    f"DELETE {BOX}/secrets/{{name}}": [absent()],
     f"POST {BOX}/network-policy:check": [absent({"attempts": []})],
     **each(f"DELETE {BOX}/", "snapshots/{snapshot} sessions/{session_id}", absent()),
     **each(f"POST {BOX}/", "commands process-sessions", absent({"command": ["true"]})),
