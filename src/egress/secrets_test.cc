@@ -2,6 +2,7 @@
 #include "egress/secrets.h"
 
 #include "base/crypto.h"
+#include "egress/secret_supply.h"
 #include "support/store_fixture.h"
 
 namespace space::egress {
@@ -45,6 +46,21 @@ TEST_F(SecretsTest, StoresAValueOnlyEncrypted) {
   EXPECT_THAT(stored.sealed_value, testing::Not(testing::HasSubstr(kValue)));
   Secrets with_another_key(database_.get(), Sha256("another"), &sources_);
   EXPECT_FALSE(Do(with_another_key.ForGateway(org_, "T")));
+}
+
+TEST_F(SecretsTest, ARenewalCannotStoreTokensForACredentialThatReplacedItsOwn) {
+  store::SecretTable table(database_.get());
+  const Secret secret = Do(secrets_.Get(org_, "T"));
+  const Timestamp first = Now() + 1min;
+  const Timestamp second = first + 1s;
+  EXPECT_TRUE(Do(table.BeginRenewal(secret, first)));
+  EXPECT_FALSE(Do(table.BeginRenewal(secret, second)));
+  Must(Put("T", "another value", {}));
+  EXPECT_TRUE(Do(table.BeginRenewal(secret, second)));
+  Do(table.EndRenewal(secret, first, "of the old one"));
+  Do(table.EndRenewal(secret, second, "of the new one"));
+  EXPECT_EQ(Do(secrets_.Get(org_, "T")).sealed_tokens, "of the new one");
+  EXPECT_FALSE(Do(table.BeginRenewal(secret, second)));
 }
 
 TEST_F(SecretsTest, ANewOneNeedsAValueAndHosts) {
@@ -113,7 +129,8 @@ TEST_F(SecretsTest, AReferenceStaysWithinItsSource) {
   Must(refer(org_, {"files", "a"}, "a.test"));
   EXPECT_EQ(Do(secrets_.Get(org_, "T")).sealed_value, "");
   Do(database_->Run(R"(UPDATE secrets SET scope = '{"hosts": ["evil.test"]}')"));
-  EXPECT_NE(Await(secrets_.Fetch(org_, "T")).failure, "");
+  SecretSupply supply(&secrets_, &sources_, nullptr);
+  EXPECT_NE(Await(supply.Fetch(org_, {"T"})).failure, "");
 }
 
 TEST_F(SecretsTest, OnlyANewSecretWithItsOwnValueIsUnbound) {
