@@ -3,8 +3,8 @@
 #pragma once
 
 #include "egress/network_logs.h"
-#include "egress/secret_supply.h"
 #include "egress/questions.h"
+#include "egress/secret_supply.h"
 #include "runtime/network.h"
 
 namespace space::egress {

@@ -85,7 +85,8 @@ def signed(key, service, target="/", method="GET", headers=None, body=b"", host=
 def is_signed_by(key, received):
     """Whether botocore comes to the same signature for what the origin got."""
     found = re.fullmatch(
-        r"AWS4-HMAC-SHA256 Credential=(\w+)/\d+/(.*)/(.*)/aws4_request, SignedHeaders=(.*), Signature=(.*)",
+        r"AWS4-HMAC-SHA256 Credential=(\w+)/\d+/(.*)/(.*)/aws4_request, "
+        r"SignedHeaders=(.*), Signature=(.*)",
         received.headers["authorization"],
     )
     key_id, region, service, names, signature = found.groups()
@@ -344,10 +345,11 @@ s3.download_file("{S3.BUCKET}", "boto3/a b+é", "/tmp/back")
 """
 REMOTE = f":s3,provider=SeaweedFS,env_auth,endpoint='https://allowed.test':{S3.BUCKET}"
 MOUNT = f"rclone mount {shlex.quote(REMOTE)} /mnt --daemon --daemon-wait 5m --s3-chunk-size 5M"
+OBJECT = f"s3://{S3.BUCKET}/cli"
 CLIENTS = {
     "boto3": f"python3 -c {shlex.quote(BOTO3)}",
-    "aws": f"aws s3 cp - s3://{S3.BUCKET}/cli < /tmp/large; aws s3 cp s3://{S3.BUCKET}/cli /tmp/back",
-    "rclone": f"{MOUNT}; cp /tmp/large /mnt/m; umount /mnt; {MOUNT}; cp /mnt/m /tmp/back; umount /mnt",
+    "aws": f"aws s3 cp - {OBJECT} < /tmp/large; aws s3 cp {OBJECT} /tmp/back",
+    "rclone": f"{MOUNT}; cp /tmp/large /mnt; umount /mnt; {MOUNT}; cp /mnt/large /tmp/back",
 }
 
 
