@@ -55,9 +55,7 @@ class Provider:
         """The reply's members, or the code of an error."""
         kind = fields.get("grant_type")
         if kind == "urn:ietf:params:oauth:grant-type:jwt-bearer":
-            fields |= jwt.decode(
-                fields["assertion"], VERIFIER, ["RS256"], audience=TOKEN_URL
-            )
+            fields |= jwt.decode(fields["assertion"], VERIFIER, ["RS256"], audience=TOKEN_URL)
             return {}
         if fields.get("client_id") != CLIENT_ID:
             return "invalid_client"
