@@ -49,14 +49,15 @@ std::optional<std::string> AddToJks(std::string_view store, std::string_view cer
   constexpr size_t kHeadBytes = 12;
   constexpr size_t kDigestBytes = 20;
   constexpr uint64_t kTrustedEntry = 2;
+  constexpr uint64_t kNoTime = 0;
   if (store.size() < kHeadBytes + kDigestBytes) return std::nullopt;
   const std::string_view body = store.substr(0, store.size() - kDigestBytes);
   if (!store.ends_with(JksDigest(body))) return std::nullopt;
   const uint64_t count = FromBigEndian(body.substr(kJksStart.size(), 4));
-  const std::string longer = StrCat(kJksStart, BigEndian(count + 1, 4), body.substr(kHeadBytes),
-                                    BigEndian(kTrustedEntry, 4), BigEndian(kAlias.size(), 2),
-                                    kAlias, BigEndian(/*time=*/0, 8), "\0\5X.509"sv,
-                                    BigEndian(certificate.size(), 4), certificate);
+  const std::string longer =
+      StrCat(kJksStart, BigEndian(count + 1, 4), body.substr(kHeadBytes),
+             BigEndian(kTrustedEntry, 4), BigEndian(kAlias.size(), 2), kAlias,
+             BigEndian(kNoTime, 8), "\0\5X.509"sv, BigEndian(certificate.size(), 4), certificate);
   return longer + JksDigest(longer);
 }
 

@@ -185,7 +185,7 @@ Async<> RunHost(Executor executor, StartupResources* from) {
        config.idle_timeout});
   image::Builds builds(executor, database.get(), &sandboxes, &vm_host, &secrets,
                        std::string(config::kState), config.builds,
-                       identity != nullptr ? identity->id : "", host_parts.shared_files);
+                       identity != nullptr ? identity->id : "", bucket ? &bucket->files : nullptr);
   std::optional<worker::SharedState> shared_state;
   std::optional<worker::Membership> membership;
   if (identity != nullptr) {
