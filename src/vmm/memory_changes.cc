@@ -39,10 +39,11 @@ Async<> MemoryChanges::Prepare(Shape shape, Capturing how, std::function<Async<>
   step_ = {.how = how, .is_patch = std::exchange(known_, false) && !how.whole};
   known_once_saved_ = false;
   CO_TRY_ASSIGN(step_.memory, co_await MappedMemory::Find(vmm_, shape));
-  if (how.in_place) co_return Ok();
+  if (how.in_place && watch_) co_return Ok();
   ThreadPool& threads = vmm_->threads();
   CO_TRY_ASSIGN(const auto scan, co_await threads.Run([&] { return Scan(step_.memory); }));
   co_await WatchIfLarge(&step_.memory, BytesOf(scan.own));
+  if (how.in_place) co_return Ok();
   const std::vector<Extent>& so_far = step_.is_patch ? scan.written : scan.own;
   CO_TRY_ASSIGN(step_.buffer, co_await threads.Run([&] {
     return PageBuffer::Make(shape.memory_mib * kMiB, so_far);

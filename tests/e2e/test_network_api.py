@@ -116,6 +116,9 @@ def test_the_life_of_a_secret(net):
     net.client.get(path).error(404)
     made = net.put_secret("a.B_c-1", value=dummy_value(), hosts=["*.allowed.test:8443"]).ok()
     assert made.keys() == {"name", "hosts", "headers", "source", "version"} | {
+        "kind",
+        "details",
+        "placeholder_prefix",
         "created_at",
         "updated_at",
     }
@@ -124,7 +127,11 @@ def test_the_life_of_a_secret(net):
         ["*.allowed.test:8443"],
         None,
     )
-    assert [each.lower() for each in made["headers"]] == ["authorization", "x-api-key"]
+    assert [each.lower() for each in made["headers"]] == [
+        "authorization",
+        "x-api-key",
+        "vendor-keys",
+    ]
     assert net.client.get(path).ok() == made
     assert made in net.client.get("/v1/secrets").ok()["data"]
 

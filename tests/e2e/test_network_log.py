@@ -27,6 +27,7 @@ def test_the_entry_for_an_allowed_request(holder, protocol):
     assert start <= datetime.fromisoformat(entry.pop("time")) <= datetime.now(UTC)
     assert entry.pop("id") > 0
     secure = protocol != "http"
+    assert (entry.pop("note") is None) == secure
     assert entry == {
         "protocol": "https" if secure else "http", "host": "allowed.test",
         "port": 443 if secure else 80, "address": SHARED, "method": "POST", "path": "/a/b",
