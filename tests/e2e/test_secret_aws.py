@@ -345,11 +345,12 @@ s3.download_file("{S3.BUCKET}", "boto3/a b+é", "/tmp/back")
 """
 REMOTE = f":s3,provider=SeaweedFS,env_auth,endpoint='https://allowed.test':{S3.BUCKET}"
 MOUNT = f"rclone mount {shlex.quote(REMOTE)} /mnt --daemon --daemon-wait 5m --s3-chunk-size 5M"
+UNMOUNT = "fusermount -u /mnt"
 OBJECT = f"s3://{S3.BUCKET}/cli"
 CLIENTS = {
     "boto3": f"python3 -c {shlex.quote(BOTO3)}",
     "aws": f"aws s3 cp - {OBJECT} < /tmp/large; aws s3 cp {OBJECT} /tmp/back",
-    "rclone": f"{MOUNT}; cp /tmp/large /mnt; umount /mnt; {MOUNT}; cp /mnt/large /tmp/back",
+    "rclone": f"{MOUNT}; cp /tmp/large /mnt; {UNMOUNT}; {MOUNT}; cp /mnt/large /tmp/back",
 }
 
 
